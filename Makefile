@@ -1,0 +1,41 @@
+GO ?= go
+MODULES := . cmd/muster-apiserver test
+
+.PHONY: build install demo test test-race lint bench tidy clean
+
+build: ## bin/muster and bin/muster-apiserver
+	@test -x bin/muster-apiserver || echo "The first build compiles the Kubernetes API server, which takes about 12 minutes on 2 cores. Later ones take seconds." >&2
+	@hack/build.sh . ./cmd/muster bin/muster
+	@hack/build.sh cmd/muster-apiserver . bin/muster-apiserver
+
+install: build ## the same, into GOBIN
+	$(GO) install ./cmd/muster
+	$(GO) -C cmd/muster-apiserver install .
+
+demo: build ## a throwaway cluster at work
+	@hack/demo.sh
+
+test: build ## unit, transcript and end-to-end tests
+	@hack/build.sh test ./cmd/kubectl bin/kubectl
+	$(GO) test ./...
+	$(GO) -C cmd/muster-apiserver test ./...
+	$(GO) -C test test -count=1 -timeout=30m ./e2e
+
+test-race: ## the root module under the race detector; needs a C compiler
+	$(GO) test -race ./...
+
+lint: ## needs golangci-lint 2
+	@set -e; for module in $(MODULES); do \
+		echo "Checking $$module"; \
+		$(GO) -C $$module vet ./...; \
+		(cd $$module && golangci-lint run --config "$(CURDIR)/.golangci.yml"); \
+	done
+
+bench:
+	$(GO) test -run='^$$' -bench=. -benchtime=3x ./internal/...
+
+tidy:
+	hack/tidy.sh
+
+clean:
+	rm -rf bin

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+
+	"github.com/spf13/pflag"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apiserver/pkg/server/egressselector"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/rest"
+	cliflag "k8s.io/component-base/cli/flag"
+	logsapi "k8s.io/component-base/logs/api/v1"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
+)
+
+func apiserverDefaults(dir folder, etcd string) map[string]string {
+	return map[string]string{
+		"advertise-address":                       loopback.String(),
+		"allow-privileged":                        "true",
+		"anonymous-auth":                          "false",
+		"authorization-mode":                      "Node,RBAC",
+		"bind-address":                            loopback.String(),
+		"client-ca-file":                          dir.cert(clusterCA),
+		"enable-admission-plugins":                "NodeRestriction",
+		"endpoint-reconciler-type":                "none", // Endpoints may not name a loopback address
+		"etcd-cafile":                             dir.cert(etcdCA),
+		"etcd-certfile":                           dir.cert(etcdClientPair),
+		"etcd-keyfile":                            dir.key(etcdClientPair),
+		"etcd-servers":                            etcd,
+		"kubelet-preferred-address-types":         "InternalIP",
+		"proxy-client-cert-file":                  dir.cert(frontProxyPair),
+		"proxy-client-key-file":                   dir.key(frontProxyPair),
+		"requestheader-allowed-names":             frontProxyPair,
+		"requestheader-client-ca-file":            dir.cert(frontProxyCA),
+		"requestheader-extra-headers-prefix":      "X-Remote-Extra-",
+		"requestheader-group-headers":             "X-Remote-Group",
+		"requestheader-username-headers":          "X-Remote-User",
+		"service-account-issuer":                  "https://kubernetes.default.svc.cluster.local",
+		"service-account-key-file":                dir.key(serviceAccountKey),
+		"service-account-signing-key-file":        dir.key(serviceAccountKey),
+		"service-cluster-ip-range":                serviceRange.String(),
+		"shutdown-watch-termination-grace-period": "1s",
+		"tls-cert-file":                           dir.cert(servingPair),
+		"tls-private-key-file":                    dir.key(servingPair),
+	}
+}
+
+// newAPIServer configures kube-apiserver, and returns the function that runs it.
+func newAPIServer(ctx context.Context, s settings, listener net.Listener, etcd string) (func(context.Context) error, error) {
+	opts := options.NewServerRunOptions()
+	if err := setFlags(opts.Flags(), s.apiserverArgs, apiserverDefaults(s.dir, etcd)); err != nil {
+		return nil, err
+	}
+	opts.SecureServing.Listener = listener
+	opts.SecureServing.BindPort = listener.Addr().(*net.TCPAddr).Port
+
+	if err := opts.GenericServerRunOptions.ComponentGlobalsRegistry.Set(); err != nil {
+		return nil, err
+	}
+	if err := logsapi.ValidateAndApply(opts.Logs, utilfeature.DefaultFeatureGate); err != nil {
+		return nil, err
+	}
+	rest.SetDefaultWarningHandler(rest.NoWarnings{})
+	completed, err := opts.Complete(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(completed.Validate()...); err != nil {
+		return nil, fmt.Errorf("kube-apiserver refused its flags: %w", err)
+	}
+	config, err := app.NewConfig(completed)
+	if err != nil {
+		return nil, err
+	}
+	if config.KubeAPIs.ControlPlane.Generic.EgressSelector == nil {
+		dialer := newClusterDialer(completed.PrimaryServiceClusterIPRange, completed.SecondaryServiceClusterIPRange)
+		config.KubeAPIs.ControlPlane.ProxyTransport.DialContext = dialer.dial
+		config.KubeAPIs.KubeletClientConfig.Lookup = func(egressselector.NetworkContext) (utilnet.DialFunc, error) {
+			return dialer.dial, nil
+		}
+	}
+	return prepare(config)
+}
+
+func prepare(config *app.Config) (func(context.Context) error, error) {
+	completed, err := config.Complete()
+	if err != nil {
+		return nil, err
+	}
+	chain, err := app.CreateServerChain(completed)
+	if err != nil {
+		return nil, err
+	}
+	prepared, err := chain.PrepareRun()
+	if err != nil {
+		return nil, err
+	}
+	return prepared.Run, nil
+}
+
+// setFlags applies the user's name=value pairs, then each default that they left alone.
+func setFlags(groups cliflag.NamedFlagSets, args []string, defaults map[string]string) error {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	for _, group := range groups.FlagSets {
+		flags.AddFlagSet(group)
+	}
+	for _, arg := range args {
+		name, value, found := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
+		var err error
+		switch {
+		case !found:
+			err = errors.New("write it as name=value")
+		case flags.Lookup(name) == nil:
+			err = errors.New("kube-apiserver has no such flag")
+		case name == "secure-port" || name == "bind-address":
+			err = errors.New("the server always listens on a free loopback port")
+		default:
+			err = flags.Set(name, value)
+		}
+		if err != nil {
+			return fmt.Errorf("--apiserver-arg %s: %w", arg, err)
+		}
+	}
+	for name, value := range defaults {
+		if flags.Changed(name) {
+			continue
+		}
+		if err := flags.Set(name, value); err != nil {
+			return fmt.Errorf("--%s: %w", name, err)
+		}
+	}
+	return nil
+}

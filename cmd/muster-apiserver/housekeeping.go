@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
+	"k8s.io/kubernetes/cmd/kube-controller-manager/app/options"
+	"k8s.io/kubernetes/cmd/kube-controller-manager/names"
+)
+
+// housekeeping lists the stock controllers that run here. It names what is let
+// in, so that a new Kubernetes release cannot slip a rival of Muster's among them.
+var housekeeping = []string{
+	names.ClusterRoleAggregationController,
+	names.CronJobController,
+	names.DisruptionController,
+	names.EndpointSliceController,
+	names.EndpointSliceMirroringController,
+	names.EndpointsController,
+	names.EphemeralVolumeController,
+	names.GarbageCollectorController,
+	names.JobController,
+	names.NamespaceController,
+	names.NodeIpamController,
+	names.PersistentVolumeBinderController,
+	names.PersistentVolumeClaimProtectionController,
+	names.PersistentVolumeProtectionController,
+	names.PodGarbageCollectorController,
+	names.ResourceQuotaController,
+	names.RootCACertificatePublisherController,
+	names.ServiceAccountController,
+	names.ServiceAccountTokenController,
+	names.ServiceCIDRController,
+	names.TTLAfterFinishedController,
+}
+
+func housekeepingFlags(dir folder) map[string]string {
+	return map[string]string{
+		"allocate-node-cidrs":              "true",
+		"cluster-cidr":                     podRange.String(),
+		"controllers":                      strings.Join(housekeeping, ","),
+		"flex-volume-plugin-dir":           dir.path("pki"), // any folder without drivers; the default is created on the host
+		"kube-api-burst":                   "1000",
+		"kube-api-qps":                     "500",
+		"kubeconfig":                       dir.kubeconfig(),
+		"leader-elect":                     "false",
+		"root-ca-file":                     dir.cert(clusterCA),
+		"secure-port":                      "0",
+		"service-account-private-key-file": dir.key(serviceAccountKey),
+	}
+}
+
+// startHousekeeping returns once the cluster admits pods. A later failure goes to fail.
+func startHousekeeping(ctx context.Context, dir folder, fail func(error)) error {
+	config, err := clientcmd.BuildConfigFromFlags("", dir.kubeconfig())
+	if err != nil {
+		return err
+	}
+	config.QPS = -1
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	err = until(ctx, "the API server", func(ctx context.Context) error {
+		return client.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+	})
+	if err != nil {
+		return err
+	}
+
+	opts, err := options.NewKubeControllerManagerOptions()
+	if err != nil {
+		return err
+	}
+	known, off, aliases := app.KnownControllers(), app.ControllersDisabledByDefault(), app.ControllerAliases()
+	if err := setFlags(opts.Flags(known, off, aliases), nil, housekeepingFlags(dir)); err != nil {
+		return err
+	}
+	manager, err := opts.Config(ctx, known, off, aliases)
+	if err != nil {
+		return fmt.Errorf("configuring the housekeeping controllers: %w", err)
+	}
+	go func() { fail(app.Run(ctx, manager.Complete())) }()
+
+	// Admission refuses every pod until its namespace has this account.
+	return until(ctx, "the default service account", func(ctx context.Context) error {
+		_, err := client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
+		return err
+	})
+}
+
+func until(ctx context.Context, what string, probe func(context.Context) error) error {
+	var last error
+	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 3*time.Minute, true, func(ctx context.Context) (bool, error) {
+		last = probe(ctx)
+		return last == nil, nil
+	})
+	if err != nil {
+		return fmt.Errorf("waiting for %s: %w", what, last)
+	}
+	return nil
+}

@@ -1,0 +1,138 @@
+// Command muster-apiserver runs etcd, kube-apiserver and Kubernetes' housekeeping
+// controllers in one process. It runs no workload controller and no scheduler.
+//
+// "muster up" starts it. It logs to standard error, and writes one line of JSON
+// to standard output: the server's address once it is ready, or why it is not.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/klog/v2"
+)
+
+// shutdownLimit bounds a graceful stop. Cutting one short loses nothing,
+// because etcd has synced every write that it acknowledged.
+const shutdownLimit = 5 * time.Second
+
+type settings struct {
+	dir           folder
+	apiserverArgs []string
+}
+
+// report is the line on standard output.
+type report struct {
+	Server  string `json:"server,omitempty"`
+	Version string `json:"version,omitempty"`
+	Error   string `json:"error,omitempty"`
+}
+
+func (r report) print() {
+	// A supervisor that has gone no longer needs the answer.
+	_ = json.NewEncoder(os.Stdout).Encode(r)
+}
+
+func main() {
+	// A private set, since the Kubernetes packages add their flags to the global one.
+	flags := pflag.NewFlagSet("muster-apiserver", pflag.ContinueOnError)
+	dir := flags.String("dir", "", "folder for data and credentials (required)")
+	args := flags.StringArray("apiserver-arg", nil, "a kube-apiserver flag as name=value; repeatable")
+	supervised := flags.Bool("supervised", false, "stop when standard input closes")
+
+	err := flags.Parse(os.Args[1:])
+	switch {
+	case errors.Is(err, pflag.ErrHelp):
+		return
+	case err == nil && *dir == "":
+		err = errors.New(`--dir is required; "muster up" is the usual way to start this program`)
+	case err == nil:
+		err = run(stopContext(*supervised), settings{dir: folder(*dir), apiserverArgs: *args})
+	}
+	klog.Flush()
+	if err != nil {
+		report{Error: err.Error()}.print()
+		fmt.Fprintln(os.Stderr, "muster-apiserver:", err)
+		os.Exit(1)
+	}
+}
+
+// stopContext ends on a signal or, when supervised, with the parent. The kernel
+// closes the parent's end of the pipe however it dies, on Linux and macOS alike.
+func stopContext(supervised bool) context.Context {
+	signal.Ignore(syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	if supervised {
+		go func() {
+			_, _ = io.Copy(io.Discard, os.Stdin)
+			stop()
+		}()
+	}
+	context.AfterFunc(ctx, func() {
+		time.Sleep(shutdownLimit)
+		klog.FlushAndExit(time.Second, 0)
+	})
+	return ctx
+}
+
+func run(ctx context.Context, s settings) error {
+	version, err := stampVersion()
+	if err != nil {
+		return err
+	}
+	release, err := s.dir.claim(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+
+	admin, err := issueCredentials(s.dir)
+	if err != nil {
+		return fmt.Errorf("issuing certificates: %w", err)
+	}
+	etcd, err := startEtcd(ctx, s.dir)
+	if err != nil {
+		return fmt.Errorf("starting etcd: %w", err)
+	}
+	defer etcd.Close()
+
+	listener, err := listen(s.dir)
+	if err != nil {
+		return err
+	}
+	server := "https://" + listener.Addr().String()
+	if err := writeKubeconfig(s.dir, server, admin); err != nil {
+		return err
+	}
+	apiserver, err := newAPIServer(ctx, s, listener, etcdEndpoint(etcd))
+	if err != nil {
+		return err
+	}
+	return serve(ctx, s.dir, apiserver, report{Server: server, Version: version}.print)
+}
+
+// serve runs the API server and then the housekeeping, until ctx ends or one fails.
+func serve(parent context.Context, dir folder, apiserver func(context.Context) error, ready func()) error {
+	ctx, fail := context.WithCancelCause(parent)
+	defer fail(nil)
+	go func() {
+		if err := startHousekeeping(ctx, dir, fail); err != nil {
+			fail(err)
+			return
+		}
+		ready()
+	}()
+	err := apiserver(ctx)
+	if parent.Err() != nil {
+		return nil
+	}
+	return errors.Join(context.Cause(ctx), err)
+}

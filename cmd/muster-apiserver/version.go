@@ -1,0 +1,28 @@
+package main
+
+import (
+	"errors"
+	"runtime/debug"
+	_ "unsafe" // for go:linkname
+
+	"k8s.io/component-base/version"
+)
+
+// Kubernetes' own build sets this with a linker flag, which "go install" cannot
+// pass. Left alone it reads v0.0.0, and Helm refuses charts that name a kubeVersion.
+//
+//go:linkname gitVersion k8s.io/component-base/version.gitVersion
+var gitVersion string
+
+// stampVersion makes /version report the Kubernetes release that is linked in.
+func stampVersion() (string, error) {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range info.Deps {
+			if module.Path == "k8s.io/kubernetes" {
+				gitVersion = module.Version
+				return gitVersion, version.SetDynamicVersion(gitVersion)
+			}
+		}
+	}
+	return "", errors.New("this binary does not record its Kubernetes version")
+}

@@ -1,0 +1,10 @@
+// Command muster is the workload half of a Kubernetes control plane.
+package main
+
+import (
+	"os"
+
+	"github.com/muster-k8s/muster/internal/cli"
+)
+
+func main() { os.Exit(cli.Main()) }

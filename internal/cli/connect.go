@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/discovery"
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // kubeconfigs that use OIDC
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/muster-k8s/muster/internal/live"
+)
+
+const reachTimeout = 10 * time.Second
+
+// clusterFlags are kubectl's flags for choosing a cluster.
+type clusterFlags struct{ kubeconfig, context, namespace string }
+
+func addClusterFlags(command *cobra.Command) *clusterFlags {
+	var f clusterFlags
+	command.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig file (default $KUBECONFIG, or ~/.kube/config)")
+	command.Flags().StringVar(&f.context, "context", "", "the kubeconfig context to use")
+	command.Flags().StringVarP(&f.namespace, "namespace", "n", "", "the namespace (default the context's)")
+	return &f
+}
+
+// connection is a cluster that has answered.
+type connection struct {
+	config  *rest.Config
+	client  *live.Client
+	context string
+	// namespaceIsExplicit is set if -n gave the namespace.
+	namespace           string
+	namespaceIsExplicit bool
+}
+
+func (f *clusterFlags) connect(command *cobra.Command) (*connection, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = f.kubeconfig, nil
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: f.context}
+	overrides.Context.Namespace = f.namespace
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
+
+	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured; set KUBECONFIG or pass --kubeconfig (\"muster up\" starts a local cluster, and prints the line to use)")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	raw, _ := loader.RawConfig() // it has just been read
+	c := &connection{config: config, context: cmp.Or(f.context, raw.CurrentContext, "in-cluster")}
+	if c.namespace, c.namespaceIsExplicit, err = loader.Namespace(); err != nil {
+		return nil, err
+	}
+	config.UserAgent = "muster/" + buildVersion()
+	config.QPS = -1
+	config.WarningHandlerWithContext = &warnings{command: command, seen: map[string]bool{}}
+	if c.client, err = live.NewClient(config); err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	return c, c.reach(command.Context())
+}
+
+func (c *connection) reach(ctx context.Context) error {
+	client, err := discovery.NewDiscoveryClientForConfig(c.config)
+	if err != nil {
+		return err
+	}
+	limited, cancel := context.WithTimeout(ctx, reachTimeout)
+	defer cancel()
+	err = client.RESTClient().Get().AbsPath("/version").Do(limited).Error()
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	switch {
+	case err == nil || ctx.Err() != nil:
+		return ctx.Err()
+	case apierrors.IsUnauthorized(err):
+		return fmt.Errorf("%s does not accept the credentials", c)
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("cannot reach %s: no answer in %s", c, reachTimeout)
+	}
+	return fmt.Errorf("cannot reach %s: %w", c, err)
+}
+
+func (c *connection) String() string { return fmt.Sprintf("context %q (%s)", c.context, c.config.Host) }
+
+// warnings prints each of the server's warnings once.
+type warnings struct {
+	command *cobra.Command
+	mutex   sync.Mutex
+	seen    map[string]bool
+}
+
+func (w *warnings) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text string) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if !w.seen[text] {
+		w.seen[text] = true
+		note(w.command, "Warning: %s", text)
+	}
+}

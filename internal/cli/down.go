@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-k8s/muster/internal/local"
+)
+
+func newDown() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "down",
+		Short:   "Stop a local cluster",
+		Long:    "Stop a local cluster. Its data stays for the next \"up\", unless --purge is given.",
+		Example: "  muster down\n  muster down --dir ./cluster --purge",
+		Args:    cobra.NoArgs,
+	}
+	findFolder := addFolderFlag(command)
+	purge := command.Flags().Bool("purge", false, "also remove everything that \"up\" made")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		folder, err := findFolder()
+		if err != nil {
+			return err
+		}
+		switch wasRunning, err := local.Down(command.Context(), folder, *purge); {
+		case errors.Is(err, local.ErrNoCluster):
+			result(command, "There is no cluster in %s.", folder)
+		case err != nil:
+			return err
+		case *purge:
+			result(command, "Removed the cluster in %s.", folder)
+		case wasRunning:
+			result(command, "Stopped the cluster in %s. Its data stays.", folder)
+		default:
+			result(command, "The cluster in %s was not running.", folder)
+		}
+		return nil
+	}
+	return command
+}

@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-k8s/muster/internal/local"
+	"github.com/muster-k8s/muster/internal/manifest"
+	"github.com/muster-k8s/muster/internal/roster"
+)
+
+// addSourceFlags adds -f, -R and -k, and returns what they name once they are parsed.
+func addSourceFlags(command *cobra.Command) func() manifest.Source {
+	var source manifest.Source
+	command.Flags().StringArrayVarP(&source.Paths, "filename", "f", nil, "a manifest file, a folder of them, or - for standard input; repeatable")
+	command.Flags().BoolVarP(&source.Recursive, "recursive", "R", false, "descend into the folders given to -f")
+	command.Flags().StringVarP(&source.Kustomization, "kustomize", "k", "", "a kustomization folder")
+	return func() manifest.Source {
+		source.Stdin = command.InOrStdin()
+		source.OnSkip = func(path, why string) { note(command, "Skipping %s: %s", path, why) }
+		return source
+	}
+}
+
+func addFolderFlag(command *cobra.Command) func() (local.Folder, error) {
+	path := command.Flags().String("dir", "", "the cluster's folder (default $XDG_STATE_HOME/muster, or ~/.local/state/muster)")
+	return func() (local.Folder, error) { return local.FindFolder(*path) }
+}
+
+// addEngineFlags adds the flags that "up" and "run" share.
+func addEngineFlags(command *cobra.Command) func([]roster.Name) (roster.Config, error) {
+	var config roster.Config
+	gates := command.Flags().StringSlice("feature-gates", nil, "Name=true or Name=false, for any of:\n"+strings.Join(roster.KnownGates(), "\n"))
+	return func(controllers []roster.Name) (_ roster.Config, err error) {
+		config.Controllers, config.Seed = controllers, rand.Uint64()
+		if config.Gates, err = roster.ParseGates(strings.Join(*gates, ",")); err != nil {
+			return config, fmt.Errorf("--feature-gates: %w", err)
+		}
+		return config, nil
+	}
+}

@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/muster-k8s/muster/internal/fleet"
+)
+
+// addPatience is how long "node add" waits with no further node becoming ready.
+const addPatience = 5 * time.Second
+
+func newNode() *cobra.Command { return newGroup("node", "Manage simulated nodes", newNodeAdd()) }
+
+func newNodeAdd() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "add",
+		Short:   "Add simulated nodes",
+		Long:    "Add simulated nodes. They run no containers, and need the simnodes controller, which \"up\" runs.",
+		Example: "  muster node add --count 10\n  muster node add --cpu 4 --memory 16Gi --zone zone-d --label pool=gpu --taint gpu=true:NoSchedule",
+		Args:    cobra.NoArgs,
+	}
+	var request fleet.Request
+	target, flags := addClusterFlags(command), command.Flags()
+	flags.IntVar(&request.Count, "count", 1, "how many")
+	cpu, memory := flags.String("cpu", "32", "CPUs of each"), flags.String("memory", "128Gi", "memory of each")
+	flags.StringSliceVar(&request.Zones, "zone", nil, "their zone; repeatable (default the zones in use, evenly)")
+	flags.StringToStringVar(&request.Labels, "label", nil, "a label, as key=value; repeatable")
+	taints := flags.StringSlice("taint", nil, "a taint, as key=value:Effect or key:Effect; repeatable")
+	flags.BoolVar(&request.Force, "force", false, "add them, tainted, even if the cluster has real nodes")
+
+	command.RunE = func(command *cobra.Command, _ []string) (err error) {
+		if request.Count < 1 || request.Count > maxNodes {
+			return fmt.Errorf("--count must be between 1 and %d", maxNodes)
+		}
+		request.Capacity = corev1.ResourceList{}
+		if request.Capacity[corev1.ResourceCPU], err = parseAmount("cpu", *cpu); err != nil {
+			return err
+		}
+		if request.Capacity[corev1.ResourceMemory], err = parseAmount("memory", *memory); err != nil {
+			return err
+		}
+		if request.Taints, err = parseTaints(*taints); err != nil {
+			return err
+		}
+		connection, err := target.connect(command)
+		if err != nil {
+			return err
+		}
+		return addNodes(command, connection, request)
+	}
+	return command
+}
+
+func addNodes(command *cobra.Command, c *connection, request fleet.Request) error {
+	existing, err := fleet.Read(command.Context(), c.client)
+	if err != nil {
+		return err
+	}
+	note(command, "Adding %s to %s", plural(request.Count, "simulated node"), c)
+	added, err := existing.Add(command.Context(), c.client, request)
+	if err != nil {
+		return err
+	}
+	waiting, err := fleet.AwaitReady(command.Context(), c.client, addPatience)
+	for _, node := range added {
+		result(command, "node/%s added in %s", node.Name, node.Labels[corev1.LabelTopologyZone])
+	}
+	if err == nil && waiting > 0 {
+		note(command, "Not ready yet: %s. They need \"muster run --controllers simnodes\" and a node lifecycle controller.", plural(waiting, "node"))
+	}
+	return err
+}
+
+func parseAmount(flag, text string) (resource.Quantity, error) {
+	amount, err := resource.ParseQuantity(text)
+	if err != nil || amount.Sign() <= 0 {
+		return amount, fmt.Errorf("--%s %s: that is not a positive quantity, such as 4, 500m or 16Gi", flag, text)
+	}
+	return amount, nil
+}
+
+func parseTaints(texts []string) ([]corev1.Taint, error) {
+	effects := []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
+	var taints []corev1.Taint
+	for _, text := range texts {
+		pair, effect, _ := strings.Cut(text, ":")
+		key, value, _ := strings.Cut(pair, "=")
+		if key == "" || !slices.Contains(effects, corev1.TaintEffect(effect)) {
+			return nil, fmt.Errorf("--taint %s: write it as key=value:Effect, where the effect is one of %v", text, effects)
+		}
+		taints = append(taints, corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffect(effect)})
+	}
+	return taints, nil
+}

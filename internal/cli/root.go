@@ -1,0 +1,82 @@
+// Package cli is the muster command, a file to each subcommand.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+)
+
+// exitStatus is one of the documented exit statuses.
+type exitStatus int
+
+const (
+	exitError  exitStatus = 1
+	exitStuck  exitStatus = 3
+	exitPaused exitStatus = 4
+)
+
+// outcomeError ends a command with a status other than exitError.
+type outcomeError struct {
+	status  exitStatus
+	message string
+}
+
+func (e *outcomeError) Error() string { return e.message }
+
+// Main runs the command line, and returns the exit status.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	// After one signal, a second ends the process at once.
+	context.AfterFunc(ctx, stop)
+	// client-go logs what it also returns as errors. Commands that run the engine turn it back on.
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
+
+	root := newRoot()
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
+	note(root, "muster: %v", err)
+	if outcome, ok := errors.AsType[*outcomeError](err); ok {
+		return int(outcome.status)
+	}
+	return int(exitError)
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "muster",
+		Short: "The workload half of a Kubernetes control plane",
+		Long: "Muster runs the workload controllers and the scheduler of a Kubernetes cluster:\n" +
+			"yours, with \"muster run\", or a local one with simulated nodes, with \"muster up\".",
+		SilenceUsage: true, SilenceErrors: true,
+	}
+	root.SetIn(os.Stdin)
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see \"%s --help\"", err, command.CommandPath())
+	})
+	root.AddCommand(newUp(), newDown(), newRun(), newApply(), newNode(), newVersion())
+	return root
+}
+
+// newGroup returns a command that only holds others, and fails on one that it lacks.
+func newGroup(use, short string, commands ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{
+		Use: use, Short: short, Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	group.AddCommand(commands...)
+	return group
+}

@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/muster-k8s/muster/internal/local"
+	"github.com/muster-k8s/muster/internal/manifest"
+	"github.com/muster-k8s/muster/internal/roster"
+)
+
+// maxNodes is how many simulated nodes the address plan has room for.
+const maxNodes = 100_000
+
+type upCommand struct {
+	*cobra.Command
+	options local.Options
+	objects []manifest.Object
+	began   time.Time
+}
+
+func newUp() *cobra.Command {
+	up := &upCommand{Command: &cobra.Command{
+		Use:   "up",
+		Short: "Start a local cluster, or resume one",
+		Long: "Start a local cluster: a real API server and etcd, Muster's controllers and scheduler, and\n" +
+			"simulated nodes, which run no containers. It keeps its state in a folder, writes a kubeconfig\n" +
+			"there, and never touches ~/.kube/config. A second \"up\" resumes it.",
+		Example: "  muster up\n" +
+			"  eval \"$(muster up --detach --nodes 10)\"\n" +
+			"  muster up -f examples/web.yaml --apiserver-arg service-node-port-range=30000-50000",
+		Args: cobra.NoArgs,
+	}}
+	flags := up.Flags()
+	folder, source, engine := addFolderFlag(up.Command), addSourceFlags(up.Command), addEngineFlags(up.Command)
+	flags.IntVar(&up.options.Nodes, "nodes", 3, "how many simulated nodes a new cluster gets; a resumed one is topped up to it if it is given")
+	flags.IntVar(&up.options.Zones, "zones", 3, "how many zones they are spread over")
+	flags.BoolVar(&up.options.Bare, "bare", false, "run only the API server, etcd and housekeeping")
+	flags.StringArrayVar(&up.options.APIServerArgs, "apiserver-arg", nil, "a kube-apiserver flag as name=value; repeatable, and kept until an \"up\" gives others")
+	detach := flags.Bool("detach", false, "return once the cluster is ready, and leave it running")
+	up.MarkFlagsMutuallyExclusive("bare", "nodes")
+	up.MarkFlagsMutuallyExclusive("bare", "zones")
+
+	up.RunE = func(*cobra.Command, []string) (err error) {
+		up.began, up.options.TopUp, up.options.UseLog = time.Now(), flags.Changed("nodes"), klog.SetSlogLogger
+		switch {
+		case up.options.Nodes < 0 || up.options.Nodes > maxNodes:
+			return fmt.Errorf("--nodes must be between 0 and %d", maxNodes)
+		case up.options.Zones < 1 || up.options.Zones > maxNodes:
+			return fmt.Errorf("--zones must be between 1 and %d", maxNodes)
+		}
+		if up.options.Folder, err = folder(); err != nil {
+			return err
+		}
+		if up.options.Engine, err = engine(roster.All()); err != nil {
+			return err
+		}
+		if isDetachedChild() {
+			return runDetachedChild(up.Context(), up.options)
+		}
+		if err := up.read(source()); err != nil {
+			return err
+		}
+		if *detach {
+			return up.runDetached()
+		}
+		return up.runAttached()
+	}
+	return up.Command
+}
+
+// read finds mistakes in the manifests before anything is started.
+func (up *upCommand) read(source manifest.Source) (err error) {
+	if !source.IsSet() {
+		return nil
+	}
+	up.objects, err = source.Read()
+	for i := 0; err == nil && i < len(up.objects); i++ {
+		err = up.objects[i].Check()
+	}
+	return err
+}
+
+func (up *upCommand) runAttached() error {
+	note(up.Command, "Starting a cluster in %s", up.options.Folder)
+	err := local.Up(up.Context(), up.options, func(_ context.Context, summary local.Summary) error {
+		return up.welcome(summary, "Press Ctrl-C to stop it. Its data stays.")
+	})
+	if err == nil {
+		note(up.Command, "Stopped.")
+	}
+	return err
+}
+
+func (up *upCommand) runDetached() error {
+	note(up.Command, "Starting a cluster in %s", up.options.Folder)
+	summary, err := startDetached(up.Context())
+	if err != nil {
+		return err
+	}
+	stop := "muster down"
+	if up.Flags().Changed("dir") {
+		stop += " --dir " + shellWord(string(up.options.Folder))
+	}
+	if err := up.welcome(summary, "Stop it with: "+stop); err != nil {
+		_, downErr := local.Down(context.WithoutCancel(up.Context()), up.options.Folder, false)
+		return errors.Join(err, downErr)
+	}
+	return nil
+}
+
+// welcome applies the manifests, and says how to use the cluster. Only the export line
+// goes to standard output, so that a shell can evaluate it.
+func (up *upCommand) welcome(summary local.Summary, howToStop string) error {
+	if len(up.objects) > 0 {
+		cluster, err := (&clusterFlags{kubeconfig: up.options.Folder.Kubeconfig()}).connect(up.Command)
+		if err != nil {
+			return err
+		}
+		if _, err := applyObjects(up.Command, cluster, up.objects, false, note); err != nil {
+			return err
+		}
+	}
+	verb, contents := "Started", plural(summary.Nodes, "simulated node")
+	if summary.Resumed {
+		verb = "Resumed"
+	}
+	if up.options.Bare {
+		contents = "no controllers, scheduler or nodes"
+	}
+	note(up.Command, "%s in %.1fs: Kubernetes %s at %s, with %s.", verb, time.Since(up.began).Seconds(), summary.Version, summary.Server, contents)
+	note(up.Command, "Logs are in %s. %s", up.options.Folder.Logs(), howToStop)
+	result(up.Command, "export KUBECONFIG=%s", shellWord(up.options.Folder.Kubeconfig()))
+	return nil
+}

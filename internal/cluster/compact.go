@@ -1,0 +1,111 @@
+package cluster
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+)
+
+// Compactor turns API objects into what the view holds. Its zero value is ready,
+// and it is for one goroutine.
+type Compactor struct{ shapes shapeTable }
+
+// Compact returns the record of a pod, and any other object as it is.
+// The result shares memory with the object, which must not change afterwards.
+func (c *Compactor) Compact(object APIObject) Object {
+	if pod, ok := object.(*corev1.Pod); ok {
+		return c.Pod(pod)
+	}
+	return object
+}
+
+// Pod returns the record of a pod.
+func (c *Compactor) Pod(pod *corev1.Pod) *Pod {
+	record := &Pod{
+		Name:               pod.Name,
+		UID:                pod.UID,
+		ResourceVersion:    pod.ResourceVersion,
+		Generation:         pod.Generation,
+		NodeName:           pod.Spec.NodeName,
+		NominatedNode:      pod.Status.NominatedNodeName,
+		Created:            timestampOf(&pod.CreationTimestamp),
+		Phase:              pod.Status.Phase,
+		Started:            timestampOf(pod.Status.StartTime),
+		IP:                 pod.Status.PodIP,
+		ObservedGeneration: pod.Status.ObservedGeneration,
+	}
+	record.Shape, record.PinnedTo = c.shapes.of(pod)
+	if pod.DeletionTimestamp != nil {
+		grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second
+		record.Deletion = &Deletion{Deadline: *pod.DeletionTimestamp, Grace: grace}
+	}
+	if record.Phase == corev1.PodFailed {
+		record.Failure = strings.Trim(pod.Status.Reason+": "+pod.Status.Message, ": ")
+	}
+	record.readAnnotations(pod.Annotations)
+	record.readConditions(pod)
+	record.readContainers(pod)
+	return record
+}
+
+func (p *Pod) readAnnotations(annotations map[string]string) {
+	if text, found := annotations[corev1.PodDeletionCost]; found {
+		if cost, err := strconv.ParseInt(text, 10, 32); err == nil {
+			p.DeletionCost = int32(cost)
+		}
+	}
+	script := Script{annotations[ReadyAfterAnnotation], annotations[StopAfterAnnotation], annotations[OutcomeAnnotation]}
+	if script != (Script{}) {
+		p.Script = new(script)
+	}
+}
+
+func (p *Pod) readConditions(pod *corev1.Pod) {
+	for i := range pod.Status.Conditions {
+		condition := &pod.Status.Conditions[i]
+		isTrue := condition.Status == corev1.ConditionTrue
+		switch {
+		case condition.Type == corev1.PodReady:
+			p.Ready, p.ReadyChanged = isTrue, timestampOf(&condition.LastTransitionTime)
+		case condition.Type == corev1.ContainersReady:
+			p.ContainersReady = isTrue
+		case condition.Type == corev1.PodScheduled && !isTrue:
+			p.Unscheduled = new(*condition)
+		case condition.Type == corev1.DisruptionTarget && isTrue:
+			p.Disruption = condition.Reason
+		}
+	}
+	p.GatesOpen = !slices.ContainsFunc(pod.Spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool {
+		return !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == gate.ConditionType && c.Status == corev1.ConditionTrue
+		})
+	})
+}
+
+func (p *Pod) readContainers(pod *corev1.Pod) {
+	noteWaiting := func(status *corev1.ContainerStatus) {
+		if p.WaitingReason == "" && status.State.Waiting != nil {
+			p.WaitingReason = status.State.Waiting.Reason
+		}
+	}
+	for i := range pod.Status.InitContainerStatuses {
+		status := &pod.Status.InitContainerStatuses[i]
+		noteWaiting(status)
+		if slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == status.Name && IsSidecar(&c) }) {
+			p.SidecarRestarts = max(p.SidecarRestarts, status.RestartCount)
+		}
+	}
+	for i := range pod.Status.ContainerStatuses {
+		noteWaiting(&pod.Status.ContainerStatuses[i])
+		p.Restarts = max(p.Restarts, pod.Status.ContainerStatuses[i].RestartCount)
+	}
+}
+
+// IsSidecar reports whether an init container keeps running beside the others.
+func IsSidecar(initContainer *corev1.Container) bool {
+	return ptr.Deref(initContainer.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
+}

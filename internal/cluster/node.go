@@ -1,0 +1,52 @@
+package cluster
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
+)
+
+// NodeCondition returns the node's condition of that type, or nil.
+func NodeCondition(node *corev1.Node, kind corev1.NodeConditionType) *corev1.NodeCondition {
+	for i := range node.Status.Conditions {
+		if node.Status.Conditions[i].Type == kind {
+			return &node.Status.Conditions[i]
+		}
+	}
+	return nil
+}
+
+// NodeReadiness is the status of the node's Ready condition, or "" if it has none.
+func NodeReadiness(node *corev1.Node) corev1.ConditionStatus {
+	if ready := NodeCondition(node, corev1.NodeReady); ready != nil {
+		return ready.Status
+	}
+	return ""
+}
+
+// TolerationFor returns the first toleration that covers the taint, or nil.
+func TolerationFor(tolerations []corev1.Toleration, taint *corev1.Taint) *corev1.Toleration {
+	for i := range tolerations {
+		// The logger serves only the comparison operators, which stock 1.37 has off.
+		if tolerations[i].ToleratesTaint(klog.Logger{}, taint, false) {
+			return &tolerations[i]
+		}
+	}
+	return nil
+}
+
+// Untolerated counts the taints with the given effect that no toleration covers.
+func Untolerated(taints []corev1.Taint, tolerations []corev1.Toleration, effect corev1.TaintEffect) int {
+	count := 0
+	for i := range taints {
+		if taints[i].Effect == effect && TolerationFor(tolerations, &taints[i]) == nil {
+			count++
+		}
+	}
+	return count
+}
+
+// Repels reports whether the taints keep a new pod with these tolerations away.
+func Repels(taints []corev1.Taint, tolerations []corev1.Toleration) bool {
+	return len(taints) > 0 &&
+		Untolerated(taints, tolerations, corev1.TaintEffectNoSchedule)+Untolerated(taints, tolerations, corev1.TaintEffectNoExecute) > 0
+}

@@ -1,0 +1,42 @@
+package cluster
+
+import (
+	"cmp"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Object is what the view holds: an API object, or the record of a pod.
+// It is never changed; a new version takes its place.
+type Object interface {
+	GetNamespace() string
+	GetName() string
+	GetUID() types.UID
+	GetResourceVersion() string
+	GetLabels() map[string]string
+	GetOwnerReferences() []metav1.OwnerReference
+	GetCreationTimestamp() metav1.Time
+	GetDeletionTimestamp() *metav1.Time
+}
+
+// ControllerOf returns the reference to the object's controller, or nil for an orphan.
+func ControllerOf(object Object) *metav1.OwnerReference {
+	owners := object.GetOwnerReferences()
+	for i := range owners {
+		if owners[i].Controller != nil && *owners[i].Controller {
+			return &owners[i]
+		}
+	}
+	return nil
+}
+
+// ByName orders objects by namespace and name.
+func ByName[T Object](a, b T) int {
+	return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+}
+
+// ByAge orders objects oldest first, and by name within one second.
+func ByAge[T Object](a, b T) int {
+	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), ByName(a, b))
+}

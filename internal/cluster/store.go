@@ -1,0 +1,165 @@
+package cluster
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+type objectName struct{ namespace, name string }
+
+func nameOf(object Object) objectName { return objectName{object.GetNamespace(), object.GetName()} }
+
+// bag is a set that can be read as a slice. Its order follows from the order of
+// changes alone, never from a map's.
+type bag[T Object] struct {
+	items []T
+	place map[objectName]int32
+}
+
+// index sorts objects into bags, and keeps no empty one.
+type index[K comparable, T Object] map[K]*bag[T]
+
+func (x index[K, T]) items(key K) []T {
+	if b := x[key]; b != nil {
+		return slices.Clip(b.items)
+	}
+	return nil
+}
+
+func (x index[K, T]) put(key K, object T) {
+	b := x[key]
+	if b == nil {
+		b = &bag[T]{place: map[objectName]int32{}}
+		x[key] = b
+	}
+	if i, found := b.place[nameOf(object)]; found {
+		b.items[i] = object
+		return
+	}
+	b.place[nameOf(object)] = int32(len(b.items))
+	b.items = append(b.items, object)
+}
+
+func (x index[K, T]) remove(key K, object T) {
+	b := x[key]
+	last := len(b.items) - 1
+	if last == 0 {
+		delete(x, key)
+		return
+	}
+	i := b.place[nameOf(object)]
+	b.items[i] = b.items[last]
+	b.place[nameOf(b.items[i])] = i
+	delete(b.place, nameOf(object))
+	b.items = slices.Delete(b.items, last, last+1)
+}
+
+type ownerKey struct {
+	namespace string
+	uid       types.UID // empty for orphans
+}
+
+func ownerKeyOf(object Object) ownerKey {
+	key := ownerKey{namespace: object.GetNamespace()}
+	if owner := ControllerOf(object); owner != nil {
+		key.uid = owner.UID
+	}
+	return key
+}
+
+// Store holds the objects of one kind. The slices that it returns belong to it,
+// last until the next change and are in no useful order, unless a method says otherwise.
+type Store[T Object] struct {
+	byNamespace index[string, T]
+	byOwner     index[ownerKey, T]
+	version     uint64
+}
+
+// Get returns the named object, or nil.
+func (s *Store[T]) Get(namespace, name string) T {
+	object, _ := s.lookup(namespace, name)
+	return object
+}
+
+func (s *Store[T]) lookup(namespace, name string) (object T, found bool) {
+	if b := s.byNamespace[namespace]; b != nil {
+		if i, found := b.place[objectName{namespace, name}]; found {
+			return b.items[i], true
+		}
+	}
+	return object, false
+}
+
+// In returns the objects of a namespace. Nodes and their like are in the namespace "".
+func (s *Store[T]) In(namespace string) []T { return s.byNamespace.items(namespace) }
+
+// ControlledBy returns the objects whose controller is the owner.
+func (s *Store[T]) ControlledBy(owner Object) []T {
+	return s.byOwner.items(ownerKey{owner.GetNamespace(), owner.GetUID()})
+}
+
+// Siblings returns the objects that have the same controller as the given one,
+// which is among them if it is of this kind. An orphan has none.
+func (s *Store[T]) Siblings(object Object) []T {
+	if ControllerOf(object) == nil {
+		return nil
+	}
+	return s.byOwner.items(ownerKeyOf(object))
+}
+
+// Orphans returns the objects of a namespace that have no controller.
+func (s *Store[T]) Orphans(namespace string) []T {
+	return s.byOwner.items(ownerKey{namespace: namespace})
+}
+
+// All returns a new slice of every object, sorted by namespace and name.
+func (s *Store[T]) All() []T {
+	var all []T
+	for _, b := range s.byNamespace {
+		all = append(all, b.items...)
+	}
+	slices.SortFunc(all, ByName)
+	return all
+}
+
+// Version rises with every change to the store.
+func (s *Store[T]) Version() uint64 { return s.version }
+
+// anyStore is a Store without its type parameter.
+type anyStore interface {
+	get(namespace, name string) Object
+	all() []Object
+	replace(old, current Object)
+}
+
+func (s *Store[T]) get(namespace, name string) Object {
+	if object, found := s.lookup(namespace, name); found {
+		return object
+	}
+	return nil
+}
+
+func (s *Store[T]) all() []Object {
+	var all []Object
+	for _, object := range s.All() {
+		all = append(all, object)
+	}
+	return all
+}
+
+func (s *Store[T]) replace(old, current Object) {
+	if s.byNamespace == nil {
+		s.byNamespace, s.byOwner = index[string, T]{}, index[ownerKey, T]{}
+	}
+	s.version++
+	if old != nil && (current == nil || ownerKeyOf(old) != ownerKeyOf(current)) {
+		s.byOwner.remove(ownerKeyOf(old), old.(T))
+	}
+	if current == nil {
+		s.byNamespace.remove(old.GetNamespace(), old.(T))
+		return
+	}
+	s.byNamespace.put(current.GetNamespace(), current.(T))
+	s.byOwner.put(ownerKeyOf(current), current.(T))
+}

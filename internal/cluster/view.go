@@ -1,0 +1,108 @@
+// Package cluster is the one view of a cluster that all deciders read.
+package cluster
+
+import (
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+)
+
+// View holds the latest version seen of each watched object. Only the engine changes it.
+type View struct {
+	Pods                   Store[*Pod]
+	Nodes                  Store[*corev1.Node]
+	Leases                 Store[*coordinationv1.Lease]
+	Namespaces             Store[*corev1.Namespace]
+	Services               Store[*corev1.Service]
+	Deployments            Store[*appsv1.Deployment]
+	ReplicaSets            Store[*appsv1.ReplicaSet]
+	ReplicationControllers Store[*corev1.ReplicationController]
+	StatefulSets           Store[*appsv1.StatefulSet]
+	DaemonSets             Store[*appsv1.DaemonSet]
+	ControllerRevisions    Store[*appsv1.ControllerRevision]
+	Claims                 Store[*corev1.PersistentVolumeClaim]
+	Volumes                Store[*corev1.PersistentVolume]
+	StorageClasses         Store[*storagev1.StorageClass]
+	CSINodes               Store[*storagev1.CSINode]
+	CSIDrivers             Store[*storagev1.CSIDriver]
+	StorageCapacities      Store[*storagev1.CSIStorageCapacity]
+	VolumeAttachments      Store[*storagev1.VolumeAttachment]
+	DisruptionBudgets      Store[*policyv1.PodDisruptionBudget]
+
+	stores     [KindCount]anyStore
+	podsByNode index[string, *Pod]
+}
+
+// NewView returns the view of an empty cluster.
+func NewView() *View {
+	v := &View{podsByNode: index[string, *Pod]{}}
+	v.stores = [KindCount]anyStore{
+		KindPod: &v.Pods, KindNode: &v.Nodes, KindLease: &v.Leases, KindNamespace: &v.Namespaces, KindService: &v.Services,
+		KindDeployment: &v.Deployments, KindReplicaSet: &v.ReplicaSets, KindReplicationController: &v.ReplicationControllers,
+		KindStatefulSet: &v.StatefulSets, KindDaemonSet: &v.DaemonSets, KindControllerRevision: &v.ControllerRevisions,
+		KindClaim: &v.Claims, KindVolume: &v.Volumes, KindStorageClass: &v.StorageClasses, KindCSINode: &v.CSINodes,
+		KindCSIDriver: &v.CSIDrivers, KindStorageCapacity: &v.StorageCapacities, KindVolumeAttachment: &v.VolumeAttachments,
+		KindDisruptionBudget: &v.DisruptionBudgets,
+	}
+	return v
+}
+
+// Get returns the named object, or nil.
+func (v *View) Get(ref Ref) Object { return v.stores[ref.Kind].get(ref.Namespace, ref.Name) }
+
+// All returns every object of a kind, sorted by namespace and name.
+func (v *View) All(kind Kind) []Object { return v.stores[kind].all() }
+
+// Node returns the named node, or nil.
+func (v *View) Node(name string) *corev1.Node { return v.Nodes.Get("", name) }
+
+// PodsOn returns the pods bound to a node, on the terms of a Store's slices.
+func (v *View) PodsOn(node string) []*Pod { return v.podsByNode.items(node) }
+
+// Change is one object appearing (Old is nil), changing or going (New is nil).
+// When both are set they have the same UID.
+type Change struct {
+	Kind     Kind
+	Old, New Object
+	// At is when the news arrived, which may be well before it is acted on.
+	At time.Time
+}
+
+// Latest is the object after the change or, if it went, before.
+func (c Change) Latest() Object {
+	if c.New != nil {
+		return c.New
+	}
+	return c.Old
+}
+
+// Ref names the object that changed.
+func (c Change) Ref() Ref {
+	return Ref{c.Kind, c.Latest().GetNamespace(), c.Latest().GetName()}
+}
+
+// Versions returns both sides of a change in their own type; a missing side is nil.
+func Versions[T Object](c Change) (old, current T) {
+	old, _ = c.Old.(T)
+	current, _ = c.New.(T)
+	return old, current
+}
+
+// Apply makes a change. Its Old must be what the view holds.
+func (v *View) Apply(c Change) {
+	v.stores[c.Kind].replace(c.Old, c.New)
+	if c.Kind != KindPod {
+		return
+	}
+	old, current := Versions[*Pod](c)
+	if old != nil && old.NodeName != "" && (current == nil || current.NodeName != old.NodeName) {
+		v.podsByNode.remove(old.NodeName, old)
+	}
+	if current != nil && current.NodeName != "" {
+		v.podsByNode.put(current.NodeName, current)
+	}
+}

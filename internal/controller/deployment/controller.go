@@ -1,0 +1,108 @@
+// Package deployment rolls Deployments out, by sizing their ReplicaSets.
+package deployment
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/effect"
+)
+
+// Controller is the Deployment controller.
+type Controller struct {
+	view  *cluster.View
+	gates controller.Gates
+}
+
+// New returns the controller.
+func New(view *cluster.View, gates controller.Gates) *Controller {
+	return &Controller{view: view, gates: gates}
+}
+
+// Name implements controller.Controller.
+func (*Controller) Name() string { return "deployment-controller" }
+
+// Watches implements controller.Controller.
+func (*Controller) Watches() []cluster.Kind {
+	return []cluster.Kind{cluster.KindDeployment, cluster.KindReplicaSet, cluster.KindPod}
+}
+
+func selectorOf(d *appsv1.Deployment) labels.Selector { return workload.Selector(d.Spec.Selector) }
+
+// Observe implements controller.Controller.
+func (c *Controller) Observe(change cluster.Change, marks *effect.Marks) {
+	switch change.Kind {
+	case cluster.KindDeployment:
+		marks.Add(change.Ref())
+	case cluster.KindReplicaSet:
+		workload.MarkOwners(change, marks, cluster.KindDeployment, &c.view.Deployments, selectorOf)
+	default:
+		// Only Recreate looks at pods, and only to see the old ones end.
+		old, pod := cluster.Versions[*cluster.Pod](change)
+		if old == nil || pod != nil && !pod.Finished() && pod.Shape == old.Shape {
+			return
+		}
+		if d := c.deploymentOf(old); d != nil && d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
+			marks.Add(cluster.RefOf(d))
+		}
+	}
+}
+
+func (c *Controller) deploymentOf(pod *cluster.Pod) *appsv1.Deployment {
+	owner := cluster.ControllerOf(pod)
+	if !cluster.KindReplicaSet.Is(owner) {
+		return nil
+	}
+	rs := c.view.ReplicaSets.Get(pod.GetNamespace(), owner.Name)
+	if rs == nil || !cluster.KindDeployment.Is(cluster.ControllerOf(rs)) {
+		return nil
+	}
+	return c.view.Deployments.Get(rs.Namespace, cluster.ControllerOf(rs).Name)
+}
+
+// Decide implements controller.Controller.
+func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decision {
+	var d effect.Decision
+	deployment := c.view.Deployments.Get(key.Namespace, key.Name)
+	if deployment == nil {
+		return d
+	}
+	sets := workload.Claim(&d, deployment, &c.view.ReplicaSets, workload.Selects[*appsv1.ReplicaSet](selectorOf(deployment)), nil)
+	if len(d.Stages) > 0 {
+		return d
+	}
+	r := newRollout(deployment, sets, c.gates)
+	if deployment.DeletionTimestamp != nil {
+		r.report(&d, in)
+		return d
+	}
+
+	r.refreshLatest()
+	switch {
+	case deployment.Spec.Paused:
+		r.scale()
+		d.Waiting = effect.Reason{Code: effect.Paused}
+	case r.wasScaled() && r.scale():
+	case deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
+		d.Waiting = r.recreate(c.stillRunning)
+	default:
+		d.Waiting = r.roll()
+	}
+	if r.latest != nil && r.latest.unborn() && c.view.ReplicaSets.Get(key.Namespace, r.latest.Name) != nil {
+		d.Status = r.reportCollision()
+		return d
+	}
+	r.write(&d)
+	r.report(&d, in)
+	return d
+}
+
+// stillRunning reports whether any pod of the set, terminating or not, has yet to finish.
+func (c *Controller) stillRunning(rs *appsv1.ReplicaSet) bool {
+	return slices.ContainsFunc(c.view.Pods.ControlledBy(rs), func(pod *cluster.Pod) bool { return !pod.Finished() })
+}

@@ -1,0 +1,194 @@
+package deployment
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/effect"
+)
+
+const (
+	revisionAnnotation = "deployment.kubernetes.io/revision"
+	// historyAnnotation lists the numbers that a revision had before it was rolled back to.
+	historyAnnotation = "deployment.kubernetes.io/revision-history"
+	// These two record the Deployment's replicas and ceiling when the set was last sized.
+	desiredAnnotation = "deployment.kubernetes.io/desired-replicas"
+	ceilingAnnotation = "deployment.kubernetes.io/max-replicas"
+
+	maxHistoryBytes = 2000
+)
+
+// inherited reports whether a Deployment's annotation is copied to its latest revision.
+func inherited(key string) bool {
+	switch key {
+	case revisionAnnotation, historyAnnotation, desiredAnnotation, ceilingAnnotation,
+		corev1.LastAppliedConfigAnnotation, appsv1.DeprecatedRollbackTo:
+		return false
+	}
+	return true
+}
+
+// revision is a ReplicaSet as it is, and what it is to become.
+type revision struct {
+	*appsv1.ReplicaSet
+	size            int
+	minReadySeconds int32
+	// newAnnotations are only those that differ.
+	newAnnotations map[string]string
+}
+
+func revisionOf(rs *appsv1.ReplicaSet) *revision {
+	rev := &revision{ReplicaSet: rs, minReadySeconds: rs.Spec.MinReadySeconds}
+	rev.size = rev.formerSize()
+	return rev
+}
+
+func (rev *revision) formerSize() int { return int(ptr.Deref(rev.Spec.Replicas, 1)) }
+func (rev *revision) unborn() bool    { return rev.UID == "" }
+
+func (rev *revision) annotation(key string) string {
+	if value, found := rev.newAnnotations[key]; found {
+		return value
+	}
+	return rev.Annotations[key]
+}
+
+func (rev *revision) annotate(key, value string) {
+	if old, found := rev.Annotations[key]; found && old == value {
+		return
+	}
+	if rev.newAnnotations == nil {
+		rev.newAnnotations = map[string]string{}
+	}
+	rev.newAnnotations[key] = value
+}
+
+func (rev *revision) numberIn(key string) (int, bool) {
+	number, err := strconv.Atoi(rev.annotation(key))
+	return number, err == nil && number >= 0
+}
+
+func (rev *revision) number() int {
+	number, _ := rev.numberIn(revisionAnnotation)
+	return number
+}
+
+// available is how many available pods the set is sure to keep at its new size.
+// It sheds unready pods first, but may then prefer any of the ready ones.
+func (rev *revision) available() int {
+	shed := max(int(rev.Status.ReadyReplicas)-rev.size, 0)
+	return max(int(rev.Status.AvailableReplicas)-shed, 0)
+}
+
+// resize sets a revision's size, and records for what it was chosen.
+func (r *rollout) resize(rev *revision, size int) {
+	rev.size = size
+	rev.annotate(desiredAnnotation, strconv.Itoa(r.replicas))
+	rev.annotate(ceilingAnnotation, strconv.Itoa(r.ceiling()))
+}
+
+// ensureLatest drafts the ReplicaSet for the Deployment's template, if there is none.
+func (r *rollout) ensureLatest() {
+	if r.latest != nil {
+		return
+	}
+	const hashLabel = appsv1.DefaultDeploymentUniqueLabelKey
+	hash := workload.TemplateHash(&r.Spec.Template, r.Status.CollisionCount)
+	template, selector := r.Spec.Template, *r.Spec.Selector
+	template.Labels = workload.WithLabel(template.Labels, hashLabel, hash)
+	selector.MatchLabels = workload.WithLabel(selector.MatchLabels, hashLabel, hash)
+	r.latest = revisionOf(&appsv1.ReplicaSet{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:            workload.Truncate(r.Name, validation.DNS1123SubdomainMaxLength-len(hash)-1) + "-" + hash,
+			Namespace:       r.Namespace,
+			Labels:          template.Labels,
+			OwnerReferences: []metav1.OwnerReference{workload.ControllerRef(r.Deployment)},
+		},
+		Spec: appsv1.ReplicaSetSpec{Replicas: new(int32), Selector: &selector, Template: template},
+	})
+	r.refreshLatest()
+	r.resize(r.latest, 0)
+}
+
+// refreshLatest gives the latest revision the highest number, and what it inherits.
+func (r *rollout) refreshLatest() {
+	rev := r.latest
+	if rev == nil {
+		return
+	}
+	rev.minReadySeconds = r.Spec.MinReadySeconds
+	for key, value := range r.Annotations {
+		if inherited(key) {
+			rev.annotate(key, value)
+		}
+	}
+	next := 1
+	for _, old := range r.old {
+		next = max(next, old.number()+1)
+	}
+	if rev.number() >= next {
+		return
+	}
+	if former := rev.annotation(revisionAnnotation); former != "" {
+		rev.annotate(historyAnnotation, extendHistory(rev.annotation(historyAnnotation), former))
+	}
+	rev.annotate(revisionAnnotation, strconv.Itoa(next))
+}
+
+func extendHistory(history, number string) string {
+	history = strings.TrimPrefix(history+","+number, ",")
+	for len(history) > maxHistoryBytes {
+		_, history, _ = strings.Cut(history, ",")
+	}
+	return history
+}
+
+// writes returns the one write that the revision needs, if it needs one.
+func (rev *revision) writes(owner *appsv1.Deployment) []effect.Write {
+	var scaled *effect.Event
+	if from := rev.formerSize(); rev.size != from {
+		direction := "up"
+		if rev.size < from {
+			direction = "down"
+		}
+		scaled = effect.Normal(owner, "ScalingReplicaSet", fmt.Sprintf("Scaled %s replica set %s from %d to %d", direction, rev.Name, from, rev.size))
+	}
+	if rev.unborn() {
+		rs := *rev.ReplicaSet
+		rs.Annotations, rs.Spec.Replicas, rs.Spec.MinReadySeconds = rev.newAnnotations, new(int32(rev.size)), rev.minReadySeconds
+		return []effect.Write{effect.Create(&rs).Reporting(scaled, effect.Warning(owner, reasonCreateFailed, createFailed(rs.Name)))}
+	}
+
+	var operations []effect.Operation
+	if scaled != nil {
+		operations = append(operations, effect.Set("/spec/replicas", rev.size))
+	}
+	if rev.minReadySeconds != rev.Spec.MinReadySeconds {
+		operations = append(operations, effect.Set("/spec/minReadySeconds", rev.minReadySeconds))
+	}
+	if len(rev.Annotations) == 0 && len(rev.newAnnotations) > 0 {
+		operations = append(operations, effect.Set("/metadata/annotations", rev.newAnnotations))
+	} else {
+		for _, key := range slices.Sorted(maps.Keys(rev.newAnnotations)) {
+			operations = append(operations, effect.Set("/metadata/annotations/"+strings.ReplaceAll(key, "/", "~1"), rev.newAnnotations[key]))
+		}
+	}
+	if len(operations) == 0 {
+		return nil
+	}
+	return []effect.Write{effect.PatchGeneration(rev.ReplicaSet, operations...).Reporting(scaled, nil)}
+}
+
+func createFailed(name string) string {
+	return fmt.Sprintf("Failed to create new replica set %q: ", name)
+}

@@ -1,0 +1,122 @@
+package deployment
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/effect"
+)
+
+// rollout is a Deployment and its revisions during one decision. The strategies
+// set sizes on it, and write turns the differences into effects.
+type rollout struct {
+	*appsv1.Deployment
+	gates controller.Gates
+
+	replicas, maxSurge, maxUnavailable int
+	// latest has the Deployment's template, and is nil until it is needed.
+	latest *revision
+	// old are the others, oldest first.
+	old []*revision
+}
+
+func newRollout(d *appsv1.Deployment, sets []*appsv1.ReplicaSet, gates controller.Gates) *rollout {
+	r := &rollout{Deployment: d, gates: gates, replicas: int(ptr.Deref(d.Spec.Replicas, 1))}
+	if limits := d.Spec.Strategy.RollingUpdate; limits != nil && d.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
+		r.maxSurge = workload.Amount(limits.MaxSurge, r.replicas, workload.RoundUp)
+		r.maxUnavailable = workload.Amount(limits.MaxUnavailable, r.replicas, workload.RoundDown)
+		if r.maxSurge == 0 && r.maxUnavailable == 0 {
+			r.maxUnavailable = 1 // rounding must not leave a rollout unable to move
+		}
+		r.maxUnavailable = min(r.maxUnavailable, r.replicas)
+	}
+	slices.SortFunc(sets, cluster.ByAge)
+	for _, rs := range sets {
+		if r.latest == nil && sameTemplate(&rs.Spec.Template, &d.Spec.Template) {
+			r.latest = revisionOf(rs)
+		} else {
+			r.old = append(r.old, revisionOf(rs))
+		}
+	}
+	return r
+}
+
+// sameTemplate compares by content, the hash label aside.
+func sameTemplate(a, b *corev1.PodTemplateSpec) bool {
+	unlabelled := func(template corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
+		template.Labels = maps.Clone(template.Labels)
+		delete(template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
+		return &template
+	}
+	return equality.Semantic.DeepEqual(unlabelled(*a), unlabelled(*b))
+}
+
+// ceiling is the most pods that the Deployment may have, and floor the fewest available.
+func (r *rollout) ceiling() int { return min(r.replicas+r.maxSurge, math.MaxInt32) }
+func (r *rollout) floor() int   { return r.replicas - r.maxUnavailable }
+
+// all returns the old revisions and then the latest, if there is one.
+func (r *rollout) all() []*revision {
+	if r.latest == nil {
+		return r.old
+	}
+	return append(slices.Clip(r.old), r.latest)
+}
+
+func sum(revisions []*revision, count func(*revision) int) int {
+	total := 0
+	for _, rev := range revisions {
+		total += count(rev)
+	}
+	return total
+}
+
+// lagging returns a revision whose status is from before its last resize, or nil.
+// While there is one, nobody knows how many pods the Deployment has.
+func (r *rollout) lagging() *revision {
+	for _, rev := range r.all() {
+		if rev.Status.ObservedGeneration < rev.Generation {
+			return rev
+		}
+	}
+	return nil
+}
+
+// write adds the writes that bring the ReplicaSets to what was decided.
+func (r *rollout) write(d *effect.Decision) {
+	if r.latest != nil {
+		d.Then(r.latest.writes(r.Deployment)...)
+	}
+	var changes []effect.Write
+	for _, rev := range r.old {
+		changes = append(changes, rev.writes(r.Deployment)...)
+	}
+	d.Then(changes...)
+	if len(d.Stages) == 0 && (r.Spec.Paused || r.complete(&r.Status)) {
+		d.Then(r.prune()...)
+	}
+}
+
+// prune deletes the empty ones among the revisions that are past the history limit.
+func (r *rollout) prune() []effect.Write {
+	history := slices.DeleteFunc(slices.Clone(r.old), func(rev *revision) bool { return rev.DeletionTimestamp != nil })
+	slices.SortStableFunc(history, func(a, b *revision) int { return cmp.Compare(a.number(), b.number()) })
+	excess := len(history) - int(ptr.Deref(r.Spec.RevisionHistoryLimit, math.MaxInt32))
+	var deletes []effect.Write
+	for _, rev := range history[:max(excess, 0)] {
+		if rev.size == 0 && rev.Status.Replicas == 0 && rev.Status.ObservedGeneration >= rev.Generation {
+			deletes = append(deletes, effect.Delete(rev.ReplicaSet))
+		}
+	}
+	return deletes
+}

@@ -1,0 +1,100 @@
+package deployment
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+)
+
+func (r *rollout) nonEmpty() []*revision {
+	return slices.DeleteFunc(slices.Clone(r.all()), func(rev *revision) bool { return rev.size == 0 })
+}
+
+// wasScaled reports whether the Deployment's replicas changed since its sets were sized.
+func (r *rollout) wasScaled() bool {
+	return slices.ContainsFunc(r.nonEmpty(), func(rev *revision) bool {
+		desired, known := rev.numberIn(desiredAnnotation)
+		return known && desired != r.replicas
+	})
+}
+
+// scale follows the replica count without moving the rollout on. It reports false
+// if it leaves the matter to the strategy.
+func (r *rollout) scale() bool {
+	active := r.nonEmpty()
+	switch {
+	case len(active) == 1:
+		r.resize(active[0], r.replicas)
+	case len(active) == 0:
+		if all := r.all(); len(all) > 0 && r.replicas > 0 {
+			r.resize(all[len(all)-1], r.replicas)
+		}
+	case r.latestIsFull():
+		for _, rev := range active[:len(active)-1] {
+			r.resize(rev, 0)
+		}
+	case r.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
+		return false
+	case r.lagging() == nil:
+		r.scaleProportionally(active)
+	}
+	return true
+}
+
+func (r *rollout) latestIsFull() bool {
+	if r.latest == nil || r.replicas == 0 {
+		return false
+	}
+	desired, _ := r.latest.numberIn(desiredAnnotation)
+	return desired == r.replicas && r.latest.size == r.replicas && r.latest.available() == r.replicas
+}
+
+// scaleProportionally moves the total to the new ceiling, and keeps each revision's share of it.
+func (r *rollout) scaleProportionally(active []*revision) {
+	target := r.ceiling()
+	if r.replicas == 0 {
+		target = 0
+	}
+	change := target - sum(active, func(rev *revision) int { return rev.size })
+
+	// The largest goes first, and takes what rounding leaves over. Of equals, growth
+	// favours the newer and shrinking hits the older.
+	slices.SortFunc(active, func(a, b *revision) int {
+		older := cluster.ByAge(a.ReplicaSet, b.ReplicaSet)
+		if change > 0 {
+			older = -older
+		}
+		return cmp.Or(cmp.Compare(b.size, a.size), older)
+	})
+	left := change
+	for _, rev := range active {
+		step := r.share(rev, target) - rev.size
+		switch {
+		case left == 0:
+			step = 0
+		case change > 0:
+			step = min(step, left)
+		default:
+			step = max(step, left)
+		}
+		r.resize(rev, rev.size+step)
+		left -= step
+	}
+	active[0].size = max(active[0].size+left, 0)
+}
+
+// share is the size at which a revision has the part of target that it had of the old ceiling.
+func (r *rollout) share(rev *revision, target int) int {
+	former, known := rev.numberIn(ceilingAnnotation)
+	if !known || former == 0 {
+		former = int(r.Status.Replicas)
+	}
+	if former == 0 && target > 0 {
+		return rev.size
+	}
+	return int(math.Round(float64(rev.size) * float64(target) / float64(max(former, 1))))
+}

@@ -1,0 +1,197 @@
+package deployment
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/effect"
+)
+
+// The reasons of the Progressing condition.
+const (
+	reasonCreated      = "NewReplicaSetCreated"
+	reasonFound        = "FoundNewReplicaSet"
+	reasonCreateFailed = "ReplicaSetCreateError"
+	reasonProgressing  = "ReplicaSetUpdated"
+	reasonComplete     = "NewReplicaSetAvailable"
+	reasonTimedOut     = "ProgressDeadlineExceeded"
+	reasonPaused       = "DeploymentPaused"
+	reasonResumed      = "DeploymentResumed"
+)
+
+// report adds the status write, and the wake-up for the progress deadline.
+func (r *rollout) report(d *effect.Decision, in controller.Input) {
+	status := r.counts()
+	c := conditions{list: slices.Clone(r.Status.Conditions), now: in.Now}
+	creating := r.latest != nil && r.latest.unborn()
+	refusal := in.Refusal(effect.VerbCreate)
+	if creating && refusal != nil {
+		if _, timed := r.deadline(); timed {
+			c.progress(corev1.ConditionFalse, reasonCreateFailed, createFailed(r.latest.Name)+refusal.Err.Error())
+		}
+		status = r.Status
+		status.Conditions = c.list
+		d.Status = r.writeStatus(&status, nil)
+		d.Waiting = effect.Reason{Code: effect.WriteRefused, Detail: refusal.Err.Error()}
+		return
+	}
+
+	if r.DeletionTimestamp == nil {
+		r.noteMilestones(&c)
+	}
+	if int(status.AvailableReplicas) >= r.floor() {
+		c.set(appsv1.DeploymentAvailable, corev1.ConditionTrue, "MinimumReplicasAvailable", "Deployment has minimum availability.")
+	} else {
+		c.set(appsv1.DeploymentAvailable, corev1.ConditionFalse, "MinimumReplicasUnavailable", "Deployment does not have minimum availability.")
+	}
+	if r.DeletionTimestamp == nil && !r.Spec.Paused {
+		d.Wake(r.noteProgress(&c, &status))
+		r.noteReplicaFailure(&c)
+	}
+	status.Conditions = c.list
+
+	write := r.writeStatus(&status, r.revisionNumber())
+	if creating && write != nil {
+		d.Then(*write) // it tells of the new ReplicaSet, so it waits for it
+		return
+	}
+	d.Status = write
+	d.Interim = write != nil && len(d.Stages) == 0 && !r.complete(&status) && r.lagging() == nil
+}
+
+func (r *rollout) writeStatus(status *appsv1.DeploymentStatus, annotations map[string]string) *effect.Write {
+	if annotations == nil && equality.Semantic.DeepEqual(&r.Status, status) {
+		return nil
+	}
+	return new(effect.ChangeStatus(r.Deployment, &r.Status, status, annotations))
+}
+
+// revisionNumber returns the Deployment's revision annotation, if that has to change.
+func (r *rollout) revisionNumber() map[string]string {
+	if r.latest == nil || r.latest.annotation(revisionAnnotation) == r.Annotations[revisionAnnotation] {
+		return nil
+	}
+	return map[string]string{revisionAnnotation: r.latest.annotation(revisionAnnotation)}
+}
+
+// reportCollision raises collisionCount, so that the template hashes to another name.
+func (r *rollout) reportCollision() *effect.Write {
+	status := r.Status
+	status.CollisionCount = new(ptr.Deref(status.CollisionCount, 0) + 1)
+	return r.writeStatus(&status, nil)
+}
+
+func (r *rollout) counts() appsv1.DeploymentStatus {
+	status := appsv1.DeploymentStatus{
+		ObservedGeneration: r.Generation, CollisionCount: r.Status.CollisionCount, TerminatingReplicas: new(int32),
+	}
+	wanted := 0
+	for _, rev := range r.all() {
+		wanted += rev.size
+		status.Replicas += rev.Status.Replicas
+		status.ReadyReplicas += rev.Status.ReadyReplicas
+		status.AvailableReplicas += rev.Status.AvailableReplicas
+		switch {
+		case rev.Status.TerminatingReplicas != nil && status.TerminatingReplicas != nil:
+			*status.TerminatingReplicas += *rev.Status.TerminatingReplicas
+		case rev.Status.ObservedGeneration > 0:
+			status.TerminatingReplicas = nil // one set does not say, so the sum is unknown
+		}
+	}
+	if r.latest != nil {
+		status.UpdatedReplicas = r.latest.Status.Replicas
+	}
+	status.UnavailableReplicas = int32(min(max(wanted-int(status.AvailableReplicas), 0), math.MaxInt32))
+	return status
+}
+
+func (r *rollout) complete(status *appsv1.DeploymentStatus) bool {
+	want := int32(r.replicas)
+	return status.ObservedGeneration >= r.Generation &&
+		status.Replicas == want && status.UpdatedReplicas == want && status.AvailableReplicas == want
+}
+
+func (r *rollout) deadline() (time.Duration, bool) {
+	seconds := ptr.Deref(r.Spec.ProgressDeadlineSeconds, math.MaxInt32)
+	return time.Duration(seconds) * time.Second, seconds != math.MaxInt32
+}
+
+// noteMilestones records a pause, a resumption or a new ReplicaSet. Each restarts the deadline.
+func (r *rollout) noteMilestones(c *conditions) {
+	if _, timed := r.deadline(); !timed {
+		return
+	}
+	switch reason := c.progressReason(); {
+	case r.latest != nil && r.latest.unborn():
+		c.progress(corev1.ConditionTrue, reasonCreated, fmt.Sprintf("Created new replica set %q", r.latest.Name))
+	case r.Spec.Paused && reason != reasonTimedOut:
+		c.progress(corev1.ConditionUnknown, reasonPaused, "Deployment is paused")
+	case !r.Spec.Paused && reason == reasonPaused:
+		c.progress(corev1.ConditionUnknown, reasonResumed, "Deployment is resumed")
+	case r.latest != nil && reason == "":
+		c.progress(corev1.ConditionTrue, reasonFound, fmt.Sprintf("Found new replica set %q", r.latest.Name))
+	}
+}
+
+// noteProgress keeps the Progressing condition, and returns when its deadline runs out.
+func (r *rollout) noteProgress(c *conditions, status *appsv1.DeploymentStatus) (wake time.Time) {
+	deadline, timed := r.deadline()
+	if !timed {
+		c.remove(appsv1.DeploymentProgressing)
+		return time.Time{}
+	}
+	subject := fmt.Sprintf("Deployment %q", r.Name)
+	if r.latest != nil {
+		subject = fmt.Sprintf("ReplicaSet %q", r.latest.Name)
+	}
+	switch {
+	case c.progressReason() == reasonComplete && status.Replicas == status.UpdatedReplicas:
+		// Scaling, or the loss of a pod, is no new rollout.
+	case r.complete(status):
+		c.progress(corev1.ConditionTrue, reasonComplete, subject+" has successfully progressed.")
+	case advanced(&r.Status, status):
+		c.renew(appsv1.DeploymentProgressing, corev1.ConditionTrue, reasonProgressing, subject+" is progressing.")
+	}
+	if reason := c.progressReason(); reason == "" || reason == reasonComplete || reason == reasonTimedOut {
+		return time.Time{}
+	}
+	due := c.find(appsv1.DeploymentProgressing).LastUpdateTime.Add(deadline)
+	if c.now.After(due) {
+		c.progress(corev1.ConditionFalse, reasonTimedOut, subject+" has timed out progressing.")
+		return time.Time{}
+	}
+	// The stored time is rounded down to a second.
+	return due.Add(time.Second)
+}
+
+func advanced(from, to *appsv1.DeploymentStatus) bool {
+	return to.UpdatedReplicas > from.UpdatedReplicas || to.Replicas-to.UpdatedReplicas < from.Replicas-from.UpdatedReplicas ||
+		to.ReadyReplicas > from.ReadyReplicas || to.AvailableReplicas > from.AvailableReplicas
+}
+
+// noteReplicaFailure passes on a ReplicaSet's failure, the latest one's before any other.
+func (r *rollout) noteReplicaFailure(c *conditions) {
+	sets := r.old
+	if r.latest != nil {
+		sets = append([]*revision{r.latest}, r.old...)
+	}
+	for _, rev := range sets {
+		for _, failure := range rev.Status.Conditions {
+			if failure.Type == appsv1.ReplicaSetReplicaFailure {
+				dated := conditions{list: c.list, now: failure.LastTransitionTime.Time}
+				dated.set(appsv1.DeploymentReplicaFailure, failure.Status, failure.Reason, failure.Message)
+				c.list = dated.list
+				return
+			}
+		}
+	}
+	c.remove(appsv1.DeploymentReplicaFailure)
+}

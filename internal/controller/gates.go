@@ -1,0 +1,16 @@
+package controller
+
+// Gates are Muster's departures from stock Kubernetes. The zero value is stock's behaviour.
+type Gates struct {
+	// SpreadAwareScaleDown keeps a ReplicaSet's topology spread as it shrinks.
+	SpreadAwareScaleDown bool
+	// FailedPodBackoff slows down the replacement of pods that fail at once.
+	FailedPodBackoff bool
+	// EvictFromTaintTime counts tolerationSeconds from a taint's timeAdded.
+	EvictFromTaintTime bool
+	// ReplaceSupersededPod lets a StatefulSet replace an unready pod of a revision
+	// that is no longer wanted.
+	ReplaceSupersededPod bool
+	// CountTerminatingPods counts terminating pods against a Deployment's maxSurge.
+	CountTerminatingPods bool
+}

@@ -1,0 +1,79 @@
+package replicaset
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/effect"
+)
+
+const (
+	// quickFailure is how soon after its creation a pod must fail to count as failing at once.
+	quickFailure = time.Minute
+
+	firstHold = time.Second
+	lastHold  = 5 * time.Minute
+	// streakMemory is how long after its last hold a streak still counts.
+	streakMemory = 2 * lastHold
+)
+
+// failureStreak is a run of replacements that all failed at once.
+type failureStreak struct {
+	rounds    int
+	until     time.Time
+	cause     string
+	announced bool
+}
+
+// noteOutcome lengthens the owner's streak when a pod fails at once, and ends it
+// when one becomes ready.
+func (c *Controller) noteOutcome(change cluster.Change) {
+	old, pod := cluster.Versions[*cluster.Pod](change)
+	if old == nil || pod == nil {
+		return
+	}
+	owner := cluster.ControllerOf(pod)
+	if !c.kind.Is(owner) {
+		return
+	}
+	if pod.Ready && !old.Ready {
+		delete(c.failures, owner.UID)
+	}
+	failedAtOnce := old.Active() && !old.Ready && pod.Phase == corev1.PodFailed && pod.Deletion == nil &&
+		change.At.Sub(pod.Created.Time()) < quickFailure
+	streak := c.failures[owner.UID]
+	// Pods that fail during a hold were made in the round that caused it.
+	if !failedAtOnce || change.At.Before(streak.until) ||
+		c.view.Get(cluster.Ref{Kind: c.kind, Namespace: pod.GetNamespace(), Name: owner.Name}) == nil {
+		return
+	}
+	if change.At.Sub(streak.until) > streakMemory {
+		streak.rounds = 0
+	}
+	c.failures[owner.UID] = failureStreak{
+		rounds: streak.rounds + 1,
+		until:  change.At.Add(controller.Backoff(firstHold, lastHold, streak.rounds+1)),
+		cause:  fmt.Sprintf("pod %s failed at once (%s)", pod.Name, pod.Failure),
+	}
+}
+
+// holdBack reports whether the set must wait before it creates pods, and says why.
+func (c *Controller) holdBack(d *effect.Decision, s set, now time.Time) bool {
+	streak := c.failures[s.object.GetUID()]
+	if !now.Before(streak.until) {
+		return false
+	}
+	d.Wake(streak.until)
+	d.Waiting = effect.Reason{Code: effect.BackingOff, Detail: streak.cause}
+	if !streak.announced {
+		hold := controller.Backoff(firstHold, lastHold, streak.rounds)
+		d.Events = append(d.Events, effect.Warning(s.object, "FailedPodBackoff", fmt.Sprintf("Waiting %s to create pods, because %s", hold, streak.cause)))
+		streak.announced = true
+		c.failures[s.object.GetUID()] = streak
+	}
+	return true
+}

@@ -1,0 +1,127 @@
+// Package replicaset keeps the pod count of ReplicaSets and ReplicationControllers.
+package replicaset
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/effect"
+)
+
+// maxChanges is how many pods one decision creates or deletes.
+const maxChanges = 500
+
+// Controller serves one of the two kinds.
+type Controller struct {
+	kind     cluster.Kind
+	view     *cluster.View
+	gates    controller.Gates
+	failures map[types.UID]failureStreak
+}
+
+// New returns the controller for KindReplicaSet or KindReplicationController.
+func New(kind cluster.Kind, view *cluster.View, gates controller.Gates) *Controller {
+	return &Controller{kind: kind, view: view, gates: gates, failures: map[types.UID]failureStreak{}}
+}
+
+// Name implements controller.Controller.
+func (c *Controller) Name() string {
+	return strings.TrimSuffix(strings.ToLower(c.kind.String()), "controller") + "-controller"
+}
+
+// Watches implements controller.Controller.
+func (c *Controller) Watches() []cluster.Kind {
+	if c.gates.SpreadAwareScaleDown {
+		return []cluster.Kind{c.kind, cluster.KindPod, cluster.KindNode}
+	}
+	return []cluster.Kind{c.kind, cluster.KindPod}
+}
+
+// Observe implements controller.Controller.
+func (c *Controller) Observe(change cluster.Change, marks *effect.Marks) {
+	switch {
+	case change.Kind == c.kind && change.New == nil:
+		delete(c.failures, change.Old.GetUID())
+	case change.Kind == c.kind:
+		marks.Add(change.Ref())
+	case change.Kind == cluster.KindPod && matters(cluster.Versions[*cluster.Pod](change)):
+		if c.kind == cluster.KindReplicaSet {
+			workload.MarkOwners(change, marks, c.kind, &c.view.ReplicaSets, replicaSetSelector)
+		} else {
+			workload.MarkOwners(change, marks, c.kind, &c.view.ReplicationControllers, replicationControllerSelector)
+		}
+		if c.gates.FailedPodBackoff {
+			c.noteOutcome(change)
+		}
+	}
+}
+
+// matters reports whether a pod's change can alter its owner's counts.
+func matters(old, current *cluster.Pod) bool {
+	return old == nil || current == nil || old.Shape != current.Shape ||
+		old.Ready != current.Ready || old.ReadyChanged != current.ReadyChanged ||
+		old.Active() != current.Active() || old.Terminating() != current.Terminating()
+}
+
+// Decide implements controller.Controller.
+func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decision {
+	var d effect.Decision
+	object := c.view.Get(key)
+	if object == nil {
+		return d
+	}
+	s := setOf(object)
+	inactive := func(pod *cluster.Pod) bool { return !pod.Active() }
+	pods := workload.Claim(&d, s.object, &c.view.Pods, workload.SelectsPods(s.selector), inactive)
+	count := countPods(s, pods, in.Now)
+	d.Wake(count.nextAvailable)
+
+	missing := int(s.replicas) - len(count.active)
+	switch {
+	case len(d.Stages) > 0 || s.object.GetDeletionTimestamp() != nil:
+	case missing > 0:
+		c.grow(&d, s, min(missing, maxChanges), in)
+	case missing < 0:
+		var deletes []effect.Write
+		for _, pod := range c.victims(s, count.active, min(-missing, maxChanges), in.Now) {
+			deletes = append(deletes, workload.DeletePod(s.object, pod))
+		}
+		d.Then(deletes...)
+	case count.available < s.replicas:
+		d.Waiting = effect.Reason{Code: effect.PodsUnavailable}
+	}
+
+	// The counts are about to change, and the decision that follows will report
+	// them, unless it too turns out to be busy.
+	if len(d.Stages) == 0 || in.Continuing {
+		d.Status = s.writeStatus(nextStatus(s, count, in))
+		d.Interim = d.Status != nil && len(d.Stages) == 0 && (count.available < s.replicas || count.terminating > 0) &&
+			s.status.ObservedGeneration == s.object.GetGeneration()
+	}
+	if in.Failure != nil && in.Failure.Refused && missing != 0 {
+		d.Waiting = effect.Reason{Code: effect.WriteRefused, Detail: in.Failure.Err.Error()}
+	}
+	return d
+}
+
+func (c *Controller) grow(d *effect.Decision, s set, count int, in controller.Input) {
+	if c.holdBack(d, s, in.Now) || s.template == nil {
+		return
+	}
+	namer := workload.NewNamer(&c.view.Pods, in.Rand)
+	if in.Failure != nil {
+		// Slow start would stop at the first pod anyway, unless the trouble is over.
+		count = min(count, 1)
+	}
+	creates := make([]effect.Write, count)
+	for i := range creates {
+		pod := workload.NewPod(s.object, s.template)
+		namer.Name(pod)
+		creates[i] = workload.CreatePod(s.object, pod)
+	}
+	d.SlowStart(creates)
+}

@@ -1,0 +1,63 @@
+package replicaset
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/effect"
+)
+
+// set is a ReplicaSet or a ReplicationController. Their statuses are the same in
+// JSON, but for terminatingReplicas, which only the first has.
+type set struct {
+	object          cluster.APIObject
+	replicas        int32
+	minReadySeconds int32
+	selector        labels.Selector
+	template        *corev1.PodTemplateSpec
+	status          appsv1.ReplicaSetStatus
+}
+
+func replicaSetSelector(rs *appsv1.ReplicaSet) labels.Selector {
+	return workload.Selector(rs.Spec.Selector)
+}
+
+func replicationControllerSelector(rc *corev1.ReplicationController) labels.Selector {
+	return workload.Selector(&metav1.LabelSelector{MatchLabels: rc.Spec.Selector})
+}
+
+func setOf(object cluster.Object) set {
+	if rs, ok := object.(*appsv1.ReplicaSet); ok {
+		return set{rs, ptr.Deref(rs.Spec.Replicas, 1), rs.Spec.MinReadySeconds, replicaSetSelector(rs), &rs.Spec.Template, rs.Status}
+	}
+	rc := object.(*corev1.ReplicationController)
+	status := appsv1.ReplicaSetStatus{
+		Replicas: rc.Status.Replicas, FullyLabeledReplicas: rc.Status.FullyLabeledReplicas,
+		ReadyReplicas: rc.Status.ReadyReplicas, AvailableReplicas: rc.Status.AvailableReplicas,
+		ObservedGeneration: rc.Status.ObservedGeneration,
+	}
+	for _, c := range rc.Status.Conditions {
+		status.Conditions = append(status.Conditions, appsv1.ReplicaSetCondition{
+			Type: appsv1.ReplicaSetConditionType(c.Type), Status: c.Status,
+			LastTransitionTime: c.LastTransitionTime, Reason: c.Reason, Message: c.Message,
+		})
+	}
+	return set{rc, ptr.Deref(rc.Spec.Replicas, 1), rc.Spec.MinReadySeconds, replicationControllerSelector(rc), rc.Spec.Template, status}
+}
+
+// writeStatus returns the write that gives the set this status, or nil if it has it.
+func (s set) writeStatus(status appsv1.ReplicaSetStatus) *effect.Write {
+	if _, ok := s.object.(*corev1.ReplicationController); ok {
+		status.TerminatingReplicas = nil
+	}
+	if equality.Semantic.DeepEqual(&s.status, &status) {
+		return nil
+	}
+	return new(effect.ChangeStatus(s.object, &s.status, &status, nil))
+}

@@ -1,0 +1,89 @@
+package replicaset
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+)
+
+// keepSpread picks victims one at a time: of the ranked pods that are worth least,
+// the one in the most crowded domains, and among those the first.
+func keepSpread(view *cluster.View, ranked, family []*cluster.Pod, count int) []*cluster.Pod {
+	crowds := newCrowds(view, spreadLabels(ranked[0].Spec()))
+	for _, pod := range family {
+		for _, crowd := range crowds.around(pod) {
+			*crowd++
+		}
+	}
+	type candidate struct {
+		pod    *cluster.Pod
+		crowds []*int
+	}
+	candidates := make([]candidate, len(ranked))
+	for i, pod := range ranked {
+		candidates[i] = candidate{pod, crowds.around(pod)}
+	}
+	victims := make([]*cluster.Pod, 0, count)
+	for len(victims) < count {
+		best := 0
+		for i := 1; i < len(candidates) && byWorth(candidates[i].pod, candidates[0].pod) == 0; i++ {
+			if slices.CompareFunc(candidates[i].crowds, candidates[best].crowds, func(a, b *int) int { return *a - *b }) > 0 {
+				best = i
+			}
+		}
+		for _, crowd := range candidates[best].crowds {
+			*crowd--
+		}
+		victims = append(victims, candidates[best].pod)
+		candidates = slices.Delete(candidates, best, best+1)
+	}
+	return victims
+}
+
+// spreadLabels are the node labels over which a pod spreads, the weightiest first:
+// its required constraints, its preferred ones, and then what the scheduler does by default.
+func spreadLabels(spec *corev1.PodSpec) []string {
+	var required, preferred []string
+	for _, constraint := range spec.TopologySpreadConstraints {
+		if constraint.WhenUnsatisfiable == corev1.DoNotSchedule {
+			required = append(required, constraint.TopologyKey)
+		} else {
+			preferred = append(preferred, constraint.TopologyKey)
+		}
+	}
+	return slices.Concat(required, preferred, []string{corev1.LabelTopologyZone, corev1.LabelHostname})
+}
+
+// crowds counts pods in each domain of each label. Nodes without a label form one domain.
+type crowds struct {
+	view   *cluster.View
+	labels []string
+	counts []map[string]*int
+}
+
+func newCrowds(view *cluster.View, labels []string) crowds {
+	c := crowds{view: view, labels: labels}
+	for range labels {
+		c.counts = append(c.counts, map[string]*int{})
+	}
+	return c
+}
+
+// around returns the counters of the pod's domains, one for each label.
+func (c crowds) around(pod *cluster.Pod) []*int {
+	node := c.view.Node(pod.NodeName)
+	counters := make([]*int, len(c.labels))
+	for i, label := range c.labels {
+		var domain string
+		if node != nil {
+			domain = node.Labels[label]
+		}
+		if c.counts[i][domain] == nil {
+			c.counts[i][domain] = new(int)
+		}
+		counters[i] = c.counts[i][domain]
+	}
+	return counters
+}

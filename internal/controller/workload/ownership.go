@@ -1,0 +1,131 @@
+// Package workload holds the rules that the workload controllers share.
+package workload
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/effect"
+	"github.com/muster-k8s/muster/scheduler"
+)
+
+// ControllerRef is the owner reference that makes owner the controller of an object.
+func ControllerRef(owner cluster.APIObject) metav1.OwnerReference {
+	kind := cluster.KindOf(owner)
+	return *metav1.NewControllerRef(owner, kind.GroupVersion().WithKind(kind.String()))
+}
+
+// Selector converts a workload's selector. One that is empty or invalid, which the
+// API server does not admit, selects nothing.
+func Selector(selector *metav1.LabelSelector) labels.Selector {
+	converted, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil || converted.Empty() {
+		return labels.Nothing()
+	}
+	return converted
+}
+
+// Selects returns the selector as a test on objects.
+func Selects[T cluster.Object](selector labels.Selector) func(T) bool {
+	return func(object T) bool { return selector.Matches(labels.Set(object.GetLabels())) }
+}
+
+// SelectsPods is Selects for many pods: it looks at the labels of each shape once.
+func SelectsPods(selector labels.Selector) func(*cluster.Pod) bool {
+	known := map[*scheduler.Shape]bool{}
+	return func(pod *cluster.Pod) bool {
+		matches, found := known[pod.Shape]
+		if !found {
+			matches = selector.Matches(labels.Set(pod.GetLabels()))
+			known[pod.Shape] = matches
+		}
+		return matches
+	}
+}
+
+// Claim returns the objects that the owner controls and that belong to it. It adds
+// to the decision the writes that release the others, and adopt the orphans that
+// belong to it. If it adds any, the result is about to be out of date.
+//
+// Objects for which leaveAlone is true are neither adopted nor released.
+func Claim[T cluster.Object](d *effect.Decision, owner cluster.APIObject, store *cluster.Store[T], belongs, leaveAlone func(T) bool) []T {
+	controlled := store.ControlledBy(owner)
+	owned := make([]T, 0, len(controlled))
+	var strays []T
+	for _, object := range controlled {
+		if belongs(object) {
+			owned = append(owned, object)
+		} else {
+			strays = append(strays, object)
+		}
+	}
+	if owner.GetDeletionTimestamp() == nil {
+		if leaveAlone != nil {
+			strays = slices.DeleteFunc(strays, leaveAlone)
+		}
+		Release(d, owner, strays)
+		Adopt(d, owner, store, func(orphan T) bool { return (leaveAlone == nil || !leaveAlone(orphan)) && belongs(orphan) })
+	}
+	return owned
+}
+
+// Release adds the writes that take the owner's reference off the objects.
+func Release[T cluster.Object](d *effect.Decision, owner cluster.APIObject, objects []T) {
+	d.Then(patchOwners(objects, effect.Fields{"$patch": "delete", "uid": owner.GetUID()})...)
+}
+
+// Adopt adds the writes that make the owner the controller of the orphans that belong to it.
+func Adopt[T cluster.Object](d *effect.Decision, owner cluster.APIObject, store *cluster.Store[T], belongs func(T) bool) {
+	var orphans []T
+	for _, object := range store.Orphans(owner.GetNamespace()) {
+		if object.GetDeletionTimestamp() == nil && belongs(object) {
+			orphans = append(orphans, object)
+		}
+	}
+	if len(orphans) > 0 {
+		// The view may not know yet that the owner was deleted with its dependents orphaned.
+		// Taking them back would hand them to the garbage collector.
+		d.Then(effect.Confirm(owner))
+		d.Then(patchOwners(orphans, ControllerRef(owner))...)
+	}
+}
+
+func patchOwners[T cluster.Object, Entry any](objects []T, entry Entry) []effect.Write {
+	slices.SortFunc(objects, cluster.ByName)
+	var writes []effect.Write
+	for _, object := range objects {
+		writes = append(writes, effect.PatchLists(object, effect.Fields{"metadata": effect.Fields{"ownerReferences": []Entry{entry}}}))
+	}
+	return writes
+}
+
+// MarkOwners marks the controllers of the given kind that a changed object had or
+// has, and for an orphan every such owner that might adopt it.
+func MarkOwners[Owner cluster.Object](change cluster.Change, marks *effect.Marks, kind cluster.Kind, owners *cluster.Store[Owner], selector func(Owner) labels.Selector) {
+	for _, object := range [...]cluster.Object{change.Old, change.New} {
+		if object == nil {
+			continue
+		}
+		if owner := cluster.ControllerOf(object); kind.Is(owner) {
+			marks.Add(cluster.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: owner.Name})
+		}
+	}
+	if !newlyAdoptable(change) {
+		return
+	}
+	for _, owner := range owners.In(change.New.GetNamespace()) {
+		if selector(owner).Matches(labels.Set(change.New.GetLabels())) {
+			marks.Add(cluster.RefOf(owner))
+		}
+	}
+}
+
+func newlyAdoptable(change cluster.Change) bool {
+	if change.New == nil || cluster.ControllerOf(change.New) != nil {
+		return false
+	}
+	return change.Old == nil || cluster.ControllerOf(change.Old) != nil || !labels.Equals(change.Old.GetLabels(), change.New.GetLabels())
+}

@@ -1,0 +1,101 @@
+package workload
+
+import (
+	"math/rand/v2"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/effect"
+)
+
+// NewPod returns a nameless pod of the owner. It shares the template's maps and
+// slices, so change it only by replacing them.
+func NewPod(owner cluster.APIObject, template *corev1.PodTemplateSpec) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			GenerateName:    owner.GetName() + "-",
+			Namespace:       owner.GetNamespace(),
+			Labels:          template.Labels,
+			Annotations:     template.Annotations,
+			Finalizers:      template.Finalizers,
+			OwnerReferences: []metav1.OwnerReference{ControllerRef(owner)},
+		},
+		Spec: template.Spec,
+	}
+}
+
+// Namer names pods as the API server would from their generateName. Knowing the
+// name beforehand is what lets a create be sent twice without making a twin.
+type Namer struct {
+	pods  *cluster.Store[*cluster.Pod]
+	rand  *rand.Rand
+	given map[string]bool
+}
+
+// NewNamer returns a Namer that avoids the names of existing pods.
+func NewNamer(pods *cluster.Store[*cluster.Pod], rand *rand.Rand) *Namer {
+	return &Namer{pods: pods, rand: rand, given: map[string]bool{}}
+}
+
+// Name gives the pod a name.
+func (n *Namer) Name(pod *corev1.Pod) {
+	const (
+		alphabet  = "bcdfghjklmnpqrstvwxz2456789"
+		maxPrefix = 58
+	)
+	for {
+		var suffix [5]byte
+		for i := range suffix {
+			suffix[i] = alphabet[n.rand.IntN(len(alphabet))]
+		}
+		pod.Name = Truncate(pod.GenerateName, maxPrefix) + string(suffix[:])
+		if !n.given[pod.Name] && n.pods.Get(pod.Namespace, pod.Name) == nil {
+			n.given[pod.Name] = true
+			return
+		}
+	}
+}
+
+// Truncate shortens a name to at most limit bytes.
+func Truncate(name string, limit int) string { return name[:min(len(name), limit)] }
+
+// CreatePod creates a pod, with the events that ReplicaSets and DaemonSets leave.
+func CreatePod(owner cluster.APIObject, pod *corev1.Pod) effect.Write {
+	return effect.Create(pod).Reporting(
+		effect.Normal(owner, "SuccessfulCreate", "Created pod: "+pod.Name),
+		effect.Warning(owner, "FailedCreate", "Error creating: "))
+}
+
+// DeletePod deletes a pod, with the events that ReplicaSets and DaemonSets leave.
+func DeletePod(owner cluster.APIObject, pod *cluster.Pod) effect.Write {
+	return effect.Delete(pod).Reporting(
+		effect.Normal(owner, "SuccessfulDelete", "Deleted pod: "+pod.Name),
+		effect.Warning(owner, "FailedDelete", "Error deleting: "))
+}
+
+// Availability judges pods by a workload's minReadySeconds, and notes when the next
+// of those that it has judged will become available.
+type Availability struct {
+	minReady time.Duration
+	now      time.Time
+	// Next is that time, or zero.
+	Next time.Time
+}
+
+// NewAvailability returns an Availability as of now.
+func NewAvailability(minReadySeconds int32, now time.Time) *Availability {
+	return &Availability{minReady: time.Duration(minReadySeconds) * time.Second, now: now}
+}
+
+// Of reports whether the pod is available.
+func (a *Availability) Of(pod *cluster.Pod) bool {
+	at, ready := pod.AvailableAt(a.minReady)
+	if ready && at.After(a.now) {
+		a.Next = effect.Earliest(a.Next, at)
+		return false
+	}
+	return ready
+}

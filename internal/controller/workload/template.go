@@ -1,0 +1,57 @@
+package workload
+
+import (
+	"encoding/binary"
+	"hash/fnv"
+	"maps"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/utils/dump"
+)
+
+// TemplateHash names a revision, with the same result as stock 1.37. It is never
+// used to recognise one, since it changes whenever the pod type gains a field.
+func TemplateHash(template *corev1.PodTemplateSpec, collisionCount *int32) string {
+	input := []byte(dump.ForHash(*template))
+	if collisionCount != nil {
+		input = binary.LittleEndian.AppendUint64(input, uint64(uint32(*collisionCount)))
+	}
+	hash := fnv.New32a()
+	_, _ = hash.Write(input)
+	return EncodeHash(hash.Sum32())
+}
+
+// EncodeHash spells a hash without vowels, so that it forms no words.
+func EncodeHash(sum uint32) string {
+	return rand.SafeEncodeString(strconv.FormatUint(uint64(sum), 10))
+}
+
+// WithLabel returns a copy of the labels with one more.
+func WithLabel(labels map[string]string, key, value string) map[string]string {
+	extended := make(map[string]string, len(labels)+1)
+	maps.Copy(extended, labels)
+	extended[key] = value
+	return extended
+}
+
+// Rounding is the direction in which a percentage of pods is rounded.
+type Rounding bool
+
+// The two directions.
+const (
+	RoundUp   Rounding = true
+	RoundDown Rounding = false
+)
+
+// Amount resolves a number or a percentage of total. One that is missing or
+// invalid, which the API server does not admit, is zero.
+func Amount(value *intstr.IntOrString, total int, rounding Rounding) int {
+	amount, err := intstr.GetScaledValueFromIntOrPercent(value, total, bool(rounding))
+	if err != nil {
+		return 0
+	}
+	return amount
+}

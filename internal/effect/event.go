@@ -1,0 +1,32 @@
+package effect
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+)
+
+// Event is a Kubernetes event. Events are best effort: none holds up or fails a decision.
+type Event struct {
+	About cluster.Ref
+	UID   types.UID
+	// Source is the component that the event is from. If it is empty, the engine
+	// fills in the controller's.
+	Source  string
+	Type    string
+	Reason  string
+	Message string
+}
+
+// Normal is an event about something that went as planned.
+func Normal(about cluster.Object, reason, message string) *Event {
+	return &Event{About: cluster.RefOf(about), UID: about.GetUID(), Type: corev1.EventTypeNormal, Reason: reason, Message: message}
+}
+
+// Warning is an event about something that needs attention.
+func Warning(about cluster.Object, reason, message string) *Event {
+	event := Normal(about, reason, message)
+	event.Type = corev1.EventTypeWarning
+	return event
+}

@@ -1,0 +1,145 @@
+package live
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"hash/maphash"
+	"log/slog"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/tools/record/util"
+
+	"github.com/muster-k8s/muster/internal/effect"
+)
+
+const (
+	eventWriters = 4
+	// eventQueueLength is how many events each writer holds. More are dropped.
+	eventQueueLength = 16384
+	maxEventMessage  = 1024
+	// yieldFor is the longest that one event waits for real work to finish.
+	yieldFor = time.Second
+)
+
+type timedEvent struct {
+	*effect.Event
+	at time.Time
+}
+
+// recorder writes events when the writers have nothing better to do. It counts
+// repeats and limits floods with client-go's correlator, as stock components do.
+type recorder struct {
+	client     *Client
+	log        *slog.Logger
+	correlator *record.EventCorrelator
+	// Each object's events use one queue, and so stay in order.
+	queues [eventWriters]chan timedEvent
+	seed   maphash.Seed
+
+	mutex sync.Mutex
+	// quiet is closed while no real work is waiting.
+	quiet chan struct{}
+	busy  bool
+}
+
+func newRecorder(client *Client, log *slog.Logger) *recorder {
+	r := &recorder{
+		client: client, log: log, seed: maphash.MakeSeed(), quiet: make(chan struct{}),
+		correlator: record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{LRUCacheSize: 1024}),
+	}
+	close(r.quiet)
+	for i := range r.queues {
+		r.queues[i] = make(chan timedEvent, eventQueueLength)
+	}
+	return r
+}
+
+// add never blocks.
+func (r *recorder) add(event *effect.Event, at time.Time) {
+	select {
+	case r.queues[maphash.String(r.seed, event.About.Name)%eventWriters] <- timedEvent{event, at}:
+	default:
+		r.log.Debug("Dropped an event", "about", event.About, "reason", event.Reason)
+	}
+}
+
+func (r *recorder) setBusy(busy bool) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	switch {
+	case busy && !r.busy:
+		r.quiet = make(chan struct{})
+	case !busy && r.busy:
+		close(r.quiet)
+	}
+	r.busy = busy
+}
+
+func (r *recorder) yield(ctx context.Context) {
+	r.mutex.Lock()
+	quiet := r.quiet
+	r.mutex.Unlock()
+	select {
+	case <-quiet:
+	case <-time.After(yieldFor):
+	case <-ctx.Done():
+	}
+}
+
+func (r *recorder) run(ctx context.Context, queue <-chan timedEvent) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case event := <-queue:
+			r.yield(ctx)
+			if err := r.write(ctx, apiEvent(event)); err != nil {
+				r.log.Debug("Could not write an event", "about", event.About, "reason", event.Reason, "err", err)
+			}
+		}
+	}
+}
+
+func (r *recorder) write(ctx context.Context, event *corev1.Event) error {
+	result, err := r.correlator.EventCorrelate(event)
+	if err != nil || result.Skip {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	event, core := result.Event, r.client.byVersion[corev1.SchemeGroupVersion]
+	if event.Count > 1 {
+		err := core.Patch(types.StrategicMergePatchType).Namespace(event.Namespace).Resource("events").Name(event.Name).Body(result.Patch).Do(ctx).Error()
+		if !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	return core.Post().Namespace(event.Namespace).Resource("events").Body(event).Do(ctx).Error()
+}
+
+func apiEvent(e timedEvent) *corev1.Event {
+	message := e.Message
+	if len(message) > maxEventMessage {
+		message = fmt.Sprintf("%.*s ...", maxEventMessage-4, message)
+	}
+	return &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:      util.GenerateEventName(e.About.Name, time.Now().UnixNano()),
+			Namespace: cmp.Or(e.About.Namespace, metav1.NamespaceDefault),
+		},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: e.About.Kind.GroupVersion().String(), Kind: e.About.Kind.String(),
+			Namespace: e.About.Namespace, Name: e.About.Name, UID: e.UID,
+		},
+		Type: e.Type, Reason: e.Reason, Message: message,
+		Source: corev1.EventSource{Component: e.Source}, ReportingController: e.Source,
+		FirstTimestamp: metav1.NewTime(e.at), LastTimestamp: metav1.NewTime(e.at), Count: 1,
+	}
+}

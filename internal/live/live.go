@@ -1,0 +1,168 @@
+// Package live drives the engine against a real API server. All I/O is here:
+// reflectors bring changes in, and a bounded pool of writers takes requests out.
+package live
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/engine"
+)
+
+const (
+	writers = 32
+	// inboxLength is also the most messages taken in before the engine gets a turn.
+	inboxLength = 1024
+	coalesce    = 100 * time.Millisecond
+)
+
+// Options configure Run.
+type Options struct {
+	// Build makes the controllers.
+	Build func(*cluster.View) []controller.Controller
+	Log   *slog.Logger
+	// OnSynced, if set, is called once, when the engine starts to decide. It must not block.
+	OnSynced func()
+}
+
+// message is something for the engine's goroutine to do.
+type message func(*engine.Engine)
+
+type driver struct {
+	client   *Client
+	log      *slog.Logger
+	engine   *engine.Engine
+	recorder *recorder
+	inbox    chan message
+	outbox   chan *engine.Request
+
+	// Only the engine's goroutine uses these.
+	backlog  backlog
+	inFlight int
+}
+
+// Run runs controllers until ctx ends. It rides out an API server that goes away.
+func Run(ctx context.Context, config *rest.Config, options Options) error {
+	client, err := NewClient(config)
+	if err != nil {
+		return err
+	}
+	view := cluster.NewView()
+	d := &driver{
+		client: client, log: options.Log, recorder: newRecorder(client, options.Log),
+		engine: engine.New(view, options.Build(view), engine.Options{Seed: rand.Uint64(), Coalesce: coalesce}),
+		inbox:  make(chan message, inboxLength), outbox: make(chan *engine.Request, writers),
+	}
+
+	var group sync.WaitGroup
+	defer group.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	for _, kind := range d.engine.Kinds() {
+		group.Go(func() { d.watch(ctx, kind) })
+	}
+	for range writers {
+		group.Go(func() { d.write(ctx) })
+	}
+	for _, queue := range d.recorder.queues {
+		group.Go(func() { d.recorder.run(ctx, queue) })
+	}
+
+	for !d.engine.Synced() && ctx.Err() == nil {
+		d.receive(ctx, nil)
+	}
+	if options.OnSynced != nil && ctx.Err() == nil {
+		options.OnSynced()
+	}
+	d.loop(ctx)
+	return nil
+}
+
+func (d *driver) loop(ctx context.Context) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		now := time.Now()
+		more := d.engine.Step(now)
+		d.dispatch(d.engine.Drain(), now)
+		switch next := d.engine.NextWake(); {
+		case more:
+			d.drainInbox()
+		case next.IsZero():
+			d.receive(ctx, nil)
+		default:
+			timer.Reset(time.Until(next))
+			d.receive(ctx, timer.C)
+		}
+	}
+}
+
+// receive waits for a message or the timer, and then takes in whatever else has arrived.
+func (d *driver) receive(ctx context.Context, timer <-chan time.Time) {
+	select {
+	case m := <-d.inbox:
+		m(d.engine)
+	case <-timer:
+	case <-ctx.Done():
+	}
+	d.drainInbox()
+}
+
+func (d *driver) drainInbox() {
+	for range len(d.inbox) {
+		(<-d.inbox)(d.engine)
+	}
+}
+
+func (d *driver) post(ctx context.Context, m message) {
+	select {
+	case d.inbox <- m:
+	case <-ctx.Done():
+	}
+}
+
+func (d *driver) dispatch(output engine.Output, now time.Time) {
+	for _, request := range output.Requests {
+		d.backlog.push(request)
+	}
+	for ; d.inFlight < writers && !d.backlog.empty(); d.inFlight++ {
+		d.outbox <- d.backlog.pop()
+	}
+	d.recorder.setBusy(!d.backlog.empty())
+	for _, event := range output.Events {
+		d.recorder.add(event, now)
+	}
+	for _, fault := range output.Faults {
+		log := d.log.With("controller", fault.Controller, "namespace", fault.Key.Namespace, "object", fault.Key.String(), "err", fault.Err)
+		if fault.Stack != nil {
+			log.Error("A decision failed, and will be tried again", "stack", string(fault.Stack))
+		} else {
+			log.Warn("A write was refused")
+		}
+	}
+}
+
+func (d *driver) write(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case request := <-d.outbox:
+			object, err := d.client.Do(ctx, request.Write)
+			if d.log.Enabled(ctx, slog.LevelDebug) {
+				d.log.Debug("Request", "verb", request.Verb.String(), "namespace", request.Ref.Namespace, "object", request.Ref.String(), "err", err)
+			}
+			d.post(ctx, func(e *engine.Engine) {
+				d.inFlight--
+				e.Answer(request, engine.Result{Object: object, Err: err}, time.Now())
+			})
+		}
+	}
+}

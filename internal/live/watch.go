@@ -1,0 +1,114 @@
+package live
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/engine"
+)
+
+// reconnect is quicker than client-go's default, which after a long outage would
+// leave the view stale for up to a minute more.
+var reconnect = wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 6, Cap: 3 * time.Second}
+
+func (c *Client) listWatch(kind cluster.Kind) *cache.ListWatch {
+	var namespace string
+	if kind == cluster.KindLease {
+		namespace = corev1.NamespaceNodeLease
+	}
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			if options.ResourceVersion == "0" {
+				options.ResourceVersion = "" // "0" may be older than the last leader's writes
+			}
+			return c.request("GET", kind, namespace).VersionedParams(&options, metav1.ParameterCodec).Do(ctx).Get()
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.Watch = true
+			return c.request("GET", kind, namespace).VersionedParams(&options, metav1.ParameterCodec).Watch(ctx)
+		},
+	}
+}
+
+// List returns every object of a kind.
+func (c *Client) List(ctx context.Context, kind cluster.Kind) ([]cluster.APIObject, error) {
+	list, _, err := pager.New(c.listWatch(kind).ListWithContext).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	var objects []cluster.APIObject
+	err = meta.EachListItem(list, func(item runtime.Object) error {
+		objects = append(objects, item.(cluster.APIObject))
+		return nil
+	})
+	return objects, err
+}
+
+func (d *driver) watch(ctx context.Context, kind cluster.Kind) {
+	store := &watchStore{kind: kind, post: func(m message) { d.post(ctx, m) }}
+	options := cache.ReflectorOptions{Name: kind.Resource(), Backoff: new(reconnect)}
+	cache.NewReflectorWithOptions(d.client.listWatch(kind), kind.New(), store, options).RunWithContext(ctx)
+}
+
+// watchStore is a reflector's store that keeps nothing. It compacts each object on
+// the reflector's goroutine, stamps the time, and passes it to the engine.
+type watchStore struct {
+	kind      cluster.Kind
+	post      func(message)
+	compactor cluster.Compactor
+}
+
+func (s *watchStore) compact(item any) cluster.Object {
+	object, whole := item.(cluster.APIObject)
+	if !whole {
+		return item.(cluster.Object) // the transformer has been here
+	}
+	object.SetManagedFields(nil)
+	return s.compactor.Compact(object)
+}
+
+// Transformer compacts pods while a first list streams in, so that they are never all held whole.
+func (s *watchStore) Transformer() cache.TransformFunc {
+	return func(item any) (any, error) { return s.compact(item), nil }
+}
+
+func (s *watchStore) Add(item any) error { return s.Update(item) }
+
+func (s *watchStore) Update(item any) error {
+	object, at := s.compact(item), time.Now()
+	s.post(func(e *engine.Engine) { e.Observe(s.kind, object, at) })
+	return nil
+}
+
+func (s *watchStore) Delete(item any) error {
+	object, at := item.(cluster.Object), time.Now()
+	s.post(func(e *engine.Engine) { e.ObserveDeleted(s.kind, object, at) })
+	return nil
+}
+
+func (s *watchStore) Replace(items []any, resourceVersion string) error {
+	objects, at := make([]cluster.Object, len(items)), time.Now()
+	for i, item := range items {
+		objects[i] = s.compact(item)
+	}
+	s.post(func(e *engine.Engine) { e.ObserveList(s.kind, objects, resourceVersion, at) })
+	return nil
+}
+
+func (s *watchStore) Bookmark(resourceVersion string) error {
+	at := time.Now()
+	s.post(func(e *engine.Engine) { e.Progress(s.kind, resourceVersion, at) })
+	return nil
+}
+
+func (*watchStore) Resync() error { return nil }

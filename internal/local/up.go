@@ -1,0 +1,133 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/muster-k8s/muster/internal/live"
+	"github.com/muster-k8s/muster/internal/roster"
+)
+
+// Options describe a local cluster.
+type Options struct {
+	Folder Folder
+	// Bare leaves out the engine and the nodes.
+	Bare   bool
+	Engine roster.Config
+	// A new cluster gets Nodes simulated nodes, spread over Zones. With TopUp, so does
+	// a resumed one that has fewer.
+	Nodes, Zones int
+	TopUp        bool
+	// APIServerArgs are name=value flags. If nil, those of the last start are used.
+	APIServerArgs []string
+	// UseLog is handed the engine's log once that is open.
+	UseLog func(*slog.Logger)
+	// CatchCrashes sends a crash of this process to that log, for want of a terminal.
+	CatchCrashes bool
+}
+
+// Summary describes a cluster that is ready.
+type Summary struct {
+	Server  string `json:"server"`
+	Version string `json:"version"`
+	Nodes   int    `json:"nodes"`
+	Resumed bool   `json:"resumed"`
+}
+
+// RESTConfig returns the administrator's connection to the folder's cluster.
+func (f Folder) RESTConfig() (*rest.Config, error) {
+	return clientcmd.BuildConfigFromFlags("", f.Kubeconfig())
+}
+
+// Up runs a cluster until ctx ends, and calls ready once it can run pods. If ready
+// fails, so does Up. Nothing is left running when it returns.
+func Up(parent context.Context, options Options, ready func(context.Context, Summary) error) error {
+	folder := options.Folder
+	program, err := FindAPIServer()
+	if err != nil {
+		return err
+	}
+	if err := folder.prepare(); err != nil {
+		return err
+	}
+	lock, err := folder.claim()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	state, err := folder.readRecord()
+	if err != nil {
+		return err
+	}
+	if options.APIServerArgs != nil {
+		state.APIServerArgs = options.APIServerArgs
+	}
+	server, err := startAPIServer(parent, program, folder, state.APIServerArgs)
+	if err != nil {
+		return ignoringStop(parent, err)
+	}
+	defer server.stop()
+
+	var group sync.WaitGroup
+	defer group.Wait()
+	ctx, fail := context.WithCancelCause(parent)
+	defer fail(nil)
+	group.Go(func() {
+		select {
+		case <-server.exited:
+			fail(server.exit)
+		case <-ctx.Done():
+		}
+	})
+	summary := Summary{Server: server.Server, Version: server.Version, Resumed: state.Furnished}
+	if !options.Bare {
+		group.Go(func() { fail(runEngine(ctx, options)) })
+		summary.Nodes, err = furnish(ctx, options, state.Furnished)
+		state.Furnished = true
+	}
+	if err == nil {
+		err = folder.writeRecord(state)
+	}
+	if err == nil {
+		err = ready(ctx, summary)
+	}
+	if err != nil {
+		fail(err)
+	}
+	<-ctx.Done()
+	return ignoringStop(parent, context.Cause(ctx))
+}
+
+// ignoringStop drops an error that only says that the user asked for a stop.
+func ignoringStop(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func runEngine(ctx context.Context, options Options) error {
+	file, logErr := options.Folder.openLog("muster.log")
+	config, configErr := options.Folder.RESTConfig()
+	if err := errors.Join(logErr, configErr); err != nil {
+		return err
+	}
+	defer file.Close()
+	log := slog.New(slog.NewTextHandler(file, nil))
+	if options.CatchCrashes {
+		_ = debug.SetCrashOutput(file, debug.CrashOptions{})
+	}
+	if options.UseLog != nil {
+		options.UseLog(log)
+	}
+	return live.Run(ctx, config, live.Options{
+		Build: options.Engine.Build, Log: log,
+		OnSynced: func() { log.Info("Running", "controllers", roster.Join(options.Engine.Controllers)) },
+	})
+}

@@ -1,0 +1,82 @@
+package manifest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+	strictjson "sigs.k8s.io/json"
+)
+
+// lifecycle is what built-in beta types say about their own removal.
+type lifecycle interface {
+	APILifecycleRemoved() (major, minor int)
+}
+
+const builtAgainstMinor = 37
+
+// Check finds, without a cluster, what is wrong with an object of a built-in kind:
+// a removed API version, an unknown field or a value of the wrong type.
+func (o Object) Check() error {
+	typed, err := scheme.Scheme.New(o.GroupVersionKind())
+	if err != nil {
+		return nil //nolint:nilerr // only the cluster knows other kinds
+	}
+	if err := o.checkVersion(typed); err != nil {
+		return err
+	}
+	data, _ := encode(o.node, nil) // it was encoded once before
+	unknown, err := strictjson.UnmarshalStrict(data, typed, strictjson.DisallowUnknownFields)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return o.typeMistake(mismatch)
+	}
+	if err != nil {
+		return o.Mistake("", err)
+	}
+	if len(unknown) == 0 {
+		return nil
+	}
+	var path string
+	if located, ok := errors.AsType[strictjson.FieldError](unknown[0]); ok {
+		path = located.FieldPath()
+	}
+	return o.Mistake(path, unknown[0])
+}
+
+func (o Object) checkVersion(typed any) error {
+	beta, ok := typed.(lifecycle)
+	if !ok {
+		return nil
+	}
+	major, minor := beta.APILifecycleRemoved()
+	if minor > builtAgainstMinor {
+		return nil
+	}
+	message := fmt.Sprintf("%s was removed in Kubernetes %d.%d", o.GetAPIVersion(), major, minor)
+	if replaced, ok := typed.(interface {
+		APILifecycleReplacement() schema.GroupVersionKind
+	}); ok {
+		message += "; use " + replaced.APILifecycleReplacement().GroupVersion().String()
+	}
+	return o.Mistake("apiVersion", errors.New(message))
+}
+
+func (o Object) typeMistake(mismatch *json.UnmarshalTypeError) error {
+	path := mismatch.Field
+	_, _ = encode(o.node, func(p position) {
+		if int64(p.offset) < mismatch.Offset && p.path != "" {
+			path = p.path
+		}
+	})
+	wanted := map[reflect.Kind]string{
+		reflect.String: "text (put it in quotes)", reflect.Bool: "true or false",
+		reflect.Slice: "a list", reflect.Map: "a mapping", reflect.Struct: "a mapping",
+	}[mismatch.Type.Kind()]
+	if wanted == "" {
+		wanted = "a whole number that fits " + mismatch.Type.Kind().String()
+	}
+	return o.Mistake(path, fmt.Errorf("%s must be %s", path, wanted))
+}

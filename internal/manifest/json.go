@@ -1,0 +1,86 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"strconv"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// jsonReader reads a stream of JSON values into YAML trees. The YAML parser would
+// refuse some JSON: two values in a row, or an escaped emoji.
+type jsonReader struct {
+	decoder *json.Decoder
+	data    []byte
+	// line is that of the byte at offset.
+	offset, line int
+}
+
+func parseJSON(data []byte) ([]*yaml.Node, error) {
+	r := &jsonReader{decoder: json.NewDecoder(bytes.NewReader(data)), data: data, line: 1}
+	r.decoder.UseNumber()
+	var documents []*yaml.Node
+	for len(bytes.TrimSpace(data[r.decoder.InputOffset():])) > 0 {
+		document, err := r.value(0)
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, document)
+	}
+	return documents, nil
+}
+
+func (r *jsonReader) token() (json.Token, error) {
+	token, err := r.decoder.Token()
+	end := int(r.decoder.InputOffset())
+	r.line += bytes.Count(r.data[r.offset:end], []byte("\n"))
+	r.offset = end
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, atLine(r.line, "the JSON ends too soon")
+	}
+	if err != nil {
+		return nil, atLine(r.line, "%w", err)
+	}
+	return token, nil
+}
+
+func (r *jsonReader) value(depth int) (*yaml.Node, error) {
+	token, err := r.token()
+	if err != nil {
+		return nil, err
+	}
+	node := &yaml.Node{Kind: yaml.ScalarNode, Line: r.line, Value: "null"}
+	switch token := token.(type) {
+	case string:
+		node.Value, node.Tag, node.Style = token, "!!str", yaml.DoubleQuotedStyle
+	case json.Number:
+		node.Value = token.String()
+	case bool:
+		node.Value = strconv.FormatBool(token)
+	case json.Delim:
+		node.Kind, node.Value = yaml.SequenceNode, ""
+		if token == '{' {
+			node.Kind = yaml.MappingNode
+		}
+		return node, r.children(node, depth)
+	}
+	return node, nil
+}
+
+func (r *jsonReader) children(node *yaml.Node, depth int) error {
+	if depth > MaxDepth {
+		return atLine(r.line, "nested more than %d deep, which is the limit", MaxDepth)
+	}
+	for r.decoder.More() {
+		child, err := r.value(depth + 1)
+		if err != nil {
+			return err
+		}
+		node.Content = append(node.Content, child)
+	}
+	_, err := r.token()
+	return err
+}

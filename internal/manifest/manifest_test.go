@@ -1,0 +1,129 @@
+package manifest
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+const (
+	first  = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n  k: é😀\n"
+	second = `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "b"}, "data": {"k": "\u00e9\ud83d\ude00"}}`
+	both   = first + "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: b}\ndata: {k: é😀}\n"
+)
+
+func describe(objects []Object, err error) string {
+	for i := 0; err == nil && i < len(objects); i++ {
+		err = objects[i].Check()
+	}
+	if err != nil {
+		return err.Error()
+	}
+	var parts []string
+	for _, o := range objects {
+		parts = append(parts, fmt.Sprint(o, " ", o.Object["data"]))
+	}
+	return strings.Join(parts, "; ")
+}
+
+func read(text string) string { return describe(Parse("f.yaml", strings.NewReader(text))) }
+
+func TestFilesAreReadAsPeopleSaveThem(t *testing.T) {
+	utf16 := func(order unicode.Endianness, text string) string {
+		encoded, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
+		return encoded
+	}
+	firstJSON := strings.Replace(second, `"b"`, `"a"`, 1)
+	for name, text := range map[string]string{
+		"documents":           both,
+		"empty documents":     "---\n# nothing\n---\n" + both + "...\n---\n---\n# the end",
+		"BOM":                 "\ufeff" + both,
+		"CRLF":                strings.ReplaceAll(both, "\n", "\r\n"),
+		"UTF-16 little":       utf16(unicode.LittleEndian, both),
+		"UTF-16 big":          utf16(unicode.BigEndian, both),
+		"JSON in a row":       firstJSON + "\n\t" + second,
+		"JSON from Windows":   utf16(unicode.LittleEndian, "[\n"+firstJSON+",\n"+second+"]\n"),
+		"List":                `{"apiVersion": "v1", "kind": "List", "items": [` + firstJSON + "," + second + "]}",
+		"typed list":          "apiVersion: v1\nkind: ConfigMapList\nitems:\n- {metadata: {name: a}, data: {k: é😀}}\n- {metadata: {name: b}, data: {k: é😀}}",
+		"anchors and a merge": "kind: List\nitems:\n- &base {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {k: é😀}}\n- metadata: {name: b}\n  <<: *base",
+	} {
+		if got, want := read(text), "ConfigMap a map[k:é😀]; ConfigMap b map[k:é😀]"; got != want {
+			t.Errorf("%s: got %q, want %q", name, got, want)
+		}
+	}
+}
+
+func TestScalarsMeanWhatTheyDoToKubectl(t *testing.T) {
+	got := read("{apiVersion: x/v1, kind: X, metadata: {name: a}, data: {a: yes, b: 'yes', c: 0644, d: 2024-01-02, e: 1.5, 80: ~}}")
+	if want := "X a map[80:<nil> a:true b:yes c:420 d:2024-01-02 e:1.5]"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAMistakeIsNamedWithItsLine(t *testing.T) {
+	const pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec:\n  containers:\n  - name: a\n  - name: b\n"
+	bomb := "a0: &a0 [" + strings.Repeat("x", 100) + "]\n"
+	for i := 1; i < 30; i++ {
+		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d, *a%[2]d, *a%[2]d]\n", i, i-1)
+	}
+	for _, test := range []struct{ text, want string }{
+		{first + "---\na: b\n\tc: d", "f.yaml:9: found a tab character"},
+		{first + first, `f.yaml:7: "apiVersion" is set again, after line 1; is a "---" missing`},
+		{first + "  v: {{ .Values.v }}", "f.yaml:7: a key must be plain text; is this a template"},
+		{first + "  v: caf\xe9\n", "f.yaml:7: invalid"},
+		{first + "  v: .inf", `f.yaml:7: ".inf" is not a value`},
+		{first + "  port: 80", "f.yaml:7: ConfigMap a: data.port must be text (put it in quotes)"},
+		{pod + "    imag: x", `f.yaml:8: Pod p: unknown field "spec.containers[1].imag"`},
+		{pod + "    ports:\n    - containerPort: http", "f.yaml:9: Pod p: spec.containers[1].ports[0].containerPort must be a whole number"},
+		{pod + "    env: {a: b}", "f.yaml:8: Pod p: spec.containers[1].env must be a list"},
+		{"kind: CronJob\napiVersion: batch/v1beta1\nmetadata: {name: c}", "f.yaml:2: CronJob c: batch/v1beta1 was removed in Kubernetes 1.25; use batch/v1"},
+		{first + "---\napiVersion: v1\nmetadata: {name: b}", "f.yaml:8: the object has no kind"},
+		{"apiVersion: v1\nkind: Pod", "f.yaml:1: the Pod needs a metadata.name"},
+		{"just words", "f.yaml:1: this is not a Kubernetes object"},
+		{"{\n\"a\": 1,\n\"b\": [", "f.yaml:3: the JSON ends too soon"},
+		{bomb, "f.yaml:1: this object, with any aliases expanded, is over the limit of 3 MiB"},
+		{"a: &a [*a]", "nested more than 200 deep"},
+		{"a: &a {<<: *a}", "nested more than 200 deep"},
+		{strings.Repeat("[", 100_000), "nested more than 200 deep"},
+		{strings.Repeat("#", MaxFileBytes+1), "f.yaml: the file is over the limit of 64 MiB"},
+	} {
+		if got := read(test.text); !strings.Contains(got, test.want) {
+			t.Errorf("got %.200q, want %q", got, test.want)
+		}
+	}
+}
+
+func TestFoldersMayHoldOtherFiles(t *testing.T) {
+	folder := t.TempDir()
+	for name, text := range map[string]string{
+		"a.YAML": first, "sub/b.json": second, "README.md": "# hello", "._a.yaml": "\x00\x05", "values.yaml": "replicas: 3",
+		"kustomization.yaml": "resources: [a.YAML]", "empty.yml": "",
+	} {
+		path := filepath.Join(folder, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var skipped []string
+	source := Source{Paths: []string{folder}, OnSkip: func(path, _ string) { skipped = append(skipped, filepath.Base(path)) }}
+	if got, want := describe(source.Read())+fmt.Sprint(skipped), "ConfigMap a map[k:é😀][kustomization.yaml values.yaml]"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	source.Recursive = true
+	if got := describe(source.Read()); !strings.Contains(got, "ConfigMap b") {
+		t.Errorf("-R did not descend: %q", got)
+	}
+	for path, want := range map[string]string{"empty.yml": "no objects found in", "values.yaml": "not a Kubernetes object", "absent.yaml": "no such file"} {
+		source.Paths = []string{filepath.Join(folder, path)}
+		if got := describe(source.Read()); !strings.Contains(got, want) {
+			t.Errorf("%s: got %q, want %q", path, got, want)
+		}
+	}
+}

@@ -1,0 +1,140 @@
+package placement
+
+import (
+	"hash/fnv"
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster-k8s/muster/scheduler"
+)
+
+// nodeTable holds the nodes in one array, and a log of which have changed.
+// It is the scheduler.Cluster that plugins see.
+type nodeTable struct {
+	nodes  []scheduler.Node
+	extra  []nodeExtra
+	byName map[string]int32
+	seed   uint64
+
+	// epoch rises when nodes join, leave or are relabelled, which may renumber nodes
+	// and domains and so ends every kept evaluation.
+	epoch      uint64
+	topologies map[string]*scheduler.Topology
+
+	// log holds the index of each changed node, from position logStart on.
+	log      []int32
+	logStart uint64
+}
+
+type nodeExtra struct {
+	nameHash uint64
+	// lastChange is the log position after the node's latest entry.
+	lastChange uint64
+	// luck breaks ties. It is drawn again when the node's pod count changes.
+	luck uint32
+}
+
+func newNodeTable(seed uint64) *nodeTable {
+	return &nodeTable{byName: map[string]int32{}, seed: seed, topologies: map[string]*scheduler.Topology{}}
+}
+
+// Nodes implements scheduler.Cluster.
+func (t *nodeTable) Nodes() []scheduler.Node { return t.nodes }
+
+// Topology implements scheduler.Cluster.
+func (t *nodeTable) Topology(label string) *scheduler.Topology {
+	if topology := t.topologies[label]; topology != nil {
+		return topology
+	}
+	topology := &scheduler.Topology{Domain: make([]int32, len(t.nodes))}
+	numbers := map[string]int32{}
+	for i := range t.nodes {
+		value, found := t.nodes[i].Object.Labels[label]
+		if !found {
+			topology.Domain[i] = scheduler.NoDomain
+			continue
+		}
+		number, known := numbers[value]
+		if !known {
+			number = int32(len(numbers))
+			numbers[value] = number
+			topology.Size = append(topology.Size, 0)
+		}
+		topology.Domain[i] = number
+		topology.Size[number]++
+	}
+	t.topologies[label] = topology
+	return topology
+}
+
+func (t *nodeTable) get(name string) *scheduler.Node {
+	if i, found := t.byName[name]; found {
+		return &t.nodes[i]
+	}
+	return nil
+}
+
+func (t *nodeTable) add(object *corev1.Node) {
+	index := int32(len(t.nodes))
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(object.Name))
+	t.byName[object.Name] = index
+	t.nodes = append(t.nodes, scheduler.Node{Index: index})
+	t.extra = append(t.extra, nodeExtra{nameHash: Mix(t.seed, hash.Sum64())})
+	t.nodes[index].SetObject(object)
+	t.touch(&t.nodes[index])
+	t.newEpoch()
+}
+
+func (t *nodeTable) update(object *corev1.Node) {
+	node := t.get(object.Name)
+	if !maps.Equal(node.Object.Labels, object.Labels) {
+		t.newEpoch()
+	}
+	node.SetObject(object)
+	t.touch(node)
+}
+
+func (t *nodeTable) remove(name string) {
+	index, last := t.byName[name], len(t.nodes)-1
+	t.nodes[index], t.extra[index] = t.nodes[last], t.extra[last]
+	t.nodes[index].Index = index
+	t.byName[t.nodes[index].Object.Name] = index
+	delete(t.byName, name)
+	t.nodes[last] = scheduler.Node{}
+	t.nodes, t.extra = t.nodes[:last], t.extra[:last]
+	t.newEpoch()
+}
+
+func (t *nodeTable) newEpoch() {
+	t.epoch++
+	clear(t.topologies)
+}
+
+// position is the end of the log.
+func (t *nodeTable) position() uint64 { return t.logStart + uint64(len(t.log)) }
+
+// touch records that the node or its pods have changed.
+func (t *nodeTable) touch(node *scheduler.Node) {
+	// An evaluation further behind than this is as quick to make again as to catch up.
+	if keep := 2*len(t.nodes) + 64; len(t.log) >= 2*keep {
+		dropped := len(t.log) - keep
+		t.log = t.log[:copy(t.log, t.log[dropped:])]
+		t.logStart += uint64(dropped)
+	}
+	t.log = append(t.log, node.Index)
+	extra := &t.extra[node.Index]
+	extra.lastChange = t.position()
+	extra.luck = uint32(Mix(extra.nameHash, uint64(len(node.Pods))) >> 32)
+}
+
+// changedSince calls visit once for each node that has changed since the position.
+func (t *nodeTable) changedSince(position uint64, visit func(*scheduler.Node)) {
+	for _, index := range t.log[position-t.logStart:] {
+		position++
+		if t.extra[index].lastChange == position {
+			visit(&t.nodes[index])
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package plugins
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/muster-k8s/muster/scheduler"
+)
+
+// NodeAffinity applies a pod's nodeSelector and node affinity.
+type NodeAffinity struct {
+	ofNode
+	// The profile adds these to every pod's own.
+	addedRequired  *nodeaffinity.NodeSelector
+	addedPreferred []corev1.PreferredSchedulingTerm
+}
+
+var (
+	notSelected = final("node(s) didn't match Pod's node affinity/selector")
+	notEnforced = final("node(s) didn't match scheduler-enforced node affinity")
+)
+
+// Name implements scheduler.Plugin.
+func (*NodeAffinity) Name() string { return "NodeAffinity" }
+
+func nodeAffinityOf(pod *corev1.Pod) corev1.NodeAffinity {
+	if pod.Spec.Affinity == nil || pod.Spec.Affinity.NodeAffinity == nil {
+		return corev1.NodeAffinity{}
+	}
+	return *pod.Spec.Affinity.NodeAffinity
+}
+
+// requiredNodes returns the test for the nodes that a pod selects, or nil if it selects all.
+func requiredNodes(pod *corev1.Pod) func(*corev1.Node) bool {
+	if len(pod.Spec.NodeSelector) == 0 && nodeAffinityOf(pod).RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return nil
+	}
+	required := nodeaffinity.GetRequiredNodeAffinity(pod)
+	return func(node *corev1.Node) bool {
+		matches, _ := required.Match(node) // a term that does not parse matches nothing
+		return matches
+	}
+}
+
+// PreFilter implements scheduler.FilterPlugin.
+func (p *NodeAffinity) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
+	selects := requiredNodes(pod.Pod)
+	if selects == nil && p.addedRequired == nil {
+		return nil, nil
+	}
+	return filterFunc(func(node *scheduler.Node) *scheduler.Rejection {
+		switch {
+		case p.addedRequired != nil && !p.addedRequired.Match(node.Object):
+			return notEnforced
+		case selects != nil && !selects(node.Object):
+			return notSelected
+		}
+		return nil
+	}), nil
+}
+
+// PreScore implements scheduler.ScorePlugin.
+func (p *NodeAffinity) PreScore(pod *scheduler.Shape, _ scheduler.Cluster) scheduler.Scorer {
+	terms := slices.Concat(p.addedPreferred, nodeAffinityOf(pod.Pod).PreferredDuringSchedulingIgnoredDuringExecution)
+	if len(terms) == 0 {
+		return nil
+	}
+	preferred, err := nodeaffinity.NewPreferredSchedulingTerms(terms)
+	if err != nil {
+		return nil // a preference must never block a pod
+	}
+	return preferredNodes{preferred}
+}
+
+type preferredNodes struct {
+	terms *nodeaffinity.PreferredSchedulingTerms
+}
+
+func (p preferredNodes) Score(node *scheduler.Node) int64 { return p.terms.Score(node.Object) }
+func (preferredNodes) Normalize(scores []int64)           { scaleToHighest(scores) }

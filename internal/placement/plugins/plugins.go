@@ -1,0 +1,86 @@
+// Package plugins holds the scheduler's default plugins. They give the same verdicts,
+// reasons and scores as their namesakes in stock Kubernetes.
+package plugins
+
+import (
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/placement"
+	"github.com/muster-k8s/muster/scheduler"
+)
+
+// DefaultProfile returns stock's default profile under the given name.
+func DefaultProfile(schedulerName string, view *cluster.View) *placement.Profile {
+	fit, spread, podAffinity := NewFit(FitArgs{}), NewSpread(view, nil), NewPodAffinity(view, PodAffinityArgs{HardWeight: 1})
+	return &placement.Profile{
+		SchedulerName: schedulerName,
+		Filters: []scheduler.FilterPlugin{
+			Unsupported{}, NodeName{}, NodeUnschedulable{}, TaintToleration{}, &NodeAffinity{}, NodePorts{}, fit, spread, podAffinity, DeclaredFeatures{},
+		},
+		Scorers: []placement.WeightedPlugin{
+			{ScorePlugin: TaintToleration{}, Weight: 3},
+			{ScorePlugin: &NodeAffinity{}, Weight: 2},
+			{ScorePlugin: fit, Weight: 1},
+			{ScorePlugin: spread, Weight: 2},
+			{ScorePlugin: podAffinity, Weight: 2},
+			{ScorePlugin: NewBalancedAllocation(nil), Weight: 1},
+			{ScorePlugin: NewImageLocality(), Weight: 1},
+		},
+	}
+}
+
+// ofNode is embedded by plugins whose answers depend on the node object alone.
+type ofNode struct{}
+
+func (ofNode) Scope() scheduler.Scope    { return scheduler.NodeScope }
+func (ofNode) WakesOn() placement.Events { return placement.NodeChanged }
+
+// ofRoom is embedded by plugins whose answers depend on a node and the pods on it.
+type ofRoom struct{}
+
+func (ofRoom) Scope() scheduler.Scope    { return scheduler.NodeScope }
+func (ofRoom) WakesOn() placement.Events { return placement.PodLeft }
+
+// ofDomains is embedded by plugins that count pods across nodes.
+type ofDomains struct{}
+
+func (ofDomains) Scope() scheduler.Scope { return scheduler.DomainScope }
+func (ofDomains) WakesOn() placement.Events {
+	return placement.PodLeft | placement.PodArrived | placement.ObjectChanged
+}
+
+// filterFunc is a filter that needs no state but what it closes over.
+type filterFunc func(*scheduler.Node) *scheduler.Rejection
+
+func (f filterFunc) Filter(node *scheduler.Node) *scheduler.Rejection { return f(node) }
+
+// rejecting returns a filter that gives the rejection for the nodes that are unfit.
+func rejecting(rejection *scheduler.Rejection, unfit func(*scheduler.Node) bool) scheduler.Filter {
+	return filterFunc(func(node *scheduler.Node) *scheduler.Rejection {
+		if unfit(node) {
+			return rejection
+		}
+		return nil
+	})
+}
+
+func final(reason string) *scheduler.Rejection {
+	return &scheduler.Rejection{Reasons: []string{reason}}
+}
+
+func preemptible(reason string) *scheduler.Rejection {
+	return &scheduler.Rejection{Reasons: []string{reason}, Preemptible: true}
+}
+
+// scaleToHighest gives the highest score MaxScore, and the rest their share of it.
+func scaleToHighest(scores []int64) {
+	var highest int64
+	for _, score := range scores {
+		highest = max(highest, score)
+	}
+	if highest == 0 {
+		return
+	}
+	for i, score := range scores {
+		scores[i] = scheduler.MaxScore * score / highest
+	}
+}

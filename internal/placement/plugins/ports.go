@@ -1,0 +1,42 @@
+package plugins
+
+import (
+	"cmp"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster-k8s/muster/scheduler"
+)
+
+// NodePorts keeps a pod off nodes on which one of its host ports is taken.
+type NodePorts struct{ ofRoom }
+
+// Name implements scheduler.Plugin.
+func (NodePorts) Name() string { return "NodePorts" }
+
+// PreFilter implements scheduler.FilterPlugin.
+func (NodePorts) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
+	if len(pod.HostPorts) == 0 {
+		return nil, nil
+	}
+	return rejecting(preemptible("node(s) didn't have free ports for the requested pod ports"), func(node *scheduler.Node) bool {
+		for _, resident := range node.Pods {
+			for i := range resident.Shape.HostPorts {
+				for j := range pod.HostPorts {
+					if portsClash(&resident.Shape.HostPorts[i], &pod.HostPorts[j]) {
+						return true
+					}
+				}
+			}
+		}
+		return false
+	}), nil
+}
+
+func portsClash(a, b *corev1.ContainerPort) bool {
+	const everyAddress = "0.0.0.0"
+	addressA, addressB := cmp.Or(a.HostIP, everyAddress), cmp.Or(b.HostIP, everyAddress)
+	return a.HostPort == b.HostPort &&
+		cmp.Or(a.Protocol, corev1.ProtocolTCP) == cmp.Or(b.Protocol, corev1.ProtocolTCP) &&
+		(addressA == addressB || addressA == everyAddress || addressB == everyAddress)
+}

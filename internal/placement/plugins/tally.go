@@ -1,0 +1,49 @@
+package plugins
+
+import "github.com/muster-k8s/muster/scheduler"
+
+// domainTally sums a number that each node has over the domains of one label.
+// Nodes without the label count for nothing.
+type domainTally struct {
+	*scheduler.Topology
+	byNode, byDomain []int32
+	total            int64
+}
+
+func newDomainTally(topology *scheduler.Topology) domainTally {
+	return domainTally{Topology: topology, byNode: make([]int32, len(topology.Domain)), byDomain: make([]int32, len(topology.Size))}
+}
+
+func (t *domainTally) has(node *scheduler.Node) bool {
+	return t.Domain[node.Index] != scheduler.NoDomain
+}
+
+func (t *domainTally) set(node *scheduler.Node, value int32) {
+	if change := value - t.byNode[node.Index]; change != 0 && t.has(node) {
+		t.byNode[node.Index] = value
+		t.byDomain[t.Domain[node.Index]] += change
+		t.total += int64(change)
+	}
+}
+
+// around returns the sum over the node's domain.
+func (t *domainTally) around(node *scheduler.Node) int32 {
+	if !t.has(node) {
+		return 0
+	}
+	return t.byDomain[t.Domain[node.Index]]
+}
+
+// alone reports whether the node is a whole domain, as it is for its hostname.
+func (t *domainTally) alone(node *scheduler.Node) bool {
+	return t.has(node) && t.Size[t.Domain[node.Index]] == 1
+}
+
+// class is equal for nodes whose sums stay equal until one of them changes: those of
+// one domain, and those that are alone in theirs with the same value.
+func (t *domainTally) class(node *scheduler.Node) uint64 {
+	if t.alone(node) {
+		return uint64(t.byNode[node.Index])<<1 | 1
+	}
+	return uint64(t.Domain[node.Index]) << 1
+}

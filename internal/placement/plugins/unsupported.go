@@ -1,0 +1,29 @@
+package plugins
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster-k8s/muster/scheduler"
+)
+
+// Unsupported holds back pods with a requirement that no other plugin checks, so
+// that they are never placed in breach of it.
+type Unsupported struct{ ofNode }
+
+// Name implements scheduler.Plugin.
+func (Unsupported) Name() string { return "Unsupported" }
+
+// PreFilter implements scheduler.FilterPlugin.
+func (Unsupported) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
+	switch spec := &pod.Pod.Spec; {
+	case len(spec.ResourceClaims) > 0:
+		return nil, final("the pod has resourceClaims, and Muster's scheduler does not support dynamic resource allocation")
+	case spec.SchedulingGroup != nil:
+		return nil, final("the pod has a schedulingGroup, and Muster's scheduler does not support gang scheduling")
+	case slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Image == nil && v.CSI == nil && v.NFS == nil }):
+		return nil, final("the pod has a persistent volume, which Muster's scheduler does not support yet")
+	}
+	return nil, nil
+}

@@ -1,0 +1,118 @@
+// Package roster knows every controller by name, and builds those that are asked for.
+package roster
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/controller/deployment"
+	"github.com/muster-k8s/muster/internal/controller/nodelifecycle"
+	"github.com/muster-k8s/muster/internal/controller/replicaset"
+	"github.com/muster-k8s/muster/internal/placement"
+	"github.com/muster-k8s/muster/internal/placement/plugins"
+	"github.com/muster-k8s/muster/internal/simnode"
+)
+
+// Name is what --controllers calls a controller.
+type Name string
+
+// The controllers.
+const (
+	Deployment            Name = "deployment"
+	ReplicaSet            Name = "replicaset"
+	ReplicationController Name = "replicationcontroller"
+	NodeLifecycle         Name = "nodelifecycle"
+	Scheduler             Name = "scheduler"
+	SimNodes              Name = "simnodes"
+)
+
+// All lists every controller.
+func All() []Name {
+	return []Name{Deployment, ReplicaSet, ReplicationController, NodeLifecycle, Scheduler, SimNodes}
+}
+
+// Parse reads a list in kube-controller-manager's syntax: names, "-name" to leave
+// one out, and "*" for all but simnodes. The first mention of a name decides.
+func Parse(list []string) ([]Name, error) {
+	wanted, star := map[Name]bool{}, false
+	for _, item := range list {
+		item = strings.TrimSpace(item)
+		text, excluded := strings.CutPrefix(item, "-")
+		name := Name(text)
+		_, mentioned := wanted[name]
+		switch {
+		case item == "*":
+			star = true
+		case !slices.Contains(All(), name):
+			return nil, fmt.Errorf("there is no controller %q; the controllers are %s", text, Join(All()))
+		case !mentioned:
+			wanted[name] = !excluded
+		}
+	}
+	names := slices.DeleteFunc(All(), func(name Name) bool {
+		on, mentioned := wanted[name]
+		return !on && (mentioned || !star || name == SimNodes)
+	})
+	if len(names) == 0 {
+		return nil, errors.New("the list selects no controller")
+	}
+	return names, nil
+}
+
+// Join lists names for a message.
+func Join(names []Name) string {
+	texts := make([]string, len(names))
+	for i, name := range names {
+		texts[i] = string(name)
+	}
+	return strings.Join(texts, ", ")
+}
+
+// Config says which controllers run, and how.
+type Config struct {
+	Controllers []Name
+	Gates       controller.Gates
+	// SchedulerName defaults to default-scheduler.
+	SchedulerName string
+	// Seed decides everything that is random.
+	Seed uint64
+}
+
+// Build returns the controllers, reading the given view.
+func (c Config) Build(view *cluster.View) []controller.Controller {
+	built := make([]controller.Controller, len(c.Controllers))
+	for i, name := range c.Controllers {
+		built[i] = c.build(name, view)
+	}
+	return built
+}
+
+func (c Config) build(name Name, view *cluster.View) controller.Controller {
+	switch name {
+	case Deployment:
+		return deployment.New(view, c.Gates)
+	case ReplicaSet:
+		return replicaset.New(cluster.KindReplicaSet, view, c.Gates)
+	case ReplicationController:
+		return replicaset.New(cluster.KindReplicationController, view, c.Gates)
+	case NodeLifecycle:
+		return nodelifecycle.New(view)
+	case Scheduler:
+		return placement.New(view, placement.Options{
+			Profiles:     []*placement.Profile{plugins.DefaultProfile(cmp.Or(c.SchedulerName, corev1.DefaultSchedulerName), view)},
+			Seed:         c.Seed,
+			FirstBackoff: time.Second, LastBackoff: 10 * time.Second,
+		})
+	case SimNodes:
+		return simnode.New(view)
+	}
+	panic("no such controller: " + name)
+}

@@ -1,0 +1,69 @@
+package memapi
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+)
+
+const defaultTolerationSeconds = 300
+
+// admit alters or refuses a new object as the default admission chain does.
+func (s *Server) admit(object cluster.APIObject) error {
+	switch o := object.(type) {
+	case *corev1.Node:
+		notReady := corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule}
+		if !slices.ContainsFunc(o.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&notReady) }) {
+			o.Spec.Taints = append(o.Spec.Taints, notReady)
+		}
+	case *corev1.Pod:
+		if err := s.admitPod(o); err != nil {
+			return apierrors.NewForbidden(cluster.KindPod.GroupResource(), o.Name, err)
+		}
+	}
+	return nil
+}
+
+func (s *Server) admitPod(pod *corev1.Pod) error {
+	pod.Status = corev1.PodStatus{Phase: corev1.PodPending}
+	if len(pod.Spec.SchedulingGates) > 0 {
+		pod.Status.Conditions = []corev1.PodCondition{{
+			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonSchedulingGated,
+			Message: "Scheduling is blocked due to non-empty scheduling gates", LastTransitionTime: s.timestamp(),
+		}}
+	}
+	for _, key := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
+		if !slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+			return (t.Key == key || t.Key == "") && (t.Effect == corev1.TaintEffectNoExecute || t.Effect == "")
+		}) {
+			pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{
+				Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute,
+				TolerationSeconds: new(int64(defaultTolerationSeconds)),
+			})
+		}
+	}
+	if err := s.resolvePriority(&pod.Spec); err != nil {
+		return err
+	}
+	return s.checkQuota(pod)
+}
+
+func (s *Server) resolvePriority(spec *corev1.PodSpec) error {
+	class := &schedulingv1.PriorityClass{}
+	for _, object := range s.List(cluster.KindPriorityClass) {
+		if c := object.(*schedulingv1.PriorityClass); c.Name == spec.PriorityClassName || spec.PriorityClassName == "" && c.GlobalDefault {
+			class = c
+		}
+	}
+	if spec.PriorityClassName != "" && class.Name == "" {
+		return fmt.Errorf("no PriorityClass with name %s was found", spec.PriorityClassName)
+	}
+	spec.PriorityClassName, spec.Priority, spec.PreemptionPolicy = class.Name, &class.Value, class.PreemptionPolicy
+	orDefault(&spec.PreemptionPolicy, new(corev1.PreemptLowerPriority))
+	return nil
+}

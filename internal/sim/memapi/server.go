@@ -1,0 +1,165 @@
+// Package memapi is an API server in memory. It is the one place that models what
+// Muster leaves to stock Kubernetes: defaults, admission and housekeeping.
+package memapi
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/effect"
+)
+
+// Server stores objects. Those that it hands out are never changed afterwards.
+type Server struct {
+	objects [cluster.KindCount]map[cluster.Ref]cluster.APIObject
+	version uint64
+	now     func() time.Time
+	watch   func(Event)
+
+	// dependents lists the objects that name each owner.
+	dependents map[types.UID]map[cluster.Ref]bool
+	// chores are objects that housekeeping must look at.
+	chores []cluster.Ref
+}
+
+// Event is a change as a watch reports it.
+type Event struct {
+	Kind    cluster.Kind
+	Object  cluster.APIObject
+	Deleted bool
+}
+
+// New returns an empty server that tells watch of every change, in order.
+func New(now func() time.Time, watch func(Event)) *Server {
+	s := &Server{now: now, watch: watch, dependents: map[types.UID]map[cluster.Ref]bool{}}
+	for kind := range s.objects {
+		s.objects[kind] = map[cluster.Ref]cluster.APIObject{}
+	}
+	return s
+}
+
+// Get returns an object, or nil.
+func (s *Server) Get(ref cluster.Ref) cluster.APIObject { return s.objects[ref.Kind][ref] }
+
+// List returns the objects of a kind, sorted by namespace and name.
+func (s *Server) List(kind cluster.Kind) []cluster.APIObject {
+	return slices.SortedFunc(maps.Values(s.objects[kind]), cluster.ByName)
+}
+
+// ResourceVersion is that of the latest change.
+func (s *Server) ResourceVersion() string { return strconv.FormatUint(s.version, 10) }
+
+// Do carries out a write, and the housekeeping that follows from it. Like the real
+// server, it answers a bind, and a delete of most kinds, with no object.
+func (s *Server) Do(w *effect.Write) (cluster.APIObject, error) {
+	defer s.keepHouse()
+	if w.Verb == effect.VerbCreate {
+		return s.create(w.Ref, w.Object)
+	}
+	object := s.Get(w.Ref)
+	if object == nil {
+		return nil, apierrors.NewNotFound(w.Ref.Kind.GroupResource(), w.Ref.Name)
+	}
+	switch w.Verb {
+	case effect.VerbPatch, effect.VerbPatchStatus:
+		return s.patch(w, object)
+	case effect.VerbDelete, effect.VerbBind:
+		if w.UID != "" && w.UID != object.GetUID() {
+			return nil, conflict(w.Ref, "the UID in the precondition does not match")
+		}
+		if w.Verb == effect.VerbBind {
+			return nil, s.bind(object.(*corev1.Pod), w.Node)
+		}
+		return s.delete(object, w.GraceSeconds, w.Propagation), nil
+	default:
+		return object, nil
+	}
+}
+
+func conflict(ref cluster.Ref, message string) error {
+	return apierrors.NewConflict(ref.Kind.GroupResource(), ref.Name, errors.New(message))
+}
+
+func clone[T cluster.APIObject](object T) T { return object.DeepCopyObject().(T) }
+
+// timestamp is the time as the API stores it.
+func (s *Server) timestamp() metav1.Time { return metav1.NewTime(s.now().Truncate(time.Second)) }
+
+func (s *Server) create(ref cluster.Ref, draft cluster.APIObject) (cluster.APIObject, error) {
+	object := clone(draft)
+	setDefaults(object)
+	if err := s.admit(object); err != nil {
+		return nil, err
+	}
+	if s.Get(ref) != nil {
+		return nil, apierrors.NewAlreadyExists(ref.Kind.GroupResource(), ref.Name)
+	}
+	// Scrambled, since rules that order by UID count on its being random.
+	object.SetUID(types.UID(fmt.Sprintf("%016x", (s.version+1)*0x9e3779b97f4a7c15)))
+	object.SetCreationTimestamp(s.timestamp())
+	object.SetGeneration(1)
+	s.store(nil, object)
+	return object, nil
+}
+
+func (s *Server) bind(pod *corev1.Pod, node string) error {
+	ref := cluster.RefOf(pod)
+	switch {
+	case pod.DeletionTimestamp != nil:
+		return conflict(ref, "the pod is being deleted")
+	case pod.Spec.NodeName != "":
+		return conflict(ref, "the pod is already assigned to node "+pod.Spec.NodeName)
+	case len(pod.Spec.SchedulingGates) > 0:
+		return conflict(ref, "the pod has scheduling gates")
+	}
+	bound := clone(pod)
+	bound.Spec.NodeName, bound.Status.NominatedNodeName = node, ""
+	bound.Status.Conditions = slices.DeleteFunc(bound.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled })
+	bound.Status.Conditions = append(bound.Status.Conditions, corev1.PodCondition{
+		Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: s.timestamp(),
+	})
+	if target := s.Get(cluster.NodeRef(node)); target != nil {
+		for _, label := range []string{corev1.LabelTopologyZone, corev1.LabelTopologyRegion} {
+			if value, found := target.GetLabels()[label]; found {
+				metav1.SetMetaDataLabel(&bound.ObjectMeta, label, value)
+			}
+		}
+	}
+	s.store(pod, bound)
+	return nil
+}
+
+// store puts a new version in the place of old, or removes the object if it was
+// deleted and nothing holds it any longer.
+func (s *Server) store(old, object cluster.APIObject) {
+	ref := cluster.RefOf(object)
+	s.version++
+	object.SetResourceVersion(s.ResourceVersion())
+	gone := object.GetDeletionTimestamp() != nil && len(object.GetFinalizers()) == 0 &&
+		(object.GetDeletionGracePeriodSeconds() == nil || *object.GetDeletionGracePeriodSeconds() == 0)
+	if gone {
+		delete(s.objects[ref.Kind], ref)
+	} else {
+		s.objects[ref.Kind][ref] = object
+	}
+	s.noteChores(old, object, gone)
+	s.watch(Event{ref.Kind, object, gone})
+}
+
+// edit stores a changed copy of an object.
+func edit[T cluster.APIObject](s *Server, object T, change func(T)) T {
+	changed := clone(object)
+	change(changed)
+	s.store(object, changed)
+	return changed
+}

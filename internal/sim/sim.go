@@ -1,0 +1,184 @@
+// Package sim drives the engine against an API server in memory, on a virtual clock.
+// The same seed and the same calls give the same history.
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/effect"
+	"github.com/muster-k8s/muster/internal/engine"
+	"github.com/muster-k8s/muster/internal/sim/memapi"
+)
+
+// maxRounds is how many rounds of requests one instant may take. Only controllers
+// that undo each other's writes come near it.
+const maxRounds = 20_000
+
+// Epoch is when every simulation starts.
+var Epoch = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+// Options configure a simulation. All but Build are optional.
+type Options struct {
+	// Build makes the controllers, at first and after each restart.
+	Build func(*cluster.View) []controller.Controller
+	Seed  uint64
+
+	// OnChange is called after every change to a stored object.
+	OnChange func(memapi.Event)
+	// OnInstant is called when nothing more happens at the current time.
+	OnInstant func()
+	OnEvent   func(*effect.Event)
+}
+
+// Cluster is a simulated cluster.
+type Cluster struct {
+	API *memapi.Server
+	// Intercept, if set, stands between the engine and the API server, where it can
+	// refuse a request or lose its answer.
+	Intercept func(request *engine.Request, send func() engine.Result) engine.Result
+	// Stalled holds back the watch of each kind for which it is set.
+	Stalled [cluster.KindCount]bool
+
+	options     Options
+	now         time.Time
+	rand        *rand.Rand
+	engine      *engine.Engine
+	compactor   cluster.Compactor
+	watched     [cluster.KindCount]bool
+	undelivered []memapi.Event
+}
+
+// New returns an empty cluster.
+func New(options Options) *Cluster {
+	c := &Cluster{options: options, now: Epoch, rand: rand.New(rand.NewPCG(options.Seed, 1))}
+	c.API = memapi.New(c.Now, c.changed)
+	c.Restart()
+	return c
+}
+
+// Now is the virtual time.
+func (c *Cluster) Now() time.Time { return c.now }
+
+func (c *Cluster) changed(event memapi.Event) {
+	if c.watched[event.Kind] {
+		c.undelivered = append(c.undelivered, event)
+	}
+	if c.options.OnChange != nil {
+		c.options.OnChange(event)
+	}
+}
+
+// Restart replaces the engine with one that knows only what is stored.
+func (c *Cluster) Restart() {
+	view := cluster.NewView()
+	c.engine = engine.New(view, c.options.Build(view), engine.Options{Seed: c.rand.Uint64()})
+	c.undelivered, c.watched = nil, [cluster.KindCount]bool{}
+	for _, kind := range c.engine.Kinds() {
+		c.watched[kind] = true
+		var objects []cluster.Object
+		for _, object := range c.API.List(kind) {
+			objects = append(objects, c.compactor.Compact(object))
+		}
+		c.engine.ObserveList(kind, objects, c.API.ResourceVersion(), c.now)
+	}
+}
+
+// RunFor lets the given time pass.
+func (c *Cluster) RunFor(duration time.Duration) error {
+	end := c.now.Add(duration)
+	if err := c.run(end, func() bool { return false }); err != nil {
+		return err
+	}
+	c.now = end
+	return nil
+}
+
+// Settle runs until only routine work such as heartbeats is left, and reports whether
+// that happened within the horizon.
+func (c *Cluster) Settle(horizon time.Duration) (bool, error) {
+	err := c.run(c.now.Add(horizon), func() bool { return c.engine.Idle() })
+	return c.engine.Idle(), err
+}
+
+func (c *Cluster) run(end time.Time, done func() bool) error {
+	for {
+		if err := c.runInstant(); err != nil {
+			return err
+		}
+		if c.options.OnInstant != nil {
+			c.options.OnInstant()
+		}
+		next := c.engine.NextWake()
+		if done() || next.IsZero() || next.After(end) {
+			return nil
+		}
+		c.now = next
+	}
+}
+
+// runInstant goes round until the engine has nothing more to do at this time.
+func (c *Cluster) runInstant() error {
+	for range maxRounds {
+		c.deliver()
+		more := c.engine.Step(c.now)
+		output := c.engine.Drain()
+		if err := c.report(output); err != nil {
+			return err
+		}
+		if next := c.engine.NextWake(); !more && len(output.Requests) == 0 && (next.IsZero() || next.After(c.now)) {
+			return nil
+		}
+		// Requests race on a real network, so their order must not matter.
+		c.rand.Shuffle(len(output.Requests), func(i, j int) { output.Requests[i], output.Requests[j] = output.Requests[j], output.Requests[i] })
+		for _, request := range output.Requests {
+			c.engine.Answer(request, c.send(request), c.now)
+		}
+	}
+	return errors.New("the controllers keep writing while no time passes")
+}
+
+func (c *Cluster) deliver() {
+	c.undelivered = slices.DeleteFunc(c.undelivered, func(event memapi.Event) bool {
+		switch {
+		case c.Stalled[event.Kind]:
+			return false
+		case event.Deleted:
+			c.engine.ObserveDeleted(event.Kind, event.Object, c.now)
+		default:
+			c.engine.Observe(event.Kind, c.compactor.Compact(event.Object), c.now)
+		}
+		return true
+	})
+}
+
+func (c *Cluster) send(request *engine.Request) engine.Result {
+	send := func() engine.Result {
+		object, err := c.API.Do(request.Write)
+		return engine.Result{Object: object, Err: err}
+	}
+	if c.Intercept != nil {
+		return c.Intercept(request, send)
+	}
+	return send()
+}
+
+// report passes events on, and turns a decider's panic into an error.
+func (c *Cluster) report(output engine.Output) error {
+	for _, event := range output.Events {
+		if c.options.OnEvent != nil {
+			c.options.OnEvent(event)
+		}
+	}
+	for _, fault := range output.Faults {
+		if fault.Stack != nil {
+			return fmt.Errorf("%s, deciding %s: %w\n%s", fault.Controller, fault.Key, fault.Err, fault.Stack)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,114 @@
+// Package simnode plays the kubelet for simulated nodes. They run no containers.
+package simnode
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/effect"
+)
+
+const (
+	// Label is "true" on a simulated node. No other node is touched.
+	Label = "sim.muster.dev/node"
+	// FailedAnnotation is "true" on a simulated node whose kubelet has gone silent.
+	FailedAnnotation = "sim.muster.dev/failed"
+)
+
+// IsSimulated reports whether the node, which may be nil, is a simulated one.
+func IsSimulated(node *corev1.Node) bool { return node != nil && node.Labels[Label] == "true" }
+
+func isAlive(node *corev1.Node) bool {
+	return IsSimulated(node) && node.Annotations[FailedAnnotation] != "true"
+}
+
+// runsPods is false while the node is not Ready, because node lifecycle then marks
+// its pods unready, and the two would undo each other's writes.
+func runsPods(node *corev1.Node) bool {
+	return isAlive(node) && cluster.NodeReadiness(node) == corev1.ConditionTrue
+}
+
+// Controller is the kubelet of every simulated node.
+type Controller struct {
+	view      *cluster.View
+	addresses addressBook
+	// admitted has the exact start of each pod admitted by this process. The API
+	// has it only later, and to the second.
+	admitted map[types.UID]time.Time
+	refused  map[types.UID]refusal
+}
+
+// New returns the controller.
+func New(view *cluster.View) *Controller {
+	return &Controller{view: view, addresses: newAddressBook(), admitted: map[types.UID]time.Time{}, refused: map[types.UID]refusal{}}
+}
+
+// Name implements controller.Controller.
+func (*Controller) Name() string { return "kubelet" }
+
+// Watches implements controller.Controller.
+func (*Controller) Watches() []cluster.Kind {
+	return []cluster.Kind{cluster.KindNode, cluster.KindLease, cluster.KindPod}
+}
+
+// Observe implements controller.Controller.
+func (c *Controller) Observe(change cluster.Change, marks *effect.Marks) {
+	switch change.Kind {
+	case cluster.KindNode:
+		c.observeNode(change, marks)
+	case cluster.KindLease:
+		if change.New == nil {
+			marks.Add(cluster.NodeRef(change.Old.GetName()))
+		}
+	default:
+		old, pod := cluster.Versions[*cluster.Pod](change)
+		if pod == nil {
+			delete(c.admitted, old.UID)
+			delete(c.refused, old.UID)
+			c.addresses.release(old.UID)
+		} else if !pod.Spec().HostNetwork {
+			c.addresses.note(pod.UID, pod.IP)
+		}
+		if pod == nil || runsPods(c.view.Node(pod.NodeName)) {
+			marks.Add(change.Ref())
+		}
+	}
+}
+
+func (c *Controller) observeNode(change cluster.Change, marks *effect.Marks) {
+	old, node := cluster.Versions[*corev1.Node](change)
+	if node == nil {
+		c.addresses.release(old.UID)
+	} else if IsSimulated(node) {
+		c.addresses.note(node.UID, nodeAddress(node))
+	}
+	if IsSimulated(old) || IsSimulated(node) {
+		marks.Add(change.Ref())
+	}
+	if runsPods(node) && !runsPods(old) {
+		for _, pod := range c.view.PodsOn(node.Name) {
+			marks.Add(pod.Ref())
+		}
+	}
+}
+
+// Decide implements controller.Controller.
+func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decision {
+	var d effect.Decision
+	if key.Kind == cluster.KindNode {
+		if node := c.view.Node(key.Name); isAlive(node) {
+			c.tendNode(&d, node, in.Now)
+		}
+		return d
+	}
+	if pod := c.view.Pods.Get(key.Namespace, key.Name); pod != nil {
+		if node := c.view.Node(pod.NodeName); runsPods(node) {
+			c.tendPod(&d, pod, node, in.Now)
+		}
+	}
+	return d
+}

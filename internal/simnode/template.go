@@ -1,0 +1,68 @@
+package simnode
+
+import (
+	"fmt"
+	"maps"
+	"runtime"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// KubeletVersion is what simulated nodes report.
+const KubeletVersion = "v1.37.2-simulated"
+
+// DefaultCapacity is the size of a simulated node.
+func DefaultCapacity() corev1.ResourceList {
+	return corev1.ResourceList{
+		corev1.ResourceCPU:              resource.MustParse("32"),
+		corev1.ResourceMemory:           resource.MustParse("128Gi"),
+		corev1.ResourceEphemeralStorage: resource.MustParse("1Ti"),
+		corev1.ResourcePods:             resource.MustParse("110"),
+	}
+}
+
+// Template describes simulated nodes. Capacity and Labels override the defaults.
+type Template struct {
+	Capacity corev1.ResourceList
+	Labels   map[string]string
+	Taints   []corev1.Taint
+}
+
+// NodeName names the node with that number.
+func NodeName(number int) string { return fmt.Sprintf("node-%d", number) }
+
+// ZoneName names the zone with that number: zone-a to zone-z, then zone-aa.
+func ZoneName(number int) string {
+	letters := ""
+	for ; number >= 0; number = number/26 - 1 {
+		letters = string(rune('a'+number%26)) + letters
+	}
+	return "zone-" + letters
+}
+
+// Node returns a node to create. It becomes Ready once the controller has seen it.
+func (t Template) Node(name, zone string) *corev1.Node {
+	labels := map[string]string{
+		corev1.LabelHostname:     name,
+		corev1.LabelTopologyZone: zone,
+		corev1.LabelOSStable:     "linux",
+		corev1.LabelArchStable:   runtime.GOARCH,
+	}
+	maps.Copy(labels, t.Labels)
+	labels[Label] = "true"
+	capacity := DefaultCapacity()
+	maps.Copy(capacity, t.Capacity)
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels},
+		Spec:       corev1.NodeSpec{Taints: t.Taints},
+		Status: corev1.NodeStatus{
+			Capacity: capacity, Allocatable: capacity,
+			NodeInfo: corev1.NodeSystemInfo{
+				OperatingSystem: labels[corev1.LabelOSStable], Architecture: labels[corev1.LabelArchStable],
+				KubeletVersion: KubeletVersion, OSImage: "Muster simulated node", ContainerRuntimeVersion: "simulated://1",
+			},
+		},
+	}
+}

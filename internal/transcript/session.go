@@ -1,0 +1,181 @@
+package transcript
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/effect"
+	"github.com/muster-k8s/muster/internal/roster"
+	"github.com/muster-k8s/muster/internal/sim"
+	"github.com/muster-k8s/muster/internal/sim/memapi"
+)
+
+// horizon is how long "settle" waits for a cluster to come to rest.
+const horizon = 30 * time.Minute
+
+// Store is an API server, simulated or real.
+type Store interface {
+	Do(*effect.Write) (cluster.APIObject, error)
+	List(cluster.Kind) []cluster.APIObject
+}
+
+// Mirror is a real cluster that is held to the same results as the simulation.
+type Mirror interface {
+	Store
+	// Await returns once the cluster has the given Digest, and has recorded events
+	// with these reasons.
+	Await(digest string, eventReasons []string) error
+}
+
+// Session is a simulated cluster that takes commands.
+type Session struct {
+	Sim *sim.Cluster
+	// OnChange, if set, is called after every change to a stored object.
+	OnChange func(memapi.Event)
+
+	config   roster.Config
+	mirror   Mirror
+	output   strings.Builder
+	timeline timeline
+	aliases  aliases
+	faults   []*fault
+	// events and writes have gathered since a command last showed them.
+	events    []*effect.Event
+	writes    []string
+	reasons   []string
+	nodeCount int
+}
+
+// NewSession returns an empty cluster that runs every controller, with the default gates.
+func NewSession(seed uint64) *Session {
+	gates, _ := roster.ParseGates("")
+	s := &Session{config: roster.Config{Controllers: roster.All(), Gates: gates, Seed: seed}, aliases: aliases{}}
+	s.Sim = sim.New(sim.Options{
+		Build: func(view *cluster.View) []controller.Controller { return s.config.Build(view) },
+		Seed:  seed,
+		OnChange: func(event memapi.Event) {
+			s.aliases.learn(event.Object)
+			s.timeline.stale = s.timeline.stale || event.Kind != cluster.KindLease
+			if s.OnChange != nil {
+				s.OnChange(event)
+			}
+		},
+		OnInstant: func() { s.timeline.note(s.Sim.API, s.Sim.Now()) },
+		OnEvent:   s.noteEvent,
+	})
+	s.Sim.Intercept = s.intercept
+	return s
+}
+
+// Run carries out commands, one to a line, and returns their output.
+func (s *Session) Run(commands string) (string, error) {
+	s.output.Reset()
+	s.timeline.origin = s.Sim.Now()
+	for line := range strings.Lines(commands) {
+		words := split(line)
+		if len(words) == 0 || strings.HasPrefix(words[0], "#") {
+			continue
+		}
+		if err := s.run(words[0], words[1:]); err != nil {
+			return s.output.String(), fmt.Errorf("%s: %w", strings.TrimSpace(line), err)
+		}
+	}
+	return s.output.String(), nil
+}
+
+func (s *Session) run(command string, args []string) error {
+	commands := map[string]struct {
+		minArgs int
+		run     func([]string) error
+	}{
+		"gates": {1, s.setGates}, "controllers": {1, s.setControllers}, "restart": {0, s.restart},
+		"nodes": {1, s.addNodes}, "apply": {1, s.apply}, "status": {2, s.setStatus}, "delete": {1, s.delete},
+		"settle": {0, s.settle}, "wait": {1, s.wait},
+		"stall": {1, s.stall(true)}, "unstall": {1, s.stall(false)}, "fail": {3, s.addFault}, "heal": {0, s.heal},
+		"get": {1, s.get}, "pods": {0, s.showPods}, "events": {0, s.showEvents}, "writes": {0, s.showWrites},
+	}
+	found, known := commands[command]
+	if !known {
+		return errors.New("no such command")
+	}
+	if len(args) < found.minArgs {
+		return fmt.Errorf("needs %d arguments", found.minArgs)
+	}
+	return found.run(args)
+}
+
+// split cuts a line at the spaces that are outside brackets and quotes.
+func split(line string) []string {
+	depth, quoted := 0, false
+	return strings.FieldsFunc(line, func(r rune) bool {
+		switch r {
+		case '"':
+			quoted = !quoted
+		case '{', '[':
+			depth++
+		case '}', ']':
+			depth--
+		}
+		return (r == ' ' || r == '\n') && depth == 0 && !quoted
+	})
+}
+
+func (s *Session) setGates(args []string) (err error) {
+	s.config.Gates, err = roster.ParseGates(args[0])
+	s.Sim.Restart()
+	return err
+}
+
+func (s *Session) setControllers(args []string) (err error) {
+	s.config.Controllers, err = roster.Parse(strings.Split(args[0], ","))
+	s.Sim.Restart()
+	return err
+}
+
+func (s *Session) restart([]string) error {
+	s.Sim.Restart()
+	return nil
+}
+
+func (s *Session) settle(args []string) error {
+	settled, err := s.Sim.Settle(horizon)
+	s.flush(args)
+	if !settled {
+		s.printf("still busy after %s", horizon)
+	}
+	if err == nil && s.mirror != nil {
+		err = s.mirror.Await(Digest(s.Sim.API), s.reasons)
+	}
+	return err
+}
+
+func (s *Session) wait(args []string) error {
+	duration, err := time.ParseDuration(args[0])
+	if err != nil {
+		return err
+	}
+	err = s.Sim.RunFor(duration)
+	s.flush(args[1:])
+	return err
+}
+
+// flush prints the timeline or, when told to be quiet, starts everything that is
+// shown afresh from here.
+func (s *Session) flush(args []string) {
+	lines := s.timeline.take()
+	if len(args) > 0 && args[0] == "quiet" {
+		s.timeline.origin, s.events, s.writes = s.Sim.Now(), nil, nil
+		return
+	}
+	for _, line := range lines {
+		s.printf("%s", line)
+	}
+}
+
+func (s *Session) printf(format string, args ...any) {
+	s.output.WriteString(strings.TrimRight(s.aliases.replace(fmt.Sprintf(format, args...)), " ") + "\n")
+}

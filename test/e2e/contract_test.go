@@ -1,0 +1,73 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/effect"
+	"github.com/muster-k8s/muster/internal/live"
+	"github.com/muster-k8s/muster/internal/transcript"
+	"github.com/muster-k8s/muster/test/harness"
+)
+
+// Each scenario runs on the sim driver and on "muster run" at once, and after each
+// step the two must hold the same objects.
+func TestBothDriversAgree(t *testing.T) {
+	t.Parallel()
+	for _, path := range transcript.Files(t, harness.Root("internal", "sim", "testdata")) {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			t.Parallel()
+			c := harness.Up(t, "--bare")
+			c.Start("muster", "run", "--kubeconfig", c.Kubeconfig(), "--controllers", "*,simnodes")
+			client, err := live.NewClient(c.Config)
+			if err != nil {
+				t.Fatal(err)
+			}
+			transcript.RunFile(t, path, &mirror{c, client, t.Context()})
+		})
+	}
+}
+
+type mirror struct {
+	*harness.Cluster
+	client *live.Client
+	ctx    context.Context
+}
+
+func (m *mirror) Do(w *effect.Write) (cluster.APIObject, error) { return m.client.Do(m.ctx, w) }
+
+func (m *mirror) List(kind cluster.Kind) []cluster.APIObject {
+	objects, err := m.client.List(m.ctx, kind)
+	if err != nil {
+		m.T.Fatal(err)
+	}
+	return objects
+}
+
+func (m *mirror) Await(digest string, reasons []string) error {
+	return harness.Await(func() error {
+		if diff := cmp.Diff(strings.Split(digest, "\n"), strings.Split(transcript.Digest(m), "\n")); diff != "" {
+			return fmt.Errorf("the drivers differ (-sim +live):\n%s", diff)
+		}
+		events, err := m.Client.CoreV1().Events("").List(m.ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		missing := slices.Clone(reasons)
+		for _, event := range events.Items {
+			missing = slices.DeleteFunc(missing, func(reason string) bool { return reason == event.Reason })
+		}
+		if len(missing) > 0 {
+			return fmt.Errorf("the live driver left no events for %v", missing)
+		}
+		return nil
+	})
+}

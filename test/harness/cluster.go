@@ -1,0 +1,122 @@
+package harness
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// Cluster is one started by "muster up".
+type Cluster struct {
+	*Shell
+	Dir    string
+	Config *rest.Config
+	Client *kubernetes.Clientset
+}
+
+// NewCluster prepares a cluster's folder and shell, and starts nothing.
+func NewCluster(t testing.TB) *Cluster {
+	c := &Cluster{Shell: NewShell(t)}
+	c.Dir = filepath.Join(c.Home, "cluster")
+	c.Env = []string{"KUBECONFIG=" + c.Kubeconfig()}
+	t.Cleanup(func() {
+		if log, err := os.ReadFile(filepath.Join(c.Dir, "logs", "muster.log")); err == nil && t.Failed() {
+			t.Logf("the end of muster.log:\n%s", log[max(len(log)-4000, 0):])
+		}
+		c.Muster("down", "--dir", c.Dir, "--purge")
+	})
+	return c
+}
+
+// Up starts a cluster that lasts as long as the test.
+func Up(t testing.TB, args ...string) *Cluster {
+	t.Helper()
+	c := NewCluster(t)
+	c.Up(args...)
+	return c
+}
+
+// Kubeconfig is the path of the cluster's kubeconfig.
+func (c *Cluster) Kubeconfig() string { return filepath.Join(c.Dir, "kubeconfig") }
+
+// Up starts or resumes the cluster, and returns what "up" printed on standard output.
+func (c *Cluster) Up(args ...string) string {
+	c.T.Helper()
+	output := c.Muster(append([]string{"up", "--detach", "--dir", c.Dir}, args...)...)
+	var err error
+	if c.Config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig()); err != nil {
+		c.T.Fatal(err)
+	}
+	c.Config.QPS = -1
+	c.Client = kubernetes.NewForConfigOrDie(c.Config)
+	return output
+}
+
+// In returns the cluster for use in a subtest.
+func (c *Cluster) In(t testing.TB) *Cluster {
+	copied, shell := *c, *c.Shell
+	shell.T, copied.Shell = t, &shell
+	return &copied
+}
+
+// Start runs a program in the background until the test ends.
+func (c *Cluster) Start(program string, args ...string) *exec.Cmd {
+	c.T.Helper()
+	command := c.Command(context.WithoutCancel(c.T.Context()), program, args...)
+	log, err := os.CreateTemp(c.Home, "*.log")
+	if err == nil {
+		command.Stdout, command.Stderr = log, log
+		err = command.Start()
+	}
+	if err != nil {
+		c.T.Fatal(err)
+	}
+	c.T.Cleanup(func() {
+		_ = command.Process.Signal(syscall.SIGTERM)
+		_ = command.Wait()
+		if text, _ := os.ReadFile(log.Name()); c.T.Failed() {
+			c.T.Logf("the end of the output of %s:\n%s", program, text[max(len(text)-4000, 0):])
+		}
+		_ = log.Close()
+	})
+	return command
+}
+
+// Get returns the sorted words that a JSONPath gives for each of some objects.
+func (c *Cluster) Get(what, path string) []string {
+	c.T.Helper()
+	args := append(strings.Fields("get "+what), "-o", "jsonpath={range .items[*]}"+path+"{' '}{end}")
+	return slices.Sorted(slices.Values(strings.Fields(c.Run("", "kubectl", args...))))
+}
+
+// Expect waits until Get returns the wanted words.
+func (c *Cluster) Expect(what, path string, want ...string) {
+	c.T.Helper()
+	slices.Sort(want)
+	Eventually(c.T, func() error {
+		if got := c.Get(what, path); !slices.Equal(got, want) {
+			return fmt.Errorf("%s of %s: got %v, want %v", path, what, got, want)
+		}
+		return nil
+	})
+}
+
+// Corpus returns the path of a set of third-party manifests, or skips the test.
+func Corpus(t testing.TB, name string) string {
+	t.Helper()
+	folder := os.Getenv("MUSTER_CORPUS")
+	if folder == "" {
+		t.Skip("MUSTER_CORPUS is not set")
+	}
+	return filepath.Join(folder, name)
+}

@@ -1,0 +1,126 @@
+// Package harness runs Muster's programs, and the real kubectl, for tests.
+package harness
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+)
+
+// Patience is how long anything may take before a test gives up on it.
+const Patience = 2 * time.Minute
+
+// Root returns a path in the repository.
+func Root(path ...string) string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(append([]string{filepath.Dir(file), "..", ".."}, path...)...)
+}
+
+// Program returns the path of a program that "make test" has built.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path := Root("bin", name)
+	if _, err := os.Stat(path); err != nil {
+		t.Fatalf("%v; \"make test\" builds it", err)
+	}
+	return path
+}
+
+// Shell runs programs in an environment of their own, where the user's kubeconfig cannot be found.
+type Shell struct {
+	T    testing.TB
+	Home string
+	// Env has further variables, as NAME=value.
+	Env []string
+}
+
+// NewShell returns a shell with an empty home folder.
+func NewShell(t testing.TB) *Shell { return &Shell{T: t, Home: t.TempDir()} }
+
+// Outcome is how a program ended.
+type Outcome struct {
+	Stdout, Stderr string
+	Status         int
+}
+
+// Command prepares a program, given by its name in bin or by its path.
+func (s *Shell) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	if !filepath.IsAbs(program) {
+		program = Program(s.T, program)
+	}
+	command := exec.CommandContext(ctx, program, args...)
+	command.Dir = s.Home
+	command.Env = append([]string{"HOME=" + s.Home, "PATH=/usr/bin:/bin"}, s.Env...)
+	return command
+}
+
+// Try runs a program to its end, with the given standard input.
+func (s *Shell) Try(stdin, program string, args ...string) Outcome {
+	s.T.Helper()
+	// Not the test's context, which has ended by the time of clean-ups.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.T.Context()), Patience)
+	defer cancel()
+	var stdout, stderr bytes.Buffer
+	command := s.Command(ctx, program, args...)
+	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	if err := command.Run(); err != nil {
+		if _, exited := errors.AsType[*exec.ExitError](err); !exited || ctx.Err() != nil {
+			s.T.Fatalf("%s %v: %v\n%s%s", program, args, err, &stdout, &stderr)
+		}
+	}
+	return Outcome{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
+}
+
+// Run is Try for a program that must succeed, and returns its standard output.
+func (s *Shell) Run(stdin, program string, args ...string) string {
+	s.T.Helper()
+	outcome := s.Try(stdin, program, args...)
+	if outcome.Status != 0 {
+		s.T.Fatalf("%s %v: exit status %d\n%s%s", program, args, outcome.Status, outcome.Stdout, outcome.Stderr)
+	}
+	return strings.TrimSpace(outcome.Stdout)
+}
+
+// Kubectl runs kubectl, with the arguments split at spaces.
+func (s *Shell) Kubectl(args string) string {
+	s.T.Helper()
+	return s.Run("", "kubectl", strings.Fields(args)...)
+}
+
+// Muster runs muster.
+func (s *Shell) Muster(args ...string) string {
+	s.T.Helper()
+	return s.Run("", "muster", args...)
+}
+
+// Apply gives a manifest to "kubectl apply".
+func (s *Shell) Apply(manifest string) {
+	s.T.Helper()
+	s.Run(manifest, "kubectl", "apply", "-f", "-")
+}
+
+// Eventually waits until check returns nil.
+func Eventually(t testing.TB, check func() error) {
+	t.Helper()
+	if err := Await(check); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Await is Eventually for callers that want the last error.
+func Await(check func() error) error {
+	deadline := time.Now().Add(Patience)
+	for delay := 20 * time.Millisecond; ; delay = min(2*delay, 400*time.Millisecond) {
+		if err := check(); err == nil || time.Now().After(deadline) {
+			return err
+		}
+		time.Sleep(delay)
+	}
+}
