@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/url"
+	"syscall"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	"go.etcd.io/etcd/server/v3/embed"
@@ -12,11 +14,28 @@ import (
 // startEtcd runs a single member that admits only holders of the etcd client
 // certificate, and records its address in the folder for etcdctl.
 func startEtcd(ctx context.Context, dir folder) (*embed.Etcd, error) {
-	freePort := []url.URL{{Scheme: "https", Host: net.JoinHostPort(loopback.String(), "0")}}
+	for attempt := 1; ; attempt++ {
+		// etcd takes no listener, and lists those that it opens in no fixed order. So
+		// the port is chosen here, and may be taken before etcd gets to it.
+		probe, err := listenOn(ctx, "0")
+		if err != nil {
+			return nil, err
+		}
+		if err := probe.Close(); err != nil {
+			return nil, err
+		}
+		etcd, err := startEtcdAt(ctx, dir, probe.Addr().String())
+		if !errors.Is(err, syscall.EADDRINUSE) || attempt == 5 {
+			return etcd, err
+		}
+	}
+}
 
+func startEtcdAt(ctx context.Context, dir folder, address string) (*embed.Etcd, error) {
+	endpoint := []url.URL{{Scheme: "https", Host: address}}
 	config := embed.NewConfig()
 	config.Dir = dir.path("etcd")
-	config.ListenClientUrls, config.AdvertiseClientUrls = freePort, freePort
+	config.ListenClientUrls, config.AdvertiseClientUrls = endpoint, endpoint
 	config.ListenPeerUrls = nil
 	config.ClientTLSInfo = transport.TLSInfo{
 		CertFile:       dir.cert(etcdServerPair),
@@ -25,7 +44,7 @@ func startEtcd(ctx context.Context, dir folder) (*embed.Etcd, error) {
 		ClientCertAuth: true,
 	}
 	// With an address of its own for HTTP, etcd serves gRPC directly, which is faster.
-	config.ListenClientHttpUrls = []url.URL{{Scheme: "https", Host: "localhost:0"}}
+	config.ListenClientHttpUrls = []url.URL{{Scheme: "https", Host: net.JoinHostPort(loopback.String(), "0")}}
 	config.EnableGRPCGateway = false
 	// A lone member has nobody to wait for in an election.
 	config.TickMs, config.ElectionMs = 10, 50
@@ -49,6 +68,4 @@ func startEtcd(ctx context.Context, dir folder) (*embed.Etcd, error) {
 	return etcd, nil
 }
 
-func etcdEndpoint(etcd *embed.Etcd) string {
-	return "https://" + etcd.Clients[0].Addr().String()
-}
+func etcdEndpoint(etcd *embed.Etcd) string { return etcd.Config().ListenClientUrls[0].String() }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"net"
 	"net/url"
 
@@ -25,13 +26,17 @@ func writeKubeconfig(dir folder, server string, admin adminCredentials) error {
 
 // listen prefers the port of the last start, so that copies of the kubeconfig
 // keep working, and otherwise takes a free one.
-func listen(dir folder) (net.Listener, error) {
+func listen(ctx context.Context, dir folder) (net.Listener, error) {
 	if port := previousPort(dir); port != "" {
-		if listener, err := net.Listen("tcp", net.JoinHostPort(loopback.String(), port)); err == nil {
+		if listener, err := listenOn(ctx, port); err == nil {
 			return listener, nil
 		}
 	}
-	return net.Listen("tcp", net.JoinHostPort(loopback.String(), "0"))
+	return listenOn(ctx, "0")
+}
+
+func listenOn(ctx context.Context, port string) (net.Listener, error) {
+	return new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(loopback.String(), port))
 }
 
 func previousPort(dir folder) string {

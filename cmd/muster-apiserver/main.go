@@ -104,7 +104,7 @@ func run(ctx context.Context, s settings) error {
 	}
 	defer etcd.Close()
 
-	listener, err := listen(s.dir)
+	listener, err := listen(ctx, s.dir)
 	if err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ func TestSimulatedAddressesAreRefusedWithoutDialling(t *testing.T) {
 }
 
 func TestOtherAddressesAreDialled(t *testing.T) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := listenOn(t.Context(), "0")
 	if err != nil {
 		t.Fatal(err)
 	}

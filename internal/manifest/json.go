@@ -7,7 +7,7 @@ import (
 	"io"
 	"strconv"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 )
 
 // jsonReader reads a stream of JSON values into YAML trees. The YAML parser would
@@ -36,6 +36,9 @@ func parseJSON(data []byte) ([]*yaml.Node, error) {
 func (r *jsonReader) token() (json.Token, error) {
 	token, err := r.decoder.Token()
 	end := int(r.decoder.InputOffset())
+	if err != nil {
+		end = len(r.data) - len(bytes.TrimLeft(r.data[end:], " \t\r\n")) // where the bad token starts
+	}
 	r.line += bytes.Count(r.data[r.offset:end], []byte("\n"))
 	r.offset = end
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {

@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -43,8 +42,10 @@ func Parse(name string, source io.Reader) ([]Object, error) {
 	return p.objects, nil
 }
 
+var startOfJSON = regexp.MustCompile(`^[\s\[]*\{\s*"`)
+
 func parseDocuments(data []byte) ([]*yaml.Node, error) {
-	if trimmed := bytes.TrimSpace(data); !bytes.HasPrefix(trimmed, []byte("{")) && !bytes.HasPrefix(trimmed, []byte("[")) {
+	if !startOfJSON.Match(data) {
 		return parseYAML(data)
 	}
 	documents, jsonErr := parseJSON(data)
@@ -56,8 +57,6 @@ func parseDocuments(data []byte) ([]*yaml.Node, error) {
 	}
 	return nil, jsonErr
 }
-
-var yamlMessage = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 
 func parseYAML(data []byte) ([]*yaml.Node, error) {
 	var documents []*yaml.Node
@@ -75,18 +74,17 @@ func parseYAML(data []byte) ([]*yaml.Node, error) {
 }
 
 func yamlError(err error, data []byte) error {
-	match := yamlMessage.FindStringSubmatch(err.Error())
-	if match == nil {
+	problem, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
 		return err
 	}
-	line, _ := strconv.Atoi(match[1])
-	switch cause := match[2]; {
+	switch line, cause := problem.Mark.Line, problem.Message; {
 	case strings.Contains(cause, "max depth"):
 		return atLine(line, "nested more than %d deep, which is the limit", MaxDepth)
-	case strings.Contains(cause, "UTF-8"), strings.Contains(cause, "control characters"):
+	case problem.Stage == yaml.ReaderStage:
 		return atLine(firstUnreadableLine(data), "%s; save the file as UTF-8", cause)
-	case line == 0 && !strings.Contains(cause, "anchor"):
-		return atLine(1, "%s", cause) // the parser leaves out the number of the first line
+	case problem.ContextMark.Line != 0 && problem.ContextMark.Line != line:
+		return atLine(line, "%s, %s that starts on line %d", cause, problem.ContextMsg, problem.ContextMark.Line)
 	default:
 		return atLine(line, "%s", cause)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller"
@@ -120,7 +121,7 @@ func split(line string) []string {
 		case '}', ']':
 			depth--
 		}
-		return (r == ' ' || r == '\n') && depth == 0 && !quoted
+		return unicode.IsSpace(r) && depth == 0 && !quoted
 	})
 }
 

@@ -30,8 +30,10 @@ func NewCluster(t testing.TB) *Cluster {
 	c.Dir = filepath.Join(c.Home, "cluster")
 	c.Env = []string{"KUBECONFIG=" + c.Kubeconfig()}
 	t.Cleanup(func() {
-		if log, err := os.ReadFile(filepath.Join(c.Dir, "logs", "muster.log")); err == nil && t.Failed() {
-			t.Logf("the end of muster.log:\n%s", log[max(len(log)-4000, 0):])
+		for _, name := range []string{"muster.log", "apiserver.log"} {
+			if log, err := os.ReadFile(filepath.Join(c.Dir, "logs", name)); err == nil && t.Failed() {
+				t.Logf("the end of %s:\n%s", name, log[max(len(log)-4000, 0):])
+			}
 		}
 		c.Muster("down", "--dir", c.Dir, "--purge")
 	})
