@@ -46,7 +46,7 @@ linters:
             - { pkg: github.com/muster-k8s/muster/internal, desc: the view and the effects depend on nothing above them }
         deciders:
           list-mode: lax
-          files: ["**/internal/controller/**", "**/internal/placement/**", "**/internal/simnode/**", "!$test"]
+          files: ["**/internal/controller/**", "**/internal/placement/**", "**/internal/simnode/**", "!**/placementtest/**", "!$test"]
           allow:
             - github.com/muster-k8s/muster/internal/cluster
             - github.com/muster-k8s/muster/internal/controller

@@ -31,6 +31,7 @@ func (r *Resources) Of(name corev1.ResourceName) int64 {
 		return r.Memory
 	case corev1.ResourceEphemeralStorage:
 		return r.EphemeralStorage
+	default:
 	}
 	for _, scalar := range r.Scalars {
 		if scalar.Name == name {

@@ -57,12 +57,12 @@ func newApply() *cobra.Command {
 }
 
 // applyObjects prints a line for each object, and returns those that have rollouts.
-func applyObjects(command *cobra.Command, c *connection, objects []manifest.Object, force bool, print func(*cobra.Command, string, ...any)) ([]cluster.Ref, error) {
+func applyObjects(command *cobra.Command, c *connection, objects []manifest.Object, force bool, say func(*cobra.Command, string, ...any)) ([]cluster.Ref, error) {
 	var workloads []cluster.Ref
 	err := apply.Apply(command.Context(), c.config, objects, apply.Options{
 		Namespace: c.namespace, Enforced: c.namespaceIsExplicit, Force: force,
 		OnApplied: func(r apply.Result) {
-			print(command, "%s", r)
+			say(command, "%s", r)
 			kind, known := cluster.ParseKind(r.Object.GetKind())
 			ref := cluster.Ref{Kind: kind, Namespace: r.Object.GetNamespace(), Name: r.Object.GetName()}
 			if known && progress.Follows(kind) && kind.GroupVersion().String() == r.Object.GetAPIVersion() && !slices.Contains(workloads, ref) {

@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster-k8s/muster/internal/controller/nodelifecycle"
 	"github.com/muster-k8s/muster/internal/local"
 	"github.com/muster-k8s/muster/internal/manifest"
 	"github.com/muster-k8s/muster/internal/roster"
@@ -34,7 +37,11 @@ func addFolderFlag(command *cobra.Command) func() (local.Folder, error) {
 func addEngineFlags(command *cobra.Command) func([]roster.Name) (roster.Config, error) {
 	var config roster.Config
 	gates := command.Flags().StringSlice("feature-gates", nil, "Name=true or Name=false, for any of:\n"+strings.Join(roster.KnownGates(), "\n"))
+	command.Flags().DurationVar(&config.NodeGracePeriod, "node-monitor-grace-period", nodelifecycle.DefaultGracePeriod, "how long a node may be silent before it is marked Unknown")
 	return func(controllers []roster.Name) (_ roster.Config, err error) {
+		if config.NodeGracePeriod < time.Second {
+			return config, errors.New("--node-monitor-grace-period must be at least 1s")
+		}
 		config.Controllers, config.Seed = controllers, rand.Uint64()
 		if config.Gates, err = roster.ParseGates(strings.Join(*gates, ",")); err != nil {
 			return config, fmt.Errorf("--feature-gates: %w", err)

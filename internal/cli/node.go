@@ -16,7 +16,9 @@ import (
 // addPatience is how long "node add" waits with no further node becoming ready.
 const addPatience = 5 * time.Second
 
-func newNode() *cobra.Command { return newGroup("node", "Manage simulated nodes", newNodeAdd()) }
+func newNode() *cobra.Command {
+	return newGroup("node", "Manage simulated nodes", newNodeAdd(), newNodeFail(), newNodeRecover())
+}
 
 func newNodeAdd() *cobra.Command {
 	command := &cobra.Command{

@@ -75,6 +75,8 @@ func (p *Pod) readConditions(pod *corev1.Pod) {
 			p.ContainersReady = isTrue
 		case condition.Type == corev1.PodScheduled && !isTrue:
 			p.Unscheduled = new(*condition)
+		case condition.Type == corev1.PodScheduled:
+			p.Bound = timestampOf(&condition.LastTransitionTime)
 		case condition.Type == corev1.DisruptionTarget && isTrue:
 			p.Disruption = condition.Reason
 		}

@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 )
@@ -49,4 +51,9 @@ func Untolerated(taints []corev1.Taint, tolerations []corev1.Toleration, effect 
 func Repels(taints []corev1.Taint, tolerations []corev1.Toleration) bool {
 	return len(taints) > 0 &&
 		Untolerated(taints, tolerations, corev1.TaintEffectNoSchedule)+Untolerated(taints, tolerations, corev1.TaintEffectNoExecute) > 0
+}
+
+// SameTaints compares taints but for their times.
+func SameTaints(a, b []corev1.Taint) bool {
+	return slices.EqualFunc(a, b, func(x, y corev1.Taint) bool { return x.MatchTaint(&y) && x.Value == y.Value })
 }

@@ -26,7 +26,7 @@ type Pod struct {
 	// NominatedNode is where preemption is making room for the pod.
 	NominatedNode string
 
-	Created Timestamp
+	Created, Bound Timestamp
 	// Deletion is nil until the pod is asked to stop.
 	Deletion     *Deletion
 	DeletionCost int32

@@ -70,6 +70,8 @@ type Change struct {
 	Old, New Object
 	// At is when the news arrived, which may be well before it is acted on.
 	At time.Time
+	// Downtime is how long, in all, the API server had been out of reach by then.
+	Downtime time.Duration
 }
 
 // Latest is the object after the change or, if it went, before.

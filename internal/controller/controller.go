@@ -31,6 +31,8 @@ type Input struct {
 	Rand *rand.Rand
 	// Failure is the first write that failed in the stages of the key's last decision.
 	Failure *effect.Failure
+	// Downtime is how long, in all, the API server has been out of reach.
+	Downtime time.Duration
 	// Continuing is set if the key's last decision had stages too.
 	Continuing bool
 }

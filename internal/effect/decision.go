@@ -94,6 +94,10 @@ const (
 	WriteRefused    ReasonCode = "WriteRefused"
 	SchedulingGated ReasonCode = "SchedulingGated"
 	Unschedulable   ReasonCode = "Unschedulable"
+	NameTaken       ReasonCode = "NameTaken"
+	ClaimStale      ReasonCode = "ClaimStale"
+	VolumesPending  ReasonCode = "VolumesPending"
+	EvictionsHeld   ReasonCode = "EvictionsHeld"
 	BackingOff      ReasonCode = "BackingOff"
 )
 

@@ -34,6 +34,7 @@ type delayedRequest struct {
 
 // Answer takes the result of a request.
 func (e *Engine) Answer(r *Request, result Result, now time.Time) {
+	e.NoteReach(result.Err, now)
 	switch err := result.Err; {
 	case r.doubt != nil:
 		e.settle(r, result, now)
@@ -132,6 +133,12 @@ func landed(r *Request, found cluster.APIObject) bool {
 func unknownOutcome(err error) bool {
 	var status apierrors.APIStatus
 	return !errors.As(err, &status) || status.Status().Code >= http.StatusInternalServerError
+}
+
+// unreachable reports whether an error means that the server could not be talked to.
+func unreachable(err error) bool {
+	var status apierrors.APIStatus
+	return err != nil && (!errors.As(err, &status) || apierrors.IsServiceUnavailable(err))
 }
 
 // mayBeStale reports whether the error could be a failed precondition. The API

@@ -43,6 +43,7 @@ type Engine struct {
 	feeds    [cluster.KindCount]*feed
 	unlisted int
 	timers   timers
+	contact  contact
 	retries  []delayedRequest
 	sequence uint64
 	marks    effect.Marks
@@ -158,7 +159,7 @@ func (e *Engine) nextJob() *job {
 func (e *Engine) decide(j *job, now time.Time) {
 	j.state, j.dirty = idle, false
 	e.timers.cancel(j)
-	decision, fault := j.decide(controller.Input{Now: now, Rand: e.rand, Failure: j.failure, Continuing: j.continuing})
+	decision, fault := j.decide(controller.Input{Now: now, Rand: e.rand, Failure: j.failure, Continuing: j.continuing, Downtime: e.contact.downtimeAt(now)})
 	if fault != nil {
 		e.output.Faults = append(e.output.Faults, *fault)
 		j.failures++

@@ -98,6 +98,8 @@ func (e *Engine) put(kind cluster.Kind, object cluster.Object, at time.Time) {
 }
 
 func (e *Engine) apply(change cluster.Change) {
+	e.contact.heard(change.At)
+	change.Downtime = e.contact.downtime
 	e.view.Apply(change)
 	f := e.feeds[change.Kind]
 	for _, l := range f.lanes {

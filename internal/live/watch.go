@@ -56,8 +56,16 @@ func (c *Client) List(ctx context.Context, kind cluster.Kind) ([]cluster.APIObje
 
 func (d *driver) watch(ctx context.Context, kind cluster.Kind) {
 	store := &watchStore{kind: kind, post: func(m message) { d.post(ctx, m) }}
+	source := d.client.listWatch(kind)
+	open := source.WatchFuncWithContext
+	source.WatchFuncWithContext = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		stream, err := open(ctx, options)
+		at := time.Now()
+		d.post(ctx, func(e *engine.Engine) { e.NoteReach(err, at) })
+		return stream, err
+	}
 	options := cache.ReflectorOptions{Name: kind.Resource(), Backoff: new(reconnect)}
-	cache.NewReflectorWithOptions(d.client.listWatch(kind), kind.New(), store, options).RunWithContext(ctx)
+	cache.NewReflectorWithOptions(source, kind.New(), store, options).RunWithContext(ctx)
 }
 
 // watchStore is a reflector's store that keeps nothing. It compacts each object on

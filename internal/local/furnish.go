@@ -5,14 +5,18 @@ import (
 	"fmt"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/muster-k8s/muster/internal/effect"
 	"github.com/muster-k8s/muster/internal/fleet"
 	"github.com/muster-k8s/muster/internal/live"
+	"github.com/muster-k8s/muster/internal/simnode"
 )
 
 // nodePatience is how long "up" waits with no further node becoming ready.
 const nodePatience = time.Minute
 
-// furnish gives the cluster its simulated nodes, waits until they take pods, and
+// furnish gives the cluster its default storage class and its nodes, waits until they take pods, and
 // returns their number.
 func furnish(ctx context.Context, options Options, furnished bool) (int, error) {
 	config, err := options.Folder.RESTConfig()
@@ -22,6 +26,11 @@ func furnish(ctx context.Context, options Options, furnished bool) (int, error) 
 	client, err := live.NewClient(config)
 	if err != nil {
 		return 0, err
+	}
+	if !furnished {
+		if _, err := client.Do(ctx, new(effect.Create(simnode.DefaultStorageClass()))); err != nil && !apierrors.IsAlreadyExists(err) {
+			return 0, err
+		}
 	}
 	nodes, err := fleet.Read(ctx, client)
 	if err != nil {

@@ -106,10 +106,10 @@ func Up(parent context.Context, options Options, ready func(context.Context, Sum
 
 // ignoringStop drops an error that only says that the user asked for a stop.
 func ignoringStop(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return nil
+	if ctx.Err() == nil {
+		return err
 	}
-	return err
+	return nil //nolint:nilerr // the stop was asked for
 }
 
 func runEngine(ctx context.Context, options Options) error {

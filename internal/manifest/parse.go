@@ -78,7 +78,8 @@ func yamlError(err error, data []byte) error {
 	if !ok {
 		return err
 	}
-	switch line, cause := problem.Mark.Line, problem.Message; {
+	lastLine := 1 + bytes.Count(bytes.TrimRight(data, "\r\n"), []byte("\n"))
+	switch line, cause := min(problem.Mark.Line, lastLine), problem.Message; {
 	case strings.Contains(cause, "max depth"):
 		return atLine(line, "nested more than %d deep, which is the limit", MaxDepth)
 	case problem.Stage == yaml.ReaderStage:

@@ -11,12 +11,6 @@ import (
 	"github.com/muster-k8s/muster/internal/effect"
 )
 
-// assumption is a pod that counts as being on a node while its bind is under way.
-type assumption struct {
-	pod  *cluster.Pod
-	node string
-}
-
 // Observe implements controller.Controller.
 func (s *Scheduler) Observe(change cluster.Change, marks *effect.Marks) {
 	switch change.Kind {
@@ -35,6 +29,13 @@ func (s *Scheduler) Observe(change cluster.Change, marks *effect.Marks) {
 		}
 	default:
 		s.waiting.wake(ObjectChanged, marks)
+		awaited := change.Ref()
+		if pv, ok := change.Latest().(*corev1.PersistentVolume); ok && pv.Spec.ClaimRef != nil {
+			awaited = cluster.Ref{Kind: cluster.KindClaim, Namespace: pv.Spec.ClaimRef.Namespace, Name: pv.Spec.ClaimRef.Name}
+		}
+		for _, pod := range s.awaited[awaited] {
+			marks.Add(pod)
+		}
 	}
 }
 
@@ -44,13 +45,13 @@ func occupies(pod *cluster.Pod) bool { return pod != nil && pod.NodeName != "" &
 func (s *Scheduler) observeOccupancy(key cluster.Ref, old, pod *cluster.Pod) Events {
 	var before assumption
 	if assumed, found := s.assumed[key]; found {
-		if pod != nil && pod.NodeName == "" {
+		if s.needsNode(pod) {
 			return 0
 		}
-		delete(s.assumed, key)
+		s.forget(assumed)
 		before = assumed
 	} else if occupies(old) {
-		before = assumption{old, old.NodeName}
+		before = assumption{pod: old, node: old.NodeName}
 	}
 	if before.pod != nil && occupies(pod) && before.node == pod.NodeName && residentOf(before.pod) == residentOf(pod) {
 		return 0
@@ -77,6 +78,7 @@ func (s *Scheduler) observeDemand(key cluster.Ref, old, pod *cluster.Pod, marks 
 		return
 	}
 	s.waiting.leave(key, marks)
+	delete(s.setbacks, key)
 	if s.needsNode(pod) {
 		*marks = append(*marks, effect.Mark{Key: key, Priority: pod.Shape.Priority()})
 	}
@@ -130,7 +132,7 @@ func (s *Scheduler) populate(node string) {
 func sameForPlacement(a, b *corev1.Node) bool {
 	return a.Spec.Unschedulable == b.Spec.Unschedulable &&
 		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
-		slices.EqualFunc(a.Spec.Taints, b.Spec.Taints, func(x, y corev1.Taint) bool { return x.MatchTaint(&y) && x.Value == y.Value }) &&
+		cluster.SameTaints(a.Spec.Taints, b.Spec.Taints) &&
 		maps.EqualFunc(a.Status.Allocatable, b.Status.Allocatable, resource.Quantity.Equal) &&
 		slices.Equal(a.Status.DeclaredFeatures, b.Status.DeclaredFeatures) &&
 		slices.EqualFunc(a.Status.Conditions, b.Status.Conditions, func(x, y corev1.NodeCondition) bool {

@@ -23,14 +23,15 @@ type placer struct {
 
 type servedProfile struct {
 	*Profile
-	stamped []scheduler.Stamped
+	stamped   []scheduler.Stamped
+	preparers []Preparer
 }
 
 func newPlacer(profiles []*Profile, seed uint64) *placer {
 	p := &placer{nodes: newNodeTable(seed), profiles: map[string]*servedProfile{}, cache: cache{byKey: map[cacheKey]*list.Element{}}}
 	for _, profile := range profiles {
 		plugins := profile.plugins()
-		p.profiles[profile.SchedulerName] = &servedProfile{profile, implementing[scheduler.Stamped](plugins)}
+		p.profiles[profile.SchedulerName] = &servedProfile{profile, implementing[scheduler.Stamped](plugins), implementing[Preparer](plugins)}
 		p.nodeObservers = append(p.nodeObservers, implementing[NodeObserver](plugins)...)
 		p.residentObservers = append(p.residentObservers, implementing[ResidentObserver](plugins)...)
 	}

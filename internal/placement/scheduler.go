@@ -33,15 +33,20 @@ type Scheduler struct {
 	placer  *placer
 	waiting *waitingRoom
 	assumed map[cluster.Ref]assumption
+	// awaited has, for each object that assumed pods wait for, those pods.
+	awaited  map[cluster.Ref][]cluster.Ref
+	setbacks map[cluster.Ref]setback
 }
 
 // New returns a scheduler.
 func New(view *cluster.View, options Options) *Scheduler {
 	return &Scheduler{
 		view: view, options: options,
-		placer:  newPlacer(options.Profiles, options.Seed),
-		waiting: newWaitingRoom(),
-		assumed: map[cluster.Ref]assumption{},
+		placer:   newPlacer(options.Profiles, options.Seed),
+		waiting:  newWaitingRoom(),
+		assumed:  map[cluster.Ref]assumption{},
+		awaited:  map[cluster.Ref][]cluster.Ref{},
+		setbacks: map[cluster.Ref]setback{},
 	}
 }
 
@@ -64,7 +69,15 @@ func (s *Scheduler) Watches() []cluster.Kind {
 func (s *Scheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision {
 	var d effect.Decision
 	pod := s.view.Pods.Get(key.Namespace, key.Name)
-	if _, binding := s.assumed[key]; binding || !s.needsNode(pod) {
+	if !s.needsNode(pod) {
+		return d
+	}
+	if a, assumed := s.assumed[key]; assumed {
+		s.continueBinding(&d, a, in.Now)
+		return d
+	}
+	if until := s.setbacks[key].until; in.Now.Before(until) {
+		d.WakeAt, d.Waiting = until, effect.Reason{Code: effect.BackingOff}
 		return d
 	}
 	if len(pod.Spec().SchedulingGates) > 0 {
@@ -81,7 +94,7 @@ func (s *Scheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision
 	e := s.placer.entryFor(pod)
 	switch node := s.placer.place(pod, e); {
 	case node != nil:
-		s.bind(&d, pod, node.Object.Name)
+		s.assume(&d, pod, node, in.Now)
 	case backingOff:
 		// Only the message may be out of date, and that can wait.
 		s.waiting.sleep(g)
@@ -95,25 +108,6 @@ func (s *Scheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision
 // clusterIsSmall reports whether trying every waiting group afresh takes only milliseconds.
 func (s *Scheduler) clusterIsSmall() bool {
 	return len(s.waiting.groups)*len(s.placer.nodes.nodes) <= 100_000
-}
-
-func (s *Scheduler) bind(d *effect.Decision, pod *cluster.Pod, node string) {
-	s.assumed[pod.Ref()] = assumption{pod, node}
-	s.placer.occupy(node, pod)
-	s.waiting.leave(pod.Ref(), &d.Marks)
-	s.waiting.wake(PodArrived, &d.Marks)
-	d.Then(effect.Bind(pod, node).Reporting(
-		fromScheduler(pod, effect.Normal(pod, "Scheduled", "Successfully assigned "+pod.GetNamespace()+"/"+pod.Name+" to "+node)),
-		fromScheduler(pod, effect.Warning(pod, "FailedScheduling", "Binding rejected: "))))
-}
-
-// RollBack implements controller.Assumer.
-func (s *Scheduler) RollBack(key cluster.Ref, marks *effect.Marks) {
-	if a, found := s.assumed[key]; found {
-		delete(s.assumed, key)
-		s.placer.vacate(a.node, a.pod)
-		s.waiting.wake(PodLeft, marks)
-	}
 }
 
 // turnAway sends the pod to the waiting room, and tells it why if that is news.
@@ -141,13 +135,8 @@ func (s *Scheduler) turnAway(d *effect.Decision, pod *cluster.Pod, diagnosis *Di
 		condition.LastTransitionTime = old.LastTransitionTime
 	}
 	d.Status = new(effect.PatchStatus(pod, corev1.PodStatus{Conditions: []corev1.PodCondition{condition}}))
-	d.Events = append(d.Events, fromScheduler(pod, effect.Warning(pod, "FailedScheduling", diagnosis.Message)))
+	d.Events = append(d.Events, schedulerWarning(pod, diagnosis.Message))
 	if next, found := s.waiting.behind(pod.Ref()); found {
 		d.Marks = append(d.Marks, effect.Mark{Key: next, Priority: math.MinInt32})
 	}
-}
-
-func fromScheduler(pod *cluster.Pod, event *effect.Event) *effect.Event {
-	event.Source = pod.Spec().SchedulerName
-	return event
 }

@@ -13,9 +13,11 @@ import (
 
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/controller/daemonset"
 	"github.com/muster-k8s/muster/internal/controller/deployment"
 	"github.com/muster-k8s/muster/internal/controller/nodelifecycle"
 	"github.com/muster-k8s/muster/internal/controller/replicaset"
+	"github.com/muster-k8s/muster/internal/controller/statefulset"
 	"github.com/muster-k8s/muster/internal/placement"
 	"github.com/muster-k8s/muster/internal/placement/plugins"
 	"github.com/muster-k8s/muster/internal/simnode"
@@ -29,6 +31,8 @@ const (
 	Deployment            Name = "deployment"
 	ReplicaSet            Name = "replicaset"
 	ReplicationController Name = "replicationcontroller"
+	StatefulSet           Name = "statefulset"
+	DaemonSet             Name = "daemonset"
 	NodeLifecycle         Name = "nodelifecycle"
 	Scheduler             Name = "scheduler"
 	SimNodes              Name = "simnodes"
@@ -36,7 +40,7 @@ const (
 
 // All lists every controller.
 func All() []Name {
-	return []Name{Deployment, ReplicaSet, ReplicationController, NodeLifecycle, Scheduler, SimNodes}
+	return []Name{Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet, NodeLifecycle, Scheduler, SimNodes}
 }
 
 // Parse reads a list in kube-controller-manager's syntax: names, "-name" to leave
@@ -82,6 +86,8 @@ type Config struct {
 	Gates       controller.Gates
 	// SchedulerName defaults to default-scheduler.
 	SchedulerName string
+	// NodeGracePeriod is how long a node may be silent; zero for the default.
+	NodeGracePeriod time.Duration
 	// Seed decides everything that is random.
 	Seed uint64
 }
@@ -91,6 +97,9 @@ func (c Config) Build(view *cluster.View) []controller.Controller {
 	built := make([]controller.Controller, len(c.Controllers))
 	for i, name := range c.Controllers {
 		built[i] = c.build(name, view)
+	}
+	if slices.Contains(c.Controllers, SimNodes) {
+		built = append(built, simnode.NewProvisioner(view))
 	}
 	return built
 }
@@ -104,7 +113,11 @@ func (c Config) build(name Name, view *cluster.View) controller.Controller {
 	case ReplicationController:
 		return replicaset.New(cluster.KindReplicationController, view, c.Gates)
 	case NodeLifecycle:
-		return nodelifecycle.New(view)
+		return nodelifecycle.New(view, c.Gates, c.NodeGracePeriod)
+	case StatefulSet:
+		return statefulset.New(view, c.Gates)
+	case DaemonSet:
+		return daemonset.New(view)
 	case Scheduler:
 		return placement.New(view, placement.Options{
 			Profiles:     []*placement.Profile{plugins.DefaultProfile(cmp.Or(c.SchedulerName, corev1.DefaultSchedulerName), view)},
@@ -112,7 +125,7 @@ func (c Config) build(name Name, view *cluster.View) controller.Controller {
 			FirstBackoff: time.Second, LastBackoff: 10 * time.Second,
 		})
 	case SimNodes:
-		return simnode.New(view)
+		return simnode.New(view, cmp.Or(c.NodeGracePeriod, nodelifecycle.DefaultGracePeriod))
 	}
 	panic("no such controller: " + name)
 }

@@ -34,17 +34,22 @@ func runsPods(node *corev1.Node) bool {
 
 // Controller is the kubelet of every simulated node.
 type Controller struct {
-	view      *cluster.View
-	addresses addressBook
+	view          *cluster.View
+	addresses     addressBook
+	renewInterval time.Duration
 	// admitted has the exact start of each pod admitted by this process. The API
 	// has it only later, and to the second.
 	admitted map[types.UID]time.Time
 	refused  map[types.UID]refusal
 }
 
-// New returns the controller.
-func New(view *cluster.View) *Controller {
-	return &Controller{view: view, addresses: newAddressBook(), admitted: map[types.UID]time.Time{}, refused: map[types.UID]refusal{}}
+// New returns the controller. Its nodes renew their Leases as a kubelet does, or more
+// often if the time after which they would be taken for dead is short.
+func New(view *cluster.View, gracePeriod time.Duration) *Controller {
+	return &Controller{
+		view: view, renewInterval: min(kubeletRenewInterval, gracePeriod/5),
+		addresses: newAddressBook(), admitted: map[types.UID]time.Time{}, refused: map[types.UID]refusal{},
+	}
 }
 
 // Name implements controller.Controller.

@@ -116,6 +116,12 @@ func newObject(t target, options []string) (cluster.APIObject, error) {
 		basics = []string{"image=v1", "podLabels=" + app}
 	case cluster.KindDeployment, cluster.KindReplicaSet, cluster.KindStatefulSet, cluster.KindDaemonSet:
 		basics = []string{"image=v1", "podLabels=" + app, "spec.selector.matchLabels=" + app}
+	case cluster.KindClaim:
+		basics = []string{"spec.accessModes=[ReadWriteOnce]", "spec.resources.requests.storage=1Gi"}
+	case cluster.KindVolume:
+		basics = []string{"spec.accessModes=[ReadWriteOnce]", "spec.capacity.storage=1Gi", "spec.csi={driver: disk, volumeHandle: " + t.name + "}"}
+	case cluster.KindStorageClass:
+		basics = []string{"provisioner=disk", "volumeBindingMode=WaitForFirstConsumer"}
 	default:
 	}
 	object := t.kind.New()

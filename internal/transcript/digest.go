@@ -17,7 +17,11 @@ var digestFields = map[cluster.Kind][]string{
 	cluster.KindDeployment:            {"annotations", "spec", "status", "conditions"},
 	cluster.KindReplicaSet:            {"metadata.name", "labels", "annotations", "owners", "spec", "status", "conditions"},
 	cluster.KindReplicationController: {"labels", "spec", "status", "conditions"},
-	cluster.KindPod:                   {"owners", "status.phase", "conditions", "spec.tolerations", "spec.priority"},
+	cluster.KindStatefulSet:           {"spec.updateStrategy", "retention", "spec.template", "status"},
+	cluster.KindDaemonSet:             {"annotations", "spec", "status"},
+	cluster.KindControllerRevision:    {"labels", "owners", "revision"},
+	cluster.KindClaim:                 {"labels", "owners", "status.phase", "spec.storageClassName"},
+	cluster.KindPod:                   {"labels.controller-revision-hash", "spec.hostname", "owners", "status.phase", "conditions", "spec.tolerations", "spec.priority"},
 }
 
 // Digest describes a cluster in a form that can be compared with another's.

@@ -60,6 +60,13 @@ func (s *Session) heal([]string) error {
 	return nil
 }
 
+// outage is "wait" with the API server out of reach.
+func (s *Session) outage(args []string) error {
+	s.cutOff = true
+	defer func() { s.cutOff = false }()
+	return s.wait(args)
+}
+
 func (s *Session) stall(stalled bool) func([]string) error {
 	return func(args []string) error {
 		kind, known := cluster.ParseKind(args[0])
@@ -72,6 +79,9 @@ func (s *Session) stall(stalled bool) func([]string) error {
 }
 
 func (s *Session) intercept(request *engine.Request, send func() engine.Result) engine.Result {
+	if s.cutOff {
+		return engine.Result{Err: errTimeout}
+	}
 	i := slices.IndexFunc(s.faults, func(f *fault) bool {
 		return f.left != 0 && f.kind == request.Ref.Kind && f.verb == verbName(request.Verb)
 	})

@@ -38,6 +38,9 @@ func alias(object cluster.APIObject) string {
 	if prefix := object.GetGenerateName(); prefix != "" && len(name) == len(prefix)+5 && !strings.ContainsAny(name[len(prefix):], "-") {
 		name = prefix + "*"
 	}
+	if pv, ok := object.(*corev1.PersistentVolume); ok && pv.Spec.ClaimRef != nil && name == "pvc-"+string(pv.Spec.ClaimRef.UID) {
+		return "for-" + pv.Spec.ClaimRef.Name
+	}
 	hash := cmp.Or(labels[appsv1.DefaultDeploymentUniqueLabelKey], labels["controller.kubernetes.io/hash"], labels[appsv1.ControllerRevisionHashLabelKey])
 	if hash != "" {
 		name = strings.Replace(name, "-"+hash, "-"+imageOf(object), 1)

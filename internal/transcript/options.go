@@ -16,6 +16,7 @@ var shorthands = map[string]string{
 	"deadline": "spec.progressDeadlineSeconds", "history": "spec.revisionHistoryLimit",
 	"labels": "metadata.labels", "annotations": "metadata.annotations",
 	"maxSurge": "strategy.rollingUpdate.maxSurge", "maxUnavailable": "strategy.rollingUpdate.maxUnavailable",
+	"policy": "spec.podManagementPolicy", "claims": "spec.volumeClaimTemplates", "retention": "spec.persistentVolumeClaimRetentionPolicy",
 	"partition": "strategy.rollingUpdate.partition",
 	"pod":       "template.spec", "podLabels": "template.metadata.labels", "podAnnotations": "template.metadata.annotations",
 	"container": "pod.containers.app", "image": "container.image",

@@ -44,6 +44,7 @@ type Session struct {
 	timeline timeline
 	aliases  aliases
 	faults   []*fault
+	cutOff   bool
 	// events and writes have gathered since a command last showed them.
 	events    []*effect.Event
 	writes    []string
@@ -96,7 +97,7 @@ func (s *Session) run(command string, args []string) error {
 		"gates": {1, s.setGates}, "controllers": {1, s.setControllers}, "restart": {0, s.restart},
 		"nodes": {1, s.addNodes}, "apply": {1, s.apply}, "status": {2, s.setStatus}, "delete": {1, s.delete},
 		"settle": {0, s.settle}, "wait": {1, s.wait},
-		"stall": {1, s.stall(true)}, "unstall": {1, s.stall(false)}, "fail": {3, s.addFault}, "heal": {0, s.heal},
+		"stall": {1, s.stall(true)}, "unstall": {1, s.stall(false)}, "fail": {3, s.addFault}, "heal": {0, s.heal}, "outage": {1, s.outage},
 		"get": {1, s.get}, "pods": {0, s.showPods}, "events": {0, s.showEvents}, "writes": {0, s.showWrites},
 	}
 	found, known := commands[command]

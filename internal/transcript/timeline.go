@@ -129,8 +129,27 @@ func readyCondition(pod *corev1.Pod) *corev1.PodCondition {
 	return nil
 }
 
+// describeOrdinals lists a StatefulSet's pods. One that is not available is in brackets.
+func (w *Workload) describeOrdinals(now time.Time) string {
+	var parts []string
+	for _, pod := range w.Pods {
+		part := strings.TrimPrefix(pod.Name, w.Object.GetName()+"-") + ":" + imageOf(pod)
+		switch count := (&Workload{MinReady: w.MinReady, Pods: []*corev1.Pod{pod}}).Count("", now); {
+		case count.Terminating > 0:
+			part = "(" + part + " terminating)"
+		case count.Available == 0:
+			part = "(" + part + ")"
+		}
+		parts = append(parts, part)
+	}
+	return strings.TrimSpace(strings.Join(append(parts, w.verdict()), " "))
+}
+
 // describe gives available and active pods for each image.
 func (w *Workload) describe(now time.Time) string {
+	if _, ok := w.Object.(*appsv1.StatefulSet); ok && len(w.Pods) > 0 {
+		return w.describeOrdinals(now)
+	}
 	var images, parts []string
 	for _, pod := range w.Pods {
 		images = append(images, imageOf(pod))

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -9,20 +10,26 @@ import (
 
 func TestRealManifestsBecomeAvailableUnedited(t *testing.T) {
 	t.Parallel()
-	harness.Corpus(t, "")
-	c := harness.Up(t)
 	for _, source := range []struct {
 		name      string
 		workloads int
-	}{{"online-boutique", 12}, {"podinfo", 2}} {
+	}{{"online-boutique", 12}, {"podinfo", 2}, {"kube-prometheus", 4}, {"metallb", 2}, {"ingress-nginx", 1}, {"gke-mysql", 1}, {"kubernetes-examples", 5}} {
 		t.Run(source.name, func(t *testing.T) {
-			c := c.In(t)
-			output := c.Muster("apply", "-R", "-f", harness.Corpus(t, source.name), "--timeout=100s")
+			folder := harness.Corpus(t, source.name)
+			c := harness.Up(t)
+			output := c.Muster("apply", "-R", "-f", folder, "--timeout=100s")
 			if got := strings.Count(output, ": complete, "); got != source.workloads {
 				t.Errorf("%d rollouts completed, want %d:\n%s", got, source.workloads, output)
 			}
-			c.Kubectl("wait deploy -A --all --for=condition=Available --timeout=100s")
-			c.Kubectl("wait pods -A --field-selector=status.phase!=Succeeded --for=condition=Ready --timeout=100s")
+			harness.Eventually(t, func() error {
+				for _, state := range c.Get("pods -A", `{.metadata.name}:{.status.phase}:{.status.conditions[?(@.type=="Ready")].status}`) {
+					if !strings.HasSuffix(state, ":Running:True") && !strings.Contains(state, ":Succeeded:") {
+						return errors.New(state)
+					}
+				}
+				return nil
+			})
+			requireVolumesInTheirPodsZones(t, c)
 		})
 	}
 }

@@ -95,9 +95,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 		d.Waiting = effect.Reason{Code: effect.PodsUnavailable}
 	}
 
-	// The counts are about to change, and the decision that follows will report
-	// them, unless it too turns out to be busy.
-	if len(d.Stages) == 0 || in.Continuing {
+	if workload.ShouldReport(&d, in) {
 		d.Status = s.writeStatus(nextStatus(s, count, in))
 		d.Interim = d.Status != nil && len(d.Stages) == 0 && (count.available < s.replicas || count.terminating > 0) &&
 			s.status.ObservedGeneration == s.object.GetGeneration()

@@ -1,10 +1,6 @@
 package plugins
 
 import (
-	"slices"
-
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -22,8 +18,6 @@ func (Unsupported) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (schedul
 		return nil, final("the pod has resourceClaims, and Muster's scheduler does not support dynamic resource allocation")
 	case spec.SchedulingGroup != nil:
 		return nil, final("the pod has a schedulingGroup, and Muster's scheduler does not support gang scheduling")
-	case slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Image == nil && v.CSI == nil && v.NFS == nil }):
-		return nil, final("the pod has a persistent volume, which Muster's scheduler does not support yet")
 	}
 	return nil, nil
 }

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-k8s/muster/internal/cluster"
 )
@@ -21,6 +23,12 @@ func (s *Server) admit(object cluster.APIObject) error {
 		if !slices.ContainsFunc(o.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&notReady) }) {
 			o.Spec.Taints = append(o.Spec.Taints, notReady)
 		}
+	case *appsv1.DaemonSet:
+		metav1.SetMetaDataAnnotation(&o.ObjectMeta, appsv1.DeprecatedTemplateGeneration, "1")
+	case *corev1.PersistentVolumeClaim:
+		s.admitClaim(o)
+	case *corev1.PersistentVolume:
+		o.Status.Phase = corev1.VolumeAvailable
 	case *corev1.Pod:
 		if err := s.admitPod(o); err != nil {
 			return apierrors.NewForbidden(cluster.KindPod.GroupResource(), o.Name, err)

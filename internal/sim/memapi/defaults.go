@@ -34,7 +34,51 @@ func setDefaults(object cluster.APIObject) {
 		defaultPodSpec(&o.Spec.Template.Spec)
 	case *appsv1.Deployment:
 		defaultDeployment(&o.Spec)
+	case *appsv1.StatefulSet:
+		defaultStatefulSet(&o.Spec)
+	case *appsv1.DaemonSet:
+		defaultDaemonSet(&o.Spec)
+	case *corev1.PersistentVolumeClaim:
+		defaultClaim(o)
 	}
+}
+
+func defaultClaim(claim *corev1.PersistentVolumeClaim) {
+	orDefault(&claim.Spec.VolumeMode, new(corev1.PersistentVolumeFilesystem))
+	orDefault(&claim.Status.Phase, corev1.ClaimPending)
+}
+
+func defaultStatefulSet(spec *appsv1.StatefulSetSpec) {
+	orDefault(&spec.Replicas, new(int32(1)))
+	orDefault(&spec.RevisionHistoryLimit, new(int32(10)))
+	orDefault(&spec.PodManagementPolicy, appsv1.OrderedReadyPodManagement)
+	strategy := &spec.UpdateStrategy
+	if strategy.Type == "" {
+		strategy.Type = appsv1.RollingUpdateStatefulSetStrategyType
+		orDefault(&strategy.RollingUpdate, &appsv1.RollingUpdateStatefulSetStrategy{})
+	}
+	if strategy.RollingUpdate != nil {
+		orDefault(&strategy.RollingUpdate.Partition, new(int32))
+		orDefault(&strategy.RollingUpdate.MaxUnavailable, new(intstr.FromInt32(1)))
+	}
+	orDefault(&spec.PersistentVolumeClaimRetentionPolicy, &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{})
+	orDefault(&spec.PersistentVolumeClaimRetentionPolicy.WhenDeleted, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
+	orDefault(&spec.PersistentVolumeClaimRetentionPolicy.WhenScaled, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
+	for i := range spec.VolumeClaimTemplates {
+		defaultClaim(&spec.VolumeClaimTemplates[i])
+	}
+	defaultPodSpec(&spec.Template.Spec)
+}
+
+func defaultDaemonSet(spec *appsv1.DaemonSetSpec) {
+	orDefault(&spec.RevisionHistoryLimit, new(int32(10)))
+	strategy := &spec.UpdateStrategy
+	if orDefault(&strategy.Type, appsv1.RollingUpdateDaemonSetStrategyType); strategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
+		orDefault(&strategy.RollingUpdate, &appsv1.RollingUpdateDaemonSet{})
+		orDefault(&strategy.RollingUpdate.MaxUnavailable, new(intstr.FromInt32(1)))
+		orDefault(&strategy.RollingUpdate.MaxSurge, new(intstr.FromInt32(0)))
+	}
+	defaultPodSpec(&spec.Template.Spec)
 }
 
 func defaultDeployment(spec *appsv1.DeploymentSpec) {

@@ -37,6 +37,7 @@ func (s *Server) noteChores(old, object cluster.APIObject, gone bool) {
 	if object.GetDeletionTimestamp() != nil {
 		s.chores = append(s.chores, s.dependentsOf(object.GetUID())...)
 	}
+	s.noteStorageChores(object, gone)
 	if node, ok := object.(*corev1.Node); ok && (gone || outOfService(node)) {
 		for _, pod := range s.List(cluster.KindPod) {
 			if pod.(*corev1.Pod).Spec.NodeName == node.Name {
@@ -72,7 +73,7 @@ func (s *Server) owner(dependent cluster.APIObject, reference metav1.OwnerRefere
 // keepHouse does at once what stock's housekeeping controllers would do soon.
 func (s *Server) keepHouse() {
 	for ; len(s.chores) > 0; s.chores = s.chores[1:] {
-		for _, chore := range []func(cluster.APIObject){s.collectGarbage, s.finishDeletion, s.collectPod} {
+		for _, chore := range []func(cluster.APIObject){s.collectGarbage, s.finishDeletion, s.collectPod, s.tendStorage} {
 			if object := s.Get(s.chores[0]); object != nil {
 				chore(object)
 			}

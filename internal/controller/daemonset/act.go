@@ -1,0 +1,109 @@
+package daemonset
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/controller/history"
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/effect"
+)
+
+// maxChanges is how many nodes one decision acts on.
+const maxChanges = 250
+
+const (
+	firstHold = time.Second
+	lastHold  = 15 * time.Minute
+	// backoffMemory is how long after its end a node's last hold still counts.
+	backoffMemory = lastHold
+)
+
+// backoff spaces out the replacement of pods that keep failing on one node.
+type backoff struct {
+	failures int
+	until    time.Time
+}
+
+func (b backoff) after(now time.Time) backoff {
+	if now.Sub(b.until) > backoffMemory {
+		b.failures = 0
+	}
+	return backoff{b.failures + 1, now.Add(controller.Backoff(firstHold, lastHold, b.failures+1))}
+}
+
+// act adds the writes for the chores, and for as much of the update as its limit allows.
+func (l *ledger) act(d *effect.Decision, in controller.Input) {
+	room := maxChanges
+	take := func(t task, limit int) []*entry {
+		count := max(min(len(l.byTask[t]), limit, room), 0)
+		room -= count
+		return l.byTask[t][:count]
+	}
+	set, namer := l.daemon.DaemonSet, workload.NewNamer(&l.view.Pods, in.Rand)
+	var strays []*cluster.Pod
+	var creates, deletes []effect.Write
+	for _, entries := range [][]*entry{take(chore, room), take(update, l.limit()-int(l.sums.spent)), take(retire, int(l.sums.serving-l.sums.desired))} {
+		for _, e := range entries {
+			strays = append(strays, e.verdict.release...)
+			for _, pod := range e.verdict.remove {
+				deletes = append(deletes, workload.DeletePod(set, pod))
+				l.noteEnding(d, e, pod, in.Now)
+			}
+			if e.verdict.create || e.verdict.task == update && l.daemon.surges {
+				pod := l.daemon.newPod(e.node)
+				namer.Name(pod)
+				creates = append(creates, workload.CreatePod(set, pod))
+			}
+		}
+	}
+	workload.Release(d, set, strays)
+	// Deletes go first, since a refused create must not hold up what may make room for it.
+	d.Then(deletes...)
+	d.SlowStart(creates)
+}
+
+// limit is how many nodes the update may have unavailable or, with a surge, doubled.
+func (l *ledger) limit() int {
+	limits, desired := l.daemon.limits, int(l.sums.desired)
+	switch {
+	case limits == nil:
+		return 0
+	case l.daemon.surges:
+		return workload.Amount(limits.MaxSurge, desired, workload.RoundUp)
+	}
+	return max(workload.Amount(limits.MaxUnavailable, desired, workload.RoundUp), 1)
+}
+
+// noteEnding reports a pod that ended by itself, and holds back the next that fails.
+func (l *ledger) noteEnding(d *effect.Decision, e *entry, pod *cluster.Pod, now time.Time) {
+	found := func(how, remedy string) string {
+		return fmt.Sprintf("Found %s daemon pod %s/%s on node %s, will try to %s it", how, pod.GetNamespace(), pod.Name, e.node, remedy)
+	}
+	switch pod.Phase {
+	case corev1.PodFailed:
+		e.backoff = e.backoff.after(now)
+		l.touch(e.node)
+		d.Events = append(d.Events, effect.Warning(l.daemon.DaemonSet, "FailedDaemonPod", found("failed", "kill")))
+	case corev1.PodSucceeded:
+		d.Events = append(d.Events, effect.Normal(l.daemon.DaemonSet, "SucceededDaemonPod", found("succeeded", "delete")))
+	default:
+	}
+}
+
+// prune keeps revisionHistoryLimit old revisions, of which those in use are some.
+func (l *ledger) prune(revisions history.History) []effect.Write {
+	inUse := func(r *history.Revision) bool { return l.podsByRevision[r.PodLabel] > 0 }
+	keep := int(ptr.Deref(l.daemon.Spec.RevisionHistoryLimit, 10))
+	for _, revision := range revisions.All {
+		if revision != revisions.Latest && inUse(revision) {
+			keep--
+		}
+	}
+	return revisions.Prune(keep, inUse)
+}

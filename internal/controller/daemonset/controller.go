@@ -1,0 +1,141 @@
+// Package daemonset keeps one pod of a DaemonSet on each node that should run it.
+//
+// It remembers a verdict on each node, and sums of those, so that an event costs the
+// same whether the cluster has five nodes or five thousand.
+package daemonset
+
+import (
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/controller/history"
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/effect"
+)
+
+// Controller is the DaemonSet controller.
+type Controller struct {
+	view    *cluster.View
+	history *history.Keeper
+	ledgers map[types.UID]*ledger
+}
+
+// New returns the controller.
+func New(view *cluster.View) *Controller {
+	return &Controller{view: view, history: history.NewKeeper(cluster.KindDaemonSet, view), ledgers: map[types.UID]*ledger{}}
+}
+
+// Name implements controller.Controller.
+func (*Controller) Name() string { return "daemonset-controller" }
+
+// Watches implements controller.Controller.
+func (*Controller) Watches() []cluster.Kind {
+	return []cluster.Kind{cluster.KindDaemonSet, cluster.KindPod, cluster.KindNode, cluster.KindControllerRevision}
+}
+
+func selectorOf(set *appsv1.DaemonSet) labels.Selector { return workload.Selector(set.Spec.Selector) }
+
+// Observe implements controller.Controller.
+func (c *Controller) Observe(change cluster.Change, marks *effect.Marks) {
+	switch change.Kind {
+	case cluster.KindDaemonSet:
+		if change.New == nil {
+			delete(c.ledgers, change.Old.GetUID())
+		}
+		marks.Add(change.Ref())
+		return
+	case cluster.KindNode:
+		c.observeNode(change, marks)
+		return
+	case cluster.KindPod:
+		old, pod := cluster.Versions[*cluster.Pod](change)
+		if l := c.ledgerOf(old); l != nil {
+			l.removePod(old)
+		}
+		if l := c.ledgerOf(pod); l != nil {
+			l.addPod(pod)
+		}
+	default:
+		c.history.Observe(change)
+	}
+	workload.MarkOwners(change, marks, cluster.KindDaemonSet, &c.view.DaemonSets, selectorOf)
+}
+
+func (c *Controller) ledgerOf(pod *cluster.Pod) *ledger {
+	if pod == nil {
+		return nil
+	}
+	if owner := cluster.ControllerOf(pod); owner != nil {
+		if l := c.ledgers[owner.UID]; l != nil && l.daemon.Namespace == pod.GetNamespace() {
+			return l
+		}
+	}
+	return nil
+}
+
+func (c *Controller) observeNode(change cluster.Change, marks *effect.Marks) {
+	old, node := cluster.Versions[*corev1.Node](change)
+	if old != nil && node != nil && maps.Equal(old.Labels, node.Labels) && cluster.SameTaints(old.Spec.Taints, node.Spec.Taints) {
+		return
+	}
+	byName := func(a, b *ledger) int { return cluster.ByName(a.daemon.DaemonSet, b.daemon.DaemonSet) }
+	for _, l := range slices.SortedFunc(maps.Values(c.ledgers), byName) {
+		if l.daemon.standingOn(old) != l.daemon.standingOn(node) {
+			l.touch(change.Ref().Name)
+			marks.Add(cluster.RefOf(l.daemon.DaemonSet))
+		}
+	}
+}
+
+// Decide implements controller.Controller.
+func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decision {
+	var d effect.Decision
+	set := c.view.DaemonSets.Get(key.Namespace, key.Name)
+	if set == nil || set.DeletionTimestamp != nil {
+		return d
+	}
+	selector := selectorOf(set)
+	if workload.Adopt(&d, set, &c.view.Pods, workload.Selects[*cluster.Pod](selector)); len(d.Stages) > 0 {
+		return d
+	}
+	revisions := c.history.Sync(&d, history.Owner{Object: set, Selector: selector, Template: &set.Spec.Template, CollisionCount: set.Status.CollisionCount})
+	if revisions.Collided {
+		status := set.Status
+		status.CollisionCount = new(ptr.Deref(status.CollisionCount, 0) + 1)
+		d.Then(effect.ChangeStatus(set, &set.Status, &status, nil))
+	}
+	if len(d.Stages) > 0 {
+		return d
+	}
+
+	l := c.ledgers[set.UID]
+	if l == nil || !l.daemon.describes(set, revisions.Latest) {
+		l = newLedger(newDaemon(set, revisions.Latest), c.view)
+		c.ledgers[set.UID] = l
+	}
+	l.review(in.Now)
+	l.act(&d, in)
+	if len(d.Stages) == 0 {
+		d.Then(l.prune(revisions)...)
+	}
+	d.Wake(l.nextReview())
+
+	status := l.sums.status(set)
+	if workload.ShouldReport(&d, in) && !equality.Semantic.DeepEqual(&set.Status, &status) {
+		d.Status = new(effect.ChangeStatus(set, &set.Status, &status, nil))
+		d.Interim = len(d.Stages) == 0 && status.NumberUnavailable > 1
+	}
+	if len(d.Stages) == 0 && status.NumberUnavailable > 0 {
+		d.Waiting = effect.Reason{Code: effect.PodsUnavailable}
+	}
+	return d
+}

@@ -1,0 +1,131 @@
+package daemonset
+
+import (
+	"cmp"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller/history"
+	"github.com/muster-k8s/muster/internal/controller/workload"
+)
+
+// generationLabel is an older way to tell a pod's revision, which still counts.
+const generationLabel = "pod-template-generation"
+
+// daemon is one generation of a DaemonSet, made ready to judge nodes and pods by.
+type daemon struct {
+	*appsv1.DaemonSet
+	// hash and templateGeneration are the labels of up-to-date pods.
+	hash, templateGeneration string
+	selector                 labels.Selector
+	nodes                    nodeaffinity.RequiredNodeAffinity
+	tolerations              []corev1.Toleration
+	// limits is nil under OnDelete.
+	limits *appsv1.RollingUpdateDaemonSet
+	surges bool
+}
+
+func newDaemon(set *appsv1.DaemonSet, latest *history.Revision) *daemon {
+	spec := &set.Spec.Template.Spec
+	d := &daemon{
+		DaemonSet: set, hash: latest.PodLabel, templateGeneration: set.Annotations[appsv1.DeprecatedTemplateGeneration],
+		selector: selectorOf(set), nodes: nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity), tolerations: tolerationsOf(spec),
+	}
+	if set.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType {
+		if d.limits = set.Spec.UpdateStrategy.RollingUpdate; d.limits == nil {
+			d.limits = &appsv1.RollingUpdateDaemonSet{}
+		}
+		d.surges = workload.Amount(d.limits.MaxSurge, 1, workload.RoundUp) > 0
+	}
+	return d
+}
+
+func (d *daemon) describes(set *appsv1.DaemonSet, latest *history.Revision) bool {
+	return d.Generation == set.Generation && d.hash == latest.PodLabel && d.templateGeneration == set.Annotations[appsv1.DeprecatedTemplateGeneration]
+}
+
+// tolerationsOf adds those that every daemon pod has, since a node in trouble still needs its daemons.
+func tolerationsOf(spec *corev1.PodSpec) []corev1.Toleration {
+	tolerations := slices.Clone(spec.Tolerations)
+	tolerate := func(effect corev1.TaintEffect, keys ...string) {
+		for _, key := range keys {
+			forever := corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: effect}
+			if i := slices.IndexFunc(tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&forever) }); i >= 0 {
+				tolerations[i] = forever
+			} else {
+				tolerations = append(tolerations, forever)
+			}
+		}
+	}
+	tolerate(corev1.TaintEffectNoExecute, corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable)
+	tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure, corev1.TaintNodeUnschedulable)
+	if spec.HostNetwork {
+		tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeNetworkUnavailable)
+	}
+	return tolerations
+}
+
+// standing is what a node is to a daemon.
+type standing uint8
+
+const (
+	vanished standing = iota
+	barred
+	// tolerated nodes keep a pod that they have, but get no new one.
+	tolerated
+	eligible
+)
+
+func (d *daemon) standingOn(node *corev1.Node) standing {
+	if node == nil {
+		return vanished
+	}
+	selected, _ := d.nodes.Match(node) // a term that does not parse matches nothing
+	switch named := d.Spec.Template.Spec.NodeName; {
+	case !selected, named != "" && named != node.Name, cluster.Untolerated(node.Spec.Taints, d.tolerations, corev1.TaintEffectNoExecute) > 0:
+		return barred
+	case cluster.Repels(node.Spec.Taints, d.tolerations):
+		return tolerated
+	}
+	return eligible
+}
+
+func (d *daemon) isUpdated(pod *cluster.Pod) bool {
+	return history.RevisionOf(pod) == d.hash || d.templateGeneration != "" && pod.GetLabels()[generationLabel] == d.templateGeneration
+}
+
+// newPod returns a nameless pod that the scheduler can put only on the given node.
+func (d *daemon) newPod(node string) *corev1.Pod {
+	pod := workload.NewPod(d.DaemonSet, &d.Spec.Template)
+	pod.Labels = workload.WithLabel(pod.Labels, appsv1.DefaultDaemonSetUniqueLabelKey, d.hash)
+	if d.templateGeneration != "" {
+		pod.Labels[generationLabel] = d.templateGeneration
+	}
+	pod.Spec.Tolerations, pod.Spec.Affinity = d.tolerations, cluster.Pin(pod.Spec.Affinity, node)
+	return pod
+}
+
+// nodeOf returns the node that a pod is on or is meant for, or "".
+func nodeOf(pod *cluster.Pod) string {
+	if pod.NodeName != "" || pod.PinnedTo != "" {
+		return cmp.Or(pod.NodeName, pod.PinnedTo)
+	}
+	// An admission webhook may have added to the term that pins it.
+	affinity := pod.Spec().Affinity
+	if affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return ""
+	}
+	for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+		for _, field := range term.MatchFields {
+			if field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
+				return field.Values[0]
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,102 @@
+package history
+
+import (
+	"encoding/json"
+	"hash/fnv"
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/effect"
+)
+
+// maxNamePrefix leaves room in a revision's name for its hash.
+const maxNamePrefix = 223
+
+// format is what differs between the revisions of the two kinds.
+type format struct {
+	hashLabel string
+	hash      func(owner Owner, data []byte) string
+	podLabel  func(*appsv1.ControllerRevision) string
+}
+
+var formats = map[cluster.Kind]format{
+	cluster.KindStatefulSet: {
+		hashLabel: "controller.kubernetes.io/hash",
+		hash: func(owner Owner, data []byte) string {
+			return hashOfData(data, new(ptr.Deref(owner.CollisionCount, 0)))
+		},
+		podLabel: func(r *appsv1.ControllerRevision) string { return r.Name },
+	},
+	cluster.KindDaemonSet: {
+		hashLabel: appsv1.DefaultDaemonSetUniqueLabelKey,
+		hash:      func(owner Owner, _ []byte) string { return workload.TemplateHash(owner.Template, owner.CollisionCount) },
+		podLabel:  func(r *appsv1.ControllerRevision) string { return r.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] },
+	},
+}
+
+func hashOfData(data []byte, collisionCount *int32) string {
+	hash := fnv.New32()
+	_, _ = hash.Write(data)
+	if collisionCount != nil {
+		_, _ = hash.Write([]byte(strconv.Itoa(int(*collisionCount))))
+	}
+	return workload.EncodeHash(hash.Sum32())
+}
+
+func (f format) draft(owner Owner, number int64) *appsv1.ControllerRevision {
+	data := encode(owner.Template)
+	hash := f.hash(owner, data)
+	return &appsv1.ControllerRevision{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:            workload.Truncate(owner.Object.GetName(), maxNamePrefix) + "-" + hash,
+			Namespace:       owner.Object.GetNamespace(),
+			Labels:          workload.WithLabel(owner.Template.Labels, f.hashLabel, hash),
+			Annotations:     owner.Object.GetAnnotations(),
+			OwnerReferences: []metav1.OwnerReference{workload.ControllerRef(owner.Object)},
+		},
+		Data:     runtime.RawExtension{Raw: data},
+		Revision: number,
+	}
+}
+
+// encode returns the patch that restores a template. Its keys are sorted, as stock's
+// are, since stock's DaemonSet controller compares the bytes.
+func encode(template *corev1.PodTemplateSpec) []byte {
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(template)
+	if err != nil {
+		panic(err) // an API type always converts
+	}
+	fields["$patch"] = "replace"
+	data, err := json.Marshal(effect.Fields{"spec": effect.Fields{"template": fields}})
+	if err != nil {
+		panic(err) // and encodes
+	}
+	return data
+}
+
+func decode(data []byte) *corev1.PodTemplateSpec {
+	var patch struct {
+		Spec struct {
+			Template *corev1.PodTemplateSpec `json:"template"`
+		} `json:"spec"`
+	}
+	if json.Unmarshal(data, &patch) != nil {
+		return nil
+	}
+	return patch.Spec.Template
+}
+
+// sameTemplate compares by meaning, since the bytes have changed between Kubernetes releases.
+func sameTemplate(a, b *corev1.PodTemplateSpec) bool {
+	left, right := *a, *b
+	left.Spec.DeprecatedServiceAccount, right.Spec.DeprecatedServiceAccount = "", "" // an alias, which not every release fills in
+	return equality.Semantic.DeepEqual(&left, &right)
+}

@@ -1,0 +1,176 @@
+package nodelifecycle
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/node/topology"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/effect"
+)
+
+// Stock's limits on how fast a zone's nodes are emptied.
+const (
+	normalInterval = 10 * time.Second
+	// A zone in which more than two nodes, and this share of all, are down is in trouble.
+	troubledPercent = 55
+	// A troubled zone of more than largeZone nodes is emptied slowly, and a smaller one not at all.
+	largeZone        = 50
+	troubledInterval = 100 * time.Second
+
+	excludeLabel = "node.kubernetes.io/exclude-disruption"
+)
+
+// zones paces evictions. When many nodes seem to fail at once, the fault is more likely
+// in the network or the control plane, and evicting their pods would only add to it.
+type zones struct {
+	// down are the nodes that report not ready, or are silent.
+	down map[string]bool
+	// backlogged are the nodes whose backlog waits for its turn.
+	backlogged map[string]bool
+	lastTurn   map[string]time.Time
+	// blackout is set while no zone has a ready node, and lightsOn is when that last ended.
+	blackout bool
+	lightsOn time.Time
+}
+
+func newZones() zones {
+	return zones{down: map[string]bool{}, backlogged: map[string]bool{}, lastTurn: map[string]time.Time{}}
+}
+
+func isDown(node *corev1.Node) bool {
+	return node != nil && cluster.NodeReadiness(node) != corev1.ConditionTrue && cluster.NodeReadiness(node) != ""
+}
+
+// observe reports whether the zones need judging after a node's change.
+func (z *zones) observe(old, node *corev1.Node) bool {
+	switch {
+	case isDown(node):
+		z.down[node.Name] = true
+	case old != nil:
+		delete(z.down, old.Name)
+	}
+	if node == nil {
+		delete(z.backlogged, old.Name)
+	}
+	if len(z.down)+len(z.backlogged) == 0 && !z.blackout {
+		return false
+	}
+	return old == nil || node == nil || cluster.NodeReadiness(old) != cluster.NodeReadiness(node) ||
+		!maps.Equal(old.Labels, node.Labels) || hasEvictionTaint(old) != hasEvictionTaint(node)
+}
+
+type census struct{ up, down int }
+
+// interval is the time between two nodes' turns, or false if they get none.
+func (c census) interval() (time.Duration, bool) {
+	size := c.up + c.down
+	if c.up == 0 || c.down <= 2 || c.down*100 < size*troubledPercent {
+		return normalInterval, true
+	}
+	return troubledInterval, size > largeZone
+}
+
+// takeCensus counts a node that is overdue as down already, or the first of many to be
+// marked would seem to have failed alone.
+func (c *Controller) takeCensus(in controller.Input) (byZone map[string]census, anyUp bool) {
+	byZone = map[string]census{}
+	for _, node := range c.view.Nodes.In("") {
+		if _, excluded := node.Labels[excludeLabel]; excluded {
+			continue
+		}
+		zone := topology.GetZoneKey(node)
+		count := byZone[zone]
+		if cluster.NodeReadiness(node) == corev1.ConditionTrue && in.Now.Before(c.silentAt(node, &c.nodes[node.Name].pulse, in)) {
+			count.up, anyUp = count.up+1, true
+		} else {
+			count.down++
+		}
+		byZone[zone] = count
+	}
+	return byZone, anyUp
+}
+
+// judgeZones gives nodes their turns: to be tainted NoExecute, or to have their backlog evicted.
+func (c *Controller) judgeZones(d *effect.Decision, in controller.Input) {
+	z := &c.zones
+	byZone, anyUp := c.takeCensus(in)
+	if blackout := !anyUp && len(z.down) > 0; blackout != z.blackout {
+		if z.blackout = blackout; !blackout {
+			z.lightsOn = in.Now
+		}
+		for _, name := range slices.Sorted(maps.Keys(z.down)) {
+			c.nodes[name].cleared = false
+			d.Marks.Add(cluster.NodeRef(name))
+		}
+	}
+	d.Interim = true
+	for _, node := range c.waitingForTurn() {
+		zone := topology.GetZoneKey(node)
+		interval, evicts := byZone[zone].interval()
+		switch next := z.lastTurn[zone].Add(interval); {
+		case z.blackout || !evicts:
+			// The census may count a node as down whose heartbeat then turns up, unannounced.
+			d.Wake(in.Now.Add(normalInterval))
+			d.Routine, d.Waiting = true, effect.Reason{Code: effect.EvictionsHeld}
+		case in.Now.Before(next):
+			d.Wake(next)
+		default:
+			z.lastTurn[zone] = in.Now
+			c.takeTurn(node, &d.Marks)
+		}
+	}
+}
+
+// waitingForTurn lists nodes by how long they have been down.
+func (c *Controller) waitingForTurn() []*corev1.Node {
+	var waiting []*corev1.Node
+	for name := range c.zones.down {
+		if node := c.view.Node(name); !hasEvictionTaint(node) && !c.nodes[name].cleared && !c.zones.backlogged[name] {
+			waiting = append(waiting, node)
+		}
+	}
+	for name := range c.zones.backlogged {
+		waiting = append(waiting, c.view.Node(name))
+	}
+	since := func(node *corev1.Node) int64 {
+		if ready := cluster.NodeCondition(node, corev1.NodeReady); ready != nil {
+			return ready.LastTransitionTime.Unix()
+		}
+		return 0
+	}
+	slices.SortFunc(waiting, func(a, b *corev1.Node) int { return cmp.Or(cmp.Compare(since(a), since(b)), cluster.ByName(a, b)) })
+	return waiting
+}
+
+func (c *Controller) takeTurn(node *corev1.Node, marks *effect.Marks) {
+	state := c.nodes[node.Name]
+	state.cleared, state.backlog = isDown(node), backlogReleased
+	marks.Add(cluster.NodeRef(node.Name))
+	if c.zones.backlogged[node.Name] {
+		delete(c.zones.backlogged, node.Name)
+		c.markPods(node.Name, marks)
+	}
+}
+
+func hasEvictionTaint(node *corev1.Node) bool {
+	return slices.ContainsFunc(noExecute(node), func(t corev1.Taint) bool {
+		return t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
+	})
+}
+
+// evictionTaints are the two NoExecute taints. A node that has one swaps it for the other
+// without waiting for another turn.
+func (c *Controller) evictionTaints(node *corev1.Node, state *nodeState) []taintRule {
+	state.cleared = state.cleared && isDown(node) && !hasEvictionTaint(node)
+	allowed := !c.zones.blackout && (state.cleared || hasEvictionTaint(node))
+	return []taintRule{
+		{corev1.TaintNodeNotReady, corev1.TaintEffectNoExecute, allowed && cluster.NodeReadiness(node) == corev1.ConditionFalse},
+		{corev1.TaintNodeUnreachable, corev1.TaintEffectNoExecute, allowed && isSilent(node)},
+	}
+}

@@ -1,0 +1,32 @@
+package workload
+
+import (
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/effect"
+)
+
+// One counts a condition: it is 1 if that holds, and otherwise 0.
+func One(holds bool) int32 {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
+// ShouldReport reports whether a decision should write its workload's status. One that
+// changes pods leaves that to the next, whose counts will be fresh, unless the one
+// before did so too.
+func ShouldReport(d *effect.Decision, in controller.Input) bool {
+	return len(d.Stages) == 0 || in.Continuing
+}
+
+// HasRolloutAnnotation reports whether a workload asks for more than stock's rollout.
+func HasRolloutAnnotation(workload cluster.APIObject) bool {
+	for _, key := range []string{"muster.dev/steps", "muster.dev/on-failure", "muster.dev/progress-deadline"} {
+		if _, found := workload.GetAnnotations()[key]; found {
+			return true
+		}
+	}
+	return false
+}
