@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/muster-k8s/muster/internal/cli"
+	"github.com/muster-k8s/muster"
 )
 
-func main() { os.Exit(cli.Main()) }
+func main() { os.Exit(muster.Main()) }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/muster-k8s/muster/internal/local"
 	"github.com/muster-k8s/muster/internal/manifest"
 	"github.com/muster-k8s/muster/internal/roster"
+	"github.com/muster-k8s/muster/scheduler"
 )
 
 // addSourceFlags adds -f, -R and -k, and returns what they name once they are parsed.
@@ -34,8 +36,11 @@ func addFolderFlag(command *cobra.Command) func() (local.Folder, error) {
 }
 
 // addEngineFlags adds the flags that "up" and "run" share.
-func addEngineFlags(command *cobra.Command) func([]roster.Name) (roster.Config, error) {
+func addEngineFlags(command *cobra.Command, plugins []scheduler.Registration) func([]roster.Name) (roster.Config, error) {
 	var config roster.Config
+	config.Scheduler.Plugins = plugins
+	schedulerFile := command.Flags().String("config", "", "a KubeSchedulerConfiguration file")
+	command.Flags().StringVar(&config.Scheduler.SchedulerName, "scheduler-name", "", "the spec.schedulerName of the pods to place (default \"default-scheduler\")")
 	gates := command.Flags().StringSlice("feature-gates", nil, "Name=true or Name=false, for any of:\n"+strings.Join(roster.KnownGates(), "\n"))
 	command.Flags().DurationVar(&config.NodeGracePeriod, "node-monitor-grace-period", nodelifecycle.DefaultGracePeriod, "how long a node may be silent before it is marked Unknown")
 	return func(controllers []roster.Name) (_ roster.Config, err error) {
@@ -46,6 +51,10 @@ func addEngineFlags(command *cobra.Command) func([]roster.Name) (roster.Config, 
 		if config.Gates, err = roster.ParseGates(strings.Join(*gates, ",")); err != nil {
 			return config, fmt.Errorf("--feature-gates: %w", err)
 		}
-		return config, nil
+		if !slices.Contains(controllers, roster.Scheduler) && (*schedulerFile != "" || config.Scheduler.SchedulerName != "") {
+			return config, errors.New("--config and --scheduler-name are for the scheduler, which is not among the controllers")
+		}
+		err = loadSchedulerConfig(*schedulerFile, &config.Scheduler)
+		return config, err
 	}
 }

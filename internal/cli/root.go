@@ -12,6 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
+
+	"github.com/muster-k8s/muster/scheduler"
 )
 
 // exitStatus is one of the documented exit statuses.
@@ -32,7 +34,7 @@ type outcomeError struct {
 func (e *outcomeError) Error() string { return e.message }
 
 // Main runs the command line, and returns the exit status.
-func Main() int {
+func Main(plugins []scheduler.Registration) int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	// After one signal, a second ends the process at once.
@@ -40,7 +42,7 @@ func Main() int {
 	// client-go logs what it also returns as errors. Commands that run the engine turn it back on.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 
-	root := newRoot()
+	root := newRoot(plugins)
 	err := root.ExecuteContext(ctx)
 	if err == nil {
 		return 0
@@ -55,7 +57,7 @@ func Main() int {
 	return int(exitError)
 }
 
-func newRoot() *cobra.Command {
+func newRoot(plugins []scheduler.Registration) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "muster",
 		Short: "The workload half of a Kubernetes control plane",
@@ -67,7 +69,7 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see \"%s --help\"", err, command.CommandPath())
 	})
-	root.AddCommand(newUp(), newDown(), newRun(), newApply(), newNode(), newVersion())
+	root.AddCommand(newUp(plugins), newDown(), newRun(plugins), newApply(), newNode(), newVersion())
 	return root
 }
 

@@ -1,20 +1,22 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/muster-k8s/muster/internal/live"
 	"github.com/muster-k8s/muster/internal/roster"
+	"github.com/muster-k8s/muster/scheduler"
 )
 
-func newRun() *cobra.Command {
+func newRun(plugins []scheduler.Registration) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run --controllers LIST",
 		Short: "Run controllers and the scheduler on an existing cluster",
@@ -24,12 +26,11 @@ func newRun() *cobra.Command {
 			"  muster run --context staging --controllers scheduler --scheduler-name muster",
 		Args: cobra.NoArgs,
 	}
-	target, engine := addClusterFlags(command), addEngineFlags(command)
+	target, engine := addClusterFlags(command), addEngineFlags(command, plugins)
 	_ = command.Flags().MarkHidden("namespace")
 	list := command.Flags().StringSlice("controllers", nil,
 		"which to run, of "+roster.Join(roster.All())+";\n'*' is all but simnodes, and '-name' leaves one out")
 	_ = command.MarkFlagRequired("controllers")
-	schedulerName := command.Flags().String("scheduler-name", corev1.DefaultSchedulerName, "the spec.schedulerName of the pods to place")
 	verbosity := command.Flags().IntP("v", "v", 0, "how much to log; 4 shows every request")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
@@ -41,7 +42,8 @@ func newRun() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		config.SchedulerName = *schedulerName
+		client := config.Scheduler.File.ClientConnection
+		target.kubeconfig = cmp.Or(target.kubeconfig, client.Kubeconfig)
 		switch {
 		case target.namespace != "":
 			return errors.New("controllers serve every namespace, so -n does not apply")
@@ -55,6 +57,10 @@ func newRun() *cobra.Command {
 		log := slog.New(slog.NewTextHandler(command.ErrOrStderr(), &slog.HandlerOptions{Level: slog.Level(-*verbosity)}))
 		klog.SetSlogLogger(log)
 		log.Info("Starting", "context", cluster.context, "server", cluster.config.Host, "controllers", roster.Join(names))
+		cluster.config.QPS, cluster.config.Burst = client.QPS, int(client.Burst)
+		if slices.Contains(names, roster.Scheduler) {
+			warnOfDevices(command.Context(), cluster, log)
+		}
 		return live.Run(command.Context(), cluster.config, live.Options{Build: config.Build, Log: log, OnSynced: func() { log.Info("Running") }})
 	}
 	return command

@@ -12,6 +12,7 @@ import (
 	"github.com/muster-k8s/muster/internal/local"
 	"github.com/muster-k8s/muster/internal/manifest"
 	"github.com/muster-k8s/muster/internal/roster"
+	"github.com/muster-k8s/muster/scheduler"
 )
 
 // maxNodes is how many simulated nodes the address plan has room for.
@@ -24,7 +25,7 @@ type upCommand struct {
 	began   time.Time
 }
 
-func newUp() *cobra.Command {
+func newUp(plugins []scheduler.Registration) *cobra.Command {
 	up := &upCommand{Command: &cobra.Command{
 		Use:   "up",
 		Short: "Start a local cluster, or resume one",
@@ -37,14 +38,15 @@ func newUp() *cobra.Command {
 		Args: cobra.NoArgs,
 	}}
 	flags := up.Flags()
-	folder, source, engine := addFolderFlag(up.Command), addSourceFlags(up.Command), addEngineFlags(up.Command)
+	folder, source, engine := addFolderFlag(up.Command), addSourceFlags(up.Command), addEngineFlags(up.Command, plugins)
 	flags.IntVar(&up.options.Nodes, "nodes", 3, "how many simulated nodes a new cluster gets; a resumed one is topped up to it if it is given")
 	flags.IntVar(&up.options.Zones, "zones", 3, "how many zones they are spread over")
 	flags.BoolVar(&up.options.Bare, "bare", false, "run only the API server, etcd and housekeeping")
 	flags.StringArrayVar(&up.options.APIServerArgs, "apiserver-arg", nil, "a kube-apiserver flag as name=value; repeatable, and kept until an \"up\" gives others")
 	detach := flags.Bool("detach", false, "return once the cluster is ready, and leave it running")
-	up.MarkFlagsMutuallyExclusive("bare", "nodes")
-	up.MarkFlagsMutuallyExclusive("bare", "zones")
+	for _, engineFlag := range []string{"nodes", "zones", "config", "scheduler-name", "feature-gates", "node-monitor-grace-period"} {
+		up.MarkFlagsMutuallyExclusive("bare", engineFlag)
+	}
 
 	up.RunE = func(*cobra.Command, []string) (err error) {
 		up.began, up.options.TopUp, up.options.UseLog = time.Now(), flags.Changed("nodes"), klog.SetSlogLogger
@@ -59,6 +61,9 @@ func newUp() *cobra.Command {
 		}
 		if up.options.Engine, err = engine(roster.All()); err != nil {
 			return err
+		}
+		if connection := up.options.Engine.Scheduler.File.ClientConnection; connection.Kubeconfig != "" || connection.QPS != 0 || connection.Burst != 0 {
+			return errors.New("--config: clientConnection does not apply to a local cluster")
 		}
 		if isDetachedChild() {
 			return runDetachedChild(up.Context(), up.options)

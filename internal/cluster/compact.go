@@ -12,7 +12,11 @@ import (
 
 // Compactor turns API objects into what the view holds. Its zero value is ready,
 // and it is for one goroutine.
-type Compactor struct{ shapes shapeTable }
+type Compactor struct {
+	// WholePods makes shapes keep all of a pod's metadata and spec.
+	WholePods bool
+	shapes    shapeTable
+}
 
 // Compact returns the record of a pod, and any other object as it is.
 // The result shares memory with the object, which must not change afterwards.
@@ -38,7 +42,7 @@ func (c *Compactor) Pod(pod *corev1.Pod) *Pod {
 		IP:                 pod.Status.PodIP,
 		ObservedGeneration: pod.Status.ObservedGeneration,
 	}
-	record.Shape, record.PinnedTo = c.shapes.of(pod)
+	record.Shape, record.PinnedTo = c.shapes.of(pod, c.WholePods)
 	if pod.DeletionTimestamp != nil {
 		grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second
 		record.Deletion = &Deletion{Deadline: *pod.DeletionTimestamp, Grace: grace}

@@ -23,19 +23,23 @@ type shapeTable struct {
 	encoding []byte
 }
 
-func (t *shapeTable) of(pod *corev1.Pod) (shape *scheduler.Shape, pinnedTo string) {
+func (t *shapeTable) of(pod *corev1.Pod, whole bool) (shape *scheduler.Shape, pinnedTo string) {
 	pinnedTo = trim(&t.draft, pod)
-	size := t.draft.Size()
+	draft := &t.draft
+	if whole {
+		draft = restore(draft, pod)
+	}
+	size := draft.Size()
 	t.encoding = slices.Grow(t.encoding[:0], size)[:size]
 	// Generated marshalling sorts map keys, and cannot fail with a buffer of its own size.
-	_, _ = t.draft.MarshalToSizedBuffer(t.encoding)
+	_, _ = draft.MarshalToSizedBuffer(t.encoding)
 	if shape := t.byEncoding[string(t.encoding)].Value(); shape != nil {
 		return shape, pinnedTo
 	}
 	if len(t.byEncoding) >= t.sweepAt {
 		t.sweep()
 	}
-	shape = scheduler.NewShape(t.draft.DeepCopy())
+	shape = scheduler.NewShape(draft.DeepCopy())
 	t.byEncoding[string(t.encoding)] = weak.Make(shape)
 	return shape, pinnedTo
 }
@@ -77,6 +81,20 @@ func trim(draft, pod *corev1.Pod) (pinnedTo string) {
 	}
 	draft.Status = resizeStatus(pod)
 	return pinnedTo
+}
+
+// restore returns the whole pod, but for what changes as it runs, and with the pin and the
+// ephemeral volumes as the trimmed one has them.
+func restore(trimmed, pod *corev1.Pod) *corev1.Pod {
+	whole := &corev1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec, Status: trimmed.Status}
+	whole.ResourceVersion, whole.ManagedFields = "", nil
+	whole.Spec.NodeName, whole.Spec.Affinity, whole.Spec.Volumes = "", trimmed.Spec.Affinity, slices.Clone(pod.Spec.Volumes)
+	for i := range whole.Spec.Volumes {
+		if v := &whole.Spec.Volumes[i]; v.Ephemeral != nil {
+			v.Name = ephemeral.VolumeClaimName(pod, v)
+		}
+	}
+	return whole
 }
 
 func trimContainers(kept, containers []corev1.Container) []corev1.Container {

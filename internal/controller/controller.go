@@ -51,6 +51,11 @@ type Assumer interface {
 	RollBack(key cluster.Ref, marks *effect.Marks)
 }
 
+// WholePodReader is a Controller that may need more of pods than their usual shapes keep.
+type WholePodReader interface {
+	WantsWholePods() bool
+}
+
 // Backoff is the delay after a number of failures in a row: first after one,
 // doubling with each further one, and never more than limit.
 func Backoff(first, limit time.Duration, failures int) time.Duration {

@@ -97,6 +97,7 @@ const (
 	NameTaken       ReasonCode = "NameTaken"
 	ClaimStale      ReasonCode = "ClaimStale"
 	VolumesPending  ReasonCode = "VolumesPending"
+	PermitPending   ReasonCode = "PermitPending"
 	EvictionsHeld   ReasonCode = "EvictionsHeld"
 	BackingOff      ReasonCode = "BackingOff"
 )

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/scheduler"
 )
 
 // Verb is what a Write does.
@@ -26,10 +27,12 @@ const (
 	VerbRead
 	// VerbConfirm is a read that fails unless the object is there, with that UID, and not being deleted.
 	VerbConfirm
+	// VerbPreBind calls a scheduler plugin, not the API server. A simulation skips it.
+	VerbPreBind
 )
 
 func (v Verb) String() string {
-	return [...]string{"none", "create", "patch", "patch status of", "delete", "bind", "read", "confirm"}[v]
+	return [...]string{"none", "create", "patch", "patch status of", "delete", "bind", "read", "confirm", "prebind"}[v]
 }
 
 // Write is one request to the API server.
@@ -46,6 +49,8 @@ type Write struct {
 	PatchType types.PatchType
 	// Node is where to bind.
 	Node string
+	// Hook is the plugin to call.
+	Hook *Hook
 	// GraceSeconds and Propagation override the defaults of a delete.
 	GraceSeconds *int64
 	Propagation  *metav1.DeletionPropagation
@@ -79,6 +84,19 @@ func Delete(object cluster.Object) Write { return on(VerbDelete, object) }
 func Bind(pod *cluster.Pod, node string) Write {
 	w := on(VerbBind, pod)
 	w.Node = node
+	return w
+}
+
+// Hook is a call of a PreBind plugin.
+type Hook struct {
+	Plugin    scheduler.PreBindPlugin
+	Placement scheduler.Placement
+}
+
+// PreBind calls a plugin about a pod.
+func PreBind(pod *cluster.Pod, plugin scheduler.PreBindPlugin, placement scheduler.Placement) Write {
+	w := on(VerbPreBind, pod)
+	w.Hook = &Hook{plugin, placement}
 	return w
 }
 

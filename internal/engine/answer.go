@@ -34,6 +34,14 @@ type delayedRequest struct {
 
 // Answer takes the result of a request.
 func (e *Engine) Answer(r *Request, result Result, now time.Time) {
+	if r.Verb == effect.VerbPreBind {
+		var failure *effect.Failure
+		if result.Err != nil {
+			failure = &effect.Failure{Write: r.Write, Err: result.Err, Refused: true}
+		}
+		e.conclude(r, failure, now)
+		return
+	}
 	e.NoteReach(result.Err, now)
 	switch err := result.Err; {
 	case r.doubt != nil:

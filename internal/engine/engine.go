@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/muster-k8s/muster/internal/cluster"
@@ -93,6 +94,14 @@ func (e *Engine) Kinds() []cluster.Kind {
 		}
 	}
 	return watched
+}
+
+// NewCompactor returns what the driver must pass objects through, on any one goroutine.
+func (e *Engine) NewCompactor() *cluster.Compactor {
+	return &cluster.Compactor{WholePods: slices.ContainsFunc(e.lanes, func(l *lane) bool {
+		reader, ok := l.controller.(controller.WholePodReader)
+		return ok && reader.WantsWholePods()
+	})}
 }
 
 // Synced reports whether every kind has been listed. Nothing is decided before that.

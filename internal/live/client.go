@@ -99,6 +99,7 @@ func (c *Client) requestFor(w *effect.Write) *rest.Request {
 		})
 	case effect.VerbRead, effect.VerbConfirm:
 		return c.request("GET", kind, namespace).Name(name)
+	default:
+		panic(fmt.Sprintf("%s is no request", w))
 	}
-	panic(fmt.Sprintf("no such verb: %d", w.Verb))
 }

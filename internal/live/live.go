@@ -4,6 +4,7 @@ package live
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/effect"
 	"github.com/muster-k8s/muster/internal/engine"
 )
 
@@ -42,6 +44,7 @@ type driver struct {
 	recorder *recorder
 	inbox    chan message
 	outbox   chan *engine.Request
+	group    sync.WaitGroup
 
 	// Only the engine's goroutine uses these.
 	backlog  backlog
@@ -61,12 +64,13 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		inbox:  make(chan message, inboxLength), outbox: make(chan *engine.Request, writers),
 	}
 
-	var group sync.WaitGroup
+	group := &d.group
 	defer group.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	for _, kind := range d.engine.Kinds() {
-		group.Go(func() { d.watch(ctx, kind) })
+		compactor := d.engine.NewCompactor()
+		group.Go(func() { d.watch(ctx, kind, compactor) })
 	}
 	for range writers {
 		group.Go(func() { d.write(ctx) })
@@ -155,6 +159,12 @@ func (d *driver) write(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case request := <-d.outbox:
+			if request.Verb == effect.VerbPreBind {
+				// A plugin may take its time, so it does not get to hold a writer.
+				d.post(ctx, func(*engine.Engine) { d.inFlight-- })
+				d.group.Go(func() { d.callHook(ctx, request) })
+				continue
+			}
 			object, err := d.client.Do(ctx, request.Write)
 			if d.log.Enabled(ctx, slog.LevelDebug) {
 				d.log.Debug("Request", "verb", request.Verb.String(), "namespace", request.Ref.Namespace, "object", request.Ref.String(), "err", err)
@@ -165,4 +175,15 @@ func (d *driver) write(ctx context.Context) {
 			})
 		}
 	}
+}
+
+func (d *driver) callHook(ctx context.Context, request *engine.Request) {
+	var err error
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("panic: %v", value)
+		}
+		d.post(ctx, func(e *engine.Engine) { e.Answer(request, engine.Result{Err: err}, time.Now()) })
+	}()
+	err = request.Hook.Plugin.PreBind(ctx, request.Hook.Placement)
 }

@@ -54,8 +54,8 @@ func (c *Client) List(ctx context.Context, kind cluster.Kind) ([]cluster.APIObje
 	return objects, err
 }
 
-func (d *driver) watch(ctx context.Context, kind cluster.Kind) {
-	store := &watchStore{kind: kind, post: func(m message) { d.post(ctx, m) }}
+func (d *driver) watch(ctx context.Context, kind cluster.Kind, compactor *cluster.Compactor) {
+	store := &watchStore{kind: kind, compactor: compactor, post: func(m message) { d.post(ctx, m) }}
 	source := d.client.listWatch(kind)
 	open := source.WatchFuncWithContext
 	source.WatchFuncWithContext = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
@@ -73,7 +73,7 @@ func (d *driver) watch(ctx context.Context, kind cluster.Kind) {
 type watchStore struct {
 	kind      cluster.Kind
 	post      func(message)
-	compactor cluster.Compactor
+	compactor *cluster.Compactor
 }
 
 func (s *watchStore) compact(item any) cluster.Object {

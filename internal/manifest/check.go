@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 	strictjson "sigs.k8s.io/json"
@@ -28,6 +29,10 @@ func (o Object) Check() error {
 	if err := o.checkVersion(typed); err != nil {
 		return err
 	}
+	return decodeStrictly(o, typed)
+}
+
+func decodeStrictly(o Object, typed runtime.Object) error {
 	data, _ := encode(o.node, nil) // it was encoded once before
 	unknown, err := strictjson.UnmarshalStrict(data, typed, strictjson.DisallowUnknownFields)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {

@@ -56,7 +56,7 @@ func inFile(file string, err error) error {
 }
 
 // String names the object: Deployment web.
-func (o Object) String() string { return o.GetKind() + " " + o.GetName() }
+func (o Object) String() string { return strings.TrimSpace(o.GetKind() + " " + o.GetName()) }
 
 // Mistake blames the field with the given path, such as spec.containers[0].image,
 // or the nearest thing to it that the file has.

@@ -21,6 +21,10 @@ var errNotAnObject = errors.New("this is not a Kubernetes object: it has no apiV
 // Parse reads the objects in one file, which is YAML or JSON, in UTF-8 or, with a
 // byte order mark, UTF-16. The name is for messages.
 func Parse(name string, source io.Reader) ([]Object, error) {
+	return (&parser{file: name}).parse(source)
+}
+
+func (p *parser) parse(source io.Reader) ([]Object, error) {
 	data, err := io.ReadAll(io.LimitReader(source, MaxFileBytes+1))
 	if err == nil && len(data) > MaxFileBytes {
 		err = fmt.Errorf("the file is over the limit of %d MiB", MaxFileBytes>>20)
@@ -32,12 +36,11 @@ func Parse(name string, source io.Reader) ([]Object, error) {
 	if err == nil {
 		documents, err = parseDocuments(data)
 	}
-	p := parser{file: name}
 	for i := 0; err == nil && i < len(documents); i++ {
 		err = p.add(documents[i], schema.GroupVersionKind{}, 0)
 	}
 	if err != nil {
-		return p.objects, inFile(name, err)
+		return p.objects, inFile(p.file, err)
 	}
 	return p.objects, nil
 }
@@ -100,6 +103,8 @@ func firstUnreadableLine(data []byte) int {
 type parser struct {
 	file    string
 	objects []Object
+	// nameless allows objects without a name.
+	nameless bool
 	// expanded bounds what aliases can make of the file as a whole.
 	expanded int
 }
@@ -164,7 +169,7 @@ func (p *parser) addObject(node *yaml.Node, implied schema.GroupVersionKind) err
 		return atLine(node.Line, "the object has no kind")
 	case object.GetKind() == "Kustomization" && strings.HasPrefix(object.GetAPIVersion(), "kustomize.config.k8s.io/"):
 		return atLine(node.Line, "this is a kustomization; give its folder to -k")
-	case object.GetName() == "":
+	case object.GetName() == "" && !p.nameless:
 		return atLine(node.Line, "the %s needs a metadata.name, as text", object.GetKind())
 	}
 	p.objects = append(p.objects, object)

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
@@ -78,13 +80,27 @@ func (s Source) readPath(path string) ([]Object, error) {
 	return readFile(path)
 }
 
-func readFile(path string) ([]Object, error) {
-	file, err := os.Open(path)
+func readFile(path string) ([]Object, error) { return (&parser{file: path}).read() }
+
+func (p *parser) read() ([]Object, error) {
+	file, err := os.Open(p.file)
 	if err != nil {
-		return nil, pathError(path, err)
+		return nil, pathError(p.file, err)
 	}
 	defer file.Close()
-	return Parse(path, file)
+	return p.parse(file)
+}
+
+// ReadSettings reads a configuration file, which holds one object of the given kind.
+func ReadSettings(path string, kind schema.GroupVersionKind, into runtime.Object) (Object, error) {
+	objects, err := (&parser{file: path, nameless: true}).read()
+	if err != nil {
+		return Object{}, err
+	}
+	if len(objects) != 1 || objects[0].GroupVersionKind() != kind {
+		return Object{}, &Error{File: path, Err: fmt.Errorf("the file must hold one %s, of %s", kind.Kind, kind.GroupVersion())}
+	}
+	return objects[0], decodeStrictly(objects[0], into)
 }
 
 func pathError(path string, err error) error {

@@ -8,7 +8,7 @@ import (
 // Assessment is what every plugin makes of every node for one pod.
 type Assessment struct {
 	Nodes []NodeAssessment
-	// Best is the node that the scheduler would pick, or "" if none fits.
+	// Best is the feasible node with the highest total, or "" if none fits.
 	Best string
 }
 
@@ -26,14 +26,14 @@ type NodeAssessment struct {
 // Assess judges a pod of one of the scheduler's profiles against each node in turn.
 // It uses nothing that was kept from other pods, and changes nothing.
 func (s *Scheduler) Assess(pod *cluster.Pod) Assessment {
-	nodes, profile := s.placer.nodes, s.placer.profileFor(pod).Profile
-	e := evaluate(profile, wholeShape(pod), nodes, true)
+	nodes, profile := s.placer.nodes, s.placer.profileFor(pod)
+	e := attempt{s.placer, &entry{evaluation: evaluate(profile.Profile, wholeShape(pod), nodes, true)}, pod, profile}
 	a := Assessment{Nodes: make([]NodeAssessment, len(nodes.nodes))}
 	var feasible scratch
 	for i := range nodes.nodes {
 		node := &nodes.nodes[i]
 		a.Nodes[i].Name = node.Object.Name
-		plugin, rejection := e.firstRejection(node)
+		plugin, rejection := e.judge(node)
 		if refuser := e.refusal(); refuser >= 0 {
 			plugin, rejection = refuser, e.refusals[refuser]
 		}
@@ -61,7 +61,7 @@ func (s *Scheduler) Assess(pod *cluster.Pod) Assessment {
 		}
 	}
 	for _, candidate := range feasible.candidates {
-		feasible.ranks = append(feasible.ranks, rankOf(a.Nodes[candidate.Node.Index].Total, nodes.extra[candidate.Node.Index].luck))
+		feasible.ranks = append(feasible.ranks, rankOf(a.Nodes[candidate.Node.Index].Total, nodes.luck[candidate.Node.Index]))
 	}
 	a.Best = feasible.best(nil).Object.Name
 	return a

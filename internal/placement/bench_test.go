@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/muster-k8s/muster/internal/placement/config"
 	"github.com/muster-k8s/muster/internal/placement/placementtest"
 )
 
@@ -18,7 +19,7 @@ func BenchmarkPlacement(b *testing.B) {
 			var allocations uint64
 			for b.Loop() {
 				b.StopTimer()
-				rig := placementtest.NewRig(nil)
+				rig := placementtest.NewRig(config.Config{})
 				for _, node := range nodes {
 					rig.Put(node)
 				}

@@ -6,7 +6,7 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// cacheSize is how many shapes keep their work. Each takes some 50 bytes a node.
+// cacheSize is how many shapes keep their work. Each takes some 25 bytes a node.
 const cacheSize = 256
 
 type cacheKey struct {
@@ -22,8 +22,11 @@ type entry struct {
 	ranking ranking
 
 	epoch, stamp, position uint64
+	// sound is false while the entry is in use, so that a plugin's panic leaves nothing
+	// half done for the next pod.
+	sound bool
 	// diagnosis is why no node fits, until a node changes.
-	diagnosis *Diagnosis
+	diagnosis *diagnosis
 }
 
 // cache keeps the most recently used entries.
@@ -34,34 +37,28 @@ type cache struct {
 
 // usable reports whether the entry can be brought up to date from the log.
 func (e *entry) usable(nodes *nodeTable, stamp uint64) bool {
-	return e.evaluation != nil && e.epoch == nodes.epoch && e.stamp == stamp && e.position >= nodes.logStart
+	return e.sound && e.epoch == nodes.epoch && e.stamp == stamp && e.position >= nodes.logStart
 }
 
-// get returns the key's entry, up to date.
-func (c *cache) get(key cacheKey, profile *Profile, stamp uint64, nodes *nodeTable) *entry {
+// open returns the key's entry, up to date. The caller sets sound when it has done.
+func (c *cache) open(key cacheKey, profile *Profile, stamp uint64, nodes *nodeTable, s *scratch) *entry {
 	e := c.slot(key)
-	if !e.usable(nodes, stamp) {
-		e.evaluation = nil // so that a plugin's panic leaves nothing half made
-		evaluation := evaluate(profile, key.shape, nodes, key.ranked)
-		if key.ranked {
-			e.ranking.reset(evaluation, nodes)
-		}
-		e.evaluation, e.epoch, e.stamp, e.position, e.diagnosis = evaluation, nodes.epoch, stamp, nodes.position(), nil
-		return e
-	}
-	evaluation := e.evaluation
-	e.evaluation = nil
-	evaluation.refresh(nodes)
-	if e.position != nodes.position() || evaluation.undeclared {
+	usable := e.usable(nodes, stamp)
+	e.sound = false
+	if !usable || e.position != nodes.position() || e.undeclared {
 		e.diagnosis = nil
 	}
-	nodes.changedSince(e.position, func(node *scheduler.Node) {
-		evaluation.track(node)
-		if key.ranked {
-			e.ranking.update(evaluation, nodes, node)
-		}
-	})
-	e.evaluation, e.position = evaluation, nodes.position()
+	if usable {
+		e.refresh(nodes)
+		nodes.changedSince(e.position, func(node *scheduler.Node) {
+			if e.track(node); key.ranked {
+				e.ranking.update(e.evaluation, nodes, node)
+			}
+		})
+	} else if e.evaluation = evaluate(profile, key.shape, nodes, key.ranked); key.ranked {
+		e.ranking.reset(e.evaluation, nodes, s)
+	}
+	e.epoch, e.stamp, e.position = nodes.epoch, stamp, nodes.position()
 	return e
 }
 
@@ -80,6 +77,6 @@ func (c *cache) slot(key cacheKey) *entry {
 	}
 	c.byKey[key] = element
 	e := element.Value.(*entry)
-	e.key, e.evaluation = key, nil
+	e.key, e.sound = key, false
 	return e
 }

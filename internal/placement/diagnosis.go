@@ -4,64 +4,79 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
-	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// Diagnosis is why a pod fits on no node.
-type Diagnosis struct {
-	// Message is the text of the pod's PodScheduled condition.
-	Message string
+// diagnosis is why a pod fits on no node, and what preemption can do about it.
+type diagnosis struct {
+	// message is the text of the pod's PodScheduled condition.
+	message string
 	wakeOn  Events
 	// poll is set if a plugin that promises nothing had a part in it.
 	poll bool
+
+	// eviction has no node if preemption is not to happen.
+	eviction eviction
+	// keepsNomination is set if an earlier preemption may yet make room.
+	keepsNomination bool
 }
 
 const outsidePin = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
 
-func (p *placer) diagnose(pod *cluster.Pod, e *entry) *Diagnosis {
-	if e.diagnosis != nil {
-		return e.diagnosis
+func (a attempt) diagnose(now time.Time) *diagnosis {
+	shared := a.pod.PinnedTo == "" && a.nominations.nodeOf(a.pod) == ""
+	if shared && a.diagnosis != nil {
+		return a.diagnosis
 	}
-	d := &Diagnosis{wakeOn: NodeChanged}
-	total := len(p.nodes.nodes)
-	switch plugin := e.refusal(); {
-	case total == 0:
-		d.Message = "no nodes available to schedule pods"
-	case plugin >= 0:
-		d.blame(e.profile.Filters[plugin])
-		d.Message = fmt.Sprintf("0/%d nodes are available: %s.", total, strings.Join(e.refusals[plugin].Reasons, ", "))
-	default:
+	d := &diagnosis{wakeOn: NodeChanged}
+	total := len(a.nodes.nodes)
+	if total == 0 {
+		d.message = "no nodes available to schedule pods"
+		return d
+	}
+	var crowded []*scheduler.Node
+	if plugin := a.refusal(); plugin >= 0 {
+		d.blame(a.profile.Filters[plugin])
+		d.message = fmt.Sprintf("0/%d nodes are available: %s.", total, strings.Join(a.refusals[plugin].Reasons, ", "))
+	} else {
 		var reasons tally
-		candidates := p.candidatesFor(pod)
+		candidates := a.candidates()
 		reasons.add(total-len(candidates), outsidePin)
 		for i := range candidates {
-			if plugin, rejection := e.firstRejection(&candidates[i]); rejection != nil {
-				d.blame(e.profile.Filters[plugin])
-				reasons.add(1, rejection.Reasons...)
+			plugin, rejection := a.judge(&candidates[i])
+			if rejection == nil {
+				continue
+			}
+			d.blame(a.profile.Filters[plugin])
+			if reasons.add(1, rejection.Reasons...); rejection.Preemptible {
+				crowded = append(crowded, &candidates[i])
 			}
 		}
-		d.Message = reasons.summary(total)
+		d.message = reasons.summary(total)
 	}
-	if pod.PinnedTo == "" {
-		e.diagnosis = d
+	if a.profile.Preemption != nil {
+		d.message += " preemption: " + a.preempt(d, crowded, now)
+	}
+	if shared && d.eviction.node == "" {
+		a.diagnosis = d
 	}
 	return d
 }
 
-// candidatesFor returns every node, or the one that the pod is pinned to.
-func (p *placer) candidatesFor(pod *cluster.Pod) []scheduler.Node {
-	if pod.PinnedTo == "" {
-		return p.nodes.nodes
+// candidates returns every node, or the one that the pod is pinned to.
+func (a attempt) candidates() []scheduler.Node {
+	if a.pod.PinnedTo == "" {
+		return a.nodes.nodes
 	}
-	if node := p.nodes.get(pod.PinnedTo); node != nil {
-		return p.nodes.nodes[node.Index : node.Index+1]
+	if node := a.nodes.get(a.pod.PinnedTo); node != nil {
+		return a.nodes.nodes[node.Index : node.Index+1]
 	}
 	return nil
 }
 
-func (d *Diagnosis) blame(plugin scheduler.Plugin) {
+func (d *diagnosis) blame(plugin scheduler.Plugin) {
 	if waker, ok := plugin.(Waker); ok {
 		d.wakeOn |= waker.WakesOn()
 		return

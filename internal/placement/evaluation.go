@@ -142,11 +142,6 @@ func (e *evaluation) firstRejection(node *scheduler.Node) (plugin int, rejection
 	return -1, nil
 }
 
-func (e *evaluation) admits(node *scheduler.Node) bool {
-	_, rejection := e.firstRejection(node)
-	return rejection == nil
-}
-
 func passes(filters []scheduler.Filter, node *scheduler.Node) bool {
 	for _, filter := range filters {
 		if filter.Filter(node) != nil {

@@ -12,10 +12,13 @@ import (
 // nodeTable holds the nodes in one array, and a log of which have changed.
 // It is the scheduler.Cluster that plugins see.
 type nodeTable struct {
-	nodes  []scheduler.Node
-	extra  []nodeExtra
-	byName map[string]int32
-	seed   uint64
+	nodes []scheduler.Node
+	extra []nodeExtra
+	// luck breaks ties. A node's is drawn again when its pod count changes.
+	luck     []uint32
+	byName   map[string]int32
+	seed     uint64
+	parallel Parallel
 
 	// epoch rises when nodes join, leave or are relabelled, which may renumber nodes
 	// and domains and so ends every kept evaluation.
@@ -31,12 +34,10 @@ type nodeExtra struct {
 	nameHash uint64
 	// lastChange is the log position after the node's latest entry.
 	lastChange uint64
-	// luck breaks ties. It is drawn again when the node's pod count changes.
-	luck uint32
 }
 
-func newNodeTable(seed uint64) *nodeTable {
-	return &nodeTable{byName: map[string]int32{}, seed: seed, topologies: map[string]*scheduler.Topology{}}
+func newNodeTable(seed uint64, parallel Parallel) *nodeTable {
+	return &nodeTable{byName: map[string]int32{}, seed: seed, parallel: parallel, topologies: map[string]*scheduler.Topology{}}
 }
 
 // Nodes implements scheduler.Cluster.
@@ -68,6 +69,15 @@ func (t *nodeTable) Topology(label string) *scheduler.Topology {
 	return topology
 }
 
+// inParallel calls work on ranges of node indexes that together cover all.
+func (t *nodeTable) inParallel(work func(from, to int)) {
+	if t.parallel == nil {
+		work(0, len(t.nodes))
+		return
+	}
+	t.parallel(len(t.nodes), work)
+}
+
 func (t *nodeTable) get(name string) *scheduler.Node {
 	if i, found := t.byName[name]; found {
 		return &t.nodes[i]
@@ -82,6 +92,7 @@ func (t *nodeTable) add(object *corev1.Node) {
 	t.byName[object.Name] = index
 	t.nodes = append(t.nodes, scheduler.Node{Index: index})
 	t.extra = append(t.extra, nodeExtra{nameHash: Mix(t.seed, hash.Sum64())})
+	t.luck = append(t.luck, 0)
 	t.nodes[index].SetObject(object)
 	t.touch(&t.nodes[index])
 	t.newEpoch()
@@ -98,12 +109,12 @@ func (t *nodeTable) update(object *corev1.Node) {
 
 func (t *nodeTable) remove(name string) {
 	index, last := t.byName[name], len(t.nodes)-1
-	t.nodes[index], t.extra[index] = t.nodes[last], t.extra[last]
+	t.nodes[index], t.extra[index], t.luck[index] = t.nodes[last], t.extra[last], t.luck[last]
 	t.nodes[index].Index = index
 	t.byName[t.nodes[index].Object.Name] = index
 	delete(t.byName, name)
 	t.nodes[last] = scheduler.Node{}
-	t.nodes, t.extra = t.nodes[:last], t.extra[:last]
+	t.nodes, t.extra, t.luck = t.nodes[:last], t.extra[:last], t.luck[:last]
 	t.newEpoch()
 }
 
@@ -126,7 +137,7 @@ func (t *nodeTable) touch(node *scheduler.Node) {
 	t.log = append(t.log, node.Index)
 	extra := &t.extra[node.Index]
 	extra.lastChange = t.position()
-	extra.luck = uint32(Mix(extra.nameHash, uint64(len(node.Pods))) >> 32)
+	t.luck[node.Index] = uint32(Mix(extra.nameHash, uint64(len(node.Pods))) >> 32)
 }
 
 // changedSince calls visit once for each node that has changed since the position.

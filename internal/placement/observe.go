@@ -16,7 +16,7 @@ func (s *Scheduler) Observe(change cluster.Change, marks *effect.Marks) {
 	switch change.Kind {
 	case cluster.KindPod:
 		old, pod := cluster.Versions[*cluster.Pod](change)
-		s.waiting.wake(s.observeOccupancy(change.Ref(), old, pod), marks)
+		s.waiting.wake(s.observeOccupancy(change.Ref(), old, pod, marks), marks)
 		s.observeDemand(change.Ref(), old, pod, marks)
 	case cluster.KindNode:
 		if s.observeNode(cluster.Versions[*corev1.Node](change)) {
@@ -27,28 +27,27 @@ func (s *Scheduler) Observe(change cluster.Change, marks *effect.Marks) {
 		if change.Old == nil || change.New == nil {
 			s.waiting.wake(ObjectChanged, marks)
 		}
+	case cluster.KindDisruptionBudget: // it bears on whom to preempt, never on whether to
 	default:
 		s.waiting.wake(ObjectChanged, marks)
 		awaited := change.Ref()
 		if pv, ok := change.Latest().(*corev1.PersistentVolume); ok && pv.Spec.ClaimRef != nil {
 			awaited = cluster.Ref{Kind: cluster.KindClaim, Namespace: pv.Spec.ClaimRef.Namespace, Name: pv.Spec.ClaimRef.Name}
 		}
-		for _, pod := range s.awaited[awaited] {
-			marks.Add(pod)
-		}
+		s.markAwaiting(awaited, marks)
 	}
 }
 
 func occupies(pod *cluster.Pod) bool { return pod != nil && pod.NodeName != "" && !pod.Finished() }
 
 // observeOccupancy moves the pod on and off its node.
-func (s *Scheduler) observeOccupancy(key cluster.Ref, old, pod *cluster.Pod) Events {
+func (s *Scheduler) observeOccupancy(key cluster.Ref, old, pod *cluster.Pod, marks *effect.Marks) Events {
 	var before assumption
 	if assumed, found := s.assumed[key]; found {
 		if s.needsNode(pod) {
 			return 0
 		}
-		s.forget(assumed)
+		s.forget(assumed, pod != nil && pod.NodeName == assumed.node, marks)
 		before = assumed
 	} else if occupies(old) {
 		before = assumption{pod: old, node: old.NodeName}
@@ -74,7 +73,14 @@ func (s *Scheduler) needsNode(pod *cluster.Pod) bool {
 }
 
 func (s *Scheduler) observeDemand(key cluster.Ref, old, pod *cluster.Pod, marks *effect.Marks) {
-	if s.needsNode(old) && s.needsNode(pod) && old.Shape == pod.Shape && old.PinnedTo == pod.PinnedTo {
+	same := s.needsNode(old) && s.needsNode(pod) && old.Shape == pod.Shape && old.PinnedTo == pod.PinnedTo
+	switch _, assumed := s.assumed[key]; {
+	case s.needsNode(pod) && !assumed && (!same || old.NominatedNode != pod.NominatedNode):
+		s.nominate(pod, pod.NominatedNode, marks)
+	case s.needsNode(old) && !s.needsNode(pod):
+		s.nominate(old, "", marks)
+	}
+	if same {
 		return
 	}
 	s.waiting.leave(key, marks)

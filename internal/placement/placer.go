@@ -2,7 +2,6 @@ package placement
 
 import (
 	"container/list"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -12,7 +11,13 @@ import (
 
 // placer knows the nodes and what is on them, and finds the best one for a pod.
 type placer struct {
-	nodes    *nodeTable
+	view        *cluster.View
+	nodes       *nodeTable
+	nominations nominations
+	// priorities counts the pods on nodes by their priority.
+	priorities map[int32]int
+	// cursor is where the next sample of nodes starts, for profiles that take one.
+	cursor   int
 	profiles map[string]*servedProfile
 	cache    cache
 	scratch  scratch
@@ -27,11 +32,15 @@ type servedProfile struct {
 	preparers []Preparer
 }
 
-func newPlacer(profiles []*Profile, seed uint64) *placer {
-	p := &placer{nodes: newNodeTable(seed), profiles: map[string]*servedProfile{}, cache: cache{byKey: map[cacheKey]*list.Element{}}}
-	for _, profile := range profiles {
+func newPlacer(view *cluster.View, options Options) *placer {
+	p := &placer{
+		view: view, nodes: newNodeTable(options.Seed, options.Parallel), priorities: map[int32]int{},
+		nominations: nominations{byPod: map[cluster.Ref]string{}, byNode: map[string][]*cluster.Pod{}},
+		profiles:    map[string]*servedProfile{}, cache: cache{byKey: map[cacheKey]*list.Element{}},
+	}
+	for _, profile := range options.Profiles {
 		plugins := profile.plugins()
-		p.profiles[profile.SchedulerName] = &servedProfile{profile, implementing[scheduler.Stamped](plugins), implementing[Preparer](plugins)}
+		p.profiles[profile.SchedulerName] = &servedProfile{profile, implementing[scheduler.Stamped](plugins), implementing[Preparer](profile.Filters)}
 		p.nodeObservers = append(p.nodeObservers, implementing[NodeObserver](plugins)...)
 		p.residentObservers = append(p.residentObservers, implementing[ResidentObserver](plugins)...)
 	}
@@ -75,6 +84,9 @@ func residentOf(pod *cluster.Pod) scheduler.Resident {
 }
 
 func (p *placer) observeResident(shape *scheduler.Shape, change int) {
+	if p.priorities[shape.Priority()] += change; p.priorities[shape.Priority()] == 0 {
+		delete(p.priorities, shape.Priority())
+	}
 	for _, observer := range p.residentObservers {
 		observer.ObserveResident(shape, change)
 	}
@@ -86,48 +98,4 @@ func keyOf(pod *cluster.Pod) cacheKey { return cacheKey{shape: pod.Shape, ranked
 func (p *placer) isCheap(pod *cluster.Pod) bool {
 	element := p.cache.byKey[keyOf(pod)]
 	return element != nil && element.Value.(*entry).usable(p.nodes, p.profileFor(pod).stamp(pod.Shape))
-}
-
-// entryFor returns the pod's evaluation, up to date.
-func (p *placer) entryFor(pod *cluster.Pod) *entry {
-	profile := p.profileFor(pod)
-	e := p.cache.get(keyOf(pod), profile.Profile, profile.stamp(pod.Shape), p.nodes)
-	if pod.PinnedTo != "" && slices.ContainsFunc(e.filters, isPinSensitive) {
-		return &entry{evaluation: evaluate(profile.Profile, wholeShape(pod), p.nodes, false)}
-	}
-	return e
-}
-
-func isPinSensitive(filter scheduler.Filter) bool {
-	_, sensitive := filter.(PinSensitive)
-	return sensitive
-}
-
-// wholeShape is the pod's shape with its pin, if it has one, put back.
-func wholeShape(pod *cluster.Pod) *scheduler.Shape {
-	if pod.PinnedTo == "" {
-		return pod.Shape
-	}
-	whole := *pod.Shape.Pod
-	whole.Spec.Affinity = cluster.Pin(whole.Spec.Affinity, pod.PinnedTo)
-	return scheduler.NewShape(&whole)
-}
-
-// place returns the best node for the pod, or nil if none fits.
-func (p *placer) place(pod *cluster.Pod, e *entry) *scheduler.Node {
-	if e.refusal() >= 0 {
-		return nil
-	}
-	if pod.PinnedTo != "" {
-		if node := p.nodes.get(pod.PinnedTo); node != nil && e.admits(node) {
-			return node
-		}
-		return nil
-	}
-	node := e.ranking.pick(e.evaluation, p.nodes, &p.scratch)
-	if node != nil && !e.admits(node) {
-		e.evaluation = nil
-		panic("a filter plugin changed its answer about node " + node.Object.Name + " outside the scope that it declares")
-	}
-	return node
 }

@@ -15,6 +15,26 @@ type Profile struct {
 	// Filters run in order, and the first to reject a node gives the reason.
 	Filters []scheduler.FilterPlugin
 	Scorers []WeightedPlugin
+	// Percentage is the share of nodes to score: 100 for all, or 0 for a share that falls as the cluster grows.
+	Percentage int
+	// Preemption is nil if the profile does not preempt.
+	Preemption *Preemption
+
+	Reservers  []scheduler.ReservePlugin
+	Permitters []scheduler.PermitPlugin
+	PreBinders []scheduler.PreBindPlugin
+	// WholePods is set if a plugin needs more of pods than their shapes.
+	WholePods bool
+}
+
+// sampleSize is after how many feasible nodes the search may stop.
+func (p *Profile) sampleSize(nodes int) int {
+	const fewestNodes, leastPercent = 100, 5
+	percent := p.Percentage
+	if percent == 0 {
+		percent = max(50-nodes/125, leastPercent)
+	}
+	return max(nodes*percent/100, fewestNodes)
 }
 
 // WeightedPlugin is a score plugin and what its scores are multiplied by.
@@ -42,10 +62,10 @@ func (p *Profile) plugins() []scheduler.Plugin {
 	return all
 }
 
-func implementing[Interface any](plugins []scheduler.Plugin) []Interface {
+func implementing[Interface any, P scheduler.Plugin](plugins []P) []Interface {
 	var matching []Interface
 	for _, plugin := range plugins {
-		if match, ok := plugin.(Interface); ok {
+		if match, ok := scheduler.Plugin(plugin).(Interface); ok {
 			matching = append(matching, match)
 		}
 	}

@@ -10,13 +10,13 @@ const none int32 = -1
 
 // ranking sorts the nodes that pass a shape's node-scoped filters into classes.
 // Every other plugin gives all nodes of a class the same answer, so a class's best
-// node is the one with the highest fixed score, and placing a pod takes one look at
-// each class, not at each node.
-//
-// A class is a pairing heap, which takes a node with a single comparison and sorts
-// only when nodes leave. So a shape that is used once never pays for sorting.
+// node is the one with the highest fixed score, and placing a pod asks the plugins
+// about each class, not about each node.
 type ranking struct {
-	seats       []seat // by node index
+	// These two are by node index. A node that fails a filter is in no class.
+	ranks   []rank
+	classOf []int32
+
 	classes     []class
 	bySignature map[uint64]int32
 	vacant      []int32
@@ -24,16 +24,13 @@ type ranking struct {
 	recent [32]int32
 }
 
-// seat is a node's place in a heap. previous is its left sibling or, for a first child, its parent.
-type seat struct {
-	rank                         rank
-	class, child, next, previous int32
-}
-
 type class struct {
 	signature uint64
-	best      int32
 	size      int32
+	// best is none from when the best node changes until the next search. A search is a
+	// plain pass over the ranks, which at these sizes beats keeping a heap in order.
+	best     int32
+	bestRank rank
 }
 
 // rank is a score above a node's luck, so that comparing ranks breaks ties too.
@@ -45,57 +42,74 @@ func outranks(a rank, nodeA int32, b rank, nodeB int32) bool {
 	return a > b || a == b && nodeA < nodeB
 }
 
+func resized[T any](slice []T, length int) []T { return slices.Grow(slice[:0], length)[:length] }
+
 // reset ranks every node, in the memory of whatever the ranking held before.
-func (r *ranking) reset(e *evaluation, nodes *nodeTable) {
-	r.seats = slices.Grow(r.seats[:0], len(nodes.nodes))[:len(nodes.nodes)]
+func (r *ranking) reset(e *evaluation, nodes *nodeTable, s *scratch) {
+	count := len(nodes.nodes)
+	r.ranks, r.classOf, s.signatures = resized(r.ranks, count), resized(r.classOf, count), resized(s.signatures, count)
 	r.classes, r.vacant = r.classes[:0], r.vacant[:0]
 	if r.bySignature == nil {
 		r.bySignature = map[uint64]int32{}
 	}
 	clear(r.bySignature)
-	for i := range nodes.nodes {
-		r.seat(e, nodes, &nodes.nodes[i])
+	// Each node is judged on its own, so the result is the same however they are divided.
+	nodes.inParallel(func(from, to int) {
+		for i := from; i < to; i++ {
+			s.signatures[i] = r.judge(e, nodes, &nodes.nodes[i])
+		}
+	})
+	for i, signature := range s.signatures {
+		r.enter(int32(i), signature)
 	}
 }
 
 // update ranks a node again after a change.
 func (r *ranking) update(e *evaluation, nodes *nodeTable, node *scheduler.Node) {
-	r.unseat(node.Index)
-	r.seat(e, nodes, node)
+	r.withdraw(node.Index)
+	r.enter(node.Index, r.judge(e, nodes, node))
 }
 
-func (r *ranking) seat(e *evaluation, nodes *nodeTable, node *scheduler.Node) {
+// judge sets the node's rank, or that it is in no class, and returns its class's signature.
+func (r *ranking) judge(e *evaluation, nodes *nodeTable, node *scheduler.Node) (signature uint64) {
 	if !passes(e.localFilters, node) {
-		r.seats[node.Index].class = none
-		return
+		r.classOf[node.Index] = none
+		return 0
 	}
 	var score int64
 	for i := range e.fixedScorers {
 		score += e.fixedScorers[i].weight * inRange(e.fixedScorers[i].Score(node))
 	}
-	var signature uint64
+	r.ranks[node.Index], r.classOf[node.Index] = rankOf(score, nodes.luck[node.Index]), 0
 	if e.undeclared {
-		signature = uint64(node.Index)
-	} else {
-		for _, scorer := range e.normalizedLocal {
-			signature = Mix(signature, uint64(scorer.Score(node)))
-		}
-		for _, tracker := range e.trackers {
-			signature = Mix(signature, tracker.Class(node))
-		}
+		return uint64(node.Index)
 	}
-	number := r.classFor(signature)
-	r.seats[node.Index] = seat{rankOf(score, nodes.extra[node.Index].luck), number, none, none, none}
+	for _, scorer := range e.normalizedLocal {
+		signature = Mix(signature, uint64(scorer.Score(node)))
+	}
+	for _, tracker := range e.trackers {
+		signature = Mix(signature, tracker.Class(node))
+	}
+	return signature
+}
+
+func (r *ranking) enter(node int32, signature uint64) {
+	if r.classOf[node] == none {
+		return
+	}
+	number := r.recent[signature>>59]
+	if int(number) >= len(r.classes) || r.classes[number].signature != signature || r.classes[number].size == 0 {
+		number = r.classFor(signature)
+	}
 	c := &r.classes[number]
-	c.best = r.meld(c.best, node.Index)
+	if c.size == 0 || c.best != none && outranks(r.ranks[node], node, c.bestRank, c.best) {
+		c.best, c.bestRank = node, r.ranks[node]
+	}
+	r.classOf[node] = number
 	c.size++
 }
 
 func (r *ranking) classFor(signature uint64) int32 {
-	recent := &r.recent[signature>>59]
-	if int(*recent) < len(r.classes) && r.classes[*recent].signature == signature && r.classes[*recent].size > 0 {
-		return *recent
-	}
 	number, found := r.bySignature[signature]
 	if !found {
 		if last := len(r.vacant) - 1; last >= 0 {
@@ -103,91 +117,98 @@ func (r *ranking) classFor(signature uint64) int32 {
 		} else {
 			number, r.classes = int32(len(r.classes)), append(r.classes, class{})
 		}
-		r.classes[number] = class{signature: signature, best: none}
-		r.bySignature[signature] = number
+		r.classes[number], r.bySignature[signature] = class{signature: signature}, number
 	}
-	*recent = number
+	r.recent[signature>>59] = number
 	return number
 }
 
-func (r *ranking) unseat(node int32) {
-	s := &r.seats[node]
-	if s.class == none {
+// withdraw takes a node out of its class.
+func (r *ranking) withdraw(node int32) {
+	number := r.classOf[node]
+	if number == none {
 		return
 	}
-	c := &r.classes[s.class]
-	children := r.meldSiblings(s.child)
-	if c.best == node {
-		c.best = children
-	} else {
-		if previous := &r.seats[s.previous]; previous.child == node {
-			previous.child = s.next
-		} else {
-			previous.next = s.next
-		}
-		if s.next != none {
-			r.seats[s.next].previous = s.previous
-		}
-		c.best = r.meld(c.best, children)
+	c := &r.classes[number]
+	if r.classOf[node] = none; c.best == node {
+		c.best = none
 	}
 	if c.size--; c.size == 0 {
 		delete(r.bySignature, c.signature)
-		r.vacant = append(r.vacant, s.class)
+		r.vacant = append(r.vacant, number)
 	}
 }
 
-// meld joins two heaps, and returns the new root. A root's sibling links mean nothing.
-func (r *ranking) meld(a, b int32) int32 {
-	if a == none || b == none {
-		return max(a, b)
-	}
-	if outranks(r.seats[b].rank, b, r.seats[a].rank, a) {
-		a, b = b, a
-	}
-	root, below := &r.seats[a], &r.seats[b]
-	below.previous, below.next = a, root.child
-	if root.child != none {
-		r.seats[root.child].previous = b
-	}
-	root.child = b
-	return a
-}
-
-// meldSiblings joins a list of heaps: in pairs from the left, then those from the right.
-func (r *ranking) meldSiblings(first int32) int32 {
-	pairs := none
-	for first != none {
-		second, rest := r.seats[first].next, none
-		if second != none {
-			rest = r.seats[second].next
+// findBest gives every class its best node again.
+func (r *ranking) findBest() {
+	lost, count := none, 0
+	for i, c := range r.classes {
+		if c.size > 0 && c.best == none {
+			lost, count = int32(i), count+1
 		}
-		pair := r.meld(first, second)
-		r.seats[pair].next, pairs = pairs, pair
-		first = rest
 	}
-	root := none
-	for pairs != none {
-		rest := r.seats[pairs].next
-		root = r.meld(root, pairs)
-		pairs = rest
+	switch count {
+	case 0:
+	case 1:
+		r.findBestOf(lost)
+	default:
+		for i := range r.classes {
+			r.classes[i].best = none
+		}
+		for i, number := range r.classOf {
+			if number == none {
+				continue
+			}
+			if c := &r.classes[number]; r.ranks[i] > c.bestRank || c.best == none {
+				c.best, c.bestRank = int32(i), r.ranks[i]
+			}
+		}
 	}
-	return root
 }
 
-// scratch is the memory that picking a node reuses.
+// findBestOf is the usual case, after one pod of the shape has been placed.
+func (r *ranking) findBestOf(number int32) {
+	best := slices.Index(r.classOf, number)
+	classOf, highest := r.classOf[:len(r.ranks)], r.ranks[best]
+	for i, rank := range r.ranks {
+		if rank > highest && classOf[i] == number {
+			best, highest = i, rank
+		}
+	}
+	r.classes[number].best, r.classes[number].bestRank = int32(best), highest
+}
+
+// scratch is the memory that ranking and picking reuse.
 type scratch struct {
+	signatures []uint64
 	candidates []scheduler.Candidate
 	ranks      []rank
 	scores     []int64
 }
 
+func (s *scratch) consider(node *scheduler.Node, count int32, rank rank) {
+	s.candidates, s.ranks = append(s.candidates, scheduler.Candidate{Node: node, Count: int(count)}), append(s.ranks, rank)
+}
+
 // pick returns the best feasible node, or nil.
 func (r *ranking) pick(e *evaluation, nodes *nodeTable, s *scratch) *scheduler.Node {
+	r.findBest()
 	s.candidates, s.ranks = s.candidates[:0], s.ranks[:0]
 	for _, c := range r.classes {
 		if c.size > 0 && passes(e.sharedFilters, &nodes.nodes[c.best]) {
-			s.candidates = append(s.candidates, scheduler.Candidate{Node: &nodes.nodes[c.best], Count: int(c.size)})
-			s.ranks = append(s.ranks, r.seats[c.best].rank)
+			s.consider(&nodes.nodes[c.best], c.size, c.bestRank)
+		}
+	}
+	return s.best(e.relativeScorers)
+}
+
+// pickAmong returns the best of the next so many feasible nodes from a cursor, which it moves on.
+func (r *ranking) pickAmong(sample int, cursor *int, e *evaluation, nodes *nodeTable, s *scratch) *scheduler.Node {
+	s.candidates, s.ranks = s.candidates[:0], s.ranks[:0]
+	for left := len(nodes.nodes); left > 0 && len(s.candidates) < sample; left-- {
+		*cursor = (*cursor + 1) % len(nodes.nodes)
+		if node := &nodes.nodes[*cursor]; r.classOf[*cursor] != none && passes(e.sharedFilters, node) {
+			s.consider(node, 1, r.ranks[*cursor])
 		}
 	}
 	return s.best(e.relativeScorers)
@@ -199,7 +220,7 @@ func (s *scratch) best(scorers []weightedScorer) *scheduler.Node {
 		return nil
 	}
 	if len(s.candidates) > 1 {
-		s.scores = slices.Grow(s.scores[:0], len(s.candidates))[:len(s.candidates)]
+		s.scores = resized(s.scores, len(s.candidates))
 		for i := range scorers {
 			scorers[i].scoreAll(s.candidates, s.scores)
 			for j, score := range s.scores {

@@ -1,30 +1,28 @@
 package placement
 
 import (
-	"math"
 	"slices"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/effect"
 )
 
-// pollInterval is how often a pod is tried again when a plugin that does not say
-// what it depends on has rejected it.
-const pollInterval = 5 * time.Minute
-
 // Options configure a Scheduler.
 type Options struct {
 	Profiles []*Profile
 	// Seed decides ties between nodes.
 	Seed uint64
+	// Parallel, if set, shares out the work on a new shape.
+	Parallel Parallel
 	// FirstBackoff and LastBackoff bound the time between costly attempts at a pod.
 	FirstBackoff, LastBackoff time.Duration
 }
+
+// Parallel calls work on ranges that together cover so many items, perhaps at the same
+// time, and returns when all are done.
+type Parallel func(items int, work func(from, to int))
 
 // Scheduler is the controller that binds pods to nodes.
 type Scheduler struct {
@@ -42,7 +40,7 @@ type Scheduler struct {
 func New(view *cluster.View, options Options) *Scheduler {
 	return &Scheduler{
 		view: view, options: options,
-		placer:   newPlacer(options.Profiles, options.Seed),
+		placer:   newPlacer(view, options),
 		waiting:  newWaitingRoom(),
 		assumed:  map[cluster.Ref]assumption{},
 		awaited:  map[cluster.Ref][]cluster.Ref{},
@@ -57,12 +55,20 @@ func (s *Scheduler) Name() string { return s.options.Profiles[0].SchedulerName }
 func (s *Scheduler) Watches() []cluster.Kind {
 	kinds := []cluster.Kind{cluster.KindPod, cluster.KindNode}
 	for _, profile := range s.options.Profiles {
+		if profile.Preemption != nil {
+			kinds = append(kinds, cluster.KindDisruptionBudget)
+		}
 		for _, reader := range implementing[Reader](profile.plugins()) {
 			kinds = append(kinds, reader.Reads()...)
 		}
 	}
 	slices.Sort(kinds)
 	return slices.Compact(kinds)
+}
+
+// WantsWholePods implements controller.WholePodReader.
+func (s *Scheduler) WantsWholePods() bool {
+	return slices.ContainsFunc(s.options.Profiles, func(p *Profile) bool { return p.WholePods })
 }
 
 // Decide implements controller.Controller.
@@ -91,8 +97,8 @@ func (s *Scheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision
 		d.WakeAt, d.Waiting = g.notBefore, effect.Reason{Code: effect.BackingOff}
 		return d
 	}
-	e := s.placer.entryFor(pod)
-	switch node := s.placer.place(pod, e); {
+	a := s.placer.begin(pod)
+	switch node := a.place(); {
 	case node != nil:
 		s.assume(&d, pod, node, in.Now)
 	case backingOff:
@@ -100,43 +106,13 @@ func (s *Scheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision
 		s.waiting.sleep(g)
 		d.WakeAt, d.Waiting = g.notBefore, effect.Reason{Code: effect.BackingOff}
 	default:
-		s.turnAway(&d, pod, s.placer.diagnose(pod, e), in.Now)
+		s.turnAway(&d, pod, a.diagnose(in.Now), in.Now)
 	}
+	a.end()
 	return d
 }
 
 // clusterIsSmall reports whether trying every waiting group afresh takes only milliseconds.
 func (s *Scheduler) clusterIsSmall() bool {
 	return len(s.waiting.groups)*len(s.placer.nodes.nodes) <= 100_000
-}
-
-// turnAway sends the pod to the waiting room, and tells it why if that is news.
-func (s *Scheduler) turnAway(d *effect.Decision, pod *cluster.Pod, diagnosis *Diagnosis, now time.Time) {
-	g := s.waiting.join(pod)
-	g.wakeOn = diagnosis.wakeOn
-	s.waiting.sleep(g)
-	if g.first().Key == pod.Ref() {
-		g.attempts++
-		g.notBefore = now.Add(controller.Backoff(s.options.FirstBackoff, s.options.LastBackoff, g.attempts))
-		if diagnosis.poll {
-			d.WakeAt, d.Routine = now.Add(pollInterval), true
-		}
-	}
-	d.Waiting = effect.Reason{Code: effect.Unschedulable, Detail: diagnosis.Message}
-
-	condition := corev1.PodCondition{
-		Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable,
-		Message: diagnosis.Message, ObservedGeneration: pod.Generation, LastTransitionTime: metav1.NewTime(now),
-	}
-	if old := pod.Unscheduled; old != nil {
-		if old.Reason == condition.Reason && old.Message == condition.Message {
-			return
-		}
-		condition.LastTransitionTime = old.LastTransitionTime
-	}
-	d.Status = new(effect.PatchStatus(pod, corev1.PodStatus{Conditions: []corev1.PodCondition{condition}}))
-	d.Events = append(d.Events, schedulerWarning(pod, diagnosis.Message))
-	if next, found := s.waiting.behind(pod.Ref()); found {
-		d.Marks = append(d.Marks, effect.Mark{Key: next, Priority: math.MinInt32})
-	}
 }

@@ -4,6 +4,8 @@ import (
 	"container/list"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/effect"
 	"github.com/muster-k8s/muster/scheduler"
@@ -22,6 +24,8 @@ type waitingRoom struct {
 type groupKey struct {
 	shape    *scheduler.Shape
 	pinnedTo string
+	// nominee is set for a pod that was promised a node, and so has a fate of its own.
+	nominee types.UID
 }
 
 type group struct {
@@ -47,11 +51,15 @@ func newWaitingRoom() *waitingRoom {
 // groupOf returns the group in which the pod waits, or nil.
 func (w *waitingRoom) groupOf(pod cluster.Ref) *group { return w.seats[pod].group }
 
-func (w *waitingRoom) join(pod *cluster.Pod) *group {
-	if g := w.groupOf(pod.Ref()); g != nil {
+func (w *waitingRoom) join(pod *cluster.Pod, nominated bool, marks *effect.Marks) *group {
+	key := groupKey{shape: pod.Shape, pinnedTo: pod.PinnedTo}
+	if nominated {
+		key.nominee = pod.UID
+	}
+	if g := w.groupOf(pod.Ref()); g != nil && g.key == key {
 		return g
 	}
-	key := groupKey{pod.Shape, pod.PinnedTo}
+	w.leave(pod.Ref(), marks)
 	g := w.groups[key]
 	if g == nil {
 		g = &group{key: key}

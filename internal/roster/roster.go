@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/daemonset"
@@ -19,7 +17,7 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/replicaset"
 	"github.com/muster-k8s/muster/internal/controller/statefulset"
 	"github.com/muster-k8s/muster/internal/placement"
-	"github.com/muster-k8s/muster/internal/placement/plugins"
+	"github.com/muster-k8s/muster/internal/placement/config"
 	"github.com/muster-k8s/muster/internal/simnode"
 )
 
@@ -84,8 +82,8 @@ func Join(names []Name) string {
 type Config struct {
 	Controllers []Name
 	Gates       controller.Gates
-	// SchedulerName defaults to default-scheduler.
-	SchedulerName string
+	// Scheduler must have been found valid.
+	Scheduler config.Config
 	// NodeGracePeriod is how long a node may be silent; zero for the default.
 	NodeGracePeriod time.Duration
 	// Seed decides everything that is random.
@@ -119,13 +117,19 @@ func (c Config) build(name Name, view *cluster.View) controller.Controller {
 	case DaemonSet:
 		return daemonset.New(view)
 	case Scheduler:
-		return placement.New(view, placement.Options{
-			Profiles:     []*placement.Profile{plugins.DefaultProfile(cmp.Or(c.SchedulerName, corev1.DefaultSchedulerName), view)},
-			Seed:         c.Seed,
-			FirstBackoff: time.Second, LastBackoff: 10 * time.Second,
-		})
+		return c.NewScheduler(view)
 	case SimNodes:
 		return simnode.New(view, cmp.Or(c.NodeGracePeriod, nodelifecycle.DefaultGracePeriod))
 	}
 	panic("no such controller: " + name)
+}
+
+// NewScheduler returns the scheduler alone.
+func (c Config) NewScheduler(view *cluster.View) *placement.Scheduler {
+	options, err := c.Scheduler.Options(view)
+	if err != nil {
+		panic(err)
+	}
+	options.Seed, options.Parallel = c.Seed, parallel(c.Scheduler.Parallelism())
+	return placement.New(view, options)
 }

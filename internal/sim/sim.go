@@ -49,7 +49,7 @@ type Cluster struct {
 	now         time.Time
 	rand        *rand.Rand
 	engine      *engine.Engine
-	compactor   cluster.Compactor
+	compactor   *cluster.Compactor
 	watched     [cluster.KindCount]bool
 	undelivered []memapi.Event
 }
@@ -78,6 +78,7 @@ func (c *Cluster) changed(event memapi.Event) {
 func (c *Cluster) Restart() {
 	view := cluster.NewView()
 	c.engine = engine.New(view, c.options.Build(view), engine.Options{Seed: c.rand.Uint64()})
+	c.compactor = c.engine.NewCompactor()
 	c.undelivered, c.watched = nil, [cluster.KindCount]bool{}
 	for _, kind := range c.engine.Kinds() {
 		c.watched[kind] = true
@@ -159,6 +160,9 @@ func (c *Cluster) deliver() {
 
 func (c *Cluster) send(request *engine.Request) engine.Result {
 	send := func() engine.Result {
+		if request.Verb == effect.VerbPreBind {
+			return engine.Result{}
+		}
 		object, err := c.API.Do(request.Write)
 		return engine.Result{Object: object, Err: err}
 	}

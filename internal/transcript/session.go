@@ -7,12 +7,16 @@ import (
 	"time"
 	"unicode"
 
+	configv1 "k8s.io/kube-scheduler/config/v1"
+	"sigs.k8s.io/yaml"
+
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/effect"
 	"github.com/muster-k8s/muster/internal/roster"
 	"github.com/muster-k8s/muster/internal/sim"
 	"github.com/muster-k8s/muster/internal/sim/memapi"
+	"github.com/muster-k8s/muster/scheduler"
 )
 
 // horizon is how long "settle" waits for a cluster to come to rest.
@@ -94,7 +98,7 @@ func (s *Session) run(command string, args []string) error {
 		minArgs int
 		run     func([]string) error
 	}{
-		"gates": {1, s.setGates}, "controllers": {1, s.setControllers}, "restart": {0, s.restart},
+		"gates": {1, s.setGates}, "config": {1, s.setSchedulerConfig}, "controllers": {1, s.setControllers}, "restart": {0, s.restart},
 		"nodes": {1, s.addNodes}, "apply": {1, s.apply}, "status": {2, s.setStatus}, "delete": {1, s.delete},
 		"settle": {0, s.settle}, "wait": {1, s.wait},
 		"stall": {1, s.stall(true)}, "unstall": {1, s.stall(false)}, "fail": {3, s.addFault}, "heal": {0, s.heal}, "outage": {1, s.outage},
@@ -136,6 +140,25 @@ func (s *Session) setControllers(args []string) (err error) {
 	s.config.Controllers, err = roster.Parse(strings.Split(args[0], ","))
 	s.Sim.Restart()
 	return err
+}
+
+// setSchedulerConfig takes the fields of a KubeSchedulerConfiguration, in YAML's flow style.
+func (s *Session) setSchedulerConfig(args []string) error {
+	s.config.Scheduler.File = configv1.KubeSchedulerConfiguration{}
+	if err := yaml.UnmarshalStrict([]byte(args[0]), &s.config.Scheduler.File); err != nil {
+		return err
+	}
+	if _, err := s.config.Scheduler.Options(cluster.NewView()); err != nil {
+		return err
+	}
+	s.Sim.Restart()
+	return nil
+}
+
+// Register gives the scheduler plugins from outside.
+func (s *Session) Register(plugins ...scheduler.Registration) {
+	s.config.Scheduler.Plugins = plugins
+	s.Sim.Restart()
 }
 
 func (s *Session) restart([]string) error {

@@ -9,7 +9,8 @@ import (
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/effect"
 	"github.com/muster-k8s/muster/internal/placement"
-	"github.com/muster-k8s/muster/internal/placement/plugins"
+	"github.com/muster-k8s/muster/internal/placement/config"
+	"github.com/muster-k8s/muster/internal/roster"
 )
 
 // Rig is a scheduler with no engine or API server around it.
@@ -21,16 +22,14 @@ type Rig struct {
 	compactor cluster.Compactor
 }
 
-// NewRig returns a scheduler with the profile that build makes or, if that is nil, the default one.
-func NewRig(build func(*cluster.View) *placement.Profile) *Rig {
+// NewRig returns a scheduler with a valid configuration.
+func NewRig(configuration config.Config) *Rig {
 	view := cluster.NewView()
-	profile := plugins.DefaultProfile(corev1.DefaultSchedulerName, view)
-	if build != nil {
-		profile = build(view)
-	}
-	options := placement.Options{Profiles: []*placement.Profile{profile}, Seed: 1, FirstBackoff: time.Second, LastBackoff: 10 * time.Second}
-	return &Rig{View: view, Scheduler: placement.New(view, options)}
+	return &Rig{View: view, Scheduler: roster.Config{Scheduler: configuration, Seed: 1}.NewScheduler(view)}
 }
+
+// Now is the time of every decision.
+var Now = time.Unix(1<<31, 0)
 
 // Put adds or replaces an object, as a watch would.
 func (r *Rig) Put(object cluster.APIObject) {
@@ -53,7 +52,7 @@ func (r *Rig) apply(change cluster.Change) {
 // Decide has the scheduler decide about a pod that was Put.
 func (r *Rig) Decide(pod *corev1.Pod) effect.Decision {
 	key := cluster.Ref{Kind: cluster.KindPod, Namespace: pod.Namespace, Name: pod.Name}
-	return r.Scheduler.Decide(key, controller.Input{Now: time.Unix(1<<31, 0)})
+	return r.Scheduler.Decide(key, controller.Input{Now: Now})
 }
 
 // Place adds a pod, and returns the node on which the scheduler assumes it, or "".

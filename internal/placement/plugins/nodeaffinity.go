@@ -22,6 +22,16 @@ var (
 	notEnforced = final("node(s) didn't match scheduler-enforced node affinity")
 )
 
+// NewNodeAffinity returns the plugin, with an affinity that it adds to every pod's.
+func NewNodeAffinity(added corev1.NodeAffinity) (*NodeAffinity, error) {
+	p := &NodeAffinity{addedPreferred: added.PreferredDuringSchedulingIgnoredDuringExecution}
+	_, err := nodeaffinity.NewPreferredSchedulingTerms(p.addedPreferred)
+	if required := added.RequiredDuringSchedulingIgnoredDuringExecution; required != nil && err == nil {
+		p.addedRequired, err = nodeaffinity.NewNodeSelector(required)
+	}
+	return p, err
+}
+
 // Name implements scheduler.Plugin.
 func (*NodeAffinity) Name() string { return "NodeAffinity" }
 

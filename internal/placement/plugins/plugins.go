@@ -3,33 +3,9 @@
 package plugins
 
 import (
-	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/placement"
 	"github.com/muster-k8s/muster/scheduler"
 )
-
-// DefaultProfile returns stock's default profile under the given name.
-func DefaultProfile(schedulerName string, view *cluster.View) *placement.Profile {
-	fit, spread, podAffinity := NewFit(FitArgs{}), NewSpread(view, nil), NewPodAffinity(view, PodAffinityArgs{HardWeight: 1})
-	volumes := NewVolumeBinding(view, VolumeBindingArgs{})
-	return &placement.Profile{
-		SchedulerName: schedulerName,
-		Filters: []scheduler.FilterPlugin{
-			Unsupported{}, NodeName{}, NodeUnschedulable{}, TaintToleration{}, &NodeAffinity{}, NodePorts{}, fit,
-			NewVolumeRestrictions(view), NewVolumeLimits(view), volumes, NewVolumeZone(view), spread, podAffinity, DeclaredFeatures{},
-		},
-		Scorers: []placement.WeightedPlugin{
-			{ScorePlugin: TaintToleration{}, Weight: 3},
-			{ScorePlugin: &NodeAffinity{}, Weight: 2},
-			{ScorePlugin: fit, Weight: 1},
-			{ScorePlugin: volumes, Weight: 1},
-			{ScorePlugin: spread, Weight: 2},
-			{ScorePlugin: podAffinity, Weight: 2},
-			{ScorePlugin: NewBalancedAllocation(nil), Weight: 1},
-			{ScorePlugin: NewImageLocality(), Weight: 1},
-		},
-	}
-}
 
 // ofNode is embedded by plugins whose answers depend on the node object alone.
 type ofNode struct{}

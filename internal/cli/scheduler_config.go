@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/metadata"
+	configv1 "k8s.io/kube-scheduler/config/v1"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/manifest"
+	"github.com/muster-k8s/muster/internal/placement/config"
+)
+
+// loadSchedulerConfig reads the file, if there is one, into c, and checks the whole.
+func loadSchedulerConfig(path string, c *config.Config) error {
+	var file manifest.Object
+	if path != "" {
+		var err error
+		if file, err = manifest.ReadSettings(path, configv1.SchemeGroupVersion.WithKind("KubeSchedulerConfiguration"), &c.File); err != nil {
+			return err
+		}
+	}
+	_, err := c.Options(cluster.NewView())
+	if mistake, ok := errors.AsType[*config.Error](err); ok && path != "" {
+		return file.Mistake(mistake.Path, err)
+	}
+	return err
+}
+
+// warnOfDevices says so if the cluster uses dynamic resource allocation. Not being able to
+// tell, for want of the API or of the right to read it, is no reason to say anything.
+func warnOfDevices(ctx context.Context, c *connection, log *slog.Logger) {
+	client, err := metadata.NewForConfig(c.config)
+	if err != nil {
+		return
+	}
+	for _, version := range []string{"v1", "v1beta1"} {
+		classes, err := client.Resource(schema.GroupVersionResource{Group: "resource.k8s.io", Version: version, Resource: "deviceclasses"}).List(ctx, metav1.ListOptions{Limit: 1})
+		if err == nil && len(classes.Items) > 0 {
+			log.Warn("The cluster has DeviceClasses, but Muster's scheduler does not support dynamic resource allocation: pods with resourceClaims will stay Pending",
+				"deviceClass", classes.Items[0].Name)
+			return
+		}
+	}
+}
