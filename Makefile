@@ -1,7 +1,7 @@
 GO ?= go
 MODULES := . cmd/muster-apiserver test
 
-.PHONY: build install demo test test-race lint bench tidy clean
+.PHONY: build install demo test test-race parity lint bench tidy clean
 
 build: ## bin/muster and bin/muster-apiserver
 	@test -x bin/muster-apiserver || echo "The first build compiles the Kubernetes API server, which takes about 12 minutes on 2 cores. Later ones take seconds." >&2
@@ -31,8 +31,12 @@ lint: ## needs golangci-lint 2
 		(cd $$module && golangci-lint run --config "$(CURDIR)/.golangci.yml"); \
 	done
 
-bench:
+parity: ## the scheduler's decisions against stock's
+	$(GO) -C test test -count=1 -v ./parity
+
+bench: ## Muster alone, then beside stock
 	$(GO) test -run='^$$' -bench=. -benchtime=3x ./internal/...
+	$(GO) -C test test -run='^$$' -bench=. -benchtime=1x -timeout=1h ./parity
 
 tidy:
 	hack/tidy.sh

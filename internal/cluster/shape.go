@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/component-helpers/storage/ephemeral"
 
 	"github.com/muster-k8s/muster/scheduler"
@@ -142,7 +143,7 @@ func resizeStatus(pod *corev1.Pod) corev1.PodStatus {
 	status := &pod.Status
 	resizing := differFromSpec(status.ContainerStatuses, pod.Spec.Containers) ||
 		differFromSpec(status.InitContainerStatuses, pod.Spec.InitContainers) ||
-		pod.Spec.Resources != nil && status.Resources != nil
+		pod.Spec.Resources != nil && status.Resources != nil || resourcehelper.IsPodResizeInfeasible(pod)
 	if !resizing {
 		return corev1.PodStatus{}
 	}

@@ -109,7 +109,7 @@ func ignoringStop(ctx context.Context, err error) error {
 	if ctx.Err() == nil {
 		return err
 	}
-	return nil //nolint:nilerr // the stop was asked for
+	return nil // the stop was asked for
 }
 
 func runEngine(ctx context.Context, options Options) error {

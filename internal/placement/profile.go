@@ -128,6 +128,7 @@ type PinSensitive interface {
 // Mix folds a value into a class. Two different sequences give the same class with
 // a chance of 2⁻⁶⁴, and the scheduler checks its pick against every filter anyway.
 func Mix(class, value uint64) uint64 {
-	class = (class ^ value) * 0x9e3779b97f4a7c15
-	return (class^class>>32)*0xd6e8feb86659fd93 + 1
+	// The two are treated differently, since either may itself be a mix of the same things.
+	class = (class*0xa0761d6478bd642f + value + 0xe7037ed1a0b428db) * 0x9e3779b97f4a7c15
+	return (class ^ class>>32) * 0xd6e8feb86659fd93
 }

@@ -36,12 +36,12 @@ type builtIn string
 
 func (b builtIn) Name() string { return string(b) }
 
-func withoutArgs[P scheduler.Plugin](make func(*cluster.View) P) maker {
+func withoutArgs[P scheduler.Plugin](build func(*cluster.View) P) maker {
 	return func(view *cluster.View, args arguments) (scheduler.Plugin, error) {
 		if args.json != nil {
 			return nil, mistake(args.path, "the plugin takes no args")
 		}
-		return make(view), nil
+		return build(view), nil
 	}
 }
 

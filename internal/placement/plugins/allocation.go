@@ -92,12 +92,13 @@ func (p *Fit) PreScore(pod *scheduler.Shape, _ scheduler.Cluster) scheduler.Scor
 }
 
 // incomingEstimate is the pod's Estimate, but for one difference that stock has: while
-// a pod with pod-level requests is being placed, its containers are still padded.
+// a pod is being placed, its pod-level requests count for fitting but not for this score.
 func incomingEstimate(pod *scheduler.Shape) scheduler.Estimate {
 	if !resourcehelper.IsPodLevelRequestsSet(pod.Pod) {
 		return pod.Estimate
 	}
 	padded := resourcehelper.PodRequests(pod.Pod, resourcehelper.PodResourcesOptions{
+		SkipPodLevelResources: true,
 		NonMissingContainerRequests: corev1.ResourceList{
 			corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("200Mi"),
 		},

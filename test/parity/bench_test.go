@@ -1,0 +1,71 @@
+package parity
+
+import (
+	"fmt"
+	"runtime"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	"github.com/muster-k8s/muster/internal/placement/config"
+	"github.com/muster-k8s/muster/internal/placement/placementtest"
+)
+
+// BenchmarkBesideStock gives the same nodes and pods to both schedulers, one after the
+// other. Each is timed from hearing of a pod to having assumed it on a node.
+func BenchmarkBesideStock(b *testing.B) {
+	const podCount = 10_000
+	for _, nodeCount := range []int{5_000, 50_000} {
+		for _, load := range placementtest.Loads() {
+			b.Run(fmt.Sprintf("nodes=%d/%s", nodeCount, load.Name), func(b *testing.B) {
+				nodes := placementtest.Nodes(nodeCount)
+				sets, pods := load.Pods(podCount)
+				measure := func(store placementtest.Store, place func(*corev1.Pod) string) time.Duration {
+					for _, node := range nodes {
+						store.Put(node)
+					}
+					for _, set := range sets {
+						store.Put(set)
+					}
+					runtime.GC()
+					start := time.Now()
+					for _, pod := range pods {
+						if place(pod) == "" {
+							b.Fatalf("%s was not placed", pod.Name)
+						}
+					}
+					return time.Since(start)
+				}
+				var ours, theirs time.Duration
+				for b.Loop() {
+					rig := placementtest.NewRig(config.Config{})
+					ours += measure(rig, rig.Place)
+					oracle := newStock(b, "")
+					theirs += measure(oracle, oracle.place)
+					oracle.stop()
+				}
+				b.ReportMetric(0, "ns/op")
+				b.ReportMetric(float64(b.N*podCount)/ours.Seconds(), "muster-pods/s")
+				b.ReportMetric(float64(b.N*podCount)/theirs.Seconds(), "stock-pods/s")
+				b.ReportMetric(theirs.Seconds()/ours.Seconds(), "ratio")
+			})
+		}
+	}
+}
+
+// place goes through stock's queue, which signs a pod for the batching that is on by default.
+func (s *stock) place(pod *corev1.Pod) string {
+	s.SchedulingQueue.Add(s.ctx, pod)
+	queued, err := s.SchedulingQueue.Pop(s.log)
+	s.must(err)
+	s.must(s.Cache.UpdateSnapshot(s.log, s.snapshot))
+	result, err := s.SchedulePod(s.ctx, s.profile, framework.NewCycleState(), queued.(*framework.QueuedPodInfo))
+	s.must(err)
+	assumed := *pod
+	assumed.Spec.NodeName = result.SuggestedHost
+	s.must(s.Cache.AssumePod(s.log, &assumed))
+	s.SchedulingQueue.Done(pod.UID)
+	return result.SuggestedHost
+}

@@ -1,0 +1,173 @@
+// Package parity holds Muster's scheduler against stock's own code, for decisions and for speed.
+package parity
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/muster-k8s/muster/internal/placement"
+	"github.com/muster-k8s/muster/internal/placement/placementtest"
+)
+
+const podsPerCluster = 250
+
+var (
+	firstSeed = flag.Uint64("seed", 0, "the first cluster's seed")
+	clusters  = flag.Uint64("clusters", 160, "how many random clusters to try")
+
+	filterPlugins = []string{
+		"NodeUnschedulable", "TaintToleration", "NodeAffinity", "NodePorts", "NodeResourcesFit", "VolumeRestrictions", "NodeVolumeLimits",
+		"VolumeBinding", "VolumeZone", "PodTopologySpread", "InterPodAffinity", "NodeDeclaredFeatures",
+	}
+	scorePlugins = []string{
+		"TaintToleration", "NodeAffinity", "NodeResourcesFit", "VolumeBinding", "PodTopologySpread", "InterPodAffinity",
+		"NodeResourcesBalancedAllocation", "ImageLocality",
+	}
+)
+
+// coverage counts what the trials came to, so that an idle plugin shows.
+type coverage struct {
+	placed, preempted, refused int
+	rejected, decided          map[string]int
+}
+
+func TestParity(t *testing.T) {
+	seen := coverage{rejected: map[string]int{}, decided: map[string]int{}}
+	for seed := *firstSeed; seed < *firstSeed+*clusters; seed++ {
+		tryCluster(t, seed, &seen)
+	}
+	t.Log(seen.table())
+	if seen.placed < 20_000 || seen.preempted < 1_000 {
+		t.Error("too few placements or preemptions to prove much")
+	}
+	for _, plugin := range filterPlugins {
+		if seen.rejected[plugin] == 0 {
+			t.Errorf("%s never rejected a node", plugin)
+		}
+	}
+	for _, plugin := range scorePlugins {
+		if seen.decided[plugin] == 0 {
+			t.Errorf("%s never decided a winner", plugin)
+		}
+	}
+}
+
+func tryCluster(t *testing.T, seed uint64, seen *coverage) {
+	configuration := placementtest.ConfigurationFor(seed)
+	rig, oracle := placementtest.NewRig(configuration.Parse(t)), newStock(t, configuration)
+	defer oracle.stop()
+	random := placementtest.NewRandom(seed, rig, oracle)
+	for range podsPerCluster {
+		random.Change()
+		pod := random.NewPod()
+		compact := rig.View.Pods.Get(pod.Namespace, pod.Name)
+		want, choice, assessment := oracle.judge(pod), rig.Scheduler.Preview(compact, placementtest.Now), rig.Scheduler.Assess(compact)
+		if differences := slices.Concat(want.compareFilters(assessment), want.compareScores(assessment), want.compareChoice(choice)); len(differences) > 0 {
+			text, _ := yaml.Marshal(pod)
+			t.Errorf("seed %d, %s: %s\n%s", seed, pod.Name, strings.Join(differences, "\n"), text)
+			return
+		}
+		seen.add(want, choice)
+		random.Settle(pod, choice.Node, choice.Victims)
+	}
+}
+
+func sortedReasons(reasons []string) []string { return slices.Sorted(slices.Values(reasons)) }
+
+func (v verdict) compareFilters(got placement.Assessment) (differences []string) {
+	if len(got.Nodes) != len(v.rejections)+len(v.totals) {
+		return []string{fmt.Sprintf("%d nodes, but stock has %d", len(got.Nodes), len(v.rejections)+len(v.totals))}
+	}
+	for _, node := range got.Nodes {
+		want := v.rejections[node.Name]
+		same := (want == nil) == (node.RejectedBy == "")
+		// Stock names no plugin for the nodes outside a pin.
+		if want != nil && want.Plugin() != "" {
+			same = node.RejectedBy == want.Plugin() && slices.Equal(sortedReasons(node.Reasons), sortedReasons(want.Reasons()))
+		}
+		if !same {
+			differences = append(differences, fmt.Sprintf("%s: rejected for %q, but by stock for %q", node.Name, node.Reasons, want.Message()))
+		}
+	}
+	return differences
+}
+
+// compareScores lets either side leave out a plugin that gives every node the same score.
+func (v verdict) compareScores(assessment placement.Assessment) (differences []string) {
+	isLevel := func(scores map[string]int64) bool {
+		return len(slices.Compact(slices.Collect(maps.Values(scores)))) <= 1
+	}
+	plugins := slices.Concat(scorePlugins, slices.Collect(maps.Keys(v.scores)))
+	for _, plugin := range slices.Compact(slices.Sorted(slices.Values(plugins))) {
+		got, want := map[string]int64{}, v.scores[plugin]
+		for _, node := range assessment.Nodes {
+			if score, scored := node.Scores[plugin]; scored {
+				got[node.Name] = score
+			}
+		}
+		if !maps.Equal(got, want) && (min(len(got), len(want)) > 0 || !isLevel(got) || !isLevel(want)) {
+			differences = append(differences, fmt.Sprintf("%s scores %v, but in stock %v", plugin, got, want))
+		}
+	}
+	return differences
+}
+
+// isBest reports whether the node would have the highest total without the named plugin.
+func (v verdict) isBest(node, without string) bool {
+	own, feasible := v.totals[node]
+	for other, total := range v.totals {
+		if total-v.scores[without][other] > own-v.scores[without][node] {
+			return false
+		}
+	}
+	return feasible
+}
+
+func (v verdict) compareChoice(got placement.Preview) []string {
+	var victims []string
+	for _, victim := range got.Victims {
+		victims = append(victims, victim.Name)
+	}
+	slices.Sort(victims)
+	switch {
+	case len(v.totals) > 0 && (got.Message != "" || !v.isBest(got.Node, "")):
+		return []string{fmt.Sprintf("chose %q, but stock's totals are %v", got.Node, v.totals)}
+	case len(v.totals) == 0 && (got.Node != v.preemptsOn || !slices.Equal(victims, v.victims)):
+		return []string{fmt.Sprintf("preempts %v on %q, but stock %v on %q", victims, got.Node, v.victims, v.preemptsOn)}
+	}
+	return nil
+}
+
+func (c *coverage) add(v verdict, choice placement.Preview) {
+	for _, status := range v.rejections {
+		c.rejected[status.Plugin()]++
+	}
+	switch {
+	case choice.Node == "":
+		c.refused++
+	case len(choice.Victims) > 0:
+		c.preempted++
+	default:
+		c.placed++
+		for plugin := range v.scores {
+			if !v.isBest(choice.Node, plugin) {
+				c.decided[plugin]++
+			}
+		}
+	}
+}
+
+func (c *coverage) table() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%d pods placed, %d more by preemption, %d refused\n%-32s%16s%18s\n", c.placed, c.preempted, c.refused, "PLUGIN", "NODES REJECTED", "WINNERS DECIDED")
+	for _, plugin := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(filterPlugins, scorePlugins)))) {
+		fmt.Fprintf(&text, "%-32s%16d%18d\n", plugin, c.rejected[plugin], c.decided[plugin])
+	}
+	return text.String()
+}
