@@ -21,6 +21,9 @@ type Node struct {
 	Pods      []Resident
 	// Object is the node as the API server has it.
 	Object *corev1.Node
+
+	// podLabels is the union of the fingerprints of Pods.
+	podLabels fingerprint
 }
 
 // Resident is a pod that occupies a node.
@@ -42,6 +45,7 @@ func (n *Node) SetObject(node *corev1.Node) {
 // Add puts a pod on the node.
 func (n *Node) Add(pod Resident) {
 	n.Pods = append(n.Pods, pod)
+	n.podLabels |= pod.Shape.fingerprint
 	n.count(pod.Shape, 1)
 }
 
@@ -52,7 +56,10 @@ func (n *Node) Remove(namespace, name string) {
 	})
 	if i >= 0 {
 		n.count(n.Pods[i].Shape, -1)
-		n.Pods = slices.Delete(n.Pods, i, i+1)
+		n.Pods, n.podLabels = slices.Delete(n.Pods, i, i+1), 0
+		for _, pod := range n.Pods {
+			n.podLabels |= pod.Shape.fingerprint
+		}
 	}
 }
 

@@ -31,6 +31,9 @@ func (s Selector) Matches(pod *Shape) bool {
 	return pod.fingerprint&s.required == s.required && s.labels.Matches(labels.Set(pod.Pod.Labels))
 }
 
+// MayMatchOn returns false if the selector is sure to select no pod of the node.
+func (s Selector) MayMatchOn(node *Node) bool { return node.podLabels&s.required == s.required }
+
 // fingerprint is a Bloom filter over labels. It turns away nearly every pod that
 // a selector does not match, without a look at its label map.
 type fingerprint uint64

@@ -16,8 +16,9 @@ import (
 // BenchmarkBesideStock gives the same nodes and pods to both schedulers, one after the
 // other. Each is timed from hearing of a pod to having assumed it on a node.
 func BenchmarkBesideStock(b *testing.B) {
-	const podCount = 10_000
-	for _, nodeCount := range []int{5_000, 50_000} {
+	// The larger cluster gets fewer pods, to keep stock's part to minutes.
+	for _, size := range [][2]int{{5_000, 10_000}, {50_000, 1_000}} {
+		nodeCount, podCount := size[0], size[1]
 		for _, load := range placementtest.Loads() {
 			b.Run(fmt.Sprintf("nodes=%d/%s", nodeCount, load.Name), func(b *testing.B) {
 				nodes := placementtest.Nodes(nodeCount)

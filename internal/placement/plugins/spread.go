@@ -182,6 +182,9 @@ func (s *spreadCounter) count(c *spreadConstraint, node *scheduler.Node, previou
 	if c.sameAsPrevious {
 		return previous
 	}
+	if !c.selector.MayMatchOn(node) {
+		return 0
+	}
 	var count int32
 	for i := range node.Pods {
 		pod := &node.Pods[i]

@@ -8,6 +8,8 @@ type domainTally struct {
 	*scheduler.Topology
 	byNode, byDomain []int32
 	total            int64
+	// nonZero counts the nodes whose number is not zero.
+	nonZero int
 }
 
 func newDomainTally(topology *scheduler.Topology) domainTally {
@@ -19,7 +21,15 @@ func (t *domainTally) has(node *scheduler.Node) bool {
 }
 
 func (t *domainTally) set(node *scheduler.Node, value int32) {
+	if value == 0 && t.nonZero == 0 {
+		return // the usual case for a new shape, and one that need not touch memory
+	}
 	if change := value - t.byNode[node.Index]; change != 0 && t.has(node) {
+		if value == 0 {
+			t.nonZero--
+		} else if change == value {
+			t.nonZero++
+		}
 		t.byNode[node.Index] = value
 		t.byDomain[t.Domain[node.Index]] += change
 		t.total += int64(change)
