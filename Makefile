@@ -17,6 +17,7 @@ demo: build ## a throwaway cluster at work
 
 test: build ## unit, transcript and end-to-end tests
 	@hack/build.sh test ./cmd/kubectl bin/kubectl
+	@hack/build.sh . ./examples/plugin bin/example-plugin
 	$(GO) test ./...
 	$(GO) -C cmd/muster-apiserver test ./...
 	$(GO) -C test test -count=1 -timeout=30m ./e2e
