@@ -36,7 +36,7 @@ parity: ## the scheduler's decisions against stock's
 	$(GO) -C test test -count=1 -v ./parity
 
 bench: ## Muster alone, then beside stock
-	$(GO) test -run='^$$' -bench=. -benchtime=3x ./internal/...
+	$(GO) test -run='^$$' -bench=. -p=1 ./internal/...
 	$(GO) -C test test -run='^$$' -bench=. -benchtime=1x -timeout=1h ./parity
 
 tidy:

@@ -1,8 +1,11 @@
 package placement_test
 
 import (
+	"fmt"
 	"runtime"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster-k8s/muster/internal/placement/config"
 	"github.com/muster-k8s/muster/internal/placement/placementtest"
@@ -11,8 +14,13 @@ import (
 // BenchmarkPlacement times everything from a whole pod to its bind: compacting it,
 // adding it to the view, filtering and scoring every node, and assuming it.
 func BenchmarkPlacement(b *testing.B) {
-	const nodeCount, podCount = 5_000, 10_000
-	nodes := placementtest.Nodes(nodeCount)
+	for _, count := range []int{5_000, 50_000} {
+		b.Run(fmt.Sprint("nodes=", count), func(b *testing.B) { benchmarkLoads(b, placementtest.Nodes(count)) })
+	}
+}
+
+func benchmarkLoads(b *testing.B, nodes []*corev1.Node) {
+	const podCount = 10_000
 	for _, load := range placementtest.Loads() {
 		b.Run(load.Name, func(b *testing.B) {
 			sets, pods := load.Pods(podCount)
