@@ -12,7 +12,8 @@ package scheduler
 // MaxScore is the highest score of a node after normalization. The lowest is zero.
 const MaxScore = 100
 
-// Plugin is a [FilterPlugin], a [ScorePlugin] or both.
+// Plugin is one or more of [FilterPlugin], [ScorePlugin], [ReservePlugin], [PermitPlugin]
+// and [PreBindPlugin].
 type Plugin interface {
 	// Name is what a scheduler configuration calls the plugin.
 	Name() string

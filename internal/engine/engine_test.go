@@ -142,3 +142,19 @@ func TestAListDropsWhatItNoLongerHas(t *testing.T) {
 		t.Errorf("decided %v, want %v", decided, want)
 	}
 }
+
+func TestAQueuedKeyTakesTheHighestPriorityThatItIsMarkedWith(t *testing.T) {
+	var decided []string
+	key := func(name string) cluster.Ref { return cluster.Ref{Kind: cluster.KindNode, Name: name} }
+	decide := func(current cluster.Ref) (d effect.Decision) {
+		if current.Name == "first" {
+			d.Marks = effect.Marks{{Key: key("raised"), Priority: -9}, {Key: key("plain")}, {Key: key("raised"), Priority: 5}, {Key: key("raised"), Priority: -9}}
+		}
+		return d
+	}
+	e := newEngine(engine.Options{}, []string{"first"}, scripted{decide: decide, decided: &decided})
+	e.Step(start)
+	if !slices.Equal(decided, []string{"first", "raised", "plain"}) {
+		t.Errorf("decided %v", decided)
+	}
+}

@@ -15,6 +15,7 @@ type jobHeap struct {
 func (h *jobHeap) push(j *job)   { heap.Push(h, j) }
 func (h *jobHeap) pop() *job     { return heap.Pop(h).(*job) }
 func (h *jobHeap) remove(j *job) { heap.Remove(h, *h.place(j)) }
+func (h *jobHeap) fix(j *job)    { heap.Fix(h, *h.place(j)) }
 
 func (h *jobHeap) Len() int           { return len(h.jobs) }
 func (h *jobHeap) Less(a, b int) bool { return h.before(h.jobs[a], h.jobs[b]) }

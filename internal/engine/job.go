@@ -65,9 +65,13 @@ func (e *Engine) mark(l *lane, marks effect.Marks) {
 			j = &job{lane: l, key: m.Key}
 			l.jobs[m.Key] = j
 		}
-		if j.state != queued {
+		switch {
+		case j.state != queued:
 			j.priority = m.Priority
 			e.enqueue(j)
+		case m.Priority > j.priority:
+			j.priority = m.Priority
+			l.queue.fix(j)
 		}
 	}
 }

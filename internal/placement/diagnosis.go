@@ -14,7 +14,7 @@ type diagnosis struct {
 	// message is the text of the pod's PodScheduled condition.
 	message string
 	wakeOn  Events
-	// poll is set if a plugin that promises nothing had a part in it.
+	// poll is set if a plugin had a part in it that may change its mind with no event.
 	poll bool
 
 	// eviction has no node if preemption is not to happen.
@@ -82,7 +82,8 @@ func (d *diagnosis) blame(plugin scheduler.Plugin) {
 		return
 	}
 	d.wakeOn = anyEvent
-	d.poll = d.poll || scopeOf(plugin) == scheduler.ClusterScope
+	_, readsMore := plugin.(scheduler.Stamped)
+	d.poll = d.poll || readsMore || scopeOf(plugin) == scheduler.ClusterScope
 }
 
 // tally counts nodes by reason.

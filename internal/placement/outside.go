@@ -19,9 +19,20 @@ func (a assumption) placement() scheduler.Placement {
 	return scheduler.Placement{Namespace: a.pod.GetNamespace(), Name: a.pod.Name, UID: a.pod.UID, Shape: a.pod.Shape, Node: a.node}
 }
 
+// confined turns a plugin's panic into an error. The scheduler's books are half changed
+// by now, so the pod has to be given up on in good order.
+func confined(call func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("panic: %v", value)
+		}
+	}()
+	return call()
+}
+
 func (p *Profile) reserve(a assumption) error {
 	for _, plugin := range p.Reservers {
-		if err := plugin.Reserve(a.placement()); err != nil {
+		if err := confined(func() error { return plugin.Reserve(a.placement()) }); err != nil {
 			return fmt.Errorf("running Reserve plugin %q: %w", plugin.Name(), err)
 		}
 	}
@@ -37,7 +48,11 @@ func (p *Profile) unreserve(a assumption) {
 // permit returns until when the pod is to wait, or zero if every plugin lets it go on.
 func (p *Profile) permit(a assumption, now time.Time) (until time.Time, err error) {
 	for _, plugin := range p.Permitters {
-		wait, err := plugin.Permit(a.placement())
+		var wait time.Duration
+		err := confined(func() (err error) {
+			wait, err = plugin.Permit(a.placement())
+			return err
+		})
 		if err == nil && wait > 0 && !now.Before(a.since.Add(wait)) {
 			err = fmt.Errorf("no permit after %s", wait)
 		}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/effect"
 	"github.com/muster-k8s/muster/internal/placement/config"
 	"github.com/muster-k8s/muster/internal/placement/placementtest"
@@ -78,10 +79,14 @@ type pairs struct {
 	named
 	reserved []string
 	refusal  error
+	panics   bool
 }
 
 func (p *pairs) Reserve(pod scheduler.Placement) error {
 	p.reserved = append(p.reserved, pod.Name)
+	if p.panics {
+		panic(p.refusal)
+	}
 	return p.refusal
 }
 
@@ -105,14 +110,42 @@ func TestPermitHoldsAPodUntilItsPluginAgrees(t *testing.T) {
 }
 
 func TestARefusedReservationIsUndoneAndTriedAgain(t *testing.T) {
-	session, plugin := transcript.NewSession(1), &pairs{refusal: errors.New("no licence left")}
-	session.Register(register(plugin))
-	expect(t, session, "nodes 1\napply pod/first\napply pod/second\nwait 5s\nevents FailedScheduling", `running Reserve plugin "Outside": no licence left`)
-	if len(plugin.reserved) > 0 {
-		t.Errorf("%v are still reserved", plugin.reserved)
+	for message, panics := range map[string]bool{"no licence left": false, "panic: no licence left": true} {
+		session, plugin := transcript.NewSession(1), &pairs{refusal: errors.New("no licence left"), panics: panics}
+		session.Register(register(plugin))
+		expect(t, session, "nodes 1\napply pod/first\napply pod/second\nwait 5s\nevents FailedScheduling", `running Reserve plugin "Outside": `+message)
+		if len(plugin.reserved) > 0 {
+			t.Errorf("%v are still reserved", plugin.reserved)
+		}
+		plugin.refusal, plugin.panics = nil, false
+		expect(t, session, "wait 15s\npods", "first  v1  node-0  Ready\nsecond  v1  node-0  Ready")
 	}
-	plugin.refusal = nil
-	expect(t, session, "wait 15s\npods", "first  v1  node-0  Ready\nsecond  v1  node-0  Ready")
+}
+
+// stamped keeps its answers until its choice changes.
+type stamped struct{ onlyOn }
+
+func (stamped) Scope() scheduler.Scope              { return scheduler.NodeScope }
+func (p stamped) Stamp(pod *scheduler.Shape) uint64 { return uint64(len(p.choose(pod))) }
+
+func TestAPodIsTriedAgainIfAPluginMayChangeItsMindUnheard(t *testing.T) {
+	var want string
+	chooser := onlyOn{choose: func(*scheduler.Shape) string { return want }}
+	for _, plugin := range []scheduler.Plugin{chooser, stamped{chooser}} {
+		session := transcript.NewSession(1)
+		session.Register(register(plugin))
+		want = ""
+		expect(t, session, "nodes 1\nwait 1m\napply pod/web\nwait 1m\npods", "Pending")
+		want = "node-0"
+		expect(t, session, "wait 5m\npods", "node-0  Ready")
+	}
+}
+
+func TestAPluginThatNothingWouldCallIsRefused(t *testing.T) {
+	_, err := config.Config{Plugins: []scheduler.Registration{register(named{})}}.Options(cluster.NewView())
+	if err == nil || !strings.Contains(err.Error(), "Outside would never be called") {
+		t.Errorf("got %v", err)
+	}
 }
 
 type idlePreBind struct{ named }

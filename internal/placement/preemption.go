@@ -55,7 +55,7 @@ func (a attempt) preempt(d *diagnosis, crowded []*scheduler.Node, now time.Time)
 	budgets := budgetCache{view: a.view}
 	start := int(Mix(a.nodes.seed, a.nodes.position()) >> 33)
 	for i, found := 0, 0; i < len(crowded) && (found < wanted || d.eviction.breaches > 0 || found == 0); i++ {
-		option, why := a.evictionOn(crowded[(start+i)%len(crowded)], &budgets, now)
+		option, why := a.evictionOn(crowded[(start+i)%len(crowded)], d, &budgets, now)
 		if why != nil {
 			reasons.add(1, why...)
 		} else if found++; found == 1 || option.compare(d.eviction, now) < 0 {
@@ -96,7 +96,7 @@ func startOf(pod *cluster.Pod, now time.Time) int64 { return cmp.Or(int64(pod.St
 
 // evictionOn takes every less important pod off a copy of the node, and then puts back
 // each that leaves enough room: first those under a budget, and the more important first.
-func (a attempt) evictionOn(node *scheduler.Node, budgets *budgetCache, now time.Time) (option eviction, whyNot []string) {
+func (a attempt) evictionOn(node *scheduler.Node, d *diagnosis, budgets *budgetCache, now time.Time) (option eviction, whyNot []string) {
 	pods := a.lessImportantOn(node)
 	if len(pods) == 0 {
 		return option, []string{noVictims}
@@ -107,7 +107,8 @@ func (a attempt) evictionOn(node *scheduler.Node, budgets *budgetCache, now time
 		trial.Remove(pod.GetNamespace(), pod.Name)
 	}
 	a.track(trial)
-	if _, rejection := a.judge(trial); rejection != nil {
+	if plugin, rejection := a.judge(trial); rejection != nil {
+		d.blame(a.profile.Filters[plugin]) // an obstacle that the lack of room hid
 		return option, rejection.Reasons
 	}
 

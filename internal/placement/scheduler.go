@@ -102,7 +102,7 @@ func (s *Scheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision
 	case node != nil:
 		s.assume(&d, pod, node, in.Now)
 	case backingOff:
-		// Only the message may be out of date, and that can wait.
+		// A new message can wait and, as in stock, so does preemption.
 		s.waiting.sleep(g)
 		d.WakeAt, d.Waiting = g.notBefore, effect.Reason{Code: effect.BackingOff}
 	default:

@@ -95,6 +95,10 @@ func makeOutside(r scheduler.Registration) maker {
 		case plugin == nil || plugin.Name() != r.Name:
 			return nil, fmt.Errorf("the plugin registered as %s does not have that name", r.Name)
 		}
-		return plugin, nil
+		switch plugin.(type) {
+		case scheduler.FilterPlugin, scheduler.ScorePlugin, scheduler.ReservePlugin, scheduler.PermitPlugin, scheduler.PreBindPlugin:
+			return plugin, nil
+		}
+		return nil, fmt.Errorf("the plugin %s would never be called: %T has the methods of no extension point", r.Name, plugin)
 	}
 }
