@@ -1,7 +1,7 @@
 GO ?= go
 MODULES := . cmd/muster-apiserver test
 
-.PHONY: build install demo test test-race parity lint bench tidy clean
+.PHONY: build install demo test-programs test test-race parity lint bench tidy clean
 
 build: ## bin/muster and bin/muster-apiserver
 	@test -x bin/muster-apiserver || echo "The first build compiles the Kubernetes API server, which takes about 12 minutes on 2 cores. Later ones take seconds." >&2
@@ -15,9 +15,11 @@ install: build ## the same, into GOBIN
 demo: build ## a throwaway cluster at work
 	@hack/demo.sh
 
-test: build ## unit, transcript and end-to-end tests
+test-programs: build
 	@hack/build.sh test ./cmd/kubectl bin/kubectl
 	@hack/build.sh . ./examples/plugin bin/example-plugin
+
+test: test-programs ## unit, transcript and end-to-end tests
 	$(GO) test ./...
 	$(GO) -C cmd/muster-apiserver test ./...
 	$(GO) -C test test -count=1 -timeout=30m ./e2e
@@ -32,7 +34,7 @@ lint: ## needs golangci-lint 2
 		(cd $$module && golangci-lint run --config "$(CURDIR)/.golangci.yml"); \
 	done
 
-parity: ## the scheduler's decisions against stock's
+parity: test-programs ## the scheduler's decisions against stock's
 	$(GO) -C test test -count=1 -v ./parity
 
 bench: ## Muster alone, then beside stock

@@ -1,0 +1,90 @@
+package parity
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/klog/v2"
+	stockscheduler "k8s.io/kubernetes/pkg/scheduler"
+
+	"github.com/muster-k8s/muster/internal/live"
+	"github.com/muster-k8s/muster/internal/placement/config"
+	"github.com/muster-k8s/muster/internal/roster"
+	"github.com/muster-k8s/muster/scheduler"
+	"github.com/muster-k8s/muster/test/harness"
+)
+
+// shaky is a PreBind plugin that fails the first time.
+type shaky struct{ calls atomic.Int32 }
+
+func (*shaky) Name() string { return "Shaky" }
+
+func (p *shaky) PreBind(context.Context, scheduler.Placement) error {
+	if p.calls.Add(1) == 1 {
+		return errors.New("not yet")
+	}
+	return nil
+}
+
+func TestAsASecondSchedulerBesideStock(t *testing.T) {
+	c := harness.Up(t, "--bare")
+	c.Start("muster", "run", "--kubeconfig", c.Kubeconfig(), "--controllers", "nodelifecycle,simnodes")
+	c.Muster("node", "add", "--kubeconfig", c.Kubeconfig(), "--count", "2")
+
+	ctx, stop := context.WithCancel(klog.NewContext(t.Context(), klog.Logger{}))
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	informers := stockscheduler.NewInformerFactory(c.Client, 0, nil)
+	theirs, err := stockscheduler.New(ctx, c.Client, informers, nil, func(string) events.EventRecorderLogger { return &events.FakeRecorder{} })
+	if err != nil {
+		t.Fatal(err)
+	}
+	informers.Start(ctx.Done())
+	informers.WaitForCacheSync(ctx.Done())
+	running.Go(func() { theirs.Run(ctx) })
+
+	plugin := &shaky{}
+	ours := roster.Config{Controllers: []roster.Name{roster.Scheduler}, Scheduler: config.Config{SchedulerName: "muster", Plugins: []scheduler.Registration{{
+		Name: plugin.Name(), New: func([]byte) (scheduler.Plugin, error) { return plugin, nil },
+	}}}}
+	running.Go(func() {
+		if err := live.Run(ctx, c.Config, live.Options{Build: ours.Build, Log: slog.New(slog.DiscardHandler)}); err != nil {
+			t.Error(err)
+		}
+	})
+
+	// Each wants the same host port, so stock must see where Muster put the first.
+	for _, name := range []string{"muster", corev1.DefaultSchedulerName} {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{
+			SchedulerName: name, Containers: []corev1.Container{{Name: "app", Image: "app", Ports: []corev1.ContainerPort{{ContainerPort: 80, HostPort: 80}}}},
+		}}
+		harness.Eventually(t, func() error { // the default service account may not be there yet
+			_, err := c.Client.CoreV1().Pods("default").Create(ctx, pod, metav1.CreateOptions{})
+			return err
+		})
+		c.Kubectl("wait --for=condition=Ready --timeout=60s pod/" + name)
+	}
+	if nodes := c.Get("pods", "{.spec.nodeName}"); nodes[0] == nodes[1] {
+		t.Errorf("both pods are on %s", nodes[0])
+	}
+	if calls := plugin.calls.Load(); calls != 2 {
+		t.Errorf("PreBind was called %d times, want a failure and a success for Muster's one pod", calls)
+	}
+	harness.Eventually(t, func() error {
+		const want = `running PreBind plugin "Shaky": not yet`
+		if got := c.Kubectl("get events -o jsonpath={..message}"); !strings.Contains(got, want) {
+			return fmt.Errorf("the events are %q, want %q", got, want)
+		}
+		return nil
+	})
+}
