@@ -58,8 +58,8 @@ func newRun(plugins []scheduler.Registration) *cobra.Command {
 		klog.SetSlogLogger(log)
 		log.Info("Starting", "context", cluster.context, "server", cluster.config.Host, "controllers", roster.Join(names))
 		cluster.config.QPS, cluster.config.Burst = client.QPS, int(client.Burst)
-		if slices.Contains(names, roster.Scheduler) {
-			warnOfDevices(command.Context(), cluster, log)
+		if slices.Contains(names, roster.Scheduler) && hasDeviceClasses(command.Context(), cluster) {
+			log.Warn(devicesWarning)
 		}
 		return live.Run(command.Context(), cluster.config, live.Options{Build: config.Build, Log: log, OnSynced: func() { log.Info("Running") }})
 	}

@@ -3,7 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
-	"log/slog"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -31,19 +31,14 @@ func loadSchedulerConfig(path string, c *config.Config) error {
 	return err
 }
 
-// warnOfDevices says so if the cluster uses dynamic resource allocation. Not being able to
+const devicesWarning = "The cluster has DeviceClasses, but Muster's scheduler does not support dynamic resource allocation: pods with resourceClaims will stay Pending"
+
+// hasDeviceClasses reports whether the cluster uses dynamic resource allocation. Not being able to
 // tell, for want of the API or of the right to read it, is no reason to say anything.
-func warnOfDevices(ctx context.Context, c *connection, log *slog.Logger) {
+func hasDeviceClasses(ctx context.Context, c *connection) bool {
 	client, err := metadata.NewForConfig(c.config)
-	if err != nil {
-		return
-	}
-	for _, version := range []string{"v1", "v1beta1"} {
+	return err == nil && slices.ContainsFunc([]string{"v1", "v1beta1"}, func(version string) bool {
 		classes, err := client.Resource(schema.GroupVersionResource{Group: "resource.k8s.io", Version: version, Resource: "deviceclasses"}).List(ctx, metav1.ListOptions{Limit: 1})
-		if err == nil && len(classes.Items) > 0 {
-			log.Warn("The cluster has DeviceClasses, but Muster's scheduler does not support dynamic resource allocation: pods with resourceClaims will stay Pending",
-				"deviceClass", classes.Items[0].Name)
-			return
-		}
-	}
+		return err == nil && len(classes.Items) > 0
+	})
 }

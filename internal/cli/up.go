@@ -122,14 +122,17 @@ func (up *upCommand) runDetached() error {
 // welcome applies the manifests, and says how to use the cluster. Only the export line
 // goes to standard output, so that a shell can evaluate it.
 func (up *upCommand) welcome(summary local.Summary, howToStop string) error {
+	cluster, err := (&clusterFlags{kubeconfig: up.options.Folder.Kubeconfig()}).connect(up.Command)
+	if err != nil {
+		return err
+	}
 	if len(up.objects) > 0 {
-		cluster, err := (&clusterFlags{kubeconfig: up.options.Folder.Kubeconfig()}).connect(up.Command)
-		if err != nil {
-			return err
-		}
 		if _, err := applyObjects(up.Command, cluster, up.objects, false, note); err != nil {
 			return err
 		}
+	}
+	if !up.options.Bare && hasDeviceClasses(up.Context(), cluster) {
+		note(up.Command, "%s.", devicesWarning)
 	}
 	verb, contents := "Started", plural(summary.Nodes, "simulated node")
 	if summary.Resumed {

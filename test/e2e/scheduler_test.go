@@ -95,3 +95,16 @@ func TestAConfigurationWithExtendersIsRefused(t *testing.T) {
 		t.Errorf("got %+v", outcome)
 	}
 }
+
+func TestUpWarnsOfDeviceClasses(t *testing.T) {
+	t.Parallel()
+	c := harness.NewCluster(t)
+	file := filepath.Join(c.Home, "class.yaml")
+	if err := os.WriteFile(file, []byte("{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: gpus}, spec: {}}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	outcome := c.Try("", "muster", "up", "--detach", "--dir", c.Dir, "-f", file)
+	if outcome.Status != 0 || !strings.Contains(outcome.Stderr, "The cluster has DeviceClasses") {
+		t.Errorf("got %+v", outcome)
+	}
+}
