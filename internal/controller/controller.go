@@ -3,6 +3,7 @@
 package controller
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -64,4 +65,15 @@ func Backoff(first, limit time.Duration, failures int) time.Duration {
 		delay *= 2
 	}
 	return min(delay, limit)
+}
+
+// Confined calls code from outside, and turns its panic into an error, so that work
+// which is half done can be given up on in good order.
+func Confined(call func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("panic: %v", value)
+		}
+	}()
+	return call()
 }

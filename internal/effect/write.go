@@ -4,8 +4,10 @@ package effect
 import (
 	"encoding/json"
 	"fmt"
+	"time"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -122,6 +124,12 @@ func PatchLists(object cluster.Object, fields Fields) Write {
 // PatchStatus merges fields into the object's status, and conditions by their type.
 func PatchStatus[Status any](object cluster.Object, status Status) Write {
 	return patch(VerbPatchStatus, object, types.StrategicMergePatchType, Fields{"status": status})
+}
+
+// SetPodCondition gives a pod a condition that changes now.
+func SetPodCondition(pod *cluster.Pod, condition corev1.PodCondition, now time.Time) Write {
+	condition.LastTransitionTime = metav1.NewTime(now)
+	return PatchStatus(pod, corev1.PodStatus{Conditions: []corev1.PodCondition{condition}})
 }
 
 // ChangeStatus writes the difference between two statuses, which leaves alone any

@@ -4,7 +4,6 @@ package live
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -178,12 +177,6 @@ func (d *driver) write(ctx context.Context) {
 }
 
 func (d *driver) callHook(ctx context.Context, request *engine.Request) {
-	var err error
-	defer func() {
-		if value := recover(); value != nil {
-			err = fmt.Errorf("panic: %v", value)
-		}
-		d.post(ctx, func(e *engine.Engine) { e.Answer(request, engine.Result{Err: err}, time.Now()) })
-	}()
-	err = request.Hook.Plugin.PreBind(ctx, request.Hook.Placement)
+	err := controller.Confined(func() error { return request.Hook.Plugin.PreBind(ctx, request.Hook.Placement) })
+	d.post(ctx, func(e *engine.Engine) { e.Answer(request, engine.Result{Err: err}, time.Now()) })
 }

@@ -140,13 +140,16 @@ func (s *Scheduler) prepared(a assumption, now time.Time) (bool, error) {
 }
 
 func bind(pod *cluster.Pod, node string) effect.Write {
-	scheduled := effect.Normal(pod, "Scheduled", "Successfully assigned "+pod.GetNamespace()+"/"+pod.Name+" to "+node)
-	scheduled.Source = pod.Spec().SchedulerName
+	scheduled := fromSchedulerOf(pod, effect.Normal(pod, "Scheduled", "Successfully assigned "+pod.GetNamespace()+"/"+pod.Name+" to "+node))
 	return effect.Bind(pod, node).Reporting(scheduled, schedulerWarning(pod, "Binding rejected: "))
 }
 
 func schedulerWarning(pod *cluster.Pod, message string) *effect.Event {
-	event := effect.Warning(pod, "FailedScheduling", message)
+	return fromSchedulerOf(pod, effect.Warning(pod, "FailedScheduling", message))
+}
+
+// fromSchedulerOf has an event come from the profile that the pod names.
+func fromSchedulerOf(pod *cluster.Pod, event *effect.Event) *effect.Event {
 	event.Source = pod.Spec().SchedulerName
 	return event
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/effect"
 	"github.com/muster-k8s/muster/scheduler"
 )
@@ -19,20 +20,9 @@ func (a assumption) placement() scheduler.Placement {
 	return scheduler.Placement{Namespace: a.pod.GetNamespace(), Name: a.pod.Name, UID: a.pod.UID, Shape: a.pod.Shape, Node: a.node}
 }
 
-// confined turns a plugin's panic into an error. The scheduler's books are half changed
-// by now, so the pod has to be given up on in good order.
-func confined(call func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = fmt.Errorf("panic: %v", value)
-		}
-	}()
-	return call()
-}
-
 func (p *Profile) reserve(a assumption) error {
 	for _, plugin := range p.Reservers {
-		if err := confined(func() error { return plugin.Reserve(a.placement()) }); err != nil {
+		if err := controller.Confined(func() error { return plugin.Reserve(a.placement()) }); err != nil {
 			return fmt.Errorf("running Reserve plugin %q: %w", plugin.Name(), err)
 		}
 	}
@@ -49,7 +39,7 @@ func (p *Profile) unreserve(a assumption) {
 func (p *Profile) permit(a assumption, now time.Time) (until time.Time, err error) {
 	for _, plugin := range p.Permitters {
 		var wait time.Duration
-		err := confined(func() (err error) {
+		err := controller.Confined(func() (err error) {
 			wait, err = plugin.Permit(a.placement())
 			return err
 		})

@@ -14,8 +14,8 @@ import (
 	"github.com/muster-k8s/muster/internal/effect"
 )
 
-// pollInterval is how often a pod is tried again when a plugin that does not say
-// what it depends on has rejected it.
+// pollInterval is how often a pod is tried again when it was rejected by a plugin that
+// may change its mind with no event.
 const pollInterval = 5 * time.Minute
 
 // turnAway makes room for the pod if it can, sends it to the waiting room, and tells it
@@ -79,12 +79,11 @@ func (s *Scheduler) evict(d *effect.Decision, pod *cluster.Pod, e eviction, now 
 		if victim.Deletion != nil {
 			continue
 		}
-		notices = append(notices, effect.PatchStatus(victim, corev1.PodStatus{Conditions: []corev1.PodCondition{{
-			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, ObservedGeneration: victim.Generation, LastTransitionTime: metav1.NewTime(now),
+		notices = append(notices, effect.SetPodCondition(victim, corev1.PodCondition{
+			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, ObservedGeneration: victim.Generation,
 			Reason: corev1.PodReasonPreemptionByScheduler, Message: pod.Spec().SchedulerName + ": preempting to accommodate a higher priority pod",
-		}}}))
-		preempted := effect.Normal(victim, "Preempted", fmt.Sprintf("Preempted by pod %s on node %s", pod.UID, e.node))
-		preempted.Source = pod.Spec().SchedulerName
+		}, now))
+		preempted := fromSchedulerOf(pod, effect.Normal(victim, "Preempted", fmt.Sprintf("Preempted by pod %s on node %s", pod.UID, e.node)))
 		deletes = append(deletes, effect.Delete(victim).Reporting(preempted, schedulerWarning(pod, "Preempting "+victim.Name+": ")))
 	}
 	d.Then(notices...)

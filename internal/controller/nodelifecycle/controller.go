@@ -43,8 +43,8 @@ type nodeState struct {
 	pulse      pulse
 	// cleared is set when the zone's rate has let the node be tainted NoExecute.
 	cleared bool
-	// backlog is for pods whose time under a taint ran out before this process started.
-	backlog backlogState
+	// backlogReleased lets go the pods whose time under a taint ran out before this process started.
+	backlogReleased bool
 	// taintsSeen has when each NoExecute taint without a timeAdded was first seen.
 	taintsSeen map[string]time.Time
 }

@@ -5,20 +5,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/effect"
 )
 
 const evictionReason = "DeletionByTaintManager"
-
-type backlogState uint8
-
-const (
-	backlogHeld backlogState = iota
-	backlogReleased
-)
 
 func (s *nodeState) noteTaints(taints []corev1.Taint, now time.Time) {
 	var seen map[string]time.Time
@@ -36,7 +28,7 @@ func (s *nodeState) noteTaints(taints []corev1.Taint, now time.Time) {
 func (c *Controller) tendPod(d *effect.Decision, pod *cluster.Pod, now time.Time) {
 	node := c.view.Node(pod.NodeName)
 	if isSilent(node) && pod.Ready {
-		d.Status = new(setCondition(pod, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse}, now).
+		d.Status = new(effect.SetPodCondition(pod, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse}, now).
 			Reporting(effect.Warning(pod, "NodeNotReady", "Node is not ready"), nil))
 	}
 	_, wasScheduled := c.evictions[pod.Ref()]
@@ -52,24 +44,19 @@ func (c *Controller) tendPod(d *effect.Decision, pod *cluster.Pod, now time.Time
 	switch {
 	case now.Before(due):
 		d.WakeAt = due
-	case due.Before(c.started) && c.nodes[node.Name].backlog == backlogHeld:
+	case due.Before(c.started) && !c.nodes[node.Name].backlogReleased:
 		c.zones.backlogged[node.Name] = true
 		d.Marks.Add(zonesKey)
 		d.Waiting = effect.Reason{Code: effect.EvictionsHeld}
 	default:
 		if pod.Disruption != evictionReason {
-			d.Then(setCondition(pod, corev1.PodCondition{
+			d.Then(effect.SetPodCondition(pod, corev1.PodCondition{
 				Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, ObservedGeneration: pod.Generation,
 				Reason: evictionReason, Message: "Taint manager: deleting due to NoExecute taint",
 			}, now))
 		}
 		d.Then(effect.Delete(pod).Reporting(evictionEvent(pod, "Marking for deletion Pod "), nil))
 	}
-}
-
-func setCondition(pod *cluster.Pod, condition corev1.PodCondition, now time.Time) effect.Write {
-	condition.LastTransitionTime = metav1.NewTime(now)
-	return effect.PatchStatus(pod, corev1.PodStatus{Conditions: []corev1.PodCondition{condition}})
 }
 
 func evictionEvent(pod *cluster.Pod, message string) *effect.Event {

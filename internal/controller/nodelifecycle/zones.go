@@ -150,7 +150,7 @@ func (c *Controller) waitingForTurn() []*corev1.Node {
 
 func (c *Controller) takeTurn(node *corev1.Node, marks *effect.Marks) {
 	state := c.nodes[node.Name]
-	state.cleared, state.backlog = isDown(node), backlogReleased
+	state.cleared, state.backlogReleased = isDown(node), true
 	marks.Add(cluster.NodeRef(node.Name))
 	if c.zones.backlogged[node.Name] {
 		delete(c.zones.backlogged, node.Name)

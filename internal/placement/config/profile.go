@@ -167,11 +167,13 @@ func (b *builder) checkWhole(sets *configv1.Plugins, filters, scorers, reservers
 	require("bind", defaultBinder, b.at("bind", sets.Bind, named(defaultBinder)), always)
 
 	// A plugin's preparation comes with it, unless it is disabled in so many words.
+	preFilters := b.apply("preFilter", sets.PreFilter, filters, is[scheduler.FilterPlugin])
 	for _, m := range filters {
-		require("preFilter", m.Name(), b.apply("preFilter", sets.PreFilter, filters, is[scheduler.FilterPlugin]), "here while it filters")
+		require("preFilter", m.Name(), preFilters, "here while it filters")
 	}
+	preScorers := b.apply("preScore", sets.PreScore, scorers, is[scheduler.ScorePlugin])
 	for _, m := range scorers {
-		require("preScore", m.Name(), b.apply("preScore", sets.PreScore, scorers, is[scheduler.ScorePlugin]), "here while it scores")
+		require("preScore", m.Name(), preScorers, "here while it scores")
 	}
 	if slices.ContainsFunc(filters, named(volumeBinding)) {
 		require("reserve", volumeBinding, reservers, "here while it filters")
