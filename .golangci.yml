@@ -46,12 +46,14 @@ linters:
             - { pkg: github.com/muster-k8s/muster/internal, desc: the view and the effects depend on nothing above them }
         deciders:
           list-mode: lax
-          files: ["**/internal/controller/**", "**/internal/placement/**", "**/internal/simnode/**", "!**/placementtest/**", "!$test"]
+          files: ["**/internal/controller/**", "**/internal/placement/**", "**/internal/rollout/**", "**/internal/simnode/**", "!**/placementtest/**", "!$test"]
           allow:
             - github.com/muster-k8s/muster/internal/cluster
             - github.com/muster-k8s/muster/internal/controller
             - github.com/muster-k8s/muster/internal/effect
             - github.com/muster-k8s/muster/internal/placement
+            - github.com/muster-k8s/muster/internal/rollout
+            - github.com/muster-k8s/muster/internal/words
           deny:
             - { pkg: github.com/muster-k8s/muster/internal, desc: deciders know nothing of the engine or a driver }
         engine:
@@ -66,7 +68,7 @@ linters:
         pure:
           files:
             ["**/internal/cluster/**", "**/internal/effect/**", "**/internal/engine/**", "**/internal/controller/**",
-             "**/internal/placement/**", "**/internal/simnode/**", "**/internal/sim/**", "!$test"]
+             "**/internal/placement/**", "**/internal/rollout/**", "**/internal/simnode/**", "**/internal/sim/**", "!$test"]
           deny:
             - { pkg: k8s.io/client-go, desc: only the live driver does I/O }
             - { pkg: context$, desc: only the live driver does I/O }
@@ -86,7 +88,7 @@ linters:
     presets: [std-error-handling]
     rules:
       - linters: [forbidigo]
-        path-except: (^|/)(internal/(cluster|effect|engine|controller|placement|simnode|sim)|scheduler)/
+        path-except: (^|/)(internal/(cluster|effect|engine|controller|placement|rollout|simnode|sim)|scheduler)/
 
 formatters:
   enable: [gofmt, goimports]

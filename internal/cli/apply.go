@@ -14,6 +14,7 @@ import (
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/manifest"
 	"github.com/muster-k8s/muster/internal/progress"
+	"github.com/muster-k8s/muster/internal/words"
 )
 
 func newApply() *cobra.Command {
@@ -46,7 +47,7 @@ func newApply() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		note(command, "Applying %s to %s", plural(len(objects), "object"), connection)
+		note(command, "Applying %s to %s", words.Count(len(objects), "object"), connection)
 		workloads, err := applyObjects(command, connection, objects, *force, result)
 		if err != nil || !*wait {
 			return err

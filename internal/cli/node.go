@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/muster-k8s/muster/internal/fleet"
+	"github.com/muster-k8s/muster/internal/words"
 )
 
 // addPatience is how long "node add" waits with no further node becoming ready.
@@ -65,7 +66,7 @@ func addNodes(command *cobra.Command, c *connection, request fleet.Request) erro
 	if err != nil {
 		return err
 	}
-	note(command, "Adding %s to %s", plural(request.Count, "simulated node"), c)
+	note(command, "Adding %s to %s", words.Count(request.Count, "simulated node"), c)
 	added, err := existing.Add(command.Context(), c.client, request)
 	if err != nil {
 		return err
@@ -75,7 +76,7 @@ func addNodes(command *cobra.Command, c *connection, request fleet.Request) erro
 		result(command, "node/%s added in %s", node.Name, node.Labels[corev1.LabelTopologyZone])
 	}
 	if err == nil && waiting > 0 {
-		note(command, "Not ready yet: %s. They need \"muster run --controllers simnodes\" and a node lifecycle controller.", plural(waiting, "node"))
+		note(command, "Not ready yet: %s. They need \"muster run --controllers simnodes\" and a node lifecycle controller.", words.Count(waiting, "node"))
 	}
 	return err
 }

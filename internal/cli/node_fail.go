@@ -10,6 +10,7 @@ import (
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/effect"
 	"github.com/muster-k8s/muster/internal/simnode"
+	"github.com/muster-k8s/muster/internal/words"
 )
 
 func newNodeFail() *cobra.Command {
@@ -50,7 +51,7 @@ func newNodeSwitch(command *cobra.Command, failed *string, outcome string) *cobr
 			}
 			writes = append(writes, effect.Patch(node, effect.Fields{"metadata": effect.Fields{"annotations": effect.Fields{simnode.FailedAnnotation: failed}}}))
 		}
-		note(command, "Changing %s in %s", plural(len(writes), "node"), connection)
+		note(command, "Changing %s in %s", words.Count(len(writes), "node"), connection)
 		for _, write := range writes {
 			if _, err := connection.client.Do(command.Context(), &write); err != nil {
 				return err

@@ -3,11 +3,12 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/spf13/cobra"
+
+	"github.com/muster-k8s/muster/internal/words"
 )
 
 // schemaVersion is that of all JSON output.
@@ -15,26 +16,12 @@ const schemaVersion = 1
 
 // result prints a line to standard output.
 func result(command *cobra.Command, format string, args ...any) {
-	_, _ = fmt.Fprintln(command.OutOrStdout(), plain(fmt.Sprintf(format, args...)))
+	_, _ = fmt.Fprintln(command.OutOrStdout(), words.Plain(fmt.Sprintf(format, args...)))
 }
 
 // note prints a line of progress to standard error.
 func note(command *cobra.Command, format string, args ...any) {
-	_, _ = fmt.Fprintln(command.ErrOrStderr(), plain(fmt.Sprintf(format, args...)))
-}
-
-// plain spells out the characters that a terminal would obey, since lines carry text
-// from files and clusters.
-func plain(text string) string {
-	var safe strings.Builder
-	for _, r := range text {
-		if r != '\n' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
-			safe.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			safe.WriteRune(r)
-		}
-	}
-	return safe.String()
+	_, _ = fmt.Fprintln(command.ErrOrStderr(), words.Plain(fmt.Sprintf(format, args...)))
 }
 
 // shellWord quotes text if a shell would not take it as one word.
@@ -46,13 +33,6 @@ func shellWord(text string) string {
 		return text
 	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
-
-func plural(count int, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", count, noun)
 }
 
 // format is the value of -o.

@@ -12,6 +12,7 @@ import (
 	"github.com/muster-k8s/muster/internal/local"
 	"github.com/muster-k8s/muster/internal/manifest"
 	"github.com/muster-k8s/muster/internal/roster"
+	"github.com/muster-k8s/muster/internal/words"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -134,7 +135,7 @@ func (up *upCommand) welcome(summary local.Summary, howToStop string) error {
 	if !up.options.Bare && hasDeviceClasses(up.Context(), cluster) {
 		note(up.Command, "%s.", devicesWarning)
 	}
-	verb, contents := "Started", plural(summary.Nodes, "simulated node")
+	verb, contents := "Started", words.Count(summary.Nodes, "simulated node")
 	if summary.Resumed {
 		verb = "Resumed"
 	}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -94,8 +95,13 @@ func (p *Pod) readConditions(pod *corev1.Pod) {
 
 func (p *Pod) readContainers(pod *corev1.Pod) {
 	noteWaiting := func(status *corev1.ContainerStatus) {
-		if p.WaitingReason == "" && status.State.Waiting != nil {
-			p.WaitingReason = status.State.Waiting.Reason
+		waiting := status.State.Waiting
+		if waiting == nil {
+			return
+		}
+		p.WaitingReason, p.PullFailing = cmp.Or(p.WaitingReason, waiting.Reason), p.PullFailing || IsPullError(waiting.Reason)
+		if waiting.Reason == CrashLoopBackOff {
+			p.LoopRestarts = max(p.LoopRestarts, status.RestartCount)
 		}
 	}
 	for i := range pod.Status.InitContainerStatuses {
@@ -114,4 +120,16 @@ func (p *Pod) readContainers(pod *corev1.Pod) {
 // IsSidecar reports whether an init container keeps running beside the others.
 func IsSidecar(initContainer *corev1.Container) bool {
 	return ptr.Deref(initContainer.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
+}
+
+// CrashLoopBackOff is why a container that keeps crashing waits.
+const CrashLoopBackOff = "CrashLoopBackOff"
+
+// IsPullError reports whether a container that waits for this reason lacks its image.
+func IsPullError(reason string) bool {
+	switch reason {
+	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable", "SignatureValidationFailed":
+		return true
+	}
+	return false
 }

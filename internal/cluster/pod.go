@@ -42,6 +42,10 @@ type Pod struct {
 	// Restarts and SidecarRestarts are those of the container that has the most.
 	Restarts        int32
 	SidecarRestarts int32
+	// LoopRestarts are those of the container in CrashLoopBackOff that has the most, init containers included.
+	LoopRestarts int32
+	// PullFailing is set while a container's image cannot be had.
+	PullFailing bool
 	// WaitingReason is that of the first container that is waiting to run.
 	WaitingReason      string
 	ObservedGeneration int64

@@ -11,7 +11,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 )
 
-// View holds the latest version seen of each watched object. Only the engine changes it.
+// View holds the latest version seen of each watched object. Deciders only read it.
 type View struct {
 	Pods                   Store[*Pod]
 	Nodes                  Store[*corev1.Node]
@@ -107,4 +107,10 @@ func (v *View) Apply(c Change) {
 	if current != nil && current.NodeName != "" {
 		v.podsByNode.put(current.NodeName, current)
 	}
+}
+
+// Add puts in an object, in the place of any that has its name.
+func (v *View) Add(object Object) {
+	ref := RefOf(object)
+	v.Apply(Change{Kind: ref.Kind, Old: v.Get(ref), New: object})
 }

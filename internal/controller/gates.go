@@ -2,6 +2,8 @@ package controller
 
 // Gates are Muster's departures from stock Kubernetes. The zero value is stock's behaviour.
 type Gates struct {
+	// Rollouts has the muster.dev/ annotations honoured. It is off only to model stock.
+	Rollouts bool
 	// SpreadAwareScaleDown keeps a ReplicaSet's topology spread as it shrinks.
 	SpreadAwareScaleDown bool
 	// FailedPodBackoff slows down the replacement of pods that fail at once.

@@ -1,6 +1,8 @@
 package effect
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -17,6 +19,16 @@ type Event struct {
 	Type    string
 	Reason  string
 	Message string
+	// Next, if set, is recorded along with this one.
+	Next *Event
+}
+
+// Chain links events, for a write that does several things. It returns the first, or nil.
+func Chain(events []*Event) (first *Event) {
+	for _, event := range slices.Backward(events) {
+		event.Next, first = first, event
+	}
+	return first
 }
 
 // Normal is an event about something that went as planned.

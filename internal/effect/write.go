@@ -161,13 +161,16 @@ func (w Write) IfUnchanged() Write {
 type Operation struct {
 	Op    string          `json:"op"`
 	Path  string          `json:"path"`
-	Value json.RawMessage `json:"value"`
+	Value json.RawMessage `json:"value,omitempty"`
 }
 
 // Set is the operation that sets the value at a JSON pointer.
 func Set[Value any](path string, value Value) Operation {
 	return Operation{"add", path, encode(value)}
 }
+
+// Remove is the operation that removes the value at a JSON pointer.
+func Remove(path string) Operation { return Operation{Op: "remove", Path: path} }
 
 // PatchGeneration applies operations unless the object's spec has changed since the
 // decider saw it. Unlike IfUnchanged, it does not collide with status writes.

@@ -198,8 +198,10 @@ func (j *job) decide(in controller.Input) (decision effect.Decision, fault *Faul
 }
 
 func (e *Engine) record(j *job, event *effect.Event) {
-	if event.Source == "" {
-		event.Source = j.lane.controller.Name()
+	for ; event != nil; event = event.Next {
+		if event.Source == "" {
+			event.Source = j.lane.controller.Name()
+		}
+		e.output.Events = append(e.output.Events, event)
 	}
-	e.output.Events = append(e.output.Events, event)
 }

@@ -5,13 +5,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/engine"
@@ -38,20 +36,6 @@ func (c *Client) listWatch(kind cluster.Kind) *cache.ListWatch {
 			return c.request("GET", kind, namespace).VersionedParams(&options, metav1.ParameterCodec).Watch(ctx)
 		},
 	}
-}
-
-// List returns every object of a kind.
-func (c *Client) List(ctx context.Context, kind cluster.Kind) ([]cluster.APIObject, error) {
-	list, _, err := pager.New(c.listWatch(kind).ListWithContext).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	var objects []cluster.APIObject
-	err = meta.EachListItem(list, func(item runtime.Object) error {
-		objects = append(objects, item.(cluster.APIObject))
-		return nil
-	})
-	return objects, err
 }
 
 func (d *driver) watch(ctx context.Context, kind cluster.Kind, compactor *cluster.Compactor) {

@@ -1,14 +1,17 @@
-// Package progress tells how far a workload's rollout has come, from its status.
+// Package progress tells how far a workload's rollout has come, from what its controller has written.
 package progress
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
-
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
+	"slices"
+	"time"
 
 	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/effect"
+	"github.com/muster-k8s/muster/internal/rollout"
 )
 
 // Outcome is where a rollout stands. Later values are worse.
@@ -22,93 +25,132 @@ const (
 	Failed
 )
 
-// State is an outcome, and a line about it for people.
-type State struct {
+func (o Outcome) String() string { return [...]string{"complete", "paused", "running", "failed"}[o] }
+
+// Report is a workload's rollout at one moment.
+type Report struct {
+	Ref     cluster.Ref
 	Outcome Outcome
-	Text    string
+	// Text is a line for people, which changes only when the rollout does.
+	Text string
+	// Unobserved is set while the controller has yet to answer the last change.
+	Unobserved bool
+	// Suspended is a Deployment's spec.paused.
+	Suspended bool
+	Counts    Counts
+	// Revisions are those with pods, and the newest and the stable one in any case. The newest is first.
+	Revisions []Revision
+	Policy    rollout.Policy
+	// Steps is nil for a workload that goes in stock's way.
+	Steps *rollout.Progress
 }
 
-// Follows reports whether objects of the kind have rollouts.
-func Follows(kind cluster.Kind) bool {
-	return kind == cluster.KindDeployment || kind == cluster.KindStatefulSet || kind == cluster.KindDaemonSet
-}
-
-// Of returns the state of a workload of a kind that Follows.
-func Of(workload cluster.APIObject) State {
-	switch w := workload.(type) {
-	case *appsv1.StatefulSet:
-		return ofStatefulSet(w)
-	case *appsv1.DaemonSet:
-		return ofDaemonSet(w)
-	default:
-		return ofDeployment(w.(*appsv1.Deployment))
+// Of reports on a workload of a kind that has rollouts. The view has its revisions and,
+// unless it is a Deployment, its pods.
+func Of(view *cluster.View, object cluster.APIObject, now time.Time) Report {
+	r := Report{
+		Ref: cluster.RefOf(object), Counts: countsOf(object), Policy: rollout.PolicyOf(object),
+		Revisions: revisionsOf(view, object, now), Unobserved: workload.SpecOf(object).ObservedGeneration < object.GetGeneration(),
 	}
-}
-
-// counts are a workload's pods. Its strategy will update due of them by itself.
-type counts struct{ want, due, total, updated, available int32 }
-
-func (c counts) state() State {
+	err := r.readSteps()
+	r.assignRoles()
+	r.judgeAsStock(object)
 	switch {
-	case c.updated < c.due || c.total != c.want || c.available < c.want:
-		text := fmt.Sprintf("%d of %d updated, %d available", c.updated, c.want, c.available)
-		if c.total > c.updated {
-			text += fmt.Sprintf(", %d old", c.total-c.updated)
+	case err != nil:
+		r.Outcome, r.Text = Failed, err.Error()
+	case r.Unobserved:
+		r.Outcome, r.Text = Running, "waiting for its controller"
+	case r.Steps != nil && !r.Steps.Done:
+		r.judgeSteps()
+	}
+	return r
+}
+
+// Newest returns the revision that is being rolled out, or nil.
+func (r *Report) Newest() *Revision {
+	if len(r.Revisions) == 0 {
+		return nil
+	}
+	return &r.Revisions[0]
+}
+
+func (r *Report) readSteps() error {
+	newest := r.Newest()
+	if newest == nil {
+		return nil
+	}
+	p, err := rollout.ProgressOf(newest.Revision)
+	// More new pods than Muster ever allowed are another controller's doing.
+	if p == nil || !rollout.Concerns(r.Policy, newest.Revision) || !p.Done && int(r.Counts.Updated) > p.Most {
+		return err
+	}
+	edited := p.Mistake != r.Policy.Mistake || !p.Done && p.Mistake == "" && !slices.Equal(p.Steps, r.Policy.Steps)
+	r.Steps, r.Unobserved = p, r.Unobserved || edited || rollout.Pending(newest.Revision)
+	return nil
+}
+
+func (r *Report) judgeSteps() {
+	p, c := r.Steps, r.Counts
+	standing := p.Standing()
+	switch standing {
+	case rollout.Aborted, rollout.Mistaken, rollout.Failing:
+		r.Outcome, r.Text = Failed, p.Summary()
+		return
+	case rollout.AwaitingPromote:
+		r.Outcome = Paused
+	case rollout.Resting:
+		if r.Suspended && p.Frozen != rollout.NoPods {
+			r.Outcome = Paused
+		} else if c.Total == c.Wanted && c.Available >= c.Wanted {
+			r.Outcome = Complete
 		}
-		return State{Running, text}
-	case c.updated < c.want:
-		return State{Complete, fmt.Sprintf("complete, %d of %[1]d available; its strategy leaves %d as they were", c.want, c.want-c.updated)}
-	}
-	return State{Complete, fmt.Sprintf("complete, %d of %[1]d available", c.want)}
-}
-
-func ofStatefulSet(s *appsv1.StatefulSet) State {
-	if s.Status.ObservedGeneration < s.Generation {
-		return unobserved
-	}
-	want := ptr.Deref(s.Spec.Replicas, 1)
-	due := want
-	if strategy := s.Spec.UpdateStrategy; strategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
-		due = 0
-	} else if strategy.RollingUpdate != nil {
-		due -= ptr.Deref(strategy.RollingUpdate.Partition, 0)
-	}
-	return counts{want, due, s.Status.Replicas, s.Status.UpdatedReplicas, s.Status.AvailableReplicas}.state()
-}
-
-func ofDaemonSet(d *appsv1.DaemonSet) State {
-	if d.Status.ObservedGeneration < d.Generation {
-		return unobserved
-	}
-	want := d.Status.DesiredNumberScheduled
-	due := want
-	if d.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
-		due = 0
-	}
-	return counts{want, due, d.Status.CurrentNumberScheduled, d.Status.UpdatedNumberScheduled, d.Status.NumberAvailable}.state()
-}
-
-var unobserved = State{Running, "waiting for its controller"}
-
-func ofDeployment(d *appsv1.Deployment) State {
-	if d.Status.ObservedGeneration < d.Generation {
-		return unobserved
-	}
-	want, status := ptr.Deref(d.Spec.Replicas, 1), &d.Status
-	state := counts{want, want, status.Replicas, status.UpdatedReplicas, status.AvailableReplicas}.state()
-	if state.Outcome == Complete {
-		return state
-	}
-	for _, c := range status.Conditions {
-		switch {
-		case c.Reason == "ProgressDeadlineExceeded":
-			state = State{Failed, fmt.Sprintf("stuck, with no progress for %ds: %s", ptr.Deref(d.Spec.ProgressDeadlineSeconds, 0), state.Text)}
-		case c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue, c.Reason == "ReplicaSetCreateError":
-			state.Text += " (" + c.Message + ")"
+	default:
+		if len(p.Course()) == 0 {
+			r.Outcome = min(r.Outcome, Running)
+			return
 		}
+		r.Outcome = Running
 	}
-	if d.Spec.Paused && state.Outcome == Running {
-		state = State{Paused, "paused at " + state.Text}
+	r.Text = p.Summary() + ": " + c.String()
+}
+
+// Next is the command that would move the rollout on, or "". Flags go at the end of it.
+func (r *Report) Next(flags string) string {
+	command := func(verb string) string { return verb + " " + r.Ref.String() + flags }
+	standing := rollout.Stepping
+	if r.Steps != nil {
+		standing = r.Steps.Standing()
 	}
-	return state
+	switch {
+	case r.Unobserved || r.Outcome == Complete:
+		return ""
+	case standing == rollout.Aborted:
+		return command("muster rollout retry")
+	case r.Outcome == Failed:
+		return command("muster why")
+	case r.Suspended:
+		return command("kubectl rollout resume")
+	case standing == rollout.AwaitingPromote, standing == rollout.AwaitingTime:
+		return command("muster rollout promote") + fmt.Sprintf(" --revision %d --step %d", r.Steps.Revision, r.Steps.Step+1)
+	}
+	return ""
+}
+
+// Reason is one word for where the rollout stands: that of the MusterRollout condition, if there is one.
+func (r *Report) Reason() string {
+	if r.Steps != nil && !r.Steps.Done {
+		return r.Steps.Standing().Reason()
+	}
+	return cmp.Or(map[Outcome]string{Complete: "Complete", Paused: "Paused", Failed: "Stuck"}[r.Outcome], "Progressing")
+}
+
+// Request returns the write that asks the rollout for something, or why it would be refused.
+func (r *Report) Request(verb rollout.Verb) (effect.Write, error) {
+	switch {
+	case r.Steps == nil && r.Policy.Given:
+		return effect.Write{}, errors.New("no progress is recorded on it; Muster may not be serving its kind")
+	case r.Steps == nil:
+		return effect.Write{}, fmt.Errorf("it has no %s annotation, and so rolls out as stock's do", rollout.PolicyPrefix)
+	}
+	return rollout.Request(verb, r.Newest().Revision, r.Steps)
 }

@@ -37,7 +37,7 @@ func newFeatureGate() featuregate.MutableFeatureGate {
 
 // ParseGates reads the value of --feature-gates. An empty one gives the defaults.
 func ParseGates(text string) (controller.Gates, error) {
-	var gates controller.Gates
+	gates := controller.Gates{Rollouts: true}
 	features := newFeatureGate()
 	if err := features.Set(text); err != nil {
 		return gates, err

@@ -115,7 +115,7 @@ func (c Config) build(name Name, view *cluster.View) controller.Controller {
 	case StatefulSet:
 		return statefulset.New(view, c.Gates)
 	case DaemonSet:
-		return daemonset.New(view)
+		return daemonset.New(view, c.Gates)
 	case Scheduler:
 		return c.NewScheduler(view)
 	case SimNodes:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/effect"
+	"github.com/muster-k8s/muster/internal/rollout"
 )
 
 // shorthands stand for the start of a path. They may use each other.
@@ -27,7 +28,15 @@ var podAnnotations = map[string]string{
 	"ready-after": cluster.ReadyAfterAnnotation, "stop-after": cluster.StopAfterAnnotation, "outcome": cluster.OutcomeAnnotation,
 }
 
+var rolloutAnnotations = map[string]string{
+	"steps": rollout.StepsAnnotation, "on-failure": rollout.OnFailureAnnotation, "progress-deadline": rollout.DeadlineAnnotation,
+	"progress": rollout.StatusPrefix + "progress", "canaries": rollout.StatusPrefix + "canaries", "pause": rollout.PauseAnnotation,
+}
+
 func expand(kind cluster.Kind, key string) []string {
+	if annotation, found := rolloutAnnotations[key]; found {
+		return append(expand(kind, "annotations"), annotation)
+	}
 	if annotation, found := podAnnotations[key]; found {
 		return append(expand(kind, "podAnnotations"), annotation)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/effect"
+	"github.com/muster-k8s/muster/internal/rollout"
 	"github.com/muster-k8s/muster/internal/roster"
 	"github.com/muster-k8s/muster/internal/sim"
 	"github.com/muster-k8s/muster/internal/sim/memapi"
@@ -102,6 +103,8 @@ func (s *Session) run(command string, args []string) error {
 		"nodes": {1, s.addNodes}, "apply": {1, s.apply}, "status": {2, s.setStatus}, "delete": {1, s.delete},
 		"settle": {0, s.settle}, "wait": {1, s.wait},
 		"stall": {1, s.stall(true)}, "unstall": {1, s.stall(false)}, "fail": {3, s.addFault}, "heal": {0, s.heal}, "outage": {1, s.outage},
+		"promote": {1, s.request(rollout.Promote)}, "promote-full": {1, s.request(rollout.PromoteFull)},
+		"abort": {1, s.request(rollout.Abort)}, "retry": {1, s.request(rollout.Retry)}, "undo": {2, s.undo}, "rollout": {1, s.showRollout},
 		"get": {1, s.get}, "pods": {0, s.showPods}, "events": {0, s.showEvents}, "writes": {0, s.showWrites},
 	}
 	found, known := commands[command]
@@ -131,7 +134,11 @@ func split(line string) []string {
 }
 
 func (s *Session) setGates(args []string) (err error) {
-	s.config.Gates, err = roster.ParseGates(args[0])
+	if args[0] == "stock" {
+		s.config.Gates = controller.Gates{}
+	} else {
+		s.config.Gates, err = roster.ParseGates(args[0])
+	}
 	s.Sim.Restart()
 	return err
 }

@@ -99,7 +99,7 @@ func field(object cluster.APIObject, path string) string {
 
 func render(value any) string {
 	data, _ := json.Marshal(value)
-	return strings.ReplaceAll(string(data), `"`, "")
+	return strings.NewReplacer(`\"`, "", `"`, "").Replace(string(data))
 }
 
 // showPods prints where the pods are and how they fare; with a prefix, only those so named.

@@ -176,6 +176,9 @@ func (w *Workload) verdict() string {
 	if w.Object.GetDeletionTimestamp() != nil {
 		return "deleting"
 	}
+	if reason := rolloutReason(w.Object); reason != "" {
+		return reason
+	}
 	d, ok := w.Object.(*appsv1.Deployment)
 	if !ok {
 		return ""

@@ -48,15 +48,17 @@ func (l *ledger) act(d *effect.Decision, in controller.Input) {
 	set, namer := l.daemon.DaemonSet, workload.NewNamer(&l.view.Pods, in.Rand)
 	var strays []*cluster.Pod
 	var creates, deletes []effect.Write
-	for _, entries := range [][]*entry{take(chore, room), take(update, l.limit()-int(l.sums.spent)), take(retire, int(l.sums.serving-l.sums.desired))} {
+	chores, budget := take(chore, room), l.limit()-int(l.sums.spent)
+	superseded := take(supersede, budget)
+	for _, entries := range [][]*entry{chores, superseded, take(update, budget-len(superseded)), take(retire, int(l.sums.serving-l.sums.desired))} {
 		for _, e := range entries {
 			strays = append(strays, e.verdict.release...)
 			for _, pod := range e.verdict.remove {
 				deletes = append(deletes, workload.DeletePod(set, pod))
 				l.noteEnding(d, e, pod, in.Now)
 			}
-			if e.verdict.create || e.verdict.task == update && l.daemon.surges {
-				pod := l.daemon.newPod(e.node)
+			if e.verdict.create || (e.verdict.task == update || e.verdict.task == supersede) && l.daemon.surges {
+				pod := l.templateFor(e.node).newPod(set, e.node)
 				namer.Name(pod)
 				creates = append(creates, workload.CreatePod(set, pod))
 			}
@@ -98,7 +100,7 @@ func (l *ledger) noteEnding(d *effect.Decision, e *entry, pod *cluster.Pod, now 
 
 // prune keeps revisionHistoryLimit old revisions, of which those in use are some.
 func (l *ledger) prune(revisions history.History) []effect.Write {
-	inUse := func(r *history.Revision) bool { return l.podsByRevision[r.PodLabel] > 0 }
+	inUse := func(r *history.Revision) bool { return l.podsByRevision[r.PodLabel] > 0 || r.Name == l.goal.Stable }
 	keep := int(ptr.Deref(l.daemon.Spec.RevisionHistoryLimit, 10))
 	for _, revision := range revisions.All {
 		if revision != revisions.Latest && inUse(revision) {

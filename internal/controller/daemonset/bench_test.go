@@ -36,7 +36,7 @@ func (b *bench) decide() effect.Decision { return b.Decide(cluster.RefOf(b.set),
 
 func newBench(nodes int) *bench {
 	labels := map[string]string{"app": "agent"}
-	b := &bench{Controller: New(cluster.NewView()), input: controller.Input{Now: time.Unix(1e9, 0), Rand: rand.New(rand.NewPCG(1, 1))}}
+	b := &bench{Controller: New(cluster.NewView(), controller.Gates{Rollouts: true}), input: controller.Input{Now: time.Unix(1e9, 0), Rand: rand.New(rand.NewPCG(1, 1))}}
 	b.set = &appsv1.DaemonSet{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "agent", UID: "agent"},
 		Spec: appsv1.DaemonSetSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{

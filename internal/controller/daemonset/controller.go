@@ -7,6 +7,7 @@ package daemonset
 import (
 	"maps"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +21,7 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/history"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/effect"
+	"github.com/muster-k8s/muster/internal/rollout"
 )
 
 // Controller is the DaemonSet controller.
@@ -30,8 +32,8 @@ type Controller struct {
 }
 
 // New returns the controller.
-func New(view *cluster.View) *Controller {
-	return &Controller{view: view, history: history.NewKeeper(cluster.KindDaemonSet, view), ledgers: map[types.UID]*ledger{}}
+func New(view *cluster.View, gates controller.Gates) *Controller {
+	return &Controller{view: view, history: history.NewKeeper(cluster.KindDaemonSet, view, gates), ledgers: map[types.UID]*ledger{}}
 }
 
 // Name implements controller.Controller.
@@ -89,7 +91,7 @@ func (c *Controller) observeNode(change cluster.Change, marks *effect.Marks) {
 	}
 	byName := func(a, b *ledger) int { return cluster.ByName(a.daemon.DaemonSet, b.daemon.DaemonSet) }
 	for _, l := range slices.SortedFunc(maps.Values(c.ledgers), byName) {
-		if l.daemon.standingOn(old) != l.daemon.standingOn(node) {
+		if d := l.daemon; d.latest.standingOn(old) != d.latest.standingOn(node) || d.stable.standingOn(old) != d.stable.standingOn(node) {
 			l.touch(change.Ref().Name)
 			marks.Add(cluster.RefOf(l.daemon.DaemonSet))
 		}
@@ -107,7 +109,8 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	if workload.Adopt(&d, set, &c.view.Pods, workload.Selects[*cluster.Pod](selector)); len(d.Stages) > 0 {
 		return d
 	}
-	revisions := c.history.Sync(&d, history.Owner{Object: set, Selector: selector, Template: &set.Spec.Template, CollisionCount: set.Status.CollisionCount})
+	owner := history.Owner{Object: set, Selector: selector, Template: &set.Spec.Template, CollisionCount: set.Status.CollisionCount}
+	revisions := c.history.Sync(&d, owner)
 	if revisions.Collided {
 		status := set.Status
 		status.CollisionCount = new(ptr.Deref(status.CollisionCount, 0) + 1)
@@ -117,12 +120,14 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 		return d
 	}
 
-	l := c.ledgers[set.UID]
-	if l == nil || !l.daemon.describes(set, revisions.Latest) {
-		l = newLedger(newDaemon(set, revisions.Latest), c.view)
-		c.ledgers[set.UID] = l
+	steps := c.history.Rollout(owner, revisions, "", in.Now)
+	l := c.review(set, revisions, steps.Goal(), in.Now)
+	if steps != nil {
+		if !l.advance(&d, steps, in.Now) {
+			return d
+		}
+		l = c.review(set, revisions, steps.Goal(), in.Now)
 	}
-	l.review(in.Now)
 	l.act(&d, in)
 	if len(d.Stages) == 0 {
 		d.Then(l.prune(revisions)...)
@@ -130,6 +135,9 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	d.Wake(l.nextReview())
 
 	status := l.sums.status(set)
+	type shown = rollout.Condition[appsv1.DaemonSetConditionType]
+	status.Conditions = rollout.Show(steps, status.Conditions,
+		func(c appsv1.DaemonSetCondition) shown { return shown(c) }, func(c shown) appsv1.DaemonSetCondition { return appsv1.DaemonSetCondition(c) })
 	if workload.ShouldReport(&d, in) && !equality.Semantic.DeepEqual(&set.Status, &status) {
 		d.Status = new(effect.ChangeStatus(set, &set.Status, &status, nil))
 		d.Interim = len(d.Stages) == 0 && status.NumberUnavailable > 1
@@ -138,4 +146,16 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 		d.Waiting = effect.Reason{Code: effect.PodsUnavailable}
 	}
 	return d
+}
+
+// review returns the set's ledger, with every node judged by the goal.
+func (c *Controller) review(set *appsv1.DaemonSet, revisions history.History, goal rollout.Goal, now time.Time) *ledger {
+	l, stable := c.ledgers[set.UID], revisions.Named(goal.Stable)
+	if l == nil || !l.daemon.describes(set, revisions.Latest, stable) {
+		l = newLedger(newDaemon(set, revisions.Latest, stable), c.view)
+		c.ledgers[set.UID] = l
+	}
+	l.adoptGoal(goal)
+	l.review(now)
+	return l
 }

@@ -20,21 +20,35 @@ const generationLabel = "pod-template-generation"
 // daemon is one generation of a DaemonSet, made ready to judge nodes and pods by.
 type daemon struct {
 	*appsv1.DaemonSet
-	// hash and templateGeneration are the labels of up-to-date pods.
-	hash, templateGeneration string
-	selector                 labels.Selector
-	nodes                    nodeaffinity.RequiredNodeAffinity
-	tolerations              []corev1.Toleration
+	selector labels.Selector
+	// stable is nil unless a rollout could return to it.
+	latest, stable *template
 	// limits is nil under OnDelete.
 	limits *appsv1.RollingUpdateDaemonSet
 	surges bool
 }
 
-func newDaemon(set *appsv1.DaemonSet, latest *history.Revision) *daemon {
-	spec := &set.Spec.Template.Spec
+// template is one revision of a daemon's pod.
+type template struct {
+	*corev1.PodTemplateSpec
+	// hash and generation are the labels of its pods. Only the latest has a generation,
+	// since a pod that carries it counts as updated.
+	hash, generation string
+	nodes            nodeaffinity.RequiredNodeAffinity
+	tolerations      []corev1.Toleration
+}
+
+func newTemplate(pod *corev1.PodTemplateSpec, hash, generation string) *template {
+	return &template{pod, hash, generation, nodeaffinity.NewRequiredNodeAffinity(pod.Spec.NodeSelector, pod.Spec.Affinity), tolerationsOf(&pod.Spec)}
+}
+
+func newDaemon(set *appsv1.DaemonSet, latest, stable *history.Revision) *daemon {
 	d := &daemon{
-		DaemonSet: set, hash: latest.PodLabel, templateGeneration: set.Annotations[appsv1.DeprecatedTemplateGeneration],
-		selector: selectorOf(set), nodes: nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity), tolerations: tolerationsOf(spec),
+		DaemonSet: set, selector: selectorOf(set),
+		latest: newTemplate(&set.Spec.Template, latest.PodLabel, set.Annotations[appsv1.DeprecatedTemplateGeneration]),
+	}
+	if stable != nil {
+		d.stable = newTemplate(stable.Template, stable.PodLabel, "")
 	}
 	if set.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType {
 		if d.limits = set.Spec.UpdateStrategy.RollingUpdate; d.limits == nil {
@@ -45,8 +59,9 @@ func newDaemon(set *appsv1.DaemonSet, latest *history.Revision) *daemon {
 	return d
 }
 
-func (d *daemon) describes(set *appsv1.DaemonSet, latest *history.Revision) bool {
-	return d.Generation == set.Generation && d.hash == latest.PodLabel && d.templateGeneration == set.Annotations[appsv1.DeprecatedTemplateGeneration]
+func (d *daemon) describes(set *appsv1.DaemonSet, latest, stable *history.Revision) bool {
+	return d.Generation == set.Generation && d.latest.hash == latest.PodLabel && d.latest.generation == set.Annotations[appsv1.DeprecatedTemplateGeneration] &&
+		(d.stable == nil) == (stable == nil) && (stable == nil || d.stable.hash == stable.PodLabel)
 }
 
 // tolerationsOf adds those that every daemon pod has, since a node in trouble still needs its daemons.
@@ -81,32 +96,34 @@ const (
 	eligible
 )
 
-func (d *daemon) standingOn(node *corev1.Node) standing {
-	if node == nil {
+// standingOn returns what a node is to the template. A nil template suits none.
+func (t *template) standingOn(node *corev1.Node) standing {
+	if node == nil || t == nil {
 		return vanished
 	}
-	selected, _ := d.nodes.Match(node) // a term that does not parse matches nothing
-	switch named := d.Spec.Template.Spec.NodeName; {
-	case !selected, named != "" && named != node.Name, cluster.Untolerated(node.Spec.Taints, d.tolerations, corev1.TaintEffectNoExecute) > 0:
+	selected, _ := t.nodes.Match(node) // a term that does not parse matches nothing
+	switch named := t.Spec.NodeName; {
+	case !selected, named != "" && named != node.Name, cluster.Untolerated(node.Spec.Taints, t.tolerations, corev1.TaintEffectNoExecute) > 0:
 		return barred
-	case cluster.Repels(node.Spec.Taints, d.tolerations):
+	case cluster.Repels(node.Spec.Taints, t.tolerations):
 		return tolerated
 	}
 	return eligible
 }
 
-func (d *daemon) isUpdated(pod *cluster.Pod) bool {
-	return history.RevisionOf(pod) == d.hash || d.templateGeneration != "" && pod.GetLabels()[generationLabel] == d.templateGeneration
+// made reports whether the pod is of this revision.
+func (t *template) made(pod *cluster.Pod) bool {
+	return t != nil && (history.RevisionOf(pod) == t.hash || t.generation != "" && pod.GetLabels()[generationLabel] == t.generation)
 }
 
 // newPod returns a nameless pod that the scheduler can put only on the given node.
-func (d *daemon) newPod(node string) *corev1.Pod {
-	pod := workload.NewPod(d.DaemonSet, &d.Spec.Template)
-	pod.Labels = workload.WithLabel(pod.Labels, appsv1.DefaultDaemonSetUniqueLabelKey, d.hash)
-	if d.templateGeneration != "" {
-		pod.Labels[generationLabel] = d.templateGeneration
+func (t *template) newPod(set *appsv1.DaemonSet, node string) *corev1.Pod {
+	pod := workload.NewPod(set, t.PodTemplateSpec)
+	pod.Labels = workload.WithLabel(pod.Labels, appsv1.DefaultDaemonSetUniqueLabelKey, t.hash)
+	if t.generation != "" {
+		pod.Labels[generationLabel] = t.generation
 	}
-	pod.Spec.Tolerations, pod.Spec.Affinity = d.tolerations, cluster.Pin(pod.Spec.Affinity, node)
+	pod.Spec.Tolerations, pod.Spec.Affinity = t.tolerations, cluster.Pin(pod.Spec.Affinity, node)
 	return pod
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller/history"
+	"github.com/muster-k8s/muster/internal/rollout"
 )
 
 // ledger holds a daemon's verdict on every node, the sums of those, and a list of the
@@ -22,6 +23,13 @@ type ledger struct {
 	reviews []review
 	// podsByRevision counts pods by their revision label.
 	podsByRevision map[string]int
+
+	goal rollout.Goal
+	// canaries has the digests of the nodes that the goal names.
+	canaries map[string]bool
+	// troubled are the latest pods that may be failing, and health sums up the others.
+	troubled map[*cluster.Pod]bool
+	health   rollout.Health
 }
 
 type entry struct {
@@ -39,14 +47,18 @@ type review struct {
 }
 
 func newLedger(d *daemon, view *cluster.View) *ledger {
-	l := &ledger{daemon: d, view: view, entries: map[string]*entry{}, podsByRevision: map[string]int{}}
-	for _, node := range view.Nodes.All() {
-		l.touch(node.Name)
-	}
+	l := &ledger{daemon: d, view: view, entries: map[string]*entry{}, podsByRevision: map[string]int{}, troubled: map[*cluster.Pod]bool{}}
+	l.touchAll()
 	for _, pod := range view.Pods.ControlledBy(d.DaemonSet) {
 		l.addPod(pod)
 	}
 	return l
+}
+
+func (l *ledger) touchAll() {
+	for _, node := range l.view.Nodes.All() {
+		l.touch(node.Name)
+	}
 }
 
 // touch has a node judged again.
@@ -64,6 +76,7 @@ func (l *ledger) touch(node string) *entry {
 
 func (l *ledger) addPod(pod *cluster.Pod) {
 	l.podsByRevision[history.RevisionOf(pod)]++
+	l.noteHealth(pod)
 	if node := nodeOf(pod); node != "" {
 		e := l.touch(node)
 		e.pods = append(e.pods, pod)
@@ -72,6 +85,7 @@ func (l *ledger) addPod(pod *cluster.Pod) {
 
 func (l *ledger) removePod(pod *cluster.Pod) {
 	l.podsByRevision[history.RevisionOf(pod)]--
+	delete(l.troubled, pod)
 	if node := nodeOf(pod); node != "" {
 		e := l.touch(node)
 		e.pods = slices.DeleteFunc(e.pods, func(other *cluster.Pod) bool { return other == pod })
@@ -84,9 +98,9 @@ func (l *ledger) review(now time.Time) {
 		l.touch(l.reviews[0].entry.node)
 	}
 	for _, e := range l.stale {
-		on := l.daemon.standingOn(l.view.Node(e.node))
-		l.record(e, l.daemon.judge(on, e.pods, e.backoff.until, now))
-		if e.stale = false; on == vanished && len(e.pods) == 0 {
+		node := l.view.Node(e.node)
+		l.record(e, l.daemon.judge(node, l.templateFor(e.node), e.pods, e.backoff.until, now))
+		if e.stale = false; node == nil && len(e.pods) == 0 {
 			delete(l.entries, e.node)
 		}
 	}

@@ -34,6 +34,8 @@ const (
 	chore
 	// update replaces an available old pod, when the limits allow.
 	update
+	// supersede is an update of a canary of an earlier release, which goes before the others.
+	supersede
 	// retire removes an available old pod that a surge cannot replace, when enough others are available.
 	retire
 
@@ -47,6 +49,11 @@ type sums struct {
 	spent int32
 	// serving counts nodes with an available pod, whether or not they should have one.
 	serving int32
+
+	// For rollouts: the nodes that suit each template, and those that are judged by the latest and suit it.
+	suitLatest, suitStable, canaries int32
+	// Also for rollouts: pods, on nodes that should have one.
+	latest, latestAvailable, stable, superseded int32
 }
 
 func (s *sums) add(other sums, sign int32) {
@@ -58,6 +65,13 @@ func (s *sums) add(other sums, sign int32) {
 	s.updated += sign * other.updated
 	s.spent += sign * other.spent
 	s.serving += sign * other.serving
+	s.suitLatest += sign * other.suitLatest
+	s.suitStable += sign * other.suitStable
+	s.canaries += sign * other.canaries
+	s.latest += sign * other.latest
+	s.latestAvailable += sign * other.latestAvailable
+	s.stable += sign * other.stable
+	s.superseded += sign * other.superseded
 }
 
 func (s *sums) status(set *appsv1.DaemonSet) appsv1.DaemonSetStatus {
@@ -68,8 +82,10 @@ func (s *sums) status(set *appsv1.DaemonSet) appsv1.DaemonSetStatus {
 	}
 }
 
-// judge decides about one node from its pods alone. A failed pod stays until holdUntil.
-func (d *daemon) judge(on standing, all []*cluster.Pod, holdUntil, now time.Time) verdict {
+// judge decides about one node, which is to run the wanted template, from its pods alone.
+// A failed pod stays until holdUntil.
+func (d *daemon) judge(node *corev1.Node, wanted *template, all []*cluster.Pod, holdUntil, now time.Time) verdict {
+	on := wanted.standingOn(node)
 	var v verdict
 	var pods []*cluster.Pod
 	for _, pod := range all {
@@ -85,6 +101,8 @@ func (d *daemon) judge(on standing, all []*cluster.Pod, holdUntil, now time.Time
 	})
 	availability := workload.NewAvailability(d.Spec.MinReadySeconds, now)
 	v.sums = d.count(on, pods, availability)
+	v.sums.suitLatest, v.sums.suitStable = workload.One(d.latest.standingOn(node) == eligible), workload.One(d.stable.standingOn(node) == eligible)
+	v.sums.canaries = workload.One(wanted == d.latest && on == eligible)
 
 	var running []*cluster.Pod
 	held := false
@@ -102,12 +120,15 @@ func (d *daemon) judge(on standing, all []*cluster.Pod, holdUntil, now time.Time
 	switch {
 	case on < tolerated:
 	case d.surges:
-		d.judgeSurging(&v, on, running, !held, availability)
+		d.judgeSurging(&v, wanted, on, running, !held, availability)
 	default:
-		d.judgeInPlace(&v, on, running, len(pods), availability)
+		d.judgeInPlace(&v, wanted, on, running, len(pods), availability)
 	}
 	if v.task == noTask && (v.create || len(v.remove) > 0) || len(v.release) > 0 {
 		v.task = chore
+	}
+	if v.task == update && d.stable != nil && v.sums.superseded > 0 {
+		v.task = supersede
 	}
 	v.reviewAt = effect.Earliest(v.reviewAt, availability.Next)
 	return v
@@ -120,14 +141,27 @@ func (d *daemon) count(on standing, pods []*cluster.Pod, availability *workload.
 	case len(pods) == 0:
 		return sums{desired: 1}
 	}
-	return sums{
+	s := sums{
 		desired: 1, current: 1,
-		ready: workload.One(pods[0].Ready), available: workload.One(availability.Of(pods[0])), updated: workload.One(d.isUpdated(pods[0])),
+		ready: workload.One(pods[0].Ready), available: workload.One(availability.Of(pods[0])), updated: workload.One(d.latest.made(pods[0])),
 	}
+	for _, pod := range pods {
+		switch {
+		case !pod.Active():
+		case d.latest.made(pod):
+			s.latest++
+			s.latestAvailable += workload.One(availability.Of(pod))
+		case d.stable.made(pod):
+			s.stable++
+		default:
+			s.superseded++
+		}
+	}
+	return s
 }
 
 // judgeInPlace is for a node that may never have two pods, not even a terminating one and a new one.
-func (d *daemon) judgeInPlace(v *verdict, on standing, running []*cluster.Pod, pods int, availability *workload.Availability) {
+func (d *daemon) judgeInPlace(v *verdict, wanted *template, on standing, running []*cluster.Pod, pods int, availability *workload.Availability) {
 	if len(running) == 0 {
 		v.create, v.sums.spent = on == eligible && pods == 0, workload.One(on == eligible || pods > 0)
 		return
@@ -136,7 +170,7 @@ func (d *daemon) judgeInPlace(v *verdict, on standing, running []*cluster.Pod, p
 	v.remove = append(v.remove, running[1:]...)
 	available := availability.Of(pod)
 	v.sums.spent = workload.One(!available)
-	if d.limits != nil && !d.isUpdated(pod) && len(v.remove)+len(v.release) == 0 {
+	if d.limits != nil && !wanted.made(pod) && len(v.remove)+len(v.release) == 0 {
 		if v.remove = running[:1]; available {
 			v.task = update
 		}
@@ -144,10 +178,10 @@ func (d *daemon) judgeInPlace(v *verdict, on standing, running []*cluster.Pod, p
 }
 
 // judgeSurging is for a node that keeps its old pod until a new one is available.
-func (d *daemon) judgeSurging(v *verdict, on standing, running []*cluster.Pod, mayCreate bool, availability *workload.Availability) {
+func (d *daemon) judgeSurging(v *verdict, wanted *template, on standing, running []*cluster.Pod, mayCreate bool, availability *workload.Availability) {
 	var old, fresh *cluster.Pod
 	for _, pod := range running {
-		switch updated := d.isUpdated(pod); {
+		switch updated := wanted.made(pod); {
 		case updated && fresh == nil:
 			fresh = pod
 		case !updated && old == nil:
@@ -178,6 +212,9 @@ func (d *daemon) judgeSurging(v *verdict, on standing, running []*cluster.Pod, m
 	case oldServes:
 		v.task = update
 	default:
-		v.create = true // the node has nothing to lose
+		// The node has nothing to lose. Stock lets it have two pods whatever the surge; steps keep to the limit.
+		if v.create = true; d.stable != nil {
+			v.remove = append(v.remove, old)
+		}
 	}
 }

@@ -58,3 +58,8 @@ func (c *conditions) progressReason() string {
 	}
 	return ""
 }
+
+// progressIsOver reports whether the Progressing condition tells of an end, good or bad.
+func (c *conditions) progressIsOver() bool {
+	return c.progressReason() == reasonComplete || c.progressReason() == reasonTimedOut
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/effect"
+	"github.com/muster-k8s/muster/internal/rollout"
 )
 
 // Controller is the Deployment controller.
@@ -42,12 +43,14 @@ func (c *Controller) Observe(change cluster.Change, marks *effect.Marks) {
 	case cluster.KindReplicaSet:
 		workload.MarkOwners(change, marks, cluster.KindDeployment, &c.view.Deployments, selectorOf)
 	default:
-		// Only Recreate looks at pods, and only to see the old ones end.
+		// The ReplicaSets tell of all but the end of an old pod, for Recreate, and a new one's failure.
 		old, pod := cluster.Versions[*cluster.Pod](change)
-		if old == nil || pod != nil && !pod.Finished() && pod.Shape == old.Shape {
+		ended := old != nil && (pod == nil || pod.Finished() || pod.Shape != old.Shape)
+		troubled := rollout.Troubled(old) || rollout.Troubled(pod)
+		if !ended && !troubled {
 			return
 		}
-		if d := c.deploymentOf(old); d != nil && d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
+		if d := c.deploymentOf(change.Latest().(*cluster.Pod)); d != nil && (troubled || d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType) {
 			marks.Add(cluster.RefOf(d))
 		}
 	}
@@ -76,29 +79,34 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	if len(d.Stages) > 0 {
 		return d
 	}
-	r := newRollout(deployment, sets, c.gates)
+	r := newRelease(deployment, sets, c.gates)
 	if deployment.DeletionTimestamp != nil {
 		r.report(&d, in)
 		return d
 	}
 
-	r.refreshLatest()
-	switch {
-	case deployment.Spec.Paused:
-		r.scale()
-		d.Waiting = effect.Reason{Code: effect.Paused}
-	case r.wasScaled() && r.scale():
-	case deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
-		d.Waiting = r.recreate(c.stillRunning)
-	default:
-		d.Waiting = r.roll()
+	policy := rollout.PolicyOf(deployment)
+	r.chooseCandidate(policy)
+	// The candidate is stored first, and then its progress. Only then do pods move.
+	preparing := r.candidate != nil && !r.candidate.numbered()
+	if !preparing {
+		if r.candidate != nil && !r.advance(&d, policy, &c.view.Pods, in.Now) {
+			return d
+		}
+		d.Waiting = r.move(c.stillRunning)
 	}
 	if r.latest != nil && r.latest.unborn() && c.view.ReplicaSets.Get(key.Namespace, r.latest.Name) != nil {
 		d.Status = r.reportCollision()
 		return d
 	}
-	r.write(&d)
-	r.report(&d, in)
+	if preparing {
+		d.Then(r.candidate.writes(deployment)...)
+	} else {
+		r.write(&d)
+	}
+	if !r.reportRefusal(&d, in) && !preparing {
+		r.report(&d, in)
+	}
 	return d
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/effect"
+	"github.com/muster-k8s/muster/internal/rollout"
 )
 
 const (
@@ -35,16 +36,19 @@ func inherited(key string) bool {
 		corev1.LastAppliedConfigAnnotation, appsv1.DeprecatedRollbackTo:
 		return false
 	}
-	return true
+	return !rollout.IsStatusKey(key)
 }
 
 // revision is a ReplicaSet as it is, and what it is to become.
 type revision struct {
 	*appsv1.ReplicaSet
-	size            int
+	size int
+	// keep is the size below which a step does not shrink it.
+	keep            int
 	minReadySeconds int32
 	// newAnnotations are only those that differ.
-	newAnnotations map[string]string
+	newAnnotations     map[string]string
+	droppedAnnotations []string
 }
 
 func revisionOf(rs *appsv1.ReplicaSet) *revision {
@@ -54,6 +58,7 @@ func revisionOf(rs *appsv1.ReplicaSet) *revision {
 }
 
 func (rev *revision) formerSize() int { return int(ptr.Deref(rev.Spec.Replicas, 1)) }
+func (rev *revision) pods() int       { return rev.size }
 func (rev *revision) unborn() bool    { return rev.UID == "" }
 
 func (rev *revision) annotation(key string) string {
@@ -90,15 +95,23 @@ func (rev *revision) available() int {
 	return max(int(rev.Status.AvailableReplicas)-shed, 0)
 }
 
+// unhealthy is how many pods the set can shed without losing an available one.
+func (rev *revision) unhealthy() int {
+	if rev.available() == 0 {
+		return rev.size
+	}
+	return rev.size - int(rev.Status.ReadyReplicas)
+}
+
 // resize sets a revision's size, and records for what it was chosen.
-func (r *rollout) resize(rev *revision, size int) {
+func (r *release) resize(rev *revision, size int) {
 	rev.size = size
 	rev.annotate(desiredAnnotation, strconv.Itoa(r.replicas))
 	rev.annotate(ceilingAnnotation, strconv.Itoa(r.ceiling()))
 }
 
 // ensureLatest drafts the ReplicaSet for the Deployment's template, if there is none.
-func (r *rollout) ensureLatest() {
+func (r *release) ensureLatest() {
 	if r.latest != nil {
 		return
 	}
@@ -121,7 +134,7 @@ func (r *rollout) ensureLatest() {
 }
 
 // refreshLatest gives the latest revision the highest number, and what it inherits.
-func (r *rollout) refreshLatest() {
+func (r *release) refreshLatest() {
 	rev := r.latest
 	if rev == nil {
 		return
@@ -180,8 +193,11 @@ func (rev *revision) writes(owner *appsv1.Deployment) []effect.Write {
 		operations = append(operations, effect.Set("/metadata/annotations", rev.newAnnotations))
 	} else {
 		for _, key := range slices.Sorted(maps.Keys(rev.newAnnotations)) {
-			operations = append(operations, effect.Set("/metadata/annotations/"+strings.ReplaceAll(key, "/", "~1"), rev.newAnnotations[key]))
+			operations = append(operations, effect.Set(annotationPath(key), rev.newAnnotations[key]))
 		}
+	}
+	for _, key := range rev.droppedAnnotations {
+		operations = append(operations, effect.Remove(annotationPath(key)))
 	}
 	if len(operations) == 0 {
 		return nil
@@ -191,4 +207,8 @@ func (rev *revision) writes(owner *appsv1.Deployment) []effect.Write {
 
 func createFailed(name string) string {
 	return fmt.Sprintf("Failed to create new replica set %q: ", name)
+}
+
+func annotationPath(key string) string {
+	return "/metadata/annotations/" + strings.ReplaceAll(key, "/", "~1")
 }

@@ -5,17 +5,15 @@ import (
 	"math"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
-
 	"github.com/muster-k8s/muster/internal/cluster"
 )
 
-func (r *rollout) nonEmpty() []*revision {
+func (r *release) nonEmpty() []*revision {
 	return slices.DeleteFunc(slices.Clone(r.all()), func(rev *revision) bool { return rev.size == 0 })
 }
 
 // wasScaled reports whether the Deployment's replicas changed since its sets were sized.
-func (r *rollout) wasScaled() bool {
+func (r *release) wasScaled() bool {
 	return slices.ContainsFunc(r.nonEmpty(), func(rev *revision) bool {
 		desired, known := rev.numberIn(desiredAnnotation)
 		return known && desired != r.replicas
@@ -24,7 +22,7 @@ func (r *rollout) wasScaled() bool {
 
 // scale follows the replica count without moving the rollout on. It reports false
 // if it leaves the matter to the strategy.
-func (r *rollout) scale() bool {
+func (r *release) scale() bool {
 	active := r.nonEmpty()
 	switch {
 	case len(active) == 1:
@@ -37,7 +35,7 @@ func (r *rollout) scale() bool {
 		for _, rev := range active[:len(active)-1] {
 			r.resize(rev, 0)
 		}
-	case r.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
+	case r.recreates():
 		return false
 	case r.lagging() == nil:
 		r.scaleProportionally(active)
@@ -45,7 +43,7 @@ func (r *rollout) scale() bool {
 	return true
 }
 
-func (r *rollout) latestIsFull() bool {
+func (r *release) latestIsFull() bool {
 	if r.latest == nil || r.replicas == 0 {
 		return false
 	}
@@ -54,12 +52,12 @@ func (r *rollout) latestIsFull() bool {
 }
 
 // scaleProportionally moves the total to the new ceiling, and keeps each revision's share of it.
-func (r *rollout) scaleProportionally(active []*revision) {
+func (r *release) scaleProportionally(active []*revision) {
 	target := r.ceiling()
 	if r.replicas == 0 {
 		target = 0
 	}
-	change := target - sum(active, func(rev *revision) int { return rev.size })
+	change := target - sum(active, (*revision).pods)
 
 	// The largest goes first, and takes what rounding leaves over. Of equals, growth
 	// favours the newer and shrinking hits the older.
@@ -88,7 +86,7 @@ func (r *rollout) scaleProportionally(active []*revision) {
 }
 
 // share is the size at which a revision has the part of target that it had of the old ceiling.
-func (r *rollout) share(rev *revision, target int) int {
+func (r *release) share(rev *revision, target int) int {
 	former, known := rev.numberIn(ceilingAnnotation)
 	if !known || former == 0 {
 		former = int(r.Status.Replicas)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/effect"
+	"github.com/muster-k8s/muster/internal/rollout"
 )
 
 // The reasons of the Progressing condition.
@@ -27,24 +28,29 @@ const (
 	reasonResumed      = "DeploymentResumed"
 )
 
+// reportRefusal adds the status write for a ReplicaSet that could not be created, if that is so.
+func (r *release) reportRefusal(d *effect.Decision, in controller.Input) bool {
+	refusal := in.Refusal(effect.VerbCreate)
+	if refusal == nil || r.latest == nil || !r.latest.unborn() {
+		return false
+	}
+	c := conditions{list: slices.Clone(r.Status.Conditions), now: in.Now}
+	if _, timed := r.deadline(); timed {
+		c.progress(corev1.ConditionFalse, reasonCreateFailed, createFailed(r.latest.Name)+refusal.Err.Error())
+	}
+	status := r.Status
+	status.Conditions = c.list
+	d.Status = r.writeStatus(&status, nil)
+	d.Waiting = effect.Reason{Code: effect.WriteRefused, Detail: refusal.Err.Error()}
+	return true
+}
+
 // report adds the status write, and the wake-up for the progress deadline.
-func (r *rollout) report(d *effect.Decision, in controller.Input) {
+func (r *release) report(d *effect.Decision, in controller.Input) {
 	status := r.counts()
 	c := conditions{list: slices.Clone(r.Status.Conditions), now: in.Now}
 	creating := r.latest != nil && r.latest.unborn()
-	refusal := in.Refusal(effect.VerbCreate)
-	if creating && refusal != nil {
-		if _, timed := r.deadline(); timed {
-			c.progress(corev1.ConditionFalse, reasonCreateFailed, createFailed(r.latest.Name)+refusal.Err.Error())
-		}
-		status = r.Status
-		status.Conditions = c.list
-		d.Status = r.writeStatus(&status, nil)
-		d.Waiting = effect.Reason{Code: effect.WriteRefused, Detail: refusal.Err.Error()}
-		return
-	}
-
-	if r.DeletionTimestamp == nil {
+	if r.DeletionTimestamp == nil && !r.timedOut() {
 		r.noteMilestones(&c)
 	}
 	if int(status.AvailableReplicas) >= r.floor() {
@@ -53,8 +59,13 @@ func (r *rollout) report(d *effect.Decision, in controller.Input) {
 		c.set(appsv1.DeploymentAvailable, corev1.ConditionFalse, "MinimumReplicasUnavailable", "Deployment does not have minimum availability.")
 	}
 	if r.DeletionTimestamp == nil && !r.Spec.Paused {
-		d.Wake(r.noteProgress(&c, &status))
+		if !r.timedOut() {
+			d.Wake(r.noteProgress(&c, &status))
+		}
 		r.noteReplicaFailure(&c)
+	}
+	if r.DeletionTimestamp == nil {
+		r.noteSteps(&c)
 	}
 	status.Conditions = c.list
 
@@ -67,7 +78,7 @@ func (r *rollout) report(d *effect.Decision, in controller.Input) {
 	d.Interim = write != nil && len(d.Stages) == 0 && !r.complete(&status) && r.lagging() == nil
 }
 
-func (r *rollout) writeStatus(status *appsv1.DeploymentStatus, annotations map[string]string) *effect.Write {
+func (r *release) writeStatus(status *appsv1.DeploymentStatus, annotations map[string]string) *effect.Write {
 	if annotations == nil && equality.Semantic.DeepEqual(&r.Status, status) {
 		return nil
 	}
@@ -75,21 +86,21 @@ func (r *rollout) writeStatus(status *appsv1.DeploymentStatus, annotations map[s
 }
 
 // revisionNumber returns the Deployment's revision annotation, if that has to change.
-func (r *rollout) revisionNumber() map[string]string {
-	if r.latest == nil || r.latest.annotation(revisionAnnotation) == r.Annotations[revisionAnnotation] {
+func (r *release) revisionNumber() map[string]string {
+	if r.latest == nil || r.candidate != nil && r.candidate != r.latest || r.latest.annotation(revisionAnnotation) == r.Annotations[revisionAnnotation] {
 		return nil
 	}
 	return map[string]string{revisionAnnotation: r.latest.annotation(revisionAnnotation)}
 }
 
 // reportCollision raises collisionCount, so that the template hashes to another name.
-func (r *rollout) reportCollision() *effect.Write {
+func (r *release) reportCollision() *effect.Write {
 	status := r.Status
 	status.CollisionCount = new(ptr.Deref(status.CollisionCount, 0) + 1)
 	return r.writeStatus(&status, nil)
 }
 
-func (r *rollout) counts() appsv1.DeploymentStatus {
+func (r *release) counts() appsv1.DeploymentStatus {
 	status := appsv1.DeploymentStatus{
 		ObservedGeneration: r.Generation, CollisionCount: r.Status.CollisionCount, TerminatingReplicas: new(int32),
 	}
@@ -113,19 +124,19 @@ func (r *rollout) counts() appsv1.DeploymentStatus {
 	return status
 }
 
-func (r *rollout) complete(status *appsv1.DeploymentStatus) bool {
+func (r *release) complete(status *appsv1.DeploymentStatus) bool {
 	want := int32(r.replicas)
 	return status.ObservedGeneration >= r.Generation &&
 		status.Replicas == want && status.UpdatedReplicas == want && status.AvailableReplicas == want
 }
 
-func (r *rollout) deadline() (time.Duration, bool) {
+func (r *release) deadline() (time.Duration, bool) {
 	seconds := ptr.Deref(r.Spec.ProgressDeadlineSeconds, math.MaxInt32)
 	return time.Duration(seconds) * time.Second, seconds != math.MaxInt32
 }
 
 // noteMilestones records a pause, a resumption or a new ReplicaSet. Each restarts the deadline.
-func (r *rollout) noteMilestones(c *conditions) {
+func (r *release) noteMilestones(c *conditions) {
 	if _, timed := r.deadline(); !timed {
 		return
 	}
@@ -142,7 +153,7 @@ func (r *rollout) noteMilestones(c *conditions) {
 }
 
 // noteProgress keeps the Progressing condition, and returns when its deadline runs out.
-func (r *rollout) noteProgress(c *conditions, status *appsv1.DeploymentStatus) (wake time.Time) {
+func (r *release) noteProgress(c *conditions, status *appsv1.DeploymentStatus) (wake time.Time) {
 	deadline, timed := r.deadline()
 	if !timed {
 		c.remove(appsv1.DeploymentProgressing)
@@ -157,10 +168,10 @@ func (r *rollout) noteProgress(c *conditions, status *appsv1.DeploymentStatus) (
 		// Scaling, or the loss of a pod, is no new rollout.
 	case r.complete(status):
 		c.progress(corev1.ConditionTrue, reasonComplete, subject+" has successfully progressed.")
-	case advanced(&r.Status, status):
+	case advanced(&r.Status, status), r.stepsKeepTime() && c.progressIsOver():
 		c.renew(appsv1.DeploymentProgressing, corev1.ConditionTrue, reasonProgressing, subject+" is progressing.")
 	}
-	if reason := c.progressReason(); reason == "" || reason == reasonComplete || reason == reasonTimedOut {
+	if c.progressReason() == "" || c.progressIsOver() || r.stepsKeepTime() {
 		return time.Time{}
 	}
 	due := c.find(appsv1.DeploymentProgressing).LastUpdateTime.Add(deadline)
@@ -172,13 +183,35 @@ func (r *rollout) noteProgress(c *conditions, status *appsv1.DeploymentStatus) (
 	return due.Add(time.Second)
 }
 
+// stepsKeepTime reports whether the deadline is the rollout's affair, which knows of pauses.
+func (r *release) stepsKeepTime() bool {
+	return r.steps != nil && !r.steps.Done && r.steps.Standing() != rollout.Mistaken
+}
+
+func (r *release) timedOut() bool { return r.steps != nil && r.steps.TimedOut() }
+
+// noteSteps shows the rollout, and its failure in the one way that "kubectl rollout status" understands.
+func (r *release) noteSteps(c *conditions) {
+	if r.steps == nil {
+		c.remove(rollout.ConditionType)
+		return
+	}
+	standing, summary := r.steps.Standing(), r.steps.Summary()
+	if r.timedOut() {
+		c.progress(corev1.ConditionFalse, reasonTimedOut, summary)
+	}
+	if old := c.find(rollout.ConditionType); old == nil || old.Reason != standing.Reason() || old.Message != summary {
+		c.renew(rollout.ConditionType, standing.ConditionStatus(), standing.Reason(), summary)
+	}
+}
+
 func advanced(from, to *appsv1.DeploymentStatus) bool {
 	return to.UpdatedReplicas > from.UpdatedReplicas || to.Replicas-to.UpdatedReplicas < from.Replicas-from.UpdatedReplicas ||
 		to.ReadyReplicas > from.ReadyReplicas || to.AvailableReplicas > from.AvailableReplicas
 }
 
 // noteReplicaFailure passes on a ReplicaSet's failure, the latest one's before any other.
-func (r *rollout) noteReplicaFailure(c *conditions) {
+func (r *release) noteReplicaFailure(c *conditions) {
 	sets := r.old
 	if r.latest != nil {
 		sets = append([]*revision{r.latest}, r.old...)

@@ -12,16 +12,35 @@ func waitingFor(code effect.ReasonCode, rev *revision) effect.Reason {
 	return effect.Reason{Code: code, On: cluster.RefOf(rev.ReplicaSet)}
 }
 
+// move sizes the revisions for one step of the rollout.
+func (r *release) move(stillRunning func(*appsv1.ReplicaSet) bool) effect.Reason {
+	switch goal := r.steps.Goal(); {
+	case !goal.Plain:
+		return r.pursue(goal, stillRunning)
+	case r.Spec.Paused:
+		r.scale()
+		return effect.Reason{Code: effect.Paused}
+	case r.wasScaled() && r.scale():
+		return effect.Reason{}
+	case r.recreates():
+		return r.replaceWith(r.latest, stillRunning)
+	}
+	return r.roll()
+}
+
+func (r *release) recreates() bool {
+	return r.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
+}
+
 // roll takes one step of a rolling update: it grows the latest revision up to the
 // ceiling, and shrinks the old ones down to the floor.
-func (r *rollout) roll() effect.Reason {
+func (r *release) roll() effect.Reason {
 	if rev := r.lagging(); rev != nil {
 		return waitingFor(effect.StatusPending, rev)
 	}
 	r.ensureLatest()
-	room := max(r.ceiling()-sum(r.all(), r.footprint), 0)
-	if size := min(r.latest.size+room, r.replicas); size != r.latest.size {
-		r.resize(r.latest, size)
+	if r.grow(r.latest, r.replicas); r.latest.size > r.replicas {
+		r.resize(r.latest, r.replicas)
 	}
 	r.shrink(r.old)
 	if r.latest.available() < r.replicas {
@@ -30,9 +49,16 @@ func (r *rollout) roll() effect.Reason {
 	return effect.Reason{}
 }
 
+// grow takes a revision as far towards a size as the ceiling allows.
+func (r *release) grow(rev *revision, size int) {
+	if size = min(rev.size+r.ceiling()-sum(r.all(), r.footprint), size); size > rev.size {
+		r.resize(rev, size)
+	}
+}
+
 // footprint is how much of the ceiling a revision takes. Pods that it has been told
 // to shed count until they are terminating, or for an instant there would be too many.
-func (r *rollout) footprint(rev *revision) int {
+func (r *release) footprint(rev *revision) int {
 	pods := max(rev.size, int(rev.Status.Replicas))
 	if r.gates.CountTerminatingPods {
 		pods += int(ptr.Deref(rev.Status.TerminatingReplicas, 0))
@@ -41,34 +67,33 @@ func (r *rollout) footprint(rev *revision) int {
 }
 
 // shrink takes from the given revisions, in order, all that the floor allows.
-func (r *rollout) shrink(leaving []*revision) {
-	take := func(budget int, limit func(*revision) int) {
-		for _, rev := range leaving {
-			if count := min(budget, limit(rev)); count > 0 {
-				r.resize(rev, rev.size-count)
-				budget -= count
-			}
-		}
-	}
-	size := func(rev *revision) int { return rev.size }
-	available := (*revision).available
-
+func (r *release) shrink(leaving []*revision) {
+	size, available := (*revision).pods, (*revision).available
 	// Unhealthy pods go first and cost no availability. But they may yet recover, so
 	// as many stay as would be needed to reach the floor.
 	staying := sum(r.all(), available) - sum(leaving, available)
-	take(sum(leaving, size)+staying-r.floor(), func(rev *revision) int {
-		if rev.available() == 0 {
-			return rev.size
-		}
-		return rev.size - int(rev.Status.ReadyReplicas)
-	})
-	take(sum(r.all(), available)-r.floor(), size)
+	r.take(leaving, sum(leaving, size)+staying-r.floor(), (*revision).unhealthy)
+	r.take(leaving, sum(r.all(), available)-r.floor(), size)
 }
 
-// recreate empties the old revisions, and fills the latest once their pods have ended.
-func (r *rollout) recreate(stillRunning func(*appsv1.ReplicaSet) bool) effect.Reason {
+// take removes up to budget pods from the revisions, in order, and from each up to its limit.
+func (r *release) take(from []*revision, budget int, limit func(*revision) int) {
+	for _, rev := range from {
+		if count := min(budget, limit(rev), rev.size-rev.keep); count > 0 {
+			r.resize(rev, rev.size-count)
+			budget -= count
+		}
+	}
+}
+
+// replaceWith empties the other revisions, and fills this one once their pods have ended.
+// A nil one is the latest, which is yet to be made.
+func (r *release) replaceWith(wanted *revision, stillRunning func(*appsv1.ReplicaSet) bool) effect.Reason {
 	var waiting effect.Reason
-	for _, rev := range r.old {
+	for _, rev := range r.all() {
+		if rev == wanted {
+			continue
+		}
 		if rev.size > 0 || rev.Status.Replicas > 0 || rev.Status.ObservedGeneration < rev.Generation || stillRunning(rev.ReplicaSet) {
 			waiting = waitingFor(effect.PodsTerminating, rev)
 		}
@@ -79,12 +104,15 @@ func (r *rollout) recreate(stillRunning func(*appsv1.ReplicaSet) bool) effect.Re
 	if waiting.Code != "" {
 		return waiting
 	}
-	r.ensureLatest()
-	if r.latest.size != r.replicas {
-		r.resize(r.latest, r.replicas)
+	if wanted == nil {
+		r.ensureLatest()
+		wanted = r.latest
 	}
-	if r.latest.available() < r.replicas {
-		return waitingFor(effect.PodsUnavailable, r.latest)
+	if wanted.size != r.replicas {
+		r.resize(wanted, r.replicas)
+	}
+	if wanted.available() < r.replicas {
+		return waitingFor(effect.PodsUnavailable, wanted)
 	}
 	return effect.Reason{}
 }

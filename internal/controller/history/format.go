@@ -3,6 +3,7 @@ package history
 import (
 	"encoding/json"
 	"hash/fnv"
+	"maps"
 	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,6 +16,7 @@ import (
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/effect"
+	"github.com/muster-k8s/muster/internal/rollout"
 )
 
 // maxNamePrefix leaves room in a revision's name for its hash.
@@ -54,12 +56,14 @@ func hashOfData(data []byte, collisionCount *int32) string {
 func (f format) draft(owner Owner, number int64) *appsv1.ControllerRevision {
 	data := encode(owner.Template)
 	hash := f.hash(owner, data)
+	annotations := maps.Clone(owner.Object.GetAnnotations())
+	maps.DeleteFunc(annotations, func(key, _ string) bool { return rollout.IsStatusKey(key) })
 	return &appsv1.ControllerRevision{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:            workload.Truncate(owner.Object.GetName(), maxNamePrefix) + "-" + hash,
 			Namespace:       owner.Object.GetNamespace(),
 			Labels:          workload.WithLabel(owner.Template.Labels, f.hashLabel, hash),
-			Annotations:     owner.Object.GetAnnotations(),
+			Annotations:     annotations,
 			OwnerReferences: []metav1.OwnerReference{workload.ControllerRef(owner.Object)},
 		},
 		Data:     runtime.RawExtension{Raw: data},

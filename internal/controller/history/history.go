@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/effect"
 )
@@ -48,14 +49,15 @@ type Owner struct {
 // Keeper serves the workloads of one kind.
 type Keeper struct {
 	view   *cluster.View
+	gates  controller.Gates
 	format format
 	// templates spares decoding a revision twice. Its data never changes.
 	templates map[types.UID]*corev1.PodTemplateSpec
 }
 
 // NewKeeper returns the keeper for KindStatefulSet or KindDaemonSet.
-func NewKeeper(kind cluster.Kind, view *cluster.View) *Keeper {
-	return &Keeper{view: view, format: formats[kind], templates: map[types.UID]*corev1.PodTemplateSpec{}}
+func NewKeeper(kind cluster.Kind, view *cluster.View, gates controller.Gates) *Keeper {
+	return &Keeper{view: view, gates: gates, format: formats[kind], templates: map[types.UID]*corev1.PodTemplateSpec{}}
 }
 
 // Observe is to be told of each change to a ControllerRevision.
@@ -65,7 +67,8 @@ func (k *Keeper) Observe(change cluster.Change) {
 	}
 }
 
-func (k *Keeper) open(object *appsv1.ControllerRevision) *Revision {
+// Open reads a stored revision.
+func (k *Keeper) Open(object *appsv1.ControllerRevision) *Revision {
 	template, known := k.templates[object.UID]
 	if !known {
 		template = decode(object.Data.Raw)
@@ -81,7 +84,7 @@ func (k *Keeper) Sync(d *effect.Decision, owner Owner) History {
 	stages := len(d.Stages)
 	var h History
 	for _, object := range workload.Claim(d, owner.Object, &k.view.ControllerRevisions, workload.Selects[*appsv1.ControllerRevision](owner.Selector), nil) {
-		h.All = append(h.All, k.open(object))
+		h.All = append(h.All, k.Open(object))
 	}
 	slices.SortFunc(h.All, func(a, b *Revision) int { return cmp.Or(cmp.Compare(a.Revision, b.Revision), cluster.ByAge(a, b)) })
 	var twins []*Revision

@@ -24,7 +24,7 @@ type Controller struct {
 
 // New returns the controller.
 func New(view *cluster.View, gates controller.Gates) *Controller {
-	return &Controller{view: view, gates: gates, history: history.NewKeeper(cluster.KindStatefulSet, view)}
+	return &Controller{view: view, gates: gates, history: history.NewKeeper(cluster.KindStatefulSet, view, gates)}
 }
 
 // Name implements controller.Controller.
@@ -83,7 +83,8 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	if len(d.Stages) > 0 {
 		return d
 	}
-	revisions := c.history.Sync(&d, history.Owner{Object: object, Selector: selector, Template: &object.Spec.Template, CollisionCount: object.Status.CollisionCount})
+	owner := history.Owner{Object: object, Selector: selector, Template: &object.Spec.Template, CollisionCount: object.Status.CollisionCount}
+	revisions := c.history.Sync(&d, owner)
 	if revisions.Collided {
 		status := object.Status
 		status.CollisionCount = new(ptr.Deref(status.CollisionCount, 0) + 1)
@@ -95,6 +96,10 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 
 	s := newSet(object, c.view, c.gates, revisions, pods, in)
 	if object.DeletionTimestamp == nil {
+		s.steps = c.history.Rollout(owner, revisions, object.Status.CurrentRevision, in.Now)
+		if s.adoptGoal(); s.steps != nil && !s.advance(&d, in.Now) {
+			return d
+		}
 		s.converge(&d)
 		if len(d.Stages) == 0 {
 			d.Then(s.prune()...)

@@ -102,20 +102,15 @@ func (s *set) beyondHope(pod member) bool {
 		return false
 	case pod.Finished():
 		return true
-	case !s.rolls() || s.isLatest(pod):
-		return false
-	case !s.ordered() && pod.ordinal >= s.partition():
+	case s.due(pod) && !s.ordered():
 		return !s.healthy(pod)
 	}
-	superseded := pod.ordinal >= s.partition() || history.RevisionOf(pod.Pod) != s.current.PodLabel
-	return superseded && !pod.Ready && s.replacesSuperseded()
+	superseded := s.due(pod) || s.rolls() && !s.isLatest(pod) && history.RevisionOf(pod.Pod) != s.current.PodLabel
+	return superseded && !pod.Ready && (s.gates.ReplaceSupersededPod || s.steps != nil)
 }
 
-func (s *set) replacesSuperseded() bool {
-	return s.gates.ReplaceSupersededPod || workload.HasRolloutAnnotation(s.StatefulSet)
-}
-
-// outdated returns the healthy pods that the update may take down now, highest first.
+// outdated returns the healthy pods that the update may take down now: superseded
+// canaries, and then the highest.
 func (s *set) outdated() []member {
 	if !s.rolls() {
 		return nil
@@ -127,13 +122,10 @@ func (s *set) outdated() []member {
 	healthy := slices.DeleteFunc(slices.Clone(s.wanted), func(pod member) bool { return !s.healthy(pod) })
 	replicas := s.end - s.first
 	budget := max(workload.Amount(limit, replicas, workload.RoundDown), 1) - (replicas - len(healthy))
-	var due []member
-	for _, pod := range slices.Backward(healthy) {
-		if len(due) < budget && pod.ordinal >= s.partition() && !s.isLatest(pod) {
-			due = append(due, pod)
-		}
-	}
-	return due
+	due := slices.DeleteFunc(healthy, func(pod member) bool { return !s.due(pod) })
+	slices.Reverse(due)
+	slices.SortStableFunc(due, func(a, b member) int { return int(workload.One(s.isSuperseded(b)) - workload.One(s.isSuperseded(a))) })
+	return due[:min(max(budget, 0), len(due))]
 }
 
 // deleteAll deletes pods, once the claims that are to go with them are theirs.

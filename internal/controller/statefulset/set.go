@@ -16,6 +16,7 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/history"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/effect"
+	"github.com/muster-k8s/muster/internal/rollout"
 )
 
 // splitOrdinal takes a name such as db-2 apart. It accepts only the one spelling of a
@@ -44,6 +45,10 @@ type set struct {
 	// current is the revision that pods had before the update to history.Latest began.
 	current      *history.Revision
 	availability *workload.Availability
+	// steps is nil for a set that goes in stock's way.
+	steps    *rollout.Rollout
+	goal     rollout.Goal
+	canaries ordinals
 
 	// The set's ordinals run from first up to, but not including, end.
 	first, end int
@@ -102,6 +107,9 @@ func (s *set) partition() int {
 
 // revisionFor returns the revision from which an ordinal's pod is made.
 func (s *set) revisionFor(ordinal int) *history.Revision {
+	if !s.goal.All {
+		return s.destined(ordinal)
+	}
 	boundary := s.partition()
 	if s.rolls() && s.Spec.UpdateStrategy.RollingUpdate == nil {
 		// With no partition to go by, pods that the update has not reached stay as they were.
@@ -130,6 +138,11 @@ func (s *set) report(d *effect.Decision, in controller.Input) {
 		ObservedGeneration: s.Generation, CurrentRevision: s.current.Name, UpdateRevision: s.history.Latest.Name,
 		CollisionCount: new(ptr.Deref(s.Status.CollisionCount, 0)), Conditions: s.Status.Conditions,
 	}
+	if s.DeletionTimestamp == nil {
+		type shown = rollout.Condition[appsv1.StatefulSetConditionType]
+		status.Conditions = rollout.Show(s.steps, status.Conditions,
+			func(c appsv1.StatefulSetCondition) shown { return shown(c) }, func(c shown) appsv1.StatefulSetCondition { return appsv1.StatefulSetCondition(c) })
+	}
 	for _, pod := range slices.Concat(s.wanted, s.surplus) {
 		ready, staying := pod.Ready && pod.Phase == corev1.PodRunning, pod.Deletion == nil
 		status.Replicas++
@@ -140,7 +153,7 @@ func (s *set) report(d *effect.Decision, in controller.Input) {
 	}
 	want := int32(s.end - s.first)
 	done := status.Replicas == want && status.UpdatedReplicas == want && status.ReadyReplicas == want
-	if done {
+	if done && s.goal.Stable == "" {
 		status.CurrentRevision, status.CurrentReplicas = status.UpdateRevision, want
 	}
 	d.Wake(s.availability.Next)

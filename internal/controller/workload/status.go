@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/effect"
 )
@@ -19,14 +18,4 @@ func One(holds bool) int32 {
 // before did so too.
 func ShouldReport(d *effect.Decision, in controller.Input) bool {
 	return len(d.Stages) == 0 || in.Continuing
-}
-
-// HasRolloutAnnotation reports whether a workload asks for more than stock's rollout.
-func HasRolloutAnnotation(workload cluster.APIObject) bool {
-	for _, key := range []string{"muster.dev/steps", "muster.dev/on-failure", "muster.dev/progress-deadline"} {
-		if _, found := workload.GetAnnotations()[key]; found {
-			return true
-		}
-	}
-	return false
 }

@@ -15,11 +15,12 @@ import (
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/effect"
+	"github.com/muster-k8s/muster/internal/rollout"
 )
 
-// rollout is a Deployment and its revisions during one decision. The strategies
+// release is a Deployment and its revisions during one decision. The strategies
 // set sizes on it, and write turns the differences into effects.
-type rollout struct {
+type release struct {
 	*appsv1.Deployment
 	gates controller.Gates
 
@@ -28,11 +29,14 @@ type rollout struct {
 	latest *revision
 	// old are the others, oldest first.
 	old []*revision
+	// candidate is the revision that goes through steps. Both are nil if none does.
+	candidate *revision
+	steps     *rollout.Rollout
 }
 
-func newRollout(d *appsv1.Deployment, sets []*appsv1.ReplicaSet, gates controller.Gates) *rollout {
-	r := &rollout{Deployment: d, gates: gates, replicas: int(ptr.Deref(d.Spec.Replicas, 1))}
-	if limits := d.Spec.Strategy.RollingUpdate; limits != nil && d.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
+func newRelease(d *appsv1.Deployment, sets []*appsv1.ReplicaSet, gates controller.Gates) *release {
+	r := &release{Deployment: d, gates: gates, replicas: int(ptr.Deref(d.Spec.Replicas, 1))}
+	if limits := d.Spec.Strategy.RollingUpdate; limits != nil && !r.recreates() {
 		r.maxSurge = workload.Amount(limits.MaxSurge, r.replicas, workload.RoundUp)
 		r.maxUnavailable = workload.Amount(limits.MaxUnavailable, r.replicas, workload.RoundDown)
 		if r.maxSurge == 0 && r.maxUnavailable == 0 {
@@ -62,11 +66,11 @@ func sameTemplate(a, b *corev1.PodTemplateSpec) bool {
 }
 
 // ceiling is the most pods that the Deployment may have, and floor the fewest available.
-func (r *rollout) ceiling() int { return min(r.replicas+r.maxSurge, math.MaxInt32) }
-func (r *rollout) floor() int   { return r.replicas - r.maxUnavailable }
+func (r *release) ceiling() int { return min(r.replicas+r.maxSurge, math.MaxInt32) }
+func (r *release) floor() int   { return r.replicas - r.maxUnavailable }
 
 // all returns the old revisions and then the latest, if there is one.
-func (r *rollout) all() []*revision {
+func (r *release) all() []*revision {
 	if r.latest == nil {
 		return r.old
 	}
@@ -83,7 +87,7 @@ func sum(revisions []*revision, count func(*revision) int) int {
 
 // lagging returns a revision whose status is from before its last resize, or nil.
 // While there is one, nobody knows how many pods the Deployment has.
-func (r *rollout) lagging() *revision {
+func (r *release) lagging() *revision {
 	for _, rev := range r.all() {
 		if rev.Status.ObservedGeneration < rev.Generation {
 			return rev
@@ -93,7 +97,10 @@ func (r *rollout) lagging() *revision {
 }
 
 // write adds the writes that bring the ReplicaSets to what was decided.
-func (r *rollout) write(d *effect.Decision) {
+func (r *release) write(d *effect.Decision) {
+	if r.gates.Rollouts {
+		r.mirrorPolicy()
+	}
 	if r.latest != nil {
 		d.Then(r.latest.writes(r.Deployment)...)
 	}
@@ -108,12 +115,15 @@ func (r *rollout) write(d *effect.Decision) {
 }
 
 // prune deletes the empty ones among the revisions that are past the history limit.
-func (r *rollout) prune() []effect.Write {
+func (r *release) prune() []effect.Write {
 	history := slices.DeleteFunc(slices.Clone(r.old), func(rev *revision) bool { return rev.DeletionTimestamp != nil })
 	slices.SortStableFunc(history, func(a, b *revision) int { return cmp.Compare(a.number(), b.number()) })
 	excess := len(history) - int(ptr.Deref(r.Spec.RevisionHistoryLimit, math.MaxInt32))
 	var deletes []effect.Write
 	for _, rev := range history[:max(excess, 0)] {
+		if rev == r.candidate || r.steps != nil && rev.Name == r.steps.Stable {
+			continue
+		}
 		if rev.size == 0 && rev.Status.Replicas == 0 && rev.Status.ObservedGeneration >= rev.Generation {
 			deletes = append(deletes, effect.Delete(rev.ReplicaSet))
 		}

@@ -1,0 +1,43 @@
+package history
+
+import (
+	"time"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/rollout"
+)
+
+// ForRollout returns the revision as rollouts know it.
+func (r *Revision) ForRollout() rollout.Revision {
+	return rollout.Revision{APIObject: r.ControllerRevision, Number: r.Revision}
+}
+
+// Rollout opens the owner's rollout, or returns nil if it is to go in stock's way.
+// Current is a StatefulSet's currentRevision.
+func (k *Keeper) Rollout(owner Owner, h History, current string, now time.Time) *rollout.Rollout {
+	policy := rollout.PolicyOf(owner.Object)
+	if !k.gates.Rollouts || !rollout.Concerns(policy, h.Latest.ForRollout()) {
+		return nil
+	}
+	subject := rollout.Subject{Workload: owner.Object, Policy: policy, Latest: h.Latest.ForRollout(), Current: current}
+	for _, revision := range h.All {
+		if revision != h.Latest && revision.Template != nil && revision.DeletionTimestamp == nil {
+			subject.Others = append(subject.Others, revision.ForRollout())
+		}
+	}
+	availability := workload.NewAvailability(workload.SpecOf(owner.Object).MinReadySeconds, now)
+	subject.Census = func(name string) (pods, available int) { return k.Census(owner.Object, h.Named(name), availability) }
+	return rollout.Open(subject)
+}
+
+// Census counts the pods of a revision that are not terminating. A nil one has none.
+func (k *Keeper) Census(owner cluster.Object, revision *Revision, availability *workload.Availability) (pods, available int) {
+	for _, pod := range k.view.Pods.ControlledBy(owner) {
+		if revision != nil && pod.Active() && RevisionOf(pod) == revision.PodLabel {
+			pods++
+			available += int(workload.One(availability.Of(pod)))
+		}
+	}
+	return pods, available
+}
