@@ -37,6 +37,7 @@ type connection struct {
 	config  *rest.Config
 	client  *live.Client
 	context string
+	flags   *clusterFlags
 	// namespaceIsExplicit is set if -n gave the namespace.
 	namespace           string
 	namespaceIsExplicit bool
@@ -57,7 +58,7 @@ func (f *clusterFlags) connect(command *cobra.Command) (*connection, error) {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
 	raw, _ := loader.RawConfig() // it has just been read
-	c := &connection{config: config, context: cmp.Or(f.context, raw.CurrentContext, "in-cluster")}
+	c := &connection{config: config, flags: f, context: cmp.Or(f.context, raw.CurrentContext, "in-cluster")}
 	if c.namespace, c.namespaceIsExplicit, err = loader.Namespace(); err != nil {
 		return nil, err
 	}

@@ -58,3 +58,13 @@ func addEngineFlags(command *cobra.Command, plugins []scheduler.Registration) fu
 		return config, err
 	}
 }
+
+// addSchedulerModelFlag adds --config to a command that works out what a cluster's scheduler would do.
+func addSchedulerModelFlag(command *cobra.Command, plugins []scheduler.Registration) func() (roster.Config, error) {
+	file := command.Flags().String("config", "", "the cluster's KubeSchedulerConfiguration, if it is not the default one")
+	return func() (config roster.Config, err error) {
+		config.Scheduler.Plugins = plugins
+		err = loadSchedulerConfig(*file, &config.Scheduler)
+		return config, err
+	}
+}

@@ -25,7 +25,7 @@ const (
 	exitPaused exitStatus = 4
 )
 
-// outcomeError ends a command with a status other than exitError.
+// outcomeError ends a command with a status other than exitError. It has no message if the output has said it all.
 type outcomeError struct {
 	status  exitStatus
 	message string
@@ -50,7 +50,9 @@ func Main(plugins []scheduler.Registration) int {
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted")
 	}
-	note(root, "muster: %v", err)
+	if err.Error() != "" {
+		note(root, "muster: %v", err)
+	}
 	if outcome, ok := errors.AsType[*outcomeError](err); ok {
 		return int(outcome.status)
 	}
@@ -69,7 +71,7 @@ func newRoot(plugins []scheduler.Registration) *cobra.Command {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see \"%s --help\"", err, command.CommandPath())
 	})
-	root.AddCommand(newUp(plugins), newDown(), newRun(plugins), newApply(), newNode(), newVersion())
+	root.AddCommand(newUp(plugins), newDown(), newRun(plugins), newApply(), newRollout(), newWhy(plugins), newNode(), newVersion())
 	return root
 }
 

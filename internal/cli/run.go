@@ -61,7 +61,10 @@ func newRun(plugins []scheduler.Registration) *cobra.Command {
 		if slices.Contains(names, roster.Scheduler) && hasDeviceClasses(command.Context(), cluster) {
 			log.Warn(devicesWarning)
 		}
-		return live.Run(command.Context(), cluster.config, live.Options{Build: config.Build, Log: log, OnSynced: func() { log.Info("Running") }})
+		return live.Run(command.Context(), cluster.config, live.Options{
+			Build: config.Build, Notice: live.Notice{Ref: roster.LeaseRef, Annotations: config.Notice()},
+			Log: log, OnSynced: func() { log.Info("Running") },
+		})
 	}
 	return command
 }

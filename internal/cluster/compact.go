@@ -86,10 +86,13 @@ func (p *Pod) readConditions(pod *corev1.Pod) {
 			p.Disruption = condition.Reason
 		}
 	}
-	p.GatesOpen = !slices.ContainsFunc(pod.Spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool {
-		return !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == gate.ConditionType && c.Status == corev1.ConditionTrue
-		})
+	p.GatesOpen = !slices.ContainsFunc(pod.Spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool { return !IsOpen(pod, gate) })
+}
+
+// IsOpen reports whether the condition of one of the pod's readiness gates is true.
+func IsOpen(pod *corev1.Pod, gate corev1.PodReadinessGate) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == gate.ConditionType && c.Status == corev1.ConditionTrue
 	})
 }
 

@@ -104,6 +104,16 @@ func ParseKind(name string) (Kind, bool) {
 	return 0, false
 }
 
+// KindNamed finds a kind by its name and the API version in which Muster uses it.
+func KindNamed(name schema.GroupVersionKind) (Kind, bool) {
+	for _, kind := range AllKinds() {
+		if kind.GroupVersion().WithKind(kind.String()) == name {
+			return kind, true
+		}
+	}
+	return 0, false
+}
+
 // KindOf returns the kind of an object or of a pod's record.
 func KindOf(object Object) Kind {
 	if _, ok := object.(*Pod); ok {

@@ -51,6 +51,9 @@ func NewView() *View {
 	return v
 }
 
+// Holds reports whether a view has a place for objects of the kind.
+func (v *View) Holds(kind Kind) bool { return v.stores[kind] != nil }
+
 // Get returns the named object, or nil.
 func (v *View) Get(ref Ref) Object { return v.stores[ref.Kind].get(ref.Namespace, ref.Name) }
 

@@ -61,6 +61,14 @@ func Earliest(a, b time.Time) time.Time {
 	return a
 }
 
+// Latest returns the later of two times.
+func Latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
 // Mark is a key that needs deciding. A higher priority goes first.
 type Mark struct {
 	Key      cluster.Ref
@@ -99,6 +107,8 @@ const (
 	VolumesPending  ReasonCode = "VolumesPending"
 	PermitPending   ReasonCode = "PermitPending"
 	EvictionsHeld   ReasonCode = "EvictionsHeld"
+	LimitReached    ReasonCode = "LimitReached"
+	NoNodeSuits     ReasonCode = "NoNodeSuits"
 	BackingOff      ReasonCode = "BackingOff"
 )
 

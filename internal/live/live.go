@@ -28,7 +28,9 @@ const (
 type Options struct {
 	// Build makes the controllers.
 	Build func(*cluster.View) []controller.Controller
-	Log   *slog.Logger
+	// Notice is kept only if it has annotations.
+	Notice Notice
+	Log    *slog.Logger
 	// OnSynced, if set, is called once, when the engine starts to decide. It must not block.
 	OnSynced func()
 }
@@ -80,6 +82,9 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 
 	for !d.engine.Synced() && ctx.Err() == nil {
 		d.receive(ctx, nil)
+	}
+	if options.Notice.Annotations != nil && ctx.Err() == nil {
+		d.hold(ctx, options.Notice)
 	}
 	if options.OnSynced != nil && ctx.Err() == nil {
 		options.OnSynced()

@@ -87,9 +87,17 @@ func Up(parent context.Context, options Options, ready func(context.Context, Sum
 	})
 	summary := Summary{Server: server.Server, Version: server.Version, Resumed: state.Furnished}
 	if !options.Bare {
-		group.Go(func() { fail(runEngine(ctx, options)) })
+		running := make(chan struct{})
+		group.Go(func() { fail(runEngine(ctx, options, running)) })
 		summary.Nodes, err = furnish(ctx, options, state.Furnished)
 		state.Furnished = true
+		if err == nil {
+			select {
+			case <-running:
+			case <-ctx.Done():
+				err = context.Cause(ctx)
+			}
+		}
 	}
 	if err == nil {
 		err = folder.writeRecord(state)
@@ -112,7 +120,8 @@ func ignoringStop(ctx context.Context, err error) error {
 	return nil // the stop was asked for
 }
 
-func runEngine(ctx context.Context, options Options) error {
+// runEngine closes running once the engine has said on its Lease what it serves.
+func runEngine(ctx context.Context, options Options, running chan<- struct{}) error {
 	file, logErr := options.Folder.openLog("muster.log")
 	config, configErr := options.Folder.RESTConfig()
 	if err := errors.Join(logErr, configErr); err != nil {
@@ -127,7 +136,10 @@ func runEngine(ctx context.Context, options Options) error {
 		options.UseLog(log)
 	}
 	return live.Run(ctx, config, live.Options{
-		Build: options.Engine.Build, Log: log,
-		OnSynced: func() { log.Info("Running", "controllers", roster.Join(options.Engine.Controllers)) },
+		Build: options.Engine.Build, Notice: live.Notice{Ref: roster.LeaseRef, Annotations: options.Engine.Notice()}, Log: log,
+		OnSynced: func() {
+			log.Info("Running", "controllers", roster.Join(options.Engine.Controllers))
+			close(running)
+		},
 	})
 }

@@ -26,8 +26,8 @@ type NodeAssessment struct {
 // Assess judges a pod of one of the scheduler's profiles against each node in turn.
 // It uses nothing that was kept from other pods, and changes nothing.
 func (s *Scheduler) Assess(pod *cluster.Pod) Assessment {
-	nodes, profile := s.placer.nodes, s.placer.profileFor(pod)
-	e := attempt{s.placer, &entry{evaluation: evaluate(profile.Profile, wholeShape(pod), nodes, true)}, pod, profile}
+	e := s.afresh(pod, true)
+	nodes, profile := e.nodes, e.profile
 	a := Assessment{Nodes: make([]NodeAssessment, len(nodes.nodes))}
 	var feasible scratch
 	for i := range nodes.nodes {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/effect"
 )
 
 // Facts are what a controller sees of its workload, judged by the goal as last recorded.
@@ -54,7 +55,7 @@ func Troubled(pod *cluster.Pod) bool {
 // Note takes in one pod.
 func (h *Health) Note(pod *cluster.Pod, minReadySeconds int32) {
 	if at := pod.ReadyChanged.Time().Add(time.Duration(minReadySeconds) * time.Second); pod.Ready && pod.Active() {
-		h.LastAvailable = later(h.LastAvailable, at)
+		h.LastAvailable = effect.Latest(h.LastAvailable, at)
 	}
 	if !Troubled(pod) {
 		return
@@ -66,11 +67,4 @@ func (h *Health) Note(pod *cluster.Pod, minReadySeconds int32) {
 	if *oldest == nil || cluster.ByAge(pod, *oldest) < 0 {
 		*oldest = pod
 	}
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

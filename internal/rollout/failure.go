@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/muster-k8s/muster/internal/effect"
 	"github.com/muster-k8s/muster/internal/words"
 )
 
@@ -58,7 +59,7 @@ func (r *Rollout) watchPods() {
 		}
 	case crashing != nil:
 		r.Failure = &Failure{CrashLoop, fmt.Sprintf("pod %s is in CrashLoopBackOff after %d restarts", crashing.Name, crashing.LoopRestarts)}
-	case pulling != nil && r.due(later(r.PullErrorsSince, pulling.Started.Time()).Add(pullPatience)):
+	case pulling != nil && r.due(effect.Latest(r.PullErrorsSince, pulling.Started.Time()).Add(pullPatience)):
 		r.Failure = &Failure{ImagePull, fmt.Sprintf("pod %s has failed to pull its image for %s", pulling.Name, words.Duration(pullPatience))}
 	}
 }
@@ -73,7 +74,7 @@ func (r *Rollout) watchDeadline() {
 	case r.WaitingSince.IsZero() || leaving < r.Leaving:
 		r.WaitingSince, r.Leaving = r.now, leaving
 	}
-	r.overdue = !r.WaitingSince.IsZero() && r.due(later(r.WaitingSince, f.Health.LastAvailable).Add(deadline))
+	r.overdue = !r.WaitingSince.IsZero() && r.due(effect.Latest(r.WaitingSince, f.Health.LastAvailable).Add(deadline))
 	switch {
 	case r.Aborted || r.podsHaveFailed():
 	case !r.overdue:

@@ -114,3 +114,21 @@ func (r *Rollout) do(verb Verb) {
 		r.Skip, r.PausedAt = true, time.Time{}
 	}
 }
+
+// Obeyed reports whether a request that has been answered took effect. After is nil if
+// the rollout is over, and its annotations have been removed.
+func Obeyed(verb Verb, before, after *Progress) bool {
+	switch {
+	case after == nil:
+		return verb != Abort
+	case after.Revision != before.Revision:
+		return false
+	case verb == Abort:
+		return after.Aborted
+	case verb == Retry:
+		return true // it may have failed again already
+	case verb == PromoteFull:
+		return after.Done || after.Skip
+	}
+	return after.Done || after.Step > before.Step
+}

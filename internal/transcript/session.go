@@ -17,6 +17,7 @@ import (
 	"github.com/muster-k8s/muster/internal/roster"
 	"github.com/muster-k8s/muster/internal/sim"
 	"github.com/muster-k8s/muster/internal/sim/memapi"
+	"github.com/muster-k8s/muster/internal/why"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -45,6 +46,7 @@ type Session struct {
 
 	config   roster.Config
 	mirror   Mirror
+	journal  *why.Journal
 	output   strings.Builder
 	timeline timeline
 	aliases  aliases
@@ -74,7 +76,7 @@ func NewSession(seed uint64) *Session {
 		OnInstant: func() { s.timeline.note(s.Sim.API, s.Sim.Now()) },
 		OnEvent:   s.noteEvent,
 	})
-	s.Sim.Intercept = s.intercept
+	s.Sim.Intercept, s.journal = s.intercept, why.NewJournal(s.Sim.API.Get)
 	return s
 }
 
@@ -104,7 +106,7 @@ func (s *Session) run(command string, args []string) error {
 		"settle": {0, s.settle}, "wait": {1, s.wait},
 		"stall": {1, s.stall(true)}, "unstall": {1, s.stall(false)}, "fail": {3, s.addFault}, "heal": {0, s.heal}, "outage": {1, s.outage},
 		"promote": {1, s.request(rollout.Promote)}, "promote-full": {1, s.request(rollout.PromoteFull)},
-		"abort": {1, s.request(rollout.Abort)}, "retry": {1, s.request(rollout.Retry)}, "undo": {2, s.undo}, "rollout": {1, s.showRollout},
+		"abort": {1, s.request(rollout.Abort)}, "retry": {1, s.request(rollout.Retry)}, "undo": {2, s.undo}, "rollout": {1, s.showRollout}, "why": {0, s.explain},
 		"get": {1, s.get}, "pods": {0, s.showPods}, "events": {0, s.showEvents}, "writes": {0, s.showWrites},
 	}
 	found, known := commands[command]

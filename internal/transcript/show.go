@@ -131,6 +131,7 @@ func podState(pod *corev1.Pod) string {
 
 func (s *Session) noteEvent(event *effect.Event) {
 	s.events = append(s.events, event)
+	s.journal.Note(event, s.Sim.Now())
 	if !slices.Contains(s.reasons, event.Reason) {
 		s.reasons = append(s.reasons, event.Reason)
 	}

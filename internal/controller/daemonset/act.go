@@ -82,6 +82,23 @@ func (l *ledger) limit() int {
 	return max(workload.Amount(limits.MaxUnavailable, desired, workload.RoundUp), 1)
 }
 
+// waiting is the reason of a decision that has nothing to write.
+func (l *ledger) waiting() effect.Reason {
+	switch {
+	case l.sums.suitLatest == 0:
+		return effect.Reason{Code: effect.NoNodeSuits}
+	case len(l.byTask[update])+len(l.byTask[supersede]) > 0:
+		field := "maxUnavailable"
+		if l.daemon.surges {
+			field = "maxSurge"
+		}
+		return effect.Reason{Code: effect.LimitReached, Detail: fmt.Sprintf("%s of %d", field, l.limit())}
+	case l.sums.available < l.sums.desired:
+		return effect.Reason{Code: effect.PodsUnavailable}
+	}
+	return effect.Reason{}
+}
+
 // noteEnding reports a pod that ended by itself, and holds back the next that fails.
 func (l *ledger) noteEnding(d *effect.Decision, e *entry, pod *cluster.Pod, now time.Time) {
 	found := func(how, remedy string) string {

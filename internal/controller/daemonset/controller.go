@@ -142,8 +142,8 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 		d.Status = new(effect.ChangeStatus(set, &set.Status, &status, nil))
 		d.Interim = len(d.Stages) == 0 && status.NumberUnavailable > 1
 	}
-	if len(d.Stages) == 0 && status.NumberUnavailable > 0 {
-		d.Waiting = effect.Reason{Code: effect.PodsUnavailable}
+	if len(d.Stages) == 0 {
+		d.Waiting = l.waiting()
 	}
 	return d
 }

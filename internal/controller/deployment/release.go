@@ -55,6 +55,11 @@ func newRelease(d *appsv1.Deployment, sets []*appsv1.ReplicaSet, gates controlle
 	return r
 }
 
+// MaxUnavailable is how many pods a Deployment's rolling update may have unavailable.
+func MaxUnavailable(d *appsv1.Deployment) int {
+	return newRelease(d, nil, controller.Gates{}).maxUnavailable
+}
+
 // sameTemplate compares by content, the hash label aside.
 func sameTemplate(a, b *corev1.PodTemplateSpec) bool {
 	unlabelled := func(template corev1.PodTemplateSpec) *corev1.PodTemplateSpec {

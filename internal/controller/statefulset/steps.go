@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/muster-k8s/muster/internal/controller/history"
+	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/effect"
 	"github.com/muster-k8s/muster/internal/rollout"
 )
@@ -79,6 +80,10 @@ func (s *set) pick(recorded string, least, most int) (string, int) {
 		default:
 			updated = append(updated, pod.ordinal, pod.ordinal+1)
 		}
+	}
+	for _, pod := range s.surplus {
+		// A canary that is being scaled away gets no successor until it has gone.
+		least -= int(workload.One(pod.Active() && s.isLatest(pod)))
 	}
 	kept := parseOrdinals(recorded).within(reachable)
 	count := min(max(kept.size(), least), most)

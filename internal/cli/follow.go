@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/progress"
+	"github.com/muster-k8s/muster/internal/words"
+)
+
+func addTimeoutFlag(command *cobra.Command) func() (time.Duration, error) {
+	timeout := command.Flags().Duration("timeout", 0, "how long to wait; 0 is no limit")
+	return func() (time.Duration, error) {
+		if *timeout < 0 {
+			return 0, errors.New("--timeout cannot be negative")
+		}
+		return *timeout, nil
+	}
+}
+
+// follow waits until each rollout has ended or paused, and shows how they get on.
+func follow(command *cobra.Command, c *connection, workloads []cluster.Ref, timeout time.Duration, show func([]progress.Report)) ([]progress.Report, error) {
+	ctx := command.Context()
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	reports := progress.Follow(ctx, c.client, workloads, show)
+	if err := command.Context().Err(); err != nil {
+		return nil, err
+	}
+	return reports, verdict(c, reports, "timed out after "+words.Duration(timeout)+", waiting for ")
+}
+
+// verdict turns the worst outcome into an exit status.
+func verdict(c *connection, reports []progress.Report, unfinished string) error {
+	worst, names := progress.Complete, map[progress.Outcome][]string{}
+	for _, report := range reports {
+		worst = max(worst, report.Outcome)
+		names[report.Outcome] = append(names[report.Outcome], c.name(report.Ref))
+	}
+	list := strings.Join(names[worst], ", ")
+	switch worst {
+	case progress.Failed:
+		return &outcomeError{exitStuck, "did not finish: " + list}
+	case progress.Running:
+		return &outcomeError{exitStuck, unfinished + list}
+	case progress.Paused:
+		return &outcomeError{exitPaused, "paused: " + list}
+	default:
+		return nil
+	}
+}
+
+// showing returns what draws rollouts on a terminal, and elsewhere prints a line for each change.
+func showing(command *cobra.Command, c *connection) func([]progress.Report) {
+	if s := screenOf(command.OutOrStdout()); s != nil {
+		return drawing(s, c)
+	}
+	said := map[cluster.Ref]string{}
+	return func(reports []progress.Report) {
+		for _, report := range reports {
+			line, say := fmt.Sprintf("%s: %s", c.name(report.Ref), words.Line(report.Text)), note
+			if report.Outcome != progress.Running {
+				say = result
+			}
+			if said[report.Ref] == line {
+				continue
+			}
+			said[report.Ref] = line
+			say(command, "%s", line)
+			if next := report.Next(c.flagsFor(report.Ref)); next != "" && report.Outcome != progress.Running {
+				note(command, "Next: %s", next)
+			}
+		}
+	}
+}
+
+func drawing(s *screen, c *connection) func([]progress.Report) {
+	ended := map[cluster.Ref]bool{}
+	return func(reports []progress.Report) {
+		var lasting, passing []string
+		for i := range reports {
+			switch report := &reports[i]; {
+			case report.Outcome == progress.Running:
+				passing = append(passing, paint(s, c, report)...)
+			case ended[report.Ref]:
+			case report.Outcome == progress.Complete && len(reports) > 1:
+				ended[report.Ref], lasting = true, append(lasting, c.name(report.Ref)+": "+words.Line(report.Text))
+			default:
+				ended[report.Ref], lasting = true, append(lasting, paint(s, c, report)...)
+			}
+		}
+		s.draw(lasting, passing)
+	}
+}
+
+// paint draws a report for a screen, which may be nil.
+func paint(s *screen, c *connection, report *progress.Report) []string {
+	width, _ := s.size()
+	return progress.Painter{Width: width, Colour: s != nil, Now: time.Now(), Flags: c.flagsFor(report.Ref)}.Paint(report)
+}

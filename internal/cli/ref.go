@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/words"
+)
+
+// parseRef reads KIND/NAME, or KIND NAME, in any of kubectl's spellings. The result has no namespace.
+func parseRef(args []string, kinds []cluster.Kind) (cluster.Ref, error) {
+	text := strings.Join(args, "/")
+	kindText, name, _ := strings.Cut(text, "/")
+	kindText, _, _ = strings.Cut(strings.ToLower(kindText), ".")
+	kind, _ := cluster.ParseKind(cmp.Or(map[string]string{"po": "pod", "no": "node"}[kindText], kindText))
+	if slices.Contains(kinds, kind) && name != "" && !strings.Contains(name, "/") {
+		return cluster.Ref{Kind: kind, Name: name}, nil
+	}
+	forms := make([]string, len(kinds))
+	for i, kind := range kinds {
+		forms[i] = kind.Short() + "/NAME"
+	}
+	return cluster.Ref{}, fmt.Errorf("%q is none of %s", text, strings.Join(forms, ", "))
+}
+
+func addAllNamespacesFlag(command *cobra.Command) *bool {
+	return command.Flags().BoolP("all-namespaces", "A", false, "look in every namespace")
+}
+
+// scope is the namespace to look in, or "" for all.
+func (c *connection) scope(everywhere bool) string {
+	if everywhere {
+		return ""
+	}
+	return c.namespace
+}
+
+func (c *connection) inScope(everywhere bool) string {
+	if everywhere {
+		return ""
+	}
+	return " in namespace " + c.namespace
+}
+
+// name mentions the namespace only if it is not the connection's.
+func (c *connection) name(ref cluster.Ref) string {
+	if ref.Namespace != c.namespace && ref.Namespace != "" {
+		return fmt.Sprintf("%s in %s", ref, ref.Namespace)
+	}
+	return ref.String()
+}
+
+// flagsFor returns what a suggested command needs in order to reach the same object.
+func (c *connection) flagsFor(ref cluster.Ref) string {
+	var flags string
+	if ref.Namespace != "" && (c.namespaceIsExplicit || ref.Namespace != c.namespace) {
+		flags += " -n " + shellWord(ref.Namespace)
+	}
+	if c.flags.context != "" {
+		flags += " --context " + shellWord(c.flags.context)
+	}
+	if c.flags.kubeconfig != "" {
+		flags += " --kubeconfig " + shellWord(c.flags.kubeconfig)
+	}
+	return words.Plain(flags)
+}
+
+func (c *connection) explainRead(ref cluster.Ref, err error) error {
+	switch {
+	case !apierrors.IsNotFound(err):
+		return err
+	case ref.Kind.Namespaced():
+		return fmt.Errorf("there is no %s in namespace %s", ref, ref.Namespace)
+	}
+	return fmt.Errorf("there is no %s", ref)
+}

@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+	"github.com/spf13/cobra"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/effect"
+	"github.com/muster-k8s/muster/internal/inspect"
+	"github.com/muster-k8s/muster/internal/why"
+	"github.com/muster-k8s/muster/internal/words"
+	"github.com/muster-k8s/muster/scheduler"
+)
+
+func newWhy(plugins []scheduler.Registration) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "why [KIND/NAME]",
+		Short: "Say what something is stuck on, and what would mend it",
+		Long: "Say what a Deployment, ReplicaSet, StatefulSet, DaemonSet, pod or a node's drain is stuck on, and\n" +
+			"what would mend it. With no name, do so for all that is stuck. It works on any cluster, and only reads.\n\n" +
+			"Exit status: 0 nothing is stuck, 1 error, 3 stuck, 4 paused.",
+		Example: "  muster why deploy/web\n  muster why node/node-1\n  muster why -A -o json",
+		Args:    cobra.MaximumNArgs(2),
+	}
+	target, output, everywhere := addClusterFlags(command), addFormatFlag(command), addAllNamespacesFlag(command)
+	schedulerConfig := addSchedulerModelFlag(command, plugins)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		var ref cluster.Ref
+		config, err := schedulerConfig()
+		if err == nil && len(args) > 0 {
+			if ref, err = parseRef(args, why.Kinds); err == nil && *everywhere {
+				err = errors.New("-A is for all that is stuck, and takes no name")
+			}
+		}
+		if err != nil {
+			return err
+		}
+		c, err := target.connect(command)
+		if err != nil {
+			return err
+		}
+		e, err := newExplainer(command, c, *everywhere)
+		if err != nil {
+			return err
+		}
+		e.Config = config
+		found, err := explain(command.Context(), c, e, ref, *everywhere)
+		if err != nil {
+			return err
+		}
+		if *output == formatJSON {
+			err = printJSON(command, struct {
+				SchemaVersion int               `json:"schemaVersion"`
+				Objects       []why.Explanation `json:"objects"`
+			}{schemaVersion, append([]why.Explanation{}, found...)})
+		} else {
+			printExplanations(command, c, found, ref.Kind == 0, *everywhere)
+		}
+		return cmp.Or(err, command.Context().Err(), statusOf(found))
+	}
+	return command
+}
+
+func newExplainer(command *cobra.Command, c *connection, everywhere bool) (*why.Explainer, error) {
+	reading, err := inspect.Read(command.Context(), c.config, c.client, c.scope(everywhere))
+	if err != nil {
+		return nil, err
+	}
+	if len(reading.Denied) > 0 {
+		note(command, "Warning: you may not list %s across the cluster, so some causes cannot be followed", words.List(reading.Denied))
+	}
+	service, known := c.service(command.Context())
+	if !known {
+		service = reading.GuessService()
+	}
+	return &why.Explainer{View: reading.View, Details: reading, Partial: reading.Partial, Now: time.Now(), Service: service, Flags: c.flagsFor}, nil
+}
+
+func explain(ctx context.Context, c *connection, e *why.Explainer, ref cluster.Ref, everywhere bool) ([]why.Explanation, error) {
+	if ref.Kind == 0 {
+		return e.Survey(c.scope(everywhere)), nil
+	}
+	if ref.Kind.Namespaced() {
+		ref.Namespace = c.namespace
+	}
+	object := e.View.Get(ref)
+	if object == nil {
+		_, err := c.client.Do(ctx, new(effect.Read(ref)))
+		return nil, c.explainRead(ref, cmp.Or(err, fmt.Errorf("%s has only just appeared; ask again", ref)))
+	}
+	return []why.Explanation{e.Explain(object)}, nil
+}
+
+func printExplanations(command *cobra.Command, c *connection, found []why.Explanation, survey, everywhere bool) {
+	s, width := screenOf(command.OutOrStdout()), 0
+	if s != nil {
+		width, _ = s.size()
+	}
+	var blocks, moving []string
+	for _, x := range found {
+		if survey && x.State == why.Progressing {
+			moving = append(moving, c.name(x.Ref))
+			continue
+		}
+		headline := x.Headline(c.name(x.Ref), time.Now())
+		if s != nil {
+			headline = ansi.Style{}.Bold().Styled(headline)
+		}
+		blocks = append(blocks, strings.Join(append([]string{headline}, x.Lines(width)...), "\n"))
+	}
+	if len(blocks) == 0 {
+		blocks = []string{words.Line("Nothing is stuck" + c.inScope(everywhere) + ".")}
+	}
+	if len(moving) > 0 {
+		blocks = append(blocks, words.Line("On the way: "+words.List(moving)+"."))
+	}
+	_, _ = fmt.Fprintln(command.OutOrStdout(), strings.Join(blocks, "\n\n"))
+}
+
+func statusOf(found []why.Explanation) error {
+	switch {
+	case len(found) > 0 && found[0].State == why.Stuck:
+		return &outcomeError{status: exitStuck}
+	case len(found) > 0 && found[0].State == why.Waiting:
+		return &outcomeError{status: exitPaused}
+	}
+	return nil
+}
