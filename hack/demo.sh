@@ -23,14 +23,25 @@ expect() {
 say "Start a cluster: a real API server, Muster's controllers and scheduler, three simulated nodes."
 show "muster up --detach --dir $folder"
 
-say "Deploy six pods."
-show "muster apply -f examples/web.yaml"
+say "Deploy ten pods. One annotation gives their releases steps."
+show "grep muster.dev/steps examples/canary.yaml"
+show "muster apply -f examples/canary.yaml"
 
-say "Roll out a new image, two pods at a time, with six available throughout."
-show "sed 's/nginx:1.28/nginx:1.29/' examples/web.yaml | muster apply -f -"
+say "Release a new image. It rests at exactly two pods, and apply exits 4."
+expect 4 "sed s/nginx:1.28/nginx:1.29/ examples/canary.yaml | muster apply -f -"
+[ -t 1 ] || expect 4 "muster rollout status deploy/shop --watch=false"
 
-say "These pods need a node that the cluster lacks, so they wait, and apply exits 3."
+say "Promote it."
+show "muster rollout promote deploy/shop --revision 2 --step 2"
+show "muster rollout status deploy/shop"
+
+say "Release an image that crashes. After three restarts, about 30 seconds, it is rolled back."
+expect 3 "sed 's/nginx:1.28/nginx:broken/; s/outcome: ready/outcome: crash-loop/' examples/canary.yaml | muster apply -f -"
+show "muster rollout list"
+
+say "These pods need a node that the cluster lacks. Ask why they wait."
 expect 3 "muster apply -f examples/gpu-worker.yaml --timeout 1s"
+expect 3 "muster why deploy/gpu-worker"
 
 say "They are placed as soon as it is there."
 show "muster node add --label pool=gpu --taint gpu=true:NoSchedule"

@@ -19,14 +19,16 @@ type Event struct {
 	Type    string
 	Reason  string
 	Message string
+	// Milestone marks an event that is told once, and must not be thinned out with those that repeat.
+	Milestone bool
 	// Next, if set, is recorded along with this one.
 	Next *Event
 }
 
-// Chain links events, for a write that does several things. It returns the first, or nil.
+// Chain links milestones, for a write that does several things. It returns the first, or nil.
 func Chain(events []*Event) (first *Event) {
 	for _, event := range slices.Backward(events) {
-		event.Next, first = first, event
+		event.Milestone, event.Next, first = true, first, event
 	}
 	return first
 }

@@ -100,17 +100,19 @@ func (r *recorder) run(ctx context.Context, queue <-chan timedEvent) {
 			return
 		case event := <-queue:
 			r.yield(ctx)
-			if err := r.write(ctx, apiEvent(event)); err != nil {
+			if err := r.write(ctx, event); err != nil {
 				r.log.Debug("Could not write an event", "about", event.About, "reason", event.Reason, "err", err)
 			}
 		}
 	}
 }
 
-func (r *recorder) write(ctx context.Context, event *corev1.Event) error {
-	result, err := r.correlator.EventCorrelate(event)
-	if err != nil || result.Skip {
-		return err
+func (r *recorder) write(ctx context.Context, timed timedEvent) (err error) {
+	result := &record.EventCorrelateResult{Event: apiEvent(timed)}
+	if !timed.Milestone {
+		if result, err = r.correlator.EventCorrelate(result.Event); err != nil || result.Skip {
+			return err
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
