@@ -8,10 +8,18 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// BudgetSelector selects the pods of its namespace that a budget applies to.
+func BudgetSelector(budget *policyv1.PodDisruptionBudget) labels.Selector {
+	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return selector
+}
+
 // Covers reports whether a budget applies to a pod of its namespace.
 func Covers(budget *policyv1.PodDisruptionBudget, pod Object) bool {
-	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-	return err == nil && selector.Matches(labels.Set(pod.GetLabels()))
+	return BudgetSelector(budget).Matches(labels.Set(pod.GetLabels()))
 }
 
 // BudgetsAgainst returns those of its namespace's budgets for which the API server would

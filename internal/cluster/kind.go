@@ -5,7 +5,9 @@ import (
 	"reflect"
 	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -42,6 +44,10 @@ const (
 	KindDisruptionBudget
 	KindPriorityClass
 	KindResourceQuota
+	KindLimitRange
+	KindAutoscaler
+	KindMutatingWebhooks
+	KindValidatingWebhooks
 
 	// KindCount is the length of an array indexed by Kind.
 	KindCount
@@ -83,6 +89,10 @@ var kinds = [KindCount]kindInfo{
 	KindDisruptionBudget:      {policyv1.SchemeGroupVersion, "poddisruptionbudgets", "pdb", true, reflect.TypeFor[policyv1.PodDisruptionBudget]()},
 	KindPriorityClass:         {schedulingv1.SchemeGroupVersion, "priorityclasses", "pc", false, reflect.TypeFor[schedulingv1.PriorityClass]()},
 	KindResourceQuota:         {corev1.SchemeGroupVersion, "resourcequotas", "quota", true, reflect.TypeFor[corev1.ResourceQuota]()},
+	KindLimitRange:            {corev1.SchemeGroupVersion, "limitranges", "limits", true, reflect.TypeFor[corev1.LimitRange]()},
+	KindAutoscaler:            {autoscalingv2.SchemeGroupVersion, "horizontalpodautoscalers", "hpa", true, reflect.TypeFor[autoscalingv2.HorizontalPodAutoscaler]()},
+	KindMutatingWebhooks:      {admissionv1.SchemeGroupVersion, "mutatingwebhookconfigurations", "mutatingwebhookconfiguration", false, reflect.TypeFor[admissionv1.MutatingWebhookConfiguration]()},
+	KindValidatingWebhooks:    {admissionv1.SchemeGroupVersion, "validatingwebhookconfigurations", "validatingwebhookconfiguration", false, reflect.TypeFor[admissionv1.ValidatingWebhookConfiguration]()},
 }
 
 // AllKinds lists every Kind.

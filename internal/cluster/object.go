@@ -3,6 +3,8 @@ package cluster
 import (
 	"cmp"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -39,4 +41,19 @@ func ByName[T Object](a, b T) int {
 // ByAge orders objects oldest first, and by name within one second.
 func ByAge[T Object](a, b T) int {
 	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), ByName(a, b))
+}
+
+// Replicas returns the spec.replicas of a workload, or nil for a kind that has none.
+func Replicas(object Object) *int32 {
+	switch o := object.(type) {
+	case *appsv1.Deployment:
+		return o.Spec.Replicas
+	case *appsv1.ReplicaSet:
+		return o.Spec.Replicas
+	case *appsv1.StatefulSet:
+		return o.Spec.Replicas
+	case *corev1.ReplicationController:
+		return o.Spec.Replicas
+	}
+	return nil
 }

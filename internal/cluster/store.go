@@ -74,6 +74,7 @@ type Store[T Object] struct {
 	byNamespace index[string, T]
 	byOwner     index[ownerKey, T]
 	version     uint64
+	count       int
 }
 
 // Get returns the named object, or nil.
@@ -123,6 +124,9 @@ func (s *Store[T]) All() []T {
 	return all
 }
 
+// Len is how many objects there are.
+func (s *Store[T]) Len() int { return s.count }
+
 // Version rises with every change to the store.
 func (s *Store[T]) Version() uint64 { return s.version }
 
@@ -153,10 +157,14 @@ func (s *Store[T]) replace(old, current Object) {
 		s.byNamespace, s.byOwner = index[string, T]{}, index[ownerKey, T]{}
 	}
 	s.version++
+	if old == nil {
+		s.count++
+	}
 	if old != nil && (current == nil || ownerKeyOf(old) != ownerKeyOf(current)) {
 		s.byOwner.remove(ownerKeyOf(old), old.(T))
 	}
 	if current == nil {
+		s.count--
 		s.byNamespace.remove(old.GetNamespace(), old.(T))
 		return
 	}

@@ -146,12 +146,12 @@ func (e *Engine) NextWake() time.Time {
 // Idle reports whether no key is queued, in flight or waiting for a wake-up that
 // is not routine.
 func (e *Engine) Idle() bool {
-	for _, l := range e.lanes {
-		if l.queue.Len() > 0 || l.unsettled > 0 {
-			return false
-		}
-	}
-	return e.Synced() && e.timers.special == 0
+	return !slices.ContainsFunc(e.lanes, (*lane).busy) && e.Synced() && e.timers.special == 0
+}
+
+// OnlyRetrying is Idle but for keys that wait for nothing else than to try a failed write again.
+func (e *Engine) OnlyRetrying() bool {
+	return !slices.ContainsFunc(e.lanes, (*lane).busy) && !slices.ContainsFunc(e.timers.heap.jobs, func(j *job) bool { return !j.routine && !j.retrying })
 }
 
 func (e *Engine) nextJob() *job {
@@ -166,7 +166,7 @@ func (e *Engine) nextJob() *job {
 }
 
 func (e *Engine) decide(j *job, now time.Time) {
-	j.state, j.dirty = idle, false
+	j.state, j.dirty, j.retrying = idle, false, false
 	e.timers.cancel(j)
 	decision, fault := j.decide(controller.Input{Now: now, Rand: e.rand, Failure: j.failure, Continuing: j.continuing, Downtime: e.contact.downtimeAt(now)})
 	if fault != nil {

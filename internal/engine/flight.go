@@ -126,6 +126,7 @@ func (e *Engine) land(j *job, now time.Time) {
 	} else if j.failures++; j.failures == 1 {
 		j.dirty = true
 	} else {
+		j.retrying = j.wakeAt.IsZero() || j.routine
 		j.wakeAt, j.routine = effect.Earliest(j.wakeAt, now.Add(controller.Backoff(firstRetry, lastRetry, j.failures-1))), false
 	}
 	j.flight = flight{}

@@ -27,6 +27,8 @@ func newLane(c controller.Controller) *lane {
 	}}
 }
 
+func (l *lane) busy() bool { return l.queue.Len() > 0 || l.unsettled > 0 }
+
 type jobState uint8
 
 const (
@@ -53,6 +55,8 @@ type job struct {
 
 	wakeAt, restUntil time.Time
 	routine           bool
+	// retrying is set if a failure is the only reason for the wake-up.
+	retrying bool
 
 	due                    time.Time // when its timer fires; zero if it has none
 	queuePlace, timerPlace int

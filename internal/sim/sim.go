@@ -5,6 +5,7 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -16,11 +17,11 @@ import (
 	"github.com/muster-k8s/muster/internal/sim/memapi"
 )
 
-// maxRounds is how many rounds of requests one instant may take. Only controllers
+// maxRounds is how many rounds of requests one instant may take, and some more for its pods. Only controllers
 // that undo each other's writes come near it.
 const maxRounds = 20_000
 
-// Epoch is when every simulation starts.
+// Epoch is when a simulation starts, unless it is told otherwise.
 var Epoch = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // Options configure a simulation. All but Build are optional.
@@ -28,12 +29,17 @@ type Options struct {
 	// Build makes the controllers, at first and after each restart.
 	Build func(*cluster.View) []controller.Controller
 	Seed  uint64
+	// Objects are what the cluster starts with, on the terms of memapi.Server.Load, and Start is when.
+	Objects iter.Seq[cluster.APIObject]
+	Start   time.Time
 
 	// OnChange is called after every change to a stored object.
 	OnChange func(memapi.Event)
-	// OnInstant is called when nothing more happens at the current time.
+	// OnInstant is called when nothing more happens at the current time, unless it writes to the API itself.
 	OnInstant func()
 	OnEvent   func(*effect.Event)
+	// OnRound is called all the time, and ends the run if it fails.
+	OnRound func() error
 }
 
 // Cluster is a simulated cluster.
@@ -49,6 +55,7 @@ type Cluster struct {
 	now         time.Time
 	rand        *rand.Rand
 	engine      *engine.Engine
+	view        *cluster.View
 	compactor   *cluster.Compactor
 	watched     [cluster.KindCount]bool
 	undelivered []memapi.Event
@@ -57,13 +64,27 @@ type Cluster struct {
 // New returns an empty cluster.
 func New(options Options) *Cluster {
 	c := &Cluster{options: options, now: Epoch, rand: rand.New(rand.NewPCG(options.Seed, 1))}
-	c.API = memapi.New(c.Now, c.changed)
+	if !options.Start.IsZero() {
+		c.now = options.Start
+	}
+	if c.API = memapi.New(c.Now, c.changed); options.Objects != nil {
+		c.API.Load(options.Objects)
+	}
 	c.Restart()
 	return c
 }
 
 // Now is the virtual time.
 func (c *Cluster) Now() time.Time { return c.now }
+
+// View is the engine's. It is up to date between instants.
+func (c *Cluster) View() *cluster.View { return c.view }
+
+// Idle reports whether only routine work such as heartbeats is left.
+func (c *Cluster) Idle() bool { return c.engine.Idle() }
+
+// OnlyRetrying reports whether, besides that, only writes that keep failing are left.
+func (c *Cluster) OnlyRetrying() bool { return c.engine.OnlyRetrying() }
 
 func (c *Cluster) changed(event memapi.Event) {
 	if c.watched[event.Kind] {
@@ -76,8 +97,8 @@ func (c *Cluster) changed(event memapi.Event) {
 
 // Restart replaces the engine with one that knows only what is stored.
 func (c *Cluster) Restart() {
-	view := cluster.NewView()
-	c.engine = engine.New(view, c.options.Build(view), engine.Options{Seed: c.rand.Uint64()})
+	c.view = cluster.NewView()
+	c.engine = engine.New(c.view, c.options.Build(c.view), engine.Options{Seed: c.rand.Uint64()})
 	c.compactor = c.engine.NewCompactor()
 	c.undelivered, c.watched = nil, [cluster.KindCount]bool{}
 	for _, kind := range c.engine.Kinds() {
@@ -93,7 +114,7 @@ func (c *Cluster) Restart() {
 // RunFor lets the given time pass.
 func (c *Cluster) RunFor(duration time.Duration) error {
 	end := c.now.Add(duration)
-	if err := c.run(end, func() bool { return false }); err != nil {
+	if err := c.Run(end, func() bool { return false }); err != nil {
 		return err
 	}
 	c.now = end
@@ -103,17 +124,20 @@ func (c *Cluster) RunFor(duration time.Duration) error {
 // Settle runs until only routine work such as heartbeats is left, and reports whether
 // that happened within the horizon.
 func (c *Cluster) Settle(horizon time.Duration) (bool, error) {
-	err := c.run(c.now.Add(horizon), func() bool { return c.engine.Idle() })
+	err := c.Run(c.now.Add(horizon), c.Idle)
 	return c.engine.Idle(), err
 }
 
-func (c *Cluster) run(end time.Time, done func() bool) error {
+// Run goes from one instant to the next until done says so, or the next would be after the end.
+func (c *Cluster) Run(end time.Time, done func() bool) error {
 	for {
 		if err := c.runInstant(); err != nil {
 			return err
 		}
-		if c.options.OnInstant != nil {
-			c.options.OnInstant()
+		if before := c.API.ResourceVersion(); c.options.OnInstant != nil {
+			if c.options.OnInstant(); c.API.ResourceVersion() != before {
+				continue
+			}
 		}
 		next := c.engine.NextWake()
 		if done() || next.IsZero() || next.After(end) {
@@ -125,7 +149,7 @@ func (c *Cluster) run(end time.Time, done func() bool) error {
 
 // runInstant goes round until the engine has nothing more to do at this time.
 func (c *Cluster) runInstant() error {
-	for range maxRounds {
+	for round := 0; round < maxRounds+c.view.Pods.Len()/4; round++ {
 		c.deliver()
 		more := c.engine.Step(c.now)
 		output := c.engine.Drain()
@@ -183,6 +207,9 @@ func (c *Cluster) report(output engine.Output) error {
 		if fault.Stack != nil {
 			return fmt.Errorf("%s, deciding %s: %w\n%s", fault.Controller, fault.Key, fault.Err, fault.Stack)
 		}
+	}
+	if c.options.OnRound != nil {
+		return c.options.OnRound()
 	}
 	return nil
 }

@@ -22,14 +22,21 @@ const (
 // IsSimulated reports whether the node, which may be nil, is a simulated one.
 func IsSimulated(node *corev1.Node) bool { return node != nil && node.Labels[Label] == "true" }
 
-func isAlive(node *corev1.Node) bool {
-	return IsSimulated(node) && node.Annotations[FailedAnnotation] != "true"
+// HasFailed reports whether the node has been told to go silent.
+func HasFailed(node *corev1.Node) bool { return node.Annotations[FailedAnnotation] == "true" }
+
+func (c *Controller) isAlive(node *corev1.Node) bool {
+	return (IsSimulated(node) || node != nil && c.inherited != nil) && !HasFailed(node)
 }
 
 // runsPods is false while the node is not Ready, because node lifecycle then marks
 // its pods unready, and the two would undo each other's writes.
-func runsPods(node *corev1.Node) bool {
-	return isAlive(node) && cluster.NodeReadiness(node) == corev1.ConditionTrue
+func (c *Controller) runsPods(node *corev1.Node) bool {
+	return c.isAlive(node) && cluster.NodeReadiness(node) == corev1.ConditionTrue
+}
+
+func (c *Controller) tends(pod *cluster.Pod) bool {
+	return c.runsPods(c.view.Node(pod.NodeName)) && (c.inherited == nil || pod.Deletion != nil || !c.inherited(pod))
 }
 
 // Controller is the kubelet of every simulated node.
@@ -41,6 +48,8 @@ type Controller struct {
 	// has it only later, and to the second.
 	admitted map[types.UID]time.Time
 	refused  map[types.UID]refusal
+	// inherited is set only for a stand-in.
+	inherited func(*cluster.Pod) bool
 }
 
 // New returns the controller. Its nodes renew their Leases as a kubelet does, or more
@@ -50,6 +59,14 @@ func New(view *cluster.View, gracePeriod time.Duration) *Controller {
 		view: view, renewInterval: min(kubeletRenewInterval, gracePeriod/5),
 		addresses: newAddressBook(), admitted: map[types.UID]time.Time{}, refused: map[types.UID]refusal{},
 	}
+}
+
+// NewStandIn returns a kubelet for every node of a simulation, real or not. It writes nothing about
+// the nodes themselves, and leaves inherited pods as they are until they are deleted.
+func NewStandIn(view *cluster.View, inherited func(*cluster.Pod) bool) *Controller {
+	c := New(view, 0)
+	c.inherited = inherited
+	return c
 }
 
 // Name implements controller.Controller.
@@ -78,7 +95,7 @@ func (c *Controller) Observe(change cluster.Change, marks *effect.Marks) {
 		} else if !pod.Spec().HostNetwork {
 			c.addresses.note(pod.UID, pod.IP)
 		}
-		if pod == nil || runsPods(c.view.Node(pod.NodeName)) {
+		if pod == nil || c.tends(pod) {
 			marks.Add(change.Ref())
 		}
 	}
@@ -94,7 +111,7 @@ func (c *Controller) observeNode(change cluster.Change, marks *effect.Marks) {
 	if IsSimulated(old) || IsSimulated(node) {
 		marks.Add(change.Ref())
 	}
-	if runsPods(node) && !runsPods(old) {
+	if c.runsPods(node) && !c.runsPods(old) {
 		for _, pod := range c.view.PodsOn(node.Name) {
 			marks.Add(pod.Ref())
 		}
@@ -105,15 +122,13 @@ func (c *Controller) observeNode(change cluster.Change, marks *effect.Marks) {
 func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decision {
 	var d effect.Decision
 	if key.Kind == cluster.KindNode {
-		if node := c.view.Node(key.Name); isAlive(node) {
+		if node := c.view.Node(key.Name); c.isAlive(node) && c.inherited == nil {
 			c.tendNode(&d, node, in.Now)
 		}
 		return d
 	}
-	if pod := c.view.Pods.Get(key.Namespace, key.Name); pod != nil {
-		if node := c.view.Node(pod.NodeName); runsPods(node) {
-			c.tendPod(&d, pod, node, in.Now)
-		}
+	if pod := c.view.Pods.Get(key.Namespace, key.Name); pod != nil && c.tends(pod) {
+		c.tendPod(&d, pod, c.view.Node(pod.NodeName), in.Now)
 	}
 	return d
 }

@@ -35,10 +35,21 @@ func DefaultStorageClass() *storagev1.StorageClass {
 type Provisioner struct {
 	view            *cluster.View
 	simulated, real int
+	standIn         bool
+	unbound         map[cluster.Ref]bool
 }
 
 // NewProvisioner returns the provisioner.
-func NewProvisioner(view *cluster.View) *Provisioner { return &Provisioner{view: view} }
+func NewProvisioner(view *cluster.View) *Provisioner {
+	return &Provisioner{view: view, unbound: map[cluster.Ref]bool{}}
+}
+
+// NewStandInProvisioner returns one for a simulation, which serves whatever the nodes are.
+func NewStandInProvisioner(view *cluster.View) *Provisioner {
+	p := NewProvisioner(view)
+	p.standIn = true
+	return p
+}
 
 // Name implements controller.Controller.
 func (*Provisioner) Name() string { return volumeDriver }
@@ -48,12 +59,17 @@ func (*Provisioner) Watches() []cluster.Kind {
 	return []cluster.Kind{cluster.KindNode, cluster.KindClaim, cluster.KindVolume, cluster.KindStorageClass}
 }
 
-func (p *Provisioner) active() bool { return p.simulated > 0 && p.real == 0 }
+func (p *Provisioner) active() bool { return p.standIn || p.simulated > 0 && p.real == 0 }
 
 // Observe implements controller.Controller.
 func (p *Provisioner) Observe(change cluster.Change, marks *effect.Marks) {
 	switch change.Kind {
 	case cluster.KindClaim, cluster.KindVolume:
+		if claim, _ := change.New.(*corev1.PersistentVolumeClaim); claim != nil && claim.Spec.VolumeName == "" {
+			p.unbound[change.Ref()] = true
+		} else {
+			delete(p.unbound, change.Ref())
+		}
 		marks.Add(change.Ref())
 		return
 	case cluster.KindNode:
@@ -66,10 +82,8 @@ func (p *Provisioner) Observe(change cluster.Change, marks *effect.Marks) {
 	default:
 	}
 	if p.active() {
-		for _, claim := range p.view.Claims.All() {
-			if claim.Spec.VolumeName == "" {
-				marks.Add(cluster.RefOf(claim))
-			}
+		for _, claim := range slices.SortedFunc(maps.Keys(p.unbound), cluster.Ref.Compare) {
+			marks.Add(claim)
 		}
 	}
 }
@@ -121,7 +135,11 @@ func (p *Provisioner) provision(d *effect.Decision, claim *corev1.PersistentVolu
 			return
 		}
 	}
-	d.Then(effect.Create(newVolume(name, claim, class, node.Labels[corev1.LabelTopologyZone])).Reporting(
+	zone := node.Labels[corev1.LabelTopologyZone]
+	if p.standIn && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) {
+		zone = "" // real volumes that many nodes share are seldom tied to one
+	}
+	d.Then(effect.Create(newVolume(name, claim, class, zone)).Reporting(
 		effect.Normal(claim, "ProvisioningSucceeded", "Provisioned simulated volume "+name),
 		effect.Warning(claim, "ProvisioningFailed", "Failed to provision a simulated volume: ")))
 }

@@ -55,7 +55,7 @@ func (e *Explainer) deployment(d *appsv1.Deployment, report *progress.Report) (c
 // The pod is nil if it could not be created.
 func (e *Explainer) noteDeadlock(f *Finding, d *appsv1.Deployment, pod *cluster.Pod, old []*cluster.Pod) {
 	limits := d.Spec.Strategy.RollingUpdate
-	if limits == nil || deployment.MaxUnavailable(d) > 0 || pod != nil && !e.scheduler().FitsInPlaceOf(e.asServed(pod), old) {
+	if floor, _ := deployment.Bounds(d); limits == nil || floor < int(*d.Spec.Replicas) || pod != nil && !e.scheduler().FitsInPlaceOf(e.asServed(pod), old) {
 		return
 	}
 	how := ""

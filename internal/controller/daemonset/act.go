@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
@@ -71,15 +72,25 @@ func (l *ledger) act(d *effect.Decision, in controller.Input) {
 }
 
 // limit is how many nodes the update may have unavailable or, with a surge, doubled.
-func (l *ledger) limit() int {
-	limits, desired := l.daemon.limits, int(l.sums.desired)
+func (l *ledger) limit() int { return l.daemon.limit(int(l.sums.desired)) }
+
+func (d *daemon) limit(desired int) int {
 	switch {
-	case limits == nil:
+	case d.limits == nil:
 		return 0
-	case l.daemon.surges:
-		return workload.Amount(limits.MaxSurge, desired, workload.RoundUp)
+	case d.surges:
+		return workload.Amount(d.limits.MaxSurge, desired, workload.RoundUp)
 	}
-	return max(workload.Amount(limits.MaxUnavailable, desired, workload.RoundUp), 1)
+	return max(workload.Amount(d.limits.MaxUnavailable, desired, workload.RoundUp), 1)
+}
+
+// Bounds returns the fewest available pods, and the most pods, that a DaemonSet's update allows.
+func Bounds(set *appsv1.DaemonSet) (floor, ceiling int) {
+	d, desired := newDaemon(set, &history.Revision{}, nil), int(set.Status.DesiredNumberScheduled)
+	if d.surges {
+		return desired, desired + d.limit(desired)
+	}
+	return max(desired-d.limit(desired), 0), desired
 }
 
 // waiting is the reason of a decision that has nothing to write.

@@ -55,9 +55,13 @@ func newRelease(d *appsv1.Deployment, sets []*appsv1.ReplicaSet, gates controlle
 	return r
 }
 
-// MaxUnavailable is how many pods a Deployment's rolling update may have unavailable.
-func MaxUnavailable(d *appsv1.Deployment) int {
-	return newRelease(d, nil, controller.Gates{}).maxUnavailable
+// Bounds returns the fewest available pods, and the most pods, that a Deployment's strategy allows.
+func Bounds(d *appsv1.Deployment) (floor, ceiling int) {
+	r := newRelease(d, nil, controller.Gates{})
+	if r.recreates() {
+		return 0, r.replicas
+	}
+	return r.floor(), r.ceiling()
 }
 
 // sameTemplate compares by content, the hash label aside.

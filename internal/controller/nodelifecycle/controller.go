@@ -26,6 +26,8 @@ type Controller struct {
 	view  *cluster.View
 	gates controller.Gates
 	grace time.Duration
+	// lastHeard is set only in a simulation without heartbeats.
+	lastHeard func(*corev1.Node) time.Time
 
 	nodes map[string]*nodeState
 	zones zones
@@ -55,6 +57,12 @@ func New(view *cluster.View, gates controller.Gates, grace time.Duration) *Contr
 		view: view, gates: gates, grace: cmp.Or(grace, DefaultGracePeriod),
 		nodes: map[string]*nodeState{}, zones: newZones(), evictions: map[cluster.Ref]time.Time{},
 	}
+}
+
+// WithoutHeartbeats is for a simulation, which is spared most of its work if the controller is
+// simply told when a node fell silent. That is the zero time for one that has not.
+func (c *Controller) WithoutHeartbeats(lastHeard func(*corev1.Node) time.Time) {
+	c.lastHeard = lastHeard
 }
 
 // Name implements controller.Controller.

@@ -45,7 +45,7 @@ func (c *Controller) tendPod(d *effect.Decision, pod *cluster.Pod, now time.Time
 	case now.Before(due):
 		d.WakeAt = due
 	case due.Before(c.started) && !c.nodes[node.Name].backlogReleased:
-		c.zones.backlogged[node.Name] = true
+		c.zones.backlogged[node.Name], c.zones.queues = true, nil
 		d.Marks.Add(zonesKey)
 		d.Waiting = effect.Reason{Code: effect.EvictionsHeld}
 	default:

@@ -44,6 +44,11 @@ func (c *Controller) silentAt(node *corev1.Node, p *pulse, in controller.Input) 
 		grace = max(grace, startupGrace)
 	}
 	last := p.at.Add(in.Downtime - p.downtime)
+	if c.lastHeard != nil {
+		if last = c.lastHeard(node); last.IsZero() {
+			last = in.Now
+		}
+	}
 	if last.Before(c.zones.lightsOn) {
 		last = c.zones.lightsOn
 	}
@@ -53,10 +58,10 @@ func (c *Controller) silentAt(node *corev1.Node, p *pulse, in controller.Input) 
 // checkPulse marks a node Unknown once it has been silent for the grace period.
 func (c *Controller) checkPulse(d *effect.Decision, node *corev1.Node, p *pulse, in controller.Input) {
 	switch due := c.silentAt(node, p, in); {
-	case isSilent(node):
+	case isSilent(node), c.lastHeard != nil && c.lastHeard(node).IsZero():
 	case in.Now.Before(due):
 		p.checked = false
-		d.WakeAt, d.Routine = due, true
+		d.WakeAt, d.Routine = due, c.lastHeard == nil
 	case !p.checked || in.Failure != nil:
 		// The watch may be behind. If the read finds a newer Lease, the view has it
 		// by the next decision.

@@ -37,6 +37,15 @@ type zones struct {
 	// blackout is set while no zone has a ready node, and lightsOn is when that last ended.
 	blackout bool
 	lightsOn time.Time
+	// queues are by zone. They are nil when they have to be drawn up afresh, which takes a look at every node.
+	queues []*queue
+}
+
+// queue is the nodes of one zone that wait for their turn, by how long they have been down.
+type queue struct {
+	zone   string
+	census census
+	nodes  []string
 }
 
 func newZones() zones {
@@ -59,10 +68,14 @@ func (z *zones) observe(old, node *corev1.Node) bool {
 		delete(z.backlogged, old.Name)
 	}
 	if len(z.down)+len(z.backlogged) == 0 && !z.blackout {
+		z.queues = nil
 		return false
 	}
-	return old == nil || node == nil || cluster.NodeReadiness(old) != cluster.NodeReadiness(node) ||
-		!maps.Equal(old.Labels, node.Labels) || hasEvictionTaint(old) != hasEvictionTaint(node)
+	if old == nil || node == nil || cluster.NodeReadiness(old) != cluster.NodeReadiness(node) ||
+		!maps.Equal(old.Labels, node.Labels) || hasEvictionTaint(old) && !hasEvictionTaint(node) {
+		z.queues = nil
+	}
+	return z.queues == nil
 }
 
 type census struct{ up, down int }
@@ -99,6 +112,42 @@ func (c *Controller) takeCensus(in controller.Input) (byZone map[string]census, 
 // judgeZones gives nodes their turns: to be tainted NoExecute, or to have their backlog evicted.
 func (c *Controller) judgeZones(d *effect.Decision, in controller.Input) {
 	z := &c.zones
+	if z.queues == nil {
+		c.drawUpQueues(d, in)
+	}
+	d.Interim = true
+	for _, q := range z.queues {
+		interval, evicts := q.census.interval()
+		for ; len(q.nodes) > 0; q.nodes = q.nodes[1:] {
+			node, next := c.view.Node(q.nodes[0]), z.lastTurn[q.zone].Add(interval)
+			if hasEvictionTaint(node) && !z.backlogged[node.Name] {
+				continue
+			}
+			if z.blackout || !evicts {
+				// The census may count a node as down whose heartbeat then turns up, unannounced.
+				d.Wake(in.Now.Add(normalInterval))
+				d.Waiting = effect.Reason{Code: effect.EvictionsHeld}
+				break
+			}
+			if in.Now.Before(next) {
+				d.Wake(next)
+				break
+			}
+			z.lastTurn[q.zone] = in.Now
+			c.takeTurn(node, &d.Marks)
+		}
+	}
+	if d.Waiting.Code != "" {
+		d.Routine = !slices.ContainsFunc(z.queues, func(q *queue) bool {
+			_, evicts := q.census.interval()
+			return evicts && !z.blackout && len(q.nodes) > 0
+		})
+		z.queues = nil
+	}
+}
+
+func (c *Controller) drawUpQueues(d *effect.Decision, in controller.Input) {
+	z := &c.zones
 	byZone, anyUp := c.takeCensus(in)
 	if blackout := !anyUp && len(z.down) > 0; blackout != z.blackout {
 		if z.blackout = blackout; !blackout {
@@ -109,21 +158,14 @@ func (c *Controller) judgeZones(d *effect.Decision, in controller.Input) {
 			d.Marks.Add(cluster.NodeRef(name))
 		}
 	}
-	d.Interim = true
+	z.queues = []*queue{}
 	for _, node := range c.waitingForTurn() {
 		zone := topology.GetZoneKey(node)
-		interval, evicts := byZone[zone].interval()
-		switch next := z.lastTurn[zone].Add(interval); {
-		case z.blackout || !evicts:
-			// The census may count a node as down whose heartbeat then turns up, unannounced.
-			d.Wake(in.Now.Add(normalInterval))
-			d.Routine, d.Waiting = true, effect.Reason{Code: effect.EvictionsHeld}
-		case in.Now.Before(next):
-			d.Wake(next)
-		default:
-			z.lastTurn[zone] = in.Now
-			c.takeTurn(node, &d.Marks)
+		i := slices.IndexFunc(z.queues, func(q *queue) bool { return q.zone == zone })
+		if i < 0 {
+			i, z.queues = len(z.queues), append(z.queues, &queue{zone: zone, census: byZone[zone]})
 		}
+		z.queues[i].nodes = append(z.queues[i].nodes, node.Name)
 	}
 }
 

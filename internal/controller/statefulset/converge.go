@@ -3,7 +3,8 @@ package statefulset
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/intstr"
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller/history"
@@ -109,19 +110,24 @@ func (s *set) beyondHope(pod member) bool {
 	return superseded && !pod.Ready && (s.gates.ReplaceSupersededPod || s.steps != nil)
 }
 
+// Bounds returns the fewest available pods, and the most pods, that a StatefulSet's update allows.
+func Bounds(set *appsv1.StatefulSet) (floor, ceiling int) {
+	replicas, limit := int(ptr.Deref(set.Spec.Replicas, 1)), 1
+	if limits := set.Spec.UpdateStrategy.RollingUpdate; limits != nil {
+		limit = max(workload.Amount(limits.MaxUnavailable, replicas, workload.RoundDown), 1)
+	}
+	return max(replicas-limit, 0), replicas
+}
+
 // outdated returns the healthy pods that the update may take down now: superseded
 // canaries, and then the highest.
 func (s *set) outdated() []member {
 	if !s.rolls() {
 		return nil
 	}
-	limit := new(intstr.FromInt32(1))
-	if limits := s.Spec.UpdateStrategy.RollingUpdate; limits != nil && limits.MaxUnavailable != nil {
-		limit = limits.MaxUnavailable
-	}
 	healthy := slices.DeleteFunc(slices.Clone(s.wanted), func(pod member) bool { return !s.healthy(pod) })
-	replicas := s.end - s.first
-	budget := max(workload.Amount(limit, replicas, workload.RoundDown), 1) - (replicas - len(healthy))
+	floor, _ := Bounds(s.StatefulSet)
+	budget := len(healthy) - floor
 	due := slices.DeleteFunc(healthy, func(pod member) bool { return !s.due(pod) })
 	slices.Reverse(due)
 	slices.SortStableFunc(due, func(a, b member) int { return int(workload.One(s.isSuperseded(b)) - workload.One(s.isSuperseded(a))) })

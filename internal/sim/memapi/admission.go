@@ -1,6 +1,7 @@
 package memapi
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -27,6 +28,9 @@ func (s *Server) admit(object cluster.APIObject) error {
 		metav1.SetMetaDataAnnotation(&o.ObjectMeta, appsv1.DeprecatedTemplateGeneration, "1")
 	case *corev1.PersistentVolumeClaim:
 		s.admitClaim(o)
+		if err := s.checkQuota(o); err != nil {
+			return apierrors.NewForbidden(cluster.KindClaim.GroupResource(), o.Name, err)
+		}
 	case *corev1.PersistentVolume:
 		o.Status.Phase = corev1.VolumeAvailable
 	case *corev1.Pod:
@@ -55,14 +59,51 @@ func (s *Server) admitPod(pod *corev1.Pod) error {
 			})
 		}
 	}
-	if err := s.resolvePriority(&pod.Spec); err != nil {
+	mergeLabelKeys(pod)
+	if err := cmp.Or(s.applyLimitRanges(pod), s.resolvePriority(&pod.Spec)); err != nil {
 		return err
 	}
 	return s.checkQuota(pod)
 }
 
+// mergeLabelKeys turns matchLabelKeys and mismatchLabelKeys into terms of their selectors.
+func mergeLabelKeys(pod *corev1.Pod) {
+	merge := func(selector *metav1.LabelSelector, keys []string, operator metav1.LabelSelectorOperator) {
+		for _, key := range keys {
+			if value, found := pod.Labels[key]; found && selector != nil {
+				selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: []string{value}})
+			}
+		}
+	}
+	mergeTerms := func(required []corev1.PodAffinityTerm, preferred []corev1.WeightedPodAffinityTerm) {
+		for _, weighted := range preferred {
+			required = append(slices.Clip(required), weighted.PodAffinityTerm)
+		}
+		for _, term := range required {
+			merge(term.LabelSelector, term.MatchLabelKeys, metav1.LabelSelectorOpIn)
+			merge(term.LabelSelector, term.MismatchLabelKeys, metav1.LabelSelectorOpNotIn)
+		}
+	}
+	for _, constraint := range pod.Spec.TopologySpreadConstraints {
+		merge(constraint.LabelSelector, constraint.MatchLabelKeys, metav1.LabelSelectorOpIn)
+	}
+	affinity := cmp.Or(pod.Spec.Affinity, &corev1.Affinity{})
+	if a := affinity.PodAffinity; a != nil {
+		mergeTerms(a.RequiredDuringSchedulingIgnoredDuringExecution, a.PreferredDuringSchedulingIgnoredDuringExecution)
+	}
+	if a := affinity.PodAntiAffinity; a != nil {
+		mergeTerms(a.RequiredDuringSchedulingIgnoredDuringExecution, a.PreferredDuringSchedulingIgnoredDuringExecution)
+	}
+}
+
+// systemPriorities are the classes that every API server creates.
+var systemPriorities = map[string]int32{"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+
 func (s *Server) resolvePriority(spec *corev1.PodSpec) error {
 	class := &schedulingv1.PriorityClass{}
+	if value, isSystem := systemPriorities[spec.PriorityClassName]; isSystem {
+		class.Name, class.Value = spec.PriorityClassName, value
+	}
 	for _, object := range s.List(cluster.KindPriorityClass) {
 		if c := object.(*schedulingv1.PriorityClass); c.Name == spec.PriorityClassName || spec.PriorityClassName == "" && c.GlobalDefault {
 			class = c

@@ -3,10 +3,10 @@ package memapi
 import (
 	"cmp"
 	"maps"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/muster-k8s/muster/internal/cluster"
@@ -40,6 +40,11 @@ func setDefaults(object cluster.APIObject) {
 		defaultDaemonSet(&o.Spec)
 	case *corev1.PersistentVolumeClaim:
 		defaultClaim(o)
+	case *corev1.PersistentVolume:
+		orDefault(&o.Spec.VolumeMode, new(corev1.PersistentVolumeFilesystem))
+		orDefault(&o.Spec.PersistentVolumeReclaimPolicy, corev1.PersistentVolumeReclaimRetain)
+	case *corev1.Namespace:
+		metav1.SetMetaDataLabel(&o.ObjectMeta, corev1.LabelMetadataName, o.Name)
 	}
 }
 
@@ -92,55 +97,4 @@ func defaultDeployment(spec *appsv1.DeploymentSpec) {
 		orDefault(&spec.Strategy.RollingUpdate.MaxUnavailable, new(intstr.FromString("25%")))
 	}
 	defaultPodSpec(&spec.Template.Spec)
-}
-
-func eachContainer(spec *corev1.PodSpec, visit func(*corev1.Container)) {
-	for i := range spec.InitContainers {
-		visit(&spec.InitContainers[i])
-	}
-	for i := range spec.Containers {
-		visit(&spec.Containers[i])
-	}
-}
-
-// defaultPodSpec sets the defaults that pods and templates share.
-func defaultPodSpec(spec *corev1.PodSpec) {
-	orDefault(&spec.RestartPolicy, corev1.RestartPolicyAlways)
-	orDefault(&spec.DNSPolicy, corev1.DNSClusterFirst)
-	orDefault(&spec.SchedulerName, corev1.DefaultSchedulerName)
-	orDefault(&spec.SecurityContext, &corev1.PodSecurityContext{})
-	orDefault(&spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
-	eachContainer(spec, func(c *corev1.Container) {
-		orDefault(&c.ImagePullPolicy, pullPolicy(c.Image))
-		orDefault(&c.TerminationMessagePath, corev1.TerminationMessagePathDefault)
-		orDefault(&c.TerminationMessagePolicy, corev1.TerminationMessageReadFile)
-		for i := range c.Ports {
-			orDefault(&c.Ports[i].Protocol, corev1.ProtocolTCP)
-		}
-	})
-}
-
-func pullPolicy(image string) corev1.PullPolicy {
-	name, _, pinned := strings.Cut(image[strings.LastIndexByte(image, '/')+1:], "@")
-	if _, tag, _ := strings.Cut(name, ":"); tag == "latest" || tag == "" && !pinned {
-		return corev1.PullAlways
-	}
-	return corev1.PullIfNotPresent
-}
-
-func defaultPod(spec *corev1.PodSpec) {
-	defaultPodSpec(spec)
-	orDefault(&spec.EnableServiceLinks, new(true))
-	eachContainer(spec, func(c *corev1.Container) {
-		if len(c.Resources.Limits) > 0 {
-			requests := maps.Clone(c.Resources.Limits)
-			maps.Copy(requests, c.Resources.Requests)
-			c.Resources.Requests = requests
-		}
-		for i := range c.Ports {
-			if spec.HostNetwork {
-				orDefault(&c.Ports[i].HostPort, c.Ports[i].ContainerPort)
-			}
-		}
-	})
 }

@@ -26,12 +26,7 @@ func (s *Server) noteChores(old, object cluster.APIObject, gone bool) {
 		}
 	}
 	if !gone {
-		for _, owner := range object.GetOwnerReferences() {
-			if s.dependents[owner.UID] == nil {
-				s.dependents[owner.UID] = map[cluster.Ref]bool{}
-			}
-			s.dependents[owner.UID][ref] = true
-		}
+		s.noteDependent(object)
 		s.chores = append(s.chores, ref)
 	}
 	if object.GetDeletionTimestamp() != nil {
@@ -44,6 +39,15 @@ func (s *Server) noteChores(old, object cluster.APIObject, gone bool) {
 				s.chores = append(s.chores, cluster.RefOf(pod))
 			}
 		}
+	}
+}
+
+func (s *Server) noteDependent(object cluster.APIObject) {
+	for _, owner := range object.GetOwnerReferences() {
+		if s.dependents[owner.UID] == nil {
+			s.dependents[owner.UID] = map[cluster.Ref]bool{}
+		}
+		s.dependents[owner.UID][cluster.RefOf(object)] = true
 	}
 }
 
@@ -65,7 +69,7 @@ func (s *Server) owner(dependent cluster.APIObject, reference metav1.OwnerRefere
 		if owner := s.Get(ref); owner != nil && owner.GetUID() == reference.UID {
 			return owner, true
 		}
-		return nil, true
+		return nil, !s.strangers[reference.UID]
 	}
 	return nil, false
 }
@@ -73,7 +77,7 @@ func (s *Server) owner(dependent cluster.APIObject, reference metav1.OwnerRefere
 // keepHouse does at once what stock's housekeeping controllers would do soon.
 func (s *Server) keepHouse() {
 	for ; len(s.chores) > 0; s.chores = s.chores[1:] {
-		for _, chore := range []func(cluster.APIObject){s.collectGarbage, s.finishDeletion, s.collectPod, s.tendStorage} {
+		for _, chore := range []func(cluster.APIObject){s.collectGarbage, s.finishDeletion, s.collectPod, s.tendStorage, s.tendBudget} {
 			if object := s.Get(s.chores[0]); object != nil {
 				chore(object)
 			}

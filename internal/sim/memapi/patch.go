@@ -25,7 +25,22 @@ func invalid(ref cluster.Ref, path, detail string) error {
 }
 
 func (s *Server) patch(w *effect.Write, old cluster.APIObject) (cluster.APIObject, error) {
-	object, err := applyPatch(w, old)
+	if status, alone := statusPatch(w, old.GetUID()); alone {
+		object, err := patchStatus(old, w.PatchType, status)
+		if err != nil {
+			return nil, invalid(w.Ref, "patch", err.Error())
+		}
+		if equality.Semantic.DeepEqual(fieldOf("Status", old).Addr().Interface(), fieldOf("Status", object).Addr().Interface()) {
+			return old, nil
+		}
+		s.store(old, object)
+		return object, nil
+	}
+	object := w.Ref.Kind.New()
+	data, err := patchJSON(old, w.PatchType, w.Patch)
+	if err == nil {
+		err = json.Unmarshal(data, object)
+	}
 	switch {
 	case err != nil:
 		return nil, invalid(w.Ref, "patch", err.Error())
@@ -50,27 +65,24 @@ func (s *Server) patch(w *effect.Write, old cluster.APIObject) (cluster.APIObjec
 	return object, nil
 }
 
-func applyPatch(w *effect.Write, old cluster.APIObject) (cluster.APIObject, error) {
-	data, err := json.Marshal(old)
+// patchJSON returns the JSON of an API type, patched.
+func patchJSON(value any, patchType types.PatchType, patch []byte) ([]byte, error) {
+	data, err := json.Marshal(value)
 	if err != nil {
 		return nil, err
 	}
-	switch w.PatchType {
+	switch patchType {
 	case types.StrategicMergePatchType:
-		data, err = strategicpatch.StrategicMergePatch(data, w.Patch, old)
+		return strategicpatch.StrategicMergePatch(data, patch, value)
 	case types.JSONPatchType:
-		var operations jsonpatch.Patch
-		if operations, err = jsonpatch.DecodePatch(w.Patch); err == nil {
-			data, err = operations.Apply(data)
+		operations, err := jsonpatch.DecodePatch(patch)
+		if err != nil {
+			return nil, err
 		}
+		return operations.Apply(data)
 	default:
-		data, err = jsonpatch.MergePatch(data, w.Patch)
+		return jsonpatch.MergePatch(data, patch)
 	}
-	if err != nil {
-		return nil, err
-	}
-	object := w.Ref.Kind.New()
-	return object, json.Unmarshal(data, object)
 }
 
 func controllers(object cluster.APIObject) (count int) {

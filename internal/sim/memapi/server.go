@@ -5,9 +5,11 @@ package memapi
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,7 +23,11 @@ import (
 
 // Server stores objects. Those that it hands out are never changed afterwards.
 type Server struct {
-	objects [cluster.KindCount]map[cluster.Ref]cluster.APIObject
+	// Alter, if set, has the last word on a pod that has been admitted.
+	Alter func(*corev1.Pod) (*corev1.Pod, error)
+
+	// objects are by kind, namespace and name.
+	objects [cluster.KindCount]map[string]map[string]cluster.APIObject
 	version uint64
 	now     func() time.Time
 	watch   func(Event)
@@ -30,6 +36,11 @@ type Server struct {
 	dependents map[types.UID]map[cluster.Ref]bool
 	// chores are objects that housekeeping must look at.
 	chores []cluster.Ref
+	// strangers are owners that were missing from what was loaded, and so have not gone.
+	strangers map[types.UID]bool
+	// budgets are by namespace, and usage is by quota.
+	budgets map[string][]*budgetTally
+	usage   map[cluster.Ref]corev1.ResourceList
 }
 
 // Event is a change as a watch reports it.
@@ -41,19 +52,61 @@ type Event struct {
 
 // New returns an empty server that tells watch of every change, in order.
 func New(now func() time.Time, watch func(Event)) *Server {
-	s := &Server{now: now, watch: watch, dependents: map[types.UID]map[cluster.Ref]bool{}}
+	s := &Server{
+		now: now, watch: watch, dependents: map[types.UID]map[cluster.Ref]bool{}, strangers: map[types.UID]bool{},
+		budgets: map[string][]*budgetTally{}, usage: map[cluster.Ref]corev1.ResourceList{},
+	}
 	for kind := range s.objects {
-		s.objects[kind] = map[cluster.Ref]cluster.APIObject{}
+		s.objects[kind] = map[string]map[string]cluster.APIObject{}
 	}
 	return s
 }
 
+// Load fills an empty server with objects as they are, and tells no watch. They must have
+// UIDs, and resourceVersions that are numbers. They are not changed, so servers may share them.
+func (s *Server) Load(objects iter.Seq[cluster.APIObject]) {
+	for object := range objects {
+		version, _ := strconv.ParseUint(object.GetResourceVersion(), 10, 64)
+		s.version = max(s.version, version)
+		s.keep(cluster.RefOf(object), object)
+		s.noteDependent(object)
+	}
+	for object := range objects {
+		for _, reference := range object.GetOwnerReferences() {
+			if owner, _ := s.owner(object, reference); owner == nil {
+				s.strangers[reference.UID] = true
+			}
+		}
+	}
+	for _, budget := range s.List(cluster.KindDisruptionBudget) {
+		s.chores = append(s.chores, cluster.RefOf(budget))
+	}
+	s.keepHouse()
+}
+
+func (s *Server) keep(ref cluster.Ref, object cluster.APIObject) {
+	if s.objects[ref.Kind][ref.Namespace] == nil {
+		s.objects[ref.Kind][ref.Namespace] = map[string]cluster.APIObject{}
+	}
+	s.objects[ref.Kind][ref.Namespace][ref.Name] = object
+}
+
 // Get returns an object, or nil.
-func (s *Server) Get(ref cluster.Ref) cluster.APIObject { return s.objects[ref.Kind][ref] }
+func (s *Server) Get(ref cluster.Ref) cluster.APIObject {
+	return s.objects[ref.Kind][ref.Namespace][ref.Name]
+}
+
+// In returns the objects of a kind in one namespace, sorted by name.
+func (s *Server) In(kind cluster.Kind, namespace string) []cluster.APIObject {
+	return slices.SortedFunc(maps.Values(s.objects[kind][namespace]), func(a, b cluster.APIObject) int { return strings.Compare(a.GetName(), b.GetName()) })
+}
 
 // List returns the objects of a kind, sorted by namespace and name.
-func (s *Server) List(kind cluster.Kind) []cluster.APIObject {
-	return slices.SortedFunc(maps.Values(s.objects[kind]), cluster.ByName)
+func (s *Server) List(kind cluster.Kind) (all []cluster.APIObject) {
+	for _, namespace := range slices.Sorted(maps.Keys(s.objects[kind])) {
+		all = append(all, s.In(kind, namespace)...)
+	}
+	return all
 }
 
 // ResourceVersion is that of the latest change.
@@ -90,13 +143,23 @@ func conflict(ref cluster.Ref, message string) error {
 	return apierrors.NewConflict(ref.Kind.GroupResource(), ref.Name, errors.New(message))
 }
 
-func clone[T cluster.APIObject](object T) T { return object.DeepCopyObject().(T) }
+// clone returns a copy to change. That of a pod, of which there are many, has only its
+// conditions and its finalizers to itself.
+func clone[T cluster.APIObject](object T) T {
+	pod, isPod := cluster.APIObject(object).(*corev1.Pod)
+	if !isPod {
+		return object.DeepCopyObject().(T)
+	}
+	copied := *pod
+	copied.Finalizers, copied.Status.Conditions = slices.Clone(pod.Finalizers), slices.Clone(pod.Status.Conditions)
+	return cluster.APIObject(&copied).(T)
+}
 
 // timestamp is the time as the API stores it.
 func (s *Server) timestamp() metav1.Time { return metav1.NewTime(s.now().Truncate(time.Second)) }
 
 func (s *Server) create(ref cluster.Ref, draft cluster.APIObject) (cluster.APIObject, error) {
-	object := clone(draft)
+	object := draft.DeepCopyObject().(cluster.APIObject)
 	setDefaults(object)
 	if err := s.admit(object); err != nil {
 		return nil, err
@@ -104,11 +167,20 @@ func (s *Server) create(ref cluster.Ref, draft cluster.APIObject) (cluster.APIOb
 	if s.Get(ref) != nil {
 		return nil, apierrors.NewAlreadyExists(ref.Kind.GroupResource(), ref.Name)
 	}
+	if pod, isPod := object.(*corev1.Pod); isPod && s.Alter != nil {
+		var err error
+		if object, err = s.Alter(pod); err != nil {
+			return nil, apierrors.NewForbidden(ref.Kind.GroupResource(), ref.Name, err)
+		}
+	}
 	// Scrambled, since rules that order by UID count on its being random.
 	object.SetUID(types.UID(fmt.Sprintf("%016x", (s.version+1)*0x9e3779b97f4a7c15)))
 	object.SetCreationTimestamp(s.timestamp())
 	object.SetGeneration(1)
 	s.store(nil, object)
+	if pod, isPod := object.(*corev1.Pod); isPod {
+		s.claimEphemeralVolumes(pod)
+	}
 	return object, nil
 }
 
@@ -123,7 +195,7 @@ func (s *Server) bind(pod *corev1.Pod, node string) error {
 		return conflict(ref, "the pod has scheduling gates")
 	}
 	bound := clone(pod)
-	bound.Spec.NodeName, bound.Status.NominatedNodeName = node, ""
+	bound.Spec.NodeName, bound.Status.NominatedNodeName, bound.Labels = node, "", maps.Clone(pod.Labels)
 	bound.Status.Conditions = slices.DeleteFunc(bound.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled })
 	bound.Status.Conditions = append(bound.Status.Conditions, corev1.PodCondition{
 		Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: s.timestamp(),
@@ -147,11 +219,15 @@ func (s *Server) store(old, object cluster.APIObject) {
 	object.SetResourceVersion(s.ResourceVersion())
 	gone := object.GetDeletionTimestamp() != nil && len(object.GetFinalizers()) == 0 &&
 		(object.GetDeletionGracePeriodSeconds() == nil || *object.GetDeletionGracePeriodSeconds() == 0)
+	current := object
 	if gone {
-		delete(s.objects[ref.Kind], ref)
+		current = nil
+		delete(s.objects[ref.Kind][ref.Namespace], ref.Name)
 	} else {
-		s.objects[ref.Kind][ref] = object
+		s.keep(ref, object)
 	}
+	s.noteUsage(ref, old, current)
+	s.noteBudgets(ref, old, current)
 	s.noteChores(old, object, gone)
 	s.watch(Event{ref.Kind, object, gone})
 }

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/storage/ephemeral"
 	"k8s.io/component-helpers/storage/volume"
 
 	"github.com/muster-k8s/muster/internal/cluster"
@@ -23,6 +24,18 @@ func (s *Server) admitClaim(claim *corev1.PersistentVolumeClaim) {
 	for _, class := range slices.SortedFunc(slices.Values(s.List(cluster.KindStorageClass)), cluster.ByAge) {
 		if class.GetAnnotations()["storageclass.kubernetes.io/is-default-class"] == "true" {
 			claim.Spec.StorageClassName = new(class.GetName())
+		}
+	}
+}
+
+// claimEphemeralVolumes creates the claims that belong to a new pod. One that is refused leaves the pod waiting.
+func (s *Server) claimEphemeralVolumes(pod *corev1.Pod) {
+	for i := range pod.Spec.Volumes {
+		if v := &pod.Spec.Volumes[i]; v.Ephemeral != nil && v.Ephemeral.VolumeClaimTemplate != nil {
+			claim := &corev1.PersistentVolumeClaim{ObjectMeta: v.Ephemeral.VolumeClaimTemplate.ObjectMeta, Spec: v.Ephemeral.VolumeClaimTemplate.Spec}
+			claim.Namespace, claim.Name = pod.Namespace, ephemeral.VolumeClaimName(pod, v)
+			claim.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(pod, corev1.SchemeGroupVersion.WithKind(cluster.KindPod.String()))}
+			_, _ = s.create(cluster.RefOf(claim), claim)
 		}
 	}
 }
@@ -72,9 +85,9 @@ func (s *Server) tendStorage(object cluster.APIObject) {
 }
 
 func (s *Server) inUse(claim *corev1.PersistentVolumeClaim) bool {
-	return slices.ContainsFunc(s.List(cluster.KindPod), func(object cluster.APIObject) bool {
+	return slices.ContainsFunc(s.In(cluster.KindPod, claim.Namespace), func(object cluster.APIObject) bool {
 		pod := object.(*corev1.Pod)
-		return pod.Namespace == claim.Namespace && pod.Spec.NodeName != "" && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return pod.Spec.NodeName != "" && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
 			return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name
 		})
 	})
@@ -82,11 +95,13 @@ func (s *Server) inUse(claim *corev1.PersistentVolumeClaim) bool {
 
 func (s *Server) bindClaim(claim *corev1.PersistentVolumeClaim) {
 	var candidates []*corev1.PersistentVolume
-	for _, object := range s.List(cluster.KindVolume) {
-		if pv := object.(*corev1.PersistentVolume); volume.CheckAccessModes(claim, pv) && (claim.Spec.VolumeName == "" || claim.Spec.VolumeName == pv.Name) {
+	for _, object := range s.objects[cluster.KindVolume][""] {
+		pv := object.(*corev1.PersistentVolume)
+		if free := pv.Spec.ClaimRef == nil || pv.Spec.ClaimRef.Name == claim.Name; free && volume.CheckAccessModes(claim, pv) && (claim.Spec.VolumeName == "" || claim.Spec.VolumeName == pv.Name) {
 			candidates = append(candidates, pv)
 		}
 	}
+	slices.SortFunc(candidates, cluster.ByName)
 	class, _ := s.Get(cluster.Ref{Kind: cluster.KindStorageClass, Name: volume.GetPersistentVolumeClaimClass(claim)}).(*storagev1.StorageClass)
 	pv, _ := volume.FindMatchingVolume(claim, candidates, nil, nil, cluster.WaitsForConsumer(class) && claim.Spec.VolumeName == "", true)
 	if pv == nil {
