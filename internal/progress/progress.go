@@ -81,7 +81,7 @@ func (r *Report) readSteps() error {
 	}
 	p, err := rollout.ProgressOf(newest.Revision)
 	// More new pods than Muster ever allowed are another controller's doing.
-	if p == nil || !rollout.Concerns(r.Policy, newest.Revision) || !p.Done && int(r.Counts.Updated) > p.Most {
+	if p == nil || !rollout.Concerns(r.Policy, newest.Revision) || !p.Done && newest.Pods > p.Most {
 		return err
 	}
 	edited := p.Mistake != r.Policy.Mistake || !p.Done && p.Mistake == "" && !slices.Equal(p.Steps, r.Policy.Steps)

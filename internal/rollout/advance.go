@@ -66,7 +66,7 @@ func (r *Rollout) followPolicy() {
 		r.PausedAt = time.Time{}
 	}
 	// An edit must not finish the rollout, by taking away the last pause or cutting it to less than it has lasted.
-	if end := r.PauseEnd(); !end.IsZero() && !end.After(r.now) {
+	if step, paused := r.pause(); paused && step.Kind == TimedPause && !r.PausedAt.Add(step.Duration).After(effect.Earliest(r.FrozenAt, r.now)) {
 		index++
 	}
 	r.ExtraPause = hadPause && len(r.Steps) > 0 && !r.Steps.pauseFrom(index)
@@ -79,6 +79,8 @@ func (r *Rollout) freeze() {
 		r.Frozen = NoPods
 	case f.Suspended:
 		r.Frozen = Suspended
+	case f.Total == 1 && !r.pastSteps() && r.Aim != nil && !r.Aim.Covers && r.Aim.Amount.Amount > 0 && r.Aim.Amount == r.Course().amountAt(r.Step):
+		r.Frozen = OnePod
 	case f.Reach == 0 && !f.Stranded:
 		r.Frozen = Partitioned
 	default:
@@ -134,9 +136,9 @@ func (r *Rollout) finish() {
 
 // hold pins the number of new pods where it is, or lets go of it.
 func (r *Rollout) hold() {
-	held := r.Mistake != "" || r.podsHaveFailed() || r.Frozen == Suspended && len(r.Steps) > 0
+	held := r.Mistake != "" && !r.Skip || r.podsHaveFailed() || r.Frozen == Suspended && len(r.Course()) > 0
 	switch {
-	case !held || r.Skip || r.Aborted:
+	case !held || r.Aborted:
 		r.HeldAt = nil
 	case r.HeldAt != nil:
 	case r.Reached && r.Aim != nil && !r.pastSteps():
@@ -163,12 +165,14 @@ func (r *Rollout) aim(before *Progress) {
 		r.Aim = r.newAim(amount)
 	}
 	aim := cmp.Or(r.HeldAt, r.Aim, &Aim{})
-	limit := f.Total
+	limit, wanted := f.Reach, aim.Amount.Amount
 	if !aim.Covers {
-		limit = max(limit-1, 0) // shrinking must not promote
+		limit = min(limit, max(f.Total-1, 0)) // shrinking must not promote
 	}
-	limit = min(limit, f.Reach)
-	r.Count, r.Canaries = min(aim.Amount.Of(f.Total), limit), ""
+	if aim.Amount.Kind == Percent {
+		wanted = aim.Amount.Of(f.Total)
+	}
+	r.Count, r.Canaries = min(wanted, limit), ""
 	switch {
 	case r.Aborted:
 		r.Count = 0

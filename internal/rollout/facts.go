@@ -16,6 +16,10 @@ type Facts struct {
 	// These count pods that are not terminating. Available are among the Latest.
 	Latest, Available, Stable, Superseded int
 	Health                                Health
+	// A StatefulSet's canary may have to wait for pods that are being scaled away, and for stable ones.
+	// Surplus counts the former, and Prerequisite is when the last of the latter became available.
+	Surplus      int
+	Prerequisite time.Time
 
 	// Unsettled is set while the counts may be out of date.
 	Unsettled bool

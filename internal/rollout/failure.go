@@ -51,8 +51,10 @@ func (r *Rollout) watchPods() {
 		r.PullErrorsSince = r.now
 	}
 	switch {
+	case !r.subject.Policy.Given:
+		r.Failure = nil
 	case r.podsHaveFailed():
-		if crashing == nil && pulling == nil && f.Available >= f.Latest && r.due(f.Health.LastAvailable.Add(calm)) &&
+		if crashing == nil && pulling == nil && f.Latest > 0 && f.Available >= f.Latest && r.due(f.Health.LastAvailable.Add(calm)) &&
 			(r.HeldAt == nil || f.Available >= r.Count) {
 			r.Failure = nil
 			r.tell("RolloutResumed", "Revision %d goes on, since its pods have recovered", r.Revision)
@@ -67,12 +69,16 @@ func (r *Rollout) watchPods() {
 // watchDeadline fails a rollout that has had no new pod become available for too long.
 func (r *Rollout) watchDeadline() {
 	f, deadline := &r.facts, r.subject.Policy.Deadline
-	leaving := f.Superseded + max(f.Latest-r.Count, 0)
+	leaving := f.Superseded + f.Surplus + max(f.Latest-r.Count, 0)
 	switch {
 	case r.Aborted || r.Frozen != "" || deadline == 0 || r.healthy() || f.OnDelete && f.Available >= f.Latest:
 		r.WaitingSince, r.Leaving = time.Time{}, 0
 	case r.WaitingSince.IsZero() || leaving < r.Leaving:
 		r.WaitingSince, r.Leaving = r.now, leaving
+	default:
+		if r.Leaving = leaving; f.Available == f.Latest {
+			r.WaitingSince = effect.Latest(r.WaitingSince, f.Prerequisite)
+		}
 	}
 	r.overdue = !r.WaitingSince.IsZero() && r.due(effect.Latest(r.WaitingSince, f.Health.LastAvailable).Add(deadline))
 	switch {

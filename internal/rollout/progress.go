@@ -93,8 +93,10 @@ type Freeze string
 
 // The reasons for a freeze.
 const (
-	Suspended   Freeze = "Suspended"
-	NoPods      Freeze = "NoPods"
+	Suspended Freeze = "Suspended"
+	NoPods    Freeze = "NoPods"
+	// OnePod has to be stable, which leaves none to be a canary.
+	OnePod      Freeze = "OnePod"
 	Partitioned Freeze = "Partitioned"
 )
 

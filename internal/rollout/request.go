@@ -66,11 +66,9 @@ func (p *Progress) refusal(verb Verb, name string) error {
 		return fmt.Errorf("revision %d is aborted; only a retry or a new template clears that", p.Revision)
 	case verb == Abort && (p.Stable == "" || p.Stable == name):
 		return errors.New("there is no other stable revision to return to")
-	case verb != Promote:
-		return nil
-	case p.Standing() == Mistaken || p.podsHaveFailed():
+	case verb == PromoteFull && p.podsHaveFailed(), verb == Promote && (p.Standing() == Mistaken || p.Failure != nil):
 		return errors.New(p.Summary())
-	case !paused:
+	case verb == Promote && !paused:
 		return fmt.Errorf("revision %d is not at a pause, but at %s", p.Revision, p.position())
 	}
 	return nil

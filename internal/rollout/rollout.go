@@ -115,21 +115,24 @@ func (r *Rollout) lastRecord() *Progress {
 	return nil
 }
 
-// mostAvailable guesses at the stable revision. It returns "" if no other has an available pod.
+// mostAvailable guesses at the stable revision. It returns "" if none has an available pod.
 func (r *Rollout) mostAvailable() string {
 	var best Revision
 	most := 0
 	for _, other := range r.subject.Others {
-		_, available := r.subject.Census(other.GetName())
-		if available > 0 && other.GetName() == r.subject.Current {
-			return other.GetName()
-		}
-		if available > most || available > 0 && available == most && other.Number < best.Number {
+		if _, available := r.subject.Census(other.GetName()); available > most || available > 0 && available == most && other.Number < best.Number {
 			best, most = other, available
 		}
 	}
-	if most == 0 {
+	_, current := r.subject.Census(r.subject.Current)
+	_, own := r.subject.Census(r.name())
+	switch {
+	case current > 0 && r.exists(r.subject.Current):
+		return r.subject.Current
+	case most == 0:
 		return ""
+	case own >= most && r.subject.Latest.GetCreationTimestamp().Time.Before(best.GetCreationTimestamp().Time):
+		return r.name() // the template has been reverted
 	}
 	return best.GetName()
 }
@@ -179,4 +182,19 @@ func (r *Rollout) record(d *effect.Decision) bool {
 	write := effect.Patch(r.subject.Latest.APIObject, effect.Fields{"metadata": effect.Fields{"annotations": changes}}).IfUnchanged()
 	d.Then(write.Reporting(effect.Chain(r.events), effect.Warning(r.subject.Workload, "RolloutNotRecorded", "Error recording the rollout's progress: ")))
 	return true
+}
+
+// Forget returns the write, if any, that takes the progress off a revision once a later one has gone
+// by without any. What it says is stable would otherwise be believed if the annotations came back.
+func Forget(revision cluster.APIObject) []effect.Write {
+	stale := effect.Fields{}
+	for key := range revision.GetAnnotations() {
+		if IsStatusKey(key) {
+			stale[key] = nil
+		}
+	}
+	if len(stale) == 0 {
+		return nil
+	}
+	return []effect.Write{effect.Patch(revision, effect.Fields{"metadata": effect.Fields{"annotations": stale}})}
 }

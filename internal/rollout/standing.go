@@ -96,7 +96,7 @@ func (p *Progress) predicate(standing Standing) string {
 		return "is paused at " + p.position() + " until " + p.PauseEnd().Format(time.RFC3339)
 	case Resting:
 		return "rests at " + p.position() + ", since " + cmp.Or(map[Freeze]string{
-			Suspended: "spec.paused is set", NoPods: "no pods are wanted",
+			Suspended: "spec.paused is set", NoPods: "no pods are wanted", OnePod: "its one pod stays stable",
 		}[p.Frozen], "its partition keeps the other pods as they are")
 	default:
 		if p.pastSteps() {

@@ -15,6 +15,9 @@ import (
 	"github.com/muster-k8s/muster/internal/words"
 )
 
+// slowestPull is how long an image may take to arrive.
+const slowestPull = 15 * time.Minute
+
 // container is one of a pod's containers, and its status.
 type container struct {
 	*corev1.Container
@@ -55,11 +58,18 @@ func (e *Explainer) examineContainers(pod *cluster.Pod) *trouble {
 	if pod.ContainersReady && !pod.GatesOpen {
 		return troubleOf(ReadinessGate, e.stateAfter(since, patience), since, "is not ready", "are not ready", closedGates(whole))
 	}
-	if mount := e.lastEvent(pod, "FailedMount", "FailedAttachVolume"); mount != nil && pod.Phase == corev1.PodPending {
-		return troubleOf(Volume, Stuck, since, "cannot mount a volume", "cannot mount a volume", stuck(Volume, mount.Message, "create or free what that volume needs"))
-	}
 	if e.recent(since) {
 		return troubleOf(Starting, Progressing, since, "is starting", "are starting")
+	}
+	var last Event
+	if events := e.Details.Events(pod); len(events) > 0 {
+		last = events[len(events)-1]
+	}
+	switch last.Reason {
+	case "Pulling":
+		return troubleOf(ImagePull, e.stateAfter(last.At, slowestPull), since, "is pulling an image", "are pulling an image", passing(ImagePull, last.Message))
+	case "FailedMount", "FailedAttachVolume":
+		return troubleOf(Volume, Stuck, since, "cannot mount a volume", "cannot mount a volume", stuck(Volume, last.Message, "create or free what that volume needs"))
 	}
 	return troubleOf(Unknown, Stuck, since, "does not start", "do not start", e.unknown(pod))
 }

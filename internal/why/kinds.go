@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +17,9 @@ import (
 	"github.com/muster-k8s/muster/internal/effect"
 	"github.com/muster-k8s/muster/internal/progress"
 )
+
+// failureMemory is longer than a ReplicaSet ever waits before it replaces a failed pod.
+const failureMemory = 10 * time.Minute
 
 // age is the word for a revision's pods, which is none while there is only one revision.
 func age(report *progress.Report, isNewest bool) string {
@@ -78,11 +82,10 @@ func (e *Explainer) replicaSet(rs *appsv1.ReplicaSet, age string, deadlock func(
 			causes = append(causes, f)
 		}
 	}
-	pods := e.View.Pods.ControlledBy(rs)
-	// Pods that failed have been replaced, and matter only if their successors are no better off.
-	if int(rs.Status.AvailableReplicas) >= int(*rs.Spec.Replicas) {
-		pods = slices.DeleteFunc(slices.Clone(pods), func(pod *cluster.Pod) bool { return pod.Finished() && pod.Deletion == nil })
-	}
+	// Pods that failed have been replaced, and matter only if their successors are missing or go the same way.
+	pods := slices.DeleteFunc(slices.Clone(e.View.Pods.ControlledBy(rs)), func(pod *cluster.Pod) bool {
+		return pod.Finished() && pod.Deletion == nil && (rs.Status.AvailableReplicas >= *rs.Spec.Replicas || e.Now.Sub(pod.Created.Time()) > failureMemory)
+	})
 	found := e.pods(pods, age, rs.Spec.MinReadySeconds)
 	for _, f := range found {
 		if f.Code == Unschedulable && len(f.Causes) > 0 && deadlock != nil && !e.Partial {

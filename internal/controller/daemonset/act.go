@@ -59,7 +59,7 @@ func (l *ledger) act(d *effect.Decision, in controller.Input) {
 				l.noteEnding(d, e, pod, in.Now)
 			}
 			if e.verdict.create || (e.verdict.task == update || e.verdict.task == supersede) && l.daemon.surges {
-				pod := l.templateFor(e.node).newPod(set, e.node)
+				pod := l.templateFor(e).newPod(set, e.node)
 				namer.Name(pod)
 				creates = append(creates, workload.CreatePod(set, pod))
 			}

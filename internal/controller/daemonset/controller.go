@@ -132,6 +132,9 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	if len(d.Stages) == 0 {
 		d.Then(l.prune(revisions)...)
 	}
+	if len(d.Stages) == 0 && steps == nil {
+		c.history.Forget(&d, revisions)
+	}
 	d.Wake(l.nextReview())
 
 	status := l.sums.status(set)

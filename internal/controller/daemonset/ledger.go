@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller/history"
 	"github.com/muster-k8s/muster/internal/rollout"
@@ -39,6 +41,8 @@ type entry struct {
 	place   int // in the list of its task
 	stale   bool
 	backoff backoff
+	// credited is the last pod that counted as progress.
+	credited types.UID
 }
 
 type review struct {
@@ -76,7 +80,9 @@ func (l *ledger) touch(node string) *entry {
 
 func (l *ledger) addPod(pod *cluster.Pod) {
 	l.podsByRevision[history.RevisionOf(pod)]++
-	l.noteHealth(pod)
+	if rollout.Troubled(pod) && l.daemon.latest.made(pod) {
+		l.troubled[pod] = true
+	}
 	if node := nodeOf(pod); node != "" {
 		e := l.touch(node)
 		e.pods = append(e.pods, pod)
@@ -99,7 +105,8 @@ func (l *ledger) review(now time.Time) {
 	}
 	for _, e := range l.stale {
 		node := l.view.Node(e.node)
-		l.record(e, l.daemon.judge(node, l.templateFor(e.node), e.pods, e.backoff.until, now))
+		l.record(e, l.daemon.judge(node, l.templateFor(e), e.pods, e.backoff.until, now))
+		l.noteProgress(e, now)
 		if e.stale = false; node == nil && len(e.pods) == 0 {
 			delete(l.entries, e.node)
 		}

@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/effect"
 	"github.com/muster-k8s/muster/internal/rollout"
 )
@@ -23,16 +22,21 @@ func (l *ledger) digest(node string) string {
 }
 
 // templateFor returns the template that a node is judged by.
-func (l *ledger) templateFor(node string) *template {
-	if l.goal.All || len(l.canaries) > 0 && l.canaries[l.digest(node)] {
-		return l.daemon.latest
+func (l *ledger) templateFor(e *entry) *template {
+	latest := l.daemon.latest
+	if l.goal.All || len(l.canaries) > 0 && l.canaries[l.digest(e.node)] {
+		return latest
+	}
+	// A canary whose node has been tainted stays, since no stable pod could take its place.
+	if !l.goal.Aborted && slices.ContainsFunc(e.pods, latest.made) && l.daemon.stable.standingOn(l.view.Node(e.node)) == tolerated {
+		return latest
 	}
 	return l.daemon.stable
 }
 
 // adoptGoal has every node judged again, if the goal is a new one.
 func (l *ledger) adoptGoal(goal rollout.Goal) {
-	same := goal.All == l.goal.All && goal.Canaries == l.goal.Canaries
+	same := goal.All == l.goal.All && goal.Canaries == l.goal.Canaries && goal.Aborted == l.goal.Aborted
 	if l.goal = goal; same {
 		return
 	}
@@ -133,13 +137,13 @@ func (l *ledger) nominees(recorded string) (nominees []nominee, kept int) {
 	return nominees, kept
 }
 
-func (l *ledger) noteHealth(pod *cluster.Pod) {
-	if !l.daemon.latest.made(pod) {
-		return
-	}
-	if rollout.Troubled(pod) {
-		l.troubled[pod] = true
-	} else {
-		l.health.Note(pod, l.daemon.Spec.MinReadySeconds)
+// noteProgress counts each new pod once, when it first becomes available, or one that flaps would put off the deadline for ever.
+func (l *ledger) noteProgress(e *entry, now time.Time) {
+	minReady := l.daemon.Spec.MinReadySeconds
+	for _, pod := range e.pods {
+		if pod.UID != e.credited && l.daemon.latest.made(pod) && pod.Available(time.Duration(minReady)*time.Second, now) {
+			e.credited = pod.UID
+			l.health.Note(pod, minReady)
+		}
 	}
 }

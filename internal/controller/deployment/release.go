@@ -121,6 +121,11 @@ func (r *release) write(d *effect.Decision) {
 	if len(d.Stages) == 0 && (r.Spec.Paused || r.complete(&r.Status)) {
 		d.Then(r.prune()...)
 	}
+	if len(d.Stages) == 0 && r.gates.Rollouts && r.candidate == nil {
+		for _, rev := range r.old {
+			d.Then(rollout.Forget(rev.ReplicaSet)...)
+		}
+	}
 }
 
 // prune deletes the empty ones among the revisions that are past the history limit.

@@ -104,7 +104,7 @@ func (r *release) pursue(goal rollout.Goal, stillRunning func(*appsv1.ReplicaSet
 	switch {
 	case r.recreates() && candidate.keep == 0:
 		return r.replaceWith(stable, stillRunning)
-	case r.recreates() && stable.keep == 0:
+	case r.recreates() && (stable.keep == 0 || stable.size == 0):
 		return r.replaceWith(candidate, stillRunning)
 	case r.lagging() != nil:
 		return waitingFor(effect.StatusPending, r.lagging())

@@ -5,6 +5,7 @@ import (
 
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/effect"
 	"github.com/muster-k8s/muster/internal/rollout"
 )
 
@@ -40,4 +41,13 @@ func (k *Keeper) Census(owner cluster.Object, revision *Revision, availability *
 		}
 	}
 	return pods, available
+}
+
+// Forget is for an owner without a Rollout, when it has nothing else to write.
+func (k *Keeper) Forget(d *effect.Decision, h History) {
+	for _, revision := range h.All {
+		if k.gates.Rollouts && revision != h.Latest {
+			d.Then(rollout.Forget(revision.ControllerRevision)...)
+		}
+	}
 }

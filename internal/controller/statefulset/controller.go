@@ -104,6 +104,9 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 		if len(d.Stages) == 0 {
 			d.Then(s.prune()...)
 		}
+		if len(d.Stages) == 0 && s.steps == nil {
+			c.history.Forget(&d, revisions)
+		}
 	}
 	s.report(&d, in)
 	return d

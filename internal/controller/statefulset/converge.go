@@ -23,7 +23,9 @@ func (s *set) converge(d *effect.Decision) {
 		return
 	}
 	if s.ordered() {
-		if !s.fillInOrder(d) && !s.shrinkInOrder(d) {
+		if unwanted := s.failedCanaries(); len(unwanted) > 0 {
+			s.deleteAll(d, unwanted)
+		} else if !s.fillInOrder(d) && !s.shrinkInOrder(d) {
 			s.deleteAll(d, s.outdated())
 		}
 		return

@@ -1,6 +1,7 @@
 package statefulset
 
 import (
+	"slices"
 	"time"
 
 	"github.com/muster-k8s/muster/internal/controller/history"
@@ -37,18 +38,30 @@ func (s *set) isSuperseded(pod member) bool {
 	return s.goal.Stable != "" && !s.isLatest(pod) && history.RevisionOf(pod.Pod) != s.current.PodLabel
 }
 
+// failedCanaries returns those that are unready and no longer wanted. They go out of turn,
+// since they may be why a pod below them is unready.
+func (s *set) failedCanaries() []member {
+	if s.goal.Stable == "" {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(s.wanted), func(pod member) bool { return history.RevisionOf(pod.Pod) == s.current.PodLabel || !s.beyondHope(pod) })
+}
+
 // advance moves the set through its steps, and reports whether its goal is recorded.
 func (s *set) advance(d *effect.Decision, now time.Time) bool {
 	total := s.end - s.first
 	f := rollout.Facts{
 		Total: total, Wanted: total, Reach: max(s.end-s.partition(), 0), Pick: s.pick, OnDelete: !s.rolls(),
-		Unsettled: len(s.surplus) > 0, Finished: len(s.wanted) == total,
+		Surplus: len(s.surplus), Unsettled: len(s.surplus) > 0, Finished: len(s.wanted) == total,
 	}
+	var others rollout.Health
 	for _, pod := range s.wanted {
 		f.Finished = f.Finished && s.isLatest(pod) && s.healthy(pod)
 		f.Unsettled = f.Unsettled || s.due(pod) && !s.isLatest(pod)
 		if s.isLatest(pod) {
 			f.Health.Note(pod.Pod, s.Spec.MinReadySeconds)
+		} else if s.healthy(pod) {
+			others.Note(pod.Pod, s.Spec.MinReadySeconds)
 		}
 		switch {
 		case !pod.Active():
@@ -63,6 +76,7 @@ func (s *set) advance(d *effect.Decision, now time.Time) bool {
 			f.Latest++
 		}
 	}
+	f.Prerequisite = others.LastAvailable
 	recorded := s.steps.Advance(d, f, now)
 	s.adoptGoal()
 	return recorded
