@@ -99,7 +99,7 @@ func Apply(ctx context.Context, config *rest.Config, objects []manifest.Object, 
 	}
 	for i, item := range items {
 		if err := a.write(ctx, item); err != nil {
-			return fmt.Errorf("%w\n%d of %d objects were applied before this one", item.explain(err), i, len(items))
+			return fmt.Errorf("%w\n%d of %d objects were applied before this one", item.Explain(err), i, len(items))
 		}
 	}
 	return nil

@@ -2,14 +2,12 @@ package apply
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
@@ -61,31 +59,12 @@ func (a *applier) locate(config *rest.Config, objects []manifest.Object) ([]item
 		if err != nil {
 			return nil, cmp.Or(object.Check(), object.Mistake("apiVersion", notServed(kind, groups)))
 		}
-		if err := a.setNamespace(object, mapping); err != nil {
+		if err := object.Settle(mapping.Scope.Name() != meta.RESTScopeNameRoot, a.Namespace, a.Enforced); err != nil {
 			return nil, err
-		}
-		// A file saved by "kubectl get" has these, and they would make the apply fail.
-		for _, field := range []string{"resourceVersion", "uid", "managedFields", "creationTimestamp", "generation"} {
-			unstructured.RemoveNestedField(object.Object, "metadata", field)
 		}
 		items[i].Object, items[i].resource = object, mapping.Resource
 	}
 	return items, nil
-}
-
-func (a *applier) setNamespace(object manifest.Object, mapping *meta.RESTMapping) error {
-	own, _, err := unstructured.NestedFieldNoCopy(object.Object, "metadata", "namespace")
-	switch _, isText := own.(string); {
-	case err != nil || own != nil && !isText:
-		return object.Mistake("metadata.namespace", errors.New("metadata.namespace must be text (put it in quotes)"))
-	case mapping.Scope.Name() == meta.RESTScopeNameRoot:
-		object.SetNamespace("")
-	case object.GetNamespace() == "":
-		object.SetNamespace(a.Namespace)
-	case a.Enforced && object.GetNamespace() != a.Namespace:
-		return object.Mistake("metadata.namespace", fmt.Errorf("its namespace is %s, but -n says %s", object.GetNamespace(), a.Namespace))
-	}
-	return nil
 }
 
 // definedKinds maps the kinds that the input itself defines.

@@ -2,9 +2,7 @@ package apply
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -26,7 +24,7 @@ func (a *applier) rehearse(ctx context.Context, items []item) error {
 			err = a.rehearseElsewhere(ctx, i)
 		}
 		if err != nil && !dependsOnOthers(err) {
-			return fmt.Errorf("%w\nNothing was applied", i.explain(err))
+			return fmt.Errorf("%w\nNothing was applied", i.Explain(err))
 		}
 	}
 	return nil
@@ -52,43 +50,4 @@ func dependsOnOthers(err error) bool {
 		return strings.Contains(err.Error(), "not found") || strings.Contains(err.Error(), "was found")
 	}
 	return apierrors.IsNotFound(err) && !strings.HasPrefix(err.Error(), "namespaces ")
-}
-
-var undeclaredField = regexp.MustCompile(`\.(\S+): field not declared in schema`)
-
-// explain ties the server's refusal to a line of the file.
-func (i item) explain(err error) error {
-	status, fromServer := errors.AsType[*apierrors.StatusError](err)
-	if !fromServer {
-		return i.Mistake("", err)
-	}
-	// The server has the last word, since it may be newer, but these messages are clearer.
-	if !apierrors.IsForbidden(err) && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-		if mistake := i.Check(); mistake != nil {
-			return mistake
-		}
-	}
-	var causes []metav1.StatusCause
-	if details := status.ErrStatus.Details; details != nil {
-		causes = details.Causes
-	}
-	switch undeclared := undeclaredField.FindStringSubmatch(err.Error()); {
-	case undeclared != nil:
-		return i.Mistake(undeclared[1], fmt.Errorf("unknown field %q", undeclared[1]))
-	case apierrors.IsNotFound(err) && strings.HasPrefix(err.Error(), "namespaces "):
-		return i.Mistake("metadata.namespace", fmt.Errorf("there is no namespace %s, on the cluster or in the input", i.GetNamespace()))
-	case apierrors.IsConflict(err) && len(causes) > 0:
-		return i.Mistake(strings.TrimPrefix(causes[0].Field, "."), fmt.Errorf("%s; --force-conflicts takes the fields over", joinCauses(causes)))
-	case apierrors.IsInvalid(err) && len(causes) > 0:
-		return i.Mistake(causes[0].Field, errors.New(joinCauses(causes)))
-	}
-	return i.Mistake("", err)
-}
-
-func joinCauses(causes []metav1.StatusCause) string {
-	parts := make([]string, len(causes))
-	for i, cause := range causes {
-		parts[i] = strings.TrimLeft(cause.Field+": "+cause.Message, ".: ")
-	}
-	return strings.Join(parts, "; ")
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -39,24 +40,36 @@ func shellWord(text string) string {
 type format string
 
 const (
-	formatText format = "text"
-	formatJSON format = "json"
+	formatText     format = "text"
+	formatJSON     format = "json"
+	formatMarkdown format = "markdown"
+	formatHTML     format = "html"
 )
 
-func (f *format) String() string { return string(*f) }
-func (*format) Type() string     { return "format" }
+type formatFlag struct {
+	format
+	allowed []string
+}
 
-func (f *format) Set(text string) error {
-	if *f = format(text); *f != formatText && *f != formatJSON {
-		return fmt.Errorf("it is %s or %s", formatText, formatJSON)
+func (f *formatFlag) String() string { return string(f.format) }
+func (*formatFlag) Type() string     { return "format" }
+
+func (f *formatFlag) Set(text string) error {
+	if f.format = format(text); !slices.Contains(f.allowed, text) {
+		return fmt.Errorf("it is one of %s", strings.Join(f.allowed, ", "))
 	}
 	return nil
 }
 
-func addFormatFlag(command *cobra.Command) *format {
-	f := formatText
-	command.Flags().VarP(&f, "output", "o", "text or json")
-	return &f
+// addFormatFlag adds -o, for text, JSON and any others.
+func addFormatFlag(command *cobra.Command, others ...format) *format {
+	f := &formatFlag{format: formatText}
+	for _, name := range append([]format{formatText, formatJSON}, others...) {
+		f.allowed = append(f.allowed, string(name))
+	}
+	command.Flags().VarP(f, "output", "o", "one of "+strings.Join(f.allowed, ", "))
+	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(f.allowed, cobra.ShellCompDirectiveNoFileComp))
+	return &f.format
 }
 
 func printJSON[Report any](command *cobra.Command, report Report) error {

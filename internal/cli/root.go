@@ -71,7 +71,7 @@ func newRoot(plugins []scheduler.Registration) *cobra.Command {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see \"%s --help\"", err, command.CommandPath())
 	})
-	root.AddCommand(newUp(plugins), newDown(), newRun(plugins), newApply(), newRollout(), newWhy(plugins), newNode(), newVersion())
+	root.AddCommand(newUp(plugins), newDown(), newRun(plugins), newApply(), newRollout(), newWhy(plugins), newPlan(plugins), newSnapshot(), newNode(), newVersion())
 	return root
 }
 

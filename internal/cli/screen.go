@@ -36,6 +36,14 @@ func (s *screen) size() (width, height int) {
 	return 100, 24
 }
 
+// wrapAt is the width, or zero where there is no screen.
+func (s *screen) wrapAt() (width int) {
+	if s != nil {
+		width, _ = s.size()
+	}
+	return width
+}
+
 // rows is how many the lines take up, since the terminal wraps those that are too wide.
 func rows(lines []string, width int) (count int) {
 	for _, line := range lines {

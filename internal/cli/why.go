@@ -99,10 +99,7 @@ func explain(ctx context.Context, c *connection, e *why.Explainer, ref cluster.R
 }
 
 func printExplanations(command *cobra.Command, c *connection, found []why.Explanation, survey, everywhere bool) {
-	s, width := screenOf(command.OutOrStdout()), 0
-	if s != nil {
-		width, _ = s.size()
-	}
+	s := screenOf(command.OutOrStdout())
 	var blocks, moving []string
 	for _, x := range found {
 		if survey && x.State == why.Progressing {
@@ -113,7 +110,7 @@ func printExplanations(command *cobra.Command, c *connection, found []why.Explan
 		if s != nil {
 			headline = ansi.Style{}.Bold().Styled(headline)
 		}
-		blocks = append(blocks, strings.Join(append([]string{headline}, x.Lines(width)...), "\n"))
+		blocks = append(blocks, strings.Join(append([]string{headline}, x.Lines(s.wrapAt())...), "\n"))
 	}
 	if len(blocks) == 0 {
 		blocks = []string{words.Line("Nothing is stuck" + c.inScope(everywhere) + ".")}

@@ -138,6 +138,13 @@ func KindOf(object Object) Kind {
 	return 0
 }
 
+// WithKind returns a copy of an object that has its apiVersion and kind, which a client leaves out.
+func WithKind(object APIObject) APIObject {
+	kind, copied := KindOf(object), object.DeepCopyObject().(APIObject)
+	copied.GetObjectKind().SetGroupVersionKind(kind.GroupVersion().WithKind(kind.String()))
+	return copied
+}
+
 // String is the kind as manifests spell it.
 func (k Kind) String() string {
 	if k == 0 {

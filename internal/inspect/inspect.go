@@ -105,8 +105,7 @@ func (r *Reading) Events(object cluster.Object) []why.Event {
 func (r *Reading) GuessService() roster.Service {
 	for _, object := range workload.All(r.View) {
 		if report := progress.Of(r.View, object, time.Now()); report.Steps != nil {
-			gates, _ := roster.ParseGates("")
-			return roster.FullService(gates)
+			return roster.DefaultService()
 		}
 	}
 	return roster.Service{}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"strconv"
+	"strings"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -55,16 +56,18 @@ func (r *jsonReader) value(depth int) (*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	node := &yaml.Node{Kind: yaml.ScalarNode, Line: r.line, Value: "null"}
+	node := &yaml.Node{Kind: yaml.ScalarNode, Line: r.line, Value: "null", Tag: "!!null"}
 	switch token := token.(type) {
 	case string:
 		node.Value, node.Tag, node.Style = token, "!!str", yaml.DoubleQuotedStyle
 	case json.Number:
-		node.Value = token.String()
+		if node.Value, node.Tag = token.String(), "!!int"; strings.ContainsAny(node.Value, ".eE") {
+			node.Tag = "!!float"
+		}
 	case bool:
-		node.Value = strconv.FormatBool(token)
+		node.Value, node.Tag = strconv.FormatBool(token), "!!bool"
 	case json.Delim:
-		node.Kind, node.Value = yaml.SequenceNode, ""
+		node.Kind, node.Value, node.Tag = yaml.SequenceNode, "", ""
 		if token == '{' {
 			node.Kind = yaml.MappingNode
 		}

@@ -130,3 +130,16 @@ func TestFoldersMayHoldOtherFiles(t *testing.T) {
 		}
 	}
 }
+
+func TestValuesKeepTheirTypes(t *testing.T) {
+	const object = `{"apiVersion":"v1","kind":"X","metadata":{"name":"x"},"values":[6,-1,1.5,9007199254740993,true,null,"6","true","null",{},[]]}`
+	for form, text := range map[string]string{"JSON": object, "YAML": "---\n" + object} {
+		objects, err := Parse("f", strings.NewReader(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := objects[0].MarshalJSON(); strings.TrimSpace(string(got)) != object {
+			t.Errorf("%s: got %s", form, got)
+		}
+	}
+}

@@ -1,6 +1,10 @@
 package placement
 
 import (
+	"cmp"
+
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/scheduler"
 )
@@ -23,8 +27,10 @@ func (s *Scheduler) afresh(pod *cluster.Pod, withScorers bool) attempt {
 	return attempt{s.placer, &entry{evaluation: evaluate(profile.Profile, wholeShape(pod), s.placer.nodes, withScorers)}, pod, profile}
 }
 
-// Serves reports whether the pod asks for one of the scheduler's profiles.
-func (s *Scheduler) Serves(pod *cluster.Pod) bool { return s.placer.profileFor(pod) != nil }
+// Serves reports whether the scheduler has a profile for pods with that schedulerName.
+func (s *Scheduler) Serves(name string) bool {
+	return s.placer.profiles[cmp.Or(name, corev1.DefaultSchedulerName)] != nil
+}
 
 // Obstacles asks every filter about every node that a pod it Serves could be meant for,
 // where placing stops at the first objection. If one rules out all nodes at once, that is returned alone.

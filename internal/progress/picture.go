@@ -56,14 +56,9 @@ func (p Painter) Paint(r *Report) []string {
 
 // flow fills lines with items, and breaks none that fits on one.
 func (p Painter) flow(items []string, gap string) []string {
-	var lines []string
-	for _, item := range items {
-		item = ansi.Truncate(item, p.Width-len(indent), "…")
-		if last := len(lines) - 1; last >= 0 && ansi.StringWidth(lines[last]+gap+item) <= p.Width {
-			lines[last] += gap + item
-		} else {
-			lines = append(lines, indent+item)
-		}
+	lines := words.Fill(items, gap, p.Width-len(indent))
+	for i, line := range lines {
+		lines[i] = ansi.Truncate(indent+line, p.Width, "…")
 	}
 	return lines
 }

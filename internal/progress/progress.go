@@ -50,7 +50,7 @@ type Report struct {
 func Of(view *cluster.View, object cluster.APIObject, now time.Time) Report {
 	r := Report{
 		Ref: cluster.RefOf(object), Counts: countsOf(object), Policy: rollout.PolicyOf(object),
-		Revisions: revisionsOf(view, object, now), Unobserved: workload.SpecOf(object).ObservedGeneration < object.GetGeneration(),
+		Revisions: RevisionsOf(view, object, now), Unobserved: workload.SpecOf(object).ObservedGeneration < object.GetGeneration(),
 	}
 	err := r.readSteps()
 	r.assignRoles()

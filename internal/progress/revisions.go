@@ -45,7 +45,8 @@ func imagesOf(template *corev1.PodTemplateSpec) (images []string) {
 	return images
 }
 
-func revisionsOf(view *cluster.View, object cluster.APIObject, now time.Time) []Revision {
+// RevisionsOf returns all of a workload's revisions, the newest first, with no roles.
+func RevisionsOf(view *cluster.View, object cluster.APIObject, now time.Time) []Revision {
 	var revisions []Revision
 	for _, rs := range view.ReplicaSets.ControlledBy(object) {
 		revisions = append(revisions, Revision{

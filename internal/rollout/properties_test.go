@@ -158,7 +158,11 @@ func (t *trial) rest() {
 	case strings.Contains(conditions, "/Stepping"), strings.Contains(conditions, "/Held") && !t.bad:
 		t.Fatalf("it rests with %s", conditions)
 	}
+	// An ordered StatefulSet sheds no pod while one below it is unwell.
 	t.fewest, t.most, t.deaths = t.total, t.total, 0
+	if t.target == "sts/app" {
+		t.most = max(t.total, all.Active)
+	}
 }
 
 func (t *trial) act() {

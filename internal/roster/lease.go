@@ -53,6 +53,15 @@ func FullService(gates controller.Gates) Service {
 	return Service{strings.Split(Config{Controllers: All()}.Notice()[controllersAnnotation], ","), gates}
 }
 
+// DefaultService is FullService with the default gates.
+func DefaultService() Service {
+	gates, _ := ParseGates("")
+	return FullService(gates)
+}
+
+// Controllers lists those that are Muster's.
+func (s Service) Controllers() []string { return s.controllers }
+
 // ServiceOf reads the Lease, which may be nil. One that has run out or been given up promises nothing.
 func ServiceOf(lease *coordinationv1.Lease, now time.Time) Service {
 	if lease == nil || ptr.Deref(lease.Spec.HolderIdentity, "") == "" || lease.Spec.RenewTime == nil ||

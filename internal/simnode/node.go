@@ -86,3 +86,12 @@ func newLease(node *corev1.Node, now time.Time) *coordinationv1.Lease {
 		},
 	}
 }
+
+// Ready gives a node the conditions of a healthy one, and returns it.
+func Ready(node *corev1.Node, now time.Time) *corev1.Node {
+	for _, healthy := range healthyConditions {
+		healthy.LastHeartbeatTime, healthy.LastTransitionTime = metav1.NewTime(now), metav1.NewTime(now)
+		node.Status.Conditions = append(node.Status.Conditions, healthy)
+	}
+	return node
+}

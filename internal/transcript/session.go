@@ -1,6 +1,7 @@
 package transcript
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strings"
@@ -49,6 +50,8 @@ type Session struct {
 	journal  *why.Journal
 	output   strings.Builder
 	timeline timeline
+	// proposed are the manifests for the next plan.
+	proposed bytes.Buffer
 	aliases  aliases
 	faults   []*fault
 	cutOff   bool
@@ -107,6 +110,7 @@ func (s *Session) run(command string, args []string) error {
 		"stall": {1, s.stall(true)}, "unstall": {1, s.stall(false)}, "fail": {3, s.addFault}, "heal": {0, s.heal}, "outage": {1, s.outage},
 		"promote": {1, s.request(rollout.Promote)}, "promote-full": {1, s.request(rollout.PromoteFull)},
 		"abort": {1, s.request(rollout.Abort)}, "retry": {1, s.request(rollout.Retry)}, "undo": {2, s.undo}, "rollout": {1, s.showRollout}, "why": {0, s.explain},
+		"propose": {1, s.propose}, "plan": {0, s.showPlan},
 		"get": {1, s.get}, "pods": {0, s.showPods}, "events": {0, s.showEvents}, "writes": {0, s.showWrites},
 	}
 	found, known := commands[command]

@@ -75,7 +75,7 @@ func (e *Explainer) examineContainers(pod *cluster.Pod) *trouble {
 }
 
 func (e *Explainer) stateAfter(since time.Time, allowed time.Duration) State {
-	if e.Now.Sub(since) < allowed {
+	if e.Now.Sub(since) < allowed && !e.Final {
 		return Progressing
 	}
 	return Stuck
@@ -139,7 +139,7 @@ func (e *Explainer) scripted(pod *cluster.Pod, f *Finding) *Finding {
 
 func (e *Explainer) isSimulated(pod *cluster.Pod) bool {
 	node := e.View.Node(pod.NodeName)
-	return pod.Script != nil && node != nil && simnode.IsSimulated(node)
+	return pod.Script != nil && simnode.IsSimulated(node) && !e.Final
 }
 
 // examineRunning is for a container that runs, and has yet to be ready or to end.

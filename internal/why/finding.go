@@ -54,6 +54,8 @@ const (
 	DisruptionBudget Code = "DisruptionBudget"
 	Unmanaged        Code = "Unmanaged"
 
+	// Horizon is for a plan that ends too soon to tell.
+	Horizon Code = "Horizon"
 	Unknown Code = "Unknown"
 )
 
@@ -176,11 +178,7 @@ func (f *Finding) ways(known []string) []string {
 	return known
 }
 
-// Root is the text of the root cause, or the summary if there is none.
-func (x *Explanation) Root() string {
-	text := x.Summary
-	for next := x.Causes; len(next) > 0; next = next[0].Causes {
-		text = next[0].Text
-	}
-	return text
+// Obvious is the explanation of an object that is stuck for one reason, which the caller knows.
+func Obvious(ref cluster.Ref, summary string, code Code, cause string, mends ...string) Explanation {
+	return explanation(ref, summary, stuck(code, cause, mends...))
 }

@@ -10,10 +10,10 @@ import (
 	"github.com/muster-k8s/muster/internal/words"
 )
 
-// Headline is the first line, about an object that is called name.
+// Headline is the first line, about an object that is called name. With a zero time, it does not say for how long.
 func (x *Explanation) Headline(name string, now time.Time) string {
 	line := name + [...]string{Fine: " is fine: ", Progressing: " is on its way: ", Waiting: " is paused: ", Stuck: " is stuck: "}[x.State] + x.Summary
-	if !x.Since.IsZero() && x.State >= Waiting {
+	if !x.Since.IsZero() && !now.IsZero() && x.State >= Waiting {
 		line += ", for " + ago(x.Since, now)
 	}
 	if len(x.Alike) > 0 {
@@ -41,10 +41,11 @@ func tree(findings []*Finding, margin string, width int) (lines []string) {
 			branch, below = margin+"└─ ", margin+"   "
 		}
 		for _, text := range append([]string{f.Text}, f.Notes...) {
-			if text = words.Line(text); width > 0 {
-				text = ansi.Wordwrap(text, max(width-ansi.StringWidth(below), 20), "")
+			wrapped := []string{words.Line(text)}
+			if width > 0 {
+				wrapped = words.Fill(strings.Fields(wrapped[0]), " ", width-ansi.StringWidth(below))
 			}
-			for line := range strings.SplitSeq(text, "\n") {
+			for _, line := range wrapped {
 				lines, branch = append(lines, branch+line), below
 			}
 		}

@@ -16,7 +16,7 @@ import (
 
 // asServed returns the pod as the scheduler here can judge it, whichever scheduler it asks for.
 func (e *Explainer) asServed(pod *cluster.Pod) *cluster.Pod {
-	if e.scheduler().Serves(pod) {
+	if e.scheduler().Serves(pod.Spec().SchedulerName) {
 		return pod
 	}
 	renamed, spec := *pod, *pod.Shape.Pod

@@ -50,6 +50,8 @@ type Explainer struct {
 	Config  roster.Config
 	// Partial is set if the view lacks something that placement depends on.
 	Partial bool
+	// Final is set if nothing more will happen, as at the end of a simulation, so that no one needs more time.
+	Final bool
 	// Flags ends the commands that are suggested for an object.
 	Flags func(cluster.Ref) string
 
@@ -59,7 +61,7 @@ type Explainer struct {
 // patience is how long a controller, a scheduler or a kubelet may take to react.
 const patience = 30 * time.Second
 
-func (e *Explainer) recent(t time.Time) bool { return e.Now.Sub(t) < patience }
+func (e *Explainer) recent(t time.Time) bool { return e.stateAfter(t, patience) == Progressing }
 
 func (e *Explainer) command(verb string, ref cluster.Ref) string {
 	return fmt.Sprintf(`"%s %s%s"`, verb, ref, e.Flags(ref))
@@ -96,13 +98,16 @@ func (e *Explainer) decide(object cluster.Object) effect.Decision {
 	return e.decider(roster.ControllerFor(ref.Kind)).Decide(ref, controller.Input{Now: e.Now, Rand: rand.New(rand.NewPCG(0, 0))})
 }
 
-// Explain takes an object of one of the Kinds.
+// Explain takes an object of one of the Kinds, or a ReplicationController.
 func (e *Explainer) Explain(object cluster.Object) Explanation {
 	switch o := object.(type) {
 	case *cluster.Pod:
 		return e.explainPod(o)
 	case *corev1.Node:
 		return e.explainNode(o)
+	case *corev1.ReplicationController:
+		return explanation(cluster.RefOf(o), fmt.Sprintf("%d of %d pods are available", o.Status.AvailableReplicas, *o.Spec.Replicas),
+			e.orIdle(o, e.pods(e.View.Pods.ControlledBy(o), "", o.Spec.MinReadySeconds))...)
 	case *appsv1.ReplicaSet:
 		summary := fmt.Sprintf("%d of %d pods are available", o.Status.AvailableReplicas, *o.Spec.Replicas)
 		return explanation(cluster.RefOf(o), summary, e.orIdle(o, append(e.replicaSet(o, "", nil), e.deletion(o)))...)

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/charmbracelet/x/ansi"
 )
 
 // Plain spells out the characters that a terminal would obey, since lines carry text
@@ -40,16 +42,31 @@ func Pick[Number ~int | ~int32 | ~int64](count Number, one, many string) string 
 }
 
 // List joins up to three items as a sentence would, and counts the rest.
-func List(items []string) string {
+func List(items []string) string { return ListOf(items, len(items)) }
+
+// ListOf is List for the first few of so many items.
+func ListOf(items []string, count int) string {
 	const most = 3
 	switch last := len(items) - 1; {
 	case last <= 0:
 		return strings.Join(items, "")
-	case last >= most:
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:most-1], ", "), len(items)-most+1)
+	case count > most:
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:most-1], ", "), count-most+1)
 	default:
 		return strings.Join(items[:last], ", ") + " and " + items[last]
 	}
+}
+
+// Fill joins items into lines of up to a width, and breaks none of them.
+func Fill(items []string, gap string, width int) (lines []string) {
+	for _, item := range items {
+		if last := len(lines) - 1; last >= 0 && ansi.StringWidth(lines[last]+gap+item) <= width {
+			lines[last] += gap + item
+		} else {
+			lines = append(lines, item)
+		}
+	}
+	return lines
 }
 
 // Duration spells a duration exactly, without trailing zeros: 10m, not 10m0s.

@@ -34,7 +34,7 @@ func Merge(kind cluster.Kind, live cluster.APIObject, lastApplied, manifest []by
 	if err := json.Unmarshal(manifest, merged); err != nil {
 		return nil, err
 	}
-	setDefaults(merged)
+	SetDefaults(merged)
 	return merged, nil
 }
 

@@ -14,7 +14,8 @@ import (
 
 func orDefault[T comparable](field *T, value T) { *field = cmp.Or(*field, value) }
 
-func setDefaults(object cluster.APIObject) {
+// SetDefaults fills in what the API server would.
+func SetDefaults(object cluster.APIObject) {
 	switch o := object.(type) {
 	case *corev1.Pod:
 		defaultPod(&o.Spec)

@@ -55,7 +55,7 @@ func (s *Server) patch(w *effect.Write, old cluster.APIObject) (cluster.APIObjec
 		keepField("Spec", old, object)
 	} else {
 		keepField("Status", old, object)
-		setDefaults(object)
+		SetDefaults(object)
 		advanceGeneration(old, object)
 	}
 	if equality.Semantic.DeepEqual(old, object) {

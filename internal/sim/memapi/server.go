@@ -29,8 +29,10 @@ type Server struct {
 	// objects are by kind, namespace and name.
 	objects [cluster.KindCount]map[string]map[string]cluster.APIObject
 	version uint64
-	now     func() time.Time
-	watch   func(Event)
+	// uidSuffix keeps new UIDs apart from loaded ones, which may be another simulation's.
+	uidSuffix string
+	now       func() time.Time
+	watch     func(Event)
 
 	// dependents lists the objects that name each owner.
 	dependents map[types.UID]map[cluster.Ref]bool
@@ -65,6 +67,7 @@ func New(now func() time.Time, watch func(Event)) *Server {
 // Load fills an empty server with objects as they are, and tells no watch. They must have
 // UIDs, and resourceVersions that are numbers. They are not changed, so servers may share them.
 func (s *Server) Load(objects iter.Seq[cluster.APIObject]) {
+	s.uidSuffix = "-new"
 	for object := range objects {
 		version, _ := strconv.ParseUint(object.GetResourceVersion(), 10, 64)
 		s.version = max(s.version, version)
@@ -160,7 +163,7 @@ func (s *Server) timestamp() metav1.Time { return metav1.NewTime(s.now().Truncat
 
 func (s *Server) create(ref cluster.Ref, draft cluster.APIObject) (cluster.APIObject, error) {
 	object := draft.DeepCopyObject().(cluster.APIObject)
-	setDefaults(object)
+	SetDefaults(object)
 	if err := s.admit(object); err != nil {
 		return nil, err
 	}
@@ -174,7 +177,7 @@ func (s *Server) create(ref cluster.Ref, draft cluster.APIObject) (cluster.APIOb
 		}
 	}
 	// Scrambled, since rules that order by UID count on its being random.
-	object.SetUID(types.UID(fmt.Sprintf("%016x", (s.version+1)*0x9e3779b97f4a7c15)))
+	object.SetUID(types.UID(fmt.Sprintf("%016x%s", (s.version+1)*0x9e3779b97f4a7c15, s.uidSuffix)))
 	object.SetCreationTimestamp(s.timestamp())
 	object.SetGeneration(1)
 	s.store(nil, object)
