@@ -13,8 +13,9 @@ type Node struct {
 	Index         int32
 	Unschedulable bool
 	MaxPods       int
-	Taints        []corev1.Taint
-	Allocatable   Resources
+	// Taints may lack their times.
+	Taints      []corev1.Taint
+	Allocatable Resources
 	// Requested and Estimate are the sums over Pods.
 	Requested Resources
 	Estimate  Estimate
@@ -31,6 +32,8 @@ type Resident struct {
 	Shape       *Shape
 	Name        string
 	Terminating bool
+
+	folded uint64
 }
 
 // SetObject brings the node up to date with its API object, and keeps its pods.
@@ -44,8 +47,9 @@ func (n *Node) SetObject(node *corev1.Node) {
 
 // Add puts a pod on the node.
 func (n *Node) Add(pod Resident) {
+	pod.folded = pod.Shape.fingerprint.fold()
 	n.Pods = append(n.Pods, pod)
-	n.podLabels |= pod.Shape.fingerprint
+	n.podLabels.add(&pod.Shape.fingerprint)
 	n.count(pod.Shape, 1)
 }
 
@@ -56,9 +60,9 @@ func (n *Node) Remove(namespace, name string) {
 	})
 	if i >= 0 {
 		n.count(n.Pods[i].Shape, -1)
-		n.Pods, n.podLabels = slices.Delete(n.Pods, i, i+1), 0
+		n.Pods, n.podLabels = slices.Delete(n.Pods, i, i+1), fingerprint{}
 		for _, pod := range n.Pods {
-			n.podLabels |= pod.Shape.fingerprint
+			n.podLabels.add(&pod.Shape.fingerprint)
 		}
 	}
 }

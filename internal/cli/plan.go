@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -105,6 +106,10 @@ func (p *planCommand) check(paths []string) error {
 func (p *planCommand) run() (*plan.Report, error) {
 	r, m := &p.request, newMeter(p.Command)
 	defer m.clear()
+	// Nearly all of a plan's memory stays in use to its end, and by default as much again would be garbage.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 	r.Namespace, r.Enforced = cmp.Or(p.target.namespace, "default"), p.target.namespace != ""
 	r.Flags = (&connection{namespace: "default", flags: p.target}).flagsFor
 	var err error

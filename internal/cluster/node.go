@@ -29,7 +29,7 @@ func NodeReadiness(node *corev1.Node) corev1.ConditionStatus {
 func TolerationFor(tolerations []corev1.Toleration, taint *corev1.Taint) *corev1.Toleration {
 	for i := range tolerations {
 		// The logger serves only the comparison operators, which stock 1.37 has off.
-		if tolerations[i].ToleratesTaint(klog.Logger{}, taint, false) {
+		if t := &tolerations[i]; (t.Effect == "" || t.Effect == taint.Effect) && t.ToleratesTaint(klog.Logger{}, taint, false) {
 			return &tolerations[i]
 		}
 	}
@@ -49,8 +49,12 @@ func Untolerated(taints []corev1.Taint, tolerations []corev1.Toleration, effect 
 
 // Repels reports whether the taints keep a new pod with these tolerations away.
 func Repels(taints []corev1.Taint, tolerations []corev1.Toleration) bool {
-	return len(taints) > 0 &&
-		Untolerated(taints, tolerations, corev1.TaintEffectNoSchedule)+Untolerated(taints, tolerations, corev1.TaintEffectNoExecute) > 0
+	for i := range taints {
+		if taints[i].Effect != corev1.TaintEffectPreferNoSchedule && TolerationFor(tolerations, &taints[i]) == nil {
+			return true
+		}
+	}
+	return false
 }
 
 // SameTaints compares taints but for their times.

@@ -4,6 +4,8 @@ package effect
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
+	"strings"
 	"time"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
@@ -132,14 +134,16 @@ func SetPodCondition(pod *cluster.Pod, condition corev1.PodCondition, now time.T
 	return PatchStatus(pod, corev1.PodStatus{Conditions: []corev1.PodCondition{condition}})
 }
 
-// ChangeStatus writes the difference between two statuses, which leaves alone any
+// ChangeStatus writes the fields in which two statuses differ, which leaves alone any
 // field that this build does not know. Annotations, if any, are set along with it.
 func ChangeStatus[Status any](object cluster.Object, old, current *Status, annotations map[string]string) Write {
-	difference, err := jsonpatch.CreateMergePatch(encode(old), encode(current))
-	if err != nil {
-		panic(err) // both sides were encoded just now
+	difference, before, after := Fields{}, reflect.ValueOf(old).Elem(), reflect.ValueOf(current).Elem()
+	for i := range after.NumField() {
+		if !reflect.DeepEqual(before.Field(i).Addr().Interface(), after.Field(i).Addr().Interface()) {
+			difference[JSONName(after.Type().Field(i))] = after.Field(i).Interface()
+		}
 	}
-	fields := Fields{"status": json.RawMessage(difference)}
+	fields := Fields{"status": difference}
 	if len(annotations) > 0 {
 		fields["metadata"] = Fields{"annotations": annotations}
 	}
@@ -203,4 +207,10 @@ func encode[Value any](value Value) []byte {
 		panic(err) // API types and maps of them always encode
 	}
 	return data
+}
+
+// JSONName is the name that a field of an API type has in a patch.
+func JSONName(field reflect.StructField) string {
+	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+	return name
 }

@@ -19,7 +19,7 @@ type attempt struct {
 // begin brings the pod's evaluation up to date. The caller calls end when it has done.
 func (p *placer) begin(pod *cluster.Pod) attempt {
 	profile := p.profileFor(pod)
-	e := p.cache.open(keyOf(pod), profile.Profile, profile.stamp(pod.Shape), p.nodes, &p.scratch)
+	e := p.cache.open(p.keyOf(pod), profile.Profile, profile.stamp(pod.Shape), p.nodes, &p.scratch)
 	if pod.PinnedTo != "" && slices.ContainsFunc(e.filters, isPinSensitive) {
 		e.sound = true
 		e = &entry{evaluation: evaluate(profile.Profile, wholeShape(pod), p.nodes, false)}
@@ -56,6 +56,10 @@ func (a attempt) place() *scheduler.Node {
 		return node
 	}
 
+	if !a.key.ranked {
+		return a.pickAmong(a.profile.sampleSize(len(a.nodes.nodes)))
+	}
+
 	// Nodes whose room is promised to other pods sit this one out.
 	var promised []*scheduler.Node
 	for _, name := range a.nominations.nodes {
@@ -64,12 +68,7 @@ func (a attempt) place() *scheduler.Node {
 			promised = append(promised, node)
 		}
 	}
-	var best *scheduler.Node
-	if sample := a.profile.sampleSize(len(a.nodes.nodes)); sample < len(a.nodes.nodes) {
-		best = a.ranking.pickAmong(sample, &a.cursor, a.evaluation, a.nodes, &a.scratch)
-	} else {
-		best = a.ranking.pick(a.evaluation, a.nodes, &a.scratch)
-	}
+	best := a.ranking.pick(a.evaluation, a.nodes, &a.scratch)
 	for _, node := range promised {
 		a.ranking.update(a.evaluation, a.nodes, node)
 	}
@@ -77,6 +76,20 @@ func (a attempt) place() *scheduler.Node {
 		panic("a filter plugin changed its answer about node " + best.Object.Name + " outside the scope that it declares")
 	}
 	return best
+}
+
+// pickAmong returns the best of the next so many feasible nodes from the cursor, which it moves on.
+func (a attempt) pickAmong(sample int) *scheduler.Node {
+	s, nodes := &a.scratch, a.nodes.nodes
+	s.candidates, s.ranks = s.candidates[:0], s.ranks[:0]
+	for left := len(nodes); left > 0 && len(s.candidates) < sample; left-- {
+		a.cursor = (a.cursor + 1) % len(nodes)
+		node := &nodes[a.cursor]
+		if passes(a.localFilters, node) && passes(a.sharedFilters, node) && (len(a.nominations.nodes) == 0 || a.fits(node)) {
+			s.consider(node, 1, a.fixedRank(a.nodes, node))
+		}
+	}
+	return s.best(a.relativeScorers)
 }
 
 func (a attempt) ifFits(name string) *scheduler.Node {

@@ -9,10 +9,13 @@ import (
 // cacheSize is how many shapes keep their work. Each takes some 25 bytes a node.
 const cacheSize = 256
 
+// sampledCacheSize is that for a profile that scores a sample, and so keeps no ranking.
+const sampledCacheSize = 2048
+
 type cacheKey struct {
 	shape *scheduler.Shape
-	// ranked is false for pinned pods, which have one node to look at.
-	ranked bool
+	// scored is false for pinned pods, which have one node to look at, and ranked also for those that look at a sample.
+	scored, ranked bool
 }
 
 // entry is the work kept for one shape, true as of a position in the node log.
@@ -55,7 +58,7 @@ func (c *cache) open(key cacheKey, profile *Profile, stamp uint64, nodes *nodeTa
 				e.ranking.update(e.evaluation, nodes, node)
 			}
 		})
-	} else if e.evaluation = evaluate(profile, key.shape, nodes, key.ranked); key.ranked {
+	} else if e.evaluation = evaluate(profile, key.shape, nodes, key.scored); key.ranked {
 		e.ranking.reset(e.evaluation, nodes, s)
 	}
 	e.epoch, e.stamp, e.position = nodes.epoch, stamp, nodes.position()
@@ -68,7 +71,7 @@ func (c *cache) slot(key cacheKey) *entry {
 	case element != nil:
 		c.byUse.MoveToFront(element)
 		return element.Value.(*entry)
-	case len(c.byKey) < cacheSize:
+	case len(c.byKey) < cacheSize, len(c.byKey) < sampledCacheSize && key.scored && !key.ranked:
 		element = c.byUse.PushFront(&entry{})
 	default:
 		element = c.byUse.Back()

@@ -3,17 +3,20 @@ package placement
 import (
 	"hash/fnv"
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
 // nodeTable holds the nodes in one array, and a log of which have changed.
 // It is the scheduler.Cluster that plugins see.
 type nodeTable struct {
-	nodes []scheduler.Node
-	extra []nodeExtra
+	taintSets [][]corev1.Taint
+	nodes     []scheduler.Node
+	extra     []nodeExtra
 	// luck breaks ties. A node's is drawn again when its pod count changes.
 	luck     []uint32
 	byName   map[string]int32
@@ -93,7 +96,7 @@ func (t *nodeTable) add(object *corev1.Node) {
 	t.nodes = append(t.nodes, scheduler.Node{Index: index})
 	t.extra = append(t.extra, nodeExtra{nameHash: Mix(t.seed, hash.Sum64())})
 	t.luck = append(t.luck, 0)
-	t.nodes[index].SetObject(object)
+	t.set(&t.nodes[index], object)
 	t.touch(&t.nodes[index])
 	t.newEpoch()
 }
@@ -103,8 +106,26 @@ func (t *nodeTable) update(object *corev1.Node) {
 	if !maps.Equal(node.Object.Labels, object.Labels) {
 		t.newEpoch()
 	}
-	node.SetObject(object)
+	t.set(node, object)
 	t.touch(node)
+}
+
+// set lets nodes with the same taints, such as those of a pool or a lost zone, share one copy, which stays in the processor's cache.
+func (t *nodeTable) set(node *scheduler.Node, object *corev1.Node) {
+	const mostShared = 32
+	if node.SetObject(object); len(node.Taints) == 0 {
+		return
+	}
+	i := slices.IndexFunc(t.taintSets, func(set []corev1.Taint) bool { return cluster.SameTaints(set, node.Taints) })
+	if i < 0 {
+		set := slices.Clone(node.Taints)
+		for j := range set {
+			set[j].TimeAdded = nil
+		}
+		t.taintSets = append(t.taintSets[max(len(t.taintSets)-mostShared, 0):], set)
+		i = len(t.taintSets) - 1
+	}
+	node.Taints = t.taintSets[i]
 }
 
 func (t *nodeTable) remove(name string) {

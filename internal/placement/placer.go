@@ -92,10 +92,13 @@ func (p *placer) observeResident(shape *scheduler.Shape, change int) {
 	}
 }
 
-func keyOf(pod *cluster.Pod) cacheKey { return cacheKey{shape: pod.Shape, ranked: pod.PinnedTo == ""} }
+func (p *placer) keyOf(pod *cluster.Pod) cacheKey {
+	scored, nodes := pod.PinnedTo == "", len(p.nodes.nodes)
+	return cacheKey{pod.Shape, scored, scored && p.profileFor(pod).sampleSize(nodes) >= nodes}
+}
 
 // isCheap reports whether trying the pod would reuse earlier work.
 func (p *placer) isCheap(pod *cluster.Pod) bool {
-	element := p.cache.byKey[keyOf(pod)]
+	element := p.cache.byKey[p.keyOf(pod)]
 	return element != nil && element.Value.(*entry).usable(p.nodes, p.profileFor(pod).stamp(pod.Shape))
 }

@@ -76,11 +76,7 @@ func (r *ranking) judge(e *evaluation, nodes *nodeTable, node *scheduler.Node) (
 		r.classOf[node.Index] = none
 		return 0
 	}
-	var score int64
-	for i := range e.fixedScorers {
-		score += e.fixedScorers[i].weight * inRange(e.fixedScorers[i].Score(node))
-	}
-	r.ranks[node.Index], r.classOf[node.Index] = rankOf(score, nodes.luck[node.Index]), 0
+	r.ranks[node.Index], r.classOf[node.Index] = e.fixedRank(nodes, node), 0
 	if e.undeclared {
 		return uint64(node.Index)
 	}
@@ -202,16 +198,13 @@ func (r *ranking) pick(e *evaluation, nodes *nodeTable, s *scratch) *scheduler.N
 	return s.best(e.relativeScorers)
 }
 
-// pickAmong returns the best of the next so many feasible nodes from a cursor, which it moves on.
-func (r *ranking) pickAmong(sample int, cursor *int, e *evaluation, nodes *nodeTable, s *scratch) *scheduler.Node {
-	s.candidates, s.ranks = s.candidates[:0], s.ranks[:0]
-	for left := len(nodes.nodes); left > 0 && len(s.candidates) < sample; left-- {
-		*cursor = (*cursor + 1) % len(nodes.nodes)
-		if node := &nodes.nodes[*cursor]; r.classOf[*cursor] != none && passes(e.sharedFilters, node) {
-			s.consider(node, 1, r.ranks[*cursor])
-		}
+// fixedRank is the part of a node's rank that depends on no other node.
+func (e *evaluation) fixedRank(nodes *nodeTable, node *scheduler.Node) rank {
+	var score int64
+	for i := range e.fixedScorers {
+		score += e.fixedScorers[i].weight * inRange(e.fixedScorers[i].Score(node))
 	}
-	return s.best(e.relativeScorers)
+	return rankOf(score, nodes.luck[node.Index])
 }
 
 // best adds the scorers' scores to the candidates' ranks, and returns the highest.

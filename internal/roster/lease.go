@@ -29,14 +29,14 @@ const (
 func (c Config) Notice() map[string]string {
 	var names, gates []string
 	for _, name := range c.Controllers {
-		if name != Scheduler && name != SimNodes {
+		if name != SimNodes && (name != Scheduler || c.Scheduler.SchedulerName == "") {
 			names = append(names, string(name))
 		}
 	}
 	for _, gate := range gateTable {
 		gates = append(gates, fmt.Sprintf("%s=%t", gate.name, *gate.field(&c.Gates)))
 	}
-	if len(names) == 0 {
+	if len(names) == 0 || names[0] == string(Scheduler) {
 		return nil
 	}
 	return map[string]string{controllersAnnotation: strings.Join(names, ","), gatesAnnotation: strings.Join(gates, ",")}
@@ -95,6 +95,9 @@ func (Service) Unserved(kind cluster.Kind) string {
 func (s Service) Build(name Name, view *cluster.View, config Config) controller.Controller {
 	if config.Gates = (controller.Gates{}); s.Runs(name) {
 		config.Gates = s.gates
+	}
+	if file := &config.Scheduler.File; !s.Runs(Scheduler) && file.PercentageOfNodesToScore == nil {
+		file.PercentageOfNodesToScore = new(int32) // stock scores a sample of a large cluster
 	}
 	return config.build(name, view)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"time"
 
@@ -43,7 +44,15 @@ func Read(name string, source io.Reader, progress func(objects int) error) (*Sna
 	return s, nil
 }
 
+// usualStart spares parsing most objects twice.
+var usualStart = regexp.MustCompile(`^\{\s*"apiVersion":\s*"([^"]*)",\s*"kind":\s*"([^"]*)"`)
+
 func (s *Snapshot) decode(data []byte) error {
+	if start := usualStart.FindSubmatch(data); start != nil {
+		if kind, known := cluster.KindNamed(schema.FromAPIVersionAndKind(string(start[1]), string(start[2]))); known {
+			return s.decodeAs(kind, data)
+		}
+	}
 	var head struct {
 		metav1.TypeMeta
 		Header *struct{ Version int } `json:"snapshot.muster.dev"`
@@ -61,10 +70,13 @@ func (s *Snapshot) decode(data []byte) error {
 	case strings.HasPrefix("List", head.Kind) && head.Kind != "List":
 		return errors.New("the file has been cut short")
 	}
-	kind, known := cluster.KindNamed(schema.FromAPIVersionAndKind(head.APIVersion, head.Kind))
-	if !known {
-		return nil
+	if kind, known := cluster.KindNamed(schema.FromAPIVersionAndKind(head.APIVersion, head.Kind)); known {
+		return s.decodeAs(kind, data)
 	}
+	return nil
+}
+
+func (s *Snapshot) decodeAs(kind cluster.Kind, data []byte) error {
 	object := kind.New()
 	if err := json.Unmarshal(data, object); err != nil {
 		return fmt.Errorf("%s %s: %w", kind, object.GetName(), err)

@@ -8,7 +8,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-k8s/muster/internal/cluster"
@@ -71,7 +70,7 @@ func sameTemplate(a, b *corev1.PodTemplateSpec) bool {
 		delete(template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
 		return &template
 	}
-	return equality.Semantic.DeepEqual(unlabelled(*a), unlabelled(*b))
+	return workload.SameTemplate(unlabelled(*a), unlabelled(*b))
 }
 
 // ceiling is the most pods that the Deployment may have, and floor the fewest available.

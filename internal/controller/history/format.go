@@ -8,7 +8,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
@@ -102,5 +101,5 @@ func decode(data []byte) *corev1.PodTemplateSpec {
 func sameTemplate(a, b *corev1.PodTemplateSpec) bool {
 	left, right := *a, *b
 	left.Spec.DeprecatedServiceAccount, right.Spec.DeprecatedServiceAccount = "", "" // an alias, which not every release fills in
-	return equality.Semantic.DeepEqual(&left, &right)
+	return workload.SameTemplate(&left, &right)
 }

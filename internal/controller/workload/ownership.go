@@ -33,16 +33,18 @@ func Selects[T cluster.Object](selector labels.Selector) func(T) bool {
 	return func(object T) bool { return selector.Matches(labels.Set(object.GetLabels())) }
 }
 
-// SelectsPods is Selects for many pods: it looks at the labels of each shape once.
+// SelectsPods is Selects for many pods, which mostly have one of a few shapes: it remembers its last answers.
 func SelectsPods(selector labels.Selector) func(*cluster.Pod) bool {
-	known := map[*scheduler.Shape]bool{}
+	var shapes [8]*scheduler.Shape
+	var matches [len(shapes)]bool
+	next := 0
 	return func(pod *cluster.Pod) bool {
-		matches, found := known[pod.Shape]
-		if !found {
-			matches = selector.Matches(labels.Set(pod.GetLabels()))
-			known[pod.Shape] = matches
+		i := slices.Index(shapes[:], pod.Shape)
+		if i < 0 {
+			i, next = next, (next+1)%len(shapes)
+			shapes[i], matches[i] = pod.Shape, selector.Matches(labels.Set(pod.GetLabels()))
 		}
-		return matches
+		return matches[i]
 	}
 }
 

@@ -1,12 +1,15 @@
 package workload
 
 import (
+	"bytes"
 	"encoding/binary"
 	"hash/fnv"
 	"maps"
+	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/utils/dump"
@@ -22,6 +25,20 @@ func TemplateHash(template *corev1.PodTemplateSpec, collisionCount *int32) strin
 	hash := fnv.New32a()
 	_, _ = hash.Write(input)
 	return EncodeHash(hash.Sum32())
+}
+
+// SameTemplate compares by meaning. Templates that mean the same nearly always encode
+// the same, which is far quicker to find out.
+func SameTemplate(a, b *corev1.PodTemplateSpec) bool {
+	if a.Size() == b.Size() {
+		left, _ := a.Marshal() // generated marshalling cannot fail
+		right, _ := b.Marshal()
+		if bytes.Equal(left, right) {
+			return true
+		}
+	}
+	sameImage := func(x, y corev1.Container) bool { return x.Image == y.Image }
+	return slices.EqualFunc(a.Spec.Containers, b.Spec.Containers, sameImage) && equality.Semantic.DeepEqual(a, b)
 }
 
 // EncodeHash spells a hash without vowels, so that it forms no words.

@@ -188,7 +188,7 @@ func (s *spreadCounter) count(c *spreadConstraint, node *scheduler.Node, previou
 	var count int32
 	for i := range node.Pods {
 		pod := &node.Pods[i]
-		if c.selector.Matches(pod.Shape) && !pod.Terminating && !c.selectsAll && pod.Shape.Pod.Namespace == s.pod.Namespace {
+		if c.selector.MatchesResident(pod) && !pod.Terminating && !c.selectsAll && pod.Shape.Pod.Namespace == s.pod.Namespace {
 			count++
 		}
 	}

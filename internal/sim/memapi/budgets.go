@@ -36,8 +36,8 @@ type ownerTally struct {
 	pods   int
 }
 
-func isReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
+func isHealthy(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
 }
 
 // count reports whether the budget covers the pod, which may be nil.
@@ -46,7 +46,7 @@ func (t *budgetTally) count(pod *corev1.Pod, sign int) bool {
 		return false
 	}
 	t.pods += sign
-	if pod.DeletionTimestamp == nil && isReady(pod) {
+	if isHealthy(pod) {
 		t.healthy += sign
 	}
 	if owner := cluster.ControllerOf(pod); owner != nil {
@@ -72,6 +72,10 @@ func (s *Server) noteBudgets(ref cluster.Ref, old, current cluster.APIObject) {
 	case ref.Kind == cluster.KindPod:
 		before, _ := old.(*corev1.Pod)
 		after, _ := current.(*corev1.Pod)
+		if before != nil && after != nil && isHealthy(before) == isHealthy(after) && maps.Equal(before.Labels, after.Labels) &&
+			reflect.DeepEqual(before.OwnerReferences, after.OwnerReferences) {
+			return
+		}
 		for _, t := range tallies {
 			if left, came := t.count(before, -1), t.count(after, 1); left || came {
 				s.chores = append(s.chores, t.ref)

@@ -34,12 +34,28 @@ func patchStatus(old cluster.APIObject, patchType types.PatchType, patch []byte)
 		return object, patchPodStatus(&pod.Status, patch)
 	}
 	status := fieldOf("Status", object).Addr()
+	if patchType == types.MergePatchType && bytes.Count(patch, []byte(`":{`)) == 0 {
+		return object, replaceFields(status.Elem(), patch)
+	}
 	data, err := patchJSON(status.Interface(), patchType, patch)
 	if err != nil {
 		return nil, err
 	}
 	status.Elem().SetZero()
 	return object, json.Unmarshal(data, status.Interface())
+}
+
+// replaceFields applies a merge patch that goes into no nested object.
+func replaceFields(status reflect.Value, patch []byte) error {
+	var values map[string]json.RawMessage
+	err := json.Unmarshal(patch, &values)
+	for i := 0; err == nil && i < status.NumField(); i++ {
+		if value, found := values[effect.JSONName(status.Type().Field(i))]; found {
+			status.Field(i).SetZero()
+			err = json.Unmarshal(value, status.Field(i).Addr().Interface())
+		}
+	}
+	return err
 }
 
 // patchPodStatus merges conditions by their type, and replaces whatever else the patch names.
