@@ -1,7 +1,7 @@
 GO ?= go
 MODULES := . cmd/muster-apiserver test
 
-.PHONY: build install demo test-programs test test-race parity lint bench tidy clean
+.PHONY: build install demo test-programs stock test test-race parity lint bench tidy clean
 
 build: ## bin/muster and bin/muster-apiserver
 	@test -x bin/muster-apiserver || echo "The first build compiles the Kubernetes API server, which takes about 12 minutes on 2 cores. Later ones take seconds." >&2
@@ -34,12 +34,15 @@ lint: ## needs golangci-lint 2
 		(cd $$module && golangci-lint run --config "$(CURDIR)/.golangci.yml"); \
 	done
 
-parity: test-programs ## the scheduler's decisions against stock's
-	$(GO) -C test test -count=1 -v ./parity
+stock: test-programs
+	@hack/build.sh test ./cmd/stock bin/stock
 
-bench: ## Muster alone, then beside stock
+parity: stock ## the scheduler and plans against stock
+	$(GO) -C test test -count=1 -timeout=30m -parallel=3 -v ./parity
+
+bench: build ## Muster alone, then beside stock
 	$(GO) test -run='^$$' -bench=. -p=1 ./internal/...
-	$(GO) -C test test -run='^$$' -bench=. -benchtime=1x -timeout=1h ./parity
+	$(GO) -C test test -run='^$$' -bench=. -benchtime=1x -timeout=1h -p=1 ./parity ./bench
 
 tidy:
 	hack/tidy.sh

@@ -16,6 +16,7 @@ func TestRealManifestsBecomeAvailableUnedited(t *testing.T) {
 	}{{"online-boutique", 12}, {"podinfo", 2}, {"kube-prometheus", 4}, {"metallb", 2}, {"ingress-nginx", 1}, {"gke-mysql", 1}, {"kubernetes-examples", 5}} {
 		t.Run(source.name, func(t *testing.T) {
 			folder := harness.Corpus(t, source.name)
+			requireOutcomes(t, harness.NewShell(t), times(source.workloads, "complete"), "", "--nodes=3", "-R", "-f", folder)
 			c := harness.Up(t)
 			output := c.Muster("apply", "-R", "-f", folder, "--timeout=100s")
 			if got := strings.Count(output, ": complete, "); got != source.workloads {
@@ -30,6 +31,7 @@ func TestRealManifestsBecomeAvailableUnedited(t *testing.T) {
 				return nil
 			})
 			requireVolumesInTheirPodsZones(t, c)
+			requireOutcomes(t, c.Shell, times(source.workloads, "unchanged"), c.Muster("snapshot"), "--snapshot=-", "-R", "-f", folder)
 		})
 	}
 }
