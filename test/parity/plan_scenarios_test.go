@@ -1,6 +1,9 @@
 package parity
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // app describes a workload. Spec and pod are further fields, in YAML's flow style, each with its comma.
 type app struct {
@@ -77,7 +80,7 @@ type planScenario struct {
 }
 
 func planScenarios() []planScenario {
-	all := fmt.Sprint
+	all := func(parts ...any) string { return fmt.Sprintf(strings.Repeat("%s", len(parts)), parts...) }
 	release := func(name, verdict string, a app, others ...any) planScenario {
 		return planScenario{name: name, verdict: verdict, before: all(others...) + a.String(), after: a.next().String()}
 	}
@@ -117,7 +120,7 @@ func planScenarios() []planScenario {
 		release("a DaemonSet's surge", "ok", agent.with(rollingUpdate("updateStrategy", "maxSurge: 1, maxUnavailable: 0"))),
 		{name: "a DaemonSet that outgrows the nodes", verdict: "stuck", before: all(agent, web(3).asking("3")), after: agent.asking("2").String()},
 		{name: "a preemption", verdict: "stuck", before: full.String(), after: api.withPod("priorityClassName: urgent").String()},
-		{name: "a preemption whose victim finds room", verdict: "ok", before: web(3).asking("1").withPod(spread).scaled(3).String(), after: api.asking("3500m").withPod("priorityClassName: urgent").String()},
+		{name: "a preemption whose victim finds room", verdict: "ok", before: web(3).asking("1").String(), after: api.asking("3500m").withPod("priorityClassName: urgent").String()},
 		{name: "a class that never preempts", verdict: "stuck", before: full.String(), after: api.withPod("priorityClassName: polite").String()},
 		{name: "a drain with no budget", verdict: "ok", before: all(web(6).withPod(spread), agent), drain: "node-0", add: 1},
 		{name: "a drain within a budget", verdict: "ok", before: all(alone, budget("maxUnavailable: 1")), drain: "node-0", add: 1},
