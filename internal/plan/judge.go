@@ -224,7 +224,7 @@ func (r *Report) addWarnings() {
 		r.Warnings = slices.Insert(r.Warnings, 0, Remark{Preemption, fmt.Sprintf("%s preempted, of %s", words.Pick(preempted, "1 pod is", fmt.Sprint(preempted, " pods are")), words.List(victims))})
 	}
 	if len(down) > 0 {
-		r.Warnings = slices.Insert(r.Warnings, 0, Remark{Downtime, words.List(down) + words.Pick(len(down), " is", " are") + " left with no available pod"})
+		r.Warnings = slices.Insert(r.Warnings, 0, Remark{Downtime, words.List(down) + words.Pick(len(down), " drops", " drop") + " to no available pod"})
 	}
 }
 
