@@ -108,7 +108,7 @@ func (p *planCommand) run() (*plan.Report, error) {
 	defer m.clear()
 	// Nearly all of a plan's memory stays in use to its end, and by default as much again would be garbage.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
+		debug.SetGCPercent(40)
 	}
 	r.Namespace, r.Enforced = cmp.Or(p.target.namespace, "default"), p.target.namespace != ""
 	r.Flags = (&connection{namespace: "default", flags: p.target}).flagsFor

@@ -25,6 +25,8 @@ type change struct {
 
 	warnings   []Remark
 	otherKinds []namesOfKind
+	// ignored are the pods and nodes in the manifests that exist already.
+	ignored []string
 }
 
 func resolve(r *Request) (*change, error) {

@@ -24,8 +24,10 @@ import (
 
 // health is how a workload stands.
 type health struct {
-	wanted, lacking int
-	outcome         progress.Outcome
+	wanted, lacking, notUpdated int
+	outcome                     progress.Outcome
+	// broken is set if it would not mend by itself. It is known only before the change.
+	broken bool
 }
 
 // healthOf takes a nil object for one that does not exist.
@@ -44,7 +46,8 @@ func healthOf(view *cluster.View, object cluster.APIObject, now time.Time) (h he
 		h.wanted, available = int(*o.Spec.Replicas), int(o.Status.AvailableReplicas)
 	default:
 		report := progress.Of(view, object, now)
-		return health{int(report.Counts.Wanted), int(max(report.Counts.Wanted-report.Counts.Available, 0)), report.Outcome}
+		c := report.Counts
+		return health{wanted: int(c.Wanted), lacking: int(max(c.Wanted-c.Available, 0)), notUpdated: int(c.Total - c.Updated), outcome: report.Outcome}
 	}
 	if h.lacking = max(h.wanted-available, 0); h.lacking > 0 {
 		h.outcome = progress.Running
@@ -63,7 +66,7 @@ func (t *trial) report(zonesBefore []zone, settled bool) *Report {
 			r.Horizon = seconds(t.elapsed())
 		}
 	}
-	e := &why.Explainer{View: t.sim.View(), Details: t.journal, Now: t.sim.Now(), Service: t.Service, Config: t.Config, Flags: t.Flags, Final: settled}
+	e := t.explainer(settled)
 	for _, ref := range slices.SortedFunc(maps.Keys(t.ledger.accounts), compareRefs) {
 		t.judge(r, e, t.ledger.accounts[ref])
 	}
@@ -96,6 +99,8 @@ func (t *trial) judge(r *Report, e *why.Explainer, a *account) {
 	object := t.sim.API.Get(a.ref)
 	after, touched := healthOf(t.sim.View(), object, t.sim.Now()), !a.lastMove.IsZero()
 	well := after.outcome == progress.Complete || after.outcome == progress.Paused && after.lacking == 0 && !a.edited
+	// A status may not know yet of a lost node.
+	well = well && a.available >= after.wanted
 	w := t.figures(a, object, after)
 	switch refusal := t.refusal(a, object); {
 	case refusal != nil:
@@ -103,7 +108,7 @@ func (t *trial) judge(r *Report, e *why.Explainer, a *account) {
 	case well && (touched || a.edited):
 		w.Outcome = Complete
 	case well:
-	case !a.edited && a.before.outcome != progress.Complete && after.lacking <= a.before.lacking:
+	case !a.edited && a.before.broken && after.lacking <= a.before.lacking:
 		r.AlreadyBroken, touched = append(r.AlreadyBroken, t.explain(e, object, r)), a.preempted.count+a.evicted.count > 0
 	default:
 		w.Outcome, w.Why = Stuck, new(t.explain(e, object, r))
@@ -141,6 +146,7 @@ func (t *trial) refusal(a *account, object cluster.APIObject) *why.Explanation {
 func (t *trial) figures(a *account, object cluster.APIObject, after health) *Workload {
 	w := &Workload{
 		Kind: a.ref.Kind.String(), Namespace: a.ref.Namespace, Name: a.ref.Name, Outcome: Unchanged, ref: a.ref, listed: a.listed,
+		NotUpdated: after.notUpdated, Gone: object == nil || object.GetDeletionTimestamp() != nil,
 		Wanted: after.wanted, StartAvailable: a.startAvailable, MinAvailable: a.minAvailable, EndAvailable: a.available,
 		Downtime: a.startAvailable > 0 && a.minAvailable == 0 && (after.wanted > 0 || a.ref.Kind == cluster.KindPod),
 		PeakPods: a.peakPods, PeakRequests: a.peakRequests, ZonesBefore: a.zonesBefore, ZonesAfter: maps.Clone(a.zones),
@@ -188,6 +194,7 @@ func (t *trial) milestones(r *Report) (moments []Moment) {
 		case w.Reason == why.StepsIgnored, w.Reason == why.BadSteps, w.Reason == why.Horizon:
 		case w.Outcome == Stuck:
 			moments = append(moments, Moment{w.Seconds, fmt.Sprintf("%s gets no further, with %d of %d available", w.ref, w.EndAvailable, w.Wanted)})
+		case w.Gone:
 		case w.Outcome == Complete && w.listed:
 			moments = append(moments, Moment{w.Seconds, w.ref.String() + " is complete"})
 		case w.Outcome == Complete:

@@ -180,6 +180,6 @@ func (k *kubelets) alter(pod *corev1.Pod) (*corev1.Pod, error) {
 	assume(len(spec.ReadinessGates) > 0, Gates, "readiness gates: they are taken to open at once")
 	assume(len(spec.ResourceClaims) > 0 || spec.SchedulingGroup != nil, OtherScheduler, "resource claims and scheduling groups: pods are placed without regard to them")
 	assume(spec.RuntimeClassName != nil, OtherKind, "RuntimeClasses: their overhead and their choice of nodes are left out")
-	spec.SchedulingGates, spec.ResourceClaims, spec.SchedulingGroup, pod.Status.Conditions, pod.Finalizers = nil, nil, nil, nil, nil
+	spec.SchedulingGates, spec.ResourceClaims, spec.SchedulingGroup, pod.Status.Conditions = nil, nil, nil, nil
 	return k.slimmer.Slim(k.script(pod)), nil
 }

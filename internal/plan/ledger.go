@@ -27,9 +27,11 @@ type ledger struct {
 	nextRipe time.Time
 	// changed are the accounts to sample at the end of the instant.
 	changed []*account
-	// strays counts, by the kind of their owner, the pods that were lost and that nothing here replaces.
+	// strays counts, by the kind of their owner, the pods that were removed and whose controller is not modelled.
+	// Unreplaced are those that have no successor yet.
 	strays          map[string]int
 	preemptedStrays int
+	unreplaced      []*corev1.Pod
 
 	origin, lastMove time.Time
 	failedPods       int
@@ -81,13 +83,20 @@ func (l *ledger) of(object cluster.Object) *account {
 }
 
 // open starts the books with the pods that are there before the change.
-func (l *ledger) open(api *memapi.Server, view *cluster.View, now time.Time) {
+func (l *ledger) open(api *memapi.Server, now time.Time, healthOf func(cluster.Ref) health) {
+	for _, kind := range workloadKinds {
+		for _, object := range api.List(kind) {
+			if ownerKind(object) != cluster.KindDeployment {
+				l.named(cluster.RefOf(object))
+			}
+		}
+	}
 	for _, pod := range api.List(cluster.KindPod) {
 		l.observe(pod.(*corev1.Pod), false, now)
 	}
 	l.origin, l.lastMove, l.failedPods, l.changed = now, now, 0, nil
 	for _, w := range l.accounts {
-		w.open(healthOf(view, api.Get(w.ref), now))
+		w.open(healthOf(w.ref))
 	}
 }
 
@@ -158,6 +167,7 @@ func (l *ledger) noteOusting(s *standing, pod *corev1.Pod) {
 	case i < 0 || l.origin.IsZero():
 	case s.account == nil:
 		l.strays[cluster.ControllerOf(pod).Kind]++
+		l.unreplaced = append(l.unreplaced, pod)
 		l.preemptedStrays += int(workload.One(pod.Status.Conditions[i].Reason == corev1.PodReasonPreemptionByScheduler))
 	case pod.Status.Conditions[i].Reason == corev1.PodReasonPreemptionByScheduler:
 		s.account.preempted.add(pod.Name, pod.Status.Conditions[i].LastTransitionTime.Time)

@@ -69,7 +69,10 @@ func (c *change) merge(r *Request) error {
 		ref := cluster.Ref{Kind: kind, Namespace: source.GetNamespace(), Name: source.GetName()}
 		e := edit{source: source, live: r.Start.Get(ref)}
 		if e.live != nil && (kind == cluster.KindPod || kind == cluster.KindClaim || kind == cluster.KindVolume || kind == cluster.KindNode) {
-			continue // little of these can change, and none of it moves a pod
+			if kind == cluster.KindPod || kind == cluster.KindNode {
+				c.ignored = append(c.ignored, ref.String())
+			}
+			continue
 		}
 		if err := c.mergeOne(r, ref, &e); err != nil {
 			return err
@@ -93,6 +96,9 @@ func (c *change) mergeOne(r *Request, ref cluster.Ref, e *edit) (err error) {
 	unstructured.RemoveNestedField(wanted, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
 	r.Start.Redact(wanted)
 	manifest.DropServerFields(before)
+	if hasReplicas(before) && !hasReplicas(wanted) && ptr.Deref(cluster.Replicas(e.live), 1) != 1 {
+		c.warnings = append(c.warnings, Remark{FieldsKept, fmt.Sprintf("the manifest of %s no longer has replicas; the plan keeps the live count, but an apply may reset it to 1", ref)})
+	}
 	unstructured.RemoveNestedField(before, "spec", "replicas") // an autoscaler may own the count by now
 	for _, fields := range []map[string]any{wanted, before} {
 		for _, name := range []string{"apiVersion", "kind", "status"} {
@@ -105,10 +111,8 @@ func (c *change) mergeOne(r *Request, ref cluster.Ref, e *edit) (err error) {
 	if !slices.Contains(workloadKinds, ref.Kind) && ref.Kind != cluster.KindPod {
 		return nil
 	}
-	if e.live != nil && before == nil && workload.HasRollouts(ref.Kind) {
-		if alone, err := mergeFields(ref.Kind, nil, nil, wanted); err == nil && !equality.Semantic.DeepEqual(&workload.SpecOf(alone).Template.Spec, &workload.SpecOf(e.APIObject).Template.Spec) {
-			c.warnings = append(c.warnings, Remark{FieldsKept, fmt.Sprintf("%s has no record of its last apply, so the fields that the manifest leaves out are kept", ref)})
-		}
+	if e.live != nil && before == nil && keepsMore(e.APIObject, wanted) {
+		c.warnings = append(c.warnings, Remark{FieldsKept, fmt.Sprintf("%s has no record of its last apply, so the fields that the manifest leaves out are kept", ref)})
 	}
 	if problem := memapi.Validate(e.live, e.APIObject); problem != nil {
 		return e.source.Mistake(problem.Field, problem)
@@ -124,6 +128,23 @@ func (c *change) mergeOne(r *Request, ref cluster.Ref, e *edit) (err error) {
 		e.APIObject, e.judged = judged, true
 	}
 	return nil
+}
+
+func hasReplicas(fields map[string]any) bool {
+	_, found, _ := unstructured.NestedFieldNoCopy(fields, "spec", "replicas")
+	return found
+}
+
+// keepsMore reports whether a merged workload's template has more than its manifest gives it.
+func keepsMore(merged cluster.APIObject, manifest map[string]any) bool {
+	kind := cluster.KindOf(merged)
+	alone, err := mergeFields(kind, nil, nil, manifest)
+	if err != nil || !workload.HasRollouts(kind) {
+		return false
+	}
+	kept := workload.SpecOf(merged).Template.DeepCopy()
+	delete(kept.Annotations, "kubectl.kubernetes.io/restartedAt")
+	return !workload.SameTemplate(kept, workload.SpecOf(alone).Template)
 }
 
 func mergeFields(kind cluster.Kind, live cluster.APIObject, before, wanted map[string]any) (cluster.APIObject, error) {

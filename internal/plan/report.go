@@ -81,6 +81,9 @@ type Workload struct {
 	MinAvailable   int  `json:"minAvailable"`
 	EndAvailable   int  `json:"endAvailable"`
 	Downtime       bool `json:"downtime,omitempty"`
+	// NotUpdated pods are left on an old revision. Gone is for a pod that has no controller to bring it back.
+	NotUpdated int  `json:"notUpdated,omitempty"`
+	Gone       bool `json:"gone,omitempty"`
 
 	PeakPods     int            `json:"peakPods"`
 	PeakRequests Requests       `json:"peakRequests"`

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller"
@@ -125,7 +126,12 @@ func (t *trial) run() (*Report, error) {
 		return nil, err
 	}
 	t.origin, t.begun = t.sim.Now(), true
-	t.ledger.open(t.sim.API, t.sim.View(), t.origin)
+	e := t.explainer(false)
+	t.ledger.open(t.sim.API, t.origin, func(ref cluster.Ref) health {
+		h := healthOf(e.View, t.sim.API.Get(ref), t.origin)
+		h.broken = h.outcome != progress.Complete && e.Explain(e.View.Get(ref)).State >= why.Waiting
+		return h
+	})
 	before := t.zones()
 	if err := t.makeChange(); err != nil {
 		return nil, err
@@ -222,7 +228,25 @@ func (t *trial) act() {
 	}
 	t.ledger.sample(t.sim.Now())
 	t.promote()
+	t.replaceStrays()
 	t.drain()
+}
+
+// replaceStrays stands in for Jobs and operators, or a budget over their pods would hold up a drain for ever.
+func (t *trial) replaceStrays() {
+	for _, old := range t.ledger.unreplaced {
+		pod := &corev1.Pod{Spec: old.Spec, ObjectMeta: metav1.ObjectMeta{
+			Namespace: old.Namespace, Name: old.Name + "-next", Labels: old.Labels, OwnerReferences: old.OwnerReferences,
+		}}
+		if pod.Spec.NodeName = ""; ownerKind(old) == 0 && !cluster.KindNode.Is(cluster.ControllerOf(old)) {
+			_ = t.sim.API.Put(pod) // its owner might be refused too
+		}
+	}
+	t.ledger.unreplaced = nil
+}
+
+func (t *trial) explainer(final bool) *why.Explainer {
+	return &why.Explainer{View: t.sim.View(), Details: t.journal, Now: t.sim.Now(), Service: t.Service, Config: t.Config, Flags: t.Flags, Final: final}
 }
 
 // promote passes the manual pauses of the releases that the plan is about.

@@ -19,8 +19,11 @@ func (t *trial) unmodelled(r *Report) []Remark {
 	for _, other := range t.otherKinds {
 		remarks = append(remarks, Remark{OtherKind, fmt.Sprintf("%s %s: any pods that come of it are left out", other.kind, words.List(other.names))})
 	}
+	if len(t.ignored) > 0 {
+		remarks = append(remarks, Remark{OtherKind, "any change to " + words.List(t.ignored) + ": pods and nodes that exist stay as they are"})
+	}
 	for kind, pods := range t.ledger.strays {
-		remarks = append(remarks, Remark{OtherKind, fmt.Sprintf("%s of the kind %s: nothing here replaces them", words.Count(pods, "removed pod"), kind)})
+		remarks = append(remarks, Remark{OtherKind, fmt.Sprintf("the controller of the kind %s, which loses %s: it is taken to replace each like for like, and is not judged", kind, words.Count(pods, "pod"))})
 	}
 
 	moved, written := map[cluster.Ref]bool{}, map[string]bool{}

@@ -111,6 +111,8 @@ func (r *Report) headline() string {
 	switch {
 	case len(stuck) > 0:
 		text = words.List(stuck) + words.Pick(len(stuck), " does", " do") + " not finish"
+	case !r.Settled:
+		text = "nothing that it touches is stuck"
 	case count[Complete] == 0 && len(r.Drains) == 0:
 		text = "no workload changes"
 	}
@@ -158,6 +160,11 @@ func (r *Report) row(w *Workload) row {
 		}
 	}
 	detail(w.TieBreak, "this turns on a tie-break: another try went otherwise")
+	if w.Gone {
+		row.Outcome = "gone"
+	}
+	detail(w.Gone, "it has no controller, and does not come back")
+	detail(w.Outcome == Complete && w.NotUpdated > 0, "%s left on an old revision, by a partition, OnDelete or a pause", words.Count(w.NotUpdated, "pod"))
 	var zones, pauses []string
 	for _, zone := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Keys(w.ZonesBefore)), slices.Collect(maps.Keys(w.ZonesAfter)))))) {
 		zones = append(zones, fmt.Sprintf("%s %d → %d", zone, w.ZonesBefore[zone], w.ZonesAfter[zone]))

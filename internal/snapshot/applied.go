@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/client-go/applyconfigurations"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -53,7 +54,7 @@ func (p provenance) fields(object cluster.APIObject) (fields map[string]any) {
 	}
 	// Whoever applies on the server side or, like Helm 3, owns the selector, has the manifest.
 	// What others have set, such as the annotation of "kubectl rollout restart", outlasts an apply.
-	owned := &fieldpath.Set{}
+	owned, withDefaults := &fieldpath.Set{}, false
 	for _, entry := range p.managers {
 		if entry.Subresource != "" || entry.FieldsV1 == nil {
 			continue
@@ -62,7 +63,7 @@ func (p provenance) fields(object cluster.APIObject) (fields map[string]any) {
 		hasSelector := bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:selector"`))
 		if (hasSelector || entry.Operation == metav1.ManagedFieldsOperationApply && !workload.HasRollouts(cluster.KindOf(object))) &&
 			set.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())) == nil {
-			owned = owned.Union(&set)
+			owned, withDefaults = owned.Union(&set), withDefaults || entry.Operation != metav1.ManagedFieldsOperationApply
 		}
 	}
 	if owned.Empty() {
@@ -73,6 +74,16 @@ func (p provenance) fields(object cluster.APIObject) (fields map[string]any) {
 		return nil
 	}
 	fields, _ = value.ExtractItems(owned.Leaves(), typed.WithAppendKeyFields()).AsValue().Unstructured().(map[string]any)
+	if withDefaults {
+		// Unlike the other defaults, this one would not come back the same if the image has changed since.
+		for _, list := range []string{"containers", "initContainers"} {
+			found, _, _ := unstructured.NestedFieldNoCopy(fields, "spec", "template", "spec", list)
+			containers, _ := found.([]any)
+			for _, container := range containers {
+				delete(container.(map[string]any), "imagePullPolicy")
+			}
+		}
+	}
 	return fields
 }
 

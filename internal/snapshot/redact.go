@@ -29,8 +29,8 @@ func (r *redactor) digest(value any) any {
 func isPublic(key string) bool {
 	domain, _, _ := strings.Cut(key, "/")
 	domain = "." + domain
-	return key != "kubernetes.io/change-cause" && !strings.HasPrefix(key, "nginx.ingress.") && key != corev1.LastAppliedConfigAnnotation &&
-		(strings.HasSuffix(domain, ".kubernetes.io") || strings.HasSuffix(domain, ".muster.dev"))
+	freeText := key == "kubernetes.io/change-cause" || key == "kubernetes.io/description" || key == corev1.LastAppliedConfigAnnotation
+	return !freeText && (strings.HasSuffix(domain, ".kubernetes.io") || strings.HasSuffix(domain, ".muster.dev"))
 }
 
 // redact changes an object, as decoded from JSON, in place. It goes by the names of fields,
@@ -52,7 +52,12 @@ func (r *redactor) redactField(name string, field any) {
 	list, _ := field.([]any)
 	entries, _ := field.(map[string]any)
 	switch name {
-	case "command", "args":
+	case "httpGet":
+		if path, _ := entries["path"].(string); strings.Contains(path, "?") {
+			entries["path"] = r.digest(path)
+		}
+		r.redact(field)
+	case "command", "args", "mountOptions":
 		for i := range list {
 			list[i] = r.digest(list[i])
 		}

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"slices"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -29,7 +30,10 @@ func (s *Slimmer) Slim(pod *corev1.Pod) *corev1.Pod {
 	s.shapes[record.Shape] = true
 	shape := record.Shape.Pod
 	slim := &corev1.Pod{ObjectMeta: shape.ObjectMeta, Spec: shape.Spec, Status: shape.Status}
-	slim.Name, slim.UID, slim.ResourceVersion, slim.Finalizers = pod.Name, pod.UID, pod.ResourceVersion, pod.Finalizers
+	slim.Name, slim.UID, slim.ResourceVersion = pod.Name, pod.UID, pod.ResourceVersion
+	if pod.DeletionTimestamp != nil && !slices.Equal(pod.Finalizers, []string{batchv1.JobTrackingFinalizer}) {
+		slim.Finalizers = pod.Finalizers // those of other pods are taken to be lifted in time
+	}
 	slim.CreationTimestamp, slim.DeletionTimestamp, slim.DeletionGracePeriodSeconds = pod.CreationTimestamp, pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds
 	for _, key := range podAnnotations {
 		if value, found := pod.Annotations[key]; found {
@@ -71,6 +75,9 @@ func keepSymptoms(slim, pod *corev1.Pod) {
 		all = slices.Clone(all)
 		for i := range all {
 			for _, state := range []*corev1.ContainerState{&all[i].State, &all[i].LastTerminationState} {
+				if waiting := state.Waiting; waiting != nil && !cluster.IsPullError(waiting.Reason) && waiting.Reason != "CreateContainerConfigError" {
+					state.Waiting = &corev1.ContainerStateWaiting{Reason: waiting.Reason} // the runtime may quote the command
+				}
 				if ended := state.Terminated; ended != nil {
 					state.Terminated = &corev1.ContainerStateTerminated{ExitCode: ended.ExitCode, Reason: ended.Reason} // its message is the program's own output
 				}

@@ -75,6 +75,9 @@ func (s *Snapshot) add(object cluster.APIObject) error {
 	case !ref.Kind.Namespaced():
 		ref.Namespace = ""
 	}
+	if err := memapi.CheckWhole(object); err != nil {
+		return fmt.Errorf("%s: %w", ref, err)
+	}
 	s.count++
 	object.SetNamespace(ref.Namespace)
 	object.SetResourceVersion(strconv.Itoa(s.count))

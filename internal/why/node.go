@@ -22,6 +22,9 @@ func (e *Explainer) nodeDown(node *corev1.Node) *Finding {
 	if ready.Status == corev1.ConditionFalse {
 		text = fmt.Sprintf("%s has been not ready for %s: %s", node.Name, ago(since, e.Now), ready.Message)
 	}
+	if e.Final {
+		text = node.Name + " is down"
+	}
 	f := stuck(NodeDown, text, "bring "+node.Name+" back", "delete that node")
 	f.since = since
 	return f

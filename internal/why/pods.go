@@ -137,6 +137,8 @@ func (e *Explainer) examine(pod *cluster.Pod) *trouble {
 		return troubleOf(PodFailed, Stuck, pod.Created.Time(), "has failed", "have failed", e.failure(pod))
 	case pod.NodeName == "":
 		return e.examineUnplaced(pod)
+	case e.View.Node(pod.NodeName) == nil && !e.Partial:
+		return troubleOf(NoNodes, Stuck, pod.Created.Time(), "has no node", "have no node", stuck(NoNodes, "there is no node "+pod.NodeName, "correct spec.nodeName"))
 	case down != nil:
 		return troubleOf(NodeDown, Stuck, down.since, "is on a node that is down", "are on nodes that are down", down)
 	case pod.Ready:

@@ -43,10 +43,10 @@ func deployment(namespace, name string, replicas int, image, more string) string
 }
 
 // clusterFile writes what kubectl would list of a cluster in three zones: two DaemonSets, Deployments
-// of 100 pods with a Service and a disruption budget each, and web, with one pod to five nodes.
+// of 100 pods with a Service and a disruption budget each, and web, which is to be rolled out.
 type clusterFile struct {
-	out         *bufio.Writer
-	nodes, pods int
+	out                  *bufio.Writer
+	nodes, rollout, pods int
 	// order is shuffled for each round of the nodes, so that neighbours have little in common.
 	order []int
 }
@@ -100,7 +100,7 @@ func (f *clusterFile) write() error {
 			f.pod("system", fmt.Sprintf(`"app":%q,"pod-template-generation":"1"`, name), "DaemonSet", name, "")
 		}
 	}
-	f.workload("default", "web", f.nodes/5)
+	f.workload("default", "web", f.rollout)
 	for i := 0; f.pods < podsPerNode*f.nodes; i++ {
 		f.workload(fmt.Sprint("team-", i/perNamespace), fmt.Sprint("app-", i), replicas)
 	}
@@ -109,19 +109,19 @@ func (f *clusterFile) write() error {
 }
 
 // plan returns how long the plan of a rollout and a lost zone took, and its peak memory in MiB.
-func plan(b *testing.B, nodes int) (took time.Duration, memory float64, progress string) {
+func plan(b *testing.B, nodes, rollout int) (took time.Duration, memory float64, progress string) {
 	shell := harness.NewShell(b)
-	path := filepath.Join(cmp.Or(os.Getenv("MUSTER_BENCH_DIR"), shell.Home), fmt.Sprint("cluster-", nodes, ".json"))
+	path := filepath.Join(shell.Home, fmt.Sprint("cluster-", nodes, ".json"))
 	file, err := os.Create(path)
 	if err == nil {
-		err = errors.Join((&clusterFile{out: bufio.NewWriter(file), nodes: nodes}).write(), file.Close())
+		err = errors.Join((&clusterFile{out: bufio.NewWriter(file), nodes: nodes, rollout: rollout}).write(), file.Close())
 	}
 	if err != nil {
 		b.Fatal(err)
 	}
 	var stdout, stderr bytes.Buffer
 	command := shell.Command(b.Context(), "muster", "plan", "--snapshot", path, "-f", "-", "--lose-zone", "zone-a", "-o", "json")
-	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(deployment("default", "web", nodes/5, "app:2", "")), &stdout, &stderr
+	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(deployment("default", "web", rollout, "app:2", "")), &stdout, &stderr
 	start := time.Now()
 	err = command.Run()
 	took = time.Since(start)
@@ -147,11 +147,13 @@ func plan(b *testing.B, nodes int) (took time.Duration, memory float64, progress
 
 func BenchmarkPlan(b *testing.B) {
 	for b.Loop() {
-		small, _, _ := plan(b, 500)
-		large, memory, progress := plan(b, 5000)
+		small, _, _ := plan(b, 500, 1000)
+		smallest, _, _ := plan(b, 500, 100)
+		large, memory, progress := plan(b, 5000, 1000)
 		b.ReportMetric(small.Seconds(), "s/500-nodes")
 		b.ReportMetric(large.Seconds(), "s/5000-nodes")
 		b.ReportMetric(large.Seconds()/small.Seconds(), "ratio")
+		b.ReportMetric(large.Seconds()/smallest.Seconds(), "ratio-with-a-tenth-of-the-rollout")
 		b.ReportMetric(memory, "peak-MiB")
 		b.ReportMetric(float64(strings.Count(progress, "\n")), "progress-lines")
 	}

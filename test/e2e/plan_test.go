@@ -56,7 +56,7 @@ spec:
         command: [run, hunter2-command]
         args: [--password=hunter2-argument]
         readinessProbe: {exec: {command: [check, hunter2-probe]}}
-        livenessProbe: {httpGet: {port: 80, httpHeaders: [{name: Authorization, value: hunter2-header}]}}
+        livenessProbe: {httpGet: {path: "/?key=hunter2-query", port: 80, httpHeaders: [{name: Authorization, value: hunter2-header}]}}
         resources: {requests: {cpu: 0.1}}
         env:
         - {name: PASSWORD, value: hunter2-env}
@@ -73,9 +73,11 @@ func TestPlansAndSnapshotsOfALiveCluster(t *testing.T) {
 	c.Kubectl("create configmap config --from-literal=key=hunter2-config")
 	// Each leaves another record of what it applied.
 	web, db, agent := fmt.Sprintf(secretive, "Deployment", "web"), fmt.Sprintf(secretive, "StatefulSet", "db"), fmt.Sprintf(secretive, "DaemonSet", "agent")
+	db = strings.Replace(db, "  selector:", "  "+oneClaim+"\n  selector:", 1)
 	c.Apply(web)
 	c.Run(db, "muster", "apply", "-f", "-")
-	c.Run(agent, "kubectl", "create", "-f", "-")
+	c.Run(strings.Replace(agent, "nginx:1", "nginx:latest", 1), "kubectl", "create", "--field-manager=helm", "-f", "-")
+	c.Kubectl("set image --field-manager=helm ds/agent app=nginx:1")
 	c.Kubectl("rollout restart deploy,sts,ds")
 	c.Kubectl("scale deploy/web --replicas=2")
 	c.Kubectl("rollout status deploy,sts,ds")
@@ -92,7 +94,7 @@ func TestPlansAndSnapshotsOfALiveCluster(t *testing.T) {
 	starts := [][]string{nil, as, {"--snapshot", path}}
 	for _, format := range []string{"yaml", "json"} {
 		file := filepath.Join(c.Home, "kubectl."+format)
-		listed := c.Kubectl("get nodes,pods,deploy,rs,sts,ds,controllerrevisions -A --show-managed-fields -o " + format)
+		listed := c.Kubectl("get nodes,pods,deploy,rs,sts,ds,controllerrevisions,pv,pvc -A --show-managed-fields -o " + format)
 		if err := os.WriteFile(file, []byte(listed), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -72,6 +72,7 @@ func defaultStatefulSet(spec *appsv1.StatefulSetSpec) {
 	orDefault(&spec.PersistentVolumeClaimRetentionPolicy.WhenScaled, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
 	for i := range spec.VolumeClaimTemplates {
 		defaultClaim(&spec.VolumeClaimTemplates[i])
+		spec.VolumeClaimTemplates[i].TypeMeta = metav1.TypeMeta{} // JSON has it, and protobuf does not
 	}
 	defaultPodSpec(&spec.Template.Spec)
 }

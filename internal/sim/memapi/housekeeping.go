@@ -34,6 +34,7 @@ func (s *Server) noteChores(old, object cluster.APIObject, gone bool) {
 	}
 	s.noteStorageChores(object, gone)
 	if node, ok := object.(*corev1.Node); ok && (gone || outOfService(node)) {
+		s.removedNodes[node.Name] = gone
 		for _, pod := range s.List(cluster.KindPod) {
 			if pod.(*corev1.Pod).Spec.NodeName == node.Name {
 				s.chores = append(s.chores, cluster.RefOf(pod))
@@ -136,7 +137,7 @@ func (s *Server) collectPod(object cluster.APIObject) {
 		return
 	}
 	node, exists := s.Get(cluster.NodeRef(pod.Spec.NodeName)).(*corev1.Node)
-	if !exists || pod.DeletionTimestamp != nil && outOfService(node) {
+	if !exists && s.removedNodes[pod.Spec.NodeName] || exists && pod.DeletionTimestamp != nil && outOfService(node) {
 		s.delete(pod, new(int64), nil)
 	}
 }

@@ -40,6 +40,8 @@ type Server struct {
 	chores []cluster.Ref
 	// strangers are owners that were missing from what was loaded, and so have not gone.
 	strangers map[types.UID]bool
+	// removedNodes leaves out nodes that never were. Collecting their pods at once would have a controller replace them for ever.
+	removedNodes map[string]bool
 	// budgets are by namespace, and usage is by quota.
 	budgets map[string][]*budgetTally
 	usage   map[cluster.Ref]corev1.ResourceList
@@ -56,7 +58,7 @@ type Event struct {
 func New(now func() time.Time, watch func(Event)) *Server {
 	s := &Server{
 		now: now, watch: watch, dependents: map[types.UID]map[cluster.Ref]bool{}, strangers: map[types.UID]bool{},
-		budgets: map[string][]*budgetTally{}, usage: map[cluster.Ref]corev1.ResourceList{},
+		removedNodes: map[string]bool{}, budgets: map[string][]*budgetTally{}, usage: map[cluster.Ref]corev1.ResourceList{},
 	}
 	for kind := range s.objects {
 		s.objects[kind] = map[string]map[string]cluster.APIObject{}

@@ -2,6 +2,7 @@ package memapi
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -51,6 +52,9 @@ func Validate(old, object cluster.APIObject) *field.Error {
 	if replicas := cluster.Replicas(object); replicas != nil && *replicas < 0 {
 		return field.Invalid(specPath.Child("replicas"), *replicas, "must not be negative")
 	}
+	if seconds := fieldOf("Spec", object).FieldByName("MinReadySeconds").Int(); seconds < 0 {
+		return field.Invalid(specPath.Child("minReadySeconds"), seconds, "must not be negative")
+	}
 	if old != nil && !equality.Semantic.DeepEqual(fieldOf("Spec", old).FieldByName("Selector").Interface(), selector) {
 		return immutable("selector")
 	}
@@ -58,11 +62,23 @@ func Validate(old, object cluster.APIObject) *field.Error {
 	return cmp.Or(first(meta), validateSelector(selector, template), validateTemplate(template), own)
 }
 
-func first(errors field.ErrorList) *field.Error {
-	if len(errors) == 0 {
+// CheckWhole refuses a stored workload that lacks what every controller counts on.
+func CheckWhole(object cluster.APIObject) error {
+	switch object.(type) {
+	case *appsv1.Deployment, *appsv1.ReplicaSet, *appsv1.StatefulSet, *appsv1.DaemonSet:
+		spec := fieldOf("Spec", object)
+		if spec.FieldByName("Selector").IsNil() || len(spec.FieldByName("Template").Interface().(corev1.PodTemplateSpec).Spec.Containers) == 0 {
+			return errors.New("it has no selector or no containers")
+		}
+	}
+	return nil
+}
+
+func first(problems field.ErrorList) *field.Error {
+	if len(problems) == 0 {
 		return nil
 	}
-	return slices.MinFunc(errors, func(a, b *field.Error) int { return cmp.Compare(a.Error(), b.Error()) })
+	return slices.MinFunc(problems, func(a, b *field.Error) int { return cmp.Compare(a.Error(), b.Error()) })
 }
 
 func immutable(name string) *field.Error {
@@ -86,6 +102,9 @@ func validateTemplate(template *corev1.PodTemplateSpec) *field.Error {
 	path := specPath.Child("template")
 	if policy := template.Spec.RestartPolicy; policy != corev1.RestartPolicyAlways {
 		return field.NotSupported(path.Child("spec", "restartPolicy"), policy, []corev1.RestartPolicy{corev1.RestartPolicyAlways})
+	}
+	if template.Spec.ActiveDeadlineSeconds != nil {
+		return field.Forbidden(path.Child("spec", "activeDeadlineSeconds"), "is not for pods that are kept running")
 	}
 	return cmp.Or(first(metavalidation.ValidateLabels(template.Labels, path.Child("metadata", "labels"))), validatePodSpec(&template.Spec, path.Child("spec")))
 }
