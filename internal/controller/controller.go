@@ -77,3 +77,16 @@ func Confined(call func() error) (err error) {
 	}()
 	return call()
 }
+
+// Replay shows a new controller the objects that it watches, as the engine would, and returns the keys
+// that it marks. Own is the empty view that it was made with.
+func Replay(c Controller, own, source *cluster.View, now time.Time) (marks effect.Marks) {
+	for _, kind := range c.Watches() {
+		for _, object := range source.All(kind) {
+			change := cluster.Change{Kind: kind, New: object, At: now}
+			own.Apply(change)
+			c.Observe(change, &marks)
+		}
+	}
+	return marks
+}

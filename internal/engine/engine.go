@@ -5,6 +5,7 @@ package engine
 
 import (
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"runtime/debug"
 	"slices"
@@ -141,6 +142,17 @@ func (e *Engine) NextWake() time.Time {
 		next = effect.Earliest(next, e.retries[0].at)
 	}
 	return next
+}
+
+// Queued yields each controller's name, and how many of its keys wait to be decided.
+func (e *Engine) Queued() iter.Seq2[string, int] {
+	return func(yield func(string, int) bool) {
+		for _, l := range e.lanes {
+			if !yield(l.controller.Name(), l.queue.Len()) {
+				return
+			}
+		}
+	}
 }
 
 // Idle reports whether no key is queued, in flight or waiting for a wake-up that

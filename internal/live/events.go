@@ -123,7 +123,16 @@ func (r *recorder) write(ctx context.Context, timed timedEvent) (err error) {
 			return err
 		}
 	}
-	return core.Post().Namespace(event.Namespace).Resource("events").Body(event).Do(ctx).Error()
+	return r.client.createEvent(ctx, event)
+}
+
+// Record writes one event at once.
+func (c *Client) Record(ctx context.Context, event *effect.Event) error {
+	return c.createEvent(ctx, apiEvent(timedEvent{event, time.Now()}))
+}
+
+func (c *Client) createEvent(ctx context.Context, event *corev1.Event) error {
+	return c.byVersion[corev1.SchemeGroupVersion].Post().Namespace(event.Namespace).Resource("events").Body(event).Do(ctx).Error()
 }
 
 func apiEvent(e timedEvent) *corev1.Event {

@@ -22,23 +22,38 @@ const (
 	// inboxLength is also the most messages taken in before the engine gets a turn.
 	inboxLength = 1024
 	coalesce    = 100 * time.Millisecond
+	// lingerFor is how long writes that are on their way get to land, so that whoever comes next sees them.
+	lingerFor = 3 * time.Second
 )
 
 // Options configure Run.
 type Options struct {
 	// Build makes the controllers.
 	Build func(*cluster.View) []controller.Controller
-	// Notice is kept only if it has annotations.
-	Notice Notice
-	Log    *slog.Logger
+	Log   *slog.Logger
 	// OnSynced, if set, is called once, when the engine starts to decide. It must not block.
 	OnSynced func()
+	// OnObject, if set, sees each object but pods as it arrives, with its managed fields, on its kind's goroutine.
+	OnObject func(cluster.APIObject, News)
+	// OnTurn, if set, is called on the engine's goroutine with all that it hands over.
+	OnTurn func(*engine.Engine, engine.Output)
 }
+
+// News is how an object arrives.
+type News uint8
+
+// The kinds of news.
+const (
+	Listed News = iota
+	Changed
+	Deleted
+)
 
 // message is something for the engine's goroutine to do.
 type message func(*engine.Engine)
 
 type driver struct {
+	options  Options
 	client   *Client
 	log      *slog.Logger
 	engine   *engine.Engine
@@ -60,7 +75,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	}
 	view := cluster.NewView()
 	d := &driver{
-		client: client, log: options.Log, recorder: newRecorder(client, options.Log),
+		options: options, client: client, log: options.Log, recorder: newRecorder(client, options.Log),
 		engine: engine.New(view, options.Build(view), engine.Options{Seed: rand.Uint64(), Coalesce: coalesce}),
 		inbox:  make(chan message, inboxLength), outbox: make(chan *engine.Request, writers),
 	}
@@ -73,8 +88,10 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		compactor := d.engine.NewCompactor()
 		group.Go(func() { d.watch(ctx, kind, compactor) })
 	}
+	sending, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	context.AfterFunc(ctx, func() { time.AfterFunc(lingerFor, abandon) })
 	for range writers {
-		group.Go(func() { d.write(ctx) })
+		group.Go(func() { d.write(ctx, sending) })
 	}
 	for _, queue := range d.recorder.queues {
 		group.Go(func() { d.recorder.run(ctx, queue) })
@@ -82,9 +99,6 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 
 	for !d.engine.Synced() && ctx.Err() == nil {
 		d.receive(ctx, nil)
-	}
-	if options.Notice.Annotations != nil && ctx.Err() == nil {
-		d.hold(ctx, options.Notice)
 	}
 	if options.OnSynced != nil && ctx.Err() == nil {
 		options.OnSynced()
@@ -137,6 +151,9 @@ func (d *driver) post(ctx context.Context, m message) {
 }
 
 func (d *driver) dispatch(output engine.Output, now time.Time) {
+	if d.options.OnTurn != nil {
+		d.options.OnTurn(d.engine, output)
+	}
 	for _, request := range output.Requests {
 		d.backlog.push(request)
 	}
@@ -157,8 +174,8 @@ func (d *driver) dispatch(output engine.Output, now time.Time) {
 	}
 }
 
-func (d *driver) write(ctx context.Context) {
-	for {
+func (d *driver) write(ctx, sending context.Context) {
+	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
 			return
@@ -169,7 +186,7 @@ func (d *driver) write(ctx context.Context) {
 				d.group.Go(func() { d.callHook(ctx, request) })
 				continue
 			}
-			object, err := d.client.Do(ctx, request.Write)
+			object, err := d.client.Do(sending, request.Write)
 			if d.log.Enabled(ctx, slog.LevelDebug) {
 				d.log.Debug("Request", "verb", request.Verb.String(), "namespace", request.Ref.Namespace, "object", request.Ref.String(), "err", err)
 			}

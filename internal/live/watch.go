@@ -40,6 +40,9 @@ func (c *Client) listWatch(kind cluster.Kind) *cache.ListWatch {
 
 func (d *driver) watch(ctx context.Context, kind cluster.Kind, compactor *cluster.Compactor) {
 	store := &watchStore{kind: kind, compactor: compactor, post: func(m message) { d.post(ctx, m) }}
+	if kind != cluster.KindPod {
+		store.onObject = d.options.OnObject
+	}
 	source := d.client.listWatch(kind)
 	open := source.WatchFuncWithContext
 	source.WatchFuncWithContext = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
@@ -58,32 +61,41 @@ type watchStore struct {
 	kind      cluster.Kind
 	post      func(message)
 	compactor *cluster.Compactor
+	onObject  func(cluster.APIObject, News)
 }
 
-func (s *watchStore) compact(item any) cluster.Object {
+func (s *watchStore) tell(item any, news News) {
+	if s.onObject != nil {
+		s.onObject(item.(cluster.APIObject), news)
+	}
+}
+
+func (s *watchStore) compact(item any, news News) cluster.Object {
 	object, whole := item.(cluster.APIObject)
 	if !whole {
 		return item.(cluster.Object) // the transformer has been here
 	}
+	s.tell(object, news)
 	object.SetManagedFields(nil)
 	return s.compactor.Compact(object)
 }
 
 // Transformer compacts pods while a first list streams in, so that they are never all held whole.
 func (s *watchStore) Transformer() cache.TransformFunc {
-	return func(item any) (any, error) { return s.compact(item), nil }
+	return func(item any) (any, error) { return s.compact(item, Listed), nil }
 }
 
 func (s *watchStore) Add(item any) error { return s.Update(item) }
 
 func (s *watchStore) Update(item any) error {
-	object, at := s.compact(item), time.Now()
+	object, at := s.compact(item, Changed), time.Now()
 	s.post(func(e *engine.Engine) { e.Observe(s.kind, object, at) })
 	return nil
 }
 
 func (s *watchStore) Delete(item any) error {
 	object, at := item.(cluster.Object), time.Now()
+	s.tell(item, Deleted)
 	s.post(func(e *engine.Engine) { e.ObserveDeleted(s.kind, object, at) })
 	return nil
 }
@@ -91,7 +103,7 @@ func (s *watchStore) Delete(item any) error {
 func (s *watchStore) Replace(items []any, resourceVersion string) error {
 	objects, at := make([]cluster.Object, len(items)), time.Now()
 	for i, item := range items {
-		objects[i] = s.compact(item)
+		objects[i] = s.compact(item, Listed)
 	}
 	s.post(func(e *engine.Engine) { e.ObserveList(s.kind, objects, resourceVersion, at) })
 	return nil

@@ -10,8 +10,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/muster-k8s/muster/internal/live"
 	"github.com/muster-k8s/muster/internal/roster"
+	"github.com/muster-k8s/muster/internal/serve"
 )
 
 // Options describe a local cluster.
@@ -135,11 +135,8 @@ func runEngine(ctx context.Context, options Options, running chan<- struct{}) er
 	if options.UseLog != nil {
 		options.UseLog(log)
 	}
-	return live.Run(ctx, config, live.Options{
-		Build: options.Engine.Build, Notice: live.Notice{Ref: roster.LeaseRef, Annotations: options.Engine.Notice()}, Log: log,
-		OnSynced: func() {
-			log.Info("Running", "controllers", roster.Join(options.Engine.Controllers))
-			close(running)
-		},
-	})
+	// The folder's lock has settled who leads.
+	election := serve.DefaultElection()
+	election.Elect = false
+	return serve.Run(ctx, config, serve.Options{Engine: options.Engine, Election: election, Log: log, OnRunning: sync.OnceFunc(func() { close(running) })})
 }

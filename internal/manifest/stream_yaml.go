@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"slices"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -32,7 +33,7 @@ func (p *piece) flush(visit func([]byte) error) error {
 		if documents[i].Kind == yaml.SequenceNode {
 			nodes = documents[i].Content
 		} else if items := child(documents[i], "items"); items.Kind == yaml.SequenceNode {
-			nodes, items.Content = append(items.Content, documents[i]), nil // a list in flow style
+			nodes, items.Content = slices.Concat(items.Content, nodes), nil // a list in flow style
 		}
 		err = visitNodes(nodes, visit)
 	}

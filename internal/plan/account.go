@@ -130,5 +130,6 @@ func (w *account) sample(seconds float64) {
 	for pair := range slices.Chunk(w.samples[1:len(w.samples)-1], 2) {
 		thinned = append(thinned, slices.MinFunc(pair, func(a, b sample) int { return total(a.byRevision) - total(b.byRevision) }))
 	}
-	w.samples = append(thinned, w.samples[len(w.samples)-1])
+	thinned = append(thinned, w.samples[len(w.samples)-1])
+	w.samples = thinned
 }

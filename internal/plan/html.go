@@ -65,10 +65,9 @@ func draw(row row) drawing {
 		path := steps(func(s sample) int { return total(s.byRevision[:min(i+1, len(s.byRevision))]) })
 		d.Areas = append(d.Areas, area{words.Line(name), fmt.Sprintf("%sV%gH%gZ", path, plotBottom, plotLeft), i % colours})
 	}
-	switch {
-	case c.floor == c.ceiling:
+	if c.floor == c.ceiling {
 		d.Bounds = []mark{{y(c.floor), fmt.Sprint("wanted ", c.floor)}}
-	default:
+	} else {
 		d.Bounds = []mark{{y(c.ceiling), fmt.Sprint("ceiling ", c.ceiling)}, {y(c.floor), fmt.Sprint("floor ", c.floor)}}
 	}
 	d.XTicks = []mark{{x(0), "0s"}, {x(end), clock(end)}}

@@ -29,7 +29,9 @@ func (o Outcome) String() string { return [...]string{"complete", "paused", "run
 
 // Report is a workload's rollout at one moment.
 type Report struct {
-	Ref     cluster.Ref
+	Ref cluster.Ref
+	// Object is nil if the workload could not be read.
+	Object  cluster.APIObject
 	Outcome Outcome
 	// Text is a line for people, which changes only when the rollout does.
 	Text string
@@ -49,7 +51,7 @@ type Report struct {
 // unless it is a Deployment, its pods.
 func Of(view *cluster.View, object cluster.APIObject, now time.Time) Report {
 	r := Report{
-		Ref: cluster.RefOf(object), Counts: countsOf(object), Policy: rollout.PolicyOf(object),
+		Ref: cluster.RefOf(object), Object: object, Counts: countsOf(object), Policy: rollout.PolicyOf(object),
 		Revisions: RevisionsOf(view, object, now), Unobserved: workload.SpecOf(object).ObservedGeneration < object.GetGeneration(),
 	}
 	err := r.readSteps()

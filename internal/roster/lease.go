@@ -25,7 +25,7 @@ const (
 	skew = time.Minute
 )
 
-// Notice returns the annotations for the Lease, or nil if none of the controllers needs it.
+// Notice returns the annotations for the Lease.
 func (c Config) Notice() map[string]string {
 	var names, gates []string
 	for _, name := range c.Controllers {
@@ -35,9 +35,6 @@ func (c Config) Notice() map[string]string {
 	}
 	for _, gate := range gateTable {
 		gates = append(gates, fmt.Sprintf("%s=%t", gate.name, *gate.field(&c.Gates)))
-	}
-	if len(names) == 0 || names[0] == string(Scheduler) {
-		return nil
 	}
 	return map[string]string{controllersAnnotation: strings.Join(names, ","), gatesAnnotation: strings.Join(gates, ",")}
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -67,7 +66,7 @@ func (s *Snapshot) decode(data []byte) error {
 	case head.Kind == "" || head.APIVersion == "":
 		// kubectl writes a list's kind after its items.
 		return errors.New("an object has no apiVersion or no kind; the file may have been cut short")
-	case strings.HasPrefix("List", head.Kind) && head.Kind != "List":
+	case head.Kind == "L" || head.Kind == "Li" || head.Kind == "Lis":
 		return errors.New("the file has been cut short")
 	}
 	if kind, known := cluster.KindNamed(schema.FromAPIVersionAndKind(head.APIVersion, head.Kind)); known {

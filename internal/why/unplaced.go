@@ -87,11 +87,11 @@ func (e *Explainer) hurdleOf(pod *cluster.Pod, node placement.Obstructed, obstac
 	case "NodeAffinity", "NodeName":
 		return wrongPool
 	case "TaintToleration":
-		if len(foreignTaints(pod.Spec(), node.Object)) > 0 {
-			return reserved
-		} else if e.nodeDown(node.Object) != nil {
+		switch {
+		case len(foreignTaints(pod.Spec(), node.Object)) > 0:
+		case e.nodeDown(node.Object) != nil:
 			return down
-		} else if node.Unschedulable {
+		case node.Unschedulable:
 			return cordoned
 		}
 		return reserved
@@ -188,12 +188,12 @@ func (c crowd) say(one, many string) string {
 	if count > 2 {
 		all = fmt.Sprintf("all %d nodes ", count)
 	}
-	switch {
-	case count == 1:
+	switch count {
+	case 1:
 		return c.nodes[0].Object.Name + " " + one
-	case count == c.total:
+	case c.total:
 		return all + many
-	case count == c.usable:
+	case c.usable:
 		return all + "that it may use " + many
 	}
 	names := make([]string, count)

@@ -74,13 +74,7 @@ func (e *Explainer) decider(name roster.Name) controller.Controller {
 	}
 	view := cluster.NewView()
 	c := e.Service.Build(name, view, e.Config)
-	for _, kind := range c.Watches() {
-		for _, object := range e.View.All(kind) {
-			change := cluster.Change{Kind: kind, New: object, At: e.Now}
-			view.Apply(change)
-			c.Observe(change, new(effect.Marks))
-		}
-	}
+	controller.Replay(c, view, e.View, e.Now)
 	if e.deciders == nil {
 		e.deciders = map[roster.Name]controller.Controller{}
 	}

@@ -106,15 +106,12 @@ func (c Config) nameOf(path string, profile *configv1.KubeSchedulerProfile, earl
 
 func (c Config) refuseUnsupported() error {
 	file := &c.File
-	election := file.LeaderElection
-	elects := ptr.Deref(election.LeaderElect, false)
-	election.LeaderElect = nil
 	for _, setting := range []struct {
 		path  string
 		isSet bool
 	}{
 		{"extenders", len(file.Extenders) > 0},
-		{"leaderElection", elects || file.LeaderElection.LeaderElect == nil && election != (configv1.KubeSchedulerConfiguration{}).LeaderElection},
+		{"leaderElection.resourceLock", !slices.Contains([]string{"", "leases"}, file.LeaderElection.ResourceLock)},
 		{"enableProfiling", ptr.Deref(file.EnableProfiling, false)},
 		{"enableContentionProfiling", ptr.Deref(file.EnableContentionProfiling, false)},
 		{"delayCacheUntilActive", file.DelayCacheUntilActive},

@@ -18,7 +18,7 @@ func TestWhatIsWrongOrUnsupportedIsRefusedByName(t *testing.T) {
 		want          string
 	}{
 		{"extenders: [{urlPrefix: http://127.0.0.1:1}]", "extenders: not supported"},
-		{"leaderElection: {leaderElect: true}", "leaderElection: not supported"},
+		{"leaderElection: {resourceLock: endpoints}", "leaderElection.resourceLock: not supported"},
 		{"parallelism: 0", "parallelism: must be from 1"},
 		{"percentageOfNodesToScore: 101", "percentageOfNodesToScore: must be from 0 to 100"},
 		{"podInitialBackoffSeconds: 20", "podMaxBackoffSeconds: must be from 20"},

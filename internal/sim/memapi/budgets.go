@@ -129,8 +129,9 @@ func (s *Server) tendBudget(object cluster.APIObject) {
 		return
 	}
 	t, spec := s.tally(budget), &budget.Spec
-	expected, known := t.pods, true
+	expected := t.pods
 	if spec.MaxUnavailable != nil || spec.MinAvailable != nil && spec.MinAvailable.Type == intstr.String {
+		var known bool
 		if expected, known = s.scale(t); !known {
 			expected = int(budget.Status.ExpectedPods) // stock may have been able to ask an operator's kind
 		}

@@ -1,0 +1,96 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/muster-k8s/muster/test/harness"
+)
+
+// member is one copy of "muster run".
+type member struct {
+	*exec.Cmd
+	address string
+}
+
+func startMember(t *testing.T, c *harness.Cluster, args ...string) member {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	m := member{address: listener.Addr().String()}
+	_ = listener.Close()
+	m.Cmd = c.Start("muster", append([]string{"run", "--kubeconfig", c.Kubeconfig(), "--metrics-address", m.address}, args...)...)
+	m.shows(t, "/readyz", "ok")
+	return m
+}
+
+// shows waits until a page has all that is wanted.
+func (m member) shows(t *testing.T, path string, wanted ...string) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+m.address+path, nil)
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		page, err := io.ReadAll(response.Body)
+		for _, want := range wanted {
+			if !strings.Contains(string(page), want) {
+				return fmt.Errorf("%s lacks %q:\n%s", path, want, page)
+			}
+		}
+		return err
+	})
+}
+
+func leads(lease string, status int) string {
+	return fmt.Sprintf("leader_election_master_status{name=%q} %d", lease, status)
+}
+
+func TestAStandbyTakesOver(t *testing.T) {
+	t.Parallel()
+	c := harness.Up(t, "--bare")
+	c.Start("muster", "run", "--kubeconfig", c.Kubeconfig(), "--controllers", "simnodes")
+	// A Lease that outlasts the test shows that a clean exit does not wait for it.
+	first := startMember(t, c, "--controllers", "*,-scheduler", "--leader-elect-lease-duration=1h")
+	first.shows(t, "/metrics", leads("muster-controllers", 1))
+	first.shows(t, "/debug/pprof/", "not found")
+	quick := []string{"--controllers", "*", "--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=500ms"}
+	second := startMember(t, c, quick...)
+	second.shows(t, "/metrics", leads("muster-controllers", 0), leads("kube-scheduler", 1))
+
+	c.Muster("node", "add", "--count", "3")
+	release := func(image string, status int) {
+		t.Helper()
+		requireStatus(t, c, status, stepped("Deployment", "web", "replicas: 4", `muster.dev/steps: "1, pause"`, image), "muster apply -f -")
+	}
+	release("nginx:1", 0)
+	release("nginx:2", 4)
+	first.shows(t, "/metrics", `muster_rollout_steps_total{kind="Deployment",namespace="default"} 2`, `workqueue_depth{name="deployment"}`, `rest_client_requests_total{code="201"`)
+	second.shows(t, "/metrics", `scheduler_schedule_attempts_total{profile="default-scheduler",result="scheduled"} 5`)
+	before := c.Get("pods", uidPath)
+
+	_ = first.Process.Signal(syscall.SIGTERM)
+	second.shows(t, "/metrics", leads("muster-controllers", 1))
+	third := startMember(t, c, quick...)
+	c.Expect("pods", uidPath, before...)
+
+	// A leader that stalls is replaced, and stands by when it comes round.
+	_ = second.Process.Signal(syscall.SIGSTOP)
+	t.Cleanup(func() { _ = second.Process.Signal(syscall.SIGCONT) })
+	third.shows(t, "/metrics", leads("muster-controllers", 1), leads("kube-scheduler", 1))
+	c.Muster("rollout", "abort", "deploy/web")
+	_ = second.Process.Signal(syscall.SIGCONT)
+	second.shows(t, "/metrics", leads("muster-controllers", 0), leads("kube-scheduler", 0))
+	third.shows(t, "/metrics", `muster_rollout_aborts_total{kind="Deployment",namespace="default"} 1`)
+	c.Expect("pods", imagePath, times(4, "nginx:1")...)
+}
