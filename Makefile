@@ -1,7 +1,8 @@
 GO ?= go
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 MODULES := . cmd/muster-apiserver test
 
-.PHONY: build install demo test-programs stock test test-race parity lint bench tidy clean
+.PHONY: build install demo test-programs stock test test-race test-node test-install parity lint bench dist tidy clean
 
 build: ## bin/muster and bin/muster-apiserver
 	@test -x bin/muster-apiserver || echo "The first build compiles the Kubernetes API server, which takes about 12 minutes on 2 cores. Later ones take seconds." >&2
@@ -25,7 +26,15 @@ test: test-programs ## unit, transcript and end-to-end tests
 	$(GO) -C test test -count=1 -timeout=30m ./e2e
 
 test-race: ## the root module under the race detector; needs a C compiler
-	$(GO) test -race ./...
+	CGO_ENABLED=1 $(GO) test -race ./...
+
+test-node: test-programs ## real containers; needs Linux, root, and what docs/testing.md lists
+	@CGO_ENABLED=0 hack/build.sh . ./cmd/muster bin/muster-static
+	$(GO) -C test test -count=1 -v ./node
+
+test-install: ## each way of installing, from outside the checkout
+	hack/dist.sh "$$($(GO) env GOOS)/$$($(GO) env GOARCH)"
+	$(GO) -C test test -count=1 -timeout=1h ./install
 
 lint: ## needs golangci-lint 2
 	@set -e; for module in $(MODULES); do \
@@ -37,15 +46,18 @@ lint: ## needs golangci-lint 2
 stock: test-programs
 	@hack/build.sh test ./cmd/stock bin/stock
 
-parity: stock ## the scheduler and plans against stock
+parity: stock ## controllers, scheduler and plans against stock, and handovers
 	$(GO) -C test test -count=1 -timeout=30m -parallel=3 -v ./parity
 
 bench: build ## Muster alone, then beside stock
 	$(GO) test -run='^$$' -bench=. -p=1 ./internal/...
 	$(GO) -C test test -run='^$$' -bench=. -benchtime=1x -timeout=1h -p=1 ./parity ./bench
 
+dist: ## release archives and their checksums, in dist/
+	hack/dist.sh $(PLATFORMS)
+
 tidy:
 	hack/tidy.sh
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -19,21 +19,21 @@ import (
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 )
 
-func apiserverDefaults(dir folder, etcd string) map[string]string {
-	return map[string]string{
-		"advertise-address":                       loopback.String(),
+func apiserverDefaults(s settings) map[string]string {
+	dir, address := s.dir, s.listen.Addr()
+	flags := map[string]string{
 		"allow-privileged":                        "true",
 		"anonymous-auth":                          "false",
 		"authorization-mode":                      "Node,RBAC",
-		"bind-address":                            loopback.String(),
+		"bind-address":                            address.String(),
 		"client-ca-file":                          dir.cert(clusterCA),
 		"enable-admission-plugins":                "NodeRestriction",
-		"endpoint-reconciler-type":                "none", // Endpoints may not name a loopback address
-		"etcd-cafile":                             dir.cert(etcdCA),
-		"etcd-certfile":                           dir.cert(etcdClientPair),
-		"etcd-keyfile":                            dir.key(etcdClientPair),
-		"etcd-servers":                            etcd,
-		"kubelet-preferred-address-types":         "InternalIP",
+		"enable-aggregator-routing":               "true", // this host need not route Service addresses
+		"etcd-servers":                            s.etcdServers,
+		"kubelet-certificate-authority":           dir.cert(kubeletCA),
+		"kubelet-client-certificate":              dir.cert(kubeletClientPair),
+		"kubelet-client-key":                      dir.key(kubeletClientPair),
+		"kubelet-preferred-address-types":         "Hostname,InternalIP",
 		"proxy-client-cert-file":                  dir.cert(frontProxyPair),
 		"proxy-client-key-file":                   dir.key(frontProxyPair),
 		"requestheader-allowed-names":             frontProxyPair,
@@ -49,12 +49,17 @@ func apiserverDefaults(dir folder, etcd string) map[string]string {
 		"tls-cert-file":                           dir.cert(servingPair),
 		"tls-private-key-file":                    dir.key(servingPair),
 	}
+	if address.IsLoopback() {
+		// Endpoints may not name a loopback address.
+		flags["advertise-address"], flags["endpoint-reconciler-type"] = address.String(), "none"
+	}
+	return flags
 }
 
 // newAPIServer configures kube-apiserver, and returns the function that runs it.
-func newAPIServer(ctx context.Context, s settings, listener net.Listener, etcd string) (func(context.Context) error, error) {
+func newAPIServer(ctx context.Context, s settings, listener net.Listener, defaults map[string]string) (func(context.Context) error, error) {
 	opts := options.NewServerRunOptions()
-	if err := setFlags(opts.Flags(), s.apiserverArgs, apiserverDefaults(s.dir, etcd)); err != nil {
+	if err := setFlags(opts.Flags(), s.apiserverArgs, defaults); err != nil {
 		return nil, err
 	}
 	opts.SecureServing.Listener = listener
@@ -79,10 +84,10 @@ func newAPIServer(ctx context.Context, s settings, listener net.Listener, etcd s
 		return nil, err
 	}
 	if config.KubeAPIs.ControlPlane.Generic.EgressSelector == nil {
-		dialer := newClusterDialer(completed.PrimaryServiceClusterIPRange, completed.SecondaryServiceClusterIPRange)
+		dialer := newClusterDialer(s.dir.realNodes, completed.PrimaryServiceClusterIPRange, completed.SecondaryServiceClusterIPRange)
 		config.KubeAPIs.ControlPlane.ProxyTransport.DialContext = dialer.dial
 		config.KubeAPIs.KubeletClientConfig.Lookup = func(egressselector.NetworkContext) (utilnet.DialFunc, error) {
-			return dialer.dial, nil
+			return dialer.dialKubelet, nil
 		}
 	}
 	return prepare(config)
@@ -120,7 +125,7 @@ func setFlags(groups cliflag.NamedFlagSets, args []string, defaults map[string]s
 		case flags.Lookup(name) == nil:
 			err = errors.New("kube-apiserver has no such flag")
 		case name == "secure-port" || name == "bind-address":
-			err = errors.New("the server always listens on a free loopback port")
+			err = errors.New("use --listen for that")
 		default:
 			err = flags.Set(name, value)
 		}

@@ -17,7 +17,7 @@ func startEtcd(ctx context.Context, dir folder) (*embed.Etcd, error) {
 	for attempt := 1; ; attempt++ {
 		// etcd takes no listener, and lists those that it opens in no fixed order. So
 		// the port is chosen here, and may be taken before etcd gets to it.
-		probe, err := listenOn(ctx, "0")
+		probe, err := listenOn(ctx, loopback.String(), "0")
 		if err != nil {
 			return nil, err
 		}
@@ -69,3 +69,10 @@ func startEtcdAt(ctx context.Context, dir folder, address string) (*embed.Etcd, 
 }
 
 func etcdEndpoint(etcd *embed.Etcd) string { return etcd.Config().ListenClientUrls[0].String() }
+
+// etcdFlags are those with which kube-apiserver uses the embedded etcd.
+func etcdFlags(dir folder, etcd *embed.Etcd) map[string]string {
+	return map[string]string{
+		"etcd-servers": etcdEndpoint(etcd), "etcd-cafile": dir.cert(etcdCA), "etcd-certfile": dir.cert(etcdClientPair), "etcd-keyfile": dir.key(etcdClientPair),
+	}
+}

@@ -8,8 +8,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app/options"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/names"
@@ -59,12 +57,7 @@ func housekeepingFlags(dir folder) map[string]string {
 
 // startHousekeeping returns once the cluster admits pods. A later failure goes to fail.
 func startHousekeeping(ctx context.Context, dir folder, fail func(error)) error {
-	config, err := clientcmd.BuildConfigFromFlags("", dir.kubeconfig())
-	if err != nil {
-		return err
-	}
-	config.QPS = -1
-	client, err := kubernetes.NewForConfig(config)
+	client, err := dir.client()
 	if err != nil {
 		return err
 	}

@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"net/url"
 
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
@@ -14,7 +16,7 @@ const contextName = "muster"
 func writeKubeconfig(dir folder, server string, admin adminCredentials) error {
 	data, err := clientcmd.Write(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{contextName: {Server: server, CertificateAuthorityData: admin.caCert}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{contextName: {ClientCertificateData: admin.client.cert, ClientKeyData: admin.client.key}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{contextName: {ClientCertificateData: admin.client.Cert, ClientKeyData: admin.client.Key}},
 		Contexts:       map[string]*clientcmdapi.Context{contextName: {Cluster: contextName, AuthInfo: contextName}},
 		CurrentContext: contextName,
 	})
@@ -24,19 +26,33 @@ func writeKubeconfig(dir folder, server string, admin adminCredentials) error {
 	return writePrivate(dir.kubeconfig(), data)
 }
 
-// listen prefers the port of the last start, so that copies of the kubeconfig
-// keep working, and otherwise takes a free one.
-func listen(ctx context.Context, dir folder) (net.Listener, error) {
-	if port := previousPort(dir); port != "" {
-		if listener, err := listenOn(ctx, port); err == nil {
+func (f folder) client() (*kubernetes.Clientset, error) {
+	config, err := clientcmd.BuildConfigFromFlags("", f.kubeconfig())
+	if err != nil {
+		return nil, err
+	}
+	config.QPS = -1
+	return kubernetes.NewForConfig(config)
+}
+
+// listen prefers, unless it is given a port, that of the last start, so that copies
+// of the kubeconfig keep working, and otherwise takes a free one.
+func listen(ctx context.Context, s settings) (net.Listener, error) {
+	host := s.listen.Addr().String()
+	if port := previousPort(s.dir); port != "" && s.listen.Port() == 0 {
+		if listener, err := listenOn(ctx, host, port); err == nil {
 			return listener, nil
 		}
 	}
-	return listenOn(ctx, "0")
+	listener, err := listenOn(ctx, host, fmt.Sprint(s.listen.Port()))
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	return listener, nil
 }
 
-func listenOn(ctx context.Context, port string) (net.Listener, error) {
-	return new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(loopback.String(), port))
+func listenOn(ctx context.Context, host, port string) (net.Listener, error) {
+	return new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, port))
 }
 
 func previousPort(dir folder) string {

@@ -11,6 +11,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"net"
+	"net/netip"
 	"os"
 	"os/signal"
 	"syscall"
@@ -27,6 +30,9 @@ const shutdownLimit = 5 * time.Second
 type settings struct {
 	dir           folder
 	apiserverArgs []string
+	listen        netip.AddrPort
+	// etcdServers is empty for the embedded etcd.
+	etcdServers string
 }
 
 // report is the line on standard output.
@@ -44,18 +50,24 @@ func (r report) print() {
 func main() {
 	// A private set, since the Kubernetes packages add their flags to the global one.
 	flags := pflag.NewFlagSet("muster-apiserver", pflag.ContinueOnError)
-	dir := flags.String("dir", "", "folder for data and credentials (required)")
-	args := flags.StringArray("apiserver-arg", nil, "a kube-apiserver flag as name=value; repeatable")
+	var s settings
+	flags.StringVar((*string)(&s.dir), "dir", "", "folder for data and credentials (required)")
+	flags.StringArrayVar(&s.apiserverArgs, "apiserver-arg", nil, "a kube-apiserver flag as name=value; repeatable")
+	flags.TextVar(&s.listen, "listen", netip.MustParseAddrPort("127.0.0.1:0"), "address and port; port 0 is the last one used, or a free one")
+	flags.StringVar(&s.etcdServers, "etcd-servers", "", "URLs of an etcd to use in place of the embedded one")
+	node := flags.String("issue-node", "", "print the credentials for a node of this name, and stop")
 	supervised := flags.Bool("supervised", false, "stop when standard input closes")
 
 	err := flags.Parse(os.Args[1:])
 	switch {
 	case errors.Is(err, pflag.ErrHelp):
 		return
-	case err == nil && *dir == "":
+	case err == nil && s.dir == "":
 		err = errors.New(`--dir is required; "muster up" is the usual way to start this program`)
+	case err == nil && *node != "":
+		err = printNodeCredentials(s.dir, *node)
 	case err == nil:
-		err = run(stopContext(*supervised), settings{dir: folder(*dir), apiserverArgs: *args})
+		err = run(stopContext(*supervised), s)
 	}
 	klog.Flush()
 	if err != nil {
@@ -94,25 +106,33 @@ func run(ctx context.Context, s settings) error {
 	}
 	defer release()
 
-	admin, err := issueCredentials(s.dir)
+	listener, err := listen(ctx, s)
+	if err != nil {
+		return err
+	}
+	admin, err := issueCredentials(s.dir, s.listen.Addr())
 	if err != nil {
 		return fmt.Errorf("issuing certificates: %w", err)
 	}
-	etcd, err := startEtcd(ctx, s.dir)
-	if err != nil {
-		return fmt.Errorf("starting etcd: %w", err)
+	defaults := apiserverDefaults(s)
+	if s.etcdServers == "" {
+		etcd, err := startEtcd(ctx, s.dir)
+		if err != nil {
+			return fmt.Errorf("starting etcd: %w", err)
+		}
+		defer etcd.Close()
+		maps.Copy(defaults, etcdFlags(s.dir, etcd))
 	}
-	defer etcd.Close()
 
-	listener, err := listen(ctx, s.dir)
-	if err != nil {
-		return err
+	address := *listener.Addr().(*net.TCPAddr)
+	if address.IP.IsUnspecified() {
+		address.IP = loopback
 	}
-	server := "https://" + listener.Addr().String()
+	server := "https://" + address.String()
 	if err := writeKubeconfig(s.dir, server, admin); err != nil {
 		return err
 	}
-	apiserver, err := newAPIServer(ctx, s, listener, etcdEndpoint(etcd))
+	apiserver, err := newAPIServer(ctx, s, listener, defaults)
 	if err != nil {
 		return err
 	}

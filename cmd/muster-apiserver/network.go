@@ -2,10 +2,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 var (
@@ -21,22 +25,70 @@ var (
 // clusterDialer dials webhooks, aggregated APIs and kubelets. The addresses of
 // simulated pods, nodes and their Services may belong to strangers on the host's
 // network, so those are refused at once instead.
-type clusterDialer struct{ unrouted []netip.Prefix }
+type clusterDialer struct {
+	unrouted  []netip.Prefix
+	realNodes func(context.Context) ([]corev1.Node, error)
+}
 
-func newClusterDialer(services ...net.IPNet) clusterDialer {
+func newClusterDialer(realNodes func(context.Context) ([]corev1.Node, error), services ...net.IPNet) clusterDialer {
 	unrouted := append([]netip.Prefix{podRange}, simulatedRanges...)
 	for _, network := range services {
 		if prefix, err := netip.ParsePrefix(network.String()); err == nil {
 			unrouted = append(unrouted, prefix)
 		}
 	}
-	return clusterDialer{unrouted}
+	return clusterDialer{unrouted, realNodes}
+}
+
+func (f folder) realNodes(ctx context.Context) ([]corev1.Node, error) {
+	client, err := f.client()
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: "sim.muster.dev/node!=true"})
+	return nodes.Items, err
+}
+
+func nothingAt(address string) error {
+	return fmt.Errorf("nothing listens at %s: simulated nodes run no containers", address)
 }
 
 func (d clusterDialer) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	target, err := netip.ParseAddrPort(address)
 	if err == nil && slices.ContainsFunc(d.unrouted, func(p netip.Prefix) bool { return p.Contains(target.Addr()) }) {
-		return nil, fmt.Errorf("nothing listens at %s: simulated nodes run no containers", address)
+		nodes, err := d.realNodes(ctx)
+		if !slices.ContainsFunc(nodes, func(node corev1.Node) bool { return hosts(&node, target.Addr()) }) {
+			return nil, errors.Join(nothingAt(address), err)
+		}
 	}
 	return new(net.Dialer).DialContext(ctx, network, address)
+}
+
+func hosts(node *corev1.Node, address netip.Addr) bool {
+	pods, _ := netip.ParsePrefix(node.Spec.PodCIDR)
+	return pods.Contains(address) || addressOf(node, corev1.NodeInternalIP) == address.String()
+}
+
+// dialKubelet takes a node's host name, which is what its certificate names, and dials the node's address.
+func (d clusterDialer) dialKubelet(ctx context.Context, network, address string) (net.Conn, error) {
+	host, port, _ := net.SplitHostPort(address)
+	if net.ParseIP(host) != nil {
+		return d.dial(ctx, network, address)
+	}
+	nodes, err := d.realNodes(ctx)
+	for i := range nodes {
+		if ip := addressOf(&nodes[i], corev1.NodeInternalIP); ip != "" && addressOf(&nodes[i], corev1.NodeHostName) == host {
+			return new(net.Dialer).DialContext(ctx, network, net.JoinHostPort(ip, port))
+		}
+	}
+	return nil, errors.Join(nothingAt(address), err)
+}
+
+func addressOf(node *corev1.Node, kind corev1.NodeAddressType) string {
+	for _, address := range node.Status.Addresses {
+		if address.Type == kind {
+			return address.Address
+		}
+	}
+	return ""
 }

@@ -12,19 +12,24 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"net/netip"
 	"os"
+	"slices"
 	"time"
 
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 )
 
-// Names of the key pairs in the pki folder. etcd and the front proxy have
+// Names of the key pairs in the pki folder. etcd, kubelets and the front proxy have
 // authorities of their own, so that no client of the cluster is trusted by them.
 const (
 	clusterCA         = "ca"
 	servingPair       = "apiserver"
 	adminPair         = "admin"
+	enginePair        = "engine"
+	kubeletCA         = "kubelet-ca"
+	kubeletClientPair = "kubelet-client"
 	etcdCA            = "etcd-ca"
 	etcdServerPair    = "etcd-server"
 	etcdClientPair    = "etcd-client"
@@ -35,7 +40,12 @@ const (
 
 const certificateLife = 10 * 365 * 24 * time.Hour
 
-type pemPair struct{ cert, key []byte }
+var (
+	clientUse = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
+	serverUse = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+)
+
+type pemPair struct{ Cert, Key []byte }
 
 type leaf struct {
 	name     string
@@ -53,23 +63,25 @@ type adminCredentials struct {
 
 // issueCredentials keeps the authorities and the service account key from one
 // start to the next, so old kubeconfigs and tokens stay good, and issues the rest afresh.
-func issueCredentials(dir folder) (adminCredentials, error) {
-	client := []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
-	server := []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+func issueCredentials(dir folder, listen netip.Addr) (adminCredentials, error) {
+	masters := []string{"system:masters"}
 	leaves := map[string][]leaf{
 		clusterCA: {
-			{name: adminPair, subject: pkix.Name{CommonName: "muster-admin", Organization: []string{"system:masters"}}, usages: client},
+			{name: adminPair, subject: pkix.Name{CommonName: "muster-admin", Organization: masters}, usages: clientUse},
+			// As a service account of kube-system, it has the same share in flow control as in a pod.
+			{name: enginePair, subject: pkix.Name{CommonName: "system:serviceaccount:kube-system:muster-up"}, usages: clientUse},
 			{
-				name: servingPair, subject: pkix.Name{CommonName: "kube-apiserver"}, usages: server,
+				name: servingPair, subject: pkix.Name{CommonName: "kube-apiserver"}, usages: serverUse,
 				dnsNames: []string{"localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"},
-				ips:      []net.IP{loopback, serviceRange.Addr().Next().AsSlice()},
+				ips:      append(addressesOf(listen), loopback, serviceRange.Addr().Next().AsSlice()),
 			},
 		},
 		etcdCA: {
-			{name: etcdClientPair, subject: pkix.Name{CommonName: "etcd-client"}, usages: client},
-			{name: etcdServerPair, subject: pkix.Name{CommonName: "etcd"}, usages: append(server, client...), ips: []net.IP{loopback}},
+			{name: etcdClientPair, subject: pkix.Name{CommonName: "etcd-client"}, usages: clientUse},
+			{name: etcdServerPair, subject: pkix.Name{CommonName: "etcd"}, usages: slices.Concat(serverUse, clientUse), ips: []net.IP{loopback}},
 		},
-		frontProxyCA: {{name: frontProxyPair, subject: pkix.Name{CommonName: frontProxyPair}, usages: client}},
+		kubeletCA:    {{name: kubeletClientPair, subject: pkix.Name{CommonName: "kube-apiserver", Organization: masters}, usages: clientUse}},
+		frontProxyCA: {{name: frontProxyPair, subject: pkix.Name{CommonName: frontProxyPair}, usages: clientUse}},
 	}
 	for name, signed := range leaves {
 		ca, err := authority(dir, name)
@@ -77,7 +89,11 @@ func issueCredentials(dir folder) (adminCredentials, error) {
 			return adminCredentials{}, err
 		}
 		for _, l := range signed {
-			if err := issue(dir, ca, l); err != nil {
+			pair, err := l.issue(ca, certificateLife)
+			if err == nil {
+				err = pair.store(dir, l.name)
+			}
+			if err != nil {
 				return adminCredentials{}, err
 			}
 		}
@@ -91,6 +107,20 @@ func issueCredentials(dir folder) (adminCredentials, error) {
 	return adminCredentials{caCert, pemPair{cert, key}}, errors.Join(caErr, certErr, keyErr)
 }
 
+// addressesOf returns those that a listener has.
+func addressesOf(listen netip.Addr) (ips []net.IP) {
+	if !listen.IsUnspecified() {
+		return []net.IP{listen.AsSlice()}
+	}
+	addresses, _ := net.InterfaceAddrs()
+	for _, address := range addresses {
+		if network, ok := address.(*net.IPNet); ok {
+			ips = append(ips, network.IP)
+		}
+	}
+	return ips
+}
+
 func authority(dir folder, name string) (tls.Certificate, error) {
 	if _, err := os.Stat(dir.cert(name)); errors.Is(err, fs.ErrNotExist) {
 		template := &x509.Certificate{
@@ -99,10 +129,18 @@ func authority(dir folder, name string) (tls.Certificate, error) {
 			IsCA:                  true,
 			BasicConstraintsValid: true,
 		}
-		if err := sign(dir, name, template, template, nil); err != nil {
+		pair, err := sign(template, template, nil, certificateLife)
+		if err == nil {
+			err = pair.store(dir, name)
+		}
+		if err != nil {
 			return tls.Certificate{}, err
 		}
 	}
+	return loadAuthority(dir, name)
+}
+
+func loadAuthority(dir folder, name string) (tls.Certificate, error) {
 	ca, err := tls.LoadX509KeyPair(dir.cert(name), dir.key(name))
 	if err != nil {
 		return ca, fmt.Errorf("reading %s: %w", dir.cert(name), err)
@@ -110,7 +148,7 @@ func authority(dir folder, name string) (tls.Certificate, error) {
 	return ca, nil
 }
 
-func issue(dir folder, ca tls.Certificate, l leaf) error {
+func (l leaf) issue(ca tls.Certificate, life time.Duration) (pemPair, error) {
 	template := &x509.Certificate{
 		Subject:     l.subject,
 		DNSNames:    l.dnsNames,
@@ -118,32 +156,32 @@ func issue(dir folder, ca tls.Certificate, l leaf) error {
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: l.usages,
 	}
-	return sign(dir, l.name, template, ca.Leaf, ca.PrivateKey)
+	return sign(template, ca.Leaf, ca.PrivateKey, life)
 }
 
-// sign stores a new key and its certificate. With no signer, the key signs itself.
-func sign(dir folder, name string, template, parent *x509.Certificate, signer crypto.PrivateKey) error {
+// sign makes a new key and its certificate. With no signer, the key signs itself.
+func sign(template, parent *x509.Certificate, signer crypto.PrivateKey, life time.Duration) (pemPair, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
-		return err
+		return pemPair{}, err
 	}
 	if signer == nil {
 		signer = key
 	}
-	template.NotBefore = time.Now().Add(-time.Hour)
-	template.NotAfter = time.Now().Add(certificateLife)
+	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(life)
 	der, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
 	if err != nil {
-		return err
+		return pemPair{}, err
 	}
 	certPEM, certErr := certutil.EncodeCertificates(&x509.Certificate{Raw: der})
 	keyPEM, keyErr := keyutil.MarshalPrivateKeyToPEM(key)
-	if err := errors.Join(certErr, keyErr); err != nil {
+	return pemPair{certPEM, keyPEM}, errors.Join(certErr, keyErr)
+}
+
+// store writes the key first, so that a certificate on disk always has its key.
+func (p pemPair) store(dir folder, name string) error {
+	if err := writePrivate(dir.key(name), p.Key); err != nil {
 		return err
 	}
-	// The key goes first: a certificate on disk then always has its key.
-	if err := writePrivate(dir.key(name), keyPEM); err != nil {
-		return err
-	}
-	return writePrivate(dir.cert(name), certPEM)
+	return writePrivate(dir.cert(name), p.Cert)
 }

@@ -23,6 +23,7 @@ func newDown() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		prefix := folder.EtcdPrefix()
 		switch wasRunning, err := local.Down(command.Context(), folder, *purge); {
 		case errors.Is(err, local.ErrNoCluster):
 			result(command, "There is no cluster in %s.", folder)
@@ -30,6 +31,9 @@ func newDown() *cobra.Command {
 			return err
 		case *purge:
 			result(command, "Removed the cluster in %s.", folder)
+			if prefix != "" {
+				note(command, "Its keys are still in your etcd. To remove them: etcdctl del --prefix %s/", prefix)
+			}
 		case wasRunning:
 			result(command, "Stopped the cluster in %s. Its data stays.", folder)
 		default:

@@ -18,7 +18,7 @@ import (
 const addPatience = 5 * time.Second
 
 func newNode() *cobra.Command {
-	return newGroup("node", "Manage simulated nodes", newNodeAdd(), newNodeFail(), newNodeRecover())
+	return newGroup("node", "Add simulated nodes, fail them, or join real ones", newNodeAdd(), newNodeFail(), newNodeRecover(), newNodeJoin())
 }
 
 func newNodeAdd() *cobra.Command {

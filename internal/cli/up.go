@@ -44,6 +44,11 @@ func newUp(plugins []scheduler.Registration) *cobra.Command {
 	flags.IntVar(&up.options.Zones, "zones", 3, "how many zones they are spread over")
 	flags.BoolVar(&up.options.Bare, "bare", false, "run only the API server, etcd and housekeeping")
 	flags.StringArrayVar(&up.options.APIServerArgs, "apiserver-arg", nil, "a kube-apiserver flag as name=value; repeatable, and kept until an \"up\" gives others")
+	flags.Func("listen", "the `address` of this machine, with or without a port, on which other hosts reach the API server; kept", func(text string) (err error) {
+		up.options.Listen, err = local.ParseListen(text)
+		return err
+	})
+	flags.StringSliceVar(&up.options.EtcdServers, "etcd-servers", nil, "the URLs of an etcd to use in place of the embedded one, under a prefix of its own; kept")
 	detach := flags.Bool("detach", false, "return once the cluster is ready, and leave it running")
 	for _, engineFlag := range []string{"nodes", "zones", "config", "scheduler-name", "feature-gates", "node-monitor-grace-period"} {
 		up.MarkFlagsMutuallyExclusive("bare", engineFlag)

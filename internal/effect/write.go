@@ -66,6 +66,11 @@ type Write struct {
 
 func (w *Write) String() string { return fmt.Sprintf("%s %s", w.Verb, w.Ref) }
 
+// Changes reports whether the write may change an object.
+func (w *Write) Changes() bool {
+	return w.Verb != VerbRead && w.Verb != VerbConfirm && w.Verb != VerbPreBind
+}
+
 // Reporting returns the write with events for its two outcomes; either may be nil.
 func (w Write) Reporting(success, refusal *Event) Write {
 	w.OnSuccess, w.OnRefusal = success, refusal
@@ -116,6 +121,11 @@ type Fields map[string]any
 // Patch merges fields into this very object. Lists are replaced whole.
 func Patch(object cluster.Object, fields Fields) Write {
 	return patch(VerbPatch, object, types.MergePatchType, fields)
+}
+
+// Annotate sets annotations of this very object.
+func Annotate(object cluster.Object, annotations Fields) Write {
+	return Patch(object, Fields{"metadata": Fields{"annotations": annotations}})
 }
 
 // PatchLists is Patch with the lists that have a merge key merged, not replaced.

@@ -41,6 +41,9 @@ type Sender struct{ job *job }
 // Sender returns the key that made the request.
 func (r *Request) Sender() Sender { return Sender{r.job} }
 
+// Controller is the one whose key it is.
+func (s Sender) Controller() controller.Controller { return s.job.lane.controller }
+
 // Result is the API server's answer to a Request.
 type Result struct {
 	// Object is the object that it sent back, if any.

@@ -62,12 +62,35 @@ func DefaultZones(count int) []string {
 	return zones
 }
 
+// RefuseReal fails if there is a real node.
+func (f Fleet) RefuseReal() error {
+	if len(f.Real) == 0 {
+		return nil
+	}
+	return fmt.Errorf("this cluster has a real node (%s), and its pods could land on simulated ones, where they would look ready and do nothing", f.Real[0].Name)
+}
+
+// SetFailed returns the write that makes a simulated node go silent, or brings it back.
+func SetFailed(ctx context.Context, client *live.Client, name string, failed bool) (effect.Write, error) {
+	node, err := client.Do(ctx, new(effect.Read(cluster.NodeRef(name))))
+	if err != nil {
+		return effect.Write{}, err
+	}
+	if !simnode.IsSimulated(node.(*corev1.Node)) {
+		return effect.Write{}, fmt.Errorf("%s is not a simulated node", name)
+	}
+	var value *string
+	if failed {
+		value = new("true")
+	}
+	return effect.Annotate(node, effect.Fields{simnode.FailedAnnotation: value}), nil
+}
+
 // Add creates the nodes, under the lowest numbers that are free, and returns them.
 func (f Fleet) Add(ctx context.Context, client *live.Client, request Request) ([]*corev1.Node, error) {
-	if len(f.Real) > 0 {
+	if err := f.RefuseReal(); err != nil {
 		if !request.Force {
-			return nil, fmt.Errorf("this cluster has a real node (%s), and its pods could land on simulated ones, where they would look ready and do nothing; "+
-				"\"muster node add --force\" adds them with a taint", f.Real[0].Name)
+			return nil, fmt.Errorf("%w; \"muster node add --force\" adds them with a taint", err)
 		}
 		request.Taints = append(slices.Clip(request.Taints), corev1.Taint{Key: simnode.Label, Value: "true", Effect: corev1.TaintEffectNoSchedule})
 	}

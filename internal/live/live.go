@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/muster-k8s/muster/internal/cluster"
@@ -35,6 +37,8 @@ type Options struct {
 	OnSynced func()
 	// OnObject, if set, sees each object but pods as it arrives, with its managed fields, on its kind's goroutine.
 	OnObject func(cluster.APIObject, News)
+	// AlterPod, if set, may change each pod as it arrives, on the same goroutine each time.
+	AlterPod func(*corev1.Pod)
 	// OnTurn, if set, is called on the engine's goroutine with all that it hands over.
 	OnTurn func(*engine.Engine, engine.Output)
 }
@@ -82,7 +86,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 
 	group := &d.group
 	defer group.Wait()
-	ctx, stop := context.WithCancel(ctx)
+	ctx, stop := context.WithCancel(logr.NewContextWithSlogLogger(ctx, options.Log))
 	defer stop()
 	for _, kind := range d.engine.Kinds() {
 		compactor := d.engine.NewCompactor()

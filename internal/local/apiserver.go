@@ -20,8 +20,15 @@ const (
 	killAfter = 10 * time.Second
 )
 
-// FindAPIServer returns the path of muster-apiserver: beside this program, or on PATH.
+// FindAPIServer returns the path of muster-apiserver: $MUSTER_APISERVER, beside this program, or on PATH.
 func FindAPIServer() (string, error) {
+	if named := os.Getenv("MUSTER_APISERVER"); named != "" {
+		path, err := exec.LookPath(named)
+		if err != nil {
+			return "", fmt.Errorf("MUSTER_APISERVER: %w", err)
+		}
+		return path, nil
+	}
 	self, err := os.Executable()
 	if err == nil {
 		self, err = filepath.EvalSymlinks(self)
@@ -65,10 +72,7 @@ func startAPIServer(ctx context.Context, program string, folder Folder, args []s
 	}
 	defer reports.Close()
 
-	command := exec.Command(program, "--supervised", "--dir", string(folder)) //nolint:noctx // stop ends it, gracefully
-	for _, arg := range args {
-		command.Args = append(command.Args, "--apiserver-arg", arg)
-	}
+	command := exec.Command(program, append([]string{"--supervised", "--dir", string(folder)}, args...)...) //nolint:noctx // stop ends it, gracefully
 	command.Stdout, command.Stderr = reportWriter, log
 	// In a group of its own, Ctrl-C reaches it through this process, and so in order.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

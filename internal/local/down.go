@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"syscall"
 	"time"
@@ -14,15 +13,10 @@ import (
 
 const stopTimeout = 30 * time.Second
 
-// ErrNoCluster is returned for a folder that "up" has never used.
-var ErrNoCluster = errors.New("there is no cluster")
-
 // Down stops the folder's cluster, and reports whether it was running. With purge, it
 // then removes what "up" made, and the folder if that leaves it empty.
 func Down(ctx context.Context, folder Folder, purge bool) (wasRunning bool, err error) {
-	if _, err := folder.readRecord(); errors.Is(err, fs.ErrNotExist) {
-		return false, fmt.Errorf("%w in %s", ErrNoCluster, folder)
-	} else if err != nil {
+	if _, err := folder.existingRecord(); err != nil {
 		return false, err
 	}
 	lock, err := folder.awaitLock(ctx, lockFile, func(pid int) error {

@@ -57,8 +57,10 @@ func (f Folder) Logs() string { return f.path(logsFolder) }
 
 // record is what one "up" leaves for the next.
 type record struct {
-	FormatVersion int      `json:"formatVersion"`
-	APIServerArgs []string `json:"apiserverArgs,omitempty"`
+	FormatVersion int `json:"formatVersion"`
+	Settings
+	// EtcdPrefix is where the cluster's keys are in an etcd that is not embedded.
+	EtcdPrefix string `json:"etcdPrefix,omitempty"`
 	// Furnished is set once the first nodes have been made.
 	Furnished bool `json:"furnished,omitempty"`
 }
@@ -77,6 +79,23 @@ func (f Folder) readRecord() (record, error) {
 		return r, fmt.Errorf("%s was made by a newer Muster (format %d; this one reads up to %d)", f, r.FormatVersion, formatVersion)
 	}
 	return r, nil
+}
+
+// ErrNoCluster is returned for a folder that "up" has never used.
+var ErrNoCluster = errors.New("there is no cluster")
+
+func (f Folder) existingRecord() (record, error) {
+	r, err := f.readRecord()
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w in %s", ErrNoCluster, f)
+	}
+	return r, err
+}
+
+// EtcdPrefix is where the cluster's keys are, if that is in an etcd of the user's.
+func (f Folder) EtcdPrefix() string {
+	r, _ := f.readRecord()
+	return r.EtcdPrefix
 }
 
 func (f Folder) writeRecord(r record) error {

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -10,6 +11,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/muster-k8s/muster/internal/fleet"
+	"github.com/muster-k8s/muster/internal/live"
 	"github.com/muster-k8s/muster/internal/roster"
 	"github.com/muster-k8s/muster/internal/serve"
 )
@@ -24,8 +27,7 @@ type Options struct {
 	// a resumed one that has fewer.
 	Nodes, Zones int
 	TopUp        bool
-	// APIServerArgs are name=value flags. If nil, those of the last start are used.
-	APIServerArgs []string
+	Settings
 	// UseLog is handed the engine's log once that is open.
 	UseLog func(*slog.Logger)
 	// CatchCrashes sends a crash of this process to that log, for want of a terminal.
@@ -65,14 +67,21 @@ func Up(parent context.Context, options Options, ready func(context.Context, Sum
 	if err != nil {
 		return err
 	}
-	if options.APIServerArgs != nil {
-		state.APIServerArgs = options.APIServerArgs
+	if state, err = state.with(options.Settings, folder); err != nil {
+		return err
 	}
-	server, err := startAPIServer(parent, program, folder, state.APIServerArgs)
+	if err := reachEtcd(parent, state.EtcdServers); err != nil {
+		return ignoringStop(parent, err)
+	}
+	server, err := startAPIServer(parent, program, folder, state.args())
 	if err != nil {
 		return ignoringStop(parent, err)
 	}
 	defer server.stop()
+	// Only settings that work are kept, and those before anything is stored under them.
+	if err := folder.writeRecord(state); err != nil {
+		return err
+	}
 
 	var group sync.WaitGroup
 	defer group.Wait()
@@ -91,7 +100,7 @@ func Up(parent context.Context, options Options, ready func(context.Context, Sum
 		group.Go(func() { fail(runEngine(ctx, options, running)) })
 		summary.Nodes, err = furnish(ctx, options, state.Furnished)
 		state.Furnished = true
-		if err == nil {
+		if err = cmp.Or(context.Cause(ctx), err); err == nil {
 			select {
 			case <-running:
 			case <-ctx.Done():
@@ -123,7 +132,7 @@ func ignoringStop(ctx context.Context, err error) error {
 // runEngine closes running once the engine has said on its Lease what it serves.
 func runEngine(ctx context.Context, options Options, running chan<- struct{}) error {
 	file, logErr := options.Folder.openLog("muster.log")
-	config, configErr := options.Folder.RESTConfig()
+	config, configErr := options.Folder.engineConfig(ctx, options.Engine)
 	if err := errors.Join(logErr, configErr); err != nil {
 		return err
 	}
@@ -136,7 +145,21 @@ func runEngine(ctx context.Context, options Options, running chan<- struct{}) er
 		options.UseLog(log)
 	}
 	// The folder's lock has settled who leads.
-	election := serve.DefaultElection()
-	election.Elect = false
-	return serve.Run(ctx, config, serve.Options{Engine: options.Engine, Election: election, Log: log, OnRunning: sync.OnceFunc(func() { close(running) })})
+	return serve.Run(ctx, config, serve.Options{Engine: options.Engine, Election: serve.NoElection(), Log: log, OnRunning: sync.OnceFunc(func() { close(running) })})
+}
+
+func furnish(ctx context.Context, options Options, furnished bool) (int, error) {
+	config, err := options.Folder.RESTConfig()
+	if err != nil {
+		return 0, err
+	}
+	client, err := live.NewClient(config)
+	if err != nil {
+		return 0, err
+	}
+	wanted := fleet.Furnishing{StorageClass: !furnished, Zones: options.Zones}
+	if !furnished || options.TopUp {
+		wanted.Nodes = options.Nodes
+	}
+	return fleet.Furnish(ctx, client, wanted)
 }

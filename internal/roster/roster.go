@@ -86,6 +86,8 @@ type Config struct {
 	Scheduler config.Config
 	// NodeGracePeriod is how long a node may be silent; zero for the default.
 	NodeGracePeriod time.Duration
+	// LongestToleration, if set, cuts tolerationSeconds short.
+	LongestToleration time.Duration
 	// Seed decides everything that is random.
 	Seed uint64
 }
@@ -111,7 +113,9 @@ func (c Config) build(name Name, view *cluster.View) controller.Controller {
 	case ReplicationController:
 		return replicaset.New(cluster.KindReplicationController, view, c.Gates)
 	case NodeLifecycle:
-		return nodelifecycle.New(view, c.Gates, c.NodeGracePeriod)
+		lifecycle := nodelifecycle.New(view, c.Gates, c.NodeGracePeriod)
+		lifecycle.LongestToleration = c.LongestToleration
+		return lifecycle
 	case StatefulSet:
 		return statefulset.New(view, c.Gates)
 	case DaemonSet:

@@ -48,6 +48,6 @@ func DryRun(ctx context.Context, client *live.Client, config roster.Config) (wri
 		}
 	}
 	return slices.DeleteFunc(writes, func(w effect.Write) bool {
-		return w.Verb == effect.VerbRead || w.Verb == effect.VerbConfirm || w.Verb == effect.VerbPreBind || w.Ref.Kind == cluster.KindLease
+		return !w.Changes() || w.Ref.Kind == cluster.KindLease
 	}), nil
 }

@@ -42,6 +42,13 @@ func DefaultElection() Election {
 	return Election{Elect: true, LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second}
 }
 
+// NoElection is for a process that is known to be the only one.
+func NoElection() Election {
+	election := DefaultElection()
+	election.Elect = false
+	return election
+}
+
 // office is some controllers, and the Lease that entitles a process to run them.
 type office struct {
 	*server
@@ -56,7 +63,7 @@ type office struct {
 	mandate atomic.Pointer[time.Time]
 }
 
-func (s *server) leaseFor(name roster.Name) cluster.Ref {
+func usualLease(config roster.Config, name roster.Name) cluster.Ref {
 	lease := roster.LeaseRef
 	switch name {
 	case roster.SimNodes:
@@ -64,10 +71,9 @@ func (s *server) leaseFor(name roster.Name) cluster.Ref {
 	case roster.Scheduler:
 		// With stock's own Lease, the two never place pods together, and each is the other's standby.
 		lease.Name = "kube-scheduler"
-		if own := s.Engine.NewScheduler(cluster.NewView()); !own.Serves(corev1.DefaultSchedulerName) {
+		if own := config.NewScheduler(cluster.NewView()); !own.Serves(corev1.DefaultSchedulerName) {
 			lease.Name = "muster-scheduler-" + own.Name()
 		}
-		lease.Name, lease.Namespace = cmp.Or(s.Election.SchedulerLease, lease.Name), cmp.Or(s.Election.SchedulerNamespace, lease.Namespace)
 	default:
 	}
 	return lease
@@ -83,7 +89,10 @@ func (s *server) newOffices() (offices []*office, err error) {
 	host, _ := os.Hostname()
 	identity := resourcelock.ResourceLockConfig{Identity: fmt.Sprintf("muster_%s_%s", host, uuid.NewUUID())}
 	for _, name := range s.Engine.Controllers {
-		lease := s.leaseFor(name)
+		lease := usualLease(s.Engine, name)
+		if name == roster.Scheduler {
+			lease.Name, lease.Namespace = cmp.Or(s.Election.SchedulerLease, lease.Name), cmp.Or(s.Election.SchedulerNamespace, lease.Namespace)
+		}
 		i := slices.IndexFunc(offices, func(o *office) bool { return o.lease == lease })
 		if i < 0 {
 			o := &office{server: s, lease: lease}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/muster-k8s/muster/internal/cluster"
@@ -17,8 +18,8 @@ import (
 	"github.com/muster-k8s/muster/internal/roster"
 )
 
-// gather is how long a change of leadership waits for others, as at the start, since each restarts the engine.
-const gather = 200 * time.Millisecond
+// gatherFor is how long a change of leadership waits for others, as at the start, since each restarts the engine.
+const gatherFor = 200 * time.Millisecond
 
 // Options configure Run.
 type Options struct {
@@ -30,6 +31,8 @@ type Options struct {
 	Log       *slog.Logger
 	// OnRunning, if set, is called whenever the engine starts to decide. It must not block.
 	OnRunning func()
+	// AlterPod is as in live.Options.
+	AlterPod func(*corev1.Pod)
 }
 
 type server struct {
@@ -70,15 +73,23 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		group.Go(func() { o.campaign(tenure) })
 	}
 	for ctx.Err() == nil {
-		select {
-		case <-time.After(gather):
-		case <-ctx.Done():
-		}
+		s.gather(ctx)
 		if err := s.term(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (s *server) gather(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, gatherFor)
+	defer cancel()
+	for ctx.Err() == nil && slices.ContainsFunc(s.offices, func(o *office) bool { return !o.leads.Load() }) {
+		select {
+		case <-s.changed:
+		case <-ctx.Done():
+		}
+	}
 }
 
 func (s *server) notify() {
@@ -131,7 +142,7 @@ func (s *server) term(parent context.Context) error {
 	rivals := newRivalry(engine.Controllers, func(kind cluster.Kind, sign cluster.Ref) { s.giveWay(parent, kind, sign) })
 	defer s.metrics.queueDepth.Reset()
 	return live.Run(ctx, config, live.Options{
-		Build: engine.Build, Log: s.Log, OnObject: rivals.observe, OnTurn: s.metrics.observe,
+		Build: engine.Build, Log: s.Log, OnObject: rivals.observe, OnTurn: s.metrics.observe, AlterPod: s.AlterPod,
 		OnSynced: func() {
 			s.starting.Store(false)
 			if s.Log.Info("Running", "controllers", roster.Join(engine.Controllers)); s.OnRunning != nil {

@@ -79,6 +79,7 @@ func (s *Session) stall(stalled bool) func([]string) error {
 }
 
 func (s *Session) intercept(request *engine.Request, send func() engine.Result) engine.Result {
+	s.requireRight(request)
 	if s.cutOff {
 		return engine.Result{Err: errTimeout}
 	}
@@ -108,4 +109,13 @@ func (s *Session) intercept(request *engine.Request, send func() engine.Result) 
 		s.writes = append(s.writes, line)
 	}
 	return result
+}
+
+// requireRight panics at a request that RBAC would refuse on a real cluster.
+func (s *Session) requireRight(request *engine.Request) {
+	sender := request.Sender().Controller()
+	name := s.config.Controllers[min(slices.Index(s.built, sender), len(s.config.Controllers)-1)] // the last may be two
+	if !slices.Contains(sender.Watches(), request.Ref.Kind) || request.Changes() && !slices.Contains(name.Writes()[request.Ref.Kind], request.Verb) {
+		panic(fmt.Sprintf("%s has no right to %s", name, request.Write))
+	}
 }

@@ -46,6 +46,7 @@ type Session struct {
 	OnChange func(memapi.Event)
 
 	config   roster.Config
+	built    []controller.Controller
 	mirror   Mirror
 	journal  *why.Journal
 	output   strings.Builder
@@ -67,8 +68,11 @@ func NewSession(seed uint64) *Session {
 	gates, _ := roster.ParseGates("")
 	s := &Session{config: roster.Config{Controllers: roster.All(), Gates: gates, Seed: seed}, aliases: aliases{}}
 	s.Sim = sim.New(sim.Options{
-		Build: func(view *cluster.View) []controller.Controller { return s.config.Build(view) },
-		Seed:  seed,
+		Build: func(view *cluster.View) []controller.Controller {
+			s.built = s.config.Build(view)
+			return s.built
+		},
+		Seed: seed,
 		OnChange: func(event memapi.Event) {
 			s.aliases.learn(event.Object)
 			s.timeline.stale = s.timeline.stale || event.Kind != cluster.KindLease

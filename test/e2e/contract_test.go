@@ -26,7 +26,8 @@ func TestBothDriversAgree(t *testing.T) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			t.Parallel()
 			c := harness.Up(t, "--bare")
-			c.Start("muster", "run", "--kubeconfig", c.Kubeconfig(), "--controllers", "*,simnodes")
+			c.StartMuster("*")
+			c.StartKubelets()
 			client, err := live.NewClient(c.Config)
 			if err != nil {
 				t.Fatal(err)

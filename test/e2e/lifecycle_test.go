@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -160,10 +159,7 @@ func onlyTheOwner(t *testing.T, c *harness.Cluster) {
 }
 
 func etcdctlWorks(t *testing.T, c *harness.Cluster) {
-	etcdctl, err := exec.LookPath("etcdctl")
-	if err != nil {
-		t.Skip("etcdctl is not installed")
-	}
+	etcdctl := harness.Installed(t, "etcdctl")
 	pki := filepath.Join(c.Dir, "pki")
 	keys := c.Run("", etcdctl, "--endpoints", etcdEndpoint(t, c), "--cacert", pki+"/etcd-ca.crt",
 		"--cert", pki+"/etcd-client.crt", "--key", pki+"/etcd-client.key", "get", "/registry/namespaces", "--prefix", "--keys-only")
@@ -189,7 +185,8 @@ func bareUntilRun(t *testing.T, c *harness.Cluster) {
 }
 
 func realNodeGuard(t *testing.T, c *harness.Cluster) {
-	c.Start("muster", "run", "--context", "muster", "--controllers", "nodelifecycle,simnodes")
+	c.StartMuster("nodelifecycle")
+	c.StartKubelets()
 	c.Apply("{apiVersion: v1, kind: Node, metadata: {name: metal}}")
 	refused := c.Try("", "muster", "node", "add")
 	if refused.Status != 1 {
@@ -219,6 +216,8 @@ func TestUpExplainsWhyItCannotStart(t *testing.T) {
 		{alone, "", "", "muster-apiserver is neither beside"},
 		{"muster", "", "--apiserver-arg no-such-flag=1", "--apiserver-arg no-such-flag=1: kube-apiserver has no such flag"},
 		{"muster", "", "--apiserver-arg service-node-port-range=wide", "--apiserver-arg service-node-port-range=wide: invalid argument"},
+		{"muster", "", "--listen example.com", "write an IP address of this machine"},
+		{"muster", "", "--etcd-servers 127.0.0.1:2379", "is not a URL"},
 		{"muster", "", "--feature-gates Teleport=true", "unrecognized feature gate: Teleport"},
 		{"muster", deployment("web", "replica: 3"), "-f -", `standard input:10: Deployment web: unknown field "spec.replica"`},
 	} {

@@ -2,11 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -51,6 +47,7 @@ func TestCanariesThroughKubectl(t *testing.T) {
 		subtest{"each kind is held, promoted, aborted and retried", canaryVerbs},
 		subtest{"the usual tools behave mid-canary", toolsMidCanary},
 		subtest{"a Helm upgrade can be repeated mid-canary", helmMidCanary},
+		subtest{"Helm installs, upgrades and rolls back, with a hook", helmWithAHook},
 	)
 }
 
@@ -152,34 +149,6 @@ func toolsMidCanary(t *testing.T, c *harness.Cluster) {
 }
 
 // chart writes a Helm chart with the given templates, and returns Helm's path and the chart's.
-func chart(t *testing.T, c *harness.Cluster, templates string) (helm, folder string) {
-	t.Helper()
-	helm, err := exec.LookPath("helm")
-	if err != nil {
-		t.Skip("helm is not on PATH")
-	}
-	folder = filepath.Join(c.Home, "chart")
-	if err := errors.Join(os.MkdirAll(filepath.Join(folder, "templates"), 0o700),
-		os.WriteFile(filepath.Join(folder, "Chart.yaml"), []byte("{apiVersion: v2, name: chart, version: 1.0.0}"), 0o600),
-		os.WriteFile(filepath.Join(folder, "templates", "all.yaml"), []byte(templates), 0o600)); err != nil {
-		t.Fatal(err)
-	}
-	return helm, folder
-}
-
-func helmMidCanary(t *testing.T, c *harness.Cluster) {
-	helm, folder := chart(t, c, stepped("Deployment", "charted", "replicas: 4", `muster.dev/steps: "1, pause"`, "nginx:{{ .Values.tag }}"))
-	c.Run("", helm, "install", "charted", folder, "--set", "tag=1", "--wait")
-	for range 2 {
-		c.Run("", helm, "upgrade", "charted", folder, "--set", "tag=2")
-		requireText(t, requireStatus(t, c, 4, "", "muster rollout status deploy/charted"), "revision 2 is paused")
-		c.Expect("pods -l app=charted", imagePath, mix(3, "nginx:1", 1, "nginx:2")...)
-	}
-	requireStatus(t, c, 1, "", helm+" upgrade charted "+folder+" --set tag=2 --wait --timeout 3s")
-	c.Run("", helm, "rollback", "charted", "1", "--wait")
-	c.Expect("pods -l app=charted", imagePath, times(4, "nginx:1")...)
-}
-
 func TestABadReleaseIsRolledBack(t *testing.T) {
 	t.Parallel()
 	c := harness.Up(t, "--nodes", "10")
@@ -235,7 +204,7 @@ func TestStepsThatNothingWouldHonourAreRefused(t *testing.T) {
 	web := stepped("Deployment", "web", "", `muster.dev/steps: "1, pause"`, "nginx:1")
 	requireText(t, requireStatus(t, c, 1, web, "muster apply -f -"), ":4: Deployment web: Muster's Deployment controller is not running", "Nothing was applied")
 
-	run := c.Start("muster", "run", "--kubeconfig", c.Kubeconfig(), "--controllers", "deployment,replicaset")
+	run := c.StartMuster("deployment,replicaset")
 	c.Expect("lease -n kube-system --field-selector metadata.name=muster-controllers", `{.metadata.annotations.status\.muster\.dev/controllers}`, "deployment,replicaset")
 	requireText(t, requireStatus(t, c, 1, stepped("DaemonSet", "agent", "", `muster.dev/steps: "1"`, "nginx:1"), "muster apply -f -"), "DaemonSet controller is not running")
 	requireText(t, requireStatus(t, c, 1, strings.Replace(web, "pause", "puase", 1), "muster apply -f -"), `step 2, "puase"`)

@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os/exec"
 	"strings"
@@ -19,15 +18,10 @@ type member struct {
 	address string
 }
 
-func startMember(t *testing.T, c *harness.Cluster, args ...string) member {
+func startMember(t *testing.T, c *harness.Cluster, controllers string, args ...string) member {
 	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	m := member{address: listener.Addr().String()}
-	_ = listener.Close()
-	m.Cmd = c.Start("muster", append([]string{"run", "--kubeconfig", c.Kubeconfig(), "--metrics-address", m.address}, args...)...)
+	m := member{address: harness.FreeAddress(t)}
+	m.Cmd = c.StartMuster(controllers, append(args, "--metrics-address", m.address)...)
 	m.shows(t, "/readyz", "ok")
 	return m
 }
@@ -59,13 +53,13 @@ func leads(lease string, status int) string {
 func TestAStandbyTakesOver(t *testing.T) {
 	t.Parallel()
 	c := harness.Up(t, "--bare")
-	c.Start("muster", "run", "--kubeconfig", c.Kubeconfig(), "--controllers", "simnodes")
+	c.StartKubelets()
 	// A Lease that outlasts the test shows that a clean exit does not wait for it.
-	first := startMember(t, c, "--controllers", "*,-scheduler", "--leader-elect-lease-duration=1h")
+	first := startMember(t, c, "*,-scheduler", "--leader-elect-lease-duration=1h")
 	first.shows(t, "/metrics", leads("muster-controllers", 1))
 	first.shows(t, "/debug/pprof/", "not found")
-	quick := []string{"--controllers", "*", "--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=500ms"}
-	second := startMember(t, c, quick...)
+	quick := []string{"--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=500ms"}
+	second := startMember(t, c, "*", quick...)
 	second.shows(t, "/metrics", leads("muster-controllers", 0), leads("kube-scheduler", 1))
 
 	c.Muster("node", "add", "--count", "3")
@@ -81,7 +75,7 @@ func TestAStandbyTakesOver(t *testing.T) {
 
 	_ = first.Process.Signal(syscall.SIGTERM)
 	second.shows(t, "/metrics", leads("muster-controllers", 1))
-	third := startMember(t, c, quick...)
+	third := startMember(t, c, "*", quick...)
 	c.Expect("pods", uidPath, before...)
 
 	// A leader that stalls is replaced, and stands by when it comes round.

@@ -1,19 +1,17 @@
 package harness
 
 import (
-	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
 // Cluster is one started by "muster up".
@@ -22,6 +20,10 @@ type Cluster struct {
 	Dir    string
 	Config *rest.Config
 	Client *kubernetes.Clientset
+	// release is the folder of stock's programs, for a cluster that "up" did not start.
+	release string
+	// deployed is the kubeconfig of deploy/all, once that is applied.
+	deployed string
 }
 
 // NewCluster prepares a cluster's folder and shell, and starts nothing.
@@ -55,13 +57,34 @@ func (c *Cluster) Kubeconfig() string { return filepath.Join(c.Dir, "kubeconfig"
 func (c *Cluster) Up(args ...string) string {
 	c.T.Helper()
 	output := c.Muster(append([]string{"up", "--detach", "--dir", c.Dir}, args...)...)
+	c.connect()
+	return output
+}
+
+func (c *Cluster) connect() {
+	c.T.Helper()
 	var err error
 	if c.Config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig()); err != nil {
 		c.T.Fatal(err)
 	}
 	c.Config.QPS = -1
 	c.Client = kubernetes.NewForConfigOrDie(c.Config)
-	return output
+}
+
+// Connect returns a cluster that something else has started.
+func Connect(t testing.TB, config *rest.Config) *Cluster {
+	c := &Cluster{Shell: NewShell(t)}
+	c.Dir, c.Env = c.Home, []string{"KUBECONFIG=" + filepath.Join(c.Home, "kubeconfig")}
+	if err := clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"c": {Server: config.Host, CertificateAuthorityData: config.CAData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"c": {ClientCertificateData: config.CertData, ClientKeyData: config.KeyData}},
+		Contexts:       map[string]*clientcmdapi.Context{"c": {Cluster: "c", AuthInfo: "c"}},
+		CurrentContext: "c",
+	}, c.Kubeconfig()); err != nil {
+		t.Fatal(err)
+	}
+	c.connect()
+	return c
 }
 
 // In returns the cluster for use in a subtest.
@@ -69,29 +92,6 @@ func (c *Cluster) In(t testing.TB) *Cluster {
 	copied, shell := *c, *c.Shell
 	shell.T, copied.Shell = t, &shell
 	return &copied
-}
-
-// Start runs a program in the background until the test ends.
-func (c *Cluster) Start(program string, args ...string) *exec.Cmd {
-	c.T.Helper()
-	command := c.Command(context.WithoutCancel(c.T.Context()), program, args...)
-	log, err := os.CreateTemp(c.Home, "*.log")
-	if err == nil {
-		command.Stdout, command.Stderr = log, log
-		err = command.Start()
-	}
-	if err != nil {
-		c.T.Fatal(err)
-	}
-	c.T.Cleanup(func() {
-		_ = command.Process.Signal(syscall.SIGTERM)
-		_ = command.Wait()
-		if text, _ := os.ReadFile(log.Name()); c.T.Failed() {
-			c.T.Logf("the end of the output of %s:\n%s", program, text[max(len(text)-4000, 0):])
-		}
-		_ = log.Close()
-	})
-	return command
 }
 
 // Get returns the sorted words that a JSONPath gives for each of some objects.

@@ -5,11 +5,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -18,10 +19,10 @@ import (
 const Patience = 2 * time.Minute
 
 // Root returns a path in the repository.
-func Root(path ...string) string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(append([]string{filepath.Dir(file), "..", ".."}, path...)...)
-}
+func Root(path ...string) string { return filepath.Join(append([]string{root}, path...)...) }
+
+// Tests run in their package's folder, and every package is beside this one.
+var root, _ = filepath.Abs("../..")
 
 // Program returns the path of a program that "make test" has built.
 func Program(t testing.TB, name string) string {
@@ -48,6 +49,26 @@ func NewShell(t testing.TB) *Shell { return &Shell{T: t, Home: t.TempDir()} }
 type Outcome struct {
 	Stdout, Stderr string
 	Status         int
+}
+
+// Err is nil for a program that has succeeded.
+func (o Outcome) Err() error {
+	if o.Status == 0 {
+		return nil
+	}
+	return fmt.Errorf("exit status %d\n%s%s", o.Status, o.Stdout, o.Stderr)
+}
+
+// Write makes a file, under the home folder unless its path is absolute, and returns that path.
+func (s *Shell) Write(path, text string) string {
+	s.T.Helper()
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(s.Home, path)
+	}
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
+		s.T.Fatal(err)
+	}
+	return path
 }
 
 // Command prepares a program, given by its name in bin or by its path.
@@ -82,10 +103,33 @@ func (s *Shell) Try(stdin, program string, args ...string) Outcome {
 func (s *Shell) Run(stdin, program string, args ...string) string {
 	s.T.Helper()
 	outcome := s.Try(stdin, program, args...)
-	if outcome.Status != 0 {
-		s.T.Fatalf("%s %v: exit status %d\n%s%s", program, args, outcome.Status, outcome.Stdout, outcome.Stderr)
+	if err := outcome.Err(); err != nil {
+		s.T.Fatalf("%s %v: %v", program, args, err)
 	}
 	return strings.TrimSpace(outcome.Stdout)
+}
+
+// Start runs a program in the background until the test ends.
+func (s *Shell) Start(program string, args ...string) *exec.Cmd {
+	s.T.Helper()
+	command := s.Command(context.WithoutCancel(s.T.Context()), program, args...)
+	log, err := os.CreateTemp(s.Home, "*.log")
+	if err == nil {
+		command.Stdout, command.Stderr = log, log
+		err = command.Start()
+	}
+	if err != nil {
+		s.T.Fatal(err)
+	}
+	s.T.Cleanup(func() {
+		_ = command.Process.Signal(syscall.SIGTERM)
+		_ = command.Wait()
+		if text, _ := os.ReadFile(log.Name()); s.T.Failed() {
+			s.T.Logf("the end of the output of %s:\n%s", program, text[max(len(text)-4000, 0):])
+		}
+		_ = log.Close()
+	})
+	return command
 }
 
 // Kubectl runs kubectl, with the arguments split at spaces.

@@ -1,8 +1,17 @@
 package harness
 
 import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
+	"strings"
+	"testing"
+
+	"k8s.io/client-go/util/keyutil"
 )
 
 // StockControllers are those that Muster replaces.
@@ -11,7 +20,101 @@ const StockControllers = "deployment,replicaset,replicationcontroller,statefulse
 // StartStock runs stock's workload controllers and scheduler on a bare cluster. The arguments are for the former.
 func (c *Cluster) StartStock(args ...string) (manager, scheduler *exec.Cmd) {
 	c.T.Helper()
-	shared := []string{"--kubeconfig=" + c.Kubeconfig(), "--secure-port=0", "--leader-elect=false", "--kube-api-qps=5000", "--kube-api-burst=5000"}
-	manager = c.Start("stock", slices.Concat([]string{"kube-controller-manager", "--controllers=" + StockControllers}, shared, args)...)
-	return manager, c.Start("stock", append([]string{"kube-scheduler"}, shared...)...)
+	manager = c.StartStockProgram("kube-controller-manager", append([]string{"--controllers=" + StockControllers}, args...)...)
+	return manager, c.StartStockProgram("kube-scheduler")
+}
+
+// StartStockProgram runs kube-controller-manager or kube-scheduler, of the API server's own release.
+func (c *Cluster) StartStockProgram(name string, args ...string) *exec.Cmd {
+	c.T.Helper()
+	args = slices.Concat([]string{"--kubeconfig=" + c.Kubeconfig(), "--secure-port=0", "--leader-elect=false", "--kube-api-qps=5000", "--kube-api-burst=5000"}, args)
+	if c.release != "" {
+		return c.Start(filepath.Join(c.release, name), args...)
+	}
+	return c.Start("stock", append([]string{name}, args...)...)
+}
+
+// Releases returns the folders that hold the programs of older Kubernetes releases, or skips the test.
+func Releases(t testing.TB) []string {
+	t.Helper()
+	folders := filepath.SplitList(os.Getenv("MUSTER_KUBERNETES"))
+	if len(folders) == 0 {
+		t.Skip("MUSTER_KUBERNETES is not set")
+	}
+	return folders
+}
+
+// Installed returns the path of a program on PATH, or skips the test.
+func Installed(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		t.Skipf("%s is not on PATH", name)
+	}
+	return path
+}
+
+// FreeAddress returns a loopback address on which nothing listened a moment ago.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// StartEtcd runs an etcd cluster, and returns its members and their URLs.
+func (s *Shell) StartEtcd(size int) (members []*exec.Cmd, urls []string) {
+	s.T.Helper()
+	etcd, peers := Installed(s.T, "etcd"), make([]string, size)
+	for i := range peers {
+		peers[i], urls = fmt.Sprintf("m%d=http://%s", i, FreeAddress(s.T)), append(urls, "http://"+FreeAddress(s.T))
+	}
+	for i, peer := range peers {
+		name, url, _ := strings.Cut(peer, "=")
+		members = append(members, s.Start(etcd, "--name", name, "--initial-cluster", strings.Join(peers, ","), "--log-level=error",
+			"--listen-peer-urls", url, "--initial-advertise-peer-urls", url, "--listen-client-urls", urls[i], "--advertise-client-urls", urls[i]))
+	}
+	return members, urls
+}
+
+// StartAPIServer runs a release's own kube-apiserver, with no controller at all, as envtest does.
+func StartAPIServer(t testing.TB, release string, args ...string) *Cluster {
+	t.Helper()
+	c := &Cluster{Shell: NewShell(t), release: release}
+	c.Dir, c.Env = c.Home, []string{"KUBECONFIG=" + filepath.Join(c.Home, "kubeconfig")}
+	_, etcd := c.StartEtcd(1)
+	_, port, _ := net.SplitHostPort(FreeAddress(t))
+	_, _, keyErr := keyutil.LoadOrGenerateKeyFile(filepath.Join(c.Dir, "account.key"))
+	if err := errors.Join(keyErr,
+		os.WriteFile(filepath.Join(c.Dir, "tokens"), []byte("secret,admin,admin,system:masters\n"), 0o600),
+		os.WriteFile(c.Kubeconfig(), fmt.Appendf(nil, `{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: c}}],
+			clusters: [{name: c, cluster: {server: "https://127.0.0.1:%s", certificate-authority: apiserver.crt}}], users: [{name: c, user: {token: secret}}]}`, port), 0o600),
+	); err != nil {
+		t.Fatal(err)
+	}
+	c.Start(filepath.Join(release, "kube-apiserver"), append([]string{
+		"--etcd-servers=" + etcd[0], "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port=" + port, "--endpoint-reconciler-type=none",
+		"--cert-dir=.", "--token-auth-file=tokens", "--authorization-mode=RBAC", "--allow-privileged", "--service-cluster-ip-range=10.96.0.0/16",
+		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=account.key", "--service-account-signing-key-file=account.key",
+		// Whatever it would dial for a webhook or an aggregated API goes to a socket that is not there.
+		"--egress-selector-config-file=" + c.Write("egress.yaml", `{apiVersion: apiserver.k8s.io/v1beta1, kind: EgressSelectorConfiguration,
+			egressSelections: [{name: cluster, connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: nowhere}}}}]}`),
+		"--shutdown-watch-termination-grace-period=1s",
+	}, args...)...)
+	Eventually(t, func() error { return c.Try("", "kubectl", "get", "--raw=/readyz").Err() })
+	c.connect()
+	return c
+}
+
+// UpRelease is "up --bare" with a release's own kube-apiserver and kube-controller-manager.
+func UpRelease(t testing.TB, release string) *Cluster {
+	t.Helper()
+	c := StartAPIServer(t, release)
+	c.StartStockProgram("kube-controller-manager", "--controllers=*,-"+strings.ReplaceAll(StockControllers, ",", ",-"),
+		"--root-ca-file=apiserver.crt", "--service-account-private-key-file=account.key", "--flex-volume-plugin-dir=drivers")
+	c.Expect("serviceaccounts", "{.metadata.name}", "default")
+	return c
 }

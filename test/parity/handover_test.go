@@ -3,6 +3,7 @@ package parity
 import (
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -14,19 +15,44 @@ import (
 func stop(programs ...*exec.Cmd) {
 	for _, program := range programs {
 		_ = program.Process.Signal(syscall.SIGTERM)
+	}
+	for _, program := range programs {
 		_, _ = program.Process.Wait()
 	}
 }
 
-func startMuster(c *harness.Cluster) *exec.Cmd {
-	return c.Start("muster", "run", "--kubeconfig", c.Kubeconfig(), "--controllers", "*")
+// master is whoever runs a cluster's controllers and scheduler.
+type master func(*harness.Cluster) []*exec.Cmd
+
+func stockMaster(c *harness.Cluster) []*exec.Cmd {
+	manager, scheduler := c.StartStock()
+	return []*exec.Cmd{manager, scheduler}
 }
 
-// bareWithNodes has a kubelet, and no controllers or scheduler.
-func bareWithNodes(t *testing.T) *harness.Cluster {
-	c := harness.Up(t, "--bare")
-	c.Start("muster", "run", "--kubeconfig", c.Kubeconfig(), "--controllers", "simnodes")
-	return c
+func musterMaster(c *harness.Cluster) []*exec.Cmd { return []*exec.Cmd{c.StartMuster("*")} }
+
+// onEveryRelease runs a test with the API server and stock programs of this release, and of the older ones
+// that are installed. The function that it is given makes a cluster with a kubelet and housekeeping alone.
+func onEveryRelease(t *testing.T, test func(t *testing.T, up func(*testing.T) *harness.Cluster)) {
+	t.Parallel()
+	withKubelets := func(c *harness.Cluster) *harness.Cluster {
+		c.StartKubelets()
+		c.Apply(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: disk, volumeBindingMode: WaitForFirstConsumer,
+			metadata: {name: zonal, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}}`)
+		return c
+	}
+	t.Run("current", func(t *testing.T) {
+		t.Parallel()
+		test(t, func(t *testing.T) *harness.Cluster { return withKubelets(harness.Up(t, "--bare")) })
+	})
+	t.Run("older", func(t *testing.T) {
+		t.Parallel()
+		for _, release := range harness.Releases(t) {
+			t.Run(harness.NewShell(t).Run("", filepath.Join(release, "kube-apiserver"), "--version"), func(t *testing.T) {
+				test(t, func(t *testing.T) *harness.Cluster { return withKubelets(harness.UpRelease(t, release)) })
+			})
+		}
+	})
 }
 
 // awaitMaster waits until whoever runs the cluster now has shown that it works, and has had its turn at every workload.
@@ -36,44 +62,95 @@ func awaitMaster(c *harness.Cluster, name string) {
 	c.Kubectl("delete --cascade=foreground deploy/" + name + " sts/" + name + " ds/" + name)
 }
 
-func TestAHandoverReplacesNothing(t *testing.T) {
-	t.Parallel()
-	corpus := harness.Corpus(t, "")
-	for _, source := range []string{"online-boutique", "podinfo", "kube-prometheus", "metallb", "ingress-nginx", "gke-mysql", "kubernetes-examples"} {
-		t.Run(source, func(t *testing.T) {
-			c := bareWithNodes(t)
-			manager, scheduler := c.StartStock()
-			c.Apply(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: disk, volumeBindingMode: WaitForFirstConsumer,
-				metadata: {name: standard, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}}`)
-			c.Muster("node", "add", "--count=3")
-			c.Muster("apply", "-R", "-f", corpus+"/"+source, "--timeout=100s")
-			awaitMaster(c, "first")
-			everything := func() []string {
-				return c.Get("pods,rs,controllerrevisions -A -l !job-name", "{.metadata.uid}/{.metadata.deletionTimestamp}/{.metadata.generation}")
-			}
-			before := everything()
-			if writes := c.Muster("run", "--kubeconfig", c.Kubeconfig(), "--controllers", "*", "--dry-run"); writes != "" {
-				t.Errorf("a takeover would write:\n%s", writes)
-			}
-
-			stop(manager, scheduler)
-			muster := startMuster(c)
-			awaitMaster(c, "second")
-			taken := everything()
-			stop(muster)
-			c.StartStock()
-			awaitMaster(c, "third")
-			if returned := everything(); !slices.Equal(before, taken) || !slices.Equal(before, returned) {
-				t.Errorf("pods and revisions under stock, Muster, and stock again:\n%v\n%v\n%v", before, taken, returned)
-			}
-		})
+func requireNothingToWrite(c *harness.Cluster, when string) {
+	c.T.Helper()
+	if writes := c.Muster("run", "--kubeconfig", c.Kubeconfig(), "--controllers", "*", "--dry-run"); writes != "" {
+		c.T.Errorf("%s, Muster would write:\n%s", when, writes)
 	}
+}
+
+func TestAHandoverReplacesNothing(t *testing.T) {
+	corpus := harness.Corpus(t, "")
+	onEveryRelease(t, func(t *testing.T, up func(*testing.T) *harness.Cluster) {
+		c := up(t)
+		running := stockMaster(c)
+		c.Muster("node", "add", "--count=3")
+		// The last has a webhook that nothing answers, and that would refuse the others' Ingresses.
+		for _, source := range []string{"online-boutique", "podinfo", "kube-prometheus", "gke-mysql", "kubernetes-examples", "metallb", "ingress-nginx"} {
+			c.Muster("apply", "-R", "-f", corpus+"/"+source, "--timeout=100s")
+		}
+		awaitMaster(c, "first")
+		everything := func() []string {
+			return c.Get("pods,rs,controllerrevisions -A -l !job-name", "{.metadata.uid}/{.metadata.deletionTimestamp}/{.metadata.generation}")
+		}
+		before := everything()
+		requireNothingToWrite(c, "on taking over")
+
+		stop(running...)
+		running = musterMaster(c)
+		awaitMaster(c, "second")
+		requireNothingToWrite(c, "at rest")
+		taken := everything()
+		stop(running...)
+		stockMaster(c)
+		awaitMaster(c, "third")
+		if returned := everything(); !slices.Equal(before, taken) || !slices.Equal(before, returned) {
+			t.Errorf("pods and revisions under stock, Muster, and stock again:\n%v\n%v\n%v", before, taken, returned)
+		}
+		t.Logf("%d pods and revisions stayed", len(before))
+	})
+}
+
+// One master begins a release of each kind, which stalls on pods that are slow to start, and the other ends it.
+func TestAHandoverInTheMiddleOfARollout(t *testing.T) {
+	onEveryRelease(t, func(t *testing.T, up func(*testing.T) *harness.Cluster) {
+		const pods = 4
+		c, apps := up(t), []app{web(pods).rolling("1", "1"), web(pods).as("StatefulSet", "db").with(claims), web(0).as("DaemonSet", "agent")}
+		release := func(image string) {
+			var manifests string
+			for _, a := range apps {
+				a.image = image
+				manifests += strings.Replace(a.String(), "300ms", "1s", 1)
+			}
+			c.Apply(manifests)
+		}
+		running := stockMaster(c)
+		c.Muster("node", "add", fmt.Sprint("--count=", pods))
+		watch := watchPods(t, c, "default")
+		release("v1")
+		for i, next := range []master{musterMaster, stockMaster} {
+			harness.Eventually(t, func() error { return complete(c, "") })
+			watch.awaitRest(t, func() error { return nil })
+			watch.reset()
+			image := fmt.Sprint("v", i+2)
+			release(image)
+			harness.Eventually(t, func() error { return begun(c, image, len(apps)) })
+			stop(running...)
+			if complete(c, "") == nil {
+				t.Fatal("the rollouts were over before the handover")
+			}
+			running = next(c)
+			c.Expect("pods", "{.spec.containers[0].image}", slices.Repeat([]string{image}, pods*len(apps))...)
+			c.Expect("rs,controllerrevisions", "{.kind}", append(slices.Repeat([]string{"ControllerRevision"}, 2*(i+2)), slices.Repeat([]string{"ReplicaSet"}, i+2)...)...)
+			watch.requireBounds(t, map[string]bounds{"web": {pods - 1, pods + 1, pods}, "db": {pods - 1, pods, pods}, "agent": {pods - 1, pods, pods}})
+		}
+		harness.Eventually(t, func() error { return complete(c, "") })
+	})
+}
+
+func begun(c *harness.Cluster, image string, workloads int) error {
+	found := slices.Compact(c.Get("pods", "{.spec.containers[0].image}/{.metadata.labels.app}"))
+	if len(slices.DeleteFunc(found, func(pod string) bool { return !strings.HasPrefix(pod, image) })) < workloads {
+		return fmt.Errorf("not every workload has a pod of %s", image)
+	}
+	return nil
 }
 
 func TestMusterGivesWayToStock(t *testing.T) {
 	t.Parallel()
-	c := bareWithNodes(t)
-	startMuster(c)
+	c := harness.Up(t, "--bare")
+	c.StartKubelets()
+	musterMaster(c)
 	c.Muster("node", "add", "--count=3")
 	stepped := func(a app) string {
 		return strings.Replace(a.String(), "{name: web}", `{name: web, annotations: {muster.dev/steps: "1, pause"}}`, 1)
@@ -85,9 +162,25 @@ func TestMusterGivesWayToStock(t *testing.T) {
 		t.Fatalf("%+v", outcome)
 	}
 
-	c.Start("stock", "kube-controller-manager", "--controllers=deployment", "--kubeconfig="+c.Kubeconfig(), "--secure-port=0", "--leader-elect=false")
+	c.StartStockProgram("kube-controller-manager", "--controllers=deployment")
 	c.Expect("lease -n kube-system --field-selector metadata.name=muster-controllers", `{.metadata.annotations.status\.muster\.dev/controllers}`,
 		"replicaset,replicationcontroller,statefulset,daemonset,nodelifecycle,scheduler")
 	c.Expect("events --field-selector reason=StockControllerRunning", "{.involvedObject.name}", "web")
 	c.Kubectl("rollout status deploy/web")
+}
+
+func TestStockIsTheSchedulersStandby(t *testing.T) {
+	t.Parallel()
+	c := harness.Up(t, "--bare")
+	c.StartKubelets()
+	muster := musterMaster(c)
+	c.Muster("node", "add")
+	c.StartStockProgram("kube-scheduler", "--leader-elect=true")
+	schedule := func(pod, wantedSource string) {
+		c.Kubectl("run " + pod + " --image=app")
+		c.Expect("events --field-selector reason=Scheduled,involvedObject.name="+pod, "{.reason}{.action}", wantedSource)
+	}
+	schedule("first", "Scheduled")
+	stop(muster...)
+	schedule("second", "ScheduledBinding") // only stock's events have an action
 }

@@ -7,24 +7,12 @@ import (
 	"fmt"
 	"maps"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
-
-	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-const (
-	planClusters = 3
-	// stillFor is how long nothing may happen for the real cluster to count as at rest.
-	stillFor = 1500 * time.Millisecond
-)
+const planClusters = 3
 
 // Each scenario is planned, and then carried out under stock's controllers and scheduler.
 func TestPlansPredictStock(t *testing.T) {
@@ -33,7 +21,7 @@ func TestPlansPredictStock(t *testing.T) {
 			t.Parallel()
 			c := harness.Up(t, "--bare")
 			c.StartStock("--node-monitor-grace-period=10s", "--node-monitor-period=1s")
-			c.Start("muster", "run", "--kubeconfig", c.Kubeconfig(), "--controllers", "simnodes", "--node-monitor-grace-period=10s")
+			c.StartKubelets("--node-monitor-grace-period=10s")
 			c.Apply(planFixtures)
 			for i, scenario := range planScenarios() {
 				if i%planClusters == shard {
@@ -151,84 +139,4 @@ func complete(c *harness.Cluster, in string) error {
 		return errors.New(outcome.Stdout + outcome.Stderr)
 	}
 	return nil
-}
-
-// podWatch counts the ready pods of each app after every change.
-type podWatch struct {
-	mutex   sync.Mutex
-	ready   map[string]map[types.UID]bool
-	removed map[string]map[types.UID]bool
-	lowest  map[string]int
-	changed time.Time
-}
-
-func watchPods(t *testing.T, c *harness.Cluster, namespace string) *podWatch {
-	stream, err := c.Client.CoreV1().Pods(namespace).Watch(t.Context(), metav1.ListOptions{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	w := &podWatch{ready: map[string]map[types.UID]bool{}, removed: map[string]map[types.UID]bool{}, lowest: map[string]int{}, changed: time.Now()}
-	go func() {
-		for event := range stream.ResultChan() {
-			if pod, isPod := event.Object.(*corev1.Pod); isPod {
-				w.observe(new(cluster.Compactor).Pod(pod), event.Type == watch.Deleted)
-			}
-		}
-	}()
-	return w
-}
-
-func (w *podWatch) observe(pod *cluster.Pod, gone bool) {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	app := pod.GetLabels()["app"]
-	if w.ready[app] == nil {
-		w.ready[app], w.removed[app] = map[types.UID]bool{}, map[types.UID]bool{}
-	}
-	if delete(w.ready[app], pod.UID); pod.Ready && pod.Active() && !gone {
-		w.ready[app][pod.UID] = true
-	}
-	if pod.Disruption != "" && pod.Deletion != nil {
-		w.removed[app][pod.UID] = true
-	}
-	w.lowest[app], w.changed = min(w.lowest[app], len(w.ready[app])), time.Now()
-}
-
-func (w *podWatch) reset() {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	for app, pods := range w.ready {
-		w.lowest[app] = len(pods)
-	}
-}
-
-// tallies covers the apps that the plan names, and any other that has lost a pod.
-func (w *podWatch) tallies(planned map[string]tally) map[string]tally {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	got := map[string]tally{}
-	for app := range planned {
-		got[app] = tally{}
-	}
-	for app, pods := range w.ready {
-		if _, named := planned[app]; named || len(w.removed[app]) > 0 || w.lowest[app] != len(pods) {
-			got[app] = tally{len(pods), len(w.removed[app])}
-		}
-	}
-	return got
-}
-
-// awaitRest waits until the check holds and no pod has changed for a while, counting from now.
-func (w *podWatch) awaitRest(t *testing.T, check func() error) {
-	t.Helper()
-	start := time.Now()
-	harness.Eventually(t, func() error {
-		w.mutex.Lock()
-		still := min(time.Since(w.changed), time.Since(start))
-		w.mutex.Unlock()
-		if still < stillFor {
-			return errors.New("pods keep changing")
-		}
-		return check()
-	})
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/effect"
 	"github.com/muster-k8s/muster/internal/rollout"
 )
@@ -79,7 +80,9 @@ func (r *release) report(d *effect.Decision, in controller.Input) {
 }
 
 func (r *release) writeStatus(status *appsv1.DeploymentStatus, annotations map[string]string) *effect.Write {
-	if annotations == nil && equality.Semantic.DeepEqual(&r.Status, status) {
+	rest := *status
+	rest.TerminatingReplicas = r.Status.TerminatingReplicas
+	if annotations == nil && equality.Semantic.DeepEqual(&r.Status, &rest) && workload.SameCount(rest.TerminatingReplicas, status.TerminatingReplicas) {
 		return nil
 	}
 	return new(effect.ChangeStatus(r.Deployment, &r.Status, status, annotations))

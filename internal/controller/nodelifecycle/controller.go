@@ -26,6 +26,8 @@ type Controller struct {
 	view  *cluster.View
 	gates controller.Gates
 	grace time.Duration
+	// LongestToleration, if set, cuts tolerationSeconds short, for tests that cannot wait.
+	LongestToleration time.Duration
 	// lastHeard is set only in a simulation without heartbeats.
 	lastHeard func(*corev1.Node) time.Time
 

@@ -1,6 +1,7 @@
 package nodelifecycle
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -80,6 +81,7 @@ func (c *Controller) evictionTime(pod *cluster.Pod, node *corev1.Node, now time.
 			continue
 		default:
 			stay = time.Duration(min(max(*toleration.TolerationSeconds, 0), math.MaxInt32)) * time.Second
+			stay = min(stay, cmp.Or(c.LongestToleration, stay))
 		}
 		due, doomed = effect.Earliest(due, c.exposedSince(pod, node, &taint, now).Add(stay)), true
 	}

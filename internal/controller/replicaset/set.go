@@ -56,7 +56,9 @@ func (s set) writeStatus(status appsv1.ReplicaSetStatus) *effect.Write {
 	if _, ok := s.object.(*corev1.ReplicationController); ok {
 		status.TerminatingReplicas = nil
 	}
-	if equality.Semantic.DeepEqual(&s.status, &status) {
+	rest := status
+	rest.TerminatingReplicas = s.status.TerminatingReplicas
+	if equality.Semantic.DeepEqual(&s.status, &rest) && workload.SameCount(rest.TerminatingReplicas, status.TerminatingReplicas) {
 		return nil
 	}
 	return new(effect.ChangeStatus(s.object, &s.status, &status, nil))

@@ -1,6 +1,8 @@
 package workload
 
 import (
+	"k8s.io/utils/ptr"
+
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/effect"
 )
@@ -19,3 +21,7 @@ func One(holds bool) int32 {
 func ShouldReport(d *effect.Decision, in controller.Input) bool {
 	return len(d.Stages) == 0 || in.Continuing
 }
+
+// SameCount reports whether a status need not be written for the sake of terminatingReplicas. API servers
+// before 1.35 drop that field, so one that is missing is only ever sent along with some other change.
+func SameCount(stored, wanted *int32) bool { return stored == nil || ptr.Equal(stored, wanted) }

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"slices"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/muster-k8s/muster/internal/fleet"
+	"github.com/muster-k8s/muster/internal/simnode"
+)
+
+func newNodeJoin() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "join NAME",
+		Short: "Issue credentials and configuration for a real kubelet and kube-proxy",
+		Long: "Write a folder with which a stock kubelet and kube-proxy join a local cluster. The kubelet's\n" +
+			"credentials are good for that node alone. On another host they need \"muster up --listen\".",
+		Example: "  muster up --detach --nodes 0 --listen 192.168.1.5:6443\n  muster node join worker-1",
+		Args:    cobra.ExactArgs(1),
+	}
+	findFolder := addFolderFlag(command)
+	output := command.Flags().String("output-dir", "", "the folder to make (default NAME)")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		name := args[0]
+		if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 {
+			return fmt.Errorf("%q cannot be a node's name: %s", name, problems[0])
+		}
+		folder, err := findFolder()
+		if err != nil {
+			return err
+		}
+		server, err := folder.ServerForNodes()
+		if err != nil {
+			return err
+		}
+		c, err := (&clusterFlags{kubeconfig: folder.Kubeconfig()}).connect(command)
+		if err != nil {
+			return err
+		}
+		nodes, err := fleet.Read(command.Context(), c.client)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(nodes.Simulated, func(node *corev1.Node) bool { return node.Name == name }) {
+			return fmt.Errorf("%s is a simulated node; choose another name", name)
+		}
+		path := cmp.Or(*output, name)
+		if err := folder.Join(command.Context(), name, server, path); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(nodes.Simulated, func(node *corev1.Node) bool { return len(node.Spec.Taints) == 0 }) {
+			note(command, "Warning: pods may still land on simulated nodes, and do nothing there. To remove those: kubectl delete nodes -l %s", simnode.Label)
+		}
+		if net.ParseIP(server.Hostname()).IsLoopback() {
+			note(command, "Warning: only this host can reach %s. For a node elsewhere, start the cluster with --listen and join again.", server)
+		}
+		note(command, "Wrote %s, which holds keys. In that folder on the node, with a container runtime and a CNI network, run as root:", path)
+		result(command, "kubelet --config kubelet.yaml --kubeconfig kubelet.kubeconfig --hostname-override %s", name)
+		result(command, "kube-proxy --config kube-proxy.yaml")
+		return nil
+	}
+	return command
+}

@@ -1,0 +1,152 @@
+// Package mustertest gives a Go test a Kubernetes cluster in which workloads get pods, and
+// pods become ready. Its nodes are simulated, and run no containers.
+//
+// Everything stops when the test ends, and any trouble fails the test.
+package mustertest
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/muster-k8s/muster/internal/fleet"
+	"github.com/muster-k8s/muster/internal/live"
+	"github.com/muster-k8s/muster/internal/local"
+	"github.com/muster-k8s/muster/internal/roster"
+	"github.com/muster-k8s/muster/internal/serve"
+)
+
+// Cluster is a running cluster.
+type Cluster struct {
+	// Config has an administrator's rights.
+	Config *rest.Config
+
+	t        testing.TB
+	client   *live.Client
+	outcomes outcomeRules
+}
+
+// Option changes how a cluster starts.
+type Option func(*settings)
+
+type settings struct {
+	nodes, zones  int
+	apiserverArgs []string
+	engine        roster.Config
+}
+
+// WithNodes sets how many nodes there are, and over how many zones. The default is 3 and 3.
+func WithNodes(nodes, zones int) Option {
+	return func(s *settings) { s.nodes, s.zones = nodes, zones }
+}
+
+// WithNodeTimers sets how long a failed node stays Ready, which is otherwise 50s, and the longest
+// that a toleration keeps a pod on it after that, which is 300s for most pods. Each is at least a second.
+func WithNodeTimers(grace, toleration time.Duration) Option {
+	return func(s *settings) {
+		s.engine.NodeGracePeriod, s.engine.LongestToleration = max(grace, time.Second), max(toleration, time.Second)
+	}
+}
+
+// WithAPIServerArgs gives kube-apiserver flags, as name=value. It is for Start alone.
+func WithAPIServerArgs(args ...string) Option {
+	return func(s *settings) { s.apiserverArgs = append(s.apiserverArgs, args...) }
+}
+
+func settingsOf(t testing.TB, options []Option) settings {
+	t.Helper()
+	s := settings{nodes: 3, zones: 3, engine: roster.Config{Controllers: roster.All(), Seed: rand.Uint64()}}
+	s.engine.Gates, _ = roster.ParseGates("")
+	for _, option := range options {
+		option(&s)
+	}
+	if s.nodes < 0 || s.zones < 1 {
+		t.Fatalf("mustertest: there cannot be %d nodes in %d zones", s.nodes, s.zones)
+	}
+	return s
+}
+
+// Start starts a whole cluster, as "muster up" does, and returns when it can run pods. Its API
+// server is the program muster-apiserver, at $MUSTER_APISERVER or on PATH.
+func Start(t testing.TB, options ...Option) *Cluster {
+	t.Helper()
+	s, folder := settingsOf(t, options), local.Folder(t.TempDir())
+	keep(t, func(ctx context.Context, ready func()) error {
+		bare := local.Options{Folder: folder, Bare: true, Settings: local.Settings{APIServerArgs: s.apiserverArgs}}
+		return local.Up(ctx, bare, func(context.Context, local.Summary) error {
+			ready()
+			return nil
+		})
+	})
+	config, err := folder.RESTConfig()
+	must(t, err)
+	config.QPS = -1
+	return attach(t, config, s)
+}
+
+// Attach adds controllers, a scheduler and nodes to an API server that has none, such as envtest's.
+// It brings no garbage collector, so a deleted Deployment leaves its ReplicaSets and pods, and
+// none of kube-controller-manager's other controllers: no Jobs, EndpointSlices or binding of claims.
+func Attach(t testing.TB, config *rest.Config, options ...Option) *Cluster {
+	t.Helper()
+	s := settingsOf(t, options)
+	if s.apiserverArgs != nil {
+		t.Fatal("mustertest: WithAPIServerArgs is for Start, since Attach starts no API server")
+	}
+	return attach(t, config, s)
+}
+
+func attach(t testing.TB, config *rest.Config, s settings) *Cluster {
+	t.Helper()
+	own := rest.CopyConfig(config)
+	own.QPS, own.RateLimiter = -1, nil
+	client, err := live.NewClient(own)
+	must(t, err)
+	nodes, err := fleet.Read(t.Context(), client)
+	must(t, err)
+	must(t, nodes.RefuseReal())
+
+	c := &Cluster{Config: config, t: t, client: client}
+	keep(t, func(ctx context.Context, ready func()) error {
+		return serve.Run(ctx, own, serve.Options{
+			Engine: s.engine, Election: serve.NoElection(), OnRunning: ready, AlterPod: c.outcomes.steer,
+			Log: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
+		})
+	})
+	_, err = fleet.Furnish(t.Context(), client, fleet.Furnishing{StorageClass: true, Nodes: s.nodes, Zones: s.zones})
+	must(t, err)
+	return c
+}
+
+// keep runs something until the test is over, and returns once that says that it is ready.
+func keep(t testing.TB, run func(ctx context.Context, ready func()) error) {
+	t.Helper()
+	// Not the test's context, which ends before the clean-ups that may still need the cluster.
+	ctx, stop := context.WithCancel(context.WithoutCancel(t.Context()))
+	ready, ended := make(chan struct{}), make(chan error, 1)
+	go func() { ended <- run(ctx, sync.OnceFunc(func() { close(ready) })) }()
+	select {
+	case err := <-ended:
+		stop()
+		t.Fatalf("mustertest: %v", err)
+	case <-ready:
+	}
+	t.Cleanup(func() {
+		stop()
+		if err := <-ended; err != nil {
+			t.Errorf("mustertest: %v", err)
+		}
+	})
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("mustertest: %v", err)
+	}
+}

@@ -1,0 +1,85 @@
+// Package install tries each way of installing Muster, from outside the checkout.
+package install
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/muster-k8s/muster/test/harness"
+)
+
+const module = "github.com/muster-k8s/muster"
+
+// build runs a program with this process's environment, in which Go has its caches, and has no time limit.
+func build(t *testing.T, env []string, program string, args ...string) string {
+	t.Helper()
+	command := exec.CommandContext(t.Context(), program, args...)
+	command.Dir, command.Env = t.TempDir(), append(os.Environ(), env...)
+	output, err := command.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s %v: %v\n%s", program, args, err, output)
+	}
+	return strings.TrimSpace(string(output))
+}
+
+// holdACanary is the main job, done by the programs in a folder, from another.
+func holdACanary(t *testing.T, folder string) {
+	shell, muster := harness.NewShell(t), filepath.Join(folder, "muster")
+	example, err := os.ReadFile(harness.Root("examples", "canary.yaml"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { shell.Run("", muster, "down", "--purge") })
+	shell.Env = []string{strings.TrimPrefix(shell.Run("", muster, "up", "--detach"), "export ")}
+	shell.Run(string(example), muster, "apply", "-f", "-")
+	release := strings.ReplaceAll(string(example), "nginx:1.28", "nginx:1.29")
+	shell.Run(release, muster, "plan", "-f", "-")
+	if outcome := shell.Try(release, muster, "apply", "-f", "-"); outcome.Status != 4 {
+		t.Errorf("the release is not resting at its pause: %+v", outcome)
+	}
+}
+
+func TestMakeInstall(t *testing.T) {
+	folder := t.TempDir()
+	build(t, []string{"GOBIN=" + folder}, "make", "-C", harness.Root(), "install")
+	holdACanary(t, folder)
+}
+
+// The last commit is fetched with git, and its dependencies from the module cache.
+func TestGoInstallFromAGitURL(t *testing.T) {
+	folder, commit := t.TempDir(), build(t, nil, "git", "-C", harness.Root(), "rev-parse", "HEAD")
+	origin := filepath.Join(t.TempDir(), "muster.git")
+	build(t, nil, "git", "init", "--quiet", "--bare", origin)
+	build(t, nil, "git", "-C", origin, "fetch", "--quiet", "--update-shallow", harness.Root(), commit+":refs/heads/main")
+	build(t, nil, "git", "-C", origin, "symbolic-ref", "HEAD", "refs/heads/main")
+	env := []string{
+		"GOBIN=" + folder, "GOPRIVATE=" + module, "GONOPROXY=" + module, "GOSUMDB=off", "GOPROXY=file://" + build(t, nil, "go", "env", "GOMODCACHE") + "/cache/download",
+		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + origin + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
+	}
+	for _, program := range []string{"muster", "muster-apiserver"} {
+		build(t, env, "go", "install", module+"/cmd/"+program+"@"+commit)
+	}
+	holdACanary(t, folder)
+}
+
+func TestTheArchive(t *testing.T) {
+	archives, _ := filepath.Glob(harness.Root("dist", "*_"+runtime.GOOS+"_"+runtime.GOARCH+".tar.gz"))
+	if len(archives) != 1 {
+		t.Fatalf("dist has %v; \"make test-install\" builds the one for this machine", archives)
+	}
+	archive, archiveErr := os.ReadFile(archives[0])
+	sums, sumsErr := os.ReadFile(harness.Root("dist", "SHA256SUMS"))
+	if want := fmt.Sprintf("%x  %s\n", sha256.Sum256(archive), filepath.Base(archives[0])); !strings.Contains(string(sums), want) {
+		t.Errorf("SHA256SUMS lacks %q: %v", want, errors.Join(archiveErr, sumsErr))
+	}
+	folder := t.TempDir()
+	build(t, nil, "tar", "-xzf", archives[0], "--strip-components=1", "-C", folder)
+	holdACanary(t, folder)
+}

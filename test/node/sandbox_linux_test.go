@@ -1,0 +1,55 @@
+// Package node runs real containers, under a stock kubelet and kube-proxy.
+package node
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"testing"
+)
+
+const (
+	insideVariable = "MUSTER_TEST_SANDBOX"
+	nodeAddress    = "192.0.2.1"
+)
+
+// sandbox runs in new network, mount and process namespaces. No route, firewall rule, file or
+// setting of the host is touched, and nothing outlives the test.
+const sandbox = `set -eu
+ip link set lo up
+ip link add node type veth peer name void
+ip address add ` + nodeAddress + `/24 dev node
+ip link set node up
+ip link set void up
+ip route add default dev node
+echo 1 >/proc/sys/net/ipv4/ip_forward
+for folder in /run /var/log /var/lib; do mount -t tmpfs -o size=4g tmpfs $folder; done
+mkdir /run/etc /run/etc.work /run/tmp
+mount -t overlay -o lowerdir=/etc,upperdir=/run/etc,workdir=/run/etc.work overlay /etc
+for setting in vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on_oops kernel/keys/root_maxkeys kernel/keys/root_maxbytes; do
+	cat /proc/sys/$setting >/run/${setting##*/}
+	mount --bind /run/${setting##*/} /proc/sys/$setting
+done
+TMPDIR=/run/tmp "$@"
+`
+
+func TestMain(m *testing.M) {
+	if os.Getenv(insideVariable) != "" {
+		m.Run()
+		return
+	}
+	if os.Geteuid() != 0 {
+		fmt.Fprintln(os.Stderr, "These tests need root.")
+		os.Exit(1)
+	}
+	args := append([]string{"--net", "--mount", "--pid", "--uts", "--fork", "--kill-child", "--mount-proc", "sh", "-c", sandbox, "sandbox"}, os.Args...)
+	command := exec.Command("unshare", args...) //nolint:noctx // the test inside has the time limit
+	command.Env, command.Stdout, command.Stderr = append(os.Environ(), insideVariable+"=1"), os.Stdout, os.Stderr
+	if err := command.Run(); err != nil {
+		if _, exited := errors.AsType[*exec.ExitError](err); !exited {
+			fmt.Fprintln(os.Stderr, err)
+		}
+		os.Exit(1)
+	}
+}
