@@ -94,6 +94,10 @@ func join(t *testing.T, c *harness.Cluster, release string) {
 	c.Env = append(c.Env, "PATH=/usr/sbin:/usr/bin:/sbin:/bin")
 	c.Write("/run/cni-config/README", "")
 	c.Start("/usr/bin/containerd", "--config", c.Write("containerd.toml", containerdConfig))
+	// Once the kubelet has stopped. Containers that died with the sandbox would leave their cgroups on the host.
+	t.Cleanup(func() {
+		c.Try("", "/bin/sh", "-c", "ctr -n k8s.io tasks list -q | xargs -rn1 ctr -n k8s.io tasks delete -f; rmdir /sys/fs/cgroup/k8s.io /sys/fs/cgroup/*/k8s.io")
+	})
 	loadImage(t, c, "busybox", "/bin/busybox", `{"Cmd": ["/busybox", "sleep", "1d"]}`)
 	// The same as deploy/Dockerfile makes.
 	loadImage(t, c, "muster", harness.Program(t, "muster-static"), `{"Entrypoint": ["/muster"], "User": "65532:65532"}`)
@@ -113,7 +117,4 @@ func join(t *testing.T, c *harness.Cluster, release string) {
 	c.Kubectl("wait --for=jsonpath={.spec.podCIDR} node/" + nodeName)
 	c.Write("/run/cni-config/pods.conflist", fmt.Sprintf(cniConfig, c.Get("nodes", "{.spec.podCIDR}")[0]))
 	start(proxy)
-	t.Cleanup(func() { // or their cgroups would stay on the host
-		c.Try("", "/bin/sh", "-c", "rm "+staticPods+"/*; for task in $(ctr -n k8s.io tasks list -q); do ctr -n k8s.io tasks delete -f $task; done")
-	})
 }
