@@ -30,9 +30,9 @@ func TestControllerListsReadAsStocksDo(t *testing.T) {
 
 func TestGates(t *testing.T) {
 	for text, want := range map[string]controller.Gates{
-		"":                             {SpreadAwareScaleDown: true, FailedPodBackoff: true, EvictFromTaintTime: true},
-		"AllAlpha=false,AllBeta=false": {},
-		"AllAlpha=true,AllBeta=false":  {ReplaceSupersededPod: true, CountTerminatingPods: true},
+		"":                             {Rollouts: true, SpreadAwareScaleDown: true, FailedPodBackoff: true, EvictFromTaintTime: true},
+		"AllAlpha=false,AllBeta=false": {Rollouts: true},
+		"AllAlpha=true,AllBeta=false":  {Rollouts: true, ReplaceSupersededPod: true, CountTerminatingPods: true},
 	} {
 		if got, err := ParseGates(text); got != want || err != nil {
 			t.Errorf("%q: got %+v, %v", text, got, err)

@@ -104,14 +104,14 @@ func mirrorOf(t *testing.T, c *harness.Cluster) *mirror {
 	return m
 }
 
-// take does one step: a manifest, or a command of kubectl, in which POD is some pod.
+// take does one step: a manifest, or a command of kubectl, in which POD is a pod on the first node.
 func (*mirror) take(c *harness.Cluster, namespace, step string) {
 	switch {
 	case strings.HasPrefix(step, until):
 	case strings.HasPrefix(step, "---"):
 		c.Run(step, "kubectl", "apply", "-n", namespace, "-f", "-")
 	case strings.Contains(step, "POD"):
-		step = strings.Replace(step, "POD", c.Get("pods -n "+namespace, "{.metadata.name}")[0], 1)
+		step = strings.Replace(step, "POD", c.Kubectl("get pods --sort-by=.spec.nodeName -o jsonpath={.items[0].metadata.name} -n "+namespace), 1)
 		fallthrough
 	default:
 		c.Kubectl("-n " + namespace + " " + step)
@@ -125,6 +125,8 @@ var (
 	varying = regexp.MustCompile(`(?m)^[ -]*(uid|resourceVersion|\w*(Timestamp|Time)|kubectl.kubernetes.io/restartedAt|volumeName|volume.kubernetes.io/selected-node): .*\n`)
 	// generated matches the random ends of names.
 	generated = regexp.MustCompile(`-[bcdfghjklmnpqrstvwxz2456789]{5}\b`)
+	// progressed names the revision before, whenever stock is too slow to see a Recreate happen.
+	progressed = regexp.MustCompile(`\S+ has successfully progressed`)
 )
 
 // describe lists a namespace's objects whole, and the reasons of their events, without names and times.
@@ -146,6 +148,7 @@ func (m *mirror) describe(namespace string) string {
 		for hash, alias := range hashes {
 			texts[i] = strings.ReplaceAll(texts[i], hash, alias)
 		}
+		texts[i] = progressed.ReplaceAllString(texts[i], "has successfully progressed")
 		texts[i] = generated.ReplaceAllString(varying.ReplaceAllString(texts[i], ""), "-*")
 	}
 	slices.Sort(texts)
