@@ -100,7 +100,7 @@ func StartAPIServer(t testing.TB, release string, args ...string) *Cluster {
 		"--cert-dir=.", "--token-auth-file=tokens", "--authorization-mode=RBAC", "--allow-privileged", "--service-cluster-ip-range=10.96.0.0/16",
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=account.key", "--service-account-signing-key-file=account.key",
 		// Whatever it would dial for a webhook or an aggregated API goes to a socket that is not there.
-		"--egress-selector-config-file=" + c.Write("egress.yaml", `{apiVersion: apiserver.k8s.io/v1beta1, kind: EgressSelectorConfiguration,
+		"--egress-selector-config-file=" + c.Write("egress.yaml", "# YAML\n"+`{apiVersion: apiserver.k8s.io/v1beta1, kind: EgressSelectorConfiguration,
 			egressSelections: [{name: cluster, connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: nowhere}}}}]}`),
 		"--shutdown-watch-termination-grace-period=1s",
 	}, args...)...)

@@ -75,8 +75,10 @@ func TestAHandoverReplacesNothing(t *testing.T) {
 		c := up(t)
 		running := stockMaster(c)
 		c.Muster("node", "add", "--count=3")
+		c.Kubectl("create namespace examples") // two sources have a frontend
+		c.Muster("apply", "-n", "examples", "-R", "-f", corpus+"/kubernetes-examples", "--timeout=100s")
 		// The last has a webhook that nothing answers, and that would refuse the others' Ingresses.
-		for _, source := range []string{"online-boutique", "podinfo", "kube-prometheus", "gke-mysql", "kubernetes-examples", "metallb", "ingress-nginx"} {
+		for _, source := range []string{"online-boutique", "podinfo", "kube-prometheus", "gke-mysql", "metallb", "ingress-nginx"} {
 			c.Muster("apply", "-R", "-f", corpus+"/"+source, "--timeout=100s")
 		}
 		awaitMaster(c, "first")

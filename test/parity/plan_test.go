@@ -57,10 +57,10 @@ func (s planScenario) run(t *testing.T, c *harness.Cluster, namespace string) {
 	c.Expect("nodes", "{.spec.taints}")
 	c.Expect("serviceaccounts"+in, "{.metadata.name}", "default")
 	c.Run(s.before, "kubectl", strings.Fields("apply -f -"+in)...)
-	real := watchPods(t, c, namespace)
+	pods := watchPods(t, c, namespace)
 	harness.Eventually(t, func() error { return complete(c, in) })
-	real.awaitRest(t, func() error { return nil })
-	real.reset()
+	pods.awaitRest(t, func() error { return nil })
+	pods.reset()
 
 	predicted := s.plan(t, c, in)
 	drained := s.carryOut(c, in)
@@ -68,8 +68,8 @@ func (s planScenario) run(t *testing.T, c *harness.Cluster, namespace string) {
 	for _, w := range predicted.Workloads {
 		want[w.Name] = tally{w.EndAvailable, w.Evicted + w.Preempted}
 	}
-	real.awaitRest(t, func() error {
-		got := real.tallies(want)
+	pods.awaitRest(t, func() error {
+		got := pods.tallies(want)
 		if !maps.Equal(got, want) {
 			return fmt.Errorf("stock ends with %+v, and the plan with %+v", got, want)
 		}
@@ -78,10 +78,10 @@ func (s planScenario) run(t *testing.T, c *harness.Cluster, namespace string) {
 		}
 		return nil
 	})
-	real.mutex.Lock()
-	defer real.mutex.Unlock()
+	pods.mutex.Lock()
+	defer pods.mutex.Unlock()
 	for _, w := range predicted.Workloads {
-		if lowest := real.lowest[w.Name]; lowest < w.MinAvailable {
+		if lowest := pods.lowest[w.Name]; lowest < w.MinAvailable {
 			t.Errorf("%s fell to %d available pods, and the plan's lowest is %d", w.Name, lowest, w.MinAvailable)
 		}
 	}
@@ -89,12 +89,14 @@ func (s planScenario) run(t *testing.T, c *harness.Cluster, namespace string) {
 
 func (s planScenario) plan(t *testing.T, c *harness.Cluster, in string) (predicted prediction) {
 	args := "plan -o json" + in
-	for flags, given := range map[string]bool{
-		" -f -": s.after != "", " --drain " + s.drain: s.drain != "", fmt.Sprintf(" --add-nodes %d --like node-0", s.add): s.add > 0,
-	} {
-		if given {
-			args += flags
-		}
+	if s.after != "" {
+		args += " -f -"
+	}
+	if s.drain != "" {
+		args += " --drain " + s.drain
+	}
+	if s.add > 0 {
+		args += fmt.Sprintf(" --add-nodes %d --like node-0", s.add)
 	}
 	if s.lose != "" {
 		args += " --lose-zone " + c.Kubectl("get node "+s.lose+` -o jsonpath={.metadata.labels.topology\.kubernetes\.io/zone}`)
