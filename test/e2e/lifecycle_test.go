@@ -214,10 +214,10 @@ func TestUpExplainsWhyItCannotStart(t *testing.T) {
 	}
 	for _, test := range []struct{ program, stdin, args, want string }{
 		{alone, "", "", "muster-apiserver is neither beside"},
+		{"muster", "", "--etcd-servers 127.0.0.1:2379", "is not a URL"},
 		{"muster", "", "--apiserver-arg no-such-flag=1", "--apiserver-arg no-such-flag=1: kube-apiserver has no such flag"},
 		{"muster", "", "--apiserver-arg service-node-port-range=wide", "--apiserver-arg service-node-port-range=wide: invalid argument"},
 		{"muster", "", "--listen example.com", "write an IP address of this machine"},
-		{"muster", "", "--etcd-servers 127.0.0.1:2379", "is not a URL"},
 		{"muster", "", "--feature-gates Teleport=true", "unrecognized feature gate: Teleport"},
 		{"muster", deployment("web", "replica: 3"), "-f -", `standard input:10: Deployment web: unknown field "spec.replica"`},
 	} {
