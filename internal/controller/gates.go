@@ -4,6 +4,8 @@ package controller
 type Gates struct {
 	// Rollouts has the muster.dev/ annotations honoured. It is off only to model stock.
 	Rollouts bool
+	// NullTimestamps is no gate either. It has revisions written as stock did before 1.34.
+	NullTimestamps bool
 	// SpreadAwareScaleDown keeps a ReplicaSet's topology spread as it shrinks.
 	SpreadAwareScaleDown bool
 	// FailedPodBackoff slows down the replacement of pods that fail at once.

@@ -2,9 +2,11 @@ package live
 
 import (
 	"context"
+	"encoding/json"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/muster-k8s/muster/internal/cluster"
@@ -53,4 +55,19 @@ func (c *Client) Load(ctx context.Context, view *cluster.View, scope Scope, kind
 		}
 	}
 	return nil
+}
+
+// ServerVersion returns the API server's release. One that was built without a version is taken for this build's.
+func (c *Client) ServerVersion(ctx context.Context) (*version.Version, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	var info struct{ GitVersion string }
+	answer, err := c.byVersion[cluster.KindPod.GroupVersion()].Get().AbsPath("/version").SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(answer, &info)
+	}
+	if parsed, parseErr := version.ParseGeneric(info.GitVersion); parseErr == nil && parsed.Major() > 0 {
+		return parsed, nil
+	}
+	return version.MajorMinor(1, 37), err
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	"github.com/muster-k8s/muster/internal/cluster"
@@ -136,6 +138,7 @@ func (s *server) term(parent context.Context) error {
 		<-ctx.Done()
 		return nil
 	}
+	engine.Gates.NullTimestamps = s.olderThan(ctx, version.MajorMinor(1, 34))
 	config := rest.CopyConfig(s.config)
 	config.Wrap(s.metrics.countRequests)
 	config.Wrap(fence(held))
@@ -150,4 +153,16 @@ func (s *server) term(parent context.Context) error {
 			}
 		},
 	})
+}
+
+// olderThan asks the API server for its release, until it answers.
+func (s *server) olderThan(ctx context.Context, release *version.Version) (older bool) {
+	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		own, err := s.client.ServerVersion(ctx)
+		if older = err == nil && own.LessThan(release); err != nil && ctx.Err() == nil {
+			s.Log.Warn("Cannot read the API server's version", "err", err)
+		}
+		return err == nil, nil
+	})
+	return older
 }

@@ -107,7 +107,8 @@ func TestAHandoverReplacesNothing(t *testing.T) {
 func TestAHandoverInTheMiddleOfARollout(t *testing.T) {
 	onEveryRelease(t, func(t *testing.T, up func(*testing.T) *harness.Cluster) {
 		const pods = 4
-		c, apps := up(t), []app{web(pods).rolling("1", "1"), web(pods).as("StatefulSet", "db").with(claims), web(0).as("DaemonSet", "agent")}
+		const scratch = "volumes: [{name: scratch, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}]"
+		c, apps := up(t), []app{web(pods).rolling("1", "1"), web(pods).as("StatefulSet", "db").with(claims), web(0).as("DaemonSet", "agent").withPod(scratch)}
 		release := func(image string) {
 			var manifests string
 			for _, a := range apps {

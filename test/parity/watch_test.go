@@ -31,7 +31,7 @@ type podWatch struct {
 }
 
 func watchPods(t *testing.T, c *harness.Cluster, namespace string) *podWatch {
-	stream, err := c.Client.CoreV1().Pods(namespace).Watch(t.Context(), metav1.ListOptions{})
+	stream, err := c.Client.CoreV1().Pods(namespace).Watch(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
 	if err != nil {
 		t.Fatal(err)
 	}

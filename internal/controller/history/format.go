@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 
@@ -52,8 +53,8 @@ func hashOfData(data []byte, collisionCount *int32) string {
 	return workload.EncodeHash(hash.Sum32())
 }
 
-func (f format) draft(owner Owner, number int64) *appsv1.ControllerRevision {
-	data := encode(owner.Template)
+func (f format) draft(owner Owner, number int64, nullTimestamps bool) *appsv1.ControllerRevision {
+	data := encode(owner.Template, nullTimestamps)
 	hash := f.hash(owner, data)
 	annotations := maps.Clone(owner.Object.GetAnnotations())
 	maps.DeleteFunc(annotations, func(key, _ string) bool { return rollout.IsStatusKey(key) })
@@ -71,18 +72,35 @@ func (f format) draft(owner Owner, number int64) *appsv1.ControllerRevision {
 }
 
 // encode returns the patch that restores a template. Its keys are sorted, as stock's
-// are, since stock's DaemonSet controller compares the bytes.
-func encode(template *corev1.PodTemplateSpec) []byte {
+// are, since stock compares the bytes.
+func encode(template *corev1.PodTemplateSpec, nullTimestamps bool) []byte {
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(template)
 	if err != nil {
 		panic(err) // an API type always converts
 	}
-	fields["$patch"] = "replace"
+	if fields["$patch"] = "replace"; nullTimestamps {
+		addNullTimestamps(fields)
+	}
 	data, err := json.Marshal(effect.Fields{"spec": effect.Fields{"template": fields}})
 	if err != nil {
 		panic(err) // and encodes
 	}
 	return data
+}
+
+// addNullTimestamps gives one to each ObjectMeta: the template's, and those of its ephemeral volumes.
+func addNullTimestamps(template map[string]any) {
+	owners := []any{template}
+	volumes, _, _ := unstructured.NestedFieldNoCopy(template, "spec", "volumes")
+	list, _ := volumes.([]any)
+	for _, volume := range list {
+		if claim, found, _ := unstructured.NestedFieldNoCopy(volume.(map[string]any), "ephemeral", "volumeClaimTemplate"); found {
+			owners = append(owners, claim)
+		}
+	}
+	for _, owner := range owners {
+		_ = unstructured.SetNestedField(owner.(map[string]any), nil, "metadata", "creationTimestamp")
+	}
 }
 
 func decode(data []byte) *corev1.PodTemplateSpec {

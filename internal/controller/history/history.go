@@ -104,7 +104,7 @@ func (k *Keeper) Sync(d *effect.Decision, owner Owner) History {
 	case len(unlabelled) > 0:
 		d.Then(unlabelled...)
 	case h.Latest == nil:
-		draft := k.format.draft(owner, next)
+		draft := k.format.draft(owner, next, k.gates.NullTimestamps)
 		if h.Collided = k.view.ControllerRevisions.Get(draft.Namespace, draft.Name) != nil; !h.Collided {
 			d.Then(effect.Create(draft).Reporting(nil, effect.Warning(owner.Object, "FailedCreate", "Error creating a revision: ")))
 		}
