@@ -23,6 +23,9 @@ const (
 	// a backlog in the queue, where priorities apply, and out of other controllers' way.
 	maxFlights = 128
 
+	// confirmAfter is how many decisions in a row may create objects before their key is read again.
+	confirmAfter = 4
+
 	firstRetry = 100 * time.Millisecond
 	lastRetry  = time.Minute
 )
@@ -195,8 +198,20 @@ func (e *Engine) decide(j *job, now time.Time) {
 	for _, event := range decision.Events {
 		e.record(j, event)
 	}
+	e.confirmNowAndThen(j, &decision)
 	e.launch(j, &decision, now)
 	e.mark(j.lane, decision.Marks)
+}
+
+// confirmNowAndThen has a key that keeps creating objects check that it still exists. If its deletion
+// has yet to be heard of, the garbage collector removes each one as soon as it is made.
+func (e *Engine) confirmNowAndThen(j *job, decision *effect.Decision) {
+	creates := func(stage []effect.Write) bool { return stage[0].Verb == effect.VerbCreate }
+	if !slices.ContainsFunc(decision.Stages, creates) {
+		j.creating = 0
+	} else if j.creating++; j.creating >= confirmAfter && e.view.Get(j.key) != nil {
+		decision.Stages = slices.Insert(decision.Stages, 0, []effect.Write{effect.Confirm(e.view.Get(j.key))})
+	}
 }
 
 // decide confines a panic to the one key.

@@ -44,6 +44,9 @@ func (r *Request) Sender() Sender { return Sender{r.job} }
 // Controller is the one whose key it is.
 func (s Sender) Controller() controller.Controller { return s.job.lane.controller }
 
+// Key is the key itself.
+func (s Sender) Key() cluster.Ref { return s.job.key }
+
 // Result is the API server's answer to a Request.
 type Result struct {
 	// Object is the object that it sent back, if any.

@@ -52,6 +52,8 @@ type job struct {
 	failure    *effect.Failure
 	failures   int
 	continuing bool
+	// creating counts the decisions in a row that have created objects.
+	creating int
 
 	wakeAt, restUntil time.Time
 	routine           bool

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"iter"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/muster-k8s/muster/internal/cluster"
@@ -45,11 +44,7 @@ type Options struct {
 // Cluster is a simulated cluster.
 type Cluster struct {
 	API *memapi.Server
-	// Intercept, if set, stands between the engine and the API server, where it can
-	// refuse a request or lose its answer.
-	Intercept func(request *engine.Request, send func() engine.Result) engine.Result
-	// Stalled holds back the watch of each kind for which it is set.
-	Stalled [cluster.KindCount]bool
+	Network
 
 	options     Options
 	now         time.Time
@@ -58,7 +53,8 @@ type Cluster struct {
 	view        *cluster.View
 	compactor   *cluster.Compactor
 	watched     [cluster.KindCount]bool
-	undelivered []memapi.Event
+	undelivered []news
+	trips       []trip
 }
 
 // New returns an empty cluster.
@@ -81,33 +77,29 @@ func (c *Cluster) Now() time.Time { return c.now }
 func (c *Cluster) View() *cluster.View { return c.view }
 
 // Idle reports whether only routine work such as heartbeats is left.
-func (c *Cluster) Idle() bool { return c.engine.Idle() }
+func (c *Cluster) Idle() bool { return c.engine.Idle() && c.nextArrival().IsZero() }
 
 // OnlyRetrying reports whether, besides that, only writes that keep failing are left.
 func (c *Cluster) OnlyRetrying() bool { return c.engine.OnlyRetrying() }
 
-func (c *Cluster) changed(event memapi.Event) {
-	if c.watched[event.Kind] {
-		c.undelivered = append(c.undelivered, event)
-	}
-	if c.options.OnChange != nil {
-		c.options.OnChange(event)
-	}
-}
-
 // Restart replaces the engine with one that knows only what is stored.
-func (c *Cluster) Restart() {
+func (c *Cluster) Restart() { c.HandOver(0) }
+
+// HandOver is Restart with some time between the two. Each request that was on its way lands or not, by chance.
+func (c *Cluster) HandOver(gap time.Duration) {
+	for _, t := range c.trips {
+		if t.result == nil && c.rand.IntN(2) == 0 {
+			c.send(t.request)
+		}
+	}
+	c.now, c.trips = c.now.Add(gap), nil
 	c.view = cluster.NewView()
 	c.engine = engine.New(c.view, c.options.Build(c.view), engine.Options{Seed: c.rand.Uint64()})
 	c.compactor = c.engine.NewCompactor()
 	c.undelivered, c.watched = nil, [cluster.KindCount]bool{}
 	for _, kind := range c.engine.Kinds() {
 		c.watched[kind] = true
-		var objects []cluster.Object
-		for _, object := range c.API.List(kind) {
-			objects = append(objects, c.compactor.Compact(object))
-		}
-		c.engine.ObserveList(kind, objects, c.API.ResourceVersion(), c.now)
+		c.Relist(kind)
 	}
 }
 
@@ -125,7 +117,7 @@ func (c *Cluster) RunFor(duration time.Duration) error {
 // that happened within the horizon.
 func (c *Cluster) Settle(horizon time.Duration) (bool, error) {
 	err := c.Run(c.now.Add(horizon), c.Idle)
-	return c.engine.Idle(), err
+	return c.Idle(), err
 }
 
 // Run goes from one instant to the next until done says so, or the next would be after the end.
@@ -139,7 +131,7 @@ func (c *Cluster) Run(end time.Time, done func() bool) error {
 				continue
 			}
 		}
-		next := c.engine.NextWake()
+		next := effect.Earliest(c.engine.NextWake(), c.nextArrival())
 		if done() || next.IsZero() || next.After(end) {
 			return nil
 		}
@@ -156,44 +148,12 @@ func (c *Cluster) runInstant() error {
 		if err := c.report(output); err != nil {
 			return err
 		}
-		if next := c.engine.NextWake(); !more && len(output.Requests) == 0 && (next.IsZero() || next.After(c.now)) {
+		moved := c.travel(output.Requests)
+		if next := c.engine.NextWake(); !more && !moved && (next.IsZero() || next.After(c.now)) {
 			return nil
-		}
-		// Requests race on a real network, so their order must not matter.
-		c.rand.Shuffle(len(output.Requests), func(i, j int) { output.Requests[i], output.Requests[j] = output.Requests[j], output.Requests[i] })
-		for _, request := range output.Requests {
-			c.engine.Answer(request, c.send(request), c.now)
 		}
 	}
 	return errors.New("the controllers keep writing while no time passes")
-}
-
-func (c *Cluster) deliver() {
-	c.undelivered = slices.DeleteFunc(c.undelivered, func(event memapi.Event) bool {
-		switch {
-		case c.Stalled[event.Kind]:
-			return false
-		case event.Deleted:
-			c.engine.ObserveDeleted(event.Kind, event.Object, c.now)
-		default:
-			c.engine.Observe(event.Kind, c.compactor.Compact(event.Object), c.now)
-		}
-		return true
-	})
-}
-
-func (c *Cluster) send(request *engine.Request) engine.Result {
-	send := func() engine.Result {
-		if request.Verb == effect.VerbPreBind {
-			return engine.Result{}
-		}
-		object, err := c.API.Do(request.Write)
-		return engine.Result{Object: object, Err: err}
-	}
-	if c.Intercept != nil {
-		return c.Intercept(request, send)
-	}
-	return send()
 }
 
 // report passes events on, and turns a decider's panic into an error.

@@ -19,7 +19,8 @@ import (
 	"github.com/muster-k8s/muster/internal/simnode"
 )
 
-var errNoMatch = errors.New("nothing matches")
+// ErrNoMatch is the error of a command whose target is not there.
+var ErrNoMatch = errors.New("nothing matches")
 
 // everywhere makes the writes on the simulation, and on the mirror if there is one.
 func (s *Session) everywhere(writesFor func(Store) ([]effect.Write, error)) error {
@@ -56,7 +57,7 @@ func (s *Session) changeEach(text string, write func(cluster.APIObject) (effect.
 			writes = append(writes, w)
 		}
 		if len(writes) == 0 {
-			return nil, errNoMatch
+			return nil, ErrNoMatch
 		}
 		return writes, nil
 	})
@@ -92,7 +93,7 @@ func (s *Session) apply(args []string) error {
 		}
 		return effect.PatchLists(object, fields), nil
 	})
-	if !errors.Is(err, errNoMatch) {
+	if !errors.Is(err, ErrNoMatch) {
 		return err
 	}
 	t, _ := parseTarget(args[0])

@@ -36,7 +36,7 @@ func Digest(store Store) string {
 			}
 			line := kind.Short() + "/" + alias(object)
 			if pod, ok := object.(*corev1.Pod); ok {
-				line += " " + imageOf(pod) + " " + podState(pod)
+				line += " " + ImageOf(pod) + " " + podState(pod)
 			}
 			for _, path := range paths {
 				line += "\n    " + field(object, path)

@@ -16,8 +16,8 @@ import (
 
 var imageField = regexp.MustCompile(`"image":"([^"]*)"`)
 
-// imageOf returns the image of a pod or a revision. Transcripts use it as the revision's name.
-func imageOf(object cluster.APIObject) string {
+// ImageOf returns the image of a pod or a revision. Transcripts use it as the revision's name.
+func ImageOf(object cluster.APIObject) string {
 	switch o := object.(type) {
 	case *corev1.Pod:
 		return o.Spec.Containers[0].Image
@@ -43,7 +43,7 @@ func alias(object cluster.APIObject) string {
 	}
 	hash := cmp.Or(labels[appsv1.DefaultDeploymentUniqueLabelKey], labels["controller.kubernetes.io/hash"], labels[appsv1.ControllerRevisionHashLabelKey])
 	if hash != "" {
-		name = strings.Replace(name, "-"+hash, "-"+imageOf(object), 1)
+		name = strings.Replace(name, "-"+hash, "-"+ImageOf(object), 1)
 	}
 	return name
 }

@@ -42,7 +42,7 @@ func (s *Session) onWorkload(text string, writes func(Store, cluster.APIObject) 
 	return s.everywhere(func(store Store) ([]effect.Write, error) {
 		found := t.find(store)
 		if len(found) != 1 {
-			return nil, errNoMatch
+			return nil, ErrNoMatch
 		}
 		return writes(store, found[0])
 	})
@@ -94,8 +94,8 @@ func (s *Session) undo(args []string) error {
 	})
 }
 
-// rolloutReason returns the reason of the workload's MusterRollout condition, or "".
-func rolloutReason(object cluster.APIObject) string {
+// RolloutReason returns the reason of the workload's MusterRollout condition, or "".
+func RolloutReason(object cluster.APIObject) string {
 	conditions := reflect.ValueOf(object).Elem().FieldByName("Status").FieldByName("Conditions")
 	for i := range conditions.Len() {
 		if c := conditions.Index(i); c.FieldByName("Type").String() == rollout.ConditionType {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"time"
 	"unicode"
@@ -44,6 +45,10 @@ type Session struct {
 	Sim *sim.Cluster
 	// OnChange, if set, is called after every change to a stored object.
 	OnChange func(memapi.Event)
+	// Sending is the write that the API server is carrying out, if it is the engine's.
+	Sending *Sent
+	// NoTimeline saves the time that one takes.
+	NoTimeline bool
 
 	config   roster.Config
 	built    []controller.Controller
@@ -55,6 +60,7 @@ type Session struct {
 	proposed bytes.Buffer
 	aliases  aliases
 	faults   []*fault
+	rand     *rand.Rand
 	cutOff   bool
 	// events and writes have gathered since a command last showed them.
 	events    []*effect.Event
@@ -66,7 +72,7 @@ type Session struct {
 // NewSession returns an empty cluster that runs every controller, with the default gates.
 func NewSession(seed uint64) *Session {
 	gates, _ := roster.ParseGates("")
-	s := &Session{config: roster.Config{Controllers: roster.All(), Gates: gates, Seed: seed}, aliases: aliases{}}
+	s := &Session{config: roster.Config{Controllers: roster.All(), Gates: gates, Seed: seed}, aliases: aliases{}, rand: rand.New(rand.NewPCG(seed, 2))}
 	s.Sim = sim.New(sim.Options{
 		Build: func(view *cluster.View) []controller.Controller {
 			s.built = s.config.Build(view)
@@ -75,7 +81,7 @@ func NewSession(seed uint64) *Session {
 		Seed: seed,
 		OnChange: func(event memapi.Event) {
 			s.aliases.learn(event.Object)
-			s.timeline.stale = s.timeline.stale || event.Kind != cluster.KindLease
+			s.timeline.stale = s.timeline.stale || event.Kind != cluster.KindLease && !s.NoTimeline
 			if s.OnChange != nil {
 				s.OnChange(event)
 			}
@@ -92,7 +98,7 @@ func (s *Session) Run(commands string) (string, error) {
 	s.output.Reset()
 	s.timeline.origin = s.Sim.Now()
 	for line := range strings.Lines(commands) {
-		words := split(line)
+		words := Split(line)
 		if len(words) == 0 || strings.HasPrefix(words[0], "#") {
 			continue
 		}
@@ -112,6 +118,7 @@ func (s *Session) run(command string, args []string) error {
 		"nodes": {1, s.addNodes}, "apply": {1, s.apply}, "status": {2, s.setStatus}, "delete": {1, s.delete},
 		"settle": {0, s.settle}, "wait": {1, s.wait},
 		"stall": {1, s.stall(true)}, "unstall": {1, s.stall(false)}, "fail": {3, s.addFault}, "heal": {0, s.heal}, "outage": {1, s.outage},
+		"flaky": {2, s.addFlakiness}, "lag": {2, s.lag}, "latency": {1, s.setLatency}, "relist": {1, s.relist}, "crash": {1, s.crash}, "handover": {1, s.handOver},
 		"promote": {1, s.request(rollout.Promote)}, "promote-full": {1, s.request(rollout.PromoteFull)},
 		"abort": {1, s.request(rollout.Abort)}, "retry": {1, s.request(rollout.Retry)}, "undo": {2, s.undo}, "rollout": {1, s.showRollout}, "why": {0, s.explain},
 		"propose": {1, s.propose}, "plan": {0, s.showPlan},
@@ -127,8 +134,8 @@ func (s *Session) run(command string, args []string) error {
 	return found.run(args)
 }
 
-// split cuts a line at the spaces that are outside brackets and quotes.
-func split(line string) []string {
+// Split cuts a line at the spaces that are outside brackets and quotes.
+func Split(line string) []string {
 	depth, quoted := 0, false
 	return strings.FieldsFunc(line, func(r rune) bool {
 		switch r {

@@ -107,7 +107,7 @@ func (s *Session) showPods(args []string) error {
 	var lines []string
 	for _, object := range s.Sim.API.List(cluster.KindPod) {
 		if pod := object.(*corev1.Pod); len(args) == 0 || strings.HasPrefix(alias(pod), args[0]) {
-			lines = append(lines, fmt.Sprintf("%s  %s  %s  %s", pod.Name, imageOf(pod), cmp.Or(pod.Spec.NodeName, "-"), podState(pod)))
+			lines = append(lines, fmt.Sprintf("%s  %s  %s  %s", pod.Name, ImageOf(pod), cmp.Or(pod.Spec.NodeName, "-"), podState(pod)))
 		}
 	}
 	s.printSorted(lines)

@@ -104,7 +104,7 @@ func (w *Workload) Count(image string, now time.Time) Count {
 	var count Count
 	for _, pod := range w.Pods {
 		switch {
-		case image != "" && imageOf(pod) != image, pod.Status.Phase == corev1.PodSucceeded:
+		case image != "" && ImageOf(pod) != image, pod.Status.Phase == corev1.PodSucceeded:
 		case pod.Status.Phase == corev1.PodFailed:
 			count.Failed++
 		case pod.DeletionTimestamp != nil:
@@ -133,7 +133,7 @@ func readyCondition(pod *corev1.Pod) *corev1.PodCondition {
 func (w *Workload) describeOrdinals(now time.Time) string {
 	var parts []string
 	for _, pod := range w.Pods {
-		part := strings.TrimPrefix(pod.Name, w.Object.GetName()+"-") + ":" + imageOf(pod)
+		part := strings.TrimPrefix(pod.Name, w.Object.GetName()+"-") + ":" + ImageOf(pod)
 		switch count := (&Workload{MinReady: w.MinReady, Pods: []*corev1.Pod{pod}}).Count("", now); {
 		case count.Terminating > 0:
 			part = "(" + part + " terminating)"
@@ -152,7 +152,7 @@ func (w *Workload) describe(now time.Time) string {
 	}
 	var images, parts []string
 	for _, pod := range w.Pods {
-		images = append(images, imageOf(pod))
+		images = append(images, ImageOf(pod))
 	}
 	slices.Sort(images)
 	for _, image := range slices.Compact(images) {
@@ -176,7 +176,7 @@ func (w *Workload) verdict() string {
 	if w.Object.GetDeletionTimestamp() != nil {
 		return "deleting"
 	}
-	if reason := rolloutReason(w.Object); reason != "" {
+	if reason := RolloutReason(w.Object); reason != "" {
 		return reason
 	}
 	d, ok := w.Object.(*appsv1.Deployment)

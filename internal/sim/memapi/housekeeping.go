@@ -77,6 +77,9 @@ func (s *Server) owner(dependent cluster.APIObject, reference metav1.OwnerRefere
 
 // keepHouse does at once what stock's housekeeping controllers would do soon.
 func (s *Server) keepHouse() {
+	if len(s.stranded) > 0 && s.now().After(s.strandedAt) {
+		s.chores, s.stranded = append(s.chores, s.stranded...), nil
+	}
 	for ; len(s.chores) > 0; s.chores = s.chores[1:] {
 		for _, chore := range []func(cluster.APIObject){s.collectGarbage, s.finishDeletion, s.collectPod, s.tendStorage, s.tendBudget} {
 			if object := s.Get(s.chores[0]); object != nil {
@@ -137,7 +140,7 @@ func (s *Server) collectPod(object cluster.APIObject) {
 		return
 	}
 	node, exists := s.Get(cluster.NodeRef(pod.Spec.NodeName)).(*corev1.Node)
-	if !exists && s.removedNodes[pod.Spec.NodeName] || exists && pod.DeletionTimestamp != nil && outOfService(node) {
+	if !exists && s.removedNodes[pod.Spec.NodeName] && !slices.Contains(s.stranded, cluster.RefOf(pod)) || exists && pod.DeletionTimestamp != nil && outOfService(node) {
 		s.delete(pod, new(int64), nil)
 	}
 }

@@ -42,6 +42,9 @@ type Server struct {
 	strangers map[types.UID]bool
 	// removedNodes leaves out nodes that never were. Collecting their pods at once would have a controller replace them for ever.
 	removedNodes map[string]bool
+	// stranded are pods that were bound to one of those. They too would be replaced for ever, so they wait for a later instant.
+	stranded   []cluster.Ref
+	strandedAt time.Time
 	// budgets are by namespace, and usage is by quota.
 	budgets map[string][]*budgetTally
 	usage   map[cluster.Ref]corev1.ResourceList
@@ -211,6 +214,8 @@ func (s *Server) bind(pod *corev1.Pod, node string) error {
 				metav1.SetMetaDataLabel(&bound.ObjectMeta, label, value)
 			}
 		}
+	} else if s.removedNodes[node] {
+		s.stranded, s.strandedAt = append(s.stranded, ref), s.now()
 	}
 	s.store(pod, bound)
 	return nil
