@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller"
@@ -18,11 +19,13 @@ import (
 type Controller struct {
 	view  *cluster.View
 	gates controller.Gates
+	// memos are by Deployment.
+	memos map[types.UID]*memo
 }
 
 // New returns the controller.
 func New(view *cluster.View, gates controller.Gates) *Controller {
-	return &Controller{view: view, gates: gates}
+	return &Controller{view: view, gates: gates, memos: map[types.UID]*memo{}}
 }
 
 // Name implements controller.Controller.
@@ -39,7 +42,9 @@ func selectorOf(d *appsv1.Deployment) labels.Selector { return workload.Selector
 func (c *Controller) Observe(change cluster.Change, marks *effect.Marks) {
 	switch change.Kind {
 	case cluster.KindDeployment:
-		marks.Add(change.Ref())
+		if marks.Add(change.Ref()); change.New == nil {
+			delete(c.memos, change.Old.GetUID())
+		}
 	case cluster.KindReplicaSet:
 		workload.MarkOwners(change, marks, cluster.KindDeployment, &c.view.Deployments, selectorOf)
 	default:
@@ -75,11 +80,13 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	if deployment == nil {
 		return d
 	}
-	sets := workload.Claim(&d, deployment, &c.view.ReplicaSets, workload.Selects[*appsv1.ReplicaSet](selectorOf(deployment)), nil)
+	m := c.memoFor(deployment)
+	sets := workload.Claim(&d, deployment, &c.view.ReplicaSets, m.selects)
 	if len(d.Stages) > 0 {
 		return d
 	}
-	r := newRelease(deployment, sets, c.gates)
+	r := newRelease(deployment, c.gates)
+	r.sort(sets, m.hasTemplate)
 	if deployment.DeletionTimestamp != nil {
 		r.report(&d, in)
 		return d

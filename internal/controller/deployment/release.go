@@ -2,12 +2,10 @@ package deployment
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-k8s/muster/internal/cluster"
@@ -33,7 +31,7 @@ type release struct {
 	steps     *rollout.Rollout
 }
 
-func newRelease(d *appsv1.Deployment, sets []*appsv1.ReplicaSet, gates controller.Gates) *release {
+func newRelease(d *appsv1.Deployment, gates controller.Gates) *release {
 	r := &release{Deployment: d, gates: gates, replicas: int(ptr.Deref(d.Spec.Replicas, 1))}
 	if limits := d.Spec.Strategy.RollingUpdate; limits != nil && !r.recreates() {
 		r.maxSurge = workload.Amount(limits.MaxSurge, r.replicas, workload.RoundUp)
@@ -43,34 +41,28 @@ func newRelease(d *appsv1.Deployment, sets []*appsv1.ReplicaSet, gates controlle
 		}
 		r.maxUnavailable = min(r.maxUnavailable, r.replicas)
 	}
+	return r
+}
+
+// sort tells the latest revision from the old ones.
+func (r *release) sort(sets []*appsv1.ReplicaSet, hasTemplate func(*appsv1.ReplicaSet) bool) {
 	slices.SortFunc(sets, cluster.ByAge)
 	for _, rs := range sets {
-		if r.latest == nil && sameTemplate(&rs.Spec.Template, &d.Spec.Template) {
+		if r.latest == nil && hasTemplate(rs) {
 			r.latest = revisionOf(rs)
 		} else {
 			r.old = append(r.old, revisionOf(rs))
 		}
 	}
-	return r
 }
 
 // Bounds returns the fewest available pods, and the most pods, that a Deployment's strategy allows.
 func Bounds(d *appsv1.Deployment) (floor, ceiling int) {
-	r := newRelease(d, nil, controller.Gates{})
+	r := newRelease(d, controller.Gates{})
 	if r.recreates() {
 		return 0, r.replicas
 	}
 	return r.floor(), r.ceiling()
-}
-
-// sameTemplate compares by content, the hash label aside.
-func sameTemplate(a, b *corev1.PodTemplateSpec) bool {
-	unlabelled := func(template corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
-		template.Labels = maps.Clone(template.Labels)
-		delete(template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
-		return &template
-	}
-	return workload.SameTemplate(unlabelled(*a), unlabelled(*b))
 }
 
 // ceiling is the most pods that the Deployment may have, and floor the fewest available.

@@ -83,7 +83,7 @@ func (k *Keeper) Open(object *appsv1.ControllerRevision) *Revision {
 func (k *Keeper) Sync(d *effect.Decision, owner Owner) History {
 	stages := len(d.Stages)
 	var h History
-	for _, object := range workload.Claim(d, owner.Object, &k.view.ControllerRevisions, workload.Selects[*appsv1.ControllerRevision](owner.Selector), nil) {
+	for _, object := range workload.Claim(d, owner.Object, &k.view.ControllerRevisions, workload.Selects[*appsv1.ControllerRevision](owner.Selector)) {
 		h.All = append(h.All, k.Open(object))
 	}
 	slices.SortFunc(h.All, func(a, b *Revision) int { return cmp.Or(cmp.Compare(a.Revision, b.Revision), cluster.ByAge(a, b)) })

@@ -2,6 +2,7 @@
 package replicaset
 
 import (
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -21,11 +22,12 @@ type Controller struct {
 	view     *cluster.View
 	gates    controller.Gates
 	failures map[types.UID]failureStreak
+	tallies  map[types.UID]*tally
 }
 
 // New returns the controller for KindReplicaSet or KindReplicationController.
 func New(kind cluster.Kind, view *cluster.View, gates controller.Gates) *Controller {
-	return &Controller{kind: kind, view: view, gates: gates, failures: map[types.UID]failureStreak{}}
+	return &Controller{kind: kind, view: view, gates: gates, failures: map[types.UID]failureStreak{}, tallies: map[types.UID]*tally{}}
 }
 
 // Name implements controller.Controller.
@@ -46,9 +48,13 @@ func (c *Controller) Observe(change cluster.Change, marks *effect.Marks) {
 	switch {
 	case change.Kind == c.kind && change.New == nil:
 		delete(c.failures, change.Old.GetUID())
+		delete(c.tallies, change.Old.GetUID())
 	case change.Kind == c.kind:
 		marks.Add(change.Ref())
 	case change.Kind == cluster.KindPod && matters(cluster.Versions[*cluster.Pod](change)):
+		old, pod := cluster.Versions[*cluster.Pod](change)
+		c.recount(old, -1)
+		c.recount(pod, 1)
 		if c.kind == cluster.KindReplicaSet {
 			workload.MarkOwners(change, marks, c.kind, &c.view.ReplicaSets, replicaSetSelector)
 		} else {
@@ -75,29 +81,37 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 		return d
 	}
 	s := setOf(object)
-	inactive := func(pod *cluster.Pod) bool { return !pod.Active() }
-	pods := workload.Claim(&d, s.object, &c.view.Pods, workload.SelectsPods(s.selector), inactive)
-	count := countPods(s, pods, in.Now)
-	d.Wake(count.nextAvailable)
+	count := c.tallyOf(s)
+	available, next := count.available(in.Now)
+	d.Wake(next)
+	activePods := func(selected bool) []*cluster.Pod {
+		return slices.DeleteFunc(slices.Clone(c.view.Pods.ControlledBy(s.object)), func(pod *cluster.Pod) bool { return !pod.Active() || count.selects(pod) != selected })
+	}
+	if s.object.GetDeletionTimestamp() == nil {
+		if count.strays > 0 {
+			workload.Release(&d, s.object, activePods(false))
+		}
+		workload.Adopt(&d, s.object, &c.view.Pods, func(pod *cluster.Pod) bool { return pod.Active() && count.selects(pod) })
+	}
 
-	missing := int(s.replicas) - len(count.active)
+	missing := int(s.replicas - count.active)
 	switch {
 	case len(d.Stages) > 0 || s.object.GetDeletionTimestamp() != nil:
 	case missing > 0:
 		c.grow(&d, s, min(missing, maxChanges), in)
 	case missing < 0:
 		var deletes []effect.Write
-		for _, pod := range c.victims(s, count.active, min(-missing, maxChanges), in.Now) {
+		for _, pod := range c.victims(s, activePods(true), min(-missing, maxChanges), in.Now) {
 			deletes = append(deletes, workload.DeletePod(s.object, pod))
 		}
 		d.Then(deletes...)
-	case count.available < s.replicas:
+	case available < s.replicas:
 		d.Waiting = effect.Reason{Code: effect.PodsUnavailable}
 	}
 
 	if workload.ShouldReport(&d, in) {
-		d.Status = s.writeStatus(nextStatus(s, count, in))
-		d.Interim = d.Status != nil && len(d.Stages) == 0 && (count.available < s.replicas || count.terminating > 0) &&
+		d.Status = s.writeStatus(nextStatus(s, count, available, in))
+		d.Interim = d.Status != nil && len(d.Stages) == 0 && (available < s.replicas || count.terminating > 0) &&
 			s.status.ObservedGeneration == s.object.GetGeneration()
 	}
 	if in.Failure != nil && in.Failure.Refused && missing != 0 {

@@ -16,12 +16,10 @@ import (
 // set is a ReplicaSet or a ReplicationController. Their statuses are the same in
 // JSON, but for terminatingReplicas, which only the first has.
 type set struct {
-	object          cluster.APIObject
-	replicas        int32
-	minReadySeconds int32
-	selector        labels.Selector
-	template        *corev1.PodTemplateSpec
-	status          appsv1.ReplicaSetStatus
+	object   cluster.APIObject
+	replicas int32
+	template *corev1.PodTemplateSpec
+	status   appsv1.ReplicaSetStatus
 }
 
 func replicaSetSelector(rs *appsv1.ReplicaSet) labels.Selector {
@@ -34,7 +32,7 @@ func replicationControllerSelector(rc *corev1.ReplicationController) labels.Sele
 
 func setOf(object cluster.Object) set {
 	if rs, ok := object.(*appsv1.ReplicaSet); ok {
-		return set{rs, ptr.Deref(rs.Spec.Replicas, 1), rs.Spec.MinReadySeconds, replicaSetSelector(rs), &rs.Spec.Template, rs.Status}
+		return set{rs, ptr.Deref(rs.Spec.Replicas, 1), &rs.Spec.Template, rs.Status}
 	}
 	rc := object.(*corev1.ReplicationController)
 	status := appsv1.ReplicaSetStatus{
@@ -48,7 +46,21 @@ func setOf(object cluster.Object) set {
 			LastTransitionTime: c.LastTransitionTime, Reason: c.Reason, Message: c.Message,
 		})
 	}
-	return set{rc, ptr.Deref(rc.Spec.Replicas, 1), rc.Spec.MinReadySeconds, replicationControllerSelector(rc), rc.Spec.Template, status}
+	return set{rc, ptr.Deref(rc.Spec.Replicas, 1), rc.Spec.Template, status}
+}
+
+func (s set) terms() terms {
+	t := terms{namespace: s.object.GetNamespace()}
+	switch o := s.object.(type) {
+	case *appsv1.ReplicaSet:
+		t.minReadySeconds, t.selector = o.Spec.MinReadySeconds, replicaSetSelector(o)
+	case *corev1.ReplicationController:
+		t.minReadySeconds, t.selector = o.Spec.MinReadySeconds, replicationControllerSelector(o)
+	}
+	if s.template != nil {
+		t.templateLabels = s.template.Labels
+	}
+	return t
 }
 
 // writeStatus returns the write that gives the set this status, or nil if it has it.

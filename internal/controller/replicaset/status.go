@@ -2,63 +2,22 @@ package replicaset
 
 import (
 	"slices"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller"
-	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/effect"
 )
 
-type podCount struct {
-	active                                      []*cluster.Pod
-	fullyLabeled, ready, available, terminating int32
-	nextAvailable                               time.Time
-}
-
-// countPods takes over the slice of pods.
-func countPods(s set, pods []*cluster.Pod, now time.Time) podCount {
-	var wanted labels.Set
-	if s.template != nil {
-		wanted = s.template.Labels
-	}
-	fullyLabeled := workload.SelectsPods(labels.SelectorFromValidatedSet(wanted))
-	availability := workload.NewAvailability(s.minReadySeconds, now)
-	count := podCount{active: pods[:0]}
-	for _, pod := range pods {
-		if pod.Terminating() {
-			count.terminating++
-		}
-		if !pod.Active() {
-			continue
-		}
-		count.active = append(count.active, pod)
-		if fullyLabeled(pod) {
-			count.fullyLabeled++
-		}
-		if pod.Ready {
-			count.ready++
-		}
-		if availability.Of(pod) {
-			count.available++
-		}
-	}
-	count.nextAvailable = availability.Next
-	return count
-}
-
-func nextStatus(s set, count podCount, in controller.Input) appsv1.ReplicaSetStatus {
+func nextStatus(s set, count *tally, available int32, in controller.Input) appsv1.ReplicaSetStatus {
 	status := appsv1.ReplicaSetStatus{
-		Replicas:             int32(len(count.active)),
+		Replicas:             count.active,
 		FullyLabeledReplicas: count.fullyLabeled,
 		ReadyReplicas:        count.ready,
-		AvailableReplicas:    count.available,
-		TerminatingReplicas:  &count.terminating,
+		AvailableReplicas:    available,
+		TerminatingReplicas:  new(count.terminating),
 		ObservedGeneration:   s.object.GetGeneration(),
 		Conditions:           slices.Clone(s.status.Conditions),
 	}

@@ -79,7 +79,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	pods := workload.Claim(&d, object, &c.view.Pods, func(pod *cluster.Pod) bool {
 		stem, _, ok := splitOrdinal(pod.Name)
 		return ok && stem == object.Name && selects(pod)
-	}, nil)
+	})
 	if len(d.Stages) > 0 {
 		return d
 	}

@@ -51,9 +51,7 @@ func SelectsPods(selector labels.Selector) func(*cluster.Pod) bool {
 // Claim returns the objects that the owner controls and that belong to it. It adds
 // to the decision the writes that release the others, and adopt the orphans that
 // belong to it. If it adds any, the result is about to be out of date.
-//
-// Objects for which leaveAlone is true are neither adopted nor released.
-func Claim[T cluster.Object](d *effect.Decision, owner cluster.APIObject, store *cluster.Store[T], belongs, leaveAlone func(T) bool) []T {
+func Claim[T cluster.Object](d *effect.Decision, owner cluster.APIObject, store *cluster.Store[T], belongs func(T) bool) []T {
 	controlled := store.ControlledBy(owner)
 	owned := make([]T, 0, len(controlled))
 	var strays []T
@@ -65,11 +63,8 @@ func Claim[T cluster.Object](d *effect.Decision, owner cluster.APIObject, store 
 		}
 	}
 	if owner.GetDeletionTimestamp() == nil {
-		if leaveAlone != nil {
-			strays = slices.DeleteFunc(strays, leaveAlone)
-		}
 		Release(d, owner, strays)
-		Adopt(d, owner, store, func(orphan T) bool { return (leaveAlone == nil || !leaveAlone(orphan)) && belongs(orphan) })
+		Adopt(d, owner, store, belongs)
 	}
 	return owned
 }

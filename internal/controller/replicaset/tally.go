@@ -1,0 +1,92 @@
+package replicaset
+
+import (
+	"maps"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller/workload"
+)
+
+// terms are what a set's pods are counted by.
+type terms struct {
+	namespace       string
+	minReadySeconds int32
+	selector        labels.Selector
+	templateLabels  map[string]string
+}
+
+func (t *terms) equal(other *terms) bool {
+	return t.minReadySeconds == other.minReadySeconds && maps.Equal(t.templateLabels, other.templateLabels) && t.selector.String() == other.selector.String()
+}
+
+// tally keeps count of a set's pods as they change, so that an event costs the same in a set of any size.
+type tally struct {
+	terms
+	generation            int64
+	selects, hasAllLabels func(*cluster.Pod) bool
+
+	active, fullyLabeled, ready, terminating int32
+	// strays are active pods that the selector no longer matches.
+	strays int32
+	// warming are the ready pods that have not been seen to be available yet.
+	warming map[types.UID]*cluster.Pod
+}
+
+// tallyOf returns the set's tally, counted afresh if its terms have changed.
+func (c *Controller) tallyOf(s set) *tally {
+	t := c.tallies[s.object.GetUID()]
+	if t != nil && t.generation == s.object.GetGeneration() {
+		return t
+	}
+	if current := s.terms(); t == nil || !t.equal(&current) {
+		t = &tally{
+			terms: current, warming: map[types.UID]*cluster.Pod{},
+			selects: workload.SelectsPods(current.selector), hasAllLabels: workload.SelectsPods(labels.SelectorFromValidatedSet(current.templateLabels)),
+		}
+		for _, pod := range c.view.Pods.ControlledBy(s.object) {
+			t.add(pod, 1)
+		}
+		c.tallies[s.object.GetUID()] = t
+	}
+	t.generation = s.object.GetGeneration()
+	return t
+}
+
+// recount moves a pod, which may be nil, into or out of its owner's tally.
+func (c *Controller) recount(pod *cluster.Pod, sign int32) {
+	if pod == nil {
+		return
+	}
+	if owner := cluster.ControllerOf(pod); owner != nil {
+		if t := c.tallies[owner.UID]; t != nil && t.namespace == pod.GetNamespace() {
+			t.add(pod, sign)
+		}
+	}
+}
+
+func (t *tally) add(pod *cluster.Pod, sign int32) {
+	switch {
+	case !t.selects(pod):
+		t.strays += sign * workload.One(pod.Active())
+	case !pod.Active():
+		t.terminating += sign * workload.One(pod.Terminating())
+	default:
+		t.active += sign
+		t.fullyLabeled += sign * workload.One(t.hasAllLabels(pod))
+		t.ready += sign * workload.One(pod.Ready)
+		if delete(t.warming, pod.UID); sign > 0 && pod.Ready && t.minReadySeconds > 0 {
+			t.warming[pod.UID] = pod
+		}
+	}
+}
+
+// available returns how many pods are, and when the next will be.
+func (t *tally) available(now time.Time) (count int32, next time.Time) {
+	availability := workload.NewAvailability(t.minReadySeconds, now)
+	maps.DeleteFunc(t.warming, func(_ types.UID, pod *cluster.Pod) bool { return availability.Of(pod) })
+	return t.ready - int32(len(t.warming)), availability.Next
+}
