@@ -2,7 +2,7 @@ GO ?= go
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 MODULES := . cmd/muster-apiserver test
 
-.PHONY: build install demo test-programs stock test test-race test-node test-install parity lint bench dist tidy clean
+.PHONY: build install demo test-programs stock test test-race test-node test-install parity soak lint bench dist tidy clean
 
 build: ## bin/muster and bin/muster-apiserver
 	@test -x bin/muster-apiserver || echo "The first build compiles the Kubernetes API server, which takes about 12 minutes on 2 cores. Later ones take seconds." >&2
@@ -23,10 +23,10 @@ test-programs: build
 test: test-programs ## unit, transcript and end-to-end tests
 	$(GO) test ./...
 	$(GO) -C cmd/muster-apiserver test ./...
-	$(GO) -C test test -count=1 -timeout=30m ./e2e
+	$(GO) -C test test -count=1 -timeout=30m -parallel=3 ./e2e
 
 test-race: ## the root module under the race detector; needs a C compiler
-	CGO_ENABLED=1 $(GO) test -race ./...
+	CGO_ENABLED=1 $(GO) test -race -short ./...
 
 test-node: test-programs ## real containers; needs Linux, root, and what docs/testing.md lists
 	@CGO_ENABLED=0 hack/build.sh . ./cmd/muster bin/muster-static
@@ -42,6 +42,11 @@ lint: ## needs golangci-lint 2
 		$(GO) -C $$module vet ./...; \
 		(cd $$module && golangci-lint run --config "$(CURDIR)/.golangci.yml"); \
 	done
+
+SEEDS ?= 100000
+FIRST ?= 1
+soak: ## random scenarios under random faults
+	$(GO) test -count=1 -timeout=0 -v ./internal/soak -run Random -first $(FIRST) -seeds $(SEEDS)
 
 stock: test-programs
 	@hack/build.sh test ./cmd/stock bin/stock

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/manifest"
 	"github.com/muster-k8s/muster/internal/plan"
 	"github.com/muster-k8s/muster/internal/roster"
 	"github.com/muster-k8s/muster/internal/snapshot"
@@ -142,6 +143,9 @@ func (p *planCommand) readSnapshot(m *meter) (*snapshot.Snapshot, error) {
 		return nil, fmt.Errorf("%s: %w", p.snapshot, errors.Unwrap(err))
 	}
 	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.Size() > manifest.MaxStreamBytes {
+		return nil, &manifest.Error{File: p.snapshot, Err: manifest.ErrStreamTooLarge}
+	}
 	return snapshot.Read(p.snapshot, file, m.countObjects)
 }
 

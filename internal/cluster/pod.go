@@ -109,6 +109,9 @@ func (p *Pod) Finished() bool {
 // Active reports whether the pod counts as one of its owner's replicas.
 func (p *Pod) Active() bool { return p.Deletion == nil && !p.Finished() }
 
+// Pending reports whether the pod is active, and has yet to run.
+func (p *Pod) Pending() bool { return p.Deletion == nil && p.Phase == corev1.PodPending }
+
 // Terminating reports whether the pod was asked to stop and has not done so yet.
 func (p *Pod) Terminating() bool { return p.Deletion != nil && !p.Finished() }
 

@@ -12,6 +12,8 @@ type Gates struct {
 	FailedPodBackoff bool
 	// EvictFromTaintTime counts tolerationSeconds from a taint's timeAdded.
 	EvictFromTaintTime bool
+	// LimitPendingPods makes no more pods for a workload that has thousands which have not started.
+	LimitPendingPods bool
 	// ReplaceSupersededPod lets a StatefulSet replace an unready pod of a revision
 	// that is no longer wanted.
 	ReplaceSupersededPod bool

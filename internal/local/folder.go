@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // formatVersion is that of the folder's layout and of its record.
@@ -157,4 +158,19 @@ func (f Folder) openLog(name string) (*os.File, error) {
 		return nil, err
 	}
 	return os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+}
+
+// etcdNeeds is the room for the two log files that etcd sets aside.
+const etcdNeeds = 128 << 20
+
+// blameDisk names a full disk as the cause of a failure, since no log there can.
+func (f Folder) blameDisk(err error) error {
+	var disk syscall.Statfs_t
+	if err == nil || syscall.Statfs(string(f), &disk) != nil {
+		return err
+	}
+	if free := disk.Bavail * uint64(disk.Bsize); free < etcdNeeds {
+		return fmt.Errorf("the disk that holds %s is full, with %d MiB free of the %d that etcd needs. What was stored is safe: make room, and run \"muster up\" again.\n%w", f, free>>20, etcdNeeds>>20, err)
+	}
+	return err
 }

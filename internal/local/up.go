@@ -49,7 +49,11 @@ func (f Folder) RESTConfig() (*rest.Config, error) {
 
 // Up runs a cluster until ctx ends, and calls ready once it can run pods. If ready
 // fails, so does Up. Nothing is left running when it returns.
-func Up(parent context.Context, options Options, ready func(context.Context, Summary) error) error {
+func Up(ctx context.Context, options Options, ready func(context.Context, Summary) error) error {
+	return options.Folder.blameDisk(up(ctx, options, ready))
+}
+
+func up(parent context.Context, options Options, ready func(context.Context, Summary) error) error {
 	folder := options.Folder
 	program, err := FindAPIServer()
 	if err != nil {

@@ -33,8 +33,7 @@ func (o Object) Check() error {
 }
 
 func decodeStrictly(o Object, typed runtime.Object) error {
-	data, _ := encode(o.node, nil) // it was encoded once before
-	unknown, err := strictjson.UnmarshalStrict(data, typed, strictjson.DisallowUnknownFields)
+	unknown, err := strictjson.UnmarshalStrict(o.written, typed, strictjson.DisallowUnknownFields)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return o.typeMistake(mismatch)
 	}
@@ -71,7 +70,7 @@ func (o Object) checkVersion(typed any) error {
 
 func (o Object) typeMistake(mismatch *json.UnmarshalTypeError) error {
 	path := mismatch.Field
-	_, _ = encode(o.node, func(p position) {
+	_, _ = encode(o.source.tree(o.index), func(p position) {
 		if int64(p.offset) < mismatch.Offset && p.path != "" {
 			path = p.path
 		}

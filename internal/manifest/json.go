@@ -18,20 +18,19 @@ type jsonReader struct {
 	data    []byte
 	// line is that of the byte at offset.
 	offset, line int
+	values       int
 }
 
-func parseJSON(data []byte) ([]*yaml.Node, error) {
-	r := &jsonReader{decoder: json.NewDecoder(bytes.NewReader(data)), data: data, line: 1}
-	r.decoder.UseNumber()
-	var documents []*yaml.Node
-	for len(bytes.TrimSpace(data[r.decoder.InputOffset():])) > 0 {
-		document, err := r.value(0)
-		if err != nil {
-			return nil, err
+func jsonDocuments(data []byte) documents {
+	return func(yield func(*yaml.Node, error) bool) {
+		r := &jsonReader{decoder: json.NewDecoder(bytes.NewReader(data)), data: data, line: 1}
+		r.decoder.UseNumber()
+		for ; len(bytes.TrimSpace(data[r.decoder.InputOffset():])) > 0; r.values = 0 {
+			if document, err := r.value(0); !yield(document, err) || err != nil {
+				return
+			}
 		}
-		documents = append(documents, document)
 	}
-	return documents, nil
 }
 
 func (r *jsonReader) token() (json.Token, error) {
@@ -55,6 +54,9 @@ func (r *jsonReader) value(depth int) (*yaml.Node, error) {
 	token, err := r.token()
 	if err != nil {
 		return nil, err
+	}
+	if r.values++; r.values > 2*maxValues { // keys count too
+		return nil, errTooManyValues
 	}
 	node := &yaml.Node{Kind: yaml.ScalarNode, Line: r.line, Value: "null", Tag: "!!null"}
 	switch token := token.(type) {

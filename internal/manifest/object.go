@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"go.yaml.in/yaml/v4"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
@@ -22,7 +21,10 @@ type Object struct {
 	*unstructured.Unstructured
 	File string
 
-	node *yaml.Node
+	// written is the object as JSON, before any change. It is the one with that index in its source.
+	written []byte
+	source  *parser
+	index   int
 }
 
 // Error is a mistake at some place in a file.
@@ -61,9 +63,9 @@ func (o Object) String() string { return strings.TrimSpace(o.GetKind() + " " + o
 // Mistake blames the field with the given path, such as spec.containers[0].image,
 // or the nearest thing to it that the file has.
 func (o Object) Mistake(path string, err error) error {
-	line := o.node.Line
-	longest := 0
-	_, _ = encode(o.node, func(p position) {
+	tree := o.source.tree(o.index)
+	line, longest := tree.Line, 0
+	_, _ = encode(tree, func(p position) {
 		rest, within := strings.CutPrefix(path, p.path)
 		if within && len(p.path) > longest && (rest == "" || rest[0] == '.' || rest[0] == '[') {
 			line, longest = p.line, len(p.path)

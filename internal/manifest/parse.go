@@ -1,11 +1,9 @@
 package manifest
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -32,12 +30,8 @@ func (p *parser) parse(source io.Reader) ([]Object, error) {
 	if err == nil {
 		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	}
-	var documents []*yaml.Node
-	if err == nil {
-		documents, err = parseDocuments(data)
-	}
-	for i := 0; err == nil && i < len(documents); i++ {
-		err = p.add(documents[i], schema.GroupVersionKind{}, 0)
+	if p.data = data; err == nil {
+		err = p.walk(p.addObject)
 	}
 	if err != nil {
 		return p.objects, inFile(p.file, err)
@@ -45,63 +39,34 @@ func (p *parser) parse(source io.Reader) ([]Object, error) {
 	return p.objects, nil
 }
 
-var startOfJSON = regexp.MustCompile(`^[\s\[]*\{\s*"`)
-
-func parseDocuments(data []byte) ([]*yaml.Node, error) {
-	if !startOfJSON.Match(data) {
-		return parseYAML(data)
-	}
-	documents, jsonErr := parseJSON(data)
-	if jsonErr == nil {
-		return documents, nil
-	}
-	if documents, err := parseYAML(data); err == nil {
-		return documents, nil // YAML in flow style, or JSON with "---" between values
-	}
-	return nil, jsonErr
-}
-
-func parseYAML(data []byte) ([]*yaml.Node, error) {
-	var documents []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var document yaml.Node
-		err := decoder.Decode(&document)
-		if errors.Is(err, io.EOF) {
-			return documents, nil
+// walk visits the tree of each object. None is kept, for the memory that they take.
+func (p *parser) walk(visit func(*yaml.Node, schema.GroupVersionKind) error) error {
+	for document, err := range documentsOf(p.data) {
+		if err == nil {
+			err = p.unwrap(document, schema.GroupVersionKind{}, 0, visit)
 		}
 		if err != nil {
-			return nil, yamlError(err, data)
+			return err
 		}
-		documents = append(documents, document.Content...)
 	}
+	return nil
 }
 
-func yamlError(err error, data []byte) error {
-	problem, ok := errors.AsType[*yaml.LoadError](err)
-	if !ok {
-		return err
-	}
-	lastLine := 1 + bytes.Count(bytes.TrimRight(data, "\r\n"), []byte("\n"))
-	switch line, cause := min(problem.Mark.Line, lastLine), problem.Message; {
-	case strings.Contains(cause, "max depth"):
-		return atLine(line, "nested more than %d deep, which is the limit", MaxDepth)
-	case problem.Stage == yaml.ReaderStage:
-		return atLine(firstUnreadableLine(data), "%s; save the file as UTF-8", cause)
-	case problem.ContextMark.Line != 0 && problem.ContextMark.Line != line:
-		return atLine(line, "%s, %s that starts on line %d", cause, problem.ContextMsg, problem.ContextMark.Line)
-	default:
-		return atLine(line, "%s", cause)
-	}
-}
-
-func firstUnreadableLine(data []byte) int {
-	offset := bytes.IndexFunc(data, func(r rune) bool { return r == '\uFFFD' || r < ' ' && !strings.ContainsRune("\t\r\n", r) })
-	return 1 + bytes.Count(data[:max(offset, 0)], []byte("\n"))
+// tree parses the file again, as far as one of its objects.
+func (p *parser) tree(index int) (found *yaml.Node) {
+	_ = (&parser{data: p.data}).walk(func(node *yaml.Node, _ schema.GroupVersionKind) error {
+		if found, index = node, index-1; index < 0 {
+			return io.EOF
+		}
+		return nil
+	})
+	return found
 }
 
 // parser gathers the objects of a file.
 type parser struct {
 	file    string
+	data    []byte
 	objects []Object
 	// nameless allows objects without a name.
 	nameless bool
@@ -118,9 +83,9 @@ func child(mapping *yaml.Node, key string) *yaml.Node {
 	return &yaml.Node{}
 }
 
-// add takes a document, which may be a list. The items of a typed list, such as a
+// unwrap takes a document, which may be a list. The items of a typed list, such as a
 // PodList, may leave their kind to be implied.
-func (p *parser) add(node *yaml.Node, implied schema.GroupVersionKind, depth int) error {
+func (p *parser) unwrap(node *yaml.Node, implied schema.GroupVersionKind, depth int, visit func(*yaml.Node, schema.GroupVersionKind) error) error {
 	node = resolve(node)
 	if p.expanded += 16; depth > MaxDepth || p.expanded > 2*MaxFileBytes {
 		return atLine(node.Line, "with its aliases expanded, the file is over the limit of %d MiB", MaxFileBytes>>20)
@@ -133,10 +98,10 @@ func (p *parser) add(node *yaml.Node, implied schema.GroupVersionKind, depth int
 	case items.ShortTag() == "!!null":
 		return nil
 	case items.Kind != yaml.SequenceNode:
-		return p.addObject(node, implied)
+		return visit(node, implied)
 	}
 	for _, item := range items.Content {
-		if err := p.add(item, implied, depth+1); err != nil {
+		if err := p.unwrap(item, implied, depth+1, visit); err != nil {
 			return err
 		}
 	}
@@ -152,7 +117,7 @@ func (p *parser) addObject(node *yaml.Node, implied schema.GroupVersionKind) err
 		return err
 	}
 	p.expanded += len(data)
-	object := Object{Unstructured: &unstructured.Unstructured{}, File: p.file, node: node}
+	object := Object{Unstructured: &unstructured.Unstructured{}, File: p.file, written: data, source: p, index: len(p.objects)}
 	if err := utiljson.Unmarshal(data, &object.Object); err != nil {
 		return atLine(node.Line, "%w", err)
 	}

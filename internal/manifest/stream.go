@@ -17,6 +17,9 @@ import (
 // MaxStreamBytes is the limit on a file that is read as a stream.
 const MaxStreamBytes = 4 << 30
 
+// ErrStreamTooLarge names that limit.
+var ErrStreamTooLarge = fmt.Errorf("the file is over the limit of %d GiB", MaxStreamBytes>>30)
+
 // Stream reads a file that may be far larger than a manifest, such as what "kubectl get -o json" or
 // "-o yaml" wrote, and holds one object of it at a time. It passes each item of a list, and each
 // document, to visit as JSON. A list comes after its items, and without them.
@@ -62,7 +65,7 @@ func (m *meter) Read(buffer []byte) (int, error) {
 	m.total, m.object = m.total+int64(n), m.object+int64(n)
 	switch {
 	case m.total > MaxStreamBytes:
-		m.err = fmt.Errorf("the file is over the limit of %d GiB", MaxStreamBytes>>30)
+		m.err = ErrStreamTooLarge
 	case m.object > 8*MaxObjectBytes: // indentation can make an object several times longer
 		m.err = errObjectTooLarge
 	}

@@ -27,16 +27,7 @@ func (p *piece) add(line []byte, number int) {
 
 // flush passes on what the piece holds: a document, or one item of a list.
 func (p *piece) flush(visit func([]byte) error) error {
-	documents, err := parseYAML(p.text)
-	for i := 0; err == nil && i < len(documents); i++ {
-		nodes := documents[i : i+1]
-		if documents[i].Kind == yaml.SequenceNode {
-			nodes = documents[i].Content
-		} else if items := child(documents[i], "items"); items.Kind == yaml.SequenceNode {
-			nodes, items.Content = slices.Concat(items.Content, nodes), nil // a list in flow style
-		}
-		err = visitNodes(nodes, visit)
-	}
+	err := visitDocuments(p.text, visit)
 	if located, ok := errors.AsType[*Error](err); ok {
 		located.Line += p.first - 1
 	} else if err != nil {
@@ -44,6 +35,24 @@ func (p *piece) flush(visit func([]byte) error) error {
 	}
 	p.text = p.text[:0]
 	return err
+}
+
+func visitDocuments(text []byte, visit func([]byte) error) error {
+	for document, err := range yamlDocuments(text) {
+		if err != nil {
+			return err
+		}
+		nodes := []*yaml.Node{document}
+		if document.Kind == yaml.SequenceNode {
+			nodes = document.Content
+		} else if items := child(document, "items"); items.Kind == yaml.SequenceNode {
+			nodes, items.Content = slices.Concat(items.Content, nodes), nil // a list in flow style
+		}
+		if err := visitNodes(nodes, visit); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func visitNodes(nodes []*yaml.Node, visit func([]byte) error) error {

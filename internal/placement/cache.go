@@ -2,6 +2,7 @@ package placement
 
 import (
 	"container/list"
+	"slices"
 
 	"github.com/muster-k8s/muster/scheduler"
 )
@@ -51,15 +52,22 @@ func (c *cache) open(key cacheKey, profile *Profile, stamp uint64, nodes *nodeTa
 	if !usable || e.position != nodes.position() || e.undeclared {
 		e.diagnosis = nil
 	}
-	if usable {
+	switch {
+	case !usable:
+		if e.evaluation = evaluate(profile, key.shape, nodes, key.scored); key.ranked {
+			e.ranking.reset(e.evaluation, nodes, s)
+		}
+	case !key.ranked && !slices.ContainsFunc(e.trackers, looksFurther):
+		if e.refresh(nodes); len(e.trackers) > 0 {
+			nodes.changedFor(key.shape, e.position, e.track)
+		}
+	default:
 		e.refresh(nodes)
 		nodes.changedSince(e.position, func(node *scheduler.Node) {
 			if e.track(node); key.ranked {
 				e.ranking.update(e.evaluation, nodes, node)
 			}
 		})
-	} else if e.evaluation = evaluate(profile, key.shape, nodes, key.scored); key.ranked {
-		e.ranking.reset(e.evaluation, nodes, s)
 	}
 	e.epoch, e.stamp, e.position = nodes.epoch, stamp, nodes.position()
 	return e
@@ -82,4 +90,9 @@ func (c *cache) slot(key cacheKey) *entry {
 	e := element.Value.(*entry)
 	e.key, e.sound = key, false
 	return e
+}
+
+func looksFurther(tracker scheduler.Tracker) bool {
+	_, bound := tracker.(NamespaceBound)
+	return !bound
 }

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/placement/config"
@@ -109,5 +110,23 @@ func TestUnschedulablePodsAreLeftAloneWhileNothingCouldHelp(t *testing.T) {
 	roomy.Status.Allocatable[corev1.ResourceCPU] = resource.MustParse("2000")
 	if rig.Put(roomy); len(rig.Marks) == 0 {
 		t.Error("a node with room woke no pod")
+	}
+}
+
+func TestASampleStillCountsEveryPeer(t *testing.T) {
+	const nodes = 150
+	var sampled config.Config
+	sampled.File.PercentageOfNodesToScore = new(int32(1))
+	rig, taken := rigWith(sampled, nodes), map[string]bool{}
+	for i := range 2 * nodes {
+		pod := podWanting(fmt.Sprint("web-", i), 1)
+		pod.Namespace, pod.Labels = fmt.Sprint("team-", i%2), map[string]string{"app": "web"}
+		pod.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
+			MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: &metav1.LabelSelector{MatchLabels: pod.Labels},
+		}}
+		taken[pod.Namespace+"/"+rig.Place(pod)] = true
+	}
+	if len(taken) != 2*nodes {
+		t.Errorf("the pods of two namespaces took %d places on %d nodes", len(taken), nodes)
 	}
 }

@@ -28,9 +28,21 @@ type nodeTable struct {
 	epoch      uint64
 	topologies map[string]*scheduler.Topology
 
-	// log holds the index of each changed node, from position logStart on.
-	log      []int32
+	// log holds the changes from position logStart on.
+	log      []logEntry
 	logStart uint64
+}
+
+type logEntry struct {
+	node int32
+	// namespace stands for that of the pod that came or went, and is 0 for a change of the node itself.
+	namespace uint32
+}
+
+func namespaceKey(pod *scheduler.Shape) uint32 {
+	hash := fnv.New32a()
+	_, _ = hash.Write([]byte(pod.Pod.Namespace))
+	return hash.Sum32() | 1
 }
 
 type nodeExtra struct {
@@ -97,7 +109,7 @@ func (t *nodeTable) add(object *corev1.Node) {
 	t.extra = append(t.extra, nodeExtra{nameHash: Mix(t.seed, hash.Sum64())})
 	t.luck = append(t.luck, 0)
 	t.set(&t.nodes[index], object)
-	t.touch(&t.nodes[index])
+	t.touch(&t.nodes[index], 0)
 	t.newEpoch()
 }
 
@@ -107,7 +119,7 @@ func (t *nodeTable) update(object *corev1.Node) {
 		t.newEpoch()
 	}
 	t.set(node, object)
-	t.touch(node)
+	t.touch(node, 0)
 }
 
 // set lets nodes with the same taints, such as those of a pool or a lost zone, share one copy, which stays in the processor's cache.
@@ -148,14 +160,14 @@ func (t *nodeTable) newEpoch() {
 func (t *nodeTable) position() uint64 { return t.logStart + uint64(len(t.log)) }
 
 // touch records that the node or its pods have changed.
-func (t *nodeTable) touch(node *scheduler.Node) {
+func (t *nodeTable) touch(node *scheduler.Node, namespace uint32) {
 	// An evaluation further behind than this is as quick to make again as to catch up.
-	if keep := 2*len(t.nodes) + 64; len(t.log) >= 2*keep {
+	if keep := 16*len(t.nodes) + 64; len(t.log) >= 2*keep {
 		dropped := len(t.log) - keep
 		t.log = t.log[:copy(t.log, t.log[dropped:])]
 		t.logStart += uint64(dropped)
 	}
-	t.log = append(t.log, node.Index)
+	t.log = append(t.log, logEntry{node.Index, namespace})
 	extra := &t.extra[node.Index]
 	extra.lastChange = t.position()
 	t.luck[node.Index] = uint32(Mix(extra.nameHash, uint64(len(node.Pods))) >> 32)
@@ -163,10 +175,20 @@ func (t *nodeTable) touch(node *scheduler.Node) {
 
 // changedSince calls visit once for each node that has changed since the position.
 func (t *nodeTable) changedSince(position uint64, visit func(*scheduler.Node)) {
-	for _, index := range t.log[position-t.logStart:] {
+	for _, entry := range t.log[position-t.logStart:] {
 		position++
-		if t.extra[index].lastChange == position {
-			visit(&t.nodes[index])
+		if t.extra[entry.node].lastChange == position {
+			visit(&t.nodes[entry.node])
+		}
+	}
+}
+
+// changedFor is changedSince without the pods of other namespaces than this one's. It may visit a node twice.
+func (t *nodeTable) changedFor(pod *scheduler.Shape, position uint64, visit func(*scheduler.Node)) {
+	namespace := namespaceKey(pod)
+	for _, entry := range t.log[position-t.logStart:] {
+		if entry.namespace == 0 || entry.namespace == namespace {
+			visit(&t.nodes[entry.node])
 		}
 	}
 }

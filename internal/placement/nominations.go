@@ -61,6 +61,6 @@ func (p *placer) noteNominee(name string, pod *cluster.Pod, change int) {
 		observer.ObserveResident(pod.Shape, change)
 	}
 	if node := p.nodes.get(name); node != nil {
-		p.nodes.touch(node)
+		p.nodes.touch(node, 0)
 	}
 }

@@ -66,7 +66,7 @@ func (p *servedProfile) stamp(shape *scheduler.Shape) uint64 {
 func (p *placer) occupy(nodeName string, pod *cluster.Pod) {
 	if node := p.nodes.get(nodeName); node != nil {
 		node.Add(residentOf(pod))
-		p.nodes.touch(node)
+		p.nodes.touch(node, namespaceKey(pod.Shape))
 		p.observeResident(pod.Shape, 1)
 	}
 }
@@ -74,7 +74,7 @@ func (p *placer) occupy(nodeName string, pod *cluster.Pod) {
 func (p *placer) vacate(nodeName string, pod *cluster.Pod) {
 	if node := p.nodes.get(nodeName); node != nil {
 		node.Remove(pod.GetNamespace(), pod.Name)
-		p.nodes.touch(node)
+		p.nodes.touch(node, namespaceKey(pod.Shape))
 		p.observeResident(pod.Shape, -1)
 	}
 }

@@ -119,6 +119,11 @@ type ResidentObserver interface {
 	ObserveResident(pod *scheduler.Shape, change int)
 }
 
+// NamespaceBound is a tracker that counts only the pods in the namespace of its own.
+type NamespaceBound interface {
+	BoundToNamespace()
+}
+
 // PinSensitive is a filter whose answer about one node depends on which other nodes
 // the pod may use, and so cannot be shared among pods pinned to different ones.
 type PinSensitive interface {

@@ -14,6 +14,7 @@ var gateTable = []struct {
 	{"SpreadAwareScaleDown", beta, func(g *controller.Gates) *bool { return &g.SpreadAwareScaleDown }},
 	{"FailedPodBackoff", beta, func(g *controller.Gates) *bool { return &g.FailedPodBackoff }},
 	{"EvictFromTaintTime", beta, func(g *controller.Gates) *bool { return &g.EvictFromTaintTime }},
+	{"LimitPendingPods", beta, func(g *controller.Gates) *bool { return &g.LimitPendingPods }},
 	{"ReplaceSupersededPod", alpha, func(g *controller.Gates) *bool { return &g.ReplaceSupersededPod }},
 	{"CountTerminatingPods", alpha, func(g *controller.Gates) *bool { return &g.CountTerminatingPods }},
 }

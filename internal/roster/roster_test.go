@@ -30,7 +30,7 @@ func TestControllerListsReadAsStocksDo(t *testing.T) {
 
 func TestGates(t *testing.T) {
 	for text, want := range map[string]controller.Gates{
-		"":                             {Rollouts: true, SpreadAwareScaleDown: true, FailedPodBackoff: true, EvictFromTaintTime: true},
+		"":                             {Rollouts: true, SpreadAwareScaleDown: true, FailedPodBackoff: true, EvictFromTaintTime: true, LimitPendingPods: true},
 		"AllAlpha=false,AllBeta=false": {Rollouts: true},
 		"AllAlpha=true,AllBeta=false":  {Rollouts: true, ReplaceSupersededPod: true, CountTerminatingPods: true},
 	} {

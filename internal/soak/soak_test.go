@@ -72,6 +72,7 @@ func (c *checker) run(line string) string {
 }
 
 func TestRandomFaults(t *testing.T) {
+	skipIfShort(t)
 	defer debug.SetGCPercent(debug.SetGCPercent(1600)) // the heap is tiny, and nearly all garbage
 	var next atomic.Uint64
 	var failed atomic.Int64
@@ -121,5 +122,11 @@ func TestTranscripts(t *testing.T) {
 		if story, found := play(lines, true); found != nil {
 			t.Errorf("%s breaks the promise that %v\n\n%s", path, found, story)
 		}
+	}
+}
+
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes long, and runs on one goroutine")
 	}
 }

@@ -93,6 +93,11 @@ func NewSession(seed uint64) *Session {
 	return s
 }
 
+// Forget drops what the session itself remembers of objects, so that the engine's memory can be measured.
+func (s *Session) Forget() {
+	s.aliases, s.reasons, s.journal = aliases{}, nil, why.NewJournal(s.Sim.API.Get)
+}
+
 // Run carries out commands, one to a line, and returns their output.
 func (s *Session) Run(commands string) (string, error) {
 	s.output.Reset()

@@ -102,7 +102,7 @@ func TestBareCluster(t *testing.T) {
 	)
 }
 
-func etcdEndpoint(t *testing.T, c *harness.Cluster) string {
+func etcdEndpoint(t testing.TB, c *harness.Cluster) string {
 	endpoint, err := os.ReadFile(filepath.Join(c.Dir, "etcd-endpoint"))
 	if err != nil {
 		t.Fatal(err)
@@ -158,12 +158,14 @@ func onlyTheOwner(t *testing.T, c *harness.Cluster) {
 	requireText(t, c.Kubectl("get --raw /version"), `"gitVersion": "v1.37.`)
 }
 
-func etcdctlWorks(t *testing.T, c *harness.Cluster) {
-	etcdctl := harness.Installed(t, "etcdctl")
+func etcdctl(c *harness.Cluster, args ...string) harness.Outcome {
 	pki := filepath.Join(c.Dir, "pki")
-	keys := c.Run("", etcdctl, "--endpoints", etcdEndpoint(t, c), "--cacert", pki+"/etcd-ca.crt",
-		"--cert", pki+"/etcd-client.crt", "--key", pki+"/etcd-client.key", "get", "/registry/namespaces", "--prefix", "--keys-only")
-	requireText(t, keys, "/registry/namespaces/default")
+	return c.Try("", harness.Installed(c.T, "etcdctl"), append(args, "--endpoints", etcdEndpoint(c.T, c), "--cacert", pki+"/etcd-ca.crt",
+		"--cert", pki+"/etcd-client.crt", "--key", pki+"/etcd-client.key")...)
+}
+
+func etcdctlWorks(t *testing.T, c *harness.Cluster) {
+	requireText(t, etcdctl(c, "get", "/registry/namespaces", "--prefix", "--keys-only").Stdout, "/registry/namespaces/default")
 }
 
 func bareUntilRun(t *testing.T, c *harness.Cluster) {

@@ -15,7 +15,7 @@ var quickTimers = mustertest.WithNodeTimers(3*time.Second, time.Second)
 func TestMustertestStartsAWholeCluster(t *testing.T) {
 	t.Setenv("MUSTER_APISERVER", harness.Program(t, "muster-apiserver"))
 	started := mustertest.Start(t, quickTimers, mustertest.WithNodes(3, 1))
-	c := harness.Connect(t, started.Config)
+	c := harness.Existing(t, started.Config)
 	steer(c, started)
 	c.Kubectl("delete deploy --all")
 	c.Expect("pods", namePath)

@@ -64,7 +64,7 @@ func TestTheExamplePluginRunsAsASecondScheduler(t *testing.T) {
 	c.Apply(podsOf("thrifty", 4, "100m", "schedulerName: thrifty"))
 	c.Expect("pods -l app=thrifty", "{.status.phase}", "Pending", "Pending", "Pending", "Pending")
 
-	c.Start("example-plugin", "run", "--kubeconfig", c.Kubeconfig(), "--controllers", "scheduler", "--scheduler-name", "thrifty")
+	plugin := c.Start("example-plugin", "run", "--kubeconfig", c.Kubeconfig(), "--controllers", "scheduler", "--scheduler-name", "thrifty")
 	if nodes := nodesUsedBy(c, "thrifty"); !slices.Equal(nodes, []string{"node-1"}) {
 		t.Errorf("the pods went to %v, want only the spot node", nodes)
 	}
@@ -72,14 +72,7 @@ func TestTheExamplePluginRunsAsASecondScheduler(t *testing.T) {
 	if nodes := nodesUsedBy(c, "plain"); len(nodes) != 3 {
 		t.Errorf("the first scheduler's pods went to %v", nodes)
 	}
-	harness.Eventually(t, func() error {
-		logs, _ := filepath.Glob(filepath.Join(c.Home, "*.log"))
-		text, err := os.ReadFile(logs[0])
-		if err == nil && !strings.Contains(string(text), "The cluster has DeviceClasses") {
-			err = fmt.Errorf("no warning of DeviceClasses in:\n%s", text)
-		}
-		return err
-	})
+	plugin.AwaitOutput("The cluster has DeviceClasses")
 }
 
 func TestAConfigurationWithExtendersIsRefused(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,31 +13,36 @@ import (
 
 // member is one copy of "muster run".
 type member struct {
-	*exec.Cmd
+	*harness.Running
 	address string
 }
 
 func startMember(t *testing.T, c *harness.Cluster, controllers string, args ...string) member {
 	t.Helper()
 	m := member{address: harness.FreeAddress(t)}
-	m.Cmd = c.StartMuster(controllers, append(args, "--metrics-address", m.address)...)
+	m.Running = c.StartMuster(controllers, append(args, "--metrics-address", m.address)...)
 	m.shows(t, "/readyz", "ok")
 	return m
+}
+
+func (m member) get(t *testing.T, path string) (string, error) {
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+m.address+path, nil)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	return string(page), err
 }
 
 // shows waits until a page has all that is wanted.
 func (m member) shows(t *testing.T, path string, wanted ...string) {
 	t.Helper()
 	harness.Eventually(t, func() error {
-		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+m.address+path, nil)
-		response, err := http.DefaultClient.Do(request)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		page, err := io.ReadAll(response.Body)
+		page, err := m.get(t, path)
 		for _, want := range wanted {
-			if !strings.Contains(string(page), want) {
+			if !strings.Contains(page, want) {
 				return fmt.Errorf("%s lacks %q:\n%s", path, want, page)
 			}
 		}
@@ -58,8 +62,7 @@ func TestAStandbyTakesOver(t *testing.T) {
 	first := startMember(t, c, "*,-scheduler", "--leader-elect-lease-duration=1h")
 	first.shows(t, "/metrics", leads("muster-controllers", 1))
 	first.shows(t, "/debug/pprof/", "not found")
-	quick := []string{"--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=500ms"}
-	second := startMember(t, c, "*", quick...)
+	second := startMember(t, c, "*", quickElection...)
 	second.shows(t, "/metrics", leads("muster-controllers", 0), leads("kube-scheduler", 1))
 
 	c.Muster("node", "add", "--count", "3")
@@ -75,7 +78,7 @@ func TestAStandbyTakesOver(t *testing.T) {
 
 	_ = first.Process.Signal(syscall.SIGTERM)
 	second.shows(t, "/metrics", leads("muster-controllers", 1))
-	third := startMember(t, c, "*", quick...)
+	third := startMember(t, c, "*", quickElection...)
 	c.Expect("pods", uidPath, before...)
 
 	// A leader that stalls is replaced, and stands by when it comes round.

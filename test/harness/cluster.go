@@ -29,8 +29,7 @@ type Cluster struct {
 // NewCluster prepares a cluster's folder and shell, and starts nothing.
 func NewCluster(t testing.TB) *Cluster {
 	c := &Cluster{Shell: NewShell(t)}
-	c.Dir = filepath.Join(c.Home, "cluster")
-	c.Env = []string{"KUBECONFIG=" + c.Kubeconfig()}
+	c.UseFolder(filepath.Join(c.Home, "cluster"))
 	t.Cleanup(func() {
 		for _, name := range []string{"muster.log", "apiserver.log"} {
 			if log, err := os.ReadFile(filepath.Join(c.Dir, "logs", name)); err == nil && t.Failed() {
@@ -40,6 +39,12 @@ func NewCluster(t testing.TB) *Cluster {
 		c.Muster("down", "--dir", c.Dir, "--purge")
 	})
 	return c
+}
+
+// UseFolder sets where the cluster and its kubeconfig are.
+func (c *Cluster) UseFolder(path string) {
+	c.Dir = path
+	c.Env = []string{"KUBECONFIG=" + c.Kubeconfig()}
 }
 
 // Up starts a cluster that lasts as long as the test.
@@ -57,11 +62,12 @@ func (c *Cluster) Kubeconfig() string { return filepath.Join(c.Dir, "kubeconfig"
 func (c *Cluster) Up(args ...string) string {
 	c.T.Helper()
 	output := c.Muster(append([]string{"up", "--detach", "--dir", c.Dir}, args...)...)
-	c.connect()
+	c.Connect()
 	return output
 }
 
-func (c *Cluster) connect() {
+// Connect makes Config and Client from the kubeconfig.
+func (c *Cluster) Connect() {
 	c.T.Helper()
 	var err error
 	if c.Config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig()); err != nil {
@@ -71,10 +77,10 @@ func (c *Cluster) connect() {
 	c.Client = kubernetes.NewForConfigOrDie(c.Config)
 }
 
-// Connect returns a cluster that something else has started.
-func Connect(t testing.TB, config *rest.Config) *Cluster {
+// Existing returns a cluster that something else has started.
+func Existing(t testing.TB, config *rest.Config) *Cluster {
 	c := &Cluster{Shell: NewShell(t)}
-	c.Dir, c.Env = c.Home, []string{"KUBECONFIG=" + filepath.Join(c.Home, "kubeconfig")}
+	c.UseFolder(c.Home)
 	if err := clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"c": {Server: config.Host, CertificateAuthorityData: config.CAData}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"c": {ClientCertificateData: config.CertData, ClientKeyData: config.KeyData}},
@@ -83,7 +89,7 @@ func Connect(t testing.TB, config *rest.Config) *Cluster {
 	}, c.Kubeconfig()); err != nil {
 		t.Fatal(err)
 	}
-	c.connect()
+	c.Connect()
 	return c
 }
 

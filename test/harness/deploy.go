@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"os/exec"
 	"strings"
 )
 
@@ -15,7 +14,7 @@ func (c *Cluster) Deploy(base string) string {
 }
 
 // StartMuster runs "muster run" under the rights of deploy/all.
-func (c *Cluster) StartMuster(controllers string, args ...string) *exec.Cmd {
+func (c *Cluster) StartMuster(controllers string, args ...string) *Running {
 	c.T.Helper()
 	if c.deployed == "" {
 		c.deployed = c.Deploy("all")
@@ -24,7 +23,7 @@ func (c *Cluster) StartMuster(controllers string, args ...string) *exec.Cmd {
 }
 
 // StartKubelets plays kubelet for the simulated nodes, which deploy/ has no rights for.
-func (c *Cluster) StartKubelets(args ...string) *exec.Cmd {
+func (c *Cluster) StartKubelets(args ...string) *Running {
 	c.T.Helper()
 	return c.Start("muster", append(strings.Fields("run --controllers simnodes --kubeconfig "+c.Kubeconfig()), args...)...)
 }

@@ -109,8 +109,27 @@ func (s *Shell) Run(stdin, program string, args ...string) string {
 	return strings.TrimSpace(outcome.Stdout)
 }
 
+// Running is a program in the background.
+type Running struct {
+	*exec.Cmd
+	t   testing.TB
+	log string
+}
+
+// AwaitOutput waits until the program has printed a text.
+func (p *Running) AwaitOutput(text string) {
+	p.t.Helper()
+	Eventually(p.t, func() error {
+		output, err := os.ReadFile(p.log)
+		if err == nil && !bytes.Contains(output, []byte(text)) {
+			err = fmt.Errorf("%s has not printed %q", p.Path, text)
+		}
+		return err
+	})
+}
+
 // Start runs a program in the background until the test ends.
-func (s *Shell) Start(program string, args ...string) *exec.Cmd {
+func (s *Shell) Start(program string, args ...string) *Running {
 	s.T.Helper()
 	command := s.Command(context.WithoutCancel(s.T.Context()), program, args...)
 	log, err := os.CreateTemp(s.Home, "*.log")
@@ -129,7 +148,7 @@ func (s *Shell) Start(program string, args ...string) *exec.Cmd {
 		}
 		_ = log.Close()
 	})
-	return command
+	return &Running{command, s.T, log.Name()}
 }
 
 // Kubectl runs kubectl, with the arguments split at spaces.

@@ -18,14 +18,14 @@ import (
 const StockControllers = "deployment,replicaset,replicationcontroller,statefulset,daemonset,nodelifecycle,taint-eviction-controller"
 
 // StartStock runs stock's workload controllers and scheduler on a bare cluster. The arguments are for the former.
-func (c *Cluster) StartStock(args ...string) (manager, scheduler *exec.Cmd) {
+func (c *Cluster) StartStock(args ...string) (manager, scheduler *Running) {
 	c.T.Helper()
 	manager = c.StartStockProgram("kube-controller-manager", append([]string{"--controllers=" + StockControllers}, args...)...)
 	return manager, c.StartStockProgram("kube-scheduler")
 }
 
 // StartStockProgram runs kube-controller-manager or kube-scheduler, of the API server's own release.
-func (c *Cluster) StartStockProgram(name string, args ...string) *exec.Cmd {
+func (c *Cluster) StartStockProgram(name string, args ...string) *Running {
 	c.T.Helper()
 	args = slices.Concat([]string{"--kubeconfig=" + c.Kubeconfig(), "--secure-port=0", "--leader-elect=false", "--kube-api-qps=5000", "--kube-api-burst=5000"}, args)
 	if c.release != "" {
@@ -66,7 +66,7 @@ func FreeAddress(t testing.TB) string {
 }
 
 // StartEtcd runs an etcd cluster, and returns its members and their URLs.
-func (s *Shell) StartEtcd(size int) (members []*exec.Cmd, urls []string) {
+func (s *Shell) StartEtcd(size int) (members []*Running, urls []string) {
 	s.T.Helper()
 	etcd, peers := Installed(s.T, "etcd"), make([]string, size)
 	for i := range peers {
@@ -84,7 +84,7 @@ func (s *Shell) StartEtcd(size int) (members []*exec.Cmd, urls []string) {
 func StartAPIServer(t testing.TB, release string, args ...string) *Cluster {
 	t.Helper()
 	c := &Cluster{Shell: NewShell(t), release: release}
-	c.Dir, c.Env = c.Home, []string{"KUBECONFIG=" + filepath.Join(c.Home, "kubeconfig")}
+	c.UseFolder(c.Home)
 	_, etcd := c.StartEtcd(1)
 	_, port, _ := net.SplitHostPort(FreeAddress(t))
 	_, _, keyErr := keyutil.LoadOrGenerateKeyFile(filepath.Join(c.Dir, "account.key"))
@@ -105,7 +105,7 @@ func StartAPIServer(t testing.TB, release string, args ...string) *Cluster {
 		"--shutdown-watch-termination-grace-period=1s",
 	}, args...)...)
 	Eventually(t, func() error { return c.Try("", "kubectl", "get", "--raw=/readyz").Err() })
-	c.connect()
+	c.Connect()
 	return c
 }
 

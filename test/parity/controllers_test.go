@@ -74,7 +74,7 @@ func (s controllerScenario) run(t *testing.T, sides [2]*mirror, namespace string
 				return fmt.Errorf("-stock +Muster:\n%s", gocmp.Diff(strings.Split(theirs, "\n"), strings.Split(ours, "\n")))
 			case strings.Contains(ours, unobserved), waits && !strings.Contains(ours, awaited):
 				return fmt.Errorf("neither gets there:\n%s", ours)
-			case time.Since(changed) < stillFor:
+			case time.Since(changed) < harness.StillFor:
 				return errors.New("objects keep changing")
 			}
 			return nil

@@ -2,7 +2,6 @@ package parity
 
 import (
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,7 +11,7 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-func stop(programs ...*exec.Cmd) {
+func stop(programs ...*harness.Running) {
 	for _, program := range programs {
 		_ = program.Process.Signal(syscall.SIGTERM)
 	}
@@ -22,14 +21,16 @@ func stop(programs ...*exec.Cmd) {
 }
 
 // master is whoever runs a cluster's controllers and scheduler.
-type master func(*harness.Cluster) []*exec.Cmd
+type master func(*harness.Cluster) []*harness.Running
 
-func stockMaster(c *harness.Cluster) []*exec.Cmd {
+func stockMaster(c *harness.Cluster) []*harness.Running {
 	manager, scheduler := c.StartStock()
-	return []*exec.Cmd{manager, scheduler}
+	return []*harness.Running{manager, scheduler}
 }
 
-func musterMaster(c *harness.Cluster) []*exec.Cmd { return []*exec.Cmd{c.StartMuster("*")} }
+func musterMaster(c *harness.Cluster) []*harness.Running {
+	return []*harness.Running{c.StartMuster("*")}
+}
 
 // onEveryRelease runs a test with the API server and stock programs of this release, and of the older ones
 // that are installed. The function that it is given makes a cluster with a kubelet and housekeeping alone.
@@ -117,14 +118,14 @@ func TestAHandoverInTheMiddleOfARollout(t *testing.T) {
 			}
 			c.Apply(manifests)
 		}
-		running := stockMaster(c)
+		running, inPlace := stockMaster(c), harness.Bounds{Floor: pods - 1, Ceiling: pods, Created: pods}
 		c.Muster("node", "add", fmt.Sprint("--count=", pods))
-		watch := watchPods(t, c, "default")
+		watch := c.WatchPods("default")
 		release("v1")
 		for i, next := range []master{musterMaster, stockMaster} {
 			harness.Eventually(t, func() error { return complete(c, "") })
-			watch.awaitRest(t, func() error { return nil })
-			watch.reset()
+			watch.AwaitRest(t, func() error { return nil })
+			watch.Reset()
 			image := fmt.Sprint("v", i+2)
 			release(image)
 			harness.Eventually(t, func() error { return begun(c, image, len(apps)) })
@@ -135,7 +136,7 @@ func TestAHandoverInTheMiddleOfARollout(t *testing.T) {
 			running = next(c)
 			c.Expect("pods", "{.spec.containers[0].image}", slices.Repeat([]string{image}, pods*len(apps))...)
 			c.Expect("rs,controllerrevisions", "{.kind}", append(slices.Repeat([]string{"ControllerRevision"}, 2*(i+2)), slices.Repeat([]string{"ReplicaSet"}, i+2)...)...)
-			watch.requireBounds(t, map[string]bounds{"web": {pods - 1, pods + 1, pods}, "db": {pods - 1, pods, pods}, "agent": {pods - 1, pods, pods}})
+			watch.RequireBounds(t, map[string]harness.Bounds{"web": {Floor: pods - 1, Ceiling: pods + 1, Created: pods}, "db": inPlace, "agent": inPlace})
 		}
 		harness.Eventually(t, func() error { return complete(c, "") })
 	})

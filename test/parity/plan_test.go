@@ -57,10 +57,10 @@ func (s planScenario) run(t *testing.T, c *harness.Cluster, namespace string) {
 	c.Expect("nodes", "{.spec.taints}")
 	c.Expect("serviceaccounts"+in, "{.metadata.name}", "default")
 	c.Run(s.before, "kubectl", strings.Fields("apply -f -"+in)...)
-	pods := watchPods(t, c, namespace)
+	pods := c.WatchPods(namespace)
 	harness.Eventually(t, func() error { return complete(c, in) })
-	pods.awaitRest(t, func() error { return nil })
-	pods.reset()
+	pods.AwaitRest(t, func() error { return nil })
+	pods.Reset()
 
 	predicted := s.plan(t, c, in)
 	drained := s.carryOut(c, in)
@@ -68,8 +68,8 @@ func (s planScenario) run(t *testing.T, c *harness.Cluster, namespace string) {
 	for _, w := range predicted.Workloads {
 		want[w.Name] = tally{w.EndAvailable, w.Evicted + w.Preempted}
 	}
-	pods.awaitRest(t, func() error {
-		got := pods.tallies(want)
+	pods.AwaitRest(t, func() error {
+		got := tallies(pods, want)
 		if !maps.Equal(got, want) {
 			return fmt.Errorf("stock ends with %+v, and the plan with %+v", got, want)
 		}
@@ -78,10 +78,8 @@ func (s planScenario) run(t *testing.T, c *harness.Cluster, namespace string) {
 		}
 		return nil
 	})
-	pods.mutex.Lock()
-	defer pods.mutex.Unlock()
 	for _, w := range predicted.Workloads {
-		if lowest := pods.lowest[w.Name]; lowest < w.MinAvailable {
+		if lowest := pods.Counts()[w.Name].Lowest; lowest < w.MinAvailable {
 			t.Errorf("%s fell to %d available pods, and the plan's lowest is %d", w.Name, lowest, w.MinAvailable)
 		}
 	}
@@ -141,4 +139,18 @@ func complete(c *harness.Cluster, in string) error {
 		return errors.New(outcome.Stdout + outcome.Stderr)
 	}
 	return nil
+}
+
+// tallies covers the apps that the plan names, and any other that has lost a pod.
+func tallies(pods *harness.PodWatch, planned map[string]tally) map[string]tally {
+	got := map[string]tally{}
+	for app := range planned {
+		got[app] = tally{}
+	}
+	for app, count := range pods.Counts() {
+		if _, named := planned[app]; named || count.Removed > 0 || count.Lowest != count.Ready {
+			got[app] = tally{count.Ready, count.Removed}
+		}
+	}
+	return got
 }

@@ -70,7 +70,7 @@ func (c *Controller) Observe(change cluster.Change, marks *effect.Marks) {
 func matters(old, current *cluster.Pod) bool {
 	return old == nil || current == nil || old.Shape != current.Shape ||
 		old.Ready != current.Ready || old.ReadyChanged != current.ReadyChanged ||
-		old.Active() != current.Active() || old.Terminating() != current.Terminating()
+		old.Active() != current.Active() || old.Pending() != current.Pending() || old.Terminating() != current.Terminating()
 }
 
 // Decide implements controller.Controller.
@@ -98,7 +98,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	switch {
 	case len(d.Stages) > 0 || s.object.GetDeletionTimestamp() != nil:
 	case missing > 0:
-		c.grow(&d, s, min(missing, maxChanges), in)
+		c.grow(&d, s, workload.Room(&d, s.object, c.gates, min(missing, maxChanges), int(count.pending)), in)
 	case missing < 0:
 		var deletes []effect.Write
 		for _, pod := range c.victims(s, activePods(true), min(-missing, maxChanges), in.Now) {

@@ -29,7 +29,7 @@ type tally struct {
 	generation            int64
 	selects, hasAllLabels func(*cluster.Pod) bool
 
-	active, fullyLabeled, ready, terminating int32
+	active, pending, fullyLabeled, ready, terminating int32
 	// strays are active pods that the selector no longer matches.
 	strays int32
 	// warming are the ready pods that have not been seen to be available yet.
@@ -76,6 +76,7 @@ func (t *tally) add(pod *cluster.Pod, sign int32) {
 		t.terminating += sign * workload.One(pod.Terminating())
 	default:
 		t.active += sign
+		t.pending += sign * workload.One(pod.Pending())
 		t.fullyLabeled += sign * workload.One(t.hasAllLabels(pod))
 		t.ready += sign * workload.One(pod.Ready)
 		if delete(t.warming, pod.UID); sign > 0 && pod.Ready && t.minReadySeconds > 0 {

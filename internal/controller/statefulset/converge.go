@@ -34,7 +34,11 @@ func (s *set) converge(d *effect.Decision) {
 	leaving := slices.DeleteFunc(slices.Clone(s.surplus), func(pod member) bool { return pod.Deletion != nil })
 	slices.Reverse(leaving)
 	s.deleteAll(d, slices.Concat(doomed, leaving, s.outdated()))
-	s.createAll(d, s.vacancies(maxChanges))
+	vacant, pending := s.vacancies(maxChanges), 0
+	for _, pod := range s.wanted {
+		pending += int(workload.One(pod.Pending()))
+	}
+	s.createAll(d, vacant[:workload.Room(d, s.StatefulSet, s.gates, len(vacant), pending)])
 	if i := slices.IndexFunc(s.wanted, func(pod member) bool { return !s.healthy(pod) }); i >= 0 && d.Waiting.Code == "" {
 		d.Waiting = waitingFor(s.wanted[i])
 	}

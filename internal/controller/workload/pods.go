@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/effect"
 )
 
@@ -98,4 +100,19 @@ func (a *Availability) Of(pod *cluster.Pod) bool {
 		return false
 	}
 	return ready
+}
+
+// maxPending is enough for any autoscaler to act on, and little enough for etcd.
+const maxPending = 5000
+
+// Room returns how many of the wanted pods may be made beside those that have not started. If that is none, it says why.
+func Room(d *effect.Decision, owner cluster.APIObject, gates controller.Gates, wanted, pending int) int {
+	if !gates.LimitPendingPods || wanted == 0 {
+		return wanted
+	}
+	if pending >= maxPending {
+		d.Waiting = effect.Reason{Code: effect.LimitReached, Detail: fmt.Sprint(maxPending, " pending pods")}
+		d.Events = append(d.Events, effect.Warning(owner, "TooManyPendingPods", fmt.Sprintf("No more pods are made while %d have not started", maxPending)))
+	}
+	return max(min(wanted, maxPending-pending), 0)
 }

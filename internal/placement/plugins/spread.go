@@ -203,3 +203,6 @@ func (s *spreadCounter) Class(node *scheduler.Node) uint64 {
 	}
 	return class
 }
+
+// BoundToNamespace implements placement.NamespaceBound.
+func (*spreadCounter) BoundToNamespace() {}

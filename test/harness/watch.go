@@ -1,4 +1,4 @@
-package parity
+package harness
 
 import (
 	"errors"
@@ -12,14 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/muster-k8s/muster/internal/cluster"
-	"github.com/muster-k8s/muster/test/harness"
 )
 
-// stillFor is how long nothing may happen for a real cluster to count as at rest.
-const stillFor = 1500 * time.Millisecond
+// StillFor is how long nothing may happen for a real cluster to count as at rest.
+const StillFor = 1500 * time.Millisecond
 
-// podWatch counts the ready pods of each app after every change.
-type podWatch struct {
+// PodWatch counts the ready pods of each app after every change.
+type PodWatch struct {
 	mutex   sync.Mutex
 	ready   map[string]map[types.UID]bool
 	removed map[string]map[types.UID]bool
@@ -30,12 +29,14 @@ type podWatch struct {
 	changed       time.Time
 }
 
-func watchPods(t *testing.T, c *harness.Cluster, namespace string) *podWatch {
+// WatchPods follows the pods of a namespace until the test ends.
+func (c *Cluster) WatchPods(namespace string) *PodWatch {
+	t := c.T
 	stream, err := c.Client.CoreV1().Pods(namespace).Watch(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := &podWatch{
+	w := &PodWatch{
 		ready: map[string]map[types.UID]bool{}, removed: map[string]map[types.UID]bool{}, lowest: map[string]int{}, changed: time.Now(),
 		active: map[string]map[types.UID]bool{}, peak: map[string]int{}, created: map[string]int{},
 	}
@@ -49,7 +50,7 @@ func watchPods(t *testing.T, c *harness.Cluster, namespace string) *podWatch {
 	return w
 }
 
-func (w *podWatch) observe(pod *cluster.Pod, gone bool) {
+func (w *PodWatch) observe(pod *cluster.Pod, gone bool) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	app := pod.GetLabels()["app"]
@@ -71,7 +72,8 @@ func (w *podWatch) observe(pod *cluster.Pod, gone bool) {
 	w.lowest[app], w.changed = min(w.lowest[app], len(w.ready[app])), time.Now()
 }
 
-func (w *podWatch) reset() {
+// Reset starts the counts afresh.
+func (w *PodWatch) Reset() {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	for app, pods := range w.ready {
@@ -79,48 +81,47 @@ func (w *podWatch) reset() {
 	}
 }
 
-// bounds are the fewest ready pods and the most pods of a release, and how many it makes.
-type bounds struct{ floor, ceiling, created int }
+// Bounds are the fewest ready pods and the most pods of a release, and how many it makes.
+type Bounds struct{ Floor, Ceiling, Created int }
 
-func (w *podWatch) requireBounds(t *testing.T, wanted map[string]bounds) {
+// RequireBounds checks each app, once the pods are at rest, for all the time since Reset.
+func (w *PodWatch) RequireBounds(t *testing.T, wanted map[string]Bounds) {
 	t.Helper()
-	w.awaitRest(t, func() error { return nil })
+	w.AwaitRest(t, func() error { return nil })
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	for app, want := range wanted {
-		if got := (bounds{w.lowest[app], w.peak[app], w.created[app]}); got.floor < want.floor || got.ceiling > want.ceiling || got.created != want.created {
+		if got := (Bounds{w.lowest[app], w.peak[app], w.created[app]}); got.Floor < want.Floor || got.Ceiling > want.Ceiling || got.Created != want.Created {
 			t.Errorf("%s: got %+v, want %+v", app, got, want)
 		}
 	}
 }
 
-// tallies covers the apps that the plan names, and any other that has lost a pod.
-func (w *podWatch) tallies(planned map[string]tally) map[string]tally {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	got := map[string]tally{}
-	for app := range planned {
-		got[app] = tally{}
-	}
-	for app, pods := range w.ready {
-		if _, named := planned[app]; named || len(w.removed[app]) > 0 || w.lowest[app] != len(pods) {
-			got[app] = tally{len(pods), len(w.removed[app])}
-		}
-	}
-	return got
-}
-
-// awaitRest waits until the check holds and no pod has changed for a while, counting from now.
-func (w *podWatch) awaitRest(t *testing.T, check func() error) {
+// AwaitRest waits until the check holds and no pod has changed for a while, counting from now.
+func (w *PodWatch) AwaitRest(t *testing.T, check func() error) {
 	t.Helper()
 	start := time.Now()
-	harness.Eventually(t, func() error {
+	Eventually(t, func() error {
 		w.mutex.Lock()
 		still := min(time.Since(w.changed), time.Since(start))
 		w.mutex.Unlock()
-		if still < stillFor {
+		if still < StillFor {
 			return errors.New("pods keep changing")
 		}
 		return check()
 	})
+}
+
+// Counts are an app's ready pods, the fewest that it has had since Reset, and its evicted or preempted ones.
+type Counts struct{ Ready, Lowest, Removed int }
+
+// Counts returns those of each app.
+func (w *PodWatch) Counts() map[string]Counts {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	all := map[string]Counts{}
+	for app, pods := range w.ready {
+		all[app] = Counts{len(pods), w.lowest[app], len(w.removed[app])}
+	}
+	return all
 }

@@ -1,0 +1,64 @@
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"strconv"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-k8s/muster/test/harness"
+)
+
+var churnPods = flag.Int("churn", 10_000, "how many pods come and go in BenchmarkChurn")
+
+// BenchmarkChurn reports what "muster run" holds after pods have come and gone through a real API server.
+func BenchmarkChurn(b *testing.B) {
+	const perRound, warmUp = 500, 4
+	c, address := harness.Up(b, "--bare"), harness.FreeAddress(b)
+	c.Start("muster", "run", "--kubeconfig", c.Kubeconfig(), "--controllers", "*,simnodes", "--metrics-address", address, "--profiling")
+	c.Muster("node", "add", "--count=10")
+	measure := func(when string) {
+		get := func(path, pattern string) float64 {
+			request, _ := http.NewRequestWithContext(b.Context(), http.MethodGet, "http://"+address+path, nil)
+			response, err := http.DefaultClient.Do(request)
+			if err != nil {
+				b.Fatal(err)
+			}
+			defer response.Body.Close()
+			page, _ := io.ReadAll(response.Body)
+			number, _ := strconv.ParseFloat(string(regexp.MustCompile(pattern).FindSubmatch(page)[1]), 64)
+			return number
+		}
+		b.ReportMetric(get("/debug/pprof/heap?gc=1&debug=1", `# HeapAlloc = (\d+)`)/(1<<20), "heap-MiB-"+when)
+		b.ReportMetric(get("/metrics", `\ngo_goroutines (\d+)`), "goroutines-"+when)
+	}
+	await := func(name string, check func(pods, ready int32) bool) {
+		harness.Eventually(b, func() error {
+			d, err := c.Client.AppsV1().Deployments("default").Get(b.Context(), name, metav1.GetOptions{})
+			if err == nil && (d.Status.ObservedGeneration < d.Generation || !check(d.Status.Replicas+ptr.Deref(d.Status.TerminatingReplicas, 0), d.Status.ReadyReplicas)) {
+				err = fmt.Errorf("%s: %+v", name, d.Status)
+			}
+			return err
+		})
+	}
+	for b.Loop() {
+		for round := range warmUp + *churnPods/perRound {
+			if round == warmUp {
+				measure("before")
+			}
+			name := fmt.Sprint("web-", round)
+			c.Kubectl(fmt.Sprintf("create deployment %s --image=app --replicas=%d", name, perRound))
+			await(name, func(_, ready int32) bool { return ready == perRound })
+			c.Kubectl("scale --replicas=0 deploy/" + name)
+			await(name, func(pods, _ int32) bool { return pods == 0 })
+			c.Kubectl("delete deploy/" + name)
+		}
+		measure("after")
+	}
+}
