@@ -28,19 +28,19 @@ func documentsOf(data []byte) documents {
 		return yamlDocuments(data)
 	}
 	// It may be YAML in flow style, or JSON with "---" between values.
-	if err := firstError(jsonDocuments(data)); err != nil && !errors.Is(err, errTooManyValues) && firstError(yamlDocuments(data)) == nil {
+	if !isJSON(data) && isYAML(data) {
 		return yamlDocuments(data)
 	}
 	return jsonDocuments(data)
 }
 
-func firstError(all documents) error {
-	for _, err := range all {
+func isYAML(data []byte) bool {
+	for _, err := range yamlDocuments(data) {
 		if err != nil {
-			return err
+			return false
 		}
 	}
-	return nil
+	return true
 }
 
 func yamlDocuments(data []byte) documents {

@@ -21,6 +21,14 @@ type jsonReader struct {
 	values       int
 }
 
+func isJSON(data []byte) bool {
+	for decoder := json.NewDecoder(bytes.NewReader(data)); ; {
+		if err := decoder.Decode(new(json.RawMessage)); err != nil {
+			return errors.Is(err, io.EOF)
+		}
+	}
+}
+
 func jsonDocuments(data []byte) documents {
 	return func(yield func(*yaml.Node, error) bool) {
 		r := &jsonReader{decoder: json.NewDecoder(bytes.NewReader(data)), data: data, line: 1}
@@ -55,7 +63,7 @@ func (r *jsonReader) value(depth int) (*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.values++; r.values > 2*maxValues { // keys count too
+	if r.values++; r.values > maxValues*3/2 { // keys count too
 		return nil, errTooManyValues
 	}
 	node := &yaml.Node{Kind: yaml.ScalarNode, Line: r.line, Value: "null", Tag: "!!null"}

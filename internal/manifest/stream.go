@@ -97,7 +97,7 @@ func streamJSON(reader *bufio.Reader, visit func([]byte) error) error {
 // streamJSONObject reads on from an opening brace.
 func streamJSONObject(decoder *json.Decoder, visit func([]byte) error) error {
 	value := func() (raw json.RawMessage, err error) {
-		if err = decoder.Decode(&raw); err == nil && tooDeep(raw) {
+		if err = decoder.Decode(&raw); tooDeep(raw) || err != nil && strings.Contains(err.Error(), "max depth") {
 			err = fmt.Errorf("near byte %d: nested more than %d deep, which is the limit", decoder.InputOffset(), MaxDepth)
 		}
 		return raw, err

@@ -57,6 +57,8 @@ func TestEveryLimitHoldsUnderAMemoryCap(t *testing.T) {
 		{"a large object", manifests, text(head + "text: " + strings.Repeat("x", 4<<20)), "over the limit of 3 MiB"},
 		{"dense YAML", manifests, text(head + "list: [" + strings.Repeat("1,", 30<<20) + "]"), "an object may have 3 MiB"},
 		{"dense JSON", manifests, text(`{"list": [` + strings.Repeat("1,", 30<<20) + "1]}"), "an object may have 3 MiB"},
+		{"a dense YAML map", manifests, text(head + strings.Repeat("a: 1\n", 12<<20)), "an object may have 3 MiB"},
+		{"a dense JSON map", manifests, text(`{` + strings.Repeat(`"a":1,`, 10<<20) + `"a":1}`), "an object may have 3 MiB"},
 		{"deep YAML", manifests, text(head + "list: " + strings.Repeat("[", 1<<20)), "more than 200 deep"},
 		{"deep JSON", manifests, text(strings.Repeat(`{"a":`, 1<<20)), "more than 200 deep"},
 		{"runaway aliases", manifests, text(bomb), "over the limit of 3 MiB"},
