@@ -66,6 +66,12 @@ func (e *Engine) ObserveList(kind cluster.Kind, objects []cluster.Object, resour
 		f.listed = true
 		e.unlisted--
 	}
+	// A write that was undone while the watch was broken shows as no change, so its key would never hear of it.
+	for _, l := range f.lanes {
+		for _, j := range l.jobs {
+			j.dirty = j.dirty || j.state == inFlight
+		}
+	}
 	// A list may be older than the watch was, if the store was restored from a backup.
 	f.reached = 0
 	e.Progress(kind, resourceVersion, at)

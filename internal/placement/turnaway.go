@@ -2,7 +2,6 @@ package placement
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -40,6 +39,7 @@ func (s *Scheduler) turnAway(d *effect.Decision, pod *cluster.Pod, why *diagnosi
 			d.WakeAt, d.Routine = now.Add(pollInterval), true
 		}
 	}
+	s.waiting.tell(pod.Ref(), why.message, &d.Marks)
 	d.Waiting = effect.Reason{Code: effect.Unschedulable, Detail: why.message}
 
 	condition := corev1.PodCondition{
@@ -54,9 +54,6 @@ func (s *Scheduler) turnAway(d *effect.Decision, pod *cluster.Pod, why *diagnosi
 	}
 	d.Status = new(effect.PatchStatus(pod, effect.Fields{"conditions": []corev1.PodCondition{condition}, "nominatedNodeName": nominated}))
 	d.Events = append(d.Events, schedulerWarning(pod, why.message))
-	if next, found := s.waiting.behind(pod.Ref()); found {
-		d.Marks = append(d.Marks, effect.Mark{Key: next, Priority: math.MinInt32})
-	}
 }
 
 func (s *Scheduler) nominate(pod *cluster.Pod, node string, marks *effect.Marks) {

@@ -2,6 +2,7 @@ package placement
 
 import (
 	"container/list"
+	"math"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -37,11 +38,17 @@ type group struct {
 	attempts  int
 	notBefore time.Time
 	wakeOn    Events
+
+	// message is the last that any of its pods was given, and edition counts how often that has changed.
+	message string
+	edition int
 }
 
 type waitingSeat struct {
 	group   *group
 	element *list.Element
+	// edition is that of the pod's own message.
+	edition int
 }
 
 func newWaitingRoom() *waitingRoom {
@@ -65,7 +72,7 @@ func (w *waitingRoom) join(pod *cluster.Pod, nominated bool, marks *effect.Marks
 		g = &group{key: key}
 		w.groups[key] = g
 	}
-	w.seats[pod.Ref()] = waitingSeat{g, g.pods.PushBack(pod.Ref())}
+	w.seats[pod.Ref()] = waitingSeat{group: g, element: g.pods.PushBack(pod.Ref())}
 	return g
 }
 
@@ -86,12 +93,18 @@ func (w *waitingRoom) leave(pod cluster.Ref, marks *effect.Marks) {
 	}
 }
 
-// behind returns the pod that waits next after the given one.
-func (w *waitingRoom) behind(pod cluster.Ref) (cluster.Ref, bool) {
-	if next := w.seats[pod].element.Next(); next != nil {
-		return next.Value.(cluster.Ref), true
+// tell notes the message that a pod is given, and calls the pod behind it if that has an older one.
+func (w *waitingRoom) tell(pod cluster.Ref, message string, marks *effect.Marks) {
+	seat := w.seats[pod]
+	g := seat.group
+	if message != g.message {
+		g.message, g.edition = message, g.edition+1
 	}
-	return cluster.Ref{}, false
+	seat.edition = g.edition
+	w.seats[pod] = seat
+	if next := seat.element.Next(); next != nil && w.seats[next.Value.(cluster.Ref)].edition < g.edition {
+		*marks = append(*marks, effect.Mark{Key: next.Value.(cluster.Ref), Priority: math.MinInt32})
+	}
 }
 
 func (g *group) first() effect.Mark {
