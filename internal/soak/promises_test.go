@@ -150,7 +150,7 @@ func (c *checker) checkClaim(claim *corev1.PersistentVolumeClaim) {
 func (c *checker) checkBinding(pod *corev1.Pod) {
 	const promise = "no hard constraint is broken"
 	node, exists := c.Sim.API.Get(cluster.NodeRef(pod.Spec.NodeName)).(*corev1.Node)
-	if !exists {
+	if !exists || isOver(pod) { // it has failed while its bind was on the way, and takes no room
 		return
 	}
 	var cpu int64

@@ -89,7 +89,7 @@ func (rev *revision) number() int {
 }
 
 // available is how many available pods the set is sure to keep at its new size.
-// It sheds unready pods first, but may then prefer any of the ready ones.
+// It sheds unready pods first, but under stock may then prefer any of the ready ones.
 func (rev *revision) available() int {
 	shed := max(int(rev.Status.ReadyReplicas)-rev.size, 0)
 	return max(int(rev.Status.AvailableReplicas)-shed, 0)

@@ -10,7 +10,7 @@ import (
 
 // keepSpread picks victims one at a time: of the ranked pods that are worth least,
 // the one in the most crowded domains, and among those the first.
-func keepSpread(view *cluster.View, ranked, family []*cluster.Pod, count int) []*cluster.Pod {
+func keepSpread(view *cluster.View, ranked, family []*cluster.Pod, count int, byWorth func(a, b *cluster.Pod) int) []*cluster.Pod {
 	crowds := newCrowds(view, spreadLabels(ranked[0].Spec()))
 	for _, pod := range family {
 		for _, crowd := range crowds.around(pod) {

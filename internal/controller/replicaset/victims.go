@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller/workload"
 )
 
 // victims picks the pods that a shrinking set can best do without.
@@ -17,7 +18,7 @@ func (c *Controller) victims(s set, active []*cluster.Pod, count int, now time.T
 	if count == len(ranked) {
 		return ranked
 	}
-	family := c.family(s)
+	family, byWorth := c.family(s), worthAt(now, c.tallyOf(s).minReadySeconds)
 	crowd := map[string]int{}
 	for _, pod := range family {
 		crowd[pod.NodeName]++
@@ -31,7 +32,7 @@ func (c *Controller) victims(s set, active []*cluster.Pod, count int, now time.T
 	if family == nil {
 		family = active
 	}
-	return keepSpread(c.view, ranked, family, count)
+	return keepSpread(c.view, ranked, family, count, byWorth)
 }
 
 // family returns the active pods of all sets that share this one's controller,
@@ -54,9 +55,13 @@ func (c *Controller) family(s set) []*cluster.Pod {
 	return family
 }
 
-// byWorth puts first the pod that is less far along, and then the cheaper to lose.
-func byWorth(a, b *cluster.Pod) int {
-	return cmp.Or(cmp.Compare(progress(a), progress(b)), cmp.Compare(a.DeletionCost, b.DeletionCost))
+// worthAt returns the order that puts first the pod that is less far along, and then the cheaper to lose. Availability
+// counts, since a Deployment may have taken for unready a pod that has become ready since.
+func worthAt(now time.Time, minReadySeconds int32) func(a, b *cluster.Pod) int {
+	available := workload.NewAvailability(minReadySeconds, now).Of
+	return func(a, b *cluster.Pod) int {
+		return cmp.Or(cmp.Compare(progress(a), progress(b)), cmp.Compare(workload.One(available(a)), workload.One(available(b))), cmp.Compare(a.DeletionCost, b.DeletionCost))
+	}
 }
 
 // progress weighs having a node above the phase, and the phase above readiness.
