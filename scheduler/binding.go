@@ -21,7 +21,7 @@ type ReservePlugin interface {
 	// Reserve is called once a node is chosen. An error sends the pod back to the queue.
 	Reserve(Placement) error
 	// Unreserve is called if the pod does not get bound after all, whether or not this
-	// plugin's Reserve was reached. A panic in it may end the program.
+	// plugin's Reserve was reached. A panic in it is ignored.
 	Unreserve(Placement)
 }
 

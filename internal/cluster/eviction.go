@@ -3,23 +3,13 @@ package cluster
 import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 )
 
-// BudgetSelector selects the pods of its namespace that a budget applies to.
-func BudgetSelector(budget *policyv1.PodDisruptionBudget) labels.Selector {
-	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-	if err != nil {
-		return labels.Nothing()
-	}
-	return selector
-}
-
 // Covers reports whether a budget applies to a pod of its namespace.
 func Covers(budget *policyv1.PodDisruptionBudget, pod Object) bool {
-	return BudgetSelector(budget).Matches(labels.Set(pod.GetLabels()))
+	return Selector(budget.Spec.Selector).Matches(labels.Set(pod.GetLabels()))
 }
 
 // BudgetsAgainst returns those of its namespace's budgets for which the API server would

@@ -6,6 +6,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -31,6 +32,15 @@ func ControllerOf(object Object) *metav1.OwnerReference {
 		}
 	}
 	return nil
+}
+
+// Selector converts a label selector. One that is missing or invalid selects nothing.
+func Selector(selector *metav1.LabelSelector) labels.Selector {
+	converted, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return converted
 }
 
 // ByName orders objects by namespace and name.

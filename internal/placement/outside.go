@@ -31,7 +31,11 @@ func (p *Profile) reserve(a assumption) error {
 
 func (p *Profile) unreserve(a assumption) {
 	for _, plugin := range slices.Backward(p.Reservers) {
-		plugin.Unreserve(a.placement())
+		// The pod has been given up on already, and the other plugins must still hear of it.
+		_ = controller.Confined(func() error {
+			plugin.Unreserve(a.placement())
+			return nil
+		})
 	}
 }
 

@@ -92,6 +92,9 @@ func (p *pairs) Reserve(pod scheduler.Placement) error {
 
 func (p *pairs) Unreserve(pod scheduler.Placement) {
 	p.reserved = slices.DeleteFunc(p.reserved, func(name string) bool { return name == pod.Name })
+	if p.panics {
+		panic("again")
+	}
 }
 
 func (p *pairs) Permit(scheduler.Placement) (time.Duration, error) {

@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
@@ -171,7 +170,7 @@ func (c *budgetCache) in(namespace string) []budget {
 	}
 	for _, pdb := range slices.SortedFunc(slices.Values(c.view.DisruptionBudgets.In(namespace)), cluster.ByName) {
 		// An empty selector covers the namespace for evictions, but not for stock's preemption.
-		if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil && !selector.Empty() {
+		if selector := cluster.Selector(pdb.Spec.Selector); !selector.Empty() {
 			budgets = append(budgets, budget{pdb, selector})
 		}
 	}

@@ -179,7 +179,7 @@ func (r *Rollout) record(d *effect.Decision) bool {
 	if len(changes) == 0 {
 		return false
 	}
-	write := effect.Patch(r.subject.Latest.APIObject, effect.Fields{"metadata": effect.Fields{"annotations": changes}}).IfUnchanged()
+	write := effect.Annotate(r.subject.Latest.APIObject, changes).IfUnchanged()
 	d.Then(write.Reporting(effect.Chain(r.events), effect.Warning(r.subject.Workload, "RolloutNotRecorded", "Error recording the rollout's progress: ")))
 	return true
 }
@@ -196,5 +196,5 @@ func Forget(revision cluster.APIObject) []effect.Write {
 	if len(stale) == 0 {
 		return nil
 	}
-	return []effect.Write{effect.Patch(revision, effect.Fields{"metadata": effect.Fields{"annotations": stale}})}
+	return []effect.Write{effect.Annotate(revision, stale)}
 }

@@ -88,7 +88,7 @@ func (c *checker) observe(event memapi.Event) {
 	}
 	// Whatever else changes during a write is the housekeeping's doing.
 	var sent *transcript.Sent
-	if c.Sending != nil && c.Sending.Changes() && c.Sending.Ref == cluster.RefOf(object) {
+	if c.Sending != nil && c.Sending.Changes() && c.Sending.Ref == cluster.RefOf(object) && (!event.Deleted || c.Sending.Verb != effect.VerbPatchStatus) {
 		sent, c.Sending = c.Sending, nil
 		c.narrate(sent, object)
 		c.checkWrite(sent, t)

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller"
@@ -111,11 +110,6 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	}
 	owner := history.Owner{Object: set, Selector: selector, Template: &set.Spec.Template, CollisionCount: set.Status.CollisionCount}
 	revisions := c.history.Sync(&d, owner)
-	if revisions.Collided {
-		status := set.Status
-		status.CollisionCount = new(ptr.Deref(status.CollisionCount, 0) + 1)
-		d.Then(effect.ChangeStatus(set, &set.Status, &status, nil))
-	}
 	if len(d.Stages) > 0 {
 		return d
 	}

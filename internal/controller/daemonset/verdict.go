@@ -215,6 +215,8 @@ func (d *daemon) judgeSurging(v *verdict, wanted *template, on standing, running
 		// The node has nothing to lose. Stock lets it have two pods whatever the surge; steps keep to the limit.
 		if v.create = true; d.stable != nil {
 			v.remove = append(v.remove, old)
+		} else {
+			v.sums.spent = 1 // already, since the old pod may become available before the next decision
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller"
@@ -33,9 +34,6 @@ type History struct {
 	All []*Revision
 	// Latest has the workload's template. It is nil until that has been recorded.
 	Latest *Revision
-	// Collided means that another object has the name of the template's revision.
-	// The workload's collisionCount must go up.
-	Collided bool
 }
 
 // Owner is a workload with revisions.
@@ -105,7 +103,9 @@ func (k *Keeper) Sync(d *effect.Decision, owner Owner) History {
 		d.Then(unlabelled...)
 	case h.Latest == nil:
 		draft := k.format.draft(owner, next, k.gates.NullTimestamps)
-		if h.Collided = k.view.ControllerRevisions.Get(draft.Namespace, draft.Name) != nil; !h.Collided {
+		if k.view.ControllerRevisions.Get(draft.Namespace, draft.Name) != nil {
+			d.Then(effect.PatchStatus(owner.Object, effect.Fields{"collisionCount": ptr.Deref(owner.CollisionCount, 0) + 1})) // which gives another name
+		} else {
 			d.Then(effect.Create(draft).Reporting(nil, effect.Warning(owner.Object, "FailedCreate", "Error creating a revision: ")))
 		}
 	case len(twins) > 1:

@@ -6,7 +6,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 
 	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller"
@@ -85,11 +84,6 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	}
 	owner := history.Owner{Object: object, Selector: selector, Template: &object.Spec.Template, CollisionCount: object.Status.CollisionCount}
 	revisions := c.history.Sync(&d, owner)
-	if revisions.Collided {
-		status := object.Status
-		status.CollisionCount = new(ptr.Deref(status.CollisionCount, 0) + 1)
-		d.Then(effect.ChangeStatus(object, &object.Status, &status, nil))
-	}
 	if len(d.Stages) > 0 || revisions.Latest == nil {
 		return d
 	}

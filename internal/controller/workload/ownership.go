@@ -21,11 +21,10 @@ func ControllerRef(owner cluster.APIObject) metav1.OwnerReference {
 // Selector converts a workload's selector. One that is empty or invalid, which the
 // API server does not admit, selects nothing.
 func Selector(selector *metav1.LabelSelector) labels.Selector {
-	converted, err := metav1.LabelSelectorAsSelector(selector)
-	if err != nil || converted.Empty() {
-		return labels.Nothing()
+	if converted := cluster.Selector(selector); !converted.Empty() {
+		return converted
 	}
-	return converted
+	return labels.Nothing()
 }
 
 // Selects returns the selector as a test on objects.

@@ -147,10 +147,10 @@ func (p *PodAffinity) compile(pod *corev1.Pod) podTerms {
 
 func compileTerm(pod *corev1.Pod, term *corev1.PodAffinityTerm, weight int32) podTerm {
 	compiled := podTerm{
-		pods: scheduler.NewSelector(selectorOf(term.LabelSelector)), label: term.TopologyKey, weight: weight, namespaces: term.Namespaces,
+		pods: scheduler.NewSelector(cluster.Selector(term.LabelSelector)), label: term.TopologyKey, weight: weight, namespaces: term.Namespaces,
 	}
 	if term.NamespaceSelector != nil {
-		compiled.namespaceSelector = selectorOf(term.NamespaceSelector)
+		compiled.namespaceSelector = cluster.Selector(term.NamespaceSelector)
 	} else if len(term.Namespaces) == 0 {
 		compiled.namespaces = []string{pod.Namespace}
 	}

@@ -81,17 +81,8 @@ func (p *Spread) peers(pod *corev1.Pod) labels.Selector {
 		}
 	}
 	owner, _ := p.ownerSelector(pod)
-	requirements, _ := selectorOf(owner).Requirements()
+	requirements, _ := cluster.Selector(owner).Requirements()
 	return labels.SelectorFromValidatedSet(shared).Add(requirements...)
-}
-
-// selectorOf converts a selector. One that is missing or invalid selects nothing.
-func selectorOf(selector *metav1.LabelSelector) labels.Selector {
-	converted, err := metav1.LabelSelectorAsSelector(selector)
-	if err != nil {
-		return labels.Nothing()
-	}
-	return converted
 }
 
 func ownSelector(pod *corev1.Pod, c *corev1.TopologySpreadConstraint) labels.Selector {
@@ -102,7 +93,7 @@ func ownSelector(pod *corev1.Pod, c *corev1.TopologySpreadConstraint) labels.Sel
 		}
 	}
 	requirements, _ := labels.SelectorFromValidatedSet(own).Requirements()
-	return selectorOf(c.LabelSelector).Add(requirements...)
+	return cluster.Selector(c.LabelSelector).Add(requirements...)
 }
 
 // spreadConstraint is one constraint of one shape, with the pods that it counts.

@@ -137,7 +137,7 @@ func (p *VolumeBinding) optionsFor(claim *corev1.PersistentVolumeClaim, class *s
 	if u.reportsRoom = sized && driver != nil && ptr.Deref(driver.Spec.StorageCapacity, false); u.reportsRoom {
 		for _, room := range p.view.StorageCapacities.All() {
 			if largest := cmp.Or(room.MaximumVolumeSize, room.Capacity); room.StorageClassName == class.Name && largest != nil && largest.Value() >= size.Value() {
-				u.rooms = append(u.rooms, storageRoom{room, selectorOf(room.NodeTopology)})
+				u.rooms = append(u.rooms, storageRoom{room, cluster.Selector(room.NodeTopology)})
 			}
 		}
 	}

@@ -27,8 +27,7 @@ func (p *VolumeBinding) Prepare(pod *cluster.Pod, node *scheduler.Node) placemen
 	for _, c := range plan {
 		preparation.Awaits = append(preparation.Awaits, cluster.RefOf(c.claim))
 		if c.volume == nil && c.claim.Annotations[volume.AnnSelectedNode] != c.node {
-			selected := effect.Fields{"metadata": effect.Fields{"annotations": map[string]string{volume.AnnSelectedNode: c.node}}}
-			preparation.Writes = append(preparation.Writes, effect.Patch(c.claim, selected).IfUnchanged())
+			preparation.Writes = append(preparation.Writes, effect.Annotate(c.claim, effect.Fields{volume.AnnSelectedNode: c.node}).IfUnchanged())
 		} else if c.volume != nil && (c.volume.Spec.ClaimRef == nil || c.volume.Spec.ClaimRef.UID != c.claim.UID) {
 			preparation.Writes = append(preparation.Writes, pointAt(c.volume, c.claim))
 		}

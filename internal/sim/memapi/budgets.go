@@ -95,7 +95,7 @@ func (s *Server) tally(budget *policyv1.PodDisruptionBudget) *budgetTally {
 			return t
 		}
 	}
-	t := &budgetTally{ref: ref, generation: budget.Generation, selector: cluster.BudgetSelector(budget), owners: map[types.UID]*ownerTally{}}
+	t := &budgetTally{ref: ref, generation: budget.Generation, selector: cluster.Selector(budget.Spec.Selector), owners: map[types.UID]*ownerTally{}}
 	for _, pod := range s.objects[cluster.KindPod][ref.Namespace] {
 		t.count(pod.(*corev1.Pod), 1)
 	}
