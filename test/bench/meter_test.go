@@ -1,0 +1,122 @@
+package bench
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/muster-k8s/muster/test/harness"
+)
+
+// cost is what some work took.
+type cost struct {
+	// wall ends when the workloads are complete. The rest also covers the events that follow.
+	wall time.Duration
+	// cpu and serverCPU are in seconds.
+	cpu, serverCPU float64
+	// peakMiB is the highest so far.
+	peakMiB float64
+	// writes are by verb and resource. Leases are left out, since time alone decides their number.
+	writes    map[string]int
+	conflicts int
+}
+
+func (c cost) totalWrites() (total int) {
+	for _, count := range c.writes {
+		total += count
+	}
+	return total
+}
+
+// plus adds other, or with a sign of -1 takes it away.
+func (c cost) plus(sign int, other cost) cost {
+	sum := cost{
+		wall: c.wall + time.Duration(sign)*other.wall, cpu: c.cpu + float64(sign)*other.cpu, serverCPU: c.serverCPU + float64(sign)*other.serverCPU,
+		peakMiB: max(c.peakMiB, other.peakMiB), conflicts: c.conflicts + sign*other.conflicts, writes: map[string]int{},
+	}
+	for kind, count := range c.writes {
+		sum.writes[kind] = count
+	}
+	for kind, count := range other.writes {
+		if sum.writes[kind] += sign * count; sum.writes[kind] == 0 {
+			delete(sum.writes, kind)
+		}
+	}
+	return sum
+}
+
+var (
+	writeCounter = regexp.MustCompile(`\napiserver_request_total\{code="(\d+)".*,resource="(\w+)".*,subresource="(\w*)",verb="(POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)`)
+	cpuCounter   = regexp.MustCompile(`\nprocess_cpu_seconds_total (\S+)`)
+	peakMemory   = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
+)
+
+func number(b *testing.B, text string) float64 {
+	value, err := strconv.ParseFloat(text, 64)
+	if err != nil {
+		b.Fatal(err)
+	}
+	return value
+}
+
+// soFar reads the counters of the API server, and those of the contender's processes.
+func (r *rig) soFar() cost {
+	page, err := r.Client.RESTClient().Get().AbsPath("/metrics").SetHeader("Accept-Encoding", "identity").DoRaw(r.b.Context())
+	r.must(err)
+	total := cost{serverCPU: number(r.b, cpuCounter.FindStringSubmatch(string(page))[1]), writes: map[string]int{}}
+	for _, match := range writeCounter.FindAllStringSubmatch(string(page), -1) {
+		code, resource, subresource, verb, count := match[1], match[2], match[3], match[4], int(number(r.b, match[5]))
+		if resource == "leases" {
+			continue
+		}
+		if verb == "PUT" {
+			verb = "PATCH" // stock replaces where Muster patches
+		}
+		if total.writes[strings.TrimSuffix(verb+" "+resource+"/"+subresource, "/")] += count; code == "409" {
+			total.conflicts += count
+		}
+	}
+	for _, process := range r.processes {
+		cpu, peak := r.usage(process)
+		total.cpu, total.peakMiB = total.cpu+cpu, total.peakMiB+peak
+	}
+	return total
+}
+
+func (r *rig) usage(process *harness.Running) (cpu, peakMiB float64) {
+	read := func(name string) string {
+		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", process.Process.Pid, name))
+		r.must(err)
+		return string(text)
+	}
+	const userTime, systemTime, ticksPerSecond = 13, 14, 100
+	stat := strings.Fields(read("stat"))
+	return (number(r.b, stat[userTime]) + number(r.b, stat[systemTime])) / ticksPerSecond, number(r.b, peakMemory.FindStringSubmatch(read("status"))[1]) / 1024
+}
+
+// atRest returns the counters once the writes have stopped.
+func (r *rig) atRest() cost {
+	for last := r.soFar(); ; {
+		time.Sleep(harness.StillFor)
+		now := r.soFar()
+		if now.totalWrites() == last.totalWrites() {
+			return last
+		}
+		last = now
+	}
+}
+
+// measure makes a change, and waits until every workload is complete.
+func (r *rig) measure(change func()) cost {
+	before, start := r.atRest(), time.Now()
+	change()
+	r.awaitWorkloads()
+	wall := time.Since(start)
+	spent := r.atRest().plus(-1, before)
+	spent.wall = wall
+	return spent
+}
