@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 )
 
@@ -87,6 +88,16 @@ func (p *Pod) readConditions(pod *corev1.Pod) {
 		}
 	}
 	p.GatesOpen = !slices.ContainsFunc(pod.Spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool { return !IsOpen(pod, gate) })
+}
+
+// ReadySince returns nil for a pod that is not ready.
+func ReadySince(pod *corev1.Pod) *metav1.Time {
+	for i, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue {
+			return &pod.Status.Conditions[i].LastTransitionTime
+		}
+	}
+	return nil
 }
 
 // IsOpen reports whether the condition of one of the pod's readiness gates is true.

@@ -102,8 +102,11 @@ func (p *Pod) Ref() Ref { return Ref{KindPod, p.GetNamespace(), p.Name} }
 func (p *Pod) Spec() *corev1.PodSpec { return &p.Shape.Pod.Spec }
 
 // Finished reports whether the pod's containers have ended for good.
-func (p *Pod) Finished() bool {
-	return p.Phase == corev1.PodSucceeded || p.Phase == corev1.PodFailed
+func (p *Pod) Finished() bool { return IsFinal(p.Phase) }
+
+// IsFinal reports whether a pod never leaves the phase.
+func IsFinal(phase corev1.PodPhase) bool {
+	return phase == corev1.PodSucceeded || phase == corev1.PodFailed
 }
 
 // Active reports whether the pod counts as one of its owner's replicas.

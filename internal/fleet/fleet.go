@@ -153,7 +153,7 @@ func AwaitReady(ctx context.Context, client *live.Client, patience time.Duration
 
 // hasStarted is also true of a node that someone has made unready on purpose.
 func hasStarted(node *corev1.Node) bool {
-	if node.Annotations[simnode.FailedAnnotation] == "true" || cluster.NodeReadiness(node) == corev1.ConditionFalse {
+	if simnode.HasFailed(node) || cluster.NodeReadiness(node) == corev1.ConditionFalse {
 		return true
 	}
 	return cluster.NodeReadiness(node) == corev1.ConditionTrue && !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {

@@ -15,11 +15,9 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/deployment"
 	"github.com/muster-k8s/muster/internal/controller/statefulset"
 	"github.com/muster-k8s/muster/internal/controller/workload"
-	"github.com/muster-k8s/muster/internal/effect"
 	"github.com/muster-k8s/muster/internal/progress"
 	"github.com/muster-k8s/muster/internal/rollout"
 	"github.com/muster-k8s/muster/internal/why"
-	"github.com/muster-k8s/muster/internal/words"
 )
 
 // health is how a workload stands.
@@ -38,7 +36,7 @@ func healthOf(view *cluster.View, object cluster.APIObject, now time.Time) (h he
 		return h
 	case *corev1.Pod:
 		if o.DeletionTimestamp == nil && o.Status.Phase != corev1.PodSucceeded {
-			h.wanted, available = 1, int(workload.One(readySince(o) != nil))
+			h.wanted, available = 1, int(workload.One(cluster.ReadySince(o) != nil))
 		}
 	case *appsv1.ReplicaSet:
 		h.wanted, available = int(*o.Spec.Replicas), int(o.Status.AvailableReplicas)
@@ -180,65 +178,4 @@ func (t *trial) revisionName(object cluster.APIObject, name string) string {
 		}
 	}
 	return cmp.Or(name, "its pods")
-}
-
-// milestones are the lines of the timeline that come from the figures.
-func (t *trial) milestones(r *Report) (moments []Moment) {
-	var evicted, preempted oustings
-	bystanders, last := 0, 0.0
-	for _, w := range r.Workloads {
-		a := t.ledger.accounts[w.ref]
-		evicted = oustings{count: evicted.count + a.evicted.count, first: effect.Earliest(evicted.first, a.evicted.first)}
-		preempted = oustings{count: preempted.count + a.preempted.count, first: effect.Earliest(preempted.first, a.preempted.first)}
-		switch {
-		case w.Reason == why.StepsIgnored, w.Reason == why.BadSteps, w.Reason == why.Horizon:
-		case w.Outcome == Stuck:
-			moments = append(moments, Moment{w.Seconds, fmt.Sprintf("%s gets no further, with %d of %d available", w.ref, w.EndAvailable, w.Wanted)})
-		case w.Gone:
-		case w.Outcome == Complete && w.listed:
-			moments = append(moments, Moment{w.Seconds, w.ref.String() + " is complete"})
-		case w.Outcome == Complete:
-			bystanders, last = bystanders+1, max(last, w.Seconds)
-		}
-	}
-	var first []Moment
-	for i, o := range []oustings{evicted, preempted} {
-		if o.count > 0 {
-			first = append(first, Moment{seconds(max(o.first.Sub(t.origin), 0)), fmt.Sprintf("%s is %s", words.Pick(o.count, "a pod", fmt.Sprintf("the first of %d pods", o.count)), []string{"evicted", "preempted"}[i])})
-		}
-	}
-	if bystanders > 0 {
-		moments = append(moments, Moment{last, fmt.Sprintf("%s %s settled again", words.Count(bystanders, "workload"), words.Pick(bystanders, "has", "have"))})
-	}
-	return append(first, moments...)
-}
-
-func (r *Report) addWarnings() {
-	var down, victims []string
-	preempted := r.preemptedStrays
-	for _, w := range r.Workloads {
-		if w.Downtime {
-			down = append(down, r.nameOf(w.ref))
-		}
-		if w.Preempted > 0 {
-			victims, preempted = append(victims, r.nameOf(w.ref)), preempted+w.Preempted
-		}
-	}
-	if r.preemptedStrays > 0 {
-		victims = append(victims, "owners that are not modelled")
-	}
-	if preempted > 0 {
-		r.Warnings = slices.Insert(r.Warnings, 0, Remark{Preemption, fmt.Sprintf("%s preempted, of %s", words.Pick(preempted, "1 pod is", fmt.Sprint(preempted, " pods are")), words.List(victims))})
-	}
-	if len(down) > 0 {
-		r.Warnings = slices.Insert(r.Warnings, 0, Remark{Downtime, words.List(down) + words.Pick(len(down), " drops", " drop") + " to no available pod"})
-	}
-}
-
-// nameOf mentions the namespace only if it is not the plan's own.
-func (r *Report) nameOf(ref cluster.Ref) string {
-	if ref.Namespace != "" && ref.Namespace != r.namespace {
-		return fmt.Sprintf("%s in %s", ref, ref.Namespace)
-	}
-	return ref.String()
 }

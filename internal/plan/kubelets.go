@@ -62,10 +62,10 @@ func newKubelets(r *Request, l *ledger) *kubelets {
 	working := map[lineage]bool{}
 	for _, object := range r.Start.Of(cluster.KindPod) {
 		switch pod := object.(*corev1.Pod); {
-		case readySince(pod) != nil:
+		case cluster.ReadySince(pod) != nil:
 			working[lineageOf(pod)] = true
 			k.learnFrom(pod)
-		case pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed:
+		case pod.DeletionTimestamp == nil && !cluster.IsFinal(pod.Status.Phase):
 			unready = append(unready, pod)
 		}
 	}
@@ -83,20 +83,10 @@ func newKubelets(r *Request, l *ledger) *kubelets {
 	return k
 }
 
-// readySince returns nil for a pod that is not ready.
-func readySince(pod *corev1.Pod) *metav1.Time {
-	for i, c := range pod.Status.Conditions {
-		if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue {
-			return &pod.Status.Conditions[i].LastTransitionTime
-		}
-	}
-	return nil
-}
-
 func (k *kubelets) learnFrom(pod *corev1.Pod) {
 	restarted := slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.RestartCount > 0 })
 	if w := k.ledger.of(pod); w != nil && pod.Status.StartTime != nil && !restarted {
-		if took := readySince(pod).Sub(pod.Status.StartTime.Time); took >= 0 && took <= slowestStart {
+		if took := cluster.ReadySince(pod).Sub(pod.Status.StartTime.Time); took >= 0 && took <= slowestStart {
 			w.startUps = append(w.startUps, took)
 		}
 	}

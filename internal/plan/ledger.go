@@ -116,7 +116,7 @@ func (l *ledger) observe(pod *corev1.Pod, gone bool, now time.Time) {
 		return
 	}
 	next := *s
-	next.active = pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+	next.active = pod.DeletionTimestamp == nil && !cluster.IsFinal(pod.Status.Phase)
 	if s.active && pod.Status.Phase == corev1.PodFailed {
 		l.failedPods++
 	}
@@ -124,7 +124,7 @@ func (l *ledger) observe(pod *corev1.Pod, gone bool, now time.Time) {
 		next.zone = cmp.Or(zoneOf(node), noZone)
 	}
 	next.availableAt = time.Time{}
-	if since := readySince(pod); since != nil && next.active && !s.lost {
+	if since := cluster.ReadySince(pod); since != nil && next.active && !s.lost {
 		next.availableAt = effect.Latest(since.Time, time.Unix(1, 0)).Add(minReadyOf(l.get(s.account.ref)))
 	}
 	next.available = !next.availableAt.IsZero() && !next.availableAt.After(now)

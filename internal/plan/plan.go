@@ -3,6 +3,7 @@ package plan
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/muster-k8s/muster/internal/manifest"
 	"github.com/muster-k8s/muster/internal/roster"
 	"github.com/muster-k8s/muster/internal/snapshot"
+	"github.com/muster-k8s/muster/internal/words"
 )
 
 // DefaultHorizon is how far ahead a plan looks.
@@ -123,5 +125,26 @@ func (r *Report) markTieBreaks(tries []*Report) {
 			drain.TieBreak = drain.TieBreak || drain.Outcome != other.Drains[i].Outcome
 		}
 		r.TieBreak = r.TieBreak || other.Verdict != r.Verdict
+	}
+}
+func (r *Report) addWarnings() {
+	var down, victims []string
+	preempted := r.preemptedStrays
+	for _, w := range r.Workloads {
+		if w.Downtime {
+			down = append(down, r.nameOf(w.ref))
+		}
+		if w.Preempted > 0 {
+			victims, preempted = append(victims, r.nameOf(w.ref)), preempted+w.Preempted
+		}
+	}
+	if r.preemptedStrays > 0 {
+		victims = append(victims, "owners that are not modelled")
+	}
+	if preempted > 0 {
+		r.Warnings = slices.Insert(r.Warnings, 0, Remark{Preemption, fmt.Sprintf("%s preempted, of %s", words.Pick(preempted, "1 pod is", fmt.Sprint(preempted, " pods are")), words.List(victims))})
+	}
+	if len(down) > 0 {
+		r.Warnings = slices.Insert(r.Warnings, 0, Remark{Downtime, words.List(down) + words.Pick(len(down), " drops", " drop") + " to no available pod"})
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/why"
 	"github.com/muster-k8s/muster/internal/words"
 )
@@ -238,4 +239,12 @@ func (r *Report) timeline() (lines [][2]string) {
 		}
 	}
 	return lines
+}
+
+// nameOf mentions the namespace only if it is not the plan's own.
+func (r *Report) nameOf(ref cluster.Ref) string {
+	if ref.Namespace != "" && ref.Namespace != r.namespace {
+		return fmt.Sprintf("%s in %s", ref, ref.Namespace)
+	}
+	return ref.String()
 }

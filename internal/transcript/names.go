@@ -2,7 +2,6 @@ package transcript
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -80,12 +79,10 @@ func parseTarget(text string) (target, error) {
 	if _, isKind := cluster.ParseKind(kind); !found && !isKind {
 		kind, name = "deploy", kind
 	}
-	var known bool
-	if t.kind, known = cluster.ParseKind(kind); !known {
-		return t, fmt.Errorf("no such kind: %s", kind)
-	}
+	var err error
+	t.kind, err = parseKind(kind)
 	t.name = name
-	return t, nil
+	return t, err
 }
 
 func (t target) find(store Store) []cluster.APIObject {

@@ -123,7 +123,7 @@ func podState(pod *corev1.Pod) string {
 	switch {
 	case pod.DeletionTimestamp != nil:
 		return "Terminating"
-	case readyCondition(pod) != nil:
+	case cluster.ReadySince(pod) != nil:
 		return "Ready"
 	}
 	return cmp.Or(pod.Status.Reason, string(pod.Status.Phase))

@@ -195,7 +195,7 @@ func missedDeadline(t *testing.T, c *harness.Cluster) {
 	}
 	outcome := c.Try("", "kubectl", "rollout", "status", "deploy/stuck")
 	requireText(t, outcome.Stderr, "exceeded its progress deadline")
-	requireText(t, c.Kubectl("get pods -l app=stuck"), "CrashLoopBackOff")
+	c.Expect("pods -l app=stuck", "{..state.waiting.reason}", "CrashLoopBackOff")
 	c.Kubectl("delete deploy/stuck")
 }
 

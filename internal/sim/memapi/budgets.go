@@ -37,7 +37,7 @@ type ownerTally struct {
 }
 
 func isHealthy(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
+	return pod.DeletionTimestamp == nil && cluster.ReadySince(pod) != nil
 }
 
 // count reports whether the budget covers the pod, which may be nil.

@@ -11,16 +11,12 @@ import (
 	"github.com/muster-k8s/muster/internal/cluster"
 )
 
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
 // delete marks an object as deleted. It goes at once unless it has finalizers, or
 // is a pod that a kubelet has to stop first.
 func (s *Server) delete(object cluster.APIObject, graceSeconds *int64, propagation *metav1.DeletionPropagation) cluster.APIObject {
 	var grace int64
 	pod, isPod := object.(*corev1.Pod)
-	if isPod && pod.Spec.NodeName != "" && !finished(pod) {
+	if isPod && pod.Spec.NodeName != "" && !cluster.IsFinal(pod.Status.Phase) {
 		grace = ptr.Deref(graceSeconds, *pod.Spec.TerminationGracePeriodSeconds)
 	}
 	if object.GetDeletionTimestamp() != nil && grace >= ptr.Deref(object.GetDeletionGracePeriodSeconds(), 0) {

@@ -86,7 +86,7 @@ func usage(quota *corev1.ResourceQuota, object cluster.APIObject) corev1.Resourc
 			return nil
 		}
 		list := corev1.ResourceList{"count/pods": one}
-		if finished(o) {
+		if cluster.IsFinal(o.Status.Phase) {
 			return list
 		}
 		list[corev1.ResourcePods] = one

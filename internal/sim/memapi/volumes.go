@@ -45,7 +45,7 @@ func (s *Server) noteStorageChores(object cluster.APIObject, gone bool) {
 	switch o := object.(type) {
 	case *corev1.Pod:
 		for _, v := range o.Spec.Volumes {
-			if v.PersistentVolumeClaim != nil && (gone || finished(o)) {
+			if v.PersistentVolumeClaim != nil && (gone || cluster.IsFinal(o.Status.Phase)) {
 				s.chores = append(s.chores, cluster.Ref{Kind: cluster.KindClaim, Namespace: o.Namespace, Name: v.PersistentVolumeClaim.ClaimName})
 			}
 		}
