@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/live"
 )
 
@@ -29,7 +30,17 @@ func addClusterFlags(command *cobra.Command) *clusterFlags {
 	command.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig file (default $KUBECONFIG, or ~/.kube/config)")
 	command.Flags().StringVar(&f.context, "context", "", "the kubeconfig context to use")
 	command.Flags().StringVarP(&f.namespace, "namespace", "n", "", "the namespace (default the context's)")
+	completeFlag(command, "context", f.contexts)
+	completeFlag(command, "namespace", f.names(cluster.KindNamespace))
 	return &f
+}
+
+func (f *clusterFlags) loader() clientcmd.ClientConfig {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = f.kubeconfig, nil
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: f.context}
+	overrides.Context.Namespace = f.namespace
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
 }
 
 // connection is a cluster that has answered.
@@ -44,12 +55,7 @@ type connection struct {
 }
 
 func (f *clusterFlags) connect(command *cobra.Command) (*connection, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = f.kubeconfig, nil
-	overrides := &clientcmd.ConfigOverrides{CurrentContext: f.context}
-	overrides.Context.Namespace = f.namespace
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
-
+	loader := f.loader()
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster is configured; set KUBECONFIG or pass --kubeconfig (\"muster up\" starts a local cluster, and prints the line to use)")

@@ -23,6 +23,7 @@ func addSourceFlags(command *cobra.Command) func() manifest.Source {
 	command.Flags().StringArrayVarP(&source.Paths, "filename", "f", nil, "a manifest file, a folder of them, or - for standard input; repeatable")
 	command.Flags().BoolVarP(&source.Recursive, "recursive", "R", false, "descend into the folders given to -f")
 	command.Flags().StringVarP(&source.Kustomization, "kustomize", "k", "", "a kustomization folder")
+	_ = command.MarkFlagDirname("kustomize")
 	return func() manifest.Source {
 		source.Stdin = command.InOrStdin()
 		source.OnSkip = func(path, why string) { note(command, "Skipping %s: %s", path, why) }
@@ -32,6 +33,7 @@ func addSourceFlags(command *cobra.Command) func() manifest.Source {
 
 func addFolderFlag(command *cobra.Command) func() (local.Folder, error) {
 	path := command.Flags().String("dir", "", "the cluster's folder (default $XDG_STATE_HOME/muster, or ~/.local/state/muster)")
+	_ = command.MarkFlagDirname("dir")
 	return func() (local.Folder, error) { return local.FindFolder(*path) }
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/effect"
 	"github.com/muster-k8s/muster/internal/fleet"
 	"github.com/muster-k8s/muster/internal/words"
@@ -31,7 +32,7 @@ func newNodeRecover() *cobra.Command {
 // newNodeSwitch completes a command that fails nodes or brings them back.
 func newNodeSwitch(command *cobra.Command, failed bool, outcome string) *cobra.Command {
 	target := addClusterFlags(command)
-	command.Args = cobra.MinimumNArgs(1)
+	command.Args, command.ValidArgsFunction = cobra.MinimumNArgs(1), target.names(cluster.KindNode)
 	command.RunE = func(command *cobra.Command, names []string) error {
 		connection, err := target.connect(command)
 		if err != nil {

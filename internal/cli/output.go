@@ -68,7 +68,7 @@ func addFormatFlag(command *cobra.Command, others ...format) *format {
 		f.allowed = append(f.allowed, string(name))
 	}
 	command.Flags().VarP(f, "output", "o", "one of "+strings.Join(f.allowed, ", "))
-	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(f.allowed, cobra.ShellCompDirectiveNoFileComp))
+	completeFlag(command, "output", oneOf(f.allowed...))
 	return &f.format
 }
 

@@ -51,6 +51,11 @@ func newPlan(plugins []scheduler.Registration) *cobra.Command {
 	r.AddFlags(flags)
 	flags.StringSliceVar(&p.failOn, "fail-on", nil, "also exit 3 on any of downtime, preemption, unmodelled")
 	flags.StringVar(&p.under, "under", "", "stock or muster: whose controllers run the cluster (default what its Lease says)")
+	completeFlag(p.Command, "fail-on", oneOf(plan.Concerns...))
+	completeFlag(p.Command, "under", oneOf("stock", "muster"))
+	for _, flag := range []string{"lose-node", "drain", "like"} {
+		completeFlag(p.Command, flag, p.target.names(cluster.KindNode))
+	}
 	p.MarkFlagsMutuallyExclusive("snapshot", "nodes")
 	p.MarkFlagsRequiredTogether("add-nodes", "like")
 

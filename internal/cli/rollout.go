@@ -94,6 +94,7 @@ func newRolloutStatus() *cobra.Command {
 		Args:    cobra.RangeArgs(1, 2),
 	}
 	target, output, timeout := addClusterFlags(command), addFormatFlag(command), addTimeoutFlag(command)
+	command.ValidArgsFunction = target.refs(rolloutKinds)
 	watch := command.Flags().BoolP("watch", "w", true, "wait for the rollout")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		limit, err := timeout()

@@ -66,7 +66,7 @@ func newRolloutRetry() *cobra.Command {
 func (r *request) complete(command *cobra.Command) *cobra.Command {
 	target := addClusterFlags(command)
 	command.Flags().Int64Var(&r.revision, "revision", 0, "refuse unless this is the revision being rolled out")
-	command.Args = cobra.RangeArgs(1, 2)
+	command.Args, command.ValidArgsFunction = cobra.RangeArgs(1, 2), target.refs(rolloutKinds)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		c, report, err := readRollout(command, target, args)
 		if err != nil {

@@ -46,6 +46,8 @@ func newRun(plugins []scheduler.Registration) *cobra.Command {
 	logFormat := flags.String("logging-format", "text", "text or json")
 	dryRun := flags.Bool("dry-run", false, "print the writes that it would make now, and stop")
 	run.addServingFlags()
+	completeFlag(run.Command, "controllers", oneOf(roster.All()...))
+	completeFlag(run.Command, "logging-format", oneOf("text", "json"))
 
 	run.RunE = func(*cobra.Command, []string) error {
 		names, err := roster.Parse(*list)

@@ -28,7 +28,7 @@ func moduleVersion(path string) string {
 func buildVersion() string { return cmp.Or(moduleVersion(modulePath), "devel") }
 
 func newVersion() *cobra.Command {
-	command := &cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs}
+	command := &cobra.Command{Use: "version", Short: "Print the version", Example: "  muster version -o json", Args: cobra.NoArgs}
 	output := addFormatFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		report := struct {

@@ -31,6 +31,7 @@ func newWhy(plugins []scheduler.Registration) *cobra.Command {
 	}
 	target, output, everywhere := addClusterFlags(command), addFormatFlag(command), addAllNamespacesFlag(command)
 	schedulerConfig := addSchedulerModelFlag(command, plugins)
+	command.ValidArgsFunction = target.refs(why.Kinds)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		var ref cluster.Ref
 		config, err := schedulerConfig()

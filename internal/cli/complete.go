@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/live"
+)
+
+// completionPatience is how long a shell may hang on a cluster that does not answer.
+const completionPatience = 2 * time.Second
+
+func completeFlag(command *cobra.Command, flag string, complete cobra.CompletionFunc) {
+	if err := command.RegisterFlagCompletionFunc(flag, complete); err != nil {
+		panic(err)
+	}
+}
+
+// oneOf completes a word, or the last of a list with commas.
+func oneOf[Word ~string](choices ...Word) cobra.CompletionFunc {
+	return func(_ *cobra.Command, _ []string, typed string) (offers []string, _ cobra.ShellCompDirective) {
+		for _, choice := range choices {
+			offers = append(offers, typed[:strings.LastIndex(typed, ",")+1]+string(choice))
+		}
+		return offers, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func (f *clusterFlags) contexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	config, _ := f.loader().RawConfig() // if it is unreadable, there is nothing to offer
+	return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
+}
+
+// names completes the name of an object of one kind. A cluster that is out of reach has none.
+func (f *clusterFlags) names(kind cluster.Kind) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
+		defer cancel()
+		command.SetContext(ctx)
+		command.SetErr(io.Discard)
+		var names []string
+		if c, err := f.connect(command); err == nil {
+			_ = c.client.Each(ctx, kind, live.Scope{Namespace: c.namespace}, func(object cluster.APIObject) error {
+				names = append(names, object.GetName())
+				return nil
+			})
+		}
+		return oneOf(names...)(command, args, typed)
+	}
+}
+
+// refs completes KIND/NAME, the kind first.
+func (f *clusterFlags) refs(kinds []cluster.Kind) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, typed string) (offers []string, _ cobra.ShellCompDirective) {
+		kindText, _, hasKind := strings.Cut(typed, "/")
+		if len(args) == 0 && !hasKind {
+			for _, kind := range kinds {
+				offers = append(offers, kind.Short()+"/")
+			}
+			return offers, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+		}
+		prefix := kindText + "/"
+		if len(args) > 0 {
+			prefix = ""
+		}
+		if ref, err := parseRef(slices.Concat(args, []string{prefix + "any"}), kinds); err == nil {
+			names, _ := f.names(ref.Kind)(command, args, "")
+			for _, name := range names {
+				offers = append(offers, prefix+name)
+			}
+		}
+		return offers, cobra.ShellCompDirectiveNoFileComp
+	}
+}
