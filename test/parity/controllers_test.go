@@ -125,6 +125,8 @@ var (
 	varying = regexp.MustCompile(`(?m)^[ -]*(uid|resourceVersion|\w*(Timestamp|Time)|kubectl.kubernetes.io/restartedAt|volumeName|volume.kubernetes.io/selected-node): .*\n`)
 	// generated matches the random ends of names.
 	generated = regexp.MustCompile(`-[bcdfghjklmnpqrstvwxz2456789]{5}\b`)
+	// pin is the node in a daemon pod's affinity.
+	pin = regexp.MustCompile(`key: metadata.name\s+operator: In\s+values:\s+- \S+`)
 	// progressed names the revision before, whenever stock is too slow to see a Recreate happen.
 	progressed = regexp.MustCompile(`\S+ has successfully progressed`)
 )
@@ -138,7 +140,7 @@ func (m *mirror) describe(namespace string) string {
 		for _, item := range items {
 			object := item.(*unstructured.Unstructured).DeepCopy()
 			if object.GetKind() != "Event" {
-				texts = append(texts, textOf(object, hashes))
+				texts = append(texts, unpinned(textOf(object, hashes))...)
 			} else if about := object.Object["involvedObject"].(map[string]any); !racy(about["kind"], object.Object["reason"]) {
 				events[fmt.Sprintln("event:", about["kind"], object.Object["type"], object.Object["reason"])] = true
 			}
@@ -153,6 +155,14 @@ func (m *mirror) describe(namespace string) string {
 	}
 	slices.Sort(texts)
 	return strings.Join(texts, "---\n") + strings.Join(slices.Sorted(maps.Keys(events)), "")
+}
+
+// unpinned lists a daemon pod and its node apart. Which node stock updates first turns on the order of a map.
+func unpinned(text string) []string {
+	if node := pin.FindString(text); node != "" {
+		return []string{strings.Replace(text, node, "its node", 1), node + "\n"}
+	}
+	return []string{text}
 }
 
 // racy reports whether an event is one of the housekeeping's, or turns on who is quicker.
