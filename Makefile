@@ -56,7 +56,7 @@ parity: stock ## controllers, scheduler and plans against stock, and handovers
 
 bench: build ## Muster alone, then beside stock
 	$(GO) test -run='^$$' -bench=. -p=1 ./internal/...
-	$(GO) -C test test -run='^$$' -bench=. -benchtime=1x -timeout=1h -p=1 ./parity ./bench
+	$(GO) -C test test -run='^$$' -bench=. -benchtime=1x -timeout=2h -p=1 ./parity ./bench
 
 dist: ## release archives and their checksums, in dist/
 	hack/dist.sh $(PLATFORMS)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -113,9 +112,7 @@ func (p *planCommand) run() (*plan.Report, error) {
 	r, m := &p.request, newMeter(p.Command)
 	defer m.clear()
 	// Nearly all of a plan's memory stays in use to its end, and by default as much again would be garbage.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(40)
-	}
+	tuneGC(40)
 	r.Namespace, r.Enforced = cmp.Or(p.target.namespace, "default"), p.target.namespace != ""
 	r.Flags = (&connection{namespace: "default", flags: p.target}).flagsFor
 	var err error

@@ -87,6 +87,7 @@ func newRun(plugins []scheduler.Registration) *cobra.Command {
 		if slices.Contains(names, roster.Scheduler) && hasDeviceClasses(run.Context(), c) {
 			log.Warn(devicesWarning)
 		}
+		tuneGC(150) // the view is small, and nearly all that is allocated dies young
 		return serve.Run(run.Context(), c.config, run.options)
 	}
 	return run.Command

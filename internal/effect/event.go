@@ -25,6 +25,9 @@ type Event struct {
 	Next *Event
 }
 
+// ReasonScheduled is that of the event that follows a bind.
+const ReasonScheduled = "Scheduled"
+
 // Chain links milestones, for a write that does several things. It returns the first, or nil.
 func Chain(events []*Event) (first *Event) {
 	for _, event := range slices.Backward(events) {

@@ -26,6 +26,11 @@ const (
 	// confirmAfter is how many decisions in a row may create objects before their key is read again.
 	confirmAfter = 4
 
+	// An interim decision is followed by a rest, which grows with the time that its write took. So the busier
+	// the API server is, the fewer statuses it gets.
+	slowServerFactor = 10
+	longestRest      = time.Second
+
 	firstRetry = 100 * time.Millisecond
 	lastRetry  = time.Minute
 )
@@ -34,7 +39,7 @@ const (
 type Options struct {
 	// Seed decides pod names and whatever else is random.
 	Seed uint64
-	// Coalesce is how long changes gather after an interim decision.
+	// Coalesce is how long, at least, changes gather after an interim decision. Zero is not at all.
 	Coalesce time.Duration
 }
 
@@ -192,9 +197,6 @@ func (e *Engine) decide(j *job, now time.Time) {
 		return
 	}
 	j.wakeAt, j.routine, j.continuing = decision.WakeAt, decision.Routine, len(decision.Stages) > 0
-	if decision.Interim && e.options.Coalesce > 0 {
-		j.restUntil = now.Add(e.options.Coalesce)
-	}
 	for _, event := range decision.Events {
 		e.record(j, event)
 	}

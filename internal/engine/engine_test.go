@@ -131,6 +131,21 @@ func TestChangesGatherAfterAnInterimDecision(t *testing.T) {
 	}
 }
 
+func TestChangesGatherLongerWhenTheServerIsSlow(t *testing.T) {
+	const ms = time.Millisecond
+	for latency, want := range map[time.Duration]time.Duration{ms: 100 * ms, 40 * ms: 400 * ms, 500 * ms: time.Second} {
+		e := newEngine(engine.Options{Coalesce: 100 * ms}, []string{"a"}, scripted{decided: new([]string), decide: func(cluster.Ref) effect.Decision {
+			return effect.Decision{Status: new(effect.PatchStatus(node("a", 1), corev1.NodeStatus{})), Interim: true}
+		}})
+		e.Step(start)
+		e.Observe(cluster.KindNode, node("a", 2), start)
+		e.Answer(e.Drain().Requests[0], engine.Result{Object: node("a", 2)}, start.Add(latency))
+		if got := e.NextWake().Sub(start); got != want {
+			t.Errorf("a write that takes %s is followed by the next decision at %s, want %s", latency, got, want)
+		}
+	}
+}
+
 func TestAListDropsWhatItNoLongerHas(t *testing.T) {
 	var decided []string
 	e := newEngine(engine.Options{}, []string{"gone", "same"}, scripted{decided: &decided})

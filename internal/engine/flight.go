@@ -20,6 +20,8 @@ type flight struct {
 	failure      *effect.Failure
 	statusFailed bool
 	again        bool
+	// interimSince is when an interim decision was made.
+	interimSince time.Time
 }
 
 func (f *flight) answered() bool { return f.open == 0 && !f.statusOpen }
@@ -49,13 +51,16 @@ func (s Sender) Key() cluster.Ref { return s.job.key }
 
 // Result is the API server's answer to a Request.
 type Result struct {
-	// Object is the object that it sent back, if any.
+	// Object is the object that it sent back, if any. After a change, only its resourceVersion is read.
 	Object cluster.APIObject
 	Err    error
 }
 
 func (e *Engine) launch(j *job, decision *effect.Decision, now time.Time) {
 	j.state, j.flight = inFlight, flight{stages: decision.Stages, again: decision.Again}
+	if decision.Interim {
+		j.flight.interimSince = now
+	}
 	j.lane.unanswered++
 	j.lane.unsettled++
 	if decision.Status != nil {
@@ -134,6 +139,9 @@ func (e *Engine) land(j *job, now time.Time) {
 	} else {
 		j.retrying = j.wakeAt.IsZero() || j.routine
 		j.wakeAt, j.routine = effect.Earliest(j.wakeAt, now.Add(controller.Backoff(firstRetry, lastRetry, j.failures-1))), false
+	}
+	if since := j.flight.interimSince; !since.IsZero() && e.options.Coalesce > 0 {
+		j.restUntil = since.Add(max(min(slowServerFactor*now.Sub(since), longestRest), e.options.Coalesce))
 	}
 	j.flight = flight{}
 	e.release(j, now)

@@ -66,14 +66,21 @@ func (c *Client) request(method string, kind cluster.Kind, namespace string) *re
 
 // Do sends one write, and returns the object in the answer, if it has one.
 func (c *Client) Do(ctx context.Context, w *effect.Write) (cluster.APIObject, error) {
+	return wholeAnswer(c.send(ctx, w))
+}
+
+// doBriefly is Do with a brief answer to a change.
+func (c *Client) doBriefly(ctx context.Context, w *effect.Write) (cluster.APIObject, error) {
+	if w.Changes() {
+		return briefAnswer(c.send(ctx, w))
+	}
+	return c.Do(ctx, w)
+}
+
+func (c *Client) send(ctx context.Context, w *effect.Write) rest.Result {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	answer, err := c.requestFor(w).Do(ctx).Get()
-	if err != nil {
-		return nil, err
-	}
-	object, _ := answer.(cluster.APIObject)
-	return object, nil
+	return c.requestFor(w).Do(ctx)
 }
 
 func (c *Client) requestFor(w *effect.Write) *rest.Request {
@@ -82,7 +89,7 @@ func (c *Client) requestFor(w *effect.Write) *rest.Request {
 	case effect.VerbCreate:
 		return c.request("POST", kind, namespace).Param("fieldManager", FieldManager).Body(w.Object)
 	case effect.VerbPatch, effect.VerbPatchStatus:
-		request := c.request("PATCH", kind, namespace).Name(name).Param("fieldManager", FieldManager).
+		request := c.request("PATCH", kind, namespace).Name(name).Param("fieldManager", FieldManager).Param("fieldValidation", metav1.FieldValidationIgnore).
 			SetHeader("Content-Type", string(w.PatchType)).Body(w.Patch)
 		if w.Verb == effect.VerbPatchStatus {
 			request.SubResource("status")

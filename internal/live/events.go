@@ -20,25 +20,27 @@ import (
 )
 
 const (
-	eventWriters = 4
-	// eventQueueLength is how many events each writer holds. More are dropped.
-	eventQueueLength = 16384
-	maxEventMessage  = 1024
-	// yieldFor is the longest that one event waits for real work to finish.
-	yieldFor = time.Second
+	eventWriters = 16
+	// How many events may wait for the correlator, and for each writer. More are dropped.
+	eventIntakeLength, eventQueueLength = 16384, 2048
+	maxEventMessage                     = 1024
+	// yieldFor is how old an event may get while it waits for real work to finish.
+	yieldFor = 30 * time.Second
 )
 
 type timedEvent struct {
 	*effect.Event
 	at time.Time
+	// correlated is nil for an event that goes as it is.
+	correlated *record.EventCorrelateResult
 }
 
 // recorder writes events when the writers have nothing better to do. It counts
 // repeats and limits floods with client-go's correlator, as stock components do.
 type recorder struct {
-	client     *Client
-	log        *slog.Logger
-	correlator *record.EventCorrelator
+	client *Client
+	log    *slog.Logger
+	intake chan timedEvent
 	// Each object's events use one queue, and so stay in order.
 	queues [eventWriters]chan timedEvent
 	seed   maphash.Seed
@@ -52,7 +54,7 @@ type recorder struct {
 func newRecorder(client *Client, log *slog.Logger) *recorder {
 	r := &recorder{
 		client: client, log: log, seed: maphash.MakeSeed(), quiet: make(chan struct{}),
-		correlator: record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{LRUCacheSize: 1024}),
+		intake: make(chan timedEvent, eventIntakeLength),
 	}
 	close(r.quiet)
 	for i := range r.queues {
@@ -63,10 +65,40 @@ func newRecorder(client *Client, log *slog.Logger) *recorder {
 
 // add never blocks.
 func (r *recorder) add(event *effect.Event, at time.Time) {
+	r.offer(r.intake, timedEvent{Event: event, at: at})
+}
+
+func (r *recorder) offer(queue chan<- timedEvent, event timedEvent) {
 	select {
-	case r.queues[maphash.String(r.seed, event.About.Name)%eventWriters] <- timedEvent{event, at}:
+	case queue <- event:
 	default:
 		r.log.Debug("Dropped an event", "about", event.About, "reason", event.Reason)
+	}
+}
+
+// correlate does not wait for real work, so that a flood about one object never fills a queue.
+func (r *recorder) correlate(ctx context.Context) {
+	correlator := record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{LRUCacheSize: 1024})
+	each(ctx, r.intake, func(event timedEvent) {
+		// A pod is scheduled once. Those events would only push out the ones that repeat.
+		if !event.Milestone && event.Reason != effect.ReasonScheduled {
+			var err error
+			if event.correlated, err = correlator.EventCorrelate(apiEvent(event.Event, event.at)); err != nil || event.correlated.Skip {
+				return
+			}
+		}
+		r.offer(r.queues[maphash.String(r.seed, event.About.Name)%eventWriters], event)
+	})
+}
+
+func each(ctx context.Context, queue <-chan timedEvent, visit func(timedEvent)) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case event := <-queue:
+			visit(event)
+		}
 	}
 }
 
@@ -82,43 +114,35 @@ func (r *recorder) setBusy(busy bool) {
 	r.busy = busy
 }
 
-func (r *recorder) yield(ctx context.Context) {
+func (r *recorder) yield(ctx context.Context, until time.Time) {
 	r.mutex.Lock()
 	quiet := r.quiet
 	r.mutex.Unlock()
 	select {
 	case <-quiet:
-	case <-time.After(yieldFor):
+	case <-time.After(time.Until(until)):
 	case <-ctx.Done():
 	}
 }
 
 func (r *recorder) run(ctx context.Context, queue <-chan timedEvent) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case event := <-queue:
-			r.yield(ctx)
-			if err := r.write(ctx, event); err != nil {
-				r.log.Debug("Could not write an event", "about", event.About, "reason", event.Reason, "err", err)
-			}
+	each(ctx, queue, func(event timedEvent) {
+		r.yield(ctx, event.at.Add(yieldFor))
+		if err := r.write(ctx, event); err != nil {
+			r.log.Debug("Could not write an event", "about", event.About, "reason", event.Reason, "err", err)
 		}
-	}
+	})
 }
 
-func (r *recorder) write(ctx context.Context, timed timedEvent) (err error) {
-	result := &record.EventCorrelateResult{Event: apiEvent(timed)}
-	if !timed.Milestone {
-		if result, err = r.correlator.EventCorrelate(result.Event); err != nil || result.Skip {
-			return err
-		}
-	}
+func (r *recorder) write(ctx context.Context, timed timedEvent) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	event, core := result.Event, r.client.byVersion[corev1.SchemeGroupVersion]
+	if timed.correlated == nil {
+		return r.client.createEvent(ctx, apiEvent(timed.Event, timed.at))
+	}
+	event, core := timed.correlated.Event, r.client.byVersion[corev1.SchemeGroupVersion]
 	if event.Count > 1 {
-		err := core.Patch(types.StrategicMergePatchType).Namespace(event.Namespace).Resource("events").Name(event.Name).Body(result.Patch).Do(ctx).Error()
+		err := core.Patch(types.StrategicMergePatchType).Namespace(event.Namespace).Resource("events").Name(event.Name).Body(timed.correlated.Patch).Do(ctx).Error()
 		if !apierrors.IsNotFound(err) {
 			return err
 		}
@@ -128,14 +152,14 @@ func (r *recorder) write(ctx context.Context, timed timedEvent) (err error) {
 
 // Record writes one event at once.
 func (c *Client) Record(ctx context.Context, event *effect.Event) error {
-	return c.createEvent(ctx, apiEvent(timedEvent{event, time.Now()}))
+	return c.createEvent(ctx, apiEvent(event, time.Now()))
 }
 
 func (c *Client) createEvent(ctx context.Context, event *corev1.Event) error {
 	return c.byVersion[corev1.SchemeGroupVersion].Post().Namespace(event.Namespace).Resource("events").Body(event).Do(ctx).Error()
 }
 
-func apiEvent(e timedEvent) *corev1.Event {
+func apiEvent(e *effect.Event, at time.Time) *corev1.Event {
 	message := e.Message
 	if len(message) > maxEventMessage {
 		message = fmt.Sprintf("%.*s ...", maxEventMessage-4, message)
@@ -151,6 +175,6 @@ func apiEvent(e timedEvent) *corev1.Event {
 		},
 		Type: e.Type, Reason: e.Reason, Message: message,
 		Source: corev1.EventSource{Component: e.Source}, ReportingController: e.Source,
-		FirstTimestamp: metav1.NewTime(e.at), LastTimestamp: metav1.NewTime(e.at), Count: 1,
+		FirstTimestamp: metav1.NewTime(at), LastTimestamp: metav1.NewTime(at), Count: 1,
 	}
 }

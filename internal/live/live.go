@@ -21,6 +21,8 @@ import (
 
 const (
 	writers = 32
+	// busyAbove is how many writes may be out before events wait for them.
+	busyAbove = 4
 	// inboxLength is also the most messages taken in before the engine gets a turn.
 	inboxLength = 1024
 	coalesce    = 100 * time.Millisecond
@@ -59,6 +61,7 @@ type message func(*engine.Engine)
 type driver struct {
 	options  Options
 	client   *Client
+	pacer    *pacer
 	log      *slog.Logger
 	engine   *engine.Engine
 	recorder *recorder
@@ -73,13 +76,16 @@ type driver struct {
 
 // Run runs controllers until ctx ends. It rides out an API server that goes away.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
+	pace := new(pacer)
+	config = pace.apply(config)
+	config.DisableCompression = true // a watch would be compressed a change at a time
 	client, err := NewClient(config)
 	if err != nil {
 		return err
 	}
 	view := cluster.NewView()
 	d := &driver{
-		options: options, client: client, log: options.Log, recorder: newRecorder(client, options.Log),
+		options: options, client: client, pacer: pace, log: options.Log, recorder: newRecorder(client, options.Log),
 		engine: engine.New(view, options.Build(view), engine.Options{Seed: rand.Uint64(), Coalesce: coalesce}),
 		inbox:  make(chan message, inboxLength), outbox: make(chan *engine.Request, writers),
 	}
@@ -97,6 +103,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	for range writers {
 		group.Go(func() { d.write(ctx, sending) })
 	}
+	group.Go(func() { d.recorder.correlate(ctx) })
 	for _, queue := range d.recorder.queues {
 		group.Go(func() { d.recorder.run(ctx, queue) })
 	}
@@ -164,7 +171,7 @@ func (d *driver) dispatch(output engine.Output, now time.Time) {
 	for ; d.inFlight < writers && !d.backlog.empty(); d.inFlight++ {
 		d.outbox <- d.backlog.pop()
 	}
-	d.recorder.setBusy(!d.backlog.empty())
+	d.recorder.setBusy(d.inFlight > busyAbove)
 	for _, event := range output.Events {
 		d.recorder.add(event, now)
 	}
@@ -190,7 +197,9 @@ func (d *driver) write(ctx, sending context.Context) {
 				d.group.Go(func() { d.callHook(ctx, request) })
 				continue
 			}
-			object, err := d.client.Do(sending, request.Write)
+			sent := time.Now()
+			object, err := d.client.doBriefly(sending, request.Write)
+			d.pacer.note(time.Since(sent))
 			if d.log.Enabled(ctx, slog.LevelDebug) {
 				d.log.Debug("Request", "verb", request.Verb.String(), "namespace", request.Ref.Namespace, "object", request.Ref.String(), "err", err)
 			}

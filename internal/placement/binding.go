@@ -140,7 +140,7 @@ func (s *Scheduler) prepared(a assumption, now time.Time) (bool, error) {
 }
 
 func bind(pod *cluster.Pod, node string) effect.Write {
-	scheduled := fromSchedulerOf(pod, effect.Normal(pod, "Scheduled", "Successfully assigned "+pod.GetNamespace()+"/"+pod.Name+" to "+node))
+	scheduled := fromSchedulerOf(pod, effect.Normal(pod, effect.ReasonScheduled, "Successfully assigned "+pod.GetNamespace()+"/"+pod.Name+" to "+node))
 	return effect.Bind(pod, node).Reporting(scheduled, schedulerWarning(pod, "Binding rejected: "))
 }
 

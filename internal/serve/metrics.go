@@ -76,7 +76,7 @@ func (m *metrics) observe(e *engine.Engine, output engine.Output) {
 
 func (m *metrics) count(event *effect.Event) {
 	switch event.Reason {
-	case "Scheduled":
+	case effect.ReasonScheduled:
 		m.attempts.WithLabelValues(event.Source, "scheduled").Inc()
 	case "FailedScheduling":
 		m.attempts.WithLabelValues(event.Source, "unschedulable").Inc()

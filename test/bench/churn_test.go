@@ -24,6 +24,7 @@ func BenchmarkChurn(b *testing.B) {
 	c.Start("muster", "run", "--kubeconfig", c.Kubeconfig(), "--controllers", "*,simnodes", "--metrics-address", address, "--profiling")
 	c.Muster("node", "add", "--count=10")
 	measure := func(when string) {
+		(&rig{Cluster: c, b: b}).atRest() // for the events that still wait
 		get := func(path, pattern string) float64 {
 			request, _ := http.NewRequestWithContext(b.Context(), http.MethodGet, "http://"+address+path, nil)
 			response, err := http.DefaultClient.Do(request)
