@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 # Usage: enter COMMAND
 enter() {
-	printf '\033[1;32m$\033[0m \033[1m%s\033[0m\n' "$1"
+	printf '\033[32m$\033[0m \033[1m%s\033[0m\n' "$1"
 	sleep 1
 	sh -c "$1" || true
 	sleep 3
