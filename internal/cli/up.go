@@ -92,7 +92,7 @@ func (up *upCommand) read(source manifest.Source) (err error) {
 	}
 	up.objects, err = source.Read()
 	for i := 0; err == nil && i < len(up.objects); i++ {
-		err = up.objects[i].Check()
+		err = up.objects[i].CheckWithoutCluster()
 	}
 	return err
 }

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 	strictjson "sigs.k8s.io/json"
+
+	"github.com/muster-k8s/muster/internal/cluster"
 )
 
 // lifecycle is what built-in beta types say about their own removal.
@@ -30,6 +33,20 @@ func (o Object) Check() error {
 		return err
 	}
 	return decodeStrictly(o, typed)
+}
+
+// CheckWithoutCluster is Check where no cluster says which kinds there are. The group of
+// a custom resource has a dot, so an unknown kind in any other is a slip.
+func (o Object) CheckWithoutCluster() error {
+	kind := o.GroupVersionKind()
+	if scheme.Scheme.Recognizes(kind) || strings.Contains(kind.Group, ".") {
+		return o.Check()
+	}
+	var hint string
+	if meant, known := cluster.ParseKind(strings.ToLower(kind.Kind)); known {
+		hint = fmt.Sprintf("; there is %s in %s", meant, meant.GroupVersion())
+	}
+	return o.Mistake("kind", fmt.Errorf("there is no kind %s in %s%s", kind.Kind, kind.GroupVersion(), hint))
 }
 
 func decodeStrictly(o Object, typed runtime.Object) error {

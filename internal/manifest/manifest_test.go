@@ -18,7 +18,7 @@ const (
 
 func describe(objects []Object, err error) string {
 	for i := 0; err == nil && i < len(objects); i++ {
-		err = objects[i].Check()
+		err = objects[i].CheckWithoutCluster()
 	}
 	if err != nil {
 		return err.Error()
@@ -85,6 +85,9 @@ func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 		{"kind: CronJob\napiVersion: batch/v1beta1\nmetadata: {name: c}", "f.yaml:2: CronJob c: batch/v1beta1 was removed in Kubernetes 1.25; use batch/v1"},
 		{first + "---\napiVersion: v1\nmetadata: {name: b}", "f.yaml:8: the object has no kind"},
 		{"apiVersion: v1\nkind: Pod", "f.yaml:1: the Pod needs a metadata.name"},
+		{"apiVersion: apps/v1\nkind: deployment\nmetadata: {name: d}", "f.yaml:2: deployment d: there is no kind deployment in apps/v1; there is Deployment in apps/v1"},
+		{"apiVersion: app/v1\nkind: Deployment\nmetadata: {name: d}", "there is no kind Deployment in app/v1; there is Deployment in apps/v1"},
+		{"apiVersion: v1\nkind: Servce\nmetadata: {name: s}", "there is no kind Servce in v1"},
 		{"just words", "f.yaml:1: this is not a Kubernetes object"},
 		{"{\n\"a\": 1,\n\"b\": [", "f.yaml:3: the JSON ends too soon"},
 		{"{\n\"a\": 1\n\"b\": 2}", "f.yaml:3: invalid character"},

@@ -55,7 +55,7 @@ func (e edit) matters() bool {
 func (c *change) merge(r *Request) error {
 	place := map[cluster.Ref]int{}
 	for _, source := range r.Manifests {
-		if err := source.Check(); err != nil {
+		if err := source.CheckWithoutCluster(); err != nil {
 			return err
 		}
 		kind, known := source.Kind()
