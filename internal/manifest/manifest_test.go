@@ -58,7 +58,7 @@ func TestFilesAreReadAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestScalarsMeanWhatTheyDoToKubectl(t *testing.T) {
-	got := read("{apiVersion: x/v1, kind: X, metadata: {name: a}, data: {a: yes, b: 'yes', c: 0644, d: 2024-01-02, e: 1.5, 80: ~}}")
+	got := read("{apiVersion: example.com/v1, kind: X, metadata: {name: a}, data: {a: yes, b: 'yes', c: 0644, d: 2024-01-02, e: 1.5, 80: ~}}")
 	if want := "X a map[80:<nil> a:true b:yes c:420 d:2024-01-02 e:1.5]"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
