@@ -54,7 +54,7 @@ stock: test-programs
 parity: stock ## controllers, scheduler and plans against stock, and handovers
 	$(GO) -C test test -count=1 -timeout=30m -parallel=3 -v ./parity
 
-bench: build ## Muster alone, then beside stock
+bench: stock ## Muster alone, then beside stock
 	$(GO) test -run='^$$' -bench=. -p=1 ./internal/...
 	$(GO) -C test test -run='^$$' -bench=. -benchtime=1x -timeout=2h -p=1 ./parity ./bench
 

@@ -24,7 +24,8 @@ plan)
 	PATH="$PWD/bin:$PATH"
 	folder=$(mktemp -d)
 	trap 'muster down --dir "$folder" --purge' EXIT
-	eval "$(muster up --detach --dir "$folder")"
+	export KUBECONFIG="$folder/kubeconfig"
+	muster up --detach --dir "$folder"
 	muster apply -f examples/canary.yaml -f examples/web.yaml
 	termtosvg docs/canary.svg -t window_frame -g 100x21 -c "hack/record.sh canary"
 	frames=$(mktemp -d)

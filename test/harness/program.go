@@ -29,7 +29,7 @@ func Program(t testing.TB, name string) string {
 	t.Helper()
 	path := Root("bin", name)
 	if _, err := os.Stat(path); err != nil {
-		t.Fatalf("%v; \"make test\" builds it", err)
+		t.Fatalf("%v; \"make stock\" builds all that the tests run", err)
 	}
 	return path
 }
