@@ -112,7 +112,8 @@ func TestPlansAndSnapshotsOfALiveCluster(t *testing.T) {
 	// Only the API server knows this rule, so it shows that the dry run is used.
 	badPort := strings.Replace(web, "port: 80", "port: 80000", 1)
 	requireText(t, requireStatus(t, c, 1, badPort, "muster plan -f -"), "standard input:20: Deployment web:", "must be between 1 and 65535")
-	requireText(t, requireStatus(t, c, 3, "", "muster plan --drain node-0,node-1,node-2 --add-nodes 1 --like node-0 --fail-on downtime"), "FAILED", "to no available pod")
+	nearItsVolume := c.Kubectl("get pod/db-0 -o jsonpath=" + nodePath)
+	requireText(t, requireStatus(t, c, 3, "", "muster plan --drain node-0,node-1,node-2 --add-nodes 1 --fail-on downtime --like "+nearItsVolume), "FAILED", "to no available pod")
 	c.Expect("deploy,sts,ds,pods", "{.metadata.uid}/{.metadata.generation}", before...)
 	c.Expect("nodes", "{.spec.unschedulable}")
 }
