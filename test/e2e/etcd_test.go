@@ -28,7 +28,8 @@ func TestUpOnAnEtcdClusterThatLosesAMember(t *testing.T) {
 	neighbour := harness.Up(t, "--bare", servers)
 	neighbour.Expect("pods", uidPath)
 	removal := c.Try("", "muster", "down", "--purge", "--dir", c.Dir).Stderr
-	_, prefix, _ := strings.Cut(strings.TrimSpace(removal), "--prefix ")
+	_, own, _ := strings.Cut(strings.TrimSpace(removal), "/muster/")
+	prefix := "/muster/" + own
 	requireText(t, shell.Run("", etcdctl, "--endpoints", urls[1], "get", "--prefix", "--keys-only", prefix), prefix+"deployments/default/web")
 	requireText(t, requireStatus(t, c, 1, "", "muster up --detach --dir "+c.Dir+" --etcd-servers="+urls[0]), "no member of etcd answers")
 }
