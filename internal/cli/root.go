@@ -66,7 +66,7 @@ func newRoot(plugins []scheduler.Registration) *cobra.Command {
 		Short: "The workload half of a Kubernetes control plane",
 		Long: "Muster runs the workload controllers and the scheduler of a Kubernetes cluster:\n" +
 			"yours, with \"muster run\", or a local one with simulated nodes, with \"muster up\".",
-		Example:      "  eval \"$(muster up --detach)\"\n  muster plan -f web.yaml\n  muster apply -f web.yaml\n  muster why deploy/web",
+		Example:      "  muster up\n  muster plan -f web.yaml\n  muster apply -f web.yaml\n  muster why deploy/web",
 		SilenceUsage: true, SilenceErrors: true,
 	}
 	root.SetIn(os.Stdin)
