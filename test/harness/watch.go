@@ -81,6 +81,15 @@ func (w *PodWatch) Reset() {
 	}
 }
 
+// TakePeak returns the most pods that an app has had since Reset or the last call.
+func (w *PodWatch) TakePeak(app string) int {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	peak := w.peak[app]
+	w.peak[app] = len(w.active[app])
+	return peak
+}
+
 // Bounds are the fewest ready pods and the most pods of a release, and how many it makes.
 type Bounds struct{ Floor, Ceiling, Created int }
 

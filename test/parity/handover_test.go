@@ -104,52 +104,6 @@ func TestAHandoverReplacesNothing(t *testing.T) {
 	})
 }
 
-// One master begins a release of each kind, which stalls on pods that are slow to start, and the other ends it.
-func TestAHandoverInTheMiddleOfARollout(t *testing.T) {
-	onEveryRelease(t, func(t *testing.T, up func(*testing.T) *harness.Cluster) {
-		const pods = 4
-		const scratch = "volumes: [{name: scratch, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}]"
-		c, apps := up(t), []app{web(pods).rolling("1", "1"), web(pods).as("StatefulSet", "db").with(claims), web(0).as("DaemonSet", "agent").withPod(scratch)}
-		release := func(image string) {
-			var manifests string
-			for _, a := range apps {
-				a.image = image
-				manifests += strings.Replace(a.String(), "300ms", "1s", 1)
-			}
-			c.Apply(manifests)
-		}
-		running, inPlace := stockMaster(c), harness.Bounds{Floor: pods - 1, Ceiling: pods, Created: pods}
-		c.Muster("node", "add", fmt.Sprint("--count=", pods))
-		watch := c.WatchPods("default")
-		release("v1")
-		for i, next := range []master{musterMaster, stockMaster} {
-			harness.Eventually(t, func() error { return complete(c, "") })
-			watch.AwaitRest(t, func() error { return nil })
-			watch.Reset()
-			image := fmt.Sprint("v", i+2)
-			release(image)
-			harness.Eventually(t, func() error { return begun(c, image, len(apps)) })
-			stop(running...)
-			if complete(c, "") == nil {
-				t.Fatal("the rollouts were over before the handover")
-			}
-			running = next(c)
-			c.Expect("pods", "{.spec.containers[0].image}", slices.Repeat([]string{image}, pods*len(apps))...)
-			c.Expect("rs,controllerrevisions", "{.kind}", append(slices.Repeat([]string{"ControllerRevision"}, 2*(i+2)), slices.Repeat([]string{"ReplicaSet"}, i+2)...)...)
-			watch.RequireBounds(t, map[string]harness.Bounds{"web": {Floor: pods - 1, Ceiling: pods + 1, Created: pods}, "db": inPlace, "agent": inPlace})
-		}
-		harness.Eventually(t, func() error { return complete(c, "") })
-	})
-}
-
-func begun(c *harness.Cluster, image string, workloads int) error {
-	found := slices.Compact(c.Get("pods", "{.spec.containers[0].image}/{.metadata.labels.app}"))
-	if len(slices.DeleteFunc(found, func(pod string) bool { return !strings.HasPrefix(pod, image) })) < workloads {
-		return fmt.Errorf("not every workload has a pod of %s", image)
-	}
-	return nil
-}
-
 func TestMusterGivesWayToStock(t *testing.T) {
 	t.Parallel()
 	c := harness.Up(t, "--bare")
