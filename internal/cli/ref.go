@@ -48,13 +48,7 @@ func (c *connection) inScope(everywhere bool) string {
 	return " in namespace " + c.namespace
 }
 
-// name mentions the namespace only if it is not the connection's.
-func (c *connection) name(ref cluster.Ref) string {
-	if ref.Namespace != c.namespace && ref.Namespace != "" {
-		return fmt.Sprintf("%s in %s", ref, ref.Namespace)
-	}
-	return ref.String()
-}
+func (c *connection) name(ref cluster.Ref) string { return ref.SeenFrom(c.namespace) }
 
 // flagsFor returns what a suggested command needs in order to reach the same object.
 func (c *connection) flagsFor(ref cluster.Ref) string {

@@ -203,6 +203,14 @@ func NodeRef(name string) Ref { return Ref{Kind: KindNode, Name: name} }
 // String is kubectl's spelling, without the namespace: deploy/web.
 func (r Ref) String() string { return r.Kind.Short() + "/" + r.Name }
 
+// SeenFrom is String, with the namespace too if it is not the given one.
+func (r Ref) SeenFrom(namespace string) string {
+	if r.Namespace == "" || r.Namespace == namespace {
+		return r.String()
+	}
+	return r.String() + " in " + r.Namespace
+}
+
 // Compare orders references by kind, namespace and name.
 func (r Ref) Compare(other Ref) int {
 	return cmp.Or(cmp.Compare(r.Kind, other.Kind), cmp.Compare(r.Namespace, other.Namespace), cmp.Compare(r.Name, other.Name))

@@ -241,10 +241,4 @@ func (r *Report) timeline() (lines [][2]string) {
 	return lines
 }
 
-// nameOf mentions the namespace only if it is not the plan's own.
-func (r *Report) nameOf(ref cluster.Ref) string {
-	if ref.Namespace != "" && ref.Namespace != r.namespace {
-		return fmt.Sprintf("%s in %s", ref, ref.Namespace)
-	}
-	return ref.String()
-}
+func (r *Report) nameOf(ref cluster.Ref) string { return ref.SeenFrom(r.namespace) }
