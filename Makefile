@@ -1,6 +1,7 @@
 GO ?= go
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 MODULES := . cmd/muster-apiserver test
+VERBOSE ?= -v
 
 .PHONY: build install demo test-programs stock test test-race test-node test-install parity soak lint bench dist tidy clean
 
@@ -30,7 +31,7 @@ test-race: ## the root module under the race detector; needs a C compiler
 
 test-node: test-programs ## real containers; needs Linux, root, and what docs/testing.md lists
 	@CGO_ENABLED=0 hack/build.sh . ./cmd/muster bin/muster-static
-	$(GO) -C test test -count=1 -v ./node
+	$(GO) -C test test -count=1 $(VERBOSE) ./node
 
 test-install: ## each way of installing, from outside the checkout
 	hack/dist.sh "$$($(GO) env GOOS)/$$($(GO) env GOARCH)"
@@ -52,7 +53,7 @@ stock: test-programs
 	@hack/build.sh test ./cmd/stock bin/stock
 
 parity: stock ## controllers, scheduler and plans against stock, and handovers
-	$(GO) -C test test -count=1 -timeout=30m -parallel=3 -v ./parity
+	$(GO) -C test test -count=1 -timeout=30m -parallel=3 $(VERBOSE) ./parity
 
 bench: stock ## Muster alone, then beside stock
 	$(GO) test -run='^$$' -bench=. -p=1 ./internal/...
