@@ -27,7 +27,7 @@ test: test-programs ## unit, transcript and end-to-end tests
 	$(GO) -C test test -count=1 -timeout=30m -parallel=3 ./e2e
 
 test-race: ## the root module under the race detector; needs a C compiler
-	CGO_ENABLED=1 $(GO) test -race -short ./...
+	CGO_ENABLED=1 $(GO) test -race -short -timeout=30m ./...
 
 test-node: test-programs ## real containers; needs Linux, root, and what docs/testing.md lists
 	@CGO_ENABLED=0 hack/build.sh . ./cmd/muster bin/muster-static
