@@ -69,6 +69,8 @@ func canary(t *testing.T, c *harness.Cluster) {
 	c.Kubectl("create service nodeport web --tcp=80 --node-port=30080")
 	c.Run(server("Deployment", "web", "v1", spec), "muster", "apply", "-f", "-")
 	harness.Eventually(t, func() error { _, err := ask(t.Context()); return err })
+	// The kernel remembers a try that came before the Service had endpoints, and would refuse a later request from the same port.
+	c.Run("", "/usr/sbin/conntrack", "--delete", "--proto", "tcp", "--dport", "30080")
 
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
