@@ -1,6 +1,5 @@
 GO ?= go
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-MODULES := . cmd/muster-apiserver test
 VERBOSE ?= -v
 
 .PHONY: build install demo test-programs stock test test-race test-node test-install parity soak lint bench dist tidy clean
@@ -38,11 +37,7 @@ test-install: ## each way of installing, from outside the checkout
 	$(GO) -C test test -count=1 -timeout=1h ./install
 
 lint: ## needs golangci-lint 2
-	@set -e; for module in $(MODULES); do \
-		echo "Checking $$module"; \
-		$(GO) -C $$module vet ./...; \
-		(cd $$module && golangci-lint run --config "$(CURDIR)/.golangci.yml"); \
-	done
+	hack/lint.sh
 
 SEEDS ?= 100000
 FIRST ?= 1
