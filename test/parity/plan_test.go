@@ -8,6 +8,7 @@ import (
 	"maps"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/muster-k8s/muster/test/harness"
 )
@@ -73,6 +74,9 @@ func (s planScenario) run(t *testing.T, c *harness.Cluster, namespace string) {
 		if !maps.Equal(got, want) {
 			return fmt.Errorf("stock ends with %+v, and the plan with %+v", got, want)
 		}
+		if s.lose != "" {
+			recountDaemons(c, in)
+		}
 		if err := cmp.Or(complete(c, in), drained()); (err == nil) != (predicted.Verdict == "ok") {
 			return fmt.Errorf("the plan says %s, and stock: %v", predicted.Verdict, err) //nolint:errorlint // it may be nil
 		}
@@ -130,6 +134,12 @@ func (s planScenario) carryOut(c *harness.Cluster, in string) (drained func() er
 		}
 		return nil
 	}
+}
+
+// recountDaemons has stock refresh each DaemonSet's status. It goes on counting a lost node
+// whose taint came after its pod turned unready, until something touches the DaemonSet.
+func recountDaemons(c *harness.Cluster, in string) {
+	c.Kubectl(fmt.Sprint("annotate ds --all --overwrite recount=", time.Now().UnixNano(), in))
 }
 
 // complete asks kubectl whether every rollout is over.
