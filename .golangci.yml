@@ -40,35 +40,35 @@ linters:
             - { pkg: github.com/muster-k8s/muster/internal, desc: the plugin interfaces are the bottom layer }
         values:
           list-mode: lax
-          files: ["**/internal/cluster/**", "**/internal/effect/**"]
-          allow: [github.com/muster-k8s/muster/internal/cluster]
+          files: ["**/internal/core/cluster/**", "**/internal/core/effect/**"]
+          allow: [github.com/muster-k8s/muster/internal/core/cluster]
           deny:
             - { pkg: github.com/muster-k8s/muster/internal, desc: the view and the effects depend on nothing above them }
         deciders:
           list-mode: lax
-          files: ["**/internal/controller/**", "**/internal/placement/**", "**/internal/rollout/**", "**/internal/simnode/**", "!**/placementtest/**", "!$test"]
+          files: ["**/internal/controller/**", "**/internal/controller/scheduling/**", "**/internal/controller/rollout/**", "**/internal/controller/simnode/**", "!**/placementtest/**", "!$test"]
           allow:
-            - github.com/muster-k8s/muster/internal/cluster
+            - github.com/muster-k8s/muster/internal/core/cluster
             - github.com/muster-k8s/muster/internal/controller
-            - github.com/muster-k8s/muster/internal/effect
-            - github.com/muster-k8s/muster/internal/placement
-            - github.com/muster-k8s/muster/internal/rollout
-            - github.com/muster-k8s/muster/internal/words
+            - github.com/muster-k8s/muster/internal/core/effect
+            - github.com/muster-k8s/muster/internal/controller/scheduling
+            - github.com/muster-k8s/muster/internal/controller/rollout
+            - github.com/muster-k8s/muster/internal/core/text
           deny:
             - { pkg: github.com/muster-k8s/muster/internal, desc: deciders know nothing of the engine or a driver }
         engine:
           list-mode: lax
           files: ["**/internal/engine/**", "!$test"]
           allow:
-            - github.com/muster-k8s/muster/internal/cluster
+            - github.com/muster-k8s/muster/internal/core/cluster
             - github.com/muster-k8s/muster/internal/controller$
-            - github.com/muster-k8s/muster/internal/effect
+            - github.com/muster-k8s/muster/internal/core/effect
           deny:
             - { pkg: github.com/muster-k8s/muster/internal, desc: the engine knows no driver and no particular controller }
         pure:
           files:
-            ["**/internal/cluster/**", "**/internal/effect/**", "**/internal/engine/**", "**/internal/controller/**",
-             "**/internal/placement/**", "**/internal/rollout/**", "**/internal/simnode/**", "**/internal/sim/**", "!$test"]
+            ["**/internal/core/cluster/**", "**/internal/core/effect/**", "**/internal/engine/**", "**/internal/controller/**",
+             "**/internal/controller/scheduling/**", "**/internal/controller/rollout/**", "**/internal/controller/simnode/**", "**/internal/driver/sim/**", "!$test"]
           deny:
             - { pkg: k8s.io/client-go, desc: only the live driver does I/O }
             - { pkg: context$, desc: only the live driver does I/O }

@@ -42,7 +42,7 @@ lint: ## needs golangci-lint 2
 SEEDS ?= 100000
 FIRST ?= 1
 soak: ## random scenarios under random faults
-	$(GO) test -count=1 -timeout=0 -v ./internal/soak -run Random -first $(FIRST) -seeds $(SEEDS)
+	$(GO) test -count=1 -timeout=0 -v ./internal/testing/soak -run Random -first $(FIRST) -seeds $(SEEDS)
 
 stock: test-programs
 	@hack/build.sh test ./cmd/stock bin/stock

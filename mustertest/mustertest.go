@@ -14,11 +14,11 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/muster-k8s/muster/internal/fleet"
-	"github.com/muster-k8s/muster/internal/live"
-	"github.com/muster-k8s/muster/internal/local"
-	"github.com/muster-k8s/muster/internal/roster"
-	"github.com/muster-k8s/muster/internal/serve"
+	"github.com/muster-k8s/muster/internal/app/localcluster"
+	"github.com/muster-k8s/muster/internal/app/manager"
+	"github.com/muster-k8s/muster/internal/app/nodepool"
+	"github.com/muster-k8s/muster/internal/controller/registry"
+	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
 // Cluster is a running cluster.
@@ -37,7 +37,7 @@ type Option func(*settings)
 type settings struct {
 	nodes, zones  int
 	apiserverArgs []string
-	engine        roster.Config
+	engine        registry.Config
 }
 
 // WithNodes sets how many nodes there are, and over how many zones. The default is 3 and 3.
@@ -60,8 +60,8 @@ func WithAPIServerArgs(args ...string) Option {
 
 func settingsOf(t testing.TB, options []Option) settings {
 	t.Helper()
-	s := settings{nodes: 3, zones: 3, engine: roster.Config{Controllers: roster.All(), Seed: rand.Uint64()}}
-	s.engine.Gates, _ = roster.ParseGates("")
+	s := settings{nodes: 3, zones: 3, engine: registry.Config{Controllers: registry.All(), Seed: rand.Uint64()}}
+	s.engine.Gates, _ = registry.ParseGates("")
 	for _, option := range options {
 		option(&s)
 	}
@@ -75,10 +75,10 @@ func settingsOf(t testing.TB, options []Option) settings {
 // server is the program muster-apiserver, at $MUSTER_APISERVER or on PATH.
 func Start(t testing.TB, options ...Option) *Cluster {
 	t.Helper()
-	s, folder := settingsOf(t, options), local.Folder(t.TempDir())
+	s, folder := settingsOf(t, options), localcluster.Folder(t.TempDir())
 	keep(t, func(ctx context.Context, ready func()) error {
-		bare := local.Options{Folder: folder, Bare: true, Settings: local.Settings{APIServerArgs: s.apiserverArgs}}
-		return local.Up(ctx, bare, func(context.Context, local.Summary) error {
+		bare := localcluster.Options{Folder: folder, Bare: true, Settings: localcluster.Settings{APIServerArgs: s.apiserverArgs}}
+		return localcluster.Up(ctx, bare, func(context.Context, localcluster.Summary) error {
 			ready()
 			return nil
 		})
@@ -107,18 +107,18 @@ func attach(t testing.TB, config *rest.Config, s settings) *Cluster {
 	own.QPS, own.RateLimiter = -1, nil
 	client, err := live.NewClient(own)
 	must(t, err)
-	nodes, err := fleet.Read(t.Context(), client)
+	nodes, err := nodepool.Read(t.Context(), client)
 	must(t, err)
 	must(t, nodes.RefuseReal())
 
 	c := &Cluster{Config: config, t: t, client: client}
 	keep(t, func(ctx context.Context, ready func()) error {
-		return serve.Run(ctx, own, serve.Options{
-			Engine: s.engine, Election: serve.NoElection(), OnRunning: ready, AlterPod: c.outcomes.steer,
+		return manager.Run(ctx, own, manager.Options{
+			Engine: s.engine, Election: manager.NoElection(), OnRunning: ready, AlterPod: c.outcomes.steer,
 			Log: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 		})
 	})
-	_, err = fleet.Furnish(t.Context(), client, fleet.Furnishing{StorageClass: true, Nodes: s.nodes, Zones: s.zones})
+	_, err = nodepool.Furnish(t.Context(), client, nodepool.Furnishing{StorageClass: true, Nodes: s.nodes, Zones: s.zones})
 	must(t, err)
 	return c
 }

@@ -9,10 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/muster-k8s/muster/internal/cluster"
-	"github.com/muster-k8s/muster/internal/effect"
-	"github.com/muster-k8s/muster/internal/fleet"
-	"github.com/muster-k8s/muster/internal/live"
+	"github.com/muster-k8s/muster/internal/app/nodepool"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
 // Outcome is how a pod fares.
@@ -84,7 +84,7 @@ func (c *Cluster) RecoverNode(name string) {
 
 func (c *Cluster) setFailed(name string, failed bool) {
 	c.t.Helper()
-	write, err := fleet.SetFailed(c.context(), c.client, name, failed)
+	write, err := nodepool.SetFailed(c.context(), c.client, name, failed)
 	must(c.t, err)
 	_, err = c.client.Do(c.context(), &write)
 	must(c.t, err)

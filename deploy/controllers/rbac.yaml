@@ -1,4 +1,4 @@
-# Written by "go test ./internal/serve -rewrite", from what the controllers watch and write.
+# Written by "go test ./internal/app/manager -rewrite", from what the controllers watch and write.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-k8s/muster/internal/apply"
-	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/app/apply"
 	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/text"
 	"github.com/muster-k8s/muster/internal/manifest"
-	"github.com/muster-k8s/muster/internal/words"
 )
 
 func newApply() *cobra.Command {
@@ -43,7 +43,7 @@ func newApply() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		note(command, "Applying %s to %s", words.Count(len(objects), "object"), connection)
+		note(command, "Applying %s to %s", text.Count(len(objects), "object"), connection)
 		workloads, err := applyObjects(command, connection, objects, *force, result)
 		if err != nil || !*wait {
 			return err

@@ -10,7 +10,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/muster-k8s/muster/internal/local"
+	"github.com/muster-k8s/muster/internal/app/localcluster"
 )
 
 // detachedVariable marks the copy of this process that "up --detach" leaves running.
@@ -18,7 +18,7 @@ const detachedVariable = "MUSTER_DETACHED"
 
 // detachReport is what that copy tells the first, on standard output.
 type detachReport struct {
-	local.Summary
+	localcluster.Summary
 	Error string `json:"error,omitempty"`
 }
 
@@ -26,7 +26,7 @@ func isDetachedChild() bool { return os.Getenv(detachedVariable) != "" }
 
 // startDetached runs this command again in a session of its own, and returns when
 // its cluster is ready.
-func startDetached(ctx context.Context) (local.Summary, error) {
+func startDetached(ctx context.Context) (localcluster.Summary, error) {
 	var report detachReport
 	self, err := os.Executable()
 	if err != nil {
@@ -56,12 +56,12 @@ func startDetached(ctx context.Context) (local.Summary, error) {
 	return report.Summary, fmt.Errorf("the cluster stopped before it was ready (%s)", child.ProcessState)
 }
 
-func runDetachedChild(ctx context.Context, options local.Options) error {
+func runDetachedChild(ctx context.Context, options localcluster.Options) error {
 	signal.Ignore(syscall.SIGPIPE)
 	reports := json.NewEncoder(os.Stdout)
 	options.CatchCrashes = true
 	// If nobody is left to hear that the cluster is ready, the write fails and it stops.
-	err := local.Up(ctx, options, func(_ context.Context, summary local.Summary) error {
+	err := localcluster.Up(ctx, options, func(_ context.Context, summary localcluster.Summary) error {
 		return reports.Encode(detachReport{Summary: summary})
 	})
 	if err != nil {

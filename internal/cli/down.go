@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-k8s/muster/internal/local"
+	"github.com/muster-k8s/muster/internal/app/localcluster"
 )
 
 func newDown() *cobra.Command {
@@ -24,8 +24,8 @@ func newDown() *cobra.Command {
 			return err
 		}
 		prefix := folder.EtcdPrefix()
-		switch wasRunning, err := local.Down(command.Context(), folder, *purge); {
-		case errors.Is(err, local.ErrNoCluster):
+		switch wasRunning, err := localcluster.Down(command.Context(), folder, *purge); {
+		case errors.Is(err, localcluster.ErrNoCluster):
 			result(command, "There is no cluster in %s.", folder)
 		case err != nil:
 			return err

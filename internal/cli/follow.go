@@ -9,9 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-k8s/muster/internal/cluster"
-	"github.com/muster-k8s/muster/internal/progress"
-	"github.com/muster-k8s/muster/internal/words"
+	"github.com/muster-k8s/muster/internal/analysis/status"
+	"github.com/muster-k8s/muster/internal/app/query"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/text"
 )
 
 func addTimeoutFlag(command *cobra.Command) func() (time.Duration, error) {
@@ -25,34 +26,34 @@ func addTimeoutFlag(command *cobra.Command) func() (time.Duration, error) {
 }
 
 // follow waits until each rollout has ended or paused, and shows how they get on.
-func follow(command *cobra.Command, c *connection, workloads []cluster.Ref, timeout time.Duration, show func([]progress.Report)) ([]progress.Report, error) {
+func follow(command *cobra.Command, c *connection, workloads []cluster.Ref, timeout time.Duration, show func([]status.Report)) ([]status.Report, error) {
 	ctx := command.Context()
 	if timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	reports := progress.Follow(ctx, c.client, workloads, show)
+	reports := query.FollowRollouts(ctx, c.client, workloads, show)
 	if err := command.Context().Err(); err != nil {
 		return nil, err
 	}
-	return reports, verdict(c, reports, "timed out after "+words.Duration(timeout)+", waiting for ")
+	return reports, verdict(c, reports, "timed out after "+text.Duration(timeout)+", waiting for ")
 }
 
 // verdict turns the worst outcome into an exit status.
-func verdict(c *connection, reports []progress.Report, unfinished string) error {
-	worst, names := progress.Complete, map[progress.Outcome][]string{}
+func verdict(c *connection, reports []status.Report, unfinished string) error {
+	worst, names := status.Complete, map[status.Outcome][]string{}
 	for _, report := range reports {
 		worst = max(worst, report.Outcome)
 		names[report.Outcome] = append(names[report.Outcome], c.name(report.Ref))
 	}
 	list := strings.Join(names[worst], ", ")
 	switch worst {
-	case progress.Failed:
+	case status.Failed:
 		return &outcomeError{exitStuck, "did not finish: " + list}
-	case progress.Running:
+	case status.Running:
 		return &outcomeError{exitStuck, unfinished + list}
-	case progress.Paused:
+	case status.Paused:
 		return &outcomeError{exitPaused, "paused: " + list}
 	default:
 		return nil
@@ -60,15 +61,15 @@ func verdict(c *connection, reports []progress.Report, unfinished string) error 
 }
 
 // showing returns what draws rollouts on a terminal, and elsewhere prints a line for each change.
-func showing(command *cobra.Command, c *connection) func([]progress.Report) {
+func showing(command *cobra.Command, c *connection) func([]status.Report) {
 	if s := screenOf(command.OutOrStdout()); s != nil {
 		return drawing(s, c)
 	}
 	said := map[cluster.Ref]string{}
-	return func(reports []progress.Report) {
+	return func(reports []status.Report) {
 		for _, report := range reports {
-			line, say := fmt.Sprintf("%s: %s", c.name(report.Ref), words.Line(report.Text)), note
-			if report.Outcome != progress.Running {
+			line, say := fmt.Sprintf("%s: %s", c.name(report.Ref), text.Line(report.Text)), note
+			if report.Outcome != status.Running {
 				say = result
 			}
 			if said[report.Ref] == line {
@@ -76,24 +77,24 @@ func showing(command *cobra.Command, c *connection) func([]progress.Report) {
 			}
 			said[report.Ref] = line
 			say(command, "%s", line)
-			if next := report.Next(c.flagsFor(report.Ref)); next != "" && report.Outcome != progress.Running {
+			if next := report.Next(c.flagsFor(report.Ref)); next != "" && report.Outcome != status.Running {
 				note(command, "Next: %s", next)
 			}
 		}
 	}
 }
 
-func drawing(s *screen, c *connection) func([]progress.Report) {
+func drawing(s *screen, c *connection) func([]status.Report) {
 	ended := map[cluster.Ref]bool{}
-	return func(reports []progress.Report) {
+	return func(reports []status.Report) {
 		var lasting, passing []string
 		for i := range reports {
 			switch report := &reports[i]; {
-			case report.Outcome == progress.Running:
+			case report.Outcome == status.Running:
 				passing = append(passing, paint(s, c, report)...)
 			case ended[report.Ref]:
-			case report.Outcome == progress.Complete && len(reports) > 1:
-				ended[report.Ref], lasting = true, append(lasting, c.name(report.Ref)+": "+words.Line(report.Text))
+			case report.Outcome == status.Complete && len(reports) > 1:
+				ended[report.Ref], lasting = true, append(lasting, c.name(report.Ref)+": "+text.Line(report.Text))
 			default:
 				ended[report.Ref], lasting = true, append(lasting, paint(s, c, report)...)
 			}
@@ -103,7 +104,7 @@ func drawing(s *screen, c *connection) func([]progress.Report) {
 }
 
 // paint draws a report for a screen, which may be nil.
-func paint(s *screen, c *connection, report *progress.Report) []string {
+func paint(s *screen, c *connection, report *status.Report) []string {
 	width, _ := s.size()
-	return progress.Painter{Width: width, Colour: s != nil, Now: time.Now(), Flags: c.flagsFor(report.Ref)}.Paint(report)
+	return status.Painter{Width: width, Colour: s != nil, Now: time.Now(), Flags: c.flagsFor(report.Ref)}.Paint(report)
 }

@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/muster-k8s/muster/internal/fleet"
-	"github.com/muster-k8s/muster/internal/words"
+	"github.com/muster-k8s/muster/internal/app/nodepool"
+	"github.com/muster-k8s/muster/internal/core/text"
 )
 
 // addPatience is how long "node add" waits with no further node becoming ready.
@@ -29,7 +29,7 @@ func newNodeAdd() *cobra.Command {
 		Example: "  muster node add --count 10\n  muster node add --cpu 4 --memory 16Gi --zone zone-d --label pool=gpu --taint gpu=true:NoSchedule",
 		Args:    cobra.NoArgs,
 	}
-	var request fleet.Request
+	var request nodepool.Request
 	target, flags := addClusterFlags(command), command.Flags()
 	flags.IntVar(&request.Count, "count", 1, "how many")
 	cpu, memory := flags.String("cpu", "32", "CPUs of each"), flags.String("memory", "128Gi", "memory of each")
@@ -61,22 +61,22 @@ func newNodeAdd() *cobra.Command {
 	return command
 }
 
-func addNodes(command *cobra.Command, c *connection, request fleet.Request) error {
-	existing, err := fleet.Read(command.Context(), c.client)
+func addNodes(command *cobra.Command, c *connection, request nodepool.Request) error {
+	existing, err := nodepool.Read(command.Context(), c.client)
 	if err != nil {
 		return err
 	}
-	note(command, "Adding %s to %s", words.Count(request.Count, "simulated node"), c)
+	note(command, "Adding %s to %s", text.Count(request.Count, "simulated node"), c)
 	added, err := existing.Add(command.Context(), c.client, request)
 	if err != nil {
 		return err
 	}
-	waiting, err := fleet.AwaitReady(command.Context(), c.client, addPatience)
+	waiting, err := nodepool.AwaitReady(command.Context(), c.client, addPatience)
 	for _, node := range added {
 		result(command, "node/%s added in %s", node.Name, node.Labels[corev1.LabelTopologyZone])
 	}
 	if err == nil && waiting > 0 {
-		note(command, "Not ready yet: %s. They need \"muster run --controllers simnodes\" and a node lifecycle controller.", words.Count(waiting, "node"))
+		note(command, "Not ready yet: %s. They need \"muster run --controllers simnodes\" and a node lifecycle controller.", text.Count(waiting, "node"))
 	}
 	return err
 }

@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-k8s/muster/internal/cluster"
-	"github.com/muster-k8s/muster/internal/effect"
-	"github.com/muster-k8s/muster/internal/fleet"
-	"github.com/muster-k8s/muster/internal/words"
+	"github.com/muster-k8s/muster/internal/app/nodepool"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/internal/core/text"
 )
 
 func newNodeFail() *cobra.Command {
@@ -40,13 +40,13 @@ func newNodeSwitch(command *cobra.Command, failed bool, outcome string) *cobra.C
 		}
 		var writes []effect.Write
 		for _, name := range names {
-			write, err := fleet.SetFailed(command.Context(), connection.client, strings.TrimPrefix(name, "node/"), failed)
+			write, err := nodepool.SetFailed(command.Context(), connection.client, strings.TrimPrefix(name, "node/"), failed)
 			if err != nil {
 				return err
 			}
 			writes = append(writes, write)
 		}
-		note(command, "Changing %s in %s", words.Count(len(writes), "node"), connection)
+		note(command, "Changing %s in %s", text.Count(len(writes), "node"), connection)
 		for _, write := range writes {
 			if _, err := connection.client.Do(command.Context(), &write); err != nil {
 				return err

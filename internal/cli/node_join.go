@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/muster-k8s/muster/internal/fleet"
-	"github.com/muster-k8s/muster/internal/simnode"
+	"github.com/muster-k8s/muster/internal/app/nodepool"
+	"github.com/muster-k8s/muster/internal/controller/simnode"
 )
 
 func newNodeJoin() *cobra.Command {
@@ -42,7 +42,7 @@ func newNodeJoin() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		nodes, err := fleet.Read(command.Context(), c.client)
+		nodes, err := nodepool.Read(command.Context(), c.client)
 		if err != nil {
 			return err
 		}

@@ -11,12 +11,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/analysis/plan"
+	"github.com/muster-k8s/muster/internal/analysis/snapshot"
+	"github.com/muster-k8s/muster/internal/app/query"
+	"github.com/muster-k8s/muster/internal/controller/registry"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/text"
 	"github.com/muster-k8s/muster/internal/manifest"
-	"github.com/muster-k8s/muster/internal/plan"
-	"github.com/muster-k8s/muster/internal/roster"
-	"github.com/muster-k8s/muster/internal/snapshot"
-	"github.com/muster-k8s/muster/internal/words"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -127,10 +128,10 @@ func (p *planCommand) run() (*plan.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.Service = map[string]roster.Service{"": r.Start.Service, "muster": roster.DefaultService(), "stock": {}}[p.under]
+	r.Service = map[string]registry.Service{"": r.Start.Service, "muster": registry.DefaultService(), "stock": {}}[p.under]
 	r.Progress = func(try int, elapsed time.Duration) {
 		if m.due() {
-			m.show("Planning: try %d of %d is at %s", try, r.Tries, words.Duration(elapsed.Round(time.Second)))
+			m.show("Planning: try %d of %d is at %s", try, r.Tries, text.Duration(elapsed.Round(time.Second)))
 		}
 	}
 	return plan.Run(p.Context(), *r)
@@ -162,7 +163,7 @@ func (p *planCommand) readCluster(m *meter) error {
 	r.DryRun = func(object cluster.APIObject, exists bool) (cluster.APIObject, error) {
 		return c.client.DryRun(p.Context(), object, exists)
 	}
-	r.Start, err = snapshot.Take(p.Context(), c.client, m.countObjects)
+	r.Start, err = query.TakeSnapshot(p.Context(), c.client, m.countObjects)
 	return err
 }
 

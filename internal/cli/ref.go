@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/muster-k8s/muster/internal/cluster"
-	"github.com/muster-k8s/muster/internal/words"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/text"
 )
 
 // parseRef reads KIND/NAME, or KIND NAME, in any of kubectl's spellings. The result has no namespace.
@@ -62,7 +62,7 @@ func (c *connection) flagsFor(ref cluster.Ref) string {
 	if c.flags.kubeconfig != "" {
 		flags += " --kubeconfig " + shellWord(c.flags.kubeconfig)
 	}
-	return words.Plain(flags)
+	return text.Plain(flags)
 }
 
 func (c *connection) explainRead(ref cluster.Ref, err error) error {

@@ -9,9 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-k8s/muster/internal/cluster"
-	"github.com/muster-k8s/muster/internal/progress"
-	"github.com/muster-k8s/muster/internal/words"
+	"github.com/muster-k8s/muster/internal/analysis/status"
+	"github.com/muster-k8s/muster/internal/app/query"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/text"
 )
 
 var rolloutKinds = []cluster.Kind{cluster.KindDeployment, cluster.KindStatefulSet, cluster.KindDaemonSet}
@@ -34,15 +35,15 @@ func newRolloutList() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		reports, err := progress.ReadAll(command.Context(), c.client, c.scope(*everywhere))
+		reports, err := query.Rollouts(command.Context(), c.client, c.scope(*everywhere))
 		switch {
 		case err != nil:
 			return err
 		case *output == formatJSON:
 			list := struct {
-				SchemaVersion int                `json:"schemaVersion"`
-				Workloads     []progress.Summary `json:"workloads"`
-			}{schemaVersion, []progress.Summary{}}
+				SchemaVersion int              `json:"schemaVersion"`
+				Workloads     []status.Summary `json:"workloads"`
+			}{schemaVersion, []status.Summary{}}
 			for _, report := range reports {
 				list.Workloads = append(list.Workloads, report.Summary())
 			}
@@ -56,7 +57,7 @@ func newRolloutList() *cobra.Command {
 	return command
 }
 
-func printRollouts(command *cobra.Command, reports []progress.Report, withNamespace bool) error {
+func printRollouts(command *cobra.Command, reports []status.Report, withNamespace bool) error {
 	table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 3, ' ', 0)
 	row := func(cells ...string) {
 		if !withNamespace {
@@ -72,7 +73,7 @@ func printRollouts(command *cobra.Command, reports []progress.Report, withNamesp
 			step = fmt.Sprintf("%d/%d: %s", s.Step, len(s.Steps), s.Steps[s.Step-1])
 		}
 		if left := time.Until(s.PauseEnds); left > 0 {
-			step += ", " + words.Duration(left.Round(time.Second)) + " left"
+			step += ", " + text.Duration(left.Round(time.Second)) + " left"
 		}
 		if s.StableRevision != 0 && s.StableRevision != s.Revision {
 			revision = fmt.Sprintf("%d → %d", s.StableRevision, s.Revision)
@@ -106,17 +107,17 @@ func newRolloutStatus() *cobra.Command {
 			return err
 		}
 		if *watch {
-			show := func([]progress.Report) {}
+			show := func([]status.Report) {}
 			if *output != formatJSON {
 				show = showing(command, c)
 			}
-			var reports []progress.Report
+			var reports []status.Report
 			if reports, err = follow(command, c, []cluster.Ref{report.Ref}, limit, show); reports == nil {
 				return err
 			}
 			report = reports[0]
-		} else if report.Outcome != progress.Running {
-			err = verdict(c, []progress.Report{report}, "")
+		} else if report.Outcome != status.Running {
+			err = verdict(c, []status.Report{report}, "")
 		}
 		switch {
 		case *output == formatJSON:
@@ -129,25 +130,25 @@ func newRolloutStatus() *cobra.Command {
 	return command
 }
 
-func printRollout(command *cobra.Command, report *progress.Report) error {
+func printRollout(command *cobra.Command, report *status.Report) error {
 	return printJSON(command, struct {
 		SchemaVersion int `json:"schemaVersion"`
-		progress.Summary
+		status.Summary
 	}{schemaVersion, report.Summary()})
 }
 
 // readRollout connects, and reads the workload that the arguments name.
-func readRollout(command *cobra.Command, target *clusterFlags, args []string) (*connection, progress.Report, error) {
+func readRollout(command *cobra.Command, target *clusterFlags, args []string) (*connection, status.Report, error) {
 	ref, err := parseRef(args, rolloutKinds)
 	if err != nil {
-		return nil, progress.Report{}, err
+		return nil, status.Report{}, err
 	}
 	c, err := target.connect(command)
 	if err != nil {
-		return nil, progress.Report{}, err
+		return nil, status.Report{}, err
 	}
 	ref.Namespace = c.namespace
-	report, err := progress.Read(command.Context(), c.client, ref)
+	report, err := query.Rollout(command.Context(), c.client, ref)
 	if err != nil {
 		return nil, report, c.explainRead(ref, err)
 	}

@@ -9,9 +9,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/muster-k8s/muster/internal/progress"
-	"github.com/muster-k8s/muster/internal/rollout"
-	"github.com/muster-k8s/muster/internal/words"
+	"github.com/muster-k8s/muster/internal/analysis/status"
+	"github.com/muster-k8s/muster/internal/app/query"
+	"github.com/muster-k8s/muster/internal/controller/rollout"
+	"github.com/muster-k8s/muster/internal/core/text"
 )
 
 // answerPatience is how long a controller may take to answer a change.
@@ -80,7 +81,7 @@ func (r *request) complete(command *cobra.Command) *cobra.Command {
 	return command
 }
 
-func (r *request) send(command *cobra.Command, c *connection, seen progress.Report) error {
+func (r *request) send(command *cobra.Command, c *connection, seen status.Report) error {
 	report, err := awaitController(command.Context(), c, seen)
 	if err != nil {
 		return err
@@ -113,17 +114,17 @@ func (r *request) send(command *cobra.Command, c *connection, seen progress.Repo
 }
 
 // awaitController returns the report once the controller has answered the last change.
-func awaitController(ctx context.Context, c *connection, report progress.Report) (progress.Report, error) {
+func awaitController(ctx context.Context, c *connection, report status.Report) (status.Report, error) {
 	if !report.Unobserved {
 		return report, nil
 	}
 	ref := report.Ref
 	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, answerPatience, true, func(context.Context) (_ bool, err error) {
-		report, err = progress.Read(ctx, c.client, ref)
+		report, err = query.Rollout(ctx, c.client, ref)
 		return !report.Unobserved, err
 	})
 	if wait.Interrupted(err) && ctx.Err() == nil {
-		err = fmt.Errorf("its controller has not answered in %s", words.Duration(answerPatience))
+		err = fmt.Errorf("its controller has not answered in %s", text.Duration(answerPatience))
 	}
 	return report, err
 }

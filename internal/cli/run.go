@@ -14,21 +14,21 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
-	"github.com/muster-k8s/muster/internal/roster"
-	"github.com/muster-k8s/muster/internal/serve"
-	"github.com/muster-k8s/muster/internal/words"
+	"github.com/muster-k8s/muster/internal/app/manager"
+	"github.com/muster-k8s/muster/internal/controller/registry"
+	"github.com/muster-k8s/muster/internal/core/text"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
 type runCommand struct {
 	*cobra.Command
-	options serve.Options
+	options manager.Options
 	qps     float32
 	burst   int
 }
 
 func newRun(plugins []scheduler.Registration) *cobra.Command {
-	run := &runCommand{options: serve.Options{Election: serve.DefaultElection()}, Command: &cobra.Command{
+	run := &runCommand{options: manager.Options{Election: manager.DefaultElection()}, Command: &cobra.Command{
 		Use:   "run --controllers LIST",
 		Short: "Run controllers and the scheduler on an existing cluster",
 		Long: "Run Muster's controllers and scheduler on an existing cluster, until stopped. Turn off the stock\n" +
@@ -40,17 +40,17 @@ func newRun(plugins []scheduler.Registration) *cobra.Command {
 	}}
 	flags, target, engine := run.Flags(), addClusterFlags(run.Command), addEngineFlags(run.Command, plugins)
 	_ = flags.MarkHidden("namespace")
-	list := flags.StringSlice("controllers", nil, "which to run, of "+roster.Join(roster.All())+";\n'*' is all but simnodes, and '-name' leaves one out")
+	list := flags.StringSlice("controllers", nil, "which to run, of "+registry.Join(registry.All())+";\n'*' is all but simnodes, and '-name' leaves one out")
 	_ = run.MarkFlagRequired("controllers")
 	verbosity := flags.IntP("v", "v", 0, "how much to log; 4 shows every request")
 	logFormat := flags.String("logging-format", "text", "text or json")
 	dryRun := flags.Bool("dry-run", false, "print the writes that it would make now, and stop")
 	run.addServingFlags()
-	completeFlag(run.Command, "controllers", oneOf(roster.All()...))
+	completeFlag(run.Command, "controllers", oneOf(registry.All()...))
 	completeFlag(run.Command, "logging-format", oneOf("text", "json"))
 
 	run.RunE = func(*cobra.Command, []string) error {
-		names, err := roster.Parse(*list)
+		names, err := registry.Parse(*list)
 		if err != nil {
 			return fmt.Errorf("--controllers: %w", err)
 		}
@@ -82,13 +82,13 @@ func newRun(plugins []scheduler.Registration) *cobra.Command {
 			log = slog.New(slog.NewJSONHandler(run.ErrOrStderr(), level))
 		}
 		klog.SetSlogLogger(log)
-		log.Info("Starting", "context", c.context, "server", c.config.Host, "controllers", roster.Join(names))
+		log.Info("Starting", "context", c.context, "server", c.config.Host, "controllers", registry.Join(names))
 		c.config.QPS, c.config.Burst, run.options.Log = run.qps, run.burst, log
-		if slices.Contains(names, roster.Scheduler) && hasDeviceClasses(run.Context(), c) {
+		if slices.Contains(names, registry.Scheduler) && hasDeviceClasses(run.Context(), c) {
 			log.Warn(devicesWarning)
 		}
 		tuneGC(150) // the view is small, and nearly all that is allocated dies young
-		return serve.Run(run.Context(), c.config, run.options)
+		return manager.Run(run.Context(), c.config, run.options)
 	}
 	return run.Command
 }
@@ -130,7 +130,7 @@ func fill[Value time.Duration | string | float32 | int](command *cobra.Command, 
 }
 
 func (run *runCommand) printWrites(c *connection) error {
-	writes, err := serve.DryRun(run.Context(), c.client, run.options.Engine)
+	writes, err := manager.DryRun(run.Context(), c.client, run.options.Engine)
 	if err != nil {
 		return err
 	}
@@ -138,6 +138,6 @@ func (run *runCommand) printWrites(c *connection) error {
 	for _, write := range writes {
 		result(run.Command, "%s", strings.TrimSpace(fmt.Sprintf("%s %s %s%s", write.Verb, c.name(write.Ref), write.Node, write.Patch)))
 	}
-	note(run.Command, "Taking over %s now would start with %s.", c, words.Count(len(writes), "write"))
+	note(run.Command, "Taking over %s now would start with %s.", c, text.Count(len(writes), "write"))
 	return nil
 }

@@ -10,9 +10,9 @@ import (
 	"k8s.io/client-go/metadata"
 	configv1 "k8s.io/kube-scheduler/config/v1"
 
-	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller/scheduling/config"
+	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/manifest"
-	"github.com/muster-k8s/muster/internal/placement/config"
 )
 
 // loadSchedulerConfig reads the file, if there is one, into c, and checks the whole.

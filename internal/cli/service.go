@@ -11,24 +11,24 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/controller/registry"
+	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/controller/workload"
-	"github.com/muster-k8s/muster/internal/effect"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/manifest"
-	"github.com/muster-k8s/muster/internal/rollout"
-	"github.com/muster-k8s/muster/internal/roster"
 )
 
 // service returns what Muster does on the cluster, and whether the user may know that.
-func (c *connection) service(ctx context.Context) (_ roster.Service, known bool) {
-	object, err := c.client.Do(ctx, new(effect.Read(roster.LeaseRef)))
+func (c *connection) service(ctx context.Context) (_ registry.Service, known bool) {
+	object, err := c.client.Do(ctx, new(effect.Read(registry.LeaseRef)))
 	lease, _ := object.(*coordinationv1.Lease)
-	return roster.ServiceOf(lease, time.Now()), err == nil || apierrors.IsNotFound(err)
+	return registry.ServiceOf(lease, time.Now()), err == nil || apierrors.IsNotFound(err)
 }
 
 // checkSteps refuses rollout annotations that are wrong, or that nothing on the cluster would honour.
 func checkSteps(command *cobra.Command, c *connection, objects []manifest.Object) error {
-	service := sync.OnceValues(func() (roster.Service, bool) { return c.service(command.Context()) })
+	service := sync.OnceValues(func() (registry.Service, bool) { return c.service(command.Context()) })
 	for _, object := range objects {
 		kind, _ := object.Kind()
 		if !workload.HasRollouts(kind) {
@@ -45,7 +45,7 @@ func checkSteps(command *cobra.Command, c *connection, objects []manifest.Object
 		problem := policy.Mistake
 		if serving, known := service(); !known {
 			note(command, "Warning: the Lease %s/%s cannot be read, so it is not known whether the steps of %s will be honoured",
-				roster.LeaseRef.Namespace, roster.LeaseRef.Name, cluster.RefOf(typed))
+				registry.LeaseRef.Namespace, registry.LeaseRef.Name, cluster.RefOf(typed))
 		} else if !serving.Serves(kind) && problem == "" {
 			problem = serving.Unserved(kind) + ", and every pod would be replaced without a pause"
 		}

@@ -8,9 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-k8s/muster/internal/cluster"
-	"github.com/muster-k8s/muster/internal/snapshot"
-	"github.com/muster-k8s/muster/internal/words"
+	"github.com/muster-k8s/muster/internal/analysis/snapshot"
+	"github.com/muster-k8s/muster/internal/app/query"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/text"
 )
 
 func newSnapshot() *cobra.Command {
@@ -34,7 +35,7 @@ func newSnapshot() *cobra.Command {
 			return err
 		}
 		m := newMeter(command)
-		s, err := snapshot.Take(command.Context(), c.client, m.countObjects)
+		s, err := query.TakeSnapshot(command.Context(), c.client, m.countObjects)
 		if m.clear(); err != nil {
 			return err
 		}
@@ -49,7 +50,7 @@ func newSnapshot() *cobra.Command {
 		if err := writeWhole(*path, s); err != nil {
 			return fmt.Errorf("writing %s: %w", *path, err)
 		}
-		note(command, "Saved %s and %s of %s in %s", words.Count(len(s.Of(cluster.KindNode)), "node"), words.Count(len(s.Of(cluster.KindPod)), "pod"), c, *path)
+		note(command, "Saved %s and %s of %s in %s", text.Count(len(s.Of(cluster.KindNode)), "node"), text.Count(len(s.Of(cluster.KindPod)), "pod"), c, *path)
 		return nil
 	}
 	return command

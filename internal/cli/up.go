@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/muster-k8s/muster/internal/local"
+	"github.com/muster-k8s/muster/internal/app/localcluster"
+	"github.com/muster-k8s/muster/internal/controller/registry"
+	"github.com/muster-k8s/muster/internal/core/text"
 	"github.com/muster-k8s/muster/internal/manifest"
-	"github.com/muster-k8s/muster/internal/roster"
-	"github.com/muster-k8s/muster/internal/words"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -21,7 +21,7 @@ const maxNodes = 100_000
 
 type upCommand struct {
 	*cobra.Command
-	options local.Options
+	options localcluster.Options
 	objects []manifest.Object
 	began   time.Time
 }
@@ -45,7 +45,7 @@ func newUp(plugins []scheduler.Registration) *cobra.Command {
 	flags.BoolVar(&up.options.Bare, "bare", false, "run only the API server, etcd and housekeeping")
 	flags.StringArrayVar(&up.options.APIServerArgs, "apiserver-arg", nil, "a kube-apiserver flag as name=value; repeatable, and kept until an \"up\" gives others")
 	flags.Func("listen", "the `address` of this machine, with or without a port, on which other hosts reach the API server; kept", func(text string) (err error) {
-		up.options.Listen, err = local.ParseListen(text)
+		up.options.Listen, err = localcluster.ParseListen(text)
 		return err
 	})
 	flags.StringSliceVar(&up.options.EtcdServers, "etcd-servers", nil, "the URLs of an etcd to use in place of the embedded one, under a prefix of its own; kept")
@@ -65,7 +65,7 @@ func newUp(plugins []scheduler.Registration) *cobra.Command {
 		if up.options.Folder, err = folder(); err != nil {
 			return err
 		}
-		if up.options.Engine, err = engine(roster.All()); err != nil {
+		if up.options.Engine, err = engine(registry.All()); err != nil {
 			return err
 		}
 		if connection := up.options.Engine.Scheduler.File.ClientConnection; connection.Kubeconfig != "" || connection.QPS != 0 || connection.Burst != 0 {
@@ -99,7 +99,7 @@ func (up *upCommand) read(source manifest.Source) (err error) {
 
 func (up *upCommand) runAttached() error {
 	note(up.Command, "Starting a cluster in %s", up.options.Folder)
-	err := local.Up(up.Context(), up.options, func(_ context.Context, summary local.Summary) error {
+	err := localcluster.Up(up.Context(), up.options, func(_ context.Context, summary localcluster.Summary) error {
 		return up.welcome(summary, "Press Ctrl-C to stop it. Its data stays.")
 	})
 	if err == nil {
@@ -119,7 +119,7 @@ func (up *upCommand) runDetached() error {
 		stop += " --dir " + shellWord(string(up.options.Folder))
 	}
 	if err := up.welcome(summary, "Stop it with: "+stop); err != nil {
-		_, downErr := local.Down(context.WithoutCancel(up.Context()), up.options.Folder, false)
+		_, downErr := localcluster.Down(context.WithoutCancel(up.Context()), up.options.Folder, false)
 		return errors.Join(err, downErr)
 	}
 	return nil
@@ -127,7 +127,7 @@ func (up *upCommand) runDetached() error {
 
 // welcome applies the manifests, and says how to use the cluster. Only the export line
 // goes to standard output, so that a shell can evaluate it.
-func (up *upCommand) welcome(summary local.Summary, howToStop string) error {
+func (up *upCommand) welcome(summary localcluster.Summary, howToStop string) error {
 	cluster, err := (&clusterFlags{kubeconfig: up.options.Folder.Kubeconfig()}).connect(up.Command)
 	if err != nil {
 		return err
@@ -140,7 +140,7 @@ func (up *upCommand) welcome(summary local.Summary, howToStop string) error {
 	if !up.options.Bare && hasDeviceClasses(up.Context(), cluster) {
 		note(up.Command, "%s.", devicesWarning)
 	}
-	verb, contents := "Started", words.Count(summary.Nodes, "simulated node")
+	verb, contents := "Started", text.Count(summary.Nodes, "simulated node")
 	if summary.Resumed {
 		verb = "Resumed"
 	}

@@ -11,11 +11,11 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 
-	"github.com/muster-k8s/muster/internal/cluster"
-	"github.com/muster-k8s/muster/internal/effect"
-	"github.com/muster-k8s/muster/internal/inspect"
-	"github.com/muster-k8s/muster/internal/why"
-	"github.com/muster-k8s/muster/internal/words"
+	"github.com/muster-k8s/muster/internal/analysis/why"
+	"github.com/muster-k8s/muster/internal/app/query"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/internal/core/text"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -70,12 +70,12 @@ func newWhy(plugins []scheduler.Registration) *cobra.Command {
 }
 
 func newExplainer(command *cobra.Command, c *connection, everywhere bool) (*why.Explainer, error) {
-	reading, err := inspect.Read(command.Context(), c.config, c.client, c.scope(everywhere))
+	reading, err := query.Read(command.Context(), c.config, c.client, c.scope(everywhere))
 	if err != nil {
 		return nil, err
 	}
 	if len(reading.Denied) > 0 {
-		note(command, "Warning: you may not list %s across the cluster, so some causes cannot be followed", words.List(reading.Denied))
+		note(command, "Warning: you may not list %s across the cluster, so some causes cannot be followed", text.List(reading.Denied))
 	}
 	service, known := c.service(command.Context())
 	if !known {
@@ -114,10 +114,10 @@ func printExplanations(command *cobra.Command, c *connection, found []why.Explan
 		blocks = append(blocks, strings.Join(append([]string{headline}, x.Lines(s.wrapAt())...), "\n"))
 	}
 	if len(blocks) == 0 {
-		blocks = []string{words.Line("Nothing is stuck" + c.inScope(everywhere) + ".")}
+		blocks = []string{text.Line("Nothing is stuck" + c.inScope(everywhere) + ".")}
 	}
 	if len(moving) > 0 {
-		blocks = append(blocks, words.Line("On the way: "+words.List(moving)+"."))
+		blocks = append(blocks, text.Line("On the way: "+text.List(moving)+"."))
 	}
 	_, _ = fmt.Fprintln(command.OutOrStdout(), strings.Join(blocks, "\n\n"))
 }

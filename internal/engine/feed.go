@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
 // feed is the watch of one kind: how far it has come, and who waits for it.

@@ -3,9 +3,9 @@ package engine
 import (
 	"time"
 
-	"github.com/muster-k8s/muster/internal/cluster"
 	"github.com/muster-k8s/muster/internal/controller"
-	"github.com/muster-k8s/muster/internal/effect"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
 // lane is one controller and its keys.

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
 // Kind returns the object's kind, if it is one that Muster knows in that API version.

@@ -11,10 +11,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster-k8s/muster/internal/cluster"
-	"github.com/muster-k8s/muster/internal/effect"
-	"github.com/muster-k8s/muster/internal/live"
-	"github.com/muster-k8s/muster/internal/transcript"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/internal/driver/live"
+	"github.com/muster-k8s/muster/internal/testing/transcript"
 	"github.com/muster-k8s/muster/test/harness"
 )
 
@@ -22,7 +22,7 @@ import (
 // step the two must hold the same objects.
 func TestBothDriversAgree(t *testing.T) {
 	t.Parallel()
-	for _, path := range transcript.Files(t, harness.Root("internal", "sim", "testdata")) {
+	for _, path := range transcript.Files(t, harness.Root("internal", "driver", "sim", "testdata")) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			t.Parallel()
 			c := harness.Up(t, "--bare")

@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"github.com/muster-k8s/muster/internal/placement/config"
-	"github.com/muster-k8s/muster/internal/placement/placementtest"
+	"github.com/muster-k8s/muster/internal/controller/scheduling/config"
+	"github.com/muster-k8s/muster/internal/controller/scheduling/schedulingtest"
 )
 
 // BenchmarkBesideStock gives the same nodes and pods to both schedulers, one after the
@@ -19,11 +19,11 @@ func BenchmarkBesideStock(b *testing.B) {
 	// The larger cluster gets fewer pods, to keep stock's part to minutes.
 	for _, size := range [][2]int{{5_000, 10_000}, {50_000, 1_000}} {
 		nodeCount, podCount := size[0], size[1]
-		for _, load := range placementtest.Loads() {
+		for _, load := range schedulingtest.Loads() {
 			b.Run(fmt.Sprintf("nodes=%d/%s", nodeCount, load.Name), func(b *testing.B) {
-				nodes := placementtest.Nodes(nodeCount)
+				nodes := schedulingtest.Nodes(nodeCount)
 				sets, pods := load.Pods(podCount)
-				measure := func(store placementtest.Store, place func(*corev1.Pod) string) time.Duration {
+				measure := func(store schedulingtest.Store, place func(*corev1.Pod) string) time.Duration {
 					for _, node := range nodes {
 						store.Put(node)
 					}
@@ -41,7 +41,7 @@ func BenchmarkBesideStock(b *testing.B) {
 				}
 				var ours, theirs time.Duration
 				for b.Loop() {
-					rig := placementtest.NewRig(config.Config{})
+					rig := schedulingtest.NewRig(config.Config{})
 					ours += measure(rig, rig.Place)
 					oracle := newStock(b, "")
 					theirs += measure(oracle, oracle.place)

@@ -16,9 +16,9 @@ import (
 	"k8s.io/klog/v2"
 	stockscheduler "k8s.io/kubernetes/pkg/scheduler"
 
-	"github.com/muster-k8s/muster/internal/live"
-	"github.com/muster-k8s/muster/internal/placement/config"
-	"github.com/muster-k8s/muster/internal/roster"
+	"github.com/muster-k8s/muster/internal/controller/registry"
+	"github.com/muster-k8s/muster/internal/controller/scheduling/config"
+	"github.com/muster-k8s/muster/internal/driver/live"
 	"github.com/muster-k8s/muster/scheduler"
 	"github.com/muster-k8s/muster/test/harness"
 )
@@ -54,7 +54,7 @@ func TestAsASecondSchedulerBesideStock(t *testing.T) {
 	running.Go(func() { theirs.Run(ctx) })
 
 	plugin := &shaky{}
-	ours := roster.Config{Controllers: []roster.Name{roster.Scheduler}, Scheduler: config.Config{SchedulerName: "muster", Plugins: []scheduler.Registration{{
+	ours := registry.Config{Controllers: []registry.Name{registry.Scheduler}, Scheduler: config.Config{SchedulerName: "muster", Plugins: []scheduler.Registration{{
 		Name: plugin.Name(), New: func([]byte) (scheduler.Plugin, error) { return plugin, nil },
 	}}}}
 	running.Go(func() {

@@ -11,8 +11,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/muster-k8s/muster/internal/placement"
-	"github.com/muster-k8s/muster/internal/placement/placementtest"
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
+	"github.com/muster-k8s/muster/internal/controller/scheduling/schedulingtest"
 )
 
 const podsPerCluster = 250
@@ -59,15 +59,15 @@ func TestParity(t *testing.T) {
 }
 
 func tryCluster(t *testing.T, seed uint64, seen *coverage) {
-	configuration := placementtest.ConfigurationFor(seed)
-	rig, oracle := placementtest.NewRig(configuration.Parse(t)), newStock(t, configuration)
+	configuration := schedulingtest.ConfigurationFor(seed)
+	rig, oracle := schedulingtest.NewRig(configuration.Parse(t)), newStock(t, configuration)
 	defer oracle.stop()
-	random := placementtest.NewRandom(seed, rig, oracle)
+	random := schedulingtest.NewRandom(seed, rig, oracle)
 	for range podsPerCluster {
 		random.Change()
 		pod := random.NewPod()
 		compact := rig.View.Pods.Get(pod.Namespace, pod.Name)
-		want, choice, assessment := oracle.judge(pod), rig.Scheduler.Preview(compact, placementtest.Now), rig.Scheduler.Assess(compact)
+		want, choice, assessment := oracle.judge(pod), rig.Scheduler.Preview(compact, schedulingtest.Now), rig.Scheduler.Assess(compact)
 		if differences := slices.Concat(want.compareFilters(assessment), want.compareScores(assessment), want.compareChoice(choice)); len(differences) > 0 {
 			text, _ := yaml.Marshal(pod)
 			t.Errorf("seed %d, %s: %s\n%s", seed, pod.Name, strings.Join(differences, "\n"), text)
@@ -80,7 +80,7 @@ func tryCluster(t *testing.T, seed uint64, seen *coverage) {
 
 func sortedReasons(reasons []string) []string { return slices.Sorted(slices.Values(reasons)) }
 
-func (v verdict) compareFilters(got placement.Assessment) (differences []string) {
+func (v verdict) compareFilters(got scheduling.Assessment) (differences []string) {
 	if len(got.Nodes) != len(v.rejections)+len(v.totals) {
 		return []string{fmt.Sprintf("%d nodes, but stock has %d", len(got.Nodes), len(v.rejections)+len(v.totals))}
 	}
@@ -99,7 +99,7 @@ func (v verdict) compareFilters(got placement.Assessment) (differences []string)
 }
 
 // compareScores lets either side leave out a plugin that gives every node the same score.
-func (v verdict) compareScores(assessment placement.Assessment) (differences []string) {
+func (v verdict) compareScores(assessment scheduling.Assessment) (differences []string) {
 	isLevel := func(scores map[string]int64) bool {
 		return len(slices.Compact(slices.Collect(maps.Values(scores)))) <= 1
 	}
@@ -129,7 +129,7 @@ func (v verdict) isBest(node, without string) bool {
 	return feasible
 }
 
-func (v verdict) compareChoice(got placement.Preview) []string {
+func (v verdict) compareChoice(got scheduling.Preview) []string {
 	var victims []string
 	for _, victim := range got.Victims {
 		victims = append(victims, victim.Name)
@@ -144,7 +144,7 @@ func (v verdict) compareChoice(got placement.Preview) []string {
 	return nil
 }
 
-func (c *coverage) add(v verdict, choice placement.Preview) {
+func (c *coverage) add(v verdict, choice scheduling.Preview) {
 	for _, status := range v.rejections {
 		c.rejected[status.Plugin()]++
 	}

@@ -24,8 +24,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption"
 	pluginfeature "k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
 
-	"github.com/muster-k8s/muster/internal/cluster"
-	"github.com/muster-k8s/muster/internal/placement/placementtest"
+	"github.com/muster-k8s/muster/internal/controller/scheduling/schedulingtest"
+	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
 // stock is the real kube-scheduler with no API server. Its informers never run: objects
@@ -42,7 +42,7 @@ type stock struct {
 	preemption *defaultpreemption.DefaultPreemption
 }
 
-func newStock(t testing.TB, configuration placementtest.Configuration) *stock {
+func newStock(t testing.TB, configuration schedulingtest.Configuration) *stock {
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 	client := fake.NewClientset()
 	s := &stock{t: t, informers: informers.NewSharedInformerFactory(client, 0), snapshot: cache.NewEmptySnapshot()}
@@ -104,7 +104,7 @@ func (s *stock) storeOf(object cluster.APIObject) toolscache.Store {
 	return source.Informer().GetStore()
 }
 
-// Put implements placementtest.Store.
+// Put implements schedulingtest.Store.
 func (s *stock) Put(object cluster.APIObject) {
 	store := s.storeOf(object)
 	old, existed, err := store.Get(object)
@@ -129,7 +129,7 @@ func (s *stock) Put(object cluster.APIObject) {
 	}
 }
 
-// Remove implements placementtest.Store.
+// Remove implements schedulingtest.Store.
 func (s *stock) Remove(object cluster.APIObject) {
 	s.must(s.storeOf(object).Delete(object))
 	switch object := object.(type) {

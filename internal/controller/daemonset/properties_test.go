@@ -6,9 +6,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/muster-k8s/muster/internal/cluster"
-	"github.com/muster-k8s/muster/internal/sim/memapi"
-	"github.com/muster-k8s/muster/internal/transcript"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
+	"github.com/muster-k8s/muster/internal/testing/transcript"
 )
 
 // Releases follow each other, some of them bad, while watches lag, answers are lost and
@@ -21,7 +21,7 @@ func TestUpdatesKeepTheirBounds(t *testing.T) {
 			strategy, floor, ceiling = fmt.Sprint("maxUnavailable=0 maxSurge=", limit), nodes, nodes+limit
 		}
 		run("nodes %d\napply ds/agent %s minReady=%d stop-after=%ds\nsettle", nodes, strategy, rapid.IntRange(0, 2).Draw(t, "minReady"), rapid.IntRange(0, 2).Draw(t, "stop"))
-		s.OnChange = func(event memapi.Event) {
+		s.OnChange = func(event apiserver.Event) {
 			if event.Kind != cluster.KindPod {
 				return
 			}

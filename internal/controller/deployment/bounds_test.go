@@ -6,9 +6,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/muster-k8s/muster/internal/cluster"
-	"github.com/muster-k8s/muster/internal/sim/memapi"
-	"github.com/muster-k8s/muster/internal/transcript"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
+	"github.com/muster-k8s/muster/internal/testing/transcript"
 )
 
 // limit is a maxSurge or maxUnavailable, and what it comes to for some number of replicas.
@@ -44,7 +44,7 @@ func TestRolloutsKeepTheirBounds(t *testing.T) {
 		run("nodes 3\napply web replicas=%d %s minReady=%d stop-after=%ds\nsettle",
 			replicas, strategy, rapid.SampledFrom([]int{0, 0, 4}).Draw(t, "minReady"), rapid.IntRange(0, 4).Draw(t, "stop"))
 
-		s.OnChange = func(event memapi.Event) {
+		s.OnChange = func(event apiserver.Event) {
 			if event.Kind != cluster.KindPod {
 				return
 			}

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
 func (r *release) nonEmpty() []*revision {

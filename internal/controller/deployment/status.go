@@ -12,9 +12,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/controller/workload"
-	"github.com/muster-k8s/muster/internal/effect"
-	"github.com/muster-k8s/muster/internal/rollout"
+	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
 // The reasons of the Progressing condition.

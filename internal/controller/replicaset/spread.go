@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/muster-k8s/muster/internal/cluster"
+	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
 // keepSpread picks victims one at a time: of the ranked pods that are worth least,

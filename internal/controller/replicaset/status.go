@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-k8s/muster/internal/controller"
-	"github.com/muster-k8s/muster/internal/effect"
+	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
 func nextStatus(s set, count *tally, available int32, in controller.Input) appsv1.ReplicaSetStatus {

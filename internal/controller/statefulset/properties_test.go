@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
 
-	"github.com/muster-k8s/muster/internal/cluster"
-	"github.com/muster-k8s/muster/internal/sim/memapi"
-	"github.com/muster-k8s/muster/internal/transcript"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
+	"github.com/muster-k8s/muster/internal/testing/transcript"
 )
 
 const claims = "claims=[{metadata: {name: data}, spec: {storageClassName: disk, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"
@@ -33,7 +33,7 @@ func TestOrderIdentityAndClaimsHold(t *testing.T) {
 		whenScaled := rapid.SampledFrom([]string{"Retain", "Delete"}).Draw(t, "whenScaled")
 		replicas := rapid.IntRange(1, 5).Draw(t, "replicas")
 		fewest := replicas
-		s.OnChange = func(event memapi.Event) {
+		s.OnChange = func(event apiserver.Event) {
 			name, ordinal := event.Object.GetName(), ordinalOf(event.Object.GetName())
 			if event.Kind == cluster.KindClaim && event.Object.GetDeletionTimestamp() != nil && (whenScaled == "Retain" || ordinal < fewest) {
 				t.Fatalf("claim %s was deleted", name)
@@ -77,7 +77,7 @@ func TestUpdatesGoDownwardsWithinMaxUnavailable(t *testing.T) {
 		partition := rapid.IntRange(0, replicas).Draw(t, "partition")
 		run("nodes 3\napply sts/db replicas=%d policy=%s maxUnavailable=%d partition=%d minReady=%d ready-after=2s stop-after=1s\nsettle",
 			replicas, rapid.SampledFrom([]string{"OrderedReady", "Parallel"}).Draw(t, "policy"), limit, partition, rapid.IntRange(0, 2).Draw(t, "minReady"))
-		s.OnChange = func(event memapi.Event) {
+		s.OnChange = func(event apiserver.Event) {
 			if event.Kind != cluster.KindPod {
 				return
 			}

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/muster-k8s/muster/internal/controller/history"
+	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/controller/workload"
-	"github.com/muster-k8s/muster/internal/effect"
-	"github.com/muster-k8s/muster/internal/rollout"
+	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
 // adoptGoal makes the rollout's goal the set's.

@@ -1,0 +1,58 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-k8s/muster/internal/analysis/status"
+	"github.com/muster-k8s/muster/internal/controller/rollout"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// act does, between instants, what people and their tools would.
+func (t *trial) act() {
+	if !t.begun {
+		return
+	}
+	t.ledger.sample(t.sim.Now())
+	t.promote()
+	t.replaceStrays()
+	t.drain()
+}
+
+// replaceStrays stands in for Jobs and operators, or a budget over their pods would hold up a drain for ever.
+func (t *trial) replaceStrays() {
+	for _, old := range t.ledger.unreplaced {
+		pod := &corev1.Pod{Spec: old.Spec, ObjectMeta: metav1.ObjectMeta{
+			Namespace: old.Namespace, Name: old.Name + "-next", Labels: old.Labels, OwnerReferences: old.OwnerReferences,
+		}}
+		if pod.Spec.NodeName = ""; ownerKind(old) == 0 && !cluster.KindNode.Is(cluster.ControllerOf(old)) {
+			_ = t.sim.API.Put(pod) // its owner might be refused too
+		}
+	}
+	t.ledger.unreplaced = nil
+}
+
+// promote passes the manual pauses of the releases that the plan is about.
+func (t *trial) promote() {
+	paused := t.paused
+	t.paused = nil
+	for _, ref := range slices.Compact(paused) {
+		revision := t.sim.API.Get(ref)
+		if revision == nil {
+			continue
+		}
+		w := t.ledger.of(revision)
+		if w == nil || !w.edited {
+			continue
+		}
+		report := status.Of(t.sim.View(), t.sim.API.Get(w.ref), t.sim.Now())
+		if write, err := report.Request(rollout.Promote); err == nil && !report.Unobserved && report.Steps.Standing() == rollout.AwaitingPromote {
+			if _, err := t.sim.API.Do(&write); err == nil && !slices.ContainsFunc(w.pauses, func(p Pause) bool { return p.Step == report.Steps.Step+1 }) {
+				w.pauses = append(w.pauses, Pause{Step: report.Steps.Step + 1, Seconds: seconds(t.elapsed()), NewPods: report.Steps.Count})
+			}
+		}
+	}
+}

@@ -1,0 +1,29 @@
+package snapshot
+
+import (
+	"time"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// Builder collects the objects of a live cluster into a Snapshot.
+type Builder struct{ snapshot *Snapshot }
+
+// NewBuilder starts a snapshot of a cluster as it is at the given time.
+func NewBuilder(taken time.Time) *Builder {
+	s := newSnapshot()
+	s.Taken = taken
+	return &Builder{s}
+}
+
+// Add takes ownership of an object. It replaces an earlier object of the same name.
+func (b *Builder) Add(object cluster.APIObject) error { return b.snapshot.add(object) }
+
+// Len is the number of objects added so far.
+func (b *Builder) Len() int { return b.snapshot.count }
+
+// SetListed records whether every object of a kind was read.
+func (b *Builder) SetListed(kind cluster.Kind, listed bool) { b.snapshot.Has[kind] = listed }
+
+// Finish returns the snapshot, or an error if no plan can be made from it.
+func (b *Builder) Finish() (*Snapshot, error) { return b.snapshot.finish() }

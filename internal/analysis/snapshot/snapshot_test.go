@@ -1,0 +1,116 @@
+package snapshot
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+	appsv1 "k8s.io/api/apps/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+func read(text string) (*Snapshot, error) {
+	return Read("f", strings.NewReader(text), func(int) error { return nil })
+}
+
+func fixture(t *testing.T) string {
+	t.Helper()
+	data, err := os.ReadFile("testdata/format-1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+// The fixture is what a release wrote. It must stay as it is, and every later release must read it.
+func TestTheFirstFormatIsRead(t *testing.T) {
+	s, err := read(fixture(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	ref := cluster.Ref{Kind: cluster.KindDeployment, Namespace: "default", Name: "web"}
+	manifest := map[string]any{"command": []any{"serve", "--port=80"}}
+	s.Redact(manifest)
+	stored := s.Get(ref).(*appsv1.Deployment).Spec.Template.Spec.Containers[0].Command
+	if fmt.Sprint(stored) != fmt.Sprint(manifest["command"]) || stored[0] == "serve" {
+		t.Errorf("the snapshot has %v, and the same values redact to %v", stored, manifest["command"])
+	}
+	if !s.Service.Serves(cluster.KindDeployment) || !s.Has[cluster.KindDisruptionBudget] || s.LastApplied(ref)["spec"] == nil || len(s.Of(cluster.KindPod)) != 1 {
+		t.Errorf("something was lost: %+v", s)
+	}
+}
+
+// asKubectlWrites returns the fixture with its keys in order, which puts the list's kind after its items.
+func asKubectlWrites(t *testing.T) (asJSON, asYAML string) {
+	t.Helper()
+	var list map[string]any
+	if err := json.Unmarshal([]byte(fixture(t)), &list); err != nil {
+		t.Fatal(err)
+	}
+	delete(list, headerKey)
+	indented, _ := json.MarshalIndent(list, "", "    ")
+	converted, _ := yaml.Marshal(list)
+	return string(indented), string(converted)
+}
+
+func TestFilesAreReadAsPeopleSaveThem(t *testing.T) {
+	asJSON, asYAML := asKubectlWrites(t)
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(asYAML, "\n", "\r\n"))
+	head, rest, _ := strings.Cut(asYAML, "items:\n")
+	items, tail, _ := strings.Cut(rest, "\nkind: List")
+	for name, text := range map[string]string{
+		"JSON": asJSON, "YAML": asYAML, "from PowerShell": utf16, "two lists in JSON": asJSON + "\n" + asJSON, "two lists in YAML": asYAML + "---\n" + asYAML,
+		"indented items": head + "items:\n  # all of them\n  " + strings.ReplaceAll(items, "\n", "\n  ") + "\nkind: List" + tail,
+		"flow style":     "# a comment\n" + strings.ReplaceAll(asJSON, "\n", " "),
+	} {
+		if s, err := read(text); err != nil || len(s.Of(cluster.KindNode)) != 1 || len(s.Of(cluster.KindPod)) != 1 {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestAFileThatIsCutShortIsNeverACluster(t *testing.T) {
+	asJSON, asYAML := asKubectlWrites(t)
+	// What follows the kind of a list in YAML has no bearing on anything.
+	for _, text := range []string{strings.TrimSpace(fixture(t)), asJSON, asYAML[:strings.LastIndex(asYAML, "kind: List")+len("kind: List")]} {
+		for end := len(text) - 1; end >= 0; end -= 1 + (len(text)-end)/20 {
+			if _, err := read(text[:end]); err == nil {
+				t.Fatalf("no error for the first %d of %d bytes, which end in %q", end, len(text), text[max(end-40, 0):end])
+			}
+		}
+	}
+}
+
+// endless repeats one byte.
+type endless byte
+
+func (e endless) Read(buffer []byte) (int, error) {
+	return copy(buffer, bytes.Repeat([]byte{byte(e)}, len(buffer))), nil
+}
+
+func TestARefusalNamesItsCause(t *testing.T) {
+	bomb := "a0: &a0 [" + strings.Repeat("x", 100) + "]\n"
+	for i := 1; i < 30; i++ {
+		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d, *a%[2]d, *a%[2]d]\n", i, i-1)
+	}
+	for want, source := range map[string]io.Reader{
+		"it has no nodes":                     strings.NewReader(`{"apiVersion": "v1", "kind": "List", "items": []}`),
+		"has format 2":                        strings.NewReader(strings.Replace(fixture(t), `"version":1`, `"version":2`, 1)),
+		"nested more than 200 deep":           strings.NewReader(`{"items": [` + strings.Repeat("[", 300) + strings.Repeat("]", 300) + "]}"),
+		"f: an object is over the limit of 3": io.MultiReader(strings.NewReader(`{"items": ["`), endless('x')),
+		"an object is over the limit of 3":    io.MultiReader(strings.NewReader("items:\n- a: "), endless('x')),
+		"over the limit":                      strings.NewReader(bomb),
+		"f:3: ":                               strings.NewReader("items:\n- {apiVersion: v1, kind: Node, metadata: {name: a}}\n- {apiVersion: v1, kind: Node, spec: 5}\n"),
+	} {
+		if _, err := Read("f", source, func(int) error { return nil }); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

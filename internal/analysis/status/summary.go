@@ -1,0 +1,60 @@
+package status
+
+import (
+	"time"
+
+	"github.com/muster-k8s/muster/internal/controller/rollout"
+)
+
+// Summary is a report as JSON. Scripts depend on its fields.
+type Summary struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Outcome   string `json:"outcome"`
+	Reason    string `json:"reason"`
+	Message   string `json:"message"`
+	// Failure is why the rollout is held or was aborted.
+	Failure        rollout.Cause `json:"failure,omitempty"`
+	Revision       int64         `json:"revision"`
+	StableRevision int64         `json:"stableRevision,omitempty"`
+	Steps          rollout.Steps `json:"steps,omitempty"`
+	// Step counts from 1, and is one more than there are steps on the way to 100%.
+	Step      int               `json:"step,omitempty"`
+	PauseEnds time.Time         `json:"pauseEnds,omitzero"`
+	Pods      Counts            `json:"pods"`
+	Revisions []RevisionSummary `json:"revisions"`
+}
+
+// RevisionSummary is a Revision as JSON.
+type RevisionSummary struct {
+	Revision  int64    `json:"revision"`
+	Name      string   `json:"name"`
+	Role      Role     `json:"role"`
+	Images    []string `json:"images"`
+	Pods      int      `json:"pods"`
+	Available int      `json:"available"`
+}
+
+// Summary returns the report for scripts.
+func (r *Report) Summary() Summary {
+	s := Summary{
+		Kind: r.Ref.Kind.String(), Namespace: r.Ref.Namespace, Name: r.Ref.Name,
+		Outcome: r.Outcome.String(), Reason: r.Reason(), Message: r.Text, Pods: r.Counts, Revisions: []RevisionSummary{},
+	}
+	for _, revision := range r.Revisions {
+		s.Revisions = append(s.Revisions, RevisionSummary{revision.Number, revision.GetName(), revision.Role, revision.Images, revision.Pods, revision.Available})
+		if s.Revision = max(s.Revision, revision.Number); revision.Role == Stable {
+			s.StableRevision = revision.Number
+		}
+	}
+	if p := r.Steps; p != nil {
+		if s.Steps, s.PauseEnds = p.Course(), p.PauseEnd(); len(s.Steps) > 0 {
+			s.Step = p.Step + 1
+		}
+		if p.Failure != nil {
+			s.Failure = p.Failure.Cause
+		}
+	}
+	return s
+}

@@ -1,0 +1,154 @@
+package why
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-k8s/muster/internal/analysis/status"
+	"github.com/muster-k8s/muster/internal/controller/rollout"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/internal/core/text"
+)
+
+func (e *Explainer) explainWorkload(object cluster.APIObject) Explanation {
+	report := status.Of(e.View, object, e.Now)
+	var causes []*Finding
+	switch o := object.(type) {
+	case *appsv1.Deployment:
+		causes = e.deployment(o, &report)
+	case *appsv1.StatefulSet:
+		causes = e.statefulSet(o, &report)
+	case *appsv1.DaemonSet:
+		causes = e.daemonSet(o, &report)
+	}
+	if object.GetDeletionTimestamp() != nil {
+		return explanation(report.Ref, "it is being deleted", append(causes, e.deletion(object))...)
+	}
+	causes = e.steps(&report, causes)
+	if report.Outcome != status.Complete {
+		causes = e.orIdle(object, causes)
+	}
+	switch state := worst(causes...); {
+	case report.Outcome == status.Failed && state < Stuck:
+		causes = append(causes, stuck(Held, report.Text).because(e.unknown(object)))
+	case report.Outcome == status.Running && state == Fine:
+		causes = append(causes, passing(Starting, report.Text))
+	}
+	return explanation(report.Ref, summarize(&report), causes...)
+}
+
+func summarize(report *status.Report) string {
+	c := report.Counts
+	var old []string
+	pods := 0
+	for _, revision := range report.Revisions[min(1, len(report.Revisions)):] {
+		if revision.Pods > 0 {
+			old, pods = append(old, fmt.Sprint(revision.Number)), pods+revision.Pods
+		}
+	}
+	if pods == 0 || report.Outcome == status.Complete {
+		return fmt.Sprintf("%d of %s %s available", c.Available, text.Count(c.Wanted, "pod"), text.Pick(c.Wanted, "is", "are"))
+	}
+	return fmt.Sprintf("%d of %s still %s %s %s", pods, text.Count(max(int(c.Wanted), pods), "pod"), text.Pick(pods, "runs", "run"),
+		text.Pick(len(old), "revision", "revisions"), text.List(old))
+}
+
+// steps adds what the rollout's own state has to say to the findings about its pods.
+func (e *Explainer) steps(report *status.Report, pods []*Finding) []*Finding {
+	p, ref := report.Steps, report.Ref
+	if report.Suspended && report.Outcome != status.Complete {
+		pods = append(pods, &Finding{Code: Paused, Text: "spec.paused is set", state: Waiting, mends: []string{"run " + e.command("kubectl rollout resume", ref)}})
+	}
+	if report.Policy.Given && !e.Service.Serves(ref.Kind) {
+		return append(pods, &Finding{Code: StepsIgnored, Text: e.Service.Unserved(ref.Kind)})
+	}
+	if p == nil || report.Unobserved {
+		return pods
+	}
+	promote := `run "` + report.Next(e.Flags(ref)) + `"`
+	switch p.Standing() {
+	case rollout.Mistaken:
+		return append(pods, stuck(BadSteps, p.Summary(), "correct the annotation"))
+	case rollout.Aborted:
+		return append(pods, stuck(Aborted, fmt.Sprintf("revision %d was aborted: %s", p.Revision, p.Failure.Detail),
+			"revert the template at its source", "run "+e.command("muster rollout retry", ref)))
+	case rollout.Failing:
+		held := stuck(Held, p.Summary()).because(pods...)
+		if p.Stable != "" && p.Stable != report.Newest().GetName() {
+			held.lastMends = []string{"return to the stable revision with " + e.command("muster rollout abort", ref)}
+		}
+		return []*Finding{held}
+	case rollout.AwaitingPromote:
+		return append(pods, &Finding{Code: Paused, Text: p.Summary(), state: Waiting, since: p.PausedAt, mends: []string{promote}})
+	case rollout.AwaitingTime:
+		return append(pods, passing(Paused, p.Summary()))
+	default:
+		if p.Mistake != "" {
+			pods = append(pods, &Finding{Code: BadSteps, Text: "its next release will be held: " + p.Mistake, mends: []string{"correct the annotation"}})
+		}
+		return pods
+	}
+}
+
+// orIdle blames the controller, if nothing else is to blame and it has work that it is not doing.
+func (e *Explainer) orIdle(object cluster.APIObject, causes []*Finding) []*Finding {
+	causes = new(Finding).because(causes...).Causes
+	if worst(causes...) >= Waiting {
+		return causes
+	}
+	d := e.decide(object)
+	if len(d.Stages) == 0 {
+		return causes
+	}
+	if refusal := e.lastEvent(object, "FailedCreate", "ReplicaSetCreateError"); refusal != nil && creates(&d) {
+		return append(causes, refused("its controller may not create what it needs", refusal.Message, time.Time{}))
+	}
+	write := d.Stages[0][0]
+	idle := passing(ControllerIdle, fmt.Sprintf("its controller has yet to %s a %s", write.Verb, write.Ref.Kind))
+	if len(causes) == 0 && !e.recent(e.lastChange(object)) {
+		idle.state, idle.mends = Stuck, []string{fmt.Sprintf("check that a %s controller is running, and read its log", cluster.KindOf(object))}
+	}
+	return append(causes, idle)
+}
+
+func creates(d *effect.Decision) bool {
+	return slices.ContainsFunc(slices.Concat(d.Stages...), func(w effect.Write) bool { return w.Verb == effect.VerbCreate })
+}
+
+// lastChange is when anyone last wrote to the object, as far as the server remembers.
+func (e *Explainer) lastChange(object cluster.Object) time.Time {
+	last := object.GetCreationTimestamp().Time
+	if whole := e.Details.Whole(cluster.RefOf(object)); whole != nil {
+		for _, entry := range whole.GetManagedFields() {
+			if entry.Time != nil && entry.Time.After(last) {
+				last = entry.Time.Time
+			}
+		}
+	}
+	return last
+}
+
+// deletion returns what keeps an object that was deleted from going, or nil.
+func (e *Explainer) deletion(object cluster.APIObject) *Finding {
+	if object.GetDeletionTimestamp() == nil {
+		return nil
+	}
+	finalizers := slices.DeleteFunc(slices.Clone(object.GetFinalizers()), func(name string) bool {
+		return name == metav1.FinalizerDeleteDependents || name == metav1.FinalizerOrphanDependents
+	})
+	if len(finalizers) == 0 {
+		return passing(Terminating, "it waits for the garbage collector to deal with its dependents")
+	}
+	f := stuck(Finalizer,
+		fmt.Sprintf("the %s %s %s not been removed", text.Pick(len(finalizers), "finalizer", "finalizers"),
+			strings.Join(finalizers, ", "), text.Pick(len(finalizers), "has", "have")),
+		"check the controller that set "+finalizers[0], "remove that finalizer by hand if the controller is gone for good")
+	f.since = object.GetDeletionTimestamp().Time
+	return f
+}

@@ -1,0 +1,45 @@
+package manager
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// listen serves health and metrics until ctx ends.
+func (s *server) listen(ctx context.Context, group *sync.WaitGroup) error {
+	if s.Address == "" {
+		return nil
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.Address)
+	if err != nil {
+		return fmt.Errorf("serving health and metrics: %w", err)
+	}
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{}))
+	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
+	// A standby is ready, or an update of its Deployment could never finish.
+	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if s.starting.Load() {
+			http.Error(w, "still reading the cluster", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = fmt.Fprintln(w, "ok")
+	})
+	if s.Profiling {
+		routes.HandleFunc("/debug/pprof/", pprof.Index)
+		routes.HandleFunc("/debug/pprof/profile", pprof.Profile)
+		routes.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	}
+	web := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
+	context.AfterFunc(ctx, func() { _ = web.Close() })
+	group.Go(func() { _ = web.Serve(listener) })
+	s.Log.Info("Serving health and metrics", "address", listener.Addr().String())
+	return nil
+}

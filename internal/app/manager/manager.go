@@ -1,0 +1,168 @@
+// Package manager runs the engine as one of a real cluster's control plane: it takes part in
+// elections, gives way to stock's controllers, and reports on itself.
+package manager
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+
+	"github.com/muster-k8s/muster/internal/controller/registry"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/driver/live"
+)
+
+// gatherFor is how long a change of leadership waits for others, as at the start, since each restarts the engine.
+const gatherFor = 200 * time.Millisecond
+
+// Options configure Run.
+type Options struct {
+	Engine   registry.Config
+	Election Election
+	// Address is where to serve health and metrics, if anywhere, and Profiling adds pprof.
+	Address   string
+	Profiling bool
+	Log       *slog.Logger
+	// OnRunning, if set, is called whenever the engine starts to decide. It must not block.
+	OnRunning func()
+	// AlterPod is as in live.Options.
+	AlterPod func(*corev1.Pod)
+}
+
+type server struct {
+	Options
+	config  *rest.Config
+	client  *live.Client
+	metrics *metrics
+	offices []*office
+	// changed is told when an office is won or lost, or a controller gives way.
+	changed chan struct{}
+	// starting is set while the engine is to run and has yet to read the cluster.
+	starting atomic.Bool
+
+	mutex   sync.Mutex
+	yielded []registry.Name
+}
+
+// Run serves until ctx ends.
+func Run(ctx context.Context, config *rest.Config, options Options) error {
+	s := &server{Options: options, config: config, metrics: newMetrics(), changed: make(chan struct{}, 1)}
+	s.starting.Store(true)
+	var err error
+	if s.client, err = live.NewClient(config); err != nil {
+		return err
+	}
+	if s.offices, err = s.newOffices(); err != nil {
+		return err
+	}
+	var group sync.WaitGroup
+	defer group.Wait()
+	// The Leases outlast the engine, so that they are given up only after its last write.
+	tenure, resign := context.WithCancel(context.WithoutCancel(ctx))
+	defer resign()
+	if err := s.listen(tenure, &group); err != nil {
+		return err
+	}
+	for _, o := range s.offices {
+		group.Go(func() { o.campaign(tenure) })
+	}
+	for ctx.Err() == nil {
+		s.gather(ctx)
+		if err := s.term(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *server) gather(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, gatherFor)
+	defer cancel()
+	for ctx.Err() == nil && slices.ContainsFunc(s.offices, func(o *office) bool { return !o.leads.Load() }) {
+		select {
+		case <-s.changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (s *server) notify() {
+	select {
+	case s.changed <- struct{}{}:
+	default:
+	}
+}
+
+// serving returns those of the controllers that have not given way.
+func (s *server) serving(names []registry.Name) []registry.Name {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return slices.DeleteFunc(slices.Clone(names), func(name registry.Name) bool { return slices.Contains(s.yielded, name) })
+}
+
+// term runs the controllers that this process leads, until that changes. Each term starts
+// from fresh lists, which have all that an earlier leader wrote.
+func (s *server) term(parent context.Context) error {
+	select {
+	case <-s.changed:
+	default:
+	}
+	ctx, end := context.WithCancel(parent)
+	defer end()
+	go func() {
+		select {
+		case <-s.changed:
+			end()
+		case <-ctx.Done():
+		}
+	}()
+
+	engine := s.Engine
+	engine.Controllers = nil
+	var held []*office
+	for _, o := range s.offices {
+		if o.leads.Load() {
+			engine.Controllers, held = append(engine.Controllers, s.serving(o.controllers)...), append(held, o)
+		}
+	}
+	if s.starting.Store(len(engine.Controllers) > 0); len(engine.Controllers) == 0 {
+		s.Log.Info("Standing by")
+		<-ctx.Done()
+		return nil
+	}
+	engine.Gates.NullTimestamps = s.olderThan(ctx, version.MajorMinor(1, 34))
+	config := rest.CopyConfig(s.config)
+	config.Wrap(s.metrics.countRequests)
+	config.Wrap(fence(held))
+	rivals := newRivalry(engine.Controllers, func(kind cluster.Kind, sign cluster.Ref) { s.giveWay(parent, kind, sign) })
+	defer s.metrics.queueDepth.Reset()
+	return live.Run(ctx, config, live.Options{
+		Build: engine.Build, Log: s.Log, OnObject: rivals.observe, OnTurn: s.metrics.observe, AlterPod: s.AlterPod,
+		OnSynced: func() {
+			s.starting.Store(false)
+			if s.Log.Info("Running", "controllers", registry.Join(engine.Controllers)); s.OnRunning != nil {
+				s.OnRunning()
+			}
+		},
+	})
+}
+
+// olderThan asks the API server for its release, until it answers.
+func (s *server) olderThan(ctx context.Context, release *version.Version) (older bool) {
+	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		own, err := s.client.ServerVersion(ctx)
+		if older = err == nil && own.LessThan(release); err != nil && ctx.Err() == nil {
+			s.Log.Warn("Cannot read the API server's version", "err", err)
+		}
+		return err == nil, nil
+	})
+	return older
+}

@@ -1,0 +1,94 @@
+package manager
+
+import (
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/internal/engine"
+)
+
+// metrics have stock's names where they measure the same.
+type metrics struct {
+	registry                     *prometheus.Registry
+	leading, yielded, queueDepth *prometheus.GaugeVec
+	requests, retries, attempts  *prometheus.CounterVec
+	steps, aborts                *prometheus.CounterVec
+	victims, evictions           prometheus.Counter
+}
+
+func newMetrics() *metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
+		return promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
+	}
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	return &metrics{
+		registry:   registry,
+		leading:    gauge("leader_election_master_status", "1 while this process holds the Lease.", "name"),
+		yielded:    gauge("muster_stock_controller_running", "1 once stock's controller has been seen at work, and Muster has stopped managing the kind.", "kind"),
+		queueDepth: gauge("workqueue_depth", "Keys that wait to be decided.", "name"),
+		requests:   counter("rest_client_requests_total", "Requests to the API server.", "code", "host", "method"),
+		retries:    counter("workqueue_retries_total", "Keys that are decided again after a refused write or a panic.", "name"),
+		attempts:   counter("scheduler_schedule_attempts_total", "Pods that were bound, and those that were given a new reason why they cannot be.", "profile", "result"),
+		steps:      counter("muster_rollout_steps_total", "Steps that rollouts have begun, pauses included.", "kind", "namespace"),
+		aborts:     counter("muster_rollout_aborts_total", "Rollouts that were aborted.", "kind", "namespace"),
+		victims:    counter("muster_preempted_pods_total", "Pods that were preempted.").WithLabelValues(),
+		evictions:  counter("taint_eviction_controller_pod_deletions_total", "Pods that were evicted for a NoExecute taint.").WithLabelValues(),
+	}
+}
+
+func (m *metrics) countRequests(next http.RoundTripper) http.RoundTripper {
+	return roundTripper(func(request *http.Request) (*http.Response, error) {
+		response, err := next.RoundTrip(request)
+		code := "<error>"
+		if err == nil {
+			code = strconv.Itoa(response.StatusCode)
+		}
+		m.requests.WithLabelValues(code, request.URL.Host, request.Method).Inc()
+		return response, err
+	})
+}
+
+// queueName turns deployment-controller into deployment, as stock names its queues.
+func queueName(controller string) string { return strings.TrimSuffix(controller, "-controller") }
+
+// observe takes what one turn of the engine has done.
+func (m *metrics) observe(e *engine.Engine, output engine.Output) {
+	for controller, keys := range e.Queued() {
+		m.queueDepth.WithLabelValues(queueName(controller)).Set(float64(keys))
+	}
+	for _, fault := range output.Faults {
+		m.retries.WithLabelValues(queueName(fault.Controller)).Inc()
+	}
+	for _, event := range output.Events {
+		m.count(event)
+	}
+}
+
+func (m *metrics) count(event *effect.Event) {
+	switch event.Reason {
+	case effect.ReasonScheduled:
+		m.attempts.WithLabelValues(event.Source, "scheduled").Inc()
+	case "FailedScheduling":
+		m.attempts.WithLabelValues(event.Source, "unschedulable").Inc()
+	case "Preempted":
+		m.victims.Inc()
+	case "TaintManagerEviction":
+		if strings.HasPrefix(event.Message, "Marking") {
+			m.evictions.Inc()
+		}
+	case "RolloutStep", "RolloutPaused":
+		m.steps.WithLabelValues(event.About.Kind.String(), event.About.Namespace).Inc()
+	case "RolloutAborted":
+		m.aborts.WithLabelValues(event.About.Kind.String(), event.About.Namespace).Inc()
+	}
+}

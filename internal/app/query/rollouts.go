@@ -1,0 +1,121 @@
+package query
+
+import (
+	"context"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/muster-k8s/muster/internal/analysis/status"
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/internal/driver/live"
+)
+
+// Polling starts quickly, for the rollouts that end at once, and then eases off.
+const (
+	firstPoll = 50 * time.Millisecond
+	lastPoll  = 500 * time.Millisecond
+	// freshFor is how long a report stands while its workload has not changed.
+	freshFor = 2 * time.Second
+	// restFactor keeps the share of time spent reading small, on a large or slow cluster.
+	restFactor = 4
+)
+
+// partsOf lists the kinds that a report on a workload reads.
+func partsOf(kind cluster.Kind) []cluster.Kind {
+	if kind == cluster.KindDeployment {
+		return []cluster.Kind{cluster.KindReplicaSet}
+	}
+	return []cluster.Kind{cluster.KindControllerRevision, cluster.KindPod}
+}
+
+// Rollout reports on one workload.
+func Rollout(ctx context.Context, client *live.Client, ref cluster.Ref) (status.Report, error) {
+	object, err := client.Do(ctx, new(effect.Read(ref)))
+	if err != nil {
+		return status.Report{}, err
+	}
+	return readParts(ctx, client, object)
+}
+
+func readParts(ctx context.Context, client *live.Client, object cluster.APIObject) (status.Report, error) {
+	view := cluster.NewView()
+	scope := live.Scope{Namespace: object.GetNamespace(), Labels: workload.Selector(workload.SpecOf(object).Selector).String()}
+	if err := client.Load(ctx, view, scope, partsOf(cluster.KindOf(object))...); err != nil {
+		return status.Report{}, err
+	}
+	return status.Of(view, object, time.Now()), nil
+}
+
+// Rollouts reports on the workloads of a namespace, or of all for "".
+func Rollouts(ctx context.Context, client *live.Client, namespace string) ([]status.Report, error) {
+	view, scope := cluster.NewView(), live.Scope{Namespace: namespace}
+	if err := client.Load(ctx, view, scope, cluster.KindDeployment, cluster.KindStatefulSet, cluster.KindDaemonSet,
+		cluster.KindReplicaSet, cluster.KindControllerRevision, cluster.KindPod); err != nil {
+		return nil, err
+	}
+	var reports []status.Report
+	for _, object := range workload.All(view) {
+		reports = append(reports, status.Of(view, object, time.Now()))
+	}
+	return reports, nil
+}
+
+// followed is a workload as last read.
+type followed struct {
+	version string
+	at      time.Time
+}
+
+// FollowRollouts shows the reports on the workloads again and again, until none is Running or
+// ctx ends, and returns the last. One that is no longer Running is not read again.
+func FollowRollouts(ctx context.Context, client *live.Client, workloads []cluster.Ref, show func([]status.Report)) []status.Report {
+	reports, seen := make([]status.Report, len(workloads)), make([]followed, len(workloads))
+	for i, ref := range workloads {
+		reports[i] = status.Report{Ref: ref, Outcome: status.Running, Unobserved: true}
+	}
+	for delay := firstPoll; ; delay = min(delay+delay/10, lastPoll) {
+		start, running := time.Now(), false
+		for i := range reports {
+			if reports[i].Outcome == status.Running {
+				seen[i].refresh(ctx, client, &reports[i])
+			}
+			running = running || reports[i].Outcome == status.Running
+		}
+		if ctx.Err() != nil {
+			return reports
+		}
+		if show(reports); !running {
+			return reports
+		}
+		select {
+		case <-ctx.Done():
+			return reports
+		case <-time.After(max(delay, restFactor*time.Since(start))):
+		}
+	}
+}
+
+func (f *followed) refresh(ctx context.Context, client *live.Client, report *status.Report) {
+	object, err := client.Do(ctx, new(effect.Read(report.Ref)))
+	if err == nil && object.GetResourceVersion() == f.version && time.Since(f.at) < freshFor && !report.Unobserved {
+		return
+	}
+	var fresh status.Report
+	if err == nil {
+		fresh, err = readParts(ctx, client, object)
+	}
+	switch *f = (followed{}); {
+	case ctx.Err() != nil:
+	case apierrors.IsNotFound(err):
+		*report = status.Report{Ref: report.Ref, Outcome: status.Failed, Text: "it was deleted", Unobserved: true}
+	case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
+		*report = status.Report{Ref: report.Ref, Outcome: status.Failed, Text: err.Error(), Unobserved: true}
+	case err != nil:
+		report.Text, report.Unobserved = "cannot be read, trying again: "+err.Error(), true
+	default:
+		*report, *f = fresh, followed{object.GetResourceVersion(), time.Now()}
+	}
+}

@@ -1,0 +1,53 @@
+package registry
+
+import (
+	"k8s.io/component-base/featuregate"
+
+	"github.com/muster-k8s/muster/internal/controller"
+)
+
+var gateTable = []struct {
+	name  featuregate.Feature
+	spec  featuregate.FeatureSpec
+	field func(*controller.Gates) *bool
+}{
+	{"SpreadAwareScaleDown", beta, func(g *controller.Gates) *bool { return &g.SpreadAwareScaleDown }},
+	{"FailedPodBackoff", beta, func(g *controller.Gates) *bool { return &g.FailedPodBackoff }},
+	{"EvictFromTaintTime", beta, func(g *controller.Gates) *bool { return &g.EvictFromTaintTime }},
+	{"LimitPendingPods", beta, func(g *controller.Gates) *bool { return &g.LimitPendingPods }},
+	{"ReplaceSupersededPod", alpha, func(g *controller.Gates) *bool { return &g.ReplaceSupersededPod }},
+	{"CountTerminatingPods", alpha, func(g *controller.Gates) *bool { return &g.CountTerminatingPods }},
+}
+
+var (
+	alpha = featuregate.FeatureSpec{Default: false, PreRelease: featuregate.Alpha}
+	beta  = featuregate.FeatureSpec{Default: true, PreRelease: featuregate.Beta}
+)
+
+func newFeatureGate() featuregate.MutableFeatureGate {
+	specs := map[featuregate.Feature]featuregate.FeatureSpec{}
+	for _, gate := range gateTable {
+		specs[gate.name] = gate.spec
+	}
+	features := featuregate.NewFeatureGate()
+	if err := features.Add(specs); err != nil {
+		panic(err) // the table has a duplicate
+	}
+	return features
+}
+
+// ParseGates reads the value of --feature-gates. An empty one gives the defaults.
+func ParseGates(text string) (controller.Gates, error) {
+	gates := controller.Gates{Rollouts: true}
+	features := newFeatureGate()
+	if err := features.Set(text); err != nil {
+		return gates, err
+	}
+	for _, gate := range gateTable {
+		*gate.field(&gates) = features.Enabled(gate.name)
+	}
+	return gates, nil
+}
+
+// KnownGates describes each gate in a line.
+func KnownGates() []string { return newFeatureGate().KnownFeatures() }

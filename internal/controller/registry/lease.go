@@ -1,0 +1,100 @@
+package registry
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/controller/rollout"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// LeaseRef is where Muster's controllers say that they are running, and what they serve.
+var LeaseRef = cluster.Ref{Kind: cluster.KindLease, Namespace: metav1.NamespaceSystem, Name: "muster-controllers"}
+
+const (
+	controllersAnnotation = rollout.StatusPrefix + "controllers"
+	gatesAnnotation       = rollout.StatusPrefix + "feature-gates"
+	// skew is how far the reader's clock may be ahead of the writer's.
+	skew = time.Minute
+)
+
+// Notice returns the annotations for the Lease.
+func (c Config) Notice() map[string]string {
+	var names, gates []string
+	for _, name := range c.Controllers {
+		if name != SimNodes && (name != Scheduler || c.Scheduler.SchedulerName == "") {
+			names = append(names, string(name))
+		}
+	}
+	for _, gate := range gateTable {
+		gates = append(gates, fmt.Sprintf("%s=%t", gate.name, *gate.field(&c.Gates)))
+	}
+	return map[string]string{controllersAnnotation: strings.Join(names, ","), gatesAnnotation: strings.Join(gates, ",")}
+}
+
+// Service is what Muster does on a cluster. The zero Service is a stock cluster's.
+type Service struct {
+	controllers []string
+	gates       controller.Gates
+}
+
+// FullService is that of a cluster on which Muster runs everything, with the given gates.
+func FullService(gates controller.Gates) Service {
+	return Service{strings.Split(Config{Controllers: All()}.Notice()[controllersAnnotation], ","), gates}
+}
+
+// DefaultService is FullService with the default gates.
+func DefaultService() Service {
+	gates, _ := ParseGates("")
+	return FullService(gates)
+}
+
+// Controllers lists those that are Muster's.
+func (s Service) Controllers() []string { return s.controllers }
+
+// ServiceOf reads the Lease, which may be nil. One that has run out or been given up promises nothing.
+func ServiceOf(lease *coordinationv1.Lease, now time.Time) Service {
+	if lease == nil || ptr.Deref(lease.Spec.HolderIdentity, "") == "" || lease.Spec.RenewTime == nil ||
+		now.Sub(lease.Spec.RenewTime.Time) > time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second+skew {
+		return Service{}
+	}
+	s := Service{strings.Split(lease.Annotations[controllersAnnotation], ","), controller.Gates{Rollouts: true}}
+	// Not ParseGates, which would refuse a gate of a newer release.
+	settings := strings.Split(lease.Annotations[gatesAnnotation], ",")
+	for _, gate := range gateTable {
+		*gate.field(&s.gates) = slices.Contains(settings, string(gate.name)+"=true")
+	}
+	return s
+}
+
+// ControllerFor returns the controller of a kind of workload.
+func ControllerFor(kind cluster.Kind) Name { return Name(strings.ToLower(kind.String())) }
+
+// Runs reports whether the controller is Muster's.
+func (s Service) Runs(name Name) bool { return slices.Contains(s.controllers, string(name)) }
+
+// Serves reports whether steps on workloads of the kind are honoured.
+func (s Service) Serves(kind cluster.Kind) bool { return s.Runs(ControllerFor(kind)) }
+
+// Unserved says what follows for a kind that is not served.
+func (Service) Unserved(kind cluster.Kind) string {
+	return fmt.Sprintf("Muster's %s controller is not running on this cluster, so %s annotations are ignored", kind, rollout.PolicyPrefix)
+}
+
+// Build returns a controller that behaves as the cluster's own does.
+func (s Service) Build(name Name, view *cluster.View, config Config) controller.Controller {
+	if config.Gates = (controller.Gates{}); s.Runs(name) {
+		config.Gates = s.gates
+	}
+	if file := &config.Scheduler.File; !s.Runs(Scheduler) && file.PercentageOfNodesToScore == nil {
+		file.PercentageOfNodesToScore = new(int32) // stock scores a sample of a large cluster
+	}
+	return config.build(name, view)
+}

@@ -1,0 +1,139 @@
+// Package registry knows every controller by name, and builds those that are asked for.
+package registry
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/controller/daemonset"
+	"github.com/muster-k8s/muster/internal/controller/deployment"
+	"github.com/muster-k8s/muster/internal/controller/nodelifecycle"
+	"github.com/muster-k8s/muster/internal/controller/replicaset"
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
+	"github.com/muster-k8s/muster/internal/controller/scheduling/config"
+	"github.com/muster-k8s/muster/internal/controller/simnode"
+	"github.com/muster-k8s/muster/internal/controller/statefulset"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// Name is what --controllers calls a controller.
+type Name string
+
+// The controllers.
+const (
+	Deployment            Name = "deployment"
+	ReplicaSet            Name = "replicaset"
+	ReplicationController Name = "replicationcontroller"
+	StatefulSet           Name = "statefulset"
+	DaemonSet             Name = "daemonset"
+	NodeLifecycle         Name = "nodelifecycle"
+	Scheduler             Name = "scheduler"
+	SimNodes              Name = "simnodes"
+)
+
+// All lists every controller.
+func All() []Name {
+	return []Name{Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet, NodeLifecycle, Scheduler, SimNodes}
+}
+
+// Parse reads a list in kube-controller-manager's syntax: names, "-name" to leave
+// one out, and "*" for all but simnodes. The first mention of a name decides.
+func Parse(list []string) ([]Name, error) {
+	wanted, star := map[Name]bool{}, false
+	for _, item := range list {
+		item = strings.TrimSpace(item)
+		text, excluded := strings.CutPrefix(item, "-")
+		name := Name(text)
+		_, mentioned := wanted[name]
+		switch {
+		case item == "*":
+			star = true
+		case !slices.Contains(All(), name):
+			return nil, fmt.Errorf("there is no controller %q; the controllers are %s", text, Join(All()))
+		case !mentioned:
+			wanted[name] = !excluded
+		}
+	}
+	names := slices.DeleteFunc(All(), func(name Name) bool {
+		on, mentioned := wanted[name]
+		return !on && (mentioned || !star || name == SimNodes)
+	})
+	if len(names) == 0 {
+		return nil, errors.New("the list selects no controller")
+	}
+	return names, nil
+}
+
+// Join lists names for a message.
+func Join(names []Name) string {
+	texts := make([]string, len(names))
+	for i, name := range names {
+		texts[i] = string(name)
+	}
+	return strings.Join(texts, ", ")
+}
+
+// Config says which controllers run, and how.
+type Config struct {
+	Controllers []Name
+	Gates       controller.Gates
+	// Scheduler must have been found valid.
+	Scheduler config.Config
+	// NodeGracePeriod is how long a node may be silent; zero for the default.
+	NodeGracePeriod time.Duration
+	// LongestToleration, if set, cuts tolerationSeconds short.
+	LongestToleration time.Duration
+	// Seed decides everything that is random.
+	Seed uint64
+}
+
+// Build returns the controllers, reading the given view.
+func (c Config) Build(view *cluster.View) []controller.Controller {
+	built := make([]controller.Controller, len(c.Controllers))
+	for i, name := range c.Controllers {
+		built[i] = c.build(name, view)
+	}
+	if slices.Contains(c.Controllers, SimNodes) {
+		built = append(built, simnode.NewProvisioner(view))
+	}
+	return built
+}
+
+func (c Config) build(name Name, view *cluster.View) controller.Controller {
+	switch name {
+	case Deployment:
+		return deployment.New(view, c.Gates)
+	case ReplicaSet:
+		return replicaset.New(cluster.KindReplicaSet, view, c.Gates)
+	case ReplicationController:
+		return replicaset.New(cluster.KindReplicationController, view, c.Gates)
+	case NodeLifecycle:
+		lifecycle := nodelifecycle.New(view, c.Gates, c.NodeGracePeriod)
+		lifecycle.LongestToleration = c.LongestToleration
+		return lifecycle
+	case StatefulSet:
+		return statefulset.New(view, c.Gates)
+	case DaemonSet:
+		return daemonset.New(view, c.Gates)
+	case Scheduler:
+		return c.NewScheduler(view)
+	case SimNodes:
+		return simnode.New(view, cmp.Or(c.NodeGracePeriod, nodelifecycle.DefaultGracePeriod))
+	}
+	panic("no such controller: " + name)
+}
+
+// NewScheduler returns the scheduler alone.
+func (c Config) NewScheduler(view *cluster.View) *scheduling.Scheduler {
+	options, err := c.Scheduler.Options(view)
+	if err != nil {
+		panic(err)
+	}
+	options.Seed, options.Parallel = c.Seed, parallel(c.Scheduler.Parallelism())
+	return scheduling.New(view, options)
+}

@@ -1,0 +1,74 @@
+package rollout
+
+import (
+	"time"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
+)
+
+// Facts are what a controller sees of its workload, judged by the goal as last recorded.
+type Facts struct {
+	// Total is the usual number of pods, and Reach how many the latest revision could have.
+	Total, Reach int
+	// Wanted is how many pods the goal comes to in all. Only a DaemonSet's can differ from Total.
+	Wanted int
+	// These count pods that are not terminating. Available are among the Latest.
+	Latest, Available, Stable, Superseded int
+	Health                                Health
+	// A StatefulSet's canary may have to wait for pods that are being scaled away, and for stable ones.
+	// Surplus counts the former, and Prerequisite is when the last of the latter became available.
+	Surplus      int
+	Prerequisite time.Time
+
+	// Unsettled is set while the counts may be out of date.
+	Unsettled bool
+	// Finished is set if every pod is of the latest revision, and available.
+	Finished bool
+	// Suspended is a Deployment's spec.paused.
+	Suspended bool
+	// OnDelete is set if someone else decides when pods are replaced.
+	OnDelete bool
+	// Stranded is set if the latest revision suits no node, though the stable one does.
+	Stranded bool
+
+	// Pick is nil if any pod will do as a canary.
+	Pick Picker
+}
+
+// Picker chooses canaries. It keeps up to most of those recorded that are still there,
+// adds others until there are least, and returns them and their number.
+type Picker func(recorded string, least, most int) (canaries string, count int)
+
+// Health sums up the pods of the latest revision.
+type Health struct {
+	// LastAvailable is when the last of those that are ready became available, or will.
+	LastAvailable time.Time
+	// Crashing and Pulling are the oldest pods with those troubles, or nil.
+	Crashing, Pulling *cluster.Pod
+}
+
+// crashRestarts is after how many restarts a crash loop counts as a failure.
+const crashRestarts = 3
+
+// Troubled reports whether a pod bears on a rollout's failure.
+func Troubled(pod *cluster.Pod) bool {
+	return pod != nil && pod.Active() && (pod.LoopRestarts >= crashRestarts || pod.PullFailing)
+}
+
+// Note takes in one pod.
+func (h *Health) Note(pod *cluster.Pod, minReadySeconds int32) {
+	if at := pod.ReadyChanged.Time().Add(time.Duration(minReadySeconds) * time.Second); pod.Ready && pod.Active() {
+		h.LastAvailable = effect.Latest(h.LastAvailable, at)
+	}
+	if !Troubled(pod) {
+		return
+	}
+	oldest := &h.Pulling
+	if pod.LoopRestarts >= crashRestarts {
+		oldest = &h.Crashing
+	}
+	if *oldest == nil || cluster.ByAge(pod, *oldest) < 0 {
+		*oldest = pod
+	}
+}

@@ -1,0 +1,131 @@
+package rollout
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/muster-k8s/muster/internal/core/effect"
+)
+
+// Verb is something that a user asks of a rollout, by an annotation on its revision.
+// The controller removes that in the same write that records the outcome.
+type Verb string
+
+// The verbs.
+const (
+	Abort       Verb = "abort"
+	Retry       Verb = "retry"
+	Promote     Verb = "promote"
+	PromoteFull Verb = "promote-full"
+)
+
+// verbs are in the order in which they are obeyed, so that an abort wins.
+var verbs = [...]Verb{Retry, Abort, Promote, PromoteFull}
+
+// Annotation is the key that asks for the verb.
+func (v Verb) Annotation() string { return StatusPrefix + string(v) }
+
+// Pending reports whether a revision has a request that its controller has yet to answer.
+func Pending(revision Revision) bool {
+	for _, verb := range verbs {
+		if _, found := revision.GetAnnotations()[verb.Annotation()]; found {
+			return true
+		}
+	}
+	return false
+}
+
+// Request returns the write that asks for a verb, or why it would be refused.
+func Request(verb Verb, revision Revision, p *Progress) (effect.Write, error) {
+	return effect.Annotate(revision.APIObject, effect.Fields{verb.Annotation(): p.ticket(verb)}), p.refusal(verb, revision.GetName())
+}
+
+// ticket is the value that ties a request to this revision and, for a promote, this pause.
+func (p *Progress) ticket(verb Verb) string {
+	if verb == Promote {
+		return p.pauseName()
+	}
+	return strconv.FormatInt(p.Revision, 10)
+}
+
+func (p *Progress) refusal(verb Verb, name string) error {
+	_, paused := p.pause()
+	switch {
+	case p.Done && verb == Abort:
+		return fmt.Errorf("revision %d is complete; \"kubectl rollout undo\" returns to an earlier one", p.Revision)
+	case p.Done:
+		return fmt.Errorf("revision %d is complete", p.Revision)
+	case verb == Retry && p.Failure == nil:
+		return fmt.Errorf("revision %d has neither failed nor been aborted", p.Revision)
+	case verb == Retry:
+		return nil
+	case p.Aborted:
+		return fmt.Errorf("revision %d is aborted; only a retry or a new template clears that", p.Revision)
+	case verb == Abort && (p.Stable == "" || p.Stable == name):
+		return errors.New("there is no other stable revision to return to")
+	case verb == PromoteFull && p.podsHaveFailed(), verb == Promote && (p.Standing() == Mistaken || p.Failure != nil):
+		return errors.New(p.Summary())
+	case verb == Promote && !paused:
+		return fmt.Errorf("revision %d is not at a pause, but at %s", p.Revision, p.position())
+	}
+	return nil
+}
+
+// obey answers the requests on the revision.
+func (r *Rollout) obey() {
+	for _, verb := range verbs {
+		ticket, asked := r.subject.Latest.GetAnnotations()[verb.Annotation()]
+		if !asked {
+			continue
+		}
+		err := r.refusal(verb, r.name())
+		if err == nil && ticket != r.ticket(verb) {
+			err = fmt.Errorf("it is for %s, and the rollout is at %q", quote(ticket), r.ticket(verb))
+		}
+		if err != nil {
+			r.warn("RolloutRequestRefused", "Refused to %s: %v", verb, err)
+			continue
+		}
+		r.do(verb)
+	}
+}
+
+func (r *Rollout) do(verb Verb) {
+	switch verb {
+	case Abort:
+		r.Failure = &Failure{Requested, "an abort was asked for"}
+		r.abort()
+	case Retry:
+		if r.Aborted {
+			r.Step, r.Aim, r.ExtraPause, r.Skip = 0, nil, false, r.Previous == r.name()
+		}
+		r.Aborted, r.Failure, r.WaitingSince, r.PullErrorsSince = false, nil, time.Time{}, time.Time{}
+		r.tell("RolloutRetried", "Revision %d is tried again", r.Revision)
+	case Promote:
+		r.tell("RolloutPromoted", "Revision %d is promoted past %s", r.Revision, r.position())
+		r.nextStep()
+	case PromoteFull:
+		r.tell("RolloutPromoted", "Revision %d is promoted past all its steps", r.Revision)
+		r.Skip, r.PausedAt = true, time.Time{}
+	}
+}
+
+// Obeyed reports whether a request that has been answered took effect. After is nil if
+// the rollout is over, and its annotations have been removed.
+func Obeyed(verb Verb, before, after *Progress) bool {
+	switch {
+	case after == nil:
+		return verb != Abort
+	case after.Revision != before.Revision:
+		return false
+	case verb == Abort:
+		return after.Aborted
+	case verb == Retry:
+		return true // it may have failed again already
+	case verb == PromoteFull:
+		return after.Done || after.Skip
+	}
+	return after.Done || after.Step > before.Step
+}

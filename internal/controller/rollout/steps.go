@@ -1,0 +1,156 @@
+package rollout
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/muster-k8s/muster/internal/core/text"
+)
+
+// MaxSteps is how many steps a workload may have.
+const MaxSteps = 100
+
+// StepKind is what a step does.
+type StepKind uint8
+
+// The kinds of step.
+const (
+	Pods StepKind = iota
+	Percent
+	ManualPause
+	TimedPause
+)
+
+// Step is one entry of the steps annotation. The zero Step is "0".
+type Step struct {
+	Kind StepKind
+	// Amount is for Pods and Percent, and Duration for TimedPause.
+	Amount   int
+	Duration time.Duration
+}
+
+// Everything is the step that follows the last.
+var Everything = Step{Kind: Percent, Amount: 100}
+
+// IsPause reports whether the step waits, where the others move pods.
+func (s Step) IsPause() bool { return s.Kind == ManualPause || s.Kind == TimedPause }
+
+// Of is how many of so many pods the step asks for.
+func (s Step) Of(total int) int {
+	if s.Kind == Percent {
+		return (min(s.Amount, 100)*total + 99) / 100
+	}
+	return min(s.Amount, total)
+}
+
+func (s Step) String() string {
+	switch s.Kind {
+	case Percent:
+		return strconv.Itoa(s.Amount) + "%"
+	case ManualPause:
+		return "pause"
+	case TimedPause:
+		return "pause " + text.Duration(s.Duration)
+	default:
+		return strconv.Itoa(s.Amount)
+	}
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (s Step) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Step) UnmarshalText(text []byte) (err error) {
+	*s, err = parseStep(string(text))
+	return err
+}
+
+// Steps are a workload's steps, in order.
+type Steps []Step
+
+func (s Steps) String() string {
+	texts := make([]string, len(s))
+	for i, step := range s {
+		texts[i] = step.String()
+	}
+	return strings.Join(texts, ", ")
+}
+
+// amountAt is the last step up to the index that moves pods.
+func (s Steps) amountAt(index int) Step {
+	if index >= len(s) {
+		return Everything
+	}
+	for _, step := range slices.Backward(s[:index+1]) {
+		if !step.IsPause() {
+			return step
+		}
+	}
+	return Step{}
+}
+
+func (s Steps) pauseFrom(index int) bool {
+	return slices.ContainsFunc(s[min(index, len(s)):], Step.IsPause)
+}
+
+// ParseSteps reads a list such as "1, pause, 25%, pause 10m".
+func ParseSteps(text string) (Steps, error) {
+	var steps Steps
+	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == '\n' }) {
+		if item = strings.TrimSpace(item); item == "" {
+			continue
+		}
+		if len(steps) == MaxSteps {
+			return nil, fmt.Errorf("there are more than %d steps", MaxSteps)
+		}
+		step, err := parseStep(item)
+		if err != nil {
+			return nil, fmt.Errorf("step %d, %s, %w", len(steps)+1, quote(item), err)
+		}
+		steps = append(steps, step)
+	}
+	if len(steps) == 0 {
+		return nil, errors.New("there are no steps; remove the annotation to roll out without any")
+	}
+	return steps, nil
+}
+
+// splitNumber finds "1 2", which is far more likely a lost comma than twelve.
+var splitNumber = regexp.MustCompile(`\d\s+\d`)
+
+func parseStep(item string) (Step, error) {
+	if splitNumber.MatchString(item) {
+		return Step{}, errors.New("lacks a comma")
+	}
+	word := strings.ToLower(strings.Join(strings.Fields(item), ""))
+	if length, isPause := strings.CutPrefix(word, "pause"); isPause {
+		if length == "" {
+			return Step{Kind: ManualPause}, nil
+		}
+		duration, err := time.ParseDuration(length)
+		if err != nil || duration < 0 {
+			return Step{}, errors.New("needs a duration such as 30s, 10m or 2h, or none")
+		}
+		return Step{Kind: TimedPause, Duration: duration}, nil
+	}
+	step := Step{Kind: Pods}
+	digits, isPercent := strings.CutSuffix(word, "%")
+	if isPercent {
+		step.Kind = Percent
+	}
+	amount, err := strconv.ParseUint(digits, 10, 64)
+	if err != nil && !errors.Is(err, strconv.ErrRange) {
+		return Step{}, errors.New(`is not a whole number, a whole percentage, "pause" or "pause DURATION"`)
+	}
+	step.Amount = int(min(amount, math.MaxInt32))
+	return step, nil
+}
+
+// quote keeps a user's text short, since it goes into events and annotations.
+func quote(text string) string { return fmt.Sprintf("%.60q", text) }

@@ -1,0 +1,61 @@
+package config_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/muster-k8s/muster/internal/controller/scheduling/schedulingtest"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+func TestWhatIsWrongOrUnsupportedIsRefusedByName(t *testing.T) {
+	withArgs := func(plugin, args string) schedulingtest.Configuration {
+		return schedulingtest.Configuration("profiles: [{pluginConfig: [{name: " + plugin + ", args: " + args + "}]}]")
+	}
+	for _, c := range []struct {
+		configuration schedulingtest.Configuration
+		want          string
+	}{
+		{"extenders: [{urlPrefix: http://127.0.0.1:1}]", "extenders: not supported"},
+		{"leaderElection: {resourceLock: endpoints}", "leaderElection.resourceLock: not supported"},
+		{"parallelism: 0", "parallelism: must be from 1"},
+		{"percentageOfNodesToScore: 101", "percentageOfNodesToScore: must be from 0 to 100"},
+		{"podInitialBackoffSeconds: 20", "podMaxBackoffSeconds: must be from 20"},
+		{"profiles: [{schedulerName: a}, {schedulerName: a}]", "profiles[1].schedulerName: two profiles are named a"},
+		{"profiles: [{schedulerName: a}, {}]", "profiles[1].schedulerName: each of several"},
+		{"profiles: [{plugins: {multiPoint: {enabled: [{name: DynamicResources}]}}}]", "DynamicResources is not supported"},
+		{"profiles: [{plugins: {score: {enabled: [{name: Nonesuch}]}}}]", `there is no plugin "Nonesuch"`},
+		{"profiles: [{plugins: {score: {enabled: [{name: NodePorts}]}}}]", "NodePorts is not a score plugin"},
+		{"profiles: [{plugins: {bind: {disabled: [{name: DefaultBinder}]}}}]", "DefaultBinder cannot be disabled"},
+		{withArgs("NodePorts", "{a: 1}"), "takes no args"},
+		{withArgs("NodeResourcesFit", "{scoringStrategi: {}}"), "scoringStrategi"},
+		{withArgs("NodeResourcesFit", "{scoringStrategy: {type: Fullest}}"), "scoringStrategy.type: must be"},
+		{withArgs("NodeResourcesFit", "{scoringStrategy: {type: RequestedToCapacityRatio}}"), "takes a requestedToCapacityRatio.shape"},
+		{withArgs("PodTopologySpread", "{defaultingType: List, defaultConstraints: [{maxSkew: 0}]}"), "defaultConstraints[0]: needs a maxSkew"},
+		{withArgs("InterPodAffinity", "{hardPodAffinityWeight: 101}"), "hardPodAffinityWeight: must be from 0 to 100"},
+	} {
+		if _, err := c.configuration.Parse(t).Options(cluster.NewView()); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s\ngives %v, want %q", c.configuration, err, c.want)
+		}
+	}
+}
+
+func TestSettingsReachTheScheduler(t *testing.T) {
+	c := schedulingtest.Configuration(`
+leaderElection: {leaderElect: false}
+podInitialBackoffSeconds: 2
+podMaxBackoffSeconds: 30
+percentageOfNodesToScore: 40
+profiles: [{schedulerName: a}, {schedulerName: b, percentageOfNodesToScore: 70}]`).Parse(t)
+	options, err := c.Options(cluster.NewView())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if options.FirstBackoff != 2*time.Second || options.LastBackoff != 30*time.Second {
+		t.Errorf("the back-off is from %s to %s", options.FirstBackoff, options.LastBackoff)
+	}
+	if a, b := options.Profiles[0], options.Profiles[1]; a.Percentage != 40 || b.Percentage != 70 {
+		t.Errorf("the percentages are %d and %d", a.Percentage, b.Percentage)
+	}
+}

@@ -1,0 +1,111 @@
+package scheduling
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster-k8s/muster/scheduler"
+)
+
+// diagnosis is why a pod fits on no node, and what preemption can do about it.
+type diagnosis struct {
+	// message is the text of the pod's PodScheduled condition.
+	message string
+	wakeOn  Events
+	// poll is set if a plugin had a part in it that may change its mind with no event.
+	poll bool
+
+	// eviction has no node if preemption is not to happen.
+	eviction eviction
+	// keepsNomination is set if an earlier preemption may yet make room.
+	keepsNomination bool
+}
+
+const outsidePin = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
+
+func (a attempt) diagnose(now time.Time) *diagnosis {
+	shared := a.pod.PinnedTo == "" && a.nominations.nodeOf(a.pod) == ""
+	if shared && a.diagnosis != nil {
+		return a.diagnosis
+	}
+	d := &diagnosis{wakeOn: NodeChanged}
+	total := len(a.nodes.nodes)
+	if total == 0 {
+		d.message = "no nodes available to schedule pods"
+		return d
+	}
+	var crowded []*scheduler.Node
+	if plugin := a.refusal(); plugin >= 0 {
+		d.blame(a.profile.Filters[plugin])
+		d.message = fmt.Sprintf("0/%d nodes are available: %s.", total, strings.Join(a.refusals[plugin].Reasons, ", "))
+	} else {
+		var reasons tally
+		candidates := a.candidates()
+		reasons.add(total-len(candidates), outsidePin)
+		for i := range candidates {
+			plugin, rejection := a.judge(&candidates[i])
+			if rejection == nil {
+				continue
+			}
+			d.blame(a.profile.Filters[plugin])
+			if reasons.add(1, rejection.Reasons...); rejection.Preemptible {
+				crowded = append(crowded, &candidates[i])
+			}
+		}
+		d.message = reasons.summary(total)
+	}
+	if a.profile.Preemption != nil {
+		d.message += " preemption: " + a.preempt(d, crowded, now)
+	}
+	if shared && d.eviction.node == "" {
+		a.diagnosis = d
+	}
+	return d
+}
+
+// candidates returns every node, or the one that the pod is pinned to.
+func (a attempt) candidates() []scheduler.Node {
+	if a.pod.PinnedTo == "" {
+		return a.nodes.nodes
+	}
+	if node := a.nodes.get(a.pod.PinnedTo); node != nil {
+		return a.nodes.nodes[node.Index : node.Index+1]
+	}
+	return nil
+}
+
+func (d *diagnosis) blame(plugin scheduler.Plugin) {
+	if waker, ok := plugin.(Waker); ok {
+		d.wakeOn |= waker.WakesOn()
+		return
+	}
+	d.wakeOn = anyEvent
+	_, readsMore := plugin.(scheduler.Stamped)
+	d.poll = d.poll || readsMore || scopeOf(plugin) == scheduler.ClusterScope
+}
+
+// tally counts nodes by reason.
+type tally map[string]int
+
+func (t *tally) add(nodes int, reasons ...string) {
+	if nodes == 0 {
+		return
+	}
+	if *t == nil {
+		*t = tally{}
+	}
+	for _, reason := range reasons {
+		(*t)[reason] += nodes
+	}
+}
+
+func (t *tally) summary(total int) string {
+	parts := make([]string, 0, len(*t))
+	for reason, nodes := range *t {
+		parts = append(parts, fmt.Sprintf("%d %s", nodes, reason))
+	}
+	slices.Sort(parts)
+	return fmt.Sprintf("0/%d nodes are available: %s.", total, strings.Join(parts, ", "))
+}

@@ -1,0 +1,104 @@
+package scheduling
+
+import (
+	"container/list"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/scheduler"
+)
+
+// placer knows the nodes and what is on them, and finds the best one for a pod.
+type placer struct {
+	view        *cluster.View
+	nodes       *nodeTable
+	nominations nominations
+	// priorities counts the pods on nodes by their priority.
+	priorities map[int32]int
+	// cursor is where the next sample of nodes starts, for profiles that take one.
+	cursor   int
+	profiles map[string]*servedProfile
+	cache    cache
+	scratch  scratch
+
+	nodeObservers     []NodeObserver
+	residentObservers []ResidentObserver
+}
+
+type servedProfile struct {
+	*Profile
+	stamped   []scheduler.Stamped
+	preparers []Preparer
+}
+
+func newPlacer(view *cluster.View, options Options) *placer {
+	p := &placer{
+		view: view, nodes: newNodeTable(options.Seed, options.Parallel), priorities: map[int32]int{},
+		nominations: nominations{byPod: map[cluster.Ref]string{}, byNode: map[string][]*cluster.Pod{}},
+		profiles:    map[string]*servedProfile{}, cache: cache{byKey: map[cacheKey]*list.Element{}},
+	}
+	for _, profile := range options.Profiles {
+		plugins := profile.plugins()
+		p.profiles[profile.SchedulerName] = &servedProfile{profile, implementing[scheduler.Stamped](plugins), implementing[Preparer](profile.Filters)}
+		p.nodeObservers = append(p.nodeObservers, implementing[NodeObserver](plugins)...)
+		p.residentObservers = append(p.residentObservers, implementing[ResidentObserver](plugins)...)
+	}
+	return p
+}
+
+// profileFor returns the profile that the pod asks for, or nil if it is another scheduler's.
+func (p *placer) profileFor(pod *cluster.Pod) *servedProfile {
+	if name := pod.Spec().SchedulerName; name != "" {
+		return p.profiles[name]
+	}
+	return p.profiles[corev1.DefaultSchedulerName]
+}
+
+func (p *servedProfile) stamp(shape *scheduler.Shape) uint64 {
+	var stamp uint64
+	for _, plugin := range p.stamped {
+		stamp = Mix(stamp, plugin.Stamp(shape))
+	}
+	return stamp
+}
+
+func (p *placer) occupy(nodeName string, pod *cluster.Pod) {
+	if node := p.nodes.get(nodeName); node != nil {
+		node.Add(residentOf(pod))
+		p.nodes.touch(node, namespaceKey(pod.Shape))
+		p.observeResident(pod.Shape, 1)
+	}
+}
+
+func (p *placer) vacate(nodeName string, pod *cluster.Pod) {
+	if node := p.nodes.get(nodeName); node != nil {
+		node.Remove(pod.GetNamespace(), pod.Name)
+		p.nodes.touch(node, namespaceKey(pod.Shape))
+		p.observeResident(pod.Shape, -1)
+	}
+}
+
+func residentOf(pod *cluster.Pod) scheduler.Resident {
+	return scheduler.Resident{Shape: pod.Shape, Name: pod.Name, Terminating: pod.Deletion != nil}
+}
+
+func (p *placer) observeResident(shape *scheduler.Shape, change int) {
+	if p.priorities[shape.Priority()] += change; p.priorities[shape.Priority()] == 0 {
+		delete(p.priorities, shape.Priority())
+	}
+	for _, observer := range p.residentObservers {
+		observer.ObserveResident(shape, change)
+	}
+}
+
+func (p *placer) keyOf(pod *cluster.Pod) cacheKey {
+	scored, nodes := pod.PinnedTo == "", len(p.nodes.nodes)
+	return cacheKey{pod.Shape, scored, scored && p.profileFor(pod).sampleSize(nodes) >= nodes}
+}
+
+// isCheap reports whether trying the pod would reuse earlier work.
+func (p *placer) isCheap(pod *cluster.Pod) bool {
+	element := p.cache.byKey[p.keyOf(pod)]
+	return element != nil && element.Value.(*entry).usable(p.nodes, p.profileFor(pod).stamp(pod.Shape))
+}

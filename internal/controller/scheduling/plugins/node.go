@@ -1,0 +1,74 @@
+package plugins
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/component-helpers/nodedeclaredfeatures"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/scheduler"
+)
+
+// NodeName keeps a pod that names its node on that node.
+type NodeName struct{ ofNode }
+
+// Name implements scheduler.Plugin.
+func (NodeName) Name() string { return "NodeName" }
+
+// PreFilter implements scheduler.FilterPlugin.
+func (NodeName) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
+	name := pod.Pod.Spec.NodeName
+	if name == "" {
+		return nil, nil
+	}
+	return rejecting(final("node(s) didn't match the requested node name"), func(node *scheduler.Node) bool {
+		return node.Object.Name != name
+	}), nil
+}
+
+// NodeUnschedulable keeps pods off cordoned nodes, unless they tolerate a cordon.
+type NodeUnschedulable struct{ ofNode }
+
+var cordoned = final("node(s) were unschedulable")
+
+// Name implements scheduler.Plugin.
+func (NodeUnschedulable) Name() string { return "NodeUnschedulable" }
+
+// PreFilter implements scheduler.FilterPlugin.
+func (p NodeUnschedulable) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
+	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+	if cluster.TolerationFor(pod.Pod.Spec.Tolerations, &cordon) != nil {
+		return nil, nil
+	}
+	return p, nil
+}
+
+// Filter implements scheduler.Filter.
+func (NodeUnschedulable) Filter(node *scheduler.Node) *scheduler.Rejection {
+	if node.Unschedulable {
+		return cordoned
+	}
+	return nil
+}
+
+// DeclaredFeatures keeps a pod off nodes whose kubelet lacks a feature that it uses.
+type DeclaredFeatures struct{ ofNode }
+
+// Name implements scheduler.Plugin.
+func (DeclaredFeatures) Name() string { return "NodeDeclaredFeatures" }
+
+// PreFilter implements scheduler.FilterPlugin.
+func (DeclaredFeatures) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
+	features := nodedeclaredfeatures.DefaultFramework
+	needed, err := features.InferForPodScheduling(&nodedeclaredfeatures.PodInfo{Spec: &pod.Pod.Spec}, version.MajorMinor(1, 37))
+	if err != nil {
+		return nil, final(err.Error())
+	}
+	if needed.IsEmpty() {
+		return nil, nil
+	}
+	return rejecting(final("node(s) didn't match Pod's required features"), func(node *scheduler.Node) bool {
+		has, err := needed.IsSubset(features.TryMap(node.Object.Status.DeclaredFeatures))
+		return err != nil || !has
+	}), nil
+}

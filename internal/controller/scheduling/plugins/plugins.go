@@ -1,0 +1,65 @@
+// Package plugins holds the scheduler's default plugins. They give the same verdicts,
+// reasons and scores as their namesakes in stock Kubernetes.
+package plugins
+
+import (
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
+	"github.com/muster-k8s/muster/scheduler"
+)
+
+// ofNode is embedded by plugins whose answers depend on the node object alone.
+type ofNode struct{}
+
+func (ofNode) Scope() scheduler.Scope     { return scheduler.NodeScope }
+func (ofNode) WakesOn() scheduling.Events { return scheduling.NodeChanged }
+
+// ofRoom is embedded by plugins whose answers depend on a node and the pods on it.
+type ofRoom struct{}
+
+func (ofRoom) Scope() scheduler.Scope     { return scheduler.NodeScope }
+func (ofRoom) WakesOn() scheduling.Events { return scheduling.PodLeft }
+
+// ofDomains is embedded by plugins that count pods across nodes.
+type ofDomains struct{}
+
+func (ofDomains) Scope() scheduler.Scope { return scheduler.DomainScope }
+func (ofDomains) WakesOn() scheduling.Events {
+	return scheduling.PodLeft | scheduling.PodArrived | scheduling.ObjectChanged
+}
+
+// filterFunc is a filter that needs no state but what it closes over.
+type filterFunc func(*scheduler.Node) *scheduler.Rejection
+
+func (f filterFunc) Filter(node *scheduler.Node) *scheduler.Rejection { return f(node) }
+
+// rejecting returns a filter that gives the rejection for the nodes that are unfit.
+func rejecting(rejection *scheduler.Rejection, unfit func(*scheduler.Node) bool) scheduler.Filter {
+	return filterFunc(func(node *scheduler.Node) *scheduler.Rejection {
+		if unfit(node) {
+			return rejection
+		}
+		return nil
+	})
+}
+
+func final(reason string) *scheduler.Rejection {
+	return &scheduler.Rejection{Reasons: []string{reason}}
+}
+
+func preemptible(reason string) *scheduler.Rejection {
+	return &scheduler.Rejection{Reasons: []string{reason}, Preemptible: true}
+}
+
+// scaleToHighest gives the highest score MaxScore, and the rest their share of it.
+func scaleToHighest(scores []int64) {
+	var highest int64
+	for _, score := range scores {
+		highest = max(highest, score)
+	}
+	if highest == 0 {
+		return
+	}
+	for i, score := range scores {
+		scores[i] = scheduler.MaxScore * score / highest
+	}
+}

@@ -1,0 +1,115 @@
+// Package schedulingtest makes clusters and pods for the scheduler's tests and benchmarks.
+package schedulingtest
+
+import (
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-k8s/muster/internal/controller/simnode"
+	"github.com/muster-k8s/muster/internal/controller/workload"
+)
+
+// podsPerSet is how many pods each Deployment of a Load has.
+const podsPerSet = 100
+
+// Load is a kind of work for a benchmark.
+type Load struct {
+	Name        string
+	interleaved bool
+	// vary changes the pod with that number.
+	vary func(pod *corev1.Pod, number int)
+}
+
+// Loads lists the benchmarks' kinds of work.
+func Loads() []Load {
+	own := func(pod *corev1.Pod) *metav1.LabelSelector {
+		return &metav1.LabelSelector{MatchLabels: map[string]string{"app": pod.Labels["app"]}}
+	}
+	return []Load{
+		{Name: "default-spread"},
+		{Name: "required-zone-spread", vary: func(pod *corev1.Pod, _ int) {
+			pod.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
+				MaxSkew: 1, TopologyKey: corev1.LabelTopologyZone, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: own(pod),
+			}}
+		}},
+		{Name: "hostname-anti-affinity", vary: func(pod *corev1.Pod, _ int) {
+			pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+				RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelHostname, LabelSelector: own(pod)}},
+			}}
+		}},
+		{Name: "interleaved", interleaved: true},
+		{Name: "all-different", vary: func(pod *corev1.Pod, number int) {
+			requests := pod.Spec.Containers[0].Resources.Requests
+			requests[corev1.ResourceCPU] = *resource.NewMilliQuantity(int64(100+number%997), resource.DecimalSI)
+			requests[corev1.ResourceMemory] = *resource.NewQuantity(int64(128+number/997)<<20, resource.BinarySI)
+		}},
+	}
+}
+
+// Nodes returns nodes of the usual size, in three zones.
+func Nodes(count int) []*corev1.Node {
+	nodes := make([]*corev1.Node, count)
+	for i := range nodes {
+		nodes[i] = simnode.Template{}.Node(simnode.NodeName(i), simnode.ZoneName(i%3))
+	}
+	return nodes
+}
+
+// Pods returns the load's ReplicaSets, and their pods in the order of arrival.
+func (l Load) Pods(count int) ([]*appsv1.ReplicaSet, []*corev1.Pod) {
+	sets := make([]*appsv1.ReplicaSet, count/podsPerSet)
+	for i := range sets {
+		labels := map[string]string{"app": fmt.Sprint("app-", i), appsv1.DefaultDeploymentUniqueLabelKey: workload.EncodeHash(uint32(i) * 2654435761)}
+		sets[i] = &appsv1.ReplicaSet{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: fmt.Sprint("app-", i), UID: types.UID(fmt.Sprint("set-", i))},
+			Spec:       appsv1.ReplicaSetSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}},
+		}
+	}
+	pods := make([]*corev1.Pod, count)
+	for i := range pods {
+		set := sets[i/podsPerSet]
+		if l.interleaved {
+			set = sets[i%len(sets)]
+		}
+		if pods[i] = admittedPod(set, i); l.vary != nil {
+			l.vary(pods[i], i)
+		}
+	}
+	return sets, pods
+}
+
+// admittedPod is a pod as the API server stores it: with defaults, the default
+// tolerations, and a token volume whose name is its own.
+func admittedPod(set *appsv1.ReplicaSet, number int) *corev1.Pod {
+	token := fmt.Sprintf("kube-api-access-%05d", number)
+	tolerate := func(key string) corev1.Toleration {
+		return corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(300))}
+	}
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: set.Namespace, Name: fmt.Sprint(set.Name, "-", number), UID: types.UID(fmt.Sprint("pod-", number)),
+			Labels: set.Spec.Selector.DeepCopy().MatchLabels, OwnerReferences: []metav1.OwnerReference{workload.ControllerRef(set)},
+		},
+		Spec: corev1.PodSpec{
+			Containers: []corev1.Container{{
+				Name: "app", Image: "example.com/" + set.Name + ":1", Ports: []corev1.ContainerPort{{ContainerPort: 80, Protocol: corev1.ProtocolTCP}},
+				Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
+					corev1.ResourceCPU: resource.MustParse("250m"), corev1.ResourceMemory: resource.MustParse("512Mi"),
+				}},
+				VolumeMounts: []corev1.VolumeMount{{Name: token, ReadOnly: true, MountPath: "/var/run/secrets/kubernetes.io/serviceaccount"}},
+			}},
+			Volumes: []corev1.Volume{{Name: token, VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{
+				Sources: []corev1.VolumeProjection{{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Path: "token"}}},
+			}}}},
+			Tolerations:   []corev1.Toleration{tolerate(corev1.TaintNodeNotReady), tolerate(corev1.TaintNodeUnreachable)},
+			SchedulerName: corev1.DefaultSchedulerName, ServiceAccountName: "default", RestartPolicy: corev1.RestartPolicyAlways,
+			Priority: new(int32), PreemptionPolicy: new(corev1.PreemptLowerPriority),
+		},
+		Status: corev1.PodStatus{Phase: corev1.PodPending},
+	}
+}

@@ -1,0 +1,88 @@
+package scheduling
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
+)
+
+// pollInterval is how often a pod is tried again when it was rejected by a plugin that
+// may change its mind with no event.
+const pollInterval = 5 * time.Minute
+
+// turnAway makes room for the pod if it can, sends it to the waiting room, and tells it
+// why if that is news.
+func (s *Scheduler) turnAway(d *effect.Decision, pod *cluster.Pod, why *diagnosis, now time.Time) {
+	nominated := why.eviction.node
+	if why.keepsNomination {
+		nominated = s.placer.nominations.nodeOf(pod)
+	}
+	if nominated != s.placer.nominations.nodeOf(pod) {
+		s.nominate(pod, nominated, &d.Marks)
+	}
+	s.evict(d, pod, why.eviction, now)
+
+	g := s.waiting.join(pod, nominated != "", &d.Marks)
+	g.wakeOn = why.wakeOn
+	s.waiting.sleep(g)
+	if g.first().Key == pod.Ref() {
+		g.attempts++
+		g.notBefore = now.Add(controller.Backoff(s.options.FirstBackoff, s.options.LastBackoff, g.attempts))
+		if why.poll {
+			d.WakeAt, d.Routine = now.Add(pollInterval), true
+		}
+	}
+	s.waiting.tell(pod.Ref(), why.message, &d.Marks)
+	d.Waiting = effect.Reason{Code: effect.Unschedulable, Detail: why.message}
+
+	condition := corev1.PodCondition{
+		Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable,
+		Message: why.message, ObservedGeneration: pod.Generation, LastTransitionTime: metav1.NewTime(now),
+	}
+	if old := pod.Unscheduled; old != nil {
+		if old.Reason == condition.Reason && old.Message == condition.Message && pod.NominatedNode == nominated {
+			return
+		}
+		condition.LastTransitionTime = old.LastTransitionTime
+	}
+	d.Status = new(effect.PatchStatus(pod, effect.Fields{"conditions": []corev1.PodCondition{condition}, "nominatedNodeName": nominated}))
+	d.Events = append(d.Events, schedulerWarning(pod, why.message))
+}
+
+func (s *Scheduler) nominate(pod *cluster.Pod, node string, marks *effect.Marks) {
+	if s.placer.nominate(pod, node) {
+		s.waiting.wake(PodLeft, marks)
+	}
+}
+
+// evict deletes the victims, and takes the node from less important pods that were promised it.
+func (s *Scheduler) evict(d *effect.Decision, pod *cluster.Pod, e eviction, now time.Time) {
+	var notices, deletes []effect.Write
+	for _, other := range slices.Clone(s.placer.nominations.byNode[e.node]) {
+		if other.Shape.Priority() < pod.Shape.Priority() {
+			s.nominate(other, "", &d.Marks)
+			s.waiting.leave(other.Ref(), &d.Marks)
+			d.Marks = append(d.Marks, effect.Mark{Key: other.Ref(), Priority: other.Shape.Priority()})
+		}
+	}
+	for _, victim := range e.victims {
+		if victim.Deletion != nil {
+			continue
+		}
+		notices = append(notices, effect.SetPodCondition(victim, corev1.PodCondition{
+			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, ObservedGeneration: victim.Generation,
+			Reason: corev1.PodReasonPreemptionByScheduler, Message: pod.Spec().SchedulerName + ": preempting to accommodate a higher priority pod",
+		}, now))
+		preempted := fromSchedulerOf(pod, effect.Normal(victim, "Preempted", fmt.Sprintf("Preempted by pod %s on node %s", pod.UID, e.node)))
+		deletes = append(deletes, effect.Delete(victim).Reporting(preempted, schedulerWarning(pod, "Preempting "+victim.Name+": ")))
+	}
+	d.Then(notices...)
+	d.Then(deletes...)
+}

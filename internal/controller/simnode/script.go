@@ -1,0 +1,128 @@
+package simnode
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+type outcome string
+
+const (
+	outcomeReady     outcome = "ready"
+	outcomeUnready   outcome = "never-ready"
+	outcomeCrashLoop outcome = "crash-loop"
+	outcomePullError outcome = "image-pull-error"
+	outcomeRejected  outcome = "rejected"
+	outcomeFailed    outcome = "failed"
+)
+
+var outcomes = []outcome{outcomeReady, outcomeUnready, outcomeCrashLoop, outcomePullError, outcomeRejected, outcomeFailed}
+
+const (
+	// failureDelay is how long the quickest failure takes. Without it, a controller
+	// that replaces failed pods would spin for ever in one instant of simulated time.
+	failureDelay = 500 * time.Millisecond
+
+	firstCrashBackoff = 10 * time.Second
+	lastCrashBackoff  = 5 * time.Minute
+	pullRetry         = 10 * time.Second
+)
+
+// script is how a pod behaves.
+type script struct {
+	outcome               outcome
+	readyAfter, stopAfter time.Duration
+}
+
+func scriptOf(pod *cluster.Pod) (script, error) {
+	s := script{outcome: outcomeReady}
+	if pod.Script == nil {
+		return s, nil
+	}
+	var readyErr, stopErr, outcomeErr error
+	s.readyAfter, readyErr = parseDelay(cluster.ReadyAfterAnnotation, pod.Script.ReadyAfter)
+	s.stopAfter, stopErr = parseDelay(cluster.StopAfterAnnotation, pod.Script.StopAfter)
+	if s.outcome = cmp.Or(outcome(pod.Script.Outcome), outcomeReady); !slices.Contains(outcomes, s.outcome) {
+		outcomeErr = fmt.Errorf("%s is %q, which is none of %v", cluster.OutcomeAnnotation, s.outcome, outcomes)
+	}
+	return s, cmp.Or(readyErr, stopErr, outcomeErr)
+}
+
+func parseDelay(annotation, text string) (time.Duration, error) {
+	if text == "" {
+		return 0, nil
+	}
+	delay, err := time.ParseDuration(text)
+	if err != nil || delay < 0 {
+		return 0, fmt.Errorf("%s is %q, which is not a duration such as 5s or 2m", annotation, text)
+	}
+	return delay, nil
+}
+
+// stage is where a pod stands in its script.
+type stage struct {
+	phase    corev1.PodPhase
+	ready    bool // the containers are, whatever the readiness gates say
+	restarts int32
+	// waiting is why the containers are not running.
+	waiting string
+	// reason is why the kubelet refused the pod, and message explains either.
+	reason, message string
+}
+
+// shownBy reports whether the pod's status is already that of the stage.
+func (s stage) shownBy(pod *cluster.Pod) bool {
+	return pod.Phase == s.phase && pod.ContainersReady == s.ready && pod.Ready == (s.ready && pod.GatesOpen) &&
+		pod.Restarts == s.restarts && pod.WaitingReason == s.waiting &&
+		(pod.ObservedGeneration == pod.Generation || pod.ObservedGeneration == 0 && pod.Started != 0)
+}
+
+// at returns the stage of a pod some time after its start, and the age at which it
+// moves on, or zero.
+func (s script) at(age time.Duration, pod *cluster.Pod) (current stage, until time.Duration) {
+	running := stage{phase: corev1.PodRunning}
+	switch {
+	case s.outcome == outcomeUnready:
+		return running, 0
+	case s.outcome == outcomePullError && age < pullRetry:
+		return stage{phase: corev1.PodPending, waiting: "ErrImagePull", message: "simulated failure to pull the image"}, pullRetry
+	case s.outcome == outcomePullError:
+		return stage{phase: corev1.PodPending, waiting: "ImagePullBackOff", message: "Back-off pulling the image"}, 0
+	case s.outcome == outcomeReady && age < s.readyAfter:
+		return running, s.readyAfter
+	case s.outcome == outcomeReady && isJobPod(pod):
+		return stage{phase: corev1.PodSucceeded}, 0
+	case s.outcome == outcomeReady:
+		return stage{phase: corev1.PodRunning, ready: true}, 0
+	}
+	life := max(s.readyAfter, failureDelay)
+	switch {
+	case age < life:
+		return running, life
+	case s.outcome == outcomeFailed || pod.Spec().RestartPolicy == corev1.RestartPolicyNever:
+		return stage{phase: corev1.PodFailed, message: "a container exited with status 1"}, 0
+	}
+	return crashLoop(age-life, life)
+}
+
+// crashLoop follows the kubelet: the first restart is at once, and later ones back off.
+func crashLoop(sinceFirstCrash, offset time.Duration) (stage, time.Duration) {
+	restarts, next := 1, firstCrashBackoff
+	for next <= sinceFirstCrash {
+		restarts++
+		next += controller.Backoff(firstCrashBackoff, lastCrashBackoff, restarts)
+	}
+	return stage{phase: corev1.PodRunning, restarts: int32(restarts), waiting: "CrashLoopBackOff", message: "back-off restarting failed container"}, offset + next
+}
+
+func isJobPod(pod *cluster.Pod) bool {
+	owner := cluster.ControllerOf(pod)
+	return owner != nil && owner.Kind == "Job"
+}

@@ -1,0 +1,112 @@
+package live
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
+)
+
+// FieldManager is the name under which the engine writes.
+const FieldManager = "muster-controller"
+
+// requestTimeout is a little more than the API server allows a write itself.
+const requestTimeout = 40 * time.Second
+
+// Client sends effects to an API server, over protobuf.
+type Client struct {
+	byVersion map[schema.GroupVersion]*rest.RESTClient
+}
+
+// NewClient returns a client. Unless config sets a QPS it has no rate limit of its
+// own, and the server's flow control sets the pace.
+func NewClient(config *rest.Config) (*Client, error) {
+	config = rest.CopyConfig(config)
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	config.NegotiatedSerializer = scheme.Codecs.WithoutConversion()
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	if config.QPS > 0 {
+		config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(config.QPS, max(config.Burst, 1))
+	} else {
+		config.QPS = -1
+	}
+	connection, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{byVersion: map[schema.GroupVersion]*rest.RESTClient{}}
+	for _, kind := range cluster.AllKinds() {
+		version := kind.GroupVersion()
+		config.GroupVersion, config.APIPath = &version, "/apis"
+		if version.Group == "" {
+			config.APIPath = "/api"
+		}
+		if c.byVersion[version], err = rest.RESTClientForConfigAndClient(config, connection); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// request starts a request about a kind; in all namespaces if none is given.
+func (c *Client) request(method string, kind cluster.Kind, namespace string) *rest.Request {
+	return c.byVersion[kind.GroupVersion()].Verb(method).NamespaceIfScoped(namespace, namespace != "").Resource(kind.Resource())
+}
+
+// Do sends one write, and returns the object in the answer, if it has one.
+func (c *Client) Do(ctx context.Context, w *effect.Write) (cluster.APIObject, error) {
+	return wholeAnswer(c.send(ctx, w))
+}
+
+// doBriefly is Do with a brief answer to a change.
+func (c *Client) doBriefly(ctx context.Context, w *effect.Write) (cluster.APIObject, error) {
+	if w.Changes() {
+		return briefAnswer(c.send(ctx, w))
+	}
+	return c.Do(ctx, w)
+}
+
+func (c *Client) send(ctx context.Context, w *effect.Write) rest.Result {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return c.requestFor(w).Do(ctx)
+}
+
+func (c *Client) requestFor(w *effect.Write) *rest.Request {
+	kind, namespace, name := w.Ref.Kind, w.Ref.Namespace, w.Ref.Name
+	switch w.Verb {
+	case effect.VerbCreate:
+		return c.request("POST", kind, namespace).Param("fieldManager", FieldManager).Body(w.Object)
+	case effect.VerbPatch, effect.VerbPatchStatus:
+		request := c.request("PATCH", kind, namespace).Name(name).Param("fieldManager", FieldManager).Param("fieldValidation", metav1.FieldValidationIgnore).
+			SetHeader("Content-Type", string(w.PatchType)).Body(w.Patch)
+		if w.Verb == effect.VerbPatchStatus {
+			request.SubResource("status")
+		}
+		return request
+	case effect.VerbDelete:
+		return c.request("DELETE", kind, namespace).Name(name).Body(&metav1.DeleteOptions{
+			Preconditions: &metav1.Preconditions{UID: &w.UID}, GracePeriodSeconds: w.GraceSeconds, PropagationPolicy: w.Propagation,
+		})
+	case effect.VerbBind:
+		return c.request("POST", kind, namespace).Name(name).SubResource("binding").Body(&corev1.Binding{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: w.UID},
+			Target:     corev1.ObjectReference{Kind: "Node", Name: w.Node},
+		})
+	case effect.VerbRead, effect.VerbConfirm:
+		return c.request("GET", kind, namespace).Name(name)
+	default:
+		panic(fmt.Sprintf("%s is no request", w))
+	}
+}

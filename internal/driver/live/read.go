@@ -1,0 +1,73 @@
+package live
+
+import (
+	"context"
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/tools/pager"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// Scope narrows a list. The zero Scope is the whole cluster.
+type Scope struct {
+	// Namespace does not apply to nodes and their like.
+	Namespace string
+	// Labels and Fields are selectors.
+	Labels, Fields string
+}
+
+// Each visits the objects of a kind, and holds only a page or two of them at a time.
+func (c *Client) Each(ctx context.Context, kind cluster.Kind, scope Scope, visit func(cluster.APIObject) error) error {
+	if !kind.Namespaced() {
+		scope.Namespace = ""
+	}
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return c.request("GET", kind, scope.Namespace).VersionedParams(&options, metav1.ParameterCodec).Do(ctx).Get()
+	})
+	pages.PageBufferSize = 1
+	options := metav1.ListOptions{LabelSelector: scope.Labels, FieldSelector: scope.Fields}
+	return pages.EachListItemWithAlloc(ctx, options, func(item runtime.Object) error { return visit(item.(cluster.APIObject)) })
+}
+
+// List returns every object of a kind.
+func (c *Client) List(ctx context.Context, kind cluster.Kind) (objects []cluster.APIObject, err error) {
+	err = c.Each(ctx, kind, Scope{}, func(object cluster.APIObject) error {
+		objects = append(objects, object)
+		return nil
+	})
+	return objects, err
+}
+
+// Load adds the objects of some kinds to a view that no engine owns.
+func (c *Client) Load(ctx context.Context, view *cluster.View, scope Scope, kinds ...cluster.Kind) error {
+	var compactor cluster.Compactor
+	for _, kind := range kinds {
+		if err := c.Each(ctx, kind, scope, func(object cluster.APIObject) error {
+			object.SetManagedFields(nil)
+			view.Add(compactor.Compact(object))
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ServerVersion returns the API server's release. One that was built without a version is taken for this build's.
+func (c *Client) ServerVersion(ctx context.Context) (*version.Version, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	var info struct{ GitVersion string }
+	answer, err := c.byVersion[cluster.KindPod.GroupVersion()].Get().AbsPath("/version").SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(answer, &info)
+	}
+	if parsed, parseErr := version.ParseGeneric(info.GitVersion); parseErr == nil && parsed.Major() > 0 {
+		return parsed, nil
+	}
+	return version.MajorMinor(1, 37), err
+}

@@ -1,0 +1,120 @@
+package live
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/engine"
+)
+
+// reconnect is quicker than client-go's default, which after a long outage would
+// leave the view stale for up to a minute more.
+var reconnect = wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 6, Cap: 3 * time.Second}
+
+func (c *Client) listWatch(kind cluster.Kind) *cache.ListWatch {
+	var namespace string
+	if kind == cluster.KindLease {
+		namespace = corev1.NamespaceNodeLease
+	}
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			if options.ResourceVersion == "0" {
+				options.ResourceVersion = "" // "0" may be older than the last leader's writes
+			}
+			return c.request("GET", kind, namespace).VersionedParams(&options, metav1.ParameterCodec).Do(ctx).Get()
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.Watch = true
+			return c.request("GET", kind, namespace).VersionedParams(&options, metav1.ParameterCodec).Watch(ctx)
+		},
+	}
+}
+
+func (d *driver) watch(ctx context.Context, kind cluster.Kind, compactor *cluster.Compactor) {
+	store := &watchStore{kind: kind, compactor: compactor, post: func(m message) { d.post(ctx, m) }}
+	if kind != cluster.KindPod {
+		store.onObject = d.options.OnObject
+	} else if alter := d.options.AlterPod; alter != nil {
+		store.onObject = func(pod cluster.APIObject, _ News) { alter(pod.(*corev1.Pod)) }
+	}
+	source := d.client.listWatch(kind)
+	open := source.WatchFuncWithContext
+	source.WatchFuncWithContext = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		stream, err := open(ctx, options)
+		at := time.Now()
+		d.post(ctx, func(e *engine.Engine) { e.NoteReach(err, at) })
+		return stream, err
+	}
+	options := cache.ReflectorOptions{Name: kind.Resource(), Backoff: new(reconnect)}
+	cache.NewReflectorWithOptions(source, kind.New(), store, options).RunWithContext(ctx)
+}
+
+// watchStore is a reflector's store that keeps nothing. It compacts each object on
+// the reflector's goroutine, stamps the time, and passes it to the engine.
+type watchStore struct {
+	kind      cluster.Kind
+	post      func(message)
+	compactor *cluster.Compactor
+	onObject  func(cluster.APIObject, News)
+}
+
+func (s *watchStore) tell(item any, news News) {
+	if s.onObject != nil {
+		s.onObject(item.(cluster.APIObject), news)
+	}
+}
+
+func (s *watchStore) compact(item any, news News) cluster.Object {
+	object, whole := item.(cluster.APIObject)
+	if !whole {
+		return item.(cluster.Object) // the transformer has been here
+	}
+	s.tell(object, news)
+	object.SetManagedFields(nil)
+	return s.compactor.Compact(object)
+}
+
+// Transformer compacts pods while a first list streams in, so that they are never all held whole.
+func (s *watchStore) Transformer() cache.TransformFunc {
+	return func(item any) (any, error) { return s.compact(item, Listed), nil }
+}
+
+func (s *watchStore) Add(item any) error { return s.Update(item) }
+
+func (s *watchStore) Update(item any) error {
+	object, at := s.compact(item, Changed), time.Now()
+	s.post(func(e *engine.Engine) { e.Observe(s.kind, object, at) })
+	return nil
+}
+
+func (s *watchStore) Delete(item any) error {
+	object, at := item.(cluster.Object), time.Now()
+	s.tell(item, Deleted)
+	s.post(func(e *engine.Engine) { e.ObserveDeleted(s.kind, object, at) })
+	return nil
+}
+
+func (s *watchStore) Replace(items []any, resourceVersion string) error {
+	objects, at := make([]cluster.Object, len(items)), time.Now()
+	for i, item := range items {
+		objects[i] = s.compact(item, Listed)
+	}
+	s.post(func(e *engine.Engine) { e.ObserveList(s.kind, objects, resourceVersion, at) })
+	return nil
+}
+
+func (s *watchStore) Bookmark(resourceVersion string) error {
+	at := time.Now()
+	s.post(func(e *engine.Engine) { e.Progress(s.kind, resourceVersion, at) })
+	return nil
+}
+
+func (*watchStore) Resync() error { return nil }

@@ -1,0 +1,53 @@
+package apiserver
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// delete marks an object as deleted. It goes at once unless it has finalizers, or
+// is a pod that a kubelet has to stop first.
+func (s *Server) delete(object cluster.APIObject, graceSeconds *int64, propagation *metav1.DeletionPropagation) cluster.APIObject {
+	var grace int64
+	pod, isPod := object.(*corev1.Pod)
+	if isPod && pod.Spec.NodeName != "" && !cluster.IsFinal(pod.Status.Phase) {
+		grace = ptr.Deref(graceSeconds, *pod.Spec.TerminationGracePeriodSeconds)
+	}
+	if object.GetDeletionTimestamp() != nil && grace >= ptr.Deref(object.GetDeletionGracePeriodSeconds(), 0) {
+		return object
+	}
+	deleted := edit(s, object, func(o cluster.APIObject) {
+		if o.GetDeletionTimestamp() == nil {
+			o.SetGeneration(o.GetGeneration() + 1)
+		}
+		o.SetDeletionTimestamp(new(metav1.NewTime(s.timestamp().Add(time.Duration(grace) * time.Second))))
+		o.SetDeletionGracePeriodSeconds(&grace)
+		switch ptr.Deref(propagation, metav1.DeletePropagationBackground) {
+		case metav1.DeletePropagationOrphan:
+			o.SetFinalizers(append(o.GetFinalizers(), metav1.FinalizerOrphanDependents))
+		case metav1.DeletePropagationForeground:
+			o.SetFinalizers(append(o.GetFinalizers(), metav1.FinalizerDeleteDependents))
+		default:
+		}
+	})
+	if !isPod && len(deleted.GetFinalizers()) == 0 {
+		return nil
+	}
+	return deleted
+}
+
+func (s *Server) dropFinalizer(object cluster.APIObject, finalizer string) {
+	edit(s, object, func(o cluster.APIObject) {
+		o.SetFinalizers(slices.DeleteFunc(o.GetFinalizers(), func(f string) bool { return f == finalizer }))
+	})
+}
+
+func awaits(object cluster.APIObject, finalizer string) bool {
+	return object.GetDeletionTimestamp() != nil && slices.Contains(object.GetFinalizers(), finalizer)
+}

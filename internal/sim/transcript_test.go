@@ -1,9 +1,0 @@
-package sim_test
-
-import (
-	"testing"
-
-	"github.com/muster-k8s/muster/internal/transcript"
-)
-
-func TestTranscripts(t *testing.T) { transcript.RunAll(t, "testdata") }

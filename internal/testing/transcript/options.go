@@ -1,0 +1,96 @@
+package transcript
+
+import (
+	"fmt"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/muster-k8s/muster/internal/controller/rollout"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
+)
+
+// shorthands stand for the start of a path. They may use each other.
+var shorthands = map[string]string{
+	"replicas": "spec.replicas", "minReady": "spec.minReadySeconds", "paused": "spec.paused",
+	"deadline": "spec.progressDeadlineSeconds", "history": "spec.revisionHistoryLimit",
+	"labels": "metadata.labels", "annotations": "metadata.annotations",
+	"maxSurge": "strategy.rollingUpdate.maxSurge", "maxUnavailable": "strategy.rollingUpdate.maxUnavailable",
+	"policy": "spec.podManagementPolicy", "claims": "spec.volumeClaimTemplates", "retention": "spec.persistentVolumeClaimRetentionPolicy",
+	"partition": "strategy.rollingUpdate.partition",
+	"pod":       "template.spec", "podLabels": "template.metadata.labels", "podAnnotations": "template.metadata.annotations",
+	"container": "pod.containers.app", "image": "container.image",
+	"cpu": "container.resources.requests.cpu", "memory": "container.resources.requests.memory",
+}
+
+var podAnnotations = map[string]string{
+	"ready-after": cluster.ReadyAfterAnnotation, "stop-after": cluster.StopAfterAnnotation, "outcome": cluster.OutcomeAnnotation,
+}
+
+var rolloutAnnotations = map[string]string{
+	"steps": rollout.StepsAnnotation, "on-failure": rollout.OnFailureAnnotation, "progress-deadline": rollout.DeadlineAnnotation,
+	"progress": rollout.StatusPrefix + "progress", "canaries": rollout.StatusPrefix + "canaries", "pause": rollout.PauseAnnotation,
+}
+
+func expand(kind cluster.Kind, key string) []string {
+	if annotation, found := rolloutAnnotations[key]; found {
+		return append(expand(kind, "annotations"), annotation)
+	}
+	if annotation, found := podAnnotations[key]; found {
+		return append(expand(kind, "podAnnotations"), annotation)
+	}
+	first, rest, _ := strings.Cut(key, ".")
+	switch long, found := shorthands[first]; {
+	case found:
+		return expand(kind, strings.TrimSuffix(long+"."+rest, "."))
+	case first == "template" && kind == cluster.KindPod:
+		key = rest
+	case first == "strategy" && kind != cluster.KindDeployment:
+		key = strings.TrimSuffix("spec.updateStrategy."+rest, ".")
+	case first == "template" || first == "strategy":
+		key = "spec." + key
+	}
+	return strings.Split(key, ".")
+}
+
+// parseOptions turns PATH=YAML words into a strategic merge patch.
+func parseOptions(kind cluster.Kind, options []string) (effect.Fields, error) {
+	fields := effect.Fields{}
+	for _, option := range options {
+		key, text, found := strings.Cut(option, "=")
+		if !found {
+			return nil, fmt.Errorf("%s is not PATH=VALUE", option)
+		}
+		var value any
+		if err := yaml.Unmarshal([]byte(text), &value); err != nil {
+			return nil, fmt.Errorf("%s: %w", option, err)
+		}
+		setPath(fields, expand(kind, key), value)
+	}
+	return fields, nil
+}
+
+func setPath(fields effect.Fields, path []string, value any) {
+	key := path[0]
+	switch nested, isMap := value.(map[string]any); {
+	case key == "containers" && len(path) > 2:
+		if fields[key] == nil {
+			fields[key] = []effect.Fields{{"name": path[1]}}
+		}
+		setPath(fields[key].([]effect.Fields)[0], path[2:], value)
+	case len(path) == 1 && (!isMap || len(nested) == 0):
+		fields[key] = value
+	default:
+		if _, found := fields[key].(effect.Fields); !found {
+			fields[key] = effect.Fields{}
+		}
+		if len(path) > 1 {
+			setPath(fields[key].(effect.Fields), path[1:], value)
+			return
+		}
+		for name, inner := range nested {
+			setPath(fields[key].(effect.Fields), []string{name}, inner)
+		}
+	}
+}

@@ -1,9 +1,0 @@
-package words
-
-import "testing"
-
-func TestTextFromOutsideCannotSteerATerminal(t *testing.T) {
-	if got, want := Plain("a\x1b[2J\r\u009b\u202eé\nb"), `a\x1b[2J\r\u009b\u202eé`+"\nb"; got != want {
-		t.Errorf("got %q, want %q", got, want)
-	}
-}
