@@ -118,7 +118,7 @@ func attach(t testing.TB, config *rest.Config, s settings) *Cluster {
 			Log: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 		})
 	})
-	_, err = nodepool.Furnish(t.Context(), client, nodepool.Furnishing{StorageClass: true, Nodes: s.nodes, Zones: s.zones})
+	_, err = nodepool.EnsureNodes(t.Context(), client, nodepool.InitialNodes{StorageClass: true, Nodes: s.nodes, Zones: s.zones})
 	must(t, err)
 	return c
 }

@@ -68,7 +68,7 @@ func showing(command *cobra.Command, c *connection) func([]status.Report) {
 	said := map[cluster.Ref]string{}
 	return func(reports []status.Report) {
 		for _, report := range reports {
-			line, say := fmt.Sprintf("%s: %s", c.name(report.Ref), text.Line(report.Text)), note
+			line, say := fmt.Sprintf("%s: %s", c.name(report.Ref), text.EscapeLine(report.Text)), note
 			if report.Outcome != status.Running {
 				say = result
 			}
@@ -94,7 +94,7 @@ func drawing(s *screen, c *connection) func([]status.Report) {
 				passing = append(passing, paint(s, c, report)...)
 			case ended[report.Ref]:
 			case report.Outcome == status.Complete && len(reports) > 1:
-				ended[report.Ref], lasting = true, append(lasting, c.name(report.Ref)+": "+text.Line(report.Text))
+				ended[report.Ref], lasting = true, append(lasting, c.name(report.Ref)+": "+text.EscapeLine(report.Text))
 			default:
 				ended[report.Ref], lasting = true, append(lasting, paint(s, c, report)...)
 			}

@@ -17,12 +17,12 @@ const schemaVersion = 1
 
 // result prints a line to standard output.
 func result(command *cobra.Command, format string, args ...any) {
-	_, _ = fmt.Fprintln(command.OutOrStdout(), text.Plain(fmt.Sprintf(format, args...)))
+	_, _ = fmt.Fprintln(command.OutOrStdout(), text.Escape(fmt.Sprintf(format, args...)))
 }
 
 // note prints a line of progress to standard error.
 func note(command *cobra.Command, format string, args ...any) {
-	_, _ = fmt.Fprintln(command.ErrOrStderr(), text.Plain(fmt.Sprintf(format, args...)))
+	_, _ = fmt.Fprintln(command.ErrOrStderr(), text.Escape(fmt.Sprintf(format, args...)))
 }
 
 // shellWord quotes text if a shell would not take it as one word.

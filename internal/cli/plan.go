@@ -128,7 +128,7 @@ func (p *planCommand) run() (*plan.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.Service = map[string]registry.Service{"": r.Start.Service, "muster": registry.DefaultService(), "stock": {}}[p.under]
+	r.Service = map[string]registry.ManagedBy{"": r.Start.ManagedBy, "muster": registry.ManagedByMusterDefaults(), "stock": {}}[p.under]
 	r.Progress = func(try int, elapsed time.Duration) {
 		if m.due() {
 			m.show("Planning: try %d of %d is at %s", try, r.Tries, text.Duration(elapsed.Round(time.Second)))

@@ -48,7 +48,7 @@ func (c *connection) inScope(everywhere bool) string {
 	return " in namespace " + c.namespace
 }
 
-func (c *connection) name(ref cluster.Ref) string { return ref.SeenFrom(c.namespace) }
+func (c *connection) name(ref cluster.Ref) string { return ref.RelativeTo(c.namespace) }
 
 // flagsFor returns what a suggested command needs in order to reach the same object.
 func (c *connection) flagsFor(ref cluster.Ref) string {
@@ -62,7 +62,7 @@ func (c *connection) flagsFor(ref cluster.Ref) string {
 	if c.flags.kubeconfig != "" {
 		flags += " --kubeconfig " + shellWord(c.flags.kubeconfig)
 	}
-	return text.Plain(flags)
+	return text.Escape(flags)
 }
 
 func (c *connection) explainRead(ref cluster.Ref, err error) error {

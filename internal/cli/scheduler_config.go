@@ -26,7 +26,7 @@ func loadSchedulerConfig(path string, c *config.Config) error {
 	}
 	_, err := c.Options(cluster.NewView())
 	if mistake, ok := errors.AsType[*config.Error](err); ok && path != "" {
-		return file.Mistake(mistake.Path, err)
+		return file.FieldError(mistake.Path, err)
 	}
 	return err
 }

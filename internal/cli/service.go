@@ -20,15 +20,15 @@ import (
 )
 
 // service returns what Muster does on the cluster, and whether the user may know that.
-func (c *connection) service(ctx context.Context) (_ registry.Service, known bool) {
+func (c *connection) service(ctx context.Context) (_ registry.ManagedBy, known bool) {
 	object, err := c.client.Do(ctx, new(effect.Read(registry.LeaseRef)))
 	lease, _ := object.(*coordinationv1.Lease)
-	return registry.ServiceOf(lease, time.Now()), err == nil || apierrors.IsNotFound(err)
+	return registry.ManagedByFromLease(lease, time.Now()), err == nil || apierrors.IsNotFound(err)
 }
 
 // checkSteps refuses rollout annotations that are wrong, or that nothing on the cluster would honour.
 func checkSteps(command *cobra.Command, c *connection, objects []manifest.Object) error {
-	service := sync.OnceValues(func() (registry.Service, bool) { return c.service(command.Context()) })
+	service := sync.OnceValues(func() (registry.ManagedBy, bool) { return c.service(command.Context()) })
 	for _, object := range objects {
 		kind, _ := object.Kind()
 		if !workload.HasRollouts(kind) {
@@ -42,7 +42,7 @@ func checkSteps(command *cobra.Command, c *connection, objects []manifest.Object
 		if !policy.Given {
 			continue
 		}
-		problem := policy.Mistake
+		problem := policy.ConfigError
 		if serving, known := service(); !known {
 			note(command, "Warning: the Lease %s/%s cannot be read, so it is not known whether the steps of %s will be honoured",
 				registry.LeaseRef.Namespace, registry.LeaseRef.Name, cluster.RefOf(typed))
@@ -50,7 +50,7 @@ func checkSteps(command *cobra.Command, c *connection, objects []manifest.Object
 			problem = serving.Unserved(kind) + ", and every pod would be replaced without a pause"
 		}
 		if problem != "" {
-			return fmt.Errorf("%w\nNothing was applied", object.Mistake("metadata.annotations", errors.New(problem)))
+			return fmt.Errorf("%w\nNothing was applied", object.FieldError("metadata.annotations", errors.New(problem)))
 		}
 	}
 	return nil

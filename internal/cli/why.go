@@ -79,9 +79,9 @@ func newExplainer(command *cobra.Command, c *connection, everywhere bool) (*why.
 	}
 	service, known := c.service(command.Context())
 	if !known {
-		service = reading.GuessService()
+		service = reading.GuessManagedBy()
 	}
-	return &why.Explainer{View: reading.View, Details: reading, Partial: reading.Partial, Now: time.Now(), Service: service, Flags: c.flagsFor}, nil
+	return &why.Explainer{View: reading.View, Details: reading, Partial: reading.Partial, Now: time.Now(), ManagedBy: service, Flags: c.flagsFor}, nil
 }
 
 func explain(ctx context.Context, c *connection, e *why.Explainer, ref cluster.Ref, everywhere bool) ([]why.Explanation, error) {
@@ -114,10 +114,10 @@ func printExplanations(command *cobra.Command, c *connection, found []why.Explan
 		blocks = append(blocks, strings.Join(append([]string{headline}, x.Lines(s.wrapAt())...), "\n"))
 	}
 	if len(blocks) == 0 {
-		blocks = []string{text.Line("Nothing is stuck" + c.inScope(everywhere) + ".")}
+		blocks = []string{text.EscapeLine("Nothing is stuck" + c.inScope(everywhere) + ".")}
 	}
 	if len(moving) > 0 {
-		blocks = append(blocks, text.Line("On the way: "+text.List(moving)+"."))
+		blocks = append(blocks, text.EscapeLine("On the way: "+text.List(moving)+"."))
 	}
 	_, _ = fmt.Fprintln(command.OutOrStdout(), strings.Join(blocks, "\n\n"))
 }

@@ -21,7 +21,7 @@ type Controller interface {
 	Watches() []cluster.Kind
 	// Observe is told of each change to those kinds, just after the view is, and
 	// marks the keys that it bears on. Kinds arrive in any order.
-	Observe(change cluster.Change, marks *effect.Marks)
+	Observe(change cluster.Change, marks *effect.Queue)
 	// Decide is called only when the view shows every write that the key made before.
 	Decide(key cluster.Ref, in Input) effect.Decision
 }
@@ -34,8 +34,8 @@ type Input struct {
 	Failure *effect.Failure
 	// Downtime is how long, in all, the API server has been out of reach.
 	Downtime time.Duration
-	// Continuing is set if the key's last decision had stages too.
-	Continuing bool
+	// WroteLastTime is set if the key's last decision had stages too.
+	WroteLastTime bool
 }
 
 // Refusal returns the last failure, if the server refused a write of that verb.
@@ -49,7 +49,7 @@ func (in Input) Refusal(verb effect.Verb) *effect.Failure {
 // Assumer is a Controller that counts on its writes before they land.
 type Assumer interface {
 	// RollBack is called as soon as the stages of the key's decision have failed.
-	RollBack(key cluster.Ref, marks *effect.Marks)
+	RollBack(key cluster.Ref, marks *effect.Queue)
 }
 
 // WholePodReader is a Controller that may need more of pods than their usual shapes keep.
@@ -67,9 +67,9 @@ func Backoff(first, limit time.Duration, failures int) time.Duration {
 	return min(delay, limit)
 }
 
-// Confined calls code from outside, and turns its panic into an error, so that work
+// CatchPanic calls code from outside, and turns its panic into an error, so that work
 // which is half done can be given up on in good order.
-func Confined(call func() error) (err error) {
+func CatchPanic(call func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			err = fmt.Errorf("panic: %v", value)
@@ -80,7 +80,7 @@ func Confined(call func() error) (err error) {
 
 // Replay shows a new controller the objects that it watches, as the engine would, and returns the keys
 // that it marks. Own is the empty view that it was made with.
-func Replay(c Controller, own, source *cluster.View, now time.Time) (marks effect.Marks) {
+func Replay(c Controller, own, source *cluster.View, now time.Time) (marks effect.Queue) {
 	for _, kind := range c.Watches() {
 		for _, object := range source.All(kind) {
 			change := cluster.Change{Kind: kind, New: object, At: now}

@@ -42,7 +42,7 @@ func (e *Engine) Answer(r *Request, result Result, now time.Time) {
 		e.conclude(r, failure, now)
 		return
 	}
-	e.NoteReach(result.Err, now)
+	e.ObserveConnection(result.Err, now)
 	switch err := result.Err; {
 	case r.doubt != nil:
 		e.settle(r, result, now)
@@ -116,7 +116,7 @@ func (e *Engine) settle(read *Request, result Result, now time.Time) {
 		// The first may yet land, so only sending the very same write again is safe.
 		r.attempts++
 		e.output.Requests = append(e.output.Requests, r)
-	case !unknownOutcome(cause) && (r.Verb == effect.VerbCreate || found.GetResourceVersion() != r.Seen):
+	case !unknownOutcome(cause) && (r.Verb == effect.VerbCreate || found.GetResourceVersion() != r.ResourceVersion):
 		e.conclude(r, &effect.Failure{Write: r.Write, Err: cause}, now)
 	default:
 		e.conclude(r, refusal(r, cause), now)
@@ -129,7 +129,7 @@ func landed(r *Request, found cluster.APIObject) bool {
 	case effect.VerbCreate:
 		return found != nil
 	case effect.VerbDelete:
-		return found.GetDeletionTimestamp() != nil && found.GetResourceVersion() != r.Seen
+		return found.GetDeletionTimestamp() != nil && found.GetResourceVersion() != r.ResourceVersion
 	case effect.VerbBind:
 		return found.(*corev1.Pod).Spec.NodeName == r.Node
 	default:

@@ -24,9 +24,9 @@ func (c *contact) downtimeAt(now time.Time) time.Duration {
 	return c.downtime
 }
 
-// NoteReach takes the outcome of an attempt to reach the API server, such as opening a
+// ObserveConnection takes the outcome of an attempt to reach the API server, such as opening a
 // watch. The answers to the engine's own requests are noted already.
-func (e *Engine) NoteReach(err error, at time.Time) {
+func (e *Engine) ObserveConnection(err error, at time.Time) {
 	if unreachable(err) {
 		e.contact.lost = true
 	} else {

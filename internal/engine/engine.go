@@ -56,7 +56,7 @@ type Engine struct {
 	contact  contact
 	retries  []delayedRequest
 	sequence uint64
-	marks    effect.Marks
+	marks    effect.Queue
 	output   Output
 }
 
@@ -140,8 +140,8 @@ func (e *Engine) Drain() Output {
 	return output
 }
 
-// NextWake is when Step has something to do even if nothing happens, or zero for never.
-func (e *Engine) NextWake() time.Time {
+// NextTimer is when Step has something to do even if nothing happens, or zero for never.
+func (e *Engine) NextTimer() time.Time {
 	if !e.Synced() {
 		return time.Time{}
 	}
@@ -188,7 +188,7 @@ func (e *Engine) nextJob() *job {
 func (e *Engine) decide(j *job, now time.Time) {
 	j.state, j.dirty, j.retrying = idle, false, false
 	e.timers.cancel(j)
-	decision, fault := j.decide(controller.Input{Now: now, Rand: e.rand, Failure: j.failure, Continuing: j.continuing, Downtime: e.contact.downtimeAt(now)})
+	decision, fault := j.decide(controller.Input{Now: now, Rand: e.rand, Failure: j.failure, WroteLastTime: j.continuing, Downtime: e.contact.downtimeAt(now)})
 	if fault != nil {
 		e.output.Faults = append(e.output.Faults, *fault)
 		j.failures++
@@ -196,13 +196,13 @@ func (e *Engine) decide(j *job, now time.Time) {
 		e.park(j)
 		return
 	}
-	j.wakeAt, j.routine, j.continuing = decision.WakeAt, decision.Routine, len(decision.Stages) > 0
+	j.wakeAt, j.routine, j.continuing = decision.RequeueAt, decision.Periodic, len(decision.Stages) > 0
 	for _, event := range decision.Events {
 		e.record(j, event)
 	}
 	e.confirmNowAndThen(j, &decision)
 	e.launch(j, &decision, now)
-	e.mark(j.lane, decision.Marks)
+	e.mark(j.lane, decision.Enqueue)
 }
 
 // confirmNowAndThen has a key that keeps creating objects check that it still exists. If its deletion

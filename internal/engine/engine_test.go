@@ -28,7 +28,7 @@ type scripted struct {
 func (scripted) Name() string            { return "scripted" }
 func (scripted) Watches() []cluster.Kind { return []cluster.Kind{cluster.KindNode} }
 
-func (s scripted) Observe(change cluster.Change, marks *effect.Marks) {
+func (s scripted) Observe(change cluster.Change, marks *effect.Queue) {
 	if strings.HasPrefix(change.Ref().Name, s.prefix) {
 		marks.Add(change.Ref())
 	}
@@ -65,9 +65,9 @@ func TestAPanicFailsOneKeyWhichIsRetriedWithBackoff(t *testing.T) {
 		return effect.Decision{}
 	}})
 	var delays []time.Duration
-	for now := start; len(delays) < 3; now = e.NextWake() {
+	for now := start; len(delays) < 3; now = e.NextTimer() {
 		e.Step(now)
-		delays = append(delays, e.NextWake().Sub(now))
+		delays = append(delays, e.NextTimer().Sub(now))
 	}
 	if want := []string{"bad", "good", "bad", "bad"}; !slices.Equal(decided, want) {
 		t.Errorf("decided %v, want %v", decided, want)
@@ -95,7 +95,7 @@ func TestABurstDelaysNoOtherController(t *testing.T) {
 func TestAKeyWaitsUntilTheWatchHasReachedItsWrite(t *testing.T) {
 	for name, catchUp := range map[string]func(*engine.Engine){
 		"event":    func(e *engine.Engine) { e.Observe(cluster.KindNode, node("other", 7), start) },
-		"bookmark": func(e *engine.Engine) { e.Progress(cluster.KindNode, "8", start) },
+		"bookmark": func(e *engine.Engine) { e.ObserveBookmark(cluster.KindNode, "8", start) },
 		"list":     func(e *engine.Engine) { e.ObserveList(cluster.KindNode, []cluster.Object{node("a", 7)}, "9", start) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -120,7 +120,7 @@ func TestAKeyWaitsUntilTheWatchHasReachedItsWrite(t *testing.T) {
 func TestChangesGatherAfterAnInterimDecision(t *testing.T) {
 	var decided []string
 	e := newEngine(engine.Options{Coalesce: time.Second}, []string{"a"},
-		scripted{decided: &decided, decide: func(cluster.Ref) effect.Decision { return effect.Decision{Interim: true} }})
+		scripted{decided: &decided, decide: func(cluster.Ref) effect.Decision { return effect.Decision{Coalesce: true} }})
 	for i := range 11 {
 		now := start.Add(time.Duration(i) * 100 * time.Millisecond)
 		e.Observe(cluster.KindNode, node("a", i+2), now)
@@ -135,12 +135,12 @@ func TestChangesGatherLongerWhenTheServerIsSlow(t *testing.T) {
 	const ms = time.Millisecond
 	for latency, want := range map[time.Duration]time.Duration{ms: 100 * ms, 40 * ms: 400 * ms, 500 * ms: time.Second} {
 		e := newEngine(engine.Options{Coalesce: 100 * ms}, []string{"a"}, scripted{decided: new([]string), decide: func(cluster.Ref) effect.Decision {
-			return effect.Decision{Status: new(effect.PatchStatus(node("a", 1), corev1.NodeStatus{})), Interim: true}
+			return effect.Decision{Status: new(effect.PatchStatus(node("a", 1), corev1.NodeStatus{})), Coalesce: true}
 		}})
 		e.Step(start)
 		e.Observe(cluster.KindNode, node("a", 2), start)
 		e.Answer(e.Drain().Requests[0], engine.Result{Object: node("a", 2)}, start.Add(latency))
-		if got := e.NextWake().Sub(start); got != want {
+		if got := e.NextTimer().Sub(start); got != want {
 			t.Errorf("a write that takes %s is followed by the next decision at %s, want %s", latency, got, want)
 		}
 	}
@@ -163,7 +163,7 @@ func TestAQueuedKeyTakesTheHighestPriorityThatItIsMarkedWith(t *testing.T) {
 	key := func(name string) cluster.Ref { return cluster.Ref{Kind: cluster.KindNode, Name: name} }
 	decide := func(current cluster.Ref) (d effect.Decision) {
 		if current.Name == "first" {
-			d.Marks = effect.Marks{{Key: key("raised"), Priority: -9}, {Key: key("plain")}, {Key: key("raised"), Priority: 5}, {Key: key("raised"), Priority: -9}}
+			d.Enqueue = effect.Queue{{Key: key("raised"), Priority: -9}, {Key: key("plain")}, {Key: key("raised"), Priority: 5}, {Key: key("raised"), Priority: -9}}
 		}
 		return d
 	}

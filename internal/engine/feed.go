@@ -36,7 +36,7 @@ func parseVersion(resourceVersion string) uint64 {
 // Observe takes an object that a watch saw added or changed at the given time.
 func (e *Engine) Observe(kind cluster.Kind, object cluster.Object, at time.Time) {
 	e.put(kind, object, at)
-	e.Progress(kind, object.GetResourceVersion(), at)
+	e.ObserveBookmark(kind, object.GetResourceVersion(), at)
 }
 
 // ObserveDeleted takes the last state of an object that a watch saw go.
@@ -44,7 +44,7 @@ func (e *Engine) ObserveDeleted(kind cluster.Kind, object cluster.Object, at tim
 	if old := e.view.Get(refOf(kind, object)); old != nil {
 		e.apply(cluster.Change{Kind: kind, Old: old, At: at})
 	}
-	e.Progress(kind, object.GetResourceVersion(), at)
+	e.ObserveBookmark(kind, object.GetResourceVersion(), at)
 }
 
 // ObserveList takes all objects of a kind, at first or after a watch broke.
@@ -74,11 +74,11 @@ func (e *Engine) ObserveList(kind cluster.Kind, objects []cluster.Object, resour
 	}
 	// A list may be older than the watch was, if the store was restored from a backup.
 	f.reached = 0
-	e.Progress(kind, resourceVersion, at)
+	e.ObserveBookmark(kind, resourceVersion, at)
 }
 
-// Progress takes word, such as a bookmark, that a watch has reached a resourceVersion.
-func (e *Engine) Progress(kind cluster.Kind, resourceVersion string, now time.Time) {
+// ObserveBookmark takes word, such as a bookmark, that a watch has reached a resourceVersion.
+func (e *Engine) ObserveBookmark(kind cluster.Kind, resourceVersion string, now time.Time) {
 	f := e.feeds[kind]
 	f.reached = max(f.reached, parseVersion(resourceVersion))
 	for len(f.byVersion) > 0 && f.byVersion[0].version <= f.reached {
@@ -143,7 +143,7 @@ func (e *Engine) awaitGone(j *job, r *Request) {
 		return
 	}
 	object := e.view.Get(r.Ref)
-	if object == nil || object.GetUID() != r.UID || going(object) && object.GetResourceVersion() != r.Seen {
+	if object == nil || object.GetUID() != r.UID || going(object) && object.GetResourceVersion() != r.ResourceVersion {
 		return
 	}
 	f.byObject[r.Ref] = append(f.byObject[r.Ref], j)

@@ -57,8 +57,8 @@ type Result struct {
 }
 
 func (e *Engine) launch(j *job, decision *effect.Decision, now time.Time) {
-	j.state, j.flight = inFlight, flight{stages: decision.Stages, again: decision.Again}
-	if decision.Interim {
+	j.state, j.flight = inFlight, flight{stages: decision.Stages, again: decision.RequeueAfterWrites}
+	if decision.Coalesce {
 		j.flight.interimSince = now
 	}
 	j.lane.unanswered++
@@ -85,7 +85,7 @@ func (e *Engine) advance(j *job, now time.Time) {
 	}
 	j.lane.unanswered--
 	if assumer, ok := j.lane.controller.(controller.Assumer); ok && f.failure != nil {
-		var marks effect.Marks
+		var marks effect.Queue
 		assumer.RollBack(j.key, &marks)
 		e.mark(j.lane, marks)
 	}

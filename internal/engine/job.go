@@ -64,7 +64,7 @@ type job struct {
 	queuePlace, timerPlace int
 }
 
-func (e *Engine) mark(l *lane, marks effect.Marks) {
+func (e *Engine) mark(l *lane, marks effect.Queue) {
 	for _, m := range marks {
 		j := l.jobs[m.Key]
 		if j == nil {

@@ -46,7 +46,7 @@ func (o Object) CheckWithoutCluster() error {
 	if meant, known := cluster.ParseKind(strings.ToLower(kind.Kind)); known {
 		hint = fmt.Sprintf("; there is %s in %s", meant, meant.GroupVersion())
 	}
-	return o.Mistake("kind", fmt.Errorf("there is no kind %s in %s%s", kind.Kind, kind.GroupVersion(), hint))
+	return o.FieldError("kind", fmt.Errorf("there is no kind %s in %s%s", kind.Kind, kind.GroupVersion(), hint))
 }
 
 func decodeStrictly(o Object, typed runtime.Object) error {
@@ -55,7 +55,7 @@ func decodeStrictly(o Object, typed runtime.Object) error {
 		return o.typeMistake(mismatch)
 	}
 	if err != nil {
-		return o.Mistake("", err)
+		return o.FieldError("", err)
 	}
 	if len(unknown) == 0 {
 		return nil
@@ -64,7 +64,7 @@ func decodeStrictly(o Object, typed runtime.Object) error {
 	if located, ok := errors.AsType[strictjson.FieldError](unknown[0]); ok {
 		path = located.FieldPath()
 	}
-	return o.Mistake(path, unknown[0])
+	return o.FieldError(path, unknown[0])
 }
 
 func (o Object) checkVersion(typed any) error {
@@ -82,7 +82,7 @@ func (o Object) checkVersion(typed any) error {
 	}); ok {
 		message += "; use " + replaced.APILifecycleReplacement().GroupVersion().String()
 	}
-	return o.Mistake("apiVersion", errors.New(message))
+	return o.FieldError("apiVersion", errors.New(message))
 }
 
 func (o Object) typeMistake(mismatch *json.UnmarshalTypeError) error {
@@ -99,5 +99,5 @@ func (o Object) typeMistake(mismatch *json.UnmarshalTypeError) error {
 	if wanted == "" {
 		wanted = "a whole number that fits " + mismatch.Type.Kind().String()
 	}
-	return o.Mistake(path, fmt.Errorf("%s must be %s", path, wanted))
+	return o.FieldError(path, fmt.Errorf("%s must be %s", path, wanted))
 }

@@ -25,7 +25,7 @@ func FuzzAManifestIsReadOrRefusedByName(f *testing.F) {
 		objects, err := Parse("file", bytes.NewReader(data))
 		for _, object := range objects {
 			err = errors.Join(err, object.Check(), object.Settle(true, "default", true))
-			if mistake, _ := errors.AsType[*Error](object.Mistake("metadata.name", io.EOF)); mistake.Line < 1 || object.GetKind() == "" {
+			if mistake, _ := errors.AsType[*Error](object.FieldError("metadata.name", io.EOF)); mistake.Line < 1 || object.GetKind() == "" {
 				t.Errorf("%s is at line %d", object, mistake.Line)
 			}
 		}

@@ -60,9 +60,9 @@ func inFile(file string, err error) error {
 // String names the object: Deployment web.
 func (o Object) String() string { return strings.TrimSpace(o.GetKind() + " " + o.GetName()) }
 
-// Mistake blames the field with the given path, such as spec.containers[0].image,
+// FieldError blames the field with the given path, such as spec.containers[0].image,
 // or the nearest thing to it that the file has.
-func (o Object) Mistake(path string, err error) error {
+func (o Object) FieldError(path string, err error) error {
 	tree := o.source.tree(o.index)
 	line, longest := tree.Line, 0
 	_, _ = encode(tree, func(p position) {

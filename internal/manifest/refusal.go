@@ -16,7 +16,7 @@ var undeclaredField = regexp.MustCompile(`\.(\S+): field not declared in schema`
 func (o Object) Explain(err error) error {
 	status, fromServer := errors.AsType[*apierrors.StatusError](err)
 	if !fromServer {
-		return o.Mistake("", err)
+		return o.FieldError("", err)
 	}
 	// The server has the last word, since it may be newer, but these messages are clearer.
 	if !apierrors.IsForbidden(err) && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
@@ -30,15 +30,15 @@ func (o Object) Explain(err error) error {
 	}
 	switch undeclared := undeclaredField.FindStringSubmatch(err.Error()); {
 	case undeclared != nil:
-		return o.Mistake(undeclared[1], fmt.Errorf("unknown field %q", undeclared[1]))
+		return o.FieldError(undeclared[1], fmt.Errorf("unknown field %q", undeclared[1]))
 	case apierrors.IsNotFound(err) && strings.HasPrefix(err.Error(), "namespaces "):
-		return o.Mistake("metadata.namespace", fmt.Errorf("there is no namespace %s, on the cluster or in the input", o.GetNamespace()))
+		return o.FieldError("metadata.namespace", fmt.Errorf("there is no namespace %s, on the cluster or in the input", o.GetNamespace()))
 	case apierrors.IsConflict(err) && len(causes) > 0:
-		return o.Mistake(strings.TrimPrefix(causes[0].Field, "."), fmt.Errorf("%s; --force-conflicts takes the fields over", joinCauses(causes)))
+		return o.FieldError(strings.TrimPrefix(causes[0].Field, "."), fmt.Errorf("%s; --force-conflicts takes the fields over", joinCauses(causes)))
 	case apierrors.IsInvalid(err) && len(causes) > 0:
-		return o.Mistake(causes[0].Field, errors.New(joinCauses(causes)))
+		return o.FieldError(causes[0].Field, errors.New(joinCauses(causes)))
 	}
-	return o.Mistake("", err)
+	return o.FieldError("", err)
 }
 
 func joinCauses(causes []metav1.StatusCause) string {

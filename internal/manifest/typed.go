@@ -26,13 +26,13 @@ func (o Object) Settle(namespaced bool, namespace string, enforced bool) error {
 	own, _, err := unstructured.NestedFieldNoCopy(o.Object, "metadata", "namespace")
 	switch _, isText := own.(string); {
 	case err != nil || own != nil && !isText:
-		return o.Mistake("metadata.namespace", errors.New("metadata.namespace must be text (put it in quotes)"))
+		return o.FieldError("metadata.namespace", errors.New("metadata.namespace must be text (put it in quotes)"))
 	case !namespaced:
 		o.SetNamespace("")
 	case o.GetNamespace() == "":
 		o.SetNamespace(namespace)
 	case enforced && o.GetNamespace() != namespace:
-		return o.Mistake("metadata.namespace", fmt.Errorf("its namespace is %s, but -n says %s", o.GetNamespace(), namespace))
+		return o.FieldError("metadata.namespace", fmt.Errorf("its namespace is %s, but -n says %s", o.GetNamespace(), namespace))
 	}
 	DropServerFields(o.Object)
 	return nil

@@ -121,7 +121,7 @@ func (c *change) noteMissingKinds(s *snapshot.Snapshot) {
 // ownerKind is that of the object's controller, or zero if it has none of a known kind.
 func ownerKind(object cluster.Object) cluster.Kind {
 	for _, kind := range workloadKinds {
-		if kind.Is(cluster.ControllerOf(object)) {
+		if kind.MatchesOwner(cluster.ControllerOf(object)) {
 			return kind
 		}
 	}

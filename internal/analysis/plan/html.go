@@ -63,7 +63,7 @@ func draw(row row) drawing {
 	// Each revision's area reaches the ground, and hides the lower part of those drawn before it.
 	for i, name := range slices.Backward(c.revisions) {
 		path := steps(func(s sample) int { return total(s.byRevision[:min(i+1, len(s.byRevision))]) })
-		d.Areas = append(d.Areas, area{text.Line(name), fmt.Sprintf("%sV%gH%gZ", path, plotBottom, plotLeft), i % colours})
+		d.Areas = append(d.Areas, area{text.EscapeLine(name), fmt.Sprintf("%sV%gH%gZ", path, plotBottom, plotLeft), i % colours})
 	}
 	if c.floor == c.ceiling {
 		d.Bounds = []mark{{y(c.floor), fmt.Sprint("wanted ", c.floor)}}
@@ -112,7 +112,7 @@ func viewOf(zones []zone, name string) (view zoneView) {
 		pods += n.pods
 		if states[n.state]++; len(view.Nodes) < shownNodes {
 			title := fmt.Sprintf("%s: %s, %s, %.0f%% requested", n.name, n.state, text.Count(n.pods, "pod"), 100*n.load)
-			view.Nodes = append(view.Nodes, nodeView{text.Line(title), n.state, min(int(n.load*5), 4)})
+			view.Nodes = append(view.Nodes, nodeView{text.EscapeLine(title), n.state, min(int(n.load*5), 4)})
 		}
 	}
 	view.Summary = text.Count(len(zones[i].nodes), "node") + ", " + text.Count(pods, "pod")
@@ -144,7 +144,7 @@ func (r *Report) HTML(out io.Writer) error {
 		}
 	}
 	for _, z := range r.zonesAfter {
-		data.Zones = append(data.Zones, zonePair{text.Line(z.name), viewOf(r.zonesBefore, z.name), viewOf(r.zonesAfter, z.name)})
+		data.Zones = append(data.Zones, zonePair{text.EscapeLine(z.name), viewOf(r.zonesBefore, z.name), viewOf(r.zonesAfter, z.name)})
 	}
 	return pageTemplate.Execute(out, data)
 }

@@ -135,8 +135,8 @@ func (t *trial) refusal(a *account, object cluster.APIObject) *why.Explanation {
 	switch policy := rollout.PolicyOf(object); {
 	case policy.Given && !t.Service.Serves(a.ref.Kind):
 		return new(why.Obvious(a.ref, "every pod would be replaced without a pause", why.StepsIgnored, t.Service.Unserved(a.ref.Kind), "remove the annotations", "have Muster serve that kind"))
-	case policy.Mistake != "":
-		return new(why.Obvious(a.ref, "its releases would be held", why.BadSteps, policy.Mistake, "correct the annotation"))
+	case policy.ConfigError != "":
+		return new(why.Obvious(a.ref, "its releases would be held", why.BadSteps, policy.ConfigError, "correct the annotation"))
 	}
 	return nil
 }

@@ -98,7 +98,7 @@ func (k *kubelets) diagnose(pod *corev1.Pod, record *cluster.Pod) string {
 	switch {
 	case record.PullFailing:
 		return "image-pull-error"
-	case record.LoopRestarts > 0:
+	case record.CrashLoopRestarts > 0:
 		return "crash-loop"
 	case record.Started != 0 && k.start.Taken.Sub(record.Started.Time()) > delay+lateBy:
 		return "never-ready"

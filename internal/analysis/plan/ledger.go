@@ -70,7 +70,7 @@ func (l *ledger) of(object cluster.Object) *account {
 	if kind := ownerKind(object); !known && kind != 0 {
 		if found := l.get(cluster.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: owner.Name}); found != nil && found.GetUID() == owner.UID {
 			// A ReplicaSet counts for its Deployment. A workload that an operator owns counts for itself.
-			if cluster.KindDeployment.Is(cluster.ControllerOf(found)) {
+			if cluster.KindDeployment.MatchesOwner(cluster.ControllerOf(found)) {
 				w = l.of(found)
 			}
 			if w == nil {
@@ -154,7 +154,7 @@ func (l *ledger) enter(pod *corev1.Pod) *standing {
 
 // revisionOf is the name of a pod's ReplicaSet, or the label of its ControllerRevision.
 func revisionOf(pod *corev1.Pod) string {
-	if owner := cluster.ControllerOf(pod); cluster.KindReplicaSet.Is(owner) {
+	if owner := cluster.ControllerOf(pod); cluster.KindReplicaSet.MatchesOwner(owner) {
 		return owner.Name
 	}
 	return pod.Labels[appsv1.ControllerRevisionHashLabelKey]

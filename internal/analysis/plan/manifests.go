@@ -106,7 +106,7 @@ func (c *change) mergeOne(r *Request, ref cluster.Ref, e *edit) (err error) {
 		}
 	}
 	if e.APIObject, err = mergeFields(ref.Kind, e.live, before, wanted); err != nil {
-		return e.source.Mistake("", err)
+		return e.source.FieldError("", err)
 	}
 	if !slices.Contains(workloadKinds, ref.Kind) && ref.Kind != cluster.KindPod {
 		return nil
@@ -115,7 +115,7 @@ func (c *change) mergeOne(r *Request, ref cluster.Ref, e *edit) (err error) {
 		c.warnings = append(c.warnings, Remark{FieldsKept, fmt.Sprintf("%s has no record of its last apply, so the fields that the manifest leaves out are kept", ref)})
 	}
 	if problem := apiserver.Validate(e.live, e.APIObject); problem != nil {
-		return e.source.Mistake(problem.Field, problem)
+		return e.source.FieldError(problem.Field, problem)
 	}
 	if r.DryRun == nil || ref.Kind == cluster.KindPod || !e.matters() {
 		return nil
@@ -184,11 +184,11 @@ func (c *change) checkTotals(s *snapshot.Snapshot, inInput map[cluster.Ref]int) 
 	for _, e := range c.edits {
 		namespace := cluster.Ref{Kind: cluster.KindNamespace, Name: e.GetNamespace()}
 		if _, coming := inInput[namespace]; namespace.Name != "" && s.Has[cluster.KindNamespace] && s.Get(namespace) == nil && !coming {
-			return e.source.Mistake("metadata.namespace", fmt.Errorf("there is no namespace %s, on the cluster or in the input", namespace.Name))
+			return e.source.FieldError("metadata.namespace", fmt.Errorf("there is no namespace %s, on the cluster or in the input", namespace.Name))
 		}
 		pods += int(ptr.Deref(cluster.Replicas(e.APIObject), 0) - ptr.Deref(cluster.Replicas(e.live), 0))
 		if pods > snapshot.MaxPods {
-			return e.source.Mistake("spec.replicas", snapshot.ErrTooManyPods)
+			return e.source.FieldError("spec.replicas", snapshot.ErrTooManyPods)
 		}
 	}
 	return nil

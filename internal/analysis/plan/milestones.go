@@ -30,11 +30,11 @@ func (t *trial) milestones(r *Report) (moments []Moment) {
 	var first []Moment
 	for i, o := range []oustings{evicted, preempted} {
 		if o.count > 0 {
-			first = append(first, Moment{seconds(max(o.first.Sub(t.origin), 0)), fmt.Sprintf("%s is %s", text.Pick(o.count, "a pod", fmt.Sprintf("the first of %d pods", o.count)), []string{"evicted", "preempted"}[i])})
+			first = append(first, Moment{seconds(max(o.first.Sub(t.origin), 0)), fmt.Sprintf("%s is %s", text.Plural(o.count, "a pod", fmt.Sprintf("the first of %d pods", o.count)), []string{"evicted", "preempted"}[i])})
 		}
 	}
 	if bystanders > 0 {
-		moments = append(moments, Moment{last, fmt.Sprintf("%s %s settled again", text.Count(bystanders, "workload"), text.Pick(bystanders, "has", "have"))})
+		moments = append(moments, Moment{last, fmt.Sprintf("%s %s settled again", text.Count(bystanders, "workload"), text.Plural(bystanders, "has", "have"))})
 	}
 	return append(first, moments...)
 }

@@ -28,7 +28,7 @@ func (t *trial) replaceStrays() {
 		pod := &corev1.Pod{Spec: old.Spec, ObjectMeta: metav1.ObjectMeta{
 			Namespace: old.Namespace, Name: old.Name + "-next", Labels: old.Labels, OwnerReferences: old.OwnerReferences,
 		}}
-		if pod.Spec.NodeName = ""; ownerKind(old) == 0 && !cluster.KindNode.Is(cluster.ControllerOf(old)) {
+		if pod.Spec.NodeName = ""; ownerKind(old) == 0 && !cluster.KindNode.MatchesOwner(cluster.ControllerOf(old)) {
 			_ = t.sim.API.Put(pod) // its owner might be refused too
 		}
 	}
@@ -49,7 +49,7 @@ func (t *trial) promote() {
 			continue
 		}
 		report := status.Of(t.sim.View(), t.sim.API.Get(w.ref), t.sim.Now())
-		if write, err := report.Request(rollout.Promote); err == nil && !report.Unobserved && report.Steps.Standing() == rollout.AwaitingPromote {
+		if write, err := report.Request(rollout.Promote); err == nil && !report.Unobserved && report.Steps.Phase() == rollout.AwaitingPromote {
 			if _, err := t.sim.API.Do(&write); err == nil && !slices.ContainsFunc(w.pauses, func(p Pause) bool { return p.Step == report.Steps.Step+1 }) {
 				w.pauses = append(w.pauses, Pause{Step: report.Steps.Step + 1, Seconds: seconds(t.elapsed()), NewPods: report.Steps.Count})
 			}

@@ -24,7 +24,7 @@ const DefaultHorizon = 7 * 24 * time.Hour
 type Request struct {
 	Start *snapshot.Snapshot
 	// Service is what Muster runs there, and Config has the scheduler's configuration.
-	Service registry.Service
+	Service registry.ManagedBy
 	Config  registry.Config
 
 	Manifests []manifest.Object
@@ -142,9 +142,9 @@ func (r *Report) addWarnings() {
 		victims = append(victims, "owners that are not modelled")
 	}
 	if preempted > 0 {
-		r.Warnings = slices.Insert(r.Warnings, 0, Remark{Preemption, fmt.Sprintf("%s preempted, of %s", text.Pick(preempted, "1 pod is", fmt.Sprint(preempted, " pods are")), text.List(victims))})
+		r.Warnings = slices.Insert(r.Warnings, 0, Remark{Preemption, fmt.Sprintf("%s preempted, of %s", text.Plural(preempted, "1 pod is", fmt.Sprint(preempted, " pods are")), text.List(victims))})
 	}
 	if len(down) > 0 {
-		r.Warnings = slices.Insert(r.Warnings, 0, Remark{Downtime, text.List(down) + text.Pick(len(down), " drops", " drop") + " to no available pod"})
+		r.Warnings = slices.Insert(r.Warnings, 0, Remark{Downtime, text.List(down) + text.Plural(len(down), " drops", " drop") + " to no available pod"})
 	}
 }

@@ -153,7 +153,7 @@ func (t *trial) makeChange() error {
 			w.listed, w.edited, w.judged = true, e.matters(), e.judged
 		}
 		if err := t.sim.API.Put(e.APIObject); err != nil {
-			return e.source.Mistake("", err)
+			return e.source.FieldError("", err)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.lost)) {
@@ -214,12 +214,12 @@ func (t *trial) hear(event *effect.Event) {
 	if t.journal.Note(event, t.sim.Now()); !t.begun || !event.Milestone {
 		return
 	}
-	t.ledger.named(event.About).lastMove = t.sim.Now()
+	t.ledger.named(event.InvolvedObject).lastMove = t.sim.Now()
 	if event.Reason == "RolloutPaused" || event.Type == corev1.EventTypeWarning {
-		t.note("%s: %s", event.About, event.Message)
+		t.note("%s: %s", event.InvolvedObject, event.Message)
 	}
 }
 
 func (t *trial) explainer(final bool) *why.Explainer {
-	return &why.Explainer{View: t.sim.View(), Details: t.journal, Now: t.sim.Now(), Service: t.Service, Config: t.Config, Flags: t.Flags, Final: final}
+	return &why.Explainer{View: t.sim.View(), Details: t.journal, Now: t.sim.Now(), ManagedBy: t.Service, Config: t.Config, Flags: t.Flags, Final: final}
 }

@@ -35,7 +35,7 @@ func (t *trial) unmodelled(r *Report) []Remark {
 	}
 	written[cluster.KindPod.Resource()] = t.kubelets.created > 0
 	var autoscaled []string
-	for _, object := range t.sim.API.List(cluster.KindAutoscaler) {
+	for _, object := range t.sim.API.List(cluster.KindHPA) {
 		target := object.(*autoscalingv2.HorizontalPodAutoscaler).Spec.ScaleTargetRef
 		kind, _ := cluster.ParseKind(target.Kind)
 		if ref := (cluster.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: target.Name}); moved[ref] {

@@ -61,10 +61,10 @@ func (r *Report) page(width int) page {
 		p.Verdict = "FAILED"
 	}
 	for _, warning := range r.Warnings {
-		p.Warnings = append(p.Warnings, text.Line(warning.Message))
+		p.Warnings = append(p.Warnings, text.EscapeLine(warning.Message))
 	}
 	for _, remark := range r.Unmodelled {
-		p.Unmodelled = append(p.Unmodelled, text.Line(remark.Message))
+		p.Unmodelled = append(p.Unmodelled, text.EscapeLine(remark.Message))
 	}
 	explain := func(list *[]explained, x *why.Explanation) {
 		if x != nil && len(*list) < shownExplanations {
@@ -111,7 +111,7 @@ func (r *Report) headline() string {
 	headline := "it settles in " + clock(r.Seconds)
 	switch {
 	case len(stuck) > 0:
-		headline = text.List(stuck) + text.Pick(len(stuck), " does", " do") + " not finish"
+		headline = text.List(stuck) + text.Plural(len(stuck), " does", " do") + " not finish"
 	case !r.Settled:
 		headline = "nothing that it touches is stuck"
 	case count[Complete] == 0 && len(r.Drains) == 0:
@@ -126,7 +126,7 @@ func (r *Report) headline() string {
 	if r.TieBreak {
 		headline += "; that turns on a tie-break, and another try went the other way"
 	}
-	return text.Line(headline)
+	return text.EscapeLine(headline)
 }
 
 func (r *Report) setting() string {
@@ -139,12 +139,12 @@ func (r *Report) setting() string {
 		change = strings.Join(r.Changes, "; ")
 		change = strings.ToUpper(change[:1]) + change[1:]
 	}
-	return text.Line(fmt.Sprintf("%s, on %s with %s, under %s.", change, text.Count(r.Cluster.Nodes, "node"), text.Count(r.Cluster.Pods, "pod"), controllers))
+	return text.EscapeLine(fmt.Sprintf("%s, on %s with %s, under %s.", change, text.Count(r.Cluster.Nodes, "node"), text.Count(r.Cluster.Pods, "pod"), controllers))
 }
 
 func (r *Report) row(w *Workload) row {
 	row := row{
-		Name: text.Line(r.nameOf(w.ref)), Outcome: string(w.Outcome), Good: w.Outcome != Stuck, workload: w,
+		Name: text.EscapeLine(r.nameOf(w.ref)), Outcome: string(w.Outcome), Good: w.Outcome != Stuck, workload: w,
 		Available: fmt.Sprintf("%d of %d", w.MinAvailable, max(w.Wanted, w.MinAvailable)), Pods: fmt.Sprint(w.PeakPods), Requests: w.PeakRequests.String(),
 	}
 	switch w.Outcome {
@@ -157,7 +157,7 @@ func (r *Report) row(w *Workload) row {
 	}
 	detail := func(applies bool, format string, args ...any) {
 		if applies {
-			row.Details = append(row.Details, text.Line(fmt.Sprintf(format, args...)))
+			row.Details = append(row.Details, text.EscapeLine(fmt.Sprintf(format, args...)))
 		}
 	}
 	detail(w.TieBreak, "this turns on a tie-break: another try went otherwise")
@@ -176,7 +176,7 @@ func (r *Report) row(w *Workload) row {
 	for _, pause := range w.Pauses {
 		pauses = append(pauses, fmt.Sprint(pause.NewPods))
 	}
-	detail(len(pauses) > 0, "waits for a promote at %s new %s; the times leave that out", text.List(pauses), text.Pick(len(pauses)*max(1, lastPause(w)), "pod", "pods"))
+	detail(len(pauses) > 0, "waits for a promote at %s new %s; the times leave that out", text.List(pauses), text.Plural(len(pauses)*max(1, lastPause(w)), "pod", "pods"))
 	if t := w.TimeToReady; t != nil {
 		detail(true, "a pod is ready in %s, %s", text.Duration(time.Duration(t.Seconds*float64(time.Second))), map[Basis]string{
 			FromAnnotation: "as its annotation says", FromPods: "going by its running pods", FromProbes: "going by its probes", Assumed: "assumed for want of probes",
@@ -220,12 +220,12 @@ func (r *Report) drains() string {
 func (r *Report) moreNodes() string {
 	var parts []string
 	for _, more := range r.MoreNodes {
-		parts = append(parts, fmt.Sprintf("%d more %s like %s", more.Count, text.Pick(more.Count, "node", "nodes"), more.Like))
+		parts = append(parts, fmt.Sprintf("%d more %s like %s", more.Count, text.Plural(more.Count, "node", "nodes"), more.Like))
 	}
 	if len(parts) == 0 {
 		return ""
 	}
-	return text.Line(strings.Join(parts, " and ") + " would give every pod a place.")
+	return text.EscapeLine(strings.Join(parts, " and ") + " would give every pod a place.")
 }
 
 // timeline keeps both ends of one that is too long.
@@ -233,7 +233,7 @@ func (r *Report) timeline() (lines [][2]string) {
 	for i, moment := range r.Timeline {
 		switch cut := len(r.Timeline) - shownMoments; {
 		case i < shownMoments/2 || i >= shownMoments/2+cut:
-			lines = append(lines, [2]string{clock(moment.Seconds), text.Line(moment.Message)})
+			lines = append(lines, [2]string{clock(moment.Seconds), text.EscapeLine(moment.Message)})
 		case i == shownMoments/2:
 			lines = append(lines, [2]string{"", fmt.Sprintf("(%d more)", cut)})
 		}
@@ -241,4 +241,4 @@ func (r *Report) timeline() (lines [][2]string) {
 	return lines
 }
 
-func (r *Report) nameOf(ref cluster.Ref) string { return ref.SeenFrom(r.namespace) }
+func (r *Report) nameOf(ref cluster.Ref) string { return ref.RelativeTo(r.namespace) }

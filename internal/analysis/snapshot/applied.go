@@ -32,7 +32,7 @@ type provenance struct {
 func isAppliedByHand(object cluster.APIObject) bool {
 	kind := cluster.KindOf(object)
 	return kind != cluster.KindPod && kind != cluster.KindNode && kind != cluster.KindVolume && kind != cluster.KindControllerRevision &&
-		!cluster.KindDeployment.Is(cluster.ControllerOf(object))
+		!cluster.KindDeployment.MatchesOwner(cluster.ControllerOf(object))
 }
 
 // takeProvenance takes it off the object.

@@ -32,8 +32,8 @@ type Snapshot struct {
 	Taken time.Time
 	// Has tells a kind of which there are no objects from one that was left out.
 	Has [cluster.KindCount]bool
-	// Service is what Muster ran on the cluster.
-	Service registry.Service
+	// ManagedBy is what Muster ran on the cluster.
+	ManagedBy registry.ManagedBy
 	// redactor is nil if the values are in the clear.
 	redactor *redactor
 
@@ -108,7 +108,7 @@ func (s *Snapshot) finish() (*Snapshot, error) {
 		s.Taken = s.latestTime()
 	}
 	lease, _ := s.Get(registry.LeaseRef).(*coordinationv1.Lease)
-	s.Taken, s.Service, s.slimmer = s.Taken.UTC().Truncate(time.Second), registry.ServiceOf(lease, s.Taken), nil
+	s.Taken, s.ManagedBy, s.slimmer = s.Taken.UTC().Truncate(time.Second), registry.ManagedByFromLease(lease, s.Taken), nil
 	return s, nil
 }
 
@@ -150,7 +150,7 @@ func Empty(nodes, zones int) (*Snapshot, error) {
 	}
 	s, err := s.finish()
 	if err == nil {
-		s.Service = registry.DefaultService()
+		s.ManagedBy = registry.ManagedByMusterDefaults()
 	}
 	return s, err
 }

@@ -42,7 +42,7 @@ func TestTheFirstFormatIsRead(t *testing.T) {
 	if fmt.Sprint(stored) != fmt.Sprint(manifest["command"]) || stored[0] == "serve" {
 		t.Errorf("the snapshot has %v, and the same values redact to %v", stored, manifest["command"])
 	}
-	if !s.Service.Serves(cluster.KindDeployment) || !s.Has[cluster.KindDisruptionBudget] || s.LastApplied(ref)["spec"] == nil || len(s.Of(cluster.KindPod)) != 1 {
+	if !s.ManagedBy.Serves(cluster.KindDeployment) || !s.Has[cluster.KindDisruptionBudget] || s.LastApplied(ref)["spec"] == nil || len(s.Of(cluster.KindPod)) != 1 {
 		t.Errorf("something was lost: %+v", s)
 	}
 }

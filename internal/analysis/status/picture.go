@@ -47,7 +47,7 @@ func (p Painter) Paint(r *Report) []string {
 		lines = append(lines, p.flow(p.steps(r.Steps, style), "  ")...)
 	}
 	lines = append(lines, p.bars(r)...)
-	lines = append(lines, p.flow(strings.Fields(text.Line(p.caption(r))), " ")...)
+	lines = append(lines, p.flow(strings.Fields(text.EscapeLine(p.caption(r))), " ")...)
 	if next := r.Next(p.Flags); next != "" {
 		lines = append(lines, indent+p.in(faint, "Next: ")+next)
 	}
@@ -56,7 +56,7 @@ func (p Painter) Paint(r *Report) []string {
 
 // flow fills lines with items, and breaks none that fits on one.
 func (p Painter) flow(items []string, gap string) []string {
-	lines := text.Fill(items, gap, p.Width-len(indent))
+	lines := text.Wrap(items, gap, p.Width-len(indent))
 	for i, line := range lines {
 		lines[i] = ansi.Truncate(indent+line, p.Width, "…")
 	}
@@ -114,14 +114,14 @@ func shortImages(images []string) string {
 	for i, image := range images {
 		short[i] = image[strings.LastIndexByte(image, '/')+1:]
 	}
-	return text.Line(strings.Join(short, " "))
+	return text.EscapeLine(strings.Join(short, " "))
 }
 
 func (p Painter) caption(r *Report) string {
 	if r.Steps == nil || r.Unobserved {
 		return r.Text
 	}
-	switch left := r.Steps.PauseEnd().Sub(p.Now); r.Steps.Standing() {
+	switch left := r.Steps.PauseEnd().Sub(p.Now); r.Steps.Phase() {
 	case rollout.AwaitingPromote:
 		return fmt.Sprintf("%d of %d pods are new. The pause lasts until you promote.", r.Counts.Updated, r.Counts.Wanted)
 	case rollout.AwaitingTime:

@@ -86,16 +86,16 @@ func (r *Report) readSteps() error {
 	if p == nil || !rollout.Concerns(r.Policy, newest.Revision) || !p.Done && newest.Pods > p.Most {
 		return err
 	}
-	edited := p.Mistake != r.Policy.Mistake || !p.Done && p.Mistake == "" && !slices.Equal(p.Steps, r.Policy.Steps)
+	edited := p.ConfigError != r.Policy.ConfigError || !p.Done && p.ConfigError == "" && !slices.Equal(p.Steps, r.Policy.Steps)
 	r.Steps, r.Unobserved = p, r.Unobserved || edited || rollout.Pending(newest.Revision)
 	return nil
 }
 
 func (r *Report) judgeSteps() {
 	p, c := r.Steps, r.Counts
-	standing := p.Standing()
+	standing := p.Phase()
 	switch standing {
-	case rollout.Aborted, rollout.Mistaken, rollout.Failing:
+	case rollout.Aborted, rollout.Misconfigured, rollout.Failing:
 		r.Outcome, r.Text = Failed, p.Summary()
 		return
 	case rollout.AwaitingPromote:
@@ -121,7 +121,7 @@ func (r *Report) Next(flags string) string {
 	command := func(verb string) string { return verb + " " + r.Ref.String() + flags }
 	standing := rollout.Stepping
 	if r.Steps != nil {
-		standing = r.Steps.Standing()
+		standing = r.Steps.Phase()
 	}
 	switch {
 	case r.Unobserved || r.Outcome == Complete:
@@ -141,7 +141,7 @@ func (r *Report) Next(flags string) string {
 // Reason is one word for where the rollout stands: that of the MusterRollout condition, if there is one.
 func (r *Report) Reason() string {
 	if r.Steps != nil && !r.Steps.Done {
-		return r.Steps.Standing().Reason()
+		return r.Steps.Phase().Reason()
 	}
 	return cmp.Or(map[Outcome]string{Complete: "Complete", Paused: "Paused", Failed: "Stuck"}[r.Outcome], "Progressing")
 }

@@ -55,7 +55,7 @@ func (e *Explainer) examineContainers(pod *cluster.Pod) *trouble {
 			return e.examineRunning(pod, c, since)
 		}
 	}
-	if pod.ContainersReady && !pod.GatesOpen {
+	if pod.ContainersReady && !pod.ReadinessGatesPassed {
 		return troubleOf(ReadinessGate, e.stateAfter(since, patience), since, "is not ready", "are not ready", closedGates(whole))
 	}
 	if e.recent(since) {
@@ -130,8 +130,8 @@ func (e *Explainer) crash(pod *cluster.Pod, c container) *Finding {
 
 // scripted owns up to a failure that a simulated node was asked for.
 func (e *Explainer) scripted(pod *cluster.Pod, f *Finding) *Finding {
-	if e.isSimulated(pod) && pod.Script.Outcome != "" && pod.Script.Outcome != "ready" {
-		f.Notes = append(f.Notes, fmt.Sprintf("as its annotation %s: %s asks of a simulated node", cluster.OutcomeAnnotation, pod.Script.Outcome))
+	if e.isSimulated(pod) && pod.SimAnnotations.Outcome != "" && pod.SimAnnotations.Outcome != "ready" {
+		f.Notes = append(f.Notes, fmt.Sprintf("as its annotation %s: %s asks of a simulated node", cluster.OutcomeAnnotation, pod.SimAnnotations.Outcome))
 		f.state, f.mends = Stuck, []string{"remove that annotation"}
 	}
 	return f
@@ -139,14 +139,14 @@ func (e *Explainer) scripted(pod *cluster.Pod, f *Finding) *Finding {
 
 func (e *Explainer) isSimulated(pod *cluster.Pod) bool {
 	node := e.View.Node(pod.NodeName)
-	return pod.Script != nil && simnode.IsSimulated(node) && !e.Final
+	return pod.SimAnnotations != nil && simnode.IsSimulated(node) && !e.Final
 }
 
 // examineRunning is for a container that runs, and has yet to be ready or to end.
 func (e *Explainer) examineRunning(pod *cluster.Pod, c container, since time.Time) *trouble {
 	allowed := patience + allowance(c.StartupProbe) + allowance(c.ReadinessProbe)
 	if e.isSimulated(pod) {
-		delay, _ := time.ParseDuration(pod.Script.ReadyAfter)
+		delay, _ := time.ParseDuration(pod.SimAnnotations.ReadyAfter)
 		allowed += delay
 	}
 	logs := "see what it is doing with " + e.command("kubectl logs -c "+c.Name, pod.Ref())
@@ -191,7 +191,7 @@ func describeProbe(probe *corev1.Probe) string {
 func closedGates(pod *corev1.Pod) *Finding {
 	var closed []string
 	for _, gate := range pod.Spec.ReadinessGates {
-		if !cluster.IsOpen(pod, gate) {
+		if !cluster.ReadinessGatePassed(pod, gate) {
 			closed = append(closed, string(gate.ConditionType))
 		}
 	}

@@ -135,8 +135,8 @@ type Explanation struct {
 	Causes  []*Finding `json:"causes,omitempty"`
 	// Alike are other pods of the same owner, with the same symptoms.
 	Alike []string `json:"alike,omitempty"`
-	// Mends each answer one cause.
-	Mends []string `json:"mends,omitempty"`
+	// Fixes each answer one cause.
+	Fixes []string `json:"mends,omitempty"`
 }
 
 func explanation(ref cluster.Ref, summary string, causes ...*Finding) Explanation {
@@ -154,8 +154,8 @@ func explanation(ref cluster.Ref, summary string, causes ...*Finding) Explanatio
 			}
 		})
 		ways := cause.ways(nil)
-		if mend := strings.Join(ways, ", or "); mend != "" && !slices.Contains(x.Mends, mend) {
-			x.Mends = append(x.Mends, mend)
+		if mend := strings.Join(ways, ", or "); mend != "" && !slices.Contains(x.Fixes, mend) {
+			x.Fixes = append(x.Fixes, mend)
 		}
 	}
 	return x

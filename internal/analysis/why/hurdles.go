@@ -125,7 +125,7 @@ func taints(spec *corev1.PodSpec, c crowd) *Finding {
 		}
 	}
 	names := slices.Sorted(maps.Keys(found))
-	return stuck(Taint, c.say("has", "have")+text.Pick(len(names), " the taint ", " one of the taints ")+text.List(names)+", which it does not tolerate",
+	return stuck(Taint, c.say("has", "have")+text.Plural(len(names), " the taint ", " one of the taints ")+text.List(names)+", which it does not tolerate",
 		"add a toleration", addNode+" without that")
 }
 

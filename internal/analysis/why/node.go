@@ -73,7 +73,7 @@ func (e *Explainer) drainBlockers(pods []*cluster.Pod) (causes []*Finding) {
 		}
 	}
 	if len(unmanaged) > 0 {
-		f := stuck(Unmanaged, fmt.Sprintf("%s %s no controller, and would not come back", text.List(unmanaged), text.Pick(len(unmanaged), "has", "have")), "drain with --force")
+		f := stuck(Unmanaged, fmt.Sprintf("%s %s no controller, and would not come back", text.List(unmanaged), text.Plural(len(unmanaged), "has", "have")), "drain with --force")
 		f.Pods, causes = unmanaged, append(causes, f)
 	}
 	return append(causes, e.pods(leaving, "", 0)...)

@@ -19,7 +19,7 @@ func (x *Explanation) Headline(name string, now time.Time) string {
 	if len(x.Alike) > 0 {
 		line += "; likewise " + text.List(x.Alike)
 	}
-	return text.Line(line)
+	return text.EscapeLine(line)
 }
 
 func ago(then, now time.Time) string { return duration.HumanDuration(max(now.Sub(then), 0)) }
@@ -27,9 +27,9 @@ func ago(then, now time.Time) string { return duration.HumanDuration(max(now.Sub
 // Lines draws the causes as a tree, and then the mends. A width of zero wraps nothing.
 func (x *Explanation) Lines(width int) []string {
 	lines := tree(x.Causes, "", width)
-	for _, mend := range x.Mends {
+	for _, mend := range x.Fixes {
 		// Not wrapped, since it may have a command to copy.
-		lines = append(lines, "Mend: "+text.Line(mend)+".")
+		lines = append(lines, "Mend: "+text.EscapeLine(mend)+".")
 	}
 	return lines
 }
@@ -41,9 +41,9 @@ func tree(findings []*Finding, margin string, width int) (lines []string) {
 			branch, below = margin+"└─ ", margin+"   "
 		}
 		for _, sentence := range append([]string{f.Text}, f.Notes...) {
-			wrapped := []string{text.Line(sentence)}
+			wrapped := []string{text.EscapeLine(sentence)}
 			if width > 0 {
-				wrapped = text.Fill(strings.Fields(wrapped[0]), " ", width-ansi.StringWidth(below))
+				wrapped = text.Wrap(strings.Fields(wrapped[0]), " ", width-ansi.StringWidth(below))
 			}
 			for _, line := range wrapped {
 				lines, branch = append(lines, branch+line), below

@@ -37,7 +37,7 @@ func (e *Explainer) examineUnplaced(pod *cluster.Pod) *trouble {
 		for _, gate := range pod.Spec().SchedulingGates {
 			gates = append(gates, gate.Name)
 		}
-		return unplaced(stuck(SchedulingGated, "it has the scheduling "+text.Pick(len(gates), "gate ", "gates ")+text.List(gates),
+		return unplaced(stuck(SchedulingGated, "it has the scheduling "+text.Plural(len(gates), "gate ", "gates ")+text.List(gates),
 			"check the controller that should lift "+gates[0], "remove it from spec.schedulingGates"))
 	case pod.NominatedNode != "":
 		return troubleOf(Starting, Progressing, since, "waits for preempted pods to make room", "wait for preempted pods to make room")
@@ -82,7 +82,7 @@ const (
 	hurdleCount
 )
 
-func (e *Explainer) hurdleOf(pod *cluster.Pod, node scheduling.Obstructed, obstacle scheduling.Obstacle) hurdle {
+func (e *Explainer) hurdleOf(pod *cluster.Pod, node scheduling.RejectedNode, obstacle scheduling.FilterFailure) hurdle {
 	switch reason := obstacle.Reasons[0]; obstacle.Plugin {
 	case "NodeAffinity", "NodeName":
 		return wrongPool
@@ -124,7 +124,7 @@ func (e *Explainer) obstacles(pod *cluster.Pod) []*Finding {
 	if claim := e.claims(pod); claim != nil {
 		return []*Finding{claim}
 	}
-	nodes, everywhere := e.scheduler().Obstacles(e.asServed(pod))
+	nodes, everywhere := e.scheduler().FilterFailures(e.asServed(pod))
 	switch {
 	case everywhere != nil && everywhere.Plugin == "Unsupported":
 		return nil // another scheduler may know better, and Muster's has said so on the pod

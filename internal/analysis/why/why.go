@@ -45,9 +45,9 @@ type Explainer struct {
 	View    *cluster.View
 	Details Details
 	Now     time.Time
-	// Service is what Muster runs there, and Config has the scheduler's configuration.
-	Service registry.Service
-	Config  registry.Config
+	// ManagedBy is what Muster runs there, and Config has the scheduler's configuration.
+	ManagedBy registry.ManagedBy
+	Config    registry.Config
 	// Partial is set if the view lacks something that placement depends on.
 	Partial bool
 	// Final is set if nothing more will happen, as at the end of a simulation, so that no one needs more time.
@@ -73,7 +73,7 @@ func (e *Explainer) decider(name registry.Name) controller.Controller {
 		return c
 	}
 	view := cluster.NewView()
-	c := e.Service.Build(name, view, e.Config)
+	c := e.ManagedBy.Build(name, view, e.Config)
 	controller.Replay(c, view, e.View, e.Now)
 	if e.deciders == nil {
 		e.deciders = map[registry.Name]controller.Controller{}
@@ -124,7 +124,7 @@ func (e *Explainer) Survey(namespace string) []Explanation {
 		consider(object)
 	}
 	for _, rs := range e.View.ReplicaSets.All() {
-		if !cluster.KindDeployment.Is(cluster.ControllerOf(rs)) {
+		if !cluster.KindDeployment.MatchesOwner(cluster.ControllerOf(rs)) {
 			consider(rs)
 		}
 	}
@@ -164,7 +164,7 @@ func (e *Explainer) surveyOtherPods(namespace string) []Explanation {
 func (e *Explainer) ownerOf(pod *cluster.Pod) cluster.Object {
 	owner := cluster.ControllerOf(pod)
 	for _, kind := range []cluster.Kind{cluster.KindReplicaSet, cluster.KindStatefulSet, cluster.KindDaemonSet} {
-		if kind.Is(owner) {
+		if kind.MatchesOwner(owner) {
 			return e.View.Get(cluster.Ref{Kind: kind, Namespace: pod.GetNamespace(), Name: owner.Name})
 		}
 	}

@@ -53,10 +53,10 @@ func summarize(report *status.Report) string {
 		}
 	}
 	if pods == 0 || report.Outcome == status.Complete {
-		return fmt.Sprintf("%d of %s %s available", c.Available, text.Count(c.Wanted, "pod"), text.Pick(c.Wanted, "is", "are"))
+		return fmt.Sprintf("%d of %s %s available", c.Available, text.Count(c.Wanted, "pod"), text.Plural(c.Wanted, "is", "are"))
 	}
-	return fmt.Sprintf("%d of %s still %s %s %s", pods, text.Count(max(int(c.Wanted), pods), "pod"), text.Pick(pods, "runs", "run"),
-		text.Pick(len(old), "revision", "revisions"), text.List(old))
+	return fmt.Sprintf("%d of %s still %s %s %s", pods, text.Count(max(int(c.Wanted), pods), "pod"), text.Plural(pods, "runs", "run"),
+		text.Plural(len(old), "revision", "revisions"), text.List(old))
 }
 
 // steps adds what the rollout's own state has to say to the findings about its pods.
@@ -65,15 +65,15 @@ func (e *Explainer) steps(report *status.Report, pods []*Finding) []*Finding {
 	if report.Suspended && report.Outcome != status.Complete {
 		pods = append(pods, &Finding{Code: Paused, Text: "spec.paused is set", state: Waiting, mends: []string{"run " + e.command("kubectl rollout resume", ref)}})
 	}
-	if report.Policy.Given && !e.Service.Serves(ref.Kind) {
-		return append(pods, &Finding{Code: StepsIgnored, Text: e.Service.Unserved(ref.Kind)})
+	if report.Policy.Given && !e.ManagedBy.Serves(ref.Kind) {
+		return append(pods, &Finding{Code: StepsIgnored, Text: e.ManagedBy.Unserved(ref.Kind)})
 	}
 	if p == nil || report.Unobserved {
 		return pods
 	}
 	promote := `run "` + report.Next(e.Flags(ref)) + `"`
-	switch p.Standing() {
-	case rollout.Mistaken:
+	switch p.Phase() {
+	case rollout.Misconfigured:
 		return append(pods, stuck(BadSteps, p.Summary(), "correct the annotation"))
 	case rollout.Aborted:
 		return append(pods, stuck(Aborted, fmt.Sprintf("revision %d was aborted: %s", p.Revision, p.Failure.Detail),
@@ -89,8 +89,8 @@ func (e *Explainer) steps(report *status.Report, pods []*Finding) []*Finding {
 	case rollout.AwaitingTime:
 		return append(pods, passing(Paused, p.Summary()))
 	default:
-		if p.Mistake != "" {
-			pods = append(pods, &Finding{Code: BadSteps, Text: "its next release will be held: " + p.Mistake, mends: []string{"correct the annotation"}})
+		if p.ConfigError != "" {
+			pods = append(pods, &Finding{Code: BadSteps, Text: "its next release will be held: " + p.ConfigError, mends: []string{"correct the annotation"}})
 		}
 		return pods
 	}
@@ -146,8 +146,8 @@ func (e *Explainer) deletion(object cluster.APIObject) *Finding {
 		return passing(Terminating, "it waits for the garbage collector to deal with its dependents")
 	}
 	f := stuck(Finalizer,
-		fmt.Sprintf("the %s %s %s not been removed", text.Pick(len(finalizers), "finalizer", "finalizers"),
-			strings.Join(finalizers, ", "), text.Pick(len(finalizers), "has", "have")),
+		fmt.Sprintf("the %s %s %s not been removed", text.Plural(len(finalizers), "finalizer", "finalizers"),
+			strings.Join(finalizers, ", "), text.Plural(len(finalizers), "has", "have")),
 		"check the controller that set "+finalizers[0], "remove that finalizer by hand if the controller is gone for good")
 	f.since = object.GetDeletionTimestamp().Time
 	return f

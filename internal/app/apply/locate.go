@@ -57,7 +57,7 @@ func (a *applier) locate(config *rest.Config, objects []manifest.Object) ([]item
 			items[i].undefined = true
 		}
 		if err != nil {
-			return nil, cmp.Or(object.Check(), object.Mistake("apiVersion", notServed(kind, groups)))
+			return nil, cmp.Or(object.Check(), object.FieldError("apiVersion", notServed(kind, groups)))
 		}
 		if err := object.Settle(mapping.Scope.Name() != meta.RESTScopeNameRoot, a.Namespace, a.Enforced); err != nil {
 			return nil, err

@@ -33,7 +33,7 @@ func (f Folder) engineConfig(ctx context.Context, engine registry.Config) (*rest
 	if err != nil {
 		return nil, err
 	}
-	rights := manager.RightsFor(engine)
+	rights := manager.RBACRulesFor(engine)
 	for _, object := range rights.Objects(engineAccount) {
 		body, err := json.Marshal(object)
 		if err == nil {
@@ -51,7 +51,7 @@ func (f Folder) engineConfig(ctx context.Context, engine registry.Config) (*rest
 }
 
 // awaitRights waits for the authorizer, which learns of new roles a moment after they are stored.
-func awaitRights(ctx context.Context, config *rest.Config, rights manager.Rights) error {
+func awaitRights(ctx context.Context, config *rest.Config, rights manager.RBACRules) error {
 	client, err := authorizationclient.NewForConfig(config)
 	if err != nil {
 		return err

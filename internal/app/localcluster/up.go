@@ -161,9 +161,9 @@ func furnish(ctx context.Context, options Options, furnished bool) (int, error) 
 	if err != nil {
 		return 0, err
 	}
-	wanted := nodepool.Furnishing{StorageClass: !furnished, Zones: options.Zones}
+	wanted := nodepool.InitialNodes{StorageClass: !furnished, Zones: options.Zones}
 	if !furnished || options.TopUp {
 		wanted.Nodes = options.Nodes
 	}
-	return nodepool.Furnish(ctx, client, wanted)
+	return nodepool.EnsureNodes(ctx, client, wanted)
 }

@@ -48,6 +48,6 @@ func DryRun(ctx context.Context, client *live.Client, config registry.Config) (w
 		}
 	}
 	return slices.DeleteFunc(writes, func(w effect.Write) bool {
-		return !w.Changes() || w.Ref.Kind == cluster.KindLease
+		return !w.Mutates() || w.Ref.Kind == cluster.KindLease
 	}), nil
 }

@@ -87,8 +87,8 @@ func (m *metrics) count(event *effect.Event) {
 			m.evictions.Inc()
 		}
 	case "RolloutStep", "RolloutPaused":
-		m.steps.WithLabelValues(event.About.Kind.String(), event.About.Namespace).Inc()
+		m.steps.WithLabelValues(event.InvolvedObject.Kind.String(), event.InvolvedObject.Namespace).Inc()
 	case "RolloutAborted":
-		m.aborts.WithLabelValues(event.About.Kind.String(), event.About.Namespace).Inc()
+		m.aborts.WithLabelValues(event.InvolvedObject.Kind.String(), event.InvolvedObject.Namespace).Inc()
 	}
 }

@@ -18,11 +18,11 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// Rights are the least that Run needs, by namespace. Those under "" are for the whole cluster.
-type Rights map[string][]rbacv1.PolicyRule
+// RBACRules are the least that Run needs, by namespace. Those under "" are for the whole cluster.
+type RBACRules map[string][]rbacv1.PolicyRule
 
-// RightsFor works them out from what the controllers watch and write.
-func RightsFor(config registry.Config) Rights {
+// RBACRulesFor works them out from what the controllers watch and write.
+func RBACRulesFor(config registry.Config) RBACRules {
 	everywhere, nodeLeases := grants{}, grants{}
 	grant := func(kind cluster.Kind, subresource string, verbs ...string) {
 		if kind == cluster.KindLease {
@@ -56,7 +56,7 @@ func RightsFor(config registry.Config) Rights {
 	lease := rbacv1.PolicyRule{APIGroups: []string{coordinationv1.GroupName}, Resources: []string{"leases"}}
 	create, renew := lease, lease // RBAC cannot limit a create to a name
 	create.Verbs, renew.Verbs, renew.ResourceNames = []string{"create"}, []string{"get", "update"}, sets.List(leases)
-	rights := Rights{"": everywhere.rules(), metav1.NamespaceSystem: {create, renew}}
+	rights := RBACRules{"": everywhere.rules(), metav1.NamespaceSystem: {create, renew}}
 	if len(nodeLeases) > 0 {
 		rights[corev1.NamespaceNodeLease] = nodeLeases.rules()
 	}
@@ -100,7 +100,7 @@ func (g grants) rules() (rules []rbacv1.PolicyRule) {
 }
 
 // Objects returns the roles and bindings that give the rights to a service account of kube-system, and are named after it.
-func (r Rights) Objects(account string) (objects []cluster.APIObject) {
+func (r RBACRules) Objects(account string) (objects []cluster.APIObject) {
 	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: metav1.NamespaceSystem, Name: account}}
 	of := func(kind string) metav1.TypeMeta {
 		return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}

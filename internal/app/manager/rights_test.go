@@ -25,7 +25,7 @@ func TestDeployHasTheLeastRights(t *testing.T) {
 		config.Gates, _ = registry.ParseGates("")
 		config.Scheduler.SchedulerName = base.schedulerName
 		want := "# Written by \"go test ./internal/app/manager -rewrite\", from what the controllers watch and write.\n"
-		for _, object := range RightsFor(config).Objects(base.account) {
+		for _, object := range RBACRulesFor(config).Objects(base.account) {
 			text, err := yaml.Marshal(object)
 			if err != nil {
 				t.Fatal(err)

@@ -39,7 +39,7 @@ func newRivalry(controllers []registry.Name, found func(cluster.Kind, cluster.Re
 	return &rivalry{controllers: controllers, found: found, seen: map[trace]int64{}}
 }
 
-func (r *rivalry) observe(object cluster.APIObject, news live.News) {
+func (r *rivalry) observe(object cluster.APIObject, news live.EventType) {
 	for _, entry := range object.GetManagedFields() {
 		if entry.Manager != stockManager || entry.Time == nil || entry.FieldsV1 == nil {
 			continue
@@ -48,7 +48,7 @@ func (r *rivalry) observe(object cluster.APIObject, news live.News) {
 		t := trace{object.GetUID(), cluster.KindOf(object)}
 		switch {
 		case entry.Subresource == "status":
-		case entry.Subresource == "" && cluster.KindDeployment.Is(cluster.ControllerOf(object)) && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:replicas"`)):
+		case entry.Subresource == "" && cluster.KindDeployment.MatchesOwner(cluster.ControllerOf(object)) && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:replicas"`)):
 			t.kind = cluster.KindDeployment
 		default:
 			continue
@@ -60,7 +60,7 @@ func (r *rivalry) observe(object cluster.APIObject, news live.News) {
 }
 
 // note reports whether a trace is newer than it was when last seen.
-func (r *rivalry) note(t trace, at int64, news live.News) bool {
+func (r *rivalry) note(t trace, at int64, news live.EventType) bool {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	before := r.seen[t]

@@ -15,14 +15,14 @@ import (
 // furnishPatience is how long Furnish waits with no further node becoming ready.
 const furnishPatience = time.Minute
 
-// Furnishing is what a cluster is to have: the default storage class, and at least so many simulated nodes.
-type Furnishing struct {
+// InitialNodes is what a cluster is to have: the default storage class, and at least so many simulated nodes.
+type InitialNodes struct {
 	StorageClass bool
 	Nodes, Zones int
 }
 
-// Furnish adds what is missing, waits until the simulated nodes take pods, and returns their number.
-func Furnish(ctx context.Context, client *live.Client, wanted Furnishing) (int, error) {
+// EnsureNodes adds what is missing, waits until the simulated nodes take pods, and returns their number.
+func EnsureNodes(ctx context.Context, client *live.Client, wanted InitialNodes) (int, error) {
 	if wanted.StorageClass {
 		if _, err := client.Do(ctx, new(effect.Create(simnode.DefaultStorageClass()))); err != nil && !apierrors.IsAlreadyExists(err) {
 			return 0, err

@@ -101,12 +101,12 @@ func (r *Reading) Events(object cluster.Object) []why.Event {
 	return events
 }
 
-// GuessService goes by the traces that Muster leaves, for a user who may not read its Lease.
-func (r *Reading) GuessService() registry.Service {
+// GuessManagedBy goes by the traces that Muster leaves, for a user who may not read its Lease.
+func (r *Reading) GuessManagedBy() registry.ManagedBy {
 	for _, object := range workload.All(r.View) {
 		if report := status.Of(r.View, object, time.Now()); report.Steps != nil {
-			return registry.DefaultService()
+			return registry.ManagedByMusterDefaults()
 		}
 	}
-	return registry.Service{}
+	return registry.ManagedBy{}
 }

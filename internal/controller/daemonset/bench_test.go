@@ -29,7 +29,7 @@ func (b *bench) change(old, current cluster.Object) {
 	change := cluster.Change{Old: old, New: current}
 	change.Kind = cluster.KindOf(change.Latest())
 	b.view.Apply(change)
-	b.Observe(change, new(effect.Marks))
+	b.Observe(change, new(effect.Queue))
 }
 
 func (b *bench) decide() effect.Decision { return b.Decide(cluster.RefOf(b.set), b.input) }

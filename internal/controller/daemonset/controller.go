@@ -46,7 +46,7 @@ func (*Controller) Watches() []cluster.Kind {
 func selectorOf(set *appsv1.DaemonSet) labels.Selector { return workload.Selector(set.Spec.Selector) }
 
 // Observe implements controller.Controller.
-func (c *Controller) Observe(change cluster.Change, marks *effect.Marks) {
+func (c *Controller) Observe(change cluster.Change, marks *effect.Queue) {
 	switch change.Kind {
 	case cluster.KindDaemonSet:
 		if change.New == nil {
@@ -83,7 +83,7 @@ func (c *Controller) ledgerOf(pod *cluster.Pod) *ledger {
 	return nil
 }
 
-func (c *Controller) observeNode(change cluster.Change, marks *effect.Marks) {
+func (c *Controller) observeNode(change cluster.Change, marks *effect.Queue) {
 	old, node := cluster.Versions[*corev1.Node](change)
 	if old != nil && node != nil && maps.Equal(old.Labels, node.Labels) && cluster.SameTaints(old.Spec.Taints, node.Spec.Taints) {
 		return
@@ -129,7 +129,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	if len(d.Stages) == 0 && steps == nil {
 		c.history.Forget(&d, revisions)
 	}
-	d.Wake(l.nextReview())
+	d.Requeue(l.nextReview())
 
 	status := l.sums.status(set)
 	type shown = rollout.Condition[appsv1.DaemonSetConditionType]
@@ -137,7 +137,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 		func(c appsv1.DaemonSetCondition) shown { return shown(c) }, func(c shown) appsv1.DaemonSetCondition { return appsv1.DaemonSetCondition(c) })
 	if workload.ShouldReport(&d, in) && !equality.Semantic.DeepEqual(&set.Status, &status) {
 		d.Status = new(effect.ChangeStatus(set, &set.Status, &status, nil))
-		d.Interim = len(d.Stages) == 0 && status.NumberUnavailable > 1
+		d.Coalesce = len(d.Stages) == 0 && status.NumberUnavailable > 1
 	}
 	if len(d.Stages) == 0 {
 		d.Waiting = l.waiting()

@@ -39,7 +39,7 @@ func (*Controller) Watches() []cluster.Kind {
 func selectorOf(d *appsv1.Deployment) labels.Selector { return workload.Selector(d.Spec.Selector) }
 
 // Observe implements controller.Controller.
-func (c *Controller) Observe(change cluster.Change, marks *effect.Marks) {
+func (c *Controller) Observe(change cluster.Change, marks *effect.Queue) {
 	switch change.Kind {
 	case cluster.KindDeployment:
 		if marks.Add(change.Ref()); change.New == nil {
@@ -63,11 +63,11 @@ func (c *Controller) Observe(change cluster.Change, marks *effect.Marks) {
 
 func (c *Controller) deploymentOf(pod *cluster.Pod) *appsv1.Deployment {
 	owner := cluster.ControllerOf(pod)
-	if !cluster.KindReplicaSet.Is(owner) {
+	if !cluster.KindReplicaSet.MatchesOwner(owner) {
 		return nil
 	}
 	rs := c.view.ReplicaSets.Get(pod.GetNamespace(), owner.Name)
-	if rs == nil || !cluster.KindDeployment.Is(cluster.ControllerOf(rs)) {
+	if rs == nil || !cluster.KindDeployment.MatchesOwner(cluster.ControllerOf(rs)) {
 		return nil
 	}
 	return c.view.Deployments.Get(rs.Namespace, cluster.ControllerOf(rs).Name)

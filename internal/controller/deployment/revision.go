@@ -179,7 +179,7 @@ func (rev *revision) writes(owner *appsv1.Deployment) []effect.Write {
 	if rev.unborn() {
 		rs := *rev.ReplicaSet
 		rs.Annotations, rs.Spec.Replicas, rs.Spec.MinReadySeconds = rev.newAnnotations, new(int32(rev.size)), rev.minReadySeconds
-		return []effect.Write{effect.Create(&rs).Reporting(scaled, effect.Warning(owner, reasonCreateFailed, createFailed(rs.Name)))}
+		return []effect.Write{effect.Create(&rs).WithEvents(scaled, effect.Warning(owner, reasonCreateFailed, createFailed(rs.Name)))}
 	}
 
 	var operations []effect.Operation
@@ -202,7 +202,7 @@ func (rev *revision) writes(owner *appsv1.Deployment) []effect.Write {
 	if len(operations) == 0 {
 		return nil
 	}
-	return []effect.Write{effect.PatchGeneration(rev.ReplicaSet, operations...).Reporting(scaled, nil)}
+	return []effect.Write{effect.PatchGeneration(rev.ReplicaSet, operations...).WithEvents(scaled, nil)}
 }
 
 func createFailed(name string) string {

@@ -61,7 +61,7 @@ func (r *release) report(d *effect.Decision, in controller.Input) {
 	}
 	if r.DeletionTimestamp == nil && !r.Spec.Paused {
 		if !r.timedOut() {
-			d.Wake(r.noteProgress(&c, &status))
+			d.Requeue(r.noteProgress(&c, &status))
 		}
 		r.noteReplicaFailure(&c)
 	}
@@ -76,7 +76,7 @@ func (r *release) report(d *effect.Decision, in controller.Input) {
 		return
 	}
 	d.Status = write
-	d.Interim = write != nil && len(d.Stages) == 0 && !r.complete(&status) && r.lagging() == nil
+	d.Coalesce = write != nil && len(d.Stages) == 0 && !r.complete(&status) && r.lagging() == nil
 }
 
 func (r *release) writeStatus(status *appsv1.DeploymentStatus, annotations map[string]string) *effect.Write {
@@ -188,7 +188,7 @@ func (r *release) noteProgress(c *conditions, status *appsv1.DeploymentStatus) (
 
 // stepsKeepTime reports whether the deadline is the rollout's affair, which knows of pauses.
 func (r *release) stepsKeepTime() bool {
-	return r.steps != nil && !r.steps.Done && r.steps.Standing() != rollout.Mistaken
+	return r.steps != nil && !r.steps.Done && r.steps.Phase() != rollout.Misconfigured
 }
 
 func (r *release) timedOut() bool { return r.steps != nil && r.steps.TimedOut() }
@@ -199,7 +199,7 @@ func (r *release) noteSteps(c *conditions) {
 		c.remove(rollout.ConditionType)
 		return
 	}
-	standing, summary := r.steps.Standing(), r.steps.Summary()
+	standing, summary := r.steps.Phase(), r.steps.Summary()
 	if r.timedOut() {
 		c.progress(corev1.ConditionFalse, reasonTimedOut, summary)
 	}

@@ -106,7 +106,7 @@ func (k *Keeper) Sync(d *effect.Decision, owner Owner) History {
 		if k.view.ControllerRevisions.Get(draft.Namespace, draft.Name) != nil {
 			d.Then(effect.PatchStatus(owner.Object, effect.Fields{"collisionCount": ptr.Deref(owner.CollisionCount, 0) + 1})) // which gives another name
 		} else {
-			d.Then(effect.Create(draft).Reporting(nil, effect.Warning(owner.Object, "FailedCreate", "Error creating a revision: ")))
+			d.Then(effect.Create(draft).WithEvents(nil, effect.Warning(owner.Object, "FailedCreate", "Error creating a revision: ")))
 		}
 	case len(twins) > 1:
 		k.merge(d, owner, twins[:len(twins)-1], h.Latest)

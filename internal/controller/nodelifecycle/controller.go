@@ -76,7 +76,7 @@ func (*Controller) Watches() []cluster.Kind {
 }
 
 // Observe implements controller.Controller.
-func (c *Controller) Observe(change cluster.Change, marks *effect.Marks) {
+func (c *Controller) Observe(change cluster.Change, marks *effect.Queue) {
 	switch change.Kind {
 	case cluster.KindLease:
 		old, lease := cluster.Versions[*coordinationv1.Lease](change)
@@ -107,7 +107,7 @@ func isSilent(node *corev1.Node) bool {
 
 func disturbsPods(node *corev1.Node) bool { return isSilent(node) || len(noExecute(node)) > 0 }
 
-func (c *Controller) observeNode(change cluster.Change, marks *effect.Marks) {
+func (c *Controller) observeNode(change cluster.Change, marks *effect.Queue) {
 	old, node := cluster.Versions[*corev1.Node](change)
 	name := change.Ref().Name
 	marks.Add(change.Ref())
@@ -134,7 +134,7 @@ func (c *Controller) observeNode(change cluster.Change, marks *effect.Marks) {
 	}
 }
 
-func (c *Controller) markPods(node string, marks *effect.Marks) {
+func (c *Controller) markPods(node string, marks *effect.Queue) {
 	for _, pod := range c.view.PodsOn(node) {
 		marks.Add(pod.Ref())
 	}

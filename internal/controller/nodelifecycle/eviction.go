@@ -30,7 +30,7 @@ func (c *Controller) tendPod(d *effect.Decision, pod *cluster.Pod, now time.Time
 	node := c.view.Node(pod.NodeName)
 	if isSilent(node) && pod.Ready {
 		d.Status = new(effect.SetPodCondition(pod, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse}, now).
-			Reporting(effect.Warning(pod, "NodeNotReady", "Node is not ready"), nil))
+			WithEvents(effect.Warning(pod, "NodeNotReady", "Node is not ready"), nil))
 	}
 	_, wasScheduled := c.evictions[pod.Ref()]
 	due, doomed := c.evictionTime(pod, node, now)
@@ -44,10 +44,10 @@ func (c *Controller) tendPod(d *effect.Decision, pod *cluster.Pod, now time.Time
 	c.evictions[pod.Ref()] = due
 	switch {
 	case now.Before(due):
-		d.WakeAt = due
+		d.RequeueAt = due
 	case due.Before(c.started) && !c.nodes[node.Name].backlogReleased:
 		c.zones.backlogged[node.Name], c.zones.queues = true, nil
-		d.Marks.Add(zonesKey)
+		d.Enqueue.Add(zonesKey)
 		d.Waiting = effect.Reason{Code: effect.EvictionsHeld}
 	default:
 		if pod.Disruption != evictionReason {
@@ -56,7 +56,7 @@ func (c *Controller) tendPod(d *effect.Decision, pod *cluster.Pod, now time.Time
 				Reason: evictionReason, Message: "Taint manager: deleting due to NoExecute taint",
 			}, now))
 		}
-		d.Then(effect.Delete(pod).Reporting(evictionEvent(pod, "Marking for deletion Pod "), nil))
+		d.Then(effect.Delete(pod).WithEvents(evictionEvent(pod, "Marking for deletion Pod "), nil))
 	}
 }
 

@@ -61,19 +61,19 @@ func (c *Controller) checkPulse(d *effect.Decision, node *corev1.Node, p *pulse,
 	case isSilent(node), c.lastHeard != nil && c.lastHeard(node).IsZero():
 	case in.Now.Before(due):
 		p.checked = false
-		d.WakeAt, d.Routine = due, c.lastHeard == nil
+		d.RequeueAt, d.Periodic = due, c.lastHeard == nil
 	case !p.checked || in.Failure != nil:
 		// The watch may be behind. If the read finds a newer Lease, the view has it
 		// by the next decision.
 		p.checked = true
 		d.Then(effect.Read(cluster.Ref{Kind: cluster.KindLease, Namespace: corev1.NamespaceNodeLease, Name: node.Name}))
-		d.Again = true
+		d.RequeueAfterWrites = true
 	default:
 		var event *effect.Event
 		if cluster.NodeReadiness(node) == corev1.ConditionTrue {
 			event = effect.Normal(node, "NodeNotReady", "Node "+node.Name+" status is now: NodeNotReady")
 		}
-		d.Then(effect.PatchStatus(node, effect.Fields{"conditions": unknownConditions(node, in.Now)}).IfUnchanged().Reporting(event, nil))
+		d.Then(effect.PatchStatus(node, effect.Fields{"conditions": unknownConditions(node, in.Now)}).IfUnchanged().WithEvents(event, nil))
 	}
 }
 

@@ -115,7 +115,7 @@ func (c *Controller) judgeZones(d *effect.Decision, in controller.Input) {
 	if z.queues == nil {
 		c.drawUpQueues(d, in)
 	}
-	d.Interim = true
+	d.Coalesce = true
 	for _, q := range z.queues {
 		interval, evicts := q.census.interval()
 		for ; len(q.nodes) > 0; q.nodes = q.nodes[1:] {
@@ -125,20 +125,20 @@ func (c *Controller) judgeZones(d *effect.Decision, in controller.Input) {
 			}
 			if z.blackout || !evicts {
 				// The census may count a node as down whose heartbeat then turns up, unannounced.
-				d.Wake(in.Now.Add(normalInterval))
+				d.Requeue(in.Now.Add(normalInterval))
 				d.Waiting = effect.Reason{Code: effect.EvictionsHeld}
 				break
 			}
 			if in.Now.Before(next) {
-				d.Wake(next)
+				d.Requeue(next)
 				break
 			}
 			z.lastTurn[q.zone] = in.Now
-			c.takeTurn(node, &d.Marks)
+			c.takeTurn(node, &d.Enqueue)
 		}
 	}
 	if d.Waiting.Code != "" {
-		d.Routine = !slices.ContainsFunc(z.queues, func(q *queue) bool {
+		d.Periodic = !slices.ContainsFunc(z.queues, func(q *queue) bool {
 			_, evicts := q.census.interval()
 			return evicts && !z.blackout && len(q.nodes) > 0
 		})
@@ -155,7 +155,7 @@ func (c *Controller) drawUpQueues(d *effect.Decision, in controller.Input) {
 		}
 		for _, name := range slices.Sorted(maps.Keys(z.down)) {
 			c.nodes[name].cleared = false
-			d.Marks.Add(cluster.NodeRef(name))
+			d.Enqueue.Add(cluster.NodeRef(name))
 		}
 	}
 	z.queues = []*queue{}
@@ -190,7 +190,7 @@ func (c *Controller) waitingForTurn() []*corev1.Node {
 	return waiting
 }
 
-func (c *Controller) takeTurn(node *corev1.Node, marks *effect.Marks) {
+func (c *Controller) takeTurn(node *corev1.Node, marks *effect.Queue) {
 	state := c.nodes[node.Name]
 	state.cleared, state.backlogReleased = isDown(node), true
 	marks.Add(cluster.NodeRef(node.Name))

@@ -39,33 +39,33 @@ func (c Config) Notice() map[string]string {
 	return map[string]string{controllersAnnotation: strings.Join(names, ","), gatesAnnotation: strings.Join(gates, ",")}
 }
 
-// Service is what Muster does on a cluster. The zero Service is a stock cluster's.
-type Service struct {
+// ManagedBy is what Muster does on a cluster. The zero Service is a stock cluster's.
+type ManagedBy struct {
 	controllers []string
 	gates       controller.Gates
 }
 
-// FullService is that of a cluster on which Muster runs everything, with the given gates.
-func FullService(gates controller.Gates) Service {
-	return Service{strings.Split(Config{Controllers: All()}.Notice()[controllersAnnotation], ","), gates}
+// ManagedByMuster is that of a cluster on which Muster runs everything, with the given gates.
+func ManagedByMuster(gates controller.Gates) ManagedBy {
+	return ManagedBy{strings.Split(Config{Controllers: All()}.Notice()[controllersAnnotation], ","), gates}
 }
 
-// DefaultService is FullService with the default gates.
-func DefaultService() Service {
+// ManagedByMusterDefaults is FullService with the default gates.
+func ManagedByMusterDefaults() ManagedBy {
 	gates, _ := ParseGates("")
-	return FullService(gates)
+	return ManagedByMuster(gates)
 }
 
 // Controllers lists those that are Muster's.
-func (s Service) Controllers() []string { return s.controllers }
+func (s ManagedBy) Controllers() []string { return s.controllers }
 
-// ServiceOf reads the Lease, which may be nil. One that has run out or been given up promises nothing.
-func ServiceOf(lease *coordinationv1.Lease, now time.Time) Service {
+// ManagedByFromLease reads the Lease, which may be nil. One that has run out or been given up promises nothing.
+func ManagedByFromLease(lease *coordinationv1.Lease, now time.Time) ManagedBy {
 	if lease == nil || ptr.Deref(lease.Spec.HolderIdentity, "") == "" || lease.Spec.RenewTime == nil ||
 		now.Sub(lease.Spec.RenewTime.Time) > time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second+skew {
-		return Service{}
+		return ManagedBy{}
 	}
-	s := Service{strings.Split(lease.Annotations[controllersAnnotation], ","), controller.Gates{Rollouts: true}}
+	s := ManagedBy{strings.Split(lease.Annotations[controllersAnnotation], ","), controller.Gates{Rollouts: true}}
 	// Not ParseGates, which would refuse a gate of a newer release.
 	settings := strings.Split(lease.Annotations[gatesAnnotation], ",")
 	for _, gate := range gateTable {
@@ -78,18 +78,18 @@ func ServiceOf(lease *coordinationv1.Lease, now time.Time) Service {
 func ControllerFor(kind cluster.Kind) Name { return Name(strings.ToLower(kind.String())) }
 
 // Runs reports whether the controller is Muster's.
-func (s Service) Runs(name Name) bool { return slices.Contains(s.controllers, string(name)) }
+func (s ManagedBy) Runs(name Name) bool { return slices.Contains(s.controllers, string(name)) }
 
 // Serves reports whether steps on workloads of the kind are honoured.
-func (s Service) Serves(kind cluster.Kind) bool { return s.Runs(ControllerFor(kind)) }
+func (s ManagedBy) Serves(kind cluster.Kind) bool { return s.Runs(ControllerFor(kind)) }
 
 // Unserved says what follows for a kind that is not served.
-func (Service) Unserved(kind cluster.Kind) string {
+func (ManagedBy) Unserved(kind cluster.Kind) string {
 	return fmt.Sprintf("Muster's %s controller is not running on this cluster, so %s annotations are ignored", kind, rollout.PolicyPrefix)
 }
 
 // Build returns a controller that behaves as the cluster's own does.
-func (s Service) Build(name Name, view *cluster.View, config Config) controller.Controller {
+func (s ManagedBy) Build(name Name, view *cluster.View, config Config) controller.Controller {
 	if config.Gates = (controller.Gates{}); s.Runs(name) {
 		config.Gates = s.gates
 	}

@@ -37,7 +37,7 @@ func (c *Controller) noteOutcome(change cluster.Change) {
 		return
 	}
 	owner := cluster.ControllerOf(pod)
-	if !c.kind.Is(owner) {
+	if !c.kind.MatchesOwner(owner) {
 		return
 	}
 	if pod.Ready && !old.Ready {
@@ -67,7 +67,7 @@ func (c *Controller) holdBack(d *effect.Decision, s set, now time.Time) bool {
 	if !now.Before(streak.until) {
 		return false
 	}
-	d.Wake(streak.until)
+	d.Requeue(streak.until)
 	d.Waiting = effect.Reason{Code: effect.BackingOff, Detail: streak.cause}
 	if !streak.announced {
 		hold := controller.Backoff(firstHold, lastHold, streak.rounds)

@@ -44,7 +44,7 @@ func (c *Controller) Watches() []cluster.Kind {
 }
 
 // Observe implements controller.Controller.
-func (c *Controller) Observe(change cluster.Change, marks *effect.Marks) {
+func (c *Controller) Observe(change cluster.Change, marks *effect.Queue) {
 	switch {
 	case change.Kind == c.kind && change.New == nil:
 		delete(c.failures, change.Old.GetUID())
@@ -83,7 +83,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	s := setOf(object)
 	count := c.tallyOf(s)
 	available, next := count.available(in.Now)
-	d.Wake(next)
+	d.Requeue(next)
 	activePods := func(selected bool) []*cluster.Pod {
 		return slices.DeleteFunc(slices.Clone(c.view.Pods.ControlledBy(s.object)), func(pod *cluster.Pod) bool { return !pod.Active() || count.selects(pod) != selected })
 	}
@@ -111,7 +111,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 
 	if workload.ShouldReport(&d, in) {
 		d.Status = s.writeStatus(nextStatus(s, count, available, in))
-		d.Interim = d.Status != nil && len(d.Stages) == 0 && (available < s.replicas || count.terminating > 0) &&
+		d.Coalesce = d.Status != nil && len(d.Stages) == 0 && (available < s.replicas || count.terminating > 0) &&
 			s.status.ObservedGeneration == s.object.GetGeneration()
 	}
 	if in.Failure != nil && in.Failure.Refused && missing != 0 {

@@ -22,7 +22,7 @@ func nextStatus(s set, count *tally, available int32, in controller.Input) appsv
 		Conditions:           slices.Clone(s.status.Conditions),
 	}
 	isFailure := func(c appsv1.ReplicaSetCondition) bool { return c.Type == appsv1.ReplicaSetReplicaFailure }
-	if status.Replicas == s.replicas || in.Continuing && in.Failure == nil {
+	if status.Replicas == s.replicas || in.WroteLastTime && in.Failure == nil {
 		status.Conditions = slices.DeleteFunc(status.Conditions, isFailure)
 	} else if failure := failureCondition(in); failure != nil && !slices.ContainsFunc(status.Conditions, isFailure) {
 		// The first message stands. Each names another pod, and would be a write of its own.

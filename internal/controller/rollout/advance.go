@@ -21,9 +21,9 @@ func (r *Rollout) Advance(d *effect.Decision, facts Facts, now time.Time) (recor
 		r.watchPods()
 		r.run(&before)
 	}
-	d.Wake(r.wakeAt)
+	d.Requeue(r.wakeAt)
 	if r.foreign {
-		d.Events = append(d.Events, effect.Warning(r.subject.Workload, "RolloutMistake", r.Mistake))
+		d.Events = append(d.Events, effect.Warning(r.subject.Workload, "RolloutMistake", r.ConfigError))
 		return true
 	}
 	return !r.record(d)
@@ -50,10 +50,10 @@ func (r *Rollout) due(at time.Time) bool {
 // followPolicy takes in an edit of the annotations.
 func (r *Rollout) followPolicy() {
 	policy := r.subject.Policy
-	if policy.Mistake != r.Mistake && policy.Mistake != "" {
-		r.warn("RolloutMistake", "Releases are held until this is mended: %s", policy.Mistake)
+	if policy.ConfigError != r.ConfigError && policy.ConfigError != "" {
+		r.warn("RolloutMistake", "Releases are held until this is mended: %s", policy.ConfigError)
 	}
-	if r.Mistake = policy.Mistake; r.Done || r.Mistake != "" || slices.Equal(policy.Steps, r.Steps) {
+	if r.ConfigError = policy.ConfigError; r.Done || r.ConfigError != "" || slices.Equal(policy.Steps, r.Steps) {
 		return
 	}
 	index := min(r.Step, max(len(policy.Steps)-1, 0))
@@ -126,7 +126,7 @@ func (r *Rollout) finished() bool {
 }
 
 func (r *Rollout) finish() {
-	done := Progress{Version: r.Version, UID: r.UID, Revision: r.Revision, Stable: r.name(), Previous: r.Previous, Done: true, Mistake: r.Mistake}
+	done := Progress{Version: r.Version, UID: r.UID, Revision: r.Revision, Stable: r.name(), Previous: r.Previous, Done: true, ConfigError: r.ConfigError}
 	if r.canReturn() {
 		done.Previous = r.Stable
 	}
@@ -136,7 +136,7 @@ func (r *Rollout) finish() {
 
 // hold pins the number of new pods where it is, or lets go of it.
 func (r *Rollout) hold() {
-	held := r.Mistake != "" && !r.Skip || r.podsHaveFailed() || r.Frozen == Suspended && len(r.Course()) > 0
+	held := r.ConfigError != "" && !r.Skip || r.podsHaveFailed() || r.Frozen == Suspended && len(r.Course()) > 0
 	switch {
 	case !held || r.Aborted:
 		r.HeldAt = nil

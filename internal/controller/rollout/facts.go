@@ -53,7 +53,7 @@ const crashRestarts = 3
 
 // Troubled reports whether a pod bears on a rollout's failure.
 func Troubled(pod *cluster.Pod) bool {
-	return pod != nil && pod.Active() && (pod.LoopRestarts >= crashRestarts || pod.PullFailing)
+	return pod != nil && pod.Active() && (pod.CrashLoopRestarts >= crashRestarts || pod.PullFailing)
 }
 
 // Note takes in one pod.
@@ -65,7 +65,7 @@ func (h *Health) Note(pod *cluster.Pod, minReadySeconds int32) {
 		return
 	}
 	oldest := &h.Pulling
-	if pod.LoopRestarts >= crashRestarts {
+	if pod.CrashLoopRestarts >= crashRestarts {
 		oldest = &h.Crashing
 	}
 	if *oldest == nil || cluster.ByAge(pod, *oldest) < 0 {

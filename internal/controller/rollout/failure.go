@@ -60,7 +60,7 @@ func (r *Rollout) watchPods() {
 			r.tell("RolloutResumed", "Revision %d goes on, since its pods have recovered", r.Revision)
 		}
 	case crashing != nil:
-		r.Failure = &Failure{CrashLoop, fmt.Sprintf("pod %s is in CrashLoopBackOff after %d restarts", crashing.Name, crashing.LoopRestarts)}
+		r.Failure = &Failure{CrashLoop, fmt.Sprintf("pod %s is in CrashLoopBackOff after %d restarts", crashing.Name, crashing.CrashLoopRestarts)}
 	case pulling != nil && r.due(effect.Latest(r.PullErrorsSince, pulling.Started.Time()).Add(pullPatience)):
 		r.Failure = &Failure{ImagePull, fmt.Sprintf("pod %s has failed to pull its image for %s", pulling.Name, text.Duration(pullPatience))}
 	}

@@ -36,8 +36,8 @@ type Policy struct {
 	Rollback bool
 	// Deadline is zero for none.
 	Deadline time.Duration
-	// Mistake names the first thing that is wrong, if anything is.
-	Mistake string
+	// ConfigError names the first thing that is wrong, if anything is.
+	ConfigError string
 }
 
 // PolicyOf reads the policy of a Deployment, StatefulSet or DaemonSet.
@@ -52,10 +52,10 @@ func PolicyOf(object cluster.APIObject) Policy {
 	}
 	annotations := object.GetAnnotations()
 	for _, key := range policyKeys(annotations) {
-		p.Given, p.Mistake = true, cmp.Or(p.Mistake, p.read(key, annotations[key], cluster.KindOf(object)))
+		p.Given, p.ConfigError = true, cmp.Or(p.ConfigError, p.read(key, annotations[key], cluster.KindOf(object)))
 	}
 	if len(p.Steps) > 0 && spec.Strategy != "" && spec.Strategy != workload.RollingUpdate {
-		p.Mistake = cmp.Or(p.Mistake, fmt.Sprintf("%s needs the strategy %s, not %s", StepsAnnotation, workload.RollingUpdate, spec.Strategy))
+		p.ConfigError = cmp.Or(p.ConfigError, fmt.Sprintf("%s needs the strategy %s, not %s", StepsAnnotation, workload.RollingUpdate, spec.Strategy))
 	}
 	for _, place := range [...]struct {
 		name string
@@ -67,7 +67,7 @@ func PolicyOf(object cluster.APIObject) Policy {
 	} {
 		for _, key := range policyKeys(place.keys) {
 			p.Given = true
-			p.Mistake = cmp.Or(p.Mistake, fmt.Sprintf("%s is %s, and belongs in the %s's own metadata.annotations", key, place.name, cluster.KindOf(object)))
+			p.ConfigError = cmp.Or(p.ConfigError, fmt.Sprintf("%s is %s, and belongs in the %s's own metadata.annotations", key, place.name, cluster.KindOf(object)))
 		}
 	}
 	return p

@@ -73,9 +73,9 @@ type Progress struct {
 	Leaving         int       `json:"leaving,omitempty"`
 	PullErrorsSince time.Time `json:"pullErrorsSince,omitzero"`
 
-	Mistake string   `json:"mistake,omitempty"`
-	Failure *Failure `json:"failure,omitempty"`
-	Aborted bool     `json:"aborted,omitempty"`
+	ConfigError string   `json:"mistake,omitempty"`
+	Failure     *Failure `json:"failure,omitempty"`
+	Aborted     bool     `json:"aborted,omitempty"`
 
 	// Canaries says which pods are the Count, in the words of the kind's Picker.
 	Canaries string `json:"-"`

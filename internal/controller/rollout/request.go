@@ -65,7 +65,7 @@ func (p *Progress) refusal(verb Verb, name string) error {
 		return fmt.Errorf("revision %d is aborted; only a retry or a new template clears that", p.Revision)
 	case verb == Abort && (p.Stable == "" || p.Stable == name):
 		return errors.New("there is no other stable revision to return to")
-	case verb == PromoteFull && p.podsHaveFailed(), verb == Promote && (p.Standing() == Mistaken || p.Failure != nil):
+	case verb == PromoteFull && p.podsHaveFailed(), verb == Promote && (p.Phase() == Misconfigured || p.Failure != nil):
 		return errors.New(p.Summary())
 	case verb == Promote && !paused:
 		return fmt.Errorf("revision %d is not at a pause, but at %s", p.Revision, p.position())

@@ -55,7 +55,7 @@ func Open(subject Subject) *Rollout {
 	r := &Rollout{subject: subject}
 	recorded, err := ProgressOf(subject.Latest)
 	if err != nil {
-		r.foreign, r.subject.Policy.Mistake = true, err.Error()
+		r.foreign, r.subject.Policy.ConfigError = true, err.Error()
 	}
 	if recorded == nil {
 		r.begin()
@@ -180,7 +180,7 @@ func (r *Rollout) record(d *effect.Decision) bool {
 		return false
 	}
 	write := effect.Annotate(r.subject.Latest.APIObject, changes).IfUnchanged()
-	d.Then(write.Reporting(effect.Chain(r.events), effect.Warning(r.subject.Workload, "RolloutNotRecorded", "Error recording the rollout's progress: ")))
+	d.Then(write.WithEvents(effect.Chain(r.events), effect.Warning(r.subject.Workload, "RolloutNotRecorded", "Error recording the rollout's progress: ")))
 	return true
 }
 

@@ -9,32 +9,32 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Standing is where a rollout stands.
-type Standing uint8
+// Phase is where a rollout stands.
+type Phase uint8
 
 // The standings.
 const (
-	Stepping Standing = iota
+	Stepping Phase = iota
 	AwaitingPromote
 	AwaitingTime
 	// Resting is frozen, or as far as a partition lets it go.
 	Resting
-	Mistaken
+	Misconfigured
 	Failing
 	Aborted
 	Complete
 )
 
-// Standing sums up the progress.
-func (p *Progress) Standing() Standing {
+// Phase sums up the progress.
+func (p *Progress) Phase() Phase {
 	step, paused := p.pause()
 	switch {
 	case p.Done:
 		return Complete
 	case p.Aborted:
 		return Aborted
-	case p.Mistake != "" && !p.Skip:
-		return Mistaken
+	case p.ConfigError != "" && !p.Skip:
+		return Misconfigured
 	case p.Failure != nil:
 		return Failing
 	case p.Frozen != "", p.Reached && p.pastSteps():
@@ -51,10 +51,10 @@ func (p *Progress) Standing() Standing {
 const ConditionType = "MusterRollout"
 
 // Reason is that of the condition.
-func (s Standing) Reason() string {
+func (s Phase) Reason() string {
 	return [...]string{
 		Stepping: "Stepping", AwaitingPromote: "Paused", AwaitingTime: "Paused", Resting: "Paused",
-		Mistaken: "Held", Failing: "Held", Aborted: "Aborted", Complete: "Complete",
+		Misconfigured: "Held", Failing: "Held", Aborted: "Aborted", Complete: "Complete",
 	}[s]
 }
 
@@ -72,22 +72,22 @@ func (p *Progress) share(total int) string {
 
 // Summary is a sentence about the rollout, which changes only when the progress does.
 func (p *Progress) Summary() string {
-	standing := p.Standing()
+	standing := p.Phase()
 	text := fmt.Sprintf("revision %d %s", p.Revision, p.predicate(standing))
-	if p.Mistake != "" && standing != Mistaken {
-		text += "; the next release will be held: " + p.Mistake
+	if p.ConfigError != "" && standing != Misconfigured {
+		text += "; the next release will be held: " + p.ConfigError
 	}
 	return text
 }
 
-func (p *Progress) predicate(standing Standing) string {
+func (p *Progress) predicate(standing Phase) string {
 	switch standing {
 	case Complete:
 		return "is stable"
 	case Aborted:
 		return "is aborted: " + cmp.Or(p.Failure, &Failure{}).Detail + "; its template is still in the spec, so revert it at its source"
-	case Mistaken:
-		return "is held: " + p.Mistake
+	case Misconfigured:
+		return "is held: " + p.ConfigError
 	case Failing:
 		return "is held: " + p.Failure.Detail
 	case AwaitingPromote:
@@ -115,11 +115,11 @@ type Condition[Type ~string] struct {
 }
 
 // ConditionStatus is true once the rollout is complete, and false if it needs attention.
-func (s Standing) ConditionStatus() corev1.ConditionStatus {
+func (s Phase) ConditionStatus() corev1.ConditionStatus {
 	switch s {
 	case Complete:
 		return corev1.ConditionTrue
-	case Mistaken, Failing, Aborted:
+	case Misconfigured, Failing, Aborted:
 		return corev1.ConditionFalse
 	default:
 		return corev1.ConditionUnknown
@@ -140,7 +140,7 @@ func Show[Own any, Type ~string](r *Rollout, conditions []Own, read func(Own) Co
 	if r == nil {
 		return shown
 	}
-	standing := r.Standing()
+	standing := r.Phase()
 	c := Condition[Type]{ConditionType, standing.ConditionStatus(), old.LastTransitionTime, standing.Reason(), r.Summary()}
 	if c.Status != old.Status {
 		c.LastTransitionTime = metav1.NewTime(r.now.Truncate(time.Second))

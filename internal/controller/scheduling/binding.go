@@ -64,7 +64,7 @@ func (s *Scheduler) assume(d *effect.Decision, pod *cluster.Pod, node *scheduler
 		p := preparer.Prepare(pod, node)
 		a.preparation = Preparation{append(a.preparation.Writes, p.Writes...), append(a.preparation.Awaits, p.Awaits...), max(a.preparation.Timeout, p.Timeout)}
 	}
-	s.markAwaiting(otherPods, &d.Marks)
+	s.markAwaiting(otherPods, &d.Enqueue)
 	if len(profile.Permitters) > 0 {
 		s.awaited[otherPods] = append(s.awaited[otherPods], key)
 	}
@@ -73,9 +73,9 @@ func (s *Scheduler) assume(d *effect.Decision, pod *cluster.Pod, node *scheduler
 	}
 	s.assumed[key] = a
 	s.placer.occupy(a.node, pod)
-	s.waiting.leave(key, &d.Marks)
-	s.nominate(pod, "", &d.Marks)
-	s.waiting.wake(PodArrived, &d.Marks)
+	s.waiting.leave(key, &d.Enqueue)
+	s.nominate(pod, "", &d.Enqueue)
+	s.waiting.wake(PodArrived, &d.Enqueue)
 	if err := profile.reserve(a); err != nil {
 		s.giveUp(d, a, err, now)
 		return
@@ -83,7 +83,7 @@ func (s *Scheduler) assume(d *effect.Decision, pod *cluster.Pod, node *scheduler
 	s.continueBinding(d, a, now)
 }
 
-func (s *Scheduler) markAwaiting(object cluster.Ref, marks *effect.Marks) {
+func (s *Scheduler) markAwaiting(object cluster.Ref, marks *effect.Queue) {
 	for _, pod := range s.awaited[object] {
 		marks.Add(pod)
 	}
@@ -94,24 +94,24 @@ func (s *Scheduler) continueBinding(d *effect.Decision, a assumption, now time.T
 	profile := s.placer.profileFor(a.pod)
 	var err error
 	if a.stage == awaitingPermit {
-		if d.WakeAt, err = profile.permit(a, now); err == nil && d.WakeAt.IsZero() {
+		if d.RequeueAt, err = profile.permit(a, now); err == nil && d.RequeueAt.IsZero() {
 			a.stage, a.deadline = preparing, now.Add(a.preparation.Timeout)
 			for _, write := range a.preparation.Writes {
-				d.Then(write.Reporting(nil, schedulerWarning(a.pod, "Binding volumes: ")))
+				d.Then(write.WithEvents(nil, schedulerWarning(a.pod, "Binding volumes: ")))
 			}
-			d.Again = len(d.Stages) > 0
+			d.RequeueAfterWrites = len(d.Stages) > 0
 		} else {
 			d.Waiting = effect.Reason{Code: effect.PermitPending}
 		}
 	}
-	if a.stage == preparing && !d.Again {
+	if a.stage == preparing && !d.RequeueAfterWrites {
 		var ready bool
 		if ready, err = s.prepared(a, now); ready {
 			a.stage = bindSent
 			profile.preBind(d, a)
 			d.Then(bind(a.pod, a.node))
 		} else if err == nil {
-			d.WakeAt, d.Waiting = a.deadline, effect.Reason{Code: effect.VolumesPending, On: a.preparation.Awaits[0]}
+			d.RequeueAt, d.Waiting = a.deadline, effect.Reason{Code: effect.VolumesPending, On: a.preparation.Awaits[0]}
 		}
 	}
 	if s.assumed[a.pod.Ref()] = a; err != nil {
@@ -141,7 +141,7 @@ func (s *Scheduler) prepared(a assumption, now time.Time) (bool, error) {
 
 func bind(pod *cluster.Pod, node string) effect.Write {
 	scheduled := fromSchedulerOf(pod, effect.Normal(pod, effect.ReasonScheduled, "Successfully assigned "+pod.GetNamespace()+"/"+pod.Name+" to "+node))
-	return effect.Bind(pod, node).Reporting(scheduled, schedulerWarning(pod, "Binding rejected: "))
+	return effect.Bind(pod, node).WithEvents(scheduled, schedulerWarning(pod, "Binding rejected: "))
 }
 
 func schedulerWarning(pod *cluster.Pod, message string) *effect.Event {
@@ -157,15 +157,15 @@ func fromSchedulerOf(pod *cluster.Pod, event *effect.Event) *effect.Event {
 // giveUp sends an assumed pod back to the queue, to be tried again after a back-off.
 func (s *Scheduler) giveUp(d *effect.Decision, a assumption, why error, now time.Time) {
 	key := a.pod.Ref()
-	s.RollBack(key, &d.Marks)
+	s.RollBack(key, &d.Enqueue)
 	count := s.setbacks[key].count + 1
 	s.setbacks[key] = setback{count, now.Add(controller.Backoff(s.options.FirstBackoff, s.options.LastBackoff, count))}
 	d.Events = append(d.Events, schedulerWarning(a.pod, why.Error()))
-	d.WakeAt, d.Waiting = s.setbacks[key].until, effect.Reason{Code: effect.BackingOff, Detail: why.Error()}
+	d.RequeueAt, d.Waiting = s.setbacks[key].until, effect.Reason{Code: effect.BackingOff, Detail: why.Error()}
 }
 
 // RollBack implements controller.Assumer.
-func (s *Scheduler) RollBack(key cluster.Ref, marks *effect.Marks) {
+func (s *Scheduler) RollBack(key cluster.Ref, marks *effect.Queue) {
 	if a, found := s.assumed[key]; found {
 		s.forget(a, false, marks)
 		s.placer.vacate(a.node, a.pod)
@@ -174,7 +174,7 @@ func (s *Scheduler) RollBack(key cluster.Ref, marks *effect.Marks) {
 }
 
 // forget ends an assumption, and leaves the pod where it is in the books.
-func (s *Scheduler) forget(a assumption, bound bool, marks *effect.Marks) {
+func (s *Scheduler) forget(a assumption, bound bool, marks *effect.Queue) {
 	key, profile := a.pod.Ref(), s.placer.profileFor(a.pod)
 	delete(s.assumed, key)
 	for _, object := range append(a.preparation.Awaits, otherPods) {

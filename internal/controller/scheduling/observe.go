@@ -12,7 +12,7 @@ import (
 )
 
 // Observe implements controller.Controller.
-func (s *Scheduler) Observe(change cluster.Change, marks *effect.Marks) {
+func (s *Scheduler) Observe(change cluster.Change, marks *effect.Queue) {
 	switch change.Kind {
 	case cluster.KindPod:
 		old, pod := cluster.Versions[*cluster.Pod](change)
@@ -41,7 +41,7 @@ func (s *Scheduler) Observe(change cluster.Change, marks *effect.Marks) {
 func occupies(pod *cluster.Pod) bool { return pod != nil && pod.NodeName != "" && !pod.Finished() }
 
 // observeOccupancy moves the pod on and off its node.
-func (s *Scheduler) observeOccupancy(key cluster.Ref, old, pod *cluster.Pod, marks *effect.Marks) Events {
+func (s *Scheduler) observeOccupancy(key cluster.Ref, old, pod *cluster.Pod, marks *effect.Queue) Events {
 	var before assumption
 	if assumed, found := s.assumed[key]; found {
 		if s.needsNode(pod) {
@@ -72,7 +72,7 @@ func (s *Scheduler) needsNode(pod *cluster.Pod) bool {
 	return pod != nil && pod.NodeName == "" && pod.Active() && s.placer.profileFor(pod) != nil
 }
 
-func (s *Scheduler) observeDemand(key cluster.Ref, old, pod *cluster.Pod, marks *effect.Marks) {
+func (s *Scheduler) observeDemand(key cluster.Ref, old, pod *cluster.Pod, marks *effect.Queue) {
 	same := s.needsNode(old) && s.needsNode(pod) && old.Shape == pod.Shape && old.PinnedTo == pod.PinnedTo
 	switch _, assumed := s.assumed[key]; {
 	case s.needsNode(pod) && !assumed && (!same || old.NominatedNode != pod.NominatedNode):
@@ -86,7 +86,7 @@ func (s *Scheduler) observeDemand(key cluster.Ref, old, pod *cluster.Pod, marks 
 	s.waiting.leave(key, marks)
 	delete(s.setbacks, key)
 	if s.needsNode(pod) {
-		*marks = append(*marks, effect.Mark{Key: key, Priority: pod.Shape.Priority()})
+		*marks = append(*marks, effect.QueueItem{Key: key, Priority: pod.Shape.Priority()})
 	}
 }
 

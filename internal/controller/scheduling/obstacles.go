@@ -9,16 +9,16 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// Obstacle is one plugin's objection.
-type Obstacle struct {
+// FilterFailure is one plugin's objection.
+type FilterFailure struct {
 	Plugin  string
 	Reasons []string
 }
 
-// Obstructed is a node, and every objection to a pod's going there.
-type Obstructed struct {
+// RejectedNode is a node, and every objection to a pod's going there.
+type RejectedNode struct {
 	*scheduler.Node
-	Obstacles []Obstacle
+	Obstacles []FilterFailure
 }
 
 // afresh prepares the filters for a pod, using nothing that was kept from others.
@@ -32,22 +32,22 @@ func (s *Scheduler) Serves(name string) bool {
 	return s.placer.profiles[cmp.Or(name, corev1.DefaultSchedulerName)] != nil
 }
 
-// Obstacles asks every filter about every node that a pod it Serves could be meant for,
+// FilterFailures asks every filter about every node that a pod it Serves could be meant for,
 // where placing stops at the first objection. If one rules out all nodes at once, that is returned alone.
-func (s *Scheduler) Obstacles(pod *cluster.Pod) (nodes []Obstructed, everywhere *Obstacle) {
+func (s *Scheduler) FilterFailures(pod *cluster.Pod) (nodes []RejectedNode, everywhere *FilterFailure) {
 	a := s.afresh(pod, false)
 	if plugin := a.refusal(); plugin >= 0 {
-		return nil, &Obstacle{a.profile.Filters[plugin].Name(), a.refusals[plugin].Reasons}
+		return nil, &FilterFailure{a.profile.Filters[plugin].Name(), a.refusals[plugin].Reasons}
 	}
 	candidates := a.candidates()
 	for i := range candidates {
-		node := Obstructed{Node: &candidates[i]}
+		node := RejectedNode{Node: &candidates[i]}
 		for plugin, filter := range a.filters {
 			if filter == nil {
 				continue
 			}
 			if rejection := filter.Filter(node.Node); rejection != nil {
-				node.Obstacles = append(node.Obstacles, Obstacle{a.profile.Filters[plugin].Name(), rejection.Reasons})
+				node.Obstacles = append(node.Obstacles, FilterFailure{a.profile.Filters[plugin].Name(), rejection.Reasons})
 			}
 		}
 		nodes = append(nodes, node)

@@ -22,7 +22,7 @@ func (a assumption) placement() scheduler.Placement {
 
 func (p *Profile) reserve(a assumption) error {
 	for _, plugin := range p.Reservers {
-		if err := controller.Confined(func() error { return plugin.Reserve(a.placement()) }); err != nil {
+		if err := controller.CatchPanic(func() error { return plugin.Reserve(a.placement()) }); err != nil {
 			return fmt.Errorf("running Reserve plugin %q: %w", plugin.Name(), err)
 		}
 	}
@@ -32,7 +32,7 @@ func (p *Profile) reserve(a assumption) error {
 func (p *Profile) unreserve(a assumption) {
 	for _, plugin := range slices.Backward(p.Reservers) {
 		// The pod has been given up on already, and the other plugins must still hear of it.
-		_ = controller.Confined(func() error {
+		_ = controller.CatchPanic(func() error {
 			plugin.Unreserve(a.placement())
 			return nil
 		})
@@ -43,7 +43,7 @@ func (p *Profile) unreserve(a assumption) {
 func (p *Profile) permit(a assumption, now time.Time) (until time.Time, err error) {
 	for _, plugin := range p.Permitters {
 		var wait time.Duration
-		err := controller.Confined(func() (err error) {
+		err := controller.CatchPanic(func() (err error) {
 			wait, err = plugin.Permit(a.placement())
 			return err
 		})
@@ -63,6 +63,6 @@ func (p *Profile) permit(a assumption, now time.Time) (until time.Time, err erro
 func (p *Profile) preBind(d *effect.Decision, a assumption) {
 	for _, plugin := range p.PreBinders {
 		refused := schedulerWarning(a.pod, fmt.Sprintf("running PreBind plugin %q: ", plugin.Name()))
-		d.Then(effect.PreBind(a.pod, plugin, a.placement()).Reporting(nil, refused))
+		d.Then(effect.PreBind(a.pod, plugin, a.placement()).WithEvents(nil, refused))
 	}
 }

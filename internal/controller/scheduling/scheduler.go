@@ -83,7 +83,7 @@ func (s *Scheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision
 		return d
 	}
 	if until := s.setbacks[key].until; in.Now.Before(until) {
-		d.WakeAt, d.Waiting = until, effect.Reason{Code: effect.BackingOff}
+		d.RequeueAt, d.Waiting = until, effect.Reason{Code: effect.BackingOff}
 		return d
 	}
 	if len(pod.Spec().SchedulingGates) > 0 {
@@ -94,7 +94,7 @@ func (s *Scheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision
 	g := s.waiting.groupOf(key)
 	backingOff := g != nil && in.Now.Before(g.notBefore) && g.first().Key == key && pod.Unscheduled != nil
 	if backingOff && !s.placer.isCheap(pod) && !s.clusterIsSmall() {
-		d.WakeAt, d.Waiting = g.notBefore, effect.Reason{Code: effect.BackingOff}
+		d.RequeueAt, d.Waiting = g.notBefore, effect.Reason{Code: effect.BackingOff}
 		return d
 	}
 	a := s.placer.begin(pod)
@@ -104,7 +104,7 @@ func (s *Scheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision
 	case backingOff:
 		// A new message can wait and, as in stock, so does preemption.
 		s.waiting.sleep(g)
-		d.WakeAt, d.Waiting = g.notBefore, effect.Reason{Code: effect.BackingOff}
+		d.RequeueAt, d.Waiting = g.notBefore, effect.Reason{Code: effect.BackingOff}
 	default:
 		s.turnAway(&d, pod, a.diagnose(in.Now), in.Now)
 	}

@@ -25,21 +25,21 @@ func (s *Scheduler) turnAway(d *effect.Decision, pod *cluster.Pod, why *diagnosi
 		nominated = s.placer.nominations.nodeOf(pod)
 	}
 	if nominated != s.placer.nominations.nodeOf(pod) {
-		s.nominate(pod, nominated, &d.Marks)
+		s.nominate(pod, nominated, &d.Enqueue)
 	}
 	s.evict(d, pod, why.eviction, now)
 
-	g := s.waiting.join(pod, nominated != "", &d.Marks)
+	g := s.waiting.join(pod, nominated != "", &d.Enqueue)
 	g.wakeOn = why.wakeOn
 	s.waiting.sleep(g)
 	if g.first().Key == pod.Ref() {
 		g.attempts++
 		g.notBefore = now.Add(controller.Backoff(s.options.FirstBackoff, s.options.LastBackoff, g.attempts))
 		if why.poll {
-			d.WakeAt, d.Routine = now.Add(pollInterval), true
+			d.RequeueAt, d.Periodic = now.Add(pollInterval), true
 		}
 	}
-	s.waiting.tell(pod.Ref(), why.message, &d.Marks)
+	s.waiting.tell(pod.Ref(), why.message, &d.Enqueue)
 	d.Waiting = effect.Reason{Code: effect.Unschedulable, Detail: why.message}
 
 	condition := corev1.PodCondition{
@@ -56,7 +56,7 @@ func (s *Scheduler) turnAway(d *effect.Decision, pod *cluster.Pod, why *diagnosi
 	d.Events = append(d.Events, schedulerWarning(pod, why.message))
 }
 
-func (s *Scheduler) nominate(pod *cluster.Pod, node string, marks *effect.Marks) {
+func (s *Scheduler) nominate(pod *cluster.Pod, node string, marks *effect.Queue) {
 	if s.placer.nominate(pod, node) {
 		s.waiting.wake(PodLeft, marks)
 	}
@@ -67,9 +67,9 @@ func (s *Scheduler) evict(d *effect.Decision, pod *cluster.Pod, e eviction, now 
 	var notices, deletes []effect.Write
 	for _, other := range slices.Clone(s.placer.nominations.byNode[e.node]) {
 		if other.Shape.Priority() < pod.Shape.Priority() {
-			s.nominate(other, "", &d.Marks)
-			s.waiting.leave(other.Ref(), &d.Marks)
-			d.Marks = append(d.Marks, effect.Mark{Key: other.Ref(), Priority: other.Shape.Priority()})
+			s.nominate(other, "", &d.Enqueue)
+			s.waiting.leave(other.Ref(), &d.Enqueue)
+			d.Enqueue = append(d.Enqueue, effect.QueueItem{Key: other.Ref(), Priority: other.Shape.Priority()})
 		}
 	}
 	for _, victim := range e.victims {
@@ -81,7 +81,7 @@ func (s *Scheduler) evict(d *effect.Decision, pod *cluster.Pod, e eviction, now 
 			Reason: corev1.PodReasonPreemptionByScheduler, Message: pod.Spec().SchedulerName + ": preempting to accommodate a higher priority pod",
 		}, now))
 		preempted := fromSchedulerOf(pod, effect.Normal(victim, "Preempted", fmt.Sprintf("Preempted by pod %s on node %s", pod.UID, e.node)))
-		deletes = append(deletes, effect.Delete(victim).Reporting(preempted, schedulerWarning(pod, "Preempting "+victim.Name+": ")))
+		deletes = append(deletes, effect.Delete(victim).WithEvents(preempted, schedulerWarning(pod, "Preempting "+victim.Name+": ")))
 	}
 	d.Then(notices...)
 	d.Then(deletes...)

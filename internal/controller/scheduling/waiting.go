@@ -58,7 +58,7 @@ func newWaitingRoom() *waitingRoom {
 // groupOf returns the group in which the pod waits, or nil.
 func (w *waitingRoom) groupOf(pod cluster.Ref) *group { return w.seats[pod].group }
 
-func (w *waitingRoom) join(pod *cluster.Pod, nominated bool, marks *effect.Marks) *group {
+func (w *waitingRoom) join(pod *cluster.Pod, nominated bool, marks *effect.Queue) *group {
 	key := groupKey{shape: pod.Shape, pinnedTo: pod.PinnedTo}
 	if nominated {
 		key.nominee = pod.UID
@@ -77,7 +77,7 @@ func (w *waitingRoom) join(pod *cluster.Pod, nominated bool, marks *effect.Marks
 }
 
 // leave takes a pod out of its group, if it is in one, and calls the next.
-func (w *waitingRoom) leave(pod cluster.Ref, marks *effect.Marks) {
+func (w *waitingRoom) leave(pod cluster.Ref, marks *effect.Queue) {
 	seat, found := w.seats[pod]
 	if !found {
 		return
@@ -94,7 +94,7 @@ func (w *waitingRoom) leave(pod cluster.Ref, marks *effect.Marks) {
 }
 
 // tell notes the message that a pod is given, and calls the pod behind it if that has an older one.
-func (w *waitingRoom) tell(pod cluster.Ref, message string, marks *effect.Marks) {
+func (w *waitingRoom) tell(pod cluster.Ref, message string, marks *effect.Queue) {
 	seat := w.seats[pod]
 	g := seat.group
 	if message != g.message {
@@ -103,12 +103,12 @@ func (w *waitingRoom) tell(pod cluster.Ref, message string, marks *effect.Marks)
 	seat.edition = g.edition
 	w.seats[pod] = seat
 	if next := seat.element.Next(); next != nil && w.seats[next.Value.(cluster.Ref)].edition < g.edition {
-		*marks = append(*marks, effect.Mark{Key: next.Value.(cluster.Ref), Priority: math.MinInt32})
+		*marks = append(*marks, effect.QueueItem{Key: next.Value.(cluster.Ref), Priority: math.MinInt32})
 	}
 }
 
-func (g *group) first() effect.Mark {
-	return effect.Mark{Key: g.pods.Front().Value.(cluster.Ref), Priority: g.key.shape.Priority()}
+func (g *group) first() effect.QueueItem {
+	return effect.QueueItem{Key: g.pods.Front().Value.(cluster.Ref), Priority: g.key.shape.Priority()}
 }
 
 // sleep lets the group wait for its wakeOn events.
@@ -130,7 +130,7 @@ func (w *waitingRoom) rouse(g *group) {
 }
 
 // wake marks the first pod of each group that one of the events could help.
-func (w *waitingRoom) wake(events Events, marks *effect.Marks) {
+func (w *waitingRoom) wake(events Events, marks *effect.Queue) {
 	for event := range eventCount {
 		for events&(1<<event) != 0 && w.asleep[event].Len() > 0 {
 			g := w.asleep[event].Front().Value.(*group)

@@ -78,7 +78,7 @@ func (*Controller) Watches() []cluster.Kind {
 }
 
 // Observe implements controller.Controller.
-func (c *Controller) Observe(change cluster.Change, marks *effect.Marks) {
+func (c *Controller) Observe(change cluster.Change, marks *effect.Queue) {
 	switch change.Kind {
 	case cluster.KindNode:
 		c.observeNode(change, marks)
@@ -101,7 +101,7 @@ func (c *Controller) Observe(change cluster.Change, marks *effect.Marks) {
 	}
 }
 
-func (c *Controller) observeNode(change cluster.Change, marks *effect.Marks) {
+func (c *Controller) observeNode(change cluster.Change, marks *effect.Queue) {
 	old, node := cluster.Versions[*corev1.Node](change)
 	if node == nil {
 		c.addresses.release(old.UID)

@@ -37,14 +37,14 @@ func (c *Controller) tendNode(d *effect.Decision, node *corev1.Node, now time.Ti
 	if status := c.missingStatus(node, now); len(status) > 0 {
 		d.Status = new(effect.PatchStatus(node, status))
 	}
-	d.WakeAt, d.Routine = now.Add(c.renewInterval), true
+	d.RequeueAt, d.Periodic = now.Add(c.renewInterval), true
 	switch lease := c.view.Leases.Get(corev1.NamespaceNodeLease, node.Name); {
 	case lease == nil:
 		d.Then(effect.Create(newLease(node, now)))
 	case lease.Spec.RenewTime == nil || !lease.Spec.RenewTime.Add(c.renewInterval).After(now):
 		d.Then(effect.Patch(lease, effect.Fields{"spec": effect.Fields{"renewTime": metav1.NewMicroTime(now)}}))
 	default:
-		d.WakeAt = effect.Earliest(d.WakeAt, lease.Spec.RenewTime.Add(c.renewInterval))
+		d.RequeueAt = effect.Earliest(d.RequeueAt, lease.Spec.RenewTime.Add(c.renewInterval))
 	}
 }
 

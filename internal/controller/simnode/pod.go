@@ -43,7 +43,7 @@ func (c *Controller) tendPod(d *effect.Decision, pod *cluster.Pod, node *corev1.
 		current, until = stage{phase: corev1.PodPending, waiting: "CreateContainerConfigError", message: err.Error()}, 0
 	}
 	if until > 0 {
-		d.WakeAt, d.Routine = start.Add(until), current.restarts >= settledRestarts
+		d.RequeueAt, d.Periodic = start.Add(until), current.restarts >= settledRestarts
 	}
 	if current.shownBy(pod) {
 		return
@@ -106,11 +106,11 @@ type refusal struct {
 
 func (r refusal) announce(d *effect.Decision, pod *cluster.Pod, now time.Time) {
 	if now.Before(r.due) {
-		d.WakeAt = r.due
+		d.RequeueAt = r.due
 		return
 	}
 	status := corev1.PodStatus{Phase: r.phase, Reason: r.reason, Message: r.message}
-	d.Status = new(effect.PatchStatus(pod, status).Reporting(effect.Warning(pod, r.reason, r.message), nil))
+	d.Status = new(effect.PatchStatus(pod, status).WithEvents(effect.Warning(pod, r.reason, r.message), nil))
 }
 
 // stop removes a pod once its containers would have exited.
@@ -126,7 +126,7 @@ func (c *Controller) stop(d *effect.Decision, pod *cluster.Pod, node *corev1.Nod
 	}
 	asked := pod.Deletion.Deadline.Add(-pod.Deletion.Grace)
 	if due := asked.Add(min(s.stopAfter, pod.Deletion.Grace)); started && !pod.Finished() && s.stopAfter > 0 && now.Before(due) {
-		d.WakeAt = due
+		d.RequeueAt = due
 		return
 	}
 	removal := effect.Delete(pod)

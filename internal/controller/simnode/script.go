@@ -43,13 +43,13 @@ type script struct {
 
 func scriptOf(pod *cluster.Pod) (script, error) {
 	s := script{outcome: outcomeReady}
-	if pod.Script == nil {
+	if pod.SimAnnotations == nil {
 		return s, nil
 	}
 	var readyErr, stopErr, outcomeErr error
-	s.readyAfter, readyErr = parseDelay(cluster.ReadyAfterAnnotation, pod.Script.ReadyAfter)
-	s.stopAfter, stopErr = parseDelay(cluster.StopAfterAnnotation, pod.Script.StopAfter)
-	if s.outcome = cmp.Or(outcome(pod.Script.Outcome), outcomeReady); !slices.Contains(outcomes, s.outcome) {
+	s.readyAfter, readyErr = parseDelay(cluster.ReadyAfterAnnotation, pod.SimAnnotations.ReadyAfter)
+	s.stopAfter, stopErr = parseDelay(cluster.StopAfterAnnotation, pod.SimAnnotations.StopAfter)
+	if s.outcome = cmp.Or(outcome(pod.SimAnnotations.Outcome), outcomeReady); !slices.Contains(outcomes, s.outcome) {
 		outcomeErr = fmt.Errorf("%s is %q, which is none of %v", cluster.OutcomeAnnotation, s.outcome, outcomes)
 	}
 	return s, cmp.Or(readyErr, stopErr, outcomeErr)
@@ -79,7 +79,7 @@ type stage struct {
 
 // shownBy reports whether the pod's status is already that of the stage.
 func (s stage) shownBy(pod *cluster.Pod) bool {
-	return pod.Phase == s.phase && pod.ContainersReady == s.ready && pod.Ready == (s.ready && pod.GatesOpen) &&
+	return pod.Phase == s.phase && pod.ContainersReady == s.ready && pod.Ready == (s.ready && pod.ReadinessGatesPassed) &&
 		pod.Restarts == s.restarts && pod.WaitingReason == s.waiting &&
 		(pod.ObservedGeneration == pod.Generation || pod.ObservedGeneration == 0 && pod.Started != 0)
 }

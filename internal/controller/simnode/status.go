@@ -77,7 +77,7 @@ func conditions(pod *cluster.Pod, s stage, initialized bool, start, now time.Tim
 	case s.ready:
 		notReady = "ReadinessGatesNotReady"
 	}
-	ready, since := s.ready && pod.GatesOpen, now
+	ready, since := s.ready && pod.ReadinessGatesPassed, now
 	if ready == pod.Ready && pod.ReadyChanged != 0 {
 		since = pod.ReadyChanged.Time()
 	}

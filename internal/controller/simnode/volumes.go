@@ -62,7 +62,7 @@ func (*Provisioner) Watches() []cluster.Kind {
 func (p *Provisioner) active() bool { return p.standIn || p.simulated > 0 && p.real == 0 }
 
 // Observe implements controller.Controller.
-func (p *Provisioner) Observe(change cluster.Change, marks *effect.Marks) {
+func (p *Provisioner) Observe(change cluster.Change, marks *effect.Queue) {
 	switch change.Kind {
 	case cluster.KindClaim, cluster.KindVolume:
 		if claim, _ := change.New.(*corev1.PersistentVolumeClaim); claim != nil && claim.Spec.VolumeName == "" {
@@ -139,7 +139,7 @@ func (p *Provisioner) provision(d *effect.Decision, claim *corev1.PersistentVolu
 	if p.standIn && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) {
 		zone = "" // real volumes that many nodes share are seldom tied to one
 	}
-	d.Then(effect.Create(newVolume(name, claim, class, zone)).Reporting(
+	d.Then(effect.Create(newVolume(name, claim, class, zone)).WithEvents(
 		effect.Normal(claim, "ProvisioningSucceeded", "Provisioned simulated volume "+name),
 		effect.Warning(claim, "ProvisioningFailed", "Failed to provision a simulated volume: ")))
 }

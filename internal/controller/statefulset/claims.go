@@ -39,7 +39,7 @@ func (s *set) keeper() *metav1.OwnerReference {
 // from using the others: a claim that is being deleted, or is about to be with its last pod.
 func (s *set) claimsFor(ordinal int) (creates []effect.Write, obstacle effect.Reason) {
 	ofLastPod := func(owner metav1.OwnerReference) bool {
-		return cluster.KindPod.Is(&owner) && owner.Name == s.podName(ordinal)
+		return cluster.KindPod.MatchesOwner(&owner) && owner.Name == s.podName(ordinal)
 	}
 	for i := range s.Spec.VolumeClaimTemplates {
 		template := &s.Spec.VolumeClaimTemplates[i]
@@ -63,7 +63,7 @@ func (s *set) createClaim(template *corev1.PersistentVolumeClaim, ordinal int) e
 		claim.OwnerReferences = append(claim.OwnerReferences, *keeper)
 	}
 	const subject = "Create Claim %s%s Pod %s in StatefulSet %s "
-	return effect.Create(claim).Reporting(
+	return effect.Create(claim).WithEvents(
 		effect.Normal(s.StatefulSet, "SuccessfulCreate", fmt.Sprintf(subject+"success", claim.Name, "", s.podName(ordinal), s.Name)),
 		effect.Warning(s.StatefulSet, "FailedCreate", fmt.Sprintf(subject+"failed error: ", claim.Name, " for", s.podName(ordinal), s.Name)))
 }

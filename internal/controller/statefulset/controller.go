@@ -37,7 +37,7 @@ func (*Controller) Watches() []cluster.Kind {
 func selectorOf(set *appsv1.StatefulSet) labels.Selector { return workload.Selector(set.Spec.Selector) }
 
 // Observe implements controller.Controller.
-func (c *Controller) Observe(change cluster.Change, marks *effect.Marks) {
+func (c *Controller) Observe(change cluster.Change, marks *effect.Queue) {
 	key := change.Ref()
 	switch change.Kind {
 	case cluster.KindStatefulSet:
@@ -60,7 +60,7 @@ func (c *Controller) Observe(change cluster.Change, marks *effect.Marks) {
 	}
 }
 
-func (c *Controller) markIfSet(namespace, name string, marks *effect.Marks) {
+func (c *Controller) markIfSet(namespace, name string, marks *effect.Queue) {
 	if set := c.view.StatefulSets.Get(namespace, name); set != nil {
 		marks.Add(cluster.RefOf(set))
 	}

@@ -66,5 +66,5 @@ func (s *set) events(verb, pod string) (success, failure *effect.Event) {
 }
 
 func (s *set) reporting(write effect.Write, verb, pod string) effect.Write {
-	return write.Reporting(s.events(verb, pod))
+	return write.WithEvents(s.events(verb, pod))
 }

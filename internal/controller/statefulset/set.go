@@ -156,9 +156,9 @@ func (s *set) report(d *effect.Decision, in controller.Input) {
 	if done && s.goal.Stable == "" {
 		status.CurrentRevision, status.CurrentReplicas = status.UpdateRevision, want
 	}
-	d.Wake(s.availability.Next)
+	d.Requeue(s.availability.Next)
 	if workload.ShouldReport(d, in) && !equality.Semantic.DeepEqual(&s.Status, &status) {
 		d.Status = new(effect.ChangeStatus(s.StatefulSet, &s.Status, &status, nil))
-		d.Interim = len(d.Stages) == 0 && !done && !s.ordered()
+		d.Coalesce = len(d.Stages) == 0 && !done && !s.ordered()
 	}
 }

@@ -100,12 +100,12 @@ func patchOwners[T cluster.Object, Entry any](objects []T, entry Entry) []effect
 
 // MarkOwners marks the controllers of the given kind that a changed object had or
 // has, and for an orphan every such owner that might adopt it.
-func MarkOwners[Owner cluster.Object](change cluster.Change, marks *effect.Marks, kind cluster.Kind, owners *cluster.Store[Owner], selector func(Owner) labels.Selector) {
+func MarkOwners[Owner cluster.Object](change cluster.Change, marks *effect.Queue, kind cluster.Kind, owners *cluster.Store[Owner], selector func(Owner) labels.Selector) {
 	for _, object := range [...]cluster.Object{change.Old, change.New} {
 		if object == nil {
 			continue
 		}
-		if owner := cluster.ControllerOf(object); kind.Is(owner) {
+		if owner := cluster.ControllerOf(object); kind.MatchesOwner(owner) {
 			marks.Add(cluster.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: owner.Name})
 		}
 	}

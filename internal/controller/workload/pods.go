@@ -66,14 +66,14 @@ func Truncate(name string, limit int) string { return name[:min(len(name), limit
 
 // CreatePod creates a pod, with the events that ReplicaSets and DaemonSets leave.
 func CreatePod(owner cluster.APIObject, pod *corev1.Pod) effect.Write {
-	return effect.Create(pod).Reporting(
+	return effect.Create(pod).WithEvents(
 		effect.Normal(owner, "SuccessfulCreate", "Created pod: "+pod.Name),
 		effect.Warning(owner, "FailedCreate", "Error creating: "))
 }
 
 // DeletePod deletes a pod, with the events that ReplicaSets and DaemonSets leave.
 func DeletePod(owner cluster.APIObject, pod *cluster.Pod) effect.Write {
-	return effect.Delete(pod).Reporting(
+	return effect.Delete(pod).WithEvents(
 		effect.Normal(owner, "SuccessfulDelete", "Deleted pod: "+pod.Name),
 		effect.Warning(owner, "FailedDelete", "Error deleting: "))
 }

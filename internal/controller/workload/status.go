@@ -19,7 +19,7 @@ func One(holds bool) int32 {
 // changes pods leaves that to the next, whose counts will be fresh, unless the one
 // before did so too.
 func ShouldReport(d *effect.Decision, in controller.Input) bool {
-	return len(d.Stages) == 0 || in.Continuing
+	return len(d.Stages) == 0 || in.WroteLastTime
 }
 
 // SameCount reports whether a status need not be written for the sake of terminatingReplicas. API servers

@@ -64,9 +64,9 @@ func (p *Pod) readAnnotations(annotations map[string]string) {
 			p.DeletionCost = int32(cost)
 		}
 	}
-	script := Script{annotations[ReadyAfterAnnotation], annotations[StopAfterAnnotation], annotations[OutcomeAnnotation]}
-	if script != (Script{}) {
-		p.Script = new(script)
+	script := SimAnnotations{annotations[ReadyAfterAnnotation], annotations[StopAfterAnnotation], annotations[OutcomeAnnotation]}
+	if script != (SimAnnotations{}) {
+		p.SimAnnotations = new(script)
 	}
 }
 
@@ -87,7 +87,7 @@ func (p *Pod) readConditions(pod *corev1.Pod) {
 			p.Disruption = condition.Reason
 		}
 	}
-	p.GatesOpen = !slices.ContainsFunc(pod.Spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool { return !IsOpen(pod, gate) })
+	p.ReadinessGatesPassed = !slices.ContainsFunc(pod.Spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool { return !ReadinessGatePassed(pod, gate) })
 }
 
 // ReadySince returns nil for a pod that is not ready.
@@ -100,8 +100,8 @@ func ReadySince(pod *corev1.Pod) *metav1.Time {
 	return nil
 }
 
-// IsOpen reports whether the condition of one of the pod's readiness gates is true.
-func IsOpen(pod *corev1.Pod, gate corev1.PodReadinessGate) bool {
+// ReadinessGatePassed reports whether the condition of one of the pod's readiness gates is true.
+func ReadinessGatePassed(pod *corev1.Pod, gate corev1.PodReadinessGate) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == gate.ConditionType && c.Status == corev1.ConditionTrue
 	})
@@ -115,7 +115,7 @@ func (p *Pod) readContainers(pod *corev1.Pod) {
 		}
 		p.WaitingReason, p.PullFailing = cmp.Or(p.WaitingReason, waiting.Reason), p.PullFailing || IsPullError(waiting.Reason)
 		if waiting.Reason == CrashLoopBackOff {
-			p.LoopRestarts = max(p.LoopRestarts, status.RestartCount)
+			p.CrashLoopRestarts = max(p.CrashLoopRestarts, status.RestartCount)
 		}
 	}
 	for i := range pod.Status.InitContainerStatuses {

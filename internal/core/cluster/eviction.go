@@ -38,5 +38,5 @@ func BudgetsAgainst(pod *Pod, budgets []*policyv1.PodDisruptionBudget) []*policy
 // StaysOnDrain reports whether a drain leaves the pod where it is, as it does daemon pods and static ones.
 func StaysOnDrain(pod *Pod) bool {
 	owner := ControllerOf(pod)
-	return KindDaemonSet.Is(owner) || KindNode.Is(owner)
+	return KindDaemonSet.MatchesOwner(owner) || KindNode.MatchesOwner(owner)
 }

@@ -45,7 +45,7 @@ const (
 	KindPriorityClass
 	KindResourceQuota
 	KindLimitRange
-	KindAutoscaler
+	KindHPA
 	KindMutatingWebhooks
 	KindValidatingWebhooks
 
@@ -90,7 +90,7 @@ var kinds = [KindCount]kindInfo{
 	KindPriorityClass:         {schedulingv1.SchemeGroupVersion, "priorityclasses", "pc", false, reflect.TypeFor[schedulingv1.PriorityClass]()},
 	KindResourceQuota:         {corev1.SchemeGroupVersion, "resourcequotas", "quota", true, reflect.TypeFor[corev1.ResourceQuota]()},
 	KindLimitRange:            {corev1.SchemeGroupVersion, "limitranges", "limits", true, reflect.TypeFor[corev1.LimitRange]()},
-	KindAutoscaler:            {autoscalingv2.SchemeGroupVersion, "horizontalpodautoscalers", "hpa", true, reflect.TypeFor[autoscalingv2.HorizontalPodAutoscaler]()},
+	KindHPA:                   {autoscalingv2.SchemeGroupVersion, "horizontalpodautoscalers", "hpa", true, reflect.TypeFor[autoscalingv2.HorizontalPodAutoscaler]()},
 	KindMutatingWebhooks:      {admissionv1.SchemeGroupVersion, "mutatingwebhookconfigurations", "mutatingwebhookconfiguration", false, reflect.TypeFor[admissionv1.MutatingWebhookConfiguration]()},
 	KindValidatingWebhooks:    {admissionv1.SchemeGroupVersion, "validatingwebhookconfigurations", "validatingwebhookconfiguration", false, reflect.TypeFor[admissionv1.ValidatingWebhookConfiguration]()},
 }
@@ -173,8 +173,8 @@ func (k Kind) GroupResource() schema.GroupResource {
 // New returns an empty object of the kind.
 func (k Kind) New() APIObject { return reflect.New(kinds[k].goType).Interface().(APIObject) }
 
-// Is reports whether an owner reference points at this kind.
-func (k Kind) Is(owner *metav1.OwnerReference) bool {
+// MatchesOwner reports whether an owner reference points at this kind.
+func (k Kind) MatchesOwner(owner *metav1.OwnerReference) bool {
 	if owner == nil || owner.Kind != k.String() {
 		return false
 	}
@@ -203,8 +203,8 @@ func NodeRef(name string) Ref { return Ref{Kind: KindNode, Name: name} }
 // String is kubectl's spelling, without the namespace: deploy/web.
 func (r Ref) String() string { return r.Kind.Short() + "/" + r.Name }
 
-// SeenFrom is String, with the namespace too if it is not the given one.
-func (r Ref) SeenFrom(namespace string) string {
+// RelativeTo is String, with the namespace too if it is not the given one.
+func (r Ref) RelativeTo(namespace string) string {
 	if r.Namespace == "" || r.Namespace == namespace {
 		return r.String()
 	}

@@ -37,13 +37,13 @@ type Pod struct {
 	Ready           bool
 	ReadyChanged    Timestamp
 	ContainersReady bool
-	// GatesOpen is whether every readiness gate of the pod is true.
-	GatesOpen bool
+	// ReadinessGatesPassed is whether every readiness gate of the pod is true.
+	ReadinessGatesPassed bool
 	// Restarts and SidecarRestarts are those of the container that has the most.
 	Restarts        int32
 	SidecarRestarts int32
-	// LoopRestarts are those of the container in CrashLoopBackOff that has the most, init containers included.
-	LoopRestarts int32
+	// CrashLoopRestarts are those of the container in CrashLoopBackOff that has the most, init containers included.
+	CrashLoopRestarts int32
 	// PullFailing is set while a container's image cannot be had.
 	PullFailing bool
 	// WaitingReason is that of the first container that is waiting to run.
@@ -56,8 +56,8 @@ type Pod struct {
 	// Disruption is the reason of the DisruptionTarget condition, while that is true.
 	Disruption string
 
-	// Script is nil unless the pod has annotations for a simulated node.
-	Script *Script
+	// SimAnnotations is nil unless the pod has annotations for a simulated node.
+	SimAnnotations *SimAnnotations
 }
 
 // Deletion is a request that a pod stop.
@@ -74,8 +74,8 @@ const (
 	OutcomeAnnotation    = "sim.muster.dev/outcome"
 )
 
-// Script holds those annotations as they were written.
-type Script struct{ ReadyAfter, StopAfter, Outcome string }
+// SimAnnotations holds those annotations as they were written.
+type SimAnnotations struct{ ReadyAfter, StopAfter, Outcome string }
 
 // Timestamp is a time as the API stores it, in Unix seconds. Zero means never.
 type Timestamp int64

@@ -14,20 +14,20 @@ type Decision struct {
 	// Status is sent beside the stages, whatever becomes of them.
 	Status *Write
 	Events []*Event
-	// Marks are other keys of the same controller that need deciding.
-	Marks Marks
+	// Enqueue are other keys of the same controller that need deciding.
+	Enqueue Queue
 
-	// WakeAt is when to decide again even if nothing changes. It replaces any earlier wake-up.
-	WakeAt time.Time
-	// Routine marks a wake-up that recurs for ever, such as a heartbeat's, so that a
+	// RequeueAt is when to decide again even if nothing changes. It replaces any earlier wake-up.
+	RequeueAt time.Time
+	// Periodic marks a wake-up that recurs for ever, such as a heartbeat's, so that a
 	// simulation can tell when nothing else is left.
-	Routine bool
-	// Again asks for another decision as soon as the view shows this one's writes.
+	Periodic bool
+	// RequeueAfterWrites asks for another decision as soon as the view shows this one's writes.
 	// Writes to objects that the controller observes bring one without it.
-	Again bool
-	// Interim says that more changes are on their way, and may be let gather for a
+	RequeueAfterWrites bool
+	// Coalesce says that more changes are on their way, and may be let gather for a
 	// moment before the next decision. That is how status writes are coalesced.
-	Interim bool
+	Coalesce bool
 
 	// Waiting says why the key has not reached its goal, if it is not for lack of writes.
 	Waiting Reason
@@ -50,8 +50,8 @@ func (d *Decision) SlowStart(writes []Write) {
 	}
 }
 
-// Wake asks for a wake-up at t, unless t is zero or an earlier one is asked for.
-func (d *Decision) Wake(t time.Time) { d.WakeAt = Earliest(d.WakeAt, t) }
+// Requeue asks for a wake-up at t, unless t is zero or an earlier one is asked for.
+func (d *Decision) Requeue(t time.Time) { d.RequeueAt = Earliest(d.RequeueAt, t) }
 
 // Earliest returns the earlier of two times, of which zero means never.
 func Earliest(a, b time.Time) time.Time {
@@ -69,17 +69,17 @@ func Latest(a, b time.Time) time.Time {
 	return b
 }
 
-// Mark is a key that needs deciding. A higher priority goes first.
-type Mark struct {
+// QueueItem is a key that needs deciding. A higher priority goes first.
+type QueueItem struct {
 	Key      cluster.Ref
 	Priority int32
 }
 
-// Marks collects keys that need deciding.
-type Marks []Mark
+// Queue collects keys that need deciding.
+type Queue []QueueItem
 
 // Add marks a key, at the usual priority.
-func (m *Marks) Add(key cluster.Ref) { *m = append(*m, Mark{Key: key}) }
+func (m *Queue) Add(key cluster.Ref) { *m = append(*m, QueueItem{Key: key}) }
 
 // Reason is why a decider waits.
 type Reason struct {

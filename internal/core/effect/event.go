@@ -11,8 +11,8 @@ import (
 
 // Event is a Kubernetes event. Events are best effort: none holds up or fails a decision.
 type Event struct {
-	About cluster.Ref
-	UID   types.UID
+	InvolvedObject cluster.Ref
+	UID            types.UID
 	// Source is the component that the event is from. If it is empty, the engine
 	// fills in the controller's.
 	Source  string
@@ -38,7 +38,7 @@ func Chain(events []*Event) (first *Event) {
 
 // Normal is an event about something that went as planned.
 func Normal(about cluster.Object, reason, message string) *Event {
-	return &Event{About: cluster.RefOf(about), UID: about.GetUID(), Type: corev1.EventTypeNormal, Reason: reason, Message: message}
+	return &Event{InvolvedObject: cluster.RefOf(about), UID: about.GetUID(), Type: corev1.EventTypeNormal, Reason: reason, Message: message}
 }
 
 // Warning is an event about something that needs attention.

@@ -44,8 +44,8 @@ type Write struct {
 	Verb Verb
 	Ref  cluster.Ref
 	// UID and Seen are the UID and resourceVersion that the decider saw.
-	UID  types.UID
-	Seen string
+	UID             types.UID
+	ResourceVersion string
 
 	// Object is what to create. It may share memory with the view, so it is read-only.
 	Object    cluster.APIObject
@@ -66,19 +66,19 @@ type Write struct {
 
 func (w *Write) String() string { return fmt.Sprintf("%s %s", w.Verb, w.Ref) }
 
-// Changes reports whether the write may change an object.
-func (w *Write) Changes() bool {
+// Mutates reports whether the write may change an object.
+func (w *Write) Mutates() bool {
 	return w.Verb != VerbRead && w.Verb != VerbConfirm && w.Verb != VerbPreBind
 }
 
-// Reporting returns the write with events for its two outcomes; either may be nil.
-func (w Write) Reporting(success, refusal *Event) Write {
+// WithEvents returns the write with events for its two outcomes; either may be nil.
+func (w Write) WithEvents(success, refusal *Event) Write {
 	w.OnSuccess, w.OnRefusal = success, refusal
 	return w
 }
 
 func on(verb Verb, object cluster.Object) Write {
-	return Write{Verb: verb, Ref: cluster.RefOf(object), UID: object.GetUID(), Seen: object.GetResourceVersion()}
+	return Write{Verb: verb, Ref: cluster.RefOf(object), UID: object.GetUID(), ResourceVersion: object.GetResourceVersion()}
 }
 
 // Create creates an object, which must have a name.
@@ -163,7 +163,7 @@ func ChangeStatus[Status any](object cluster.Object, old, current *Status, annot
 // IfUnchanged makes a merge patch fail unless the object is as the decider saw it.
 // A patch that replaces a list that others write to needs this.
 func (w Write) IfUnchanged() Write {
-	guarded, err := jsonpatch.MergeMergePatches(w.Patch, encode(Fields{"metadata": Fields{"resourceVersion": w.Seen}}))
+	guarded, err := jsonpatch.MergeMergePatches(w.Patch, encode(Fields{"metadata": Fields{"resourceVersion": w.ResourceVersion}}))
 	if err != nil {
 		panic(err) // both sides were encoded by this package
 	}

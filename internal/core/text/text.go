@@ -11,9 +11,9 @@ import (
 	"github.com/charmbracelet/x/ansi"
 )
 
-// Plain spells out the characters that a terminal would obey, since lines carry text
+// Escape spells out the characters that a terminal would obey, since lines carry text
 // from files and clusters.
-func Plain(text string) string {
+func Escape(text string) string {
 	var safe strings.Builder
 	for _, r := range text {
 		if r != '\n' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
@@ -25,16 +25,16 @@ func Plain(text string) string {
 	return safe.String()
 }
 
-// Line is Plain for text that must not start a line of its own.
-func Line(text string) string { return Plain(strings.Join(strings.Fields(text), " ")) }
+// EscapeLine is Plain for text that must not start a line of its own.
+func EscapeLine(text string) string { return Escape(strings.Join(strings.Fields(text), " ")) }
 
 // Count gives a number and its noun: 1 pod, 2 pods.
 func Count[Number ~int | ~int32 | ~int64](count Number, noun string) string {
-	return fmt.Sprintf("%d %s", count, Pick(count, noun, noun+"s"))
+	return fmt.Sprintf("%d %s", count, Plural(count, noun, noun+"s"))
 }
 
-// Pick chooses between a singular and a plural.
-func Pick[Number ~int | ~int32 | ~int64](count Number, one, many string) string {
+// Plural chooses between a singular and a plural.
+func Plural[Number ~int | ~int32 | ~int64](count Number, one, many string) string {
 	if count == 1 {
 		return one
 	}
@@ -57,8 +57,8 @@ func ListOf(items []string, count int) string {
 	}
 }
 
-// Fill joins items into lines of up to a width, and breaks none of them.
-func Fill(items []string, gap string, width int) (lines []string) {
+// Wrap joins items into lines of up to a width, and breaks none of them.
+func Wrap(items []string, gap string, width int) (lines []string) {
 	for _, item := range items {
 		if last := len(lines) - 1; last >= 0 && ansi.StringWidth(lines[last]+gap+item) <= width {
 			lines[last] += gap + item

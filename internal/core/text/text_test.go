@@ -3,7 +3,7 @@ package text
 import "testing"
 
 func TestTextFromOutsideCannotSteerATerminal(t *testing.T) {
-	if got, want := Plain("a\x1b[2J\r\u009b\u202eé\nb"), `a\x1b[2J\r\u009b\u202eé`+"\nb"; got != want {
+	if got, want := Escape("a\x1b[2J\r\u009b\u202eé\nb"), `a\x1b[2J\r\u009b\u202eé`+"\nb"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

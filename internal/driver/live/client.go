@@ -71,7 +71,7 @@ func (c *Client) Do(ctx context.Context, w *effect.Write) (cluster.APIObject, er
 
 // doBriefly is Do with a brief answer to a change.
 func (c *Client) doBriefly(ctx context.Context, w *effect.Write) (cluster.APIObject, error) {
-	if w.Changes() {
+	if w.Mutates() {
 		return briefAnswer(c.send(ctx, w))
 	}
 	return c.Do(ctx, w)

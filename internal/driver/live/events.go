@@ -72,7 +72,7 @@ func (r *recorder) offer(queue chan<- timedEvent, event timedEvent) {
 	select {
 	case queue <- event:
 	default:
-		r.log.Debug("Dropped an event", "about", event.About, "reason", event.Reason)
+		r.log.Debug("Dropped an event", "about", event.InvolvedObject, "reason", event.Reason)
 	}
 }
 
@@ -87,7 +87,7 @@ func (r *recorder) correlate(ctx context.Context) {
 				return
 			}
 		}
-		r.offer(r.queues[maphash.String(r.seed, event.About.Name)%eventWriters], event)
+		r.offer(r.queues[maphash.String(r.seed, event.InvolvedObject.Name)%eventWriters], event)
 	})
 }
 
@@ -129,7 +129,7 @@ func (r *recorder) run(ctx context.Context, queue <-chan timedEvent) {
 	each(ctx, queue, func(event timedEvent) {
 		r.yield(ctx, event.at.Add(yieldFor))
 		if err := r.write(ctx, event); err != nil {
-			r.log.Debug("Could not write an event", "about", event.About, "reason", event.Reason, "err", err)
+			r.log.Debug("Could not write an event", "about", event.InvolvedObject, "reason", event.Reason, "err", err)
 		}
 	})
 }
@@ -166,12 +166,12 @@ func apiEvent(e *effect.Event, at time.Time) *corev1.Event {
 	}
 	return &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{
-			Name:      util.GenerateEventName(e.About.Name, time.Now().UnixNano()),
-			Namespace: cmp.Or(e.About.Namespace, metav1.NamespaceDefault),
+			Name:      util.GenerateEventName(e.InvolvedObject.Name, time.Now().UnixNano()),
+			Namespace: cmp.Or(e.InvolvedObject.Namespace, metav1.NamespaceDefault),
 		},
 		InvolvedObject: corev1.ObjectReference{
-			APIVersion: e.About.Kind.GroupVersion().String(), Kind: e.About.Kind.String(),
-			Namespace: e.About.Namespace, Name: e.About.Name, UID: e.UID,
+			APIVersion: e.InvolvedObject.Kind.GroupVersion().String(), Kind: e.InvolvedObject.Kind.String(),
+			Namespace: e.InvolvedObject.Namespace, Name: e.InvolvedObject.Name, UID: e.UID,
 		},
 		Type: e.Type, Reason: e.Reason, Message: message,
 		Source: corev1.EventSource{Component: e.Source}, ReportingController: e.Source,

@@ -38,19 +38,19 @@ type Options struct {
 	// OnSynced, if set, is called once, when the engine starts to decide. It must not block.
 	OnSynced func()
 	// OnObject, if set, sees each object but pods as it arrives, with its managed fields, on its kind's goroutine.
-	OnObject func(cluster.APIObject, News)
+	OnObject func(cluster.APIObject, EventType)
 	// AlterPod, if set, may change each pod as it arrives, on the same goroutine each time.
 	AlterPod func(*corev1.Pod)
 	// OnTurn, if set, is called on the engine's goroutine with all that it hands over.
 	OnTurn func(*engine.Engine, engine.Output)
 }
 
-// News is how an object arrives.
-type News uint8
+// EventType is how an object arrives.
+type EventType uint8
 
 // The kinds of news.
 const (
-	Listed News = iota
+	Listed EventType = iota
 	Changed
 	Deleted
 )
@@ -125,7 +125,7 @@ func (d *driver) loop(ctx context.Context) {
 		now := time.Now()
 		more := d.engine.Step(now)
 		d.dispatch(d.engine.Drain(), now)
-		switch next := d.engine.NextWake(); {
+		switch next := d.engine.NextTimer(); {
 		case more:
 			d.drainInbox()
 		case next.IsZero():
@@ -212,6 +212,6 @@ func (d *driver) write(ctx, sending context.Context) {
 }
 
 func (d *driver) callHook(ctx context.Context, request *engine.Request) {
-	err := controller.Confined(func() error { return request.Hook.Plugin.PreBind(ctx, request.Hook.Placement) })
+	err := controller.CatchPanic(func() error { return request.Hook.Plugin.PreBind(ctx, request.Hook.Placement) })
 	d.post(ctx, func(e *engine.Engine) { e.Answer(request, engine.Result{Err: err}, time.Now()) })
 }

@@ -43,14 +43,14 @@ func (d *driver) watch(ctx context.Context, kind cluster.Kind, compactor *cluste
 	if kind != cluster.KindPod {
 		store.onObject = d.options.OnObject
 	} else if alter := d.options.AlterPod; alter != nil {
-		store.onObject = func(pod cluster.APIObject, _ News) { alter(pod.(*corev1.Pod)) }
+		store.onObject = func(pod cluster.APIObject, _ EventType) { alter(pod.(*corev1.Pod)) }
 	}
 	source := d.client.listWatch(kind)
 	open := source.WatchFuncWithContext
 	source.WatchFuncWithContext = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 		stream, err := open(ctx, options)
 		at := time.Now()
-		d.post(ctx, func(e *engine.Engine) { e.NoteReach(err, at) })
+		d.post(ctx, func(e *engine.Engine) { e.ObserveConnection(err, at) })
 		return stream, err
 	}
 	options := cache.ReflectorOptions{Name: kind.Resource(), Backoff: new(reconnect)}
@@ -63,16 +63,16 @@ type watchStore struct {
 	kind      cluster.Kind
 	post      func(message)
 	compactor *cluster.Compactor
-	onObject  func(cluster.APIObject, News)
+	onObject  func(cluster.APIObject, EventType)
 }
 
-func (s *watchStore) tell(item any, news News) {
+func (s *watchStore) tell(item any, news EventType) {
 	if s.onObject != nil {
 		s.onObject(item.(cluster.APIObject), news)
 	}
 }
 
-func (s *watchStore) compact(item any, news News) cluster.Object {
+func (s *watchStore) compact(item any, news EventType) cluster.Object {
 	object, whole := item.(cluster.APIObject)
 	if !whole {
 		return item.(cluster.Object) // the transformer has been here
@@ -113,7 +113,7 @@ func (s *watchStore) Replace(items []any, resourceVersion string) error {
 
 func (s *watchStore) Bookmark(resourceVersion string) error {
 	at := time.Now()
-	s.post(func(e *engine.Engine) { e.Progress(s.kind, resourceVersion, at) })
+	s.post(func(e *engine.Engine) { e.ObserveBookmark(s.kind, resourceVersion, at) })
 	return nil
 }
 

@@ -131,7 +131,7 @@ func (c *Cluster) Run(end time.Time, done func() bool) error {
 				continue
 			}
 		}
-		next := effect.Earliest(c.engine.NextWake(), c.nextArrival())
+		next := effect.Earliest(c.engine.NextTimer(), c.nextArrival())
 		if done() || next.IsZero() || next.After(end) {
 			return nil
 		}
@@ -149,7 +149,7 @@ func (c *Cluster) runInstant() error {
 			return err
 		}
 		moved := c.travel(output.Requests)
-		if next := c.engine.NextWake(); !more && !moved && (next.IsZero() || next.After(c.now)) {
+		if next := c.engine.NextTimer(); !more && !moved && (next.IsZero() || next.After(c.now)) {
 			return nil
 		}
 	}

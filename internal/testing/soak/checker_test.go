@@ -88,7 +88,7 @@ func (c *checker) observe(event apiserver.Event) {
 	}
 	// Whatever else changes during a write is the housekeeping's doing.
 	var sent *transcript.Sent
-	if c.Sending != nil && c.Sending.Changes() && c.Sending.Ref == cluster.RefOf(object) && (!event.Deleted || c.Sending.Verb != effect.VerbPatchStatus) {
+	if c.Sending != nil && c.Sending.Mutates() && c.Sending.Ref == cluster.RefOf(object) && (!event.Deleted || c.Sending.Verb != effect.VerbPatchStatus) {
 		sent, c.Sending = c.Sending, nil
 		c.narrate(sent, object)
 		c.checkWrite(sent, t)
@@ -142,7 +142,7 @@ func (c *checker) checkWrite(sent *transcript.Sent, t *tracked) {
 	if t.APIObject == nil {
 		return
 	}
-	if versionOf(sent.Seen) < t.born {
+	if versionOf(sent.ResourceVersion) < t.born {
 		broken("no write hits a namesake", "%s did %s", sent.Controller, sent.Write)
 	}
 	sender := sent.Key.Kind.String() + "/" + sent.Key.Name

@@ -191,7 +191,7 @@ type Sent struct {
 func (s *Session) senderOf(request *engine.Request) registry.Name {
 	sender := request.Sender().Controller()
 	name := s.config.Controllers[min(slices.Index(s.built, sender), len(s.config.Controllers)-1)] // the last may be two
-	if !slices.Contains(sender.Watches(), request.Ref.Kind) || request.Changes() && !slices.Contains(name.Writes()[request.Ref.Kind], request.Verb) {
+	if !slices.Contains(sender.Watches(), request.Ref.Kind) || request.Mutates() && !slices.Contains(name.Writes()[request.Ref.Kind], request.Verb) {
 		panic(fmt.Sprintf("%s has no right to %s", name, request.Write))
 	}
 	return name

@@ -65,7 +65,7 @@ func (s *Session) Plan(args ...string) (*plan.Report, error) {
 		return nil, err
 	}
 	if *muster {
-		r.Service = registry.DefaultService()
+		r.Service = registry.ManagedByMusterDefaults()
 	}
 	var startErr, manifestErr error
 	r.Start, startErr = s.Snapshot()

@@ -142,7 +142,7 @@ func (s *Session) showEvents(reasons []string) error {
 	var lines []string
 	for _, event := range s.events {
 		if len(reasons) == 0 || slices.Contains(reasons, event.Reason) {
-			lines = append(lines, fmt.Sprintf("%s  %s  %s", event.About, event.Reason, event.Message))
+			lines = append(lines, fmt.Sprintf("%s  %s  %s", event.InvolvedObject, event.Reason, event.Message))
 		}
 	}
 	s.events = nil

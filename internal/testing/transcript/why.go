@@ -16,7 +16,7 @@ func (s *Session) explain(args []string) error {
 		Flags: func(cluster.Ref) string { return "" },
 	}
 	if s.config.Gates.Rollouts {
-		e.Service = registry.FullService(s.config.Gates)
+		e.ManagedBy = registry.ManagedByMuster(s.config.Gates)
 	}
 	var found []why.Explanation
 	if len(args) == 0 {

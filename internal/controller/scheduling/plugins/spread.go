@@ -55,15 +55,15 @@ func (p *Spread) Stamp(pod *scheduler.Shape) uint64 {
 // ownerSelector returns the selector of the pod's controller, and a number that changes with it.
 func (p *Spread) ownerSelector(pod *corev1.Pod) (*metav1.LabelSelector, uint64) {
 	switch owner := cluster.ControllerOf(pod); {
-	case cluster.KindReplicaSet.Is(owner):
+	case cluster.KindReplicaSet.MatchesOwner(owner):
 		if rs := p.view.ReplicaSets.Get(pod.Namespace, owner.Name); rs != nil {
 			return rs.Spec.Selector, uint64(rs.CreationTimestamp.Unix())
 		}
-	case cluster.KindStatefulSet.Is(owner):
+	case cluster.KindStatefulSet.MatchesOwner(owner):
 		if set := p.view.StatefulSets.Get(pod.Namespace, owner.Name); set != nil {
 			return set.Spec.Selector, uint64(set.CreationTimestamp.Unix())
 		}
-	case cluster.KindReplicationController.Is(owner):
+	case cluster.KindReplicationController.MatchesOwner(owner):
 		// Unlike the other two, its selector can be edited.
 		if rc := p.view.ReplicationControllers.Get(pod.Namespace, owner.Name); rc != nil {
 			return &metav1.LabelSelector{MatchLabels: rc.Spec.Selector}, uint64(rc.CreationTimestamp.Unix() + rc.Generation)

@@ -73,7 +73,7 @@ func (p ofStorage) claims(pod *corev1.Pod) ([]*corev1.PersistentVolumeClaim, *sc
 // madeForPod reports whether an ephemeral volume's claim belongs to a pod that exists and uses it.
 func (p ofStorage) madeForPod(claim *corev1.PersistentVolumeClaim) bool {
 	owner := cluster.ControllerOf(claim)
-	if !cluster.KindPod.Is(owner) {
+	if !cluster.KindPod.MatchesOwner(owner) {
 		return false
 	}
 	pod := p.view.Pods.Get(claim.Namespace, owner.Name)

@@ -18,7 +18,7 @@ type Rig struct {
 	View      *cluster.View
 	Scheduler *scheduling.Scheduler
 	// Marks are the keys that the last change marked.
-	Marks     effect.Marks
+	Marks     effect.Queue
 	compactor cluster.Compactor
 }
 

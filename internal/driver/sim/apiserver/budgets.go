@@ -108,7 +108,7 @@ func (s *Server) scale(t *budgetTally) (total int, known bool) {
 	replicas := map[types.UID]*int32{}
 	for _, tally := range t.owners {
 		owner, _ := s.owner(tally.sample, *cluster.ControllerOf(tally.sample))
-		if rs, ok := owner.(*appsv1.ReplicaSet); ok && cluster.KindDeployment.Is(cluster.ControllerOf(rs)) {
+		if rs, ok := owner.(*appsv1.ReplicaSet); ok && cluster.KindDeployment.MatchesOwner(cluster.ControllerOf(rs)) {
 			owner, _ = s.owner(rs, *cluster.ControllerOf(rs))
 		}
 		if owner == nil || cluster.Replicas(owner) == nil {

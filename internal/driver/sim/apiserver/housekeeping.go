@@ -60,7 +60,7 @@ func (s *Server) dependentsOf(owner types.UID) []cluster.Ref {
 // nothing is known.
 func (s *Server) owner(dependent cluster.APIObject, reference metav1.OwnerReference) (owner cluster.APIObject, known bool) {
 	for kind := cluster.KindPod; kind < cluster.KindCount; kind++ {
-		if !kind.Is(&reference) {
+		if !kind.MatchesOwner(&reference) {
 			continue
 		}
 		ref := cluster.Ref{Kind: kind, Name: reference.Name}
