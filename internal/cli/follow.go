@@ -77,7 +77,7 @@ func showing(command *cobra.Command, c *connection) func([]status.Report) {
 			}
 			said[report.Ref] = line
 			say(command, "%s", line)
-			if next := report.Next(c.flagsFor(report.Ref)); next != "" && report.Outcome != status.Running {
+			if next := report.NextCommand(c.flagsFor(report.Ref)); next != "" && report.Outcome != status.Running {
 				note(command, "Next: %s", next)
 			}
 		}

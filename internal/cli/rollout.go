@@ -69,16 +69,17 @@ func printRollouts(command *cobra.Command, reports []status.Report, withNamespac
 	for _, report := range reports {
 		s := report.Summary()
 		step, revision := "-", fmt.Sprint(s.Revision)
-		if s.Step > 0 && s.Step <= len(s.Steps) {
-			step = fmt.Sprintf("%d/%d: %s", s.Step, len(s.Steps), s.Steps[s.Step-1])
+		position := report.Status.Step
+		if current, ok := position.Current(); ok {
+			step = fmt.Sprintf("%d/%d: %s", position.Number, len(position.Steps), current)
 		}
-		if left := time.Until(s.PauseEnds); left > 0 {
+		if left := time.Until(position.PauseEnds); left > 0 {
 			step += ", " + text.Duration(left.Round(time.Second)) + " left"
 		}
 		if s.StableRevision != 0 && s.StableRevision != s.Revision {
 			revision = fmt.Sprintf("%d → %d", s.StableRevision, s.Revision)
 		}
-		row(s.Namespace, report.Ref.String(), s.Reason, step, revision,
+		row(s.Namespace, report.Ref.String(), string(s.Reason), step, revision,
 			fmt.Sprintf("%d/%d", s.Pods.Updated, s.Pods.Wanted), fmt.Sprintf("%d/%d", s.Pods.Available, s.Pods.Wanted))
 	}
 	return table.Flush()

@@ -87,29 +87,31 @@ func (r *request) send(command *cobra.Command, c *connection, seen status.Report
 		return err
 	}
 	write, err := report.Request(r.verb)
-	switch p := report.Steps; {
-	case p != nil && command.Flags().Changed("revision") && p.Revision != r.revision:
-		return fmt.Errorf("revision %d is being rolled out, not %d", p.Revision, r.revision)
+	before, current := &seen.Status, &report.Status
+	movedOn := before.Tracked() && (before.Revision != current.Revision || before.Step.Pauses != current.Step.Pauses)
+	switch {
+	case current.Tracked() && command.Flags().Changed("revision") && current.Revision != r.revision:
+		return fmt.Errorf("revision %d is being rolled out, not %d", current.Revision, r.revision)
 	case err != nil:
 		return err
-	case command.Flags().Changed("step") && p.Step+1 != r.step:
-		return fmt.Errorf("it is at step %d, not %d", p.Step+1, r.step)
-	case r.verb == rollout.Promote && seen.Steps != nil && (seen.Steps.Revision != p.Revision || seen.Steps.Pauses != p.Pauses):
+	case command.Flags().Changed("step") && current.Step.Number != r.step:
+		return fmt.Errorf("it is at step %d, not %d", current.Step.Number, r.step)
+	case r.verb == rollout.Promote && movedOn:
 		return errors.New("it has just moved on to another pause")
 	}
 	note(command, "Changing %s in %s", report.Ref, c)
 	if _, err := c.client.Do(command.Context(), &write); err != nil {
 		return err
 	}
-	report.Unobserved = true
+	report.MarkUnobserved()
 	after, err := awaitController(command.Context(), c, report)
 	if err != nil {
 		return fmt.Errorf("the request is stored, but %w", err)
 	}
-	if !rollout.Obeyed(r.verb, report.Steps, after.Steps) {
+	if !report.Obeyed(r.verb, &after) {
 		return fmt.Errorf("it changed meanwhile: %s", after.Text)
 	}
-	result(command, "%s: revision %d is %s", report.Ref, report.Steps.Revision, r.done)
+	result(command, "%s: revision %d is %s", report.Ref, current.Revision, r.done)
 	return nil
 }
 

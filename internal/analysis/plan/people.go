@@ -48,11 +48,25 @@ func (t *trial) promote() {
 		if w == nil || !w.edited {
 			continue
 		}
-		report := status.Of(t.sim.View(), t.sim.API.Get(w.ref), t.sim.Now())
-		if write, err := report.Request(rollout.Promote); err == nil && !report.Unobserved && report.Steps.Phase() == rollout.AwaitingPromote {
-			if _, err := t.sim.API.Do(&write); err == nil && !slices.ContainsFunc(w.pauses, func(p Pause) bool { return p.Step == report.Steps.Step+1 }) {
-				w.pauses = append(w.pauses, Pause{Step: report.Steps.Step + 1, Seconds: seconds(t.elapsed()), NewPods: report.Steps.Count})
-			}
-		}
+		t.promoteWorkload(w)
+	}
+}
+
+// promoteWorkload promotes a rollout that has reached a manual pause, and records the pause once for each step.
+func (t *trial) promoteWorkload(w *account) {
+	report := status.Of(t.sim.View(), t.sim.API.Get(w.ref), t.sim.Now())
+	if report.Unobserved || report.Status.Phase != rollout.AwaitingPromote {
+		return
+	}
+	write, err := report.Request(rollout.Promote)
+	if err != nil {
+		return
+	}
+	if _, err := t.sim.API.Do(&write); err != nil {
+		return
+	}
+	step := report.Status.Step
+	if !slices.ContainsFunc(w.pauses, func(p Pause) bool { return p.Step == step.Number }) {
+		w.pauses = append(w.pauses, Pause{Step: step.Number, Seconds: seconds(t.elapsed()), NewPods: step.NewPods})
 	}
 }

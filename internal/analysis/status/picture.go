@@ -3,6 +3,7 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -42,13 +43,13 @@ func (p Painter) in(style ansi.Style, text string) string {
 // Paint returns the lines of a report's picture. Only a suggested command can be wider than Width.
 func (p Painter) Paint(r *Report) []string {
 	style := [...]ansi.Style{Complete: green, Paused: yellow, Running: cyan, Failed: red}[r.Outcome]
-	lines := []string{p.in(bold, r.Ref.String()) + "  " + p.in(style, r.Reason())}
-	if r.Steps != nil && len(r.Steps.Course()) > 0 {
-		lines = append(lines, p.flow(p.steps(r.Steps, style), "  ")...)
+	lines := []string{p.in(bold, r.Ref.String()) + "  " + p.in(style, string(r.Status.Reason))}
+	if len(r.Status.Step.Steps) > 0 {
+		lines = append(lines, p.flow(p.steps(&r.Status, style), "  ")...)
 	}
 	lines = append(lines, p.bars(r)...)
 	lines = append(lines, p.flow(strings.Fields(text.EscapeLine(p.caption(r))), " ")...)
-	if next := r.Next(p.Flags); next != "" {
+	if next := r.NextCommand(p.Flags); next != "" {
 		lines = append(lines, indent+p.in(faint, "Next: ")+next)
 	}
 	return lines
@@ -63,15 +64,16 @@ func (p Painter) flow(items []string, gap string) []string {
 	return lines
 }
 
-func (p Painter) steps(progress *rollout.Progress, current ansi.Style) []string {
+func (p Painter) steps(status *rollout.Status, current ansi.Style) []string {
 	var items []string
-	for i, step := range append(progress.Course(), rollout.Everything) {
+	for i, step := range append(slices.Clip(status.Step.Steps), rollout.Everything) {
+		number := i + 1
 		switch {
-		case i < progress.Step:
+		case number < status.Step.Number:
 			items = append(items, p.in(green, "✓ ")+step.String())
-		case i > progress.Step:
+		case number > status.Step.Number:
 			items = append(items, p.in(faint, "· "+step.String()))
-		case progress.Aborted:
+		case status.Phase == rollout.Aborted:
 			items = append(items, p.in(current, "✗ "+step.String()))
 		default:
 			items = append(items, p.in(current.Bold(), "▶ "+step.String()))
@@ -118,15 +120,15 @@ func shortImages(images []string) string {
 }
 
 func (p Painter) caption(r *Report) string {
-	if r.Steps == nil || r.Unobserved {
+	if r.Unobserved {
 		return r.Text
 	}
-	switch left := r.Steps.PauseEnd().Sub(p.Now); r.Steps.Phase() {
+	switch r.Status.Phase {
 	case rollout.AwaitingPromote:
 		return fmt.Sprintf("%d of %d pods are new. The pause lasts until you promote.", r.Counts.Updated, r.Counts.Wanted)
 	case rollout.AwaitingTime:
 		end := "The pause ends once they are all available."
-		if left > 0 {
+		if left := r.Status.Step.PauseEnds.Sub(p.Now); left > 0 {
 			end = "The pause has " + text.Duration(cmp.Or(left.Round(time.Second), time.Second)) + " left."
 		}
 		return fmt.Sprintf("%d of %d pods are new. %s", r.Counts.Updated, r.Counts.Wanted, end)

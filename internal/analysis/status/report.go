@@ -1,8 +1,8 @@
 // Package status tells how far a workload's rollout has come, from what its controller has written.
+// Start at Of, which makes a Report; status.go derives the report's rollout.Status from the stored progress.
 package status
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,7 +14,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// Outcome is where a rollout stands. Later values are worse.
+// Outcome grades a rollout for whoever waits on it, and decides the exit status. Later values are worse.
 type Outcome uint8
 
 // The outcomes.
@@ -33,9 +33,10 @@ type Report struct {
 	// Object is nil if the workload could not be read.
 	Object  cluster.APIObject
 	Outcome Outcome
+	Status  rollout.Status
 	// Text is a line for people, which changes only when the rollout does.
 	Text string
-	// Unobserved is set while the controller has yet to answer the last change.
+	// Unobserved is set while the controller has not answered the last change. Set it with MarkUnobserved.
 	Unobserved bool
 	// Suspended is a Deployment's spec.paused.
 	Suspended bool
@@ -43,8 +44,9 @@ type Report struct {
 	// Revisions are those with pods, and the newest and the stable one in any case. The newest is first.
 	Revisions []Revision
 	Policy    rollout.Policy
-	// Steps is nil for a workload that goes in stock's way.
-	Steps *rollout.Progress
+
+	// progress is nil for an untracked rollout.
+	progress *rollout.Progress
 }
 
 // Of reports on a workload of a kind that has rollouts. The view has its revisions and,
@@ -54,7 +56,7 @@ func Of(view *cluster.View, object cluster.APIObject, now time.Time) Report {
 		Ref: cluster.RefOf(object), Object: object, Counts: countsOf(object), Policy: rollout.PolicyOf(object),
 		Revisions: RevisionsOf(view, object, now), Unobserved: workload.SpecOf(object).ObservedGeneration < object.GetGeneration(),
 	}
-	err := r.readSteps()
+	err := r.readProgress()
 	r.assignRoles()
 	r.judgeAsStock(object)
 	switch {
@@ -62,10 +64,24 @@ func Of(view *cluster.View, object cluster.APIObject, now time.Time) Report {
 		r.Outcome, r.Text = Failed, err.Error()
 	case r.Unobserved:
 		r.Outcome, r.Text = Running, "waiting for its controller"
-	case r.Steps != nil && !r.Steps.Done:
+	case r.progress != nil && !r.progress.Done:
 		r.judgeSteps()
 	}
+	r.Status = r.buildStatus()
 	return r
+}
+
+// Unread returns the report on a workload that has not been read, or could not be.
+func Unread(ref cluster.Ref, outcome Outcome, text string) Report {
+	r := Report{Ref: ref, Outcome: outcome, Text: text, Unobserved: true}
+	r.Status = r.buildStatus()
+	return r
+}
+
+// MarkUnobserved notes that the report may be out of date, and so withdraws its next action.
+func (r *Report) MarkUnobserved() {
+	r.Unobserved = true
+	r.Status = r.buildStatus()
 }
 
 // Newest returns the revision that is being rolled out, or nil.
@@ -76,7 +92,7 @@ func (r *Report) Newest() *Revision {
 	return &r.Revisions[0]
 }
 
-func (r *Report) readSteps() error {
+func (r *Report) readProgress() error {
 	newest := r.Newest()
 	if newest == nil {
 		return nil
@@ -87,72 +103,24 @@ func (r *Report) readSteps() error {
 		return err
 	}
 	edited := p.ConfigError != r.Policy.ConfigError || !p.Done && p.ConfigError == "" && !slices.Equal(p.Steps, r.Policy.Steps)
-	r.Steps, r.Unobserved = p, r.Unobserved || edited || rollout.Pending(newest.Revision)
+	r.progress = p
+	r.Unobserved = r.Unobserved || edited || rollout.Pending(newest.Revision)
 	return nil
-}
-
-func (r *Report) judgeSteps() {
-	p, c := r.Steps, r.Counts
-	standing := p.Phase()
-	switch standing {
-	case rollout.Aborted, rollout.Misconfigured, rollout.Failing:
-		r.Outcome, r.Text = Failed, p.Summary()
-		return
-	case rollout.AwaitingPromote:
-		r.Outcome = Paused
-	case rollout.Resting:
-		if r.Suspended && p.Frozen != rollout.NoPods {
-			r.Outcome = Paused
-		} else if c.Total == c.Wanted && c.Available >= c.Wanted {
-			r.Outcome = Complete
-		}
-	default:
-		if len(p.Course()) == 0 {
-			r.Outcome = min(r.Outcome, Running)
-			return
-		}
-		r.Outcome = Running
-	}
-	r.Text = p.Summary() + ": " + c.String()
-}
-
-// Next is the command that would move the rollout on, or "". Flags go at the end of it.
-func (r *Report) Next(flags string) string {
-	command := func(verb string) string { return verb + " " + r.Ref.String() + flags }
-	standing := rollout.Stepping
-	if r.Steps != nil {
-		standing = r.Steps.Phase()
-	}
-	switch {
-	case r.Unobserved || r.Outcome == Complete:
-		return ""
-	case standing == rollout.Aborted:
-		return command("muster rollout retry")
-	case r.Outcome == Failed:
-		return command("muster why")
-	case r.Suspended:
-		return command("kubectl rollout resume")
-	case standing == rollout.AwaitingPromote, standing == rollout.AwaitingTime:
-		return command("muster rollout promote") + fmt.Sprintf(" --revision %d --step %d", r.Steps.Revision, r.Steps.Step+1)
-	}
-	return ""
-}
-
-// Reason is one word for where the rollout stands: that of the MusterRollout condition, if there is one.
-func (r *Report) Reason() string {
-	if r.Steps != nil && !r.Steps.Done {
-		return r.Steps.Phase().Reason()
-	}
-	return cmp.Or(map[Outcome]string{Complete: "Complete", Paused: "Paused", Failed: "Stuck"}[r.Outcome], "Progressing")
 }
 
 // Request returns the write that asks the rollout for something, or why it would be refused.
 func (r *Report) Request(verb rollout.Verb) (effect.Write, error) {
 	switch {
-	case r.Steps == nil && r.Policy.Given:
+	case r.progress == nil && r.Policy.Given:
 		return effect.Write{}, errors.New("no progress is recorded on it; Muster may not be serving its kind")
-	case r.Steps == nil:
+	case r.progress == nil:
 		return effect.Write{}, fmt.Errorf("it has no %s annotation, and so rolls out as stock's do", rollout.PolicyPrefix)
 	}
-	return rollout.Request(verb, r.Newest().Revision, r.Steps)
+	return rollout.Request(verb, r.Newest().Revision, r.progress)
+}
+
+// Obeyed reports whether a request that was made from this report took effect. The later report must be
+// one in which the controller has answered the request.
+func (r *Report) Obeyed(verb rollout.Verb, later *Report) bool {
+	return rollout.Obeyed(verb, r.progress, later.progress)
 }

@@ -68,11 +68,11 @@ func RevisionsOf(view *cluster.View, object cluster.APIObject, now time.Time) []
 func (r *Report) assignRoles() {
 	for i := range r.Revisions {
 		switch revision := &r.Revisions[i]; {
-		case r.Steps != nil && r.Steps.Stable == revision.GetName():
+		case r.progress != nil && r.progress.Stable == revision.GetName():
 			revision.Role = Stable
 		case i > 0:
 			revision.Role = Old
-		case r.Steps != nil && r.Steps.Stable != "":
+		case r.progress != nil && r.progress.Stable != "":
 			revision.Role = Canary
 		default:
 			revision.Role = Latest

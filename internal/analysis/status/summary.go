@@ -8,12 +8,12 @@ import (
 
 // Summary is a report as JSON. Scripts depend on its fields.
 type Summary struct {
-	Kind      string `json:"kind"`
-	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
-	Outcome   string `json:"outcome"`
-	Reason    string `json:"reason"`
-	Message   string `json:"message"`
+	Kind      string         `json:"kind"`
+	Namespace string         `json:"namespace"`
+	Name      string         `json:"name"`
+	Outcome   string         `json:"outcome"`
+	Reason    rollout.Reason `json:"reason"`
+	Message   string         `json:"message"`
 	// Failure is why the rollout is held or was aborted.
 	Failure        rollout.Cause `json:"failure,omitempty"`
 	Revision       int64         `json:"revision"`
@@ -40,7 +40,8 @@ type RevisionSummary struct {
 func (r *Report) Summary() Summary {
 	s := Summary{
 		Kind: r.Ref.Kind.String(), Namespace: r.Ref.Namespace, Name: r.Ref.Name,
-		Outcome: r.Outcome.String(), Reason: r.Reason(), Message: r.Text, Pods: r.Counts, Revisions: []RevisionSummary{},
+		Outcome: r.Outcome.String(), Reason: r.Status.Reason, Message: r.Text, Failure: r.Status.Failure.Cause,
+		Steps: r.Status.Step.Steps, PauseEnds: r.Status.Step.PauseEnds, Pods: r.Counts, Revisions: []RevisionSummary{},
 	}
 	for _, revision := range r.Revisions {
 		s.Revisions = append(s.Revisions, RevisionSummary{revision.Number, revision.GetName(), revision.Role, revision.Images, revision.Pods, revision.Available})
@@ -48,13 +49,8 @@ func (r *Report) Summary() Summary {
 			s.StableRevision = revision.Number
 		}
 	}
-	if p := r.Steps; p != nil {
-		if s.Steps, s.PauseEnds = p.Course(), p.PauseEnd(); len(s.Steps) > 0 {
-			s.Step = p.Step + 1
-		}
-		if p.Failure != nil {
-			s.Failure = p.Failure.Cause
-		}
+	if len(s.Steps) > 0 {
+		s.Step = r.Status.Step.Number
 	}
 	return s
 }

@@ -61,38 +61,46 @@ func summarize(report *status.Report) string {
 
 // steps adds what the rollout's own state has to say to the findings about its pods.
 func (e *Explainer) steps(report *status.Report, pods []*Finding) []*Finding {
-	p, ref := report.Steps, report.Ref
+	ref := report.Ref
 	if report.Suspended && report.Outcome != status.Complete {
 		pods = append(pods, &Finding{Code: Paused, Text: "spec.paused is set", state: Waiting, mends: []string{"run " + e.command("kubectl rollout resume", ref)}})
 	}
 	if report.Policy.Given && !e.ManagedBy.Serves(ref.Kind) {
 		return append(pods, &Finding{Code: StepsIgnored, Text: e.ManagedBy.Unserved(ref.Kind)})
 	}
-	if p == nil || report.Unobserved {
+	if report.Unobserved {
 		return pods
 	}
-	promote := `run "` + report.Next(e.Flags(ref)) + `"`
-	switch p.Phase() {
+	return e.explainPhase(report, pods)
+}
+
+// explainPhase adds the finding for the rollout's phase. A hold has the findings about the pods as its causes.
+func (e *Explainer) explainPhase(report *status.Report, pods []*Finding) []*Finding {
+	current := &report.Status
+	switch current.Phase {
 	case rollout.Misconfigured:
-		return append(pods, stuck(BadSteps, p.Summary(), "correct the annotation"))
+		return append(pods, stuck(BadSteps, current.Message, "correct the annotation"))
 	case rollout.Aborted:
-		return append(pods, stuck(Aborted, fmt.Sprintf("revision %d was aborted: %s", p.Revision, p.Failure.Detail),
-			"revert the template at its source", "run "+e.command("muster rollout retry", ref)))
+		return append(pods, stuck(Aborted, fmt.Sprintf("revision %d was aborted: %s", current.Revision, current.Failure.Detail),
+			"revert the template at its source", "run "+e.command("muster rollout retry", report.Ref)))
 	case rollout.Failing:
-		held := stuck(Held, p.Summary()).because(pods...)
-		if p.Stable != "" && p.Stable != report.Newest().GetName() {
-			held.lastMends = []string{"return to the stable revision with " + e.command("muster rollout abort", ref)}
+		held := stuck(Held, current.Message).because(pods...)
+		if current.CanReturn {
+			held.lastMends = []string{"return to the stable revision with " + e.command("muster rollout abort", report.Ref)}
 		}
 		return []*Finding{held}
 	case rollout.AwaitingPromote:
-		return append(pods, &Finding{Code: Paused, Text: p.Summary(), state: Waiting, since: p.PausedAt, mends: []string{promote}})
+		promote := `run "` + report.NextCommand(e.Flags(report.Ref)) + `"`
+		paused := &Finding{Code: Paused, Text: current.Message, state: Waiting, since: current.Step.PausedAt, mends: []string{promote}}
+		return append(pods, paused)
 	case rollout.AwaitingTime:
-		return append(pods, passing(Paused, p.Summary()))
+		return append(pods, passing(Paused, current.Message))
 	default:
-		if p.ConfigError != "" {
-			pods = append(pods, &Finding{Code: BadSteps, Text: "its next release will be held: " + p.ConfigError, mends: []string{"correct the annotation"}})
+		if current.ConfigError == "" {
+			return pods
 		}
-		return pods
+		message := "its next release will be held: " + current.ConfigError
+		return append(pods, &Finding{Code: BadSteps, Text: message, mends: []string{"correct the annotation"}})
 	}
 }
 

@@ -89,7 +89,7 @@ func (s *server) giveWay(ctx context.Context, kind cluster.Kind, sign cluster.Re
 
 	reports, err := query.Rollouts(ctx, s.client, "")
 	for _, report := range reports {
-		if report.Ref.Kind != kind || !report.Policy.Given && report.Steps == nil {
+		if report.Ref.Kind != kind || !report.Policy.Given && !report.Status.Tracked() {
 			continue
 		}
 		event := effect.Warning(report.Object, "StockControllerRunning",

@@ -104,7 +104,7 @@ func (r *Reading) Events(object cluster.Object) []why.Event {
 // GuessManagedBy goes by the traces that Muster leaves, for a user who may not read its Lease.
 func (r *Reading) GuessManagedBy() registry.ManagedBy {
 	for _, object := range workload.All(r.View) {
-		if report := status.Of(r.View, object, time.Now()); report.Steps != nil {
+		if report := status.Of(r.View, object, time.Now()); report.Status.Tracked() {
 			return registry.ManagedByMusterDefaults()
 		}
 	}

@@ -74,7 +74,7 @@ type followed struct {
 func FollowRollouts(ctx context.Context, client *live.Client, workloads []cluster.Ref, show func([]status.Report)) []status.Report {
 	reports, seen := make([]status.Report, len(workloads)), make([]followed, len(workloads))
 	for i, ref := range workloads {
-		reports[i] = status.Report{Ref: ref, Outcome: status.Running, Unobserved: true}
+		reports[i] = status.Unread(ref, status.Running, "")
 	}
 	for delay := firstPoll; ; delay = min(delay+delay/10, lastPoll) {
 		start, running := time.Now(), false
@@ -110,11 +110,12 @@ func (f *followed) refresh(ctx context.Context, client *live.Client, report *sta
 	switch *f = (followed{}); {
 	case ctx.Err() != nil:
 	case apierrors.IsNotFound(err):
-		*report = status.Report{Ref: report.Ref, Outcome: status.Failed, Text: "it was deleted", Unobserved: true}
+		*report = status.Unread(report.Ref, status.Failed, "it was deleted")
 	case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
-		*report = status.Report{Ref: report.Ref, Outcome: status.Failed, Text: err.Error(), Unobserved: true}
+		*report = status.Unread(report.Ref, status.Failed, err.Error())
 	case err != nil:
-		report.Text, report.Unobserved = "cannot be read, trying again: "+err.Error(), true
+		report.Text = "cannot be read, trying again: " + err.Error()
+		report.MarkUnobserved()
 	default:
 		*report, *f = fresh, followed{object.GetResourceVersion(), time.Now()}
 	}

@@ -188,7 +188,7 @@ func (r *release) noteProgress(c *conditions, status *appsv1.DeploymentStatus) (
 
 // stepsKeepTime reports whether the deadline is the rollout's affair, which knows of pauses.
 func (r *release) stepsKeepTime() bool {
-	return r.steps != nil && !r.steps.Done && r.steps.Phase() != rollout.Misconfigured
+	return r.steps != nil && r.steps.OwnsDeadline()
 }
 
 func (r *release) timedOut() bool { return r.steps != nil && r.steps.TimedOut() }
@@ -199,12 +199,12 @@ func (r *release) noteSteps(c *conditions) {
 		c.remove(rollout.ConditionType)
 		return
 	}
-	standing, summary := r.steps.Phase(), r.steps.Summary()
+	status, reason, message := r.steps.Condition()
 	if r.timedOut() {
-		c.progress(corev1.ConditionFalse, reasonTimedOut, summary)
+		c.progress(corev1.ConditionFalse, reasonTimedOut, message)
 	}
-	if old := c.find(rollout.ConditionType); old == nil || old.Reason != standing.Reason() || old.Message != summary {
-		c.renew(rollout.ConditionType, standing.ConditionStatus(), standing.Reason(), summary)
+	if old := c.find(rollout.ConditionType); old == nil || old.Reason != reason || old.Message != message {
+		c.renew(rollout.ConditionType, status, reason, message)
 	}
 }
 

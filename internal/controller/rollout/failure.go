@@ -99,5 +99,9 @@ func (r *Rollout) abort() {
 	r.warn("RolloutAborted", "%s", r.Summary())
 }
 
+// OwnsDeadline reports whether the rollout, which knows about pauses, enforces the progress deadline.
+// Otherwise a Deployment's controller enforces progressDeadlineSeconds as stock does.
+func (r *Rollout) OwnsDeadline() bool { return !r.Done && r.Phase() != Misconfigured }
+
 // TimedOut reports whether stock's tools should take the rollout as failed.
 func (r *Rollout) TimedOut() bool { return r.Aborted || r.overdue }

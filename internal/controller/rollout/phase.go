@@ -9,23 +9,33 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Phase is where a rollout stands.
+// Phase is the state of a rollout's steps.
 type Phase uint8
 
-// The standings.
+// The phases.
 const (
-	Stepping Phase = iota
+	// Untracked means that no progress is recorded, so the workload rolls out as it would under stock.
+	// Progress.Phase never returns it.
+	Untracked Phase = iota
+	// Stepping means that pods are being moved to reach the current step.
+	Stepping
+	// AwaitingPromote means that the rollout has reached a manual pause.
 	AwaitingPromote
+	// AwaitingTime means that the rollout has reached a timed pause.
 	AwaitingTime
-	// Resting is frozen, or as far as a partition lets it go.
+	// Resting means that the rollout is frozen, or has gone as far as a partition allows.
 	Resting
+	// Misconfigured means that an error in the annotations holds the rollout.
 	Misconfigured
+	// Failing means that a Failure holds the rollout.
 	Failing
+	// Aborted means that every pod is to run the stable revision, until a retry or a new template.
 	Aborted
+	// Complete means that the revision has become the stable one.
 	Complete
 )
 
-// Phase sums up the progress.
+// Phase sums up the progress. Outside this package, only analysis/status calls it; others read Status.Phase.
 func (p *Progress) Phase() Phase {
 	step, paused := p.pause()
 	switch {
@@ -50,12 +60,20 @@ func (p *Progress) Phase() Phase {
 // ConditionType is the condition in which a workload shows its rollout.
 const ConditionType = "MusterRollout"
 
-// Reason is that of the condition.
-func (s Phase) Reason() string {
-	return [...]string{
-		Stepping: "Stepping", AwaitingPromote: "Paused", AwaitingTime: "Paused", Resting: "Paused",
-		Misconfigured: "Held", Failing: "Held", Aborted: "Aborted", Complete: "Complete",
-	}[s]
+// Reason returns the reason of the MusterRollout condition.
+func (s Phase) Reason() Reason {
+	switch s {
+	case AwaitingPromote, AwaitingTime, Resting:
+		return ReasonPaused
+	case Misconfigured, Failing:
+		return ReasonHeld
+	case Aborted:
+		return ReasonAborted
+	case Complete:
+		return ReasonComplete
+	default:
+		return ReasonStepping
+	}
 }
 
 func (p *Progress) position() string {
@@ -72,16 +90,16 @@ func (p *Progress) share(total int) string {
 
 // Summary is a sentence about the rollout, which changes only when the progress does.
 func (p *Progress) Summary() string {
-	standing := p.Phase()
-	text := fmt.Sprintf("revision %d %s", p.Revision, p.predicate(standing))
-	if p.ConfigError != "" && standing != Misconfigured {
+	phase := p.Phase()
+	text := fmt.Sprintf("revision %d %s", p.Revision, p.predicate(phase))
+	if p.ConfigError != "" && phase != Misconfigured {
 		text += "; the next release will be held: " + p.ConfigError
 	}
 	return text
 }
 
-func (p *Progress) predicate(standing Phase) string {
-	switch standing {
+func (p *Progress) predicate(phase Phase) string {
+	switch phase {
 	case Complete:
 		return "is stable"
 	case Aborted:
@@ -114,8 +132,8 @@ type Condition[Type ~string] struct {
 	Reason, Message    string
 }
 
-// ConditionStatus is true once the rollout is complete, and false if it needs attention.
-func (s Phase) ConditionStatus() corev1.ConditionStatus {
+// conditionStatus is true once the rollout is complete, and false if it needs attention.
+func (s Phase) conditionStatus() corev1.ConditionStatus {
 	switch s {
 	case Complete:
 		return corev1.ConditionTrue
@@ -124,6 +142,12 @@ func (s Phase) ConditionStatus() corev1.ConditionStatus {
 	default:
 		return corev1.ConditionUnknown
 	}
+}
+
+// Condition returns the fields of the workload's MusterRollout condition.
+func (r *Rollout) Condition() (status corev1.ConditionStatus, reason, message string) {
+	phase := r.Phase()
+	return phase.conditionStatus(), string(phase.Reason()), r.Summary()
 }
 
 // Show returns the conditions with that of the rollout brought up to date or, for a nil one, removed.
@@ -140,8 +164,8 @@ func Show[Own any, Type ~string](r *Rollout, conditions []Own, read func(Own) Co
 	if r == nil {
 		return shown
 	}
-	standing := r.Phase()
-	c := Condition[Type]{ConditionType, standing.ConditionStatus(), old.LastTransitionTime, standing.Reason(), r.Summary()}
+	c := Condition[Type]{Type: ConditionType, LastTransitionTime: old.LastTransitionTime}
+	c.Status, c.Reason, c.Message = r.Condition()
 	if c.Status != old.Status {
 		c.LastTransitionTime = metav1.NewTime(r.now.Truncate(time.Second))
 	}
