@@ -13,113 +13,141 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// shortage is something that a node has too little of.
+// shortage is a resource of which a node has too little.
 type shortage struct {
-	resource               corev1.ResourceName
-	needed, free, capacity int64
+	Resource                     corev1.ResourceName
+	Requested, Free, Allocatable int64
 }
 
-// amount spells a quantity of the resource, rounded down to what reads well.
-func (s shortage) amount(value int64) string {
-	switch s.resource {
-	case corev1.ResourceCPU:
-		return resource.NewMilliQuantity(value, resource.DecimalSI).String()
-	case corev1.ResourceMemory, corev1.ResourceEphemeralStorage:
-		if value > 1<<20 {
-			value &^= 1<<20 - 1
+func shortagesOn(node *scheduler.Node, pod *scheduler.Shape) []shortage {
+	var shortages []shortage
+	check := func(name corev1.ResourceName, requested, allocatable, used int64) {
+		if free := max(allocatable-used, 0); requested > free {
+			shortages = append(shortages, shortage{Resource: name, Requested: requested, Free: free, Allocatable: allocatable})
 		}
-		return resource.NewQuantity(value, resource.BinarySI).String()
-	default:
-		return fmt.Sprint(value)
 	}
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage} {
+		check(name, pod.Requests.Of(name), node.Allocatable.Of(name), node.Requested.Of(name))
+	}
+	for _, scalar := range pod.Requests.Scalars {
+		check(scalar.Name, scalar.Amount, node.Allocatable.Of(scalar.Name), node.Requested.Of(scalar.Name))
+	}
+	check(corev1.ResourcePods, 1, int64(node.MaxPods), int64(len(node.Pods)))
+	return shortages
 }
 
-// named is amount with the resource's name.
-func (s shortage) named(value int64) string {
-	switch s.resource {
-	case corev1.ResourceCPU:
-		return s.amount(value) + " CPU"
-	case corev1.ResourceMemory, corev1.ResourceEphemeralStorage:
-		return s.amount(value) + " of " + string(s.resource)
-	default:
-		return s.amount(value) + " " + string(s.resource)
-	}
-}
-
-func (s shortage) String() string {
-	if s.resource == corev1.ResourcePods {
-		return fmt.Sprintf("is at its limit of %d pods", s.capacity)
-	}
-	if s.capacity == 0 {
-		return "has no " + string(s.resource)
-	}
-	return fmt.Sprintf("lacks %s, with %s free of %s", s.named(s.needed-s.free), s.amount(s.free), s.amount(s.capacity))
-}
-
-// tight is a node, and what it lacks for a pod.
-type tight struct {
+// fullNode is a node with too few resources for a pod.
+type fullNode struct {
 	name      string
 	shortages []shortage
-	// distance sums the shortages, each as a share of what is needed.
-	distance float64
+	// deficit is the sum of the missing amounts, each as a fraction of the pod's request.
+	deficit float64
 }
 
-func measure(pod *scheduler.Shape, node *scheduler.Node) tight {
-	t := tight{name: node.Object.Name}
-	consider := func(name corev1.ResourceName, needed, capacity, used int64) {
-		if free := max(capacity-used, 0); needed > free {
-			t.shortages = append(t.shortages, shortage{name, needed, free, capacity})
-			t.distance += float64(needed-free) / float64(needed)
+// closestToFitting sorts the nodes by how little they lack.
+func closestToFitting(group rejectedNodes, pod *cluster.Pod) []fullNode {
+	nodes := make([]fullNode, len(group.nodes))
+	for i, node := range group.nodes {
+		nodes[i] = fullNode{name: node.Object.Name, shortages: shortagesOn(node.Node, pod.Shape)}
+		for _, s := range nodes[i].shortages {
+			nodes[i].deficit += float64(s.Requested-s.Free) / float64(s.Requested)
 		}
 	}
-	consider(corev1.ResourceCPU, pod.Requests.MilliCPU, node.Allocatable.MilliCPU, node.Requested.MilliCPU)
-	consider(corev1.ResourceMemory, pod.Requests.Memory, node.Allocatable.Memory, node.Requested.Memory)
-	consider(corev1.ResourceEphemeralStorage, pod.Requests.EphemeralStorage, node.Allocatable.EphemeralStorage, node.Requested.EphemeralStorage)
-	for _, scalar := range pod.Requests.Scalars {
-		consider(scalar.Name, scalar.Amount, node.Allocatable.Of(scalar.Name), node.Requested.Of(scalar.Name))
-	}
-	consider(corev1.ResourcePods, 1, int64(node.MaxPods), int64(len(node.Pods)))
-	return t
+	slices.SortFunc(nodes, func(a, b fullNode) int {
+		return cmp.Or(cmp.Compare(a.deficit, b.deficit), cmp.Compare(a.name, b.name))
+	})
+	return nodes
 }
 
-// room names the nodes that come nearest to having room, and by how much they miss.
-func room(pod *cluster.Pod, c crowd) *Finding {
-	nearest := make([]tight, len(c.nodes))
-	for i, node := range c.nodes {
-		nearest[i] = measure(pod.Shape, node)
-	}
-	slices.SortFunc(nearest, func(a, b tight) int { return cmp.Or(cmp.Compare(a.distance, b.distance), cmp.Compare(a.name, b.name)) })
+// describeShortages names the nodes that come closest to fitting the pod, and what each one lacks. The message and
+// the fixes are about the closest node.
+func describeShortages(group rejectedNodes, pod *cluster.Pod) *Finding {
+	nodes := closestToFitting(group, pod)
+	closest := nodes[0]
 
-	best := nearest[0]
-	var needs, lowered []string
-	grow := addNode
-	for _, s := range best.shortages {
-		if s.resource != corev1.ResourcePods {
-			needs = append(needs, s.named(s.needed))
-		}
-		if s.free > 0 {
-			lowered = append(lowered, fmt.Sprintf("its %s request to %s", s.resource, s.amount(s.free)))
-		}
-		if s.needed > s.capacity {
-			grow = "add a node with more " + string(s.resource)
+	var requests []string
+	for _, s := range closest.shortages {
+		if s.Resource != corev1.ResourcePods {
+			requests = append(requests, formatWithResource(s.Resource, s.Requested))
 		}
 	}
-	f := stuck(NoRoom, c.say("has", "have")+" too little room", grow)
-	if len(needs) > 0 {
-		f.Text += " for the " + strings.Join(needs, " and ") + " that it requests"
+	message := group.subjectOf("has", "have") + " too little room"
+	if len(requests) > 0 {
+		message += " for the " + strings.Join(requests, " and ") + " that it requests"
+	}
+
+	finding := stuck(NoRoom, message, shortageFixes(closest.shortages, pod)...)
+	for _, node := range nodes[:min(len(nodes), maxCauses)] {
+		phrases := make([]string, len(node.shortages))
+		for i, s := range node.shortages {
+			phrases[i] = formatShortage(s)
+		}
+		finding.Notes = append(finding.Notes, node.name+" "+strings.Join(phrases, ", and "))
+	}
+	return finding
+}
+
+func shortageFixes(shortages []shortage, pod *cluster.Pod) []string {
+	makeRoom := addNode
+	var lowerRequests []string
+	for _, s := range shortages {
+		if s.Requested > s.Allocatable {
+			makeRoom = "add a node with more " + string(s.Resource)
+		}
+		if s.Free > 0 {
+			lowerRequests = append(lowerRequests, fmt.Sprintf("its %s request to %s", s.Resource, formatAmount(s.Resource, s.Free)))
+		}
 	}
 	if pod.PinnedTo != "" {
-		f.mends = []string{"give it a priorityClassName, so that it preempts other pods there"}
+		// Another node would not help a pod that can run on only one, such as a DaemonSet's.
+		makeRoom = "give it a priorityClassName, so that it preempts other pods there"
 	}
-	if len(lowered) == len(best.shortages) {
-		f.mends = append(f.mends, "lower "+strings.Join(lowered, " and "))
+	// Smaller requests help only if the node has some of every scarce resource left.
+	if len(lowerRequests) < len(shortages) {
+		return []string{makeRoom}
 	}
-	for _, node := range nearest[:min(len(nearest), maxCauses)] {
-		texts := make([]string, len(node.shortages))
-		for i, s := range node.shortages {
-			texts[i] = s.String()
+	return []string{makeRoom, "lower " + strings.Join(lowerRequests, " and ")}
+}
+
+// formatShortage returns a phrase whose subject is the node.
+func formatShortage(s shortage) string {
+	if s.Resource == corev1.ResourcePods {
+		return fmt.Sprintf("is at its limit of %d pods", s.Allocatable)
+	}
+	if s.Allocatable == 0 {
+		return "has no " + string(s.Resource)
+	}
+	missing := formatWithResource(s.Resource, s.Requested-s.Free)
+	return fmt.Sprintf("lacks %s, with %s free of %s",
+		missing, formatAmount(s.Resource, s.Free), formatAmount(s.Resource, s.Allocatable))
+}
+
+// formatAmount returns an amount as a Kubernetes quantity. CPU is given in thousandths. Sizes above 1Mi are rounded
+// down to whole mebibytes, to keep them readable.
+func formatAmount(name corev1.ResourceName, amount int64) string {
+	const mebibyte = 1 << 20
+	switch name {
+	case corev1.ResourceCPU:
+		return resource.NewMilliQuantity(amount, resource.DecimalSI).String()
+	case corev1.ResourceMemory, corev1.ResourceEphemeralStorage:
+		if amount > mebibyte {
+			amount -= amount % mebibyte
 		}
-		f.Notes = append(f.Notes, node.name+" "+strings.Join(texts, ", and "))
+		return resource.NewQuantity(amount, resource.BinarySI).String()
+	default:
+		return fmt.Sprint(amount)
 	}
-	return f
+}
+
+// formatWithResource returns an amount followed by the resource's name, as in "2 CPU" or "1Gi of memory".
+func formatWithResource(name corev1.ResourceName, amount int64) string {
+	quantity := formatAmount(name, amount)
+	switch name {
+	case corev1.ResourceCPU:
+		return quantity + " CPU"
+	case corev1.ResourceMemory, corev1.ResourceEphemeralStorage:
+		return quantity + " of " + string(name)
+	default:
+		return quantity + " " + string(name)
+	}
 }

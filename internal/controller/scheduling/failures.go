@@ -9,22 +9,26 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// FilterFailure is one plugin's objection.
+// FilterFailure is one filter plugin's rejection of a node, or of every node.
 type FilterFailure struct {
-	Plugin  string
+	// Reasons are those of the plugin's [scheduler.Rejection].
 	Reasons []string
+	// Cause is nil if the plugin reports none. Plugins from outside Muster never do.
+	Cause Cause
 }
 
-// RejectedNode is a node, and every objection to a pod's going there.
+// RejectedNode is a node with the failure of every filter that rejects a pod there.
 type RejectedNode struct {
 	*scheduler.Node
-	Obstacles []FilterFailure
+	// Failures are in the profile's order of filters. There are none if the pod fits.
+	Failures []FilterFailure
 }
 
-// afresh prepares the filters for a pod, using nothing that was kept from others.
+// afresh prepares the plugins for a pod without reading or changing the results cached for other pods.
 func (s *Scheduler) afresh(pod *cluster.Pod, withScorers bool) attempt {
 	profile := s.placer.profileFor(pod)
-	return attempt{s.placer, &entry{evaluation: evaluate(profile.Profile, wholeShape(pod), s.placer.nodes, withScorers)}, pod, profile}
+	prepared := evaluate(profile.Profile, wholeShape(pod), s.placer.nodes, withScorers)
+	return attempt{placer: s.placer, entry: &entry{evaluation: prepared}, pod: pod, profile: profile}
 }
 
 // Serves reports whether the scheduler has a profile for pods with that schedulerName.
@@ -32,30 +36,46 @@ func (s *Scheduler) Serves(name string) bool {
 	return s.placer.profiles[cmp.Or(name, corev1.DefaultSchedulerName)] != nil
 }
 
-// FilterFailures asks every filter about every node that a pod it Serves could be meant for,
-// where placing stops at the first objection. If one rules out all nodes at once, that is returned alone.
+// FilterFailures runs every filter on every node, whereas scheduling stops at a node's first rejection. A pod that
+// is pinned to a node is tried only there. If a PreFilter rejects all nodes at once, only that failure is returned.
+// The scheduler must have a profile for the pod: see [Scheduler.Serves].
 func (s *Scheduler) FilterFailures(pod *cluster.Pod) (nodes []RejectedNode, everywhere *FilterFailure) {
 	a := s.afresh(pod, false)
 	if plugin := a.refusal(); plugin >= 0 {
-		return nil, &FilterFailure{a.profile.Filters[plugin].Name(), a.refusals[plugin].Reasons}
+		failure := &FilterFailure{Reasons: a.refusals[plugin].Reasons}
+		if reporter, ok := a.profile.Filters[plugin].(PreFilterCauseReporter); ok {
+			failure.Cause = reporter.PreFilterCause()
+		}
+		return nil, failure
 	}
 	candidates := a.candidates()
 	for i := range candidates {
-		node := RejectedNode{Node: &candidates[i]}
-		for plugin, filter := range a.filters {
-			if filter == nil {
-				continue
-			}
-			if rejection := filter.Filter(node.Node); rejection != nil {
-				node.Obstacles = append(node.Obstacles, FilterFailure{a.profile.Filters[plugin].Name(), rejection.Reasons})
-			}
-		}
-		nodes = append(nodes, node)
+		node := &candidates[i]
+		nodes = append(nodes, RejectedNode{Node: node, Failures: failuresOn(node, a.filters)})
 	}
 	return nodes, nil
 }
 
-// FitsInPlaceOf reports whether a pod could take the node of one of the others, were that gone.
+func failuresOn(node *scheduler.Node, filters []scheduler.Filter) []FilterFailure {
+	var failures []FilterFailure
+	for _, filter := range filters {
+		if filter == nil {
+			continue
+		}
+		rejection := filter.Filter(node)
+		if rejection == nil {
+			continue
+		}
+		failure := FilterFailure{Reasons: rejection.Reasons}
+		if reporter, ok := filter.(CauseReporter); ok {
+			failure.Cause = reporter.Cause(node)
+		}
+		failures = append(failures, failure)
+	}
+	return failures
+}
+
+// FitsInPlaceOf reports whether the pod would fit on the node of any one of the other pods, if that pod were deleted.
 func (s *Scheduler) FitsInPlaceOf(pod *cluster.Pod, others []*cluster.Pod) bool {
 	a := s.afresh(pod, false)
 	for _, other := range others {
@@ -67,7 +87,8 @@ func (s *Scheduler) FitsInPlaceOf(pod *cluster.Pod, others []*cluster.Pod) bool 
 		emptier.Remove(other.GetNamespace(), other.Name)
 		a.track(emptier)
 		_, rejection := a.firstRejection(emptier)
-		if a.track(node); rejection == nil {
+		a.track(node)
+		if rejection == nil {
 			return true
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -107,6 +108,9 @@ func (f *roomFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 	}
 	return rejection
 }
+
+// Cause implements scheduling.CauseReporter.
+func (*roomFilter) Cause(*scheduler.Node) scheduling.Cause { return scheduling.InsufficientResources{} }
 
 func alsoLacking(others *scheduler.Rejection, resource corev1.ResourceName, canFree bool) *scheduler.Rejection {
 	if others == nil {

@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/component-helpers/nodedeclaredfeatures"
 
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/scheduler"
 )
@@ -21,9 +22,11 @@ func (NodeName) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.
 	if name == "" {
 		return nil, nil
 	}
-	return rejecting(final("node(s) didn't match the requested node name"), func(node *scheduler.Node) bool {
-		return node.Object.Name != name
-	}), nil
+	return &predicateFilter{
+		rejects:   func(node *scheduler.Node) bool { return node.Object.Name != name },
+		rejection: final("node(s) didn't match the requested node name"),
+		cause:     scheduling.NodeNotSelected{},
+	}, nil
 }
 
 // NodeUnschedulable keeps pods off cordoned nodes, unless they tolerate a cordon.
@@ -51,6 +54,9 @@ func (NodeUnschedulable) Filter(node *scheduler.Node) *scheduler.Rejection {
 	return nil
 }
 
+// Cause implements scheduling.CauseReporter.
+func (NodeUnschedulable) Cause(*scheduler.Node) scheduling.Cause { return scheduling.NodeCordoned{} }
+
 // DeclaredFeatures keeps a pod off nodes whose kubelet lacks a feature that it uses.
 type DeclaredFeatures struct{ ofNode }
 
@@ -67,8 +73,9 @@ func (DeclaredFeatures) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (sc
 	if needed.IsEmpty() {
 		return nil, nil
 	}
-	return rejecting(final("node(s) didn't match Pod's required features"), func(node *scheduler.Node) bool {
+	lacksFeature := func(node *scheduler.Node) bool {
 		has, err := needed.IsSubset(features.TryMap(node.Object.Status.DeclaredFeatures))
 		return err != nil || !has
-	}), nil
+	}
+	return &predicateFilter{rejects: lacksFeature, rejection: final("node(s) didn't match Pod's required features")}, nil
 }

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -60,15 +61,28 @@ func (p *NodeAffinity) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (sch
 	if selects == nil && p.addedRequired == nil {
 		return nil, nil
 	}
-	return filterFunc(func(node *scheduler.Node) *scheduler.Rejection {
-		switch {
-		case p.addedRequired != nil && !p.addedRequired.Match(node.Object):
-			return notEnforced
-		case selects != nil && !selects(node.Object):
-			return notSelected
-		}
-		return nil
-	}), nil
+	return &nodeAffinityFilter{added: p.addedRequired, selects: selects}, nil
+}
+
+// nodeAffinityFilter checks the profile's addedAffinity and then the pod's own. Either may be nil.
+type nodeAffinityFilter struct {
+	added   *nodeaffinity.NodeSelector
+	selects func(*corev1.Node) bool
+}
+
+func (f *nodeAffinityFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
+	switch {
+	case f.added != nil && !f.added.Match(node.Object):
+		return notEnforced
+	case f.selects != nil && !f.selects(node.Object):
+		return notSelected
+	}
+	return nil
+}
+
+// Cause implements scheduling.CauseReporter.
+func (*nodeAffinityFilter) Cause(*scheduler.Node) scheduling.Cause {
+	return scheduling.NodeNotSelected{}
 }
 
 // PreScore implements scheduler.ScorePlugin.

@@ -27,20 +27,23 @@ func (ofDomains) WakesOn() scheduling.Events {
 	return scheduling.PodLeft | scheduling.PodArrived | scheduling.ObjectChanged
 }
 
-// filterFunc is a filter that needs no state but what it closes over.
-type filterFunc func(*scheduler.Node) *scheduler.Rejection
-
-func (f filterFunc) Filter(node *scheduler.Node) *scheduler.Rejection { return f(node) }
-
-// rejecting returns a filter that gives the rejection for the nodes that are unfit.
-func rejecting(rejection *scheduler.Rejection, unfit func(*scheduler.Node) bool) scheduler.Filter {
-	return filterFunc(func(node *scheduler.Node) *scheduler.Rejection {
-		if unfit(node) {
-			return rejection
-		}
-		return nil
-	})
+// predicateFilter rejects the nodes for which a function returns true, always for the same reason.
+type predicateFilter struct {
+	rejects   func(*scheduler.Node) bool
+	rejection *scheduler.Rejection
+	// cause may be nil.
+	cause scheduling.Cause
 }
+
+func (f *predicateFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
+	if f.rejects(node) {
+		return f.rejection
+	}
+	return nil
+}
+
+// Cause implements scheduling.CauseReporter.
+func (f *predicateFilter) Cause(*scheduler.Node) scheduling.Cause { return f.cause }
 
 func final(reason string) *scheduler.Rejection {
 	return &scheduler.Rejection{Reasons: []string{reason}}

@@ -1,6 +1,9 @@
 package plugins
 
-import "github.com/muster-k8s/muster/scheduler"
+import (
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
+	"github.com/muster-k8s/muster/scheduler"
+)
 
 var (
 	noCompanion   = final("node(s) didn't match pod affinity rules")
@@ -76,6 +79,18 @@ func (f *podAffinityFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 		return notWantedHere
 	}
 	return nil
+}
+
+// Cause implements scheduling.CauseReporter.
+func (f *podAffinityFilter) Cause(node *scheduler.Node) scheduling.Cause {
+	switch f.Filter(node) {
+	case noCompanion:
+		return scheduling.PodAffinityUnmet{}
+	case hasRival:
+		return scheduling.PodAntiAffinityConflict{}
+	default:
+		return scheduling.ExistingAntiAffinityConflict{}
+	}
 }
 
 func (f *podAffinityFilter) accompanied(node *scheduler.Node) bool {

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -19,18 +20,34 @@ func (NodePorts) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler
 	if len(pod.HostPorts) == 0 {
 		return nil, nil
 	}
-	return rejecting(preemptible("node(s) didn't have free ports for the requested pod ports"), func(node *scheduler.Node) bool {
-		for _, resident := range node.Pods {
-			for i := range resident.Shape.HostPorts {
-				for j := range pod.HostPorts {
-					if portsClash(&resident.Shape.HostPorts[i], &pod.HostPorts[j]) {
-						return true
-					}
+	return &portsFilter{wanted: pod.HostPorts}, nil
+}
+
+var portInUse = preemptible("node(s) didn't have free ports for the requested pod ports")
+
+type portsFilter struct{ wanted []corev1.ContainerPort }
+
+func (f *portsFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
+	if anyPortInUse(node, f.wanted) {
+		return portInUse
+	}
+	return nil
+}
+
+// Cause implements scheduling.CauseReporter.
+func (*portsFilter) Cause(*scheduler.Node) scheduling.Cause { return scheduling.HostPortConflict{} }
+
+func anyPortInUse(node *scheduler.Node, wanted []corev1.ContainerPort) bool {
+	for _, resident := range node.Pods {
+		for i := range resident.Shape.HostPorts {
+			for j := range wanted {
+				if portsClash(&resident.Shape.HostPorts[i], &wanted[j]) {
+					return true
 				}
 			}
 		}
-		return false
-	}), nil
+	}
+	return false
 }
 
 func portsClash(a, b *corev1.ContainerPort) bool {

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -128,4 +129,9 @@ func (f *spreadFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 		}
 	}
 	return nil
+}
+
+// Cause implements scheduling.CauseReporter.
+func (*spreadFilter) Cause(*scheduler.Node) scheduling.Cause {
+	return scheduling.TopologySpreadViolation{}
 }

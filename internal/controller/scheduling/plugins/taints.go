@@ -3,6 +3,7 @@ package plugins
 import (
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/scheduler"
 )
@@ -33,6 +34,22 @@ func (t *tolerations) Filter(node *scheduler.Node) *scheduler.Rejection {
 		return tainted
 	}
 	return nil
+}
+
+// Cause implements scheduling.CauseReporter.
+func (t *tolerations) Cause(node *scheduler.Node) scheduling.Cause {
+	return TaintCause(node.Taints, t.list)
+}
+
+// TaintCause returns the taints that keep a pod with these tolerations off a node.
+func TaintCause(taints []corev1.Taint, tolerations []corev1.Toleration) scheduling.UntoleratedTaints {
+	var cause scheduling.UntoleratedTaints
+	for i := range taints {
+		if cluster.Repels(taints[i:i+1], tolerations) {
+			cause.Taints = append(cause.Taints, taints[i])
+		}
+	}
+	return cause
 }
 
 func (t *tolerations) Score(node *scheduler.Node) int64 {

@@ -1,6 +1,7 @@
 package plugins
 
 import (
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -21,3 +22,6 @@ func (Unsupported) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (schedul
 	}
 	return nil, nil
 }
+
+// PreFilterCause implements scheduling.PreFilterCauseReporter.
+func (Unsupported) PreFilterCause() scheduling.Cause { return scheduling.UnsupportedFeature{} }

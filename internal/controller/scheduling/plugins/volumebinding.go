@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -124,10 +125,23 @@ func (p *VolumeBinding) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (sc
 	if needs == nil {
 		return nil, rejection
 	}
-	return filterFunc(func(node *scheduler.Node) *scheduler.Rejection {
-		_, rejection := needs.planFor(node.Object)
-		return rejection
-	}), nil
+	return needs, nil
+}
+
+// Filter implements scheduler.Filter.
+func (n *volumeNeeds) Filter(node *scheduler.Node) *scheduler.Rejection {
+	_, rejection := n.planFor(node.Object)
+	return rejection
+}
+
+// Cause implements scheduling.CauseReporter.
+func (n *volumeNeeds) Cause(node *scheduler.Node) scheduling.Cause {
+	for _, bound := range n.bound {
+		if !bound.from(node.Object) {
+			return scheduling.VolumeNodeAffinityConflict{Claim: bound.claim.Name, Required: bound.Spec.NodeAffinity.Required}
+		}
+	}
+	return scheduling.VolumeUnavailable{Problem: strings.TrimPrefix(n.Filter(node).Reasons[0], nodesPrefix)}
 }
 
 // PreScore implements scheduler.ScorePlugin.

@@ -16,6 +16,9 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
+// nodesPrefix starts the reasons of rejections, which are shown after a count of nodes.
+const nodesPrefix = "node(s) "
+
 const (
 	volumeElsewhere = "node(s) didn't match PersistentVolume's node affinity"
 	volumeMissing   = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
@@ -25,8 +28,14 @@ const (
 
 // volumeNeeds is all that can be worked out about a pod's claims without a node in mind.
 type volumeNeeds struct {
-	bound   []reachableVolume // with a nil volume where that is missing
-	unbound []unboundClaim    // smallest first, so that none takes a volume that a larger one needs
+	bound   []boundClaim
+	unbound []unboundClaim // smallest first, so that none takes a volume that a larger one needs
+}
+
+// boundClaim is a claim with its volume, whose PersistentVolume is nil if it does not exist.
+type boundClaim struct {
+	claim *corev1.PersistentVolumeClaim
+	reachableVolume
 }
 
 type reachableVolume struct {
@@ -88,7 +97,8 @@ func (p *VolumeBinding) needsOf(pod *corev1.Pod) (*volumeNeeds, *scheduler.Rejec
 	for _, claim := range claims {
 		switch class := p.view.StorageClasses.Get("", volume.GetPersistentVolumeClaimClass(claim)); {
 		case cluster.IsBound(claim):
-			needs.bound = append(needs.bound, reachable(migrated(p.view.Volumes.Get("", claim.Spec.VolumeName), p.view)))
+			pv := migrated(p.view.Volumes.Get("", claim.Spec.VolumeName), p.view)
+			needs.bound = append(needs.bound, boundClaim{claim, reachable(pv)})
 		case claim.Spec.VolumeName == "" && cluster.WaitsForConsumer(class):
 			needs.unbound = append(needs.unbound, p.optionsFor(claim, class))
 		default:
@@ -147,7 +157,7 @@ func (p *VolumeBinding) optionsFor(claim *corev1.PersistentVolumeClaim, class *s
 // planFor works out how the pod would get its volumes on the node, or why it would not.
 func (n *volumeNeeds) planFor(node *corev1.Node) (volumePlan, *scheduler.Rejection) {
 	var reasons []string
-	if i := slices.IndexFunc(n.bound, func(v reachableVolume) bool { return v.PersistentVolume == nil || !v.from(node) }); i >= 0 {
+	if i := slices.IndexFunc(n.bound, func(v boundClaim) bool { return v.PersistentVolume == nil || !v.from(node) }); i >= 0 {
 		reasons = []string{volumeElsewhere}
 		if n.bound[i].PersistentVolume == nil {
 			reasons[0] = volumeMissing

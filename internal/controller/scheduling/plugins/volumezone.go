@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/scheduler"
 )
@@ -20,6 +21,8 @@ func NewVolumeZone(view *cluster.View) VolumeZone { return VolumeZone{ofStorage{
 
 // Name implements scheduler.Plugin.
 func (VolumeZone) Name() string { return "VolumeZone" }
+
+const noVolumeZone = "had no available volume zone"
 
 // zoneLabels pairs each label with the newer one that a node may have in its place.
 var zoneLabels = [...][2]string{
@@ -55,10 +58,11 @@ func (p VolumeZone) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (schedu
 	if len(limits) == 0 {
 		return nil, rejection
 	}
-	return rejecting(final("node(s) had no available volume zone"), func(node *scheduler.Node) bool {
+	outsideZone := func(node *scheduler.Node) bool {
 		has := node.Object.Labels
 		// A node with none of the labels is in a cluster without zones.
 		return slices.ContainsFunc(zoneLabels[:], func(pair [2]string) bool { _, found := has[pair[0]]; return found }) &&
 			slices.ContainsFunc(limits, func(l limit) bool { return !slices.Contains(l.values, cmp.Or(has[l.labels[0]], has[l.labels[1]])) })
-	}), nil
+	}
+	return &predicateFilter{rejects: outsideZone, rejection: final(nodesPrefix + noVolumeZone), cause: scheduling.VolumeUnavailable{Problem: noVolumeZone}}, nil
 }

@@ -1,0 +1,127 @@
+package why
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
+	"github.com/muster-k8s/muster/internal/controller/scheduling/plugins"
+	"github.com/muster-k8s/muster/internal/core/text"
+	"github.com/muster-k8s/muster/scheduler"
+)
+
+// This file words the rules that say which nodes a pod is meant for: nodeSelector, node affinity and taints.
+
+// describeNodeSelection explains a pod whose nodeSelector and required node affinity match no node. If one label
+// of the nodeSelector is on no node, the finding names only that label, with the values that the nodes do have.
+func (e *Explainer) describeNodeSelection(spec *corev1.PodSpec) *Finding {
+	var requirements []string
+	for _, key := range slices.Sorted(maps.Keys(spec.NodeSelector)) {
+		label := key + "=" + spec.NodeSelector[key]
+		values := e.nodeLabelValues(key)
+		if slices.Contains(values, spec.NodeSelector[key]) {
+			requirements = append(requirements, label)
+			continue
+		}
+		message := "no node has the label " + label + ", which its nodeSelector asks for"
+		if len(values) > 0 {
+			message += "; they have " + text.List(values)
+		}
+		return stuck(NodeSelector, message, "correct the nodeSelector", addNode+" with that label")
+	}
+	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
+		if required := spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
+			requirements = append(requirements, formatNodeSelector(required))
+		}
+	}
+	message := "no node has " + strings.Join(requirements, " and ") + ", as its nodeSelector or affinity requires"
+	return stuck(NodeSelector, message, "correct that", "add such a node")
+}
+
+// nodeLabelValues returns the distinct values that nodes have for a label, sorted.
+func (e *Explainer) nodeLabelValues(key string) []string {
+	values := map[string]bool{}
+	for _, node := range e.View.Nodes.In("") {
+		if value, labelled := node.Labels[key]; labelled {
+			values[value] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(values))
+}
+
+func formatNodeSelector(selector *corev1.NodeSelector) string {
+	var terms []string
+	for _, term := range selector.NodeSelectorTerms {
+		var requirements []string
+		for _, requirement := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+			requirements = append(requirements, formatNodeRequirement(requirement))
+		}
+		terms = append(terms, strings.Join(requirements, " and "))
+	}
+	return strings.Join(terms, " or ")
+}
+
+func formatNodeRequirement(r corev1.NodeSelectorRequirement) string {
+	values := strings.Join(r.Values, ", ")
+	switch {
+	case r.Operator == corev1.NodeSelectorOpIn && len(r.Values) == 1:
+		return r.Key + "=" + values
+	case values == "":
+		return fmt.Sprintf("%s %s", r.Key, r.Operator)
+	default:
+		return fmt.Sprintf("%s %s (%s)", r.Key, r.Operator, values)
+	}
+}
+
+// customTaints leaves out the taints that Kubernetes sets to reflect a node's conditions or its cordon.
+func customTaints(taints []corev1.Taint) []corev1.Taint {
+	return slices.DeleteFunc(slices.Clone(taints), func(taint corev1.Taint) bool {
+		return strings.HasPrefix(taint.Key, "node.kubernetes.io/")
+	})
+}
+
+// describeTaints names each node's custom taints, or its other untolerated taints if it has no custom one.
+func describeTaints(group rejectedNodes) *Finding {
+	found := map[string]bool{}
+	for _, node := range group.nodes {
+		taints := node.Cause.(scheduling.UntoleratedTaints).Taints
+		if custom := customTaints(taints); len(custom) > 0 {
+			taints = custom
+		}
+		for _, taint := range taints {
+			found[taint.ToString()] = true
+		}
+	}
+	names := slices.Sorted(maps.Keys(found))
+	message := fmt.Sprintf("%s %s %s, which it does not tolerate",
+		group.subjectOf("has", "have"), text.Plural(len(names), "the taint", "one of the taints"), text.List(names))
+	return stuck(Taint, message, "add a toleration", addNode+" without that")
+}
+
+// unsuited explains a DaemonSet that wants a pod on no node. Its controller checks only node selection and
+// taints, so any node that the template selects must have a taint that the template does not tolerate.
+func (e *Explainer) unsuited(set *appsv1.DaemonSet) []*Finding {
+	nodes := e.View.Nodes.All()
+	if len(nodes) == 0 {
+		return nil
+	}
+	spec := &set.Spec.Template.Spec
+	required := nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity)
+	var selected []rejectedNode
+	for _, node := range nodes {
+		if matches, _ := required.Match(node); matches {
+			failure := scheduling.FilterFailure{Cause: plugins.TaintCause(node.Spec.Taints, spec.Tolerations)}
+			selected = append(selected, rejectedNode{&scheduler.Node{Object: node}, failure})
+		}
+	}
+	if len(selected) == 0 {
+		return []*Finding{e.describeNodeSelection(spec)}
+	}
+	return []*Finding{describeTaints(rejectedNodes{nodes: selected, usable: len(selected), total: len(nodes)})}
+}

@@ -1,0 +1,86 @@
+package scheduling
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster-k8s/muster/scheduler"
+)
+
+// Cause is the typed form of a built-in filter's rejection. Its type is the category of the failure, and its
+// fields say what failed. The fields may point into pods, nodes and volumes, so they must not be changed.
+//
+// To add a cause, declare it here, return it from the filter's Cause method, and word it in package why.
+type Cause interface{ isCause() }
+
+// CauseReporter is a [scheduler.Filter] that can give the [Cause] of its rejections.
+type CauseReporter interface {
+	// Cause is called only for a node that Filter has just rejected, and only by [Scheduler.FilterFailures].
+	// Scheduling never calls it, so it may allocate.
+	Cause(node *scheduler.Node) Cause
+}
+
+// PreFilterCauseReporter is a [scheduler.FilterPlugin] that can give the [Cause] of a rejection from PreFilter.
+type PreFilterCauseReporter interface {
+	PreFilterCause() Cause
+}
+
+// UnsupportedFeature means that the pod uses a feature that this scheduler does not implement.
+type UnsupportedFeature struct{}
+
+// NodeNotSelected means that nodeName, nodeSelector or a required node affinity excludes the node.
+type NodeNotSelected struct{}
+
+// NodeCordoned means that the node has spec.unschedulable set.
+type NodeCordoned struct{}
+
+// UntoleratedTaints means that the node has taints that the pod does not tolerate.
+type UntoleratedTaints struct {
+	// Taints has only the effects NoSchedule and NoExecute.
+	Taints []corev1.Taint
+}
+
+// VolumeNodeAffinityConflict means that the node cannot reach the PersistentVolume of one of the pod's claims.
+type VolumeNodeAffinityConflict struct {
+	// Claim is the name of the first such claim.
+	Claim string
+	// Required is the node affinity of the claim's volume.
+	Required *corev1.NodeSelector
+}
+
+// VolumeUnavailable means that a claim can get no volume on the node, for any reason but a volume's node affinity.
+type VolumeUnavailable struct {
+	// Problem is a phrase whose subject is the node, such as "did not have enough free storage".
+	Problem string
+}
+
+// PodAffinityUnmet means that the pod's required pod affinity is not satisfied on the node.
+type PodAffinityUnmet struct{}
+
+// PodAntiAffinityConflict means that the pod's required anti-affinity matches a pod in the node's topology domain.
+type PodAntiAffinityConflict struct{}
+
+// ExistingAntiAffinityConflict means that a pod in the node's topology domain has a required anti-affinity that
+// matches the pod being scheduled.
+type ExistingAntiAffinityConflict struct{}
+
+// TopologySpreadViolation means that a DoNotSchedule topology spread constraint excludes the node.
+type TopologySpreadViolation struct{}
+
+// HostPortConflict means that a pod on the node holds a host port that the pod needs.
+type HostPortConflict struct{}
+
+// InsufficientResources means that the node has too little left of a resource that the pod requests.
+type InsufficientResources struct{}
+
+func (UnsupportedFeature) isCause()           {}
+func (NodeNotSelected) isCause()              {}
+func (NodeCordoned) isCause()                 {}
+func (UntoleratedTaints) isCause()            {}
+func (VolumeNodeAffinityConflict) isCause()   {}
+func (VolumeUnavailable) isCause()            {}
+func (PodAffinityUnmet) isCause()             {}
+func (PodAntiAffinityConflict) isCause()      {}
+func (ExistingAntiAffinityConflict) isCause() {}
+func (TopologySpreadViolation) isCause()      {}
+func (HostPortConflict) isCause()             {}
+func (InsufficientResources) isCause()        {}
