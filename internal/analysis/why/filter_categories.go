@@ -2,6 +2,7 @@ package why
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/muster-k8s/muster/internal/controller/scheduling"
@@ -99,6 +100,23 @@ type rejectedNodes struct {
 	nodes []rejectedNode
 	// total counts all the nodes that were tried, and usable leaves out those that are meant for other pods.
 	usable, total int
+}
+
+// splitByRule separates the nodes that fail different rules, in the order in which each rule first appears.
+func (r rejectedNodes) splitByRule() []rejectedNodes {
+	var rules []failedRule
+	var parts []rejectedNodes
+	for _, node := range r.nodes {
+		rule := ruleOf(node)
+		i := slices.IndexFunc(rules, func(other failedRule) bool { return reflect.DeepEqual(rule, other) })
+		if i < 0 {
+			i = len(rules)
+			rules = append(rules, rule)
+			parts = append(parts, rejectedNodes{usable: r.usable, total: r.total})
+		}
+		parts[i].nodes = append(parts[i].nodes, node)
+	}
+	return parts
 }
 
 // subjectOf returns the nodes followed by the form of a verb that agrees with them, as in "both nodes are down".

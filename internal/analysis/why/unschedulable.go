@@ -135,7 +135,7 @@ func (e *Explainer) describeCategories(pod *cluster.Pod, byCategory *nodesByCate
 	for category := categoryCount - 1; category >= first; category-- {
 		if nodes := byCategory[category]; len(nodes) > 0 {
 			group := rejectedNodes{nodes: nodes, usable: usable, total: total}
-			findings = append(findings, e.describeCategory(category, pod, group))
+			findings = append(findings, e.describeCategory(category, pod, group)...)
 		}
 	}
 	return findings

@@ -15,7 +15,7 @@ type Cause interface{ isCause() }
 // CauseReporter is a [scheduler.Filter] that can give the [Cause] of its rejections.
 type CauseReporter interface {
 	// Cause is called only for a node that Filter has just rejected, and only by [Scheduler.FilterFailures].
-	// Scheduling never calls it, so it may allocate.
+	// Scheduling never calls it, so it may allocate. No node changes between calls on one filter.
 	Cause(node *scheduler.Node) Cause
 }
 
@@ -54,20 +54,41 @@ type VolumeUnavailable struct {
 }
 
 // PodAffinityUnmet means that the pod's required pod affinity is not satisfied on the node.
-type PodAffinityUnmet struct{}
+type PodAffinityUnmet struct {
+	// TopologyKey is that of a term that failed. It is a label that the node lacks, if there is one.
+	TopologyKey  string
+	MissingLabel bool
+	// Terms are all of the pod's required terms, because an existing pod counts only if it matches every one.
+	Terms []corev1.PodAffinityTerm
+}
 
 // PodAntiAffinityConflict means that the pod's required anti-affinity matches a pod in the node's topology domain.
-type PodAntiAffinityConflict struct{}
+type PodAntiAffinityConflict struct {
+	// Terms are the ones that failed, in the pod's order. There is at least one.
+	Terms []corev1.PodAffinityTerm
+}
 
 // ExistingAntiAffinityConflict means that a pod in the node's topology domain has a required anti-affinity that
 // matches the pod being scheduled.
-type ExistingAntiAffinityConflict struct{}
+type ExistingAntiAffinityConflict struct {
+	// Pod is the name of such a pod on the node itself, or "" if all of them are on other nodes.
+	Pod string
+}
 
 // TopologySpreadViolation means that a DoNotSchedule topology spread constraint excludes the node.
-type TopologySpreadViolation struct{}
+type TopologySpreadViolation struct {
+	// MissingLabel is the first topologyKey that the node lacks, or "" if it has them all.
+	MissingLabel string
+	// Exceeded are the constraints whose maxSkew the pod would exceed, whether its own or the profile's
+	// defaultConstraints. There are none if a label is missing.
+	Exceeded []corev1.TopologySpreadConstraint
+}
 
 // HostPortConflict means that a pod on the node holds a host port that the pod needs.
-type HostPortConflict struct{}
+type HostPortConflict struct {
+	// Ports are those of the pod's host ports that are in use.
+	Ports []int32
+}
 
 // InsufficientResources means that the node has too little left of a resource that the pod requests.
 type InsufficientResources struct{}

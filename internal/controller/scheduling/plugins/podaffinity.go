@@ -194,6 +194,11 @@ func newLabelTallies(nodes scheduler.Cluster, terms []podTerm, more map[string]i
 	return tallies
 }
 
+// forKey returns the counts for a topologyKey, which must be one of those given to the constructor.
+func (t labelTallies) forKey(key string) *labelTally {
+	return &t[slices.IndexFunc(t, func(counts labelTally) bool { return counts.label == key })]
+}
+
 func (t labelTallies) add(label string, amount int32) {
 	for i := range t {
 		if t[i].label == label {

@@ -1,7 +1,6 @@
 package plugins
 
 import (
-	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -18,7 +17,7 @@ func (p *PodAffinity) PreFilter(pod *scheduler.Shape, nodes scheduler.Cluster) (
 		return nil, nil
 	}
 	f := &podAffinityFilter{
-		plugin: p, pod: pod, terms: terms,
+		plugin: p, pod: pod, terms: terms, nodes: nodes,
 		companions: newLabelTallies(nodes, terms.attracted, nil),
 		rivals:     newLabelTallies(nodes, terms.repelled, nil),
 		objectors:  newLabelTallies(nodes, nil, p.repellingLabels),
@@ -35,6 +34,10 @@ type podAffinityFilter struct {
 	// terms, and objectors have an anti-affinity term that matches it.
 	companions, rivals, objectors labelTallies
 	ownCompanion                  bool
+
+	// Only Cause uses these. It fills antiAffinityByTerm when it first needs it.
+	nodes              scheduler.Cluster
+	antiAffinityByTerm []domainTally
 }
 
 func (f *podAffinityFilter) isCompanion(pod *scheduler.Shape) bool {
@@ -79,18 +82,6 @@ func (f *podAffinityFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 		return notWantedHere
 	}
 	return nil
-}
-
-// Cause implements scheduling.CauseReporter.
-func (f *podAffinityFilter) Cause(node *scheduler.Node) scheduling.Cause {
-	switch f.Filter(node) {
-	case noCompanion:
-		return scheduling.PodAffinityUnmet{}
-	case hasRival:
-		return scheduling.PodAntiAffinityConflict{}
-	default:
-		return scheduling.ExistingAntiAffinityConflict{}
-	}
 }
 
 func (f *podAffinityFilter) accompanied(node *scheduler.Node) bool {

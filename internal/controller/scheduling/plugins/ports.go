@@ -2,6 +2,7 @@ package plugins
 
 import (
 	"cmp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -35,7 +36,15 @@ func (f *portsFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 }
 
 // Cause implements scheduling.CauseReporter.
-func (*portsFilter) Cause(*scheduler.Node) scheduling.Cause { return scheduling.HostPortConflict{} }
+func (f *portsFilter) Cause(node *scheduler.Node) scheduling.Cause {
+	var cause scheduling.HostPortConflict
+	for i, port := range f.wanted {
+		if anyPortInUse(node, f.wanted[i:i+1]) && !slices.Contains(cause.Ports, port.HostPort) {
+			cause.Ports = append(cause.Ports, port.HostPort)
+		}
+	}
+	return cause
+}
 
 func anyPortInUse(node *scheduler.Node, wanted []corev1.ContainerPort) bool {
 	for _, resident := range node.Pods {

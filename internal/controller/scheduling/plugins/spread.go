@@ -99,6 +99,7 @@ func ownSelector(pod *corev1.Pod, c *corev1.TopologySpreadConstraint) labels.Sel
 // spreadConstraint is one constraint of one shape, with the pods that it counts.
 type spreadConstraint struct {
 	domainTally
+	spec       *corev1.TopologySpreadConstraint
 	byHostname bool
 	maxSkew    int32
 	minDomains int
@@ -140,6 +141,7 @@ func (p *Spread) counter(pod *corev1.Pod, nodes scheduler.Cluster, action corev1
 		}
 		counter.constraints = append(counter.constraints, spreadConstraint{
 			domainTally: newDomainTally(nodes.Topology(c.TopologyKey)),
+			spec:        c,
 			byHostname:  c.TopologyKey == corev1.LabelHostname,
 			maxSkew:     c.MaxSkew, minDomains: int(ptr.Deref(c.MinDomains, 1)),
 			selector: scheduler.NewSelector(selector), selectsAll: selector.Empty(),

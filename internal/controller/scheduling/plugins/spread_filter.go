@@ -118,13 +118,18 @@ func (l *spreadLevel) floor(c *spreadConstraint) int32 {
 	return l.lowest
 }
 
+// skew returns what the skew of the node's domain would be with the pod on the node.
+func (l *spreadLevel) skew(c *spreadConstraint, node *scheduler.Node) int32 {
+	return c.around(node) + l.self - l.floor(c)
+}
+
 func (f *spreadFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 	for i := range f.constraints {
 		c, level := &f.constraints[i], &f.levels[i]
 		if !c.has(node) {
 			return outsideSpread
 		}
-		if c.around(node)+level.self-level.floor(c) > c.maxSkew {
+		if level.skew(c, node) > c.maxSkew {
 			return tooSkewed
 		}
 	}
@@ -132,6 +137,16 @@ func (f *spreadFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 }
 
 // Cause implements scheduling.CauseReporter.
-func (*spreadFilter) Cause(*scheduler.Node) scheduling.Cause {
-	return scheduling.TopologySpreadViolation{}
+func (f *spreadFilter) Cause(node *scheduler.Node) scheduling.Cause {
+	var cause scheduling.TopologySpreadViolation
+	for i := range f.constraints {
+		c := &f.constraints[i]
+		if !c.has(node) {
+			return scheduling.TopologySpreadViolation{MissingLabel: c.spec.TopologyKey}
+		}
+		if f.levels[i].skew(c, node) > c.maxSkew {
+			cause.Exceeded = append(cause.Exceeded, *c.spec)
+		}
+	}
+	return cause
 }
