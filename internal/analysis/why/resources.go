@@ -9,46 +9,23 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/internal/core/cluster"
-	"github.com/muster-k8s/muster/scheduler"
 )
-
-// shortage is a resource of which a node has too little.
-type shortage struct {
-	Resource                     corev1.ResourceName
-	Requested, Free, Allocatable int64
-}
-
-func shortagesOn(node *scheduler.Node, pod *scheduler.Shape) []shortage {
-	var shortages []shortage
-	check := func(name corev1.ResourceName, requested, allocatable, used int64) {
-		if free := max(allocatable-used, 0); requested > free {
-			shortages = append(shortages, shortage{Resource: name, Requested: requested, Free: free, Allocatable: allocatable})
-		}
-	}
-	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage} {
-		check(name, pod.Requests.Of(name), node.Allocatable.Of(name), node.Requested.Of(name))
-	}
-	for _, scalar := range pod.Requests.Scalars {
-		check(scalar.Name, scalar.Amount, node.Allocatable.Of(scalar.Name), node.Requested.Of(scalar.Name))
-	}
-	check(corev1.ResourcePods, 1, int64(node.MaxPods), int64(len(node.Pods)))
-	return shortages
-}
 
 // fullNode is a node with too few resources for a pod.
 type fullNode struct {
 	name      string
-	shortages []shortage
+	shortages []scheduling.Shortage
 	// deficit is the sum of the missing amounts, each as a fraction of the pod's request.
 	deficit float64
 }
 
 // closestToFitting sorts the nodes by how little they lack.
-func closestToFitting(group rejectedNodes, pod *cluster.Pod) []fullNode {
+func closestToFitting(group rejectedNodes) []fullNode {
 	nodes := make([]fullNode, len(group.nodes))
 	for i, node := range group.nodes {
-		nodes[i] = fullNode{name: node.Object.Name, shortages: shortagesOn(node.Node, pod.Shape)}
+		nodes[i] = fullNode{name: node.Object.Name, shortages: node.Cause.(scheduling.InsufficientResources).Shortages}
 		for _, s := range nodes[i].shortages {
 			nodes[i].deficit += float64(s.Requested-s.Free) / float64(s.Requested)
 		}
@@ -62,7 +39,7 @@ func closestToFitting(group rejectedNodes, pod *cluster.Pod) []fullNode {
 // describeShortages names the nodes that come closest to fitting the pod, and what each one lacks. The message and
 // the fixes are about the closest node.
 func describeShortages(group rejectedNodes, pod *cluster.Pod) *Finding {
-	nodes := closestToFitting(group, pod)
+	nodes := closestToFitting(group)
 	closest := nodes[0]
 
 	var requests []string
@@ -87,7 +64,7 @@ func describeShortages(group rejectedNodes, pod *cluster.Pod) *Finding {
 	return finding
 }
 
-func shortageFixes(shortages []shortage, pod *cluster.Pod) []string {
+func shortageFixes(shortages []scheduling.Shortage, pod *cluster.Pod) []string {
 	makeRoom := addNode
 	var lowerRequests []string
 	for _, s := range shortages {
@@ -110,7 +87,7 @@ func shortageFixes(shortages []shortage, pod *cluster.Pod) []string {
 }
 
 // formatShortage returns a phrase whose subject is the node.
-func formatShortage(s shortage) string {
+func formatShortage(s scheduling.Shortage) string {
 	if s.Resource == corev1.ResourcePods {
 		return fmt.Sprintf("is at its limit of %d pods", s.Allocatable)
 	}

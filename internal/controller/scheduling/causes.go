@@ -91,7 +91,18 @@ type HostPortConflict struct {
 }
 
 // InsufficientResources means that the node has too little left of a resource that the pod requests.
-type InsufficientResources struct{}
+type InsufficientResources struct {
+	// Shortages has at least one entry, and none for ignoredResources or ignoredResourceGroups.
+	Shortages []Shortage
+}
+
+// Shortage is a resource of which a node has too little. CPU is in thousandths, and sizes are in bytes.
+// The node's limit on the number of pods is the resource "pods", of which a pod requests one.
+type Shortage struct {
+	Resource corev1.ResourceName
+	// Requested is more than Free, which is never negative.
+	Requested, Free, Allocatable int64
+}
 
 func (UnsupportedFeature) isCause()           {}
 func (NodeNotSelected) isCause()              {}

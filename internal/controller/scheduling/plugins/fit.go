@@ -110,7 +110,23 @@ func (f *roomFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 }
 
 // Cause implements scheduling.CauseReporter.
-func (*roomFilter) Cause(*scheduler.Node) scheduling.Cause { return scheduling.InsufficientResources{} }
+func (f *roomFilter) Cause(node *scheduler.Node) scheduling.Cause {
+	var cause scheduling.InsufficientResources
+	check := func(name corev1.ResourceName, requested, allocatable, used int64) {
+		if free := max(allocatable-used, 0); requested > free {
+			short := scheduling.Shortage{Resource: name, Requested: requested, Free: free, Allocatable: allocatable}
+			cause.Shortages = append(cause.Shortages, short)
+		}
+	}
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage} {
+		check(name, f.Of(name), node.Allocatable.Of(name), node.Requested.Of(name))
+	}
+	for _, scalar := range f.Scalars {
+		check(scalar.Name, scalar.Amount, node.Allocatable.Of(scalar.Name), node.Requested.Of(scalar.Name))
+	}
+	check(corev1.ResourcePods, 1, int64(node.MaxPods), int64(len(node.Pods)))
+	return cause
+}
 
 func alsoLacking(others *scheduler.Rejection, resource corev1.ResourceName, canFree bool) *scheduler.Rejection {
 	if others == nil {
