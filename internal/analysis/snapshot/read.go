@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -66,13 +67,20 @@ func (s *Snapshot) decode(data []byte) error {
 	case head.Kind == "" || head.APIVersion == "":
 		// kubectl writes a list's kind after its items.
 		return errors.New("an object has no apiVersion or no kind; the file may have been cut short")
-	case head.Kind == "L" || head.Kind == "Li" || head.Kind == "Lis":
+	case isTruncatedListKind(head.Kind):
 		return errors.New("the file has been cut short")
 	}
 	if kind, known := cluster.KindNamed(schema.FromAPIVersionAndKind(head.APIVersion, head.Kind)); known {
 		return s.decodeAs(kind, data)
 	}
 	return nil
+}
+
+// isTruncatedListKind reports whether a kind is an incomplete "List". kubectl writes a list's kind after its
+// items, and YAML has no closing bracket, so a file that ends in the middle of that word still parses.
+func isTruncatedListKind(kind string) bool {
+	const whole = "List"
+	return kind != "" && kind != whole && strings.HasPrefix(whole, kind)
 }
 
 func (s *Snapshot) decodeAs(kind cluster.Kind, data []byte) error {
