@@ -1,0 +1,128 @@
+package manifest
+
+import (
+	"bufio"
+	"bytes"
+	"regexp"
+	"slices"
+	"testing"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// validYAMLStreams are files that both the YAML library and the splitter must accept.
+var validYAMLStreams = []string{
+	"apiVersion: v1\nitems:\n- apiVersion: v1\n  kind: Node\n  metadata:\n    name: a\n- kind: Pod\nkind: List\nmetadata: {}\n",
+	"kind: List\r\nitems:\r\n  # a comment\r\n  - a: 1\r\n\r\n  -\r\n    b: [1,\r\n      2]\r\n",
+	"items:\n- a: |+\n    - text\n    items:\n\n# a comment\n- b: \"two\n    lines\"\n- c: >-\n    folded\n",
+	"---\nitems:\n- a: 1\n--- # the second\nitems:\n- b: 2\n...\n---\nkind: Node\n",
+	"items:\n- &a {b: &c 1, d: *c}\n- null\n- - nested\n- items:\n  - inner\n",
+	"items: [{a: 1}, {b: 2}]\n---\n- a: 1\n- b: 2\n",
+	"items:\n- a: 1\n---\t{b: 2}\n",
+	"items:\n- a: 1\n\u00a0b: 2\n",
+}
+
+// invalidYAMLStreams are files that both must reject.
+var invalidYAMLStreams = []string{
+	"items:\n- a: 1\nitems:\n- b: 2\n",
+	"items:\n  - a: 1\n- b: 2\n",
+	"items:\n- a: \"cut sho",
+}
+
+// unsplittableYAMLStreams are files that the library accepts and the splitter may reject.
+var unsplittableYAMLStreams = []string{
+	"items:\n- &a {b: 1}\n- *a\n",
+	"items:\n- a: \"one\n- two\"\n",
+	"items:\n- a:\n|\n  text\n",
+}
+
+// readSplit returns the JSON of each object that the splitter finds.
+func readSplit(data []byte) (objects []string, err error) {
+	err = streamYAML(bufio.NewReader(bytes.NewReader(data)), appendTo(&objects))
+	return objects, err
+}
+
+// readWhole is like readSplit, but hands the YAML library the whole file at once.
+func readWhole(data []byte) (objects []string, err error) {
+	err = visitDocuments(data, appendTo(&objects))
+	return objects, err
+}
+
+func appendTo(objects *[]string) func([]byte) error {
+	return func(object []byte) error {
+		*objects = append(*objects, string(object))
+		return nil
+	}
+}
+
+// A seed that does not parse would leave the fuzzer comparing nothing but errors.
+func TestSplitterSeedsParseAsLabelled(t *testing.T) {
+	for _, seed := range validYAMLStreams {
+		if objects, err := readSplit([]byte(seed)); err != nil || len(objects) == 0 {
+			t.Errorf("%q gave %d objects and the error %v", seed, len(objects), err)
+		}
+	}
+	for _, seed := range invalidYAMLStreams {
+		if objects, err := readSplit([]byte(seed)); err == nil {
+			t.Errorf("%q was read as %q", seed, objects)
+		}
+	}
+}
+
+// The splitter must never read a file differently from the YAML library. It may reject a file that the
+// library accepts only in the two cases that streamYAML documents.
+func FuzzSplitterAgreesWithWholeDocumentParsing(f *testing.F) {
+	for _, seed := range slices.Concat(validYAMLStreams, invalidYAMLStreams, unsplittableYAMLStreams) {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if !utf8.Valid(data) {
+			return // Stream converts UTF-16 before the splitter sees it.
+		}
+		want, wholeErr := readWhole(data)
+		got, splitErr := readSplit(data)
+		switch {
+		case wholeErr != nil && splitErr == nil:
+			t.Errorf("%q was read as %q, but is invalid: %v", data, got, wholeErr)
+		case wholeErr != nil:
+		case splitErr == nil && !slices.Equal(got, want):
+			t.Errorf("%q was read as %q, want %q", data, got, want)
+		case splitErr != nil && !hasAlias(data) && !hasUnderindentedValue(data):
+			t.Errorf("%q is valid, but was rejected: %v", data, splitErr)
+		}
+	})
+}
+
+func hasAlias(data []byte) bool {
+	var containsAlias func(*yaml.Node) bool
+	containsAlias = func(node *yaml.Node) bool {
+		return node.Kind == yaml.AliasNode || slices.ContainsFunc(node.Content, containsAlias)
+	}
+	for document, err := range yamlDocuments(data) {
+		if err == nil && containsAlias(document) {
+			return true
+		}
+	}
+	return false
+}
+
+// itemBoundary matches a line break before a line that could start an item, or end a list.
+var itemBoundary = regexp.MustCompile(`[\n\r\x{85}\x{2028}\x{2029}]+( *-(\s|[\x{85}\x{2028}\x{2029}]|$)|[^ ])`)
+
+// hasUnderindentedValue reports whether a valid file has a quoted string or a flow collection that is still
+// open at something that looks like the end of an item, or a block scalar that starts there.
+func hasUnderindentedValue(data []byte) bool {
+	for offset := range data {
+		match := itemBoundary.FindSubmatchIndex(data[offset:])
+		if match == nil {
+			break
+		}
+		before, after := data[:offset+match[2]], data[offset+match[2]:]
+		startsBlockScalar := after[0] == '|' || after[0] == '>'
+		if startsBlockScalar || !bytes.HasPrefix(after, []byte("---")) && !isYAML(before) {
+			return true
+		}
+	}
+	return false
+}
