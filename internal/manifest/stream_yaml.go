@@ -3,50 +3,184 @@ package manifest
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"errors"
 	"io"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v4"
 )
 
-// piece is some lines of a YAML file that can be parsed on their own.
-type piece struct {
+// streamYAML passes each object in a YAML file to visit as JSON. The YAML library parses only whole
+// documents, and one List can hold a whole cluster, so the file is split by indentation into documents and
+// list items, which are parsed one at a time.
+//
+// Splitting rejects two things that the library accepts and kubectl never writes: an alias to an anchor
+// outside its own item, and a value that continues on a line indented no further than its item's dash.
+func streamYAML(reader *bufio.Reader, visit func([]byte) error) error {
+	splitter := yamlSplitter{visit: visit}
+	for {
+		line, readErr := reader.ReadBytes('\n')
+		if readErr != nil && !errors.Is(readErr, io.EOF) {
+			return readErr
+		}
+		if err := splitter.addLine(line); err != nil {
+			return err
+		}
+		if readErr != nil {
+			return splitter.flushDocument()
+		}
+	}
+}
+
+// yamlSplitter sorts the lines of a file into the current list item and the rest of the current document.
+type yamlSplitter struct {
+	visit          func([]byte) error
+	document, item yamlChunk
+	// lineNumber is the number of the latest line, counting from 1.
+	lineNumber int
+	state      splitterState
+	// itemsKeyEnd is the offset in document.text of the end of the "items:" line.
+	itemsKeyEnd int
+	// itemIndent is the indentation of the dash that starts each item.
+	itemIndent int
+}
+
+type splitterState int
+
+const (
+	outsideItems splitterState = iota
+	// afterItemsKey lasts from an "items:" line to the first line of its value, which may not be a list.
+	afterItemsKey
+	insideItems
+)
+
+func (s *yamlSplitter) addLine(line []byte) error {
+	s.lineNumber++
+	text := bytes.TrimRight(line, " \t\r\n")
+	content := bytes.TrimLeft(text, " \t")
+	indent := len(line) - len(bytes.TrimLeft(line, " "))
+	isBlank := len(content) == 0 || content[0] == '#'
+	isDash := !isBlank && startsWithIndicator(text[indent:], "-")
+
+	switch {
+	case s.state == afterItemsKey && isBlank:
+		s.document.add(line, s.lineNumber)
+		return nil
+	case s.state == afterItemsKey && isDash:
+		return s.startItems(line, indent)
+	case s.state == insideItems && isDash && indent == s.itemIndent:
+		return s.startItem(line)
+	case s.state == insideItems && (isBlank || indent > 0):
+		s.item.add(line, s.lineNumber)
+		return nil
+	}
+	return s.addDocumentLine(line, text)
+}
+
+// startsWithIndicator reports whether text, which has no line break, starts with an indicator such as "-"
+// rather than with a word such as "-1".
+func startsWithIndicator(text []byte, indicator string) bool {
+	rest, found := bytes.CutPrefix(text, []byte(indicator))
+	return found && (len(rest) == 0 || rest[0] == ' ' || rest[0] == '\t')
+}
+
+// startItems handles the first line of the first item.
+func (s *yamlSplitter) startItems(line []byte, indent int) error {
+	// The "items:" line is a top-level key, and not part of a quoted string, if the text up to it parses.
+	head := yamlChunk{text: s.document.text[:s.itemsKeyEnd], firstLine: s.document.firstLine}
+	if err := head.flush(func([]byte) error { return nil }); err != nil {
+		return err
+	}
+	// A null item, which is never visited, takes the place of the real ones in the document.
+	s.document.add([]byte(strings.Repeat(" ", indent)+"- null\n"), s.lineNumber)
+	s.state = insideItems
+	s.itemIndent = indent
+	return s.startItem(line)
+}
+
+func (s *yamlSplitter) startItem(line []byte) error {
+	if err := s.item.flush(s.visit); err != nil {
+		return err
+	}
+	s.item.add(line, s.lineNumber)
+	return nil
+}
+
+// addDocumentLine handles a line that is in no item. text is the line without its trailing white space.
+func (s *yamlSplitter) addDocumentLine(line, text []byte) error {
+	if err := s.item.flush(s.visit); err != nil {
+		return err
+	}
+	s.state = outsideItems
+	if startsWithIndicator(text, "---") {
+		if err := s.flushDocument(); err != nil {
+			return err
+		}
+	}
+	s.document.add(line, s.lineNumber)
+	if string(text) == "items:" {
+		s.state = afterItemsKey
+		s.itemsKeyEnd = len(s.document.text)
+	}
+	return nil
+}
+
+func (s *yamlSplitter) flushDocument() error {
+	if err := s.item.flush(s.visit); err != nil {
+		return err
+	}
+	return s.document.flush(s.visit)
+}
+
+// yamlChunk is a part of a YAML file that can be parsed on its own: a document, or one item of a list.
+type yamlChunk struct {
 	text []byte
-	// first is the number of its first line.
-	first int
+	// firstLine is the number in the file of the chunk's first line.
+	firstLine int
 }
 
-func (p *piece) add(line []byte, number int) {
-	if len(p.text) == 0 {
-		p.first = number
+func (c *yamlChunk) add(line []byte, lineNumber int) {
+	if len(c.text) == 0 {
+		c.firstLine = lineNumber
 	}
-	p.text = append(p.text, line...)
+	c.text = append(c.text, line...)
 }
 
-// flush passes on what the piece holds: a document, or one item of a list.
-func (p *piece) flush(visit func([]byte) error) error {
-	err := visitDocuments(p.text, visit)
+// flush passes the chunk's objects to visit, and empties the chunk. An error has its line in the file.
+func (c *yamlChunk) flush(visit func([]byte) error) error {
+	if len(c.text) == 0 {
+		return nil
+	}
+	err := visitDocuments(c.text, visit)
+	c.text = c.text[:0]
+	if err == nil {
+		return nil
+	}
 	if located, ok := errors.AsType[*Error](err); ok {
-		located.Line += p.first - 1
-	} else if err != nil {
-		err = &Error{Line: p.first, Err: err}
+		located.Line += c.firstLine - 1
+		return err
 	}
-	p.text = p.text[:0]
-	return err
+	return &Error{Line: c.firstLine, Err: err}
 }
 
+// visitDocuments parses text whole, and passes its objects to visit in the order that Stream promises.
 func visitDocuments(text []byte, visit func([]byte) error) error {
 	for document, err := range yamlDocuments(text) {
 		if err != nil {
 			return err
 		}
 		nodes := []*yaml.Node{document}
-		if document.Kind == yaml.SequenceNode {
+		items := child(document, "items")
+		isList := strings.HasSuffix(child(document, "kind").Value, "List")
+		switch {
+		case document.Kind == yaml.SequenceNode:
 			nodes = document.Content
-		} else if items := child(document, "items"); items.Kind == yaml.SequenceNode {
-			nodes, items.Content = slices.Concat(items.Content, nodes), nil // a list in flow style
+		case items.Kind == yaml.SequenceNode:
+			nodes = slices.Concat(items.Content, nodes)
+			items.Content = nil
+		case isList && items.ShortTag() != "!!null":
+			return atLine(items.Line, "items is not a list")
 		}
 		if err := visitNodes(nodes, visit); err != nil {
 			return err
@@ -57,56 +191,16 @@ func visitDocuments(text []byte, visit func([]byte) error) error {
 
 func visitNodes(nodes []*yaml.Node, visit func([]byte) error) error {
 	for _, node := range nodes {
-		if node.ShortTag() == "!!null" {
+		if node.ShortTag() == "!!null" && node.Kind != yaml.MappingNode {
 			continue
 		}
 		data, err := encode(node, nil)
-		if err == nil {
-			err = visit(data)
-		}
 		if err != nil {
+			return err
+		}
+		if err := visit(data); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// streamYAML cuts a list apart by the indentation of its items, since the parser takes only whole documents.
-func streamYAML(reader *bufio.Reader, visit func([]byte) error) error {
-	var document, item piece
-	inItems, itemIndent := false, -1
-	for number := 1; ; number++ {
-		line, readErr := reader.ReadBytes('\n')
-		if readErr != nil && !errors.Is(readErr, io.EOF) {
-			return readErr
-		}
-		content := bytes.TrimLeft(line, " ")
-		indent, word := len(line)-len(content), string(bytes.TrimSpace(content[:min(len(content), 7)]))
-		blank := len(bytes.TrimSpace(content)) == 0 || content[0] == '#'
-		dash := word == "-" || bytes.HasPrefix(content, []byte("- "))
-		var err error
-		switch {
-		case inItems && dash && (itemIndent < 0 || indent == itemIndent):
-			err, itemIndent = item.flush(visit), indent
-			item.add(line, number)
-		case inItems && (blank || indent > 0):
-			item.add(line, number)
-		case indent == 0 && (word == "---" || bytes.HasPrefix(content, []byte("--- "))):
-			err, inItems = cmp.Or(item.flush(visit), document.flush(visit)), false
-			document.add(line, number)
-		case indent == 0 && string(bytes.TrimSpace(content)) == "items:":
-			inItems, itemIndent = true, -1
-			document.add([]byte("items: []\n"), number)
-		default:
-			if inItems {
-				err, inItems = item.flush(visit), false
-			}
-			document.add(line, number)
-		}
-		if err == nil && readErr != nil {
-			return cmp.Or(item.flush(visit), document.flush(visit))
-		} else if err != nil {
-			return err
-		}
-	}
 }

@@ -21,6 +21,13 @@ var validYAMLStreams = []string{
 	"items: [{a: 1}, {b: 2}]\n---\n- a: 1\n- b: 2\n",
 	"items:\n- a: 1\n---\t{b: 2}\n",
 	"items:\n- a: 1\n\u00a0b: 2\n",
+
+	// The items key holds something other than a block list.
+	"items:",
+	"kind: Basket\nitems:\n  apples: 1\n  pears:\n  - 2\n",
+	"items:\n  some text\n",
+	"{\nitems:\n  [{a: 1}]\n}\n",
+	"a: \"one\nitems:\n  two\"\n",
 }
 
 // invalidYAMLStreams are files that both must reject.
@@ -28,6 +35,7 @@ var invalidYAMLStreams = []string{
 	"items:\n- a: 1\nitems:\n- b: 2\n",
 	"items:\n  - a: 1\n- b: 2\n",
 	"items:\n- a: \"cut sho",
+	"kind: List\nitems:\n  kind: Node\n",
 }
 
 // unsplittableYAMLStreams are files that the library accepts and the splitter may reject.
