@@ -44,6 +44,10 @@ type yamlSplitter struct {
 	itemsKeyEnd int
 	// itemIndent is the indentation of the dash that starts each item.
 	itemIndent int
+	// afterDirective is true from a directive, such as %YAML, to the "---" that must follow it.
+	afterDirective bool
+	// keepWhole is true in a document that has directives, since they can change what its items mean.
+	keepWhole bool
 }
 
 type splitterState int
@@ -114,16 +118,29 @@ func (s *yamlSplitter) addDocumentLine(line, text []byte) error {
 	}
 	s.state = outsideItems
 	if startsWithIndicator(text, "---") {
-		if err := s.flushDocument(); err != nil {
+		if err := s.startDocument(); err != nil {
 			return err
 		}
 	}
 	s.document.add(line, s.lineNumber)
-	if string(text) == "items:" {
+	switch {
+	case bytes.HasPrefix(text, []byte("%")):
+		s.afterDirective = true
+	case string(text) == "items:" && !s.keepWhole:
 		s.state = afterItemsKey
 		s.itemsKeyEnd = len(s.document.text)
 	}
 	return nil
+}
+
+// startDocument handles a "---". Directives before it must be parsed together with the document after it.
+func (s *yamlSplitter) startDocument() error {
+	s.keepWhole = s.afterDirective
+	s.afterDirective = false
+	if s.keepWhole {
+		return nil
+	}
+	return s.flushDocument()
 }
 
 func (s *yamlSplitter) flushDocument() error {

@@ -28,6 +28,10 @@ var validYAMLStreams = []string{
 	"items:\n  some text\n",
 	"{\nitems:\n  [{a: 1}]\n}\n",
 	"a: \"one\nitems:\n  two\"\n",
+
+	// A directive belongs to the document after it.
+	"%YAML 1.1\n---\nitems:\n- a: 1\n",
+	"items:\n- a: 1\n...\n%TAG !! tag:example.com,2000:\n# a comment\n---\nitems:\n- !!int 2\n---\nitems:\n- !!int 3\n",
 }
 
 // invalidYAMLStreams are files that both must reject.
