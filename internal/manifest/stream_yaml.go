@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -19,8 +20,10 @@ import (
 // outside its own item, and a value that continues on a line indented no further than its item's dash.
 func streamYAML(reader *bufio.Reader, visit func([]byte) error) error {
 	splitter := yamlSplitter{visit: visit}
+	var line []byte
 	for {
-		line, readErr := reader.ReadBytes('\n')
+		var readErr error
+		line, readErr = readYAMLLine(reader, line[:0])
 		if readErr != nil && !errors.Is(readErr, io.EOF) {
 			return readErr
 		}
@@ -29,6 +32,33 @@ func streamYAML(reader *bufio.Reader, visit func([]byte) error) error {
 		}
 		if readErr != nil {
 			return splitter.flushDocument()
+		}
+	}
+}
+
+// yamlLineBreaks are the characters at which the YAML library ends a line.
+const yamlLineBreaks = "\n\r\u0085\u2028\u2029"
+
+// readYAMLLine appends the next line, with its line break, to an empty buffer.
+func readYAMLLine(reader *bufio.Reader, line []byte) ([]byte, error) {
+	for {
+		b, err := reader.ReadByte()
+		if err != nil {
+			return line, err
+		}
+		line = append(line, b)
+		switch {
+		case b == '\n':
+			return line, nil
+		case b == '\r':
+			next, err := reader.Peek(1)
+			if err != nil || next[0] != '\n' {
+				return line, err
+			}
+		case b >= utf8.RuneSelf:
+			if last, _ := utf8.DecodeLastRune(line); strings.ContainsRune(yamlLineBreaks, last) {
+				return line, nil
+			}
 		}
 	}
 }
@@ -61,7 +91,7 @@ const (
 
 func (s *yamlSplitter) addLine(line []byte) error {
 	s.lineNumber++
-	text := bytes.TrimRight(line, " \t\r\n")
+	text := bytes.TrimRight(line, " \t"+yamlLineBreaks)
 	content := bytes.TrimLeft(text, " \t")
 	indent := len(line) - len(bytes.TrimLeft(line, " "))
 	isBlank := len(content) == 0 || content[0] == '#'

@@ -32,6 +32,11 @@ var validYAMLStreams = []string{
 	// A directive belongs to the document after it.
 	"%YAML 1.1\n---\nitems:\n- a: 1\n",
 	"items:\n- a: 1\n...\n%TAG !! tag:example.com,2000:\n# a comment\n---\nitems:\n- !!int 2\n---\nitems:\n- !!int 3\n",
+
+	// A line may end in something other than a line feed.
+	"items:\n- a: 1\rkind: List\r",
+	"items:\n- a: 1\u0085kind: List\u2028b: 2\u2029",
+	"items:\n- a: 1\n# a comment\rkind: List\n",
 }
 
 // invalidYAMLStreams are files that both must reject.
