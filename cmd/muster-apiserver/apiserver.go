@@ -44,7 +44,7 @@ func apiserverDefaults(s settings) map[string]string {
 		"service-account-issuer":                  "https://kubernetes.default.svc.cluster.local",
 		"service-account-key-file":                dir.key(serviceAccountKey),
 		"service-account-signing-key-file":        dir.key(serviceAccountKey),
-		"service-cluster-ip-range":                serviceRange.String(),
+		"service-cluster-ip-range":                serviceCIDR.String(),
 		"shutdown-watch-termination-grace-period": "1s",
 		"tls-cert-file":                           dir.cert(servingPair),
 		"tls-private-key-file":                    dir.key(servingPair),
@@ -90,10 +90,10 @@ func newAPIServer(ctx context.Context, s settings, listener net.Listener, defaul
 			return dialer.dialKubelet, nil
 		}
 	}
-	return prepare(config)
+	return prepareServer(config)
 }
 
-func prepare(config *app.Config) (func(context.Context) error, error) {
+func prepareServer(config *app.Config) (func(context.Context) error, error) {
 	completed, err := config.Complete()
 	if err != nil {
 		return nil, err

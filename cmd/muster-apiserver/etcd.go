@@ -13,7 +13,7 @@ import (
 
 // startEtcd runs a single member that admits only holders of the etcd client
 // certificate, and records its address in the folder for etcdctl.
-func startEtcd(ctx context.Context, dir folder) (*embed.Etcd, error) {
+func startEtcd(ctx context.Context, dir dataDir) (*embed.Etcd, error) {
 	for attempt := 1; ; attempt++ {
 		// etcd takes no listener, and lists those that it opens in no fixed order. So
 		// the port is chosen here, and may be taken before etcd gets to it.
@@ -31,7 +31,7 @@ func startEtcd(ctx context.Context, dir folder) (*embed.Etcd, error) {
 	}
 }
 
-func startEtcdAt(ctx context.Context, dir folder, address string) (*embed.Etcd, error) {
+func startEtcdAt(ctx context.Context, dir dataDir, address string) (*embed.Etcd, error) {
 	endpoint := []url.URL{{Scheme: "https", Host: address}}
 	config := embed.NewConfig()
 	config.Dir = dir.path("etcd")
@@ -56,7 +56,7 @@ func startEtcdAt(ctx context.Context, dir folder, address string) (*embed.Etcd, 
 	}
 	select {
 	case <-etcd.Server.ReadyNotify():
-		err = writePrivate(dir.path("etcd-endpoint"), []byte(etcdEndpoint(etcd)+"\n"))
+		err = writePrivateFile(dir.path("etcd-endpoint"), []byte(etcdEndpoint(etcd)+"\n"))
 	case err = <-etcd.Err():
 	case <-ctx.Done():
 		err = ctx.Err()
@@ -71,7 +71,7 @@ func startEtcdAt(ctx context.Context, dir folder, address string) (*embed.Etcd, 
 func etcdEndpoint(etcd *embed.Etcd) string { return etcd.Config().ListenClientUrls[0].String() }
 
 // etcdFlags are those with which kube-apiserver uses the embedded etcd.
-func etcdFlags(dir folder, etcd *embed.Etcd) map[string]string {
+func etcdFlags(dir dataDir, etcd *embed.Etcd) map[string]string {
 	return map[string]string{
 		"etcd-servers": etcdEndpoint(etcd), "etcd-cafile": dir.cert(etcdCA), "etcd-certfile": dir.cert(etcdClientPair), "etcd-keyfile": dir.key(etcdClientPair),
 	}

@@ -13,9 +13,9 @@ import (
 	"k8s.io/kubernetes/cmd/kube-controller-manager/names"
 )
 
-// housekeeping lists the stock controllers that run here. It names what is let
+// housekeepingControllers lists the stock controllers that run here. It names what is let
 // in, so that a new Kubernetes release cannot slip a rival of Muster's among them.
-var housekeeping = []string{
+var housekeepingControllers = []string{
 	names.ClusterRoleAggregationController,
 	names.CronJobController,
 	names.DisruptionController,
@@ -39,11 +39,11 @@ var housekeeping = []string{
 	names.TTLAfterFinishedController,
 }
 
-func housekeepingFlags(dir folder) map[string]string {
+func housekeepingFlags(dir dataDir) map[string]string {
 	return map[string]string{
 		"allocate-node-cidrs":              "true",
-		"cluster-cidr":                     podRange.String(),
-		"controllers":                      strings.Join(housekeeping, ","),
+		"cluster-cidr":                     podCIDR.String(),
+		"controllers":                      strings.Join(housekeepingControllers, ","),
 		"flex-volume-plugin-dir":           dir.path("pki"), // any folder without drivers; the default is created on the host
 		"kube-api-burst":                   "1000",
 		"kube-api-qps":                     "500",
@@ -56,12 +56,12 @@ func housekeepingFlags(dir folder) map[string]string {
 }
 
 // startHousekeeping returns once the cluster admits pods. A later failure goes to fail.
-func startHousekeeping(ctx context.Context, dir folder, fail func(error)) error {
+func startHousekeeping(ctx context.Context, dir dataDir, fail func(error)) error {
 	client, err := dir.client()
 	if err != nil {
 		return err
 	}
-	err = until(ctx, "the API server", func(ctx context.Context) error {
+	err = waitFor(ctx, "the API server", func(ctx context.Context) error {
 		return client.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
 	})
 	if err != nil {
@@ -72,24 +72,24 @@ func startHousekeeping(ctx context.Context, dir folder, fail func(error)) error 
 	if err != nil {
 		return err
 	}
-	known, off, aliases := app.KnownControllers(), app.ControllersDisabledByDefault(), app.ControllerAliases()
-	if err := setFlags(opts.Flags(known, off, aliases), nil, housekeepingFlags(dir)); err != nil {
+	known, disabled, aliases := app.KnownControllers(), app.ControllersDisabledByDefault(), app.ControllerAliases()
+	if err := setFlags(opts.Flags(known, disabled, aliases), nil, housekeepingFlags(dir)); err != nil {
 		return err
 	}
-	manager, err := opts.Config(ctx, known, off, aliases)
+	manager, err := opts.Config(ctx, known, disabled, aliases)
 	if err != nil {
 		return fmt.Errorf("configuring the housekeeping controllers: %w", err)
 	}
 	go func() { fail(app.Run(ctx, manager.Complete())) }()
 
 	// Admission refuses every pod until its namespace has this account.
-	return until(ctx, "the default service account", func(ctx context.Context) error {
+	return waitFor(ctx, "the default service account", func(ctx context.Context) error {
 		_, err := client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
 		return err
 	})
 }
 
-func until(ctx context.Context, what string, probe func(context.Context) error) error {
+func waitFor(ctx context.Context, what string, probe func(context.Context) error) error {
 	var last error
 	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 3*time.Minute, true, func(ctx context.Context) (bool, error) {
 		last = probe(ctx)

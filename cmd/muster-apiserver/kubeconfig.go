@@ -13,7 +13,7 @@ import (
 
 const contextName = "muster"
 
-func writeKubeconfig(dir folder, server string, admin adminCredentials) error {
+func writeKubeconfig(dir dataDir, server string, admin adminCredentials) error {
 	data, err := clientcmd.Write(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{contextName: {Server: server, CertificateAuthorityData: admin.caCert}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{contextName: {ClientCertificateData: admin.client.Cert, ClientKeyData: admin.client.Key}},
@@ -23,11 +23,11 @@ func writeKubeconfig(dir folder, server string, admin adminCredentials) error {
 	if err != nil {
 		return err
 	}
-	return writePrivate(dir.kubeconfig(), data)
+	return writePrivateFile(dir.kubeconfig(), data)
 }
 
-func (f folder) client() (*kubernetes.Clientset, error) {
-	config, err := clientcmd.BuildConfigFromFlags("", f.kubeconfig())
+func (d dataDir) client() (*kubernetes.Clientset, error) {
+	config, err := clientcmd.BuildConfigFromFlags("", d.kubeconfig())
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func listenOn(ctx context.Context, host, port string) (net.Listener, error) {
 	return new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, port))
 }
 
-func previousPort(dir folder) string {
+func previousPort(dir dataDir) string {
 	config, err := clientcmd.LoadFromFile(dir.kubeconfig())
 	if err != nil || config.Clusters[contextName] == nil {
 		return ""

@@ -23,26 +23,26 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// shutdownLimit bounds a graceful stop. Cutting one short loses nothing,
+// shutdownTimeout bounds a graceful stop. Cutting one short loses nothing,
 // because etcd has synced every write that it acknowledged.
-const shutdownLimit = 5 * time.Second
+const shutdownTimeout = 5 * time.Second
 
 type settings struct {
-	dir           folder
+	dir           dataDir
 	apiserverArgs []string
 	listen        netip.AddrPort
 	// etcdServers is empty for the embedded etcd.
 	etcdServers string
 }
 
-// report is the line on standard output.
-type report struct {
+// startupReport is the line on standard output.
+type startupReport struct {
 	Server  string `json:"server,omitempty"`
 	Version string `json:"version,omitempty"`
 	Error   string `json:"error,omitempty"`
 }
 
-func (r report) print() {
+func (r startupReport) print() {
 	// A supervisor that has gone no longer needs the answer.
 	_ = json.NewEncoder(os.Stdout).Encode(r)
 }
@@ -71,7 +71,7 @@ func main() {
 	}
 	klog.Flush()
 	if err != nil {
-		report{Error: err.Error()}.print()
+		startupReport{Error: err.Error()}.print()
 		fmt.Fprintln(os.Stderr, "muster-apiserver:", err)
 		os.Exit(1)
 	}
@@ -89,18 +89,18 @@ func stopContext(supervised bool) context.Context {
 		}()
 	}
 	context.AfterFunc(ctx, func() {
-		time.Sleep(shutdownLimit)
+		time.Sleep(shutdownTimeout)
 		klog.FlushAndExit(time.Second, 0)
 	})
 	return ctx
 }
 
 func run(ctx context.Context, s settings) error {
-	version, err := stampVersion()
+	version, err := setVersion()
 	if err != nil {
 		return err
 	}
-	release, err := s.dir.claim(ctx)
+	release, err := s.dir.lock(ctx)
 	if err != nil {
 		return err
 	}
@@ -136,11 +136,11 @@ func run(ctx context.Context, s settings) error {
 	if err != nil {
 		return err
 	}
-	return serve(ctx, s.dir, apiserver, report{Server: server, Version: version}.print)
+	return serve(ctx, s.dir, apiserver, startupReport{Server: server, Version: version}.print)
 }
 
 // serve runs the API server and then the housekeeping, until ctx ends or one fails.
-func serve(parent context.Context, dir folder, apiserver func(context.Context) error, ready func()) error {
+func serve(parent context.Context, dir dataDir, apiserver func(context.Context) error, ready func()) error {
 	ctx, fail := context.WithCancelCause(parent)
 	defer fail(nil)
 	go func() {

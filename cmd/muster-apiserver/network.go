@@ -15,33 +15,33 @@ import (
 var (
 	loopback = net.IPv4(127, 0, 0, 1)
 
-	serviceRange = netip.MustParsePrefix("10.96.0.0/16")
-	podRange     = netip.MustParsePrefix("10.128.0.0/9")
+	serviceCIDR = netip.MustParsePrefix("10.96.0.0/16")
+	podCIDR     = netip.MustParsePrefix("10.128.0.0/9")
 	// Simulated nodes take their addresses from the first, and their pods from the
 	// second while the node has no pod range.
-	simulatedRanges = []netip.Prefix{netip.MustParsePrefix("198.18.0.0/15"), netip.MustParsePrefix("100.64.0.0/10")}
+	simulatedCIDRs = []netip.Prefix{netip.MustParsePrefix("198.18.0.0/15"), netip.MustParsePrefix("100.64.0.0/10")}
 )
 
 // clusterDialer dials webhooks, aggregated APIs and kubelets. The addresses of
 // simulated pods, nodes and their Services may belong to strangers on the host's
 // network, so those are refused at once instead.
 type clusterDialer struct {
-	unrouted  []netip.Prefix
-	realNodes func(context.Context) ([]corev1.Node, error)
+	clusterCIDRs []netip.Prefix
+	realNodes    func(context.Context) ([]corev1.Node, error)
 }
 
 func newClusterDialer(realNodes func(context.Context) ([]corev1.Node, error), services ...net.IPNet) clusterDialer {
-	unrouted := append([]netip.Prefix{podRange}, simulatedRanges...)
+	clusterCIDRs := append([]netip.Prefix{podCIDR}, simulatedCIDRs...)
 	for _, network := range services {
 		if prefix, err := netip.ParsePrefix(network.String()); err == nil {
-			unrouted = append(unrouted, prefix)
+			clusterCIDRs = append(clusterCIDRs, prefix)
 		}
 	}
-	return clusterDialer{unrouted, realNodes}
+	return clusterDialer{clusterCIDRs, realNodes}
 }
 
-func (f folder) realNodes(ctx context.Context) ([]corev1.Node, error) {
-	client, err := f.client()
+func (d dataDir) realNodes(ctx context.Context) ([]corev1.Node, error) {
+	client, err := d.client()
 	if err != nil {
 		return nil, err
 	}
@@ -49,24 +49,24 @@ func (f folder) realNodes(ctx context.Context) ([]corev1.Node, error) {
 	return nodes.Items, err
 }
 
-func nothingAt(address string) error {
+func notListeningError(address string) error {
 	return fmt.Errorf("nothing listens at %s: simulated nodes run no containers", address)
 }
 
 func (d clusterDialer) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	target, err := netip.ParseAddrPort(address)
-	if err == nil && slices.ContainsFunc(d.unrouted, func(p netip.Prefix) bool { return p.Contains(target.Addr()) }) {
+	if err == nil && slices.ContainsFunc(d.clusterCIDRs, func(p netip.Prefix) bool { return p.Contains(target.Addr()) }) {
 		nodes, err := d.realNodes(ctx)
-		if !slices.ContainsFunc(nodes, func(node corev1.Node) bool { return hosts(&node, target.Addr()) }) {
-			return nil, errors.Join(nothingAt(address), err)
+		if !slices.ContainsFunc(nodes, func(node corev1.Node) bool { return nodeOwnsAddress(&node, target.Addr()) }) {
+			return nil, errors.Join(notListeningError(address), err)
 		}
 	}
 	return new(net.Dialer).DialContext(ctx, network, address)
 }
 
-func hosts(node *corev1.Node, address netip.Addr) bool {
+func nodeOwnsAddress(node *corev1.Node, address netip.Addr) bool {
 	pods, _ := netip.ParsePrefix(node.Spec.PodCIDR)
-	return pods.Contains(address) || addressOf(node, corev1.NodeInternalIP) == address.String()
+	return pods.Contains(address) || nodeAddress(node, corev1.NodeInternalIP) == address.String()
 }
 
 // dialKubelet takes a node's host name, which is what its certificate names, and dials the node's address.
@@ -77,14 +77,14 @@ func (d clusterDialer) dialKubelet(ctx context.Context, network, address string)
 	}
 	nodes, err := d.realNodes(ctx)
 	for i := range nodes {
-		if ip := addressOf(&nodes[i], corev1.NodeInternalIP); ip != "" && addressOf(&nodes[i], corev1.NodeHostName) == host {
+		if ip := nodeAddress(&nodes[i], corev1.NodeInternalIP); ip != "" && nodeAddress(&nodes[i], corev1.NodeHostName) == host {
 			return new(net.Dialer).DialContext(ctx, network, net.JoinHostPort(ip, port))
 		}
 	}
-	return nil, errors.Join(nothingAt(address), err)
+	return nil, errors.Join(notListeningError(address), err)
 }
 
-func addressOf(node *corev1.Node, kind corev1.NodeAddressType) string {
+func nodeAddress(node *corev1.Node, kind corev1.NodeAddressType) string {
 	for _, address := range node.Status.Addresses {
 		if address.Type == kind {
 			return address.Address

@@ -14,10 +14,10 @@ func TestOnlyRealAddressesAreDialled(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	metal := corev1.Node{Spec: corev1.NodeSpec{PodCIDR: "10.128.9.0/24"}, Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{
+	realNode := corev1.Node{Spec: corev1.NodeSpec{PodCIDR: "10.128.9.0/24"}, Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{
 		{Type: corev1.NodeHostName, Address: "metal"}, {Type: corev1.NodeInternalIP, Address: "100.64.9.9"},
 	}}}
-	dialer := newClusterDialer(func(context.Context) ([]corev1.Node, error) { return []corev1.Node{metal}, nil }, *services, net.IPNet{})
+	dialer := newClusterDialer(func(context.Context) ([]corev1.Node, error) { return []corev1.Node{realNode}, nil }, *services, net.IPNet{})
 	const refused, dialled = "simulated nodes run no containers", "unknown network"
 	for address, want := range map[string]string{
 		"10.96.0.7:443": refused, "10.128.3.4:8443": refused, "198.18.0.1:10250": refused, "100.64.1.2:80": refused, "node-0:10250": refused,

@@ -8,21 +8,21 @@ import (
 	"time"
 )
 
-// nodeCertificateLife is short beside the others, since these leave the machine and cannot be revoked.
-const nodeCertificateLife = 365 * 24 * time.Hour
+// nodeCertValidity is short beside the others, since these leave the machine and cannot be revoked.
+const nodeCertValidity = 365 * 24 * time.Hour
 
 // printNodeCredentials issues what a node's kubelet and kube-proxy need, and stores none of it.
-func printNodeCredentials(dir folder, node string) error {
-	clusterSigner, clusterErr := loadAuthority(dir, clusterCA)
-	kubeletSigner, kubeletErr := loadAuthority(dir, kubeletCA)
+func printNodeCredentials(dir dataDir, node string) error {
+	clusterSigner, clusterErr := loadCA(dir, clusterCA)
+	kubeletSigner, kubeletErr := loadCA(dir, kubeletCA)
 	kubeletCACert, readErr := os.ReadFile(dir.cert(kubeletCA))
 	if err := errors.Join(clusterErr, kubeletErr, readErr); err != nil {
 		return err
 	}
 	subject := pkix.Name{CommonName: "system:node:" + node, Organization: []string{"system:nodes"}}
-	kubelet, kubeletErr := leaf{subject: subject, usages: clientUse}.issue(clusterSigner, nodeCertificateLife)
-	serving, servingErr := leaf{subject: subject, usages: serverUse, dnsNames: []string{node}}.issue(kubeletSigner, nodeCertificateLife)
-	proxy, proxyErr := leaf{subject: pkix.Name{CommonName: "system:kube-proxy"}, usages: clientUse}.issue(clusterSigner, nodeCertificateLife)
+	kubelet, kubeletErr := certRequest{subject: subject, usages: clientAuth}.issue(clusterSigner, nodeCertValidity)
+	serving, servingErr := certRequest{subject: subject, usages: serverAuth, dnsNames: []string{node}}.issue(kubeletSigner, nodeCertValidity)
+	proxy, proxyErr := certRequest{subject: pkix.Name{CommonName: "system:kube-proxy"}, usages: clientAuth}.issue(clusterSigner, nodeCertValidity)
 	if err := errors.Join(kubeletErr, servingErr, proxyErr); err != nil {
 		return err
 	}

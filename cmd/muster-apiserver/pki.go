@@ -38,16 +38,16 @@ const (
 	serviceAccountKey = "service-account"
 )
 
-const certificateLife = 10 * 365 * 24 * time.Hour
+const certValidity = 10 * 365 * 24 * time.Hour
 
 var (
-	clientUse = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
-	serverUse = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	clientAuth = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
+	serverAuth = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 )
 
 type pemPair struct{ Cert, Key []byte }
 
-type leaf struct {
+type certRequest struct {
 	name     string
 	subject  pkix.Name
 	dnsNames []string
@@ -63,35 +63,35 @@ type adminCredentials struct {
 
 // issueCredentials keeps the authorities and the service account key from one
 // start to the next, so old kubeconfigs and tokens stay good, and issues the rest afresh.
-func issueCredentials(dir folder, listen netip.Addr) (adminCredentials, error) {
+func issueCredentials(dir dataDir, listen netip.Addr) (adminCredentials, error) {
 	masters := []string{"system:masters"}
-	leaves := map[string][]leaf{
+	leaves := map[string][]certRequest{
 		clusterCA: {
-			{name: adminPair, subject: pkix.Name{CommonName: "muster-admin", Organization: masters}, usages: clientUse},
+			{name: adminPair, subject: pkix.Name{CommonName: "muster-admin", Organization: masters}, usages: clientAuth},
 			// As a service account of kube-system, it has the same share in flow control as in a pod.
-			{name: enginePair, subject: pkix.Name{CommonName: "system:serviceaccount:kube-system:muster-up"}, usages: clientUse},
+			{name: enginePair, subject: pkix.Name{CommonName: "system:serviceaccount:kube-system:muster-up"}, usages: clientAuth},
 			{
-				name: servingPair, subject: pkix.Name{CommonName: "kube-apiserver"}, usages: serverUse,
+				name: servingPair, subject: pkix.Name{CommonName: "kube-apiserver"}, usages: serverAuth,
 				dnsNames: []string{"localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"},
-				ips:      append(addressesOf(listen), loopback, serviceRange.Addr().Next().AsSlice()),
+				ips:      append(listenerIPs(listen), loopback, serviceCIDR.Addr().Next().AsSlice()),
 			},
 		},
 		etcdCA: {
-			{name: etcdClientPair, subject: pkix.Name{CommonName: "etcd-client"}, usages: clientUse},
-			{name: etcdServerPair, subject: pkix.Name{CommonName: "etcd"}, usages: slices.Concat(serverUse, clientUse), ips: []net.IP{loopback}},
+			{name: etcdClientPair, subject: pkix.Name{CommonName: "etcd-client"}, usages: clientAuth},
+			{name: etcdServerPair, subject: pkix.Name{CommonName: "etcd"}, usages: slices.Concat(serverAuth, clientAuth), ips: []net.IP{loopback}},
 		},
-		kubeletCA:    {{name: kubeletClientPair, subject: pkix.Name{CommonName: "kube-apiserver", Organization: masters}, usages: clientUse}},
-		frontProxyCA: {{name: frontProxyPair, subject: pkix.Name{CommonName: frontProxyPair}, usages: clientUse}},
+		kubeletCA:    {{name: kubeletClientPair, subject: pkix.Name{CommonName: "kube-apiserver", Organization: masters}, usages: clientAuth}},
+		frontProxyCA: {{name: frontProxyPair, subject: pkix.Name{CommonName: frontProxyPair}, usages: clientAuth}},
 	}
 	for name, signed := range leaves {
-		ca, err := authority(dir, name)
+		ca, err := loadOrCreateCA(dir, name)
 		if err != nil {
 			return adminCredentials{}, err
 		}
-		for _, l := range signed {
-			pair, err := l.issue(ca, certificateLife)
+		for _, request := range signed {
+			pair, err := request.issue(ca, certValidity)
 			if err == nil {
-				err = pair.store(dir, l.name)
+				err = pair.store(dir, request.name)
 			}
 			if err != nil {
 				return adminCredentials{}, err
@@ -107,8 +107,8 @@ func issueCredentials(dir folder, listen netip.Addr) (adminCredentials, error) {
 	return adminCredentials{caCert, pemPair{cert, key}}, errors.Join(caErr, certErr, keyErr)
 }
 
-// addressesOf returns those that a listener has.
-func addressesOf(listen netip.Addr) (ips []net.IP) {
+// listenerIPs returns those that a listener has.
+func listenerIPs(listen netip.Addr) (ips []net.IP) {
 	if !listen.IsUnspecified() {
 		return []net.IP{listen.AsSlice()}
 	}
@@ -121,7 +121,7 @@ func addressesOf(listen netip.Addr) (ips []net.IP) {
 	return ips
 }
 
-func authority(dir folder, name string) (tls.Certificate, error) {
+func loadOrCreateCA(dir dataDir, name string) (tls.Certificate, error) {
 	if _, err := os.Stat(dir.cert(name)); errors.Is(err, fs.ErrNotExist) {
 		template := &x509.Certificate{
 			Subject:               pkix.Name{CommonName: "muster-" + name},
@@ -129,7 +129,7 @@ func authority(dir folder, name string) (tls.Certificate, error) {
 			IsCA:                  true,
 			BasicConstraintsValid: true,
 		}
-		pair, err := sign(template, template, nil, certificateLife)
+		pair, err := sign(template, template, nil, certValidity)
 		if err == nil {
 			err = pair.store(dir, name)
 		}
@@ -137,10 +137,10 @@ func authority(dir folder, name string) (tls.Certificate, error) {
 			return tls.Certificate{}, err
 		}
 	}
-	return loadAuthority(dir, name)
+	return loadCA(dir, name)
 }
 
-func loadAuthority(dir folder, name string) (tls.Certificate, error) {
+func loadCA(dir dataDir, name string) (tls.Certificate, error) {
 	ca, err := tls.LoadX509KeyPair(dir.cert(name), dir.key(name))
 	if err != nil {
 		return ca, fmt.Errorf("reading %s: %w", dir.cert(name), err)
@@ -148,19 +148,19 @@ func loadAuthority(dir folder, name string) (tls.Certificate, error) {
 	return ca, nil
 }
 
-func (l leaf) issue(ca tls.Certificate, life time.Duration) (pemPair, error) {
+func (request certRequest) issue(ca tls.Certificate, validity time.Duration) (pemPair, error) {
 	template := &x509.Certificate{
-		Subject:     l.subject,
-		DNSNames:    l.dnsNames,
-		IPAddresses: l.ips,
+		Subject:     request.subject,
+		DNSNames:    request.dnsNames,
+		IPAddresses: request.ips,
 		KeyUsage:    x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: l.usages,
+		ExtKeyUsage: request.usages,
 	}
-	return sign(template, ca.Leaf, ca.PrivateKey, life)
+	return sign(template, ca.Leaf, ca.PrivateKey, validity)
 }
 
 // sign makes a new key and its certificate. With no signer, the key signs itself.
-func sign(template, parent *x509.Certificate, signer crypto.PrivateKey, life time.Duration) (pemPair, error) {
+func sign(template, parent *x509.Certificate, signer crypto.PrivateKey, validity time.Duration) (pemPair, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return pemPair{}, err
@@ -168,7 +168,7 @@ func sign(template, parent *x509.Certificate, signer crypto.PrivateKey, life tim
 	if signer == nil {
 		signer = key
 	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(life)
+	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(validity)
 	der, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
 	if err != nil {
 		return pemPair{}, err
@@ -179,9 +179,9 @@ func sign(template, parent *x509.Certificate, signer crypto.PrivateKey, life tim
 }
 
 // store writes the key first, so that a certificate on disk always has its key.
-func (p pemPair) store(dir folder, name string) error {
-	if err := writePrivate(dir.key(name), p.Key); err != nil {
+func (p pemPair) store(dir dataDir, name string) error {
+	if err := writePrivateFile(dir.key(name), p.Key); err != nil {
 		return err
 	}
-	return writePrivate(dir.cert(name), p.Cert)
+	return writePrivateFile(dir.cert(name), p.Cert)
 }

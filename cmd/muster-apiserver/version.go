@@ -14,8 +14,8 @@ import (
 //go:linkname gitVersion k8s.io/component-base/version.gitVersion
 var gitVersion string
 
-// stampVersion makes /version report the Kubernetes release that is linked in.
-func stampVersion() (string, error) {
+// setVersion makes /version report the Kubernetes release that is linked in.
+func setVersion() (string, error) {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, module := range info.Deps {
 			if module.Path == "k8s.io/kubernetes" {
