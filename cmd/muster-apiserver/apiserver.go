@@ -19,8 +19,12 @@ import (
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 )
 
+// runFunc runs a server until the context ends or the server fails.
+type runFunc func(context.Context) error
+
 func apiserverDefaults(s settings) map[string]string {
-	dir, address := s.dir, s.listen.Addr()
+	dir := s.dir
+	address := s.listen.Addr()
 	flags := map[string]string{
 		"allow-privileged":                        "true",
 		"anonymous-auth":                          "false",
@@ -51,13 +55,14 @@ func apiserverDefaults(s settings) map[string]string {
 	}
 	if address.IsLoopback() {
 		// Endpoints may not name a loopback address.
-		flags["advertise-address"], flags["endpoint-reconciler-type"] = address.String(), "none"
+		flags["advertise-address"] = address.String()
+		flags["endpoint-reconciler-type"] = "none"
 	}
 	return flags
 }
 
 // newAPIServer configures kube-apiserver, and returns the function that runs it.
-func newAPIServer(ctx context.Context, s settings, listener net.Listener, defaults map[string]string) (func(context.Context) error, error) {
+func newAPIServer(ctx context.Context, s settings, listener net.Listener, defaults map[string]string) (runFunc, error) {
 	opts := options.NewServerRunOptions()
 	if err := setFlags(opts.Flags(), s.apiserverArgs, defaults); err != nil {
 		return nil, err
@@ -93,7 +98,7 @@ func newAPIServer(ctx context.Context, s settings, listener net.Listener, defaul
 	return prepareServer(config)
 }
 
-func prepareServer(config *app.Config) (func(context.Context) error, error) {
+func prepareServer(config *app.Config) (runFunc, error) {
 	completed, err := config.Complete()
 	if err != nil {
 		return nil, err
@@ -117,19 +122,7 @@ func setFlags(groups cliflag.NamedFlagSets, args []string, defaults map[string]s
 		flags.AddFlagSet(group)
 	}
 	for _, arg := range args {
-		name, value, found := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
-		var err error
-		switch {
-		case !found:
-			err = errors.New("write it as name=value")
-		case flags.Lookup(name) == nil:
-			err = errors.New("kube-apiserver has no such flag")
-		case name == "secure-port" || name == "bind-address":
-			err = errors.New("use --listen for that")
-		default:
-			err = flags.Set(name, value)
-		}
-		if err != nil {
+		if err := setUserFlag(flags, arg); err != nil {
 			return fmt.Errorf("--apiserver-arg %s: %w", arg, err)
 		}
 	}
@@ -142,4 +135,17 @@ func setFlags(groups cliflag.NamedFlagSets, args []string, defaults map[string]s
 		}
 	}
 	return nil
+}
+
+func setUserFlag(flags *pflag.FlagSet, arg string) error {
+	name, value, found := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
+	switch {
+	case !found:
+		return errors.New("write it as name=value")
+	case flags.Lookup(name) == nil:
+		return errors.New("kube-apiserver has no such flag")
+	case name == "secure-port" || name == "bind-address":
+		return errors.New("use --listen for that")
+	}
+	return flags.Set(name, value)
 }

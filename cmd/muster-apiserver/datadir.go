@@ -58,7 +58,10 @@ func writePrivateFile(path string, data []byte) error {
 		return err
 	}
 	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+	syncErr := file.Sync()
+	closeErr := file.Close()
+	err = errors.Join(err, syncErr, closeErr)
+	if err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {

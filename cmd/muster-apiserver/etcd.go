@@ -14,6 +14,7 @@ import (
 // startEtcd runs a single member that admits only holders of the etcd client
 // certificate, and records its address in the folder for etcdctl.
 func startEtcd(ctx context.Context, dir dataDir) (*embed.Etcd, error) {
+	const maxAttempts = 5
 	for attempt := 1; ; attempt++ {
 		// etcd takes no listener, and lists those that it opens in no fixed order. So
 		// the port is chosen here, and may be taken before etcd gets to it.
@@ -25,7 +26,7 @@ func startEtcd(ctx context.Context, dir dataDir) (*embed.Etcd, error) {
 			return nil, err
 		}
 		etcd, err := startEtcdAt(ctx, dir, probe.Addr().String())
-		if !errors.Is(err, syscall.EADDRINUSE) || attempt == 5 {
+		if !errors.Is(err, syscall.EADDRINUSE) || attempt == maxAttempts {
 			return etcd, err
 		}
 	}
@@ -35,7 +36,8 @@ func startEtcdAt(ctx context.Context, dir dataDir, address string) (*embed.Etcd,
 	endpoint := []url.URL{{Scheme: "https", Host: address}}
 	config := embed.NewConfig()
 	config.Dir = dir.path("etcd")
-	config.ListenClientUrls, config.AdvertiseClientUrls = endpoint, endpoint
+	config.ListenClientUrls = endpoint
+	config.AdvertiseClientUrls = endpoint
 	config.ListenPeerUrls = nil
 	config.ClientTLSInfo = transport.TLSInfo{
 		CertFile:       dir.cert(etcdServerPair),
@@ -47,7 +49,8 @@ func startEtcdAt(ctx context.Context, dir dataDir, address string) (*embed.Etcd,
 	config.ListenClientHttpUrls = []url.URL{{Scheme: "https", Host: net.JoinHostPort(loopback.String(), "0")}}
 	config.EnableGRPCGateway = false
 	// A lone member has nobody to wait for in an election.
-	config.TickMs, config.ElectionMs = 10, 50
+	config.TickMs = 10
+	config.ElectionMs = 50
 	config.LogLevel = "error"
 
 	etcd, err := embed.StartEtcd(config)
@@ -73,6 +76,9 @@ func etcdEndpoint(etcd *embed.Etcd) string { return etcd.Config().ListenClientUr
 // etcdFlags are those with which kube-apiserver uses the embedded etcd.
 func etcdFlags(dir dataDir, etcd *embed.Etcd) map[string]string {
 	return map[string]string{
-		"etcd-servers": etcdEndpoint(etcd), "etcd-cafile": dir.cert(etcdCA), "etcd-certfile": dir.cert(etcdClientPair), "etcd-keyfile": dir.key(etcdClientPair),
+		"etcd-servers":  etcdEndpoint(etcd),
+		"etcd-cafile":   dir.cert(etcdCA),
+		"etcd-certfile": dir.cert(etcdClientPair),
+		"etcd-keyfile":  dir.key(etcdClientPair),
 	}
 }

@@ -72,7 +72,9 @@ func startHousekeeping(ctx context.Context, dir dataDir, fail func(error)) error
 	if err != nil {
 		return err
 	}
-	known, disabled, aliases := app.KnownControllers(), app.ControllersDisabledByDefault(), app.ControllerAliases()
+	known := app.KnownControllers()
+	disabled := app.ControllersDisabledByDefault()
+	aliases := app.ControllerAliases()
 	if err := setFlags(opts.Flags(known, disabled, aliases), nil, housekeepingFlags(dir)); err != nil {
 		return err
 	}

@@ -1,11 +1,6 @@
 package main
 
 import (
-	"context"
-	"fmt"
-	"net"
-	"net/url"
-
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -14,9 +9,11 @@ import (
 const contextName = "muster"
 
 func writeKubeconfig(dir dataDir, server string, admin adminCredentials) error {
+	cluster := &clientcmdapi.Cluster{Server: server, CertificateAuthorityData: admin.caCert}
+	user := &clientcmdapi.AuthInfo{ClientCertificateData: admin.client.Cert, ClientKeyData: admin.client.Key}
 	data, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{contextName: {Server: server, CertificateAuthorityData: admin.caCert}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{contextName: {ClientCertificateData: admin.client.Cert, ClientKeyData: admin.client.Key}},
+		Clusters:       map[string]*clientcmdapi.Cluster{contextName: cluster},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{contextName: user},
 		Contexts:       map[string]*clientcmdapi.Context{contextName: {Cluster: contextName, AuthInfo: contextName}},
 		CurrentContext: contextName,
 	})
@@ -33,36 +30,4 @@ func (d dataDir) client() (*kubernetes.Clientset, error) {
 	}
 	config.QPS = -1
 	return kubernetes.NewForConfig(config)
-}
-
-// listen prefers, unless it is given a port, that of the last start, so that copies
-// of the kubeconfig keep working, and otherwise takes a free one.
-func listen(ctx context.Context, s settings) (net.Listener, error) {
-	host := s.listen.Addr().String()
-	if port := previousPort(s.dir); port != "" && s.listen.Port() == 0 {
-		if listener, err := listenOn(ctx, host, port); err == nil {
-			return listener, nil
-		}
-	}
-	listener, err := listenOn(ctx, host, fmt.Sprint(s.listen.Port()))
-	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with --listen", err)
-	}
-	return listener, nil
-}
-
-func listenOn(ctx context.Context, host, port string) (net.Listener, error) {
-	return new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, port))
-}
-
-func previousPort(dir dataDir) string {
-	config, err := clientcmd.LoadFromFile(dir.kubeconfig())
-	if err != nil || config.Clusters[contextName] == nil {
-		return ""
-	}
-	server, err := url.Parse(config.Clusters[contextName].Server)
-	if err != nil {
-		return ""
-	}
-	return server.Port()
 }

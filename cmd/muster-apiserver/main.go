@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net"
 	"net/netip"
 	"os"
 	"os/signal"
@@ -53,7 +52,8 @@ func main() {
 	var s settings
 	flags.StringVar((*string)(&s.dir), "dir", "", "folder for data and credentials (required)")
 	flags.StringArrayVar(&s.apiserverArgs, "apiserver-arg", nil, "a kube-apiserver flag as name=value; repeatable")
-	flags.TextVar(&s.listen, "listen", netip.MustParseAddrPort("127.0.0.1:0"), "address and port; port 0 is the last one used, or a free one")
+	flags.TextVar(&s.listen, "listen", netip.MustParseAddrPort("127.0.0.1:0"),
+		"address and port; port 0 is the last one used, or a free one")
 	flags.StringVar(&s.etcdServers, "etcd-servers", "", "URLs of an etcd to use in place of the embedded one")
 	node := flags.String("issue-node", "", "print the credentials for a node of this name, and stop")
 	supervised := flags.Bool("supervised", false, "stop when standard input closes")
@@ -124,11 +124,7 @@ func run(ctx context.Context, s settings) error {
 		maps.Copy(defaults, etcdFlags(s.dir, etcd))
 	}
 
-	address := *listener.Addr().(*net.TCPAddr)
-	if address.IP.IsUnspecified() {
-		address.IP = loopback
-	}
-	server := "https://" + address.String()
+	server := serverURL(listener)
 	if err := writeKubeconfig(s.dir, server, admin); err != nil {
 		return err
 	}
@@ -140,7 +136,7 @@ func run(ctx context.Context, s settings) error {
 }
 
 // serve runs the API server and then the housekeeping, until ctx ends or one fails.
-func serve(parent context.Context, dir dataDir, apiserver func(context.Context) error, ready func()) error {
+func serve(parent context.Context, dir dataDir, apiserver runFunc, ready func()) error {
 	ctx, fail := context.WithCancelCause(parent)
 	defer fail(nil)
 	go func() {

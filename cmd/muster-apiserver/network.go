@@ -55,13 +55,17 @@ func notListeningError(address string) error {
 
 func (d clusterDialer) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	target, err := netip.ParseAddrPort(address)
-	if err == nil && slices.ContainsFunc(d.clusterCIDRs, func(p netip.Prefix) bool { return p.Contains(target.Addr()) }) {
+	if err == nil && d.isClusterAddress(target.Addr()) {
 		nodes, err := d.realNodes(ctx)
 		if !slices.ContainsFunc(nodes, func(node corev1.Node) bool { return nodeOwnsAddress(&node, target.Addr()) }) {
 			return nil, errors.Join(notListeningError(address), err)
 		}
 	}
 	return new(net.Dialer).DialContext(ctx, network, address)
+}
+
+func (d clusterDialer) isClusterAddress(address netip.Addr) bool {
+	return slices.ContainsFunc(d.clusterCIDRs, func(cidr netip.Prefix) bool { return cidr.Contains(address) })
 }
 
 func nodeOwnsAddress(node *corev1.Node, address netip.Addr) bool {
@@ -77,7 +81,8 @@ func (d clusterDialer) dialKubelet(ctx context.Context, network, address string)
 	}
 	nodes, err := d.realNodes(ctx)
 	for i := range nodes {
-		if ip := nodeAddress(&nodes[i], corev1.NodeInternalIP); ip != "" && nodeAddress(&nodes[i], corev1.NodeHostName) == host {
+		ip := nodeAddress(&nodes[i], corev1.NodeInternalIP)
+		if ip != "" && nodeAddress(&nodes[i], corev1.NodeHostName) == host {
 			return new(net.Dialer).DialContext(ctx, network, net.JoinHostPort(ip, port))
 		}
 	}

@@ -61,41 +61,51 @@ type adminCredentials struct {
 	client pemPair
 }
 
-// issueCredentials keeps the authorities and the service account key from one
-// start to the next, so old kubeconfigs and tokens stay good, and issues the rest afresh.
-func issueCredentials(dir dataDir, listen netip.Addr) (adminCredentials, error) {
+// certRequestsByCA lists the control plane's certificates under the name of the CA that signs them.
+func certRequestsByCA(listen netip.Addr) map[string][]certRequest {
 	masters := []string{"system:masters"}
-	leaves := map[string][]certRequest{
+	kubernetesServiceIP := serviceCIDR.Addr().Next().AsSlice()
+	return map[string][]certRequest{
 		clusterCA: {
 			{name: adminPair, subject: pkix.Name{CommonName: "muster-admin", Organization: masters}, usages: clientAuth},
-			// As a service account of kube-system, it has the same share in flow control as in a pod.
+			// The engine authenticates as a service account of kube-system, so that API Priority and Fairness
+			// gives it the same share as it would get in a pod.
 			{name: enginePair, subject: pkix.Name{CommonName: "system:serviceaccount:kube-system:muster-up"}, usages: clientAuth},
 			{
-				name: servingPair, subject: pkix.Name{CommonName: "kube-apiserver"}, usages: serverAuth,
-				dnsNames: []string{"localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"},
-				ips:      append(listenerIPs(listen), loopback, serviceCIDR.Addr().Next().AsSlice()),
+				name:    servingPair,
+				subject: pkix.Name{CommonName: "kube-apiserver"},
+				usages:  serverAuth,
+				dnsNames: []string{
+					"localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc",
+					"kubernetes.default.svc.cluster.local",
+				},
+				ips: append(listenerIPs(listen), loopback, kubernetesServiceIP),
 			},
 		},
 		etcdCA: {
 			{name: etcdClientPair, subject: pkix.Name{CommonName: "etcd-client"}, usages: clientAuth},
-			{name: etcdServerPair, subject: pkix.Name{CommonName: "etcd"}, usages: slices.Concat(serverAuth, clientAuth), ips: []net.IP{loopback}},
+			{
+				name:    etcdServerPair,
+				subject: pkix.Name{CommonName: "etcd"},
+				usages:  slices.Concat(serverAuth, clientAuth),
+				ips:     []net.IP{loopback},
+			},
 		},
-		kubeletCA:    {{name: kubeletClientPair, subject: pkix.Name{CommonName: "kube-apiserver", Organization: masters}, usages: clientAuth}},
-		frontProxyCA: {{name: frontProxyPair, subject: pkix.Name{CommonName: frontProxyPair}, usages: clientAuth}},
+		kubeletCA: {
+			{name: kubeletClientPair, subject: pkix.Name{CommonName: "kube-apiserver", Organization: masters}, usages: clientAuth},
+		},
+		frontProxyCA: {
+			{name: frontProxyPair, subject: pkix.Name{CommonName: frontProxyPair}, usages: clientAuth},
+		},
 	}
-	for name, signed := range leaves {
-		ca, err := loadOrCreateCA(dir, name)
-		if err != nil {
+}
+
+// issueCredentials writes the pki directory. It reuses the CAs and the service account key of earlier runs, so
+// that existing kubeconfigs and tokens stay valid, and reissues every other certificate.
+func issueCredentials(dir dataDir, listen netip.Addr) (adminCredentials, error) {
+	for caName, requests := range certRequestsByCA(listen) {
+		if err := issueAndStore(dir, caName, requests); err != nil {
 			return adminCredentials{}, err
-		}
-		for _, request := range signed {
-			pair, err := request.issue(ca, certValidity)
-			if err == nil {
-				err = pair.store(dir, request.name)
-			}
-			if err != nil {
-				return adminCredentials{}, err
-			}
 		}
 	}
 	if _, _, err := keyutil.LoadOrGenerateKeyFile(dir.key(serviceAccountKey)); err != nil {
@@ -105,6 +115,23 @@ func issueCredentials(dir dataDir, listen netip.Addr) (adminCredentials, error) 
 	cert, certErr := os.ReadFile(dir.cert(adminPair))
 	key, keyErr := os.ReadFile(dir.key(adminPair))
 	return adminCredentials{caCert, pemPair{cert, key}}, errors.Join(caErr, certErr, keyErr)
+}
+
+func issueAndStore(dir dataDir, caName string, requests []certRequest) error {
+	ca, err := loadOrCreateCA(dir, caName)
+	if err != nil {
+		return err
+	}
+	for _, request := range requests {
+		pair, err := request.issue(ca, certValidity)
+		if err != nil {
+			return err
+		}
+		if err := pair.store(dir, request.name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // listenerIPs returns those that a listener has.
@@ -123,21 +150,25 @@ func listenerIPs(listen netip.Addr) (ips []net.IP) {
 
 func loadOrCreateCA(dir dataDir, name string) (tls.Certificate, error) {
 	if _, err := os.Stat(dir.cert(name)); errors.Is(err, fs.ErrNotExist) {
-		template := &x509.Certificate{
-			Subject:               pkix.Name{CommonName: "muster-" + name},
-			KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
-			IsCA:                  true,
-			BasicConstraintsValid: true,
-		}
-		pair, err := sign(template, template, nil, certValidity)
-		if err == nil {
-			err = pair.store(dir, name)
-		}
-		if err != nil {
+		if err := createCA(dir, name); err != nil {
 			return tls.Certificate{}, err
 		}
 	}
 	return loadCA(dir, name)
+}
+
+func createCA(dir dataDir, name string) error {
+	template := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: "muster-" + name},
+		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+	}
+	pair, err := sign(template, template, nil, certValidity)
+	if err != nil {
+		return err
+	}
+	return pair.store(dir, name)
 }
 
 func loadCA(dir dataDir, name string) (tls.Certificate, error) {
@@ -148,13 +179,13 @@ func loadCA(dir dataDir, name string) (tls.Certificate, error) {
 	return ca, nil
 }
 
-func (request certRequest) issue(ca tls.Certificate, validity time.Duration) (pemPair, error) {
+func (r certRequest) issue(ca tls.Certificate, validity time.Duration) (pemPair, error) {
 	template := &x509.Certificate{
-		Subject:     request.subject,
-		DNSNames:    request.dnsNames,
-		IPAddresses: request.ips,
+		Subject:     r.subject,
+		DNSNames:    r.dnsNames,
+		IPAddresses: r.ips,
 		KeyUsage:    x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: request.usages,
+		ExtKeyUsage: r.usages,
 	}
 	return sign(template, ca.Leaf, ca.PrivateKey, validity)
 }
@@ -168,7 +199,8 @@ func sign(template, parent *x509.Certificate, signer crypto.PrivateKey, validity
 	if signer == nil {
 		signer = key
 	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(validity)
+	template.NotBefore = time.Now().Add(-time.Hour) // allows for clock skew
+	template.NotAfter = time.Now().Add(validity)
 	der, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
 	if err != nil {
 		return pemPair{}, err
