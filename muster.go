@@ -1,5 +1,5 @@
-// Package muster builds the muster command with scheduler plugins of your own.
-// Package [scheduler] has the interfaces, and examples/plugin a whole program.
+// Package muster lets you build the muster command with your own scheduler plugins: call [Main] from your main
+// function. Package [scheduler] defines the plugin interfaces, and examples/plugin is a complete program.
 package muster
 
 import (
@@ -7,6 +7,6 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// Main runs the muster command line on the process's arguments, with the given plugins
-// beside the default ones, and returns its exit status.
+// Main runs the muster command with the process's arguments, and returns its exit status. The given scheduler
+// plugins are added to the default plugins.
 func Main(plugins ...scheduler.Registration) int { return cli.Main(plugins) }

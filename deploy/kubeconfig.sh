@@ -1,10 +1,11 @@
 #!/bin/sh
-# Prints the kubeconfig for Muster's static pod, once deploy/controllers or deploy/all is applied.
-# It names the server of kubectl's current context, or the one given.
+# Usage: kubeconfig.sh [SERVER_URL]
+# Prints the kubeconfig for Muster's static pod. Apply deploy/controllers or deploy/all first.
+# The server defaults to that of kubectl's current context.
 set -eu
 server=${1:-$(kubectl config view --minify -o 'jsonpath={.clusters[0].cluster.server}')}
 secret="-n kube-system secret/muster-token"
-# shellcheck disable=SC2086 # two words
+# shellcheck disable=SC2086 # $secret must be split into separate arguments
 {
 	kubectl wait $secret '--for=jsonpath={.data.token}' >&2
 	authority=$(kubectl get $secret -o 'jsonpath={.data.ca\.crt}')

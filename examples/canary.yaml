@@ -1,5 +1,5 @@
 # An ordinary Deployment. Two annotations hold each release at two pods until it is
-# promoted, and take it back if it fails.
+# promoted, and roll it back if it fails.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -17,7 +17,7 @@ spec:
       labels:
         app: shop
       annotations:
-        # These steer the pod on a simulated node. Real nodes ignore them.
+        # These set how the pod behaves on a simulated node. Real nodes ignore them.
         sim.muster.dev/ready-after: 1s
         sim.muster.dev/outcome: ready
     spec:

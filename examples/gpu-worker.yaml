@@ -1,4 +1,4 @@
-# Two workers that only a node of the gpu pool can take. They stay Pending until:
+# Two workers that can run only on nodes of the gpu pool. They stay Pending until you run:
 #   muster node add --label pool=gpu --taint gpu=true:NoSchedule
 apiVersion: apps/v1
 kind: Deployment

@@ -13,7 +13,8 @@ show() {
 	printf '$ %s\n' "$1"
 	sh -c "$1" 2>&1
 }
-# expect STATUS COMMAND
+# Usage: expect STATUS COMMAND
+# Shows and runs the command, and ends the demo unless it exits with that status.
 expect() {
 	status=0
 	show "$2" || status=$?

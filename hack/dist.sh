@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: dist.sh OS/ARCH...
-# Builds dist/muster_VERSION_OS_ARCH.tar.gz for each, and dist/SHA256SUMS.
+# Builds dist/muster_VERSION_OS_ARCH.tar.gz for each platform, and writes dist/SHA256SUMS.
 set -eu
 cd "$(dirname "$0")/.."
 version=$(git describe --tags --always --dirty 2>/dev/null || echo devel)

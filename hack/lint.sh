@@ -1,8 +1,8 @@
 #!/bin/sh
 # Runs go vet and golangci-lint on the three modules.
 #
-# They share a workspace for the while, because golangci-lint would otherwise
-# analyse Kubernetes anew for each module, which takes minutes.
+# The modules share a temporary Go workspace, because golangci-lint would otherwise
+# analyse Kubernetes again for each module, which takes minutes.
 set -eu
 cd "$(dirname "$0")/.."
 

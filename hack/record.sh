@@ -1,9 +1,11 @@
 #!/bin/sh
-# Records the README's pictures on a throwaway cluster. It needs termtosvg, and "make build".
+# Records the README's pictures on a throwaway cluster. Install termtosvg and run "make build" first.
+# For each picture, termtosvg runs this script again with the argument "canary" or "plan".
 set -eu
 cd "$(dirname "$0")/.."
 
 # Usage: enter COMMAND
+# Shows the command at a prompt and runs it, with pauses for the viewer.
 enter() {
 	printf '\033[32m$\033[0m \033[1m%s\033[0m\n' "$1"
 	sleep 1

@@ -13,12 +13,13 @@ staging_version=$(go list -m -f '{{.Version}}' k8s.io/api)
 kubernetes="k8s.io/kubernetes@v1.${staging_version#v0.}"
 staging=$(awk '$2 == "v0.0.0" { print $1 }' "$(go list -m -f '{{.GoMod}}' "$kubernetes")")
 
+# Prints its argument once for each staging module, with the module's path in place of MODULE.
 each() { for module in $staging; do echo "$1" | sed "s|MODULE|$module|g"; done; }
 
 for dir in cmd/muster-apiserver test; do
 	(
 		cd "$dir"
-		# shellcheck disable=SC2046 # one flag a word
+		# shellcheck disable=SC2046 # the output must be split into separate flags
 		go mod edit -require="$kubernetes" $(each "-replace=MODULE=MODULE@$staging_version")
 		go mod tidy
 		# shellcheck disable=SC2046

@@ -22,6 +22,7 @@ import (
 // runFunc runs a server until the context ends or the server fails.
 type runFunc func(context.Context) error
 
+// apiserverDefaults returns the kube-apiserver flags that apply unless --apiserver-arg overrides them.
 func apiserverDefaults(s settings) map[string]string {
 	dir := s.dir
 	address := s.listen.Addr()
@@ -54,7 +55,7 @@ func apiserverDefaults(s settings) map[string]string {
 		"tls-private-key-file":                    dir.key(servingPair),
 	}
 	if address.IsLoopback() {
-		// Endpoints may not name a loopback address.
+		// The API rejects Endpoints with a loopback address, so the "kubernetes" Service gets none.
 		flags["advertise-address"] = address.String()
 		flags["endpoint-reconciler-type"] = "none"
 	}
@@ -88,6 +89,7 @@ func newAPIServer(ctx context.Context, s settings, listener net.Listener, defaul
 	if err != nil {
 		return nil, err
 	}
+	// A user who configures an egress selector decides how the API server reaches the cluster.
 	if config.KubeAPIs.ControlPlane.Generic.EgressSelector == nil {
 		dialer := newClusterDialer(s.dir.realNodes, completed.PrimaryServiceClusterIPRange, completed.SecondaryServiceClusterIPRange)
 		config.KubeAPIs.ControlPlane.ProxyTransport.DialContext = dialer.dial
@@ -114,7 +116,7 @@ func prepareServer(config *app.Config) (runFunc, error) {
 	return prepared.Run, nil
 }
 
-// setFlags applies the user's name=value pairs, then each default that they left alone.
+// setFlags applies the user's name=value pairs, and then the defaults of the flags that the user did not set.
 func setFlags(groups cliflag.NamedFlagSets, args []string, defaults map[string]string) error {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// dataDir holds everything that the process stores.
+// dataDir is the directory given by --dir. It holds everything that the process stores.
 type dataDir string
 
 func (d dataDir) path(name ...string) string {
@@ -23,8 +23,8 @@ func (d dataDir) kubeconfig() string      { return d.path("kubeconfig") }
 func (d dataDir) cert(name string) string { return d.path("pki", name+".crt") }
 func (d dataDir) key(name string) string  { return d.path("pki", name+".key") }
 
-// lock takes the folder for this process. It waits for a predecessor whose
-// parent was killed a moment ago, and which is still shutting down.
+// lock creates the directory and locks it, so that two processes never share it. If "muster up" is killed and
+// restarted at once, the previous muster-apiserver is still shutting down, so lock waits long enough for it to exit.
 func (d dataDir) lock(ctx context.Context) (release func(), err error) {
 	if err := os.MkdirAll(d.path("pki"), 0o700); err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func (d dataDir) lock(ctx context.Context) (release func(), err error) {
 	return release, nil
 }
 
-// writePrivateFile replaces a file whole or not at all, readable by its owner alone.
+// writePrivateFile atomically replaces a file. Only the owner can read the new file.
 func writePrivateFile(path string, data []byte) error {
 	file, err := os.CreateTemp(filepath.Dir(path), ".tmp-*")
 	if err != nil {

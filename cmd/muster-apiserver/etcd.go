@@ -11,13 +11,13 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 )
 
-// startEtcd runs a single member that admits only holders of the etcd client
-// certificate, and records its address in the folder for etcdctl.
+// startEtcd runs a single-member etcd that requires a client certificate from the etcd CA. It writes the
+// endpoint to the data directory, for use with etcdctl.
 func startEtcd(ctx context.Context, dir dataDir) (*embed.Etcd, error) {
 	const maxAttempts = 5
 	for attempt := 1; ; attempt++ {
-		// etcd takes no listener, and lists those that it opens in no fixed order. So
-		// the port is chosen here, and may be taken before etcd gets to it.
+		// etcd cannot be given a listener, and reports its own listeners in no fixed order, so a free port is
+		// chosen here. Another process may take the port between Close and etcd's bind, hence the retries.
 		probe, err := listenOn(ctx, loopback.String(), "0")
 		if err != nil {
 			return nil, err
@@ -45,10 +45,10 @@ func startEtcdAt(ctx context.Context, dir dataDir, address string) (*embed.Etcd,
 		TrustedCAFile:  dir.cert(etcdCA),
 		ClientCertAuth: true,
 	}
-	// With an address of its own for HTTP, etcd serves gRPC directly, which is faster.
+	// When HTTP has a separate address, etcd serves gRPC directly, which is faster.
 	config.ListenClientHttpUrls = []url.URL{{Scheme: "https", Host: net.JoinHostPort(loopback.String(), "0")}}
 	config.EnableGRPCGateway = false
-	// A lone member has nobody to wait for in an election.
+	// A single member has no peers to wait for, so short election timers are safe and speed up the start.
 	config.TickMs = 10
 	config.ElectionMs = 50
 	config.LogLevel = "error"
@@ -73,7 +73,7 @@ func startEtcdAt(ctx context.Context, dir dataDir, address string) (*embed.Etcd,
 
 func etcdEndpoint(etcd *embed.Etcd) string { return etcd.Config().ListenClientUrls[0].String() }
 
-// etcdFlags are those with which kube-apiserver uses the embedded etcd.
+// etcdFlags returns the flags that connect kube-apiserver to the embedded etcd.
 func etcdFlags(dir dataDir, etcd *embed.Etcd) map[string]string {
 	return map[string]string{
 		"etcd-servers":  etcdEndpoint(etcd),

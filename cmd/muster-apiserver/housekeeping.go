@@ -13,8 +13,8 @@ import (
 	"k8s.io/kubernetes/cmd/kube-controller-manager/names"
 )
 
-// housekeepingControllers lists the stock controllers that run here. It names what is let
-// in, so that a new Kubernetes release cannot slip a rival of Muster's among them.
+// housekeepingControllers lists the stock controllers that run here. It is an allowlist, so that a new
+// Kubernetes release cannot enable a controller that conflicts with Muster's.
 var housekeepingControllers = []string{
 	names.ClusterRoleAggregationController,
 	names.CronJobController,
@@ -40,11 +40,12 @@ var housekeepingControllers = []string{
 }
 
 func housekeepingFlags(dir dataDir) map[string]string {
+	// The default flex volume directory would be created on the host. Any directory without drivers will do.
 	return map[string]string{
 		"allocate-node-cidrs":              "true",
 		"cluster-cidr":                     podCIDR.String(),
 		"controllers":                      strings.Join(housekeepingControllers, ","),
-		"flex-volume-plugin-dir":           dir.path("pki"), // any folder without drivers; the default is created on the host
+		"flex-volume-plugin-dir":           dir.path("pki"),
 		"kube-api-burst":                   "1000",
 		"kube-api-qps":                     "500",
 		"kubeconfig":                       dir.kubeconfig(),
@@ -55,7 +56,8 @@ func housekeepingFlags(dir dataDir) map[string]string {
 	}
 }
 
-// startHousekeeping returns once the cluster admits pods. A later failure goes to fail.
+// startHousekeeping waits for the API server, starts kube-controller-manager, and returns once the cluster admits
+// pods. It calls fail if kube-controller-manager stops.
 func startHousekeeping(ctx context.Context, dir dataDir, fail func(error)) error {
 	client, err := dir.client()
 	if err != nil {
@@ -84,13 +86,14 @@ func startHousekeeping(ctx context.Context, dir dataDir, fail func(error)) error
 	}
 	go func() { fail(app.Run(ctx, manager.Complete())) }()
 
-	// Admission refuses every pod until its namespace has this account.
+	// The ServiceAccount admission plugin rejects pods until their namespace has the default service account.
 	return waitFor(ctx, "the default service account", func(ctx context.Context) error {
 		_, err := client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
 		return err
 	})
 }
 
+// waitFor polls probe until it succeeds. On a timeout it returns the probe's last error.
 func waitFor(ctx context.Context, what string, probe func(context.Context) error) error {
 	var last error
 	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 3*time.Minute, true, func(ctx context.Context) (bool, error) {

@@ -9,8 +9,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// listen prefers, unless it is given a port, that of the last start, so that copies
-// of the kubeconfig keep working, and otherwise takes a free one.
+// listen opens the API server's listener. If --listen has port 0, it tries the port of the previous run first, so
+// that copies of the kubeconfig keep working, and otherwise takes a free port.
 func listen(ctx context.Context, s settings) (net.Listener, error) {
 	host := s.listen.Addr().String()
 	if port := previousPort(s.dir); port != "" && s.listen.Port() == 0 {
@@ -29,6 +29,7 @@ func listenOn(ctx context.Context, host, port string) (net.Listener, error) {
 	return new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, port))
 }
 
+// previousPort returns the port in the kubeconfig that the previous run wrote, or "".
 func previousPort(dir dataDir) string {
 	config, err := clientcmd.LoadFromFile(dir.kubeconfig())
 	if err != nil || config.Clusters[contextName] == nil {

@@ -1,8 +1,9 @@
-// Command muster-apiserver runs etcd, kube-apiserver and Kubernetes' housekeeping
-// controllers in one process. It runs no workload controller and no scheduler.
+// Command muster-apiserver runs etcd, kube-apiserver and the housekeeping controllers of kube-controller-manager
+// (garbage collection, namespaces, service accounts and so on) in one process. It runs none of the controllers
+// that Muster replaces, and no scheduler.
 //
-// "muster up" starts it. It logs to standard error, and writes one line of JSON
-// to standard output: the server's address once it is ready, or why it is not.
+// "muster up" starts it. It logs to standard error, and writes one line of JSON to standard output: the server's
+// address once it is ready, or the error that stopped it. Start reading at run, which has the startup sequence.
 package main
 
 import (
@@ -22,8 +23,8 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// shutdownTimeout bounds a graceful stop. Cutting one short loses nothing,
-// because etcd has synced every write that it acknowledged.
+// shutdownTimeout limits a graceful shutdown. Exiting before the shutdown is complete loses no data, because
+// etcd has synced every write that it acknowledged.
 const shutdownTimeout = 5 * time.Second
 
 type settings struct {
@@ -34,7 +35,7 @@ type settings struct {
 	etcdServers string
 }
 
-// startupReport is the line on standard output.
+// startupReport is the line of JSON on standard output. It has either Server and Version, or Error.
 type startupReport struct {
 	Server  string `json:"server,omitempty"`
 	Version string `json:"version,omitempty"`
@@ -42,12 +43,12 @@ type startupReport struct {
 }
 
 func (r startupReport) print() {
-	// A supervisor that has gone no longer needs the answer.
+	// The write fails if the parent process has exited, and then nobody needs the report.
 	_ = json.NewEncoder(os.Stdout).Encode(r)
 }
 
 func main() {
-	// A private set, since the Kubernetes packages add their flags to the global one.
+	// The Kubernetes packages add their flags to the global flag set, so this program uses its own.
 	flags := pflag.NewFlagSet("muster-apiserver", pflag.ContinueOnError)
 	var s settings
 	flags.StringVar((*string)(&s.dir), "dir", "", "folder for data and credentials (required)")
@@ -77,8 +78,9 @@ func main() {
 	}
 }
 
-// stopContext ends on a signal or, when supervised, with the parent. The kernel
-// closes the parent's end of the pipe however it dies, on Linux and macOS alike.
+// stopContext returns a context that ends on SIGINT or SIGTERM, and exits the process shutdownTimeout later.
+// If supervised, the context also ends when the parent process exits. Standard input is then a pipe from the
+// parent, which the kernel closes however the parent dies, on both Linux and macOS.
 func stopContext(supervised bool) context.Context {
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
@@ -135,7 +137,8 @@ func run(ctx context.Context, s settings) error {
 	return serve(ctx, s.dir, apiserver, startupReport{Server: server, Version: version}.print)
 }
 
-// serve runs the API server and then the housekeeping, until ctx ends or one fails.
+// serve runs the API server and the housekeeping controllers until parent ends or either of them fails.
+// It calls ready once the cluster admits pods.
 func serve(parent context.Context, dir dataDir, apiserver runFunc, ready func()) error {
 	ctx, fail := context.WithCancelCause(parent)
 	defer fail(nil)

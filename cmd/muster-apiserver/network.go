@@ -17,14 +17,14 @@ var (
 
 	serviceCIDR = netip.MustParsePrefix("10.96.0.0/16")
 	podCIDR     = netip.MustParsePrefix("10.128.0.0/9")
-	// Simulated nodes take their addresses from the first, and their pods from the
-	// second while the node has no pod range.
+	// Simulated nodes get their addresses from the first of simulatedCIDRs. Their pods get addresses from the
+	// second while the node has no spec.podCIDR.
 	simulatedCIDRs = []netip.Prefix{netip.MustParsePrefix("198.18.0.0/15"), netip.MustParsePrefix("100.64.0.0/10")}
 )
 
-// clusterDialer dials webhooks, aggregated APIs and kubelets. The addresses of
-// simulated pods, nodes and their Services may belong to strangers on the host's
-// network, so those are refused at once instead.
+// clusterDialer connects the API server to webhooks, aggregated APIs and kubelets. The addresses of simulated
+// pods, nodes and Services may belong to unrelated machines on the host's network. So the dialer refuses any
+// address in clusterCIDRs at once, unless it belongs to a real node or to that node's pods.
 type clusterDialer struct {
 	clusterCIDRs []netip.Prefix
 	realNodes    func(context.Context) ([]corev1.Node, error)
@@ -68,12 +68,14 @@ func (d clusterDialer) isClusterAddress(address netip.Addr) bool {
 	return slices.ContainsFunc(d.clusterCIDRs, func(cidr netip.Prefix) bool { return cidr.Contains(address) })
 }
 
+// nodeOwnsAddress reports whether the address is the node's InternalIP, or is in its spec.podCIDR.
 func nodeOwnsAddress(node *corev1.Node, address netip.Addr) bool {
 	pods, _ := netip.ParsePrefix(node.Spec.PodCIDR)
 	return pods.Contains(address) || nodeAddress(node, corev1.NodeInternalIP) == address.String()
 }
 
-// dialKubelet takes a node's host name, which is what its certificate names, and dials the node's address.
+// dialKubelet resolves a real node's hostname to its InternalIP, and dials that. The API server addresses
+// kubelets by hostname, because their serving certificates are issued for it.
 func (d clusterDialer) dialKubelet(ctx context.Context, network, address string) (net.Conn, error) {
 	host, port, _ := net.SplitHostPort(address)
 	if net.ParseIP(host) != nil {

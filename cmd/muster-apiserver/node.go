@@ -8,7 +8,8 @@ import (
 	"time"
 )
 
-// nodeCertValidity is short beside the others, since these leave the machine and cannot be revoked.
+// nodeCertValidity is shorter than certValidity, because a node's certificates leave this machine and cannot
+// be revoked.
 const nodeCertValidity = 365 * 24 * time.Hour
 
 // nodeCredentials is the output of --issue-node. The muster command reads it by these field names.

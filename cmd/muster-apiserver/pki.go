@@ -21,8 +21,8 @@ import (
 	"k8s.io/client-go/util/keyutil"
 )
 
-// Names of the key pairs in the pki folder. etcd, kubelets and the front proxy have
-// authorities of their own, so that no client of the cluster is trusted by them.
+// These are the names of the key pairs in the pki directory. etcd, the kubelets and the front proxy each have
+// their own CA, so that they do not trust the certificates of the cluster's ordinary clients.
 const (
 	clusterCA         = "ca"
 	servingPair       = "apiserver"
@@ -47,6 +47,7 @@ var (
 
 type pemPair struct{ Cert, Key []byte }
 
+// certRequest describes a certificate for a CA to issue. Its name is the base name of the files to store it in.
 type certRequest struct {
 	name     string
 	subject  pkix.Name
@@ -134,7 +135,8 @@ func issueAndStore(dir dataDir, caName string, requests []certRequest) error {
 	return nil
 }
 
-// listenerIPs returns those that a listener has.
+// listenerIPs returns the addresses at which a listener can be reached. For an unspecified address, such as
+// 0.0.0.0, these are the addresses of all network interfaces.
 func listenerIPs(listen netip.Addr) (ips []net.IP) {
 	if !listen.IsUnspecified() {
 		return []net.IP{listen.AsSlice()}
@@ -190,7 +192,7 @@ func (r certRequest) issue(ca tls.Certificate, validity time.Duration) (pemPair,
 	return sign(template, ca.Leaf, ca.PrivateKey, validity)
 }
 
-// sign makes a new key and its certificate. With no signer, the key signs itself.
+// sign generates a key and a certificate for it. If signer is nil, the certificate is self-signed.
 func sign(template, parent *x509.Certificate, signer crypto.PrivateKey, validity time.Duration) (pemPair, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {

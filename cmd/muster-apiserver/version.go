@@ -8,8 +8,8 @@ import (
 	"k8s.io/component-base/version"
 )
 
-// Kubernetes' own build sets this with a linker flag, which "go install" cannot
-// pass. Left alone it reads v0.0.0, and Helm refuses charts that name a kubeVersion.
+// Kubernetes' own build sets gitVersion with a linker flag, which "go install" cannot pass. Its default is
+// v0.0.0, with which Helm rejects every chart that has a kubeVersion constraint.
 //
 //go:linkname gitVersion k8s.io/component-base/version.gitVersion
 var gitVersion string

@@ -1,4 +1,5 @@
-// Command muster is the workload half of a Kubernetes control plane.
+// Command muster runs Kubernetes' workload controllers and scheduler, and has commands to plan, apply and explain
+// rollouts. The commands are in internal/cli.
 package main
 
 import (

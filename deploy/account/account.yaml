@@ -3,7 +3,8 @@ kind: ServiceAccount
 metadata: {name: muster, namespace: kube-system}
 automountServiceAccountToken: false
 ---
-# A static pod cannot mount a token, so kubeconfig.sh puts this one in a file. Deleting the Secret revokes it.
+# A static pod cannot mount a service account token, so kubeconfig.sh copies this token into a kubeconfig.
+# Deleting the Secret revokes the token.
 apiVersion: v1
 kind: Secret
 type: kubernetes.io/service-account-token

@@ -1,4 +1,5 @@
-# The account and rights of the controllers, node lifecycle and the scheduler. The folder "pod" has what runs them.
+# The service account and RBAC rules for the workload controllers, node lifecycle and the scheduler.
+# The static pod that runs them is in the folder "pod".
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../account, rbac.yaml]

@@ -1,4 +1,5 @@
-# The account and rights of the workload controllers. The folder "pod" has what runs them.
+# The service account and RBAC rules for the workload controllers.
+# The static pod that runs them is in the folder "pod".
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../account, rbac.yaml]

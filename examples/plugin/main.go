@@ -1,5 +1,4 @@
-// Command plugin is muster with one more scheduler plugin, which prefers the nodes
-// that a label marks as cheap.
+// Command plugin is muster with an extra scheduler plugin, which prefers nodes that are labelled as spot instances.
 package main
 
 import (
@@ -13,9 +12,10 @@ type preferSpot struct{}
 
 func (preferSpot) Name() string { return "PreferSpot" }
 
-// Scope promises that a score depends on its node alone, so that Muster can keep it.
+// Scope declares that a node's score depends only on that node, which lets Muster cache the score.
 func (preferSpot) Scope() scheduler.Scope { return scheduler.NodeScope }
 
+// PreScore returns the plugin itself as the scorer, because the scores are the same for every pod.
 func (p preferSpot) PreScore(*scheduler.Shape, scheduler.Cluster) scheduler.Scorer { return p }
 
 func (preferSpot) Score(node *scheduler.Node) int64 {
@@ -27,7 +27,8 @@ func (preferSpot) Score(node *scheduler.Node) int64 {
 
 func main() {
 	os.Exit(muster.Main(scheduler.Registration{
-		Name: "PreferSpot", Weight: 5,
-		New: func([]byte) (scheduler.Plugin, error) { return preferSpot{}, nil },
+		Name:   "PreferSpot",
+		Weight: 5,
+		New:    func([]byte) (scheduler.Plugin, error) { return preferSpot{}, nil },
 	}))
 }

@@ -1,4 +1,4 @@
-# The static pod of the workload controllers, with node lifecycle and the scheduler too.
+# The static pod from deploy/controllers/pod, patched to run node lifecycle and the scheduler too.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../../controllers/pod]
