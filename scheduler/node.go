@@ -23,8 +23,8 @@ type Node struct {
 	// Object is the node as the API server has it.
 	Object *corev1.Node
 
-	// podLabels is the union of the fingerprints of Pods.
-	podLabels fingerprint
+	// podsBloom is the union of the fingerprints of Pods.
+	podsBloom labelBloom
 }
 
 // Resident is a pod that occupies a node.
@@ -33,7 +33,7 @@ type Resident struct {
 	Name        string
 	Terminating bool
 
-	folded uint64
+	foldedBloom uint64
 }
 
 // SetObject brings the node up to date with its API object, and keeps its pods.
@@ -47,10 +47,10 @@ func (n *Node) SetObject(node *corev1.Node) {
 
 // Add puts a pod on the node.
 func (n *Node) Add(pod Resident) {
-	pod.folded = pod.Shape.fingerprint.fold()
+	pod.foldedBloom = pod.Shape.labelBloom.fold()
 	n.Pods = append(n.Pods, pod)
-	n.podLabels.add(&pod.Shape.fingerprint)
-	n.count(pod.Shape, 1)
+	n.podsBloom.add(&pod.Shape.labelBloom)
+	n.addToTotals(pod.Shape, 1)
 }
 
 // Remove takes a pod off the node, if it is there.
@@ -59,10 +59,10 @@ func (n *Node) Remove(namespace, name string) {
 		return pod.Name == name && pod.Shape.Pod.Namespace == namespace
 	})
 	if i >= 0 {
-		n.count(n.Pods[i].Shape, -1)
-		n.Pods, n.podLabels = slices.Delete(n.Pods, i, i+1), fingerprint{}
+		n.addToTotals(n.Pods[i].Shape, -1)
+		n.Pods, n.podsBloom = slices.Delete(n.Pods, i, i+1), labelBloom{}
 		for _, pod := range n.Pods {
-			n.podLabels.add(&pod.Shape.fingerprint)
+			n.podsBloom.add(&pod.Shape.labelBloom)
 		}
 	}
 }
@@ -75,7 +75,7 @@ func (n *Node) Clone() *Node {
 	return &clone
 }
 
-func (n *Node) count(pod *Shape, sign int64) {
+func (n *Node) addToTotals(pod *Shape, sign int64) {
 	n.Requested.add(&pod.Requests, sign)
 	n.Estimate.MilliCPU += sign * pod.Estimate.MilliCPU
 	n.Estimate.Memory += sign * pod.Estimate.Memory

@@ -11,7 +11,7 @@ import (
 // Shape is what placement needs of a pod. Pods that are alike share one, which
 // must not be changed.
 type Shape struct {
-	fingerprint fingerprint
+	labelBloom labelBloom
 
 	// Pod has the namespace, labels, owners and scheduling fields of the pod: no
 	// name, annotations, commands or environment, and only the volumes that can
@@ -52,11 +52,11 @@ func NewShape(pod *corev1.Pod) *Shape {
 	estimate := resourcehelper.PodRequests(pod, options)
 
 	return &Shape{
-		fingerprint: fingerprintOf(pod.Labels),
-		Pod:         pod,
-		Requests:    resourcesOf(requests),
-		Estimate:    Estimate{MilliCPU: estimate.Cpu().MilliValue(), Memory: estimate.Memory().Value()},
-		HostPorts:   hostPorts(&pod.Spec),
+		labelBloom: bloomOf(pod.Labels),
+		Pod:        pod,
+		Requests:   resourcesOf(requests),
+		Estimate:   Estimate{MilliCPU: estimate.Cpu().MilliValue(), Memory: estimate.Memory().Value()},
+		HostPorts:  hostPorts(&pod.Spec),
 	}
 }
 
