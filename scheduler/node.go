@@ -58,12 +58,16 @@ func (n *Node) Remove(namespace, name string) {
 	i := slices.IndexFunc(n.Pods, func(pod Resident) bool {
 		return pod.Name == name && pod.Shape.Pod.Namespace == namespace
 	})
-	if i >= 0 {
-		n.addToTotals(n.Pods[i].Shape, -1)
-		n.Pods, n.podsBloom = slices.Delete(n.Pods, i, i+1), labelBloom{}
-		for _, pod := range n.Pods {
-			n.podsBloom.add(&pod.Shape.labelBloom)
-		}
+	if i < 0 {
+		return
+	}
+	n.addToTotals(n.Pods[i].Shape, -1)
+	n.Pods = slices.Delete(n.Pods, i, i+1)
+
+	// Nothing can be removed from a Bloom filter, so it is rebuilt.
+	n.podsBloom = labelBloom{}
+	for _, pod := range n.Pods {
+		n.podsBloom.add(&pod.Shape.labelBloom)
 	}
 }
 

@@ -22,7 +22,9 @@ func NewSelector(selector labels.Selector) Selector {
 	requirements, _ := selector.Requirements()
 	for _, r := range requirements {
 		values := r.ValuesUnsorted()
-		if op := r.Operator(); len(values) == 1 && (op == selection.Equals || op == selection.DoubleEquals || op == selection.In) {
+		op := r.Operator()
+		requiresValue := op == selection.Equals || op == selection.DoubleEquals || op == selection.In
+		if requiresValue && len(values) == 1 {
 			s.required.addLabel(r.Key(), values[0])
 		}
 	}

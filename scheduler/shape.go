@@ -72,7 +72,8 @@ func hostPorts(spec *corev1.PodSpec) []corev1.ContainerPort {
 	var ports []corev1.ContainerPort
 	for i, container := range slices.Concat(spec.InitContainers, spec.Containers) {
 		isSidecar := container.RestartPolicy != nil && *container.RestartPolicy == corev1.ContainerRestartPolicyAlways
-		if i < len(spec.InitContainers) && !isSidecar {
+		isInit := i < len(spec.InitContainers)
+		if isInit && !isSidecar {
 			continue
 		}
 		for _, port := range container.Ports {
