@@ -6,37 +6,51 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Node is a node and the pods that occupy it, those being bound included.
-// The fields that nearly every plugin reads lie side by side, for speed.
+// Node is a node and the pods on it. It corresponds to kube-scheduler's NodeInfo. A plugin must not modify the nodes
+// that it is given. The methods that modify a node are for the scheduler, for tests, and for use on a [Node.Clone].
 type Node struct {
-	// Index is the node's place in [Cluster.Nodes].
-	Index         int32
+	// The fields that nearly every plugin reads come first, so that they share cache lines.
+
+	// Index is the node's position in [Cluster.Nodes]. It may change when a node is removed.
+	Index int32
+	// Unschedulable is spec.unschedulable, which is true for a cordoned node.
 	Unschedulable bool
-	MaxPods       int
-	// Taints may lack their times.
-	Taints      []corev1.Taint
+	// MaxPods is status.allocatable.pods.
+	MaxPods int
+	// Taints is spec.taints, except that timeAdded may be missing. Nodes may share the slice.
+	Taints []corev1.Taint
+	// Allocatable is status.allocatable.
 	Allocatable Resources
-	// Requested and Estimate are the sums over Pods.
+	// Requested is the sum of [Shape.Requests] over Pods.
 	Requested Resources
-	Estimate  Estimate
-	Pods      []Resident
-	// Object is the node as the API server has it.
+	// Estimate is the sum of [Shape.Estimate] over Pods.
+	Estimate Estimate
+	// Pods are the pods that are bound to the node, and those that the scheduler is binding to it. They include
+	// terminating pods, but not pods that have succeeded or failed.
+	Pods []Resident
+	// Object is the node's API object. Cached results for the node are dropped when any of these change: labels,
+	// annotations, spec.unschedulable, spec.taints, status.allocatable, status.declaredFeatures, status.images, or the
+	// type or status of a condition. A plugin that declares a [Scope] must not depend on other fields that can change.
 	Object *corev1.Node
 
-	// podsBloom is the union of the fingerprints of Pods.
+	// podsBloom is the union of the label Bloom filters of Pods.
 	podsBloom labelBloom
 }
 
-// Resident is a pod that occupies a node.
+// Resident is a pod on a node.
 type Resident struct {
-	Shape       *Shape
-	Name        string
+	// Shape is the pod's shape, which has its namespace and labels. It is never nil.
+	Shape *Shape
+	// Name is the pod's name.
+	Name string
+	// Terminating is true if the pod has a deletionTimestamp.
 	Terminating bool
 
+	// foldedBloom is the shape's label Bloom filter, folded to one word. Node.Add sets it.
 	foldedBloom uint64
 }
 
-// SetObject brings the node up to date with its API object, and keeps its pods.
+// SetObject sets Object and the fields that are derived from it. It does not change the node's pods.
 func (n *Node) SetObject(node *corev1.Node) {
 	n.Object = node
 	n.Unschedulable = node.Spec.Unschedulable
@@ -45,7 +59,7 @@ func (n *Node) SetObject(node *corev1.Node) {
 	n.MaxPods = int(node.Status.Allocatable.Pods().Value())
 }
 
-// Add puts a pod on the node.
+// Add adds a pod to Pods, Requested and Estimate. It does not check that the pod fits.
 func (n *Node) Add(pod Resident) {
 	pod.foldedBloom = pod.Shape.labelBloom.fold()
 	n.Pods = append(n.Pods, pod)
@@ -53,7 +67,7 @@ func (n *Node) Add(pod Resident) {
 	n.addToTotals(pod.Shape, 1)
 }
 
-// Remove takes a pod off the node, if it is there.
+// Remove undoes Add. It does nothing if the pod is not on the node.
 func (n *Node) Remove(namespace, name string) {
 	i := slices.IndexFunc(n.Pods, func(pod Resident) bool {
 		return pod.Name == name && pod.Shape.Pod.Namespace == namespace
@@ -71,7 +85,8 @@ func (n *Node) Remove(namespace, name string) {
 	}
 }
 
-// Clone returns a copy on which pods can be added and removed freely.
+// Clone returns a copy on which Add and Remove can be called without affecting the original. The copy shares
+// Object, Taints, Allocatable and the pods' shapes with the original.
 func (n *Node) Clone() *Node {
 	clone := *n
 	clone.Pods = slices.Clone(n.Pods)

@@ -1,16 +1,18 @@
 package scheduler
 
-// Registration makes a plugin known to Muster. It is then part of every profile whose
-// configuration does not disable it, after the default plugins.
+// Registration adds a plugin to Muster. The plugin is enabled, after the default plugins, in every scheduler profile
+// that does not disable it.
 type Registration struct {
-	// Name is the plugin's Name.
+	// Name must equal what the plugin's Name method returns, and must differ from the name of every other plugin.
 	Name string
-	// New makes the plugin for one profile, from the args of its pluginConfig as JSON,
-	// which are nil if there are none. It may be called more than once.
+	// New creates an instance of the plugin for one profile. It gets the args of the profile's pluginConfig entry as
+	// JSON, or nil if there are none. If it returns an error, the configuration is rejected. New is required, and may
+	// be called more than once for the same profile.
 	New func(args []byte) (Plugin, error)
-	// Weight multiplies the plugin's scores unless a configuration says otherwise. Zero means one.
+	// Weight multiplies the plugin's scores, unless the configuration sets another weight. It must be from 0 to
+	// 100,000, where 0 means 1.
 	Weight int32
-	// WholePods asks that each Shape have its pod's whole metadata and spec, annotations
-	// included. No two pods then share a shape, which costs memory and most of the speed.
+	// WholePods makes [Shape.Pod] hold the pod's whole metadata and spec, including its name and annotations. No two
+	// pods then share a shape, which costs memory and most of the scheduler's speed.
 	WholePods bool
 }

@@ -7,22 +7,24 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Resources are amounts of compute, in bytes where they are sizes.
+// Resources holds amounts of compute resources. The "pods" resource is left out: see [Node.MaxPods].
 type Resources struct {
-	MilliCPU         int64
+	// MilliCPU is in thousandths of a core.
+	MilliCPU int64
+	// Memory and EphemeralStorage are in bytes.
 	Memory           int64
 	EphemeralStorage int64
-	// Scalars are the extended resources and huge pages, sorted by name.
+	// Scalars are the extended resources and huge pages, sorted by name. An entry may have the amount zero.
 	Scalars []Scalar
 }
 
-// Scalar is an amount of one named resource.
+// Scalar is an amount of one named resource: a count, or bytes for huge pages.
 type Scalar struct {
 	Name   corev1.ResourceName
 	Amount int64
 }
 
-// Of returns the amount of any resource, CPU in thousandths.
+// Of returns the amount of the named resource, or zero if there is none. CPU is in thousandths of a core.
 func (r *Resources) Of(name corev1.ResourceName) int64 {
 	switch name {
 	case corev1.ResourceCPU:
@@ -51,7 +53,7 @@ func resourcesOf(list corev1.ResourceList) Resources {
 			r.Memory = quantity.Value()
 		case corev1.ResourceEphemeralStorage:
 			r.EphemeralStorage = quantity.Value()
-		case corev1.ResourcePods:
+		case corev1.ResourcePods: // kept in Node.MaxPods
 		default:
 			r.addScalar(name, quantity.Value())
 		}

@@ -8,31 +8,38 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 )
 
-// Shape is what placement needs of a pod. Pods that are alike share one, which
-// must not be changed.
+// Shape is the part of a pod that matters for scheduling. Pods that are equal in that part, such as the replicas of
+// a ReplicaSet, share one *Shape. It must not be modified. Create one with [NewShape].
 type Shape struct {
 	labelBloom labelBloom
 
-	// Pod has the namespace, labels, owners and scheduling fields of the pod: no
-	// name, annotations, commands or environment, and only the volumes that can
-	// restrict its placement.
+	// Pod has the pod's namespace, labels, owner references and scheduling fields. Unless a plugin sets
+	// [Registration.WholePods], it has no name, annotations, commands or environment, and only the volumes that can
+	// restrict where the pod runs.
+	//
+	// A required node affinity that does nothing but name one node, as a DaemonSet's pods have, is usually removed so
+	// that those pods share a shape. The scheduler enforces it itself.
 	Pod *corev1.Pod
-	// Requests count init containers, sidecars, overhead and a resize in progress.
+	// Requests are the pod's effective requests. They account for init containers, sidecars, pod-level resources,
+	// overhead and an in-place resize in progress.
 	Requests Resources
-	// Estimate is Requests with a small amount for each container that asks for no
-	// CPU or no memory, so that such pods do not all look free.
+	// Estimate is for scoring. It is like Requests, but counts 100m for a container with no CPU request, and 200Mi for
+	// one with no memory request, so that such pods do not look free. kube-scheduler calls these non-zero requests.
 	Estimate Estimate
-	// HostPorts are the ports that the pod holds on its node while it runs.
+	// HostPorts are the ports that have a hostPort, in the pod's containers and sidecars.
 	HostPorts []corev1.ContainerPort
 }
 
-// Estimate is the CPU and memory that pods are assumed to use.
+// Estimate is the CPU and memory that pods are expected to use: see [Shape.Estimate].
 type Estimate struct {
+	// MilliCPU is in thousandths of a core.
 	MilliCPU int64
-	Memory   int64
+	// Memory is in bytes.
+	Memory int64
 }
 
-// NewShape describes a pod, and keeps it.
+// NewShape returns a new shape for the pod. The shape keeps the pointer and removes no fields, so the caller must not
+// modify the pod afterwards.
 func NewShape(pod *corev1.Pod) *Shape {
 	options := resourcehelper.PodResourcesOptions{
 		UseStatusResources: true,
@@ -60,7 +67,7 @@ func NewShape(pod *corev1.Pod) *Shape {
 	}
 }
 
-// Priority is the pod's priority, or zero if it has none.
+// Priority returns spec.priority, or zero if that is not set.
 func (s *Shape) Priority() int32 {
 	if s.Pod.Spec.Priority == nil {
 		return 0
