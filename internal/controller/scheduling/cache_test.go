@@ -96,19 +96,19 @@ func TestUnschedulablePodsAreLeftAloneWhileNothingCouldHelp(t *testing.T) {
 	}
 	heartbeat := schedulingtest.Nodes(1)[0]
 	heartbeat.ResourceVersion = "2"
-	if rig.Put(heartbeat); len(rig.Marks) > 0 {
-		t.Errorf("a heartbeat woke %d pods", len(rig.Marks))
+	if rig.Put(heartbeat); len(rig.Enqueued) > 0 {
+		t.Errorf("a heartbeat woke %d pods", len(rig.Enqueued))
 	}
 	small := podWanting("small", 100)
-	if rig.Put(small); len(rig.Marks) != 1 || rig.Marks[0].Key != cluster.RefOf(small) {
-		t.Errorf("a new pod is one of %d in the queue", len(rig.Marks))
+	if rig.Put(small); len(rig.Enqueued) != 1 || rig.Enqueued[0].Key != cluster.RefOf(small) {
+		t.Errorf("a new pod is one of %d in the queue", len(rig.Enqueued))
 	}
 	if schedulingtest.BoundTo(rig.Decide(small)) == "" {
 		t.Error("the pod that fits was not placed")
 	}
 	roomy := schedulingtest.Nodes(11)[10]
 	roomy.Status.Allocatable[corev1.ResourceCPU] = resource.MustParse("2000")
-	if rig.Put(roomy); len(rig.Marks) == 0 {
+	if rig.Put(roomy); len(rig.Enqueued) == 0 {
 		t.Error("a node with room woke no pod")
 	}
 }

@@ -29,7 +29,7 @@ type Random struct {
 	// templates are used again and again, so that kept work is put to the test.
 	templates []*corev1.Pod
 	bound     []*corev1.Pod
-	nominees  []*corev1.Pod
+	nominated []*corev1.Pod
 }
 
 var (
@@ -45,13 +45,13 @@ func NewRandom(seed uint64, stores ...Store) *Random {
 	for _, namespace := range namespaces {
 		c.putNamespace(namespace)
 		for _, app := range apps {
-			c.putOwner(namespace, app)
-			c.putBudget(namespace, app)
+			c.putReplicaSet(namespace, app)
+			c.putDisruptionBudget(namespace, app)
 		}
 	}
 	c.putStorage()
 	for range 4 + c.rand.IntN(20) {
-		c.nodes = append(c.nodes, c.putNode(c.name("node")))
+		c.nodes = append(c.nodes, c.putNode(c.uniqueName("node")))
 	}
 	for range 12 {
 		c.templates = append(c.templates, c.template())
@@ -63,7 +63,7 @@ func NewRandom(seed uint64, stores ...Store) *Random {
 func (c *Random) Change() {
 	switch roll := c.rand.IntN(100); {
 	case roll < 20 && len(c.bound) > 0:
-		c.evict(oneOf(c, c.bound...).Name)
+		c.deletePod(oneOf(c, c.bound...).Name)
 	case roll < 24 && len(c.bound) > 0:
 		c.changePod(c.rand.IntN(len(c.bound)))
 	case roll < 27:
@@ -75,7 +75,7 @@ func (c *Random) Change() {
 		node.Labels, c.nodes[i] = c.nodes[i].Labels, node
 		c.put(node)
 	case roll < 32:
-		c.nodes = append(c.nodes, c.putNode(c.name("node")))
+		c.nodes = append(c.nodes, c.putNode(c.uniqueName("node")))
 	case roll < 33 && len(c.nodes) > 3:
 		c.removeNode(c.rand.IntN(len(c.nodes)))
 	case roll < 43:
@@ -85,19 +85,19 @@ func (c *Random) Change() {
 	case roll < 46:
 		c.putService(oneOf(c, namespaces...))
 	case roll < 48:
-		c.putBudget(oneOf(c, namespaces...), oneOf(c, apps...))
+		c.putDisruptionBudget(oneOf(c, namespaces...), oneOf(c, apps...))
 	case roll < 51:
 		c.changeStorage()
-	case roll < 66 && len(c.nominees) > 0:
-		c.remove(c.nominees[0])
-		c.nominees = c.nominees[1:]
+	case roll < 66 && len(c.nominated) > 0:
+		c.remove(c.nominated[0])
+		c.nominated = c.nominated[1:]
 	}
 }
 
 // NewPod adds a pending pod, which the caller then settles.
 func (c *Random) NewPod() *corev1.Pod {
 	pod := oneOf(c, c.templates...).DeepCopy()
-	pod.Name = c.name("pod")
+	pod.Name = c.uniqueName("pod")
 	pod.UID = types.UID(pod.Name)
 	if c.chance(4) {
 		pod.Spec.Affinity = cluster.Pin(pod.Spec.Affinity, oneOf(c, c.nodes...).Name)
@@ -113,13 +113,13 @@ func (c *Random) Settle(pod *corev1.Pod, node string, victims []*cluster.Pod) {
 		return
 	}
 	for _, victim := range victims {
-		c.evict(victim.Name)
+		c.deletePod(victim.Name)
 	}
 	pod = pod.DeepCopy()
 	// Stock overlooks a nominee's anti-affinity and claims at times, where Muster does not.
 	if len(victims) > 0 && pod.Spec.Affinity == nil && len(pod.Spec.Volumes) == 0 {
 		pod.Status.NominatedNodeName = node
-		c.nominees = append(c.nominees, pod)
+		c.nominated = append(c.nominated, pod)
 	} else {
 		// No two start together, since stock would choose between them by chance.
 		pod.Spec.NodeName, pod.Status.Phase = node, corev1.PodRunning
@@ -129,7 +129,7 @@ func (c *Random) Settle(pod *corev1.Pod, node string, victims []*cluster.Pod) {
 	c.put(pod)
 }
 
-func (c *Random) evict(name string) {
+func (c *Random) deletePod(name string) {
 	i := slices.IndexFunc(c.bound, func(pod *corev1.Pod) bool { return pod.Name == name })
 	c.remove(c.bound[i])
 	c.bound = slices.Delete(c.bound, i, i+1)
@@ -138,7 +138,7 @@ func (c *Random) evict(name string) {
 func (c *Random) removeNode(i int) {
 	for _, pod := range slices.Clone(c.bound) {
 		if pod.Spec.NodeName == c.nodes[i].Name {
-			c.evict(pod.Name)
+			c.deletePod(pod.Name)
 		}
 	}
 	c.remove(c.nodes[i])
@@ -179,7 +179,7 @@ func (c *Random) remove(object cluster.APIObject) {
 	}
 }
 
-func (c *Random) name(prefix string) string {
+func (c *Random) uniqueName(prefix string) string {
 	c.serial++
 	return fmt.Sprint(prefix, "-", c.serial)
 }

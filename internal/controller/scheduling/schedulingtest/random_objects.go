@@ -15,12 +15,12 @@ import (
 const (
 	gpu       corev1.ResourceName = "example.com/gpu"
 	hugePages corev1.ResourceName = "hugepages-2Mi"
-	driver                        = "disks.example.com"
+	csiDriver                     = "disks.example.com"
 
 	claimsPerNamespace = 8
 )
 
-func (c *Random) amount(choices ...string) resource.Quantity {
+func (c *Random) quantity(choices ...string) resource.Quantity {
 	return resource.MustParse(oneOf(c, choices...))
 }
 
@@ -30,7 +30,7 @@ func (c *Random) putNode(name string) *corev1.Node {
 	node := c.node(name)
 	c.put(node)
 	c.put(&storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: storagev1.CSINodeSpec{Drivers: []storagev1.CSINodeDriver{{
-		Name: driver, NodeID: name, Allocatable: &storagev1.VolumeNodeResources{Count: new(oneOf[int32](c, 1, 2, 8))},
+		Name: csiDriver, NodeID: name, Allocatable: &storagev1.VolumeNodeResources{Count: new(oneOf[int32](c, 1, 2, 8))},
 	}}}})
 	return node
 }
@@ -48,14 +48,14 @@ func (c *Random) node(name string) *corev1.Node {
 	}
 	node.Spec.Unschedulable = c.chance(5)
 	node.Spec.Taints = someOf(c, 30, func() corev1.Taint {
-		return corev1.Taint{Key: oneOf(c, "spot", "team"), Value: oneOf(c, "x", "y"), Effect: c.effect()}
+		return corev1.Taint{Key: oneOf(c, "spot", "team"), Value: oneOf(c, "x", "y"), Effect: c.taintEffect()}
 	})
 	node.Status.Allocatable = corev1.ResourceList{
-		corev1.ResourceCPU: c.amount("2", "3900m", "8"), corev1.ResourceMemory: c.amount("3Gi", "7500Mi", "32Gi"),
-		corev1.ResourcePods: c.amount("4", "110", "110"), corev1.ResourceEphemeralStorage: c.amount("10Gi", "100Gi"),
+		corev1.ResourceCPU: c.quantity("2", "3900m", "8"), corev1.ResourceMemory: c.quantity("3Gi", "7500Mi", "32Gi"),
+		corev1.ResourcePods: c.quantity("4", "110", "110"), corev1.ResourceEphemeralStorage: c.quantity("10Gi", "100Gi"),
 	}
 	if c.chance(40) {
-		node.Status.Allocatable[gpu], node.Status.Allocatable[hugePages] = c.amount("1", "4"), c.amount("0", "64Mi")
+		node.Status.Allocatable[gpu], node.Status.Allocatable[hugePages] = c.quantity("1", "4"), c.quantity("0", "64Mi")
 	}
 	for i, image := range images {
 		if c.chance(30) {
@@ -68,7 +68,7 @@ func (c *Random) node(name string) *corev1.Node {
 	return node
 }
 
-func (c *Random) effect() corev1.TaintEffect {
+func (c *Random) taintEffect() corev1.TaintEffect {
 	return oneOf(c, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectPreferNoSchedule)
 }
 
@@ -83,16 +83,16 @@ func (c *Random) putService(namespace string) {
 	})
 }
 
-func ownerOf(namespace, app string) *appsv1.ReplicaSet {
+func replicaSetFor(namespace, app string) *appsv1.ReplicaSet {
 	return &appsv1.ReplicaSet{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: app, UID: types.UID(namespace + "-" + app)},
 		Spec:       appsv1.ReplicaSetSpec{Selector: &metav1.LabelSelector{MatchLabels: appLabel(app)}},
 	}
 }
 
-func (c *Random) putOwner(namespace, app string) { c.put(ownerOf(namespace, app)) }
+func (c *Random) putReplicaSet(namespace, app string) { c.put(replicaSetFor(namespace, app)) }
 
-func (c *Random) putBudget(namespace, app string) {
+func (c *Random) putDisruptionBudget(namespace, app string) {
 	c.put(&policyv1.PodDisruptionBudget{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: app},
 		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: appLabel(app)}},
@@ -102,21 +102,21 @@ func (c *Random) putBudget(namespace, app string) {
 
 // putStorage adds a class of ready-made volumes, one that provisions them, and claims on both.
 func (c *Random) putStorage() {
-	late := new(storagev1.VolumeBindingWaitForFirstConsumer)
-	c.put(&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "static"}, Provisioner: "kubernetes.io/no-provisioner", VolumeBindingMode: late})
-	dynamic := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "dynamic"}, Provisioner: driver, VolumeBindingMode: late}
+	waitForConsumer := new(storagev1.VolumeBindingWaitForFirstConsumer)
+	c.put(&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "static"}, Provisioner: "kubernetes.io/no-provisioner", VolumeBindingMode: waitForConsumer})
+	dynamic := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "dynamic"}, Provisioner: csiDriver, VolumeBindingMode: waitForConsumer}
 	if c.chance(30) {
 		dynamic.AllowedTopologies = []corev1.TopologySelectorTerm{{
 			MatchLabelExpressions: []corev1.TopologySelectorLabelRequirement{{Key: corev1.LabelTopologyZone, Values: zones[:2]}},
 		}}
 	}
 	c.put(dynamic)
-	c.put(&storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: driver}, Spec: storagev1.CSIDriverSpec{StorageCapacity: new(c.chance(70))}})
+	c.put(&storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: csiDriver}, Spec: storagev1.CSIDriverSpec{StorageCapacity: new(c.chance(70))}})
 	for _, zone := range zones {
 		c.putCapacity(zone)
 	}
 	for i := range 5 {
-		c.putSpareVolume(i)
+		c.putUnboundVolume(i)
 	}
 	for _, namespace := range namespaces {
 		for i := range claimsPerNamespace - 1 { // the last is missing at first
@@ -130,7 +130,7 @@ func (c *Random) changeStorage() {
 	case 0:
 		c.putCapacity(oneOf(c, zones...))
 	case 1:
-		c.putSpareVolume(c.rand.IntN(5))
+		c.putUnboundVolume(c.rand.IntN(5))
 	default:
 		c.putClaim(oneOf(c, namespaces...), c.rand.IntN(claimsPerNamespace))
 	}
@@ -138,7 +138,7 @@ func (c *Random) changeStorage() {
 
 func (c *Random) putCapacity(zone string) {
 	c.put(&storagev1.CSIStorageCapacity{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespaces[0], Name: zone}, StorageClassName: "dynamic", Capacity: new(c.amount("3Gi", "20Gi", "50Gi")),
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespaces[0], Name: zone}, StorageClassName: "dynamic", Capacity: new(c.quantity("3Gi", "20Gi", "50Gi")),
 		NodeTopology: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelTopologyZone: zone}},
 	})
 }
@@ -149,7 +149,7 @@ func (c *Random) volume(name string, size resource.Quantity) *corev1.PersistentV
 		Spec: corev1.PersistentVolumeSpec{
 			StorageClassName: "static", Capacity: corev1.ResourceList{corev1.ResourceStorage: size},
 			AccessModes:            []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce, corev1.ReadWriteOncePod},
-			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: driver, VolumeHandle: name}},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: csiDriver, VolumeHandle: name}},
 		},
 		Status: corev1.PersistentVolumeStatus{Phase: corev1.VolumeAvailable},
 	}
@@ -163,8 +163,8 @@ func (c *Random) volume(name string, size resource.Quantity) *corev1.PersistentV
 	return pv
 }
 
-// putSpareVolume gives each number its own size, since stock chooses among equals by chance.
-func (c *Random) putSpareVolume(number int) {
+// putUnboundVolume gives each number its own size, since stock chooses among equals by chance.
+func (c *Random) putUnboundVolume(number int) {
 	c.put(c.volume(fmt.Sprint("spare-", number), *resource.NewQuantity(int64(2+3*number)<<30, resource.BinarySI)))
 }
 
@@ -187,7 +187,7 @@ func (c *Random) putClaim(namespace string, number int) {
 		Status: corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimPending},
 	}
 	if c.chance(45) {
-		pv := c.volume(c.name("volume"), size)
+		pv := c.volume(c.uniqueName("volume"), size)
 		pv.Spec.ClaimRef, pv.Status.Phase = &corev1.ObjectReference{Namespace: namespace, Name: name, UID: "earlier"}, corev1.VolumeBound
 		c.put(pv)
 		claim.Annotations = map[string]string{"pv.kubernetes.io/bind-completed": "yes"}

@@ -18,9 +18,9 @@ func (c *Random) template() *corev1.Pod {
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Labels: map[string]string{"app": app, "version": oneOf(c, "1", "2")}},
 		Spec: corev1.PodSpec{
 			SchedulerName: corev1.DefaultSchedulerName, Priority: new(oneOf[int32](c, -5, 0, 0, 10, 100, topPriority)),
-			Containers: append([]corev1.Container{c.container("main")}, someOf(c, 15, func() corev1.Container { return c.container(c.name("more")) })...),
+			Containers: append([]corev1.Container{c.container("main")}, someOf(c, 15, func() corev1.Container { return c.container(c.uniqueName("more")) })...),
 			InitContainers: someOf(c, 20, func() corev1.Container {
-				container := c.container(c.name("init"))
+				container := c.container(c.uniqueName("init"))
 				container.RestartPolicy = oneOf(c, nil, new(corev1.ContainerRestartPolicyAlways))
 				return container
 			}),
@@ -38,16 +38,16 @@ func (c *Random) template() *corev1.Pod {
 	// Stock takes a claim that is named twice for two, and looks for two volumes.
 	spec.Volumes = slices.CompactFunc(spec.Volumes, func(a, b corev1.Volume) bool { return reflect.DeepEqual(a.VolumeSource, b.VolumeSource) })
 	if c.chance(70) {
-		pod.OwnerReferences = []metav1.OwnerReference{workload.ControllerRef(ownerOf(namespace, app))}
+		pod.OwnerReferences = []metav1.OwnerReference{workload.ControllerRef(replicaSetFor(namespace, app))}
 	}
 	if c.chance(10) {
 		spec.NodeSelector = map[string]string{corev1.LabelTopologyZone: oneOf(c, zones...)}
 	}
 	if c.chance(10) {
-		spec.Overhead = corev1.ResourceList{corev1.ResourceCPU: c.amount("50m"), corev1.ResourceMemory: c.amount("100Mi")}
+		spec.Overhead = corev1.ResourceList{corev1.ResourceCPU: c.quantity("50m"), corev1.ResourceMemory: c.quantity("100Mi")}
 	}
 	if c.chance(10) {
-		spec.Resources = &corev1.ResourceRequirements{Requests: corev1.ResourceList{oneOf(c, corev1.ResourceCPU, corev1.ResourceMemory): c.amount("2", "3")}}
+		spec.Resources = &corev1.ResourceRequirements{Requests: corev1.ResourceList{oneOf(c, corev1.ResourceCPU, corev1.ResourceMemory): c.quantity("2", "3")}}
 	}
 	if c.chance(10) {
 		spec.PreemptionPolicy = new(corev1.PreemptNever)
@@ -62,19 +62,19 @@ func (c *Random) template() *corev1.Pod {
 func (c *Random) requests() corev1.ResourceList {
 	requests := corev1.ResourceList{}
 	if c.chance(85) {
-		requests[corev1.ResourceCPU] = c.amount("0", "100m", "250m", "700m", "1500m")
+		requests[corev1.ResourceCPU] = c.quantity("0", "100m", "250m", "700m", "1500m")
 	}
 	if c.chance(85) {
-		requests[corev1.ResourceMemory] = c.amount("64Mi", "500M", "1Gi", "2500Mi")
+		requests[corev1.ResourceMemory] = c.quantity("64Mi", "500M", "1Gi", "2500Mi")
 	}
 	if c.chance(10) {
-		requests[corev1.ResourceEphemeralStorage] = c.amount("1Gi", "8Gi")
+		requests[corev1.ResourceEphemeralStorage] = c.quantity("1Gi", "8Gi")
 	}
 	if c.chance(8) {
-		requests[gpu] = c.amount("1", "2")
+		requests[gpu] = c.quantity("1", "2")
 	}
 	if c.chance(4) {
-		requests[hugePages] = c.amount("32Mi")
+		requests[hugePages] = c.quantity("32Mi")
 	}
 	return requests
 }
@@ -91,14 +91,14 @@ func (c *Random) container(name string) corev1.Container {
 
 func (c *Random) toleration() corev1.Toleration {
 	return oneOf(c,
-		corev1.Toleration{Operator: corev1.TolerationOpExists, Effect: oneOf(c, "", c.effect())},
+		corev1.Toleration{Operator: corev1.TolerationOpExists, Effect: oneOf(c, "", c.taintEffect())},
 		corev1.Toleration{Key: oneOf(c, "spot", "team", corev1.TaintNodeUnschedulable), Operator: corev1.TolerationOpExists},
-		corev1.Toleration{Key: oneOf(c, "spot", "team"), Value: oneOf(c, "x", "y"), Effect: oneOf(c, "", c.effect())},
+		corev1.Toleration{Key: oneOf(c, "spot", "team"), Value: oneOf(c, "x", "y"), Effect: oneOf(c, "", c.taintEffect())},
 	)
 }
 
 func (c *Random) podVolume(namespace string) corev1.Volume {
-	volume := corev1.Volume{Name: c.name("data")}
+	volume := corev1.Volume{Name: c.uniqueName("data")}
 	if c.chance(15) {
 		volume.ISCSI = &corev1.ISCSIVolumeSource{IQN: oneOf(c, "one", "two"), ReadOnly: c.chance(50)}
 	} else {

@@ -17,8 +17,8 @@ import (
 type Rig struct {
 	View      *cluster.View
 	Scheduler *scheduling.Scheduler
-	// Marks are the keys that the last change marked.
-	Marks     effect.Queue
+	// Enqueued are the keys that the last change marked.
+	Enqueued  effect.Queue
 	compactor cluster.Compactor
 }
 
@@ -45,8 +45,8 @@ func (r *Rig) Remove(object cluster.APIObject) {
 
 func (r *Rig) apply(change cluster.Change) {
 	r.View.Apply(change)
-	r.Marks = r.Marks[:0]
-	r.Scheduler.Observe(change, &r.Marks)
+	r.Enqueued = r.Enqueued[:0]
+	r.Scheduler.Observe(change, &r.Enqueued)
 }
 
 // Decide has the scheduler decide about a pod that was Put.

@@ -14,36 +14,36 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/workload"
 )
 
-// podsPerSet is how many pods each Deployment of a Load has.
-const podsPerSet = 100
+// podsPerReplicaSet is how many pods each Deployment of a Load has.
+const podsPerReplicaSet = 100
 
 // Load is a kind of work for a benchmark.
 type Load struct {
 	Name        string
 	interleaved bool
-	// vary changes the pod with that number.
-	vary func(pod *corev1.Pod, number int)
+	// customize changes the pod with that number.
+	customize func(pod *corev1.Pod, number int)
 }
 
 // Loads lists the benchmarks' kinds of work.
 func Loads() []Load {
-	own := func(pod *corev1.Pod) *metav1.LabelSelector {
+	ownSelector := func(pod *corev1.Pod) *metav1.LabelSelector {
 		return &metav1.LabelSelector{MatchLabels: map[string]string{"app": pod.Labels["app"]}}
 	}
 	return []Load{
 		{Name: "default-spread"},
-		{Name: "required-zone-spread", vary: func(pod *corev1.Pod, _ int) {
+		{Name: "required-zone-spread", customize: func(pod *corev1.Pod, _ int) {
 			pod.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
-				MaxSkew: 1, TopologyKey: corev1.LabelTopologyZone, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: own(pod),
+				MaxSkew: 1, TopologyKey: corev1.LabelTopologyZone, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: ownSelector(pod),
 			}}
 		}},
-		{Name: "hostname-anti-affinity", vary: func(pod *corev1.Pod, _ int) {
+		{Name: "hostname-anti-affinity", customize: func(pod *corev1.Pod, _ int) {
 			pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
-				RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelHostname, LabelSelector: own(pod)}},
+				RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelHostname, LabelSelector: ownSelector(pod)}},
 			}}
 		}},
 		{Name: "interleaved", interleaved: true},
-		{Name: "all-different", vary: func(pod *corev1.Pod, number int) {
+		{Name: "all-different", customize: func(pod *corev1.Pod, number int) {
 			requests := pod.Spec.Containers[0].Resources.Requests
 			requests[corev1.ResourceCPU] = *resource.NewMilliQuantity(int64(100+number%997), resource.DecimalSI)
 			requests[corev1.ResourceMemory] = *resource.NewQuantity(int64(128+number/997)<<20, resource.BinarySI)
@@ -62,7 +62,7 @@ func Nodes(count int) []*corev1.Node {
 
 // Pods returns the load's ReplicaSets, and their pods in the order of arrival.
 func (l Load) Pods(count int) ([]*appsv1.ReplicaSet, []*corev1.Pod) {
-	sets := make([]*appsv1.ReplicaSet, count/podsPerSet)
+	sets := make([]*appsv1.ReplicaSet, count/podsPerReplicaSet)
 	for i := range sets {
 		labels := map[string]string{"app": fmt.Sprint("app-", i), appsv1.DefaultDeploymentUniqueLabelKey: workload.EncodeHash(uint32(i) * 2654435761)}
 		sets[i] = &appsv1.ReplicaSet{
@@ -72,12 +72,12 @@ func (l Load) Pods(count int) ([]*appsv1.ReplicaSet, []*corev1.Pod) {
 	}
 	pods := make([]*corev1.Pod, count)
 	for i := range pods {
-		set := sets[i/podsPerSet]
+		set := sets[i/podsPerReplicaSet]
 		if l.interleaved {
 			set = sets[i%len(sets)]
 		}
-		if pods[i] = admittedPod(set, i); l.vary != nil {
-			l.vary(pods[i], i)
+		if pods[i] = admittedPod(set, i); l.customize != nil {
+			l.customize(pods[i], i)
 		}
 	}
 	return sets, pods
