@@ -39,7 +39,9 @@ profiles:
   - name: NodeResourcesFit
     args:
       ignoredResources: [example.com/gpu]
-      scoringStrategy: {type: MostAllocated, resources: [{name: cpu, weight: 3}, {name: memory}, {name: example.com/gpu, weight: 2}]}
+      scoringStrategy:
+        type: MostAllocated
+        resources: [{name: cpu, weight: 3}, {name: memory}, {name: example.com/gpu, weight: 2}]
   - name: PodTopologySpread
     args:
       defaultingType: List
@@ -59,7 +61,8 @@ profiles:
       scoringStrategy:
         type: RequestedToCapacityRatio
         resources: [{name: cpu}, {name: memory, weight: 2}, {name: ephemeral-storage}]
-        requestedToCapacityRatio: {shape: [{utilization: 10, score: 0}, {utilization: 70, score: 10}, {utilization: 95, score: 3}]}
+        requestedToCapacityRatio:
+          shape: [{utilization: 10, score: 0}, {utilization: 70, score: 10}, {utilization: 95, score: 3}]
   - name: NodeResourcesBalancedAllocation
     args: {resources: [{name: cpu}, {name: memory}, {name: example.com/gpu}]}
   - name: VolumeBinding

@@ -61,7 +61,8 @@ func NewRandom(seed uint64, stores ...Store) *Random {
 
 // Change does something to the cluster, or nothing.
 func (c *Random) Change() {
-	switch roll := c.rand.IntN(100); {
+	roll := c.rand.IntN(100)
+	switch {
 	case roll < 20 && len(c.bound) > 0:
 		c.deletePod(oneOf(c, c.bound...).Name)
 	case roll < 24 && len(c.bound) > 0:
@@ -69,11 +70,8 @@ func (c *Random) Change() {
 	case roll < 27:
 		i := c.rand.IntN(len(c.nodes))
 		c.nodes[i] = c.putNode(c.nodes[i].Name)
-	case roll < 31: // keeps the labels, and so the kept work
-		i := c.rand.IntN(len(c.nodes))
-		node := c.node(c.nodes[i].Name)
-		node.Labels, c.nodes[i] = c.nodes[i].Labels, node
-		c.put(node)
+	case roll < 31:
+		c.changeNodeKeepingLabels(c.rand.IntN(len(c.nodes)))
 	case roll < 32:
 		c.nodes = append(c.nodes, c.putNode(c.uniqueName("node")))
 	case roll < 33 && len(c.nodes) > 3:
@@ -122,7 +120,8 @@ func (c *Random) Settle(pod *corev1.Pod, node string, victims []*cluster.Pod) {
 		c.nominated = append(c.nominated, pod)
 	} else {
 		// No two start together, since stock would choose between them by chance.
-		pod.Spec.NodeName, pod.Status.Phase = node, corev1.PodRunning
+		pod.Spec.NodeName = node
+		pod.Status.Phase = corev1.PodRunning
 		pod.Status.StartTime = &metav1.Time{Time: time.Unix(int64(1<<30+c.serial*7919%100_003), 0)}
 		c.bound = append(c.bound, pod)
 	}
@@ -133,6 +132,14 @@ func (c *Random) deletePod(name string) {
 	i := slices.IndexFunc(c.bound, func(pod *corev1.Pod) bool { return pod.Name == name })
 	c.remove(c.bound[i])
 	c.bound = slices.Delete(c.bound, i, i+1)
+}
+
+// changeNodeKeepingLabels makes the scheduler update its cached results, whereas a change of labels would drop them.
+func (c *Random) changeNodeKeepingLabels(i int) {
+	node := c.node(c.nodes[i].Name)
+	node.Labels = c.nodes[i].Labels
+	c.nodes[i] = node
+	c.put(node)
 }
 
 func (c *Random) removeNode(i int) {
@@ -148,7 +155,8 @@ func (c *Random) removeNode(i int) {
 // changePod relabels a running pod, has it resized, or starts its deletion.
 func (c *Random) changePod(i int) {
 	pod := c.bound[i].DeepCopy()
-	switch roll := c.rand.IntN(3); {
+	roll := c.rand.IntN(3)
+	switch {
 	case roll == 0:
 		pod.Labels["app"] = oneOf(c, apps...)
 	case roll == 1 && *pod.Spec.Priority == topPriority:
@@ -156,9 +164,13 @@ func (c *Random) changePod(i int) {
 		pod.DeletionTimestamp = &metav1.Time{Time: Now}
 	default:
 		actual := c.requests()
-		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", AllocatedResources: actual, Resources: &corev1.ResourceRequirements{Requests: actual}}}
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
+			Name: "main", AllocatedResources: actual, Resources: &corev1.ResourceRequirements{Requests: actual},
+		}}
 		if c.chance(30) {
-			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodResizePending, Status: corev1.ConditionTrue, Reason: corev1.PodReasonInfeasible}}
+			pod.Status.Conditions = []corev1.PodCondition{{
+				Type: corev1.PodResizePending, Status: corev1.ConditionTrue, Reason: corev1.PodReasonInfeasible,
+			}}
 		}
 	}
 	c.bound[i] = pod

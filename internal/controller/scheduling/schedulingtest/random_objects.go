@@ -29,9 +29,13 @@ func appLabel(app string) map[string]string { return map[string]string{"app": ap
 func (c *Random) putNode(name string) *corev1.Node {
 	node := c.node(name)
 	c.put(node)
-	c.put(&storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: storagev1.CSINodeSpec{Drivers: []storagev1.CSINodeDriver{{
+	driver := storagev1.CSINodeDriver{
 		Name: csiDriver, NodeID: name, Allocatable: &storagev1.VolumeNodeResources{Count: new(oneOf[int32](c, 1, 2, 8))},
-	}}}})
+	}
+	c.put(&storagev1.CSINode{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec:       storagev1.CSINodeSpec{Drivers: []storagev1.CSINodeDriver{driver}},
+	})
 	return node
 }
 
@@ -51,15 +55,19 @@ func (c *Random) node(name string) *corev1.Node {
 		return corev1.Taint{Key: oneOf(c, "spot", "team"), Value: oneOf(c, "x", "y"), Effect: c.taintEffect()}
 	})
 	node.Status.Allocatable = corev1.ResourceList{
-		corev1.ResourceCPU: c.quantity("2", "3900m", "8"), corev1.ResourceMemory: c.quantity("3Gi", "7500Mi", "32Gi"),
-		corev1.ResourcePods: c.quantity("4", "110", "110"), corev1.ResourceEphemeralStorage: c.quantity("10Gi", "100Gi"),
+		corev1.ResourceCPU:              c.quantity("2", "3900m", "8"),
+		corev1.ResourceMemory:           c.quantity("3Gi", "7500Mi", "32Gi"),
+		corev1.ResourcePods:             c.quantity("4", "110", "110"),
+		corev1.ResourceEphemeralStorage: c.quantity("10Gi", "100Gi"),
 	}
 	if c.chance(40) {
-		node.Status.Allocatable[gpu], node.Status.Allocatable[hugePages] = c.quantity("1", "4"), c.quantity("0", "64Mi")
+		node.Status.Allocatable[gpu] = c.quantity("1", "4")
+		node.Status.Allocatable[hugePages] = c.quantity("0", "64Mi")
 	}
 	for i, image := range images {
 		if c.chance(30) {
-			node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{image}, SizeBytes: int64(50+700*i) << 20})
+			size := int64(50+700*i) << 20
+			node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{image}, SizeBytes: size})
 		}
 	}
 	if c.chance(60) {
@@ -69,7 +77,10 @@ func (c *Random) node(name string) *corev1.Node {
 }
 
 func (c *Random) taintEffect() corev1.TaintEffect {
-	return oneOf(c, corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectPreferNoSchedule)
+	return oneOf(c,
+		corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute,
+		corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectPreferNoSchedule,
+	)
 }
 
 func (c *Random) putNamespace(name string) {
@@ -103,15 +114,22 @@ func (c *Random) putDisruptionBudget(namespace, app string) {
 // putStorage adds a class of ready-made volumes, one that provisions them, and claims on both.
 func (c *Random) putStorage() {
 	waitForConsumer := new(storagev1.VolumeBindingWaitForFirstConsumer)
-	c.put(&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "static"}, Provisioner: "kubernetes.io/no-provisioner", VolumeBindingMode: waitForConsumer})
-	dynamic := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "dynamic"}, Provisioner: csiDriver, VolumeBindingMode: waitForConsumer}
+	c.put(&storagev1.StorageClass{
+		ObjectMeta: metav1.ObjectMeta{Name: "static"}, Provisioner: "kubernetes.io/no-provisioner", VolumeBindingMode: waitForConsumer,
+	})
+	dynamic := &storagev1.StorageClass{
+		ObjectMeta: metav1.ObjectMeta{Name: "dynamic"}, Provisioner: csiDriver, VolumeBindingMode: waitForConsumer,
+	}
 	if c.chance(30) {
 		dynamic.AllowedTopologies = []corev1.TopologySelectorTerm{{
 			MatchLabelExpressions: []corev1.TopologySelectorLabelRequirement{{Key: corev1.LabelTopologyZone, Values: zones[:2]}},
 		}}
 	}
 	c.put(dynamic)
-	c.put(&storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: csiDriver}, Spec: storagev1.CSIDriverSpec{StorageCapacity: new(c.chance(70))}})
+	c.put(&storagev1.CSIDriver{
+		ObjectMeta: metav1.ObjectMeta{Name: csiDriver},
+		Spec:       storagev1.CSIDriverSpec{StorageCapacity: new(c.chance(70))},
+	})
 	for _, zone := range zones {
 		c.putCapacity(zone)
 	}
@@ -138,8 +156,10 @@ func (c *Random) changeStorage() {
 
 func (c *Random) putCapacity(zone string) {
 	c.put(&storagev1.CSIStorageCapacity{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespaces[0], Name: zone}, StorageClassName: "dynamic", Capacity: new(c.quantity("3Gi", "20Gi", "50Gi")),
-		NodeTopology: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelTopologyZone: zone}},
+		ObjectMeta:       metav1.ObjectMeta{Namespace: namespaces[0], Name: zone},
+		StorageClassName: "dynamic",
+		Capacity:         new(c.quantity("3Gi", "20Gi", "50Gi")),
+		NodeTopology:     &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelTopologyZone: zone}},
 	})
 }
 
@@ -147,16 +167,22 @@ func (c *Random) volume(name string, size resource.Quantity) *corev1.PersistentV
 	pv := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: corev1.PersistentVolumeSpec{
-			StorageClassName: "static", Capacity: corev1.ResourceList{corev1.ResourceStorage: size},
-			AccessModes:            []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce, corev1.ReadWriteOncePod},
-			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: csiDriver, VolumeHandle: name}},
+			StorageClassName: "static",
+			Capacity:         corev1.ResourceList{corev1.ResourceStorage: size},
+			AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce, corev1.ReadWriteOncePod},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{
+				CSI: &corev1.CSIPersistentVolumeSource{Driver: csiDriver, VolumeHandle: name},
+			},
 		},
 		Status: corev1.PersistentVolumeStatus{Phase: corev1.VolumeAvailable},
 	}
 	if c.chance(60) {
-		pv.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{oneOf(c, zones...)}}},
-		}}}}
+		inZone := corev1.NodeSelectorRequirement{
+			Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{oneOf(c, zones...)},
+		}
+		pv.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{inZone}}},
+		}}
 	} else if c.chance(70) {
 		pv.Labels = map[string]string{corev1.LabelTopologyZone: oneOf(c, "a", "b", "a__c")}
 	}
@@ -172,7 +198,8 @@ func (c *Random) putUnboundVolume(number int) {
 func claimName(namespace string, number int) string { return fmt.Sprint(namespace, "-", number) }
 
 func (c *Random) putClaim(namespace string, number int) {
-	name, mode := claimName(namespace, number), corev1.ReadWriteOnce
+	name := claimName(namespace, number)
+	mode := corev1.ReadWriteOnce
 	if number%4 == 0 {
 		mode = corev1.ReadWriteOncePod
 	}
@@ -188,10 +215,12 @@ func (c *Random) putClaim(namespace string, number int) {
 	}
 	if c.chance(45) {
 		pv := c.volume(c.uniqueName("volume"), size)
-		pv.Spec.ClaimRef, pv.Status.Phase = &corev1.ObjectReference{Namespace: namespace, Name: name, UID: "earlier"}, corev1.VolumeBound
+		pv.Spec.ClaimRef = &corev1.ObjectReference{Namespace: namespace, Name: name, UID: "earlier"}
+		pv.Status.Phase = corev1.VolumeBound
 		c.put(pv)
 		claim.Annotations = map[string]string{"pv.kubernetes.io/bind-completed": "yes"}
-		claim.Spec.VolumeName, claim.Status.Phase = pv.Name, corev1.ClaimBound
+		claim.Spec.VolumeName = pv.Name
+		claim.Status.Phase = corev1.ClaimBound
 	}
 	c.put(claim)
 }

@@ -13,30 +13,23 @@ import (
 const topPriority = 1000
 
 func (c *Random) template() *corev1.Pod {
-	namespace, app := oneOf(c, namespaces...), oneOf(c, apps...)
+	namespace := oneOf(c, namespaces...)
+	app := oneOf(c, apps...)
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Labels: map[string]string{"app": app, "version": oneOf(c, "1", "2")}},
 		Spec: corev1.PodSpec{
-			SchedulerName: corev1.DefaultSchedulerName, Priority: new(oneOf[int32](c, -5, 0, 0, 10, 100, topPriority)),
-			Containers: append([]corev1.Container{c.container("main")}, someOf(c, 15, func() corev1.Container { return c.container(c.uniqueName("more")) })...),
-			InitContainers: someOf(c, 20, func() corev1.Container {
-				container := c.container(c.uniqueName("init"))
-				container.RestartPolicy = oneOf(c, nil, new(corev1.ContainerRestartPolicyAlways))
-				return container
-			}),
+			SchedulerName:             corev1.DefaultSchedulerName,
+			Priority:                  new(oneOf[int32](c, -5, 0, 0, 10, 100, topPriority)),
+			Containers:                c.containers(),
+			InitContainers:            someOf(c, 20, c.initContainer),
 			Tolerations:               someOf(c, 50, c.toleration),
-			TopologySpreadConstraints: someOf(c, 35, c.spreadConstraint),
-			Volumes:                   someOf(c, 25, func() corev1.Volume { return c.podVolume(namespace) }),
+			TopologySpreadConstraints: c.spreadConstraints(),
+			Volumes:                   c.podVolumes(namespace),
 			Affinity:                  c.affinity(),
 		},
 		Status: corev1.PodStatus{Phase: corev1.PodPending},
 	}
 	spec := &pod.Spec
-	spec.TopologySpreadConstraints = slices.CompactFunc(spec.TopologySpreadConstraints, func(a, b corev1.TopologySpreadConstraint) bool {
-		return a.TopologyKey == b.TopologyKey && a.WhenUnsatisfiable == b.WhenUnsatisfiable // the API server refuses those
-	})
-	// Stock takes a claim that is named twice for two, and looks for two volumes.
-	spec.Volumes = slices.CompactFunc(spec.Volumes, func(a, b corev1.Volume) bool { return reflect.DeepEqual(a.VolumeSource, b.VolumeSource) })
 	if c.chance(70) {
 		pod.OwnerReferences = []metav1.OwnerReference{workload.ControllerRef(replicaSetFor(namespace, app))}
 	}
@@ -47,12 +40,15 @@ func (c *Random) template() *corev1.Pod {
 		spec.Overhead = corev1.ResourceList{corev1.ResourceCPU: c.quantity("50m"), corev1.ResourceMemory: c.quantity("100Mi")}
 	}
 	if c.chance(10) {
-		spec.Resources = &corev1.ResourceRequirements{Requests: corev1.ResourceList{oneOf(c, corev1.ResourceCPU, corev1.ResourceMemory): c.quantity("2", "3")}}
+		name := oneOf(c, corev1.ResourceCPU, corev1.ResourceMemory)
+		spec.Resources = &corev1.ResourceRequirements{Requests: corev1.ResourceList{name: c.quantity("2", "3")}}
 	}
 	if c.chance(10) {
 		spec.PreemptionPolicy = new(corev1.PreemptNever)
 	}
-	if main := &spec.Containers[0]; c.chance(6) {
+	if c.chance(6) {
+		// This needs a node that lists the feature in status.declaredFeatures.
+		main := &spec.Containers[0]
 		main.RestartPolicy = new(corev1.ContainerRestartPolicyNever)
 		main.RestartPolicyRules = []corev1.ContainerRestartRule{{Action: corev1.ContainerRestartRuleActionRestartAllContainers}}
 	}
@@ -79,13 +75,33 @@ func (c *Random) requests() corev1.ResourceList {
 	return requests
 }
 
+func (c *Random) containers() []corev1.Container {
+	main := c.container("main")
+	others := someOf(c, 15, func() corev1.Container { return c.container(c.uniqueName("more")) })
+	return append([]corev1.Container{main}, others...)
+}
+
+// initContainer returns an init container, which may be a sidecar.
+func (c *Random) initContainer() corev1.Container {
+	container := c.container(c.uniqueName("init"))
+	container.RestartPolicy = oneOf(c, nil, new(corev1.ContainerRestartPolicyAlways))
+	return container
+}
+
 func (c *Random) container(name string) corev1.Container {
 	return corev1.Container{
-		Name: name, Image: oneOf(c, images[0], images[1], "example.com/large", "example.com/rare:1"),
+		Name:      name,
+		Image:     oneOf(c, images[0], images[1], "example.com/large", "example.com/rare:1"),
 		Resources: corev1.ResourceRequirements{Requests: c.requests()},
-		Ports: someOf(c, 8, func() corev1.ContainerPort {
-			return corev1.ContainerPort{HostPort: oneOf[int32](c, 0, 80, 443), HostIP: oneOf(c, "", "10.0.0.1", "10.0.0.2"), Protocol: oneOf(c, corev1.ProtocolTCP, corev1.ProtocolUDP)}
-		}),
+		Ports:     someOf(c, 8, c.port),
+	}
+}
+
+func (c *Random) port() corev1.ContainerPort {
+	return corev1.ContainerPort{
+		HostPort: oneOf[int32](c, 0, 80, 443),
+		HostIP:   oneOf(c, "", "10.0.0.1", "10.0.0.2"),
+		Protocol: oneOf(c, corev1.ProtocolTCP, corev1.ProtocolUDP),
 	}
 }
 
@@ -97,12 +113,19 @@ func (c *Random) toleration() corev1.Toleration {
 	)
 }
 
+// podVolumes never names a claim twice, because stock would count it as two claims and look for two volumes.
+func (c *Random) podVolumes(namespace string) []corev1.Volume {
+	volumes := someOf(c, 25, func() corev1.Volume { return c.podVolume(namespace) })
+	return slices.CompactFunc(volumes, func(a, b corev1.Volume) bool { return reflect.DeepEqual(a.VolumeSource, b.VolumeSource) })
+}
+
 func (c *Random) podVolume(namespace string) corev1.Volume {
 	volume := corev1.Volume{Name: c.uniqueName("data")}
 	if c.chance(15) {
 		volume.ISCSI = &corev1.ISCSIVolumeSource{IQN: oneOf(c, "one", "two"), ReadOnly: c.chance(50)}
 	} else {
-		volume.PersistentVolumeClaim = &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claimName(namespace, c.rand.IntN(claimsPerNamespace))}
+		claim := claimName(namespace, c.rand.IntN(claimsPerNamespace))
+		volume.PersistentVolumeClaim = &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}
 	}
 	return volume
 }
@@ -115,8 +138,19 @@ func (c *Random) podSelector() *metav1.LabelSelector {
 	if c.chance(65) {
 		return &metav1.LabelSelector{MatchLabels: appLabel(oneOf(c, apps...))}
 	}
-	expression := metav1.LabelSelectorRequirement{Key: "app", Operator: oneOf(c, metav1.LabelSelectorOpIn, metav1.LabelSelectorOpNotIn), Values: apps[c.rand.IntN(3):]}
-	return oneOf(c, nil, &metav1.LabelSelector{}, &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{expression}})
+	byExpression := &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{
+		Key:      "app",
+		Operator: oneOf(c, metav1.LabelSelectorOpIn, metav1.LabelSelectorOpNotIn),
+		Values:   apps[c.rand.IntN(3):],
+	}}}
+	return oneOf(c, nil, &metav1.LabelSelector{}, byExpression)
+}
+
+// spreadConstraints never repeats a pair of topologyKey and whenUnsatisfiable, which the API server would reject.
+func (c *Random) spreadConstraints() []corev1.TopologySpreadConstraint {
+	return slices.CompactFunc(someOf(c, 35, c.spreadConstraint), func(a, b corev1.TopologySpreadConstraint) bool {
+		return a.TopologyKey == b.TopologyKey && a.WhenUnsatisfiable == b.WhenUnsatisfiable
+	})
 }
 
 func (c *Random) spreadConstraint() corev1.TopologySpreadConstraint {
@@ -124,8 +158,12 @@ func (c *Random) spreadConstraint() corev1.TopologySpreadConstraint {
 		return oneOf(c, nil, new(corev1.NodeInclusionPolicyHonor), new(corev1.NodeInclusionPolicyIgnore))
 	}
 	constraint := corev1.TopologySpreadConstraint{
-		MaxSkew: oneOf[int32](c, 1, 1, 2, 4), TopologyKey: c.topologyKey(), LabelSelector: c.podSelector(),
-		WhenUnsatisfiable: oneOf(c, corev1.DoNotSchedule, corev1.ScheduleAnyway), NodeAffinityPolicy: policy(), NodeTaintsPolicy: policy(),
+		MaxSkew:            oneOf[int32](c, 1, 1, 2, 4),
+		TopologyKey:        c.topologyKey(),
+		LabelSelector:      c.podSelector(),
+		WhenUnsatisfiable:  oneOf(c, corev1.DoNotSchedule, corev1.ScheduleAnyway),
+		NodeAffinityPolicy: policy(),
+		NodeTaintsPolicy:   policy(),
 	}
 	// Stock counts no pod for the empty selector, except those that it adds or removes in a trial.
 	if s := constraint.LabelSelector; s != nil && s.Size() == 0 {
@@ -141,13 +179,25 @@ func (c *Random) spreadConstraint() corev1.TopologySpreadConstraint {
 }
 
 func (c *Random) nodeTerm() corev1.NodeSelectorTerm {
-	return corev1.NodeSelectorTerm{MatchExpressions: someOf(c, 100, func() corev1.NodeSelectorRequirement {
-		return oneOf(c,
-			corev1.NodeSelectorRequirement{Key: corev1.LabelTopologyZone, Operator: oneOf(c, corev1.NodeSelectorOpIn, corev1.NodeSelectorOpNotIn), Values: []string{oneOf(c, zones...)}},
-			corev1.NodeSelectorRequirement{Key: "rack", Operator: oneOf(c, corev1.NodeSelectorOpExists, corev1.NodeSelectorOpDoesNotExist)},
-			corev1.NodeSelectorRequirement{Key: "size", Operator: oneOf(c, corev1.NodeSelectorOpGt, corev1.NodeSelectorOpLt), Values: []string{oneOf(c, "1", "2")}},
-		)
-	})}
+	return corev1.NodeSelectorTerm{MatchExpressions: someOf(c, 100, c.nodeRequirement)}
+}
+
+func (c *Random) nodeRequirement() corev1.NodeSelectorRequirement {
+	byZone := corev1.NodeSelectorRequirement{
+		Key:      corev1.LabelTopologyZone,
+		Operator: oneOf(c, corev1.NodeSelectorOpIn, corev1.NodeSelectorOpNotIn),
+		Values:   []string{oneOf(c, zones...)},
+	}
+	byRack := corev1.NodeSelectorRequirement{
+		Key:      "rack",
+		Operator: oneOf(c, corev1.NodeSelectorOpExists, corev1.NodeSelectorOpDoesNotExist),
+	}
+	bySize := corev1.NodeSelectorRequirement{
+		Key:      "size",
+		Operator: oneOf(c, corev1.NodeSelectorOpGt, corev1.NodeSelectorOpLt),
+		Values:   []string{oneOf(c, "1", "2")},
+	}
+	return oneOf(c, byZone, byRack, bySize)
 }
 
 func (c *Random) podTerm() corev1.PodAffinityTerm {
@@ -166,21 +216,27 @@ func (c *Random) affinity() *corev1.Affinity {
 		return nil
 	}
 	weight := func() int32 { return 1 + c.rand.Int32N(100) }
-	weighted := func() corev1.WeightedPodAffinityTerm {
+	preferredNodeTerm := func() corev1.PreferredSchedulingTerm {
+		return corev1.PreferredSchedulingTerm{Weight: weight(), Preference: c.nodeTerm()}
+	}
+	preferredPodTerm := func() corev1.WeightedPodAffinityTerm {
 		return corev1.WeightedPodAffinityTerm{Weight: weight(), PodAffinityTerm: c.podTerm()}
 	}
 	affinity := &corev1.Affinity{
-		NodeAffinity: &corev1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: someOf(c, 35, func() corev1.PreferredSchedulingTerm {
-			return corev1.PreferredSchedulingTerm{Weight: weight(), Preference: c.nodeTerm()}
-		})},
+		NodeAffinity: &corev1.NodeAffinity{
+			PreferredDuringSchedulingIgnoredDuringExecution: someOf(c, 35, preferredNodeTerm),
+		},
 		PodAffinity: &corev1.PodAffinity{
-			RequiredDuringSchedulingIgnoredDuringExecution: someOf(c, 15, c.podTerm), PreferredDuringSchedulingIgnoredDuringExecution: someOf(c, 25, weighted),
+			RequiredDuringSchedulingIgnoredDuringExecution:  someOf(c, 15, c.podTerm),
+			PreferredDuringSchedulingIgnoredDuringExecution: someOf(c, 25, preferredPodTerm),
 		},
 		PodAntiAffinity: &corev1.PodAntiAffinity{
-			RequiredDuringSchedulingIgnoredDuringExecution: someOf(c, 20, c.podTerm), PreferredDuringSchedulingIgnoredDuringExecution: someOf(c, 25, weighted),
+			RequiredDuringSchedulingIgnoredDuringExecution:  someOf(c, 20, c.podTerm),
+			PreferredDuringSchedulingIgnoredDuringExecution: someOf(c, 25, preferredPodTerm),
 		},
 	}
-	if terms := someOf(c, 25, c.nodeTerm); terms != nil {
+	terms := someOf(c, 25, c.nodeTerm)
+	if terms != nil {
 		affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{NodeSelectorTerms: terms}
 	}
 	return affinity

@@ -39,7 +39,9 @@ func Loads() []Load {
 		}},
 		{Name: "hostname-anti-affinity", customize: func(pod *corev1.Pod, _ int) {
 			pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
-				RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelHostname, LabelSelector: ownSelector(pod)}},
+				RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
+					TopologyKey: corev1.LabelHostname, LabelSelector: ownSelector(pod),
+				}},
 			}}
 		}},
 		{Name: "interleaved", interleaved: true},
@@ -64,7 +66,10 @@ func Nodes(count int) []*corev1.Node {
 func (l Load) Pods(count int) ([]*appsv1.ReplicaSet, []*corev1.Pod) {
 	sets := make([]*appsv1.ReplicaSet, count/podsPerReplicaSet)
 	for i := range sets {
-		labels := map[string]string{"app": fmt.Sprint("app-", i), appsv1.DefaultDeploymentUniqueLabelKey: workload.EncodeHash(uint32(i) * 2654435761)}
+		labels := map[string]string{
+			"app":                                  fmt.Sprint("app-", i),
+			appsv1.DefaultDeploymentUniqueLabelKey: workload.EncodeHash(uint32(i) * 2654435761),
+		}
 		sets[i] = &appsv1.ReplicaSet{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: fmt.Sprint("app-", i), UID: types.UID(fmt.Sprint("set-", i))},
 			Spec:       appsv1.ReplicaSetSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}},
@@ -76,7 +81,8 @@ func (l Load) Pods(count int) ([]*appsv1.ReplicaSet, []*corev1.Pod) {
 		if l.interleaved {
 			set = sets[i%len(sets)]
 		}
-		if pods[i] = admittedPod(set, i); l.customize != nil {
+		pods[i] = admittedPod(set, i)
+		if l.customize != nil {
 			l.customize(pods[i], i)
 		}
 	}
@@ -88,27 +94,39 @@ func (l Load) Pods(count int) ([]*appsv1.ReplicaSet, []*corev1.Pod) {
 func admittedPod(set *appsv1.ReplicaSet, number int) *corev1.Pod {
 	token := fmt.Sprintf("kube-api-access-%05d", number)
 	tolerate := func(key string) corev1.Toleration {
-		return corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(300))}
+		return corev1.Toleration{
+			Key: key, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(300)),
+		}
 	}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: set.Namespace, Name: fmt.Sprint(set.Name, "-", number), UID: types.UID(fmt.Sprint("pod-", number)),
-			Labels: set.Spec.Selector.DeepCopy().MatchLabels, OwnerReferences: []metav1.OwnerReference{workload.ControllerRef(set)},
+			Namespace:       set.Namespace,
+			Name:            fmt.Sprint(set.Name, "-", number),
+			UID:             types.UID(fmt.Sprint("pod-", number)),
+			Labels:          set.Spec.Selector.DeepCopy().MatchLabels,
+			OwnerReferences: []metav1.OwnerReference{workload.ControllerRef(set)},
 		},
 		Spec: corev1.PodSpec{
 			Containers: []corev1.Container{{
-				Name: "app", Image: "example.com/" + set.Name + ":1", Ports: []corev1.ContainerPort{{ContainerPort: 80, Protocol: corev1.ProtocolTCP}},
+				Name:  "app",
+				Image: "example.com/" + set.Name + ":1",
+				Ports: []corev1.ContainerPort{{ContainerPort: 80, Protocol: corev1.ProtocolTCP}},
 				Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
 					corev1.ResourceCPU: resource.MustParse("250m"), corev1.ResourceMemory: resource.MustParse("512Mi"),
 				}},
-				VolumeMounts: []corev1.VolumeMount{{Name: token, ReadOnly: true, MountPath: "/var/run/secrets/kubernetes.io/serviceaccount"}},
+				VolumeMounts: []corev1.VolumeMount{{
+					Name: token, ReadOnly: true, MountPath: "/var/run/secrets/kubernetes.io/serviceaccount",
+				}},
 			}},
 			Volumes: []corev1.Volume{{Name: token, VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{
 				Sources: []corev1.VolumeProjection{{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Path: "token"}}},
 			}}}},
-			Tolerations:   []corev1.Toleration{tolerate(corev1.TaintNodeNotReady), tolerate(corev1.TaintNodeUnreachable)},
-			SchedulerName: corev1.DefaultSchedulerName, ServiceAccountName: "default", RestartPolicy: corev1.RestartPolicyAlways,
-			Priority: new(int32), PreemptionPolicy: new(corev1.PreemptLowerPriority),
+			Tolerations:        []corev1.Toleration{tolerate(corev1.TaintNodeNotReady), tolerate(corev1.TaintNodeUnreachable)},
+			SchedulerName:      corev1.DefaultSchedulerName,
+			ServiceAccountName: "default",
+			RestartPolicy:      corev1.RestartPolicyAlways,
+			Priority:           new(int32),
+			PreemptionPolicy:   new(corev1.PreemptLowerPriority),
 		},
 		Status: corev1.PodStatus{Phase: corev1.PodPending},
 	}
