@@ -8,15 +8,16 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/scheduling/config"
 )
 
-// Configuration is a KubeSchedulerConfiguration, less its header.
+// Configuration is the YAML of a KubeSchedulerConfiguration, without apiVersion and kind. The empty string is the
+// default configuration.
 type Configuration string
 
-// File is the whole text.
+// File returns the YAML with apiVersion and kind added.
 func (c Configuration) File() []byte {
 	return []byte("apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n" + c)
 }
 
-// Parse reads the text, but does not check what it says.
+// Parse decodes the YAML, and fails the test if it cannot. It does not validate the values.
 func (c Configuration) Parse(t testing.TB) config.Config {
 	t.Helper()
 	var parsed config.Config
@@ -26,8 +27,8 @@ func (c Configuration) Parse(t testing.TB) config.Config {
 	return parsed
 }
 
-// ConfigurationFor is the default for half of all seeds, and for the rest changes weights
-// and the arguments of every plugin that has some.
+// ConfigurationFor returns the default configuration for even seeds. Odd seeds get one of two configurations that,
+// between them, change the weights and the args of the configurable filter and score plugins.
 func ConfigurationFor(seed uint64) Configuration {
 	switch seed % 4 {
 	case 1:

@@ -13,20 +13,24 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// Store hears of every change to a Random cluster. Objects are never edited once given.
+// Store receives every change to a Random cluster. Put adds or replaces an object, and Remove deletes one.
+// The stores share the objects, so nobody may modify an object after it has been passed to Put.
 type Store interface {
 	Put(cluster.APIObject)
 	Remove(cluster.APIObject)
 }
 
-// Random is a small, crowded cluster that uses every feature of the default profile.
+// Random generates a small, nearly full cluster that exercises every plugin of the default profile. A test calls
+// Change, NewPod and Settle in a loop. It avoids the cases in which stock is random or inconsistent.
+//
+// What a seed generates depends on the order of the random draws, including those within one composite literal.
 type Random struct {
 	rand   *rand.Rand
 	stores []Store
 	serial int
 
 	nodes []*corev1.Node
-	// templates are used again and again, so that kept work is put to the test.
+	// templates are reused for many pods, so that the scheduler's cache of results by shape is exercised.
 	templates []*corev1.Pod
 	bound     []*corev1.Pod
 	nominated []*corev1.Pod
@@ -39,7 +43,7 @@ var (
 	images     = []string{"example.com/small:1", "example.com/medium:1", "example.com/large:latest"}
 )
 
-// NewRandom makes the cluster that a seed stands for, in each of the stores.
+// NewRandom generates a cluster from the seed, and puts its objects in each of the stores.
 func NewRandom(seed uint64, stores ...Store) *Random {
 	c := &Random{rand: rand.New(rand.NewPCG(seed, 0)), stores: stores}
 	for _, namespace := range namespaces {
@@ -59,7 +63,7 @@ func NewRandom(seed uint64, stores ...Store) *Random {
 	return c
 }
 
-// Change does something to the cluster, or nothing.
+// Change makes at most one random change to the cluster.
 func (c *Random) Change() {
 	roll := c.rand.IntN(100)
 	switch {
@@ -92,7 +96,7 @@ func (c *Random) Change() {
 	}
 }
 
-// NewPod adds a pending pod, which the caller then settles.
+// NewPod adds a pending pod. The caller must pass it to Settle before the next Change.
 func (c *Random) NewPod() *corev1.Pod {
 	pod := oneOf(c, c.templates...).DeepCopy()
 	pod.Name = c.uniqueName("pod")
@@ -104,7 +108,8 @@ func (c *Random) NewPod() *corev1.Pod {
 	return pod
 }
 
-// Settle takes the victims away and gives the pod its node. With no node, the pod is removed.
+// Settle applies the result of scheduling a pod: it deletes the preemption victims, and binds the pod to the node or
+// sets its nominatedNodeName. If node is "", it deletes the pod.
 func (c *Random) Settle(pod *corev1.Pod, node string, victims []*cluster.Pod) {
 	if node == "" {
 		c.remove(pod)
@@ -114,14 +119,15 @@ func (c *Random) Settle(pod *corev1.Pod, node string, victims []*cluster.Pod) {
 		c.deletePod(victim.Name)
 	}
 	pod = pod.DeepCopy()
-	// Stock overlooks a nominee's anti-affinity and claims at times, where Muster does not.
+	// Only pods without affinity and volumes are left nominated, because stock sometimes overlooks a nominated pod's
+	// anti-affinity and claims, and Muster never does.
 	if len(victims) > 0 && pod.Spec.Affinity == nil && len(pod.Spec.Volumes) == 0 {
 		pod.Status.NominatedNodeName = node
 		c.nominated = append(c.nominated, pod)
 	} else {
-		// No two start together, since stock would choose between them by chance.
 		pod.Spec.NodeName = node
 		pod.Status.Phase = corev1.PodRunning
+		// Start times are distinct, because stock's preemption breaks a tie between them at random.
 		pod.Status.StartTime = &metav1.Time{Time: time.Unix(int64(1<<30+c.serial*7919%100_003), 0)}
 		c.bound = append(c.bound, pod)
 	}
@@ -152,7 +158,7 @@ func (c *Random) removeNode(i int) {
 	c.nodes = slices.Delete(c.nodes, i, i+1)
 }
 
-// changePod relabels a running pod, has it resized, or starts its deletion.
+// changePod relabels a running pod, starts an in-place resize, or makes the pod terminating.
 func (c *Random) changePod(i int) {
 	pod := c.bound[i].DeepCopy()
 	roll := c.rand.IntN(3)
@@ -160,7 +166,8 @@ func (c *Random) changePod(i int) {
 	case roll == 0:
 		pod.Labels["app"] = oneOf(c, apps...)
 	case roll == 1 && *pod.Spec.Priority == topPriority:
-		// Never a victim, since stock goes on counting one that is leaving in some of its trials.
+		// Only a pod that can never be a victim becomes terminating, because stock counts terminating pods towards
+		// spread constraints while it tries out victims, and Muster does not.
 		pod.DeletionTimestamp = &metav1.Time{Time: Now}
 	default:
 		actual := c.requests()
@@ -200,7 +207,7 @@ func (c *Random) chance(percent int) bool { return c.rand.IntN(100) < percent }
 
 func oneOf[T any](c *Random, choices ...T) T { return choices[c.rand.IntN(len(choices))] }
 
-// someOf returns nothing or, by the given chance, one or two made things.
+// someOf returns one or two results of newOne with the given probability, and otherwise nil.
 func someOf[T any](c *Random, percent int, newOne func() T) []T {
 	if !c.chance(percent) {
 		return nil

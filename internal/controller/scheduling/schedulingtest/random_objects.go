@@ -111,7 +111,7 @@ func (c *Random) putDisruptionBudget(namespace, app string) {
 	})
 }
 
-// putStorage adds a class of ready-made volumes, one that provisions them, and claims on both.
+// putStorage adds a StorageClass with static volumes, a StorageClass with dynamic provisioning, and claims on both.
 func (c *Random) putStorage() {
 	waitForConsumer := new(storagev1.VolumeBindingWaitForFirstConsumer)
 	c.put(&storagev1.StorageClass{
@@ -137,7 +137,8 @@ func (c *Random) putStorage() {
 		c.putUnboundVolume(i)
 	}
 	for _, namespace := range namespaces {
-		for i := range claimsPerNamespace - 1 { // the last is missing at first
+		// The last claim is missing at first, so that some pods name a claim that does not exist.
+		for i := range claimsPerNamespace - 1 {
 			c.putClaim(namespace, i)
 		}
 	}
@@ -189,12 +190,12 @@ func (c *Random) volume(name string, size resource.Quantity) *corev1.PersistentV
 	return pv
 }
 
-// putUnboundVolume gives each number its own size, since stock chooses among equals by chance.
+// putUnboundVolume gives each volume a different size, because stock chooses among equal volumes at random.
 func (c *Random) putUnboundVolume(number int) {
 	c.put(c.volume(fmt.Sprint("spare-", number), *resource.NewQuantity(int64(2+3*number)<<30, resource.BinarySI)))
 }
 
-// claimName differs by namespace, since stock's preemption confuses claims of one name.
+// claimName includes the namespace, because stock's preemption confuses claims of the same name in different namespaces.
 func claimName(namespace string, number int) string { return fmt.Sprint(namespace, "-", number) }
 
 func (c *Random) putClaim(namespace string, number int) {

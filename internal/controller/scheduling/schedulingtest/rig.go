@@ -13,31 +13,33 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// Rig is a scheduler with no engine or API server around it.
+// Rig runs a scheduler without an engine or an API server. The writes that the scheduler decides on are not carried
+// out, so a pod that gets a node stays assumed there. Rig implements [Store].
 type Rig struct {
+	// View is the scheduler's view. Change it only through Put and Remove.
 	View      *cluster.View
 	Scheduler *scheduling.Scheduler
-	// Enqueued are the keys that the last change marked.
+	// Enqueued holds the keys that the last Put or Remove enqueued. The next call overwrites it.
 	Enqueued  effect.Queue
 	compactor cluster.Compactor
 }
 
-// NewRig returns a scheduler with a valid configuration.
+// NewRig returns a rig with an empty cluster. The configuration must be valid.
 func NewRig(configuration config.Config) *Rig {
 	view := cluster.NewView()
 	return &Rig{View: view, Scheduler: registry.Config{Scheduler: configuration, Seed: 1}.NewScheduler(view)}
 }
 
-// Now is the time of every decision.
+// Now is the time of every reconcile. A rig's clock does not advance.
 var Now = time.Unix(1<<31, 0)
 
-// Put adds or replaces an object, as a watch would.
+// Put adds or replaces an object, as a watch event would.
 func (r *Rig) Put(object cluster.APIObject) {
 	ref := cluster.RefOf(object)
 	r.apply(cluster.Change{Kind: ref.Kind, Old: r.View.Get(ref), New: r.compactor.Compact(object)})
 }
 
-// Remove takes an object away.
+// Remove deletes an object, as a watch event would.
 func (r *Rig) Remove(object cluster.APIObject) {
 	ref := cluster.RefOf(object)
 	r.apply(cluster.Change{Kind: ref.Kind, Old: r.View.Get(ref)})
@@ -49,13 +51,13 @@ func (r *Rig) apply(change cluster.Change) {
 	r.Scheduler.Observe(change, &r.Enqueued)
 }
 
-// Decide has the scheduler decide about a pod that was Put.
+// Decide reconciles a pod that was added with Put.
 func (r *Rig) Decide(pod *corev1.Pod) effect.Decision {
 	key := cluster.Ref{Kind: cluster.KindPod, Namespace: pod.Namespace, Name: pod.Name}
 	return r.Scheduler.Decide(key, controller.Input{Now: Now})
 }
 
-// Place adds a pod, and returns the node on which the scheduler assumes it, or "".
+// Place adds a pod and reconciles it. It returns the node that the scheduler binds the pod to, or "".
 func (r *Rig) Place(pod *corev1.Pod) string {
 	r.Put(pod)
 	return BoundTo(r.Decide(pod))

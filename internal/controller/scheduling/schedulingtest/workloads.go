@@ -1,4 +1,6 @@
-// Package schedulingtest makes clusters and pods for the scheduler's tests and benchmarks.
+// Package schedulingtest provides fixtures for the scheduler's tests, its benchmarks and the parity test against
+// stock. Start with [Rig], which runs a scheduler without an engine. [Random] generates clusters and pods from a seed,
+// and [Load] generates the benchmarks' pods.
 package schedulingtest
 
 import (
@@ -14,18 +16,19 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/workload"
 )
 
-// podsPerReplicaSet is how many pods each Deployment of a Load has.
 const podsPerReplicaSet = 100
 
-// Load is a kind of work for a benchmark.
+// Load is a benchmark's workload: many ReplicaSets whose pods have one kind of scheduling constraint.
 type Load struct {
-	Name        string
+	// Name is the name of the sub-benchmark.
+	Name string
+	// interleaved makes consecutive pods belong to different ReplicaSets.
 	interleaved bool
-	// customize changes the pod with that number.
+	// customize, if set, modifies each pod. Pods are numbered from zero.
 	customize func(pod *corev1.Pod, number int)
 }
 
-// Loads lists the benchmarks' kinds of work.
+// Loads returns the workloads of the benchmarks.
 func Loads() []Load {
 	ownSelector := func(pod *corev1.Pod) *metav1.LabelSelector {
 		return &metav1.LabelSelector{MatchLabels: map[string]string{"app": pod.Labels["app"]}}
@@ -53,7 +56,7 @@ func Loads() []Load {
 	}
 }
 
-// Nodes returns nodes of the usual size, in three zones.
+// Nodes returns simulated nodes of the default size, spread over three zones.
 func Nodes(count int) []*corev1.Node {
 	nodes := make([]*corev1.Node, count)
 	for i := range nodes {
@@ -62,7 +65,8 @@ func Nodes(count int) []*corev1.Node {
 	return nodes
 }
 
-// Pods returns the load's ReplicaSets, and their pods in the order of arrival.
+// Pods returns the load's ReplicaSets, and their pods in the order in which to schedule them. The count of pods must
+// be a multiple of 100.
 func (l Load) Pods(count int) ([]*appsv1.ReplicaSet, []*corev1.Pod) {
 	sets := make([]*appsv1.ReplicaSet, count/podsPerReplicaSet)
 	for i := range sets {
@@ -89,8 +93,8 @@ func (l Load) Pods(count int) ([]*appsv1.ReplicaSet, []*corev1.Pod) {
 	return sets, pods
 }
 
-// admittedPod is a pod as the API server stores it: with defaults, the default
-// tolerations, and a token volume whose name is its own.
+// admittedPod returns a pod as the API server stores it after admission: with defaulted fields, the default
+// tolerations, and a service account token volume with a unique name.
 func admittedPod(set *appsv1.ReplicaSet, number int) *corev1.Pod {
 	token := fmt.Sprintf("kube-api-access-%05d", number)
 	tolerate := func(key string) corev1.Toleration {
