@@ -76,7 +76,7 @@ func settingsOf(t testing.TB, options []Option) settings {
 func Start(t testing.TB, options ...Option) *Cluster {
 	t.Helper()
 	s, folder := settingsOf(t, options), localcluster.Folder(t.TempDir())
-	keep(t, func(ctx context.Context, ready func()) error {
+	runUntilCleanup(t, func(ctx context.Context, ready func()) error {
 		bare := localcluster.Options{Folder: folder, Bare: true, Settings: localcluster.Settings{APIServerArgs: s.apiserverArgs}}
 		return localcluster.Up(ctx, bare, func(context.Context, localcluster.Summary) error {
 			ready()
@@ -103,18 +103,18 @@ func Attach(t testing.TB, config *rest.Config, options ...Option) *Cluster {
 
 func attach(t testing.TB, config *rest.Config, s settings) *Cluster {
 	t.Helper()
-	own := rest.CopyConfig(config)
-	own.QPS, own.RateLimiter = -1, nil
-	client, err := live.NewClient(own)
+	engineConfig := rest.CopyConfig(config)
+	engineConfig.QPS, engineConfig.RateLimiter = -1, nil
+	client, err := live.NewClient(engineConfig)
 	must(t, err)
 	nodes, err := nodepool.Read(t.Context(), client)
 	must(t, err)
 	must(t, nodes.RefuseReal())
 
 	c := &Cluster{Config: config, t: t, client: client}
-	keep(t, func(ctx context.Context, ready func()) error {
-		return manager.Run(ctx, own, manager.Options{
-			Engine: s.engine, Election: manager.NoElection(), OnRunning: ready, AlterPod: c.outcomes.steer,
+	runUntilCleanup(t, func(ctx context.Context, ready func()) error {
+		return manager.Run(ctx, engineConfig, manager.Options{
+			Engine: s.engine, Election: manager.NoElection(), OnRunning: ready, AlterPod: c.outcomes.annotate,
 			Log: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 		})
 	})
@@ -123,8 +123,8 @@ func attach(t testing.TB, config *rest.Config, s settings) *Cluster {
 	return c
 }
 
-// keep runs something until the test is over, and returns once that says that it is ready.
-func keep(t testing.TB, run func(ctx context.Context, ready func()) error) {
+// runUntilCleanup runs something until the test is over, and returns once that says that it is ready.
+func runUntilCleanup(t testing.TB, run func(ctx context.Context, ready func()) error) {
 	t.Helper()
 	// Not the test's context, which ends before the clean-ups that may still need the cluster.
 	ctx, stop := context.WithCancel(context.WithoutCancel(t.Context()))

@@ -39,8 +39,8 @@ type outcomeRules struct {
 	rules []outcomeRule
 }
 
-// steer annotates the engine's own copy of a pod, so that a new one never gets to be ready first.
-func (r *outcomeRules) steer(pod *corev1.Pod) {
+// annotate annotates the engine's own copy of a pod, so that a new one never gets to be ready first.
+func (r *outcomeRules) annotate(pod *corev1.Pod) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	for _, rule := range r.rules {
