@@ -39,6 +39,12 @@ type outcomeRules struct {
 	rules []outcomeRule
 }
 
+func (r *outcomeRules) add(rule outcomeRule) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.rules = append(r.rules, rule)
+}
+
 // annotate annotates the engine's own copy of a pod, so that a new one never gets to be ready first.
 func (r *outcomeRules) annotate(pod *corev1.Pod) {
 	r.mutex.Lock()
@@ -56,18 +62,18 @@ func (c *Cluster) SetOutcome(selector string, outcome Outcome) {
 	c.t.Helper()
 	parsed, err := labels.Parse(selector)
 	must(c.t, err)
-	c.outcomes.mutex.Lock()
-	c.outcomes.rules = append(c.outcomes.rules, outcomeRule{parsed, outcome})
-	c.outcomes.mutex.Unlock()
+	c.outcomes.add(outcomeRule{parsed, outcome})
 
-	// The engine looks at a pod again only when it changes.
-	must(c.t, c.client.Each(c.context(), cluster.KindPod, live.Scope{Labels: selector}, func(pod cluster.APIObject) error {
-		_, err := c.client.Do(c.context(), new(effect.Annotate(pod, effect.Fields{cluster.OutcomeAnnotation: outcome})))
+	// The engine looks at a pod again only when it changes, so existing pods are annotated in the API server.
+	err = c.client.Each(c.context(), cluster.KindPod, live.Scope{Labels: selector}, func(pod cluster.APIObject) error {
+		write := effect.Annotate(pod, effect.Fields{cluster.OutcomeAnnotation: outcome})
+		_, err := c.client.Do(c.context(), &write)
 		if apierrors.IsNotFound(err) {
 			return nil
 		}
 		return err
-	}))
+	})
+	must(c.t, err)
 }
 
 // FailNode makes a node go silent, as if it had lost power. Nodes are named node-0, node-1 and so on.

@@ -42,14 +42,18 @@ type settings struct {
 
 // WithNodes sets how many nodes there are, and over how many zones. The default is 3 and 3.
 func WithNodes(nodes, zones int) Option {
-	return func(s *settings) { s.nodes, s.zones = nodes, zones }
+	return func(s *settings) {
+		s.nodes = nodes
+		s.zones = zones
+	}
 }
 
 // WithNodeTimers sets how long a failed node stays Ready, which is otherwise 50s, and the longest
 // that a toleration keeps a pod on it after that, which is 300s for most pods. Each is at least a second.
 func WithNodeTimers(grace, toleration time.Duration) Option {
 	return func(s *settings) {
-		s.engine.NodeGracePeriod, s.engine.LongestToleration = max(grace, time.Second), max(toleration, time.Second)
+		s.engine.NodeGracePeriod = max(grace, time.Second)
+		s.engine.LongestToleration = max(toleration, time.Second)
 	}
 }
 
@@ -75,7 +79,8 @@ func settingsOf(t testing.TB, options []Option) settings {
 // server is the program muster-apiserver, at $MUSTER_APISERVER or on PATH.
 func Start(t testing.TB, options ...Option) *Cluster {
 	t.Helper()
-	s, folder := settingsOf(t, options), localcluster.Folder(t.TempDir())
+	s := settingsOf(t, options)
+	folder := localcluster.Folder(t.TempDir())
 	runUntilCleanup(t, func(ctx context.Context, ready func()) error {
 		bare := localcluster.Options{Folder: folder, Bare: true, Settings: localcluster.Settings{APIServerArgs: s.apiserverArgs}}
 		return localcluster.Up(ctx, bare, func(context.Context, localcluster.Summary) error {
@@ -104,7 +109,8 @@ func Attach(t testing.TB, config *rest.Config, options ...Option) *Cluster {
 func attach(t testing.TB, config *rest.Config, s settings) *Cluster {
 	t.Helper()
 	engineConfig := rest.CopyConfig(config)
-	engineConfig.QPS, engineConfig.RateLimiter = -1, nil
+	engineConfig.QPS = -1
+	engineConfig.RateLimiter = nil
 	client, err := live.NewClient(engineConfig)
 	must(t, err)
 	nodes, err := nodepool.Read(t.Context(), client)
@@ -114,8 +120,11 @@ func attach(t testing.TB, config *rest.Config, s settings) *Cluster {
 	c := &Cluster{Config: config, t: t, client: client}
 	runUntilCleanup(t, func(ctx context.Context, ready func()) error {
 		return manager.Run(ctx, engineConfig, manager.Options{
-			Engine: s.engine, Election: manager.NoElection(), OnRunning: ready, AlterPod: c.outcomes.annotate,
-			Log: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
+			Engine:    s.engine,
+			Election:  manager.NoElection(),
+			OnRunning: ready,
+			AlterPod:  c.outcomes.annotate,
+			Log:       slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 		})
 	})
 	_, err = nodepool.EnsureNodes(t.Context(), client, nodepool.InitialNodes{StorageClass: true, Nodes: s.nodes, Zones: s.zones})
@@ -128,8 +137,10 @@ func runUntilCleanup(t testing.TB, run func(ctx context.Context, ready func()) e
 	t.Helper()
 	// Not the test's context, which ends before the clean-ups that may still need the cluster.
 	ctx, stop := context.WithCancel(context.WithoutCancel(t.Context()))
-	ready, ended := make(chan struct{}), make(chan error, 1)
-	go func() { ended <- run(ctx, sync.OnceFunc(func() { close(ready) })) }()
+	ready := make(chan struct{})
+	signalReady := sync.OnceFunc(func() { close(ready) })
+	ended := make(chan error, 1)
+	go func() { ended <- run(ctx, signalReady) }()
 	select {
 	case err := <-ended:
 		stop()
