@@ -15,18 +15,23 @@ import (
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
-// Outcome is how a pod fares.
+// Outcome is how a pod behaves on a simulated node.
 type Outcome string
 
-// The outcomes, which are the values of the annotation sim.muster.dev/outcome.
+// The outcomes are the values of the annotation sim.muster.dev/outcome.
 const (
-	Ready          Outcome = "ready"
-	NeverReady     Outcome = "never-ready"
-	CrashLoop      Outcome = "crash-loop"
+	// Ready pods run and become ready. This is the default.
+	Ready Outcome = "ready"
+	// NeverReady pods run, but do not become ready.
+	NeverReady Outcome = "never-ready"
+	// CrashLoop pods keep restarting, in CrashLoopBackOff.
+	CrashLoop Outcome = "crash-loop"
+	// ImagePullError pods cannot pull their images.
 	ImagePullError Outcome = "image-pull-error"
-	// Rejected pods are turned away by their node, if they have not started yet.
+	// Rejected pods fail the kubelet's admission, unless they have already started.
 	Rejected Outcome = "rejected"
-	Failed   Outcome = "failed"
+	// Failed pods end in the phase Failed.
+	Failed Outcome = "failed"
 )
 
 type outcomeRule struct {
@@ -34,6 +39,7 @@ type outcomeRule struct {
 	outcome  Outcome
 }
 
+// outcomeRules records the calls of SetOutcome. The test adds rules while the engine's watches read them.
 type outcomeRules struct {
 	mutex sync.Mutex
 	rules []outcomeRule
@@ -45,7 +51,8 @@ func (r *outcomeRules) add(rule outcomeRule) {
 	r.rules = append(r.rules, rule)
 }
 
-// annotate annotates the engine's own copy of a pod, so that a new one never gets to be ready first.
+// annotate sets the outcome on the engine's own copy of a pod, before the engine sees the pod. If the annotation were
+// written through the API server instead, the simulated kubelet could make a new pod ready before it arrived.
 func (r *outcomeRules) annotate(pod *corev1.Pod) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
@@ -56,8 +63,8 @@ func (r *outcomeRules) annotate(pod *corev1.Pod) {
 	}
 }
 
-// SetOutcome decides how the pods that match a label selector fare, in every namespace:
-// those that there are, and those to come. Of several calls that match a pod, the last counts.
+// SetOutcome sets the outcome of all existing and future pods that match a label selector, such as "app=web", in every
+// namespace. If several calls match a pod, the last one applies.
 func (c *Cluster) SetOutcome(selector string, outcome Outcome) {
 	c.t.Helper()
 	parsed, err := labels.Parse(selector)
@@ -76,13 +83,14 @@ func (c *Cluster) SetOutcome(selector string, outcome Outcome) {
 	must(c.t, err)
 }
 
-// FailNode makes a node go silent, as if it had lost power. Nodes are named node-0, node-1 and so on.
+// FailNode stops a node's heartbeats, as if it had lost power. It does not wait for the node to become NotReady: see
+// [WithNodeTimers]. Nodes are named node-0, node-1 and so on.
 func (c *Cluster) FailNode(name string) {
 	c.t.Helper()
 	c.setFailed(name, true)
 }
 
-// RecoverNode brings a failed node back.
+// RecoverNode undoes FailNode. It does not wait for the node to become Ready.
 func (c *Cluster) RecoverNode(name string) {
 	c.t.Helper()
 	c.setFailed(name, false)
@@ -96,4 +104,5 @@ func (c *Cluster) setFailed(name string, failed bool) {
 	must(c.t, err)
 }
 
+// context outlives the test's context, so that the methods also work in the test's cleanups.
 func (c *Cluster) context() context.Context { return context.WithoutCancel(c.t.Context()) }

@@ -1,7 +1,9 @@
-// Package mustertest gives a Go test a Kubernetes cluster in which workloads get pods, and
-// pods become ready. Its nodes are simulated, and run no containers.
+// Package mustertest gives a Go test a Kubernetes cluster in which workloads get pods, and pods become ready.
+// Its nodes are simulated, and run no containers. Call [Start] for a whole cluster, or [Attach] to add controllers,
+// a scheduler and nodes to an API server that you already have.
 //
-// Everything stops when the test ends, and any trouble fails the test.
+// The cluster stops when the test ends. The functions and methods return no errors. They fail the test with
+// t.Fatal instead, so call them from the test's goroutine.
 package mustertest
 
 import (
@@ -23,7 +25,8 @@ import (
 
 // Cluster is a running cluster.
 type Cluster struct {
-	// Config has an administrator's rights.
+	// Config connects a client to the cluster. After Start it has an administrator's permissions, and no client-side
+	// rate limit. After Attach it is the config that was passed in.
 	Config *rest.Config
 
 	t        testing.TB
@@ -31,7 +34,7 @@ type Cluster struct {
 	outcomes outcomeRules
 }
 
-// Option changes how a cluster starts.
+// Option configures the cluster that Start or Attach creates.
 type Option func(*settings)
 
 type settings struct {
@@ -40,7 +43,8 @@ type settings struct {
 	engine        registry.Config
 }
 
-// WithNodes sets how many nodes there are, and over how many zones. The default is 3 and 3.
+// WithNodes sets the number of nodes, and the number of zones that they are spread over. The default is 3 nodes in
+// 3 zones. There may be no nodes, but there must be at least one zone.
 func WithNodes(nodes, zones int) Option {
 	return func(s *settings) {
 		s.nodes = nodes
@@ -48,8 +52,10 @@ func WithNodes(nodes, zones int) Option {
 	}
 }
 
-// WithNodeTimers sets how long a failed node stays Ready, which is otherwise 50s, and the longest
-// that a toleration keeps a pod on it after that, which is 300s for most pods. Each is at least a second.
+// WithNodeTimers shortens the wait for a node failure to take effect. Grace is how long a failed node stays Ready,
+// like kube-controller-manager's --node-monitor-grace-period, and is 50s by default. Toleration caps the
+// tolerationSeconds for which a pod then stays on the node, which is 300s for most pods. A value below one second
+// is raised to one second.
 func WithNodeTimers(grace, toleration time.Duration) Option {
 	return func(s *settings) {
 		s.engine.NodeGracePeriod = max(grace, time.Second)
@@ -57,7 +63,7 @@ func WithNodeTimers(grace, toleration time.Duration) Option {
 	}
 }
 
-// WithAPIServerArgs gives kube-apiserver flags, as name=value. It is for Start alone.
+// WithAPIServerArgs passes flags to kube-apiserver, each as name=value. Passing it to Attach fails the test.
 func WithAPIServerArgs(args ...string) Option {
 	return func(s *settings) { s.apiserverArgs = append(s.apiserverArgs, args...) }
 }
@@ -75,8 +81,9 @@ func settingsOf(t testing.TB, options []Option) settings {
 	return s
 }
 
-// Start starts a whole cluster, as "muster up" does, and returns when it can run pods. Its API
-// server is the program muster-apiserver, at $MUSTER_APISERVER or on PATH.
+// Start starts a whole cluster in a temporary directory, as "muster up" does, and returns when it can run pods.
+// The controllers run in the test's process. The API server is the program muster-apiserver, which Start looks for
+// at $MUSTER_APISERVER, next to the test's executable, and then on PATH.
 func Start(t testing.TB, options ...Option) *Cluster {
 	t.Helper()
 	s := settingsOf(t, options)
@@ -94,9 +101,12 @@ func Start(t testing.TB, options ...Option) *Cluster {
 	return attach(t, config, s)
 }
 
-// Attach adds controllers, a scheduler and nodes to an API server that has none, such as envtest's.
-// It brings no garbage collector, so a deleted Deployment leaves its ReplicaSets and pods, and
-// none of kube-controller-manager's other controllers: no Jobs, EndpointSlices or binding of claims.
+// Attach adds controllers, a scheduler and nodes to an API server that has none, such as envtest's. It fails the test
+// if the cluster has a real node.
+//
+// Attach does not run a garbage collector, so deleting a Deployment leaves its ReplicaSets and pods. Nor does it run
+// kube-controller-manager's other controllers: Jobs get no pods, Services get no EndpointSlices, and
+// PersistentVolumeClaims are not bound.
 func Attach(t testing.TB, config *rest.Config, options ...Option) *Cluster {
 	t.Helper()
 	s := settingsOf(t, options)
@@ -132,10 +142,11 @@ func attach(t testing.TB, config *rest.Config, s settings) *Cluster {
 	return c
 }
 
-// runUntilCleanup runs something until the test is over, and returns once that says that it is ready.
+// runUntilCleanup calls run on a new goroutine, and returns once run has called ready. A cleanup of the test cancels
+// the context, and waits for run to return.
 func runUntilCleanup(t testing.TB, run func(ctx context.Context, ready func()) error) {
 	t.Helper()
-	// Not the test's context, which ends before the clean-ups that may still need the cluster.
+	// The test's context ends before its cleanups run, and they may still need the cluster.
 	ctx, stop := context.WithCancel(context.WithoutCancel(t.Context()))
 	ready := make(chan struct{})
 	signalReady := sync.OnceFunc(func() { close(ready) })
