@@ -37,13 +37,13 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Path + ": " + e.Problem }
 
-func mistake(path, format string, args ...any) error {
+func fieldError(path, format string, args ...any) error {
 	return &Error{path, fmt.Sprintf(format, args...)}
 }
 
-func inRange[N int32 | int64](path string, value *N, lowest, highest N) error {
+func checkRange[N int32 | int64](path string, value *N, lowest, highest N) error {
 	if value != nil && (*value < lowest || *value > highest) {
-		return mistake(path, "must be from %d to %d", lowest, highest)
+		return fieldError(path, "must be from %d to %d", lowest, highest)
 	}
 	return nil
 }
@@ -59,11 +59,11 @@ func (c Config) Options(view *cluster.View) (scheduling.Options, error) {
 	last := ptr.Deref(file.PodMaxBackoffSeconds, 10)
 	options := scheduling.Options{FirstBackoff: time.Duration(first) * time.Second, LastBackoff: time.Duration(last) * time.Second}
 	err := cmp.Or(
-		c.refuseUnsupported(),
-		inRange("parallelism", file.Parallelism, 1, 1<<16),
-		inRange("percentageOfNodesToScore", file.PercentageOfNodesToScore, 0, 100),
-		inRange("podInitialBackoffSeconds", &first, 1, year),
-		inRange("podMaxBackoffSeconds", &last, first, year),
+		c.checkUnsupportedFields(),
+		checkRange("parallelism", file.Parallelism, 1, 1<<16),
+		checkRange("percentageOfNodesToScore", file.PercentageOfNodesToScore, 0, 100),
+		checkRange("podInitialBackoffSeconds", &first, 1, year),
+		checkRange("podMaxBackoffSeconds", &last, first, year),
 	)
 	if err != nil {
 		return options, err
@@ -82,7 +82,7 @@ func (c Config) Options(view *cluster.View) (scheduling.Options, error) {
 		if err != nil {
 			return options, err
 		}
-		if profile.SchedulerName, err = c.nameOf(path+".schedulerName", &profiles[i], options.Profiles); err != nil {
+		if profile.SchedulerName, err = c.profileName(path+".schedulerName", &profiles[i], options.Profiles); err != nil {
 			return options, err
 		}
 		profile.Percentage = int(ptr.Deref(cmp.Or(profiles[i].PercentageOfNodesToScore, file.PercentageOfNodesToScore), 100))
@@ -91,20 +91,20 @@ func (c Config) Options(view *cluster.View) (scheduling.Options, error) {
 	return options, nil
 }
 
-func (c Config) nameOf(path string, profile *configv1.KubeSchedulerProfile, earlier []*scheduling.Profile) (string, error) {
+func (c Config) profileName(path string, profile *configv1.KubeSchedulerProfile, earlier []*scheduling.Profile) (string, error) {
 	name := ptr.Deref(profile.SchedulerName, "")
 	switch {
 	case name == "" && len(c.File.Profiles) > 1:
-		return "", mistake(path, "each of several profiles needs a name")
+		return "", fieldError(path, "each of several profiles needs a name")
 	case name != "" && c.SchedulerName != "" && name != c.SchedulerName:
-		return "", mistake(path, "is %s, but --scheduler-name is %s", name, c.SchedulerName)
+		return "", fieldError(path, "is %s, but --scheduler-name is %s", name, c.SchedulerName)
 	case slices.ContainsFunc(earlier, func(p *scheduling.Profile) bool { return p.SchedulerName == name }):
-		return "", mistake(path, "two profiles are named %s", name)
+		return "", fieldError(path, "two profiles are named %s", name)
 	}
 	return cmp.Or(name, c.SchedulerName, corev1.DefaultSchedulerName), nil
 }
 
-func (c Config) refuseUnsupported() error {
+func (c Config) checkUnsupportedFields() error {
 	file := &c.File
 	for _, setting := range []struct {
 		path  string
@@ -119,7 +119,7 @@ func (c Config) refuseUnsupported() error {
 		{"clientConnection.contentType", !slices.Contains([]string{"", "application/vnd.kubernetes.protobuf"}, file.ClientConnection.ContentType)},
 	} {
 		if setting.isSet {
-			return mistake(setting.path, "not supported by Muster")
+			return fieldError(setting.path, "not supported by Muster")
 		}
 	}
 	return nil

@@ -21,77 +21,77 @@ const (
 // unsupportedPlugins are stock's that Muster lacks. Disabling one is no mistake.
 var unsupportedPlugins = []string{"DynamicResources", "GangScheduling", "TopologyPlacementGenerator", "PodGroupPodsCount", "DeferredPodScheduling"}
 
-// registered is a plugin that a profile can have.
-type registered struct {
+// registeredPlugin is a plugin that a profile can have.
+type registeredPlugin struct {
 	name      string
 	weight    int32
-	make      maker
+	factory   pluginFactory
 	wholePods bool
 }
 
-type maker func(view *cluster.View, args arguments) (scheduler.Plugin, error)
+type pluginFactory func(view *cluster.View, args pluginArgs) (scheduler.Plugin, error)
 
 // builtIn stands in a profile for a plugin that is part of the scheduler.
 type builtIn string
 
 func (b builtIn) Name() string { return string(b) }
 
-func withoutArgs[P scheduler.Plugin](build func(*cluster.View) P) maker {
-	return func(view *cluster.View, args arguments) (scheduler.Plugin, error) {
+func withoutArgs[P scheduler.Plugin](build func(*cluster.View) P) pluginFactory {
+	return func(view *cluster.View, args pluginArgs) (scheduler.Plugin, error) {
 		if args.json != nil {
-			return nil, mistake(args.path, "the plugin takes no args")
+			return nil, fieldError(args.path, "the plugin takes no args")
 		}
 		return build(view), nil
 	}
 }
 
-func constant(plugin scheduler.Plugin) registered {
-	return registered{name: plugin.Name(), make: withoutArgs(func(*cluster.View) scheduler.Plugin { return plugin })}
+func stateless(plugin scheduler.Plugin) registeredPlugin {
+	return registeredPlugin{name: plugin.Name(), factory: withoutArgs(func(*cluster.View) scheduler.Plugin { return plugin })}
 }
 
-func (r registered) weighing(weight int32) registered {
+func (r registeredPlugin) withWeight(weight int32) registeredPlugin {
 	r.weight = weight
 	return r
 }
 
 // newRegistry lists the plugins of the default profile, in stock's order, and then those from outside.
-func newRegistry(outside []scheduler.Registration) ([]registered, error) {
-	registry := []registered{
-		constant(builtIn(schedulingGates)),
-		constant(builtIn(prioritySort)),
-		constant(plugins.NodeName{}),
-		constant(plugins.NodeUnschedulable{}),
-		constant(plugins.TaintToleration{}).weighing(3),
-		{name: "NodeAffinity", weight: 2, make: makeNodeAffinity},
-		constant(plugins.NodePorts{}),
-		{name: "NodeResourcesFit", make: makeFit},
-		{name: "VolumeRestrictions", make: withoutArgs(plugins.NewVolumeRestrictions)},
-		{name: "NodeVolumeLimits", make: withoutArgs(plugins.NewVolumeLimits)},
-		{name: volumeBinding, make: makeVolumeBinding},
-		{name: "VolumeZone", make: withoutArgs(plugins.NewVolumeZone)},
-		{name: "PodTopologySpread", weight: 2, make: makeSpread},
-		{name: "InterPodAffinity", weight: 2, make: makePodAffinity},
-		{name: defaultPreemption, make: makePreemption},
-		{name: "NodeResourcesBalancedAllocation", make: makeBalancedAllocation},
-		{name: "ImageLocality", make: withoutArgs(func(*cluster.View) *plugins.ImageLocality { return plugins.NewImageLocality() })},
-		constant(builtIn(defaultBinder)),
-		constant(plugins.DeclaredFeatures{}),
+func newRegistry(outside []scheduler.Registration) ([]registeredPlugin, error) {
+	registry := []registeredPlugin{
+		stateless(builtIn(schedulingGates)),
+		stateless(builtIn(prioritySort)),
+		stateless(plugins.NodeName{}),
+		stateless(plugins.NodeUnschedulable{}),
+		stateless(plugins.TaintToleration{}).withWeight(3),
+		{name: "NodeAffinity", weight: 2, factory: makeNodeAffinity},
+		stateless(plugins.NodePorts{}),
+		{name: "NodeResourcesFit", factory: makeFit},
+		{name: "VolumeRestrictions", factory: withoutArgs(plugins.NewVolumeRestrictions)},
+		{name: "NodeVolumeLimits", factory: withoutArgs(plugins.NewNodeVolumeLimits)},
+		{name: volumeBinding, factory: makeVolumeBinding},
+		{name: "VolumeZone", factory: withoutArgs(plugins.NewVolumeZone)},
+		{name: "PodTopologySpread", weight: 2, factory: makeSpread},
+		{name: "InterPodAffinity", weight: 2, factory: makePodAffinity},
+		{name: defaultPreemption, factory: makePreemption},
+		{name: "NodeResourcesBalancedAllocation", factory: makeBalancedAllocation},
+		{name: "ImageLocality", factory: withoutArgs(func(*cluster.View) *plugins.ImageLocality { return plugins.NewImageLocality() })},
+		stateless(builtIn(defaultBinder)),
+		stateless(plugins.NodeDeclaredFeatures{}),
 	}
 	for _, r := range outside {
-		if r.Name == "" || r.New == nil || r.Weight < 0 || r.Weight > maxWeight || slices.ContainsFunc(registry, func(other registered) bool { return other.name == r.Name }) {
+		if r.Name == "" || r.New == nil || r.Weight < 0 || r.Weight > maxWeight || slices.ContainsFunc(registry, func(other registeredPlugin) bool { return other.name == r.Name }) {
 			return nil, fmt.Errorf("the plugin registered as %q needs a name of its own, a New function, and a weight from 0 to %d", r.Name, maxWeight)
 		}
-		registry = append(registry, registered{r.Name, r.Weight, makeOutside(r), r.WholePods})
+		registry = append(registry, registeredPlugin{r.Name, r.Weight, outOfTreeFactory(r), r.WholePods})
 	}
 	return registry, nil
 }
 
-func makeOutside(r scheduler.Registration) maker {
-	return func(_ *cluster.View, args arguments) (scheduler.Plugin, error) {
+func outOfTreeFactory(r scheduler.Registration) pluginFactory {
+	return func(_ *cluster.View, args pluginArgs) (scheduler.Plugin, error) {
 		plugin, err := r.New(args.json)
 		switch {
 		case err != nil:
-			return nil, mistake(args.path, "plugin %s: %v", r.Name, err)
+			return nil, fieldError(args.path, "plugin %s: %v", r.Name, err)
 		case plugin == nil || plugin.Name() != r.Name:
 			return nil, fmt.Errorf("the plugin registered as %s does not have that name", r.Name)
 		}

@@ -12,14 +12,14 @@ import (
 
 // Fit keeps a pod off nodes that lack room for it, and ranks the rest by how full they are.
 type Fit struct {
-	ofRoom
+	dependsOnNodePods
 	args FitArgs
 }
 
 // FitArgs configure Fit. The zero value prefers the emptiest node, by CPU and memory.
 type FitArgs struct {
 	// Extended resources with these names, or domains, are left to something else to check.
-	IgnoredResources, IgnoredGroups []string
+	IgnoredResources, IgnoredResourceGroups []string
 
 	Strategy  Strategy
 	Resources []WeightedResource
@@ -40,7 +40,7 @@ func (*Fit) Name() string { return "NodeResourcesFit" }
 
 // PreFilter implements scheduler.FilterPlugin.
 func (p *Fit) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
-	needs := &roomFilter{pod.Requests}
+	needs := &fitFilter{pod.Requests}
 	needs.Scalars = slices.DeleteFunc(slices.Clone(needs.Scalars), func(s scheduler.Scalar) bool { return p.ignores(string(s.Name)) })
 	return needs, nil
 }
@@ -48,7 +48,7 @@ func (p *Fit) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Fi
 func (p *Fit) ignores(resource string) bool {
 	group, _, isExtended := strings.Cut(resource, "/")
 	return isExtended && !strings.Contains(resource, corev1.ResourceDefaultNamespacePrefix) &&
-		(slices.Contains(p.args.IgnoredResources, resource) || slices.Contains(p.args.IgnoredGroups, group))
+		(slices.Contains(p.args.IgnoredResources, resource) || slices.Contains(p.args.IgnoredResourceGroups, group))
 }
 
 // shortage is a set of things that a node lacks.
@@ -78,7 +78,7 @@ var shortageRejections = func() (table [shortageSets]scheduler.Rejection) {
 	return table
 }()
 
-func lack(what shortage, needed, allocatable, requested int64) shortage {
+func shortageOf(what shortage, needed, allocatable, requested int64) shortage {
 	switch {
 	case needed <= allocatable-requested || needed == 0:
 		return 0
@@ -88,12 +88,12 @@ func lack(what shortage, needed, allocatable, requested int64) shortage {
 	return what
 }
 
-type roomFilter struct{ scheduler.Resources }
+type fitFilter struct{ scheduler.Resources }
 
-func (f *roomFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
-	lacking := lack(lacksCPU, f.MilliCPU, node.Allocatable.MilliCPU, node.Requested.MilliCPU) |
-		lack(lacksMemory, f.Memory, node.Allocatable.Memory, node.Requested.Memory) |
-		lack(lacksStorage, f.EphemeralStorage, node.Allocatable.EphemeralStorage, node.Requested.EphemeralStorage)
+func (f *fitFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
+	lacking := shortageOf(lacksCPU, f.MilliCPU, node.Allocatable.MilliCPU, node.Requested.MilliCPU) |
+		shortageOf(lacksMemory, f.Memory, node.Allocatable.Memory, node.Requested.Memory) |
+		shortageOf(lacksStorage, f.EphemeralStorage, node.Allocatable.EphemeralStorage, node.Requested.EphemeralStorage)
 	if len(node.Pods) >= node.MaxPods {
 		lacking |= lacksPodSlot
 	}
@@ -102,15 +102,15 @@ func (f *roomFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 		rejection = &shortageRejections[lacking]
 	}
 	for _, scalar := range f.Scalars {
-		if short := lack(lacksPodSlot, scalar.Amount, node.Allocatable.Of(scalar.Name), node.Requested.Of(scalar.Name)); short != 0 {
-			rejection = alsoLacking(rejection, scalar.Name, short&tooSmall == 0)
+		if short := shortageOf(lacksPodSlot, scalar.Amount, node.Allocatable.Of(scalar.Name), node.Requested.Of(scalar.Name)); short != 0 {
+			rejection = withInsufficient(rejection, scalar.Name, short&tooSmall == 0)
 		}
 	}
 	return rejection
 }
 
 // Cause implements scheduling.CauseReporter.
-func (f *roomFilter) Cause(node *scheduler.Node) scheduling.Cause {
+func (f *fitFilter) Cause(node *scheduler.Node) scheduling.Cause {
 	var cause scheduling.InsufficientResources
 	check := func(name corev1.ResourceName, requested, allocatable, used int64) {
 		if free := max(allocatable-used, 0); requested > free {
@@ -128,7 +128,7 @@ func (f *roomFilter) Cause(node *scheduler.Node) scheduling.Cause {
 	return cause
 }
 
-func alsoLacking(others *scheduler.Rejection, resource corev1.ResourceName, canFree bool) *scheduler.Rejection {
+func withInsufficient(others *scheduler.Rejection, resource corev1.ResourceName, canFree bool) *scheduler.Rejection {
 	if others == nil {
 		others = &shortageRejections[0]
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // NodeName keeps a pod that names its node on that node.
-type NodeName struct{ ofNode }
+type NodeName struct{ dependsOnNode }
 
 // Name implements scheduler.Plugin.
 func (NodeName) Name() string { return "NodeName" }
@@ -24,15 +24,15 @@ func (NodeName) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.
 	}
 	return &predicateFilter{
 		rejects:   func(node *scheduler.Node) bool { return node.Object.Name != name },
-		rejection: final("node(s) didn't match the requested node name"),
+		rejection: unresolvable("node(s) didn't match the requested node name"),
 		cause:     scheduling.NodeNotSelected{},
 	}, nil
 }
 
 // NodeUnschedulable keeps pods off cordoned nodes, unless they tolerate a cordon.
-type NodeUnschedulable struct{ ofNode }
+type NodeUnschedulable struct{ dependsOnNode }
 
-var cordoned = final("node(s) were unschedulable")
+var cordoned = unresolvable("node(s) were unschedulable")
 
 // Name implements scheduler.Plugin.
 func (NodeUnschedulable) Name() string { return "NodeUnschedulable" }
@@ -57,18 +57,18 @@ func (NodeUnschedulable) Filter(node *scheduler.Node) *scheduler.Rejection {
 // Cause implements scheduling.CauseReporter.
 func (NodeUnschedulable) Cause(*scheduler.Node) scheduling.Cause { return scheduling.NodeCordoned{} }
 
-// DeclaredFeatures keeps a pod off nodes whose kubelet lacks a feature that it uses.
-type DeclaredFeatures struct{ ofNode }
+// NodeDeclaredFeatures keeps a pod off nodes whose kubelet lacks a feature that it uses.
+type NodeDeclaredFeatures struct{ dependsOnNode }
 
 // Name implements scheduler.Plugin.
-func (DeclaredFeatures) Name() string { return "NodeDeclaredFeatures" }
+func (NodeDeclaredFeatures) Name() string { return "NodeDeclaredFeatures" }
 
 // PreFilter implements scheduler.FilterPlugin.
-func (DeclaredFeatures) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
+func (NodeDeclaredFeatures) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
 	features := nodedeclaredfeatures.DefaultFramework
 	needed, err := features.InferForPodScheduling(&nodedeclaredfeatures.PodInfo{Spec: &pod.Pod.Spec}, version.MajorMinor(1, 37))
 	if err != nil {
-		return nil, final(err.Error())
+		return nil, unresolvable(err.Error())
 	}
 	if needed.IsEmpty() {
 		return nil, nil
@@ -77,5 +77,5 @@ func (DeclaredFeatures) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (sc
 		has, err := needed.IsSubset(features.TryMap(node.Object.Status.DeclaredFeatures))
 		return err != nil || !has
 	}
-	return &predicateFilter{rejects: lacksFeature, rejection: final("node(s) didn't match Pod's required features")}, nil
+	return &predicateFilter{rejects: lacksFeature, rejection: unresolvable("node(s) didn't match Pod's required features")}, nil
 }

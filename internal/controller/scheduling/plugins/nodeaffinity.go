@@ -12,15 +12,15 @@ import (
 
 // NodeAffinity applies a pod's nodeSelector and node affinity.
 type NodeAffinity struct {
-	ofNode
+	dependsOnNode
 	// The profile adds these to every pod's own.
 	addedRequired  *nodeaffinity.NodeSelector
 	addedPreferred []corev1.PreferredSchedulingTerm
 }
 
 var (
-	notSelected = final("node(s) didn't match Pod's node affinity/selector")
-	notEnforced = final("node(s) didn't match scheduler-enforced node affinity")
+	podNodeAffinityMismatch = unresolvable("node(s) didn't match Pod's node affinity/selector")
+	addedAffinityMismatch   = unresolvable("node(s) didn't match scheduler-enforced node affinity")
 )
 
 // NewNodeAffinity returns the plugin, with an affinity that it adds to every pod's.
@@ -43,8 +43,8 @@ func nodeAffinityOf(pod *corev1.Pod) corev1.NodeAffinity {
 	return *pod.Spec.Affinity.NodeAffinity
 }
 
-// requiredNodes returns the test for the nodes that a pod selects, or nil if it selects all.
-func requiredNodes(pod *corev1.Pod) func(*corev1.Node) bool {
+// requiredNodeMatcher returns the test for the nodes that a pod selects, or nil if it selects all.
+func requiredNodeMatcher(pod *corev1.Pod) func(*corev1.Node) bool {
 	if len(pod.Spec.NodeSelector) == 0 && nodeAffinityOf(pod).RequiredDuringSchedulingIgnoredDuringExecution == nil {
 		return nil
 	}
@@ -57,7 +57,7 @@ func requiredNodes(pod *corev1.Pod) func(*corev1.Node) bool {
 
 // PreFilter implements scheduler.FilterPlugin.
 func (p *NodeAffinity) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
-	selects := requiredNodes(pod.Pod)
+	selects := requiredNodeMatcher(pod.Pod)
 	if selects == nil && p.addedRequired == nil {
 		return nil, nil
 	}
@@ -73,9 +73,9 @@ type nodeAffinityFilter struct {
 func (f *nodeAffinityFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 	switch {
 	case f.added != nil && !f.added.Match(node.Object):
-		return notEnforced
+		return addedAffinityMismatch
 	case f.selects != nil && !f.selects(node.Object):
-		return notSelected
+		return podNodeAffinityMismatch
 	}
 	return nil
 }
@@ -95,12 +95,12 @@ func (p *NodeAffinity) PreScore(pod *scheduler.Shape, _ scheduler.Cluster) sched
 	if err != nil {
 		return nil // a preference must never block a pod
 	}
-	return preferredNodes{preferred}
+	return nodeAffinityScorer{preferred}
 }
 
-type preferredNodes struct {
+type nodeAffinityScorer struct {
 	terms *nodeaffinity.PreferredSchedulingTerms
 }
 
-func (p preferredNodes) Score(node *scheduler.Node) int64 { return p.terms.Score(node.Object) }
-func (preferredNodes) Normalize(scores []int64)           { scaleToHighest(scores) }
+func (p nodeAffinityScorer) Score(node *scheduler.Node) int64 { return p.terms.Score(node.Object) }
+func (nodeAffinityScorer) Normalize(scores []int64)           { scaleToHighest(scores) }

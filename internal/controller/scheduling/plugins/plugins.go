@@ -7,23 +7,23 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// ofNode is embedded by plugins whose answers depend on the node object alone.
-type ofNode struct{}
+// dependsOnNode is embedded by plugins whose answers depend on the node object alone.
+type dependsOnNode struct{}
 
-func (ofNode) Scope() scheduler.Scope     { return scheduler.NodeScope }
-func (ofNode) WakesOn() scheduling.Events { return scheduling.NodeChanged }
+func (dependsOnNode) Scope() scheduler.Scope     { return scheduler.NodeScope }
+func (dependsOnNode) WakesOn() scheduling.Events { return scheduling.NodeChanged }
 
-// ofRoom is embedded by plugins whose answers depend on a node and the pods on it.
-type ofRoom struct{}
+// dependsOnNodePods is embedded by plugins whose answers depend on a node and the pods on it.
+type dependsOnNodePods struct{}
 
-func (ofRoom) Scope() scheduler.Scope     { return scheduler.NodeScope }
-func (ofRoom) WakesOn() scheduling.Events { return scheduling.PodLeft }
+func (dependsOnNodePods) Scope() scheduler.Scope     { return scheduler.NodeScope }
+func (dependsOnNodePods) WakesOn() scheduling.Events { return scheduling.PodLeft }
 
-// ofDomains is embedded by plugins that count pods across nodes.
-type ofDomains struct{}
+// dependsOnDomains is embedded by plugins that count pods across nodes.
+type dependsOnDomains struct{}
 
-func (ofDomains) Scope() scheduler.Scope { return scheduler.DomainScope }
-func (ofDomains) WakesOn() scheduling.Events {
+func (dependsOnDomains) Scope() scheduler.Scope { return scheduler.DomainScope }
+func (dependsOnDomains) WakesOn() scheduling.Events {
 	return scheduling.PodLeft | scheduling.PodArrived | scheduling.ObjectChanged
 }
 
@@ -45,7 +45,7 @@ func (f *predicateFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 // Cause implements scheduling.CauseReporter.
 func (f *predicateFilter) Cause(*scheduler.Node) scheduling.Cause { return f.cause }
 
-func final(reason string) *scheduler.Rejection {
+func unresolvable(reason string) *scheduler.Rejection {
 	return &scheduler.Rejection{Reasons: []string{reason}}
 }
 

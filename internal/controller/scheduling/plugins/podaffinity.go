@@ -13,127 +13,127 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// PodAffinity applies the affinity and anti-affinity of a pod, and that which the
+// InterPodAffinity applies the affinity and anti-affinity of a pod, and that which the
 // pods already placed have towards it.
-type PodAffinity struct {
-	ofDomains
+type InterPodAffinity struct {
+	dependsOnDomains
 	view *cluster.View
-	args PodAffinityArgs
+	args InterPodAffinityArgs
 
 	// residents has the terms of each shape with any that is on some node.
 	residents map[*scheduler.Shape]*residentTerms
 	// These count resident shapes by the labels that their terms name. While they
 	// are empty, a pod without terms of its own costs nothing.
-	repellingLabels, weighingLabels map[string]int
-	labelsVersion                   uint64
+	antiAffinityKeys, scoringKeys map[string]int
+	keysVersion                   uint64
 }
 
-// PodAffinityArgs configure PodAffinity.
-type PodAffinityArgs struct {
-	// HardWeight is what a placed pod's required affinity counts for, as a preference.
-	HardWeight int32
-	// IgnoreOthersPreferences skips scoring for pods that have no preference of their own.
-	IgnoreOthersPreferences bool
+// InterPodAffinityArgs configure PodAffinity.
+type InterPodAffinityArgs struct {
+	// HardPodAffinityWeight is what a placed pod's required affinity counts for, as a preference.
+	HardPodAffinityWeight int32
+	// IgnorePreferredTermsOfExistingPods skips scoring for pods that have no preference of their own.
+	IgnorePreferredTermsOfExistingPods bool
 }
 
 type residentTerms struct {
-	podTerms
+	affinityTerms
 	pods int
 }
 
-// NewPodAffinity returns the plugin.
-func NewPodAffinity(view *cluster.View, args PodAffinityArgs) *PodAffinity {
-	return &PodAffinity{
+// NewInterPodAffinity returns the plugin.
+func NewInterPodAffinity(view *cluster.View, args InterPodAffinityArgs) *InterPodAffinity {
+	return &InterPodAffinity{
 		view: view, args: args, residents: map[*scheduler.Shape]*residentTerms{},
-		repellingLabels: map[string]int{}, weighingLabels: map[string]int{},
+		antiAffinityKeys: map[string]int{}, scoringKeys: map[string]int{},
 	}
 }
 
 // Name implements scheduler.Plugin.
-func (*PodAffinity) Name() string { return "InterPodAffinity" }
+func (*InterPodAffinity) Name() string { return "InterPodAffinity" }
 
 // Reads implements scheduling.Reader.
-func (*PodAffinity) Reads() []cluster.Kind { return []cluster.Kind{cluster.KindNamespace} }
+func (*InterPodAffinity) Reads() []cluster.Kind { return []cluster.Kind{cluster.KindNamespace} }
 
 // Stamp implements scheduler.Stamped.
-func (p *PodAffinity) Stamp(pod *scheduler.Shape) uint64 {
-	if len(p.residents) == 0 && !hasPodTerms(pod) {
-		return p.labelsVersion
+func (p *InterPodAffinity) Stamp(pod *scheduler.Shape) uint64 {
+	if len(p.residents) == 0 && !hasAffinityTerms(pod) {
+		return p.keysVersion
 	}
-	return scheduling.Mix(p.labelsVersion, p.view.Namespaces.Version())
+	return scheduling.Mix(p.keysVersion, p.view.Namespaces.Version())
 }
 
 // ObserveResident implements scheduling.ResidentObserver.
-func (p *PodAffinity) ObserveResident(pod *scheduler.Shape, change int) {
-	if !hasPodTerms(pod) {
+func (p *InterPodAffinity) ObserveResident(pod *scheduler.Shape, change int) {
+	if !hasAffinityTerms(pod) {
 		return
 	}
 	terms := p.residents[pod]
 	if terms == nil {
-		terms = &residentTerms{podTerms: p.compile(pod.Pod)}
+		terms = &residentTerms{affinityTerms: p.compile(pod.Pod)}
 		p.residents[pod] = terms
-		p.countLabels(&terms.podTerms, 1)
+		p.countTopologyKeys(&terms.affinityTerms, 1)
 	}
 	if terms.pods += change; terms.pods == 0 {
 		delete(p.residents, pod)
-		p.countLabels(&terms.podTerms, -1)
+		p.countTopologyKeys(&terms.affinityTerms, -1)
 	}
 }
 
-func (p *PodAffinity) countLabels(terms *podTerms, change int) {
-	count := func(counts map[string]int, terms []podTerm) {
+func (p *InterPodAffinity) countTopologyKeys(terms *affinityTerms, change int) {
+	count := func(counts map[string]int, terms []affinityTerm) {
 		for _, term := range terms {
-			if counts[term.label] == 0 {
-				p.labelsVersion++
+			if counts[term.topologyKey] == 0 {
+				p.keysVersion++
 			}
-			if counts[term.label] += change; counts[term.label] == 0 {
-				delete(counts, term.label)
+			if counts[term.topologyKey] += change; counts[term.topologyKey] == 0 {
+				delete(counts, term.topologyKey)
 			}
 		}
 	}
-	count(p.repellingLabels, terms.repelled)
-	count(p.weighingLabels, terms.towardsOthers)
+	count(p.antiAffinityKeys, terms.requiredAntiAffinity)
+	count(p.scoringKeys, terms.scoredForOthers)
 }
 
-func hasPodTerms(pod *scheduler.Shape) bool {
+func hasAffinityTerms(pod *scheduler.Shape) bool {
 	affinity := pod.Pod.Spec.Affinity
 	return affinity != nil && (affinity.PodAffinity != nil || affinity.PodAntiAffinity != nil)
 }
 
 // termsOf returns the terms of a pod on a node, or nil if it has none.
-func (p *PodAffinity) termsOf(resident *scheduler.Shape) *residentTerms {
-	if !hasPodTerms(resident) {
+func (p *InterPodAffinity) termsOf(resident *scheduler.Shape) *residentTerms {
+	if !hasAffinityTerms(resident) {
 		return nil
 	}
 	return p.residents[resident]
 }
 
-type podTerms struct {
-	attracted, repelled []podTerm
+type affinityTerms struct {
+	requiredAffinity, requiredAntiAffinity []affinityTerm
 	// preferred have negative weights for anti-affinity.
-	preferred []podTerm
-	// towardsOthers is how the pod, once placed, weighs on those that come later.
-	towardsOthers []podTerm
+	preferred []affinityTerm
+	// scoredForOthers is how the pod, once placed, weighs on those that come later.
+	scoredForOthers []affinityTerm
 }
 
-type podTerm struct {
-	pods              scheduler.Selector
-	label             string
+type affinityTerm struct {
+	selector          scheduler.Selector
+	topologyKey       string
 	weight            int32
 	namespaces        []string
 	namespaceSelector labels.Selector
 }
 
-func (p *PodAffinity) compile(pod *corev1.Pod) podTerms {
+func (p *InterPodAffinity) compile(pod *corev1.Pod) affinityTerms {
 	affinity := ptr.Deref(pod.Spec.Affinity, corev1.Affinity{})
 	attraction := ptr.Deref(affinity.PodAffinity, corev1.PodAffinity{})
 	repulsion := ptr.Deref(affinity.PodAntiAffinity, corev1.PodAntiAffinity{})
-	var terms podTerms
+	var terms affinityTerms
 	for _, term := range attraction.RequiredDuringSchedulingIgnoredDuringExecution {
-		terms.attracted = append(terms.attracted, compileTerm(pod, &term, p.args.HardWeight))
+		terms.requiredAffinity = append(terms.requiredAffinity, compileTerm(pod, &term, p.args.HardPodAffinityWeight))
 	}
 	for _, term := range repulsion.RequiredDuringSchedulingIgnoredDuringExecution {
-		terms.repelled = append(terms.repelled, compileTerm(pod, &term, 1))
+		terms.requiredAntiAffinity = append(terms.requiredAntiAffinity, compileTerm(pod, &term, 1))
 	}
 	for _, term := range attraction.PreferredDuringSchedulingIgnoredDuringExecution {
 		terms.preferred = append(terms.preferred, compileTerm(pod, &term.PodAffinityTerm, term.Weight))
@@ -141,13 +141,13 @@ func (p *PodAffinity) compile(pod *corev1.Pod) podTerms {
 	for _, term := range repulsion.PreferredDuringSchedulingIgnoredDuringExecution {
 		terms.preferred = append(terms.preferred, compileTerm(pod, &term.PodAffinityTerm, -term.Weight))
 	}
-	terms.towardsOthers = slices.Concat(terms.preferred, terms.attracted)
+	terms.scoredForOthers = slices.Concat(terms.preferred, terms.requiredAffinity)
 	return terms
 }
 
-func compileTerm(pod *corev1.Pod, term *corev1.PodAffinityTerm, weight int32) podTerm {
-	compiled := podTerm{
-		pods: scheduler.NewSelector(cluster.Selector(term.LabelSelector)), label: term.TopologyKey, weight: weight, namespaces: term.Namespaces,
+func compileTerm(pod *corev1.Pod, term *corev1.PodAffinityTerm, weight int32) affinityTerm {
+	compiled := affinityTerm{
+		selector: scheduler.NewSelector(cluster.Selector(term.LabelSelector)), topologyKey: term.TopologyKey, weight: weight, namespaces: term.Namespaces,
 	}
 	if term.NamespaceSelector != nil {
 		compiled.namespaceSelector = cluster.Selector(term.NamespaceSelector)
@@ -157,8 +157,8 @@ func compileTerm(pod *corev1.Pod, term *corev1.PodAffinityTerm, weight int32) po
 	return compiled
 }
 
-func (p *PodAffinity) matches(term *podTerm, pod *scheduler.Shape) bool {
-	if !term.pods.Matches(pod) {
+func (p *InterPodAffinity) matches(term *affinityTerm, pod *scheduler.Shape) bool {
+	if !term.selector.Matches(pod) {
 		return false
 	}
 	if slices.Contains(term.namespaces, pod.Pod.Namespace) {
@@ -171,58 +171,58 @@ func (p *PodAffinity) matches(term *podTerm, pod *scheduler.Shape) bool {
 	return term.namespaceSelector != nil && term.namespaceSelector.Matches(namespaceLabels)
 }
 
-// labelTallies has a tally for each of a few node labels.
-type labelTallies []labelTally
+// topologyCounts has a tally for each of a few node labels.
+type topologyCounts []keyCounts
 
-type labelTally struct {
-	domainTally
-	label string
+type keyCounts struct {
+	domainCounts
+	topologyKey string
 	// pending is the value of the node being tracked.
 	pending int32
 }
 
-func newLabelTallies(nodes scheduler.Cluster, terms []podTerm, more map[string]int) labelTallies {
+func newTopologyCounts(nodes scheduler.Cluster, terms []affinityTerm, more map[string]int) topologyCounts {
 	names := slices.Collect(maps.Keys(more))
 	for _, term := range terms {
-		names = append(names, term.label)
+		names = append(names, term.topologyKey)
 	}
 	slices.Sort(names)
-	var tallies labelTallies
+	var tallies topologyCounts
 	for _, label := range slices.Compact(names) {
-		tallies = append(tallies, labelTally{domainTally: newDomainTally(nodes.Topology(label)), label: label})
+		tallies = append(tallies, keyCounts{domainCounts: newDomainCounts(nodes.Topology(label)), topologyKey: label})
 	}
 	return tallies
 }
 
 // forKey returns the counts for a topologyKey, which must be one of those given to the constructor.
-func (t labelTallies) forKey(key string) *labelTally {
-	return &t[slices.IndexFunc(t, func(counts labelTally) bool { return counts.label == key })]
+func (t topologyCounts) forKey(key string) *keyCounts {
+	return &t[slices.IndexFunc(t, func(counts keyCounts) bool { return counts.topologyKey == key })]
 }
 
-func (t labelTallies) add(label string, amount int32) {
+func (t topologyCounts) add(label string, amount int32) {
 	for i := range t {
-		if t[i].label == label {
+		if t[i].topologyKey == label {
 			t[i].pending += amount
 		}
 	}
 }
 
 // commit makes what was added since the last commit the node's values.
-func (t labelTallies) commit(node *scheduler.Node) {
+func (t topologyCounts) commit(node *scheduler.Node) {
 	for i := range t {
 		t[i].set(node, t[i].pending)
 		t[i].pending = 0
 	}
 }
 
-func (t labelTallies) around(node *scheduler.Node) (sum int64) {
+func (t topologyCounts) inDomainOf(node *scheduler.Node) (sum int64) {
 	for i := range t {
-		sum += int64(t[i].around(node))
+		sum += int64(t[i].inDomainOf(node))
 	}
 	return sum
 }
 
-func (t labelTallies) class(class uint64, node *scheduler.Node) uint64 {
+func (t topologyCounts) class(class uint64, node *scheduler.Node) uint64 {
 	for i := range t {
 		class = scheduling.Mix(class, t[i].class(node))
 	}
@@ -230,10 +230,10 @@ func (t labelTallies) class(class uint64, node *scheduler.Node) uint64 {
 }
 
 // addMatches adds the weight of each term that matches the pod.
-func (p *PodAffinity) addMatches(tallies labelTallies, terms []podTerm, pod *scheduler.Shape) {
+func (p *InterPodAffinity) addMatches(tallies topologyCounts, terms []affinityTerm, pod *scheduler.Shape) {
 	for i := range terms {
 		if p.matches(&terms[i], pod) {
-			tallies.add(terms[i].label, terms[i].weight)
+			tallies.add(terms[i].topologyKey, terms[i].weight)
 		}
 	}
 }

@@ -10,9 +10,9 @@ import (
 // Cause implements scheduling.CauseReporter.
 func (f *podAffinityFilter) Cause(node *scheduler.Node) scheduling.Cause {
 	switch f.Filter(node) {
-	case noCompanion:
+	case affinityMismatch:
 		return f.affinityCause(node)
-	case hasRival:
+	case antiAffinityMismatch:
 		return f.antiAffinityCause(node)
 	default:
 		return f.existingAntiAffinityCause(node)
@@ -23,11 +23,11 @@ func (f *podAffinityFilter) affinityCause(node *scheduler.Node) scheduling.PodAf
 	terms := f.pod.Pod.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	cause := scheduling.PodAffinityUnmet{Terms: terms}
 	for _, term := range terms {
-		matches := f.companions.forKey(term.TopologyKey)
-		if !matches.has(node) {
+		matches := f.affinity.forKey(term.TopologyKey)
+		if !matches.hasLabel(node) {
 			return scheduling.PodAffinityUnmet{TopologyKey: term.TopologyKey, MissingLabel: true, Terms: terms}
 		}
-		if cause.TopologyKey == "" && matches.around(node) == 0 {
+		if cause.TopologyKey == "" && matches.inDomainOf(node) == 0 {
 			cause.TopologyKey = term.TopologyKey
 		}
 	}
@@ -37,13 +37,13 @@ func (f *podAffinityFilter) affinityCause(node *scheduler.Node) scheduling.PodAf
 func (f *podAffinityFilter) antiAffinityCause(node *scheduler.Node) scheduling.PodAntiAffinityConflict {
 	if f.antiAffinityByTerm == nil {
 		// The filter's own counts cannot tell apart terms that share a topologyKey.
-		for i := range f.terms.repelled {
-			f.antiAffinityByTerm = append(f.antiAffinityByTerm, f.countMatches(&f.terms.repelled[i]))
+		for i := range f.terms.requiredAntiAffinity {
+			f.antiAffinityByTerm = append(f.antiAffinityByTerm, f.countMatches(&f.terms.requiredAntiAffinity[i]))
 		}
 	}
 	var failed []corev1.PodAffinityTerm
 	for i, term := range f.pod.Pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
-		if f.antiAffinityByTerm[i].around(node) > 0 {
+		if f.antiAffinityByTerm[i].inDomainOf(node) > 0 {
 			failed = append(failed, term)
 		}
 	}
@@ -51,8 +51,8 @@ func (f *podAffinityFilter) antiAffinityCause(node *scheduler.Node) scheduling.P
 }
 
 // countMatches counts the pods that one term matches, in each of its topology domains.
-func (f *podAffinityFilter) countMatches(term *podTerm) domainTally {
-	counts := newDomainTally(f.nodes.Topology(term.label))
+func (f *podAffinityFilter) countMatches(term *affinityTerm) domainCounts {
+	counts := newDomainCounts(f.nodes.Topology(term.topologyKey))
 	nodes := f.nodes.Nodes()
 	for i := range nodes {
 		var count int32
@@ -72,9 +72,9 @@ func (f *podAffinityFilter) existingAntiAffinityCause(node *scheduler.Node) sche
 		if existing == nil {
 			continue
 		}
-		for i := range existing.repelled {
-			term := &existing.repelled[i]
-			if _, labelled := node.Object.Labels[term.label]; labelled && f.plugin.matches(term, f.pod) {
+		for i := range existing.requiredAntiAffinity {
+			term := &existing.requiredAntiAffinity[i]
+			if _, labelled := node.Object.Labels[term.topologyKey]; labelled && f.plugin.matches(term, f.pod) {
 				return scheduling.ExistingAntiAffinityConflict{Pod: resident.Name}
 			}
 		}

@@ -5,95 +5,95 @@ import (
 )
 
 var (
-	noCompanion   = final("node(s) didn't match pod affinity rules")
-	hasRival      = preemptible("node(s) didn't match pod anti-affinity rules")
-	notWantedHere = preemptible("node(s) didn't satisfy existing pods anti-affinity rules")
+	affinityMismatch             = unresolvable("node(s) didn't match pod affinity rules")
+	antiAffinityMismatch         = preemptible("node(s) didn't match pod anti-affinity rules")
+	existingAntiAffinityMismatch = preemptible("node(s) didn't satisfy existing pods anti-affinity rules")
 )
 
 // PreFilter implements scheduler.FilterPlugin.
-func (p *PodAffinity) PreFilter(pod *scheduler.Shape, nodes scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
+func (p *InterPodAffinity) PreFilter(pod *scheduler.Shape, nodes scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
 	terms := p.compile(pod.Pod)
-	if len(terms.attracted)+len(terms.repelled)+len(p.repellingLabels) == 0 {
+	if len(terms.requiredAffinity)+len(terms.requiredAntiAffinity)+len(p.antiAffinityKeys) == 0 {
 		return nil, nil
 	}
 	f := &podAffinityFilter{
 		plugin: p, pod: pod, terms: terms, nodes: nodes,
-		companions: newLabelTallies(nodes, terms.attracted, nil),
-		rivals:     newLabelTallies(nodes, terms.repelled, nil),
-		objectors:  newLabelTallies(nodes, nil, p.repellingLabels),
+		affinity:             newTopologyCounts(nodes, terms.requiredAffinity, nil),
+		antiAffinity:         newTopologyCounts(nodes, terms.requiredAntiAffinity, nil),
+		existingAntiAffinity: newTopologyCounts(nodes, nil, p.antiAffinityKeys),
 	}
-	f.ownCompanion = f.isCompanion(pod)
+	f.matchesOwnAffinity = f.matchesAllAffinityTerms(pod)
 	return f, nil
 }
 
 type podAffinityFilter struct {
-	plugin *PodAffinity
+	plugin *InterPodAffinity
 	pod    *scheduler.Shape
-	terms  podTerms
-	// companions match all of the pod's affinity terms, rivals one of its anti-affinity
+	terms  affinityTerms
+	// affinity match all of the pod's affinity terms, antiAffinity one of its anti-affinity
 	// terms, and objectors have an anti-affinity term that matches it.
-	companions, rivals, objectors labelTallies
-	ownCompanion                  bool
+	affinity, antiAffinity, existingAntiAffinity topologyCounts
+	matchesOwnAffinity                           bool
 
 	// Only Cause uses these. It fills antiAffinityByTerm when it first needs it.
 	nodes              scheduler.Cluster
-	antiAffinityByTerm []domainTally
+	antiAffinityByTerm []domainCounts
 }
 
-func (f *podAffinityFilter) isCompanion(pod *scheduler.Shape) bool {
-	for i := range f.terms.attracted {
-		if !f.plugin.matches(&f.terms.attracted[i], pod) {
+func (f *podAffinityFilter) matchesAllAffinityTerms(pod *scheduler.Shape) bool {
+	for i := range f.terms.requiredAffinity {
+		if !f.plugin.matches(&f.terms.requiredAffinity[i], pod) {
 			return false
 		}
 	}
-	return len(f.terms.attracted) > 0
+	return len(f.terms.requiredAffinity) > 0
 }
 
 func (f *podAffinityFilter) Track(node *scheduler.Node) {
 	var companions int32
 	for i := range node.Pods {
 		resident := node.Pods[i].Shape
-		if f.isCompanion(resident) {
+		if f.matchesAllAffinityTerms(resident) {
 			companions++
 		}
-		f.plugin.addMatches(f.rivals, f.terms.repelled, resident)
+		f.plugin.addMatches(f.antiAffinity, f.terms.requiredAntiAffinity, resident)
 		if theirs := f.plugin.termsOf(resident); theirs != nil {
-			f.plugin.addMatches(f.objectors, theirs.repelled, f.pod)
+			f.plugin.addMatches(f.existingAntiAffinity, theirs.requiredAntiAffinity, f.pod)
 		}
 	}
-	for i := range f.companions {
-		f.companions[i].set(node, companions)
+	for i := range f.affinity {
+		f.affinity[i].set(node, companions)
 	}
-	f.rivals.commit(node)
-	f.objectors.commit(node)
+	f.antiAffinity.commit(node)
+	f.existingAntiAffinity.commit(node)
 }
 
 func (f *podAffinityFilter) Class(node *scheduler.Node) uint64 {
-	return f.objectors.class(f.rivals.class(f.companions.class(0, node), node), node)
+	return f.existingAntiAffinity.class(f.antiAffinity.class(f.affinity.class(0, node), node), node)
 }
 
 func (f *podAffinityFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 	switch {
-	case !f.accompanied(node):
-		return noCompanion
-	case f.rivals.around(node) > 0:
-		return hasRival
-	case f.objectors.around(node) > 0:
-		return notWantedHere
+	case !f.satisfiesAffinity(node):
+		return affinityMismatch
+	case f.antiAffinity.inDomainOf(node) > 0:
+		return antiAffinityMismatch
+	case f.existingAntiAffinity.inDomainOf(node) > 0:
+		return existingAntiAffinityMismatch
 	}
 	return nil
 }
 
-func (f *podAffinityFilter) accompanied(node *scheduler.Node) bool {
+func (f *podAffinityFilter) satisfiesAffinity(node *scheduler.Node) bool {
 	everywhere, anywhere := true, false
-	for i := range f.companions {
-		tally := &f.companions[i]
-		if !tally.has(node) {
+	for i := range f.affinity {
+		tally := &f.affinity[i]
+		if !tally.hasLabel(node) {
 			return false
 		}
-		everywhere = everywhere && tally.around(node) > 0
+		everywhere = everywhere && tally.inDomainOf(node) > 0
 		anywhere = anywhere || tally.total > 0
 	}
 	// The first of a group of pods that want each other has to start somewhere.
-	return everywhere || f.ownCompanion && !anywhere
+	return everywhere || f.matchesOwnAffinity && !anywhere
 }

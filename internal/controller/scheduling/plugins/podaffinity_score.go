@@ -7,34 +7,34 @@ import (
 )
 
 // PreScore implements scheduler.ScorePlugin.
-func (p *PodAffinity) PreScore(pod *scheduler.Shape, nodes scheduler.Cluster) scheduler.Scorer {
+func (p *InterPodAffinity) PreScore(pod *scheduler.Shape, nodes scheduler.Cluster) scheduler.Scorer {
 	preferred := p.compile(pod.Pod).preferred
-	if len(preferred) == 0 && (p.args.IgnoreOthersPreferences || len(p.weighingLabels) == 0) {
+	if len(preferred) == 0 && (p.args.IgnorePreferredTermsOfExistingPods || len(p.scoringKeys) == 0) {
 		return nil
 	}
-	return &podAffinityScorer{p, pod, preferred, newLabelTallies(nodes, preferred, p.weighingLabels)}
+	return &podAffinityScorer{p, pod, preferred, newTopologyCounts(nodes, preferred, p.scoringKeys)}
 }
 
 type podAffinityScorer struct {
-	plugin    *PodAffinity
+	plugin    *InterPodAffinity
 	pod       *scheduler.Shape
-	preferred []podTerm
-	pull      labelTallies
+	preferred []affinityTerm
+	weights   topologyCounts
 }
 
 func (s *podAffinityScorer) Track(node *scheduler.Node) {
 	for i := range node.Pods {
 		resident := node.Pods[i].Shape
-		s.plugin.addMatches(s.pull, s.preferred, resident)
+		s.plugin.addMatches(s.weights, s.preferred, resident)
 		if theirs := s.plugin.termsOf(resident); theirs != nil {
-			s.plugin.addMatches(s.pull, theirs.towardsOthers, s.pod)
+			s.plugin.addMatches(s.weights, theirs.scoredForOthers, s.pod)
 		}
 	}
-	s.pull.commit(node)
+	s.weights.commit(node)
 }
 
-func (s *podAffinityScorer) Class(node *scheduler.Node) uint64 { return s.pull.class(0, node) }
-func (s *podAffinityScorer) Score(node *scheduler.Node) int64  { return s.pull.around(node) }
+func (s *podAffinityScorer) Class(node *scheduler.Node) uint64 { return s.weights.class(0, node) }
+func (s *podAffinityScorer) Score(node *scheduler.Node) int64  { return s.weights.inDomainOf(node) }
 
 func (*podAffinityScorer) Normalize(scores []int64) {
 	lowest, highest := slices.Min(scores), slices.Max(scores)

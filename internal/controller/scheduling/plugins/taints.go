@@ -10,9 +10,9 @@ import (
 
 // TaintToleration keeps pods off nodes whose taints they do not tolerate, and away
 // from those that would prefer it.
-type TaintToleration struct{ ofNode }
+type TaintToleration struct{ dependsOnNode }
 
-var tainted = final("node(s) had untolerated taint(s)")
+var untoleratedTaint = unresolvable("node(s) had untolerated taint(s)")
 
 // Name implements scheduler.Plugin.
 func (TaintToleration) Name() string { return "TaintToleration" }
@@ -31,7 +31,7 @@ type tolerations struct{ list []corev1.Toleration }
 
 func (t *tolerations) Filter(node *scheduler.Node) *scheduler.Rejection {
 	if len(node.Taints) > 0 && cluster.Repels(node.Taints, t.list) {
-		return tainted
+		return untoleratedTaint
 	}
 	return nil
 }

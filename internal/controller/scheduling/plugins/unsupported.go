@@ -7,7 +7,7 @@ import (
 
 // Unsupported holds back pods with a requirement that no other plugin checks, so
 // that they are never placed in breach of it.
-type Unsupported struct{ ofNode }
+type Unsupported struct{ dependsOnNode }
 
 // Name implements scheduler.Plugin.
 func (Unsupported) Name() string { return "Unsupported" }
@@ -16,9 +16,9 @@ func (Unsupported) Name() string { return "Unsupported" }
 func (Unsupported) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
 	switch spec := &pod.Pod.Spec; {
 	case len(spec.ResourceClaims) > 0:
-		return nil, final("the pod has resourceClaims, and Muster's scheduler does not support dynamic resource allocation")
+		return nil, unresolvable("the pod has resourceClaims, and Muster's scheduler does not support dynamic resource allocation")
 	case spec.SchedulingGroup != nil:
-		return nil, final("the pod has a schedulingGroup, and Muster's scheduler does not support gang scheduling")
+		return nil, unresolvable("the pod has a schedulingGroup, and Muster's scheduler does not support gang scheduling")
 	}
 	return nil, nil
 }

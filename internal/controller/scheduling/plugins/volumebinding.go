@@ -17,13 +17,15 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// ofStorage is embedded by plugins that read claims and volumes.
-type ofStorage struct{ view *cluster.View }
+// dependsOnStorage is embedded by plugins that read claims and volumes.
+type dependsOnStorage struct{ view *cluster.View }
 
-func (ofStorage) Scope() scheduler.Scope     { return scheduler.NodeScope }
-func (ofStorage) WakesOn() scheduling.Events { return scheduling.ObjectChanged | scheduling.PodLeft }
+func (dependsOnStorage) Scope() scheduler.Scope { return scheduler.NodeScope }
+func (dependsOnStorage) WakesOn() scheduling.Events {
+	return scheduling.ObjectChanged | scheduling.PodLeft
+}
 
-func (ofStorage) Reads() []cluster.Kind {
+func (dependsOnStorage) Reads() []cluster.Kind {
 	return []cluster.Kind{
 		cluster.KindClaim, cluster.KindVolume, cluster.KindStorageClass, cluster.KindCSINode,
 		cluster.KindCSIDriver, cluster.KindStorageCapacity, cluster.KindVolumeAttachment,
@@ -31,7 +33,7 @@ func (ofStorage) Reads() []cluster.Kind {
 }
 
 // Stamp implements scheduler.Stamped.
-func (p ofStorage) Stamp(pod *scheduler.Shape) uint64 {
+func (p dependsOnStorage) Stamp(pod *scheduler.Shape) uint64 {
 	if len(pod.Pod.Spec.Volumes) == 0 {
 		return 0
 	}
@@ -41,7 +43,7 @@ func (p ofStorage) Stamp(pod *scheduler.Shape) uint64 {
 }
 
 // claims returns the pod's claims, or why it cannot use one of them.
-func (p ofStorage) claims(pod *corev1.Pod) ([]*corev1.PersistentVolumeClaim, *scheduler.Rejection) {
+func (p dependsOnStorage) claims(pod *corev1.Pod) ([]*corev1.PersistentVolumeClaim, *scheduler.Rejection) {
 	var claims []*corev1.PersistentVolumeClaim
 	for i := range pod.Spec.Volumes {
 		v := &pod.Spec.Volumes[i]
@@ -59,20 +61,20 @@ func (p ofStorage) claims(pod *corev1.Pod) ([]*corev1.PersistentVolumeClaim, *sc
 			problem = fmt.Sprintf("persistentvolumeclaim %q bound to non-existent persistentvolume %q", name, claim.Spec.VolumeName)
 		case claim.DeletionTimestamp != nil:
 			problem = fmt.Sprintf("persistentvolumeclaim %q is being deleted", name)
-		case v.Ephemeral != nil && !p.madeForPod(claim):
+		case v.Ephemeral != nil && !p.isOwnedByPendingPod(claim):
 			problem = fmt.Sprintf("PVC %s/%s was not created for this pod (pod is not owner)", pod.Namespace, name)
 		case !slices.Contains(claims, claim):
 			claims = append(claims, claim)
 		}
 		if problem != "" {
-			return nil, final(problem)
+			return nil, unresolvable(problem)
 		}
 	}
 	return claims, nil
 }
 
-// madeForPod reports whether an ephemeral volume's claim belongs to a pod that exists and uses it.
-func (p ofStorage) madeForPod(claim *corev1.PersistentVolumeClaim) bool {
+// isOwnedByPendingPod reports whether an ephemeral volume's claim belongs to a pod that exists and uses it.
+func (p dependsOnStorage) isOwnedByPendingPod(claim *corev1.PersistentVolumeClaim) bool {
 	owner := cluster.ControllerOf(claim)
 	if !cluster.KindPod.MatchesOwner(owner) {
 		return false
@@ -84,7 +86,7 @@ func (p ofStorage) madeForPod(claim *corev1.PersistentVolumeClaim) bool {
 // VolumeBinding keeps a pod to the nodes where its volumes are, or can be found or made,
 // and has them bound before the pod is.
 type VolumeBinding struct {
-	ofStorage
+	dependsOnStorage
 	args VolumeBindingArgs
 
 	// reservations has, by pod, what was chosen for it and may not show in the view yet.
@@ -105,7 +107,7 @@ func NewVolumeBinding(view *cluster.View, args VolumeBindingArgs) *VolumeBinding
 	if len(args.Curve) == 0 {
 		args.Curve = []CurvePoint{{0, scheduler.MaxScore}, {100, 0}}
 	}
-	return &VolumeBinding{ofStorage: ofStorage{view}, args: args, reservations: map[types.UID]volumePlan{}}
+	return &VolumeBinding{dependsOnStorage: dependsOnStorage{view}, args: args, reservations: map[types.UID]volumePlan{}}
 }
 
 // Name implements scheduler.Plugin.
@@ -116,7 +118,7 @@ func (p *VolumeBinding) Stamp(pod *scheduler.Shape) uint64 {
 	if len(pod.Pod.Spec.Volumes) == 0 {
 		return 0
 	}
-	return p.ofStorage.Stamp(pod) + p.version
+	return p.dependsOnStorage.Stamp(pod) + p.version
 }
 
 // PreFilter implements scheduler.FilterPlugin.
@@ -137,7 +139,7 @@ func (n *volumeNeeds) Filter(node *scheduler.Node) *scheduler.Rejection {
 // Cause implements scheduling.CauseReporter.
 func (n *volumeNeeds) Cause(node *scheduler.Node) scheduling.Cause {
 	for _, bound := range n.bound {
-		if !bound.from(node.Object) {
+		if !bound.isReachableFrom(node.Object) {
 			return scheduling.VolumeNodeAffinityConflict{Claim: bound.claim.Name, Required: bound.Spec.NodeAffinity.Required}
 		}
 	}
@@ -171,8 +173,8 @@ func (s volumeScorer) Score(node *scheduler.Node) int64 {
 		switch {
 		case c.volume != nil:
 			u.capacity += c.volume.Spec.Capacity.Storage().Value()
-		case !anyFound && c.room != nil && c.room.Capacity != nil:
-			u.capacity = c.room.Capacity.Value()
+		case !anyFound && c.capacity != nil && c.capacity.Capacity != nil:
+			u.capacity = c.capacity.Capacity.Value()
 		default:
 			continue
 		}

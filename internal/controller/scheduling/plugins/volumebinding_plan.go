@@ -20,10 +20,10 @@ import (
 const nodesPrefix = "node(s) "
 
 const (
-	volumeElsewhere = "node(s) didn't match PersistentVolume's node affinity"
-	volumeMissing   = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
-	noVolumeToBind  = "node(s) didn't find available persistent volumes to bind"
-	noRoomForVolume = "node(s) did not have enough free storage"
+	volumeAffinityMismatch = "node(s) didn't match PersistentVolume's node affinity"
+	volumeMissing          = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
+	noVolumeToBind         = "node(s) didn't find available persistent volumes to bind"
+	notEnoughStorage       = "node(s) did not have enough free storage"
 )
 
 // volumeNeeds is all that can be worked out about a pod's claims without a node in mind.
@@ -35,23 +35,23 @@ type volumeNeeds struct {
 // boundClaim is a claim with its volume, whose PersistentVolume is nil if it does not exist.
 type boundClaim struct {
 	claim *corev1.PersistentVolumeClaim
-	reachableVolume
+	volumeWithAffinity
 }
 
-type reachableVolume struct {
+type volumeWithAffinity struct {
 	*corev1.PersistentVolume
 	nodes *nodeaffinity.LazyErrorNodeSelector
 }
 
-func reachable(pv *corev1.PersistentVolume) reachableVolume {
-	v := reachableVolume{PersistentVolume: pv}
+func withAffinity(pv *corev1.PersistentVolume) volumeWithAffinity {
+	v := volumeWithAffinity{PersistentVolume: pv}
 	if pv != nil && pv.Spec.NodeAffinity != nil && pv.Spec.NodeAffinity.Required != nil {
 		v.nodes = nodeaffinity.NewLazyErrorNodeSelector(pv.Spec.NodeAffinity.Required)
 	}
 	return v
 }
 
-func (v reachableVolume) from(node *corev1.Node) bool {
+func (v volumeWithAffinity) isReachableFrom(node *corev1.Node) bool {
 	if v.nodes == nil {
 		return true
 	}
@@ -65,13 +65,13 @@ type unboundClaim struct {
 	// selectedNode is set if a volume is already being made for it.
 	selectedNode string
 	// candidates are the volumes that would do, smallest first.
-	candidates []reachableVolume
-	// rooms are where the driver says that it can make one. They count only if it reports such things.
-	rooms       []storageRoom
-	reportsRoom bool
+	candidates []volumeWithAffinity
+	// capacities are where the driver says that it can make one. They count only if it reports such things.
+	capacities     []storageCapacity
+	checksCapacity bool
 }
 
-type storageRoom struct {
+type storageCapacity struct {
 	*storagev1.CSIStorageCapacity
 	nodes labels.Selector
 }
@@ -81,10 +81,10 @@ type volumePlan []claimPlan
 
 // claimPlan binds the claim to volume or, if that is nil, has one made on the node.
 type claimPlan struct {
-	claim  *corev1.PersistentVolumeClaim
-	node   string
-	volume *corev1.PersistentVolume
-	room   *storagev1.CSIStorageCapacity
+	claim    *corev1.PersistentVolumeClaim
+	node     string
+	volume   *corev1.PersistentVolume
+	capacity *storagev1.CSIStorageCapacity
 }
 
 // needsOf returns nil for a pod without claims, and for one that no node can serve.
@@ -98,11 +98,11 @@ func (p *VolumeBinding) needsOf(pod *corev1.Pod) (*volumeNeeds, *scheduler.Rejec
 		switch class := p.view.StorageClasses.Get("", volume.GetPersistentVolumeClaimClass(claim)); {
 		case cluster.IsBound(claim):
 			pv := migrated(p.view.Volumes.Get("", claim.Spec.VolumeName), p.view)
-			needs.bound = append(needs.bound, boundClaim{claim, reachable(pv)})
+			needs.bound = append(needs.bound, boundClaim{claim, withAffinity(pv)})
 		case claim.Spec.VolumeName == "" && cluster.WaitsForConsumer(class):
 			needs.unbound = append(needs.unbound, p.optionsFor(claim, class))
 		default:
-			return nil, final("pod has unbound immediate PersistentVolumeClaims")
+			return nil, unresolvable("pod has unbound immediate PersistentVolumeClaims")
 		}
 	}
 	slices.SortStableFunc(needs.unbound, func(a, b unboundClaim) int {
@@ -131,23 +131,23 @@ func (p *VolumeBinding) optionsFor(claim *corev1.PersistentVolumeClaim, class *s
 		// Without a node, the library checks all but the node affinity and the access modes.
 		match, _ := volume.FindMatchingVolume(claim, []*corev1.PersistentVolume{pv}, nil, nil, false, true)
 		if match != nil && (promised || volume.IsVolumeBoundToClaim(pv, claim)) {
-			u.candidates = []reachableVolume{reachable(pv)}
+			u.candidates = []volumeWithAffinity{withAffinity(pv)}
 			break
 		}
 		if match != nil && volume.CheckAccessModes(claim, pv) {
-			u.candidates = append(u.candidates, reachable(pv))
+			u.candidates = append(u.candidates, withAffinity(pv))
 		}
 	}
-	slices.SortFunc(u.candidates, func(a, b reachableVolume) int {
+	slices.SortFunc(u.candidates, func(a, b volumeWithAffinity) int {
 		return cmp.Or(a.Spec.Capacity.Storage().Cmp(*b.Spec.Capacity.Storage()), cmp.Compare(a.Name, b.Name))
 	})
 
 	size, sized := claim.Spec.Resources.Requests[corev1.ResourceStorage]
 	driver := p.view.CSIDrivers.Get("", class.Provisioner)
-	if u.reportsRoom = sized && driver != nil && ptr.Deref(driver.Spec.StorageCapacity, false); u.reportsRoom {
+	if u.checksCapacity = sized && driver != nil && ptr.Deref(driver.Spec.StorageCapacity, false); u.checksCapacity {
 		for _, room := range p.view.StorageCapacities.All() {
 			if largest := cmp.Or(room.MaximumVolumeSize, room.Capacity); room.StorageClassName == class.Name && largest != nil && largest.Value() >= size.Value() {
-				u.rooms = append(u.rooms, storageRoom{room, cluster.Selector(room.NodeTopology)})
+				u.capacities = append(u.capacities, storageCapacity{room, cluster.Selector(room.NodeTopology)})
 			}
 		}
 	}
@@ -157,8 +157,8 @@ func (p *VolumeBinding) optionsFor(claim *corev1.PersistentVolumeClaim, class *s
 // planFor works out how the pod would get its volumes on the node, or why it would not.
 func (n *volumeNeeds) planFor(node *corev1.Node) (volumePlan, *scheduler.Rejection) {
 	var reasons []string
-	if i := slices.IndexFunc(n.bound, func(v boundClaim) bool { return v.PersistentVolume == nil || !v.from(node) }); i >= 0 {
-		reasons = []string{volumeElsewhere}
+	if i := slices.IndexFunc(n.bound, func(v boundClaim) bool { return v.PersistentVolume == nil || !v.isReachableFrom(node) }); i >= 0 {
+		reasons = []string{volumeAffinityMismatch}
 		if n.bound[i].PersistentVolume == nil {
 			reasons[0] = volumeMissing
 		}
@@ -182,7 +182,7 @@ func (u *unboundClaim) planFor(node *corev1.Node, earlier volumePlan) (plan clai
 	plan = claimPlan{claim: u.claim, node: node.Name}
 	if u.selectedNode == "" {
 		for _, candidate := range u.candidates {
-			if !slices.ContainsFunc(earlier, func(c claimPlan) bool { return c.volume == candidate.PersistentVolume }) && candidate.from(node) {
+			if !slices.ContainsFunc(earlier, func(c claimPlan) bool { return c.volume == candidate.PersistentVolume }) && candidate.isReachableFrom(node) {
 				plan.volume = candidate.PersistentVolume
 				return plan, ""
 			}
@@ -191,14 +191,14 @@ func (u *unboundClaim) planFor(node *corev1.Node, earlier volumePlan) (plan clai
 	if u.selectedNode != "" && u.selectedNode != node.Name || !cluster.Provisions(u.class) || !cluster.AllowsTopology(u.class, node) {
 		return plan, noVolumeToBind
 	}
-	if !u.reportsRoom {
+	if !u.checksCapacity {
 		return plan, ""
 	}
-	for _, room := range u.rooms {
+	for _, room := range u.capacities {
 		if room.nodes.Matches(labels.Set(node.Labels)) {
-			plan.room = room.CSIStorageCapacity
+			plan.capacity = room.CSIStorageCapacity
 			return plan, ""
 		}
 	}
-	return plan, noRoomForVolume
+	return plan, notEnoughStorage
 }

@@ -29,13 +29,13 @@ func (p *VolumeBinding) Prepare(pod *cluster.Pod, node *scheduler.Node) scheduli
 		if c.volume == nil && c.claim.Annotations[volume.AnnSelectedNode] != c.node {
 			preparation.Writes = append(preparation.Writes, effect.Annotate(c.claim, effect.Fields{volume.AnnSelectedNode: c.node}).IfUnchanged())
 		} else if c.volume != nil && (c.volume.Spec.ClaimRef == nil || c.volume.Spec.ClaimRef.UID != c.claim.UID) {
-			preparation.Writes = append(preparation.Writes, pointAt(c.volume, c.claim))
+			preparation.Writes = append(preparation.Writes, setClaimRef(c.volume, c.claim))
 		}
 	}
 	return preparation
 }
 
-func pointAt(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) effect.Write {
+func setClaimRef(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) effect.Write {
 	fields := effect.Fields{"spec": effect.Fields{"claimRef": corev1.ObjectReference{
 		APIVersion: "v1", Kind: cluster.KindClaim.String(), Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID, ResourceVersion: claim.ResourceVersion,
 	}}}
@@ -56,13 +56,13 @@ func (p *VolumeBinding) Prepared(pod *cluster.Pod, node *scheduler.Node) (bool, 
 			return false, fmt.Errorf("persistentvolumeclaim %q was deleted", c.claim.Name)
 		case cluster.IsBound(claim):
 			pv := p.view.Volumes.Get("", claim.Spec.VolumeName)
-			if pv != nil && !reachable(migrated(pv, p.view)).from(node.Object) {
+			if pv != nil && !withAffinity(migrated(pv, p.view)).isReachableFrom(node.Object) {
 				return false, fmt.Errorf("pv %q node affinity doesn't match node %q", pv.Name, node.Object.Name)
 			}
 			ready = ready && pv != nil
 		case c.volume == nil && claim.Annotations[volume.AnnSelectedNode] != c.node:
 			return false, fmt.Errorf("provisioning failed for PVC %q", claim.Name)
-		case c.volume != nil && !p.stillPointsAt(c):
+		case c.volume != nil && !p.isStillPreBound(c):
 			return false, fmt.Errorf("pv %q is no longer meant for PVC %q", c.volume.Name, claim.Name)
 		default:
 			ready = false
@@ -71,7 +71,7 @@ func (p *VolumeBinding) Prepared(pod *cluster.Pod, node *scheduler.Node) (bool, 
 	return ready, nil
 }
 
-func (p *VolumeBinding) stillPointsAt(c claimPlan) bool {
+func (p *VolumeBinding) isStillPreBound(c claimPlan) bool {
 	pv := p.view.Volumes.Get("", c.volume.Name)
 	return pv != nil && volume.IsVolumeBoundToClaim(pv, c.claim)
 }

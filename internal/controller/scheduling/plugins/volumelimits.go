@@ -15,15 +15,17 @@ import (
 
 var tooManyVolumes = preemptible("node(s) exceed max volume count")
 
-// VolumeLimits keeps a pod off nodes that cannot attach its volumes: for want of their
+// NodeVolumeLimits keeps a pod off nodes that cannot attach its volumes: for want of their
 // driver, or because the driver has as many there as it can take.
-type VolumeLimits struct{ ofStorage }
+type NodeVolumeLimits struct{ dependsOnStorage }
 
-// NewVolumeLimits returns the plugin.
-func NewVolumeLimits(view *cluster.View) VolumeLimits { return VolumeLimits{ofStorage{view}} }
+// NewNodeVolumeLimits returns the plugin.
+func NewNodeVolumeLimits(view *cluster.View) NodeVolumeLimits {
+	return NodeVolumeLimits{dependsOnStorage{view}}
+}
 
 // Name implements scheduler.Plugin.
-func (VolumeLimits) Name() string { return "NodeVolumeLimits" }
+func (NodeVolumeLimits) Name() string { return "NodeVolumeLimits" }
 
 // attachment identifies a volume to its driver. One that is yet to be made goes by its claim.
 type attachment struct {
@@ -39,7 +41,7 @@ func addAttachment(list []attachment, a attachment) []attachment {
 }
 
 // attachmentsOf adds the pod's volumes to the list.
-func (p VolumeLimits) attachmentsOf(pod *corev1.Pod, list []attachment) []attachment {
+func (p NodeVolumeLimits) attachmentsOf(pod *corev1.Pod, list []attachment) []attachment {
 	for i := range pod.Spec.Volumes {
 		v := &pod.Spec.Volumes[i]
 		if name := cluster.ClaimName(v); name == "" {
@@ -66,7 +68,7 @@ func inlineAttachment(v *corev1.Volume, namespace string) attachment {
 	return csiAttachment(pv)
 }
 
-func (p VolumeLimits) claimAttachment(claim *corev1.PersistentVolumeClaim) attachment {
+func (p NodeVolumeLimits) claimAttachment(claim *corev1.PersistentVolumeClaim) attachment {
 	if pv, _ := asCSI(p.view.Volumes.Get("", claim.Spec.VolumeName)); pv != nil {
 		return csiAttachment(pv)
 	}
@@ -82,8 +84,8 @@ func (p VolumeLimits) claimAttachment(claim *corev1.PersistentVolumeClaim) attac
 }
 
 // PreFilter implements scheduler.FilterPlugin.
-func (p VolumeLimits) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
-	f := limitFilter{plugin: p, wanted: p.attachmentsOf(pod.Pod, nil)}
+func (p NodeVolumeLimits) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
+	f := volumeLimitsFilter{plugin: p, wanted: p.attachmentsOf(pod.Pod, nil)}
 	if len(f.wanted) == 0 {
 		return nil, nil
 	}
@@ -97,14 +99,14 @@ func (p VolumeLimits) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (sche
 	return new(f), nil
 }
 
-type limitFilter struct {
-	plugin VolumeLimits
+type volumeLimitsFilter struct {
+	plugin NodeVolumeLimits
 	wanted []attachment
 	// attached has, by node, the volumes that are attached whether or not a pod still uses them.
 	attached map[string][]attachment
 }
 
-func (f *limitFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
+func (f *volumeLimitsFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 	view := f.plugin.view
 	var drivers []storagev1.CSINodeDriver
 	if csiNode := view.CSINodes.Get("", node.Object.Name); csiNode != nil {
@@ -125,7 +127,7 @@ func (f *limitFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 	return nil
 }
 
-func (f *limitFilter) exceeds(node *scheduler.Node, driver string, limit int) bool {
+func (f *volumeLimitsFilter) exceeds(node *scheduler.Node, driver string, limit int) bool {
 	if !slices.ContainsFunc(f.wanted, func(a attachment) bool { return a.driver == driver }) {
 		return false
 	}

@@ -10,17 +10,17 @@ import (
 )
 
 var (
-	diskTaken  = preemptible("node(s) had no available disk")
-	claimTaken = preemptible("node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod")
+	diskConflict             = preemptible("node(s) had no available disk")
+	readWriteOncePodConflict = preemptible("node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by another pod")
 )
 
 // VolumeRestrictions keeps pods from sharing what cannot be shared: a ReadWriteOncePod
 // claim anywhere, or a raw disk on one node.
-type VolumeRestrictions struct{ ofStorage }
+type VolumeRestrictions struct{ dependsOnStorage }
 
 // NewVolumeRestrictions returns the plugin.
 func NewVolumeRestrictions(view *cluster.View) VolumeRestrictions {
-	return VolumeRestrictions{ofStorage{view}}
+	return VolumeRestrictions{dependsOnStorage{view}}
 }
 
 // Name implements scheduler.Plugin.
@@ -31,7 +31,7 @@ func (VolumeRestrictions) Scope() scheduler.Scope { return scheduler.DomainScope
 
 // PreFilter implements scheduler.FilterPlugin.
 func (p VolumeRestrictions) PreFilter(pod *scheduler.Shape, nodes scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
-	f := exclusiveFilter{namespace: pod.Pod.Namespace}
+	f := volumeRestrictionsFilter{namespace: pod.Pod.Namespace}
 	for _, v := range pod.Pod.Spec.Volumes {
 		if v.GCEPersistentDisk != nil || v.AWSElasticBlockStore != nil || v.ISCSI != nil || v.RBD != nil {
 			f.disks = append(f.disks, v.VolumeSource)
@@ -50,7 +50,7 @@ func (p VolumeRestrictions) PreFilter(pod *scheduler.Shape, nodes scheduler.Clus
 	return new(f), rejection
 }
 
-type exclusiveFilter struct {
+type volumeRestrictionsFilter struct {
 	namespace string
 	claims    []string
 	disks     []corev1.VolumeSource
@@ -59,7 +59,7 @@ type exclusiveFilter struct {
 	claimHolders          int
 }
 
-func (f *exclusiveFilter) Track(node *scheduler.Node) {
+func (f *volumeRestrictionsFilter) Track(node *scheduler.Node) {
 	claim, disk := false, false
 	for _, resident := range node.Pods {
 		pod := resident.Shape.Pod
@@ -67,7 +67,7 @@ func (f *exclusiveFilter) Track(node *scheduler.Node) {
 			v := &pod.Spec.Volumes[i]
 			claim = claim || pod.Namespace == f.namespace && slices.Contains(f.claims, cluster.ClaimName(v))
 			for j := range f.disks {
-				disk = disk || disksClash(&f.disks[j], &v.VolumeSource)
+				disk = disk || disksConflict(&f.disks[j], &v.VolumeSource)
 			}
 		}
 	}
@@ -80,25 +80,25 @@ func (f *exclusiveFilter) Track(node *scheduler.Node) {
 	f.holdsClaim[node.Index], f.holdsDisk[node.Index] = claim, disk
 }
 
-func (f *exclusiveFilter) Class(node *scheduler.Node) uint64 {
+func (f *volumeRestrictionsFilter) Class(node *scheduler.Node) uint64 {
 	if f.holdsDisk[node.Index] {
 		return 1
 	}
 	return 0
 }
 
-func (f *exclusiveFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
+func (f *volumeRestrictionsFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 	switch {
 	case f.holdsDisk[node.Index]:
-		return diskTaken
+		return diskConflict
 	case f.claimHolders > 0:
-		return claimTaken
+		return readWriteOncePodConflict
 	}
 	return nil
 }
 
-// disksClash reports whether two volumes are one disk, which they do not both merely read.
-func disksClash(a, b *corev1.VolumeSource) bool {
+// disksConflict reports whether two volumes are one disk, which they do not both merely read.
+func disksConflict(a, b *corev1.VolumeSource) bool {
 	switch {
 	case a.AWSElasticBlockStore != nil && b.AWSElasticBlockStore != nil:
 		return a.AWSElasticBlockStore.VolumeID == b.AWSElasticBlockStore.VolumeID // not even readers can share these

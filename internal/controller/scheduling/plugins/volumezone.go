@@ -14,10 +14,10 @@ import (
 )
 
 // VolumeZone keeps a pod in the zones and regions that its volumes' labels name.
-type VolumeZone struct{ ofStorage }
+type VolumeZone struct{ dependsOnStorage }
 
 // NewVolumeZone returns the plugin.
-func NewVolumeZone(view *cluster.View) VolumeZone { return VolumeZone{ofStorage{view}} }
+func NewVolumeZone(view *cluster.View) VolumeZone { return VolumeZone{dependsOnStorage{view}} }
 
 // Name implements scheduler.Plugin.
 func (VolumeZone) Name() string { return "VolumeZone" }
@@ -46,7 +46,7 @@ func (p VolumeZone) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (schedu
 		}
 		pv := p.view.Volumes.Get("", claim.Spec.VolumeName)
 		if pv == nil {
-			return nil, final(fmt.Sprintf("persistentvolume %q not found", claim.Spec.VolumeName))
+			return nil, unresolvable(fmt.Sprintf("persistentvolume %q not found", claim.Spec.VolumeName))
 		}
 		for _, pair := range zoneLabels {
 			// A regional disk lists its zones with "__" between them.
@@ -64,5 +64,5 @@ func (p VolumeZone) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (schedu
 		return slices.ContainsFunc(zoneLabels[:], func(pair [2]string) bool { _, found := has[pair[0]]; return found }) &&
 			slices.ContainsFunc(limits, func(l limit) bool { return !slices.Contains(l.values, cmp.Or(has[l.labels[0]], has[l.labels[1]])) })
 	}
-	return &predicateFilter{rejects: outsideZone, rejection: final(nodesPrefix + noVolumeZone), cause: scheduling.VolumeUnavailable{Problem: noVolumeZone}}, nil
+	return &predicateFilter{rejects: outsideZone, rejection: unresolvable(nodesPrefix + noVolumeZone), cause: scheduling.VolumeUnavailable{Problem: noVolumeZone}}, nil
 }

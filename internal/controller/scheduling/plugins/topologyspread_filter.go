@@ -10,38 +10,38 @@ import (
 )
 
 var (
-	tooSkewed     = preemptible("node(s) didn't match pod topology spread constraints")
-	outsideSpread = final("node(s) didn't match pod topology spread constraints (missing required label)")
+	maxSkewExceeded      = preemptible("node(s) didn't match pod topology spread constraints")
+	missingTopologyLabel = unresolvable("node(s) didn't match pod topology spread constraints (missing required label)")
 )
 
 // PreFilter implements scheduler.FilterPlugin.
-func (p *Spread) PreFilter(pod *scheduler.Shape, nodes scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
-	f := &spreadFilter{spreadCounter: p.counter(pod.Pod, nodes, corev1.DoNotSchedule)}
+func (p *PodTopologySpread) PreFilter(pod *scheduler.Shape, nodes scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
+	f := &spreadFilter{spreadCounter: p.newCounter(pod.Pod, nodes, corev1.DoNotSchedule)}
 	if len(f.constraints) == 0 {
 		return nil, nil
 	}
 	for i := range f.constraints {
 		c := &f.constraints[i]
-		level := spreadLevel{included: make([]bool, len(c.Domain)), includedIn: make([]int32, len(c.Size))}
+		level := skewTracker{eligible: make([]bool, len(c.Domain)), eligibleNodes: make([]int32, len(c.Size))}
 		if c.selector.Matches(pod) {
-			level.self = 1
+			level.selfMatch = 1
 		}
-		f.levels = append(f.levels, level)
+		f.skews = append(f.skews, level)
 	}
 	return f, nil
 }
 
 type spreadFilter struct {
 	spreadCounter
-	levels []spreadLevel
+	skews []skewTracker
 }
 
-// spreadLevel follows the lowest count among the domains that take part in a constraint.
-type spreadLevel struct {
-	self       int32
-	included   []bool  // by node
-	includedIn []int32 // nodes, by domain
-	domains    int
+// skewTracker follows the lowest count among the domains that take part in a constraint.
+type skewTracker struct {
+	selfMatch     int32
+	eligible      []bool  // by node
+	eligibleNodes []int32 // nodes, by domain
+	domains       int
 	// atLowest is how many domains have the lowest count. When it falls to zero,
 	// lowest is out of date, and is looked for again when next needed.
 	lowest, atLowest int32
@@ -56,25 +56,25 @@ func (f *spreadFilter) Track(node *scheduler.Node) {
 	}
 	var count int32
 	for i := range f.constraints {
-		c, level := &f.constraints[i], &f.levels[i]
+		c, level := &f.constraints[i], &f.skews[i]
 		count = f.count(c, node, count)
 		domain := c.Domain[node.Index]
-		level.withdraw(c, domain)
-		if level.included[node.Index] {
-			level.includedIn[domain]--
+		level.removeDomain(c, domain)
+		if level.eligible[node.Index] {
+			level.eligibleNodes[domain]--
 		}
-		if level.included[node.Index] = f.includes(c, node); level.included[node.Index] {
-			level.includedIn[domain]++
+		if level.eligible[node.Index] = f.isEligible(c, node); level.eligible[node.Index] {
+			level.eligibleNodes[domain]++
 			c.set(node, count)
 		} else {
 			c.set(node, 0)
 		}
-		level.enter(c, domain)
+		level.addDomain(c, domain)
 	}
 }
 
-func (l *spreadLevel) withdraw(c *spreadConstraint, domain int32) {
-	if l.includedIn[domain] == 0 {
+func (l *skewTracker) removeDomain(c *spreadConstraint, domain int32) {
+	if l.eligibleNodes[domain] == 0 {
 		return
 	}
 	l.domains--
@@ -83,8 +83,8 @@ func (l *spreadLevel) withdraw(c *spreadConstraint, domain int32) {
 	}
 }
 
-func (l *spreadLevel) enter(c *spreadConstraint, domain int32) {
-	if l.includedIn[domain] == 0 {
+func (l *skewTracker) addDomain(c *spreadConstraint, domain int32) {
+	if l.eligibleNodes[domain] == 0 {
 		return
 	}
 	l.domains++
@@ -93,7 +93,7 @@ func (l *spreadLevel) enter(c *spreadConstraint, domain int32) {
 	}
 }
 
-func (l *spreadLevel) consider(count int32) {
+func (l *skewTracker) consider(count int32) {
 	if count < l.lowest {
 		l.lowest, l.atLowest = count, 0
 	}
@@ -102,14 +102,14 @@ func (l *spreadLevel) consider(count int32) {
 	}
 }
 
-// floor is the count from which skew is measured.
-func (l *spreadLevel) floor(c *spreadConstraint) int32 {
+// globalMinimum is the count from which skew is measured.
+func (l *skewTracker) globalMinimum(c *spreadConstraint) int32 {
 	if l.domains < c.minDomains {
 		return 0
 	}
 	if l.atLowest == 0 {
 		l.lowest = math.MaxInt32
-		for domain, nodes := range l.includedIn {
+		for domain, nodes := range l.eligibleNodes {
 			if nodes > 0 {
 				l.consider(c.byDomain[domain])
 			}
@@ -119,18 +119,18 @@ func (l *spreadLevel) floor(c *spreadConstraint) int32 {
 }
 
 // skew returns what the skew of the node's domain would be with the pod on the node.
-func (l *spreadLevel) skew(c *spreadConstraint, node *scheduler.Node) int32 {
-	return c.around(node) + l.self - l.floor(c)
+func (l *skewTracker) skew(c *spreadConstraint, node *scheduler.Node) int32 {
+	return c.inDomainOf(node) + l.selfMatch - l.globalMinimum(c)
 }
 
 func (f *spreadFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 	for i := range f.constraints {
-		c, level := &f.constraints[i], &f.levels[i]
-		if !c.has(node) {
-			return outsideSpread
+		c, level := &f.constraints[i], &f.skews[i]
+		if !c.hasLabel(node) {
+			return missingTopologyLabel
 		}
 		if level.skew(c, node) > c.maxSkew {
-			return tooSkewed
+			return maxSkewExceeded
 		}
 	}
 	return nil
@@ -141,10 +141,10 @@ func (f *spreadFilter) Cause(node *scheduler.Node) scheduling.Cause {
 	var cause scheduling.TopologySpreadViolation
 	for i := range f.constraints {
 		c := &f.constraints[i]
-		if !c.has(node) {
+		if !c.hasLabel(node) {
 			return scheduling.TopologySpreadViolation{MissingLabel: c.spec.TopologyKey}
 		}
-		if f.levels[i].skew(c, node) > c.maxSkew {
+		if f.skews[i].skew(c, node) > c.maxSkew {
 			cause.Exceeded = append(cause.Exceeded, *c.spec)
 		}
 	}

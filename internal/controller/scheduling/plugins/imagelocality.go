@@ -13,13 +13,15 @@ import (
 // ImageLocality prefers nodes that already have a pod's images. An image counts by
 // the share of nodes that have it, so that one node does not draw every pod.
 type ImageLocality struct {
-	ofDomains
-	// holders has, for each image name, its size on each node that has it.
-	holders map[string]map[string]int64
+	dependsOnDomains
+	// sizesByImage has, for each image name, its size on each node that has it.
+	sizesByImage map[string]map[string]int64
 }
 
 // NewImageLocality returns the plugin.
-func NewImageLocality() *ImageLocality { return &ImageLocality{holders: map[string]map[string]int64{}} }
+func NewImageLocality() *ImageLocality {
+	return &ImageLocality{sizesByImage: map[string]map[string]int64{}}
+}
 
 // Name implements scheduler.Plugin.
 func (*ImageLocality) Name() string { return "ImageLocality" }
@@ -27,15 +29,15 @@ func (*ImageLocality) Name() string { return "ImageLocality" }
 // ObserveNode implements scheduling.NodeObserver.
 func (p *ImageLocality) ObserveNode(old, node *corev1.Node) {
 	for name := range imagesOn(old) {
-		if delete(p.holders[name], old.Name); len(p.holders[name]) == 0 {
-			delete(p.holders, name)
+		if delete(p.sizesByImage[name], old.Name); len(p.sizesByImage[name]) == 0 {
+			delete(p.sizesByImage, name)
 		}
 	}
 	for name, size := range imagesOn(node) {
-		if p.holders[name] == nil {
-			p.holders[name] = map[string]int64{}
+		if p.sizesByImage[name] == nil {
+			p.sizesByImage[name] = map[string]int64{}
 		}
-		p.holders[name][node.Name] = size
+		p.sizesByImage[name][node.Name] = size
 	}
 }
 
@@ -54,8 +56,8 @@ func imagesOn(node *corev1.Node) iter.Seq2[string, int64] {
 	}
 }
 
-// eachImage visits the pod's images, as nodes name them.
-func eachImage(spec *corev1.PodSpec, visit func(name string)) {
+// forEachImage visits the pod's images, as nodes name them.
+func forEachImage(spec *corev1.PodSpec, visit func(name string)) {
 	tagged := func(name string) {
 		if !strings.Contains(name[strings.LastIndexByte(name, '/')+1:], ":") {
 			name += ":latest"
@@ -78,9 +80,9 @@ func eachImage(spec *corev1.PodSpec, visit func(name string)) {
 // Stamp implements scheduler.Stamped. It tells whether any node has any of the images.
 func (p *ImageLocality) Stamp(pod *scheduler.Shape) uint64 {
 	var known uint64
-	if len(p.holders) > 0 {
-		eachImage(&pod.Pod.Spec, func(name string) {
-			if p.holders[name] != nil {
+	if len(p.sizesByImage) > 0 {
+		forEachImage(&pod.Pod.Spec, func(name string) {
+			if p.sizesByImage[name] != nil {
 				known = 1
 			}
 		})
@@ -93,15 +95,15 @@ func (p *ImageLocality) PreScore(pod *scheduler.Shape, nodes scheduler.Cluster) 
 	if p.Stamp(pod) == 0 {
 		return nil
 	}
-	s := &imageScorer{holders: p.holders, nodeCount: float64(len(nodes.Nodes()))}
-	eachImage(&pod.Pod.Spec, func(name string) { s.images = append(s.images, name) })
+	s := &imageScorer{sizesByImage: p.sizesByImage, nodeCount: float64(len(nodes.Nodes()))}
+	forEachImage(&pod.Pod.Spec, func(name string) { s.images = append(s.images, name) })
 	return s
 }
 
 type imageScorer struct {
-	holders   map[string]map[string]int64
-	images    []string
-	nodeCount float64
+	sizesByImage map[string]map[string]int64
+	images       []string
+	nodeCount    float64
 }
 
 // Track has nothing to do, since the plugin's index is kept for all shapes at once.
@@ -110,7 +112,7 @@ func (*imageScorer) Track(*scheduler.Node) {}
 func (s *imageScorer) Class(node *scheduler.Node) uint64 {
 	var class uint64
 	for _, name := range s.images {
-		class = scheduling.Mix(class, uint64(s.holders[name][node.Object.Name]))
+		class = scheduling.Mix(class, uint64(s.sizesByImage[name][node.Object.Name]))
 	}
 	return class
 }
@@ -120,7 +122,7 @@ func (s *imageScorer) Score(node *scheduler.Node) int64 {
 	const negligible, ample = 23 << 20, 1000 << 20
 	var saved int64
 	for _, name := range s.images {
-		holders := s.holders[name]
+		holders := s.sizesByImage[name]
 		saved += int64(float64(holders[node.Object.Name]) * (float64(len(holders)) / s.nodeCount))
 	}
 	most := ample * int64(len(s.images))

@@ -14,37 +14,37 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// Spread applies topology spread constraints: a pod's own, or else the defaults,
+// PodTopologySpread applies topology spread constraints: a pod's own, or else the defaults,
 // which count the pods of its Services and its controller.
-type Spread struct {
-	ofDomains
+type PodTopologySpread struct {
+	dependsOnDomains
 	view     *cluster.View
 	defaults []corev1.TopologySpreadConstraint
 	// systemDefaults are lenient with nodes that lack a label, as many clusters have no zones.
 	systemDefaults bool
 }
 
-// NewSpread returns the plugin with the given default constraints or, if nil, the system's.
-func NewSpread(view *cluster.View, defaults []corev1.TopologySpreadConstraint) *Spread {
+// NewPodTopologySpread returns the plugin with the given default constraints or, if nil, the system's.
+func NewPodTopologySpread(view *cluster.View, defaults []corev1.TopologySpreadConstraint) *PodTopologySpread {
 	if defaults != nil {
-		return &Spread{view: view, defaults: defaults}
+		return &PodTopologySpread{view: view, defaults: defaults}
 	}
-	return &Spread{view: view, systemDefaults: true, defaults: []corev1.TopologySpreadConstraint{
+	return &PodTopologySpread{view: view, systemDefaults: true, defaults: []corev1.TopologySpreadConstraint{
 		{TopologyKey: corev1.LabelHostname, MaxSkew: 3, WhenUnsatisfiable: corev1.ScheduleAnyway},
 		{TopologyKey: corev1.LabelTopologyZone, MaxSkew: 5, WhenUnsatisfiable: corev1.ScheduleAnyway},
 	}}
 }
 
 // Name implements scheduler.Plugin.
-func (*Spread) Name() string { return "PodTopologySpread" }
+func (*PodTopologySpread) Name() string { return "PodTopologySpread" }
 
 // Reads implements scheduling.Reader.
-func (*Spread) Reads() []cluster.Kind {
+func (*PodTopologySpread) Reads() []cluster.Kind {
 	return []cluster.Kind{cluster.KindService, cluster.KindReplicaSet, cluster.KindReplicationController, cluster.KindStatefulSet}
 }
 
 // Stamp implements scheduler.Stamped.
-func (p *Spread) Stamp(pod *scheduler.Shape) uint64 {
+func (p *PodTopologySpread) Stamp(pod *scheduler.Shape) uint64 {
 	if len(pod.Pod.Spec.TopologySpreadConstraints) > 0 {
 		return 0
 	}
@@ -53,7 +53,7 @@ func (p *Spread) Stamp(pod *scheduler.Shape) uint64 {
 }
 
 // ownerSelector returns the selector of the pod's controller, and a number that changes with it.
-func (p *Spread) ownerSelector(pod *corev1.Pod) (*metav1.LabelSelector, uint64) {
+func (p *PodTopologySpread) ownerSelector(pod *corev1.Pod) (*metav1.LabelSelector, uint64) {
 	switch owner := cluster.ControllerOf(pod); {
 	case cluster.KindReplicaSet.MatchesOwner(owner):
 		if rs := p.view.ReplicaSets.Get(pod.Namespace, owner.Name); rs != nil {
@@ -72,8 +72,8 @@ func (p *Spread) ownerSelector(pod *corev1.Pod) (*metav1.LabelSelector, uint64) 
 	return nil, 0
 }
 
-// peers selects the pods that share all of this one's Services, and its controller's selector.
-func (p *Spread) peers(pod *corev1.Pod) labels.Selector {
+// defaultSelector selects the pods that share all of this one's Services, and its controller's selector.
+func (p *PodTopologySpread) defaultSelector(pod *corev1.Pod) labels.Selector {
 	shared := labels.Set{}
 	for _, service := range p.view.Services.In(pod.Namespace) {
 		if labels.ValidatedSetSelector(service.Spec.Selector).Matches(labels.Set(pod.Labels)) {
@@ -85,7 +85,7 @@ func (p *Spread) peers(pod *corev1.Pod) labels.Selector {
 	return labels.SelectorFromValidatedSet(shared).Add(requirements...)
 }
 
-func ownSelector(pod *corev1.Pod, c *corev1.TopologySpreadConstraint) labels.Selector {
+func constraintSelector(pod *corev1.Pod, c *corev1.TopologySpreadConstraint) labels.Selector {
 	own := labels.Set{}
 	for _, key := range c.MatchLabelKeys {
 		if value, found := pod.Labels[key]; found {
@@ -98,14 +98,14 @@ func ownSelector(pod *corev1.Pod, c *corev1.TopologySpreadConstraint) labels.Sel
 
 // spreadConstraint is one constraint of one shape, with the pods that it counts.
 type spreadConstraint struct {
-	domainTally
+	domainCounts
 	spec       *corev1.TopologySpreadConstraint
 	byHostname bool
 	maxSkew    int32
 	minDomains int
 	selector   scheduler.Selector
-	// selectsAll is for the empty selector, which matches the pod itself yet counts none.
-	selectsAll bool
+	// emptySelector is for the empty selector, which matches the pod itself yet counts none.
+	emptySelector bool
 	// sameAsPrevious spares counting a node's pods twice.
 	sameAsPrevious             bool
 	honorAffinity, honorTaints bool
@@ -113,20 +113,20 @@ type spreadConstraint struct {
 
 // spreadCounter is what the filter and the scorer have in common.
 type spreadCounter struct {
-	pod         *corev1.Pod
-	selects     func(*corev1.Node) bool
-	constraints []spreadConstraint
+	pod                 *corev1.Pod
+	matchesNodeAffinity func(*corev1.Node) bool
+	constraints         []spreadConstraint
 }
 
-func (p *Spread) counter(pod *corev1.Pod, nodes scheduler.Cluster, action corev1.UnsatisfiableConstraintAction) spreadCounter {
-	counter := spreadCounter{pod: pod, selects: requiredNodes(pod)}
+func (p *PodTopologySpread) newCounter(pod *corev1.Pod, nodes scheduler.Cluster, action corev1.UnsatisfiableConstraintAction) spreadCounter {
+	counter := spreadCounter{pod: pod, matchesNodeAffinity: requiredNodeMatcher(pod)}
 	constraints := pod.Spec.TopologySpreadConstraints
 	var peers labels.Selector
 	if len(constraints) == 0 {
 		if !slices.ContainsFunc(p.defaults, func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == action }) {
 			return counter
 		}
-		if peers = p.peers(pod); !peers.Empty() {
+		if peers = p.defaultSelector(pod); !peers.Empty() {
 			constraints = p.defaults
 		}
 	}
@@ -137,14 +137,14 @@ func (p *Spread) counter(pod *corev1.Pod, nodes scheduler.Cluster, action corev1
 			continue
 		}
 		if peers == nil {
-			selector = ownSelector(pod, c)
+			selector = constraintSelector(pod, c)
 		}
 		counter.constraints = append(counter.constraints, spreadConstraint{
-			domainTally: newDomainTally(nodes.Topology(c.TopologyKey)),
-			spec:        c,
-			byHostname:  c.TopologyKey == corev1.LabelHostname,
-			maxSkew:     c.MaxSkew, minDomains: int(ptr.Deref(c.MinDomains, 1)),
-			selector: scheduler.NewSelector(selector), selectsAll: selector.Empty(),
+			domainCounts: newDomainCounts(nodes.Topology(c.TopologyKey)),
+			spec:         c,
+			byHostname:   c.TopologyKey == corev1.LabelHostname,
+			maxSkew:      c.MaxSkew, minDomains: int(ptr.Deref(c.MinDomains, 1)),
+			selector: scheduler.NewSelector(selector), emptySelector: selector.Empty(),
 			sameAsPrevious: previous != nil && previous.String() == selector.String(),
 			honorAffinity:  ptr.Deref(c.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor) == corev1.NodeInclusionPolicyHonor,
 			honorTaints:    ptr.Deref(c.NodeTaintsPolicy, corev1.NodeInclusionPolicyIgnore) == corev1.NodeInclusionPolicyHonor,
@@ -156,16 +156,16 @@ func (p *Spread) counter(pod *corev1.Pod, nodes scheduler.Cluster, action corev1
 
 func (s *spreadCounter) hasEveryLabel(node *scheduler.Node) bool {
 	for i := range s.constraints {
-		if !s.constraints[i].has(node) {
+		if !s.constraints[i].hasLabel(node) {
 			return false
 		}
 	}
 	return true
 }
 
-// includes reports whether the constraint's node policies let the node take part.
-func (s *spreadCounter) includes(c *spreadConstraint, node *scheduler.Node) bool {
-	return (!c.honorAffinity || s.selects == nil || s.selects(node.Object)) &&
+// isEligible reports whether the constraint's node policies let the node take part.
+func (s *spreadCounter) isEligible(c *spreadConstraint, node *scheduler.Node) bool {
+	return (!c.honorAffinity || s.matchesNodeAffinity == nil || s.matchesNodeAffinity(node.Object)) &&
 		(!c.honorTaints || !cluster.Repels(node.Taints, s.pod.Spec.Tolerations))
 }
 
@@ -181,7 +181,7 @@ func (s *spreadCounter) count(c *spreadConstraint, node *scheduler.Node, previou
 	var count int32
 	for i := range node.Pods {
 		pod := &node.Pods[i]
-		if c.selector.MatchesResident(pod) && !pod.Terminating && !c.selectsAll && pod.Shape.Pod.Namespace == s.pod.Namespace {
+		if c.selector.MatchesResident(pod) && !pod.Terminating && !c.emptySelector && pod.Shape.Pod.Namespace == s.pod.Namespace {
 			count++
 		}
 	}

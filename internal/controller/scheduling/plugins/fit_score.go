@@ -29,8 +29,8 @@ type WeightedResource struct {
 // CurvePoint is the score, out of MaxScore, at a percentage of utilization.
 type CurvePoint struct{ Utilization, Score int64 }
 
-// demand is how much of one resource a pod wants.
-type demand struct {
+// resourceRequest is how much of one resource a pod wants.
+type resourceRequest struct {
 	name   corev1.ResourceName
 	kind   resourceKind
 	amount int64
@@ -41,30 +41,30 @@ type demand struct {
 type resourceKind uint8
 
 const (
-	cpu resourceKind = iota
-	memory
-	other
+	cpuResource resourceKind = iota
+	memoryResource
+	otherResource
 )
 
-// demandFor returns the pod's demand for a resource, and whether that resource counts:
+// requestFor returns the pod's demand for a resource, and whether that resource counts:
 // an extended one does only for the pods that use it.
-func demandFor(pod *scheduler.Shape, name corev1.ResourceName) (demand, bool) {
-	d := demand{name: name, kind: other, amount: pod.Requests.Of(name)}
+func requestFor(pod *scheduler.Shape, name corev1.ResourceName) (resourceRequest, bool) {
+	d := resourceRequest{name: name, kind: otherResource, amount: pod.Requests.Of(name)}
 	switch name {
 	case corev1.ResourceCPU:
-		d.kind = cpu
+		d.kind = cpuResource
 	case corev1.ResourceMemory:
-		d.kind = memory
+		d.kind = memoryResource
 	default:
 	}
-	return d, d.kind != other || d.amount > 0 || name == corev1.ResourceEphemeralStorage
+	return d, d.kind != otherResource || d.amount > 0 || name == corev1.ResourceEphemeralStorage
 }
 
-func (d *demand) in(r *scheduler.Resources) int64 {
+func (d *resourceRequest) in(r *scheduler.Resources) int64 {
 	switch d.kind {
-	case cpu:
+	case cpuResource:
 		return r.MilliCPU
-	case memory:
+	case memoryResource:
 		return r.Memory
 	default:
 		return r.Of(d.name)
@@ -76,16 +76,16 @@ func (p *Fit) PreScore(pod *scheduler.Shape, _ scheduler.Cluster) scheduler.Scor
 	s := &allocationScorer{strategy: p.args.Strategy, curve: p.args.Curve}
 	estimate := incomingEstimate(pod)
 	for _, r := range p.args.Resources {
-		d, counts := demandFor(pod, r.Name)
+		d, counts := requestFor(pod, r.Name)
 		switch d.kind {
-		case cpu:
+		case cpuResource:
 			d.amount = estimate.MilliCPU
-		case memory:
+		case memoryResource:
 			d.amount = estimate.Memory
 		default:
 		}
 		if d.weight = r.Weight; counts {
-			s.demands = append(s.demands, d)
+			s.requests = append(s.requests, d)
 		}
 	}
 	return s
@@ -109,18 +109,18 @@ func incomingEstimate(pod *scheduler.Shape) scheduler.Estimate {
 type allocationScorer struct {
 	strategy Strategy
 	curve    []CurvePoint
-	demands  []demand
+	requests []resourceRequest
 }
 
 func (s *allocationScorer) Score(node *scheduler.Node) int64 {
 	var total, weights int64
-	for i := range s.demands {
-		d := &s.demands[i]
+	for i := range s.requests {
+		d := &s.requests[i]
 		var capacity, used int64
 		switch d.kind {
-		case cpu:
+		case cpuResource:
 			capacity, used = node.Allocatable.MilliCPU, node.Estimate.MilliCPU
-		case memory:
+		case memoryResource:
 			capacity, used = node.Allocatable.Memory, node.Estimate.Memory
 		default:
 			capacity, used = node.Allocatable.Of(d.name), node.Requested.Of(d.name)

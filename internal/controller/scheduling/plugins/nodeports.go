@@ -11,7 +11,7 @@ import (
 )
 
 // NodePorts keeps a pod off nodes on which one of its host ports is taken.
-type NodePorts struct{ ofRoom }
+type NodePorts struct{ dependsOnNodePods }
 
 // Name implements scheduler.Plugin.
 func (NodePorts) Name() string { return "NodePorts" }
@@ -50,7 +50,7 @@ func anyPortInUse(node *scheduler.Node, wanted []corev1.ContainerPort) bool {
 	for _, resident := range node.Pods {
 		for i := range resident.Shape.HostPorts {
 			for j := range wanted {
-				if portsClash(&resident.Shape.HostPorts[i], &wanted[j]) {
+				if portsConflict(&resident.Shape.HostPorts[i], &wanted[j]) {
 					return true
 				}
 			}
@@ -59,7 +59,7 @@ func anyPortInUse(node *scheduler.Node, wanted []corev1.ContainerPort) bool {
 	return false
 }
 
-func portsClash(a, b *corev1.ContainerPort) bool {
+func portsConflict(a, b *corev1.ContainerPort) bool {
 	const everyAddress = "0.0.0.0"
 	addressA, addressB := cmp.Or(a.HostIP, everyAddress), cmp.Or(b.HostIP, everyAddress)
 	return a.HostPort == b.HostPort &&

@@ -10,7 +10,7 @@ import (
 
 // BalancedAllocation prefers the nodes on which a pod evens out the use of resources.
 type BalancedAllocation struct {
-	ofRoom
+	dependsOnNodePods
 	resources []corev1.ResourceName
 }
 
@@ -30,8 +30,8 @@ func (p *BalancedAllocation) PreScore(pod *scheduler.Shape, _ scheduler.Cluster)
 	var s balanceScorer
 	asksForAny := false
 	for _, name := range p.resources {
-		if d, counts := demandFor(pod, name); counts {
-			s.demands = append(s.demands, d)
+		if d, counts := requestFor(pod, name); counts {
+			s.requests = append(s.requests, d)
 			asksForAny = asksForAny || d.amount > 0
 		}
 	}
@@ -41,40 +41,40 @@ func (p *BalancedAllocation) PreScore(pod *scheduler.Shape, _ scheduler.Cluster)
 	return &s
 }
 
-type balanceScorer struct{ demands []demand }
+type balanceScorer struct{ requests []resourceRequest }
 
 // Score is 75 where the pod leaves the balance as it is, and up to 25 more or less.
 func (s *balanceScorer) Score(node *scheduler.Node) int64 {
 	var room [2][4]float64 // keeps the usual case off the heap
 	before, after := room[0][:0], room[1][:0]
-	for i := range s.demands {
-		d := &s.demands[i]
+	for i := range s.requests {
+		d := &s.requests[i]
 		if capacity := float64(d.in(&node.Allocatable)); capacity != 0 {
 			used := d.in(&node.Requested)
-			before = append(before, share(used, capacity))
-			after = append(after, share(used+d.amount, capacity))
+			before = append(before, fractionUsed(used, capacity))
+			after = append(after, fractionUsed(used+d.amount, capacity))
 		}
 	}
 	const half = scheduler.MaxScore / 2
-	return half + (half+evenness(after)-evenness(before))/2
+	return half + (half+balanceOf(after)-balanceOf(before))/2
 }
 
-func share(used int64, capacity float64) float64 {
+func fractionUsed(used int64, capacity float64) float64 {
 	if fraction := float64(used) / capacity; fraction < 1 {
 		return fraction
 	}
 	return 1
 }
 
-// evenness is MaxScore less the standard deviation of the shares, in percent.
-func evenness(shares []float64) int64 {
+// balanceOf is MaxScore less the standard deviation of the shares, in percent.
+func balanceOf(shares []float64) int64 {
 	if len(shares) == 2 {
 		return int64((1 - math.Abs(shares[0]-shares[1])/2) * scheduler.MaxScore)
 	}
-	return int64((1 - deviation(shares)) * scheduler.MaxScore)
+	return int64((1 - standardDeviation(shares)) * scheduler.MaxScore)
 }
 
-func deviation(shares []float64) float64 {
+func standardDeviation(shares []float64) float64 {
 	if len(shares) < 2 {
 		return 0
 	}

@@ -9,14 +9,14 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// unranked is the raw score of a node that lacks one of the labels.
-const unranked = -1
+// unscored is the raw score of a node that lacks one of the labels.
+const unscored = -1
 
 // PreScore implements scheduler.ScorePlugin.
-func (p *Spread) PreScore(pod *scheduler.Shape, nodes scheduler.Cluster) scheduler.Scorer {
+func (p *PodTopologySpread) PreScore(pod *scheduler.Shape, nodes scheduler.Cluster) scheduler.Scorer {
 	s := &spreadScorer{
-		spreadCounter: p.counter(pod.Pod, nodes, corev1.ScheduleAnyway),
-		lenient:       p.systemDefaults && len(pod.Pod.Spec.TopologySpreadConstraints) == 0,
+		spreadCounter:       p.newCounter(pod.Pod, nodes, corev1.ScheduleAnyway),
+		allowsMissingLabels: p.systemDefaults && len(pod.Pod.Spec.TopologySpreadConstraints) == 0,
 	}
 	if len(s.constraints) == 0 {
 		return nil
@@ -27,8 +27,8 @@ func (p *Spread) PreScore(pod *scheduler.Shape, nodes scheduler.Cluster) schedul
 
 type spreadScorer struct {
 	spreadCounter
-	lenient bool
-	weights []spreadWeight
+	allowsMissingLabels bool
+	weights             []spreadWeight
 	// seen marks, with the current round, the domains that a survey has counted.
 	seen  []uint32
 	round uint32
@@ -41,16 +41,18 @@ type spreadWeight struct {
 	perPod  float64
 }
 
-func (s *spreadScorer) ranks(node *scheduler.Node) bool { return s.lenient || s.hasEveryLabel(node) }
+func (s *spreadScorer) canScore(node *scheduler.Node) bool {
+	return s.allowsMissingLabels || s.hasEveryLabel(node)
+}
 
 func (s *spreadScorer) Track(node *scheduler.Node) {
-	if !s.ranks(node) {
+	if !s.canScore(node) {
 		return
 	}
 	var count int32
 	for i := range s.constraints {
 		c := &s.constraints[i]
-		if count = s.count(c, node, count); count > 0 && (c.byHostname || s.includes(c, node)) {
+		if count = s.count(c, node, count); count > 0 && (c.byHostname || s.isEligible(c, node)) {
 			c.set(node, count)
 		} else {
 			c.set(node, 0)
@@ -58,18 +60,18 @@ func (s *spreadScorer) Track(node *scheduler.Node) {
 	}
 }
 
-// crowd counts by node for the hostname, even if nodes share one.
-func (c *spreadConstraint) crowd(node *scheduler.Node) int32 {
+// matchingPods counts by node for the hostname, even if nodes share one.
+func (c *spreadConstraint) matchingPods(node *scheduler.Node) int32 {
 	if c.byHostname {
 		return c.byNode[node.Index]
 	}
-	return c.around(node)
+	return c.inDomainOf(node)
 }
 
 func (s *spreadScorer) Class(node *scheduler.Node) uint64 {
 	var class uint64
 	for i := range s.constraints {
-		if c := &s.constraints[i]; c.byHostname && c.has(node) {
+		if c := &s.constraints[i]; c.byHostname && c.hasLabel(node) {
 			class = scheduling.Mix(class, uint64(c.byNode[node.Index]))
 		} else {
 			class = scheduling.Mix(class, c.class(node))
@@ -95,8 +97,8 @@ func (s *spreadScorer) countDomains(c *spreadConstraint, feasible []scheduler.Ca
 	domains := 0
 	for _, candidate := range feasible {
 		switch node := candidate.Node; {
-		case !s.ranks(node):
-		case c.byHostname || c.alone(node):
+		case !s.canScore(node):
+		case c.byHostname || c.isOnlyNodeInDomain(node):
 			domains += candidate.Count
 		case s.seen[c.Domain[node.Index]+1] != s.round:
 			s.seen[c.Domain[node.Index]+1] = s.round
@@ -108,13 +110,13 @@ func (s *spreadScorer) countDomains(c *spreadConstraint, feasible []scheduler.Ca
 
 // Score is how crowded the node is, so lower is better until Normalize turns it round.
 func (s *spreadScorer) Score(node *scheduler.Node) int64 {
-	if !s.ranks(node) {
-		return unranked
+	if !s.canScore(node) {
+		return unscored
 	}
 	var crowding float64
 	for i := range s.constraints {
-		if c := &s.constraints[i]; c.has(node) {
-			crowding += float64(c.crowd(node))*s.weights[i].perPod + float64(c.maxSkew-1)
+		if c := &s.constraints[i]; c.hasLabel(node) {
+			crowding += float64(c.matchingPods(node))*s.weights[i].perPod + float64(c.maxSkew-1)
 		}
 	}
 	return int64(math.Round(crowding))
@@ -123,13 +125,13 @@ func (s *spreadScorer) Score(node *scheduler.Node) int64 {
 func (*spreadScorer) Normalize(scores []int64) {
 	var lowest, highest int64 = math.MaxInt64, 0
 	for _, score := range scores {
-		if score != unranked {
+		if score != unscored {
 			lowest, highest = min(lowest, score), max(highest, score)
 		}
 	}
 	for i, score := range scores {
 		switch {
-		case score == unranked:
+		case score == unscored:
 			scores[i] = 0
 		case highest == 0:
 			scores[i] = scheduler.MaxScore
