@@ -8,13 +8,14 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// BalancedAllocation prefers the nodes on which a pod evens out the use of resources.
+// BalancedAllocation is the plugin NodeResourcesBalancedAllocation. It prefers the nodes on which a pod brings
+// the utilization of the different resources closer together.
 type BalancedAllocation struct {
 	dependsOnNodePods
 	resources []corev1.ResourceName
 }
 
-// NewBalancedAllocation returns the plugin for the given resources, or for CPU and memory.
+// NewBalancedAllocation returns the plugin for the given resources. If there are none, it uses CPU and memory.
 func NewBalancedAllocation(resources []corev1.ResourceName) *BalancedAllocation {
 	if len(resources) == 0 {
 		resources = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}
@@ -25,66 +26,71 @@ func NewBalancedAllocation(resources []corev1.ResourceName) *BalancedAllocation 
 // Name implements scheduler.Plugin.
 func (*BalancedAllocation) Name() string { return "NodeResourcesBalancedAllocation" }
 
-// PreScore implements scheduler.ScorePlugin.
+// PreScore implements scheduler.ScorePlugin. A pod that requests none of the resources is not scored.
 func (p *BalancedAllocation) PreScore(pod *scheduler.Shape, _ scheduler.Cluster) scheduler.Scorer {
-	var s balanceScorer
-	asksForAny := false
+	var scorer balanceScorer
+	requestsAny := false
 	for _, name := range p.resources {
-		if d, counts := requestFor(pod, name); counts {
-			s.requests = append(s.requests, d)
-			asksForAny = asksForAny || d.amount > 0
+		if request, counts := requestFor(pod, name); counts {
+			scorer.requests = append(scorer.requests, request)
+			requestsAny = requestsAny || request.amount > 0
 		}
 	}
-	if !asksForAny {
+	if !requestsAny {
 		return nil
 	}
-	return &s
+	return &scorer
 }
 
 type balanceScorer struct{ requests []resourceRequest }
 
-// Score is 75 where the pod leaves the balance as it is, and up to 25 more or less.
+// Score is 75 if the pod leaves the node's balance unchanged. It is up to 25 more if the pod improves the
+// balance, and up to 25 less if the pod worsens it.
 func (s *balanceScorer) Score(node *scheduler.Node) int64 {
-	var room [2][4]float64 // keeps the usual case off the heap
-	before, after := room[0][:0], room[1][:0]
+	// These buffers stay on the stack, so up to four resources need no allocation.
+	var beforeBuffer, afterBuffer [4]float64
+	before, after := beforeBuffer[:0], afterBuffer[:0]
 	for i := range s.requests {
-		d := &s.requests[i]
-		if capacity := float64(d.in(&node.Allocatable)); capacity != 0 {
-			used := d.in(&node.Requested)
-			before = append(before, fractionUsed(used, capacity))
-			after = append(after, fractionUsed(used+d.amount, capacity))
+		request := &s.requests[i]
+		allocatable := float64(request.amountIn(&node.Allocatable))
+		if allocatable == 0 {
+			continue
 		}
+		used := request.amountIn(&node.Requested)
+		before = append(before, fractionUsed(used, allocatable))
+		after = append(after, fractionUsed(used+request.amount, allocatable))
 	}
 	const half = scheduler.MaxScore / 2
 	return half + (half+balanceOf(after)-balanceOf(before))/2
 }
 
-func fractionUsed(used int64, capacity float64) float64 {
-	if fraction := float64(used) / capacity; fraction < 1 {
+// fractionUsed is at most one, even on a node that is overcommitted.
+func fractionUsed(used int64, allocatable float64) float64 {
+	if fraction := float64(used) / allocatable; fraction < 1 {
 		return fraction
 	}
 	return 1
 }
 
-// balanceOf is MaxScore less the standard deviation of the shares, in percent.
-func balanceOf(shares []float64) int64 {
-	if len(shares) == 2 {
-		return int64((1 - math.Abs(shares[0]-shares[1])/2) * scheduler.MaxScore)
+// balanceOf returns MaxScore minus the standard deviation of the fractions, in percent.
+func balanceOf(fractions []float64) int64 {
+	if len(fractions) == 2 {
+		return int64((1 - math.Abs(fractions[0]-fractions[1])/2) * scheduler.MaxScore)
 	}
-	return int64((1 - standardDeviation(shares)) * scheduler.MaxScore)
+	return int64((1 - standardDeviation(fractions)) * scheduler.MaxScore)
 }
 
-func standardDeviation(shares []float64) float64 {
-	if len(shares) < 2 {
+func standardDeviation(fractions []float64) float64 {
+	if len(fractions) < 2 {
 		return 0
 	}
 	var sum, squares float64
-	for _, share := range shares {
-		sum += share
+	for _, fraction := range fractions {
+		sum += fraction
 	}
-	mean := sum / float64(len(shares))
-	for _, share := range shares {
-		squares += (share - mean) * (share - mean)
+	mean := sum / float64(len(fractions))
+	for _, fraction := range fractions {
+		squares += (fraction - mean) * (fraction - mean)
 	}
-	return math.Sqrt(squares / float64(len(shares)))
+	return math.Sqrt(squares / float64(len(fractions)))
 }

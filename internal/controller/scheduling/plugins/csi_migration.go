@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	csitranslation "k8s.io/csi-translation-lib"
 	csiplugins "k8s.io/csi-translation-lib/plugins"
 	"k8s.io/klog/v2"
@@ -13,8 +12,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// Volumes of the cloud types that were once built into Kubernetes are now served by CSI
-// drivers, and count as those drivers' volumes.
+// This file implements CSI migration: volumes of the in-tree cloud types, such as awsElasticBlockStore, are served
+// by CSI drivers, and the volume plugins treat them as volumes of those drivers.
 
 var translator = csitranslation.New()
 
@@ -25,26 +24,34 @@ func isMigratedPlugin(inTreeName string) bool {
 	}, inTreeName)
 }
 
-// asCSI returns a volume, which may be nil, in its CSI form if it has one, and its old plugin's name.
+// asCSI translates a migrated in-tree volume to its CSI form, and also returns the name of the in-tree plugin.
+// Any other volume, or nil, is returned unchanged with an empty name.
 func asCSI(pv *corev1.PersistentVolume) (*corev1.PersistentVolume, string) {
 	if pv == nil || pv.Spec.CSI != nil {
 		return pv, ""
 	}
-	if plugin, err := translator.GetInTreePluginNameFromSpec(pv, nil); err == nil && isMigratedPlugin(plugin) {
-		if translated, err := translator.TranslateInTreePVToCSI(klog.Logger{}, pv); err == nil {
-			return translated, plugin
-		}
+	plugin, err := translator.GetInTreePluginNameFromSpec(pv, nil)
+	if err != nil || !isMigratedPlugin(plugin) {
+		return pv, ""
 	}
-	return pv, ""
+	translated, err := translator.TranslateInTreePVToCSI(klog.Logger{}, pv)
+	if err != nil {
+		return pv, ""
+	}
+	return translated, plugin
 }
 
-// migrated returns a volume with its CSI driver's node affinity, if the nodes run that driver for it.
+// migrated returns the CSI form of a volume, which has the driver's node affinity, if any CSINode lists the
+// volume's in-tree plugin as migrated. Otherwise it returns the volume unchanged. The volume may be nil.
 func migrated(pv *corev1.PersistentVolume, view *cluster.View) *corev1.PersistentVolume {
 	translated, plugin := asCSI(pv)
-	if plugin != "" && slices.ContainsFunc(view.CSINodes.In(""), func(node *storagev1.CSINode) bool {
-		return slices.Contains(strings.Split(node.Annotations[corev1.MigratedPluginsAnnotationKey], ","), plugin)
-	}) {
-		return translated
+	if plugin == "" {
+		return pv
+	}
+	for _, csiNode := range view.CSINodes.In("") {
+		if slices.Contains(strings.Split(csiNode.Annotations[corev1.MigratedPluginsAnnotationKey], ","), plugin) {
+			return translated
+		}
 	}
 	return pv
 }

@@ -1,59 +1,136 @@
 package plugins
 
-import "github.com/muster-k8s/muster/scheduler"
+import (
+	"maps"
+	"slices"
 
-// domainCounts sums a number that each node has over the domains of one label.
-// Nodes without the label count for nothing.
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
+	"github.com/muster-k8s/muster/scheduler"
+)
+
+// domainCounts holds a count for each node, and their sum for each topology domain of one label. Nodes without
+// the label are in no domain, and their counts are always zero.
 type domainCounts struct {
 	*scheduler.Topology
 	byNode, byDomain []int32
 	total            int64
-	// nonZero counts the nodes whose number is not zero.
+	// nonZero is the number of nodes whose count is not zero.
 	nonZero int
 }
 
 func newDomainCounts(topology *scheduler.Topology) domainCounts {
-	return domainCounts{Topology: topology, byNode: make([]int32, len(topology.Domain)), byDomain: make([]int32, len(topology.Size))}
-}
-
-func (t *domainCounts) hasLabel(node *scheduler.Node) bool {
-	return t.Domain[node.Index] != scheduler.NoDomain
-}
-
-func (t *domainCounts) set(node *scheduler.Node, value int32) {
-	if value == 0 && t.nonZero == 0 {
-		return // the usual case for a new shape, and one that need not touch memory
-	}
-	if change := value - t.byNode[node.Index]; change != 0 && t.hasLabel(node) {
-		if value == 0 {
-			t.nonZero--
-		} else if change == value {
-			t.nonZero++
-		}
-		t.byNode[node.Index] = value
-		t.byDomain[t.Domain[node.Index]] += change
-		t.total += int64(change)
+	return domainCounts{
+		Topology: topology,
+		byNode:   make([]int32, len(topology.Domain)),
+		byDomain: make([]int32, len(topology.Size)),
 	}
 }
 
-// inDomainOf returns the sum over the node's domain.
-func (t *domainCounts) inDomainOf(node *scheduler.Node) int32 {
-	if !t.hasLabel(node) {
+func (d *domainCounts) hasLabel(node *scheduler.Node) bool {
+	return d.Domain[node.Index] != scheduler.NoDomain
+}
+
+// set replaces the node's count.
+func (d *domainCounts) set(node *scheduler.Node, count int32) {
+	if count == 0 && d.nonZero == 0 {
+		return // This is the usual case for a new shape, and it avoids reading the per-node arrays.
+	}
+	change := count - d.byNode[node.Index]
+	if change == 0 || !d.hasLabel(node) {
+		return
+	}
+	if count == 0 {
+		d.nonZero--
+	} else if change == count {
+		d.nonZero++ // The count was zero before.
+	}
+	d.byNode[node.Index] = count
+	d.byDomain[d.Domain[node.Index]] += change
+	d.total += int64(change)
+}
+
+// inDomainOf returns the sum over the node's domain, or zero if it has none.
+func (d *domainCounts) inDomainOf(node *scheduler.Node) int32 {
+	if !d.hasLabel(node) {
 		return 0
 	}
-	return t.byDomain[t.Domain[node.Index]]
+	return d.byDomain[d.Domain[node.Index]]
 }
 
-// isOnlyNodeInDomain reports whether the node is a whole domain, as it is for its hostname.
-func (t *domainCounts) isOnlyNodeInDomain(node *scheduler.Node) bool {
-	return t.hasLabel(node) && t.Size[t.Domain[node.Index]] == 1
+// isOnlyNodeInDomain is normally true of every node for the label kubernetes.io/hostname.
+func (d *domainCounts) isOnlyNodeInDomain(node *scheduler.Node) bool {
+	return d.hasLabel(node) && d.Size[d.Domain[node.Index]] == 1
 }
 
-// class is equal for nodes whose sums stay equal until one of them changes: those of
-// one domain, and those that are alone in theirs with the same value.
-func (t *domainCounts) class(node *scheduler.Node) uint64 {
-	if t.isOnlyNodeInDomain(node) {
-		return uint64(t.byNode[node.Index])<<1 | 1
+// class returns a value for scheduler.Tracker's Class. Nodes of one domain share a class, because they always have
+// the same sum. So do nodes that each make up a whole domain and have equal counts, because such a node's sum changes
+// only when that node is tracked. The lowest bit keeps the two kinds of class apart.
+func (d *domainCounts) class(node *scheduler.Node) uint64 {
+	if d.isOnlyNodeInDomain(node) {
+		return uint64(d.byNode[node.Index])<<1 | 1
 	}
-	return uint64(t.Domain[node.Index]) << 1
+	return uint64(d.Domain[node.Index]) << 1
+}
+
+// topologyCounts has domainCounts for each of a few topology keys. To track a node, call add for what is on the
+// node, and then commit.
+type topologyCounts []keyCounts
+
+type keyCounts struct {
+	domainCounts
+	topologyKey string
+	// pending is what has been added for the node being tracked.
+	pending int32
+}
+
+// newTopologyCounts covers the topology keys of the terms, and the keys of moreKeys.
+func newTopologyCounts(nodes scheduler.Cluster, terms []affinityTerm, moreKeys map[string]int) topologyCounts {
+	keys := slices.Collect(maps.Keys(moreKeys))
+	for _, term := range terms {
+		keys = append(keys, term.topologyKey)
+	}
+	slices.Sort(keys)
+	var counts topologyCounts
+	for _, key := range slices.Compact(keys) {
+		counts = append(counts, keyCounts{domainCounts: newDomainCounts(nodes.Topology(key)), topologyKey: key})
+	}
+	return counts
+}
+
+// forKey returns the counts for a topology key, which must be one of those that are covered.
+func (t topologyCounts) forKey(key string) *keyCounts {
+	i := slices.IndexFunc(t, func(counts keyCounts) bool { return counts.topologyKey == key })
+	return &t[i]
+}
+
+func (t topologyCounts) add(key string, amount int32) {
+	for i := range t {
+		if t[i].topologyKey == key {
+			t[i].pending += amount
+		}
+	}
+}
+
+// commit sets the node's counts to what has been added since the last commit.
+func (t topologyCounts) commit(node *scheduler.Node) {
+	for i := range t {
+		t[i].set(node, t[i].pending)
+		t[i].pending = 0
+	}
+}
+
+// inDomainOf returns the sum over the node's domains for all the keys.
+func (t topologyCounts) inDomainOf(node *scheduler.Node) (sum int64) {
+	for i := range t {
+		sum += int64(t[i].inDomainOf(node))
+	}
+	return sum
+}
+
+// mixClass folds the node's class for each key into the given class.
+func (t topologyCounts) mixClass(class uint64, node *scheduler.Node) uint64 {
+	for i := range t {
+		class = scheduling.Mix(class, t[i].class(node))
+	}
+	return class
 }

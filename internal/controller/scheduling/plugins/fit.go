@@ -10,27 +10,32 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// Fit keeps a pod off nodes that lack room for it, and ranks the rest by how full they are.
+// Fit is the plugin NodeResourcesFit. It rejects nodes that have too little left for a pod's requests, and scores
+// the others by how much of them is allocated. The scoring is in fit_score.go.
 type Fit struct {
 	dependsOnNodePods
 	args FitArgs
 }
 
-// FitArgs configure Fit. The zero value prefers the emptiest node, by CPU and memory.
+// FitArgs configure Fit. The zero value prefers the node with the least CPU and memory allocated.
 type FitArgs struct {
-	// Extended resources with these names, or domains, are left to something else to check.
-	IgnoredResources, IgnoredResourceGroups []string
+	// IgnoredResources are extended resources that the filter does not check. Scoring does not ignore them.
+	IgnoredResources []string
+	// IgnoredResourceGroups does the same by the part of the name before the slash, such as example.com.
+	IgnoredResourceGroups []string
 
-	Strategy  Strategy
+	// Strategy is scoringStrategy.type.
+	Strategy Strategy
+	// Resources are those that count for the score. If there are none, CPU and memory count equally.
 	Resources []WeightedResource
-	// Curve is for RequestedToCapacityRatio, in rising order of utilization.
+	// Curve is requestedToCapacityRatio.shape, in rising order of utilization. That strategy needs at least one point.
 	Curve []CurvePoint
 }
 
-// NewFit returns the plugin.
+// NewFit returns the plugin. It keeps the slices of the arguments.
 func NewFit(args FitArgs) *Fit {
 	if len(args.Resources) == 0 {
-		args.Resources = []WeightedResource{{corev1.ResourceCPU, 1}, {corev1.ResourceMemory, 1}}
+		args.Resources = []WeightedResource{{Name: corev1.ResourceCPU, Weight: 1}, {Name: corev1.ResourceMemory, Weight: 1}}
 	}
 	return &Fit{args: args}
 }
@@ -40,18 +45,24 @@ func (*Fit) Name() string { return "NodeResourcesFit" }
 
 // PreFilter implements scheduler.FilterPlugin.
 func (p *Fit) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
-	needs := &fitFilter{pod.Requests}
-	needs.Scalars = slices.DeleteFunc(slices.Clone(needs.Scalars), func(s scheduler.Scalar) bool { return p.ignores(string(s.Name)) })
-	return needs, nil
+	filter := &fitFilter{pod.Requests}
+	filter.Scalars = slices.DeleteFunc(slices.Clone(filter.Scalars), func(scalar scheduler.Scalar) bool {
+		return p.ignores(string(scalar.Name))
+	})
+	return filter, nil
 }
 
+// ignores applies ignoredResources and ignoredResourceGroups, which cover only extended resources: those whose
+// name has a domain outside kubernetes.io.
 func (p *Fit) ignores(resource string) bool {
-	group, _, isExtended := strings.Cut(resource, "/")
-	return isExtended && !strings.Contains(resource, corev1.ResourceDefaultNamespacePrefix) &&
-		(slices.Contains(p.args.IgnoredResources, resource) || slices.Contains(p.args.IgnoredResourceGroups, group))
+	group, _, hasDomain := strings.Cut(resource, "/")
+	if !hasDomain || strings.Contains(resource, corev1.ResourceDefaultNamespacePrefix) {
+		return false
+	}
+	return slices.Contains(p.args.IgnoredResources, resource) || slices.Contains(p.args.IgnoredResourceGroups, group)
 }
 
-// shortage is a set of things that a node lacks.
+// shortage is a bit set of the things that a node lacks for a pod.
 type shortage uint8
 
 const (
@@ -59,35 +70,41 @@ const (
 	lacksCPU
 	lacksMemory
 	lacksStorage
-	// tooSmall means that the node would lack something even if it were empty.
+	// tooSmall means that the node would lack something even if it were empty, so preemption cannot help.
 	tooSmall
+	// shortageSets is the number of different sets.
 	shortageSets
 )
 
-// shortageRejections has a rejection ready for every shortage, so that a full
-// cluster costs no allocations.
-var shortageRejections = func() (table [shortageSets]scheduler.Rejection) {
+// shortageRejections has the rejection for every shortage, so that filtering a full cluster allocates nothing.
+var shortageRejections = newShortageRejections()
+
+func newShortageRejections() (table [shortageSets]scheduler.Rejection) {
+	reasonByBit := []string{"Too many pods", "Insufficient cpu", "Insufficient memory", "Insufficient ephemeral-storage"}
 	for set := range table {
 		table[set].Preemptible = shortage(set)&tooSmall == 0
-		for bit, reason := range []string{"Too many pods", "Insufficient cpu", "Insufficient memory", "Insufficient ephemeral-storage"} {
+		for bit, reason := range reasonByBit {
 			if set&(1<<bit) != 0 {
 				table[set].Reasons = append(table[set].Reasons, reason)
 			}
 		}
 	}
 	return table
-}()
-
-func shortageOf(what shortage, needed, allocatable, requested int64) shortage {
-	switch {
-	case needed <= allocatable-requested || needed == 0:
-		return 0
-	case needed > allocatable:
-		return what | tooSmall
-	}
-	return what
 }
 
+// shortageOf returns zero if the request fits. Otherwise it returns the given bit, along with tooSmall if that
+// applies. A request of zero fits even on a node that is overcommitted.
+func shortageOf(bit shortage, request, allocatable, used int64) shortage {
+	switch {
+	case request <= allocatable-used || request == 0:
+		return 0
+	case request > allocatable:
+		return bit | tooSmall
+	}
+	return bit
+}
+
+// fitFilter holds the pod's requests, without the ignored resources.
 type fitFilter struct{ scheduler.Resources }
 
 func (f *fitFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
@@ -101,8 +118,11 @@ func (f *fitFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 	if lacking != 0 {
 		rejection = &shortageRejections[lacking]
 	}
+	// Scalar resources have no bit of their own, so any bit but tooSmall will do.
+	const lacksScalar = lacksPodSlot
 	for _, scalar := range f.Scalars {
-		if short := shortageOf(lacksPodSlot, scalar.Amount, node.Allocatable.Of(scalar.Name), node.Requested.Of(scalar.Name)); short != 0 {
+		short := shortageOf(lacksScalar, scalar.Amount, node.Allocatable.Of(scalar.Name), node.Requested.Of(scalar.Name))
+		if short != 0 {
 			rejection = withInsufficient(rejection, scalar.Name, short&tooSmall == 0)
 		}
 	}
@@ -128,12 +148,14 @@ func (f *fitFilter) Cause(node *scheduler.Node) scheduling.Cause {
 	return cause
 }
 
-func withInsufficient(others *scheduler.Rejection, resource corev1.ResourceName, canFree bool) *scheduler.Rejection {
-	if others == nil {
-		others = &shortageRejections[0]
+// withInsufficient returns a copy of a rejection, which may be nil, with a reason for one more resource.
+func withInsufficient(base *scheduler.Rejection, resource corev1.ResourceName, preemptionHelps bool) *scheduler.Rejection {
+	if base == nil {
+		base = &shortageRejections[0]
 	}
 	return &scheduler.Rejection{
-		Reasons:     append(slices.Clip(others.Reasons), "Insufficient "+string(resource)),
-		Preemptible: others.Preemptible && canFree,
+		// Clip makes append copy the reasons, which other nodes share.
+		Reasons:     append(slices.Clip(base.Reasons), "Insufficient "+string(resource)),
+		Preemptible: base.Preemptible && preemptionHelps,
 	}
 }

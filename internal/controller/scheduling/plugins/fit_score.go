@@ -13,23 +13,31 @@ import (
 // Strategy is how Fit turns a node's utilization into a score.
 type Strategy uint8
 
-// The strategies.
 const (
+	// LeastAllocated prefers empty nodes, which spreads pods out.
 	LeastAllocated Strategy = iota
+	// MostAllocated prefers full nodes, which packs pods together.
 	MostAllocated
+	// RequestedToCapacityRatio reads the score from FitArgs.Curve.
 	RequestedToCapacityRatio
 )
 
 // WeightedResource is a resource that counts towards Fit's score.
 type WeightedResource struct {
-	Name   corev1.ResourceName
+	Name corev1.ResourceName
+	// Weight is relative to the other resources' weights, and at least one.
 	Weight int64
 }
 
-// CurvePoint is the score, out of MaxScore, at a percentage of utilization.
-type CurvePoint struct{ Utilization, Score int64 }
+// CurvePoint is a point of a function from utilization to score, which the configuration calls a shape.
+type CurvePoint struct {
+	// Utilization is a percentage.
+	Utilization int64
+	// Score is from zero to scheduler.MaxScore.
+	Score int64
+}
 
-// resourceRequest is how much of one resource a pod wants.
+// resourceRequest is how much of one resource a pod requests, with the resource's weight in the score.
 type resourceRequest struct {
 	name   corev1.ResourceName
 	kind   resourceKind
@@ -37,7 +45,7 @@ type resourceRequest struct {
 	weight int64
 }
 
-// resourceKind spares the scoring loops a comparison of names.
+// resourceKind lets the scoring loops find CPU and memory without comparing strings.
 type resourceKind uint8
 
 const (
@@ -46,53 +54,58 @@ const (
 	otherResource
 )
 
-// requestFor returns the pod's demand for a resource, and whether that resource counts:
-// an extended one does only for the pods that use it.
+// requestFor returns the pod's request for a resource, and whether the resource counts for its score. CPU, memory
+// and ephemeral storage always count. Any other resource counts only if the pod requests it.
 func requestFor(pod *scheduler.Shape, name corev1.ResourceName) (resourceRequest, bool) {
-	d := resourceRequest{name: name, kind: otherResource, amount: pod.Requests.Of(name)}
+	request := resourceRequest{name: name, kind: otherResource, amount: pod.Requests.Of(name)}
 	switch name {
 	case corev1.ResourceCPU:
-		d.kind = cpuResource
+		request.kind = cpuResource
 	case corev1.ResourceMemory:
-		d.kind = memoryResource
+		request.kind = memoryResource
 	default:
 	}
-	return d, d.kind != otherResource || d.amount > 0 || name == corev1.ResourceEphemeralStorage
+	counts := request.kind != otherResource || request.amount > 0 || name == corev1.ResourceEphemeralStorage
+	return request, counts
 }
 
-func (d *resourceRequest) in(r *scheduler.Resources) int64 {
-	switch d.kind {
+// amountIn returns how much of the requested resource a list of resources has.
+func (r *resourceRequest) amountIn(resources *scheduler.Resources) int64 {
+	switch r.kind {
 	case cpuResource:
-		return r.MilliCPU
+		return resources.MilliCPU
 	case memoryResource:
-		return r.Memory
+		return resources.Memory
 	default:
-		return r.Of(d.name)
+		return resources.Of(r.name)
 	}
 }
 
-// PreScore implements scheduler.ScorePlugin.
+// PreScore implements scheduler.ScorePlugin. CPU and memory are scored by their estimates, so that containers
+// without requests do not look free.
 func (p *Fit) PreScore(pod *scheduler.Shape, _ scheduler.Cluster) scheduler.Scorer {
-	s := &allocationScorer{strategy: p.args.Strategy, curve: p.args.Curve}
+	scorer := &allocationScorer{strategy: p.args.Strategy, curve: p.args.Curve}
 	estimate := incomingEstimate(pod)
-	for _, r := range p.args.Resources {
-		d, counts := requestFor(pod, r.Name)
-		switch d.kind {
+	for _, weighted := range p.args.Resources {
+		request, counts := requestFor(pod, weighted.Name)
+		if !counts {
+			continue
+		}
+		switch request.kind {
 		case cpuResource:
-			d.amount = estimate.MilliCPU
+			request.amount = estimate.MilliCPU
 		case memoryResource:
-			d.amount = estimate.Memory
+			request.amount = estimate.Memory
 		default:
 		}
-		if d.weight = r.Weight; counts {
-			s.requests = append(s.requests, d)
-		}
+		request.weight = weighted.Weight
+		scorer.requests = append(scorer.requests, request)
 	}
-	return s
+	return scorer
 }
 
-// incomingEstimate is the pod's Estimate, but for one difference that stock has: while
-// a pod is being placed, its pod-level requests count for fitting but not for this score.
+// incomingEstimate returns the Estimate of the pod being scheduled, without its pod-level requests
+// (spec.resources). Stock counts those when it filters, but leaves them out of this score.
 func incomingEstimate(pod *scheduler.Shape) scheduler.Estimate {
 	if !resourcehelper.IsPodLevelRequestsSet(pod.Pod) {
 		return pod.Estimate
@@ -112,33 +125,40 @@ type allocationScorer struct {
 	requests []resourceRequest
 }
 
+// Score is the weighted mean of the resources' scores, with the pod on the node. Resources that the node does not
+// have are left out. With RequestedToCapacityRatio, so are those that score zero, as in stock.
 func (s *allocationScorer) Score(node *scheduler.Node) int64 {
 	var total, weights int64
 	for i := range s.requests {
-		d := &s.requests[i]
-		var capacity, used int64
-		switch d.kind {
+		request := &s.requests[i]
+		var allocatable, used int64
+		switch request.kind {
 		case cpuResource:
-			capacity, used = node.Allocatable.MilliCPU, node.Estimate.MilliCPU
+			allocatable = node.Allocatable.MilliCPU
+			used = node.Estimate.MilliCPU
 		case memoryResource:
-			capacity, used = node.Allocatable.Memory, node.Estimate.Memory
+			allocatable = node.Allocatable.Memory
+			used = node.Estimate.Memory
 		default:
-			capacity, used = node.Allocatable.Of(d.name), node.Requested.Of(d.name)
+			allocatable = node.Allocatable.Of(request.name)
+			used = node.Requested.Of(request.name)
 		}
-		if capacity == 0 {
+		if allocatable == 0 {
 			continue
 		}
-		used = min(used+d.amount, capacity)
+		scored := min(used+request.amount, allocatable)
 		if s.strategy == LeastAllocated {
-			used = capacity - used
+			scored = allocatable - scored
 		}
-		score := used * scheduler.MaxScore / capacity
+		score := scored * scheduler.MaxScore / allocatable
 		if s.strategy == RequestedToCapacityRatio {
-			if score = interpolate(s.curve, score); score == 0 {
+			score = interpolate(s.curve, score)
+			if score == 0 {
 				continue
 			}
 		}
-		total, weights = total+score*d.weight, weights+d.weight
+		total += score * request.weight
+		weights += request.weight
 	}
 	switch {
 	case weights == 0:
@@ -149,7 +169,8 @@ func (s *allocationScorer) Score(node *scheduler.Node) int64 {
 	return total / weights
 }
 
-// interpolate reads a score off straight lines between the points, level beyond both ends.
+// interpolate returns the score on the straight line between the two nearest points of the curve. Before the
+// first point and after the last, it returns the score of that point.
 func interpolate(curve []CurvePoint, utilization int64) int64 {
 	left := curve[0]
 	for _, right := range curve {

@@ -10,15 +10,15 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// ImageLocality prefers nodes that already have a pod's images. An image counts by
-// the share of nodes that have it, so that one node does not draw every pod.
+// ImageLocality prefers nodes that already have a pod's images. An image's size is scaled by the fraction of
+// nodes that have it, so that the only node with an image does not attract every pod.
 type ImageLocality struct {
 	dependsOnDomains
-	// sizesByImage has, for each image name, its size on each node that has it.
+	// sizesByImage maps an image name, and then a node name, to the size in bytes of the image on that node.
 	sizesByImage map[string]map[string]int64
 }
 
-// NewImageLocality returns the plugin.
+// NewImageLocality returns the plugin, which learns of images through ObserveNode.
 func NewImageLocality() *ImageLocality {
 	return &ImageLocality{sizesByImage: map[string]map[string]int64{}}
 }
@@ -29,7 +29,8 @@ func (*ImageLocality) Name() string { return "ImageLocality" }
 // ObserveNode implements scheduling.NodeObserver.
 func (p *ImageLocality) ObserveNode(old, node *corev1.Node) {
 	for name := range imagesOn(old) {
-		if delete(p.sizesByImage[name], old.Name); len(p.sizesByImage[name]) == 0 {
+		delete(p.sizesByImage[name], old.Name)
+		if len(p.sizesByImage[name]) == 0 {
 			delete(p.sizesByImage, name)
 		}
 	}
@@ -41,6 +42,7 @@ func (p *ImageLocality) ObserveNode(old, node *corev1.Node) {
 	}
 }
 
+// imagesOn yields each name of each image in the node's status, with its size. The node may be nil.
 func imagesOn(node *corev1.Node) iter.Seq2[string, int64] {
 	return func(yield func(string, int64) bool) {
 		if node == nil {
@@ -56,28 +58,30 @@ func imagesOn(node *corev1.Node) iter.Seq2[string, int64] {
 	}
 }
 
-// forEachImage visits the pod's images, as nodes name them.
+// forEachImage visits the images of the pod's containers and image volumes. A name without a tag gets ":latest",
+// as it has in a node's status.
 func forEachImage(spec *corev1.PodSpec, visit func(name string)) {
-	tagged := func(name string) {
+	visitTagged := func(name string) {
 		if !strings.Contains(name[strings.LastIndexByte(name, '/')+1:], ":") {
 			name += ":latest"
 		}
 		visit(name)
 	}
 	for i := range spec.InitContainers {
-		tagged(spec.InitContainers[i].Image)
+		visitTagged(spec.InitContainers[i].Image)
 	}
 	for i := range spec.Containers {
-		tagged(spec.Containers[i].Image)
+		visitTagged(spec.Containers[i].Image)
 	}
 	for i := range spec.Volumes {
 		if image := spec.Volumes[i].Image; image != nil {
-			tagged(image.Reference)
+			visitTagged(image.Reference)
 		}
 	}
 }
 
-// Stamp implements scheduler.Stamped. It tells whether any node has any of the images.
+// Stamp implements scheduler.Stamped. It is one if any node has any of the pod's images, and else zero. That
+// decides whether PreScore returns a scorer, and a scorer reads everything else from the shared index.
 func (p *ImageLocality) Stamp(pod *scheduler.Shape) uint64 {
 	var known uint64
 	if len(p.sizesByImage) > 0 {
@@ -106,7 +110,7 @@ type imageScorer struct {
 	nodeCount    float64
 }
 
-// Track has nothing to do, since the plugin's index is kept for all shapes at once.
+// Track has nothing to do, because ObserveNode keeps one index for all shapes.
 func (*imageScorer) Track(*scheduler.Node) {}
 
 func (s *imageScorer) Class(node *scheduler.Node) uint64 {
@@ -118,13 +122,15 @@ func (s *imageScorer) Class(node *scheduler.Node) uint64 {
 }
 
 func (s *imageScorer) Score(node *scheduler.Node) int64 {
-	// Less than the first is not worth a detour; more than the second, per image, adds nothing.
-	const negligible, ample = 23 << 20, 1000 << 20
-	var saved int64
+	// A total of up to minBytes scores zero. The score reaches its maximum at maxBytesPerImage for each image.
+	const minBytes, maxBytesPerImage = 23 << 20, 1000 << 20
+	var present int64
 	for _, name := range s.images {
-		holders := s.sizesByImage[name]
-		saved += int64(float64(holders[node.Object.Name]) * (float64(len(holders)) / s.nodeCount))
+		sizeByNode := s.sizesByImage[name]
+		fractionOfNodes := float64(len(sizeByNode)) / s.nodeCount
+		present += int64(float64(sizeByNode[node.Object.Name]) * fractionOfNodes)
 	}
-	most := ample * int64(len(s.images))
-	return scheduler.MaxScore * (min(max(saved, negligible), most) - negligible) / (most - negligible)
+	maxBytes := maxBytesPerImage * int64(len(s.images))
+	present = min(max(present, minBytes), maxBytes)
+	return scheduler.MaxScore * (present - minBytes) / (maxBytes - minBytes)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// NodeName keeps a pod that names its node on that node.
+// NodeName keeps a pod that sets spec.nodeName off every other node.
 type NodeName struct{ dependsOnNode }
 
 // Name implements scheduler.Plugin.
@@ -29,7 +29,8 @@ func (NodeName) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.
 	}, nil
 }
 
-// NodeUnschedulable keeps pods off cordoned nodes, unless they tolerate a cordon.
+// NodeUnschedulable keeps pods off cordoned nodes (spec.unschedulable), unless they tolerate the taint
+// node.kubernetes.io/unschedulable.
 type NodeUnschedulable struct{ dependsOnNode }
 
 var cordoned = unresolvable("node(s) were unschedulable")
@@ -57,7 +58,7 @@ func (NodeUnschedulable) Filter(node *scheduler.Node) *scheduler.Rejection {
 // Cause implements scheduling.CauseReporter.
 func (NodeUnschedulable) Cause(*scheduler.Node) scheduling.Cause { return scheduling.NodeCordoned{} }
 
-// NodeDeclaredFeatures keeps a pod off nodes whose kubelet lacks a feature that it uses.
+// NodeDeclaredFeatures keeps a pod off nodes whose status.declaredFeatures lacks a feature that the pod needs.
 type NodeDeclaredFeatures struct{ dependsOnNode }
 
 // Name implements scheduler.Plugin.
@@ -66,7 +67,8 @@ func (NodeDeclaredFeatures) Name() string { return "NodeDeclaredFeatures" }
 // PreFilter implements scheduler.FilterPlugin.
 func (NodeDeclaredFeatures) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
 	features := nodedeclaredfeatures.DefaultFramework
-	needed, err := features.InferForPodScheduling(&nodedeclaredfeatures.PodInfo{Spec: &pod.Pod.Spec}, version.MajorMinor(1, 37))
+	info := &nodedeclaredfeatures.PodInfo{Spec: &pod.Pod.Spec}
+	needed, err := features.InferForPodScheduling(info, version.MajorMinor(1, 37))
 	if err != nil {
 		return nil, unresolvable(err.Error())
 	}
@@ -74,8 +76,8 @@ func (NodeDeclaredFeatures) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster)
 		return nil, nil
 	}
 	lacksFeature := func(node *scheduler.Node) bool {
-		has, err := needed.IsSubset(features.TryMap(node.Object.Status.DeclaredFeatures))
-		return err != nil || !has
+		declared, err := needed.IsSubset(features.TryMap(node.Object.Status.DeclaredFeatures))
+		return err != nil || !declared
 	}
 	return &predicateFilter{rejects: lacksFeature, rejection: unresolvable("node(s) didn't match Pod's required features")}, nil
 }

@@ -10,10 +10,11 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// NodeAffinity applies a pod's nodeSelector and node affinity.
+// NodeAffinity filters by a pod's nodeSelector and required node affinity, and scores by its preferred node
+// affinity.
 type NodeAffinity struct {
 	dependsOnNode
-	// The profile adds these to every pod's own.
+	// These are the profile's addedAffinity, which applies on top of every pod's own. Either may be nil.
 	addedRequired  *nodeaffinity.NodeSelector
 	addedPreferred []corev1.PreferredSchedulingTerm
 }
@@ -23,14 +24,21 @@ var (
 	addedAffinityMismatch   = unresolvable("node(s) didn't match scheduler-enforced node affinity")
 )
 
-// NewNodeAffinity returns the plugin, with an affinity that it adds to every pod's.
+// NewNodeAffinity returns the plugin with the given addedAffinity, or an error if that does not parse. The zero
+// NodeAffinity is the plugin without one.
 func NewNodeAffinity(added corev1.NodeAffinity) (*NodeAffinity, error) {
 	p := &NodeAffinity{addedPreferred: added.PreferredDuringSchedulingIgnoredDuringExecution}
-	_, err := nodeaffinity.NewPreferredSchedulingTerms(p.addedPreferred)
-	if required := added.RequiredDuringSchedulingIgnoredDuringExecution; required != nil && err == nil {
-		p.addedRequired, err = nodeaffinity.NewNodeSelector(required)
+	if _, err := nodeaffinity.NewPreferredSchedulingTerms(p.addedPreferred); err != nil {
+		return nil, err
 	}
-	return p, err
+	if required := added.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
+		selector, err := nodeaffinity.NewNodeSelector(required)
+		if err != nil {
+			return nil, err
+		}
+		p.addedRequired = selector
+	}
+	return p, nil
 }
 
 // Name implements scheduler.Plugin.
@@ -43,14 +51,15 @@ func nodeAffinityOf(pod *corev1.Pod) corev1.NodeAffinity {
 	return *pod.Spec.Affinity.NodeAffinity
 }
 
-// requiredNodeMatcher returns the test for the nodes that a pod selects, or nil if it selects all.
+// requiredNodeMatcher returns a function that checks a node against the pod's nodeSelector and required node
+// affinity. It returns nil if the pod has neither.
 func requiredNodeMatcher(pod *corev1.Pod) func(*corev1.Node) bool {
 	if len(pod.Spec.NodeSelector) == 0 && nodeAffinityOf(pod).RequiredDuringSchedulingIgnoredDuringExecution == nil {
 		return nil
 	}
 	required := nodeaffinity.GetRequiredNodeAffinity(pod)
 	return func(node *corev1.Node) bool {
-		matches, _ := required.Match(node) // a term that does not parse matches nothing
+		matches, _ := required.Match(node) // A term that does not parse matches nothing.
 		return matches
 	}
 }
@@ -93,7 +102,7 @@ func (p *NodeAffinity) PreScore(pod *scheduler.Shape, _ scheduler.Cluster) sched
 	}
 	preferred, err := nodeaffinity.NewPreferredSchedulingTerms(terms)
 	if err != nil {
-		return nil // a preference must never block a pod
+		return nil // A preference that does not parse must not keep the pod from being scheduled.
 	}
 	return nodeAffinityScorer{preferred}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// NodePorts keeps a pod off nodes on which one of its host ports is taken.
+// NodePorts keeps a pod off nodes on which another pod uses one of its host ports (hostPort).
 type NodePorts struct{ dependsOnNodePods }
 
 // Name implements scheduler.Plugin.
@@ -59,6 +59,8 @@ func anyPortInUse(node *scheduler.Node, wanted []corev1.ContainerPort) bool {
 	return false
 }
 
+// portsConflict reports whether two host ports have the same number and protocol, on overlapping addresses. An
+// empty hostIP means every address, and an empty protocol means TCP.
 func portsConflict(a, b *corev1.ContainerPort) bool {
 	const everyAddress = "0.0.0.0"
 	addressA, addressB := cmp.Or(a.HostIP, everyAddress), cmp.Or(b.HostIP, everyAddress)

@@ -1,5 +1,3 @@
-// Package plugins holds the scheduler's default plugins. They give the same verdicts,
-// reasons and scores as their namesakes in stock Kubernetes.
 package plugins
 
 import (
@@ -7,7 +5,7 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// dependsOnNode is embedded by plugins whose answers depend on the node object alone.
+// dependsOnNode is embedded by plugins whose answers depend only on the Node object.
 type dependsOnNode struct{}
 
 func (dependsOnNode) Scope() scheduler.Scope     { return scheduler.NodeScope }
@@ -19,7 +17,8 @@ type dependsOnNodePods struct{}
 func (dependsOnNodePods) Scope() scheduler.Scope     { return scheduler.NodeScope }
 func (dependsOnNodePods) WakesOn() scheduling.Events { return scheduling.PodLeft }
 
-// dependsOnDomains is embedded by plugins that count pods across nodes.
+// dependsOnDomains is embedded by plugins whose answer for one node depends on other nodes, such as those of the
+// same topology domain.
 type dependsOnDomains struct{}
 
 func (dependsOnDomains) Scope() scheduler.Scope { return scheduler.DomainScope }
@@ -45,15 +44,18 @@ func (f *predicateFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 // Cause implements scheduling.CauseReporter.
 func (f *predicateFilter) Cause(*scheduler.Node) scheduling.Cause { return f.cause }
 
+// unresolvable returns a rejection that preemption cannot change, which stock calls
+// UnschedulableAndUnresolvable.
 func unresolvable(reason string) *scheduler.Rejection {
 	return &scheduler.Rejection{Reasons: []string{reason}}
 }
 
+// preemptible returns a rejection that removing pods from the node might change.
 func preemptible(reason string) *scheduler.Rejection {
 	return &scheduler.Rejection{Reasons: []string{reason}, Preemptible: true}
 }
 
-// scaleToHighest gives the highest score MaxScore, and the rest their share of it.
+// scaleToHighest scales the scores in proportion, so that the highest becomes MaxScore.
 func scaleToHighest(scores []int64) {
 	var highest int64
 	for _, score := range scores {

@@ -1,7 +1,6 @@
 package plugins
 
 import (
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,39 +12,45 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// InterPodAffinity applies the affinity and anti-affinity of a pod, and that which the
-// pods already placed have towards it.
+// InterPodAffinity applies podAffinity and podAntiAffinity in both directions: the terms of the pod being scheduled
+// against the existing pods, and the terms of the existing pods against that pod.
 type InterPodAffinity struct {
 	dependsOnDomains
 	view *cluster.View
 	args InterPodAffinityArgs
 
-	// residents has the terms of each shape with any that is on some node.
+	// residents has the compiled terms of every shape that has terms and has a pod on some node.
 	residents map[*scheduler.Shape]*residentTerms
-	// These count resident shapes by the labels that their terms name. While they
-	// are empty, a pod without terms of its own costs nothing.
+	// These count the terms of residents by topologyKey: those that filter other pods, and those that score them.
+	// While a map is empty, a pod without terms of its own needs no filter or no scorer.
 	antiAffinityKeys, scoringKeys map[string]int
-	keysVersion                   uint64
+	// keysVersion grows when either map gains a key, because cached filters and scorers have no counts for it.
+	keysVersion uint64
 }
 
-// InterPodAffinityArgs configure PodAffinity.
+// InterPodAffinityArgs configure InterPodAffinity.
 type InterPodAffinityArgs struct {
-	// HardPodAffinityWeight is what a placed pod's required affinity counts for, as a preference.
+	// HardPodAffinityWeight is the weight in the score of an existing pod's required affinity term that matches
+	// the pod being scheduled. Zero leaves such terms out.
 	HardPodAffinityWeight int32
-	// IgnorePreferredTermsOfExistingPods skips scoring for pods that have no preference of their own.
+	// IgnorePreferredTermsOfExistingPods skips scoring for pods that have no preferred terms of their own.
 	IgnorePreferredTermsOfExistingPods bool
 }
 
 type residentTerms struct {
 	affinityTerms
+	// pods is how many pods of the shape are on nodes.
 	pods int
 }
 
-// NewInterPodAffinity returns the plugin.
+// NewInterPodAffinity returns the plugin, which reads the labels of namespaces from the view.
 func NewInterPodAffinity(view *cluster.View, args InterPodAffinityArgs) *InterPodAffinity {
 	return &InterPodAffinity{
-		view: view, args: args, residents: map[*scheduler.Shape]*residentTerms{},
-		antiAffinityKeys: map[string]int{}, scoringKeys: map[string]int{},
+		view:             view,
+		args:             args,
+		residents:        map[*scheduler.Shape]*residentTerms{},
+		antiAffinityKeys: map[string]int{},
+		scoringKeys:      map[string]int{},
 	}
 }
 
@@ -55,7 +60,7 @@ func (*InterPodAffinity) Name() string { return "InterPodAffinity" }
 // Reads implements scheduling.Reader.
 func (*InterPodAffinity) Reads() []cluster.Kind { return []cluster.Kind{cluster.KindNamespace} }
 
-// Stamp implements scheduler.Stamped.
+// Stamp implements scheduler.Stamped. Namespaces matter only if some term could have a namespaceSelector.
 func (p *InterPodAffinity) Stamp(pod *scheduler.Shape) uint64 {
 	if len(p.residents) == 0 && !hasAffinityTerms(pod) {
 		return p.keysVersion
@@ -74,7 +79,8 @@ func (p *InterPodAffinity) ObserveResident(pod *scheduler.Shape, change int) {
 		p.residents[pod] = terms
 		p.countTopologyKeys(&terms.affinityTerms, 1)
 	}
-	if terms.pods += change; terms.pods == 0 {
+	terms.pods += change
+	if terms.pods == 0 {
 		delete(p.residents, pod)
 		p.countTopologyKeys(&terms.affinityTerms, -1)
 	}
@@ -86,7 +92,8 @@ func (p *InterPodAffinity) countTopologyKeys(terms *affinityTerms, change int) {
 			if counts[term.topologyKey] == 0 {
 				p.keysVersion++
 			}
-			if counts[term.topologyKey] += change; counts[term.topologyKey] == 0 {
+			counts[term.topologyKey] += change
+			if counts[term.topologyKey] == 0 {
 				delete(counts, term.topologyKey)
 			}
 		}
@@ -100,7 +107,7 @@ func hasAffinityTerms(pod *scheduler.Shape) bool {
 	return affinity != nil && (affinity.PodAffinity != nil || affinity.PodAntiAffinity != nil)
 }
 
-// termsOf returns the terms of a pod on a node, or nil if it has none.
+// termsOf returns the compiled terms of a pod that is on a node, or nil if it has none.
 func (p *InterPodAffinity) termsOf(resident *scheduler.Shape) *residentTerms {
 	if !hasAffinityTerms(resident) {
 		return nil
@@ -108,46 +115,55 @@ func (p *InterPodAffinity) termsOf(resident *scheduler.Shape) *residentTerms {
 	return p.residents[resident]
 }
 
+// affinityTerms are the compiled podAffinity and podAntiAffinity of one shape.
 type affinityTerms struct {
+	// The required terms are in the order of the pod's spec.
 	requiredAffinity, requiredAntiAffinity []affinityTerm
-	// preferred have negative weights for anti-affinity.
+	// preferred has the terms of both kinds. Those of the anti-affinity have negative weights.
 	preferred []affinityTerm
-	// scoredForOthers is how the pod, once placed, weighs on those that come later.
+	// scoredForOthers are the terms that count in the scores of other pods once this one is on a node: the
+	// preferred terms, and the required affinity at hardPodAffinityWeight.
 	scoredForOthers []affinityTerm
 }
 
+// affinityTerm is a compiled PodAffinityTerm.
 type affinityTerm struct {
-	selector          scheduler.Selector
-	topologyKey       string
-	weight            int32
+	selector    scheduler.Selector
+	topologyKey string
+	weight      int32
+	// A pod must be in one of namespaces, or in one that namespaceSelector matches. The selector may be nil.
 	namespaces        []string
 	namespaceSelector labels.Selector
 }
 
 func (p *InterPodAffinity) compile(pod *corev1.Pod) affinityTerms {
 	affinity := ptr.Deref(pod.Spec.Affinity, corev1.Affinity{})
-	attraction := ptr.Deref(affinity.PodAffinity, corev1.PodAffinity{})
-	repulsion := ptr.Deref(affinity.PodAntiAffinity, corev1.PodAntiAffinity{})
+	podAffinity := ptr.Deref(affinity.PodAffinity, corev1.PodAffinity{})
+	podAntiAffinity := ptr.Deref(affinity.PodAntiAffinity, corev1.PodAntiAffinity{})
 	var terms affinityTerms
-	for _, term := range attraction.RequiredDuringSchedulingIgnoredDuringExecution {
+	for _, term := range podAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
 		terms.requiredAffinity = append(terms.requiredAffinity, compileTerm(pod, &term, p.args.HardPodAffinityWeight))
 	}
-	for _, term := range repulsion.RequiredDuringSchedulingIgnoredDuringExecution {
+	for _, term := range podAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
 		terms.requiredAntiAffinity = append(terms.requiredAntiAffinity, compileTerm(pod, &term, 1))
 	}
-	for _, term := range attraction.PreferredDuringSchedulingIgnoredDuringExecution {
+	for _, term := range podAffinity.PreferredDuringSchedulingIgnoredDuringExecution {
 		terms.preferred = append(terms.preferred, compileTerm(pod, &term.PodAffinityTerm, term.Weight))
 	}
-	for _, term := range repulsion.PreferredDuringSchedulingIgnoredDuringExecution {
+	for _, term := range podAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution {
 		terms.preferred = append(terms.preferred, compileTerm(pod, &term.PodAffinityTerm, -term.Weight))
 	}
 	terms.scoredForOthers = slices.Concat(terms.preferred, terms.requiredAffinity)
 	return terms
 }
 
+// compileTerm limits a term that has neither namespaces nor a namespaceSelector to the pod's own namespace.
 func compileTerm(pod *corev1.Pod, term *corev1.PodAffinityTerm, weight int32) affinityTerm {
 	compiled := affinityTerm{
-		selector: scheduler.NewSelector(cluster.Selector(term.LabelSelector)), topologyKey: term.TopologyKey, weight: weight, namespaces: term.Namespaces,
+		selector:    scheduler.NewSelector(cluster.Selector(term.LabelSelector)),
+		topologyKey: term.TopologyKey,
+		weight:      weight,
+		namespaces:  term.Namespaces,
 	}
 	if term.NamespaceSelector != nil {
 		compiled.namespaceSelector = cluster.Selector(term.NamespaceSelector)
@@ -157,6 +173,7 @@ func compileTerm(pod *corev1.Pod, term *corev1.PodAffinityTerm, weight int32) af
 	return compiled
 }
 
+// matches reports whether a term selects the pod, by its labels and its namespace.
 func (p *InterPodAffinity) matches(term *affinityTerm, pod *scheduler.Shape) bool {
 	if !term.selector.Matches(pod) {
 		return false
@@ -171,69 +188,11 @@ func (p *InterPodAffinity) matches(term *affinityTerm, pod *scheduler.Shape) boo
 	return term.namespaceSelector != nil && term.namespaceSelector.Matches(namespaceLabels)
 }
 
-// topologyCounts has a tally for each of a few node labels.
-type topologyCounts []keyCounts
-
-type keyCounts struct {
-	domainCounts
-	topologyKey string
-	// pending is the value of the node being tracked.
-	pending int32
-}
-
-func newTopologyCounts(nodes scheduler.Cluster, terms []affinityTerm, more map[string]int) topologyCounts {
-	names := slices.Collect(maps.Keys(more))
-	for _, term := range terms {
-		names = append(names, term.topologyKey)
-	}
-	slices.Sort(names)
-	var tallies topologyCounts
-	for _, label := range slices.Compact(names) {
-		tallies = append(tallies, keyCounts{domainCounts: newDomainCounts(nodes.Topology(label)), topologyKey: label})
-	}
-	return tallies
-}
-
-// forKey returns the counts for a topologyKey, which must be one of those given to the constructor.
-func (t topologyCounts) forKey(key string) *keyCounts {
-	return &t[slices.IndexFunc(t, func(counts keyCounts) bool { return counts.topologyKey == key })]
-}
-
-func (t topologyCounts) add(label string, amount int32) {
-	for i := range t {
-		if t[i].topologyKey == label {
-			t[i].pending += amount
-		}
-	}
-}
-
-// commit makes what was added since the last commit the node's values.
-func (t topologyCounts) commit(node *scheduler.Node) {
-	for i := range t {
-		t[i].set(node, t[i].pending)
-		t[i].pending = 0
-	}
-}
-
-func (t topologyCounts) inDomainOf(node *scheduler.Node) (sum int64) {
-	for i := range t {
-		sum += int64(t[i].inDomainOf(node))
-	}
-	return sum
-}
-
-func (t topologyCounts) class(class uint64, node *scheduler.Node) uint64 {
-	for i := range t {
-		class = scheduling.Mix(class, t[i].class(node))
-	}
-	return class
-}
-
-// addMatches adds the weight of each term that matches the pod.
-func (p *InterPodAffinity) addMatches(tallies topologyCounts, terms []affinityTerm, pod *scheduler.Shape) {
+// addMatches adds the weight of each term that matches the pod to the counts for the term's topologyKey.
+func (p *InterPodAffinity) addMatches(counts topologyCounts, terms []affinityTerm, pod *scheduler.Shape) {
 	for i := range terms {
 		if p.matches(&terms[i], pod) {
-			tallies.add(terms[i].topologyKey, terms[i].weight)
+			counts.add(terms[i].topologyKey, terms[i].weight)
 		}
 	}
 }

@@ -17,29 +17,37 @@ func (p *InterPodAffinity) PreFilter(pod *scheduler.Shape, nodes scheduler.Clust
 		return nil, nil
 	}
 	f := &podAffinityFilter{
-		plugin: p, pod: pod, terms: terms, nodes: nodes,
+		plugin:               p,
+		pod:                  pod,
+		terms:                terms,
 		affinity:             newTopologyCounts(nodes, terms.requiredAffinity, nil),
 		antiAffinity:         newTopologyCounts(nodes, terms.requiredAntiAffinity, nil),
 		existingAntiAffinity: newTopologyCounts(nodes, nil, p.antiAffinityKeys),
+		nodes:                nodes,
 	}
 	f.matchesOwnAffinity = f.matchesAllAffinityTerms(pod)
 	return f, nil
 }
 
+// podAffinityFilter applies the requiredDuringSchedulingIgnoredDuringExecution terms.
 type podAffinityFilter struct {
 	plugin *InterPodAffinity
 	pod    *scheduler.Shape
 	terms  affinityTerms
-	// affinity match all of the pod's affinity terms, antiAffinity one of its anti-affinity
-	// terms, and objectors have an anti-affinity term that matches it.
-	affinity, antiAffinity, existingAntiAffinity topologyCounts
-	matchesOwnAffinity                           bool
+	// affinity counts the existing pods that match all of the pod's affinity terms.
+	affinity topologyCounts
+	// antiAffinity counts the matches of the pod's anti-affinity terms with existing pods.
+	antiAffinity topologyCounts
+	// existingAntiAffinity counts the anti-affinity terms of existing pods that match the pod.
+	existingAntiAffinity topologyCounts
+	matchesOwnAffinity   bool
 
 	// Only Cause uses these. It fills antiAffinityByTerm when it first needs it.
 	nodes              scheduler.Cluster
 	antiAffinityByTerm []domainCounts
 }
 
+// matchesAllAffinityTerms is false if there are no terms.
 func (f *podAffinityFilter) matchesAllAffinityTerms(pod *scheduler.Shape) bool {
 	for i := range f.terms.requiredAffinity {
 		if !f.plugin.matches(&f.terms.requiredAffinity[i], pod) {
@@ -50,26 +58,28 @@ func (f *podAffinityFilter) matchesAllAffinityTerms(pod *scheduler.Shape) bool {
 }
 
 func (f *podAffinityFilter) Track(node *scheduler.Node) {
-	var companions int32
+	var affinityMatches int32
 	for i := range node.Pods {
 		resident := node.Pods[i].Shape
 		if f.matchesAllAffinityTerms(resident) {
-			companions++
+			affinityMatches++
 		}
 		f.plugin.addMatches(f.antiAffinity, f.terms.requiredAntiAffinity, resident)
-		if theirs := f.plugin.termsOf(resident); theirs != nil {
-			f.plugin.addMatches(f.existingAntiAffinity, theirs.requiredAntiAffinity, f.pod)
+		if existing := f.plugin.termsOf(resident); existing != nil {
+			f.plugin.addMatches(f.existingAntiAffinity, existing.requiredAntiAffinity, f.pod)
 		}
 	}
 	for i := range f.affinity {
-		f.affinity[i].set(node, companions)
+		f.affinity[i].set(node, affinityMatches)
 	}
 	f.antiAffinity.commit(node)
 	f.existingAntiAffinity.commit(node)
 }
 
 func (f *podAffinityFilter) Class(node *scheduler.Node) uint64 {
-	return f.existingAntiAffinity.class(f.antiAffinity.class(f.affinity.class(0, node), node), node)
+	class := f.affinity.mixClass(0, node)
+	class = f.antiAffinity.mixClass(class, node)
+	return f.existingAntiAffinity.mixClass(class, node)
 }
 
 func (f *podAffinityFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
@@ -84,16 +94,20 @@ func (f *podAffinityFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 	return nil
 }
 
+// satisfiesAffinity reports whether the node has every topologyKey of the affinity terms, and a matching pod in its
+// domain for each one.
 func (f *podAffinityFilter) satisfiesAffinity(node *scheduler.Node) bool {
-	everywhere, anywhere := true, false
+	inEveryDomain := true
+	inCluster := false
 	for i := range f.affinity {
-		tally := &f.affinity[i]
-		if !tally.hasLabel(node) {
+		matches := &f.affinity[i]
+		if !matches.hasLabel(node) {
 			return false
 		}
-		everywhere = everywhere && tally.inDomainOf(node) > 0
-		anywhere = anywhere || tally.total > 0
+		inEveryDomain = inEveryDomain && matches.inDomainOf(node) > 0
+		inCluster = inCluster || matches.total > 0
 	}
-	// The first of a group of pods that want each other has to start somewhere.
-	return everywhere || f.matchesOwnAffinity && !anywhere
+	// The first of a group of pods with affinity to each other may go anywhere, or none could ever be scheduled.
+	isFirstOfGroup := f.matchesOwnAffinity && !inCluster
+	return inEveryDomain || isFirstOfGroup
 }

@@ -12,9 +12,12 @@ func (p *InterPodAffinity) PreScore(pod *scheduler.Shape, nodes scheduler.Cluste
 	if len(preferred) == 0 && (p.args.IgnorePreferredTermsOfExistingPods || len(p.scoringKeys) == 0) {
 		return nil
 	}
-	return &podAffinityScorer{p, pod, preferred, newTopologyCounts(nodes, preferred, p.scoringKeys)}
+	weights := newTopologyCounts(nodes, preferred, p.scoringKeys)
+	return &podAffinityScorer{plugin: p, pod: pod, preferred: preferred, weights: weights}
 }
 
+// podAffinityScorer sums, over a node's topology domains, the weights of the pod's preferred terms that match
+// existing pods, and of the existing pods' terms that match the pod. The sum may be negative.
 type podAffinityScorer struct {
 	plugin    *InterPodAffinity
 	pod       *scheduler.Shape
@@ -26,16 +29,17 @@ func (s *podAffinityScorer) Track(node *scheduler.Node) {
 	for i := range node.Pods {
 		resident := node.Pods[i].Shape
 		s.plugin.addMatches(s.weights, s.preferred, resident)
-		if theirs := s.plugin.termsOf(resident); theirs != nil {
-			s.plugin.addMatches(s.weights, theirs.scoredForOthers, s.pod)
+		if existing := s.plugin.termsOf(resident); existing != nil {
+			s.plugin.addMatches(s.weights, existing.scoredForOthers, s.pod)
 		}
 	}
 	s.weights.commit(node)
 }
 
-func (s *podAffinityScorer) Class(node *scheduler.Node) uint64 { return s.weights.class(0, node) }
+func (s *podAffinityScorer) Class(node *scheduler.Node) uint64 { return s.weights.mixClass(0, node) }
 func (s *podAffinityScorer) Score(node *scheduler.Node) int64  { return s.weights.inDomainOf(node) }
 
+// Normalize maps the lowest score to zero and the highest to MaxScore. If all are equal, they become zero.
 func (*podAffinityScorer) Normalize(scores []int64) {
 	lowest, highest := slices.Min(scores), slices.Max(scores)
 	for i, score := range scores {

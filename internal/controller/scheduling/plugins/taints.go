@@ -8,8 +8,8 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// TaintToleration keeps pods off nodes whose taints they do not tolerate, and away
-// from those that would prefer it.
+// TaintToleration keeps a pod off nodes with a NoSchedule or NoExecute taint that it does not tolerate. It
+// scores nodes lower for each PreferNoSchedule taint that the pod does not tolerate.
 type TaintToleration struct{ dependsOnNode }
 
 var untoleratedTaint = unresolvable("node(s) had untolerated taint(s)")
@@ -27,6 +27,7 @@ func (TaintToleration) PreScore(pod *scheduler.Shape, _ scheduler.Cluster) sched
 	return &tolerations{pod.Pod.Spec.Tolerations}
 }
 
+// tolerations is both the filter and the scorer.
 type tolerations struct{ list []corev1.Toleration }
 
 func (t *tolerations) Filter(node *scheduler.Node) *scheduler.Rejection {
@@ -52,6 +53,7 @@ func TaintCause(taints []corev1.Taint, tolerations []corev1.Toleration) scheduli
 	return cause
 }
 
+// Score counts the untolerated PreferNoSchedule taints. Normalize reverses the order, so that fewer is better.
 func (t *tolerations) Score(node *scheduler.Node) int64 {
 	if len(node.Taints) == 0 {
 		return 0

@@ -14,17 +14,20 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// PodTopologySpread applies topology spread constraints: a pod's own, or else the defaults,
-// which count the pods of its Services and its controller.
+// PodTopologySpread applies a pod's topologySpreadConstraints. A pod without any gets the default constraints,
+// which count the pods of its Services and its controller. DoNotSchedule constraints filter, and ScheduleAnyway
+// constraints score.
 type PodTopologySpread struct {
 	dependsOnDomains
 	view     *cluster.View
 	defaults []corev1.TopologySpreadConstraint
-	// systemDefaults are lenient with nodes that lack a label, as many clusters have no zones.
+	// systemDefaults is set for defaultingType System. Those constraints also score nodes that lack one of the
+	// labels, because many clusters have no zones.
 	systemDefaults bool
 }
 
-// NewPodTopologySpread returns the plugin with the given default constraints or, if nil, the system's.
+// NewPodTopologySpread returns the plugin with the given defaultConstraints. Nil selects the system's defaults, and
+// an empty slice selects none.
 func NewPodTopologySpread(view *cluster.View, defaults []corev1.TopologySpreadConstraint) *PodTopologySpread {
 	if defaults != nil {
 		return &PodTopologySpread{view: view, defaults: defaults}
@@ -43,7 +46,7 @@ func (*PodTopologySpread) Reads() []cluster.Kind {
 	return []cluster.Kind{cluster.KindService, cluster.KindReplicaSet, cluster.KindReplicationController, cluster.KindStatefulSet}
 }
 
-// Stamp implements scheduler.Stamped.
+// Stamp implements scheduler.Stamped. Only the default constraints depend on other objects.
 func (p *PodTopologySpread) Stamp(pod *scheduler.Shape) uint64 {
 	if len(pod.Pod.Spec.TopologySpreadConstraints) > 0 {
 		return 0
@@ -52,9 +55,12 @@ func (p *PodTopologySpread) Stamp(pod *scheduler.Shape) uint64 {
 	return scheduling.Mix(p.view.Services.Version(), ownerStamp)
 }
 
-// ownerSelector returns the selector of the pod's controller, and a number that changes with it.
+// ownerSelector returns the selector of the pod's controller, or nil, and a stamp that changes with the
+// selector. For an immutable selector the stamp is the creation time, since only a new object can have a new
+// selector.
 func (p *PodTopologySpread) ownerSelector(pod *corev1.Pod) (*metav1.LabelSelector, uint64) {
-	switch owner := cluster.ControllerOf(pod); {
+	owner := cluster.ControllerOf(pod)
+	switch {
 	case cluster.KindReplicaSet.MatchesOwner(owner):
 		if rs := p.view.ReplicaSets.Get(pod.Namespace, owner.Name); rs != nil {
 			return rs.Spec.Selector, uint64(rs.CreationTimestamp.Unix())
@@ -64,7 +70,7 @@ func (p *PodTopologySpread) ownerSelector(pod *corev1.Pod) (*metav1.LabelSelecto
 			return set.Spec.Selector, uint64(set.CreationTimestamp.Unix())
 		}
 	case cluster.KindReplicationController.MatchesOwner(owner):
-		// Unlike the other two, its selector can be edited.
+		// A ReplicationController's selector can be edited, so its generation is part of the stamp.
 		if rc := p.view.ReplicationControllers.Get(pod.Namespace, owner.Name); rc != nil {
 			return &metav1.LabelSelector{MatchLabels: rc.Spec.Selector}, uint64(rc.CreationTimestamp.Unix() + rc.Generation)
 		}
@@ -72,7 +78,8 @@ func (p *PodTopologySpread) ownerSelector(pod *corev1.Pod) (*metav1.LabelSelecto
 	return nil, 0
 }
 
-// defaultSelector selects the pods that share all of this one's Services, and its controller's selector.
+// defaultSelector returns the selector for the default constraints. It matches the pods that are in all of this
+// pod's Services and that its controller's selector matches. It is empty if the pod has neither.
 func (p *PodTopologySpread) defaultSelector(pod *corev1.Pod) labels.Selector {
 	shared := labels.Set{}
 	for _, service := range p.view.Services.In(pod.Namespace) {
@@ -85,6 +92,7 @@ func (p *PodTopologySpread) defaultSelector(pod *corev1.Pod) labels.Selector {
 	return labels.SelectorFromValidatedSet(shared).Add(requirements...)
 }
 
+// constraintSelector returns a constraint's labelSelector, narrowed to the pod's own values for matchLabelKeys.
 func constraintSelector(pod *corev1.Pod, c *corev1.TopologySpreadConstraint) labels.Selector {
 	own := labels.Set{}
 	for _, key := range c.MatchLabelKeys {
@@ -96,7 +104,7 @@ func constraintSelector(pod *corev1.Pod, c *corev1.TopologySpreadConstraint) lab
 	return cluster.Selector(c.LabelSelector).Add(requirements...)
 }
 
-// spreadConstraint is one constraint of one shape, with the pods that it counts.
+// spreadConstraint is one constraint of one shape, with the counts of the pods that match it.
 type spreadConstraint struct {
 	domainCounts
 	spec       *corev1.TopologySpreadConstraint
@@ -104,51 +112,71 @@ type spreadConstraint struct {
 	maxSkew    int32
 	minDomains int
 	selector   scheduler.Selector
-	// emptySelector is for the empty selector, which matches the pod itself yet counts none.
+	// emptySelector marks a selector without requirements. As in stock, it matches the pod being scheduled, but
+	// counts no existing pod.
 	emptySelector bool
-	// sameAsPrevious spares counting a node's pods twice.
-	sameAsPrevious             bool
+	// sameAsPrevious is set if the previous constraint has the same selector, so that its count can be reused.
+	sameAsPrevious bool
+	// These are set if nodeAffinityPolicy and nodeTaintsPolicy are Honor.
 	honorAffinity, honorTaints bool
+}
+
+func newSpreadConstraint(
+	spec *corev1.TopologySpreadConstraint, selector labels.Selector, nodes scheduler.Cluster,
+) spreadConstraint {
+	const honor, ignore = corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore
+	return spreadConstraint{
+		domainCounts:  newDomainCounts(nodes.Topology(spec.TopologyKey)),
+		spec:          spec,
+		byHostname:    spec.TopologyKey == corev1.LabelHostname,
+		maxSkew:       spec.MaxSkew,
+		minDomains:    int(ptr.Deref(spec.MinDomains, 1)),
+		selector:      scheduler.NewSelector(selector),
+		emptySelector: selector.Empty(),
+		honorAffinity: ptr.Deref(spec.NodeAffinityPolicy, honor) == honor,
+		honorTaints:   ptr.Deref(spec.NodeTaintsPolicy, ignore) == honor,
+	}
 }
 
 // spreadCounter is what the filter and the scorer have in common.
 type spreadCounter struct {
-	pod                 *corev1.Pod
+	pod *corev1.Pod
+	// matchesNodeAffinity is nil if the pod may use any node.
 	matchesNodeAffinity func(*corev1.Node) bool
 	constraints         []spreadConstraint
 }
 
-func (p *PodTopologySpread) newCounter(pod *corev1.Pod, nodes scheduler.Cluster, action corev1.UnsatisfiableConstraintAction) spreadCounter {
+// newCounter prepares the pod's constraints, or else the default ones, that have the given whenUnsatisfiable.
+func (p *PodTopologySpread) newCounter(
+	pod *corev1.Pod, nodes scheduler.Cluster, action corev1.UnsatisfiableConstraintAction,
+) spreadCounter {
 	counter := spreadCounter{pod: pod, matchesNodeAffinity: requiredNodeMatcher(pod)}
-	constraints := pod.Spec.TopologySpreadConstraints
-	var peers labels.Selector
-	if len(constraints) == 0 {
-		if !slices.ContainsFunc(p.defaults, func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == action }) {
+	specs := pod.Spec.TopologySpreadConstraints
+	var defaultSelector labels.Selector
+	if len(specs) == 0 {
+		hasAction := func(spec corev1.TopologySpreadConstraint) bool { return spec.WhenUnsatisfiable == action }
+		if !slices.ContainsFunc(p.defaults, hasAction) {
 			return counter
 		}
-		if peers = p.defaultSelector(pod); !peers.Empty() {
-			constraints = p.defaults
+		defaultSelector = p.defaultSelector(pod)
+		if defaultSelector.Empty() {
+			return counter
 		}
+		specs = p.defaults
 	}
 	var previous labels.Selector
-	for i := range constraints {
-		c, selector := &constraints[i], peers
-		if c.WhenUnsatisfiable != action {
+	for i := range specs {
+		spec := &specs[i]
+		if spec.WhenUnsatisfiable != action {
 			continue
 		}
-		if peers == nil {
-			selector = constraintSelector(pod, c)
+		selector := defaultSelector
+		if selector == nil {
+			selector = constraintSelector(pod, spec)
 		}
-		counter.constraints = append(counter.constraints, spreadConstraint{
-			domainCounts: newDomainCounts(nodes.Topology(c.TopologyKey)),
-			spec:         c,
-			byHostname:   c.TopologyKey == corev1.LabelHostname,
-			maxSkew:      c.MaxSkew, minDomains: int(ptr.Deref(c.MinDomains, 1)),
-			selector: scheduler.NewSelector(selector), emptySelector: selector.Empty(),
-			sameAsPrevious: previous != nil && previous.String() == selector.String(),
-			honorAffinity:  ptr.Deref(c.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor) == corev1.NodeInclusionPolicyHonor,
-			honorTaints:    ptr.Deref(c.NodeTaintsPolicy, corev1.NodeInclusionPolicyIgnore) == corev1.NodeInclusionPolicyHonor,
-		})
+		constraint := newSpreadConstraint(spec, selector, nodes)
+		constraint.sameAsPrevious = previous != nil && previous.String() == selector.String()
+		counter.constraints = append(counter.constraints, constraint)
 		previous = selector
 	}
 	return counter
@@ -163,14 +191,16 @@ func (s *spreadCounter) hasEveryLabel(node *scheduler.Node) bool {
 	return true
 }
 
-// isEligible reports whether the constraint's node policies let the node take part.
+// isEligible reports whether the node counts for the constraint, by its nodeAffinityPolicy and nodeTaintsPolicy.
 func (s *spreadCounter) isEligible(c *spreadConstraint, node *scheduler.Node) bool {
-	return (!c.honorAffinity || s.matchesNodeAffinity == nil || s.matchesNodeAffinity(node.Object)) &&
-		(!c.honorTaints || !cluster.Repels(node.Taints, s.pod.Spec.Tolerations))
+	if c.honorAffinity && s.matchesNodeAffinity != nil && !s.matchesNodeAffinity(node.Object) {
+		return false
+	}
+	return !c.honorTaints || !cluster.Repels(node.Taints, s.pod.Spec.Tolerations)
 }
 
-// count returns how many pods on the node the constraint selects, given that number
-// for the constraint before it.
+// count returns how many pods on the node the constraint counts: those that match its selector, are in the same
+// namespace, and are not terminating. The caller passes the result for the previous constraint.
 func (s *spreadCounter) count(c *spreadConstraint, node *scheduler.Node, previous int32) int32 {
 	if c.sameAsPrevious {
 		return previous

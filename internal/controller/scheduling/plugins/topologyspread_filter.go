@@ -22,114 +22,128 @@ func (p *PodTopologySpread) PreFilter(pod *scheduler.Shape, nodes scheduler.Clus
 	}
 	for i := range f.constraints {
 		c := &f.constraints[i]
-		level := skewTracker{eligible: make([]bool, len(c.Domain)), eligibleNodes: make([]int32, len(c.Size))}
+		tracker := skewTracker{eligible: make([]bool, len(c.Domain)), eligibleNodes: make([]int32, len(c.Size))}
 		if c.selector.Matches(pod) {
-			level.selfMatch = 1
+			tracker.selfMatch = 1
 		}
-		f.skews = append(f.skews, level)
+		f.skews = append(f.skews, tracker)
 	}
 	return f, nil
 }
 
+// spreadFilter applies the constraints whose whenUnsatisfiable is DoNotSchedule.
 type spreadFilter struct {
 	spreadCounter
+	// skews has an entry for each constraint, in the same order.
 	skews []skewTracker
 }
 
-// skewTracker follows the lowest count among the domains that take part in a constraint.
+// skewTracker keeps the global minimum of one constraint: the lowest count of matching pods in any eligible domain.
+// A domain is eligible if it has an eligible node.
 type skewTracker struct {
-	selfMatch     int32
-	eligible      []bool  // by node
-	eligibleNodes []int32 // nodes, by domain
-	domains       int
-	// atLowest is how many domains have the lowest count. When it falls to zero,
-	// lowest is out of date, and is looked for again when next needed.
+	// selfMatch is one if the pod being scheduled matches the constraint's selector, and else zero.
+	selfMatch int32
+	// eligible is indexed by node.
+	eligible []bool
+	// eligibleNodes is the number of eligible nodes in each domain.
+	eligibleNodes []int32
+	// domains is the number of eligible domains.
+	domains int
+	// atLowest is how many domains have the count lowest. If it is zero, lowest is out of date, and globalMinimum
+	// searches for it again.
 	lowest, atLowest int32
 }
 
-// PinSensitive implements placement.PinSensitive.
+// PinSensitive implements scheduling.PinSensitive. The pod's node affinity decides which domains are eligible.
 func (*spreadFilter) PinSensitive() {}
 
+// Track ignores a node that lacks any of the topology keys, since such a node counts for none of the constraints.
 func (f *spreadFilter) Track(node *scheduler.Node) {
 	if !f.hasEveryLabel(node) {
 		return
 	}
 	var count int32
 	for i := range f.constraints {
-		c, level := &f.constraints[i], &f.skews[i]
+		c, tracker := &f.constraints[i], &f.skews[i]
 		count = f.count(c, node, count)
 		domain := c.Domain[node.Index]
-		level.removeDomain(c, domain)
-		if level.eligible[node.Index] {
-			level.eligibleNodes[domain]--
+		tracker.removeDomain(c, domain)
+		if tracker.eligible[node.Index] {
+			tracker.eligibleNodes[domain]--
 		}
-		if level.eligible[node.Index] = f.isEligible(c, node); level.eligible[node.Index] {
-			level.eligibleNodes[domain]++
+		eligible := f.isEligible(c, node)
+		tracker.eligible[node.Index] = eligible
+		if eligible {
+			tracker.eligibleNodes[domain]++
 			c.set(node, count)
 		} else {
 			c.set(node, 0)
 		}
-		level.addDomain(c, domain)
+		tracker.addDomain(c, domain)
 	}
 }
 
-func (l *skewTracker) removeDomain(c *spreadConstraint, domain int32) {
-	if l.eligibleNodes[domain] == 0 {
+// removeDomain takes a domain out of the minimum before its count or eligibility changes.
+func (t *skewTracker) removeDomain(c *spreadConstraint, domain int32) {
+	if t.eligibleNodes[domain] == 0 {
 		return
 	}
-	l.domains--
-	if l.atLowest > 0 && c.byDomain[domain] == l.lowest {
-		l.atLowest--
+	t.domains--
+	if t.atLowest > 0 && c.byDomain[domain] == t.lowest {
+		t.atLowest--
 	}
 }
 
-func (l *skewTracker) addDomain(c *spreadConstraint, domain int32) {
-	if l.eligibleNodes[domain] == 0 {
+// addDomain puts a domain back after the change, if it is eligible.
+func (t *skewTracker) addDomain(c *spreadConstraint, domain int32) {
+	if t.eligibleNodes[domain] == 0 {
 		return
 	}
-	l.domains++
-	if l.atLowest > 0 {
-		l.consider(c.byDomain[domain])
+	t.domains++
+	if t.atLowest > 0 {
+		t.updateLowest(c.byDomain[domain])
 	}
 }
 
-func (l *skewTracker) consider(count int32) {
-	if count < l.lowest {
-		l.lowest, l.atLowest = count, 0
+func (t *skewTracker) updateLowest(count int32) {
+	if count < t.lowest {
+		t.lowest = count
+		t.atLowest = 0
 	}
-	if count == l.lowest {
-		l.atLowest++
+	if count == t.lowest {
+		t.atLowest++
 	}
 }
 
-// globalMinimum is the count from which skew is measured.
-func (l *skewTracker) globalMinimum(c *spreadConstraint) int32 {
-	if l.domains < c.minDomains {
+// globalMinimum returns the count from which skew is measured. It is zero while there are fewer eligible domains
+// than minDomains.
+func (t *skewTracker) globalMinimum(c *spreadConstraint) int32 {
+	if t.domains < c.minDomains {
 		return 0
 	}
-	if l.atLowest == 0 {
-		l.lowest = math.MaxInt32
-		for domain, nodes := range l.eligibleNodes {
+	if t.atLowest == 0 {
+		t.lowest = math.MaxInt32
+		for domain, nodes := range t.eligibleNodes {
 			if nodes > 0 {
-				l.consider(c.byDomain[domain])
+				t.updateLowest(c.byDomain[domain])
 			}
 		}
 	}
-	return l.lowest
+	return t.lowest
 }
 
 // skew returns what the skew of the node's domain would be with the pod on the node.
-func (l *skewTracker) skew(c *spreadConstraint, node *scheduler.Node) int32 {
-	return c.inDomainOf(node) + l.selfMatch - l.globalMinimum(c)
+func (t *skewTracker) skew(c *spreadConstraint, node *scheduler.Node) int32 {
+	return c.inDomainOf(node) + t.selfMatch - t.globalMinimum(c)
 }
 
 func (f *spreadFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 	for i := range f.constraints {
-		c, level := &f.constraints[i], &f.skews[i]
+		c := &f.constraints[i]
 		if !c.hasLabel(node) {
 			return missingTopologyLabel
 		}
-		if level.skew(c, node) > c.maxSkew {
+		if f.skews[i].skew(c, node) > c.maxSkew {
 			return maxSkewExceeded
 		}
 	}

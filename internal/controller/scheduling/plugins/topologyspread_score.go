@@ -9,7 +9,7 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// unscored is the raw score of a node that lacks one of the labels.
+// unscored is the raw score of a node that lacks one of the topology keys. Normalize turns it into zero.
 const unscored = -1
 
 // PreScore implements scheduler.ScorePlugin.
@@ -25,17 +25,21 @@ func (p *PodTopologySpread) PreScore(pod *scheduler.Shape, nodes scheduler.Clust
 	return s
 }
 
+// spreadScorer applies the constraints whose whenUnsatisfiable is ScheduleAnyway.
 type spreadScorer struct {
 	spreadCounter
 	allowsMissingLabels bool
-	weights             []spreadWeight
-	// seen marks, with the current round, the domains that a survey has counted.
+	// weights has an entry for each constraint, in the same order.
+	weights []spreadWeight
+	// seen has, for each domain, the last round of countDomains that counted it, so that it never needs
+	// clearing. It is indexed by the domain plus one, and the nodes without the label count as the domain at
+	// index zero.
 	seen  []uint32
 	round uint32
 }
 
-// spreadWeight is what one pod counts for. It grows with the number of feasible
-// domains, since among many a single pod is a greater crowd.
+// spreadWeight is what one matching pod adds to a raw score. It grows with the number of feasible domains,
+// because each of many domains holds few pods, and their counts would otherwise matter too little.
 type spreadWeight struct {
 	domains int
 	perPod  float64
@@ -52,7 +56,8 @@ func (s *spreadScorer) Track(node *scheduler.Node) {
 	var count int32
 	for i := range s.constraints {
 		c := &s.constraints[i]
-		if count = s.count(c, node, count); count > 0 && (c.byHostname || s.isEligible(c, node)) {
+		count = s.count(c, node, count)
+		if count > 0 && (c.byHostname || s.isEligible(c, node)) {
 			c.set(node, count)
 		} else {
 			c.set(node, 0)
@@ -60,7 +65,8 @@ func (s *spreadScorer) Track(node *scheduler.Node) {
 	}
 }
 
-// matchingPods counts by node for the hostname, even if nodes share one.
+// matchingPods returns the count for the node's domain. For the hostname it is the count of the node alone, even
+// if several nodes have the same hostname label.
 func (c *spreadConstraint) matchingPods(node *scheduler.Node) int32 {
 	if c.byHostname {
 		return c.byNode[node.Index]
@@ -71,7 +77,8 @@ func (c *spreadConstraint) matchingPods(node *scheduler.Node) int32 {
 func (s *spreadScorer) Class(node *scheduler.Node) uint64 {
 	var class uint64
 	for i := range s.constraints {
-		if c := &s.constraints[i]; c.byHostname && c.hasLabel(node) {
+		c := &s.constraints[i]
+		if c.byHostname && c.hasLabel(node) {
 			class = scheduling.Mix(class, uint64(c.byNode[node.Index]))
 		} else {
 			class = scheduling.Mix(class, c.class(node))
@@ -80,24 +87,29 @@ func (s *spreadScorer) Class(node *scheduler.Node) uint64 {
 	return class
 }
 
+// Survey implements scheduler.Surveyor. It sets each constraint's weight from the feasible nodes.
 func (s *spreadScorer) Survey(feasible []scheduler.Candidate) {
 	for i := range s.constraints {
 		domains := s.countDomains(&s.constraints[i], feasible)
-		if weight := &s.weights[i]; weight.perPod == 0 || weight.domains != domains {
-			*weight = spreadWeight{domains, math.Log(float64(domains + 2))}
+		weight := &s.weights[i]
+		if weight.perPod == 0 || weight.domains != domains {
+			*weight = spreadWeight{domains: domains, perPod: math.Log(float64(domains + 2))}
 		}
 	}
 }
 
+// countDomains returns how many of the constraint's domains have a feasible node that can be scored.
 func (s *spreadScorer) countDomains(c *spreadConstraint, feasible []scheduler.Candidate) int {
 	if !c.byHostname && len(s.seen) <= len(c.Size) {
-		s.seen = make([]uint32, len(c.Size)+1) // nodes without the label are one more domain
+		s.seen = make([]uint32, len(c.Size)+1)
 	}
 	s.round++
 	domains := 0
 	for _, candidate := range feasible {
-		switch node := candidate.Node; {
+		node := candidate.Node
+		switch {
 		case !s.canScore(node):
+			continue
 		case c.byHostname || c.isOnlyNodeInDomain(node):
 			domains += candidate.Count
 		case s.seen[c.Domain[node.Index]+1] != s.round:
@@ -108,25 +120,28 @@ func (s *spreadScorer) countDomains(c *spreadConstraint, feasible []scheduler.Ca
 	return domains
 }
 
-// Score is how crowded the node is, so lower is better until Normalize turns it round.
+// Score grows with the number of matching pods in the node's domains, so lower is better until Normalize
+// reverses the order. Adding maxSkew makes the differences between domains matter less for a lenient constraint.
 func (s *spreadScorer) Score(node *scheduler.Node) int64 {
 	if !s.canScore(node) {
 		return unscored
 	}
-	var crowding float64
+	var score float64
 	for i := range s.constraints {
 		if c := &s.constraints[i]; c.hasLabel(node) {
-			crowding += float64(c.matchingPods(node))*s.weights[i].perPod + float64(c.maxSkew-1)
+			score += float64(c.matchingPods(node))*s.weights[i].perPod + float64(c.maxSkew-1)
 		}
 	}
-	return int64(math.Round(crowding))
+	return int64(math.Round(score))
 }
 
 func (*spreadScorer) Normalize(scores []int64) {
-	var lowest, highest int64 = math.MaxInt64, 0
+	lowest := int64(math.MaxInt64)
+	highest := int64(0)
 	for _, score := range scores {
 		if score != unscored {
-			lowest, highest = min(lowest, score), max(highest, score)
+			lowest = min(lowest, score)
+			highest = max(highest, score)
 		}
 	}
 	for i, score := range scores {

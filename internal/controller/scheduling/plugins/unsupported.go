@@ -5,8 +5,8 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// Unsupported holds back pods with a requirement that no other plugin checks, so
-// that they are never placed in breach of it.
+// Unsupported rejects pods that use a scheduling feature that Muster lacks, so that they are never placed
+// without their requirement being checked. It is not a stock plugin, and every profile runs it first.
 type Unsupported struct{ dependsOnNode }
 
 // Name implements scheduler.Plugin.
@@ -14,7 +14,8 @@ func (Unsupported) Name() string { return "Unsupported" }
 
 // PreFilter implements scheduler.FilterPlugin.
 func (Unsupported) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
-	switch spec := &pod.Pod.Spec; {
+	spec := &pod.Pod.Spec
+	switch {
 	case len(spec.ResourceClaims) > 0:
 		return nil, unresolvable("the pod has resourceClaims, and Muster's scheduler does not support dynamic resource allocation")
 	case spec.SchedulingGroup != nil:

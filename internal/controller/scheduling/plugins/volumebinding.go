@@ -2,13 +2,11 @@ package plugins
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/storage/volume"
 
@@ -17,95 +15,33 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// dependsOnStorage is embedded by plugins that read claims and volumes.
-type dependsOnStorage struct{ view *cluster.View }
-
-func (dependsOnStorage) Scope() scheduler.Scope { return scheduler.NodeScope }
-func (dependsOnStorage) WakesOn() scheduling.Events {
-	return scheduling.ObjectChanged | scheduling.PodLeft
-}
-
-func (dependsOnStorage) Reads() []cluster.Kind {
-	return []cluster.Kind{
-		cluster.KindClaim, cluster.KindVolume, cluster.KindStorageClass, cluster.KindCSINode,
-		cluster.KindCSIDriver, cluster.KindStorageCapacity, cluster.KindVolumeAttachment,
-	}
-}
-
-// Stamp implements scheduler.Stamped.
-func (p dependsOnStorage) Stamp(pod *scheduler.Shape) uint64 {
-	if len(pod.Pod.Spec.Volumes) == 0 {
-		return 0
-	}
-	v := p.view
-	return v.Claims.Version() + v.Volumes.Version() + v.StorageClasses.Version() + v.CSINodes.Version() +
-		v.CSIDrivers.Version() + v.StorageCapacities.Version() + v.VolumeAttachments.Version()
-}
-
-// claims returns the pod's claims, or why it cannot use one of them.
-func (p dependsOnStorage) claims(pod *corev1.Pod) ([]*corev1.PersistentVolumeClaim, *scheduler.Rejection) {
-	var claims []*corev1.PersistentVolumeClaim
-	for i := range pod.Spec.Volumes {
-		v := &pod.Spec.Volumes[i]
-		name := cluster.ClaimName(v)
-		if name == "" {
-			continue
-		}
-		var problem string
-		switch claim := p.view.Claims.Get(pod.Namespace, name); {
-		case claim == nil && v.Ephemeral != nil:
-			problem = fmt.Sprintf("waiting for ephemeral volume controller to create the persistentvolumeclaim %q", name)
-		case claim == nil:
-			problem = fmt.Sprintf("persistentvolumeclaim %q not found", name)
-		case claim.Status.Phase == corev1.ClaimLost:
-			problem = fmt.Sprintf("persistentvolumeclaim %q bound to non-existent persistentvolume %q", name, claim.Spec.VolumeName)
-		case claim.DeletionTimestamp != nil:
-			problem = fmt.Sprintf("persistentvolumeclaim %q is being deleted", name)
-		case v.Ephemeral != nil && !p.isOwnedByPendingPod(claim):
-			problem = fmt.Sprintf("PVC %s/%s was not created for this pod (pod is not owner)", pod.Namespace, name)
-		case !slices.Contains(claims, claim):
-			claims = append(claims, claim)
-		}
-		if problem != "" {
-			return nil, unresolvable(problem)
-		}
-	}
-	return claims, nil
-}
-
-// isOwnedByPendingPod reports whether an ephemeral volume's claim belongs to a pod that exists and uses it.
-func (p dependsOnStorage) isOwnedByPendingPod(claim *corev1.PersistentVolumeClaim) bool {
-	owner := cluster.ControllerOf(claim)
-	if !cluster.KindPod.MatchesOwner(owner) {
-		return false
-	}
-	pod := p.view.Pods.Get(claim.Namespace, owner.Name)
-	return pod != nil && pod.UID == owner.UID && pod.NodeName == ""
-}
-
-// VolumeBinding keeps a pod to the nodes where its volumes are, or can be found or made,
-// and has them bound before the pod is.
+// VolumeBinding keeps a pod to the nodes that can reach its bound volumes, and on which its WaitForFirstConsumer
+// claims can be bound or provisioned. It has those claims bound before the pod is.
 type VolumeBinding struct {
 	dependsOnStorage
 	args VolumeBindingArgs
 
-	// reservations has, by pod, what was chosen for it and may not show in the view yet.
+	// reservations has, by pod UID, the volumes and nodes chosen for the pod's claims. The view shows a choice
+	// only after its write has come back as a watch event. Without this record, a second pod scheduled in
+	// between could be given the same PersistentVolume, or another node for a claim that the two share.
 	reservations map[types.UID]volumePlan
-	version      uint64
+	// version grows with every change to reservations.
+	version uint64
 }
 
-// VolumeBindingArgs configure VolumeBinding. The zero value waits ten minutes, and prefers
-// the node with the most storage to spare.
+// VolumeBindingArgs configure VolumeBinding.
 type VolumeBindingArgs struct {
+	// Timeout is bindTimeoutSeconds: how long a pod waits for its claims to be bound. Zero means ten minutes.
 	Timeout time.Duration
-	Curve   []CurvePoint
+	// Curve maps the utilization of storage to a score. If it is empty, the node with the most to spare wins.
+	Curve []CurvePoint
 }
 
-// NewVolumeBinding returns the plugin.
+// NewVolumeBinding returns the plugin, which reads storage objects from the view.
 func NewVolumeBinding(view *cluster.View, args VolumeBindingArgs) *VolumeBinding {
 	args.Timeout = cmp.Or(args.Timeout, 10*time.Minute)
 	if len(args.Curve) == 0 {
-		args.Curve = []CurvePoint{{0, scheduler.MaxScore}, {100, 0}}
+		args.Curve = []CurvePoint{{Utilization: 0, Score: scheduler.MaxScore}, {Utilization: 100, Score: 0}}
 	}
 	return &VolumeBinding{dependsOnStorage: dependsOnStorage{view}, args: args, reservations: map[types.UID]volumePlan{}}
 }
@@ -160,32 +96,34 @@ type volumeScorer struct {
 	curve []CurvePoint
 }
 
-// Score is the mean, over storage classes, of how well the claims would fill the volumes
-// found for them or, if none was, the room in which they would be made.
+// Score is the mean, over storage classes, of the curve's score for how full the claims would make their
+// storage. That storage is the existing volumes chosen for them. Only if no claim gets an existing volume is it
+// the CSIStorageCapacity from which they would be provisioned.
 func (s volumeScorer) Score(node *scheduler.Node) int64 {
 	plan, _ := s.needs.planFor(node.Object)
-	anyFound := slices.ContainsFunc(plan, func(c claimPlan) bool { return c.volume != nil })
-	type usage struct{ requested, capacity int64 }
-	byClass := map[string]usage{}
-	for _, c := range plan {
-		class := volume.GetPersistentVolumeClaimClass(c.claim)
-		u := byClass[class]
+	usesExistingVolume := slices.ContainsFunc(plan, func(c claimPlan) bool { return c.volume != nil })
+	type storageUsage struct{ requested, capacity int64 }
+	byClass := map[string]storageUsage{}
+	for _, planned := range plan {
+		class := volume.GetPersistentVolumeClaimClass(planned.claim)
+		usage := byClass[class]
 		switch {
-		case c.volume != nil:
-			u.capacity += c.volume.Spec.Capacity.Storage().Value()
-		case !anyFound && c.capacity != nil && c.capacity.Capacity != nil:
-			u.capacity = c.capacity.Capacity.Value()
+		case planned.volume != nil:
+			usage.capacity += planned.volume.Spec.Capacity.Storage().Value()
+		case !usesExistingVolume && planned.capacity != nil && planned.capacity.Capacity != nil:
+			// The claims of one class are provisioned from the same capacity, so it is not summed.
+			usage.capacity = planned.capacity.Capacity.Value()
 		default:
 			continue
 		}
-		u.requested += c.claim.Spec.Resources.Requests.Storage().Value()
-		byClass[class] = u
+		usage.requested += planned.claim.Spec.Resources.Requests.Storage().Value()
+		byClass[class] = usage
 	}
 	var total int64
-	for _, u := range byClass {
+	for _, usage := range byClass {
 		utilization := int64(100)
-		if u.requested < u.capacity {
-			utilization = u.requested * 100 / u.capacity
+		if usage.requested < usage.capacity {
+			utilization = usage.requested * 100 / usage.capacity
 		}
 		total += interpolate(s.curve, utilization)
 	}

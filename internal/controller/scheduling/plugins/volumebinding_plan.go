@@ -26,20 +26,24 @@ const (
 	notEnoughStorage       = "node(s) did not have enough free storage"
 )
 
-// volumeNeeds is all that can be worked out about a pod's claims without a node in mind.
+// volumeNeeds is everything about a pod's claims that does not depend on the node. It is VolumeBinding's filter.
 type volumeNeeds struct {
-	bound   []boundClaim
-	unbound []unboundClaim // smallest first, so that none takes a volume that a larger one needs
+	bound []boundClaim
+	// unbound is sorted by size, smallest first. Each claim in turn takes the smallest volume that fits it,
+	// which leaves the larger volumes to the larger claims.
+	unbound []unboundClaim
 }
 
-// boundClaim is a claim with its volume, whose PersistentVolume is nil if it does not exist.
+// boundClaim is a claim with its volume. The PersistentVolume is nil if it does not exist.
 type boundClaim struct {
 	claim *corev1.PersistentVolumeClaim
 	volumeWithAffinity
 }
 
+// volumeWithAffinity is a PersistentVolume with its node affinity parsed.
 type volumeWithAffinity struct {
 	*corev1.PersistentVolume
+	// nodes is nil if every node can reach the volume.
 	nodes *nodeaffinity.LazyErrorNodeSelector
 }
 
@@ -55,22 +59,26 @@ func (v volumeWithAffinity) isReachableFrom(node *corev1.Node) bool {
 	if v.nodes == nil {
 		return true
 	}
-	matches, _ := v.nodes.Match(node) // a term that does not parse matches nothing
+	matches, _ := v.nodes.Match(node) // A term that does not parse matches nothing.
 	return matches
 }
 
+// unboundClaim is a WaitForFirstConsumer claim, with the ways in which it could get a volume.
 type unboundClaim struct {
 	claim *corev1.PersistentVolumeClaim
 	class *storagev1.StorageClass
-	// selectedNode is set if a volume is already being made for it.
+	// selectedNode is the node for which a volume is already being provisioned, or "".
 	selectedNode string
-	// candidates are the volumes that would do, smallest first.
+	// candidates are the existing volumes that match the claim, smallest first.
 	candidates []volumeWithAffinity
-	// capacities are where the driver says that it can make one. They count only if it reports such things.
-	capacities     []storageCapacity
+	// capacities are the CSIStorageCapacity objects of the class that are large enough for the claim.
+	capacities []storageCapacity
+	// checksCapacity is set if the CSIDriver has spec.storageCapacity, so that provisioning needs one of
+	// capacities.
 	checksCapacity bool
 }
 
+// storageCapacity is a CSIStorageCapacity with its nodeTopology parsed.
 type storageCapacity struct {
 	*storagev1.CSIStorageCapacity
 	nodes labels.Selector
@@ -79,15 +87,18 @@ type storageCapacity struct {
 // volumePlan says how each unbound claim gets its volume on one node.
 type volumePlan []claimPlan
 
-// claimPlan binds the claim to volume or, if that is nil, has one made on the node.
+// claimPlan says how one claim gets its volume on a node.
 type claimPlan struct {
-	claim    *corev1.PersistentVolumeClaim
-	node     string
-	volume   *corev1.PersistentVolume
+	claim *corev1.PersistentVolumeClaim
+	node  string
+	// volume is the existing volume to bind, or nil if one is to be provisioned.
+	volume *corev1.PersistentVolume
+	// capacity is what the volume would be provisioned from. It is nil if that is not tracked.
 	capacity *storagev1.CSIStorageCapacity
 }
 
-// needsOf returns nil for a pod without claims, and for one that no node can serve.
+// needsOf returns nil for a pod without claims. It returns nil and a rejection if the claims rule out every
+// node.
 func (p *VolumeBinding) needsOf(pod *corev1.Pod) (*volumeNeeds, *scheduler.Rejection) {
 	claims, rejection := p.claims(pod)
 	if len(claims) == 0 {
@@ -95,7 +106,8 @@ func (p *VolumeBinding) needsOf(pod *corev1.Pod) (*volumeNeeds, *scheduler.Rejec
 	}
 	var needs volumeNeeds
 	for _, claim := range claims {
-		switch class := p.view.StorageClasses.Get("", volume.GetPersistentVolumeClaimClass(claim)); {
+		class := p.view.StorageClasses.Get("", volume.GetPersistentVolumeClaimClass(claim))
+		switch {
 		case cluster.IsBound(claim):
 			pv := migrated(p.view.Volumes.Get("", claim.Spec.VolumeName), p.view)
 			needs.bound = append(needs.bound, boundClaim{claim, withAffinity(pv)})
@@ -111,57 +123,78 @@ func (p *VolumeBinding) needsOf(pod *corev1.Pod) (*volumeNeeds, *scheduler.Rejec
 	return &needs, nil
 }
 
+// optionsFor finds the ways in which an unbound claim could get a volume, given what is reserved for other pods.
 func (p *VolumeBinding) optionsFor(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) unboundClaim {
-	u := unboundClaim{claim: claim, class: class, selectedNode: claim.Annotations[volume.AnnSelectedNode]}
-	promisedTo := map[string]types.UID{}
+	unbound := unboundClaim{claim: claim, class: class, selectedNode: claim.Annotations[volume.AnnSelectedNode]}
+	reservedFor := map[string]types.UID{}
 	for _, plan := range p.reservations {
-		for _, c := range plan {
-			if c.volume != nil {
-				promisedTo[c.volume.Name] = c.claim.UID
-			} else if c.claim.UID == claim.UID {
-				u.selectedNode = c.node
+		for _, planned := range plan {
+			if planned.volume != nil {
+				reservedFor[planned.volume.Name] = planned.claim.UID
+			} else if planned.claim.UID == claim.UID {
+				unbound.selectedNode = planned.node
 			}
 		}
 	}
-	for _, pv := range p.view.Volumes.In("") {
-		owner, promised := promisedTo[pv.Name]
-		if promised && owner != claim.UID || volume.GetPersistentVolumeClass(pv) != class.Name {
-			continue
-		}
-		// Without a node, the library checks all but the node affinity and the access modes.
-		match, _ := volume.FindMatchingVolume(claim, []*corev1.PersistentVolume{pv}, nil, nil, false, true)
-		if match != nil && (promised || volume.IsVolumeBoundToClaim(pv, claim)) {
-			u.candidates = []volumeWithAffinity{withAffinity(pv)}
-			break
-		}
-		if match != nil && volume.CheckAccessModes(claim, pv) {
-			u.candidates = append(u.candidates, withAffinity(pv))
-		}
-	}
-	slices.SortFunc(u.candidates, func(a, b volumeWithAffinity) int {
-		return cmp.Or(a.Spec.Capacity.Storage().Cmp(*b.Spec.Capacity.Storage()), cmp.Compare(a.Name, b.Name))
-	})
+	unbound.candidates = p.matchingVolumes(claim, class, reservedFor)
 
-	size, sized := claim.Spec.Resources.Requests[corev1.ResourceStorage]
+	size, hasSize := claim.Spec.Resources.Requests[corev1.ResourceStorage]
 	driver := p.view.CSIDrivers.Get("", class.Provisioner)
-	if u.checksCapacity = sized && driver != nil && ptr.Deref(driver.Spec.StorageCapacity, false); u.checksCapacity {
-		for _, room := range p.view.StorageCapacities.All() {
-			if largest := cmp.Or(room.MaximumVolumeSize, room.Capacity); room.StorageClassName == class.Name && largest != nil && largest.Value() >= size.Value() {
-				u.capacities = append(u.capacities, storageCapacity{room, cluster.Selector(room.NodeTopology)})
-			}
-		}
+	unbound.checksCapacity = hasSize && driver != nil && ptr.Deref(driver.Spec.StorageCapacity, false)
+	if unbound.checksCapacity {
+		unbound.capacities = p.capacitiesFor(class, size.Value())
 	}
-	return u
+	return unbound
 }
 
-// planFor works out how the pod would get its volumes on the node, or why it would not.
+// matchingVolumes returns the existing volumes that the claim could bind, smallest first. If one is pre-bound to
+// the claim or reserved for it, only that one is returned. reservedFor maps volume names to the UIDs of claims.
+func (p *VolumeBinding) matchingVolumes(
+	claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass, reservedFor map[string]types.UID,
+) []volumeWithAffinity {
+	var candidates []volumeWithAffinity
+	for _, pv := range p.view.Volumes.In("") {
+		holder, reserved := reservedFor[pv.Name]
+		reservedForOther := reserved && holder != claim.UID
+		if reservedForOther || volume.GetPersistentVolumeClass(pv) != class.Name {
+			continue
+		}
+		// Given no node, FindMatchingVolume checks everything but the node affinity and the access modes.
+		match, _ := volume.FindMatchingVolume(claim, []*corev1.PersistentVolume{pv}, nil, nil, false, true)
+		if match == nil {
+			continue
+		}
+		if reserved || volume.IsVolumeBoundToClaim(pv, claim) {
+			return []volumeWithAffinity{withAffinity(pv)}
+		}
+		if volume.CheckAccessModes(claim, pv) {
+			candidates = append(candidates, withAffinity(pv))
+		}
+	}
+	slices.SortFunc(candidates, func(a, b volumeWithAffinity) int {
+		return cmp.Or(a.Spec.Capacity.Storage().Cmp(*b.Spec.Capacity.Storage()), cmp.Compare(a.Name, b.Name))
+	})
+	return candidates
+}
+
+// capacitiesFor returns the CSIStorageCapacity objects of a class that allow a volume of the size, in bytes.
+func (p *VolumeBinding) capacitiesFor(class *storagev1.StorageClass, size int64) []storageCapacity {
+	var capacities []storageCapacity
+	for _, capacity := range p.view.StorageCapacities.All() {
+		largest := cmp.Or(capacity.MaximumVolumeSize, capacity.Capacity)
+		if capacity.StorageClassName == class.Name && largest != nil && largest.Value() >= size {
+			capacities = append(capacities, storageCapacity{capacity, cluster.Selector(capacity.NodeTopology)})
+		}
+	}
+	return capacities
+}
+
+// planFor returns how the pod would get its volumes on the node, or why it would not. A rejection has at most one
+// reason for the bound claims and one for the unbound claims.
 func (n *volumeNeeds) planFor(node *corev1.Node) (volumePlan, *scheduler.Rejection) {
 	var reasons []string
-	if i := slices.IndexFunc(n.bound, func(v boundClaim) bool { return v.PersistentVolume == nil || !v.isReachableFrom(node) }); i >= 0 {
-		reasons = []string{volumeAffinityMismatch}
-		if n.bound[i].PersistentVolume == nil {
-			reasons[0] = volumeMissing
-		}
+	if problem := n.boundClaimProblem(node); problem != "" {
+		reasons = []string{problem}
 	}
 	var plan volumePlan
 	for i := range n.unbound {
@@ -178,25 +211,42 @@ func (n *volumeNeeds) planFor(node *corev1.Node) (volumePlan, *scheduler.Rejecti
 	return plan, nil
 }
 
+// boundClaimProblem returns the reason for the first bound claim that cannot be used on the node, or "".
+func (n *volumeNeeds) boundClaimProblem(node *corev1.Node) string {
+	for _, bound := range n.bound {
+		if bound.PersistentVolume == nil {
+			return volumeMissing
+		}
+		if !bound.isReachableFrom(node) {
+			return volumeAffinityMismatch
+		}
+	}
+	return ""
+}
+
+// planFor prefers an existing volume that the pod's earlier claims have not taken, and else plans to provision one.
+// If neither is possible, problem is the reason.
 func (u *unboundClaim) planFor(node *corev1.Node, earlier volumePlan) (plan claimPlan, problem string) {
 	plan = claimPlan{claim: u.claim, node: node.Name}
 	if u.selectedNode == "" {
 		for _, candidate := range u.candidates {
-			if !slices.ContainsFunc(earlier, func(c claimPlan) bool { return c.volume == candidate.PersistentVolume }) && candidate.isReachableFrom(node) {
+			taken := slices.ContainsFunc(earlier, func(c claimPlan) bool { return c.volume == candidate.PersistentVolume })
+			if !taken && candidate.isReachableFrom(node) {
 				plan.volume = candidate.PersistentVolume
 				return plan, ""
 			}
 		}
 	}
-	if u.selectedNode != "" && u.selectedNode != node.Name || !cluster.Provisions(u.class) || !cluster.AllowsTopology(u.class, node) {
+	provisioningElsewhere := u.selectedNode != "" && u.selectedNode != node.Name
+	if provisioningElsewhere || !cluster.Provisions(u.class) || !cluster.AllowsTopology(u.class, node) {
 		return plan, noVolumeToBind
 	}
 	if !u.checksCapacity {
 		return plan, ""
 	}
-	for _, room := range u.capacities {
-		if room.nodes.Matches(labels.Set(node.Labels)) {
-			plan.capacity = room.CSIStorageCapacity
+	for _, capacity := range u.capacities {
+		if capacity.nodes.Matches(labels.Set(node.Labels)) {
+			plan.capacity = capacity.CSIStorageCapacity
 			return plan, ""
 		}
 	}

@@ -15,11 +15,11 @@ import (
 
 var tooManyVolumes = preemptible("node(s) exceed max volume count")
 
-// NodeVolumeLimits keeps a pod off nodes that cannot attach its volumes: for want of their
-// driver, or because the driver has as many there as it can take.
+// NodeVolumeLimits keeps a pod off nodes that cannot attach its CSI volumes. Either the volumes would exceed the
+// driver's allocatable.count in the CSINode, or the node lacks a driver that sets preventPodSchedulingIfMissing.
 type NodeVolumeLimits struct{ dependsOnStorage }
 
-// NewNodeVolumeLimits returns the plugin.
+// NewNodeVolumeLimits returns the plugin, which reads storage objects from the view.
 func NewNodeVolumeLimits(view *cluster.View) NodeVolumeLimits {
 	return NodeVolumeLimits{dependsOnStorage{view}}
 }
@@ -27,12 +27,14 @@ func NewNodeVolumeLimits(view *cluster.View) NodeVolumeLimits {
 // Name implements scheduler.Plugin.
 func (NodeVolumeLimits) Name() string { return "NodeVolumeLimits" }
 
-// attachment identifies a volume to its driver. One that is yet to be made goes by its claim.
+// attachment identifies a volume of a CSI driver by its handle. A volume that has not been provisioned is
+// identified by its claim instead. The zero value stands for a volume that no CSI driver serves.
 type attachment struct {
 	driver, handle string
 	claim          *corev1.PersistentVolumeClaim
 }
 
+// addAttachment appends an attachment, unless it is zero or already in the list.
 func addAttachment(list []attachment, a attachment) []attachment {
 	if a.driver == "" || slices.Contains(list, a) {
 		return list
@@ -40,13 +42,16 @@ func addAttachment(list []attachment, a attachment) []attachment {
 	return append(list, a)
 }
 
-// attachmentsOf adds the pod's volumes to the list.
+// attachmentsOf appends the pod's CSI volumes to the list, each only once.
 func (p NodeVolumeLimits) attachmentsOf(pod *corev1.Pod, list []attachment) []attachment {
 	for i := range pod.Spec.Volumes {
-		v := &pod.Spec.Volumes[i]
-		if name := cluster.ClaimName(v); name == "" {
-			list = addAttachment(list, inlineAttachment(v, pod.Namespace))
-		} else if claim := p.view.Claims.Get(pod.Namespace, name); claim != nil {
+		podVolume := &pod.Spec.Volumes[i]
+		name := cluster.ClaimName(podVolume)
+		if name == "" {
+			list = addAttachment(list, inlineAttachment(podVolume, pod.Namespace))
+			continue
+		}
+		if claim := p.view.Claims.Get(pod.Namespace, name); claim != nil {
 			list = addAttachment(list, p.claimAttachment(claim))
 		}
 	}
@@ -60,6 +65,7 @@ func csiAttachment(pv *corev1.PersistentVolume) attachment {
 	return attachment{driver: pv.Spec.CSI.Driver, handle: pv.Spec.CSI.VolumeHandle}
 }
 
+// inlineAttachment covers the in-tree volumes in a pod's spec that CSI migration translates.
 func inlineAttachment(v *corev1.Volume, namespace string) attachment {
 	if plugin, err := translator.GetInTreePluginNameFromSpec(nil, v); err != nil || !isMigratedPlugin(plugin) {
 		return attachment{}
@@ -68,6 +74,7 @@ func inlineAttachment(v *corev1.Volume, namespace string) attachment {
 	return csiAttachment(pv)
 }
 
+// claimAttachment takes the driver from the claim's volume or, if it has none, from its StorageClass.
 func (p NodeVolumeLimits) claimAttachment(claim *corev1.PersistentVolumeClaim) attachment {
 	if pv, _ := asCSI(p.view.Volumes.Get("", claim.Spec.VolumeName)); pv != nil {
 		return csiAttachment(pv)
@@ -90,19 +97,24 @@ func (p NodeVolumeLimits) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (
 		return nil, nil
 	}
 	f.attached = map[string][]attachment{}
-	for _, va := range p.view.VolumeAttachments.In("") {
-		if a := csiAttachment(p.view.Volumes.Get("", ptr.Deref(va.Spec.Source.PersistentVolumeName, ""))); a.driver != "" {
-			a.driver = va.Spec.Attacher
-			f.attached[va.Spec.NodeName] = addAttachment(f.attached[va.Spec.NodeName], a)
+	for _, object := range p.view.VolumeAttachments.In("") {
+		pv := p.view.Volumes.Get("", ptr.Deref(object.Spec.Source.PersistentVolumeName, ""))
+		attached := csiAttachment(pv)
+		if attached.driver == "" {
+			continue
 		}
+		attached.driver = object.Spec.Attacher
+		f.attached[object.Spec.NodeName] = addAttachment(f.attached[object.Spec.NodeName], attached)
 	}
+	// Returning a copy keeps f on the stack for the pods that need no filter.
 	return new(f), nil
 }
 
 type volumeLimitsFilter struct {
 	plugin NodeVolumeLimits
 	wanted []attachment
-	// attached has, by node, the volumes that are attached whether or not a pod still uses them.
+	// attached has, by node name, the volumes with a VolumeAttachment. They count even if no pod uses them any
+	// more.
 	attached map[string][]attachment
 }
 
@@ -112,21 +124,27 @@ func (f *volumeLimitsFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 	if csiNode := view.CSINodes.Get("", node.Object.Name); csiNode != nil {
 		drivers = csiNode.Spec.Drivers
 	}
-	for _, a := range f.wanted {
-		driver := view.CSIDrivers.Get("", a.driver)
-		if driver != nil && ptr.Deref(driver.Spec.PreventPodSchedulingIfMissing, false) &&
-			!slices.ContainsFunc(drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == a.driver }) {
-			return preemptible(a.driver + " CSI driver is not installed on the node")
+	for _, wanted := range f.wanted {
+		driver := view.CSIDrivers.Get("", wanted.driver)
+		if driver == nil || !ptr.Deref(driver.Spec.PreventPodSchedulingIfMissing, false) {
+			continue
+		}
+		installed := slices.ContainsFunc(drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == wanted.driver })
+		if !installed {
+			return preemptible(wanted.driver + " CSI driver is not installed on the node")
 		}
 	}
 	for _, driver := range drivers {
-		if driver.Allocatable != nil && driver.Allocatable.Count != nil && f.exceeds(node, driver.Name, int(*driver.Allocatable.Count)) {
+		hasLimit := driver.Allocatable != nil && driver.Allocatable.Count != nil
+		if hasLimit && f.exceeds(node, driver.Name, int(*driver.Allocatable.Count)) {
 			return tooManyVolumes
 		}
 	}
 	return nil
 }
 
+// exceeds reports whether the pod would take the number of the driver's volumes on the node above the limit. A
+// pod that only shares volumes that are already in use there never does.
 func (f *volumeLimitsFilter) exceeds(node *scheduler.Node, driver string, limit int) bool {
 	if !slices.ContainsFunc(f.wanted, func(a attachment) bool { return a.driver == driver }) {
 		return false
