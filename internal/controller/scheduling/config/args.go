@@ -18,131 +18,216 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// pluginArgs are a plugin's args, which may be absent, and where they were written.
+// pluginArgs are the args of one entry of a profile's pluginConfig.
 type pluginArgs struct {
+	// path locates the args in the configuration, for errors.
 	path string
+	// json is nil if the plugin has no args.
 	json []byte
 }
 
-func decode[Args any](a pluginArgs) (args Args, err error) {
-	if a.json == nil {
+// decode parses args strictly, so that an unknown or repeated field is an error. Absent args give the zero value.
+func decode[Args any](raw pluginArgs) (Args, error) {
+	var args Args
+	if raw.json == nil {
 		return args, nil
 	}
-	unknown, err := strictjson.UnmarshalStrict(a.json, &args)
-	if err = cmp.Or(append(unknown, err)...); err != nil {
-		return args, fieldError(a.path, "%v", err)
+	strictErrs, err := strictjson.UnmarshalStrict(raw.json, &args)
+	if len(strictErrs) > 0 {
+		err = strictErrs[0]
+	}
+	if err != nil {
+		return args, fieldError(raw.path, "%v", err)
 	}
 	return args, nil
 }
 
-func makeNodeAffinity(_ *cluster.View, a pluginArgs) (scheduler.Plugin, error) {
-	args, err := decode[configv1.NodeAffinityArgs](a)
+func makeNodeAffinity(_ *cluster.View, raw pluginArgs) (scheduler.Plugin, error) {
+	args, err := decode[configv1.NodeAffinityArgs](raw)
 	if err != nil {
 		return nil, err
 	}
 	plugin, err := plugins.NewNodeAffinity(ptr.Deref(args.AddedAffinity, corev1.NodeAffinity{}))
 	if err != nil {
-		return nil, fieldError(a.path+".addedAffinity", "%v", err)
+		return nil, fieldError(raw.path+".addedAffinity", "%v", err)
 	}
 	return plugin, nil
 }
 
-func makeFit(_ *cluster.View, a pluginArgs) (scheduler.Plugin, error) {
-	args, err := decode[configv1.NodeResourcesFitArgs](a)
+func makeFit(_ *cluster.View, raw pluginArgs) (scheduler.Plugin, error) {
+	args, err := decode[configv1.NodeResourcesFitArgs](raw)
+	if err != nil {
+		return nil, err
+	}
 	fit := plugins.FitArgs{IgnoredResources: args.IgnoredResources, IgnoredResourceGroups: args.IgnoredResourceGroups}
-	if err != nil || args.ScoringStrategy == nil {
-		return plugins.NewFit(fit), err
+	if args.ScoringStrategy == nil {
+		return plugins.NewFit(fit), nil
 	}
-	path, strategy := a.path+".scoringStrategy", args.ScoringStrategy
-	for i, resource := range strategy.Resources {
-		err = cmp.Or(err, checkRange(fmt.Sprintf("%s.resources[%d].weight", path, i), &resource.Weight, 0, 100))
-		fit.Resources = append(fit.Resources, plugins.WeightedResource{Name: corev1.ResourceName(resource.Name), Weight: max(resource.Weight, 1)})
+	path := raw.path + ".scoringStrategy"
+	fit.Resources, err = parseResourceWeights(path+".resources", args.ScoringStrategy.Resources)
+	if err != nil {
+		return nil, err
 	}
-	var problem error
-	switch ratio := strategy.RequestedToCapacityRatio; {
-	case (strategy.Type == configv1.RequestedToCapacityRatio) != (ratio != nil && len(ratio.Shape) > 0):
-		problem = fieldError(path, "the type RequestedToCapacityRatio, and no other, takes a requestedToCapacityRatio.shape")
-	case strategy.Type == configv1.RequestedToCapacityRatio:
-		fit.Strategy = plugins.RequestedToCapacityRatio
-		fit.Curve, problem = parseShape(path+".requestedToCapacityRatio.shape", ratio.Shape)
-	case strategy.Type == configv1.MostAllocated:
-		fit.Strategy = plugins.MostAllocated
-	case strategy.Type != configv1.LeastAllocated:
-		problem = fieldError(path+".type", "must be LeastAllocated, MostAllocated or RequestedToCapacityRatio")
+	fit.Strategy, fit.Curve, err = parseScoringStrategy(path, args.ScoringStrategy)
+	if err != nil {
+		return nil, err
 	}
-	return plugins.NewFit(fit), cmp.Or(err, problem)
+	return plugins.NewFit(fit), nil
 }
 
-func parseShape(path string, shape []configv1.UtilizationShapePoint) ([]plugins.CurvePoint, error) {
-	const outOf = 10
-	var points []plugins.CurvePoint
-	lowest := int32(0)
-	for i, point := range shape {
-		at := fmt.Sprintf("%s[%d]", path, i)
-		if err := cmp.Or(checkRange(at+".utilization", &point.Utilization, lowest, 100), checkRange(at+".score", &point.Score, 0, outOf)); err != nil {
+// parseResourceWeights reads a weight of zero as one, the default.
+func parseResourceWeights(path string, specs []configv1.ResourceSpec) ([]plugins.WeightedResource, error) {
+	var resources []plugins.WeightedResource
+	for i, spec := range specs {
+		if err := checkRange(fmt.Sprintf("%s[%d].weight", path, i), &spec.Weight, 0, 100); err != nil {
 			return nil, err
 		}
-		points = append(points, plugins.CurvePoint{Utilization: int64(point.Utilization), Score: int64(point.Score) * scheduler.MaxScore / outOf})
-		lowest = point.Utilization + 1
+		resources = append(resources, plugins.WeightedResource{Name: corev1.ResourceName(spec.Name), Weight: max(spec.Weight, 1)})
+	}
+	return resources, nil
+}
+
+// parseScoringStrategy returns a curve only for the type RequestedToCapacityRatio.
+func parseScoringStrategy(path string, strategy *configv1.ScoringStrategy) (plugins.Strategy, []plugins.CurvePoint, error) {
+	ratio := strategy.RequestedToCapacityRatio
+	hasShape := ratio != nil && len(ratio.Shape) > 0
+	needsShape := strategy.Type == configv1.RequestedToCapacityRatio
+	if hasShape != needsShape {
+		return 0, nil, fieldError(path, "the type RequestedToCapacityRatio, and no other, takes a requestedToCapacityRatio.shape")
+	}
+	switch strategy.Type {
+	case configv1.LeastAllocated:
+		return plugins.LeastAllocated, nil, nil
+	case configv1.MostAllocated:
+		return plugins.MostAllocated, nil, nil
+	case configv1.RequestedToCapacityRatio:
+		curve, err := parseShape(path+".requestedToCapacityRatio.shape", ratio.Shape)
+		return plugins.RequestedToCapacityRatio, curve, err
+	default:
+		return 0, nil, fieldError(path+".type", "must be LeastAllocated, MostAllocated or RequestedToCapacityRatio")
+	}
+}
+
+// parseShape checks that utilization rises from point to point, and scales the scores from the configuration's
+// range of 0 to 10 to the scheduler's.
+func parseShape(path string, shape []configv1.UtilizationShapePoint) ([]plugins.CurvePoint, error) {
+	const maxShapeScore = 10
+	var points []plugins.CurvePoint
+	minUtilization := int32(0)
+	for i, point := range shape {
+		pointPath := fmt.Sprintf("%s[%d]", path, i)
+		if err := checkRange(pointPath+".utilization", &point.Utilization, minUtilization, 100); err != nil {
+			return nil, err
+		}
+		if err := checkRange(pointPath+".score", &point.Score, 0, maxShapeScore); err != nil {
+			return nil, err
+		}
+		points = append(points, plugins.CurvePoint{
+			Utilization: int64(point.Utilization),
+			Score:       int64(point.Score) * scheduler.MaxScore / maxShapeScore,
+		})
+		minUtilization = point.Utilization + 1
 	}
 	return points, nil
 }
 
-func makeBalancedAllocation(_ *cluster.View, a pluginArgs) (scheduler.Plugin, error) {
-	args, err := decode[configv1.NodeResourcesBalancedAllocationArgs](a)
+func makeBalancedAllocation(_ *cluster.View, raw pluginArgs) (scheduler.Plugin, error) {
+	args, err := decode[configv1.NodeResourcesBalancedAllocationArgs](raw)
+	if err != nil {
+		return nil, err
+	}
 	var names []corev1.ResourceName
 	for i, resource := range args.Resources {
-		if name := corev1.ResourceName(resource.Name); slices.Contains(names, name) || resource.Weight > 1 || resource.Weight < 0 {
-			err = cmp.Or(err, fieldError(fmt.Sprintf("%s.resources[%d]", a.path, i), "each resource may be named once, with the weight 1"))
+		name := corev1.ResourceName(resource.Name)
+		if slices.Contains(names, name) || resource.Weight < 0 || resource.Weight > 1 {
+			path := fmt.Sprintf("%s.resources[%d]", raw.path, i)
+			return nil, fieldError(path, "each resource may be named once, with the weight 1")
 		}
-		names = append(names, corev1.ResourceName(resource.Name))
+		names = append(names, name)
 	}
-	return plugins.NewBalancedAllocation(names), err
+	return plugins.NewBalancedAllocation(names), nil
 }
 
-func makeVolumeBinding(view *cluster.View, a pluginArgs) (scheduler.Plugin, error) {
-	args, err := decode[configv1.VolumeBindingArgs](a)
-	points, curveErr := parseShape(a.path+".shape", args.Shape)
-	plugin := plugins.NewVolumeBinding(view, plugins.VolumeBindingArgs{Timeout: time.Duration(ptr.Deref(args.BindTimeoutSeconds, 0)) * time.Second, Curve: points})
-	return plugin, cmp.Or(err, curveErr, checkRange(a.path+".bindTimeoutSeconds", args.BindTimeoutSeconds, 1, math.MaxInt32))
-}
-
-func makeSpread(view *cluster.View, a pluginArgs) (scheduler.Plugin, error) {
-	args, err := decode[configv1.PodTopologySpreadArgs](a)
-	switch kind := cmp.Or(args.DefaultingType, configv1.SystemDefaulting); {
-	case err != nil:
+func makeVolumeBinding(view *cluster.View, raw pluginArgs) (scheduler.Plugin, error) {
+	args, err := decode[configv1.VolumeBindingArgs](raw)
+	if err != nil {
 		return nil, err
-	case kind == configv1.SystemDefaulting && len(args.DefaultConstraints) == 0:
+	}
+	curve, err := parseShape(raw.path+".shape", args.Shape)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkRange(raw.path+".bindTimeoutSeconds", args.BindTimeoutSeconds, 1, math.MaxInt32); err != nil {
+		return nil, err
+	}
+	timeout := time.Duration(ptr.Deref(args.BindTimeoutSeconds, 0)) * time.Second
+	return plugins.NewVolumeBinding(view, plugins.VolumeBindingArgs{Timeout: timeout, Curve: curve}), nil
+}
+
+func makePodTopologySpread(view *cluster.View, raw pluginArgs) (scheduler.Plugin, error) {
+	args, err := decode[configv1.PodTopologySpreadArgs](raw)
+	if err != nil {
+		return nil, err
+	}
+	defaulting := cmp.Or(args.DefaultingType, configv1.SystemDefaulting)
+	if defaulting == configv1.SystemDefaulting && len(args.DefaultConstraints) == 0 {
 		return plugins.NewPodTopologySpread(view, nil), nil
-	case kind != configv1.ListDefaulting:
-		return nil, fieldError(a.path+".defaultingType", "must be List, or System with no defaultConstraints")
 	}
-	for i, c := range args.DefaultConstraints {
-		if c.MaxSkew < 1 || c.TopologyKey == "" || c.LabelSelector != nil || c.WhenUnsatisfiable != corev1.DoNotSchedule && c.WhenUnsatisfiable != corev1.ScheduleAnyway {
-			return nil, fieldError(fmt.Sprintf("%s.defaultConstraints[%d]", a.path, i), "needs a maxSkew above zero, a topologyKey and whenUnsatisfiable, and no labelSelector")
+	if defaulting != configv1.ListDefaulting {
+		return nil, fieldError(raw.path+".defaultingType", "must be List, or System with no defaultConstraints")
+	}
+	// The list must not be nil even if it is empty, since nil selects the system's defaults.
+	defaults := []corev1.TopologySpreadConstraint{}
+	for i, constraint := range args.DefaultConstraints {
+		if !isValidDefaultConstraint(constraint) {
+			path := fmt.Sprintf("%s.defaultConstraints[%d]", raw.path, i)
+			return nil, fieldError(path, "needs a maxSkew above zero, a topologyKey and whenUnsatisfiable, and no labelSelector")
 		}
+		defaults = append(defaults, constraint)
 	}
-	return plugins.NewPodTopologySpread(view, append([]corev1.TopologySpreadConstraint{}, args.DefaultConstraints...)), nil
+	return plugins.NewPodTopologySpread(view, defaults), nil
 }
 
-func makePodAffinity(view *cluster.View, a pluginArgs) (scheduler.Plugin, error) {
-	args, err := decode[configv1.InterPodAffinityArgs](a)
-	plugin := plugins.NewInterPodAffinity(view, plugins.InterPodAffinityArgs{
-		HardPodAffinityWeight: ptr.Deref(args.HardPodAffinityWeight, 1), IgnorePreferredTermsOfExistingPods: args.IgnorePreferredTermsOfExistingPods,
-	})
-	return plugin, cmp.Or(err, checkRange(a.path+".hardPodAffinityWeight", args.HardPodAffinityWeight, 0, 100))
+// isValidDefaultConstraint allows no labelSelector, because the plugin derives one for each pod.
+func isValidDefaultConstraint(c corev1.TopologySpreadConstraint) bool {
+	knownAction := c.WhenUnsatisfiable == corev1.DoNotSchedule || c.WhenUnsatisfiable == corev1.ScheduleAnyway
+	return knownAction && c.MaxSkew >= 1 && c.TopologyKey != "" && c.LabelSelector == nil
 }
 
-// preemptionPlugin carries DefaultPreemption's args to the profile.
+func makeInterPodAffinity(view *cluster.View, raw pluginArgs) (scheduler.Plugin, error) {
+	args, err := decode[configv1.InterPodAffinityArgs](raw)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkRange(raw.path+".hardPodAffinityWeight", args.HardPodAffinityWeight, 0, 100); err != nil {
+		return nil, err
+	}
+	return plugins.NewInterPodAffinity(view, plugins.InterPodAffinityArgs{
+		HardPodAffinityWeight:              ptr.Deref(args.HardPodAffinityWeight, 1),
+		IgnorePreferredTermsOfExistingPods: args.IgnorePreferredTermsOfExistingPods,
+	}), nil
+}
+
+// preemptionPlugin stands for DefaultPreemption, and carries its args to the profile.
 type preemptionPlugin struct {
 	builtIn
 	*scheduling.Preemption
 }
 
-func makePreemption(_ *cluster.View, a pluginArgs) (scheduler.Plugin, error) {
-	args, err := decode[configv1.DefaultPreemptionArgs](a)
-	limits := &scheduling.Preemption{Percent: int(ptr.Deref(args.MinCandidateNodesPercentage, 10)), AtLeast: int(ptr.Deref(args.MinCandidateNodesAbsolute, 100))}
-	return preemptionPlugin{defaultPreemption, limits}, cmp.Or(err,
-		checkRange(a.path+".minCandidateNodesPercentage", args.MinCandidateNodesPercentage, 0, 100),
-		checkRange(a.path+".minCandidateNodesAbsolute", args.MinCandidateNodesAbsolute, 0, math.MaxInt32))
+func makePreemption(_ *cluster.View, raw pluginArgs) (scheduler.Plugin, error) {
+	args, err := decode[configv1.DefaultPreemptionArgs](raw)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkRange(raw.path+".minCandidateNodesPercentage", args.MinCandidateNodesPercentage, 0, 100); err != nil {
+		return nil, err
+	}
+	if err := checkRange(raw.path+".minCandidateNodesAbsolute", args.MinCandidateNodesAbsolute, 0, math.MaxInt32); err != nil {
+		return nil, err
+	}
+	limits := &scheduling.Preemption{
+		Percent: int(ptr.Deref(args.MinCandidateNodesPercentage, 10)),
+		AtLeast: int(ptr.Deref(args.MinCandidateNodesAbsolute, 100)),
+	}
+	return preemptionPlugin{defaultPreemption, limits}, nil
 }

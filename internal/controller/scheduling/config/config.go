@@ -1,5 +1,8 @@
-// Package config turns a KubeSchedulerConfiguration into the scheduler's options. What
-// Muster does not support it refuses by name, and never ignores.
+// Package config turns a KubeSchedulerConfiguration into the scheduler's options. A setting that Muster does not
+// support is an error that names the field, and is never ignored.
+//
+// Start with [Config.Options]. registry.go lists the plugins, args.go parses their args, and profile.go decides
+// which of them run at each extension point.
 package config
 
 import (
@@ -19,28 +22,32 @@ import (
 
 const defaultParallelism = 16
 
-// Config describes a scheduler. The zero value is stock's default profile, scoring every node.
+// Config describes a scheduler. The zero value is stock's default profile, except that it scores every node.
 type Config struct {
+	// File is the configuration as it was written, without defaults.
 	File configv1.KubeSchedulerConfiguration
-	// SchedulerName names the only profile, if the file does not.
+	// SchedulerName is the flag --scheduler-name. It names the only profile if File does not, and otherwise
+	// must agree with File. It may be empty.
 	SchedulerName string
-	// Plugins are those from outside.
+	// Plugins are the out-of-tree plugins, which are enabled in every profile that does not disable them.
 	Plugins []scheduler.Registration
 }
 
-// Error is a mistake in one field of the file.
+// Error reports an invalid or unsupported field of the configuration.
 type Error struct {
-	// Path is such as profiles[0].plugins.score.
-	Path    string
+	// Path locates the field, as in profiles[0].plugins.score.
+	Path string
+	// Problem is a phrase that reads well after the path and a colon.
 	Problem string
 }
 
 func (e *Error) Error() string { return e.Path + ": " + e.Problem }
 
 func fieldError(path, format string, args ...any) error {
-	return &Error{path, fmt.Sprintf(format, args...)}
+	return &Error{Path: path, Problem: fmt.Sprintf(format, args...)}
 }
 
+// checkRange returns an error if a field is set and outside the range, which includes both ends.
 func checkRange[N int32 | int64](path string, value *N, lowest, highest N) error {
 	if value != nil && (*value < lowest || *value > highest) {
 		return fieldError(path, "must be from %d to %d", lowest, highest)
@@ -48,49 +55,75 @@ func checkRange[N int32 | int64](path string, value *N, lowest, highest N) error
 	return nil
 }
 
-// Parallelism is how many goroutines may evaluate a new shape.
+// Parallelism is how many goroutines may evaluate a new pod shape.
 func (c Config) Parallelism() int { return int(ptr.Deref(c.File.Parallelism, defaultParallelism)) }
 
-// Options builds the profiles, whose plugins read the given view.
+// Options validates the configuration and builds its profiles, with new plugins that read the given view. It
+// returns the first problem that it finds. That is an [*Error], unless a plugin was registered wrongly.
 func (c Config) Options(view *cluster.View) (scheduling.Options, error) {
-	const year = 365 * 24 * 3600
-	file := &c.File
-	first := ptr.Deref(file.PodInitialBackoffSeconds, 1)
-	last := ptr.Deref(file.PodMaxBackoffSeconds, 10)
-	options := scheduling.Options{FirstBackoff: time.Duration(first) * time.Second, LastBackoff: time.Duration(last) * time.Second}
-	err := cmp.Or(
-		c.checkUnsupportedFields(),
-		checkRange("parallelism", file.Parallelism, 1, 1<<16),
-		checkRange("percentageOfNodesToScore", file.PercentageOfNodesToScore, 0, 100),
-		checkRange("podInitialBackoffSeconds", &first, 1, year),
-		checkRange("podMaxBackoffSeconds", &last, first, year),
-	)
+	if err := c.checkUnsupportedFields(); err != nil {
+		return scheduling.Options{}, err
+	}
+	if err := checkRange("parallelism", c.File.Parallelism, 1, 1<<16); err != nil {
+		return scheduling.Options{}, err
+	}
+	if err := checkRange("percentageOfNodesToScore", c.File.PercentageOfNodesToScore, 0, 100); err != nil {
+		return scheduling.Options{}, err
+	}
+	initialBackoff, maxBackoff, err := c.backoff()
 	if err != nil {
-		return options, err
+		return scheduling.Options{}, err
 	}
-	registry, err := newRegistry(c.Plugins)
+	profiles, err := c.profiles(view)
 	if err != nil {
-		return options, err
+		return scheduling.Options{}, err
 	}
-	profiles := file.Profiles
-	if len(profiles) == 0 {
-		profiles = []configv1.KubeSchedulerProfile{{}}
-	}
-	for i := range profiles {
-		path := fmt.Sprintf("profiles[%d]", i)
-		profile, err := buildProfile(path, &profiles[i], registry, view)
-		if err != nil {
-			return options, err
-		}
-		if profile.SchedulerName, err = c.profileName(path+".schedulerName", &profiles[i], options.Profiles); err != nil {
-			return options, err
-		}
-		profile.Percentage = int(ptr.Deref(cmp.Or(profiles[i].PercentageOfNodesToScore, file.PercentageOfNodesToScore), 100))
-		options.Profiles = append(options.Profiles, profile)
-	}
-	return options, nil
+	return scheduling.Options{Profiles: profiles, FirstBackoff: initialBackoff, LastBackoff: maxBackoff}, nil
 }
 
+func (c Config) backoff() (initial, longest time.Duration, err error) {
+	const secondsInYear = 365 * 24 * 3600
+	initialSeconds := ptr.Deref(c.File.PodInitialBackoffSeconds, 1)
+	if err := checkRange("podInitialBackoffSeconds", &initialSeconds, 1, secondsInYear); err != nil {
+		return 0, 0, err
+	}
+	maxSeconds := ptr.Deref(c.File.PodMaxBackoffSeconds, 10)
+	if err := checkRange("podMaxBackoffSeconds", &maxSeconds, initialSeconds, secondsInYear); err != nil {
+		return 0, 0, err
+	}
+	return time.Duration(initialSeconds) * time.Second, time.Duration(maxSeconds) * time.Second, nil
+}
+
+// profiles builds the file's profiles, or the default profile if it has none.
+func (c Config) profiles(view *cluster.View) ([]*scheduling.Profile, error) {
+	registry, err := newRegistry(c.Plugins)
+	if err != nil {
+		return nil, err
+	}
+	specs := c.File.Profiles
+	if len(specs) == 0 {
+		specs = []configv1.KubeSchedulerProfile{{}}
+	}
+	var profiles []*scheduling.Profile
+	for i := range specs {
+		spec := &specs[i]
+		path := fmt.Sprintf("profiles[%d]", i)
+		profile, err := buildProfile(path, spec, registry, view)
+		if err != nil {
+			return nil, err
+		}
+		profile.SchedulerName, err = c.profileName(path+".schedulerName", spec, profiles)
+		if err != nil {
+			return nil, err
+		}
+		percentage := cmp.Or(spec.PercentageOfNodesToScore, c.File.PercentageOfNodesToScore)
+		profile.Percentage = int(ptr.Deref(percentage, 100))
+		profiles = append(profiles, profile)
+	}
+	return profiles, nil
+}
+
+// profileName returns a profile's schedulerName, which must differ from those of the earlier profiles.
 func (c Config) profileName(path string, profile *configv1.KubeSchedulerProfile, earlier []*scheduling.Profile) (string, error) {
 	name := ptr.Deref(profile.SchedulerName, "")
 	switch {
@@ -106,20 +139,23 @@ func (c Config) profileName(path string, profile *configv1.KubeSchedulerProfile,
 
 func (c Config) checkUnsupportedFields() error {
 	file := &c.File
-	for _, setting := range []struct {
-		path  string
-		isSet bool
+	lock := file.LeaderElection.ResourceLock
+	contentType := file.ClientConnection.ContentType
+	fields := []struct {
+		path        string
+		unsupported bool
 	}{
 		{"extenders", len(file.Extenders) > 0},
-		{"leaderElection.resourceLock", !slices.Contains([]string{"", "leases"}, file.LeaderElection.ResourceLock)},
+		{"leaderElection.resourceLock", lock != "" && lock != "leases"},
 		{"enableProfiling", ptr.Deref(file.EnableProfiling, false)},
 		{"enableContentionProfiling", ptr.Deref(file.EnableContentionProfiling, false)},
 		{"delayCacheUntilActive", file.DelayCacheUntilActive},
 		{"clientConnection.acceptContentTypes", file.ClientConnection.AcceptContentTypes != ""},
-		{"clientConnection.contentType", !slices.Contains([]string{"", "application/vnd.kubernetes.protobuf"}, file.ClientConnection.ContentType)},
-	} {
-		if setting.isSet {
-			return fieldError(setting.path, "not supported by Muster")
+		{"clientConnection.contentType", contentType != "" && contentType != "application/vnd.kubernetes.protobuf"},
+	}
+	for _, field := range fields {
+		if field.unsupported {
+			return fieldError(field.path, "not supported by Muster")
 		}
 	}
 	return nil

@@ -9,11 +9,11 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-func TestWhatIsWrongOrUnsupportedIsRefusedByName(t *testing.T) {
+func TestErrorsNameTheInvalidOrUnsupportedField(t *testing.T) {
 	withArgs := func(plugin, args string) schedulingtest.Configuration {
 		return schedulingtest.Configuration("profiles: [{pluginConfig: [{name: " + plugin + ", args: " + args + "}]}]")
 	}
-	for _, c := range []struct {
+	for _, test := range []struct {
 		configuration schedulingtest.Configuration
 		want          string
 	}{
@@ -31,29 +31,36 @@ func TestWhatIsWrongOrUnsupportedIsRefusedByName(t *testing.T) {
 		{withArgs("NodePorts", "{a: 1}"), "takes no args"},
 		{withArgs("NodeResourcesFit", "{scoringStrategi: {}}"), "scoringStrategi"},
 		{withArgs("NodeResourcesFit", "{scoringStrategy: {type: Fullest}}"), "scoringStrategy.type: must be"},
-		{withArgs("NodeResourcesFit", "{scoringStrategy: {type: RequestedToCapacityRatio}}"), "takes a requestedToCapacityRatio.shape"},
-		{withArgs("PodTopologySpread", "{defaultingType: List, defaultConstraints: [{maxSkew: 0}]}"), "defaultConstraints[0]: needs a maxSkew"},
+		{
+			withArgs("NodeResourcesFit", "{scoringStrategy: {type: RequestedToCapacityRatio}}"),
+			"takes a requestedToCapacityRatio.shape",
+		},
+		{
+			withArgs("PodTopologySpread", "{defaultingType: List, defaultConstraints: [{maxSkew: 0}]}"),
+			"defaultConstraints[0]: needs a maxSkew",
+		},
 		{withArgs("InterPodAffinity", "{hardPodAffinityWeight: 101}"), "hardPodAffinityWeight: must be from 0 to 100"},
 	} {
-		if _, err := c.configuration.Parse(t).Options(cluster.NewView()); err == nil || !strings.Contains(err.Error(), c.want) {
-			t.Errorf("%s\ngives %v, want %q", c.configuration, err, c.want)
+		_, err := test.configuration.Parse(t).Options(cluster.NewView())
+		if err == nil || !strings.Contains(err.Error(), test.want) {
+			t.Errorf("%s\ngives %v, want %q", test.configuration, err, test.want)
 		}
 	}
 }
 
 func TestSettingsReachTheScheduler(t *testing.T) {
-	c := schedulingtest.Configuration(`
+	configuration := schedulingtest.Configuration(`
 leaderElection: {leaderElect: false}
 podInitialBackoffSeconds: 2
 podMaxBackoffSeconds: 30
 percentageOfNodesToScore: 40
 profiles: [{schedulerName: a}, {schedulerName: b, percentageOfNodesToScore: 70}]`).Parse(t)
-	options, err := c.Options(cluster.NewView())
+	options, err := configuration.Options(cluster.NewView())
 	if err != nil {
 		t.Fatal(err)
 	}
 	if options.FirstBackoff != 2*time.Second || options.LastBackoff != 30*time.Second {
-		t.Errorf("the back-off is from %s to %s", options.FirstBackoff, options.LastBackoff)
+		t.Errorf("the backoff is from %s to %s", options.FirstBackoff, options.LastBackoff)
 	}
 	if a, b := options.Profiles[0], options.Profiles[1]; a.Percentage != 40 || b.Percentage != 70 {
 		t.Errorf("the percentages are %d and %d", a.Percentage, b.Percentage)

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -17,96 +16,125 @@ import (
 // maxWeight keeps the sum of all weighted scores within 32 bits.
 const maxWeight = 100_000
 
-// profilePlugin is a plugin as part of a profile.
+// profilePlugin is a plugin that has been made for one profile.
 type profilePlugin struct {
 	scheduler.Plugin
+	// weight multiplies the plugin's scores. Zero means one.
 	weight    int32
 	wholePods bool
 }
 
-func named(name string) func(profilePlugin) bool {
-	return func(m profilePlugin) bool { return m.Name() == name }
+// pluginTest reports whether a plugin can run at some extension point.
+type pluginTest func(profilePlugin) bool
+
+func named(names ...string) pluginTest {
+	return func(plugin profilePlugin) bool { return slices.Contains(names, plugin.Name()) }
 }
 
-func is[Interface any](m profilePlugin) bool {
-	_, ok := m.Plugin.(Interface)
+func implements[Interface any](plugin profilePlugin) bool {
+	_, ok := plugin.Plugin.(Interface)
 	return ok
 }
 
-// profileBuilder works out one profile. It keeps the first mistake, and carries on.
-type profileBuilder struct {
-	path string
-	// known has every plugin, and enabled those that multiPoint leaves on.
-	known, enabled []profilePlugin
-	err            error
+// orVolumeBinding also accepts VolumeBinding. Stock lists it at reserve and preBind, so a configuration may name it
+// there, although in Muster it does that work through scheduling.Preparer.
+func orVolumeBinding(test pluginTest) pluginTest {
+	return func(plugin profilePlugin) bool { return test(plugin) || plugin.Name() == volumeBinding }
 }
 
-func (b *profileBuilder) fail(err error) { b.err = cmp.Or(b.err, err) }
+// implementing returns those of the plugins that implement an interface.
+func implementing[Interface any](candidates []profilePlugin) []Interface {
+	var matching []Interface
+	for _, candidate := range candidates {
+		if plugin, ok := candidate.Plugin.(Interface); ok {
+			matching = append(matching, plugin)
+		}
+	}
+	return matching
+}
 
-func buildProfile(path string, spec *configv1.KubeSchedulerProfile, registry []registeredPlugin, view *cluster.View) (*scheduling.Profile, error) {
-	b := &profileBuilder{path: path + ".plugins."}
-	if err := cmp.Or(checkRange(path+".percentageOfNodesToScore", spec.PercentageOfNodesToScore, 0, 100), b.makePlugins(path, spec, registry, view)); err != nil {
+func buildProfile(
+	path string, spec *configv1.KubeSchedulerProfile, registry []registeredPlugin, view *cluster.View,
+) (*scheduling.Profile, error) {
+	if err := checkRange(path+".percentageOfNodesToScore", spec.PercentageOfNodesToScore, 0, 100); err != nil {
+		return nil, err
+	}
+	known, err := makePlugins(path, spec, registry, view)
+	if err != nil {
 		return nil, err
 	}
 	sets := ptr.Deref(spec.Plugins, configv1.Plugins{})
+	b := &profileBuilder{path: path + ".plugins.", known: known}
 	b.enabled = b.apply("multiPoint", sets.MultiPoint, b.known, func(profilePlugin) bool { return true })
 
-	filters := b.pluginsAt("filter", sets.Filter, is[scheduler.FilterPlugin])
-	scorers := b.pluginsAt("score", sets.Score, is[scheduler.ScorePlugin])
-	reservers := b.pluginsAt("reserve", sets.Reserve, func(m profilePlugin) bool { return is[scheduler.ReservePlugin](m) || m.Name() == volumeBinding })
-	preBinders := b.pluginsAt("preBind", sets.PreBind, func(m profilePlugin) bool { return is[scheduler.PreBindPlugin](m) || m.Name() == volumeBinding })
-	permitters := b.pluginsAt("permit", sets.Permit, is[scheduler.PermitPlugin])
-	preemptors := b.pluginsAt("postFilter", sets.PostFilter, named(defaultPreemption))
-	b.checkSupported(&sets, filters, scorers, reservers, preBinders)
+	var points extensionPoints
+	points.filter = b.pluginsAt("filter", sets.Filter, implements[scheduler.FilterPlugin])
+	points.score = b.pluginsAt("score", sets.Score, implements[scheduler.ScorePlugin])
+	points.reserve = b.pluginsAt("reserve", sets.Reserve, orVolumeBinding(implements[scheduler.ReservePlugin]))
+	points.preBind = b.pluginsAt("preBind", sets.PreBind, orVolumeBinding(implements[scheduler.PreBindPlugin]))
+	points.permit = b.pluginsAt("permit", sets.Permit, implements[scheduler.PermitPlugin])
+	points.postFilter = b.pluginsAt("postFilter", sets.PostFilter, named(defaultPreemption))
+	b.checkSupported(&sets, &points)
+	if b.err != nil {
+		return nil, b.err
+	}
+	return points.profile(), nil
+}
 
+// extensionPoints has the plugins that run at each extension point, in order.
+type extensionPoints struct {
+	filter, postFilter, score, reserve, permit, preBind []profilePlugin
+}
+
+func (e *extensionPoints) profile() *scheduling.Profile {
+	running := slices.Concat(e.filter, e.score, e.reserve, e.permit, e.preBind)
 	profile := &scheduling.Profile{
-		Filters:    append([]scheduler.FilterPlugin{plugins.Unsupported{}}, as[scheduler.FilterPlugin](filters)...),
-		Reservers:  as[scheduler.ReservePlugin](reservers),
-		Permitters: as[scheduler.PermitPlugin](permitters),
-		PreBinders: as[scheduler.PreBindPlugin](preBinders),
-		WholePods:  slices.ContainsFunc(slices.Concat(filters, scorers, reservers, permitters, preBinders), func(m profilePlugin) bool { return m.wholePods }),
+		Filters:    append([]scheduler.FilterPlugin{plugins.Unsupported{}}, implementing[scheduler.FilterPlugin](e.filter)...),
+		Reservers:  implementing[scheduler.ReservePlugin](e.reserve),
+		Permitters: implementing[scheduler.PermitPlugin](e.permit),
+		PreBinders: implementing[scheduler.PreBindPlugin](e.preBind),
+		WholePods:  slices.ContainsFunc(running, func(plugin profilePlugin) bool { return plugin.wholePods }),
 	}
-	for _, m := range scorers {
-		profile.Scorers = append(profile.Scorers, scheduling.WeightedPlugin{ScorePlugin: m.Plugin.(scheduler.ScorePlugin), Weight: int64(max(m.weight, 1))})
+	for _, scorer := range e.score {
+		profile.Scorers = append(profile.Scorers, scheduling.WeightedPlugin{
+			ScorePlugin: scorer.Plugin.(scheduler.ScorePlugin),
+			Weight:      int64(max(scorer.weight, 1)),
+		})
 	}
-	if len(preemptors) > 0 {
-		profile.Preemption = preemptors[0].Plugin.(preemptionPlugin).Preemption
+	if len(e.postFilter) > 0 {
+		profile.Preemption = e.postFilter[0].Plugin.(preemptionPlugin).Preemption
 	}
-	return profile, b.err
+	return profile
 }
 
-func as[Interface any](members []profilePlugin) []Interface {
-	var converted []Interface
-	for _, m := range members {
-		if plugin, ok := m.Plugin.(Interface); ok {
-			converted = append(converted, plugin)
+// makePlugins makes every registered plugin, enabled or not, with its args from the profile's pluginConfig.
+func makePlugins(
+	path string, spec *configv1.KubeSchedulerProfile, registry []registeredPlugin, view *cluster.View,
+) ([]profilePlugin, error) {
+	argsByName := map[string]pluginArgs{}
+	for i, entry := range spec.PluginConfig {
+		entryPath := fmt.Sprintf("%s.pluginConfig[%d]", path, i)
+		if _, repeated := argsByName[entry.Name]; repeated {
+			return nil, fieldError(entryPath, "%s is configured twice", entry.Name)
 		}
+		if !isRegistered(registry, entry.Name) {
+			return nil, unknownPlugin(entryPath, entry.Name)
+		}
+		argsByName[entry.Name] = pluginArgs{path: entryPath + ".args", json: entry.Args.Raw}
 	}
-	return converted
-}
-
-func (b *profileBuilder) makePlugins(path string, spec *configv1.KubeSchedulerProfile, registry []registeredPlugin, view *cluster.View) error {
-	args := map[string]pluginArgs{}
-	for i, config := range spec.PluginConfig {
-		at := fmt.Sprintf("%s.pluginConfig[%d]", path, i)
-		if _, twice := args[config.Name]; twice {
-			return fieldError(at, "%s is configured twice", config.Name)
+	var made []profilePlugin
+	for _, registered := range registry {
+		args, configured := argsByName[registered.name]
+		if !configured {
+			args.path = path
 		}
-		if !slices.ContainsFunc(registry, func(r registeredPlugin) bool { return r.name == config.Name }) {
-			return unknownPlugin(at, config.Name)
-		}
-		args[config.Name] = pluginArgs{at + ".args", config.Args.Raw}
-	}
-	for _, r := range registry {
-		own := args[r.name]
-		own.path = cmp.Or(own.path, path)
-		plugin, err := r.factory(view, own)
+		plugin, err := registered.factory(view, args)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		b.known = append(b.known, profilePlugin{plugin, r.weight, r.wholePods})
+		made = append(made, profilePlugin{Plugin: plugin, weight: registered.weight, wholePods: registered.wholePods})
 	}
-	return nil
+	return made, nil
 }
 
 func unknownPlugin(path, name string) error {
@@ -116,74 +144,104 @@ func unknownPlugin(path, name string) error {
 	return fieldError(path, "there is no plugin %q", name)
 }
 
-// pluginsAt returns the plugins of one extension point.
-func (b *profileBuilder) pluginsAt(point string, set configv1.PluginSet, serves func(profilePlugin) bool) []profilePlugin {
-	return b.apply(point, set, slices.DeleteFunc(slices.Clone(b.enabled), func(m profilePlugin) bool { return !serves(m) }), serves)
+// profileBuilder applies the enabled and disabled lists of one profile. It records the first error and carries on,
+// so that its caller checks only once.
+type profileBuilder struct {
+	// path locates the profile's plugins field, and ends with a dot.
+	path string
+	// known has every registered plugin, and enabled has those that multiPoint leaves enabled.
+	known, enabled []profilePlugin
+	err            error
 }
 
-// apply takes away the plugins that a set disables, and adds or reweighs those that it enables.
-func (b *profileBuilder) apply(point string, set configv1.PluginSet, members []profilePlugin, serves func(profilePlugin) bool) []profilePlugin {
-	members = slices.Clone(members)
+func (b *profileBuilder) fail(err error) {
+	if b.err == nil {
+		b.err = err
+	}
+}
+
+// pluginsAt returns the plugins of one extension point: those from multiPoint that can run there, as changed by the
+// point's own lists.
+func (b *profileBuilder) pluginsAt(point string, set configv1.PluginSet, canRun pluginTest) []profilePlugin {
+	inherited := slices.DeleteFunc(slices.Clone(b.enabled), func(plugin profilePlugin) bool { return !canRun(plugin) })
+	return b.apply(point, set, inherited, canRun)
+}
+
+// apply returns a copy of a list without the plugins that the set disables, and with those that it enables.
+// Enabling a plugin that is already in the list changes only its weight.
+func (b *profileBuilder) apply(point string, set configv1.PluginSet, list []profilePlugin, canRun pluginTest) []profilePlugin {
+	list = slices.Clone(list)
 	for i, disabled := range set.Disabled {
-		if disabled.Name == "*" {
-			members = nil
-		} else if !slices.ContainsFunc(b.known, named(disabled.Name)) && !slices.Contains(unsupportedPlugins, disabled.Name) {
+		switch {
+		case disabled.Name == "*":
+			list = nil
+		case slices.ContainsFunc(b.known, named(disabled.Name)):
+			list = slices.DeleteFunc(list, named(disabled.Name))
+		case !slices.Contains(unsupportedPlugins, disabled.Name):
 			b.fail(unknownPlugin(fmt.Sprintf("%s%s.disabled[%d]", b.path, point, i), disabled.Name))
 		}
-		members = slices.DeleteFunc(members, named(disabled.Name))
 	}
 	for i, enabled := range set.Enabled {
 		path := fmt.Sprintf("%s%s.enabled[%d]", b.path, point, i)
-		known := slices.IndexFunc(b.known, named(enabled.Name))
-		if known < 0 {
+		index := slices.IndexFunc(b.known, named(enabled.Name))
+		if index < 0 {
 			b.fail(unknownPlugin(path, enabled.Name))
 			continue
 		}
-		m := b.known[known]
-		if !serves(m) {
+		plugin := b.known[index]
+		if !canRun(plugin) {
 			b.fail(fieldError(path, "%s is not a %s plugin", enabled.Name, point))
 			continue
 		}
-		// As in stock, naming a plugin without a weight gives it the weight one.
-		b.fail(checkRange(path+".weight", enabled.Weight, 0, maxWeight))
-		m.weight = ptr.Deref(enabled.Weight, 1)
-		if present := slices.IndexFunc(members, named(enabled.Name)); present >= 0 {
-			members[present] = m
+		if err := checkRange(path+".weight", enabled.Weight, 0, maxWeight); err != nil {
+			b.fail(err)
+		}
+		// As in stock, naming a plugin without a weight gives it the weight one, and not its default weight.
+		plugin.weight = ptr.Deref(enabled.Weight, 1)
+		if present := slices.IndexFunc(list, named(enabled.Name)); present >= 0 {
+			list[present] = plugin
 		} else {
-			members = append(members, m)
+			list = append(list, plugin)
 		}
 	}
-	return members
+	return list
 }
 
-// checkSupported refuses a profile that takes apart what is one thing in Muster.
-func (b *profileBuilder) checkSupported(sets *configv1.Plugins, filters, scorers, reservers, preBinders []profilePlugin) {
-	require := func(point, name string, members []profilePlugin, why string) {
-		if !slices.ContainsFunc(members, named(name)) {
-			b.fail(fieldError(b.path+point, "%s cannot be disabled %s", name, why))
+// checkSupported fails a profile that disables something that Muster cannot run without, or that enables a plugin
+// at an extension point that Muster lacks.
+func (b *profileBuilder) checkSupported(sets *configv1.Plugins, points *extensionPoints) {
+	require := func(point, name string, list []profilePlugin, condition string) {
+		if !slices.ContainsFunc(list, named(name)) {
+			b.fail(fieldError(b.path+point, "%s cannot be disabled %s", name, condition))
 		}
 	}
 	const always = "in Muster"
-	require("preEnqueue", schedulingGates, b.pluginsAt("preEnqueue", sets.PreEnqueue, func(m profilePlugin) bool { return m.Name() == schedulingGates || m.Name() == defaultPreemption }), always)
-	require("queueSort", prioritySort, b.pluginsAt("queueSort", sets.QueueSort, named(prioritySort)), always)
-	require("bind", defaultBinder, b.pluginsAt("bind", sets.Bind, named(defaultBinder)), always)
+	preEnqueue := b.pluginsAt("preEnqueue", sets.PreEnqueue, named(schedulingGates, defaultPreemption))
+	require("preEnqueue", schedulingGates, preEnqueue, always)
+	queueSort := b.pluginsAt("queueSort", sets.QueueSort, named(prioritySort))
+	require("queueSort", prioritySort, queueSort, always)
+	bind := b.pluginsAt("bind", sets.Bind, named(defaultBinder))
+	require("bind", defaultBinder, bind, always)
 
-	// A plugin's preparation comes with it, unless it is disabled in so many words.
-	preFilters := b.apply("preFilter", sets.PreFilter, filters, is[scheduler.FilterPlugin])
-	for _, m := range filters {
-		require("preFilter", m.Name(), preFilters, "here while it filters")
+	// In Muster a plugin's PreFilter makes its filter, and its PreScore makes its scorer. So each is enabled along
+	// with the filter or score, and it is an error to disable it explicitly.
+	preFilter := b.apply("preFilter", sets.PreFilter, points.filter, implements[scheduler.FilterPlugin])
+	for _, plugin := range points.filter {
+		require("preFilter", plugin.Name(), preFilter, "here while it filters")
 	}
-	preScorers := b.apply("preScore", sets.PreScore, scorers, is[scheduler.ScorePlugin])
-	for _, m := range scorers {
-		require("preScore", m.Name(), preScorers, "here while it scores")
+	preScore := b.apply("preScore", sets.PreScore, points.score, implements[scheduler.ScorePlugin])
+	for _, plugin := range points.score {
+		require("preScore", plugin.Name(), preScore, "here while it scores")
 	}
-	if slices.ContainsFunc(filters, named(volumeBinding)) {
-		require("reserve", volumeBinding, reservers, "here while it filters")
-		require("preBind", volumeBinding, preBinders, "here while it filters")
+	if slices.ContainsFunc(points.filter, named(volumeBinding)) {
+		require("reserve", volumeBinding, points.reserve, "here while it filters")
+		require("preBind", volumeBinding, points.preBind, "here while it filters")
 	}
-	nobody := func(profilePlugin) bool { return false }
-	b.pluginsAt("postBind", sets.PostBind, nobody)
-	b.pluginsAt("placementGenerate", sets.PlacementGenerate, nobody)
-	b.pluginsAt("placementScore", sets.PlacementScore, nobody)
-	b.pluginsAt("podGroupPostFilter", sets.PodGroupPostFilter, nobody)
+
+	// No plugin can run at these points, so the calls only report the entries that are errors.
+	none := func(profilePlugin) bool { return false }
+	b.pluginsAt("postBind", sets.PostBind, none)
+	b.pluginsAt("placementGenerate", sets.PlacementGenerate, none)
+	b.pluginsAt("placementScore", sets.PlacementScore, none)
+	b.pluginsAt("podGroupPostFilter", sets.PodGroupPostFilter, none)
 }

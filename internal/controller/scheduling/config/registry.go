@@ -9,7 +9,7 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// Stock's plugins whose work is part of Muster's scheduler itself.
+// These are the names of stock's plugins whose work is done, wholly or in part, by Muster's scheduler itself.
 const (
 	schedulingGates   = "SchedulingGates"
 	prioritySort      = "PrioritySort"
@@ -18,10 +18,14 @@ const (
 	volumeBinding     = "VolumeBinding"
 )
 
-// unsupportedPlugins are stock's that Muster lacks. Disabling one is no mistake.
-var unsupportedPlugins = []string{"DynamicResources", "GangScheduling", "TopologyPlacementGenerator", "PodGroupPodsCount", "DeferredPodScheduling"}
+// unsupportedPlugins are stock's plugins that Muster lacks. A profile may disable them, but not enable or
+// configure them.
+var unsupportedPlugins = []string{
+	"DynamicResources", "GangScheduling", "TopologyPlacementGenerator", "PodGroupPodsCount", "DeferredPodScheduling",
+}
 
-// registeredPlugin is a plugin that a profile can have.
+// registeredPlugin is a plugin that profiles can use. Its weight is the default for its scores, and zero means
+// one.
 type registeredPlugin struct {
 	name      string
 	weight    int32
@@ -29,13 +33,16 @@ type registeredPlugin struct {
 	wholePods bool
 }
 
+// pluginFactory makes a plugin for one profile.
 type pluginFactory func(view *cluster.View, args pluginArgs) (scheduler.Plugin, error)
 
-// builtIn stands in a profile for a plugin that is part of the scheduler.
+// builtIn is a placeholder for a stock plugin whose work the scheduler does itself, so that a profile can name
+// it.
 type builtIn string
 
 func (b builtIn) Name() string { return string(b) }
 
+// withoutArgs returns the factory for a plugin that takes no args.
 func withoutArgs[P scheduler.Plugin](build func(*cluster.View) P) pluginFactory {
 	return func(view *cluster.View, args pluginArgs) (scheduler.Plugin, error) {
 		if args.json != nil {
@@ -45,6 +52,7 @@ func withoutArgs[P scheduler.Plugin](build func(*cluster.View) P) pluginFactory 
 	}
 }
 
+// stateless registers a plugin that has no args and no state, and so is shared by all profiles.
 func stateless(plugin scheduler.Plugin) registeredPlugin {
 	return registeredPlugin{name: plugin.Name(), factory: withoutArgs(func(*cluster.View) scheduler.Plugin { return plugin })}
 }
@@ -54,8 +62,10 @@ func (r registeredPlugin) withWeight(weight int32) registeredPlugin {
 	return r
 }
 
-// newRegistry lists the plugins of the default profile, in stock's order, and then those from outside.
-func newRegistry(outside []scheduler.Registration) ([]registeredPlugin, error) {
+// newRegistry lists the plugins of the default profile in stock's order, followed by the out-of-tree plugins.
+// The order matters, because the first filter that rejects a node gives the reason. Add a new default plugin
+// here.
+func newRegistry(outOfTree []scheduler.Registration) ([]registeredPlugin, error) {
 	registry := []registeredPlugin{
 		stateless(builtIn(schedulingGates)),
 		stateless(builtIn(prioritySort)),
@@ -69,23 +79,38 @@ func newRegistry(outside []scheduler.Registration) ([]registeredPlugin, error) {
 		{name: "NodeVolumeLimits", factory: withoutArgs(plugins.NewNodeVolumeLimits)},
 		{name: volumeBinding, factory: makeVolumeBinding},
 		{name: "VolumeZone", factory: withoutArgs(plugins.NewVolumeZone)},
-		{name: "PodTopologySpread", weight: 2, factory: makeSpread},
-		{name: "InterPodAffinity", weight: 2, factory: makePodAffinity},
+		{name: "PodTopologySpread", weight: 2, factory: makePodTopologySpread},
+		{name: "InterPodAffinity", weight: 2, factory: makeInterPodAffinity},
 		{name: defaultPreemption, factory: makePreemption},
 		{name: "NodeResourcesBalancedAllocation", factory: makeBalancedAllocation},
-		{name: "ImageLocality", factory: withoutArgs(func(*cluster.View) *plugins.ImageLocality { return plugins.NewImageLocality() })},
+		{name: "ImageLocality", factory: withoutArgs(newImageLocality)},
 		stateless(builtIn(defaultBinder)),
 		stateless(plugins.NodeDeclaredFeatures{}),
 	}
-	for _, r := range outside {
-		if r.Name == "" || r.New == nil || r.Weight < 0 || r.Weight > maxWeight || slices.ContainsFunc(registry, func(other registeredPlugin) bool { return other.name == r.Name }) {
-			return nil, fmt.Errorf("the plugin registered as %q needs a name of its own, a New function, and a weight from 0 to %d", r.Name, maxWeight)
+	for _, registration := range outOfTree {
+		hasOwnName := registration.Name != "" && !isRegistered(registry, registration.Name)
+		hasValidWeight := registration.Weight >= 0 && registration.Weight <= maxWeight
+		if !hasOwnName || registration.New == nil || !hasValidWeight {
+			return nil, fmt.Errorf("the plugin registered as %q needs a name of its own, a New function, and a weight from 0 to %d",
+				registration.Name, maxWeight)
 		}
-		registry = append(registry, registeredPlugin{r.Name, r.Weight, outOfTreeFactory(r), r.WholePods})
+		registry = append(registry, registeredPlugin{
+			name:      registration.Name,
+			weight:    registration.Weight,
+			factory:   outOfTreeFactory(registration),
+			wholePods: registration.WholePods,
+		})
 	}
 	return registry, nil
 }
 
+func isRegistered(registry []registeredPlugin, name string) bool {
+	return slices.ContainsFunc(registry, func(plugin registeredPlugin) bool { return plugin.name == name })
+}
+
+func newImageLocality(*cluster.View) *plugins.ImageLocality { return plugins.NewImageLocality() }
+
+// outOfTreeFactory checks that the plugin that a registration makes has the registered name, and some extension point.
 func outOfTreeFactory(r scheduler.Registration) pluginFactory {
 	return func(_ *cluster.View, args pluginArgs) (scheduler.Plugin, error) {
 		plugin, err := r.New(args.json)
@@ -96,7 +121,8 @@ func outOfTreeFactory(r scheduler.Registration) pluginFactory {
 			return nil, fmt.Errorf("the plugin registered as %s does not have that name", r.Name)
 		}
 		switch plugin.(type) {
-		case scheduler.FilterPlugin, scheduler.ScorePlugin, scheduler.ReservePlugin, scheduler.PermitPlugin, scheduler.PreBindPlugin:
+		case scheduler.FilterPlugin, scheduler.ScorePlugin,
+			scheduler.ReservePlugin, scheduler.PermitPlugin, scheduler.PreBindPlugin:
 			return plugin, nil
 		}
 		return nil, fmt.Errorf("the plugin %s would never be called: %T has the methods of no extension point", r.Name, plugin)
