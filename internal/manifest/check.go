@@ -15,8 +15,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// lifecycle is what built-in beta types say about their own removal.
-type lifecycle interface {
+// removableAPI is what built-in beta types say about their own removal.
+type removableAPI interface {
 	APILifecycleRemoved() (major, minor int)
 }
 
@@ -50,9 +50,9 @@ func (o Object) CheckWithoutCluster() error {
 }
 
 func decodeStrictly(o Object, typed runtime.Object) error {
-	unknown, err := strictjson.UnmarshalStrict(o.written, typed, strictjson.DisallowUnknownFields)
+	unknown, err := strictjson.UnmarshalStrict(o.originalJSON, typed, strictjson.DisallowUnknownFields)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return o.typeMistake(mismatch)
+		return o.typeError(mismatch)
 	}
 	if err != nil {
 		return o.FieldError("", err)
@@ -68,7 +68,7 @@ func decodeStrictly(o Object, typed runtime.Object) error {
 }
 
 func (o Object) checkVersion(typed any) error {
-	beta, ok := typed.(lifecycle)
+	beta, ok := typed.(removableAPI)
 	if !ok {
 		return nil
 	}
@@ -85,9 +85,9 @@ func (o Object) checkVersion(typed any) error {
 	return o.FieldError("apiVersion", errors.New(message))
 }
 
-func (o Object) typeMistake(mismatch *json.UnmarshalTypeError) error {
+func (o Object) typeError(mismatch *json.UnmarshalTypeError) error {
 	path := mismatch.Field
-	_, _ = encode(o.source.tree(o.index), func(p position) {
+	_, _ = encodeJSON(o.parser.objectNode(o.index), func(p position) {
 		if int64(p.offset) < mismatch.Offset && p.path != "" {
 			path = p.path
 		}

@@ -23,7 +23,7 @@ type documents = iter.Seq2[*yaml.Node, error]
 
 var startOfJSON = regexp.MustCompile(`^[\s\[]*\{\s*"`)
 
-func documentsOf(data []byte) documents {
+func parseDocuments(data []byte) documents {
 	if !startOfJSON.Match(data) {
 		return yamlDocuments(data)
 	}
@@ -89,13 +89,13 @@ func yamlError(err error, data []byte) error {
 	lastLine := 1 + bytes.Count(bytes.TrimRight(data, "\r\n"), []byte("\n"))
 	switch line, cause := min(problem.Mark.Line, lastLine), problem.Message; {
 	case strings.Contains(cause, "max depth"):
-		return atLine(line, "nested more than %d deep, which is the limit", MaxDepth)
+		return errorAtLine(line, "nested more than %d deep, which is the limit", MaxDepth)
 	case problem.Stage == yaml.ReaderStage:
-		return atLine(firstUnreadableLine(data), "%s; save the file as UTF-8", cause)
+		return errorAtLine(firstUnreadableLine(data), "%s; save the file as UTF-8", cause)
 	case problem.ContextMark.Line != 0 && problem.ContextMark.Line != line:
-		return atLine(line, "%s, %s that starts on line %d", cause, problem.ContextMsg, problem.ContextMark.Line)
+		return errorAtLine(line, "%s, %s that starts on line %d", cause, problem.ContextMsg, problem.ContextMark.Line)
 	default:
-		return atLine(line, "%s", cause)
+		return errorAtLine(line, "%s", cause)
 	}
 }
 

@@ -14,9 +14,9 @@ type position struct {
 	offset, line int
 }
 
-// encoder writes a YAML tree as JSON. It stops at the limits as it goes, so aliases
+// jsonEncoder writes a YAML tree as JSON. It stops at the limits as it goes, so aliases
 // that would blow up cost no more than one object of the largest size.
-type encoder struct {
+type jsonEncoder struct {
 	json  []byte
 	visit func(position)
 	// steps bounds the work of merges, which can be great and yet write nothing.
@@ -24,38 +24,38 @@ type encoder struct {
 	root  *yaml.Node
 }
 
-// encode returns the node as JSON, and tells visit, if it is set, of every value.
-func encode(node *yaml.Node, visit func(position)) ([]byte, error) {
-	e := &encoder{visit: visit, root: node}
+// encodeJSON returns the node as JSON, and tells visit, if it is set, of every value.
+func encodeJSON(node *yaml.Node, visit func(position)) ([]byte, error) {
+	e := &jsonEncoder{visit: visit, root: node}
 	err := e.value(node, "", node.Line, 0)
 	return e.json, err
 }
 
-func resolve(node *yaml.Node) *yaml.Node {
+func resolveAlias(node *yaml.Node) *yaml.Node {
 	if node.Kind == yaml.AliasNode {
 		return node.Alias
 	}
 	return node
 }
 
-func (e *encoder) withinLimits(node *yaml.Node, depth int) error {
+func (e *jsonEncoder) withinLimits(node *yaml.Node, depth int) error {
 	if e.steps++; depth > MaxDepth {
-		return atLine(node.Line, "nested more than %d deep, which is the limit", MaxDepth)
+		return errorAtLine(node.Line, "nested more than %d deep, which is the limit", MaxDepth)
 	}
 	if len(e.json) > MaxObjectBytes || e.steps > MaxObjectBytes {
-		return atLine(e.root.Line, "this object, with any aliases expanded, is over the limit of %d MiB", MaxObjectBytes>>20)
+		return errorAtLine(e.root.Line, "this object, with any aliases expanded, is over the limit of %d MiB", MaxObjectBytes>>20)
 	}
 	return nil
 }
 
-func (e *encoder) value(node *yaml.Node, path string, line, depth int) (err error) {
+func (e *jsonEncoder) value(node *yaml.Node, path string, line, depth int) (err error) {
 	if e.visit != nil {
 		e.visit(position{path, len(e.json), line})
 	}
 	if err := e.withinLimits(node, depth); err != nil {
 		return err
 	}
-	switch node = resolve(node); node.Kind {
+	switch node = resolveAlias(node); node.Kind {
 	case yaml.MappingNode:
 		err = e.mapping(node, path, depth)
 	case yaml.SequenceNode:
@@ -69,7 +69,7 @@ func (e *encoder) value(node *yaml.Node, path string, line, depth int) (err erro
 	return e.withinLimits(node, depth)
 }
 
-func (e *encoder) sequence(node *yaml.Node, path string, depth int) error {
+func (e *jsonEncoder) sequence(node *yaml.Node, path string, depth int) error {
 	e.json = append(e.json, '[')
 	for i, item := range node.Content {
 		if i > 0 {
@@ -87,7 +87,7 @@ func (e *encoder) sequence(node *yaml.Node, path string, depth int) error {
 	return nil
 }
 
-func (e *encoder) mapping(node *yaml.Node, path string, depth int) error {
+func (e *jsonEncoder) mapping(node *yaml.Node, path string, depth int) error {
 	e.json = append(e.json, '{')
 	err := e.fields(node, path, depth, map[string]bool{})
 	e.json = append(e.json, '}')
@@ -96,20 +96,20 @@ func (e *encoder) mapping(node *yaml.Node, path string, depth int) error {
 
 // fields writes a mapping's own fields, and then those that it merges in with "<<".
 // The first to set a key wins.
-func (e *encoder) fields(node *yaml.Node, path string, depth int, written map[string]bool) error {
+func (e *jsonEncoder) fields(node *yaml.Node, path string, depth int, written map[string]bool) error {
 	var merged []*yaml.Node
 	own := map[string]int{}
 	for i := 0; i < len(node.Content); i += 2 {
-		key, value := resolve(node.Content[i]), node.Content[i+1]
+		key, value := resolveAlias(node.Content[i]), node.Content[i+1]
 		switch {
 		case key.Kind != yaml.ScalarNode:
-			return atLine(key.Line, "a key must be plain text; is this a template that has not been rendered?")
-		case key.Tag == "!!merge" && resolve(value).Kind == yaml.SequenceNode:
-			merged = append(merged, resolve(value).Content...)
+			return errorAtLine(key.Line, "a key must be plain text; is this a template that has not been rendered?")
+		case key.Tag == "!!merge" && resolveAlias(value).Kind == yaml.SequenceNode:
+			merged = append(merged, resolveAlias(value).Content...)
 		case key.Tag == "!!merge":
 			merged = append(merged, value)
 		case own[key.Value] != 0:
-			return atLine(key.Line, "%q is set again, after line %d; is a \"---\" missing between two objects?", key.Value, own[key.Value])
+			return errorAtLine(key.Line, "%q is set again, after line %d; is a \"---\" missing between two objects?", key.Value, own[key.Value])
 		default:
 			own[key.Value] = key.Line
 			if err := e.field(key, value, path, depth, written); err != nil {
@@ -118,20 +118,20 @@ func (e *encoder) fields(node *yaml.Node, path string, depth int, written map[st
 		}
 	}
 	for _, other := range merged {
-		if resolve(other).Kind != yaml.MappingNode {
-			return atLine(other.Line, `"<<" can merge only mappings`)
+		if resolveAlias(other).Kind != yaml.MappingNode {
+			return errorAtLine(other.Line, `"<<" can merge only mappings`)
 		}
 		if err := e.withinLimits(other, depth+1); err != nil {
 			return err
 		}
-		if err := e.fields(resolve(other), path, depth+1, written); err != nil {
+		if err := e.fields(resolveAlias(other), path, depth+1, written); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (e *encoder) field(key, value *yaml.Node, path string, depth int, written map[string]bool) error {
+func (e *jsonEncoder) field(key, value *yaml.Node, path string, depth int, written map[string]bool) error {
 	if written[key.Value] {
 		return e.withinLimits(key, depth)
 	}
@@ -147,19 +147,19 @@ func (e *encoder) field(key, value *yaml.Node, path string, depth int, written m
 	return e.value(value, path, key.Line, depth+1)
 }
 
-func (e *encoder) text(value string) {
+func (e *jsonEncoder) text(value string) {
 	quoted, _ := json.Marshal(value) // a string always encodes
 	e.json = append(e.json, quoted...)
 }
 
-// olderBooleans are those of YAML 1.1, which kubectl reads.
-var olderBooleans = map[string]bool{
+// yaml11Booleans are those of YAML 1.1, which kubectl reads.
+var yaml11Booleans = map[string]bool{
 	"y": true, "Y": true, "yes": true, "Yes": true, "YES": true, "on": true, "On": true, "ON": true,
 	"n": false, "N": false, "no": false, "No": false, "NO": false, "off": false, "Off": false, "OFF": false,
 }
 
-func (e *encoder) scalar(node *yaml.Node) error {
-	if truth, found := olderBooleans[node.Value]; found && node.Style == 0 {
+func (e *jsonEncoder) scalar(node *yaml.Node) error {
+	if truth, found := yaml11Booleans[node.Value]; found && node.Style == 0 {
 		e.json = strconv.AppendBool(e.json, truth)
 		return nil
 	}
@@ -174,7 +174,7 @@ func (e *encoder) scalar(node *yaml.Node) error {
 		data, err = json.Marshal(value)
 	}
 	if err != nil {
-		return atLine(node.Line, "%q is not a value that Kubernetes accepts; put it in quotes if it is text", node.Value)
+		return errorAtLine(node.Line, "%q is not a value that Kubernetes accepts; put it in quotes if it is text", node.Value)
 	}
 	e.json = append(e.json, data...)
 	return nil

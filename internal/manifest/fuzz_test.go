@@ -19,7 +19,7 @@ func addSeeds(f *testing.F) {
 	}
 }
 
-func FuzzAManifestIsReadOrRefusedByName(f *testing.F) {
+func FuzzManifestErrorsNameTheFile(f *testing.F) {
 	addSeeds(f)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		objects, err := Parse("file", bytes.NewReader(data))
@@ -35,7 +35,7 @@ func FuzzAManifestIsReadOrRefusedByName(f *testing.F) {
 	})
 }
 
-func FuzzAStreamYieldsOnlyJSON(f *testing.F) {
+func FuzzStreamYieldsOnlyJSON(f *testing.F) {
 	addSeeds(f)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_ = Stream("file", bytes.NewReader(data), func(item []byte) error {

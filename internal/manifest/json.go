@@ -50,10 +50,10 @@ func (r *jsonReader) token() (json.Token, error) {
 	r.line += bytes.Count(r.data[r.offset:end], []byte("\n"))
 	r.offset = end
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return nil, atLine(r.line, "the JSON ends too soon")
+		return nil, errorAtLine(r.line, "the JSON ends too soon")
 	}
 	if err != nil {
-		return nil, atLine(r.line, "%w", err)
+		return nil, errorAtLine(r.line, "%w", err)
 	}
 	return token, nil
 }
@@ -88,7 +88,7 @@ func (r *jsonReader) value(depth int) (*yaml.Node, error) {
 
 func (r *jsonReader) children(node *yaml.Node, depth int) error {
 	if depth > MaxDepth {
-		return atLine(r.line, "nested more than %d deep, which is the limit", MaxDepth)
+		return errorAtLine(r.line, "nested more than %d deep, which is the limit", MaxDepth)
 	}
 	for r.decoder.More() {
 		child, err := r.value(depth + 1)

@@ -64,7 +64,7 @@ func TestScalarsMeanWhatTheyDoToKubectl(t *testing.T) {
 	}
 }
 
-func TestAMistakeIsNamedWithItsLine(t *testing.T) {
+func TestAnErrorNamesItsCauseAndLine(t *testing.T) {
 	const pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec:\n  containers:\n  - name: a\n  - name: b\n"
 	bomb := "a0: &a0 [" + strings.Repeat("x", 100) + "]\n"
 	for i := 1; i < 30; i++ {

@@ -21,10 +21,10 @@ type Object struct {
 	*unstructured.Unstructured
 	File string
 
-	// written is the object as JSON, before any change. It is the one with that index in its source.
-	written []byte
-	source  *parser
-	index   int
+	// originalJSON is the object as JSON, before any change. It is the one with that index in its source.
+	originalJSON []byte
+	parser       *parser
+	index        int
 }
 
 // Error is a mistake at some place in a file.
@@ -44,12 +44,12 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Err }
 
-// atLine is a mistake in a file that is named further up.
-func atLine(line int, format string, args ...any) error {
+// errorAtLine is a mistake in a file that is named further up.
+func errorAtLine(line int, format string, args ...any) error {
 	return &Error{Line: line, Err: fmt.Errorf(format, args...)}
 }
 
-func inFile(file string, err error) error {
+func withFileName(file string, err error) error {
 	if located, ok := errors.AsType[*Error](err); ok {
 		located.File = file
 		return located
@@ -63,9 +63,9 @@ func (o Object) String() string { return strings.TrimSpace(o.GetKind() + " " + o
 // FieldError blames the field with the given path, such as spec.containers[0].image,
 // or the nearest thing to it that the file has.
 func (o Object) FieldError(path string, err error) error {
-	tree := o.source.tree(o.index)
+	tree := o.parser.objectNode(o.index)
 	line, longest := tree.Line, 0
-	_, _ = encode(tree, func(p position) {
+	_, _ = encodeJSON(tree, func(p position) {
 		rest, within := strings.CutPrefix(path, p.path)
 		if within && len(p.path) > longest && (rest == "" || rest[0] == '.' || rest[0] == '[') {
 			line, longest = p.line, len(p.path)

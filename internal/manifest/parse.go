@@ -34,16 +34,16 @@ func (p *parser) parse(source io.Reader) ([]Object, error) {
 		err = p.walk(p.addObject)
 	}
 	if err != nil {
-		return p.objects, inFile(p.file, err)
+		return p.objects, withFileName(p.file, err)
 	}
 	return p.objects, nil
 }
 
 // walk visits the tree of each object. None is kept, for the memory that they take.
 func (p *parser) walk(visit func(*yaml.Node, schema.GroupVersionKind) error) error {
-	for document, err := range documentsOf(p.data) {
+	for document, err := range parseDocuments(p.data) {
 		if err == nil {
-			err = p.unwrap(document, schema.GroupVersionKind{}, 0, visit)
+			err = p.walkNode(document, schema.GroupVersionKind{}, 0, visit)
 		}
 		if err != nil {
 			return err
@@ -52,8 +52,8 @@ func (p *parser) walk(visit func(*yaml.Node, schema.GroupVersionKind) error) err
 	return nil
 }
 
-// tree parses the file again, as far as one of its objects.
-func (p *parser) tree(index int) (found *yaml.Node) {
+// objectNode parses the file again, as far as one of its objects.
+func (p *parser) objectNode(index int) (found *yaml.Node) {
 	_ = (&parser{data: p.data}).walk(func(node *yaml.Node, _ schema.GroupVersionKind) error {
 		if found, index = node, index-1; index < 0 {
 			return io.EOF
@@ -68,31 +68,31 @@ type parser struct {
 	file    string
 	data    []byte
 	objects []Object
-	// nameless allows objects without a name.
-	nameless bool
-	// expanded bounds what aliases can make of the file as a whole.
-	expanded int
+	// allowUnnamed allows objects without a name.
+	allowUnnamed bool
+	// expandedBytes bounds what aliases can make of the file as a whole.
+	expandedBytes int
 }
 
-func child(mapping *yaml.Node, key string) *yaml.Node {
+func mappingValue(mapping *yaml.Node, key string) *yaml.Node {
 	for i := 0; mapping.Kind == yaml.MappingNode && i < len(mapping.Content); i += 2 {
 		if mapping.Content[i].Value == key {
-			return resolve(mapping.Content[i+1])
+			return resolveAlias(mapping.Content[i+1])
 		}
 	}
 	return &yaml.Node{}
 }
 
-// unwrap takes a document, which may be a list. The items of a typed list, such as a
+// walkNode takes a document, which may be a list. The items of a typed list, such as a
 // PodList, may leave their kind to be implied.
-func (p *parser) unwrap(node *yaml.Node, implied schema.GroupVersionKind, depth int, visit func(*yaml.Node, schema.GroupVersionKind) error) error {
-	node = resolve(node)
-	if p.expanded += 16; depth > MaxDepth || p.expanded > 2*MaxFileBytes {
-		return atLine(node.Line, "with its aliases expanded, the file is over the limit of %d MiB", MaxFileBytes>>20)
+func (p *parser) walkNode(node *yaml.Node, implied schema.GroupVersionKind, depth int, visit func(*yaml.Node, schema.GroupVersionKind) error) error {
+	node = resolveAlias(node)
+	if p.expandedBytes += 16; depth > MaxDepth || p.expandedBytes > 2*MaxFileBytes {
+		return errorAtLine(node.Line, "with its aliases expanded, the file is over the limit of %d MiB", MaxFileBytes>>20)
 	}
 	items := node
-	if itemKind, isList := strings.CutSuffix(child(node, "kind").Value, "List"); isList && child(node, "items").Kind != 0 {
-		items, implied = child(node, "items"), schema.FromAPIVersionAndKind(child(node, "apiVersion").Value, itemKind)
+	if itemKind, isList := strings.CutSuffix(mappingValue(node, "kind").Value, "List"); isList && mappingValue(node, "items").Kind != 0 {
+		items, implied = mappingValue(node, "items"), schema.FromAPIVersionAndKind(mappingValue(node, "apiVersion").Value, itemKind)
 	}
 	switch {
 	case items.ShortTag() == "!!null":
@@ -101,7 +101,7 @@ func (p *parser) unwrap(node *yaml.Node, implied schema.GroupVersionKind, depth 
 		return visit(node, implied)
 	}
 	for _, item := range items.Content {
-		if err := p.unwrap(item, implied, depth+1, visit); err != nil {
+		if err := p.walkNode(item, implied, depth+1, visit); err != nil {
 			return err
 		}
 	}
@@ -112,14 +112,14 @@ func (p *parser) addObject(node *yaml.Node, implied schema.GroupVersionKind) err
 	if node.Kind != yaml.MappingNode {
 		return &Error{Line: node.Line, Err: errNotAnObject}
 	}
-	data, err := encode(node, nil)
+	data, err := encodeJSON(node, nil)
 	if err != nil {
 		return err
 	}
-	p.expanded += len(data)
-	object := Object{Unstructured: &unstructured.Unstructured{}, File: p.file, written: data, source: p, index: len(p.objects)}
+	p.expandedBytes += len(data)
+	object := Object{Unstructured: &unstructured.Unstructured{}, File: p.file, originalJSON: data, parser: p, index: len(p.objects)}
 	if err := utiljson.Unmarshal(data, &object.Object); err != nil {
-		return atLine(node.Line, "%w", err)
+		return errorAtLine(node.Line, "%w", err)
 	}
 	if object.GetKind() == "" && implied.Kind != "" {
 		object.SetGroupVersionKind(implied)
@@ -129,13 +129,13 @@ func (p *parser) addObject(node *yaml.Node, implied schema.GroupVersionKind) err
 	case object.GetAPIVersion() == "" && object.GetKind() == "" && object.Object["metadata"] == nil:
 		return &Error{Line: node.Line, Err: errNotAnObject}
 	case object.GetAPIVersion() == "" || versionErr != nil:
-		return atLine(node.Line, "the object needs an apiVersion, such as apps/v1")
+		return errorAtLine(node.Line, "the object needs an apiVersion, such as apps/v1")
 	case object.GetKind() == "":
-		return atLine(node.Line, "the object has no kind")
+		return errorAtLine(node.Line, "the object has no kind")
 	case object.GetKind() == "Kustomization" && strings.HasPrefix(object.GetAPIVersion(), "kustomize.config.k8s.io/"):
-		return atLine(node.Line, "this is a kustomization; give its folder to -k")
-	case object.GetName() == "" && !p.nameless:
-		return atLine(node.Line, "the %s needs a metadata.name, as text", object.GetKind())
+		return errorAtLine(node.Line, "this is a kustomization; give its folder to -k")
+	case object.GetName() == "" && !p.allowUnnamed:
+		return errorAtLine(node.Line, "the %s needs a metadata.name, as text", object.GetKind())
 	}
 	p.objects = append(p.objects, object)
 	return nil

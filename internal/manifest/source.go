@@ -80,9 +80,9 @@ func (s Source) readPath(path string) ([]Object, error) {
 	return readFile(path)
 }
 
-func readFile(path string) ([]Object, error) { return (&parser{file: path}).read() }
+func readFile(path string) ([]Object, error) { return (&parser{file: path}).parseFile() }
 
-func (p *parser) read() ([]Object, error) {
+func (p *parser) parseFile() ([]Object, error) {
 	file, err := os.Open(p.file)
 	if err != nil {
 		return nil, pathError(p.file, err)
@@ -93,7 +93,7 @@ func (p *parser) read() ([]Object, error) {
 
 // ReadSettings reads a configuration file, which holds one object of the given kind.
 func ReadSettings(path string, kind schema.GroupVersionKind, into runtime.Object) (Object, error) {
-	objects, err := (&parser{file: path, nameless: true}).read()
+	objects, err := (&parser{file: path, allowUnnamed: true}).parseFile()
 	if err != nil {
 		return Object{}, err
 	}

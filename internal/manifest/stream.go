@@ -24,7 +24,7 @@ var ErrStreamTooLarge = fmt.Errorf("the file is over the limit of %d GiB", MaxSt
 // "-o yaml" wrote, and holds one object of it at a time. It passes each item of a list, and each
 // document, to visit as JSON. A list comes after its items, and without them.
 func Stream(name string, source io.Reader, visit func(data []byte) error) error {
-	meter := &meter{source: transform.NewReader(source, unicode.BOMOverride(transform.Nop))}
+	meter := &sizeLimiter{source: transform.NewReader(source, unicode.BOMOverride(transform.Nop))}
 	reader := bufio.NewReaderSize(meter, 64<<10)
 	checked := func(data []byte) error {
 		if meter.object = 0; len(data) > MaxObjectBytes && len(compact(data)) > MaxObjectBytes {
@@ -37,7 +37,7 @@ func Stream(name string, source io.Reader, visit func(data []byte) error) error 
 		read = streamJSON
 	}
 	if err := read(reader, checked); err != nil {
-		return inFile(name, cmp.Or(meter.err, err))
+		return withFileName(name, cmp.Or(meter.err, err))
 	}
 	return nil
 }
@@ -50,17 +50,17 @@ func compact(data []byte) []byte {
 
 var (
 	errObjectTooLarge = fmt.Errorf("an object is over the limit of %d MiB", MaxObjectBytes>>20)
-	errCutShort       = errors.New("the file ends too soon; it may have been cut short")
+	errTruncated      = errors.New("the file ends too soon; it may have been cut short")
 )
 
-// meter keeps a stream, and what is buffered of one object, within the limits.
-type meter struct {
+// sizeLimiter keeps a stream, and what is buffered of one object, within the limits.
+type sizeLimiter struct {
 	source        io.Reader
 	total, object int64
 	err           error
 }
 
-func (m *meter) Read(buffer []byte) (int, error) {
+func (m *sizeLimiter) Read(buffer []byte) (int, error) {
 	n, err := m.source.Read(buffer)
 	m.total, m.object = m.total+int64(n), m.object+int64(n)
 	switch {
@@ -87,7 +87,7 @@ func streamJSON(reader *bufio.Reader, visit func([]byte) error) error {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && !strings.Contains(err.Error(), "unexpected end") {
 			return fmt.Errorf("near byte %d: %w", decoder.InputOffset(), syntax)
 		} else if ok || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return errCutShort
+			return errTruncated
 		} else if err != nil {
 			return err
 		}

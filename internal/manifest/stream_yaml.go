@@ -218,8 +218,8 @@ func visitDocuments(text []byte, visit func([]byte) error) error {
 			return err
 		}
 		nodes := []*yaml.Node{document}
-		items := child(document, "items")
-		isList := strings.HasSuffix(child(document, "kind").Value, "List")
+		items := mappingValue(document, "items")
+		isList := strings.HasSuffix(mappingValue(document, "kind").Value, "List")
 		switch {
 		case document.Kind == yaml.SequenceNode:
 			nodes = document.Content
@@ -227,7 +227,7 @@ func visitDocuments(text []byte, visit func([]byte) error) error {
 			nodes = slices.Concat(items.Content, nodes)
 			items.Content = nil
 		case isList && items.ShortTag() != "!!null":
-			return atLine(items.Line, "items is not a list")
+			return errorAtLine(items.Line, "items is not a list")
 		}
 		if err := visitNodes(nodes, visit); err != nil {
 			return err
@@ -241,7 +241,7 @@ func visitNodes(nodes []*yaml.Node, visit func([]byte) error) error {
 		if node.ShortTag() == "!!null" && node.Kind != yaml.MappingNode {
 			continue
 		}
-		data, err := encode(node, nil)
+		data, err := encodeJSON(node, nil)
 		if err != nil {
 			return err
 		}

@@ -31,8 +31,8 @@ const FieldManager = "muster"
 const establishTimeout = time.Minute
 
 var (
-	namespaceKind  = schema.GroupKind{Kind: "Namespace"}
-	definitionKind = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+	namespaceKind = schema.GroupKind{Kind: "Namespace"}
+	crdKind       = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 	// neededByPods go before workloads, whose pods would otherwise be refused or start without them.
 	neededByPods = []string{"ServiceAccount", "ConfigMap", "Secret", "PriorityClass", "RuntimeClass", "StorageClass", "LimitRange", "ResourceQuota"}
 )
@@ -73,8 +73,8 @@ func (r Result) String() string {
 type item struct {
 	manifest.Object
 	resource schema.GroupVersionResource
-	// undefined is set if its kind's definition is in the input, and not yet on the cluster.
-	undefined bool
+	// awaitsCRD is set if its kind's definition is in the input, and not yet on the cluster.
+	awaitsCRD bool
 }
 
 type applier struct {
@@ -89,12 +89,12 @@ func Apply(ctx context.Context, config *rest.Config, objects []manifest.Object, 
 		return err
 	}
 	a := &applier{Options: options, client: client}
-	items, err := a.locate(config, objects)
+	items, err := a.mapToResources(config, objects)
 	if err != nil {
 		return err
 	}
-	slices.SortStableFunc(items, func(a, b item) int { return cmp.Compare(a.turn(), b.turn()) })
-	if err := a.rehearse(ctx, items); err != nil {
+	slices.SortStableFunc(items, func(a, b item) int { return cmp.Compare(a.applyOrder(), b.applyOrder()) })
+	if err := a.dryRun(ctx, items); err != nil {
 		return err
 	}
 	for i, item := range items {
@@ -105,11 +105,11 @@ func Apply(ctx context.Context, config *rest.Config, objects []manifest.Object, 
 	return nil
 }
 
-func (i item) turn() int {
+func (i item) applyOrder() int {
 	switch kind := i.GroupVersionKind().GroupKind(); {
 	case kind == namespaceKind:
 		return 0
-	case kind == definitionKind:
+	case kind == crdKind:
 		return 1
 	case slices.Contains(neededByPods, kind.Kind):
 		return 2
@@ -119,7 +119,7 @@ func (i item) turn() int {
 	return 3
 }
 
-func (a *applier) resourceOf(i item) dynamic.ResourceInterface {
+func (a *applier) clientFor(i item) dynamic.ResourceInterface {
 	return a.client.Resource(i.resource).Namespace(i.GetNamespace())
 }
 
@@ -128,13 +128,13 @@ func (a *applier) patch(ctx context.Context, i item, dryRun ...string) (*unstruc
 	if err != nil {
 		return nil, err
 	}
-	return a.resourceOf(i).Patch(ctx, i.GetName(), types.ApplyPatchType, data, metav1.PatchOptions{
+	return a.clientFor(i).Patch(ctx, i.GetName(), types.ApplyPatchType, data, metav1.PatchOptions{
 		FieldManager: FieldManager, Force: &a.Force, FieldValidation: metav1.FieldValidationStrict, DryRun: dryRun,
 	})
 }
 
 func (a *applier) write(ctx context.Context, i item) error {
-	before, err := a.resourceOf(i).Get(ctx, i.GetName(), metav1.GetOptions{})
+	before, err := a.clientFor(i).Get(ctx, i.GetName(), metav1.GetOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
@@ -145,18 +145,18 @@ func (a *applier) write(ctx context.Context, i item) error {
 	result := Result{after, Configured}
 	if before == nil {
 		result.Change = Created
-	} else if sameButForStatus(before, after) {
+	} else if equalIgnoringStatus(before, after) {
 		result.Change = Unchanged
 	}
 	a.OnApplied(result)
-	if i.GroupVersionKind().GroupKind() == definitionKind {
+	if i.GroupVersionKind().GroupKind() == crdKind {
 		return a.awaitEstablished(ctx, i)
 	}
 	return nil
 }
 
-// sameButForStatus looks past the writes that a controller may have made in between.
-func sameButForStatus(a, b *unstructured.Unstructured) bool {
+// equalIgnoringStatus looks past the writes that a controller may have made in between.
+func equalIgnoringStatus(a, b *unstructured.Unstructured) bool {
 	intent := func(object *unstructured.Unstructured) map[string]any {
 		object = object.DeepCopy()
 		object.SetResourceVersion("")
@@ -169,7 +169,7 @@ func sameButForStatus(a, b *unstructured.Unstructured) bool {
 
 func (a *applier) awaitEstablished(ctx context.Context, definition item) error {
 	err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, establishTimeout, true, func(ctx context.Context) (bool, error) {
-		object, err := a.resourceOf(definition).Get(ctx, definition.GetName(), metav1.GetOptions{})
+		object, err := a.clientFor(definition).Get(ctx, definition.GetName(), metav1.GetOptions{})
 		if err != nil {
 			return false, err
 		}

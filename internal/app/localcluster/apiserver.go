@@ -16,8 +16,8 @@ import (
 const (
 	apiserverProgram = "muster-apiserver"
 	apiserverLog     = "apiserver.log"
-	// killAfter is a little longer than muster-apiserver allows itself for stopping.
-	killAfter = 10 * time.Second
+	// killTimeout is a little longer than muster-apiserver allows itself for stopping.
+	killTimeout = 10 * time.Second
 )
 
 // FindAPIServer returns the path of muster-apiserver: $MUSTER_APISERVER, beside this program, or on PATH.
@@ -47,12 +47,12 @@ func FindAPIServer() (string, error) {
 // apiserver is the child process.
 type apiserver struct {
 	process *os.Process
-	// leash is the child's standard input. It stops when that closes, so it cannot
+	// stdin is the child's standard input. It stops when that closes, so it cannot
 	// outlive this process even if this one is killed.
-	leash  io.Closer
+	stdin  io.Closer
 	exited chan struct{}
-	// exit says how it ended, once exited is closed.
-	exit error
+	// exitErr says how it ended, once exited is closed.
+	exitErr error
 
 	Server  string `json:"server"`
 	Version string `json:"version"`
@@ -77,7 +77,7 @@ func startAPIServer(ctx context.Context, program string, folder Folder, args []s
 	// In a group of its own, Ctrl-C reaches it through this process, and so in order.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	s := &apiserver{exited: make(chan struct{})}
-	if s.leash, err = command.StdinPipe(); err == nil {
+	if s.stdin, err = command.StdinPipe(); err == nil {
 		err = command.Start()
 	}
 	if err = errors.Join(err, reportWriter.Close()); err != nil {
@@ -86,7 +86,7 @@ func startAPIServer(ctx context.Context, program string, folder Folder, args []s
 	s.process = command.Process
 	go func() {
 		_ = command.Wait()
-		s.exit = fmt.Errorf("%s stopped (%s); see %s", apiserverProgram, command.ProcessState, log.Name())
+		s.exitErr = fmt.Errorf("%s stopped (%s); see %s", apiserverProgram, command.ProcessState, log.Name())
 		close(s.exited)
 	}()
 
@@ -101,14 +101,14 @@ func startAPIServer(ctx context.Context, program string, folder Folder, args []s
 	case s.Error != "":
 		return nil, errors.New(s.Error)
 	}
-	return nil, s.exit
+	return nil, s.exitErr
 }
 
 func (s *apiserver) stop() {
-	_ = s.leash.Close()
+	_ = s.stdin.Close()
 	select {
 	case <-s.exited:
-	case <-time.After(killAfter):
+	case <-time.After(killTimeout):
 		_ = s.process.Kill()
 		<-s.exited
 	}

@@ -16,7 +16,7 @@ const stopTimeout = 30 * time.Second
 // Down stops the folder's cluster, and reports whether it was running. With purge, it
 // then removes what "up" made, and the folder if that leaves it empty.
 func Down(ctx context.Context, folder Folder, purge bool) (wasRunning bool, err error) {
-	if _, err := folder.existingRecord(); err != nil {
+	if _, err := folder.existingState(); err != nil {
 		return false, err
 	}
 	lock, err := folder.awaitLock(ctx, lockFile, func(pid int) error {
@@ -39,7 +39,7 @@ func Down(ctx context.Context, folder Folder, purge bool) (wasRunning bool, err 
 	if !purge {
 		return wasRunning, nil
 	}
-	for _, name := range ownEntries {
+	for _, name := range managedEntries {
 		if err := os.RemoveAll(folder.path(name)); err != nil {
 			return wasRunning, err
 		}

@@ -18,13 +18,13 @@ const formatVersion = 1
 
 // The entries of a folder. muster-apiserver makes those of the second line.
 const (
-	recordFile, lockFile, logsFolder                                           = "cluster.json", "up.lock", "logs"
+	stateFile, lockFile, logsFolder                                            = "cluster.json", "up.lock", "logs"
 	kubeconfigFile, pkiFolder, etcdFolder, etcdEndpointFile, apiserverLockFile = "kubeconfig", "pki", "etcd", "etcd-endpoint", "apiserver.lock"
 )
 
-// ownEntries are all that "up" makes, in the order in which they are purged. The
+// managedEntries are all that "up" makes, in the order in which they are purged. The
 // record goes last, so that a purge that is cut short can be run again.
-var ownEntries = []string{etcdFolder, etcdEndpointFile, pkiFolder, kubeconfigFile, logsFolder, apiserverLockFile, recordFile, lockFile}
+var managedEntries = []string{etcdFolder, etcdEndpointFile, pkiFolder, kubeconfigFile, logsFolder, apiserverLockFile, stateFile, lockFile}
 
 // Folder is the absolute path of a cluster's state.
 type Folder string
@@ -56,25 +56,25 @@ func (f Folder) Kubeconfig() string { return f.path(kubeconfigFile) }
 // Logs is the path of the folder of log files.
 func (f Folder) Logs() string { return f.path(logsFolder) }
 
-// record is what one "up" leaves for the next.
-type record struct {
+// clusterState is what one "up" leaves for the next.
+type clusterState struct {
 	FormatVersion int `json:"formatVersion"`
 	Settings
 	// EtcdPrefix is where the cluster's keys are in an etcd that is not embedded.
 	EtcdPrefix string `json:"etcdPrefix,omitempty"`
-	// Furnished is set once the first nodes have been made.
-	Furnished bool `json:"furnished,omitempty"`
+	// Initialized is set once the first nodes have been made.
+	Initialized bool `json:"furnished,omitempty"`
 }
 
-// readRecord returns fs.ErrNotExist for a folder that holds no cluster.
-func (f Folder) readRecord() (record, error) {
-	var r record
-	data, err := os.ReadFile(f.path(recordFile))
+// readState returns fs.ErrNotExist for a folder that holds no cluster.
+func (f Folder) readState() (clusterState, error) {
+	var r clusterState
+	data, err := os.ReadFile(f.path(stateFile))
 	if err != nil {
 		return r, err
 	}
 	if err := json.Unmarshal(data, &r); err != nil || r.FormatVersion < 1 {
-		return r, fmt.Errorf("%s is damaged, or was not written by Muster", f.path(recordFile))
+		return r, fmt.Errorf("%s is damaged, or was not written by Muster", f.path(stateFile))
 	}
 	if r.FormatVersion > formatVersion {
 		return r, fmt.Errorf("%s was made by a newer Muster (format %d; this one reads up to %d)", f, r.FormatVersion, formatVersion)
@@ -85,8 +85,8 @@ func (f Folder) readRecord() (record, error) {
 // ErrNoCluster is returned for a folder that "up" has never used.
 var ErrNoCluster = errors.New("there is no cluster")
 
-func (f Folder) existingRecord() (record, error) {
-	r, err := f.readRecord()
+func (f Folder) existingState() (clusterState, error) {
+	r, err := f.readState()
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%w in %s", ErrNoCluster, f)
 	}
@@ -95,18 +95,18 @@ func (f Folder) existingRecord() (record, error) {
 
 // EtcdPrefix is where the cluster's keys are, if that is in an etcd of the user's.
 func (f Folder) EtcdPrefix() string {
-	r, _ := f.readRecord()
+	r, _ := f.readState()
 	return r.EtcdPrefix
 }
 
-func (f Folder) writeRecord(r record) error {
+func (f Folder) writeState(r clusterState) error {
 	r.FormatVersion = formatVersion
 	data, err := json.MarshalIndent(r, "", "  ")
 	if err != nil {
 		return err
 	}
 	// By way of the logs folder, so that no stray file is ever left beside the user's own.
-	draft, err := os.OpenFile(f.path(logsFolder, recordFile), os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
+	draft, err := os.OpenFile(f.path(logsFolder, stateFile), os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
@@ -114,12 +114,12 @@ func (f Folder) writeRecord(r record) error {
 	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), f.path(recordFile))
+	return os.Rename(draft.Name(), f.path(stateFile))
 }
 
 // prepare makes the folder fit to hold a cluster, without harm to what else is in it.
 func (f Folder) prepare() error {
-	if _, err := f.readRecord(); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := f.readState(); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if err := os.MkdirAll(string(f), 0o700); err != nil {
@@ -131,7 +131,7 @@ func (f Folder) prepare() error {
 		return err
 	}
 	for _, entry := range entries {
-		if slices.Contains(ownEntries, entry.Name()) {
+		if slices.Contains(managedEntries, entry.Name()) {
 			return fmt.Errorf("%s holds no Muster cluster, and has a %q of its own that one would replace; choose another --dir", f, entry.Name())
 		}
 	}
@@ -145,7 +145,7 @@ func (f Folder) prepare() error {
 	if err := os.MkdirAll(f.Logs(), 0o700); err != nil {
 		return err
 	}
-	return f.writeRecord(record{})
+	return f.writeState(clusterState{})
 }
 
 // openLog starts a log file afresh, and keeps the one before it.
@@ -160,17 +160,17 @@ func (f Folder) openLog(name string) (*os.File, error) {
 	return os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 }
 
-// etcdNeeds is the room for the two log files that etcd sets aside.
-const etcdNeeds = 128 << 20
+// etcdMinFreeBytes is the room for the two log files that etcd sets aside.
+const etcdMinFreeBytes = 128 << 20
 
-// blameDisk names a full disk as the cause of a failure, since no log there can.
-func (f Folder) blameDisk(err error) error {
+// explainIfDiskFull names a full disk as the cause of a failure, since no log there can.
+func (f Folder) explainIfDiskFull(err error) error {
 	var disk syscall.Statfs_t
 	if err == nil || syscall.Statfs(string(f), &disk) != nil {
 		return err
 	}
-	if free := disk.Bavail * uint64(disk.Bsize); free < etcdNeeds {
-		return fmt.Errorf("the disk that holds %s is full, with %d MiB free of the %d that etcd needs. What was stored is safe: make room, and run \"muster up\" again.\n%w", f, free>>20, etcdNeeds>>20, err)
+	if free := disk.Bavail * uint64(disk.Bsize); free < etcdMinFreeBytes {
+		return fmt.Errorf("the disk that holds %s is full, with %d MiB free of the %d that etcd needs. What was stored is safe: make room, and run \"muster up\" again.\n%w", f, free>>20, etcdMinFreeBytes>>20, err)
 	}
 	return err
 }

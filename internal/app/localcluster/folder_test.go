@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func TestAFolderIsTakenOnlyIfNothingInItIsAtRisk(t *testing.T) {
+func TestPrepareRefusesAFolderWhoseContentsWouldBeAtRisk(t *testing.T) {
 	for _, test := range []struct {
 		file, content string
 		mode          os.FileMode

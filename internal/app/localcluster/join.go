@@ -48,7 +48,7 @@ type keyPair struct{ Cert, Key []byte }
 
 // ServerForNodes is the API server's URL as another host would use it.
 func (f Folder) ServerForNodes() (*url.URL, error) {
-	state, recordErr := f.existingRecord()
+	state, recordErr := f.existingState()
 	config, configErr := f.RESTConfig()
 	if recordErr != nil || configErr != nil {
 		return nil, cmp.Or(recordErr, configErr)
@@ -64,7 +64,7 @@ func (f Folder) ServerForNodes() (*url.URL, error) {
 
 // Join makes a new folder with the credentials and configuration of a node's kubelet and kube-proxy.
 func (f Folder) Join(ctx context.Context, node string, server *url.URL, output string) error {
-	issued, err := f.issue(ctx, node)
+	issued, err := f.issueNodeCredentials(ctx, node)
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (f Folder) Join(ctx context.Context, node string, server *url.URL, output s
 	return nil
 }
 
-func (f Folder) issue(ctx context.Context, node string) (issued nodeCredentials, err error) {
+func (f Folder) issueNodeCredentials(ctx context.Context, node string) (issued nodeCredentials, err error) {
 	program, err := FindAPIServer()
 	if err != nil {
 		return issued, err

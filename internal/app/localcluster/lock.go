@@ -44,8 +44,8 @@ func (f Folder) tryLock(name string) (*os.File, error) {
 	return file, nil
 }
 
-// claim takes the folder for this process, and leaves its number for "down".
-func (f Folder) claim() (*os.File, error) {
+// lockForUp takes the folder for this process, and leaves its number for "down".
+func (f Folder) lockForUp() (*os.File, error) {
 	lock, err := f.tryLock(lockFile)
 	if err != nil {
 		return nil, err

@@ -41,7 +41,7 @@ func ParseListen(text string) (netip.AddrPort, error) {
 }
 
 // with returns the record with the given settings in place of its own.
-func (r record) with(given Settings, folder Folder) (record, error) {
+func (r clusterState) with(given Settings, folder Folder) (clusterState, error) {
 	if given.APIServerArgs != nil {
 		r.APIServerArgs = given.APIServerArgs
 	}
@@ -56,7 +56,7 @@ func (r record) with(given Settings, folder Folder) (record, error) {
 }
 
 // args are those of muster-apiserver. The user's come last, and so count.
-func (r record) args() (args []string) {
+func (r clusterState) args() (args []string) {
 	if r.Listen.IsValid() {
 		args = append(args, "--listen", r.Listen.String())
 	}
@@ -69,8 +69,8 @@ func (r record) args() (args []string) {
 	return args
 }
 
-// reachEtcd fails unless a member answers. kube-apiserver would take long to say so, and name no cause.
-func reachEtcd(ctx context.Context, servers []string) error {
+// checkEtcdReachable fails unless a member answers. kube-apiserver would take long to say so, and name no cause.
+func checkEtcdReachable(ctx context.Context, servers []string) error {
 	var hosts []string
 	for _, server := range servers {
 		parsed, err := url.Parse(server)

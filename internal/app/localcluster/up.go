@@ -50,7 +50,7 @@ func (f Folder) RESTConfig() (*rest.Config, error) {
 // Up runs a cluster until ctx ends, and calls ready once it can run pods. If ready
 // fails, so does Up. Nothing is left running when it returns.
 func Up(ctx context.Context, options Options, ready func(context.Context, Summary) error) error {
-	return options.Folder.blameDisk(up(ctx, options, ready))
+	return options.Folder.explainIfDiskFull(up(ctx, options, ready))
 }
 
 func up(parent context.Context, options Options, ready func(context.Context, Summary) error) error {
@@ -62,28 +62,28 @@ func up(parent context.Context, options Options, ready func(context.Context, Sum
 	if err := folder.prepare(); err != nil {
 		return err
 	}
-	lock, err := folder.claim()
+	lock, err := folder.lockForUp()
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	state, err := folder.readRecord()
+	state, err := folder.readState()
 	if err != nil {
 		return err
 	}
 	if state, err = state.with(options.Settings, folder); err != nil {
 		return err
 	}
-	if err := reachEtcd(parent, state.EtcdServers); err != nil {
-		return ignoringStop(parent, err)
+	if err := checkEtcdReachable(parent, state.EtcdServers); err != nil {
+		return ignoreIfCanceled(parent, err)
 	}
 	server, err := startAPIServer(parent, program, folder, state.args())
 	if err != nil {
-		return ignoringStop(parent, err)
+		return ignoreIfCanceled(parent, err)
 	}
 	defer server.stop()
 	// Only settings that work are kept, and those before anything is stored under them.
-	if err := folder.writeRecord(state); err != nil {
+	if err := folder.writeState(state); err != nil {
 		return err
 	}
 
@@ -94,16 +94,16 @@ func up(parent context.Context, options Options, ready func(context.Context, Sum
 	group.Go(func() {
 		select {
 		case <-server.exited:
-			fail(server.exit)
+			fail(server.exitErr)
 		case <-ctx.Done():
 		}
 	})
-	summary := Summary{Server: server.Server, Version: server.Version, Resumed: state.Furnished}
+	summary := Summary{Server: server.Server, Version: server.Version, Resumed: state.Initialized}
 	if !options.Bare {
 		running := make(chan struct{})
 		group.Go(func() { fail(runEngine(ctx, options, running)) })
-		summary.Nodes, err = furnish(ctx, options, state.Furnished)
-		state.Furnished = true
+		summary.Nodes, err = ensureNodes(ctx, options, state.Initialized)
+		state.Initialized = true
 		if err = cmp.Or(context.Cause(ctx), err); err == nil {
 			select {
 			case <-running:
@@ -113,7 +113,7 @@ func up(parent context.Context, options Options, ready func(context.Context, Sum
 		}
 	}
 	if err == nil {
-		err = folder.writeRecord(state)
+		err = folder.writeState(state)
 	}
 	if err == nil {
 		err = ready(ctx, summary)
@@ -122,11 +122,11 @@ func up(parent context.Context, options Options, ready func(context.Context, Sum
 		fail(err)
 	}
 	<-ctx.Done()
-	return ignoringStop(parent, context.Cause(ctx))
+	return ignoreIfCanceled(parent, context.Cause(ctx))
 }
 
-// ignoringStop drops an error that only says that the user asked for a stop.
-func ignoringStop(ctx context.Context, err error) error {
+// ignoreIfCanceled drops an error that only says that the user asked for a stop.
+func ignoreIfCanceled(ctx context.Context, err error) error {
 	if ctx.Err() == nil {
 		return err
 	}
@@ -152,7 +152,7 @@ func runEngine(ctx context.Context, options Options, running chan<- struct{}) er
 	return manager.Run(ctx, config, manager.Options{Engine: options.Engine, Election: manager.NoElection(), Log: log, OnRunning: sync.OnceFunc(func() { close(running) })})
 }
 
-func furnish(ctx context.Context, options Options, furnished bool) (int, error) {
+func ensureNodes(ctx context.Context, options Options, furnished bool) (int, error) {
 	config, err := options.Folder.RESTConfig()
 	if err != nil {
 		return 0, err

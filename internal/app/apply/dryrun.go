@@ -9,29 +9,29 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// rehearse has the server judge every object in a dry run.
-func (a *applier) rehearse(ctx context.Context, items []item) error {
+// dryRun has the server judge every object in a dry run.
+func (a *applier) dryRun(ctx context.Context, items []item) error {
 	comingNamespaces := map[string]bool{}
 	for _, i := range items {
 		if i.GroupVersionKind().GroupKind() == namespaceKind {
 			comingNamespaces[i.GetName()] = true
 		}
-		if i.undefined {
+		if i.awaitsCRD {
 			continue
 		}
 		_, err := a.patch(ctx, i, metav1.DryRunAll)
 		if apierrors.IsNotFound(err) && comingNamespaces[i.GetNamespace()] {
-			err = a.rehearseElsewhere(ctx, i)
+			err = a.dryRunInDefaultNamespace(ctx, i)
 		}
-		if err != nil && !dependsOnOthers(err) {
+		if err != nil && !isMissingDependency(err) {
 			return fmt.Errorf("%w\nNothing was applied", i.Explain(err))
 		}
 	}
 	return nil
 }
 
-// rehearseElsewhere validates an object whose namespace does not exist yet, in one that does.
-func (a *applier) rehearseElsewhere(ctx context.Context, i item) error {
+// dryRunInDefaultNamespace validates an object whose namespace does not exist yet, in one that does.
+func (a *applier) dryRunInDefaultNamespace(ctx context.Context, i item) error {
 	stray := i.DeepCopy()
 	stray.SetNamespace(metav1.NamespaceDefault)
 	_, err := a.client.Resource(i.resource).Namespace(metav1.NamespaceDefault).Create(ctx, stray, metav1.CreateOptions{
@@ -43,9 +43,9 @@ func (a *applier) rehearseElsewhere(ctx context.Context, i item) error {
 	return nil
 }
 
-// dependsOnOthers reports whether a refusal may be for want of something earlier in
+// isMissingDependency reports whether a refusal may be for want of something earlier in
 // the input, such as a pod's service account or a binding's role.
-func dependsOnOthers(err error) bool {
+func isMissingDependency(err error) bool {
 	if apierrors.IsForbidden(err) {
 		return strings.Contains(err.Error(), "not found") || strings.Contains(err.Error(), "was found")
 	}

@@ -19,8 +19,8 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/registry"
 )
 
-// engineAccount is whose certificate muster-apiserver leaves as pki/engine.crt.
-const engineAccount = "muster-up"
+// engineServiceAccount is whose certificate muster-apiserver leaves as pki/engine.crt.
+const engineServiceAccount = "muster-up"
 
 // engineConfig gives the engine the rights that it needs and no more, and returns its connection.
 func (f Folder) engineConfig(ctx context.Context, engine registry.Config) (*rest.Config, error) {
@@ -34,7 +34,7 @@ func (f Folder) engineConfig(ctx context.Context, engine registry.Config) (*rest
 		return nil, err
 	}
 	rights := manager.RBACRulesFor(engine)
-	for _, object := range rights.Objects(engineAccount) {
+	for _, object := range rights.Objects(engineServiceAccount) {
 		body, err := json.Marshal(object)
 		if err == nil {
 			resource := strings.ToLower(object.GetObjectKind().GroupVersionKind().Kind) + "s"
@@ -47,11 +47,11 @@ func (f Folder) engineConfig(ctx context.Context, engine registry.Config) (*rest
 	}
 	config := rest.AnonymousClientConfig(admin)
 	config.CertFile, config.KeyFile = f.path(pkiFolder, "engine.crt"), f.path(pkiFolder, "engine.key")
-	return config, awaitRights(ctx, config, rights)
+	return config, awaitPermissions(ctx, config, rights)
 }
 
-// awaitRights waits for the authorizer, which learns of new roles a moment after they are stored.
-func awaitRights(ctx context.Context, config *rest.Config, rights manager.RBACRules) error {
+// awaitPermissions waits for the authorizer, which learns of new roles a moment after they are stored.
+func awaitPermissions(ctx context.Context, config *rest.Config, rights manager.RBACRules) error {
 	client, err := authorizationclient.NewForConfig(config)
 	if err != nil {
 		return err

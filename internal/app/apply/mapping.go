@@ -35,8 +35,8 @@ type customResourceDefinition struct {
 	} `json:"status"`
 }
 
-// locate finds each object's resource and namespace.
-func (a *applier) locate(config *rest.Config, objects []manifest.Object) ([]item, error) {
+// mapToResources finds each object's resource and namespace.
+func (a *applier) mapToResources(config *rest.Config, objects []manifest.Object) ([]item, error) {
 	client, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return nil, err
@@ -46,7 +46,7 @@ func (a *applier) locate(config *rest.Config, objects []manifest.Object) ([]item
 	if err != nil {
 		return nil, fmt.Errorf("asking the cluster which kinds it has: %w", err)
 	}
-	served, defined := restmapper.NewDiscoveryRESTMapper(groups), definedKinds(objects)
+	served, defined := restmapper.NewDiscoveryRESTMapper(groups), mapperForCRDs(objects)
 
 	items := make([]item, len(objects))
 	for i, object := range objects {
@@ -54,10 +54,10 @@ func (a *applier) locate(config *rest.Config, objects []manifest.Object) ([]item
 		mapping, err := served.RESTMapping(kind.GroupKind(), kind.Version)
 		if err != nil {
 			mapping, err = defined.RESTMapping(kind.GroupKind(), kind.Version)
-			items[i].undefined = true
+			items[i].awaitsCRD = true
 		}
 		if err != nil {
-			return nil, cmp.Or(object.Check(), object.FieldError("apiVersion", notServed(kind, groups)))
+			return nil, cmp.Or(object.Check(), object.FieldError("apiVersion", notServedError(kind, groups)))
 		}
 		if err := object.Settle(mapping.Scope.Name() != meta.RESTScopeNameRoot, a.Namespace, a.Enforced); err != nil {
 			return nil, err
@@ -67,12 +67,12 @@ func (a *applier) locate(config *rest.Config, objects []manifest.Object) ([]item
 	return items, nil
 }
 
-// definedKinds maps the kinds that the input itself defines.
-func definedKinds(objects []manifest.Object) meta.RESTMapper {
+// mapperForCRDs maps the kinds that the input itself defines.
+func mapperForCRDs(objects []manifest.Object) meta.RESTMapper {
 	mapper := meta.NewDefaultRESTMapper(nil)
 	for _, object := range objects {
 		var definition customResourceDefinition
-		if object.GroupVersionKind().GroupKind() != definitionKind ||
+		if object.GroupVersionKind().GroupKind() != crdKind ||
 			runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &definition) != nil {
 			continue
 		}
@@ -88,7 +88,7 @@ func definedKinds(objects []manifest.Object) meta.RESTMapper {
 	return mapper
 }
 
-func notServed(kind schema.GroupVersionKind, groups []*restmapper.APIGroupResources) error {
+func notServedError(kind schema.GroupVersionKind, groups []*restmapper.APIGroupResources) error {
 	var others []string
 	for _, group := range groups {
 		version := group.Group.PreferredVersion
