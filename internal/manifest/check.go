@@ -15,15 +15,21 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// removableAPI is what built-in beta types say about their own removal.
+// removableAPI is implemented by the built-in alpha and beta types that have a release set for their removal.
 type removableAPI interface {
 	APILifecycleRemoved() (major, minor int)
 }
 
+// replacedAPI is implemented by the removable types that have a successor.
+type replacedAPI interface {
+	APILifecycleReplacement() schema.GroupVersionKind
+}
+
+// builtAgainstMinor is the minor version of the Kubernetes release whose API types are compiled in.
 const builtAgainstMinor = 37
 
-// Check finds, without a cluster, what is wrong with an object of a built-in kind:
-// a removed API version, an unknown field or a value of the wrong type.
+// Check validates an object of a built-in kind without contacting a cluster. It finds a removed API version,
+// an unknown field or a value of the wrong type. Objects of other kinds always pass.
 func (o Object) Check() error {
 	typed, err := scheme.Scheme.New(o.GroupVersionKind())
 	if err != nil {
@@ -35,8 +41,8 @@ func (o Object) Check() error {
 	return decodeStrictly(o, typed)
 }
 
-// CheckWithoutCluster is Check where no cluster says which kinds there are. The group of
-// a custom resource has a dot, so an unknown kind in any other is a slip.
+// CheckWithoutCluster is like Check, but also rejects unknown kinds, for callers that have no cluster to ask.
+// The API group of a custom resource always has a dot, so an unknown kind in a group without one is a typo.
 func (o Object) CheckWithoutCluster() error {
 	kind := o.GroupVersionKind()
 	if scheme.Scheme.Recognizes(kind) || strings.Contains(kind.Group, ".") {
@@ -49,6 +55,7 @@ func (o Object) CheckWithoutCluster() error {
 	return o.FieldError("kind", fmt.Errorf("there is no kind %s in %s%s", kind.Kind, kind.GroupVersion(), hint))
 }
 
+// decodeStrictly decodes the object, as its file has it, into typed. An unknown field is an error.
 func decodeStrictly(o Object, typed runtime.Object) error {
 	unknown, err := strictjson.UnmarshalStrict(o.originalJSON, typed, strictjson.DisallowUnknownFields)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
@@ -68,23 +75,23 @@ func decodeStrictly(o Object, typed runtime.Object) error {
 }
 
 func (o Object) checkVersion(typed any) error {
-	beta, ok := typed.(removableAPI)
+	removable, ok := typed.(removableAPI)
 	if !ok {
 		return nil
 	}
-	major, minor := beta.APILifecycleRemoved()
+	major, minor := removable.APILifecycleRemoved()
 	if minor > builtAgainstMinor {
 		return nil
 	}
 	message := fmt.Sprintf("%s was removed in Kubernetes %d.%d", o.GetAPIVersion(), major, minor)
-	if replaced, ok := typed.(interface {
-		APILifecycleReplacement() schema.GroupVersionKind
-	}); ok {
+	if replaced, ok := typed.(replacedAPI); ok {
 		message += "; use " + replaced.APILifecycleReplacement().GroupVersion().String()
 	}
 	return o.FieldError("apiVersion", errors.New(message))
 }
 
+// typeError reports a value of the wrong type. The decoder's field path has no list indexes or map keys, so
+// the path is taken from the last value that starts before the error's offset in the JSON.
 func (o Object) typeError(mismatch *json.UnmarshalTypeError) error {
 	path := mismatch.Field
 	_, _ = encodeJSON(o.parser.objectNode(o.index), func(p position) {
@@ -92,12 +99,21 @@ func (o Object) typeError(mismatch *json.UnmarshalTypeError) error {
 			path = p.path
 		}
 	})
-	wanted := map[reflect.Kind]string{
-		reflect.String: "text (put it in quotes)", reflect.Bool: "true or false",
-		reflect.Slice: "a list", reflect.Map: "a mapping", reflect.Struct: "a mapping",
-	}[mismatch.Type.Kind()]
-	if wanted == "" {
-		wanted = "a whole number that fits " + mismatch.Type.Kind().String()
+	return o.FieldError(path, fmt.Errorf("%s must be %s", path, describeType(mismatch.Type.Kind())))
+}
+
+// describeType names a Go type in the terms of someone who writes YAML.
+func describeType(kind reflect.Kind) string {
+	switch kind {
+	case reflect.String:
+		return "text (put it in quotes)"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Slice:
+		return "a list"
+	case reflect.Map, reflect.Struct:
+		return "a mapping"
+	default:
+		return "a whole number that fits " + kind.String()
 	}
-	return o.FieldError(path, fmt.Errorf("%s must be %s", path, wanted))
 }

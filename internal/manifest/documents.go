@@ -8,26 +8,32 @@ import (
 	"iter"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 )
 
-// maxValues bounds a document's tree, which takes a hundred times the memory of dense text. No object
-// within its own limit has as many, and nor has a list of real ones within the file's.
+// maxValues limits the number of values in one document, because parsed nodes can take a hundred times the
+// memory of dense text. No object within MaxObjectBytes has this many, nor does a realistic List within
+// MaxFileBytes.
 const maxValues = 4_000_000
 
-var errTooManyValues = fmt.Errorf("the document has over %d values, which is the limit; an object may have %d MiB, and a list can be split with ---", maxValues, MaxObjectBytes>>20)
+var errTooManyValues = fmt.Errorf(
+	"the document has over %d values, which is the limit; an object may have %d MiB, and a list can be split with ---",
+	maxValues, MaxObjectBytes>>20)
 
-// documents yields a file's trees one at a time, or what is wrong with the next.
+// documents yields the root node of each document in a file. An error is the last thing that it yields.
 type documents = iter.Seq2[*yaml.Node, error]
 
+// startOfJSON matches text that opens like a JSON object, or like an array of objects.
 var startOfJSON = regexp.MustCompile(`^[\s\[]*\{\s*"`)
 
+// parseDocuments parses a file as JSON or as YAML, according to its content.
 func parseDocuments(data []byte) documents {
 	if !startOfJSON.Match(data) {
 		return yamlDocuments(data)
 	}
-	// It may be YAML in flow style, or JSON with "---" between values.
+	// Text that only starts like JSON may be YAML in flow style, or JSON values separated by "---".
 	if !isJSON(data) && isYAML(data) {
 		return yamlDocuments(data)
 	}
@@ -46,9 +52,12 @@ func isYAML(data []byte) bool {
 func yamlDocuments(data []byte) documents {
 	return func(yield func(*yaml.Node, error) bool) {
 		source := &valueCounter{Reader: bytes.NewReader(data)}
-		for decoder := yaml.NewDecoder(source); ; source.values = 0 {
+		decoder := yaml.NewDecoder(source)
+		for {
+			source.values = 0
 			var document yaml.Node
-			switch err := decoder.Decode(&document); {
+			err := decoder.Decode(&document)
+			switch {
 			case errors.Is(err, io.EOF):
 				return
 			case source.values > maxValues:
@@ -57,14 +66,18 @@ func yamlDocuments(data []byte) documents {
 			case err != nil:
 				yield(nil, yamlError(err, data))
 				return
-			case len(document.Content) > 0 && !yield(document.Content[0], nil):
+			case len(document.Content) == 0:
+				continue
+			}
+			if !yield(document.Content[0], nil) {
 				return
 			}
 		}
 	}
 }
 
-// valueCounter counts what may start a value, since the parser takes no limit.
+// valueCounter enforces maxValues, for which the YAML library has no option. It estimates the number of values
+// by counting the indicators that can start one, as the library reads them.
 type valueCounter struct {
 	io.Reader
 	values int
@@ -72,8 +85,8 @@ type valueCounter struct {
 
 func (c *valueCounter) Read(buffer []byte) (int, error) {
 	n, err := c.Reader.Read(buffer)
-	for _, mark := range []string{",", "[", "{", "- ", "-\n", ": ", ":\n", "? "} {
-		c.values += bytes.Count(buffer[:n], []byte(mark))
+	for _, indicator := range []string{",", "[", "{", "- ", "-\n", ": ", ":\n", "? "} {
+		c.values += bytes.Count(buffer[:n], []byte(indicator))
 	}
 	if c.values > maxValues {
 		return 0, errTooManyValues
@@ -81,15 +94,18 @@ func (c *valueCounter) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
+// yamlError rewords an error of the YAML library, and gives it a line that exists in data.
 func yamlError(err error, data []byte) error {
 	problem, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
 		return err
 	}
 	lastLine := 1 + bytes.Count(bytes.TrimRight(data, "\r\n"), []byte("\n"))
-	switch line, cause := min(problem.Mark.Line, lastLine), problem.Message; {
+	line := min(problem.Mark.Line, lastLine)
+	cause := problem.Message
+	switch {
 	case strings.Contains(cause, "max depth"):
-		return errorAtLine(line, "nested more than %d deep, which is the limit", MaxDepth)
+		return tooDeepError(line)
 	case problem.Stage == yaml.ReaderStage:
 		return errorAtLine(firstUnreadableLine(data), "%s; save the file as UTF-8", cause)
 	case problem.ContextMark.Line != 0 && problem.ContextMark.Line != line:
@@ -99,7 +115,11 @@ func yamlError(err error, data []byte) error {
 	}
 }
 
+// firstUnreadableLine returns the first line with invalid UTF-8 or a control character, or 1 if there is none.
 func firstUnreadableLine(data []byte) int {
-	offset := bytes.IndexFunc(data, func(r rune) bool { return r == '\uFFFD' || r < ' ' && !strings.ContainsRune("\t\r\n", r) })
+	offset := bytes.IndexFunc(data, func(r rune) bool {
+		isControl := r < ' ' && !strings.ContainsRune("\t\r\n", r)
+		return r == utf8.RuneError || isControl
+	})
 	return 1 + bytes.Count(data[:max(offset, 0)], []byte("\n"))
 }

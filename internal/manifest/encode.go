@@ -8,23 +8,25 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// position ties a value in the JSON to its place in the source.
+// position links a value in the encoded JSON to its place in the source file.
 type position struct {
-	path         string
+	// path is the field's path, such as spec.containers[0].image. It is empty for the root.
+	path string
+	// offset is where the value starts in the JSON, and line is where it is in the source.
 	offset, line int
 }
 
-// jsonEncoder writes a YAML tree as JSON. It stops at the limits as it goes, so aliases
-// that would blow up cost no more than one object of the largest size.
+// jsonEncoder converts YAML nodes to JSON, expanding aliases and merge keys. It checks the limits at every
+// value, so an alias bomb ("billion laughs") costs no more than one object of the largest allowed size.
 type jsonEncoder struct {
 	json  []byte
 	visit func(position)
-	// steps bounds the work of merges, which can be great and yet write nothing.
+	// steps counts the work done. It needs its own limit, because merges can repeat without adding output.
 	steps int
 	root  *yaml.Node
 }
 
-// encodeJSON returns the node as JSON, and tells visit, if it is set, of every value.
+// encodeJSON returns the node as JSON. If visit is not nil, it is called with the position of every value.
 func encodeJSON(node *yaml.Node, visit func(position)) ([]byte, error) {
 	e := &jsonEncoder{visit: visit, root: node}
 	err := e.value(node, "", node.Line, 0)
@@ -38,9 +40,10 @@ func resolveAlias(node *yaml.Node) *yaml.Node {
 	return node
 }
 
-func (e *jsonEncoder) withinLimits(node *yaml.Node, depth int) error {
-	if e.steps++; depth > MaxDepth {
-		return errorAtLine(node.Line, "nested more than %d deep, which is the limit", MaxDepth)
+func (e *jsonEncoder) checkLimits(node *yaml.Node, depth int) error {
+	e.steps++
+	if depth > MaxDepth {
+		return tooDeepError(node.Line)
 	}
 	if len(e.json) > MaxObjectBytes || e.steps > MaxObjectBytes {
 		return errorAtLine(e.root.Line, "this object, with any aliases expanded, is over the limit of %d MiB", MaxObjectBytes>>20)
@@ -50,12 +53,13 @@ func (e *jsonEncoder) withinLimits(node *yaml.Node, depth int) error {
 
 func (e *jsonEncoder) value(node *yaml.Node, path string, line, depth int) (err error) {
 	if e.visit != nil {
-		e.visit(position{path, len(e.json), line})
+		e.visit(position{path: path, offset: len(e.json), line: line})
 	}
-	if err := e.withinLimits(node, depth); err != nil {
+	if err := e.checkLimits(node, depth); err != nil {
 		return err
 	}
-	switch node = resolveAlias(node); node.Kind {
+	node = resolveAlias(node)
+	switch node.Kind {
 	case yaml.MappingNode:
 		err = e.mapping(node, path, depth)
 	case yaml.SequenceNode:
@@ -66,7 +70,7 @@ func (e *jsonEncoder) value(node *yaml.Node, path string, line, depth int) (err 
 	if err != nil {
 		return err
 	}
-	return e.withinLimits(node, depth)
+	return e.checkLimits(node, depth)
 }
 
 func (e *jsonEncoder) sequence(node *yaml.Node, path string, depth int) error {
@@ -94,11 +98,11 @@ func (e *jsonEncoder) mapping(node *yaml.Node, path string, depth int) error {
 	return err
 }
 
-// fields writes a mapping's own fields, and then those that it merges in with "<<".
-// The first to set a key wins.
+// fields writes a mapping's own fields, and then those of the mappings that it merges in with "<<". The first
+// value of a key wins, and written holds the keys that already have one.
 func (e *jsonEncoder) fields(node *yaml.Node, path string, depth int, written map[string]bool) error {
 	var merged []*yaml.Node
-	own := map[string]int{}
+	keyLines := map[string]int{}
 	for i := 0; i < len(node.Content); i += 2 {
 		key, value := resolveAlias(node.Content[i]), node.Content[i+1]
 		switch {
@@ -108,10 +112,11 @@ func (e *jsonEncoder) fields(node *yaml.Node, path string, depth int, written ma
 			merged = append(merged, resolveAlias(value).Content...)
 		case key.Tag == "!!merge":
 			merged = append(merged, value)
-		case own[key.Value] != 0:
-			return errorAtLine(key.Line, "%q is set again, after line %d; is a \"---\" missing between two objects?", key.Value, own[key.Value])
+		case keyLines[key.Value] != 0:
+			return errorAtLine(key.Line, "%q is set again, after line %d; is a \"---\" missing between two objects?",
+				key.Value, keyLines[key.Value])
 		default:
-			own[key.Value] = key.Line
+			keyLines[key.Value] = key.Line
 			if err := e.field(key, value, path, depth, written); err != nil {
 				return err
 			}
@@ -121,7 +126,7 @@ func (e *jsonEncoder) fields(node *yaml.Node, path string, depth int, written ma
 		if resolveAlias(other).Kind != yaml.MappingNode {
 			return errorAtLine(other.Line, `"<<" can merge only mappings`)
 		}
-		if err := e.withinLimits(other, depth+1); err != nil {
+		if err := e.checkLimits(other, depth+1); err != nil {
 			return err
 		}
 		if err := e.fields(resolveAlias(other), path, depth+1, written); err != nil {
@@ -133,13 +138,13 @@ func (e *jsonEncoder) fields(node *yaml.Node, path string, depth int, written ma
 
 func (e *jsonEncoder) field(key, value *yaml.Node, path string, depth int, written map[string]bool) error {
 	if written[key.Value] {
-		return e.withinLimits(key, depth)
+		return e.checkLimits(key, depth)
 	}
 	if len(written) > 0 {
 		e.json = append(e.json, ',')
 	}
 	written[key.Value] = true
-	e.text(key.Value)
+	e.quote(key.Value)
 	e.json = append(e.json, ':')
 	if e.visit != nil {
 		path = strings.TrimPrefix(path+"."+key.Value, ".")
@@ -147,35 +152,40 @@ func (e *jsonEncoder) field(key, value *yaml.Node, path string, depth int, writt
 	return e.value(value, path, key.Line, depth+1)
 }
 
-func (e *jsonEncoder) text(value string) {
-	quoted, _ := json.Marshal(value) // a string always encodes
+func (e *jsonEncoder) quote(value string) {
+	quoted, _ := json.Marshal(value) // Encoding a string cannot fail.
 	e.json = append(e.json, quoted...)
 }
 
-// yaml11Booleans are those of YAML 1.1, which kubectl reads.
+// yaml11Booleans are unquoted words that are booleans in YAML 1.1, which kubectl follows. The YAML library
+// follows version 1.2, where they are strings.
 var yaml11Booleans = map[string]bool{
 	"y": true, "Y": true, "yes": true, "Yes": true, "YES": true, "on": true, "On": true, "ON": true,
 	"n": false, "N": false, "no": false, "No": false, "NO": false, "off": false, "Off": false, "OFF": false,
 }
 
 func (e *jsonEncoder) scalar(node *yaml.Node) error {
-	if truth, found := yaml11Booleans[node.Value]; found && node.Style == 0 {
-		e.json = strconv.AppendBool(e.json, truth)
+	if boolean, found := yaml11Booleans[node.Value]; found && node.Style == 0 {
+		e.json = strconv.AppendBool(e.json, boolean)
 		return nil
 	}
 	if tag := node.ShortTag(); tag == "!!str" || tag == "!!timestamp" {
-		e.text(node.Value)
+		e.quote(node.Value)
 		return nil
 	}
-	var value any
-	err := node.Decode(&value)
-	var data []byte
-	if err == nil {
-		data, err = json.Marshal(value)
-	}
+	data, err := scalarToJSON(node)
 	if err != nil {
 		return errorAtLine(node.Line, "%q is not a value that Kubernetes accepts; put it in quotes if it is text", node.Value)
 	}
 	e.json = append(e.json, data...)
 	return nil
+}
+
+// scalarToJSON fails for values that JSON cannot express, such as .inf.
+func scalarToJSON(node *yaml.Node) ([]byte, error) {
+	var value any
+	if err := node.Decode(&value); err != nil {
+		return nil, err
+	}
+	return json.Marshal(value)
 }

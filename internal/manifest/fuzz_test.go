@@ -10,9 +10,12 @@ import (
 
 func addSeeds(f *testing.F) {
 	for _, seed := range []string{
-		"apiVersion: apps/v1\nkind: Deployment\nmetadata: &m {name: a}\nspec:\n  replicas: x\n  template: {metadata: {<<: *m}}\n---\n",
-		`{"apiVersion": "v1", "kind": "PodList", "items": [{"metadata": {"name": "a\ud83d\ude00"}, "spec": {"containers": [{"ports": 1.5e3}]}}]} []`,
-		"apiVersion: v1\nitems:\n- apiVersion: v1\n  kind: ConfigMap\n  metadata: {name: a}\n  data: {a: !!binary YQ==, 1: |\n    text\n}\nkind: List\n",
+		"apiVersion: apps/v1\nkind: Deployment\nmetadata: &m {name: a}\n" +
+			"spec:\n  replicas: x\n  template: {metadata: {<<: *m}}\n---\n",
+		`{"apiVersion": "v1", "kind": "PodList", "items": [{"metadata": {"name": "a\ud83d\ude00"}, ` +
+			`"spec": {"containers": [{"ports": 1.5e3}]}}]} []`,
+		"apiVersion: v1\nitems:\n- apiVersion: v1\n  kind: ConfigMap\n  metadata: {name: a}\n" +
+			"  data: {a: !!binary YQ==, 1: |\n    text\n}\nkind: List\n",
 		"\xff\xfek\x00i\x00n\x00d\x00:\x00",
 	} {
 		f.Add([]byte(seed))
@@ -25,12 +28,14 @@ func FuzzManifestErrorsNameTheFile(f *testing.F) {
 		objects, err := Parse("file", bytes.NewReader(data))
 		for _, object := range objects {
 			err = errors.Join(err, object.Check(), object.Settle(true, "default", true))
-			if mistake, _ := errors.AsType[*Error](object.FieldError("metadata.name", io.EOF)); mistake.Line < 1 || object.GetKind() == "" {
-				t.Errorf("%s is at line %d", object, mistake.Line)
+			nameErr, _ := errors.AsType[*Error](object.FieldError("metadata.name", io.EOF))
+			if nameErr.Line < 1 || object.GetKind() == "" {
+				t.Errorf("%s is at line %d", object, nameErr.Line)
 			}
 		}
-		if located, ok := errors.AsType[*Error](err); err != nil && (!ok || located.File != "file") {
-			t.Errorf("the refusal names no file: %v", err)
+		located, ok := errors.AsType[*Error](err)
+		if err != nil && (!ok || located.File != "file") {
+			t.Errorf("the error names no file: %v", err)
 		}
 	})
 }

@@ -16,6 +16,7 @@ const (
 	both   = first + "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: b}\ndata: {k: é😀}\n"
 )
 
+// describe checks the objects, and returns the first error or else each object's kind, name and data.
 func describe(objects []Object, err error) string {
 	for i := 0; err == nil && i < len(objects); i++ {
 		err = objects[i].CheckWithoutCluster()
@@ -24,8 +25,8 @@ func describe(objects []Object, err error) string {
 		return err.Error()
 	}
 	var parts []string
-	for _, o := range objects {
-		parts = append(parts, fmt.Sprint(o, " ", o.Object["data"]))
+	for _, object := range objects {
+		parts = append(parts, fmt.Sprint(object, " ", object.Object["data"]))
 	}
 	return strings.Join(parts, "; ")
 }
@@ -39,17 +40,20 @@ func TestFilesAreReadAsPeopleSaveThem(t *testing.T) {
 	}
 	firstJSON := strings.Replace(second, `"b"`, `"a"`, 1)
 	for name, text := range map[string]string{
-		"documents":           both,
-		"empty documents":     "---\n# nothing\n---\n" + both + "...\n---\n---\n# the end",
-		"BOM":                 "\ufeff" + both,
-		"CRLF":                strings.ReplaceAll(both, "\n", "\r\n"),
-		"UTF-16 little":       utf16(unicode.LittleEndian, both),
-		"UTF-16 big":          utf16(unicode.BigEndian, both),
-		"JSON in a row":       firstJSON + "\n\t" + second,
-		"JSON from Windows":   utf16(unicode.LittleEndian, "[\n"+firstJSON+",\n"+second+"]\n"),
-		"List":                `{"apiVersion": "v1", "kind": "List", "items": [` + firstJSON + "," + second + "]}",
-		"typed list":          "apiVersion: v1\nkind: ConfigMapList\nitems:\n- {metadata: {name: a}, data: {k: é😀}}\n- {metadata: {name: b}, data: {k: é😀}}",
-		"anchors and a merge": "kind: List\nitems:\n- &base {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {k: é😀}}\n- metadata: {name: b}\n  <<: *base",
+		"documents":         both,
+		"empty documents":   "---\n# nothing\n---\n" + both + "...\n---\n---\n# the end",
+		"BOM":               "\ufeff" + both,
+		"CRLF":              strings.ReplaceAll(both, "\n", "\r\n"),
+		"UTF-16 little":     utf16(unicode.LittleEndian, both),
+		"UTF-16 big":        utf16(unicode.BigEndian, both),
+		"JSON in a row":     firstJSON + "\n\t" + second,
+		"JSON from Windows": utf16(unicode.LittleEndian, "[\n"+firstJSON+",\n"+second+"]\n"),
+		"List":              `{"apiVersion": "v1", "kind": "List", "items": [` + firstJSON + "," + second + "]}",
+		"typed list": "apiVersion: v1\nkind: ConfigMapList\nitems:\n" +
+			"- {metadata: {name: a}, data: {k: é😀}}\n- {metadata: {name: b}, data: {k: é😀}}",
+		"anchors and a merge": "kind: List\nitems:\n" +
+			"- &base {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {k: é😀}}\n" +
+			"- metadata: {name: b}\n  <<: *base",
 	} {
 		if got, want := read(text), "ConfigMap a map[k:é😀]; ConfigMap b map[k:é😀]"; got != want {
 			t.Errorf("%s: got %q, want %q", name, got, want)
@@ -58,7 +62,8 @@ func TestFilesAreReadAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestScalarsMeanWhatTheyDoToKubectl(t *testing.T) {
-	got := read("{apiVersion: example.com/v1, kind: X, metadata: {name: a}, data: {a: yes, b: 'yes', c: 0644, d: 2024-01-02, e: 1.5, 80: ~}}")
+	got := read("{apiVersion: example.com/v1, kind: X, metadata: {name: a}, " +
+		"data: {a: yes, b: 'yes', c: 0644, d: 2024-01-02, e: 1.5, 80: ~}}")
 	if want := "X a map[80:<nil> a:true b:yes c:420 d:2024-01-02 e:1.5]"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -75,18 +80,33 @@ func TestAnErrorNamesItsCauseAndLine(t *testing.T) {
 		{first + first, `f.yaml:7: "apiVersion" is set again, after line 1; is a "---" missing`},
 		{first + "  v: {{ .Values.v }}", "f.yaml:7: a key must be plain text; is this a template"},
 		{first + "  v: caf\xe9\n", "f.yaml:7: incomplete UTF-8 octet sequence; save the file as UTF-8"},
-		{pod + "    image: x\n   ports: []", "f.yaml:9: did not find expected key, while parsing a block mapping that starts on line 5"},
+		{
+			pod + "    image: x\n   ports: []",
+			"f.yaml:9: did not find expected key, while parsing a block mapping that starts on line 5",
+		},
 		{first + "  v: *nowhere", "f.yaml:7: unknown anchor"},
 		{first + "  v: .inf", `f.yaml:7: ".inf" is not a value`},
 		{first + "  port: 80", "f.yaml:7: ConfigMap a: data.port must be text (put it in quotes)"},
 		{pod + "    imag: x", `f.yaml:8: Pod p: unknown field "spec.containers[1].imag"`},
-		{pod + "    ports:\n    - containerPort: http", "f.yaml:9: Pod p: spec.containers[1].ports[0].containerPort must be a whole number"},
+		{
+			pod + "    ports:\n    - containerPort: http",
+			"f.yaml:9: Pod p: spec.containers[1].ports[0].containerPort must be a whole number",
+		},
 		{pod + "    env: {a: b}", "f.yaml:8: Pod p: spec.containers[1].env must be a list"},
-		{"kind: CronJob\napiVersion: batch/v1beta1\nmetadata: {name: c}", "f.yaml:2: CronJob c: batch/v1beta1 was removed in Kubernetes 1.25; use batch/v1"},
+		{
+			"kind: CronJob\napiVersion: batch/v1beta1\nmetadata: {name: c}",
+			"f.yaml:2: CronJob c: batch/v1beta1 was removed in Kubernetes 1.25; use batch/v1",
+		},
 		{first + "---\napiVersion: v1\nmetadata: {name: b}", "f.yaml:8: the object has no kind"},
 		{"apiVersion: v1\nkind: Pod", "f.yaml:1: the Pod needs a metadata.name"},
-		{"apiVersion: apps/v1\nkind: deployment\nmetadata: {name: d}", "f.yaml:2: deployment d: there is no kind deployment in apps/v1; there is Deployment in apps/v1"},
-		{"apiVersion: app/v1\nkind: Deployment\nmetadata: {name: d}", "there is no kind Deployment in app/v1; there is Deployment in apps/v1"},
+		{
+			"apiVersion: apps/v1\nkind: deployment\nmetadata: {name: d}",
+			"f.yaml:2: deployment d: there is no kind deployment in apps/v1; there is Deployment in apps/v1",
+		},
+		{
+			"apiVersion: app/v1\nkind: Deployment\nmetadata: {name: d}",
+			"there is no kind Deployment in app/v1; there is Deployment in apps/v1",
+		},
 		{"apiVersion: v1\nkind: Servce\nmetadata: {name: s}", "there is no kind Servce in v1"},
 		{"just words", "f.yaml:1: this is not a Kubernetes object"},
 		{"{\n\"a\": 1,\n\"b\": [", "f.yaml:3: the JSON ends too soon"},
@@ -106,8 +126,13 @@ func TestAnErrorNamesItsCauseAndLine(t *testing.T) {
 func TestFoldersMayHoldOtherFiles(t *testing.T) {
 	folder := t.TempDir()
 	for name, text := range map[string]string{
-		"a.YAML": first, "sub/b.json": second, "README.md": "# hello", "._a.yaml": "\x00\x05", "values.yaml": "replicas: 3",
-		"kustomization.yaml": "resources: [a.YAML]", "empty.yml": "",
+		"a.YAML":             first,
+		"sub/b.json":         second,
+		"README.md":          "# hello",
+		"._a.yaml":           "\x00\x05",
+		"values.yaml":        "replicas: 3",
+		"kustomization.yaml": "resources: [a.YAML]",
+		"empty.yml":          "",
 	} {
 		path := filepath.Join(folder, name)
 		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
@@ -119,14 +144,20 @@ func TestFoldersMayHoldOtherFiles(t *testing.T) {
 	}
 	var skipped []string
 	source := Source{Paths: []string{folder}, OnSkip: func(path, _ string) { skipped = append(skipped, filepath.Base(path)) }}
-	if got, want := describe(source.Read())+fmt.Sprint(skipped), "ConfigMap a map[k:é😀][kustomization.yaml values.yaml]"; got != want {
+	got := describe(source.Read())
+	got += fmt.Sprint(skipped)
+	if want := "ConfigMap a map[k:é😀][kustomization.yaml values.yaml]"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	source.Recursive = true
 	if got := describe(source.Read()); !strings.Contains(got, "ConfigMap b") {
 		t.Errorf("-R did not descend: %q", got)
 	}
-	for path, want := range map[string]string{"empty.yml": "no objects found in", "values.yaml": "not a Kubernetes object", "absent.yaml": "no such file"} {
+	for path, want := range map[string]string{
+		"empty.yml":   "no objects found in",
+		"values.yaml": "not a Kubernetes object",
+		"absent.yaml": "no such file",
+	} {
 		source.Paths = []string{filepath.Join(folder, path)}
 		if got := describe(source.Read()); !strings.Contains(got, want) {
 			t.Errorf("%s: got %q, want %q", path, got, want)
@@ -135,7 +166,8 @@ func TestFoldersMayHoldOtherFiles(t *testing.T) {
 }
 
 func TestValuesKeepTheirTypes(t *testing.T) {
-	const object = `{"apiVersion":"v1","kind":"X","metadata":{"name":"x"},"values":[6,-1,1.5,9007199254740993,true,null,"6","true","null",{},[]]}`
+	const object = `{"apiVersion":"v1","kind":"X","metadata":{"name":"x"},` +
+		`"values":[6,-1,1.5,9007199254740993,true,null,"6","true","null",{},[]]}`
 	for form, text := range map[string]string{"JSON": object, "YAML": "---\n" + object} {
 		objects, err := Parse("f", strings.NewReader(text))
 		if err != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,21 +17,26 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 )
 
-// Source is where to read manifests, as -f, -R and -k give it.
+// Source says where to read manifests. It holds the values of the flags -f, -R and -k.
 type Source struct {
-	// Paths are files, folders or "-".
-	Paths         []string
-	Recursive     bool
+	// Paths are files, folders, or "-" for Stdin.
+	Paths []string
+	// Recursive includes the subfolders of the folders in Paths.
+	Recursive bool
+	// Kustomization is a folder to build with kustomize, or "" for none.
 	Kustomization string
-	Stdin         io.Reader
-	// OnSkip is told of each file in a folder that looks like a manifest and is none.
+	// Stdin must be set if Paths has "-".
+	Stdin io.Reader
+	// OnSkip is called for each YAML or JSON file in a folder that is skipped because it is not a manifest.
+	// It must be set if Paths has a folder.
 	OnSkip func(path, why string)
 }
 
-// IsSet reports whether the source names anything.
+// IsSet reports whether the user named any input.
 func (s Source) IsSet() bool { return len(s.Paths) > 0 || s.Kustomization != "" }
 
-// Read returns every object, or the first mistake. Finding none is a mistake.
+// Read returns the objects of Paths in order, and then those of the kustomization. It stops at the first
+// error. Input without any object is an error too.
 func (s Source) Read() ([]Object, error) {
 	var objects []Object
 	for _, path := range s.Paths {
@@ -91,7 +95,8 @@ func (p *parser) parseFile() ([]Object, error) {
 	return p.parse(file)
 }
 
-// ReadSettings reads a configuration file, which holds one object of the given kind.
+// ReadSettings reads a configuration file, such as a KubeSchedulerConfiguration, into a Go type. The file must
+// hold exactly one object of the given kind, which needs no name. Unknown fields are errors.
 func ReadSettings(path string, kind schema.GroupVersionKind, into runtime.Object) (Object, error) {
 	objects, err := (&parser{file: path, allowUnnamed: true}).parseFile()
 	if err != nil {
@@ -101,13 +106,6 @@ func ReadSettings(path string, kind schema.GroupVersionKind, into runtime.Object
 		return Object{}, &Error{File: path, Err: fmt.Errorf("the file must hold one %s, of %s", kind.Kind, kind.GroupVersion())}
 	}
 	return objects[0], decodeStrictly(objects[0], into)
-}
-
-func pathError(path string, err error) error {
-	if cause, ok := errors.AsType[*fs.PathError](err); ok {
-		err = cause.Err
-	}
-	return &Error{File: path, Err: err}
 }
 
 func (s Source) readFolder(folder string) ([]Object, error) {
@@ -121,11 +119,12 @@ func (s Source) readFolder(folder string) ([]Object, error) {
 		var found []Object
 		switch {
 		case strings.HasPrefix(entry.Name(), "."):
+			continue
 		case entry.IsDir() && s.Recursive:
 			found, err = s.readFolder(path)
 		case slices.Contains(konfig.RecognizedKustomizationFileNames(), entry.Name()):
 			s.OnSkip(path, "it is a kustomization, which -k applies")
-		case !isFolder(path) && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+		case !isFolder(path) && hasManifestExtension(path):
 			found, err = s.readIfManifest(path)
 		}
 		if err != nil {
@@ -136,24 +135,36 @@ func (s Source) readFolder(folder string) ([]Object, error) {
 	return objects, nil
 }
 
-// readIfManifest skips a file, such as Helm values, that mentions no apiVersion at all.
+func hasManifestExtension(path string) bool {
+	extension := strings.ToLower(filepath.Ext(path))
+	return extension == ".yaml" || extension == ".yml" || extension == ".json"
+}
+
+// readIfManifest reads a file that was found in a folder. It skips files such as Helm values, but not a file
+// that mentions apiVersion, which is more likely to be a manifest with an error.
 func (s Source) readIfManifest(path string) ([]Object, error) {
 	objects, err := readFile(path)
-	if errors.Is(err, errNotAnObject) && len(objects) == 0 {
-		if data, readErr := os.ReadFile(path); readErr == nil && !bytes.Contains(bytes.ReplaceAll(data, []byte{0}, nil), []byte("apiVersion")) {
-			s.OnSkip(path, "it holds no Kubernetes objects")
-			return nil, nil
-		}
+	if errors.Is(err, errNotAnObject) && len(objects) == 0 && lacksAPIVersion(path) {
+		s.OnSkip(path, "it holds no Kubernetes objects")
+		return nil, nil
 	}
 	return objects, err
 }
 
+// lacksAPIVersion reports whether a file can be read, and nowhere has the word apiVersion.
+func lacksAPIVersion(path string) bool {
+	data, err := os.ReadFile(path)
+	// Removing zero bytes lets the search find the word in UTF-16 too.
+	data = bytes.ReplaceAll(data, []byte{0}, nil)
+	return err == nil && !bytes.Contains(data, []byte("apiVersion"))
+}
+
 func kustomize(folder string) ([]Object, error) {
 	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), folder)
-	var data []byte
-	if err == nil {
-		data, err = resources.AsYaml()
+	if err != nil {
+		return nil, &Error{File: folder, Err: err}
 	}
+	data, err := resources.AsYaml()
 	if err != nil {
 		return nil, &Error{File: folder, Err: err}
 	}

@@ -10,22 +10,23 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// Kind returns the object's kind, if it is one that Muster knows in that API version.
+// Kind returns the object's kind, or false if Muster does not know that kind in that API version.
 func (o Object) Kind() (cluster.Kind, bool) { return cluster.KindNamed(o.GroupVersionKind()) }
 
-// Typed returns an object whose Kind is known as its Go type.
+// Typed converts the object to its Go type. The caller must have checked that Kind returns true.
 func (o Object) Typed() (cluster.APIObject, error) {
 	kind, _ := o.Kind()
 	typed := kind.New()
 	return typed, runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, typed)
 }
 
-// Settle makes the object ready to be applied. It gets the given namespace if it names none and,
-// if that is enforced, may name no other.
+// Settle prepares the object, in place, for server-side apply. A namespaced object without a namespace gets
+// the given one. If enforced is true, as it is when the user passed -n, any other namespace is an error.
 func (o Object) Settle(namespaced bool, namespace string, enforced bool) error {
-	own, _, err := unstructured.NestedFieldNoCopy(o.Object, "metadata", "namespace")
-	switch _, isText := own.(string); {
-	case err != nil || own != nil && !isText:
+	declared, _, err := unstructured.NestedFieldNoCopy(o.Object, "metadata", "namespace")
+	_, isString := declared.(string)
+	switch {
+	case err != nil || declared != nil && !isString:
 		return o.FieldError("metadata.namespace", errors.New("metadata.namespace must be text (put it in quotes)"))
 	case !namespaced:
 		o.SetNamespace("")
@@ -38,7 +39,8 @@ func (o Object) Settle(namespaced bool, namespace string, enforced bool) error {
 	return nil
 }
 
-// DropServerFields takes out what a file saved by "kubectl get" has, and would make an apply fail.
+// DropServerFields removes metadata that the API server sets. A file saved with "kubectl get" has these
+// fields, and they would make an apply fail.
 func DropServerFields(fields map[string]any) {
 	for _, field := range []string{"resourceVersion", "uid", "managedFields", "creationTimestamp", "generation"} {
 		unstructured.RemoveNestedField(fields, "metadata", field)
