@@ -1,5 +1,5 @@
-// Package apply puts manifests on a cluster by server-side apply. It checks all of
-// them first, so that a mistake in one leaves the cluster as it was.
+// Package apply writes manifests to a cluster with server-side apply. It first sends all of them as a dry run,
+// so that an invalid object leaves the cluster unchanged. Start with Apply.
 package apply
 
 import (
@@ -25,55 +25,62 @@ import (
 	"github.com/muster-k8s/muster/internal/manifest"
 )
 
-// FieldManager is the name under which manifests are applied.
+// FieldManager is the name under which server-side apply records the fields that Muster sets.
 const FieldManager = "muster"
 
+// establishTimeout limits the wait for a CustomResourceDefinition's Established condition.
 const establishTimeout = time.Minute
 
 var (
 	namespaceKind = schema.GroupKind{Kind: "Namespace"}
 	crdKind       = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
-	// neededByPods go before workloads, whose pods would otherwise be refused or start without them.
-	neededByPods = []string{"ServiceAccount", "ConfigMap", "Secret", "PriorityClass", "RuntimeClass", "StorageClass", "LimitRange", "ResourceQuota"}
+	// neededByPods are kinds that are applied before workloads. Otherwise a controller could create pods first,
+	// and those would be rejected or would start without them.
+	neededByPods = []string{
+		"ServiceAccount", "ConfigMap", "Secret", "PriorityClass", "RuntimeClass", "StorageClass", "LimitRange", "ResourceQuota",
+	}
 )
 
 // Options configure Apply.
 type Options struct {
-	// Namespace is for objects that name none. If it is Enforced, they may name no other.
+	// Namespace is given to namespaced objects that name none.
 	Namespace string
-	Enforced  bool
-	// Force takes over fields that another manager has set.
+	// Enforced makes it an error for an object to name any other namespace.
+	Enforced bool
+	// Force takes over fields that another field manager owns, as kubectl's --force-conflicts does.
 	Force bool
-	// OnApplied is told of each object once it is written.
+	// OnApplied is called for each object after it is written. It must not be nil.
 	OnApplied func(Result)
 }
 
 // Change is what applying did to an object.
 type Change string
 
-// The changes, in kubectl's words.
+// These are the words that "kubectl apply" prints.
 const (
 	Created    Change = "created"
 	Configured Change = "configured"
 	Unchanged  Change = "unchanged"
 )
 
-// Result is an object as the server has it after it was applied.
+// Result is the outcome of applying one object.
 type Result struct {
+	// Object is the API server's response to the apply.
 	Object *unstructured.Unstructured
 	Change Change
 }
 
-// String is the line that kubectl would print: deployment.apps/web created.
+// String returns the line that kubectl would print, such as "deployment.apps/web created".
 func (r Result) String() string {
-	return fmt.Sprintf("%s/%s %s", strings.ToLower(r.Object.GroupVersionKind().GroupKind().String()), r.Object.GetName(), r.Change)
+	kind := strings.ToLower(r.Object.GroupVersionKind().GroupKind().String())
+	return fmt.Sprintf("%s/%s %s", kind, r.Object.GetName(), r.Change)
 }
 
-// item is an object and where it goes.
+// item is an object together with the API resource that serves it.
 type item struct {
 	manifest.Object
 	resource schema.GroupVersionResource
-	// awaitsCRD is set if its kind's definition is in the input, and not yet on the cluster.
+	// awaitsCRD is true if the object's CustomResourceDefinition is in the input, but not yet on the cluster.
 	awaitsCRD bool
 }
 
@@ -82,7 +89,8 @@ type applier struct {
 	client dynamic.Interface
 }
 
-// Apply applies the objects: namespaces and custom resource definitions first.
+// Apply applies the objects, dependencies first and otherwise in the given order. It stops at the first error,
+// which says how many objects were applied. It sets the objects' namespaces in place.
 func Apply(ctx context.Context, config *rest.Config, objects []manifest.Object, options Options) error {
 	client, err := dynamic.NewForConfig(config)
 	if err != nil {
@@ -105,6 +113,7 @@ func Apply(ctx context.Context, config *rest.Config, objects []manifest.Object, 
 	return nil
 }
 
+// applyOrder ranks an item by its kind. Lower ranks are applied first.
 func (i item) applyOrder() int {
 	switch kind := i.GroupVersionKind().GroupKind(); {
 	case kind == namespaceKind:
@@ -114,7 +123,8 @@ func (i item) applyOrder() int {
 	case slices.Contains(neededByPods, kind.Kind):
 		return 2
 	case kind.Group == "admissionregistration.k8s.io":
-		return 4 // a webhook whose server is not up yet would refuse the rest
+		// Webhooks go last, because one whose server is not running yet would reject the remaining objects.
+		return 4
 	}
 	return 3
 }
@@ -142,7 +152,7 @@ func (a *applier) write(ctx context.Context, i item) error {
 	if err != nil {
 		return err
 	}
-	result := Result{after, Configured}
+	result := Result{Object: after, Change: Configured}
 	if before == nil {
 		result.Change = Created
 	} else if equalIgnoringStatus(before, after) {
@@ -155,21 +165,24 @@ func (a *applier) write(ctx context.Context, i item) error {
 	return nil
 }
 
-// equalIgnoringStatus looks past the writes that a controller may have made in between.
+// equalIgnoringStatus compares an object before and after an apply. A controller may write the status between
+// the read and the apply, so a new resourceVersion does not show that the apply changed anything.
 func equalIgnoringStatus(a, b *unstructured.Unstructured) bool {
-	intent := func(object *unstructured.Unstructured) map[string]any {
+	withoutStatus := func(object *unstructured.Unstructured) map[string]any {
 		object = object.DeepCopy()
 		object.SetResourceVersion("")
 		object.SetManagedFields(nil)
 		delete(object.Object, "status")
 		return object.Object
 	}
-	return equality.Semantic.DeepEqual(intent(a), intent(b))
+	return equality.Semantic.DeepEqual(withoutStatus(a), withoutStatus(b))
 }
 
-func (a *applier) awaitEstablished(ctx context.Context, definition item) error {
-	err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, establishTimeout, true, func(ctx context.Context) (bool, error) {
-		object, err := a.clientFor(definition).Get(ctx, definition.GetName(), metav1.GetOptions{})
+// awaitEstablished waits until the API server serves a CustomResourceDefinition's kind. A custom resource that
+// was applied sooner would be rejected as not found.
+func (a *applier) awaitEstablished(ctx context.Context, crd item) error {
+	isEstablished := func(ctx context.Context) (bool, error) {
+		object, err := a.clientFor(crd).Get(ctx, crd.GetName(), metav1.GetOptions{})
 		if err != nil {
 			return false, err
 		}
@@ -178,8 +191,8 @@ func (a *applier) awaitEstablished(ctx context.Context, definition item) error {
 			return false, err
 		}
 		return meta.IsStatusConditionTrue(parsed.Status.Conditions, "Established"), nil
-	})
-	if err != nil {
+	}
+	if err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, establishTimeout, true, isEstablished); err != nil {
 		return fmt.Errorf("waiting for it to be established: %w", err)
 	}
 	return nil

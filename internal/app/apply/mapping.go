@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,7 +16,7 @@ import (
 	"github.com/muster-k8s/muster/internal/manifest"
 )
 
-// customResourceDefinition is as much of one as is needed to address its objects.
+// customResourceDefinition has the few fields of a CRD that this package reads.
 type customResourceDefinition struct {
 	Spec struct {
 		Group string `json:"group"`
@@ -35,72 +34,90 @@ type customResourceDefinition struct {
 	} `json:"status"`
 }
 
-// mapToResources finds each object's resource and namespace.
+// mapToResources finds each object's API resource, through discovery or a CRD in the input, and sets its
+// namespace.
 func (a *applier) mapToResources(config *rest.Config, objects []manifest.Object) ([]item, error) {
 	client, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return nil, err
 	}
-	// This leaves out, and does not fail on, an aggregated API that nothing serves.
+	// Discovery skips an aggregated API whose server is down, and returns no error for it.
 	groups, err := restmapper.GetAPIGroupResources(client)
 	if err != nil {
 		return nil, fmt.Errorf("asking the cluster which kinds it has: %w", err)
 	}
-	served, defined := restmapper.NewDiscoveryRESTMapper(groups), mapperForCRDs(objects)
+	served := restmapper.NewDiscoveryRESTMapper(groups)
+	definedInInput := mapperForCRDs(objects)
 
 	items := make([]item, len(objects))
 	for i, object := range objects {
 		kind := object.GroupVersionKind()
 		mapping, err := served.RESTMapping(kind.GroupKind(), kind.Version)
 		if err != nil {
-			mapping, err = defined.RESTMapping(kind.GroupKind(), kind.Version)
+			mapping, err = definedInInput.RESTMapping(kind.GroupKind(), kind.Version)
 			items[i].awaitsCRD = true
 		}
 		if err != nil {
-			return nil, cmp.Or(object.Check(), object.FieldError("apiVersion", notServedError(kind, groups)))
+			// Check recognizes a removed API version, and names its replacement.
+			if err := object.Check(); err != nil {
+				return nil, err
+			}
+			return nil, object.FieldError("apiVersion", notServedError(kind, groups))
 		}
-		if err := object.Settle(mapping.Scope.Name() != meta.RESTScopeNameRoot, a.Namespace, a.Enforced); err != nil {
+		namespaced := mapping.Scope.Name() != meta.RESTScopeNameRoot
+		if err := object.Settle(namespaced, a.Namespace, a.Enforced); err != nil {
 			return nil, err
 		}
-		items[i].Object, items[i].resource = object, mapping.Resource
+		items[i].Object = object
+		items[i].resource = mapping.Resource
 	}
 	return items, nil
 }
 
-// mapperForCRDs maps the kinds that the input itself defines.
+// mapperForCRDs returns a RESTMapper for the kinds that the CustomResourceDefinitions among the objects define.
 func mapperForCRDs(objects []manifest.Object) meta.RESTMapper {
 	mapper := meta.NewDefaultRESTMapper(nil)
 	for _, object := range objects {
-		var definition customResourceDefinition
-		if object.GroupVersionKind().GroupKind() != crdKind ||
-			runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &definition) != nil {
+		if object.GroupVersionKind().GroupKind() != crdKind {
 			continue
 		}
-		spec, scope := definition.Spec, meta.RESTScopeRoot
-		if spec.Scope == "Namespaced" {
+		var crd customResourceDefinition
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &crd); err != nil {
+			continue // The API server rejects a malformed CRD in the dry run.
+		}
+		scope := meta.RESTScopeRoot
+		if crd.Spec.Scope == "Namespaced" {
 			scope = meta.RESTScopeNamespace
 		}
-		for _, version := range spec.Versions {
-			in := schema.GroupVersion{Group: spec.Group, Version: version.Name}
-			mapper.AddSpecific(in.WithKind(spec.Names.Kind), in.WithResource(spec.Names.Plural), in.WithResource(strings.ToLower(spec.Names.Kind)), scope)
+		names := crd.Spec.Names
+		for _, version := range crd.Spec.Versions {
+			groupVersion := schema.GroupVersion{Group: crd.Spec.Group, Version: version.Name}
+			plural := groupVersion.WithResource(names.Plural)
+			singular := groupVersion.WithResource(strings.ToLower(names.Kind))
+			mapper.AddSpecific(groupVersion.WithKind(names.Kind), plural, singular, scope)
 		}
 	}
 	return mapper
 }
 
+// notServedError reports an unknown kind, and suggests the API versions in which the cluster has a kind of
+// that name.
 func notServedError(kind schema.GroupVersionKind, groups []*restmapper.APIGroupResources) error {
 	var others []string
 	for _, group := range groups {
 		version := group.Group.PreferredVersion
 		for _, resource := range group.VersionedResources[version.Version] {
-			if strings.EqualFold(resource.Kind, kind.Kind) && !strings.Contains(resource.Name, "/") {
+			isSubresource := strings.Contains(resource.Name, "/")
+			if strings.EqualFold(resource.Kind, kind.Kind) && !isSubresource {
 				others = append(others, resource.Kind+" in "+version.GroupVersion)
 			}
 		}
 	}
 	if len(others) == 0 {
-		return fmt.Errorf("the cluster has no kind %s in %s; if it is a custom resource, apply its definition too", kind.Kind, kind.GroupVersion())
+		return fmt.Errorf("the cluster has no kind %s in %s; if it is a custom resource, apply its definition too",
+			kind.Kind, kind.GroupVersion())
 	}
 	slices.Sort(others)
-	return fmt.Errorf("the cluster has no kind %s in %s; it has %s", kind.Kind, kind.GroupVersion(), strings.Join(others, " and "))
+	return fmt.Errorf("the cluster has no kind %s in %s; it has %s",
+		kind.Kind, kind.GroupVersion(), strings.Join(others, " and "))
 }
