@@ -16,11 +16,12 @@ import (
 const (
 	apiserverProgram = "muster-apiserver"
 	apiserverLog     = "apiserver.log"
-	// killTimeout is a little longer than muster-apiserver allows itself for stopping.
+	// killTimeout is a little longer than muster-apiserver allows for its own graceful shutdown.
 	killTimeout = 10 * time.Second
 )
 
-// FindAPIServer returns the path of muster-apiserver: $MUSTER_APISERVER, beside this program, or on PATH.
+// FindAPIServer returns the path of muster-apiserver. It uses $MUSTER_APISERVER if that is set, and otherwise
+// looks beside this program and then on PATH.
 func FindAPIServer() (string, error) {
 	if named := os.Getenv("MUSTER_APISERVER"); named != "" {
 		path, err := exec.LookPath(named)
@@ -41,25 +42,32 @@ func FindAPIServer() (string, error) {
 	if path, err := exec.LookPath(apiserverProgram); err == nil {
 		return path, nil
 	}
-	return "", fmt.Errorf("%s is neither beside %s nor on PATH; \"make install\" in Muster's source installs both programs", apiserverProgram, self)
+	return "", fmt.Errorf("%s is neither beside %s nor on PATH; \"make install\" in Muster's source installs both programs",
+		apiserverProgram, self)
 }
 
-// apiserver is the child process.
+// apiserver is a muster-apiserver child process.
 type apiserver struct {
 	process *os.Process
-	// stdin is the child's standard input. It stops when that closes, so it cannot
-	// outlive this process even if this one is killed.
-	stdin  io.Closer
+	// stdin is the child's standard input. The child stops when that closes, so it cannot outlive this process
+	// even if this process is killed.
+	stdin io.Closer
+	// exited is closed when the child has exited.
 	exited chan struct{}
-	// exitErr says how it ended, once exited is closed.
+	// exitErr says how the child ended. It may be read only after exited is closed.
 	exitErr error
+	startupReport
+}
 
+// startupReport is the JSON that muster-apiserver prints when it is ready, or has failed to start.
+type startupReport struct {
 	Server  string `json:"server"`
 	Version string `json:"version"`
 	Error   string `json:"error"`
 }
 
-// startAPIServer returns once the server admits pods.
+// startAPIServer starts muster-apiserver, and returns when it is ready to admit pods. ctx cancels only the
+// start: after that, the caller must call stop.
 func startAPIServer(ctx context.Context, program string, folder Folder, args []string) (*apiserver, error) {
 	log, err := folder.openLog(apiserverLog)
 	if err != nil {
@@ -72,15 +80,21 @@ func startAPIServer(ctx context.Context, program string, folder Folder, args []s
 	}
 	defer reports.Close()
 
-	command := exec.Command(program, append([]string{"--supervised", "--dir", string(folder)}, args...)...) //nolint:noctx // stop ends it, gracefully
-	command.Stdout, command.Stderr = reportWriter, log
-	// In a group of its own, Ctrl-C reaches it through this process, and so in order.
+	args = append([]string{"--supervised", "--dir", string(folder)}, args...)
+	command := exec.Command(program, args...) //nolint:noctx // A context would kill the child, and stop ends it gracefully.
+	command.Stdout = reportWriter
+	command.Stderr = log
+	// Ctrl-C signals a whole process group. In this process's group, the API server would shut down while the
+	// controllers were still writing to it. In its own group, it runs until this process stops it.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	s := &apiserver{exited: make(chan struct{})}
-	if s.stdin, err = command.StdinPipe(); err == nil {
+	s.stdin, err = command.StdinPipe()
+	if err == nil {
 		err = command.Start()
 	}
-	if err = errors.Join(err, reportWriter.Close()); err != nil {
+	// With only the child holding the write end, reading the report ends if the child dies.
+	closeErr := reportWriter.Close()
+	if err := errors.Join(err, closeErr); err != nil {
 		return nil, fmt.Errorf("starting %s: %w", program, err)
 	}
 	s.process = command.Process
@@ -90,8 +104,9 @@ func startAPIServer(ctx context.Context, program string, folder Folder, args []s
 		close(s.exited)
 	}()
 
-	defer context.AfterFunc(ctx, s.stop)()
-	if err := json.NewDecoder(reports).Decode(s); err == nil && s.Error == "" {
+	detach := context.AfterFunc(ctx, s.stop)
+	defer detach()
+	if err := json.NewDecoder(reports).Decode(&s.startupReport); err == nil && s.Error == "" {
 		return s, nil
 	}
 	s.stop()
@@ -104,6 +119,7 @@ func startAPIServer(ctx context.Context, program string, folder Folder, args []s
 	return nil, s.exitErr
 }
 
+// stop returns when the child has exited. It may be called more than once, and concurrently.
 func (s *apiserver) stop() {
 	_ = s.stdin.Close()
 	select {

@@ -13,13 +13,14 @@ import (
 
 const stopTimeout = 30 * time.Second
 
-// Down stops the folder's cluster, and reports whether it was running. With purge, it
-// then removes what "up" made, and the folder if that leaves it empty.
+// Down stops the folder's cluster, and reports whether it was running. With purge, it then removes what
+// "muster up" created, and the folder itself if that leaves it empty.
 func Down(ctx context.Context, folder Folder, purge bool) (wasRunning bool, err error) {
 	if _, err := folder.existingState(); err != nil {
 		return false, err
 	}
 	lock, err := folder.awaitLock(ctx, lockFile, func(pid int) error {
+		// The signal is sent once, and only when the holder of the lock has written its process ID.
 		if wasRunning || pid <= 0 {
 			return nil
 		}
@@ -30,7 +31,8 @@ func Down(ctx context.Context, folder Folder, purge bool) (wasRunning bool, err 
 		return wasRunning, err
 	}
 	defer lock.Close()
-	// If "up" was killed, its child may still be on its way out.
+	// If "muster up" was killed, its lock is free while muster-apiserver is still shutting down. A purge would
+	// then remove files that etcd is writing.
 	childLock, err := folder.awaitLock(ctx, apiserverLockFile, func(int) error { return nil })
 	if err != nil {
 		return wasRunning, err
@@ -44,10 +46,11 @@ func Down(ctx context.Context, folder Folder, purge bool) (wasRunning bool, err 
 			return wasRunning, err
 		}
 	}
-	_ = syscall.Rmdir(string(folder)) // it stays if the user keeps anything there
+	_ = syscall.Rmdir(string(folder)) // This fails, as intended, if the user keeps other files there.
 	return wasRunning, nil
 }
 
+// awaitLock takes a lock, waiting up to stopTimeout for it. It calls whileBusy after each failed attempt.
 func (f Folder) awaitLock(ctx context.Context, name string, whileBusy func(pid int) error) (lock *os.File, err error) {
 	err = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, stopTimeout, true, func(context.Context) (bool, error) {
 		lock, err = f.tryLock(name)

@@ -1,8 +1,9 @@
-// Package localcluster runs a whole cluster on this machine, out of one folder.
+// Package localcluster runs a whole cluster on this machine, with all its state in one Folder.
+// muster-apiserver runs as a child process, and the controllers and scheduler run in this one. Start with Up,
+// in up.go.
 package localcluster
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,34 +14,44 @@ import (
 	"syscall"
 )
 
-// formatVersion is that of the folder's layout and of its record.
-const formatVersion = 1
-
-// The entries of a folder. muster-apiserver makes those of the second line.
+// This package creates these entries in a Folder.
 const (
-	stateFile, lockFile, logsFolder                                            = "cluster.json", "up.lock", "logs"
-	kubeconfigFile, pkiFolder, etcdFolder, etcdEndpointFile, apiserverLockFile = "kubeconfig", "pki", "etcd", "etcd-endpoint", "apiserver.lock"
+	stateFile  = "cluster.json"
+	lockFile   = "up.lock"
+	logsFolder = "logs"
 )
 
-// managedEntries are all that "up" makes, in the order in which they are purged. The
-// record goes last, so that a purge that is cut short can be run again.
-var managedEntries = []string{etcdFolder, etcdEndpointFile, pkiFolder, kubeconfigFile, logsFolder, apiserverLockFile, stateFile, lockFile}
+// muster-apiserver creates these entries in a Folder.
+const (
+	kubeconfigFile    = "kubeconfig"
+	pkiFolder         = "pki"
+	etcdFolder        = "etcd"
+	etcdEndpointFile  = "etcd-endpoint"
+	apiserverLockFile = "apiserver.lock"
+)
 
-// Folder is the absolute path of a cluster's state.
+// managedEntries lists everything that "muster up" creates, in the order in which a purge removes it. The
+// state file outlives the data, so that an interrupted purge can be run again.
+var managedEntries = []string{
+	etcdFolder, etcdEndpointFile, pkiFolder, kubeconfigFile, logsFolder, apiserverLockFile, stateFile, lockFile,
+}
+
+// Folder is the absolute path of the folder that holds a cluster. The user may keep other files in it.
 type Folder string
 
-// FindFolder returns the folder at the path or, for "", the default one.
+// FindFolder makes a path absolute. For an empty path it returns the default, $XDG_STATE_HOME/muster. The
+// folder need not exist.
 func FindFolder(path string) (Folder, error) {
 	if path == "" {
-		state := os.Getenv("XDG_STATE_HOME")
-		if !filepath.IsAbs(state) {
+		stateHome := os.Getenv("XDG_STATE_HOME")
+		if !filepath.IsAbs(stateHome) {
 			home, err := os.UserHomeDir()
 			if err != nil {
 				return "", fmt.Errorf("%w; name a folder with --dir", err)
 			}
-			state = filepath.Join(home, ".local", "state")
+			stateHome = filepath.Join(home, ".local", "state")
 		}
-		path = filepath.Join(state, "muster")
+		path = filepath.Join(stateHome, "muster")
 	}
 	absolute, err := filepath.Abs(path)
 	return Folder(absolute), err
@@ -56,68 +67,8 @@ func (f Folder) Kubeconfig() string { return f.path(kubeconfigFile) }
 // Logs is the path of the folder of log files.
 func (f Folder) Logs() string { return f.path(logsFolder) }
 
-// clusterState is what one "up" leaves for the next.
-type clusterState struct {
-	FormatVersion int `json:"formatVersion"`
-	Settings
-	// EtcdPrefix is where the cluster's keys are in an etcd that is not embedded.
-	EtcdPrefix string `json:"etcdPrefix,omitempty"`
-	// Initialized is set once the first nodes have been made.
-	Initialized bool `json:"furnished,omitempty"`
-}
-
-// readState returns fs.ErrNotExist for a folder that holds no cluster.
-func (f Folder) readState() (clusterState, error) {
-	var r clusterState
-	data, err := os.ReadFile(f.path(stateFile))
-	if err != nil {
-		return r, err
-	}
-	if err := json.Unmarshal(data, &r); err != nil || r.FormatVersion < 1 {
-		return r, fmt.Errorf("%s is damaged, or was not written by Muster", f.path(stateFile))
-	}
-	if r.FormatVersion > formatVersion {
-		return r, fmt.Errorf("%s was made by a newer Muster (format %d; this one reads up to %d)", f, r.FormatVersion, formatVersion)
-	}
-	return r, nil
-}
-
-// ErrNoCluster is returned for a folder that "up" has never used.
-var ErrNoCluster = errors.New("there is no cluster")
-
-func (f Folder) existingState() (clusterState, error) {
-	r, err := f.readState()
-	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%w in %s", ErrNoCluster, f)
-	}
-	return r, err
-}
-
-// EtcdPrefix is where the cluster's keys are, if that is in an etcd of the user's.
-func (f Folder) EtcdPrefix() string {
-	r, _ := f.readState()
-	return r.EtcdPrefix
-}
-
-func (f Folder) writeState(r clusterState) error {
-	r.FormatVersion = formatVersion
-	data, err := json.MarshalIndent(r, "", "  ")
-	if err != nil {
-		return err
-	}
-	// By way of the logs folder, so that no stray file is ever left beside the user's own.
-	draft, err := os.OpenFile(f.path(logsFolder, stateFile), os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = draft.Write(append(data, '\n'))
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), f.path(stateFile))
-}
-
-// prepare makes the folder fit to hold a cluster, without harm to what else is in it.
+// prepare creates the folder and its state file, unless it already holds a cluster. It refuses a folder in
+// which a cluster would overwrite the user's files, and one that anyone can write to.
 func (f Folder) prepare() error {
 	if _, err := f.readState(); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -132,7 +83,8 @@ func (f Folder) prepare() error {
 	}
 	for _, entry := range entries {
 		if slices.Contains(managedEntries, entry.Name()) {
-			return fmt.Errorf("%s holds no Muster cluster, and has a %q of its own that one would replace; choose another --dir", f, entry.Name())
+			return fmt.Errorf("%s holds no Muster cluster, and has a %q of its own that one would replace; choose another --dir",
+				f, entry.Name())
 		}
 	}
 	if len(entries) == 0 {
@@ -148,29 +100,35 @@ func (f Folder) prepare() error {
 	return f.writeState(clusterState{})
 }
 
-// openLog starts a log file afresh, and keeps the one before it.
+// openLog opens a new, empty log file. The last run's log is kept as NAME.previous.log.
 func (f Folder) openLog(name string) (*os.File, error) {
 	if err := os.MkdirAll(f.Logs(), 0o700); err != nil {
 		return nil, err
 	}
 	path := f.path(logsFolder, name)
-	if err := os.Rename(path, strings.TrimSuffix(path, ".log")+".previous.log"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	previous := strings.TrimSuffix(path, ".log") + ".previous.log"
+	if err := os.Rename(path, previous); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	return os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 }
 
-// etcdMinFreeBytes is the room for the two log files that etcd sets aside.
+// etcdMinFreeBytes is the size of the two write-ahead log files that etcd preallocates.
 const etcdMinFreeBytes = 128 << 20
 
-// explainIfDiskFull names a full disk as the cause of a failure, since no log there can.
+// explainIfDiskFull names a full disk as the cause of an error, since the logs on that disk cannot record it.
 func (f Folder) explainIfDiskFull(err error) error {
+	if err == nil {
+		return nil
+	}
 	var disk syscall.Statfs_t
-	if err == nil || syscall.Statfs(string(f), &disk) != nil {
+	if statErr := syscall.Statfs(string(f), &disk); statErr != nil {
 		return err
 	}
-	if free := disk.Bavail * uint64(disk.Bsize); free < etcdMinFreeBytes {
-		return fmt.Errorf("the disk that holds %s is full, with %d MiB free of the %d that etcd needs. What was stored is safe: make room, and run \"muster up\" again.\n%w", f, free>>20, etcdMinFreeBytes>>20, err)
+	free := disk.Bavail * uint64(disk.Bsize)
+	if free >= etcdMinFreeBytes {
+		return err
 	}
-	return err
+	return fmt.Errorf("the disk that holds %s is full, with %d MiB free of the %d that etcd needs. "+
+		"What was stored is safe: make room, and run \"muster up\" again.\n%w", f, free>>20, etcdMinFreeBytes>>20, err)
 }

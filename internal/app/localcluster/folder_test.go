@@ -27,10 +27,12 @@ func TestPrepareRefusesAFolderWhoseContentsWouldBeAtRisk(t *testing.T) {
 			t.Fatal(err)
 		}
 		err := folder.prepare()
-		if (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) {
+		wantErr := test.want != ""
+		if (err != nil) != wantErr || wantErr && !strings.Contains(err.Error(), test.want) {
 			t.Errorf("with %s: got %v, want %q", test.file, err, test.want)
 		}
-		if test.want != "" {
+		if wantErr {
+			// A purge must not touch a folder that was refused.
 			_, _ = Down(t.Context(), folder, true)
 		}
 		if kept, err := os.ReadFile(folder.path(test.file)); err != nil || string(kept) != test.content {

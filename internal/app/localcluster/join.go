@@ -37,21 +37,29 @@ clientConnection: {kubeconfig: kube-proxy.kubeconfig}
 detectLocalMode: NodeCIDR
 `
 
-// nodeCredentials are what muster-apiserver issues for a node, in PEM.
+// nodeCredentials is the JSON that "muster-apiserver --issue-node" prints. Certificates and keys are in PEM.
 type nodeCredentials struct {
-	KubeletCA               []byte
+	// KubeletCA is the CA with which the kubelet verifies the API server's client certificate.
+	KubeletCA []byte
+	// Kubelet and Proxy are the client certificates of the kubelet and kube-proxy. Serving is the kubelet's
+	// server certificate.
 	Kubelet, Serving, Proxy keyPair
-	Error                   string
+	// Error is set instead of the other fields if nothing could be issued.
+	Error string
 }
 
 type keyPair struct{ Cert, Key []byte }
 
-// ServerForNodes is the API server's URL as another host would use it.
+// ServerForNodes returns the URL at which another host reaches the API server. If the server listens on all
+// addresses, the URL has the address of this machine's default interface.
 func (f Folder) ServerForNodes() (*url.URL, error) {
-	state, recordErr := f.existingState()
-	config, configErr := f.RESTConfig()
-	if recordErr != nil || configErr != nil {
-		return nil, cmp.Or(recordErr, configErr)
+	state, err := f.existingState()
+	if err != nil {
+		return nil, err
+	}
+	config, err := f.RESTConfig()
+	if err != nil {
+		return nil, err
 	}
 	server, err := url.Parse(config.Host)
 	if err != nil || !state.Listen.Addr().IsUnspecified() {
@@ -62,7 +70,8 @@ func (f Folder) ServerForNodes() (*url.URL, error) {
 	return server, err
 }
 
-// Join makes a new folder with the credentials and configuration of a node's kubelet and kube-proxy.
+// Join writes the credentials and configuration for a real node's kubelet and kube-proxy to the folder output,
+// which must not exist yet.
 func (f Folder) Join(ctx context.Context, node string, server *url.URL, output string) error {
 	issued, err := f.issueNodeCredentials(ctx, node)
 	if err != nil {
@@ -89,11 +98,16 @@ func (f Folder) Join(ctx context.Context, node string, server *url.URL, output s
 	if err := os.Mkdir(output, 0o700); err != nil {
 		return fmt.Errorf("%w; choose another --output-dir", err)
 	}
-	for name, data := range map[string][]byte{
-		"kubelet.yaml": []byte(kubeletConfig), "kubelet.kubeconfig": kubelet,
-		"kubelet.crt": issued.Serving.Cert, "kubelet.key": issued.Serving.Key, "kubelet-ca.crt": issued.KubeletCA,
-		"kube-proxy.yaml": fmt.Appendf(nil, proxyConfig, node), "kube-proxy.kubeconfig": proxy,
-	} {
+	files := map[string][]byte{
+		"kubelet.yaml":          []byte(kubeletConfig),
+		"kubelet.kubeconfig":    kubelet,
+		"kubelet.crt":           issued.Serving.Cert,
+		"kubelet.key":           issued.Serving.Key,
+		"kubelet-ca.crt":        issued.KubeletCA,
+		"kube-proxy.yaml":       fmt.Appendf(nil, proxyConfig, node),
+		"kube-proxy.kubeconfig": proxy,
+	}
+	for name, data := range files {
 		if err := os.WriteFile(filepath.Join(output, name), data, 0o600); err != nil {
 			return errors.Join(err, os.RemoveAll(output))
 		}
@@ -106,10 +120,13 @@ func (f Folder) issueNodeCredentials(ctx context.Context, node string) (issued n
 	if err != nil {
 		return issued, err
 	}
-	output, err := exec.CommandContext(ctx, program, "--dir", string(f), "--issue-node", node).Output()
-	if decodeErr := json.NewDecoder(bytes.NewReader(output)).Decode(&issued); issued.Error != "" {
+	output, runErr := exec.CommandContext(ctx, program, "--dir", string(f), "--issue-node", node).Output()
+	decodeErr := json.NewDecoder(bytes.NewReader(output)).Decode(&issued)
+	// The program's own message says more than its exit status does.
+	if issued.Error != "" {
 		return issued, errors.New(issued.Error)
-	} else if err = cmp.Or(err, decodeErr); err != nil {
+	}
+	if err := cmp.Or(runErr, decodeErr); err != nil {
 		return issued, fmt.Errorf("%s: %w", program, err)
 	}
 	return issued, nil

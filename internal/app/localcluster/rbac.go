@@ -17,53 +17,72 @@ import (
 
 	"github.com/muster-k8s/muster/internal/app/manager"
 	"github.com/muster-k8s/muster/internal/controller/registry"
+	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// engineServiceAccount is whose certificate muster-apiserver leaves as pki/engine.crt.
+// engineServiceAccount is the ServiceAccount in kube-system as which the controllers and scheduler connect.
+// muster-apiserver issues its client certificate, pki/engine.crt.
 const engineServiceAccount = "muster-up"
 
-// engineConfig gives the engine the rights that it needs and no more, and returns its connection.
+// engineConfig grants the engine's ServiceAccount only the permissions that its controllers need, and returns
+// a client configuration for that account.
 func (f Folder) engineConfig(ctx context.Context, engine registry.Config) (*rest.Config, error) {
 	admin, err := f.RESTConfig()
 	if err != nil {
 		return nil, err
 	}
-	admin.QPS = -1
+	admin.QPS = -1 // This turns off client-side rate limiting.
 	client, err := rbacclient.NewForConfig(admin)
 	if err != nil {
 		return nil, err
 	}
-	rights := manager.RBACRulesFor(engine)
-	for _, object := range rights.Objects(engineServiceAccount) {
-		body, err := json.Marshal(object)
-		if err == nil {
-			resource := strings.ToLower(object.GetObjectKind().GroupVersionKind().Kind) + "s"
-			err = client.RESTClient().Patch(types.ApplyPatchType).NamespaceIfScoped(object.GetNamespace(), object.GetNamespace() != "").
-				Resource(resource).Name(object.GetName()).Param("fieldManager", "muster").Param("force", "true").Body(body).Do(ctx).Error()
-		}
-		if err != nil {
+	rules := manager.RBACRulesFor(engine)
+	for _, object := range rules.Objects(engineServiceAccount) {
+		if err := applyRBACObject(ctx, client.RESTClient(), object); err != nil {
 			return nil, fmt.Errorf("granting the controllers their rights: %w", err)
 		}
 	}
 	config := rest.AnonymousClientConfig(admin)
-	config.CertFile, config.KeyFile = f.path(pkiFolder, "engine.crt"), f.path(pkiFolder, "engine.key")
-	return config, awaitPermissions(ctx, config, rights)
+	config.CertFile = f.path(pkiFolder, "engine.crt")
+	config.KeyFile = f.path(pkiFolder, "engine.key")
+	return config, awaitPermissions(ctx, config, rules)
 }
 
-// awaitPermissions waits for the authorizer, which learns of new roles a moment after they are stored.
-func awaitPermissions(ctx context.Context, config *rest.Config, rights manager.RBACRules) error {
+// applyRBACObject writes a role or a binding with server-side apply.
+func applyRBACObject(ctx context.Context, client rest.Interface, object cluster.APIObject) error {
+	body, err := json.Marshal(object)
+	if err != nil {
+		return err
+	}
+	resource := strings.ToLower(object.GetObjectKind().GroupVersionKind().Kind) + "s"
+	return client.Patch(types.ApplyPatchType).
+		NamespaceIfScoped(object.GetNamespace(), object.GetNamespace() != "").
+		Resource(resource).
+		Name(object.GetName()).
+		Param("fieldManager", "muster").
+		Param("force", "true").
+		Body(body).
+		Do(ctx).
+		Error()
+}
+
+// awaitPermissions waits until the API server allows one request from each role. Its authorizer reads roles
+// from a cache, so an engine that started as soon as they were stored could have its first requests forbidden.
+func awaitPermissions(ctx context.Context, config *rest.Config, rulesByNamespace manager.RBACRules) error {
 	client, err := authorizationclient.NewForConfig(config)
 	if err != nil {
 		return err
 	}
-	for namespace, rules := range rights {
-		review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
+	for namespace, rules := range rulesByNamespace {
+		review := &authorizationv1.SelfSubjectAccessReview{}
+		review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
 			Namespace: namespace, Group: rules[0].APIGroups[0], Resource: rules[0].Resources[0], Verb: rules[0].Verbs[0],
-		}}}
-		if err := wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-			answer, err := client.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
-			return answer.Status.Allowed, err
-		}); err != nil {
+		}
+		isAllowed := func(ctx context.Context) (bool, error) {
+			response, err := client.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+			return response.Status.Allowed, err
+		}
+		if err := wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, time.Minute, true, isAllowed); err != nil {
 			return fmt.Errorf("the API server does not give the controllers their rights: %w", err)
 		}
 	}

@@ -15,17 +15,19 @@ import (
 	"time"
 )
 
-// Settings are the API server's. Each is kept from start to start, until one gives it anew.
+// Settings configure the API server. They are saved in the folder, and a field that is left at its zero value
+// keeps the value of the last start.
 type Settings struct {
-	// APIServerArgs are name=value flags.
+	// APIServerArgs are extra flags for kube-apiserver, each in the form name=value.
 	APIServerArgs []string `json:"apiserverArgs,omitempty"`
-	// Listen is an address and a port, which is 0 for a free one.
+	// Listen is the address on which the API server listens. With port 0, it reuses the port of
+	// the last start if that is free, and otherwise chooses another.
 	Listen netip.AddrPort `json:"listen,omitzero"`
-	// EtcdServers are the URLs of an etcd that takes the place of the embedded one.
+	// EtcdServers are the URLs of an external etcd, which is used instead of the embedded one.
 	EtcdServers []string `json:"etcdServers,omitempty"`
 }
 
-// ParseListen reads an address, with or without a port.
+// ParseListen parses an IP address with an optional port. A port alone, such as ":6443", means all addresses.
 func ParseListen(text string) (netip.AddrPort, error) {
 	if address, err := netip.ParseAddr(text); err == nil {
 		return netip.AddrPortFrom(address, 0), nil
@@ -40,36 +42,44 @@ func ParseListen(text string) (netip.AddrPort, error) {
 	return address, nil
 }
 
-// with returns the record with the given settings in place of its own.
-func (r clusterState) with(given Settings, folder Folder) (clusterState, error) {
+// withSettings returns the state with its saved settings overridden by those that are set in given.
+func (s clusterState) withSettings(given Settings, folder Folder) (clusterState, error) {
 	if given.APIServerArgs != nil {
-		r.APIServerArgs = given.APIServerArgs
+		s.APIServerArgs = given.APIServerArgs
 	}
-	r.Listen = cmp.Or(given.Listen, r.Listen)
-	if len(given.EtcdServers) > 0 {
-		if _, err := os.Stat(folder.path(etcdFolder)); err == nil {
-			return r, fmt.Errorf("the cluster in %s has its data in the embedded etcd; choose another --dir for one with --etcd-servers", folder)
-		}
-		r.EtcdServers, r.EtcdPrefix = given.EtcdServers, cmp.Or(r.EtcdPrefix, "/muster/"+strings.ToLower(rand.Text()[:12]))
+	s.Listen = cmp.Or(given.Listen, s.Listen)
+	if len(given.EtcdServers) == 0 {
+		return s, nil
 	}
-	return r, nil
+	if _, err := os.Stat(folder.path(etcdFolder)); err == nil {
+		return s, fmt.Errorf("the cluster in %s has its data in the embedded etcd; "+
+			"choose another --dir for one with --etcd-servers", folder)
+	}
+	s.EtcdServers = given.EtcdServers
+	if s.EtcdPrefix == "" {
+		// A random prefix lets several clusters share one etcd.
+		s.EtcdPrefix = "/muster/" + strings.ToLower(rand.Text()[:12])
+	}
+	return s, nil
 }
 
-// args are those of muster-apiserver. The user's come last, and so count.
-func (r clusterState) args() (args []string) {
-	if r.Listen.IsValid() {
-		args = append(args, "--listen", r.Listen.String())
+// apiserverArgs returns the arguments for muster-apiserver. The user's flags come last, so they take precedence.
+func (s clusterState) apiserverArgs() []string {
+	var args []string
+	if s.Listen.IsValid() {
+		args = append(args, "--listen", s.Listen.String())
 	}
-	if r.EtcdPrefix != "" {
-		args = append(args, "--etcd-servers", strings.Join(r.EtcdServers, ","), "--apiserver-arg", "etcd-prefix="+r.EtcdPrefix)
+	if s.EtcdPrefix != "" {
+		args = append(args, "--etcd-servers", strings.Join(s.EtcdServers, ","), "--apiserver-arg", "etcd-prefix="+s.EtcdPrefix)
 	}
-	for _, arg := range r.APIServerArgs {
+	for _, arg := range s.APIServerArgs {
 		args = append(args, "--apiserver-arg", arg)
 	}
 	return args
 }
 
-// checkEtcdReachable fails unless a member answers. kube-apiserver would take long to say so, and name no cause.
+// checkEtcdReachable fails if there are servers and none of them accepts a connection. Without this check,
+// kube-apiserver would take a long time to fail, and would not name the cause.
 func checkEtcdReachable(ctx context.Context, servers []string) error {
 	var hosts []string
 	for _, server := range servers {
@@ -79,13 +89,14 @@ func checkEtcdReachable(ctx context.Context, servers []string) error {
 		}
 		hosts = append(hosts, parsed.Host)
 	}
-	var last error
+	dialer := net.Dialer{Timeout: 3 * time.Second}
+	var lastErr error
 	for _, host := range hosts {
-		connection, err := (&net.Dialer{Timeout: 3 * time.Second}).DialContext(ctx, "tcp", host)
+		connection, err := dialer.DialContext(ctx, "tcp", host)
 		if err == nil {
 			return connection.Close()
 		}
-		last = fmt.Errorf("no member of etcd answers: %w", err)
+		lastErr = fmt.Errorf("no member of etcd answers: %w", err)
 	}
-	return last
+	return lastErr
 }

@@ -1,7 +1,6 @@
 package localcluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -20,40 +19,45 @@ import (
 // Options describe a local cluster.
 type Options struct {
 	Folder Folder
-	// Bare leaves out the engine and the nodes.
-	Bare   bool
+	// Bare runs only the API server, without controllers, scheduler or simulated nodes.
+	Bare bool
+	// Engine selects and configures the controllers and the scheduler.
 	Engine registry.Config
-	// A new cluster gets Nodes simulated nodes, spread over Zones. With TopUp, so does
-	// a resumed one that has fewer.
+	// Nodes is the number of simulated nodes that a new cluster gets. They are spread over Zones zones.
 	Nodes, Zones int
-	TopUp        bool
+	// TopUp also adds nodes to a resumed cluster, if it has fewer than Nodes.
+	TopUp bool
 	Settings
-	// UseLog is handed the engine's log once that is open.
+	// UseLog, if not nil, is called with the engine's logger once its log file is open.
 	UseLog func(*slog.Logger)
-	// CatchCrashes sends a crash of this process to that log, for want of a terminal.
+	// CatchCrashes copies this process's crash output to the engine's log, for a process without a terminal.
 	CatchCrashes bool
 }
 
 // Summary describes a cluster that is ready.
 type Summary struct {
-	Server  string `json:"server"`
+	// Server is the API server's URL.
+	Server string `json:"server"`
+	// Version is the API server's Kubernetes version.
 	Version string `json:"version"`
-	Nodes   int    `json:"nodes"`
-	Resumed bool   `json:"resumed"`
+	// Nodes is the number of simulated nodes. It is zero with Options.Bare.
+	Nodes int `json:"nodes"`
+	// Resumed is true if an earlier start had already initialized the cluster.
+	Resumed bool `json:"resumed"`
 }
 
-// RESTConfig returns the administrator's connection to the folder's cluster.
+// RESTConfig returns the administrator's client configuration for the folder's cluster.
 func (f Folder) RESTConfig() (*rest.Config, error) {
 	return clientcmd.BuildConfigFromFlags("", f.Kubeconfig())
 }
 
-// Up runs a cluster until ctx ends, and calls ready once it can run pods. If ready
-// fails, so does Up. Nothing is left running when it returns.
+// Up runs a cluster until ctx ends, and calls ready once the cluster can run pods. It returns early with an
+// error if ready, the API server or the engine fails. Nothing is left running when it returns.
 func Up(ctx context.Context, options Options, ready func(context.Context, Summary) error) error {
 	return options.Folder.explainIfDiskFull(up(ctx, options, ready))
 }
 
-func up(parent context.Context, options Options, ready func(context.Context, Summary) error) error {
+func up(ctx context.Context, options Options, ready func(context.Context, Summary) error) error {
 	folder := options.Folder
 	program, err := FindAPIServer()
 	if err != nil {
@@ -71,25 +75,35 @@ func up(parent context.Context, options Options, ready func(context.Context, Sum
 	if err != nil {
 		return err
 	}
-	if state, err = state.with(options.Settings, folder); err != nil {
+	state, err = state.withSettings(options.Settings, folder)
+	if err != nil {
 		return err
 	}
-	if err := checkEtcdReachable(parent, state.EtcdServers); err != nil {
-		return ignoreIfCanceled(parent, err)
+	if err := checkEtcdReachable(ctx, state.EtcdServers); err != nil {
+		return ignoreIfCanceled(ctx, err)
 	}
-	server, err := startAPIServer(parent, program, folder, state.args())
+	server, err := startAPIServer(ctx, program, folder, state.apiserverArgs())
 	if err != nil {
-		return ignoreIfCanceled(parent, err)
+		return ignoreIfCanceled(ctx, err)
 	}
 	defer server.stop()
-	// Only settings that work are kept, and those before anything is stored under them.
+	// The settings are saved after the API server has accepted them, so that a bad flag does not break the next
+	// start. They are saved before the engine stores anything, so that a crash cannot lose the etcd prefix.
 	if err := folder.writeState(state); err != nil {
 		return err
 	}
+	return ignoreIfCanceled(ctx, supervise(ctx, options, server, state, ready))
+}
 
+// readyFunc is called once, when a cluster can run pods.
+type readyFunc = func(context.Context, Summary) error
+
+// supervise runs the engine against a started API server until ctx ends or something fails, and returns the
+// cause. The engine has stopped when it returns.
+func supervise(ctx context.Context, options Options, server *apiserver, state clusterState, ready readyFunc) error {
 	var group sync.WaitGroup
 	defer group.Wait()
-	ctx, fail := context.WithCancelCause(parent)
+	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	group.Go(func() {
 		select {
@@ -98,23 +112,11 @@ func up(parent context.Context, options Options, ready func(context.Context, Sum
 		case <-ctx.Done():
 		}
 	})
-	summary := Summary{Server: server.Server, Version: server.Version, Resumed: state.Initialized}
+	running := make(chan struct{})
 	if !options.Bare {
-		running := make(chan struct{})
 		group.Go(func() { fail(runEngine(ctx, options, running)) })
-		summary.Nodes, err = ensureNodes(ctx, options, state.Initialized)
-		state.Initialized = true
-		if err = cmp.Or(context.Cause(ctx), err); err == nil {
-			select {
-			case <-running:
-			case <-ctx.Done():
-				err = context.Cause(ctx)
-			}
-		}
 	}
-	if err == nil {
-		err = folder.writeState(state)
-	}
+	summary, err := finishStartup(ctx, options, server, state, running)
 	if err == nil {
 		err = ready(ctx, summary)
 	}
@@ -122,18 +124,42 @@ func up(parent context.Context, options Options, ready func(context.Context, Sum
 		fail(err)
 	}
 	<-ctx.Done()
-	return ignoreIfCanceled(parent, context.Cause(ctx))
+	return context.Cause(ctx)
 }
 
-// ignoreIfCanceled drops an error that only says that the user asked for a stop.
+// finishStartup creates the nodes, waits until running is closed, and records that the cluster is initialized.
+func finishStartup(
+	ctx context.Context, options Options, server *apiserver, state clusterState, running <-chan struct{},
+) (Summary, error) {
+	summary := Summary{Server: server.Server, Version: server.Version, Resumed: state.Initialized}
+	if !options.Bare {
+		nodes, err := ensureNodes(ctx, options, state.Initialized)
+		if err != nil {
+			return summary, err
+		}
+		select {
+		case <-running:
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
+			return summary, context.Cause(ctx)
+		}
+		summary.Nodes = nodes
+		state.Initialized = true
+	}
+	return summary, options.Folder.writeState(state)
+}
+
+// ignoreIfCanceled drops an error if ctx has ended, because the user then asked for the cluster to stop.
 func ignoreIfCanceled(ctx context.Context, err error) error {
 	if ctx.Err() == nil {
 		return err
 	}
-	return nil // the stop was asked for
+	return nil
 }
 
-// runEngine closes running once the engine has said on its Lease what it serves.
+// runEngine runs the controllers and the scheduler until ctx ends. It closes running once Muster's Lease lists
+// the controllers, which is how clients tell that Muster manages their workloads.
 func runEngine(ctx context.Context, options Options, running chan<- struct{}) error {
 	file, logErr := options.Folder.openLog("muster.log")
 	config, configErr := options.Folder.engineConfig(ctx, options.Engine)
@@ -148,11 +174,17 @@ func runEngine(ctx context.Context, options Options, running chan<- struct{}) er
 	if options.UseLog != nil {
 		options.UseLog(log)
 	}
-	// The folder's lock has settled who leads.
-	return manager.Run(ctx, config, manager.Options{Engine: options.Engine, Election: manager.NoElection(), Log: log, OnRunning: sync.OnceFunc(func() { close(running) })})
+	return manager.Run(ctx, config, manager.Options{
+		Engine: options.Engine,
+		// The folder's lock allows only one engine, so leader election is not needed.
+		Election:  manager.NoElection(),
+		Log:       log,
+		OnRunning: sync.OnceFunc(func() { close(running) }),
+	})
 }
 
-func ensureNodes(ctx context.Context, options Options, furnished bool) (int, error) {
+// ensureNodes gives a new cluster its default StorageClass and nodes, and returns the number of simulated nodes.
+func ensureNodes(ctx context.Context, options Options, initialized bool) (int, error) {
 	config, err := options.Folder.RESTConfig()
 	if err != nil {
 		return 0, err
@@ -161,8 +193,8 @@ func ensureNodes(ctx context.Context, options Options, furnished bool) (int, err
 	if err != nil {
 		return 0, err
 	}
-	wanted := nodepool.InitialNodes{StorageClass: !furnished, Zones: options.Zones}
-	if !furnished || options.TopUp {
+	wanted := nodepool.InitialNodes{StorageClass: !initialized, Zones: options.Zones}
+	if !initialized || options.TopUp {
 		wanted.Nodes = options.Nodes
 	}
 	return nodepool.EnsureNodes(ctx, client, wanted)
