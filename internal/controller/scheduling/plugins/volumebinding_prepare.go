@@ -12,8 +12,10 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// Prepare implements scheduling.Preparer. It points each chosen volume at its claim, and
-// tells the provisioner the node for the others. Stock's binder does the rest.
+// Prepare implements scheduling.Preparer. It reserves the pod's plan, sets claimRef on each existing volume that
+// was chosen, and annotates each other claim with the selected node for its provisioner. Stock's
+// PersistentVolume controller completes the binding. Each write requires an unchanged object, because that
+// controller or another scheduler may have given the volume or the claim away since the view last saw it.
 func (p *VolumeBinding) Prepare(pod *cluster.Pod, node *scheduler.Node) scheduling.Preparation {
 	needs, _ := p.needsOf(pod.Shape.Pod)
 	if needs == nil || len(needs.unbound) == 0 {
@@ -46,24 +48,26 @@ func setClaimRef(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClai
 	return effect.Patch(pv, fields).IfUnchanged()
 }
 
-// Prepared implements scheduling.Preparer.
+// Prepared implements scheduling.Preparer. The pod is ready when every planned claim is bound, and its volume is
+// in the view and can be reached from the node.
 func (p *VolumeBinding) Prepared(pod *cluster.Pod, node *scheduler.Node) (bool, error) {
 	ready := true
-	for _, c := range p.reservations[pod.UID] {
-		claim := p.view.Claims.Get(c.claim.Namespace, c.claim.Name)
+	for _, planned := range p.reservations[pod.UID] {
+		claim := p.view.Claims.Get(planned.claim.Namespace, planned.claim.Name)
 		switch {
-		case claim == nil || claim.UID != c.claim.UID:
-			return false, fmt.Errorf("persistentvolumeclaim %q was deleted", c.claim.Name)
+		case claim == nil || claim.UID != planned.claim.UID:
+			return false, fmt.Errorf("persistentvolumeclaim %q was deleted", planned.claim.Name)
 		case cluster.IsBound(claim):
 			pv := p.view.Volumes.Get("", claim.Spec.VolumeName)
 			if pv != nil && !withAffinity(migrated(pv, p.view)).isReachableFrom(node.Object) {
 				return false, fmt.Errorf("pv %q node affinity doesn't match node %q", pv.Name, node.Object.Name)
 			}
 			ready = ready && pv != nil
-		case c.volume == nil && claim.Annotations[volume.AnnSelectedNode] != c.node:
+		case planned.volume == nil && claim.Annotations[volume.AnnSelectedNode] != planned.node:
+			// A provisioner that fails removes the annotation, to have the pod scheduled again.
 			return false, fmt.Errorf("provisioning failed for PVC %q", claim.Name)
-		case c.volume != nil && !p.isStillPreBound(c):
-			return false, fmt.Errorf("pv %q is no longer meant for PVC %q", c.volume.Name, claim.Name)
+		case planned.volume != nil && !p.isStillPreBound(planned):
+			return false, fmt.Errorf("pv %q is no longer meant for PVC %q", planned.volume.Name, claim.Name)
 		default:
 			ready = false
 		}
@@ -71,9 +75,10 @@ func (p *VolumeBinding) Prepared(pod *cluster.Pod, node *scheduler.Node) (bool, 
 	return ready, nil
 }
 
-func (p *VolumeBinding) isStillPreBound(c claimPlan) bool {
-	pv := p.view.Volumes.Get("", c.volume.Name)
-	return pv != nil && volume.IsVolumeBoundToClaim(pv, c.claim)
+// isStillPreBound reports whether the chosen volume still exists, with a claimRef to the claim.
+func (p *VolumeBinding) isStillPreBound(planned claimPlan) bool {
+	pv := p.view.Volumes.Get("", planned.volume.Name)
+	return pv != nil && volume.IsVolumeBoundToClaim(pv, planned.claim)
 }
 
 // Release implements scheduling.Preparer.
