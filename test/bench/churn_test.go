@@ -20,11 +20,11 @@ var churnPods = flag.Int("churn", 10_000, "how many pods come and go in Benchmar
 // BenchmarkChurn reports what "muster run" holds after pods have come and gone through a real API server.
 func BenchmarkChurn(b *testing.B) {
 	const perRound, warmUp = 500, 4
-	c, address := harness.Up(b, "--bare"), harness.FreeAddress(b)
-	c.Start("muster", "run", "--kubeconfig", c.Kubeconfig(), "--controllers", "*,simnodes", "--metrics-address", address, "--profiling")
-	c.Muster("node", "add", "--count=10")
+	cluster, address := harness.Up(b, "--bare"), harness.FreeAddress(b)
+	cluster.Start("muster", "run", "--kubeconfig", cluster.Kubeconfig(), "--controllers", "*,simnodes", "--metrics-address", address, "--profiling")
+	cluster.Muster("node", "add", "--count=10")
 	measure := func(when string) {
-		(&rig{Cluster: c, b: b}).atRest() // for the events that still wait
+		(&benchCluster{Cluster: cluster, b: b}).countersWhenQuiet() // for the events that still wait
 		get := func(path, pattern string) float64 {
 			request, _ := http.NewRequestWithContext(b.Context(), http.MethodGet, "http://"+address+path, nil)
 			response, err := http.DefaultClient.Do(request)
@@ -41,9 +41,9 @@ func BenchmarkChurn(b *testing.B) {
 	}
 	await := func(name string, check func(pods, ready int32) bool) {
 		harness.Eventually(b, func() error {
-			d, err := c.Client.AppsV1().Deployments("default").Get(b.Context(), name, metav1.GetOptions{})
-			if err == nil && (d.Status.ObservedGeneration < d.Generation || !check(d.Status.Replicas+ptr.Deref(d.Status.TerminatingReplicas, 0), d.Status.ReadyReplicas)) {
-				err = fmt.Errorf("%s: %+v", name, d.Status)
+			current, err := cluster.Client.AppsV1().Deployments("default").Get(b.Context(), name, metav1.GetOptions{})
+			if err == nil && (current.Status.ObservedGeneration < current.Generation || !check(current.Status.Replicas+ptr.Deref(current.Status.TerminatingReplicas, 0), current.Status.ReadyReplicas)) {
+				err = fmt.Errorf("%s: %+v", name, current.Status)
 			}
 			return err
 		})
@@ -54,11 +54,11 @@ func BenchmarkChurn(b *testing.B) {
 				measure("before")
 			}
 			name := fmt.Sprint("web-", round)
-			c.Kubectl(fmt.Sprintf("create deployment %s --image=app --replicas=%d", name, perRound))
+			cluster.Kubectl(fmt.Sprintf("create deployment %s --image=app --replicas=%d", name, perRound))
 			await(name, func(_, ready int32) bool { return ready == perRound })
-			c.Kubectl("scale --replicas=0 deploy/" + name)
+			cluster.Kubectl("scale --replicas=0 deploy/" + name)
 			await(name, func(pods, _ int32) bool { return pods == 0 })
-			c.Kubectl("delete deploy/" + name)
+			cluster.Kubectl("delete deploy/" + name)
 		}
 		measure("after")
 	}

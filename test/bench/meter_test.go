@@ -55,21 +55,21 @@ var (
 	peakMemory   = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
 )
 
-func number(b *testing.B, text string) float64 {
-	value, err := strconv.ParseFloat(text, 64)
+func parseNumber(b *testing.B, digits string) float64 {
+	value, err := strconv.ParseFloat(digits, 64)
 	if err != nil {
 		b.Fatal(err)
 	}
 	return value
 }
 
-// soFar reads the counters of the API server, and those of the contender's processes.
-func (r *rig) soFar() cost {
-	page, err := r.Client.RESTClient().Get().AbsPath("/metrics").SetHeader("Accept-Encoding", "identity").DoRaw(r.b.Context())
-	r.must(err)
-	total := cost{serverCPU: number(r.b, cpuCounter.FindStringSubmatch(string(page))[1]), writes: map[string]int{}}
+// readCounters reads the counters of the API server, and those of the contender's processes.
+func (c *benchCluster) readCounters() cost {
+	page, err := c.Client.RESTClient().Get().AbsPath("/metrics").SetHeader("Accept-Encoding", "identity").DoRaw(c.b.Context())
+	c.must(err)
+	total := cost{serverCPU: parseNumber(c.b, cpuCounter.FindStringSubmatch(string(page))[1]), writes: map[string]int{}}
 	for _, match := range writeCounter.FindAllStringSubmatch(string(page), -1) {
-		code, resource, subresource, verb, count := match[1], match[2], match[3], match[4], int(number(r.b, match[5]))
+		code, resource, subresource, verb, count := match[1], match[2], match[3], match[4], int(parseNumber(c.b, match[5]))
 		if resource == "leases" {
 			continue
 		}
@@ -80,29 +80,29 @@ func (r *rig) soFar() cost {
 			total.conflicts += count
 		}
 	}
-	for _, process := range r.processes {
-		cpu, peak := r.usage(process)
+	for _, process := range c.processes {
+		cpu, peak := c.processUsage(process)
 		total.cpu, total.peakMiB = total.cpu+cpu, total.peakMiB+peak
 	}
 	return total
 }
 
-func (r *rig) usage(process *harness.Running) (cpu, peakMiB float64) {
+func (c *benchCluster) processUsage(process *harness.RunningProgram) (cpu, peakMiB float64) {
 	read := func(name string) string {
-		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", process.Process.Pid, name))
-		r.must(err)
-		return string(text)
+		content, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", process.Process.Pid, name))
+		c.must(err)
+		return string(content)
 	}
 	const userTime, systemTime, ticksPerSecond = 13, 14, 100
 	stat := strings.Fields(read("stat"))
-	return (number(r.b, stat[userTime]) + number(r.b, stat[systemTime])) / ticksPerSecond, number(r.b, peakMemory.FindStringSubmatch(read("status"))[1]) / 1024
+	return (parseNumber(c.b, stat[userTime]) + parseNumber(c.b, stat[systemTime])) / ticksPerSecond, parseNumber(c.b, peakMemory.FindStringSubmatch(read("status"))[1]) / 1024
 }
 
-// atRest returns the counters once the writes have stopped.
-func (r *rig) atRest() cost {
-	for last := r.soFar(); ; {
-		time.Sleep(harness.StillFor)
-		now := r.soFar()
+// countersWhenQuiet returns the counters once the writes have stopped.
+func (c *benchCluster) countersWhenQuiet() cost {
+	for last := c.readCounters(); ; {
+		time.Sleep(harness.QuietPeriod)
+		now := c.readCounters()
 		if now.totalWrites() == last.totalWrites() {
 			return last
 		}
@@ -111,12 +111,12 @@ func (r *rig) atRest() cost {
 }
 
 // measure makes a change, and waits until every workload is complete.
-func (r *rig) measure(change func()) cost {
-	before, start := r.atRest(), time.Now()
+func (c *benchCluster) measure(change func()) cost {
+	before, start := c.countersWhenQuiet(), time.Now()
 	change()
-	r.awaitWorkloads()
+	c.awaitWorkloads()
 	wall := time.Since(start)
-	spent := r.atRest().plus(-1, before)
+	spent := c.countersWhenQuiet().plus(-1, before)
 	spent.wall = wall
 	return spent
 }

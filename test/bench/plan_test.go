@@ -21,100 +21,100 @@ import (
 )
 
 const (
-	podsPerNode  = 30
-	daemons      = 2
-	replicas     = 100
-	perNamespace = 10
-	longAgo      = `"2030-01-01T00:00:00Z"`
+	podsPerNode             = 30
+	daemonSets              = 2
+	podsPerDeployment       = 100
+	deploymentsPerNamespace = 10
+	creationTime            = `"2030-01-01T00:00:00Z"`
 )
 
-func podSpec(image, more string) string {
+func podSpec(image, extraFields string) string {
 	return fmt.Sprintf(`{"containers":[{"name":"app","image":%q,"args":["--listen=:8080"],"env":[{"name":"MODE","value":"production"}],`+
-		`"ports":[{"containerPort":8080}],"readinessProbe":{"httpGet":{"path":"/ready","port":8080}},"resources":{"requests":{"cpu":"250m","memory":"512Mi"}}}]%s}`, image, more)
+		`"ports":[{"containerPort":8080}],"readinessProbe":{"httpGet":{"path":"/ready","port":8080}},"resources":{"requests":{"cpu":"250m","memory":"512Mi"}}}]%s}`, image, extraFields)
 }
 
-func template(app, labels, image string) string {
+func podTemplate(app, labels, image string) string {
 	return fmt.Sprintf(`{"metadata":{"labels":{"app":%q%s}},"spec":%s}`, app, labels, podSpec(image, ""))
 }
 
-func deployment(namespace, name string, replicas int, image, more string) string {
+func deployment(namespace, name string, replicas int, image, extraFields string) string {
 	return fmt.Sprintf(`{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"namespace":%q,"name":%q,"uid":%[2]q,"generation":1},`+
-		`"spec":{"replicas":%d,"selector":{"matchLabels":{"app":%[2]q}},"template":%[4]s}%s}`, namespace, name, replicas, template(name, "", image), more)
+		`"spec":{"replicas":%d,"selector":{"matchLabels":{"app":%[2]q}},"template":%[4]s}%s}`, namespace, name, replicas, podTemplate(name, "", image), extraFields)
 }
 
-// clusterFile writes what kubectl would list of a cluster in three zones: two DaemonSets, Deployments
+// snapshotWriter writes what kubectl would list of a cluster in three zones: two DaemonSets, Deployments
 // of 100 pods with a Service and a disruption budget each, and web, which is to be rolled out.
-type clusterFile struct {
-	out                  *bufio.Writer
-	nodes, rollout, pods int
-	// order is shuffled for each round of the nodes, so that neighbours have little in common.
-	order []int
+type snapshotWriter struct {
+	out                      *bufio.Writer
+	nodes, rolloutPods, pods int
+	// nodeOrder is shuffled for each round of the nodes, so that neighbours have little in common.
+	nodeOrder []int
 }
 
-func (f *clusterFile) item(format string, args ...any) {
-	_, _ = fmt.Fprintf(f.out, ",\n"+format, args...)
+func (w *snapshotWriter) writeItem(format string, args ...any) {
+	_, _ = fmt.Fprintf(w.out, ",\n"+format, args...)
 }
 
 func ownedBy(kind, name string) string {
 	return fmt.Sprintf(`"ownerReferences":[{"apiVersion":"apps/v1","kind":%q,"name":%q,"uid":%[2]q,"controller":true}]`, kind, name)
 }
 
-func (f *clusterFile) pod(namespace, labels, ownerKind, owner, tolerance string) {
-	if f.pods%f.nodes == 0 {
-		f.order = rand.New(rand.NewPCG(1, uint64(f.pods))).Perm(f.nodes)
+func (w *snapshotWriter) writePod(namespace, labels, ownerKind, owner, tolerationSeconds string) {
+	if w.pods%w.nodes == 0 {
+		w.nodeOrder = rand.New(rand.NewPCG(1, uint64(w.pods))).Perm(w.nodes)
 	}
-	tolerations := fmt.Sprintf(`,"nodeName":"node-%d","tolerations":[{"key":"node.kubernetes.io/not-ready","operator":"Exists","effect":"NoExecute"%s},`+
-		`{"key":"node.kubernetes.io/unreachable","operator":"Exists","effect":"NoExecute"%[2]s}]`, f.order[f.pods%f.nodes], tolerance)
-	f.item(`{"apiVersion":"v1","kind":"Pod","metadata":{"namespace":%q,"name":"%s-%d","uid":"pod-%[3]d","creationTimestamp":%s,"labels":{%s},%s},"spec":%s,`+
+	podFields := fmt.Sprintf(`,"nodeName":"node-%d","tolerations":[{"key":"node.kubernetes.io/not-ready","operator":"Exists","effect":"NoExecute"%s},`+
+		`{"key":"node.kubernetes.io/unreachable","operator":"Exists","effect":"NoExecute"%[2]s}]`, w.nodeOrder[w.pods%w.nodes], tolerationSeconds)
+	w.writeItem(`{"apiVersion":"v1","kind":"Pod","metadata":{"namespace":%q,"name":"%s-%d","uid":"pod-%[3]d","creationTimestamp":%s,"labels":{%s},%s},"spec":%s,`+
 		`"status":{"phase":"Running","startTime":%[4]s,"conditions":[{"type":"PodScheduled","status":"True","lastTransitionTime":%[4]s},`+
 		`{"type":"Ready","status":"True","lastTransitionTime":"2030-01-01T00:00:10Z"}],"containerStatuses":[{"name":"app","ready":true,"state":{"running":{"startedAt":%[4]s}}}]}}`,
-		namespace, owner, f.pods, longAgo, labels, ownedBy(ownerKind, owner), podSpec("app:1", tolerations))
-	f.pods++
+		namespace, owner, w.pods, creationTime, labels, ownedBy(ownerKind, owner), podSpec("app:1", podFields))
+	w.pods++
 }
 
-func (f *clusterFile) workload(namespace, name string, replicas int) {
+func (w *snapshotWriter) writeDeployment(namespace, name string, replicas int) {
 	status := fmt.Sprintf(`,"status":{"observedGeneration":1,"replicas":%d,"updatedReplicas":%[1]d,"readyReplicas":%[1]d,"availableReplicas":%[1]d}`, replicas)
 	const hash = `,"pod-template-hash":"1"`
-	f.item("%s", deployment(namespace, name, replicas, "app:1", status))
-	f.item(`{"apiVersion":"apps/v1","kind":"ReplicaSet","metadata":{"namespace":%q,"name":"%s-1","uid":"%[2]s-1","generation":1,"labels":{"app":%[2]q%s},`+
+	w.writeItem("%s", deployment(namespace, name, replicas, "app:1", status))
+	w.writeItem(`{"apiVersion":"apps/v1","kind":"ReplicaSet","metadata":{"namespace":%q,"name":"%s-1","uid":"%[2]s-1","generation":1,"labels":{"app":%[2]q%s},`+
 		`"annotations":{"deployment.kubernetes.io/revision":"1"},%s},"spec":{"replicas":%d,"selector":{"matchLabels":{"app":%[2]q%s}},"template":%[6]s}%s}`,
-		namespace, name, hash, ownedBy("Deployment", name), replicas, template(name, hash, "app:1"), status)
-	f.item(`{"apiVersion":"v1","kind":"Service","metadata":{"namespace":%q,"name":%q},"spec":{"selector":{"app":%[2]q}}}`, namespace, name)
-	f.item(`{"apiVersion":"policy/v1","kind":"PodDisruptionBudget","metadata":{"namespace":%q,"name":%q},"spec":{"maxUnavailable":1,"selector":{"matchLabels":{"app":%[2]q}}}}`, namespace, name)
+		namespace, name, hash, ownedBy("Deployment", name), replicas, podTemplate(name, hash, "app:1"), status)
+	w.writeItem(`{"apiVersion":"v1","kind":"Service","metadata":{"namespace":%q,"name":%q},"spec":{"selector":{"app":%[2]q}}}`, namespace, name)
+	w.writeItem(`{"apiVersion":"policy/v1","kind":"PodDisruptionBudget","metadata":{"namespace":%q,"name":%q},"spec":{"maxUnavailable":1,"selector":{"matchLabels":{"app":%[2]q}}}}`, namespace, name)
 	for range replicas {
-		f.pod(namespace, fmt.Sprintf(`"app":%q%s`, name, hash), "ReplicaSet", name+"-1", `,"tolerationSeconds":300`)
+		w.writePod(namespace, fmt.Sprintf(`"app":%q%s`, name, hash), "ReplicaSet", name+"-1", `,"tolerationSeconds":300`)
 	}
 }
 
-func (f *clusterFile) write() error {
-	_, _ = f.out.WriteString(`{"apiVersion":"v1","kind":"List","items":[{"apiVersion":"v1","kind":"ConfigMap"}`)
-	for i := range f.nodes {
-		f.item(`{"apiVersion":"v1","kind":"Node","metadata":{"name":"node-%d","labels":{"kubernetes.io/hostname":"node-%[1]d","topology.kubernetes.io/zone":"zone-%c"}},`+
+func (w *snapshotWriter) write() error {
+	_, _ = w.out.WriteString(`{"apiVersion":"v1","kind":"List","items":[{"apiVersion":"v1","kind":"ConfigMap"}`)
+	for i := range w.nodes {
+		w.writeItem(`{"apiVersion":"v1","kind":"Node","metadata":{"name":"node-%d","labels":{"kubernetes.io/hostname":"node-%[1]d","topology.kubernetes.io/zone":"zone-%c"}},`+
 			`"status":{"allocatable":{"cpu":"32","memory":"128Gi","pods":"110"},"conditions":[{"type":"Ready","status":"True","lastHeartbeatTime":"2030-01-02T00:00:00Z"}]}}`, i, 'a'+i%3)
 	}
-	for i := range daemons {
+	for i := range daemonSets {
 		name := fmt.Sprint("agent-", i)
-		f.item(`{"apiVersion":"apps/v1","kind":"DaemonSet","metadata":{"namespace":"system","name":%q,"uid":%[1]q,"generation":1,"annotations":{"deprecated.daemonset.template.generation":"1"}},`+
-			`"spec":{"selector":{"matchLabels":{"app":%[1]q}},"template":%s}}`, name, template(name, "", "app:1"))
-		for range f.nodes {
-			f.pod("system", fmt.Sprintf(`"app":%q,"pod-template-generation":"1"`, name), "DaemonSet", name, "")
+		w.writeItem(`{"apiVersion":"apps/v1","kind":"DaemonSet","metadata":{"namespace":"system","name":%q,"uid":%[1]q,"generation":1,"annotations":{"deprecated.daemonset.template.generation":"1"}},`+
+			`"spec":{"selector":{"matchLabels":{"app":%[1]q}},"template":%s}}`, name, podTemplate(name, "", "app:1"))
+		for range w.nodes {
+			w.writePod("system", fmt.Sprintf(`"app":%q,"pod-template-generation":"1"`, name), "DaemonSet", name, "")
 		}
 	}
-	f.workload("default", "web", f.rollout)
-	for i := 0; f.pods < podsPerNode*f.nodes; i++ {
-		f.workload(fmt.Sprint("team-", i/perNamespace), fmt.Sprint("app-", i), replicas)
+	w.writeDeployment("default", "web", w.rolloutPods)
+	for i := 0; w.pods < podsPerNode*w.nodes; i++ {
+		w.writeDeployment(fmt.Sprint("team-", i/deploymentsPerNamespace), fmt.Sprint("app-", i), podsPerDeployment)
 	}
-	_, _ = f.out.WriteString("\n]}\n")
-	return f.out.Flush()
+	_, _ = w.out.WriteString("\n]}\n")
+	return w.out.Flush()
 }
 
-// plan returns how long the plan of a rollout and a lost zone took, and its peak memory in MiB.
-func plan(b *testing.B, nodes, rollout int) (took time.Duration, memory float64, progress string) {
+// measurePlan returns how long the plan of a rollout and a lost zone took, and its peak memory in MiB.
+func measurePlan(b *testing.B, nodes, rollout int) (took time.Duration, peakMiB float64, progress string) {
 	shell := harness.NewShell(b)
 	path := filepath.Join(shell.Home, fmt.Sprint("cluster-", nodes, ".json"))
 	file, err := os.Create(path)
 	if err == nil {
-		err = errors.Join((&clusterFile{out: bufio.NewWriter(file), nodes: nodes, rollout: rollout}).write(), file.Close())
+		err = errors.Join((&snapshotWriter{out: bufio.NewWriter(file), nodes: nodes, rolloutPods: rollout}).write(), file.Close())
 	}
 	if err != nil {
 		b.Fatal(err)
@@ -132,24 +132,24 @@ func plan(b *testing.B, nodes, rollout int) (took time.Duration, memory float64,
 	}
 	evicted := 0
 	if err = cmp.Or(err, json.Unmarshal(stdout.Bytes(), &report)); err == nil {
-		for _, w := range report.Workloads {
-			evicted += w.Evicted
+		for _, workload := range report.Workloads {
+			evicted += workload.Evicted
 		}
 	}
 	if err != nil || report.Cluster.Pods != podsPerNode*nodes || evicted < 9*nodes {
 		b.Fatalf("%v: %d pods, of which %d were evicted\n%s", err, report.Cluster.Pods, evicted, &stderr)
 	}
-	if memory = float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024; runtime.GOOS == "darwin" {
-		memory /= 1024 // it counts bytes
+	if peakMiB = float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024; runtime.GOOS == "darwin" {
+		peakMiB /= 1024 // it counts bytes
 	}
-	return took, memory, stderr.String()
+	return took, peakMiB, stderr.String()
 }
 
 func BenchmarkPlan(b *testing.B) {
 	for b.Loop() {
-		small, _, _ := plan(b, 500, 1000)
-		smallest, _, _ := plan(b, 500, 100)
-		large, memory, progress := plan(b, 5000, 1000)
+		small, _, _ := measurePlan(b, 500, 1000)
+		smallest, _, _ := measurePlan(b, 500, 100)
+		large, memory, progress := measurePlan(b, 5000, 1000)
 		b.ReportMetric(small.Seconds(), "s/500-nodes")
 		b.ReportMetric(large.Seconds(), "s/5000-nodes")
 		b.ReportMetric(large.Seconds()/small.Seconds(), "ratio")

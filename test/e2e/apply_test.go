@@ -11,18 +11,18 @@ import (
 
 func TestApply(t *testing.T) {
 	onOneCluster(t, nil,
-		subtest{"a mistake is named, and nothing is applied", applyMistakes},
+		subtest{"a mistake is named, and nothing is applied", applyInvalidManifests},
 		subtest{"namespaces and definitions go first", applyOrder},
 		subtest{"another manager's field is taken only by force", applyConflict},
-		subtest{"exit statuses tell how a rollout ended", applyStatuses},
+		subtest{"exit statuses tell how a rollout ended", applyExitCodes},
 		subtest{"a kustomization is built", applyKustomization},
-		subtest{"an aggregated API that nothing serves is survived", applyWithDeadAPI},
+		subtest{"an aggregated API that nothing serves is survived", applyWithUnavailableAPIService},
 	)
 }
 
-const bystander = "{apiVersion: v1, kind: ConfigMap, metadata: {name: bystander}}\n---"
+const validConfigMap = "{apiVersion: v1, kind: ConfigMap, metadata: {name: bystander}}\n---"
 
-func applyMistakes(t *testing.T, c *harness.Cluster) {
+func applyInvalidManifests(t *testing.T, cluster *harness.Cluster) {
 	web := deployment("web", "")
 	inNewNamespace := "\n{apiVersion: v1, kind: Namespace, metadata: {name: fresh}}\n---" + strings.Replace(web, "{name: web}", "{name: web, namespace: fresh}", 1)
 	for _, test := range []struct{ manifest, want string }{
@@ -36,16 +36,16 @@ func applyMistakes(t *testing.T, c *harness.Cluster) {
 		{strings.Replace(web, "{name: web}", "{name: web, namespace: nowhere}", 1), "standard input:5: Deployment web: there is no namespace nowhere"},
 		{strings.Replace(inNewNamespace, "matchLabels: {app: web}", "matchLabels: {app: other}", 1), "`selector` does not match template `labels`"},
 	} {
-		outcome := c.Try(bystander+test.manifest, "muster", "apply", "-f", "-")
-		if outcome.Status != 1 || !strings.Contains(outcome.Stderr, test.want) || outcome.Stdout != "" {
-			t.Errorf("got %+v, want exit status 1 and %q", outcome, test.want)
+		result := cluster.Try(validConfigMap+test.manifest, "muster", "apply", "-f", "-")
+		if result.ExitCode != 1 || !strings.Contains(result.Stderr, test.want) || result.Stdout != "" {
+			t.Errorf("got %+v, want exit status 1 and %q", result, test.want)
 		}
 	}
-	c.Expect("configmaps", namePath, "kube-root-ca.crt")
-	c.Expect("namespaces --field-selector metadata.name=fresh", namePath)
+	cluster.Expect("configmaps", namePath, "kube-root-ca.crt")
+	cluster.Expect("namespaces --field-selector metadata.name=fresh", namePath)
 }
 
-func applyOrder(t *testing.T, c *harness.Cluster) {
+func applyOrder(t *testing.T, cluster *harness.Cluster) {
 	const manifest = `
 {apiVersion: example.com/v1, kind: Widget, metadata: {name: w, namespace: shop}, size: 1}
 ---
@@ -62,23 +62,23 @@ spec:
 `
 	for _, change := range []string{"created", "unchanged"} {
 		want := "namespace/shop " + change + "\ncustomresourcedefinition.apiextensions.k8s.io/widgets.example.com " + change + "\nwidget.example.com/w " + change
-		if got := c.Run(manifest, "muster", "apply", "-f", "-"); got != want {
+		if got := cluster.Run(manifest, "muster", "apply", "-f", "-"); got != want {
 			t.Errorf("got\n%s\nwant\n%s", got, want)
 		}
 	}
-	mistyped := c.Try(strings.Replace(manifest, "size: 1}", "sise: 1}", 1), "muster", "apply", "-f", "-")
-	requireText(t, mistyped.Stderr, `standard input:2: Widget w: unknown field "sise"`)
+	mistyped := cluster.Try(strings.Replace(manifest, "size: 1}", "sise: 1}", 1), "muster", "apply", "-f", "-")
+	requireContains(t, mistyped.Stderr, `standard input:2: Widget w: unknown field "sise"`)
 }
 
-func applyConflict(t *testing.T, c *harness.Cluster) {
+func applyConflict(t *testing.T, cluster *harness.Cluster) {
 	manifest := deployment("shared", "replicas: 1")
-	c.Run(manifest, "muster", "apply", "-f", "-")
-	c.Kubectl("scale deploy/shared --replicas=2")
-	requireText(t, c.Try(manifest, "muster", "apply", "-f", "-").Stderr, "standard input:10: ", "spec.replicas", "--force-conflicts")
-	requireText(t, c.Run(manifest, "muster", "apply", "-f", "-", "--force-conflicts"), "deploy/shared: complete, 1 of 1 available")
+	cluster.Run(manifest, "muster", "apply", "-f", "-")
+	cluster.Kubectl("scale deploy/shared --replicas=2")
+	requireContains(t, cluster.Try(manifest, "muster", "apply", "-f", "-").Stderr, "standard input:10: ", "spec.replicas", "--force-conflicts")
+	requireContains(t, cluster.Run(manifest, "muster", "apply", "-f", "-", "--force-conflicts"), "deploy/shared: complete, 1 of 1 available")
 }
 
-func applyStatuses(t *testing.T, c *harness.Cluster) {
+func applyExitCodes(t *testing.T, cluster *harness.Cluster) {
 	pending := workload("Deployment", "pending", "", "nodeSelector: {disk: tape}")
 	for _, test := range []struct {
 		manifest, flag string
@@ -88,29 +88,29 @@ func applyStatuses(t *testing.T, c *harness.Cluster) {
 		{pending, "--timeout=300ms", 3},
 		{deployment("paused", "paused: true"), "--wait", 4},
 	} {
-		outcome := c.Try(test.manifest, "muster", "apply", "-f", "-", test.flag)
-		if outcome.Status != test.want {
-			t.Errorf("%s: got %+v, want exit status %d", test.flag, outcome, test.want)
+		result := cluster.Try(test.manifest, "muster", "apply", "-f", "-", test.flag)
+		if result.ExitCode != test.want {
+			t.Errorf("%s: got %+v, want exit status %d", test.flag, result, test.want)
 		}
-		requireText(t, outcome.Stderr, `to context "muster"`)
+		requireContains(t, result.Stderr, `to context "muster"`)
 	}
 }
 
-func applyKustomization(t *testing.T, c *harness.Cluster) {
+func applyKustomization(t *testing.T, cluster *harness.Cluster) {
 	folder := t.TempDir()
-	for name, text := range map[string]string{"web.yaml": deployment("web", ""), "kustomization.yaml": "resources: [web.yaml]\nnamePrefix: built-\n"} {
-		if err := os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600); err != nil {
+	for name, content := range map[string]string{"web.yaml": deployment("web", ""), "kustomization.yaml": "resources: [web.yaml]\nnamePrefix: built-\n"} {
+		if err := os.WriteFile(filepath.Join(folder, name), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
-	requireText(t, c.Muster("apply", "-k", folder), "deploy/built-web: complete")
+	requireContains(t, cluster.Muster("apply", "-k", folder), "deploy/built-web: complete")
 }
 
-func applyWithDeadAPI(_ *testing.T, c *harness.Cluster) {
-	c.Run(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.dead.example.com}, spec: {group: dead.example.com,
+func applyWithUnavailableAPIService(_ *testing.T, cluster *harness.Cluster) {
+	cluster.Run(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.dead.example.com}, spec: {group: dead.example.com,
   version: v1, groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, service: {name: dead, namespace: default}}}`, "muster", "apply", "-f", "-")
-	c.Expect("apiservices --field-selector metadata.name=v1.dead.example.com", "{.status.conditions[0].status}", "False")
-	c.Run(deployment("after", ""), "muster", "apply", "-f", "-")
-	c.Kubectl("delete deploy/after")
-	c.Expect("pods -l app=after", namePath)
+	cluster.Expect("apiservices --field-selector metadata.name=v1.dead.example.com", "{.status.conditions[0].status}", "False")
+	cluster.Run(deployment("after", ""), "muster", "apply", "-f", "-")
+	cluster.Kubectl("delete deploy/after")
+	cluster.Expect("pods -l app=after", namePath)
 }

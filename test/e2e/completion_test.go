@@ -7,10 +7,10 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-func TestAShellIsOfferedNamesFromTheCluster(t *testing.T) {
+func TestShellCompletionOffersNamesFromTheCluster(t *testing.T) {
 	t.Parallel()
-	c := harness.Up(t, "--nodes=2")
-	c.Apply(deployment("web", ""))
+	cluster := harness.Up(t, "--nodes=2")
+	cluster.Apply(deployment("web", ""))
 	for typed, want := range map[string]string{
 		"rollout status ":                  "deploy/ sts/ ds/",
 		"rollout promote deployment/":      "deployment/web",
@@ -25,7 +25,7 @@ func TestAShellIsOfferedNamesFromTheCluster(t *testing.T) {
 		"apply -n ":                        "default kube-node-lease kube-public kube-system",
 		"why --kubeconfig nowhere deploy/": "",
 	} {
-		offers, _, _ := strings.Cut(c.Muster(strings.Split("__complete "+typed, " ")...), ":")
+		offers, _, _ := strings.Cut(cluster.Muster(strings.Split("__complete "+typed, " ")...), ":")
 		if got := strings.Join(strings.Fields(offers), " "); got != want {
 			t.Errorf("after %q: got %q, want %q", typed, got, want)
 		}

@@ -15,23 +15,23 @@ func TestRealManifestsBecomeAvailableUnedited(t *testing.T) {
 		workloads int
 	}{{"online-boutique", 12}, {"podinfo", 2}, {"kube-prometheus", 4}, {"metallb", 2}, {"ingress-nginx", 1}, {"gke-mysql", 1}, {"kubernetes-examples", 5}} {
 		t.Run(source.name, func(t *testing.T) {
-			folder := harness.Corpus(t, source.name)
-			requireOutcomes(t, harness.NewShell(t), times(source.workloads, "complete"), "", "--nodes=3", "-R", "-f", folder)
-			c := harness.Up(t)
-			output := c.Muster("apply", "-R", "-f", folder, "--timeout=100s")
+			folder := harness.CorpusPath(t, source.name)
+			requirePlanOutcomes(t, harness.NewShell(t), repeat(source.workloads, "complete"), "", "--nodes=3", "-R", "-f", folder)
+			cluster := harness.Up(t)
+			output := cluster.Muster("apply", "-R", "-f", folder, "--timeout=100s")
 			if got := strings.Count(output, ": complete, "); got != source.workloads {
 				t.Errorf("%d rollouts completed, want %d:\n%s", got, source.workloads, output)
 			}
 			harness.Eventually(t, func() error {
-				for _, state := range c.Get("pods -A", `{.metadata.name}:{.status.phase}:{.status.conditions[?(@.type=="Ready")].status}`) {
+				for _, state := range cluster.Get("pods -A", `{.metadata.name}:{.status.phase}:{.status.conditions[?(@.type=="Ready")].status}`) {
 					if !strings.HasSuffix(state, ":Running:True") && !strings.Contains(state, ":Succeeded:") {
 						return errors.New(state)
 					}
 				}
 				return nil
 			})
-			requireVolumesInTheirPodsZones(t, c)
-			requireOutcomes(t, c.Shell, times(source.workloads, "unchanged"), c.Muster("snapshot"), "--snapshot=-", "-R", "-f", folder)
+			requireVolumesInPodZones(t, cluster)
+			requirePlanOutcomes(t, cluster.Shell, repeat(source.workloads, "unchanged"), cluster.Muster("snapshot"), "--snapshot=-", "-R", "-f", folder)
 		})
 	}
 }

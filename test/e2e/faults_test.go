@@ -30,47 +30,47 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-var quickElection = []string{"--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=500ms"}
+var fastLeaderElection = []string{"--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=500ms"}
 
-// releaseAll rolls out one workload of each kind, on four nodes, and checks every instant of it.
-func releaseAll(t *testing.T, c *harness.Cluster, meanwhile func()) {
+// rollOutEveryKind rolls out one workload of each kind, on four nodes, and checks every instant of it.
+func rollOutEveryKind(t *testing.T, cluster *harness.Cluster, meanwhile func()) {
 	t.Helper()
 	const pods = 4
 	manifests := deployment("web", "replicas: 4, strategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 1}}") + "---" +
 		workload("StatefulSet", "db", "replicas: 4", "") + "---" + workload("DaemonSet", "agent", "", "")
-	watch := c.WatchPods("default")
-	c.Muster("node", "add", fmt.Sprint("--count=", pods))
-	c.Run(manifests, "muster", "apply", "-f", "-")
-	watch.AwaitRest(t, func() error { return nil })
-	watch.Reset()
+	podWatch := cluster.WatchPods("default")
+	cluster.Muster("node", "add", fmt.Sprint("--count=", pods))
+	cluster.Run(manifests, "muster", "apply", "-f", "-")
+	podWatch.AwaitQuiet(t, func() error { return nil })
+	podWatch.Reset()
 
-	c.Apply(strings.NewReplacer("nginx:1", "nginx:2", "200ms", "1s").Replace(manifests))
+	cluster.Apply(strings.NewReplacer("nginx:1", "nginx:2", "200ms", "1s").Replace(manifests))
 	meanwhile()
-	c.Expect("pods", imagePath+"/{..containerStatuses[0].ready}", times(3*pods, "nginx:2/true")...)
-	inPlace := harness.Bounds{Floor: pods - 1, Ceiling: pods, Created: pods}
-	watch.RequireBounds(t, map[string]harness.Bounds{"web": {Floor: pods - 1, Ceiling: pods + 1, Created: pods}, "db": inPlace, "agent": inPlace})
+	cluster.Expect("pods", imagePath+"/{..containerStatuses[0].ready}", repeat(3*pods, "nginx:2/true")...)
+	noSurge := harness.Bounds{MinReady: pods - 1, MaxActive: pods, Created: pods}
+	podWatch.RequireBounds(t, map[string]harness.Bounds{"web": {MinReady: pods - 1, MaxActive: pods + 1, Created: pods}, "db": noSurge, "agent": noSurge})
 }
 
-func TestTheLeaderIsKilledInTheMiddleOfARollout(t *testing.T) {
+func TestRolloutsKeepTheirBoundsWhenTheLeaderIsKilled(t *testing.T) {
 	t.Parallel()
-	c := harness.Up(t, "--bare")
-	c.StartKubelets()
-	leader := startMember(t, c, "*", quickElection...)
-	leader.shows(t, "/metrics", leads("muster-controllers", 1), leads("kube-scheduler", 1))
-	standby := startMember(t, c, "*", quickElection...)
-	releaseAll(t, c, func() {
-		c.Kubectl("wait pod/db-3 --for=jsonpath={.spec.containers[0].image}=nginx:2")
+	cluster := harness.Up(t, "--bare")
+	cluster.StartKubelets()
+	leader := startReplica(t, cluster, "*", fastLeaderElection...)
+	leader.awaitPage(t, "/metrics", leaderMetric("muster-controllers", 1), leaderMetric("kube-scheduler", 1))
+	standby := startReplica(t, cluster, "*", fastLeaderElection...)
+	rollOutEveryKind(t, cluster, func() {
+		cluster.Kubectl("wait pod/db-3 --for=jsonpath={.spec.containers[0].image}=nginx:2")
 		_ = leader.Process.Kill()
-		requireText(t, c.Kubectl("get pod/db-0 -o jsonpath="+imagePath), "nginx:1")
+		requireContains(t, cluster.Kubectl("get pod/db-0 -o jsonpath="+imagePath), "nginx:1")
 	})
-	standby.shows(t, "/metrics", leads("muster-controllers", 1), leads("kube-scheduler", 1))
+	standby.awaitPage(t, "/metrics", leaderMetric("muster-controllers", 1), leaderMetric("kube-scheduler", 1))
 }
 
-func TestRolloutsGetThroughAHostileNetwork(t *testing.T) {
+func TestRolloutsCompleteOnAnUnreliableNetwork(t *testing.T) {
 	t.Parallel()
-	c := harness.Up(t, "--bare")
-	c.StartKubelets()
-	config, err := clientcmd.BuildConfigFromFlags("", c.Deploy("all"))
+	cluster := harness.Up(t, "--bare")
+	cluster.StartKubelets()
+	config, err := clientcmd.BuildConfigFromFlags("", cluster.Deploy("all"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -98,10 +98,10 @@ func TestRolloutsGetThroughAHostileNetwork(t *testing.T) {
 		},
 	}
 	var mutex sync.Mutex
-	dice, used := rand.New(rand.NewPCG(1, 0)), map[int]bool{}
+	random, used := rand.New(rand.NewPCG(1, 0)), map[int]bool{}
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		mutex.Lock()
-		fault := dice.IntN(4 * len(faults))
+		fault := random.IntN(4 * len(faults))
 		used[min(fault, len(faults))] = true
 		mutex.Unlock()
 		ctx, cancel := context.WithTimeout(r.Context(), 3*time.Second) // which breaks every watch
@@ -109,11 +109,11 @@ func TestRolloutsGetThroughAHostileNetwork(t *testing.T) {
 		append(faults, forward.ServeHTTP)[min(fault, len(faults))](w, r.WithContext(ctx))
 	}))
 	t.Cleanup(proxy.Close)
-	kubeconfig := c.Write("proxy", `{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "`+proxy.URL+`"}}]}`)
-	c.Start("muster", "run", "--kubeconfig", kubeconfig, "--controllers", "*", "--leader-elect-retry-period=500ms")
-	c.Expect("lease -n kube-system --field-selector metadata.name=muster-controllers", namePath, "muster-controllers")
+	kubeconfig := cluster.WriteFile("proxy", `{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "`+proxy.URL+`"}}]}`)
+	cluster.Start("muster", "run", "--kubeconfig", kubeconfig, "--controllers", "*", "--leader-elect-retry-period=500ms")
+	cluster.Expect("lease -n kube-system --field-selector metadata.name=muster-controllers", namePath, "muster-controllers")
 
-	releaseAll(t, c, func() {})
+	rollOutEveryKind(t, cluster, func() {})
 	mutex.Lock()
 	defer mutex.Unlock()
 	if len(used) <= len(faults) {
@@ -121,44 +121,44 @@ func TestRolloutsGetThroughAHostileNetwork(t *testing.T) {
 	}
 }
 
-func TestNobodyIsEvictedAfterTheAPIServerWasAway(t *testing.T) {
+func TestNoPodIsEvictedAfterAnAPIServerOutage(t *testing.T) {
 	t.Parallel()
-	c := harness.Up(t, "--bare")
-	c.StartKubelets()
-	member := startMember(t, c, "*")
-	c.Muster("node", "add", "--count=3", "--zone=one")
-	c.Run(workload("Deployment", "web", "replicas: 6", "tolerations: [{operator: Exists, effect: NoExecute, tolerationSeconds: 0}]"), "muster", "apply", "-f", "-")
-	pods := c.Get("pods", uidPath)
+	cluster := harness.Up(t, "--bare")
+	cluster.StartKubelets()
+	muster := startReplica(t, cluster, "*")
+	cluster.Muster("node", "add", "--count=3", "--zone=one")
+	cluster.Run(workload("Deployment", "web", "replicas: 6", "tolerations: [{operator: Exists, effect: NoExecute, tolerationSeconds: 0}]"), "muster", "apply", "-f", "-")
+	pods := cluster.Get("pods", uidPath)
 
-	c.Muster("down", "--dir", c.Dir)
+	cluster.Muster("down", "--dir", cluster.Dir)
 	time.Sleep(time.Minute) // longer than a node's grace period
-	c.Up("--bare")
-	c.Run(deployment("later", ""), "muster", "apply", "-f", "-")
-	c.Expect("pods -l app=web", uidPath, pods...)
-	c.Expect("events --field-selector reason=NodeNotReady", namePath)
+	cluster.Up("--bare")
+	cluster.Run(deployment("later", ""), "muster", "apply", "-f", "-")
+	cluster.Expect("pods -l app=web", uidPath, pods...)
+	cluster.Expect("events --field-selector reason=NodeNotReady", namePath)
 
 	// Nor does an idle cluster get a write, from one heartbeat to the next.
-	writes := func() []string {
-		renewal := c.Get("lease -n kube-node-lease", "{.spec.renewTime}")
+	writesAfterHeartbeat := func() []string {
+		renewal := cluster.Get("lease -n kube-node-lease", "{.spec.renewTime}")
 		harness.Eventually(t, func() error {
-			if slices.Contains(c.Get("lease -n kube-node-lease", "{.spec.renewTime}"), renewal[0]) {
+			if slices.Contains(cluster.Get("lease -n kube-node-lease", "{.spec.renewTime}"), renewal[0]) {
 				return errors.New("no heartbeat")
 			}
 			return nil
 		})
-		page, _ := member.get(t, "/metrics")
+		page, _ := muster.get(t, "/metrics")
 		return regexp.MustCompile(`rest_client_requests_total.*method="(POST|PATCH|DELETE)".*`).FindAllString(page, -1)
 	}
-	c.WatchPods("default").AwaitRest(t, func() error { return nil })
-	if before, after := writes(), writes(); len(before) == 0 || !slices.Equal(before, after) {
+	cluster.WatchPods("default").AwaitQuiet(t, func() error { return nil })
+	if before, after := writesAfterHeartbeat(), writesAfterHeartbeat(); len(before) == 0 || !slices.Equal(before, after) {
 		t.Errorf("the writes went from %v to %v", before, after)
 	}
-	c.Expect("pods -l app=web", uidPath, pods...)
+	cluster.Expect("pods -l app=web", uidPath, pods...)
 }
 
-func TestAWebhookRefusesPodsAndThenAltersThem(t *testing.T) {
+func TestAWebhookMayRejectOrMutatePods(t *testing.T) {
 	t.Parallel()
-	c := harness.Up(t, "--nodes=0")
+	cluster := harness.Up(t, "--nodes=0")
 	var admits atomic.Bool
 	webhook := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview
@@ -170,28 +170,28 @@ func TestAWebhookRefusesPodsAndThenAltersThem(t *testing.T) {
 		_ = json.NewEncoder(w).Encode(review)
 	}))
 	t.Cleanup(webhook.Close)
-	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: webhook.Certificate().Raw})
-	c.Apply(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: mesh}, webhooks: [{
+	caBundle := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: webhook.Certificate().Raw})
+	cluster.Apply(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: mesh}, webhooks: [{
 		name: mesh.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {url: %q, caBundle: %s},
-		rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]}]}`, webhook.URL, base64.StdEncoding.EncodeToString(authority)))
+		rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]}]}`, webhook.URL, base64.StdEncoding.EncodeToString(caBundle)))
 	harness.Eventually(t, func() error {
-		if c.Try("", "kubectl", "run", "probe", "--image=app", "--dry-run=server").Status == 0 {
+		if cluster.Try("", "kubectl", "run", "probe", "--image=app", "--dry-run=server").ExitCode == 0 {
 			return errors.New("the webhook is not in force")
 		}
 		return nil
 	})
 
-	c.Apply(deployment("refused", "replicas: 100"))
-	c.Expect("deploy", `{.status.conditions[?(@.type=="ReplicaFailure")].reason}`, "FailedCreate")
+	cluster.Apply(deployment("refused", "replicas: 100"))
+	cluster.Expect("deploy", `{.status.conditions[?(@.type=="ReplicaFailure")].reason}`, "FailedCreate")
 	for _, command := range []string{"why", "why -o json", "rollout status deploy/refused --watch=false", "rollout list", "plan --add-nodes 0 -f -", "run --context muster --controllers * --dry-run"} {
-		outcome := c.Try(deployment("refused", "replicas: 2"), "muster", strings.Fields(command)...)
-		if text := outcome.Stdout + outcome.Stderr; strings.Contains(text, "\x1b") || strings.HasPrefix(command, "why") && !strings.Contains(text, "[2Jtoday") {
-			t.Errorf("muster %s: %q", command, text)
+		result := cluster.Try(deployment("refused", "replicas: 2"), "muster", strings.Fields(command)...)
+		if output := result.Stdout + result.Stderr; strings.Contains(output, "\x1b") || strings.HasPrefix(command, "why") && !strings.Contains(output, "[2Jtoday") {
+			t.Errorf("muster %s: %q", command, output)
 		}
 	}
-	c.Kubectl("delete deploy/refused")
+	cluster.Kubectl("delete deploy/refused")
 
 	admits.Store(true)
-	releaseAll(t, c, func() {})
-	c.Expect("pods", "{.metadata.labels.meshed}", times(12, "yes")...)
+	rollOutEveryKind(t, cluster, func() {})
+	cluster.Expect("pods", "{.metadata.labels.meshed}", repeat(12, "yes")...)
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// podsOf is a Deployment whose pods ask for so many CPUs, with more fields in their spec.
-func podsOf(name string, replicas int, cpu, fields string) string {
+// deploymentWithCPU is a Deployment whose pods ask for so many CPUs, with more fields in their spec.
+func deploymentWithCPU(name string, replicas int, cpu, podSpec string) string {
 	return fmt.Sprintf(`
 apiVersion: apps/v1
 kind: Deployment
@@ -24,52 +24,52 @@ spec:
   template:
     metadata: {labels: {app: %[1]s}}
     spec: {containers: [{name: app, image: app, resources: {requests: {cpu: %[3]q}}}], %[4]s}
-`, name, replicas, cpu, fields)
+`, name, replicas, cpu, podSpec)
 }
 
-func nodesUsedBy(c *harness.Cluster, app string) []string {
-	c.Kubectl("rollout status --timeout=60s deploy/" + app)
-	return slices.Compact(slices.Sorted(slices.Values(c.Get("pods -l app="+app, "{.spec.nodeName}"))))
+func awaitNodesUsedBy(cluster *harness.Cluster, app string) []string {
+	cluster.Kubectl("rollout status --timeout=60s deploy/" + app)
+	return slices.Compact(slices.Sorted(slices.Values(cluster.Get("pods -l app="+app, "{.spec.nodeName}"))))
 }
 
 func TestProfilesAndPreemption(t *testing.T) {
 	t.Parallel()
-	c := harness.Up(t, "--config", harness.Root("examples", "scheduler", "bin-packing.yaml"))
-	c.Apply(podsOf("packed", 3, "1", "schedulerName: bin-packer"))
-	if nodes := nodesUsedBy(c, "packed"); len(nodes) != 1 {
+	cluster := harness.Up(t, "--config", harness.Root("examples", "scheduler", "bin-packing.yaml"))
+	cluster.Apply(deploymentWithCPU("packed", 3, "1", "schedulerName: bin-packer"))
+	if nodes := awaitNodesUsedBy(cluster, "packed"); len(nodes) != 1 {
 		t.Errorf("the bin-packer used %v", nodes)
 	}
 
-	c.Muster("node", "add", "--kubeconfig", c.Kubeconfig(), "--cpu", "2", "--label", "pool=small")
-	c.Apply(podsOf("batch", 2, "1", "nodeSelector: {pool: small}"))
-	nodesUsedBy(c, "batch")
-	c.Kubectl("create priorityclass urgent --value=1000")
+	cluster.Muster("node", "add", "--kubeconfig", cluster.Kubeconfig(), "--cpu", "2", "--label", "pool=small")
+	cluster.Apply(deploymentWithCPU("batch", 2, "1", "nodeSelector: {pool: small}"))
+	awaitNodesUsedBy(cluster, "batch")
+	cluster.Kubectl("create priorityclass urgent --value=1000")
 	harness.Eventually(t, func() error { // admission learns of the class a moment later
-		if outcome := c.Try("", "kubectl", "run", "probe", "--image=app", "--dry-run=server", `--overrides={"spec":{"priorityClassName":"urgent"}}`); outcome.Status != 0 {
-			return errors.New(outcome.Stderr)
+		if result := cluster.Try("", "kubectl", "run", "probe", "--image=app", "--dry-run=server", `--overrides={"spec":{"priorityClassName":"urgent"}}`); result.ExitCode != 0 {
+			return errors.New(result.Stderr)
 		}
 		return nil
 	})
-	c.Apply(podsOf("urgent", 1, "1", "nodeSelector: {pool: small}, priorityClassName: urgent"))
-	nodesUsedBy(c, "urgent")
-	c.Expect("events --field-selector reason=Preempted", "{.involvedObject.kind}", "Pod")
-	c.Expect("deploy --field-selector metadata.name=batch", "{.status.availableReplicas}", "1")
+	cluster.Apply(deploymentWithCPU("urgent", 1, "1", "nodeSelector: {pool: small}, priorityClassName: urgent"))
+	awaitNodesUsedBy(cluster, "urgent")
+	cluster.Expect("events --field-selector reason=Preempted", "{.involvedObject.kind}", "Pod")
+	cluster.Expect("deploy --field-selector metadata.name=batch", "{.status.availableReplicas}", "1")
 }
 
 func TestTheExamplePluginRunsAsASecondScheduler(t *testing.T) {
 	t.Parallel()
-	c := harness.Up(t)
-	c.Kubectl("label node node-1 example.com/spot=true")
-	c.Apply("{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: gpus}, spec: {}}")
-	c.Apply(podsOf("thrifty", 4, "100m", "schedulerName: thrifty"))
-	c.Expect("pods -l app=thrifty", "{.status.phase}", "Pending", "Pending", "Pending", "Pending")
+	cluster := harness.Up(t)
+	cluster.Kubectl("label node node-1 example.com/spot=true")
+	cluster.Apply("{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: gpus}, spec: {}}")
+	cluster.Apply(deploymentWithCPU("thrifty", 4, "100m", "schedulerName: thrifty"))
+	cluster.Expect("pods -l app=thrifty", "{.status.phase}", "Pending", "Pending", "Pending", "Pending")
 
-	plugin := c.Start("example-plugin", "run", "--kubeconfig", c.Kubeconfig(), "--controllers", "scheduler", "--scheduler-name", "thrifty")
-	if nodes := nodesUsedBy(c, "thrifty"); !slices.Equal(nodes, []string{"node-1"}) {
+	plugin := cluster.Start("example-plugin", "run", "--kubeconfig", cluster.Kubeconfig(), "--controllers", "scheduler", "--scheduler-name", "thrifty")
+	if nodes := awaitNodesUsedBy(cluster, "thrifty"); !slices.Equal(nodes, []string{"node-1"}) {
 		t.Errorf("the pods went to %v, want only the spot node", nodes)
 	}
-	c.Apply(podsOf("plain", 3, "100m", "schedulerName: default-scheduler"))
-	if nodes := nodesUsedBy(c, "plain"); len(nodes) != 3 {
+	cluster.Apply(deploymentWithCPU("plain", 3, "100m", "schedulerName: default-scheduler"))
+	if nodes := awaitNodesUsedBy(cluster, "plain"); len(nodes) != 3 {
 		t.Errorf("the first scheduler's pods went to %v", nodes)
 	}
 	plugin.AwaitOutput("The cluster has DeviceClasses")
@@ -77,27 +77,27 @@ func TestTheExamplePluginRunsAsASecondScheduler(t *testing.T) {
 
 func TestAConfigurationWithExtendersIsRefused(t *testing.T) {
 	t.Parallel()
-	c := harness.NewCluster(t)
-	file := filepath.Join(c.Home, "scheduler.yaml")
-	text := "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nextenders:\n- urlPrefix: http://127.0.0.1:1\n"
-	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+	cluster := harness.NewCluster(t)
+	file := filepath.Join(cluster.Home, "scheduler.yaml")
+	config := "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nextenders:\n- urlPrefix: http://127.0.0.1:1\n"
+	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	outcome := c.Try("", "muster", "up", "--detach", "--dir", c.Dir, "--config", file)
-	if outcome.Status == 0 || !strings.Contains(outcome.Stderr, "scheduler.yaml:3") || !strings.Contains(outcome.Stderr, "extenders: not supported") {
-		t.Errorf("got %+v", outcome)
+	result := cluster.Try("", "muster", "up", "--detach", "--dir", cluster.Dir, "--config", file)
+	if result.ExitCode == 0 || !strings.Contains(result.Stderr, "scheduler.yaml:3") || !strings.Contains(result.Stderr, "extenders: not supported") {
+		t.Errorf("got %+v", result)
 	}
 }
 
 func TestUpWarnsOfDeviceClasses(t *testing.T) {
 	t.Parallel()
-	c := harness.NewCluster(t)
-	file := filepath.Join(c.Home, "class.yaml")
+	cluster := harness.NewCluster(t)
+	file := filepath.Join(cluster.Home, "class.yaml")
 	if err := os.WriteFile(file, []byte("{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: gpus}, spec: {}}"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	outcome := c.Try("", "muster", "up", "--detach", "--dir", c.Dir, "-f", file)
-	if outcome.Status != 0 || !strings.Contains(outcome.Stderr, "The cluster has DeviceClasses") {
-		t.Errorf("got %+v", outcome)
+	result := cluster.Try("", "muster", "up", "--detach", "--dir", cluster.Dir, "-f", file)
+	if result.ExitCode != 0 || !strings.Contains(result.Stderr, "The cluster has DeviceClasses") {
+		t.Errorf("got %+v", result)
 	}
 }

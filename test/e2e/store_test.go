@@ -18,13 +18,13 @@ import (
 )
 
 // writeUntilFailure stores ConfigMaps from several goroutines, calls meanwhile once some are in, and returns those that were acknowledged.
-func writeUntilFailure(t *testing.T, c *harness.Cluster, size int, meanwhile func()) (acknowledged []string) {
+func writeUntilFailure(t *testing.T, cluster *harness.Cluster, size int, meanwhile func()) (acknowledged []string) {
 	var mutex sync.Mutex
 	var writers sync.WaitGroup
 	for range 4 {
 		writers.Go(func() {
 			for {
-				stored, err := c.Client.CoreV1().ConfigMaps("default").Create(t.Context(), &corev1.ConfigMap{
+				stored, err := cluster.Client.CoreV1().ConfigMaps("default").Create(t.Context(), &corev1.ConfigMap{
 					ObjectMeta: metav1.ObjectMeta{GenerateName: "load-"}, Data: map[string]string{"text": strings.Repeat("x", size)},
 				}, metav1.CreateOptions{})
 				if err != nil {
@@ -45,94 +45,94 @@ func writeUntilFailure(t *testing.T, c *harness.Cluster, size int, meanwhile fun
 	return acknowledged
 }
 
-func requireStored(t *testing.T, c *harness.Cluster, names []string) {
+func requireStored(t *testing.T, cluster *harness.Cluster, names []string) {
 	t.Helper()
-	stored := strings.Fields(c.Kubectl("get configmaps"))
+	stored := strings.Fields(cluster.Kubectl("get configmaps"))
 	if lost := slices.DeleteFunc(names, func(name string) bool { return slices.Contains(stored, name) }); len(lost) > 0 {
 		t.Errorf("these were acknowledged, and are lost: %v", lost)
 	}
 }
 
-// startUp runs "up" in the foreground, and returns it once it is ready.
-func startUp(c *harness.Cluster) *harness.Running {
-	up := c.Start("muster", "up", "--dir", c.Dir)
+// upInForeground runs "up" in the foreground, and returns it once it is ready.
+func upInForeground(cluster *harness.Cluster) *harness.RunningProgram {
+	up := cluster.Start("muster", "up", "--dir", cluster.Dir)
 	up.AwaitOutput("export KUBECONFIG")
-	c.Connect()
+	cluster.Connect()
 	return up
 }
 
-func TestNothingIsLostWhenUpAndItsChildAreKilled(t *testing.T) {
+func TestNoWriteIsLostWhenUpAndTheAPIServerAreKilled(t *testing.T) {
 	t.Parallel()
-	c := harness.NewCluster(t)
-	up := startUp(c)
-	child, err := strconv.Atoi(c.Run("", harness.Installed(t, "pgrep"), "-P", fmt.Sprint(up.Process.Pid)))
+	cluster := harness.NewCluster(t)
+	up := upInForeground(cluster)
+	child, err := strconv.Atoi(cluster.Run("", harness.LookPathOrSkip(t, "pgrep"), "-P", fmt.Sprint(up.Process.Pid)))
 	if err != nil {
 		t.Fatal(err)
 	}
-	c.Apply(deployment("web", "replicas: 100"))
-	acknowledged := writeUntilFailure(t, c, 100, func() {
+	cluster.Apply(deployment("web", "replicas: 100"))
+	acknowledged := writeUntilFailure(t, cluster, 100, func() {
 		_, _ = syscall.Kill(child, syscall.SIGKILL), up.Process.Kill()
 	})
 	_ = up.Wait()
 
-	c.Up()
-	requireStored(t, c, acknowledged)
-	c.Expect("pods", "{..containerStatuses[0].ready}", times(100, "true")...)
+	cluster.Up()
+	requireStored(t, cluster, acknowledged)
+	cluster.Expect("pods", "{..containerStatuses[0].ready}", repeat(100, "true")...)
 }
 
-func TestAFullDiskIsNamedAndLosesNothing(t *testing.T) {
+func TestAFullDiskIsReportedAndLosesNothing(t *testing.T) {
 	t.Parallel()
-	c := harness.NewCluster(t)
-	unshare := harness.Installed(t, "unshare")
-	if outcome := c.Try("", unshare, "-rm", "mount", "-t", "tmpfs", "tmpfs", c.Home); outcome.Status != 0 {
-		t.Skipf("no small disk can be had: %s", outcome.Stderr)
+	cluster := harness.NewCluster(t)
+	unshare := harness.LookPathOrSkip(t, "unshare")
+	if result := cluster.Try("", unshare, "-rm", "mount", "-t", "tmpfs", "tmpfs", cluster.Home); result.ExitCode != 0 {
+		t.Skipf("no small disk can be had: %s", result.Stderr)
 	}
 	// It exists only in that process's own mount namespace.
 	folder := t.TempDir()
-	holder := c.Start(unshare, "-rm", "sh", "-c", "mount -t tmpfs -o size=400m tmpfs "+folder+" && echo mounted && exec sleep 1d")
+	holder := cluster.Start(unshare, "-rm", "sh", "-c", "mount -t tmpfs -o size=400m tmpfs "+folder+" && echo mounted && exec sleep 1d")
 	holder.AwaitOutput("mounted")
 	disk := fmt.Sprintf("/proc/%d/root%s", holder.Process.Pid, folder)
-	c.UseFolder(filepath.Join(disk, "cluster"))
-	t.Cleanup(func() { c.Muster("down", "--dir", c.Dir) })
+	cluster.SetDir(filepath.Join(disk, "cluster"))
+	t.Cleanup(func() { cluster.Muster("down", "--dir", cluster.Dir) })
 
-	up := startUp(c)
+	up := upInForeground(cluster)
 	filler := filepath.Join(disk, "filler")
-	acknowledged := writeUntilFailure(t, c, 20_000, func() { _ = os.WriteFile(filler, make([]byte, 400<<20), 0o600) })
+	acknowledged := writeUntilFailure(t, cluster, 20_000, func() { _ = os.WriteFile(filler, make([]byte, 400<<20), 0o600) })
 	up.AwaitOutput("is full")
 	_ = up.Wait()
-	requireText(t, requireStatus(t, c, 1, "", "muster up --detach --dir "+c.Dir), "is full, with 0 MiB free", "What was stored is safe")
+	requireContains(t, requireExitCode(t, cluster, 1, "", "muster up --detach --dir "+cluster.Dir), "is full, with 0 MiB free", "What was stored is safe")
 
 	if err := os.Remove(filler); err != nil {
 		t.Fatal(err)
 	}
-	c.Up()
-	requireStored(t, c, acknowledged)
-	c.Run(deployment("web", ""), "muster", "apply", "-f", "-")
+	cluster.Up()
+	requireStored(t, cluster, acknowledged)
+	cluster.Run(deployment("web", ""), "muster", "apply", "-f", "-")
 }
 
 func TestEtcdDoesNotGrowWithRewrites(t *testing.T) {
 	t.Parallel()
-	c := harness.Up(t, "--bare", "--apiserver-arg", "etcd-compaction-interval=500ms")
-	maps, object := c.Client.CoreV1().ConfigMaps("default"), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "busy"}}
-	object, err := maps.Create(t.Context(), object, metav1.CreateOptions{})
+	cluster := harness.Up(t, "--bare", "--apiserver-arg", "etcd-compaction-interval=500ms")
+	configMaps, object := cluster.Client.CoreV1().ConfigMaps("default"), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "busy"}}
+	object, err := configMaps.Create(t.Context(), object, metav1.CreateOptions{})
 	const rounds, perRound, size = 6, 20, 500_000
 	for range rounds {
-		first := object.ResourceVersion
+		oldRevision := object.ResourceVersion
 		for i := 0; i < perRound && err == nil; i++ {
 			object.Data = map[string]string{"text": object.ResourceVersion + strings.Repeat("x", size)}
-			object, err = maps.Update(t.Context(), object, metav1.UpdateOptions{})
+			object, err = configMaps.Update(t.Context(), object, metav1.UpdateOptions{})
 		}
 		if err != nil {
 			t.Fatal(err)
 		}
 		harness.Eventually(t, func() error {
-			if outcome := etcdctl(c, "get", "/none", "--rev", first); !strings.Contains(outcome.Stderr, "compacted") {
-				return fmt.Errorf("revision %s is still there: %+v", first, outcome)
+			if result := etcdctl(cluster, "get", "/none", "--rev", oldRevision); !strings.Contains(result.Stderr, "compacted") {
+				return fmt.Errorf("revision %s is still there: %+v", oldRevision, result)
 			}
 			return nil
 		})
 	}
-	info, err := os.Stat(filepath.Join(c.Dir, "etcd", "member", "snap", "db"))
+	info, err := os.Stat(filepath.Join(cluster.Dir, "etcd", "member", "snap", "db"))
 	if written := int64(rounds * perRound * size); err != nil || info.Size() > written*2/3 {
 		t.Errorf("after %d MB of writes, the store is %+v, %v", written/1e6, info, err)
 	}
@@ -140,20 +140,20 @@ func TestEtcdDoesNotGrowWithRewrites(t *testing.T) {
 
 // The fixture is the folder of an earlier release, without its keys, with a canary of each kind at a pause.
 // Every later release must open it, so add to the fixtures and never replace one.
-func TestAFolderOfTheFirstFormatOpens(t *testing.T) {
+func TestAClusterFolderInTheFirstFormatOpens(t *testing.T) {
 	t.Parallel()
-	c := harness.NewCluster(t)
-	c.Write(filepath.Join(c.Dir, "notes.txt"), "")
-	c.Run("", harness.Installed(t, "tar"), "-xzf", harness.Root("test", "e2e", "testdata", "folder-format-1.tar.gz"), "-C", c.Dir)
-	c.Up()
-	c.Kubectl("create service nodeport kept-flag --tcp=80 --node-port=48080")
+	cluster := harness.NewCluster(t)
+	cluster.WriteFile(filepath.Join(cluster.Dir, "notes.txt"), "")
+	cluster.Run("", harness.LookPathOrSkip(t, "tar"), "-xzf", harness.Root("test", "e2e", "testdata", "folder-format-1.tar.gz"), "-C", cluster.Dir)
+	cluster.Up()
+	cluster.Kubectl("create service nodeport kept-flag --tcp=80 --node-port=48080")
 	for _, ref := range []string{"deploy/web", "sts/db", "ds/agent"} {
-		requireText(t, requireStatus(t, c, 4, "", "muster rollout status "+ref), "revision 2 is paused at step 2")
+		requireContains(t, requireExitCode(t, cluster, 4, "", "muster rollout status "+ref), "revision 2 is paused at step 2")
 	}
-	c.Run(deployment("later", ""), "muster", "apply", "-f", "-")
-	c.Expect("pods -l stored=yes", imagePath, mix(6, "nginx:1", 3, "nginx:2")...)
+	cluster.Run(deployment("later", ""), "muster", "apply", "-f", "-")
+	cluster.Expect("pods -l stored=yes", imagePath, canaryMix(6, "nginx:1", 3, "nginx:2")...)
 	for _, ref := range []string{"deploy/web", "sts/db", "ds/agent"} {
-		c.Muster("rollout", "promote", ref)
+		cluster.Muster("rollout", "promote", ref)
 	}
-	c.Expect("pods -l app!=later", imagePath, times(9, "nginx:2")...)
+	cluster.Expect("pods -l app!=later", imagePath, repeat(9, "nginx:2")...)
 }

@@ -11,51 +11,51 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-const oneClaim = "volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"
+const claimTemplates = "volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"
 
 func TestStatefulSetsAndDaemonSetsThroughKubectl(t *testing.T) {
 	onOneCluster(t, nil,
-		subtest{"the rollout verbs work on a StatefulSet", func(t *testing.T, c *harness.Cluster) {
-			revisionVerbs(t, c, "sts/db", workload("StatefulSet", "db", "replicas: 3, "+oneClaim, ""))
-			requireVolumesInTheirPodsZones(t, c)
-			c.Kubectl("delete sts/db")
-			c.Expect("pods", namePath)
-			c.Expect("pvc", namePath+"/{.spec.storageClassName}", "data-db-0/standard", "data-db-1/standard", "data-db-2/standard")
-			c.Kubectl("delete pvc --all")
-			c.Expect("pv", namePath)
+		subtest{"the rollout verbs work on a StatefulSet", func(t *testing.T, cluster *harness.Cluster) {
+			controllerRevisionCommands(t, cluster, "sts/db", workload("StatefulSet", "db", "replicas: 3, "+claimTemplates, ""))
+			requireVolumesInPodZones(t, cluster)
+			cluster.Kubectl("delete sts/db")
+			cluster.Expect("pods", namePath)
+			cluster.Expect("pvc", namePath+"/{.spec.storageClassName}", "data-db-0/standard", "data-db-1/standard", "data-db-2/standard")
+			cluster.Kubectl("delete pvc --all")
+			cluster.Expect("pv", namePath)
 		}},
-		subtest{"the rollout verbs work on a DaemonSet", func(t *testing.T, c *harness.Cluster) {
-			revisionVerbs(t, c, "ds/agent", workload("DaemonSet", "agent", "", ""))
-			c.Muster("node", "add")
-			c.Expect("pods -l app=agent", nodePath, "node-0", "node-1", "node-2", "node-3")
+		subtest{"the rollout verbs work on a DaemonSet", func(t *testing.T, cluster *harness.Cluster) {
+			controllerRevisionCommands(t, cluster, "ds/agent", workload("DaemonSet", "agent", "", ""))
+			cluster.Muster("node", "add")
+			cluster.Expect("pods -l app=agent", nodePath, "node-0", "node-1", "node-2", "node-3")
 		}},
 	)
 }
 
-func revisionVerbs(t *testing.T, c *harness.Cluster, name, manifest string) {
-	pods := "pods -l app=" + name[strings.Index(name, "/")+1:]
+func controllerRevisionCommands(t *testing.T, cluster *harness.Cluster, ref, manifest string) {
+	pods := "pods -l app=" + ref[strings.Index(ref, "/")+1:]
 	rollTo := func(command, image string) {
 		t.Helper()
-		c.Kubectl(command)
-		c.Kubectl("rollout status " + name)
-		c.Expect(pods, imagePath, times(3, image)...)
+		cluster.Kubectl(command)
+		cluster.Kubectl("rollout status " + ref)
+		cluster.Expect(pods, imagePath, repeat(3, image)...)
 	}
-	requireText(t, c.Run(manifest, "muster", "apply", "-f", "-"), name+": complete, 3 of 3 available")
-	rollTo("set image "+name+" app=nginx:2", "nginx:2")
-	requireText(t, c.Kubectl("rollout history "+name+" --revision=1"), "nginx:1")
-	rollTo("rollout undo "+name, "nginx:1")
-	requireText(t, strings.Join(strings.Fields(c.Kubectl("rollout history "+name)), " "), "CHANGE-CAUSE 2 <none> 3 <none>")
+	requireContains(t, cluster.Run(manifest, "muster", "apply", "-f", "-"), ref+": complete, 3 of 3 available")
+	rollTo("set image "+ref+" app=nginx:2", "nginx:2")
+	requireContains(t, cluster.Kubectl("rollout history "+ref+" --revision=1"), "nginx:1")
+	rollTo("rollout undo "+ref, "nginx:1")
+	requireContains(t, strings.Join(strings.Fields(cluster.Kubectl("rollout history "+ref)), " "), "CHANGE-CAUSE 2 <none> 3 <none>")
 
-	before := c.Get(pods, uidPath)
-	rollTo("rollout restart "+name, "nginx:1")
-	if after := c.Get(pods, uidPath); slices.ContainsFunc(after, func(uid string) bool { return slices.Contains(before, uid) }) {
+	before := cluster.Get(pods, uidPath)
+	rollTo("rollout restart "+ref, "nginx:1")
+	if after := cluster.Get(pods, uidPath); slices.ContainsFunc(after, func(uid string) bool { return slices.Contains(before, uid) }) {
 		t.Errorf("a pod outlived a restart: %v, then %v", before, after)
 	}
 }
 
-func requireVolumesInTheirPodsZones(t *testing.T, c *harness.Cluster) {
+func requireVolumesInPodZones(t *testing.T, cluster *harness.Cluster) {
 	t.Helper()
-	core := c.Client.CoreV1()
+	core := cluster.Client.CoreV1()
 	volumes, err := core.PersistentVolumes().List(t.Context(), metav1.ListOptions{})
 	if err != nil {
 		t.Fatal(err)
@@ -69,37 +69,37 @@ func requireVolumesInTheirPodsZones(t *testing.T, c *harness.Cluster) {
 		t.Fatal(err)
 	}
 	for _, pod := range pods.Items {
-		for _, v := range pod.Spec.Volumes {
-			if claim := v.PersistentVolumeClaim; claim != nil && zones[pod.Namespace+"/"+claim.ClaimName] != pod.Labels[corev1.LabelTopologyZone] {
+		for _, volume := range pod.Spec.Volumes {
+			if claim := volume.PersistentVolumeClaim; claim != nil && zones[pod.Namespace+"/"+claim.ClaimName] != pod.Labels[corev1.LabelTopologyZone] {
 				t.Errorf("%s is in %s, and its volume in %q", pod.Name, pod.Labels[corev1.LabelTopologyZone], zones[pod.Namespace+"/"+claim.ClaimName])
 			}
 		}
 	}
 }
 
-func TestLosingANode(t *testing.T) {
+func TestPodsAreEvictedFromAnUnreachableNode(t *testing.T) {
 	t.Parallel()
-	c := harness.Up(t, "--zones=1", "--node-monitor-grace-period=5s")
+	cluster := harness.Up(t, "--zones=1", "--node-monitor-grace-period=5s")
 	const (
-		impatient = "tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 1}]"
-		lost      = "pods --field-selector spec.nodeName=node-1"
-		ready     = `{.status.conditions[?(@.type=="Ready")].status}`
-		app       = "{.metadata.labels.app}"
+		shortToleration = "tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 1}]"
+		podsOnLostNode  = "pods --field-selector spec.nodeName=node-1"
+		ready           = `{.status.conditions[?(@.type=="Ready")].status}`
+		app             = "{.metadata.labels.app}"
 	)
-	c.Run(workload("Deployment", "web", "replicas: 3", impatient)+"---"+workload("StatefulSet", "db", "replicas: 3, "+oneClaim, impatient)+
+	cluster.Run(workload("Deployment", "web", "replicas: 3", shortToleration)+"---"+workload("StatefulSet", "db", "replicas: 3, "+claimTemplates, shortToleration)+
 		"---"+workload("DaemonSet", "agent", "", ""), "muster", "apply", "-f", "-")
-	c.Expect(lost, app, "agent", "db", "web")
-	stranded := c.Get(lost+" -l app=db", uidPath)
+	cluster.Expect(podsOnLostNode, app, "agent", "db", "web")
+	dbPods := cluster.Get(podsOnLostNode+" -l app=db", uidPath)
 
-	c.Muster("node", "fail", "node-1")
-	c.Expect("nodes", ready, "True", "True", "Unknown")
-	c.Expect(lost, app+"/"+ready+`/{.status.conditions[?(@.type=="DisruptionTarget")].reason}`,
+	cluster.Muster("node", "fail", "node-1")
+	cluster.Expect("nodes", ready, "True", "True", "Unknown")
+	cluster.Expect(podsOnLostNode, app+"/"+ready+`/{.status.conditions[?(@.type=="DisruptionTarget")].reason}`,
 		"agent/False/", "db/False/DeletionByTaintManager", "web/False/DeletionByTaintManager")
-	c.Expect("pods -l app=web --field-selector spec.nodeName!=node-1", ready, times(3, "True")...)
-	c.Expect(lost+" -l app=db", uidPath, stranded...)
+	cluster.Expect("pods -l app=web --field-selector spec.nodeName!=node-1", ready, repeat(3, "True")...)
+	cluster.Expect(podsOnLostNode+" -l app=db", uidPath, dbPods...)
 
-	c.Muster("node", "recover", "node-1")
-	c.Expect("nodes", "{.spec.taints}")
-	c.Expect("pods", ready, times(9, "True")...)
-	requireText(t, c.Try("", "muster", "node", "fail", "node-7").Stderr, `"node-7" not found`)
+	cluster.Muster("node", "recover", "node-1")
+	cluster.Expect("nodes", "{.spec.taints}")
+	cluster.Expect("pods", ready, repeat(9, "True")...)
+	requireContains(t, cluster.Try("", "muster", "node", "fail", "node-7").Stderr, `"node-7" not found`)
 }

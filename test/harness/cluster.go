@@ -20,16 +20,16 @@ type Cluster struct {
 	Dir    string
 	Config *rest.Config
 	Client *kubernetes.Clientset
-	// release is the folder of stock's programs, for a cluster that "up" did not start.
-	release string
-	// deployed is the kubeconfig of deploy/all, once that is applied.
-	deployed string
+	// releaseDir is the folder of stock's programs, for a cluster that "up" did not start.
+	releaseDir string
+	// deployedKubeconfig is the kubeconfig of deploy/all, once that is applied.
+	deployedKubeconfig string
 }
 
 // NewCluster prepares a cluster's folder and shell, and starts nothing.
 func NewCluster(t testing.TB) *Cluster {
 	c := &Cluster{Shell: NewShell(t)}
-	c.UseFolder(filepath.Join(c.Home, "cluster"))
+	c.SetDir(filepath.Join(c.Home, "cluster"))
 	t.Cleanup(func() {
 		for _, name := range []string{"muster.log", "apiserver.log"} {
 			if log, err := os.ReadFile(filepath.Join(c.Dir, "logs", name)); err == nil && t.Failed() {
@@ -41,8 +41,8 @@ func NewCluster(t testing.TB) *Cluster {
 	return c
 }
 
-// UseFolder sets where the cluster and its kubeconfig are.
-func (c *Cluster) UseFolder(path string) {
+// SetDir sets where the cluster and its kubeconfig are.
+func (c *Cluster) SetDir(path string) {
 	c.Dir = path
 	c.Env = []string{"KUBECONFIG=" + c.Kubeconfig()}
 }
@@ -77,10 +77,10 @@ func (c *Cluster) Connect() {
 	c.Client = kubernetes.NewForConfigOrDie(c.Config)
 }
 
-// Existing returns a cluster that something else has started.
-func Existing(t testing.TB, config *rest.Config) *Cluster {
+// FromConfig returns a cluster that something else has started.
+func FromConfig(t testing.TB, config *rest.Config) *Cluster {
 	c := &Cluster{Shell: NewShell(t)}
-	c.UseFolder(c.Home)
+	c.SetDir(c.Home)
 	if err := clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"c": {Server: config.Host, CertificateAuthorityData: config.CAData}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"c": {ClientCertificateData: config.CertData, ClientKeyData: config.KeyData}},
@@ -93,34 +93,34 @@ func Existing(t testing.TB, config *rest.Config) *Cluster {
 	return c
 }
 
-// In returns the cluster for use in a subtest.
-func (c *Cluster) In(t testing.TB) *Cluster {
+// ForSubtest returns the cluster for use in a subtest.
+func (c *Cluster) ForSubtest(t testing.TB) *Cluster {
 	copied, shell := *c, *c.Shell
 	shell.T, copied.Shell = t, &shell
 	return &copied
 }
 
 // Get returns the sorted words that a JSONPath gives for each of some objects.
-func (c *Cluster) Get(what, path string) []string {
+func (c *Cluster) Get(objects, jsonPath string) []string {
 	c.T.Helper()
-	args := append(strings.Fields("get "+what), "-o", "jsonpath={range .items[*]}"+path+"{' '}{end}")
+	args := append(strings.Fields("get "+objects), "-o", "jsonpath={range .items[*]}"+jsonPath+"{' '}{end}")
 	return slices.Sorted(slices.Values(strings.Fields(c.Run("", "kubectl", args...))))
 }
 
 // Expect waits until Get returns the wanted words.
-func (c *Cluster) Expect(what, path string, want ...string) {
+func (c *Cluster) Expect(objects, jsonPath string, want ...string) {
 	c.T.Helper()
 	slices.Sort(want)
 	Eventually(c.T, func() error {
-		if got := c.Get(what, path); !slices.Equal(got, want) {
-			return fmt.Errorf("%s of %s: got %v, want %v", path, what, got, want)
+		if got := c.Get(objects, jsonPath); !slices.Equal(got, want) {
+			return fmt.Errorf("%s of %s: got %v, want %v", jsonPath, objects, got, want)
 		}
 		return nil
 	})
 }
 
-// Corpus returns the path of a set of third-party manifests, or skips the test.
-func Corpus(t testing.TB, name string) string {
+// CorpusPath returns the path of a set of third-party manifests, or skips the test.
+func CorpusPath(t testing.TB, name string) string {
 	t.Helper()
 	folder := os.Getenv("MUSTER_CORPUS")
 	if folder == "" {

@@ -15,8 +15,8 @@ import (
 	"time"
 )
 
-// Patience is how long anything may take before a test gives up on it.
-const Patience = 2 * time.Minute
+// Timeout is how long anything may take before a test gives up on it.
+const Timeout = 2 * time.Minute
 
 // Root returns a path in the repository.
 func Root(path ...string) string { return filepath.Join(append([]string{root}, path...)...) }
@@ -24,8 +24,8 @@ func Root(path ...string) string { return filepath.Join(append([]string{root}, p
 // Tests run in their package's folder, and every package is beside this one.
 var root, _ = filepath.Abs("../..")
 
-// Program returns the path of a program that "make test" has built.
-func Program(t testing.TB, name string) string {
+// ProgramPath returns the path of a program that "make test" has built.
+func ProgramPath(t testing.TB, name string) string {
 	t.Helper()
 	path := Root("bin", name)
 	if _, err := os.Stat(path); err != nil {
@@ -45,27 +45,27 @@ type Shell struct {
 // NewShell returns a shell with an empty home folder.
 func NewShell(t testing.TB) *Shell { return &Shell{T: t, Home: t.TempDir()} }
 
-// Outcome is how a program ended.
-type Outcome struct {
+// Result is how a program ended.
+type Result struct {
 	Stdout, Stderr string
-	Status         int
+	ExitCode       int
 }
 
 // Err is nil for a program that has succeeded.
-func (o Outcome) Err() error {
-	if o.Status == 0 {
+func (r Result) Err() error {
+	if r.ExitCode == 0 {
 		return nil
 	}
-	return fmt.Errorf("exit status %d\n%s%s", o.Status, o.Stdout, o.Stderr)
+	return fmt.Errorf("exit status %d\n%s%s", r.ExitCode, r.Stdout, r.Stderr)
 }
 
-// Write makes a file, under the home folder unless its path is absolute, and returns that path.
-func (s *Shell) Write(path, text string) string {
+// WriteFile makes a file, under the home folder unless its path is absolute, and returns that path.
+func (s *Shell) WriteFile(path, content string) string {
 	s.T.Helper()
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(s.Home, path)
 	}
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)); err != nil {
 		s.T.Fatal(err)
 	}
 	return path
@@ -74,7 +74,7 @@ func (s *Shell) Write(path, text string) string {
 // Command prepares a program, given by its name in bin or by its path.
 func (s *Shell) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	if !filepath.IsAbs(program) {
-		program = Program(s.T, program)
+		program = ProgramPath(s.T, program)
 	}
 	command := exec.CommandContext(ctx, program, args...)
 	command.Dir = s.Home
@@ -83,10 +83,10 @@ func (s *Shell) Command(ctx context.Context, program string, args ...string) *ex
 }
 
 // Try runs a program to its end, with the given standard input.
-func (s *Shell) Try(stdin, program string, args ...string) Outcome {
+func (s *Shell) Try(stdin, program string, args ...string) Result {
 	s.T.Helper()
 	// Not the test's context, which has ended by the time of clean-ups.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.T.Context()), Patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.T.Context()), Timeout)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	command := s.Command(ctx, program, args...)
@@ -96,40 +96,40 @@ func (s *Shell) Try(stdin, program string, args ...string) Outcome {
 			s.T.Fatalf("%s %v: %v\n%s%s", program, args, err, &stdout, &stderr)
 		}
 	}
-	return Outcome{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
+	return Result{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
 }
 
 // Run is Try for a program that must succeed, and returns its standard output.
 func (s *Shell) Run(stdin, program string, args ...string) string {
 	s.T.Helper()
-	outcome := s.Try(stdin, program, args...)
-	if err := outcome.Err(); err != nil {
+	result := s.Try(stdin, program, args...)
+	if err := result.Err(); err != nil {
 		s.T.Fatalf("%s %v: %v", program, args, err)
 	}
-	return strings.TrimSpace(outcome.Stdout)
+	return strings.TrimSpace(result.Stdout)
 }
 
-// Running is a program in the background.
-type Running struct {
+// RunningProgram is a program in the background.
+type RunningProgram struct {
 	*exec.Cmd
-	t   testing.TB
-	log string
+	t       testing.TB
+	logPath string
 }
 
 // AwaitOutput waits until the program has printed a text.
-func (p *Running) AwaitOutput(text string) {
+func (p *RunningProgram) AwaitOutput(wanted string) {
 	p.t.Helper()
 	Eventually(p.t, func() error {
-		output, err := os.ReadFile(p.log)
-		if err == nil && !bytes.Contains(output, []byte(text)) {
-			err = fmt.Errorf("%s has not printed %q", p.Path, text)
+		output, err := os.ReadFile(p.logPath)
+		if err == nil && !bytes.Contains(output, []byte(wanted)) {
+			err = fmt.Errorf("%s has not printed %q", p.Path, wanted)
 		}
 		return err
 	})
 }
 
 // Start runs a program in the background until the test ends.
-func (s *Shell) Start(program string, args ...string) *Running {
+func (s *Shell) Start(program string, args ...string) *RunningProgram {
 	s.T.Helper()
 	command := s.Command(context.WithoutCancel(s.T.Context()), program, args...)
 	log, err := os.CreateTemp(s.Home, "*.log")
@@ -143,12 +143,12 @@ func (s *Shell) Start(program string, args ...string) *Running {
 	s.T.Cleanup(func() {
 		_ = command.Process.Signal(syscall.SIGTERM)
 		_ = command.Wait()
-		if text, _ := os.ReadFile(log.Name()); s.T.Failed() {
-			s.T.Logf("the end of the output of %s:\n%s", program, text[max(len(text)-4000, 0):])
+		if output, _ := os.ReadFile(log.Name()); s.T.Failed() {
+			s.T.Logf("the end of the output of %s:\n%s", program, output[max(len(output)-4000, 0):])
 		}
 		_ = log.Close()
 	})
-	return &Running{command, s.T, log.Name()}
+	return &RunningProgram{command, s.T, log.Name()}
 }
 
 // Kubectl runs kubectl, with the arguments split at spaces.
@@ -179,7 +179,7 @@ func Eventually(t testing.TB, check func() error) {
 
 // Await is Eventually for callers that want the last error.
 func Await(check func() error) error {
-	deadline := time.Now().Add(Patience)
+	deadline := time.Now().Add(Timeout)
 	for delay := 20 * time.Millisecond; ; delay = min(2*delay, 400*time.Millisecond) {
 		if err := check(); err == nil || time.Now().After(deadline) {
 			return err

@@ -18,24 +18,24 @@ import (
 const StockControllers = "deployment,replicaset,replicationcontroller,statefulset,daemonset,nodelifecycle,taint-eviction-controller"
 
 // StartStock runs stock's workload controllers and scheduler on a bare cluster. The arguments are for the former.
-func (c *Cluster) StartStock(args ...string) (manager, scheduler *Running) {
+func (c *Cluster) StartStock(args ...string) (manager, scheduler *RunningProgram) {
 	c.T.Helper()
 	manager = c.StartStockProgram("kube-controller-manager", append([]string{"--controllers=" + StockControllers}, args...)...)
 	return manager, c.StartStockProgram("kube-scheduler")
 }
 
 // StartStockProgram runs kube-controller-manager or kube-scheduler, of the API server's own release.
-func (c *Cluster) StartStockProgram(name string, args ...string) *Running {
+func (c *Cluster) StartStockProgram(name string, args ...string) *RunningProgram {
 	c.T.Helper()
 	args = slices.Concat([]string{"--kubeconfig=" + c.Kubeconfig(), "--secure-port=0", "--leader-elect=false", "--kube-api-qps=5000", "--kube-api-burst=5000"}, args)
-	if c.release != "" {
-		return c.Start(filepath.Join(c.release, name), args...)
+	if c.releaseDir != "" {
+		return c.Start(filepath.Join(c.releaseDir, name), args...)
 	}
 	return c.Start("stock", append([]string{name}, args...)...)
 }
 
-// Releases returns the folders that hold the programs of older Kubernetes releases, or skips the test.
-func Releases(t testing.TB) []string {
+// OlderReleases returns the folders that hold the programs of older Kubernetes releases, or skips the test.
+func OlderReleases(t testing.TB) []string {
 	t.Helper()
 	folders := filepath.SplitList(os.Getenv("MUSTER_KUBERNETES"))
 	if len(folders) == 0 {
@@ -44,8 +44,8 @@ func Releases(t testing.TB) []string {
 	return folders
 }
 
-// Installed returns the path of a program on PATH, or skips the test.
-func Installed(t testing.TB, name string) string {
+// LookPathOrSkip returns the path of a program on PATH, or skips the test.
+func LookPathOrSkip(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
 	if err != nil {
@@ -66,9 +66,9 @@ func FreeAddress(t testing.TB) string {
 }
 
 // StartEtcd runs an etcd cluster, and returns its members and their URLs.
-func (s *Shell) StartEtcd(size int) (members []*Running, urls []string) {
+func (s *Shell) StartEtcd(size int) (members []*RunningProgram, urls []string) {
 	s.T.Helper()
-	etcd, peers := Installed(s.T, "etcd"), make([]string, size)
+	etcd, peers := LookPathOrSkip(s.T, "etcd"), make([]string, size)
 	for i := range peers {
 		peers[i], urls = fmt.Sprintf("m%d=http://%s", i, FreeAddress(s.T)), append(urls, "http://"+FreeAddress(s.T))
 	}
@@ -83,8 +83,8 @@ func (s *Shell) StartEtcd(size int) (members []*Running, urls []string) {
 // StartAPIServer runs a release's own kube-apiserver, with no controller at all, as envtest does.
 func StartAPIServer(t testing.TB, release string, args ...string) *Cluster {
 	t.Helper()
-	c := &Cluster{Shell: NewShell(t), release: release}
-	c.UseFolder(c.Home)
+	c := &Cluster{Shell: NewShell(t), releaseDir: release}
+	c.SetDir(c.Home)
 	_, etcd := c.StartEtcd(1)
 	_, port, _ := net.SplitHostPort(FreeAddress(t))
 	_, _, keyErr := keyutil.LoadOrGenerateKeyFile(filepath.Join(c.Dir, "account.key"))
@@ -100,7 +100,7 @@ func StartAPIServer(t testing.TB, release string, args ...string) *Cluster {
 		"--cert-dir=.", "--token-auth-file=tokens", "--authorization-mode=RBAC", "--allow-privileged", "--service-cluster-ip-range=10.96.0.0/16",
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=account.key", "--service-account-signing-key-file=account.key",
 		// Whatever it would dial for a webhook or an aggregated API goes to a socket that is not there.
-		"--egress-selector-config-file=" + c.Write("egress.yaml", "# YAML\n"+`{apiVersion: apiserver.k8s.io/v1beta1, kind: EgressSelectorConfiguration,
+		"--egress-selector-config-file=" + c.WriteFile("egress.yaml", "# YAML\n"+`{apiVersion: apiserver.k8s.io/v1beta1, kind: EgressSelectorConfiguration,
 			egressSelections: [{name: cluster, connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: nowhere}}}}]}`),
 		"--shutdown-watch-termination-grace-period=1s",
 	}, args...)...)

@@ -14,19 +14,19 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// StillFor is how long nothing may happen for a real cluster to count as at rest.
-const StillFor = 1500 * time.Millisecond
+// QuietPeriod is how long nothing may happen for a real cluster to count as at rest.
+const QuietPeriod = 1500 * time.Millisecond
 
 // PodWatch counts the ready pods of each app after every change.
 type PodWatch struct {
-	mutex   sync.Mutex
-	ready   map[string]map[types.UID]bool
-	removed map[string]map[types.UID]bool
-	lowest  map[string]int
+	mutex     sync.Mutex
+	ready     map[string]map[types.UID]bool
+	disrupted map[string]map[types.UID]bool
+	minReady  map[string]int
 	// active are the pods that are not terminating, peak is their highest number, and created counts new ones.
-	active        map[string]map[types.UID]bool
-	peak, created map[string]int
-	changed       time.Time
+	active             map[string]map[types.UID]bool
+	maxActive, created map[string]int
+	lastChange         time.Time
 }
 
 // WatchPods follows the pods of a namespace until the test ends.
@@ -36,40 +36,40 @@ func (c *Cluster) WatchPods(namespace string) *PodWatch {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := &PodWatch{
-		ready: map[string]map[types.UID]bool{}, removed: map[string]map[types.UID]bool{}, lowest: map[string]int{}, changed: time.Now(),
-		active: map[string]map[types.UID]bool{}, peak: map[string]int{}, created: map[string]int{},
+	podWatch := &PodWatch{
+		ready: map[string]map[types.UID]bool{}, disrupted: map[string]map[types.UID]bool{}, minReady: map[string]int{}, lastChange: time.Now(),
+		active: map[string]map[types.UID]bool{}, maxActive: map[string]int{}, created: map[string]int{},
 	}
 	go func() {
 		for event := range stream.ResultChan() {
 			if pod, isPod := event.Object.(*corev1.Pod); isPod {
-				w.observe(new(cluster.Compactor).Pod(pod), event.Type == watch.Deleted)
+				podWatch.observe(new(cluster.Compactor).Pod(pod), event.Type == watch.Deleted)
 			}
 		}
 	}()
-	return w
+	return podWatch
 }
 
-func (w *PodWatch) observe(pod *cluster.Pod, gone bool) {
+func (w *PodWatch) observe(pod *cluster.Pod, deleted bool) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	app := pod.GetLabels()["app"]
 	if w.ready[app] == nil {
-		w.ready[app], w.removed[app], w.active[app] = map[types.UID]bool{}, map[types.UID]bool{}, map[types.UID]bool{}
+		w.ready[app], w.disrupted[app], w.active[app] = map[types.UID]bool{}, map[types.UID]bool{}, map[types.UID]bool{}
 	}
-	if delete(w.ready[app], pod.UID); pod.Ready && pod.Active() && !gone {
+	if delete(w.ready[app], pod.UID); pod.Ready && pod.Active() && !deleted {
 		w.ready[app][pod.UID] = true
 	}
-	if !pod.Active() || gone {
+	if !pod.Active() || deleted {
 		delete(w.active[app], pod.UID)
 	} else if !w.active[app][pod.UID] {
 		w.active[app][pod.UID] = true
-		w.created[app], w.peak[app] = w.created[app]+1, max(w.peak[app], len(w.active[app]))
+		w.created[app], w.maxActive[app] = w.created[app]+1, max(w.maxActive[app], len(w.active[app]))
 	}
 	if pod.Disruption != "" && pod.Deletion != nil {
-		w.removed[app][pod.UID] = true
+		w.disrupted[app][pod.UID] = true
 	}
-	w.lowest[app], w.changed = min(w.lowest[app], len(w.ready[app])), time.Now()
+	w.minReady[app], w.lastChange = min(w.minReady[app], len(w.ready[app])), time.Now()
 }
 
 // Reset starts the counts afresh.
@@ -77,44 +77,44 @@ func (w *PodWatch) Reset() {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	for app, pods := range w.ready {
-		w.lowest[app], w.peak[app], w.created[app] = len(pods), len(w.active[app]), 0
+		w.minReady[app], w.maxActive[app], w.created[app] = len(pods), len(w.active[app]), 0
 	}
 }
 
-// TakePeak returns the most pods that an app has had since Reset or the last call.
-func (w *PodWatch) TakePeak(app string) int {
+// TakeMaxActive returns the most pods that an app has had since Reset or the last call.
+func (w *PodWatch) TakeMaxActive(app string) int {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	peak := w.peak[app]
-	w.peak[app] = len(w.active[app])
+	peak := w.maxActive[app]
+	w.maxActive[app] = len(w.active[app])
 	return peak
 }
 
 // Bounds are the fewest ready pods and the most pods of a release, and how many it makes.
-type Bounds struct{ Floor, Ceiling, Created int }
+type Bounds struct{ MinReady, MaxActive, Created int }
 
 // RequireBounds checks each app, once the pods are at rest, for all the time since Reset.
 func (w *PodWatch) RequireBounds(t *testing.T, wanted map[string]Bounds) {
 	t.Helper()
-	w.AwaitRest(t, func() error { return nil })
+	w.AwaitQuiet(t, func() error { return nil })
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	for app, want := range wanted {
-		if got := (Bounds{w.lowest[app], w.peak[app], w.created[app]}); got.Floor < want.Floor || got.Ceiling > want.Ceiling || got.Created != want.Created {
+		if got := (Bounds{w.minReady[app], w.maxActive[app], w.created[app]}); got.MinReady < want.MinReady || got.MaxActive > want.MaxActive || got.Created != want.Created {
 			t.Errorf("%s: got %+v, want %+v", app, got, want)
 		}
 	}
 }
 
-// AwaitRest waits until the check holds and no pod has changed for a while, counting from now.
-func (w *PodWatch) AwaitRest(t *testing.T, check func() error) {
+// AwaitQuiet waits until the check holds and no pod has changed for a while, counting from now.
+func (w *PodWatch) AwaitQuiet(t *testing.T, check func() error) {
 	t.Helper()
 	start := time.Now()
 	Eventually(t, func() error {
 		w.mutex.Lock()
-		still := min(time.Since(w.changed), time.Since(start))
+		quietFor := min(time.Since(w.lastChange), time.Since(start))
 		w.mutex.Unlock()
-		if still < StillFor {
+		if quietFor < QuietPeriod {
 			return errors.New("pods keep changing")
 		}
 		return check()
@@ -122,7 +122,7 @@ func (w *PodWatch) AwaitRest(t *testing.T, check func() error) {
 }
 
 // Counts are an app's ready pods, the fewest that it has had since Reset, and its evicted or preempted ones.
-type Counts struct{ Ready, Lowest, Removed int }
+type Counts struct{ Ready, MinReady, Disrupted int }
 
 // Counts returns those of each app.
 func (w *PodWatch) Counts() map[string]Counts {
@@ -130,7 +130,7 @@ func (w *PodWatch) Counts() map[string]Counts {
 	defer w.mutex.Unlock()
 	all := map[string]Counts{}
 	for app, pods := range w.ready {
-		all[app] = Counts{len(pods), w.lowest[app], len(w.removed[app])}
+		all[app] = Counts{len(pods), w.minReady[app], len(w.disrupted[app])}
 	}
 	return all
 }

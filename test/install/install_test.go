@@ -17,8 +17,8 @@ import (
 
 const module = "github.com/muster-k8s/muster"
 
-// build runs a program with this process's environment, in which Go has its caches, and has no time limit.
-func build(t *testing.T, env []string, program string, args ...string) string {
+// runTool runs a program with this process's environment, in which Go has its caches, and has no time limit.
+func runTool(t *testing.T, env []string, program string, args ...string) string {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), program, args...)
 	command.Dir, command.Env = t.TempDir(), append(os.Environ(), env...)
@@ -29,8 +29,8 @@ func build(t *testing.T, env []string, program string, args ...string) string {
 	return strings.TrimSpace(string(output))
 }
 
-// holdACanary is the main job, done by the programs in a folder, from another.
-func holdACanary(t *testing.T, folder string) {
+// requireCanaryPauses is the main job, done by the programs in a folder, from another.
+func requireCanaryPauses(t *testing.T, folder string) {
 	shell, muster := harness.NewShell(t), filepath.Join(folder, "muster")
 	example, err := os.ReadFile(harness.Root("examples", "canary.yaml"))
 	if err != nil {
@@ -41,35 +41,35 @@ func holdACanary(t *testing.T, folder string) {
 	shell.Run(string(example), muster, "apply", "-f", "-")
 	release := strings.ReplaceAll(string(example), "nginx:1.28", "nginx:1.29")
 	shell.Run(release, muster, "plan", "-f", "-")
-	if outcome := shell.Try(release, muster, "apply", "-f", "-"); outcome.Status != 4 {
-		t.Errorf("the release is not resting at its pause: %+v", outcome)
+	if result := shell.Try(release, muster, "apply", "-f", "-"); result.ExitCode != 4 {
+		t.Errorf("the release is not resting at its pause: %+v", result)
 	}
 }
 
-func TestMakeInstall(t *testing.T) {
+func TestMakeInstallWorks(t *testing.T) {
 	folder := t.TempDir()
-	build(t, []string{"GOBIN=" + folder}, "make", "-C", harness.Root(), "install")
-	holdACanary(t, folder)
+	runTool(t, []string{"GOBIN=" + folder}, "make", "-C", harness.Root(), "install")
+	requireCanaryPauses(t, folder)
 }
 
 // The last commit is fetched with git, and its dependencies from the module cache.
-func TestGoInstallFromAGitURL(t *testing.T) {
-	folder, commit := t.TempDir(), build(t, nil, "git", "-C", harness.Root(), "rev-parse", "HEAD")
+func TestGoInstallFromAGitURLWorks(t *testing.T) {
+	folder, commit := t.TempDir(), runTool(t, nil, "git", "-C", harness.Root(), "rev-parse", "HEAD")
 	origin := filepath.Join(t.TempDir(), "muster.git")
-	build(t, nil, "git", "init", "--quiet", "--bare", origin)
-	build(t, nil, "git", "-C", origin, "fetch", "--quiet", "--update-shallow", harness.Root(), commit+":refs/heads/main")
-	build(t, nil, "git", "-C", origin, "symbolic-ref", "HEAD", "refs/heads/main")
+	runTool(t, nil, "git", "init", "--quiet", "--bare", origin)
+	runTool(t, nil, "git", "-C", origin, "fetch", "--quiet", "--update-shallow", harness.Root(), commit+":refs/heads/main")
+	runTool(t, nil, "git", "-C", origin, "symbolic-ref", "HEAD", "refs/heads/main")
 	env := []string{
-		"GOBIN=" + folder, "GOPRIVATE=" + module, "GONOPROXY=" + module, "GOSUMDB=off", "GOPROXY=file://" + build(t, nil, "go", "env", "GOMODCACHE") + "/cache/download",
+		"GOBIN=" + folder, "GOPRIVATE=" + module, "GONOPROXY=" + module, "GOSUMDB=off", "GOPROXY=file://" + runTool(t, nil, "go", "env", "GOMODCACHE") + "/cache/download",
 		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + origin + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
 	}
 	for _, program := range []string{"muster", "muster-apiserver"} {
-		build(t, env, "go", "install", module+"/cmd/"+program+"@"+commit)
+		runTool(t, env, "go", "install", module+"/cmd/"+program+"@"+commit)
 	}
-	holdACanary(t, folder)
+	requireCanaryPauses(t, folder)
 }
 
-func TestTheArchive(t *testing.T) {
+func TestTheReleaseArchiveWorks(t *testing.T) {
 	archives, _ := filepath.Glob(harness.Root("dist", "*_"+runtime.GOOS+"_"+runtime.GOARCH+".tar.gz"))
 	if len(archives) != 1 {
 		t.Fatalf("dist has %v; \"make test-install\" builds the one for this machine", archives)
@@ -80,6 +80,6 @@ func TestTheArchive(t *testing.T) {
 		t.Errorf("SHA256SUMS lacks %q: %v", want, errors.Join(archiveErr, sumsErr))
 	}
 	folder := t.TempDir()
-	build(t, nil, "tar", "-xzf", archives[0], "--strip-components=1", "-C", folder)
-	holdACanary(t, folder)
+	runTool(t, nil, "tar", "-xzf", archives[0], "--strip-components=1", "-C", folder)
+	requireCanaryPauses(t, folder)
 }

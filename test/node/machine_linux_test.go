@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	nodeName   = "metal"
-	socket     = "/run/containerd/containerd.sock"
-	staticPods = "/run/manifests"
+	nodeName         = "metal"
+	containerdSocket = "/run/containerd/containerd.sock"
+	staticPodDir     = "/run/manifests"
 )
 
 const containerdConfig = `version = 2
@@ -38,7 +38,7 @@ const cniConfig = `{"cniVersion": "1.0.0", "name": "pods", "plugins": [
 // kubeletOverrides keep the kubelet from managing the host that it shares.
 const kubeletOverrides = `apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
-staticPodPath: ` + staticPods + `
+staticPodPath: ` + staticPodDir + `
 volumePluginDir: /run/volume-plugins
 cgroupsPerQOS: false
 enforceNodeAllocatable: []
@@ -51,7 +51,7 @@ evictionHard: {memory.available: 1Mi}
 
 const proxyOverrides = "oomScoreAdj: 0\nconntrack: {maxPerCore: 0, tcpEstablishedTimeout: 0s, tcpCloseWaitTimeout: 0s}\n"
 
-func read(t *testing.T, path string) string {
+func readFile(t *testing.T, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -76,8 +76,8 @@ func tarOf(t *testing.T, files map[string]string) string {
 }
 
 // loadImage gives containerd an image of one static program, at the root.
-func loadImage(t *testing.T, c *harness.Cluster, name, program, config string) {
-	layer := tarOf(t, map[string]string{name: read(t, program)})
+func loadImage(t *testing.T, cluster *harness.Cluster, name, program, config string) {
+	layer := tarOf(t, map[string]string{name: readFile(t, program)})
 	image := tarOf(t, map[string]string{
 		"layer.tar":     layer,
 		"manifest.json": `[{"Config": "config.json", "Layers": ["layer.tar"], "RepoTags": ["` + name + `:local"]}]`,
@@ -85,36 +85,36 @@ func loadImage(t *testing.T, c *harness.Cluster, name, program, config string) {
 			runtime.GOARCH, config, sha256.Sum256([]byte(layer))),
 	})
 	harness.Eventually(t, func() error {
-		return c.Try(image, "/usr/bin/ctr", "--address", socket, "-n", "k8s.io", "images", "import", "-").Err()
+		return cluster.Try(image, "/usr/bin/ctr", "--address", containerdSocket, "-n", "k8s.io", "images", "import", "-").Err()
 	})
 }
 
-// join makes this sandbox a node, with the commands that "muster node join" prints.
-func join(t *testing.T, c *harness.Cluster, release string) {
-	c.Env = append(c.Env, "PATH=/usr/sbin:/usr/bin:/sbin:/bin")
-	c.Write("/run/cni-config/README", "")
-	c.Start("/usr/bin/containerd", "--config", c.Write("containerd.toml", containerdConfig))
+// joinNode makes this sandbox a node, with the commands that "muster node join" prints.
+func joinNode(t *testing.T, cluster *harness.Cluster, release string) {
+	cluster.Env = append(cluster.Env, "PATH=/usr/sbin:/usr/bin:/sbin:/bin")
+	cluster.WriteFile("/run/cni-config/README", "")
+	cluster.Start("/usr/bin/containerd", "--config", cluster.WriteFile("containerd.toml", containerdConfig))
 	// Once the kubelet has stopped. Containers that died with the sandbox would leave their cgroups on the host.
 	t.Cleanup(func() {
-		c.Try("", "/bin/sh", "-c", "ctr -n k8s.io tasks list -q | xargs -rn1 ctr -n k8s.io tasks delete -f; rmdir /sys/fs/cgroup/k8s.io /sys/fs/cgroup/*/k8s.io")
+		cluster.Try("", "/bin/sh", "-c", "ctr -n k8s.io tasks list -q | xargs -rn1 ctr -n k8s.io tasks delete -f; rmdir /sys/fs/cgroup/k8s.io /sys/fs/cgroup/*/k8s.io")
 	})
-	loadImage(t, c, "busybox", "/bin/busybox", `{"Cmd": ["/busybox", "sleep", "1d"]}`)
+	loadImage(t, cluster, "busybox", "/bin/busybox", `{"Cmd": ["/busybox", "sleep", "1d"]}`)
 	// The same as deploy/Dockerfile makes.
-	loadImage(t, c, "muster", harness.Program(t, "muster-static"), `{"Entrypoint": ["/muster"], "User": "65532:65532"}`)
+	loadImage(t, cluster, "muster", harness.ProgramPath(t, "muster-static"), `{"Entrypoint": ["/muster"], "User": "65532:65532"}`)
 
-	machine := *c.Shell
-	machine.Home = filepath.Join(c.Home, nodeName)
-	kubelet, proxy, _ := strings.Cut(c.Muster("node", "join", nodeName, "--dir", c.Dir), "\n")
-	machine.Write("overrides/sandbox.conf", kubeletOverrides)
-	machine.Write(staticPods+"/.keep", "")
-	machine.Write("kube-proxy.yaml", read(t, filepath.Join(machine.Home, "kube-proxy.yaml"))+proxyOverrides)
+	machine := *cluster.Shell
+	machine.Home = filepath.Join(cluster.Home, nodeName)
+	kubelet, proxy, _ := strings.Cut(cluster.Muster("node", "join", nodeName, "--dir", cluster.Dir), "\n")
+	machine.WriteFile("overrides/sandbox.conf", kubeletOverrides)
+	machine.WriteFile(staticPodDir+"/.keep", "")
+	machine.WriteFile("kube-proxy.yaml", readFile(t, filepath.Join(machine.Home, "kube-proxy.yaml"))+proxyOverrides)
 	start := func(line string) {
 		words := strings.Fields(line)
 		machine.Start(filepath.Join(release, words[0]), words[1:]...)
 	}
 	start(kubelet + " --config-dir overrides --node-ip " + nodeAddress)
-	c.Kubectl("wait --for=create node/" + nodeName + " --timeout=60s")
-	c.Kubectl("wait --for=jsonpath={.spec.podCIDR} node/" + nodeName)
-	c.Write("/run/cni-config/pods.conflist", fmt.Sprintf(cniConfig, c.Get("nodes", "{.spec.podCIDR}")[0]))
+	cluster.Kubectl("wait --for=create node/" + nodeName + " --timeout=60s")
+	cluster.Kubectl("wait --for=jsonpath={.spec.podCIDR} node/" + nodeName)
+	cluster.WriteFile("/run/cni-config/pods.conflist", fmt.Sprintf(cniConfig, cluster.Get("nodes", "{.spec.podCIDR}")[0]))
 	start(proxy)
 }

@@ -10,13 +10,13 @@ import (
 )
 
 const (
-	insideVariable = "MUSTER_TEST_SANDBOX"
-	nodeAddress    = "192.0.2.1"
+	insideSandboxVariable = "MUSTER_TEST_SANDBOX"
+	nodeAddress           = "192.0.2.1"
 )
 
-// sandbox runs in new network, mount and process namespaces. No route, firewall rule, file or
+// sandboxScript runs in new network, mount and process namespaces. No route, firewall rule, file or
 // setting of the host is touched, and nothing outlives the test.
-const sandbox = `set -eu
+const sandboxScript = `set -eu
 ip link set lo up
 ip link add node type veth peer name void
 ip address add ` + nodeAddress + `/24 dev node
@@ -35,7 +35,7 @@ TMPDIR=/run/tmp "$@"
 `
 
 func TestMain(m *testing.M) {
-	if os.Getenv(insideVariable) != "" {
+	if os.Getenv(insideSandboxVariable) != "" {
 		m.Run()
 		return
 	}
@@ -43,9 +43,9 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, "These tests need root.")
 		os.Exit(1)
 	}
-	args := append([]string{"--net", "--mount", "--pid", "--uts", "--fork", "--kill-child", "--mount-proc", "sh", "-c", sandbox, "sandbox"}, os.Args...)
+	args := append([]string{"--net", "--mount", "--pid", "--uts", "--fork", "--kill-child", "--mount-proc", "sh", "-c", sandboxScript, "sandbox"}, os.Args...)
 	command := exec.Command("unshare", args...) //nolint:noctx // the test inside has the time limit
-	command.Env, command.Stdout, command.Stderr = append(os.Environ(), insideVariable+"=1"), os.Stdout, os.Stderr
+	command.Env, command.Stdout, command.Stderr = append(os.Environ(), insideSandboxVariable+"=1"), os.Stdout, os.Stderr
 	if err := command.Run(); err != nil {
 		if _, exited := errors.AsType[*exec.ExitError](err); !exited {
 			fmt.Fprintln(os.Stderr, err)

@@ -43,7 +43,7 @@ func BenchmarkBesideStock(b *testing.B) {
 				for b.Loop() {
 					rig := schedulingtest.NewRig(config.Config{})
 					ours += measure(rig, rig.Place)
-					oracle := newStock(b, "")
+					oracle := newStockScheduler(b, "")
 					theirs += measure(oracle, oracle.place)
 					oracle.stop()
 				}
@@ -57,7 +57,7 @@ func BenchmarkBesideStock(b *testing.B) {
 }
 
 // place goes through stock's queue, which signs a pod for the batching that is on by default.
-func (s *stock) place(pod *corev1.Pod) string {
+func (s *stockScheduler) place(pod *corev1.Pod) string {
 	s.SchedulingQueue.Add(s.ctx, pod)
 	queued, err := s.SchedulingQueue.Pop(s.log)
 	s.must(err)

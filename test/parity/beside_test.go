@@ -23,29 +23,29 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// shaky is a PreBind plugin that fails the first time.
-type shaky struct{ calls atomic.Int32 }
+// failOncePlugin is a PreBind plugin that fails the first time.
+type failOncePlugin struct{ calls atomic.Int32 }
 
-func (*shaky) Name() string { return "Shaky" }
+func (*failOncePlugin) Name() string { return "Shaky" }
 
-func (p *shaky) PreBind(context.Context, scheduler.Placement) error {
+func (p *failOncePlugin) PreBind(context.Context, scheduler.Placement) error {
 	if p.calls.Add(1) == 1 {
 		return errors.New("not yet")
 	}
 	return nil
 }
 
-func TestAsASecondSchedulerBesideStock(t *testing.T) {
-	c := harness.Up(t, "--bare")
-	c.Start("muster", "run", "--kubeconfig", c.Kubeconfig(), "--controllers", "nodelifecycle,simnodes")
-	c.Muster("node", "add", "--kubeconfig", c.Kubeconfig(), "--count", "2")
+func TestMusterRunsAsASecondSchedulerBesideStock(t *testing.T) {
+	cluster := harness.Up(t, "--bare")
+	cluster.Start("muster", "run", "--kubeconfig", cluster.Kubeconfig(), "--controllers", "nodelifecycle,simnodes")
+	cluster.Muster("node", "add", "--kubeconfig", cluster.Kubeconfig(), "--count", "2")
 
 	ctx, stop := context.WithCancel(klog.NewContext(t.Context(), klog.Logger{}))
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
-	informers := stockscheduler.NewInformerFactory(c.Client, 0, nil)
-	theirs, err := stockscheduler.New(ctx, c.Client, informers, nil, func(string) events.EventRecorderLogger { return &events.FakeRecorder{} })
+	informers := stockscheduler.NewInformerFactory(cluster.Client, 0, nil)
+	theirs, err := stockscheduler.New(ctx, cluster.Client, informers, nil, func(string) events.EventRecorderLogger { return &events.FakeRecorder{} })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -53,12 +53,12 @@ func TestAsASecondSchedulerBesideStock(t *testing.T) {
 	informers.WaitForCacheSync(ctx.Done())
 	running.Go(func() { theirs.Run(ctx) })
 
-	plugin := &shaky{}
+	plugin := &failOncePlugin{}
 	ours := registry.Config{Controllers: []registry.Name{registry.Scheduler}, Scheduler: config.Config{SchedulerName: "muster", Plugins: []scheduler.Registration{{
 		Name: plugin.Name(), New: func([]byte) (scheduler.Plugin, error) { return plugin, nil },
 	}}}}
 	running.Go(func() {
-		if err := live.Run(ctx, c.Config, live.Options{Build: ours.Build, Log: slog.New(slog.DiscardHandler)}); err != nil {
+		if err := live.Run(ctx, cluster.Config, live.Options{Build: ours.Build, Log: slog.New(slog.DiscardHandler)}); err != nil {
 			t.Error(err)
 		}
 	})
@@ -69,12 +69,12 @@ func TestAsASecondSchedulerBesideStock(t *testing.T) {
 			SchedulerName: name, Containers: []corev1.Container{{Name: "app", Image: "app", Ports: []corev1.ContainerPort{{ContainerPort: 80, HostPort: 80}}}},
 		}}
 		harness.Eventually(t, func() error { // the default service account may not be there yet
-			_, err := c.Client.CoreV1().Pods("default").Create(ctx, pod, metav1.CreateOptions{})
+			_, err := cluster.Client.CoreV1().Pods("default").Create(ctx, pod, metav1.CreateOptions{})
 			return err
 		})
-		c.Kubectl("wait --for=condition=Ready --timeout=60s pod/" + name)
+		cluster.Kubectl("wait --for=condition=Ready --timeout=60s pod/" + name)
 	}
-	if nodes := c.Get("pods", "{.spec.nodeName}"); nodes[0] == nodes[1] {
+	if nodes := cluster.Get("pods", "{.spec.nodeName}"); nodes[0] == nodes[1] {
 		t.Errorf("both pods are on %s", nodes[0])
 	}
 	if calls := plugin.calls.Load(); calls != 2 {
@@ -82,7 +82,7 @@ func TestAsASecondSchedulerBesideStock(t *testing.T) {
 	}
 	harness.Eventually(t, func() error {
 		const want = `running PreBind plugin "Shaky": not yet`
-		if got := c.Kubectl("get events -o jsonpath={..message}"); !strings.Contains(got, want) {
+		if got := cluster.Kubectl("get events -o jsonpath={..message}"); !strings.Contains(got, want) {
 			return fmt.Errorf("the events are %q, want %q", got, want)
 		}
 		return nil

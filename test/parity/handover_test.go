@@ -11,7 +11,7 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-func stop(programs ...*harness.Running) {
+func stop(programs ...*harness.RunningProgram) {
 	for _, program := range programs {
 		_ = program.Process.Signal(syscall.SIGTERM)
 	}
@@ -20,27 +20,27 @@ func stop(programs ...*harness.Running) {
 	}
 }
 
-// master is whoever runs a cluster's controllers and scheduler.
-type master func(*harness.Cluster) []*harness.Running
+// startControllers is whoever runs a cluster's controllers and scheduler.
+type startControllers func(*harness.Cluster) []*harness.RunningProgram
 
-func stockMaster(c *harness.Cluster) []*harness.Running {
-	manager, scheduler := c.StartStock()
-	return []*harness.Running{manager, scheduler}
+func startStock(cluster *harness.Cluster) []*harness.RunningProgram {
+	manager, scheduler := cluster.StartStock()
+	return []*harness.RunningProgram{manager, scheduler}
 }
 
-func musterMaster(c *harness.Cluster) []*harness.Running {
-	return []*harness.Running{c.StartMuster("*")}
+func startMuster(cluster *harness.Cluster) []*harness.RunningProgram {
+	return []*harness.RunningProgram{cluster.StartMuster("*")}
 }
 
 // onEveryRelease runs a test with the API server and stock programs of this release, and of the older ones
 // that are installed. The function that it is given makes a cluster with a kubelet and housekeeping alone.
 func onEveryRelease(t *testing.T, test func(t *testing.T, up func(*testing.T) *harness.Cluster)) {
 	t.Parallel()
-	withKubelets := func(c *harness.Cluster) *harness.Cluster {
-		c.StartKubelets()
-		c.Apply(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: disk, volumeBindingMode: WaitForFirstConsumer,
+	withKubelets := func(cluster *harness.Cluster) *harness.Cluster {
+		cluster.StartKubelets()
+		cluster.Apply(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: disk, volumeBindingMode: WaitForFirstConsumer,
 			metadata: {name: zonal, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}}`)
-		return c
+		return cluster
 	}
 	t.Run("current", func(t *testing.T) {
 		t.Parallel()
@@ -48,7 +48,7 @@ func onEveryRelease(t *testing.T, test func(t *testing.T, up func(*testing.T) *h
 	})
 	t.Run("older", func(t *testing.T) {
 		t.Parallel()
-		for _, release := range harness.Releases(t) {
+		for _, release := range harness.OlderReleases(t) {
 			t.Run(harness.NewShell(t).Run("", filepath.Join(release, "kube-apiserver"), "--version"), func(t *testing.T) {
 				test(t, func(t *testing.T) *harness.Cluster { return withKubelets(harness.UpRelease(t, release)) })
 			})
@@ -56,87 +56,87 @@ func onEveryRelease(t *testing.T, test func(t *testing.T, up func(*testing.T) *h
 	})
 }
 
-// awaitMaster waits until whoever runs the cluster now has shown that it works, and has had its turn at every workload.
-func awaitMaster(c *harness.Cluster, name string) {
-	c.Apply(fmt.Sprint(web(1).as("Deployment", name), web(1).as("StatefulSet", name).String(), web(0).as("DaemonSet", name)))
-	c.Kubectl("rollout status deploy/" + name + " sts/" + name + " ds/" + name)
-	c.Kubectl("delete --cascade=foreground deploy/" + name + " sts/" + name + " ds/" + name)
+// awaitControllers waits until whoever runs the cluster now has shown that it works, and has had its turn at every workload.
+func awaitControllers(cluster *harness.Cluster, name string) {
+	cluster.Apply(fmt.Sprint(web(1).as("Deployment", name), web(1).as("StatefulSet", name).String(), web(0).as("DaemonSet", name)))
+	cluster.Kubectl("rollout status deploy/" + name + " sts/" + name + " ds/" + name)
+	cluster.Kubectl("delete --cascade=foreground deploy/" + name + " sts/" + name + " ds/" + name)
 }
 
-func requireNothingToWrite(c *harness.Cluster, when string) {
-	c.T.Helper()
-	if writes := c.Muster("run", "--kubeconfig", c.Kubeconfig(), "--controllers", "*", "--dry-run"); writes != "" {
-		c.T.Errorf("%s, Muster would write:\n%s", when, writes)
+func requireNothingToWrite(cluster *harness.Cluster, when string) {
+	cluster.T.Helper()
+	if writes := cluster.Muster("run", "--kubeconfig", cluster.Kubeconfig(), "--controllers", "*", "--dry-run"); writes != "" {
+		cluster.T.Errorf("%s, Muster would write:\n%s", when, writes)
 	}
 }
 
 func TestAHandoverReplacesNothing(t *testing.T) {
-	corpus := harness.Corpus(t, "")
+	corpus := harness.CorpusPath(t, "")
 	onEveryRelease(t, func(t *testing.T, up func(*testing.T) *harness.Cluster) {
-		c := up(t)
-		running := stockMaster(c)
-		c.Muster("node", "add", "--count=3")
-		c.Kubectl("create namespace examples") // two sources have a frontend
-		c.Muster("apply", "-n", "examples", "-R", "-f", corpus+"/kubernetes-examples", "--timeout=100s")
+		cluster := up(t)
+		running := startStock(cluster)
+		cluster.Muster("node", "add", "--count=3")
+		cluster.Kubectl("create namespace examples") // two sources have a frontend
+		cluster.Muster("apply", "-n", "examples", "-R", "-f", corpus+"/kubernetes-examples", "--timeout=100s")
 		// The last has a webhook that nothing answers, and that would refuse the others' Ingresses.
 		for _, source := range []string{"online-boutique", "podinfo", "kube-prometheus", "gke-mysql", "metallb", "ingress-nginx"} {
-			c.Muster("apply", "-R", "-f", corpus+"/"+source, "--timeout=100s")
+			cluster.Muster("apply", "-R", "-f", corpus+"/"+source, "--timeout=100s")
 		}
-		awaitMaster(c, "first")
+		awaitControllers(cluster, "first")
 		everything := func() []string {
-			return c.Get("pods,rs,controllerrevisions -A -l !job-name", "{.metadata.uid}/{.metadata.deletionTimestamp}/{.metadata.generation}")
+			return cluster.Get("pods,rs,controllerrevisions -A -l !job-name", "{.metadata.uid}/{.metadata.deletionTimestamp}/{.metadata.generation}")
 		}
-		before := everything()
-		requireNothingToWrite(c, "on taking over")
+		underStock := everything()
+		requireNothingToWrite(cluster, "on taking over")
 
 		stop(running...)
-		running = musterMaster(c)
-		awaitMaster(c, "second")
-		requireNothingToWrite(c, "at rest")
-		taken := everything()
+		running = startMuster(cluster)
+		awaitControllers(cluster, "second")
+		requireNothingToWrite(cluster, "at rest")
+		underMuster := everything()
 		stop(running...)
-		stockMaster(c)
-		awaitMaster(c, "third")
-		if returned := everything(); !slices.Equal(before, taken) || !slices.Equal(before, returned) {
-			t.Errorf("pods and revisions under stock, Muster, and stock again:\n%v\n%v\n%v", before, taken, returned)
+		startStock(cluster)
+		awaitControllers(cluster, "third")
+		if underStockAgain := everything(); !slices.Equal(underStock, underMuster) || !slices.Equal(underStock, underStockAgain) {
+			t.Errorf("pods and revisions under stock, Muster, and stock again:\n%v\n%v\n%v", underStock, underMuster, underStockAgain)
 		}
-		t.Logf("%d pods and revisions stayed", len(before))
+		t.Logf("%d pods and revisions stayed", len(underStock))
 	})
 }
 
-func TestMusterGivesWayToStock(t *testing.T) {
+func TestMusterDisablesAControllerThatStockRuns(t *testing.T) {
 	t.Parallel()
-	c := harness.Up(t, "--bare")
-	c.StartKubelets()
-	musterMaster(c)
-	c.Muster("node", "add", "--count=3")
-	stepped := func(a app) string {
+	cluster := harness.Up(t, "--bare")
+	cluster.StartKubelets()
+	startMuster(cluster)
+	cluster.Muster("node", "add", "--count=3")
+	withSteps := func(a app) string {
 		return strings.Replace(a.String(), "{name: web}", `{name: web, annotations: {muster.dev/steps: "1, pause"}}`, 1)
 	}
-	c.Apply(stepped(web(4)))
-	c.Kubectl("rollout status deploy/web")
-	c.Apply(stepped(web(4).next()))
-	if outcome := c.Try("", "muster", "rollout", "status", "deploy/web"); outcome.Status != 4 {
-		t.Fatalf("%+v", outcome)
+	cluster.Apply(withSteps(web(4)))
+	cluster.Kubectl("rollout status deploy/web")
+	cluster.Apply(withSteps(web(4).updated()))
+	if result := cluster.Try("", "muster", "rollout", "status", "deploy/web"); result.ExitCode != 4 {
+		t.Fatalf("%+v", result)
 	}
 
-	c.StartStockProgram("kube-controller-manager", "--controllers=deployment")
-	c.Expect("lease -n kube-system --field-selector metadata.name=muster-controllers", `{.metadata.annotations.status\.muster\.dev/controllers}`,
+	cluster.StartStockProgram("kube-controller-manager", "--controllers=deployment")
+	cluster.Expect("lease -n kube-system --field-selector metadata.name=muster-controllers", `{.metadata.annotations.status\.muster\.dev/controllers}`,
 		"replicaset,replicationcontroller,statefulset,daemonset,nodelifecycle,scheduler")
-	c.Expect("events --field-selector reason=StockControllerRunning", "{.involvedObject.name}", "web")
-	c.Kubectl("rollout status deploy/web")
+	cluster.Expect("events --field-selector reason=StockControllerRunning", "{.involvedObject.name}", "web")
+	cluster.Kubectl("rollout status deploy/web")
 }
 
-func TestStockIsTheSchedulersStandby(t *testing.T) {
+func TestStockSchedulerTakesOverWhenMusterStops(t *testing.T) {
 	t.Parallel()
-	c := harness.Up(t, "--bare")
-	c.StartKubelets()
-	muster := musterMaster(c)
-	c.Muster("node", "add")
-	c.StartStockProgram("kube-scheduler", "--leader-elect=true")
+	cluster := harness.Up(t, "--bare")
+	cluster.StartKubelets()
+	muster := startMuster(cluster)
+	cluster.Muster("node", "add")
+	cluster.StartStockProgram("kube-scheduler", "--leader-elect=true")
 	schedule := func(pod, wantedSource string) {
-		c.Kubectl("run " + pod + " --image=app")
-		c.Expect("events --field-selector reason=Scheduled,involvedObject.name="+pod, "{.reason}{.action}", wantedSource)
+		cluster.Kubectl("run " + pod + " --image=app")
+		cluster.Expect("events --field-selector reason=Scheduled,involvedObject.name="+pod, "{.reason}{.action}", wantedSource)
 	}
 	schedule("first", "Scheduled")
 	stop(muster...)

@@ -33,44 +33,44 @@ var (
 
 // coverage counts what the trials came to, so that an idle plugin shows.
 type coverage struct {
-	placed, preempted, refused int
-	rejected, decided          map[string]int
+	placed, preempted, unschedulable int
+	nodesRejected, winnersDecided    map[string]int
 }
 
-func TestParity(t *testing.T) {
-	seen := coverage{rejected: map[string]int{}, decided: map[string]int{}}
+func TestSchedulerDecidesLikeStock(t *testing.T) {
+	seen := coverage{nodesRejected: map[string]int{}, winnersDecided: map[string]int{}}
 	for seed := *firstSeed; seed < *firstSeed+*clusters; seed++ {
-		tryCluster(t, seed, &seen)
+		compareOnCluster(t, seed, &seen)
 	}
 	t.Log(seen.table())
 	if seen.placed < 20_000 || seen.preempted < 1_000 {
 		t.Error("too few placements or preemptions to prove much")
 	}
 	for _, plugin := range filterPlugins {
-		if seen.rejected[plugin] == 0 {
+		if seen.nodesRejected[plugin] == 0 {
 			t.Errorf("%s never rejected a node", plugin)
 		}
 	}
 	for _, plugin := range scorePlugins {
-		if seen.decided[plugin] == 0 {
+		if seen.winnersDecided[plugin] == 0 {
 			t.Errorf("%s never decided a winner", plugin)
 		}
 	}
 }
 
-func tryCluster(t *testing.T, seed uint64, seen *coverage) {
+func compareOnCluster(t *testing.T, seed uint64, seen *coverage) {
 	configuration := schedulingtest.ConfigurationFor(seed)
-	rig, oracle := schedulingtest.NewRig(configuration.Parse(t)), newStock(t, configuration)
+	rig, oracle := schedulingtest.NewRig(configuration.Parse(t)), newStockScheduler(t, configuration)
 	defer oracle.stop()
 	random := schedulingtest.NewRandom(seed, rig, oracle)
 	for range podsPerCluster {
 		random.Change()
 		pod := random.NewPod()
 		compact := rig.View.Pods.Get(pod.Namespace, pod.Name)
-		want, choice, assessment := oracle.judge(pod), rig.Scheduler.Preview(compact, schedulingtest.Now), rig.Scheduler.Assess(compact)
+		want, choice, assessment := oracle.decide(pod), rig.Scheduler.Preview(compact, schedulingtest.Now), rig.Scheduler.Assess(compact)
 		if differences := slices.Concat(want.compareFilters(assessment), want.compareScores(assessment), want.compareChoice(choice)); len(differences) > 0 {
-			text, _ := yaml.Marshal(pod)
-			t.Errorf("seed %d, %s: %s\n%s", seed, pod.Name, strings.Join(differences, "\n"), text)
+			manifest, _ := yaml.Marshal(pod)
+			t.Errorf("seed %d, %s: %s\n%s", seed, pod.Name, strings.Join(differences, "\n"), manifest)
 			return
 		}
 		seen.add(want, choice)
@@ -80,12 +80,12 @@ func tryCluster(t *testing.T, seed uint64, seen *coverage) {
 
 func sortedReasons(reasons []string) []string { return slices.Sorted(slices.Values(reasons)) }
 
-func (v verdict) compareFilters(got scheduling.Assessment) (differences []string) {
-	if len(got.Nodes) != len(v.rejections)+len(v.totals) {
-		return []string{fmt.Sprintf("%d nodes, but stock has %d", len(got.Nodes), len(v.rejections)+len(v.totals))}
+func (d stockDecision) compareFilters(got scheduling.Assessment) (differences []string) {
+	if len(got.Nodes) != len(d.rejections)+len(d.totals) {
+		return []string{fmt.Sprintf("%d nodes, but stock has %d", len(got.Nodes), len(d.rejections)+len(d.totals))}
 	}
 	for _, node := range got.Nodes {
-		want := v.rejections[node.Name]
+		want := d.rejections[node.Name]
 		same := (want == nil) == (node.RejectedBy == "")
 		// Stock names no plugin for the nodes outside a pin.
 		if want != nil && want.Plugin() != "" {
@@ -99,19 +99,19 @@ func (v verdict) compareFilters(got scheduling.Assessment) (differences []string
 }
 
 // compareScores lets either side leave out a plugin that gives every node the same score.
-func (v verdict) compareScores(assessment scheduling.Assessment) (differences []string) {
-	isLevel := func(scores map[string]int64) bool {
+func (d stockDecision) compareScores(assessment scheduling.Assessment) (differences []string) {
+	allEqual := func(scores map[string]int64) bool {
 		return len(slices.Compact(slices.Collect(maps.Values(scores)))) <= 1
 	}
-	plugins := slices.Concat(scorePlugins, slices.Collect(maps.Keys(v.scores)))
+	plugins := slices.Concat(scorePlugins, slices.Collect(maps.Keys(d.scores)))
 	for _, plugin := range slices.Compact(slices.Sorted(slices.Values(plugins))) {
-		got, want := map[string]int64{}, v.scores[plugin]
+		got, want := map[string]int64{}, d.scores[plugin]
 		for _, node := range assessment.Nodes {
 			if score, scored := node.Scores[plugin]; scored {
 				got[node.Name] = score
 			}
 		}
-		if !maps.Equal(got, want) && (min(len(got), len(want)) > 0 || !isLevel(got) || !isLevel(want)) {
+		if !maps.Equal(got, want) && (min(len(got), len(want)) > 0 || !allEqual(got) || !allEqual(want)) {
 			differences = append(differences, fmt.Sprintf("%s scores %v, but in stock %v", plugin, got, want))
 		}
 	}
@@ -119,55 +119,55 @@ func (v verdict) compareScores(assessment scheduling.Assessment) (differences []
 }
 
 // isBest reports whether the node would have the highest total without the named plugin.
-func (v verdict) isBest(node, without string) bool {
-	own, feasible := v.totals[node]
-	for other, total := range v.totals {
-		if total-v.scores[without][other] > own-v.scores[without][node] {
+func (d stockDecision) isBest(node, without string) bool {
+	own, feasible := d.totals[node]
+	for other, total := range d.totals {
+		if total-d.scores[without][other] > own-d.scores[without][node] {
 			return false
 		}
 	}
 	return feasible
 }
 
-func (v verdict) compareChoice(got scheduling.Preview) []string {
+func (d stockDecision) compareChoice(got scheduling.Preview) []string {
 	var victims []string
 	for _, victim := range got.Victims {
 		victims = append(victims, victim.Name)
 	}
 	slices.Sort(victims)
 	switch {
-	case len(v.totals) > 0 && (got.Message != "" || !v.isBest(got.Node, "")):
-		return []string{fmt.Sprintf("chose %q, but stock's totals are %v", got.Node, v.totals)}
-	case len(v.totals) == 0 && (got.Node != v.preemptsOn || !slices.Equal(victims, v.victims)):
-		return []string{fmt.Sprintf("preempts %v on %q, but stock %v on %q", victims, got.Node, v.victims, v.preemptsOn)}
+	case len(d.totals) > 0 && (got.Message != "" || !d.isBest(got.Node, "")):
+		return []string{fmt.Sprintf("chose %q, but stock's totals are %v", got.Node, d.totals)}
+	case len(d.totals) == 0 && (got.Node != d.nominatedNode || !slices.Equal(victims, d.victims)):
+		return []string{fmt.Sprintf("preempts %v on %q, but stock %v on %q", victims, got.Node, d.victims, d.nominatedNode)}
 	}
 	return nil
 }
 
-func (c *coverage) add(v verdict, choice scheduling.Preview) {
-	for _, status := range v.rejections {
-		c.rejected[status.Plugin()]++
+func (c *coverage) add(want stockDecision, choice scheduling.Preview) {
+	for _, status := range want.rejections {
+		c.nodesRejected[status.Plugin()]++
 	}
 	switch {
 	case choice.Node == "":
-		c.refused++
+		c.unschedulable++
 	case len(choice.Victims) > 0:
 		c.preempted++
 	default:
 		c.placed++
-		for plugin := range v.scores {
-			if !v.isBest(choice.Node, plugin) {
-				c.decided[plugin]++
+		for plugin := range want.scores {
+			if !want.isBest(choice.Node, plugin) {
+				c.winnersDecided[plugin]++
 			}
 		}
 	}
 }
 
 func (c *coverage) table() string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "%d pods placed, %d more by preemption, %d refused\n%-32s%16s%18s\n", c.placed, c.preempted, c.refused, "PLUGIN", "NODES REJECTED", "WINNERS DECIDED")
+	var out strings.Builder
+	fmt.Fprintf(&out, "%d pods placed, %d more by preemption, %d refused\n%-32s%16s%18s\n", c.placed, c.preempted, c.unschedulable, "PLUGIN", "NODES REJECTED", "WINNERS DECIDED")
 	for _, plugin := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(filterPlugins, scorePlugins)))) {
-		fmt.Fprintf(&text, "%-32s%16d%18d\n", plugin, c.rejected[plugin], c.decided[plugin])
+		fmt.Fprintf(&out, "%-32s%16d%18d\n", plugin, c.nodesRejected[plugin], c.winnersDecided[plugin])
 	}
-	return text.String()
+	return out.String()
 }

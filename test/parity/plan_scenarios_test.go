@@ -9,22 +9,22 @@ import (
 type app struct {
 	kind, name, image, cpu, outcome string
 	replicas                        int
-	spec, pod                       string
+	spec, podSpec                   string
 }
 
 func web(replicas int) app {
 	return app{kind: "Deployment", name: "web", image: "v1", cpu: "100m", outcome: "ready", replicas: replicas}
 }
 
-func (a app) as(kind, name string) app   { a.kind, a.name = kind, name; return a }
-func (a app) with(spec string) app       { a.spec += spec + ", "; return a }
-func (a app) withPod(pod string) app     { a.pod += pod + ", "; return a }
-func (a app) asking(cpu string) app      { a.cpu = cpu; return a }
-func (a app) scaled(replicas int) app    { a.replicas = replicas; return a }
-func (a app) next() app                  { a.image = "v2"; return a }
-func (a app) failing(outcome string) app { a.outcome = outcome; return a.next() }
-func (a app) rolling(surge, down string) app {
-	return a.with(rollingUpdate("strategy", "maxSurge: "+surge+", maxUnavailable: "+down))
+func (a app) as(kind, name string) app      { a.kind, a.name = kind, name; return a }
+func (a app) withSpec(fields string) app    { a.spec += fields + ", "; return a }
+func (a app) withPodSpec(fields string) app { a.podSpec += fields + ", "; return a }
+func (a app) withCPU(cpu string) app        { a.cpu = cpu; return a }
+func (a app) scaled(replicas int) app       { a.replicas = replicas; return a }
+func (a app) updated() app                  { a.image = "v2"; return a }
+func (a app) failing(outcome string) app    { a.outcome = outcome; return a.updated() }
+func (a app) rolling(maxSurge, maxUnavailable string) app {
+	return a.withSpec(rollingUpdate("strategy", "maxSurge: "+maxSurge+", maxUnavailable: "+maxUnavailable))
 }
 
 func rollingUpdate(field, limits string) string { return field + ": {rollingUpdate: {" + limits + "}}" }
@@ -41,7 +41,7 @@ func (a app) String() string {
 {apiVersion: apps/v1, kind: %s, metadata: {name: %s}, spec: {%s selector: {matchLabels: {app: %[2]s}}, template: {
   metadata: {labels: {app: %[2]s}, annotations: {sim.muster.dev/ready-after: 300ms, sim.muster.dev/outcome: %[4]s}},
   spec: {%s containers: [{name: app, image: %s, resources: %s}]}}}}
-`, a.kind, a.name, a.spec, a.outcome, a.pod, a.image, resources)
+`, a.kind, a.name, a.spec, a.outcome, a.podSpec, a.image, resources)
 }
 
 func object(apiVersion, kind, name, fields string) string {
@@ -57,12 +57,12 @@ func budget(limit string) string {
 }
 
 const (
-	apart     = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}%s}]}}"
-	spread    = "topologySpreadConstraints: [{maxSkew: 1, topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}}]"
-	impatient = "tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 1}]"
-	claims    = "volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: zonal, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"
-	// planFixtures are shared by all scenarios.
-	planFixtures = `
+	hostAntiAffinity = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}%s}]}}"
+	zoneSpread       = "topologySpreadConstraints: [{maxSkew: 1, topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}}]"
+	shortToleration  = "tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 1}]"
+	claimTemplates   = "volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: zonal, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"
+	// sharedFixtures are shared by all scenarios.
+	sharedFixtures = `
 {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: zonal}, provisioner: disk, volumeBindingMode: WaitForFirstConsumer}
 ---
 {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 1000}
@@ -74,61 +74,61 @@ const (
 type planScenario struct {
 	name, verdict string
 	before, after string
-	// lose and drain name a node, and add is how many like node-0 join.
-	lose, drain string
-	add         int
+	// loseNode and drainNode name a node, and add is how many like node-0 join.
+	loseNode, drainNode string
+	addNodes            int
 }
 
 func planScenarios() []planScenario {
-	all := func(parts ...any) string { return fmt.Sprintf(strings.Repeat("%s", len(parts)), parts...) }
+	join := func(parts ...any) string { return fmt.Sprintf(strings.Repeat("%s", len(parts)), parts...) }
 	release := func(name, verdict string, a app, others ...any) planScenario {
-		return planScenario{name: name, verdict: verdict, before: all(others...) + a.String(), after: a.next().String()}
+		return planScenario{name: name, verdict: verdict, before: join(others...) + a.String(), after: a.updated().String()}
 	}
 	db, agent := web(3).as("StatefulSet", "db"), web(0).as("DaemonSet", "agent")
-	alone := web(3).withPod(fmt.Sprintf(apart, ""))
-	full := web(6).asking("2")
-	api := web(1).as("Deployment", "api").asking("2")
+	onePerNode := web(3).withPodSpec(fmt.Sprintf(hostAntiAffinity, ""))
+	full := web(6).withCPU("2")
+	api := web(1).as("Deployment", "api").withCPU("2")
 	limits := object("v1", "LimitRange", "limits", "spec: {limits: [{type: Container, defaultRequest: {cpu: 3}, max: {cpu: 3}}]}")
 	return []planScenario{
 		release("a default rolling update", "ok", web(8)),
 		release("no surge", "ok", web(5).rolling("0", "2")),
 		release("nothing unavailable", "ok", web(4).rolling("1", "0")),
-		release("minReadySeconds", "ok", web(4).rolling("50%", "25%").with("minReadySeconds: 1")),
-		release("Recreate", "ok", web(3).with("strategy: {type: Recreate}")),
-		release("anti-affinity with 3 replicas on 3 nodes", "stuck", alone),
-		release("anti-affinity with one allowed to leave", "ok", alone.rolling("1", "1")),
-		release("anti-affinity within a revision", "ok", web(3).withPod(fmt.Sprintf(apart, ", matchLabelKeys: [pod-template-hash]"))),
-		{name: "anti-affinity and a new node", verdict: "ok", before: alone.String(), after: alone.next().String(), add: 1},
+		release("minReadySeconds", "ok", web(4).rolling("50%", "25%").withSpec("minReadySeconds: 1")),
+		release("Recreate", "ok", web(3).withSpec("strategy: {type: Recreate}")),
+		release("anti-affinity with 3 replicas on 3 nodes", "stuck", onePerNode),
+		release("anti-affinity with one allowed to leave", "ok", onePerNode.rolling("1", "1")),
+		release("anti-affinity within a revision", "ok", web(3).withPodSpec(fmt.Sprintf(hostAntiAffinity, ", matchLabelKeys: [pod-template-hash]"))),
+		{name: "anti-affinity and a new node", verdict: "ok", before: onePerNode.String(), after: onePerNode.updated().String(), addNodes: 1},
 		release("a quota too small for the surge", "stuck", web(3), quota("pods: 3")),
 		release("a quota with room for one", "ok", web(3), quota("requests.cpu: 400m")),
 		release("full nodes and no pod allowed to leave", "stuck", full.rolling("1", "0")),
 		release("full nodes and one allowed to leave", "ok", full.rolling("1", "1")),
-		release("a zone spread", "ok", web(6).withPod(spread)),
+		release("a zone spread", "ok", web(6).withPodSpec(zoneSpread)),
 		{name: "a release that is never ready", verdict: "stuck", before: web(8).String(), after: web(8).failing("never-ready").String()},
-		{name: "a selector that matches no node", verdict: "stuck", before: web(4).String(), after: web(4).withPod("nodeSelector: {disk: ssd}").String()},
+		{name: "a selector that matches no node", verdict: "stuck", before: web(4).String(), after: web(4).withPodSpec("nodeSelector: {disk: ssd}").String()},
 		{name: "a scale-up past the nodes", verdict: "stuck", before: full.scaled(2).String(), after: full.scaled(9).String()},
-		{name: "a scale-up with nodes to match", verdict: "ok", before: full.String(), after: full.scaled(10).String(), add: 2},
-		{name: "a scale-down with a release", verdict: "ok", before: web(8).String(), after: web(3).next().String()},
-		{name: "a LimitRange's default that does not fit", verdict: "stuck", before: limits, after: web(4).asking("").String()},
-		{name: "a LimitRange's maximum", verdict: "stuck", before: limits, after: web(1).asking("4").String()},
-		{name: "a quota that wants requests", verdict: "stuck", before: quota("requests.cpu: 1"), after: web(1).asking("").String()},
-		release("a StatefulSet with volumes", "ok", db.with(claims)),
-		release("a StatefulSet's partition", "ok", db.with(rollingUpdate("updateStrategy", "partition: 2"))),
-		release("a parallel StatefulSet", "ok", db.scaled(5).with("podManagementPolicy: Parallel").with(rollingUpdate("updateStrategy", "maxUnavailable: 2"))),
+		{name: "a scale-up with nodes to match", verdict: "ok", before: full.String(), after: full.scaled(10).String(), addNodes: 2},
+		{name: "a scale-down with a release", verdict: "ok", before: web(8).String(), after: web(3).updated().String()},
+		{name: "a LimitRange's default that does not fit", verdict: "stuck", before: limits, after: web(4).withCPU("").String()},
+		{name: "a LimitRange's maximum", verdict: "stuck", before: limits, after: web(1).withCPU("4").String()},
+		{name: "a quota that wants requests", verdict: "stuck", before: quota("requests.cpu: 1"), after: web(1).withCPU("").String()},
+		release("a StatefulSet with volumes", "ok", db.withSpec(claimTemplates)),
+		release("a StatefulSet's partition", "ok", db.withSpec(rollingUpdate("updateStrategy", "partition: 2"))),
+		release("a parallel StatefulSet", "ok", db.scaled(5).withSpec("podManagementPolicy: Parallel").withSpec(rollingUpdate("updateStrategy", "maxUnavailable: 2"))),
 		{name: "a StatefulSet that crashes", verdict: "stuck", before: db.String(), after: db.failing("crash-loop").String()},
 		release("a DaemonSet", "ok", agent),
-		release("a DaemonSet's surge", "ok", agent.with(rollingUpdate("updateStrategy", "maxSurge: 1, maxUnavailable: 0"))),
-		{name: "a DaemonSet that outgrows the nodes", verdict: "stuck", before: all(agent, web(3).asking("3")), after: agent.asking("2").String()},
-		{name: "a preemption", verdict: "stuck", before: full.String(), after: api.withPod("priorityClassName: urgent").String()},
-		{name: "a preemption whose victim finds room", verdict: "ok", before: web(3).asking("1").String(), after: api.asking("3500m").withPod("priorityClassName: urgent").String()},
-		{name: "a class that never preempts", verdict: "stuck", before: full.String(), after: api.withPod("priorityClassName: polite").String()},
-		{name: "a drain with no budget", verdict: "ok", before: all(web(6).withPod(spread), agent), drain: "node-0", add: 1},
-		{name: "a drain within a budget", verdict: "ok", before: all(alone, budget("maxUnavailable: 1")), drain: "node-0", add: 1},
-		{name: "a drain against a budget with no slack", verdict: "stuck", before: all(alone, budget("minAvailable: 3")), drain: "node-0"},
-		{name: "a drain with nowhere to go", verdict: "stuck", before: full.String(), drain: "node-1"},
-		{name: "a drain of a zonal volume's only node", verdict: "stuck", before: db.asking("3").with(claims).String(), drain: "node-1"},
-		{name: "a zone lost under a zonal volume", verdict: "stuck", before: db.asking("3").with(claims).withPod(impatient).String(), lose: "node-0"},
-		{name: "a zone lost with room elsewhere", verdict: "ok", before: all(alone.withPod(impatient), agent), lose: "node-1", add: 1},
-		{name: "a zone lost with no room elsewhere", verdict: "stuck", before: full.withPod(impatient).String(), lose: "node-2"},
+		release("a DaemonSet's surge", "ok", agent.withSpec(rollingUpdate("updateStrategy", "maxSurge: 1, maxUnavailable: 0"))),
+		{name: "a DaemonSet that outgrows the nodes", verdict: "stuck", before: join(agent, web(3).withCPU("3")), after: agent.withCPU("2").String()},
+		{name: "a preemption", verdict: "stuck", before: full.String(), after: api.withPodSpec("priorityClassName: urgent").String()},
+		{name: "a preemption whose victim finds room", verdict: "ok", before: web(3).withCPU("1").String(), after: api.withCPU("3500m").withPodSpec("priorityClassName: urgent").String()},
+		{name: "a class that never preempts", verdict: "stuck", before: full.String(), after: api.withPodSpec("priorityClassName: polite").String()},
+		{name: "a drain with no budget", verdict: "ok", before: join(web(6).withPodSpec(zoneSpread), agent), drainNode: "node-0", addNodes: 1},
+		{name: "a drain within a budget", verdict: "ok", before: join(onePerNode, budget("maxUnavailable: 1")), drainNode: "node-0", addNodes: 1},
+		{name: "a drain against a budget with no slack", verdict: "stuck", before: join(onePerNode, budget("minAvailable: 3")), drainNode: "node-0"},
+		{name: "a drain with nowhere to go", verdict: "stuck", before: full.String(), drainNode: "node-1"},
+		{name: "a drain of a zonal volume's only node", verdict: "stuck", before: db.withCPU("3").withSpec(claimTemplates).String(), drainNode: "node-1"},
+		{name: "a zone lost under a zonal volume", verdict: "stuck", before: db.withCPU("3").withSpec(claimTemplates).withPodSpec(shortToleration).String(), loseNode: "node-0"},
+		{name: "a zone lost with room elsewhere", verdict: "ok", before: join(onePerNode.withPodSpec(shortToleration), agent), loseNode: "node-1", addNodes: 1},
+		{name: "a zone lost with no room elsewhere", verdict: "stuck", before: full.withPodSpec(shortToleration).String(), loseNode: "node-2"},
 	}
 }

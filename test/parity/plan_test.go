@@ -16,25 +16,25 @@ import (
 const planClusters = 3
 
 // Each scenario is planned, and then carried out under stock's controllers and scheduler.
-func TestPlansPredictStock(t *testing.T) {
+func TestPlansPredictWhatStockDoes(t *testing.T) {
 	for shard := range planClusters {
 		t.Run(fmt.Sprint("cluster ", shard), func(t *testing.T) {
 			t.Parallel()
-			c := harness.Up(t, "--bare")
-			c.StartStock("--node-monitor-grace-period=10s", "--node-monitor-period=1s")
-			c.StartKubelets("--node-monitor-grace-period=10s")
-			c.Apply(planFixtures)
+			cluster := harness.Up(t, "--bare")
+			cluster.StartStock("--node-monitor-grace-period=10s", "--node-monitor-period=1s")
+			cluster.StartKubelets("--node-monitor-grace-period=10s")
+			cluster.Apply(sharedFixtures)
 			for i, scenario := range planScenarios() {
 				if i%planClusters == shard {
-					t.Run(scenario.name, func(t *testing.T) { scenario.run(t, c.In(t), fmt.Sprint("scenario-", i)) })
+					t.Run(scenario.name, func(t *testing.T) { scenario.run(t, cluster.ForSubtest(t), fmt.Sprint("scenario-", i)) })
 				}
 			}
 		})
 	}
 }
 
-// tally is what a plan and the real cluster must agree on, for one workload.
-type tally struct{ Available, Removed int }
+// podCounts is what a plan and the real cluster must agree on, for one workload.
+type podCounts struct{ Available, Disrupted int }
 
 type prediction struct {
 	Verdict   string
@@ -45,121 +45,121 @@ type prediction struct {
 	}
 }
 
-func (s planScenario) run(t *testing.T, c *harness.Cluster, namespace string) {
-	in := " -n " + namespace
-	c.Kubectl("create namespace " + namespace)
-	c.Muster("node", "add", "--count=3", "--cpu=4")
+func (s planScenario) run(t *testing.T, cluster *harness.Cluster, namespace string) {
+	namespaceFlag := " -n " + namespace
+	cluster.Kubectl("create namespace " + namespace)
+	cluster.Muster("node", "add", "--count=3", "--cpu=4")
 	defer func() {
-		c.Kubectl("delete deploy,sts,ds,rs,pdb --all" + in)
-		c.Kubectl("delete pods --all --force" + in)
-		c.Kubectl("delete nodes --all")
-		c.Expect("pods"+in, "{.metadata.name}")
+		cluster.Kubectl("delete deploy,sts,ds,rs,pdb --all" + namespaceFlag)
+		cluster.Kubectl("delete pods --all --force" + namespaceFlag)
+		cluster.Kubectl("delete nodes --all")
+		cluster.Expect("pods"+namespaceFlag, "{.metadata.name}")
 	}()
-	c.Expect("nodes", "{.spec.taints}")
-	c.Expect("serviceaccounts"+in, "{.metadata.name}", "default")
-	c.Run(s.before, "kubectl", strings.Fields("apply -f -"+in)...)
-	pods := c.WatchPods(namespace)
-	harness.Eventually(t, func() error { return complete(c, in) })
-	pods.AwaitRest(t, func() error { return nil })
+	cluster.Expect("nodes", "{.spec.taints}")
+	cluster.Expect("serviceaccounts"+namespaceFlag, "{.metadata.name}", "default")
+	cluster.Run(s.before, "kubectl", strings.Fields("apply -f -"+namespaceFlag)...)
+	pods := cluster.WatchPods(namespace)
+	harness.Eventually(t, func() error { return checkRolloutsComplete(cluster, namespaceFlag) })
+	pods.AwaitQuiet(t, func() error { return nil })
 	pods.Reset()
 
-	predicted := s.plan(t, c, in)
-	drained := s.carryOut(c, in)
-	want := map[string]tally{}
-	for _, w := range predicted.Workloads {
-		want[w.Name] = tally{w.EndAvailable, w.Evicted + w.Preempted}
+	predicted := s.plan(t, cluster, namespaceFlag)
+	drained := s.carryOut(cluster, namespaceFlag)
+	want := map[string]podCounts{}
+	for _, workload := range predicted.Workloads {
+		want[workload.Name] = podCounts{workload.EndAvailable, workload.Evicted + workload.Preempted}
 	}
-	pods.AwaitRest(t, func() error {
-		got := tallies(pods, want)
+	pods.AwaitQuiet(t, func() error {
+		got := observedCounts(pods, want)
 		if !maps.Equal(got, want) {
 			return fmt.Errorf("stock ends with %+v, and the plan with %+v", got, want)
 		}
-		if s.lose != "" {
-			recountDaemons(c, in)
+		if s.loseNode != "" {
+			refreshDaemonSetStatuses(cluster, namespaceFlag)
 		}
-		if err := cmp.Or(complete(c, in), drained()); (err == nil) != (predicted.Verdict == "ok") {
+		if err := cmp.Or(checkRolloutsComplete(cluster, namespaceFlag), drained()); (err == nil) != (predicted.Verdict == "ok") {
 			return fmt.Errorf("the plan says %s, and stock: %v", predicted.Verdict, err) //nolint:errorlint // it may be nil
 		}
 		return nil
 	})
-	for _, w := range predicted.Workloads {
-		if lowest := pods.Counts()[w.Name].Lowest; lowest < w.MinAvailable {
-			t.Errorf("%s fell to %d available pods, and the plan's lowest is %d", w.Name, lowest, w.MinAvailable)
+	for _, workload := range predicted.Workloads {
+		if lowest := pods.Counts()[workload.Name].MinReady; lowest < workload.MinAvailable {
+			t.Errorf("%s fell to %d available pods, and the plan's lowest is %d", workload.Name, lowest, workload.MinAvailable)
 		}
 	}
 }
 
-func (s planScenario) plan(t *testing.T, c *harness.Cluster, in string) (predicted prediction) {
-	args := "plan -o json" + in
+func (s planScenario) plan(t *testing.T, cluster *harness.Cluster, namespaceFlag string) (predicted prediction) {
+	args := "plan -o json" + namespaceFlag
 	if s.after != "" {
 		args += " -f -"
 	}
-	if s.drain != "" {
-		args += " --drain " + s.drain
+	if s.drainNode != "" {
+		args += " --drain " + s.drainNode
 	}
-	if s.add > 0 {
-		args += fmt.Sprintf(" --add-nodes %d --like node-0", s.add)
+	if s.addNodes > 0 {
+		args += fmt.Sprintf(" --add-nodes %d --like node-0", s.addNodes)
 	}
-	if s.lose != "" {
-		args += " --lose-zone " + c.Kubectl("get node "+s.lose+` -o jsonpath={.metadata.labels.topology\.kubernetes\.io/zone}`)
+	if s.loseNode != "" {
+		args += " --lose-zone " + cluster.Kubectl("get node "+s.loseNode+` -o jsonpath={.metadata.labels.topology\.kubernetes\.io/zone}`)
 	}
-	outcome := c.Try(s.after, "muster", strings.Fields(args)...)
-	if err := json.Unmarshal([]byte(outcome.Stdout), &predicted); err != nil || predicted.Verdict != s.verdict || predicted.TieBreak ||
-		outcome.Status != map[string]int{"ok": 0, "stuck": 3}[s.verdict] {
-		t.Fatalf("the plan should say %s: %v, %+v", s.verdict, err, outcome)
+	result := cluster.Try(s.after, "muster", strings.Fields(args)...)
+	if err := json.Unmarshal([]byte(result.Stdout), &predicted); err != nil || predicted.Verdict != s.verdict || predicted.TieBreak ||
+		result.ExitCode != map[string]int{"ok": 0, "stuck": 3}[s.verdict] {
+		t.Fatalf("the plan should say %s: %v, %+v", s.verdict, err, result)
 	}
 	return predicted
 }
 
 // carryOut makes the change, and returns a check that its drain, if it has one, is over.
-func (s planScenario) carryOut(c *harness.Cluster, in string) (drained func() error) {
-	if s.add > 0 {
-		c.Muster("node", "add", fmt.Sprint("--count=", s.add), "--cpu=4", "--zone=zone-a")
-		c.Expect("nodes", "{.spec.taints}")
+func (s planScenario) carryOut(cluster *harness.Cluster, namespaceFlag string) (drained func() error) {
+	if s.addNodes > 0 {
+		cluster.Muster("node", "add", fmt.Sprint("--count=", s.addNodes), "--cpu=4", "--zone=zone-a")
+		cluster.Expect("nodes", "{.spec.taints}")
 	}
 	if s.after != "" {
-		c.Run(s.after, "kubectl", strings.Fields("apply -f -"+in)...)
+		cluster.Run(s.after, "kubectl", strings.Fields("apply -f -"+namespaceFlag)...)
 	}
-	if s.lose != "" {
-		c.Muster("node", "fail", s.lose)
+	if s.loseNode != "" {
+		cluster.Muster("node", "fail", s.loseNode)
 	}
-	if s.drain == "" {
+	if s.drainNode == "" {
 		return func() error { return nil }
 	}
-	c.Start("kubectl", "drain", s.drain, "--ignore-daemonsets")
-	c.Expect("nodes", "{.spec.unschedulable}", "true")
+	cluster.Start("kubectl", "drain", s.drainNode, "--ignore-daemonsets")
+	cluster.Expect("nodes", "{.spec.unschedulable}", "true")
 	return func() error {
-		if left := c.Get("pods -l app!=agent --field-selector spec.nodeName="+s.drain+in, "{.metadata.name}"); len(left) > 0 {
-			return fmt.Errorf("%v are still on %s", left, s.drain)
+		if left := cluster.Get("pods -l app!=agent --field-selector spec.nodeName="+s.drainNode+namespaceFlag, "{.metadata.name}"); len(left) > 0 {
+			return fmt.Errorf("%v are still on %s", left, s.drainNode)
 		}
 		return nil
 	}
 }
 
-// recountDaemons has stock refresh each DaemonSet's status. It goes on counting a lost node
+// refreshDaemonSetStatuses has stock refresh each DaemonSet's status. It goes on counting a lost node
 // whose taint came after its pod turned unready, until something touches the DaemonSet.
-func recountDaemons(c *harness.Cluster, in string) {
-	c.Kubectl(fmt.Sprint("annotate ds --all --overwrite recount=", time.Now().UnixNano(), in))
+func refreshDaemonSetStatuses(cluster *harness.Cluster, namespaceFlag string) {
+	cluster.Kubectl(fmt.Sprint("annotate ds --all --overwrite recount=", time.Now().UnixNano(), namespaceFlag))
 }
 
-// complete asks kubectl whether every rollout is over.
-func complete(c *harness.Cluster, in string) error {
-	outcome := c.Try("", "kubectl", strings.Fields("rollout status deploy,sts,ds --watch=false"+in)...)
-	if outcome.Status != 0 || strings.Contains(outcome.Stdout, "Waiting") {
-		return errors.New(outcome.Stdout + outcome.Stderr)
+// checkRolloutsComplete asks kubectl whether every rollout is over.
+func checkRolloutsComplete(cluster *harness.Cluster, namespaceFlag string) error {
+	result := cluster.Try("", "kubectl", strings.Fields("rollout status deploy,sts,ds --watch=false"+namespaceFlag)...)
+	if result.ExitCode != 0 || strings.Contains(result.Stdout, "Waiting") {
+		return errors.New(result.Stdout + result.Stderr)
 	}
 	return nil
 }
 
-// tallies covers the apps that the plan names, and any other that has lost a pod.
-func tallies(pods *harness.PodWatch, planned map[string]tally) map[string]tally {
-	got := map[string]tally{}
+// observedCounts covers the apps that the plan names, and any other that has lost a pod.
+func observedCounts(pods *harness.PodWatch, planned map[string]podCounts) map[string]podCounts {
+	got := map[string]podCounts{}
 	for app := range planned {
-		got[app] = tally{}
+		got[app] = podCounts{}
 	}
 	for app, count := range pods.Counts() {
-		if _, named := planned[app]; named || count.Removed > 0 || count.Lowest != count.Ready {
-			got[app] = tally{count.Ready, count.Removed}
+		if _, named := planned[app]; named || count.Disrupted > 0 || count.MinReady != count.Ready {
+			got[app] = podCounts{count.Ready, count.Disrupted}
 		}
 	}
 	return got

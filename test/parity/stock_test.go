@@ -28,9 +28,9 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// stock is the real kube-scheduler with no API server. Its informers never run: objects
+// stockScheduler is the real kube-scheduler with no API server. Its informers never run: objects
 // are put straight into their stores, so that each change is seen at once.
-type stock struct {
+type stockScheduler struct {
 	*scheduler.Scheduler
 	t          testing.TB
 	ctx        context.Context
@@ -42,10 +42,10 @@ type stock struct {
 	preemption *defaultpreemption.DefaultPreemption
 }
 
-func newStock(t testing.TB, configuration schedulingtest.Configuration) *stock {
+func newStockScheduler(t testing.TB, configuration schedulingtest.Configuration) *stockScheduler {
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 	client := fake.NewClientset()
-	s := &stock{t: t, informers: informers.NewSharedInformerFactory(client, 0), snapshot: cache.NewEmptySnapshot()}
+	s := &stockScheduler{t: t, informers: informers.NewSharedInformerFactory(client, 0), snapshot: cache.NewEmptySnapshot()}
 	s.ctx, s.stop = context.WithCancel(klog.NewContext(t.Context(), s.log))
 
 	var file config.KubeSchedulerConfiguration
@@ -61,14 +61,14 @@ func newStock(t testing.TB, configuration schedulingtest.Configuration) *stock {
 	return s
 }
 
-func (s *stock) must(err error) {
+func (s *stockScheduler) must(err error) {
 	if err != nil {
 		s.t.Helper()
 		s.t.Fatal("stock: ", err)
 	}
 }
 
-func (s *stock) storeOf(object cluster.APIObject) toolscache.Store {
+func (s *stockScheduler) storeOf(object cluster.APIObject) toolscache.Store {
 	core, storage := s.informers.Core().V1(), s.informers.Storage().V1()
 	var source interface {
 		Informer() toolscache.SharedIndexInformer
@@ -105,7 +105,7 @@ func (s *stock) storeOf(object cluster.APIObject) toolscache.Store {
 }
 
 // Put implements schedulingtest.Store.
-func (s *stock) Put(object cluster.APIObject) {
+func (s *stockScheduler) Put(object cluster.APIObject) {
 	store := s.storeOf(object)
 	old, existed, err := store.Get(object)
 	s.must(err)
@@ -119,7 +119,7 @@ func (s *stock) Put(object cluster.APIObject) {
 		}
 	case *corev1.Pod:
 		if existed {
-			s.forget(old.(*corev1.Pod))
+			s.removePod(old.(*corev1.Pod))
 		}
 		if object.Spec.NodeName != "" {
 			s.must(s.Cache.AddPod(s.log, object))
@@ -130,17 +130,17 @@ func (s *stock) Put(object cluster.APIObject) {
 }
 
 // Remove implements schedulingtest.Store.
-func (s *stock) Remove(object cluster.APIObject) {
+func (s *stockScheduler) Remove(object cluster.APIObject) {
 	s.must(s.storeOf(object).Delete(object))
 	switch object := object.(type) {
 	case *corev1.Node:
 		s.must(s.Cache.RemoveNode(s.log, object))
 	case *corev1.Pod:
-		s.forget(object)
+		s.removePod(object)
 	}
 }
 
-func (s *stock) forget(pod *corev1.Pod) {
+func (s *stockScheduler) removePod(pod *corev1.Pod) {
 	if pod.Spec.NodeName != "" {
 		s.must(s.Cache.RemovePod(s.log, pod))
 	}
