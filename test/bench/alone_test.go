@@ -24,7 +24,7 @@ func BenchmarkGrowth(b *testing.B) {
 			spent := cluster.measure(func() {
 				cluster.createDeployments("web", load.deployments, load.replicas)
 				for i := 0; load.deployments == 1 && i < 5; i++ {
-					time.Sleep(3 * time.Second) // to spread them over the burst
+					time.Sleep(3 * time.Second) // This spreads the small Deployments over the time that the large one takes.
 					smallLatencies = append(smallLatencies, cluster.timeUntilPod(fmt.Sprint("small-", i), isRunning))
 				}
 			})
@@ -43,7 +43,8 @@ func BenchmarkGrowth(b *testing.B) {
 func BenchmarkUp(b *testing.B) {
 	var upTimes, serverTimes []time.Duration
 	for range 5 {
-		cluster, start := harness.NewCluster(b), time.Now()
+		cluster := harness.NewCluster(b)
+		start := time.Now()
 		cluster.Up()
 		upTimes = append(upTimes, time.Since(start))
 		cluster.Muster("down", "--dir", cluster.Dir)
@@ -58,14 +59,17 @@ func BenchmarkUp(b *testing.B) {
 func timeAPIServerStart(b *testing.B, shell *harness.Shell) time.Duration {
 	command := shell.Command(b.Context(), "muster-apiserver", "--dir", filepath.Join(shell.Home, "alone"))
 	output, err := command.StdoutPipe()
-	start := time.Now()
-	if err == nil {
-		err = command.Start()
-	}
 	if err != nil {
 		b.Fatal(err)
 	}
-	defer func() { _, _ = command.Process.Kill(), command.Wait() }()
+	start := time.Now()
+	if err := command.Start(); err != nil {
+		b.Fatal(err)
+	}
+	defer func() {
+		_ = command.Process.Kill()
+		_ = command.Wait()
+	}()
 	if report, err := bufio.NewReader(output).ReadString('\n'); !strings.Contains(report, `"server"`) {
 		b.Fatal(report, err)
 	}

@@ -51,7 +51,8 @@ func runAllStages(b *testing.B, who contender, size clusterSize) (result contend
 			binds = append(binds, cluster.timeUntilPod(fmt.Sprint("first-", i), isBound))
 			cluster.awaitWorkloads()
 		}
-		result.firstBindLatency, result.stages = median(binds), cluster.createAndRoll(size.deployments)
+		result.firstBindLatency = median(binds)
+		result.stages = cluster.createAndRoll(size.deployments)
 		timed("roll out a DaemonSet", func() { cluster.create("daemonsets", "agent", 0, 1, "") })
 		cluster.measure(func() { cluster.create("statefulsets", "db", 0, size.statefulSets, `"replicas":10,`) })
 		timed("roll StatefulSets", func() { cluster.updateImages("statefulsets", "db", size.statefulSets) })
@@ -72,7 +73,8 @@ func (t table) printCosts(results ...contenderResult) {
 	t.row("Work\tBy\tWall\tCPU\tAPI server CPU\tPeak memory\tWrites\tConflicts")
 	for _, result := range results {
 		for _, s := range result.stages {
-			t.row("%s\t%s\t%.1f s\t%.2f s\t%.1f s\t%.0f MiB\t%d\t%d", s.name, result.name, s.wall.Seconds(), s.cpu, s.serverCPU, s.peakMiB, s.totalWrites(), s.conflicts)
+			t.row("%s\t%s\t%.1f s\t%.2f s\t%.1f s\t%.0f MiB\t%d\t%d",
+				s.name, result.name, s.wall.Seconds(), s.cpu, s.serverCPU, s.peakMiB, s.totalWrites(), s.conflicts)
 		}
 	}
 }
@@ -80,10 +82,15 @@ func (t table) printCosts(results ...contenderResult) {
 // printRatios has a row for each stage, and one for all.
 func (t table) printRatios(ours, theirs contenderResult) {
 	if len(ours.stages) != len(theirs.stages) {
-		return // -bench chose one of them
+		return // The -bench pattern selected only one contender.
 	}
 	row := func(what string, ourCost, theirCost cost) {
-		t.row("%s\t%.2f×\t%.1f×\t%.1f×\t%.2f×\t%d to %d", what, theirCost.wall.Seconds()/ourCost.wall.Seconds(), theirCost.cpu/ourCost.cpu, theirCost.peakMiB/ourCost.peakMiB, float64(theirCost.totalWrites())/float64(ourCost.totalWrites()), theirCost.conflicts, ourCost.conflicts)
+		t.row("%s\t%.2f×\t%.1f×\t%.1f×\t%.2f×\t%d to %d", what,
+			theirCost.wall.Seconds()/ourCost.wall.Seconds(),
+			theirCost.cpu/ourCost.cpu,
+			theirCost.peakMiB/ourCost.peakMiB,
+			float64(theirCost.totalWrites())/float64(ourCost.totalWrites()),
+			theirCost.conflicts, ourCost.conflicts)
 	}
 	t.row("\n%s over Muster\tWall\tCPU\tPeak memory\tWrites\tConflicts", theirs.name)
 	for i, s := range ours.stages {
@@ -94,15 +101,19 @@ func (t table) printRatios(ours, theirs contenderResult) {
 
 // compareWithStock runs Muster and then a rival, and prints what each took.
 func compareWithStock(b *testing.B, stock contender, size clusterSize) {
-	ours, theirs, out := runAllStages(b, muster, size), runAllStages(b, stock, size), newTable()
+	ours := runAllStages(b, muster, size)
+	theirs := runAllStages(b, stock, size)
+	out := newTable()
 	defer out.Flush()
 	out.printCosts(ours, theirs)
-	ourTotal, theirTotal := totalCost(ours.stages), totalCost(theirs.stages)
+	ourTotal := totalCost(ours.stages)
+	theirTotal := totalCost(theirs.stages)
 	out.row("\nWrites in all\t%s\t%s", ours.name, theirs.name)
 	for _, kind := range slices.Sorted(maps.Keys(ourTotal.plus(1, theirTotal).writes)) {
 		out.row("%s\t%d\t%d", kind, ourTotal.writes[kind], theirTotal.writes[kind])
 	}
-	out.row("\nFirst pod bound\t%s\t%s", ours.firstBindLatency.Round(time.Millisecond), theirs.firstBindLatency.Round(time.Millisecond))
+	out.row("\nFirst pod bound\t%s\t%s", ours.firstBindLatency.Round(time.Millisecond),
+		theirs.firstBindLatency.Round(time.Millisecond))
 	out.printRatios(ours, theirs)
 }
 
@@ -113,7 +124,8 @@ func BenchmarkInTurns(b *testing.B) {
 	for round := range rounds {
 		for i, who := range []contender{muster, stockLifted} {
 			b.Run(who.name, func(b *testing.B) {
-				results[i].stages = append(results[i].stages, stage{fmt.Sprint("round ", round+1), totalCost(newBenchCluster(b, who, 1000).createAndRoll(30))})
+				total := totalCost(newBenchCluster(b, who, 1000).createAndRoll(30))
+				results[i].stages = append(results[i].stages, stage{fmt.Sprint("round ", round+1), total})
 			})
 		}
 	}

@@ -20,11 +20,13 @@ var churnPods = flag.Int("churn", 10_000, "how many pods come and go in Benchmar
 // BenchmarkChurn reports what "muster run" holds after pods have come and gone through a real API server.
 func BenchmarkChurn(b *testing.B) {
 	const perRound, warmUp = 500, 4
-	cluster, address := harness.Up(b, "--bare"), harness.FreeAddress(b)
-	cluster.Start("muster", "run", "--kubeconfig", cluster.Kubeconfig(), "--controllers", "*,simnodes", "--metrics-address", address, "--profiling")
+	cluster := harness.Up(b, "--bare")
+	address := harness.FreeAddress(b)
+	cluster.Start("muster", "run", "--kubeconfig", cluster.Kubeconfig(), "--controllers", "*,simnodes",
+		"--metrics-address", address, "--profiling")
 	cluster.Muster("node", "add", "--count=10")
 	measure := func(when string) {
-		(&benchCluster{Cluster: cluster, b: b}).countersWhenQuiet() // for the events that still wait
+		(&benchCluster{Cluster: cluster, b: b}).countersWhenQuiet()
 		get := func(path, pattern string) float64 {
 			request, _ := http.NewRequestWithContext(b.Context(), http.MethodGet, "http://"+address+path, nil)
 			response, err := http.DefaultClient.Do(request)
@@ -42,10 +44,15 @@ func BenchmarkChurn(b *testing.B) {
 	await := func(name string, check func(pods, ready int32) bool) {
 		harness.Eventually(b, func() error {
 			current, err := cluster.Client.AppsV1().Deployments("default").Get(b.Context(), name, metav1.GetOptions{})
-			if err == nil && (current.Status.ObservedGeneration < current.Generation || !check(current.Status.Replicas+ptr.Deref(current.Status.TerminatingReplicas, 0), current.Status.ReadyReplicas)) {
-				err = fmt.Errorf("%s: %+v", name, current.Status)
+			if err != nil {
+				return err
 			}
-			return err
+			status := current.Status
+			pods := status.Replicas + ptr.Deref(status.TerminatingReplicas, 0)
+			if status.ObservedGeneration < current.Generation || !check(pods, status.ReadyReplicas) {
+				return fmt.Errorf("%s: %+v", name, status)
+			}
+			return nil
 		})
 	}
 	for b.Loop() {

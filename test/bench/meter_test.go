@@ -35,14 +35,19 @@ func (c cost) totalWrites() (total int) {
 // plus adds other, or with a sign of -1 takes it away.
 func (c cost) plus(sign int, other cost) cost {
 	sum := cost{
-		wall: c.wall + time.Duration(sign)*other.wall, cpu: c.cpu + float64(sign)*other.cpu, serverCPU: c.serverCPU + float64(sign)*other.serverCPU,
-		peakMiB: max(c.peakMiB, other.peakMiB), conflicts: c.conflicts + sign*other.conflicts, writes: map[string]int{},
+		wall:      c.wall + time.Duration(sign)*other.wall,
+		cpu:       c.cpu + float64(sign)*other.cpu,
+		serverCPU: c.serverCPU + float64(sign)*other.serverCPU,
+		peakMiB:   max(c.peakMiB, other.peakMiB),
+		conflicts: c.conflicts + sign*other.conflicts,
+		writes:    map[string]int{},
 	}
 	for kind, count := range c.writes {
 		sum.writes[kind] = count
 	}
 	for kind, count := range other.writes {
-		if sum.writes[kind] += sign * count; sum.writes[kind] == 0 {
+		sum.writes[kind] += sign * count
+		if sum.writes[kind] == 0 {
 			delete(sum.writes, kind)
 		}
 	}
@@ -50,9 +55,10 @@ func (c cost) plus(sign int, other cost) cost {
 }
 
 var (
-	writeCounter = regexp.MustCompile(`\napiserver_request_total\{code="(\d+)".*,resource="(\w+)".*,subresource="(\w*)",verb="(POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)`)
-	cpuCounter   = regexp.MustCompile(`\nprocess_cpu_seconds_total (\S+)`)
-	peakMemory   = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
+	writeCounter = regexp.MustCompile(`\napiserver_request_total\{code="(\d+)".*,resource="(\w+)"` +
+		`.*,subresource="(\w*)",verb="(POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)`)
+	cpuCounter = regexp.MustCompile(`\nprocess_cpu_seconds_total (\S+)`)
+	peakMemory = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
 )
 
 func parseNumber(b *testing.B, digits string) float64 {
@@ -69,20 +75,27 @@ func (c *benchCluster) readCounters() cost {
 	c.must(err)
 	total := cost{serverCPU: parseNumber(c.b, cpuCounter.FindStringSubmatch(string(page))[1]), writes: map[string]int{}}
 	for _, match := range writeCounter.FindAllStringSubmatch(string(page), -1) {
-		code, resource, subresource, verb, count := match[1], match[2], match[3], match[4], int(parseNumber(c.b, match[5]))
+		code := match[1]
+		resource := match[2]
+		subresource := match[3]
+		verb := match[4]
+		count := int(parseNumber(c.b, match[5]))
 		if resource == "leases" {
 			continue
 		}
 		if verb == "PUT" {
-			verb = "PATCH" // stock replaces where Muster patches
+			verb = "PATCH" // Stock updates where Muster patches, so the two verbs are counted together.
 		}
-		if total.writes[strings.TrimSuffix(verb+" "+resource+"/"+subresource, "/")] += count; code == "409" {
+		kind := strings.TrimSuffix(verb+" "+resource+"/"+subresource, "/")
+		total.writes[kind] += count
+		if code == "409" {
 			total.conflicts += count
 		}
 	}
 	for _, process := range c.processes {
 		cpu, peak := c.processUsage(process)
-		total.cpu, total.peakMiB = total.cpu+cpu, total.peakMiB+peak
+		total.cpu += cpu
+		total.peakMiB += peak
 	}
 	return total
 }
@@ -93,9 +106,12 @@ func (c *benchCluster) processUsage(process *harness.RunningProgram) (cpu, peakM
 		c.must(err)
 		return string(content)
 	}
-	const userTime, systemTime, ticksPerSecond = 13, 14, 100
+	const userTime, systemTime = 13, 14
+	const ticksPerSecond = 100
 	stat := strings.Fields(read("stat"))
-	return (parseNumber(c.b, stat[userTime]) + parseNumber(c.b, stat[systemTime])) / ticksPerSecond, parseNumber(c.b, peakMemory.FindStringSubmatch(read("status"))[1]) / 1024
+	ticks := parseNumber(c.b, stat[userTime]) + parseNumber(c.b, stat[systemTime])
+	peakKiB := parseNumber(c.b, peakMemory.FindStringSubmatch(read("status"))[1])
+	return ticks / ticksPerSecond, peakKiB / 1024
 }
 
 // countersWhenQuiet returns the counters once the writes have stopped.
@@ -112,7 +128,8 @@ func (c *benchCluster) countersWhenQuiet() cost {
 
 // measure makes a change, and waits until every workload is complete.
 func (c *benchCluster) measure(change func()) cost {
-	before, start := c.countersWhenQuiet(), time.Now()
+	before := c.countersWhenQuiet()
+	start := time.Now()
 	change()
 	c.awaitWorkloads()
 	wall := time.Since(start)

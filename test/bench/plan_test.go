@@ -4,7 +4,6 @@ package bench
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,8 +28,10 @@ const (
 )
 
 func podSpec(image, extraFields string) string {
-	return fmt.Sprintf(`{"containers":[{"name":"app","image":%q,"args":["--listen=:8080"],"env":[{"name":"MODE","value":"production"}],`+
-		`"ports":[{"containerPort":8080}],"readinessProbe":{"httpGet":{"path":"/ready","port":8080}},"resources":{"requests":{"cpu":"250m","memory":"512Mi"}}}]%s}`, image, extraFields)
+	return fmt.Sprintf(`{"containers":[{"name":"app","image":%q,"args":["--listen=:8080"],`+
+		`"env":[{"name":"MODE","value":"production"}],`+
+		`"ports":[{"containerPort":8080}],"readinessProbe":{"httpGet":{"path":"/ready","port":8080}},`+
+		`"resources":{"requests":{"cpu":"250m","memory":"512Mi"}}}]%s}`, image, extraFields)
 }
 
 func podTemplate(app, labels, image string) string {
@@ -38,8 +39,10 @@ func podTemplate(app, labels, image string) string {
 }
 
 func deployment(namespace, name string, replicas int, image, extraFields string) string {
-	return fmt.Sprintf(`{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"namespace":%q,"name":%q,"uid":%[2]q,"generation":1},`+
-		`"spec":{"replicas":%d,"selector":{"matchLabels":{"app":%[2]q}},"template":%[4]s}%s}`, namespace, name, replicas, podTemplate(name, "", image), extraFields)
+	return fmt.Sprintf(`{"apiVersion":"apps/v1","kind":"Deployment",`+
+		`"metadata":{"namespace":%q,"name":%q,"uid":%[2]q,"generation":1},`+
+		`"spec":{"replicas":%d,"selector":{"matchLabels":{"app":%[2]q}},"template":%[4]s}%s}`,
+		namespace, name, replicas, podTemplate(name, "", image), extraFields)
 }
 
 // snapshotWriter writes what kubectl would list of a cluster in three zones: two DaemonSets, Deployments
@@ -63,24 +66,34 @@ func (w *snapshotWriter) writePod(namespace, labels, ownerKind, owner, toleratio
 	if w.pods%w.nodes == 0 {
 		w.nodeOrder = rand.New(rand.NewPCG(1, uint64(w.pods))).Perm(w.nodes)
 	}
-	podFields := fmt.Sprintf(`,"nodeName":"node-%d","tolerations":[{"key":"node.kubernetes.io/not-ready","operator":"Exists","effect":"NoExecute"%s},`+
-		`{"key":"node.kubernetes.io/unreachable","operator":"Exists","effect":"NoExecute"%[2]s}]`, w.nodeOrder[w.pods%w.nodes], tolerationSeconds)
-	w.writeItem(`{"apiVersion":"v1","kind":"Pod","metadata":{"namespace":%q,"name":"%s-%d","uid":"pod-%[3]d","creationTimestamp":%s,"labels":{%s},%s},"spec":%s,`+
-		`"status":{"phase":"Running","startTime":%[4]s,"conditions":[{"type":"PodScheduled","status":"True","lastTransitionTime":%[4]s},`+
-		`{"type":"Ready","status":"True","lastTransitionTime":"2030-01-01T00:00:10Z"}],"containerStatuses":[{"name":"app","ready":true,"state":{"running":{"startedAt":%[4]s}}}]}}`,
+	podFields := fmt.Sprintf(`,"nodeName":"node-%d",`+
+		`"tolerations":[{"key":"node.kubernetes.io/not-ready","operator":"Exists","effect":"NoExecute"%s},`+
+		`{"key":"node.kubernetes.io/unreachable","operator":"Exists","effect":"NoExecute"%[2]s}]`,
+		w.nodeOrder[w.pods%w.nodes], tolerationSeconds)
+	w.writeItem(`{"apiVersion":"v1","kind":"Pod",`+
+		`"metadata":{"namespace":%q,"name":"%s-%d","uid":"pod-%[3]d","creationTimestamp":%s,"labels":{%s},%s},"spec":%s,`+
+		`"status":{"phase":"Running","startTime":%[4]s,`+
+		`"conditions":[{"type":"PodScheduled","status":"True","lastTransitionTime":%[4]s},`+
+		`{"type":"Ready","status":"True","lastTransitionTime":"2030-01-01T00:00:10Z"}],`+
+		`"containerStatuses":[{"name":"app","ready":true,"state":{"running":{"startedAt":%[4]s}}}]}}`,
 		namespace, owner, w.pods, creationTime, labels, ownedBy(ownerKind, owner), podSpec("app:1", podFields))
 	w.pods++
 }
 
 func (w *snapshotWriter) writeDeployment(namespace, name string, replicas int) {
-	status := fmt.Sprintf(`,"status":{"observedGeneration":1,"replicas":%d,"updatedReplicas":%[1]d,"readyReplicas":%[1]d,"availableReplicas":%[1]d}`, replicas)
+	status := fmt.Sprintf(`,"status":{"observedGeneration":1,`+
+		`"replicas":%d,"updatedReplicas":%[1]d,"readyReplicas":%[1]d,"availableReplicas":%[1]d}`, replicas)
 	const hash = `,"pod-template-hash":"1"`
 	w.writeItem("%s", deployment(namespace, name, replicas, "app:1", status))
-	w.writeItem(`{"apiVersion":"apps/v1","kind":"ReplicaSet","metadata":{"namespace":%q,"name":"%s-1","uid":"%[2]s-1","generation":1,"labels":{"app":%[2]q%s},`+
-		`"annotations":{"deployment.kubernetes.io/revision":"1"},%s},"spec":{"replicas":%d,"selector":{"matchLabels":{"app":%[2]q%s}},"template":%[6]s}%s}`,
+	w.writeItem(`{"apiVersion":"apps/v1","kind":"ReplicaSet",`+
+		`"metadata":{"namespace":%q,"name":"%s-1","uid":"%[2]s-1","generation":1,"labels":{"app":%[2]q%s},`+
+		`"annotations":{"deployment.kubernetes.io/revision":"1"},%s},`+
+		`"spec":{"replicas":%d,"selector":{"matchLabels":{"app":%[2]q%s}},"template":%[6]s}%s}`,
 		namespace, name, hash, ownedBy("Deployment", name), replicas, podTemplate(name, hash, "app:1"), status)
-	w.writeItem(`{"apiVersion":"v1","kind":"Service","metadata":{"namespace":%q,"name":%q},"spec":{"selector":{"app":%[2]q}}}`, namespace, name)
-	w.writeItem(`{"apiVersion":"policy/v1","kind":"PodDisruptionBudget","metadata":{"namespace":%q,"name":%q},"spec":{"maxUnavailable":1,"selector":{"matchLabels":{"app":%[2]q}}}}`, namespace, name)
+	w.writeItem(`{"apiVersion":"v1","kind":"Service","metadata":{"namespace":%q,"name":%q},"spec":{"selector":{"app":%[2]q}}}`,
+		namespace, name)
+	w.writeItem(`{"apiVersion":"policy/v1","kind":"PodDisruptionBudget","metadata":{"namespace":%q,"name":%q},`+
+		`"spec":{"maxUnavailable":1,"selector":{"matchLabels":{"app":%[2]q}}}}`, namespace, name)
 	for range replicas {
 		w.writePod(namespace, fmt.Sprintf(`"app":%q%s`, name, hash), "ReplicaSet", name+"-1", `,"tolerationSeconds":300`)
 	}
@@ -89,12 +102,15 @@ func (w *snapshotWriter) writeDeployment(namespace, name string, replicas int) {
 func (w *snapshotWriter) write() error {
 	_, _ = w.out.WriteString(`{"apiVersion":"v1","kind":"List","items":[{"apiVersion":"v1","kind":"ConfigMap"}`)
 	for i := range w.nodes {
-		w.writeItem(`{"apiVersion":"v1","kind":"Node","metadata":{"name":"node-%d","labels":{"kubernetes.io/hostname":"node-%[1]d","topology.kubernetes.io/zone":"zone-%c"}},`+
-			`"status":{"allocatable":{"cpu":"32","memory":"128Gi","pods":"110"},"conditions":[{"type":"Ready","status":"True","lastHeartbeatTime":"2030-01-02T00:00:00Z"}]}}`, i, 'a'+i%3)
+		w.writeItem(`{"apiVersion":"v1","kind":"Node","metadata":{"name":"node-%d",`+
+			`"labels":{"kubernetes.io/hostname":"node-%[1]d","topology.kubernetes.io/zone":"zone-%c"}},`+
+			`"status":{"allocatable":{"cpu":"32","memory":"128Gi","pods":"110"},`+
+			`"conditions":[{"type":"Ready","status":"True","lastHeartbeatTime":"2030-01-02T00:00:00Z"}]}}`, i, 'a'+i%3)
 	}
 	for i := range daemonSets {
 		name := fmt.Sprint("agent-", i)
-		w.writeItem(`{"apiVersion":"apps/v1","kind":"DaemonSet","metadata":{"namespace":"system","name":%q,"uid":%[1]q,"generation":1,"annotations":{"deprecated.daemonset.template.generation":"1"}},`+
+		w.writeItem(`{"apiVersion":"apps/v1","kind":"DaemonSet","metadata":{"namespace":"system","name":%q,"uid":%[1]q,"generation":1,`+
+			`"annotations":{"deprecated.daemonset.template.generation":"1"}},`+
 			`"spec":{"selector":{"matchLabels":{"app":%[1]q}},"template":%s}}`, name, podTemplate(name, "", "app:1"))
 		for range w.nodes {
 			w.writePod("system", fmt.Sprintf(`"app":%q,"pod-template-generation":"1"`, name), "DaemonSet", name, "")
@@ -113,15 +129,19 @@ func measurePlan(b *testing.B, nodes, rollout int) (took time.Duration, peakMiB 
 	shell := harness.NewShell(b)
 	path := filepath.Join(shell.Home, fmt.Sprint("cluster-", nodes, ".json"))
 	file, err := os.Create(path)
-	if err == nil {
-		err = errors.Join((&snapshotWriter{out: bufio.NewWriter(file), nodes: nodes, rolloutPods: rollout}).write(), file.Close())
-	}
 	if err != nil {
+		b.Fatal(err)
+	}
+	snapshot := &snapshotWriter{out: bufio.NewWriter(file), nodes: nodes, rolloutPods: rollout}
+	writeErr := snapshot.write()
+	if err := errors.Join(writeErr, file.Close()); err != nil {
 		b.Fatal(err)
 	}
 	var stdout, stderr bytes.Buffer
 	command := shell.Command(b.Context(), "muster", "plan", "--snapshot", path, "-f", "-", "--lose-zone", "zone-a", "-o", "json")
-	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(deployment("default", "web", rollout, "app:2", "")), &stdout, &stderr
+	command.Stdin = strings.NewReader(deployment("default", "web", rollout, "app:2", ""))
+	command.Stdout = &stdout
+	command.Stderr = &stderr
 	start := time.Now()
 	err = command.Run()
 	took = time.Since(start)
@@ -130,17 +150,19 @@ func measurePlan(b *testing.B, nodes, rollout int) (took time.Duration, peakMiB 
 		Cluster   struct{ Pods int }
 		Workloads []struct{ Evicted int }
 	}
+	if err == nil {
+		err = json.Unmarshal(stdout.Bytes(), &report)
+	}
 	evicted := 0
-	if err = cmp.Or(err, json.Unmarshal(stdout.Bytes(), &report)); err == nil {
-		for _, workload := range report.Workloads {
-			evicted += workload.Evicted
-		}
+	for _, workload := range report.Workloads {
+		evicted += workload.Evicted
 	}
 	if err != nil || report.Cluster.Pods != podsPerNode*nodes || evicted < 9*nodes {
 		b.Fatalf("%v: %d pods, of which %d were evicted\n%s", err, report.Cluster.Pods, evicted, &stderr)
 	}
-	if peakMiB = float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024; runtime.GOOS == "darwin" {
-		peakMiB /= 1024 // it counts bytes
+	peakMiB = float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024
+	if runtime.GOOS == "darwin" {
+		peakMiB /= 1024 // macOS reports Maxrss in bytes, and Linux in KiB.
 	}
 	return took, peakMiB, stderr.String()
 }

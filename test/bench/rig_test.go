@@ -25,7 +25,8 @@ type contender struct {
 
 var (
 	muster = contender{"Muster", func(cluster *harness.Cluster) []*harness.RunningProgram {
-		return []*harness.RunningProgram{cluster.Start("muster", "run", "--kubeconfig", cluster.Kubeconfig(), "--controllers=*", "--leader-elect=false")}
+		program := cluster.Start("muster", "run", "--kubeconfig", cluster.Kubeconfig(), "--controllers=*", "--leader-elect=false")
+		return []*harness.RunningProgram{program}
 	}}
 	stockLifted = contender{"stock-lifted", func(cluster *harness.Cluster) []*harness.RunningProgram {
 		manager, scheduler := cluster.StartStock()
@@ -33,7 +34,8 @@ var (
 	}}
 	stockAsShipped = contender{"stock-as-shipped", func(cluster *harness.Cluster) []*harness.RunningProgram {
 		return []*harness.RunningProgram{
-			cluster.StartStockProgram("kube-controller-manager", "--controllers="+harness.StockControllers, "--kube-api-qps=20", "--kube-api-burst=30"),
+			cluster.StartStockProgram("kube-controller-manager", "--controllers="+harness.StockControllers,
+				"--kube-api-qps=20", "--kube-api-burst=30"),
 			cluster.StartStockProgram("kube-scheduler", "--kube-api-qps=50", "--kube-api-burst=100"),
 		}
 	}}
@@ -78,35 +80,42 @@ func (c *benchCluster) addNodes(count int) {
 // await polls, and the less often the longer it has taken, so as to cost the API server little.
 func (c *benchCluster) await(done func() bool) {
 	const timeout = 20 * time.Minute
-	for start := time.Now(); !done(); time.Sleep(wait.Jitter(50*time.Millisecond+time.Since(start)/100, 0.1)) {
+	start := time.Now()
+	for !done() {
 		if time.Since(start) > timeout {
 			c.b.Fatalf("not done after %s", timeout)
 		}
+		time.Sleep(wait.Jitter(50*time.Millisecond+time.Since(start)/100, 0.1))
 	}
 }
 
 func (c *benchCluster) awaitWorkloads() {
-	apps, ctx, all := c.Client.AppsV1(), c.b.Context(), metav1.ListOptions{}
+	apps := c.Client.AppsV1()
+	ctx := c.b.Context()
+	all := metav1.ListOptions{}
 	c.await(func() bool {
 		list, err := apps.Deployments("default").List(ctx, all)
 		c.must(err)
 		return !slices.ContainsFunc(list.Items, func(d appsv1.Deployment) bool {
 			s := d.Status
-			return s.ObservedGeneration < d.Generation || ptr.Deref(s.TerminatingReplicas, 0) > 0 || anyDiffers(*d.Spec.Replicas, s.Replicas, s.UpdatedReplicas, s.AvailableReplicas)
+			return s.ObservedGeneration < d.Generation || ptr.Deref(s.TerminatingReplicas, 0) > 0 ||
+				anyDiffers(*d.Spec.Replicas, s.Replicas, s.UpdatedReplicas, s.AvailableReplicas)
 		})
 	})
 	c.await(func() bool {
 		list, err := apps.StatefulSets("default").List(ctx, all)
 		c.must(err)
 		return !slices.ContainsFunc(list.Items, func(s appsv1.StatefulSet) bool {
-			return s.Status.ObservedGeneration < s.Generation || anyDiffers(*s.Spec.Replicas, s.Status.UpdatedReplicas, s.Status.AvailableReplicas)
+			return s.Status.ObservedGeneration < s.Generation ||
+				anyDiffers(*s.Spec.Replicas, s.Status.UpdatedReplicas, s.Status.AvailableReplicas)
 		})
 	})
 	c.await(func() bool {
 		list, err := apps.DaemonSets("default").List(ctx, all)
 		c.must(err)
 		return !slices.ContainsFunc(list.Items, func(d appsv1.DaemonSet) bool {
-			return d.Status.ObservedGeneration < d.Generation || anyDiffers(int32(c.nodeCount), d.Status.UpdatedNumberScheduled, d.Status.NumberAvailable)
+			return d.Status.ObservedGeneration < d.Generation ||
+				anyDiffers(int32(c.nodeCount), d.Status.UpdatedNumberScheduled, d.Status.NumberAvailable)
 		})
 	})
 }
@@ -119,8 +128,10 @@ func anyDiffers(wanted int32, counts ...int32) bool {
 func (c *benchCluster) create(resource, prefix string, from, to int, spec string) {
 	for i := from; i < to; i++ {
 		name := fmt.Sprint(prefix, "-", i)
-		body := fmt.Appendf(nil, `{"metadata":{"name":%q},"spec":{%s"selector":{"matchLabels":{"app":%[1]q}},"template":%[3]s}}`, name, spec, podTemplate(name, "", "app:1"))
-		c.must(c.Client.AppsV1().RESTClient().Post().Namespace("default").Resource(resource).SetHeader("Content-Type", "application/json").Body(body).Do(c.b.Context()).Error())
+		body := fmt.Appendf(nil, `{"metadata":{"name":%q},"spec":{%s"selector":{"matchLabels":{"app":%[1]q}},"template":%[3]s}}`,
+			name, spec, podTemplate(name, "", "app:1"))
+		request := c.Client.AppsV1().RESTClient().Post().Namespace("default").Resource(resource)
+		c.must(request.SetHeader("Content-Type", "application/json").Body(body).Do(c.b.Context()).Error())
 	}
 }
 
@@ -131,13 +142,15 @@ func (c *benchCluster) createDeployments(prefix string, count, replicas int) {
 func (c *benchCluster) updateImages(resource, prefix string, count int) {
 	patch := []byte(`[{"op":"replace","path":"/spec/template/spec/containers/0/image","value":"app:2"}]`)
 	for i := range count {
-		c.must(c.Client.AppsV1().RESTClient().Patch(types.JSONPatchType).Namespace("default").Resource(resource).Name(fmt.Sprint(prefix, "-", i)).Body(patch).Do(c.b.Context()).Error())
+		request := c.Client.AppsV1().RESTClient().Patch(types.JSONPatchType).Namespace("default").Resource(resource)
+		c.must(request.Name(fmt.Sprint(prefix, "-", i)).Body(patch).Do(c.b.Context()).Error())
 	}
 }
 
 // timeUntilPod times a new Deployment of one pod, until that pod is as wanted.
 func (c *benchCluster) timeUntilPod(prefix string, wanted func(*corev1.Pod) bool) time.Duration {
-	pods, err := c.Client.CoreV1().Pods("default").Watch(c.b.Context(), metav1.ListOptions{LabelSelector: "app=" + prefix + "-0", ResourceVersion: "0"})
+	options := metav1.ListOptions{LabelSelector: "app=" + prefix + "-0", ResourceVersion: "0"}
+	pods, err := c.Client.CoreV1().Pods("default").Watch(c.b.Context(), options)
 	c.must(err)
 	defer pods.Stop()
 	start := time.Now()

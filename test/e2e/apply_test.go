@@ -24,17 +24,21 @@ const validConfigMap = "{apiVersion: v1, kind: ConfigMap, metadata: {name: bysta
 
 func applyInvalidManifests(t *testing.T, cluster *harness.Cluster) {
 	web := deployment("web", "")
-	inNewNamespace := "\n{apiVersion: v1, kind: Namespace, metadata: {name: fresh}}\n---" + strings.Replace(web, "{name: web}", "{name: web, namespace: fresh}", 1)
+	inNewNamespace := "\n{apiVersion: v1, kind: Namespace, metadata: {name: fresh}}\n---" +
+		strings.Replace(web, "{name: web}", "{name: web, namespace: fresh}", 1)
 	for _, test := range []struct{ manifest, want string }{
 		{"\nkind: [", "standard input:3: "},
 		{deployment("web", "replica: 3"), `standard input:11: Deployment web: unknown field "spec.replica"`},
 		{deployment("web", "replicas: three"), "standard input:11: Deployment web: spec.replicas must be a whole number"},
 		{deployment("web", "replicas: -1"), "standard input:11: Deployment web: spec.replicas: Invalid value: -1"},
-		{strings.Replace(web, "apps/v1", "extensions/v1beta1", 1), "standard input:3: Deployment web: extensions/v1beta1 was removed in Kubernetes 1.16; use apps/v1"},
+		{strings.Replace(web, "apps/v1", "extensions/v1beta1", 1),
+			"standard input:3: Deployment web: extensions/v1beta1 was removed in Kubernetes 1.16; use apps/v1"},
 		{strings.Replace(web, "apps/v1", "v1", 1), "the cluster has no kind Deployment in v1; it has Deployment in apps/v1"},
 		{"\n{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}}", "if it is a custom resource, apply its definition too"},
-		{strings.Replace(web, "{name: web}", "{name: web, namespace: nowhere}", 1), "standard input:5: Deployment web: there is no namespace nowhere"},
-		{strings.Replace(inNewNamespace, "matchLabels: {app: web}", "matchLabels: {app: other}", 1), "`selector` does not match template `labels`"},
+		{strings.Replace(web, "{name: web}", "{name: web, namespace: nowhere}", 1),
+			"standard input:5: Deployment web: there is no namespace nowhere"},
+		{strings.Replace(inNewNamespace, "matchLabels: {app: web}", "matchLabels: {app: other}", 1),
+			"`selector` does not match template `labels`"},
 	} {
 		result := cluster.Try(validConfigMap+test.manifest, "muster", "apply", "-f", "-")
 		if result.ExitCode != 1 || !strings.Contains(result.Stderr, test.want) || result.Stdout != "" {
@@ -56,12 +60,15 @@ spec:
   group: example.com
   scope: Namespaced
   names: {kind: Widget, plural: widgets}
-  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {size: {type: integer}}}}}]
+  versions: [{name: v1, served: true, storage: true,
+    schema: {openAPIV3Schema: {type: object, properties: {size: {type: integer}}}}}]
 ---
 {apiVersion: v1, kind: Namespace, metadata: {name: shop}}
 `
 	for _, change := range []string{"created", "unchanged"} {
-		want := "namespace/shop " + change + "\ncustomresourcedefinition.apiextensions.k8s.io/widgets.example.com " + change + "\nwidget.example.com/w " + change
+		want := "namespace/shop " + change +
+			"\ncustomresourcedefinition.apiextensions.k8s.io/widgets.example.com " + change +
+			"\nwidget.example.com/w " + change
 		if got := cluster.Run(manifest, "muster", "apply", "-f", "-"); got != want {
 			t.Errorf("got\n%s\nwant\n%s", got, want)
 		}
@@ -74,8 +81,10 @@ func applyConflict(t *testing.T, cluster *harness.Cluster) {
 	manifest := deployment("shared", "replicas: 1")
 	cluster.Run(manifest, "muster", "apply", "-f", "-")
 	cluster.Kubectl("scale deploy/shared --replicas=2")
-	requireContains(t, cluster.Try(manifest, "muster", "apply", "-f", "-").Stderr, "standard input:10: ", "spec.replicas", "--force-conflicts")
-	requireContains(t, cluster.Run(manifest, "muster", "apply", "-f", "-", "--force-conflicts"), "deploy/shared: complete, 1 of 1 available")
+	requireContains(t, cluster.Try(manifest, "muster", "apply", "-f", "-").Stderr,
+		"standard input:10: ", "spec.replicas", "--force-conflicts")
+	requireContains(t, cluster.Run(manifest, "muster", "apply", "-f", "-", "--force-conflicts"),
+		"deploy/shared: complete, 1 of 1 available")
 }
 
 func applyExitCodes(t *testing.T, cluster *harness.Cluster) {
@@ -85,8 +94,8 @@ func applyExitCodes(t *testing.T, cluster *harness.Cluster) {
 		want           int
 	}{
 		{pending, "--wait=false", 0},
-		{pending, "--timeout=300ms", 3},
-		{deployment("paused", "paused: true"), "--wait", 4},
+		{pending, "--timeout=300ms", harness.ExitStuck},
+		{deployment("paused", "paused: true"), "--wait", harness.ExitPaused},
 	} {
 		result := cluster.Try(test.manifest, "muster", "apply", "-f", "-", test.flag)
 		if result.ExitCode != test.want {
@@ -98,7 +107,11 @@ func applyExitCodes(t *testing.T, cluster *harness.Cluster) {
 
 func applyKustomization(t *testing.T, cluster *harness.Cluster) {
 	folder := t.TempDir()
-	for name, content := range map[string]string{"web.yaml": deployment("web", ""), "kustomization.yaml": "resources: [web.yaml]\nnamePrefix: built-\n"} {
+	files := map[string]string{
+		"web.yaml":           deployment("web", ""),
+		"kustomization.yaml": "resources: [web.yaml]\nnamePrefix: built-\n",
+	}
+	for name, content := range files {
 		if err := os.WriteFile(filepath.Join(folder, name), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -107,8 +120,10 @@ func applyKustomization(t *testing.T, cluster *harness.Cluster) {
 }
 
 func applyWithUnavailableAPIService(_ *testing.T, cluster *harness.Cluster) {
-	cluster.Run(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.dead.example.com}, spec: {group: dead.example.com,
-  version: v1, groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, service: {name: dead, namespace: default}}}`, "muster", "apply", "-f", "-")
+	const apiService = `{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.dead.example.com},
+  spec: {group: dead.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true,
+    service: {name: dead, namespace: default}}}`
+	cluster.Run(apiService, "muster", "apply", "-f", "-")
 	cluster.Expect("apiservices --field-selector metadata.name=v1.dead.example.com", "{.status.conditions[0].status}", "False")
 	cluster.Run(deployment("after", ""), "muster", "apply", "-f", "-")
 	cluster.Kubectl("delete deploy/after")

@@ -13,7 +13,10 @@ func TestRealManifestsBecomeAvailableUnedited(t *testing.T) {
 	for _, source := range []struct {
 		name      string
 		workloads int
-	}{{"online-boutique", 12}, {"podinfo", 2}, {"kube-prometheus", 4}, {"metallb", 2}, {"ingress-nginx", 1}, {"gke-mysql", 1}, {"kubernetes-examples", 5}} {
+	}{
+		{"online-boutique", 12}, {"podinfo", 2}, {"kube-prometheus", 4}, {"metallb", 2},
+		{"ingress-nginx", 1}, {"gke-mysql", 1}, {"kubernetes-examples", 5},
+	} {
 		t.Run(source.name, func(t *testing.T) {
 			folder := harness.CorpusPath(t, source.name)
 			requirePlanOutcomes(t, harness.NewShell(t), repeat(source.workloads, "complete"), "", "--nodes=3", "-R", "-f", folder)
@@ -23,7 +26,8 @@ func TestRealManifestsBecomeAvailableUnedited(t *testing.T) {
 				t.Errorf("%d rollouts completed, want %d:\n%s", got, source.workloads, output)
 			}
 			harness.Eventually(t, func() error {
-				for _, state := range cluster.Get("pods -A", `{.metadata.name}:{.status.phase}:{.status.conditions[?(@.type=="Ready")].status}`) {
+				const statePath = `{.metadata.name}:{.status.phase}:{.status.conditions[?(@.type=="Ready")].status}`
+				for _, state := range cluster.Get("pods -A", statePath) {
 					if !strings.HasSuffix(state, ":Running:True") && !strings.Contains(state, ":Succeeded:") {
 						return errors.New(state)
 					}
@@ -31,7 +35,8 @@ func TestRealManifestsBecomeAvailableUnedited(t *testing.T) {
 				return nil
 			})
 			requireVolumesInPodZones(t, cluster)
-			requirePlanOutcomes(t, cluster.Shell, repeat(source.workloads, "unchanged"), cluster.Muster("snapshot"), "--snapshot=-", "-R", "-f", folder)
+			snapshot := cluster.Muster("snapshot")
+			requirePlanOutcomes(t, cluster.Shell, repeat(source.workloads, "unchanged"), snapshot, "--snapshot=-", "-R", "-f", folder)
 		})
 	}
 }

@@ -16,26 +16,36 @@ func TestControllersAndSchedulerBasesWorkWithTheirOwnPermissions(t *testing.T) {
 		cluster.Start("muster", append(strings.Fields(args), "--kubeconfig="+kubeconfig, "--metrics-address=127.0.0.1:0")...)
 	}
 	controllersKubeconfig := cluster.Deploy("controllers")
-	start(cluster.Kubectl("create --dry-run=server -o jsonpath={..args[*]} -k "+harness.Root("deploy", "controllers", "pod")), controllersKubeconfig)
+	staticPod := harness.Root("deploy", "controllers", "pod")
+	start(cluster.Kubectl("create --dry-run=server -o jsonpath={..args[*]} -k "+staticPod), controllersKubeconfig)
 	cluster.Kubectl("apply -k " + harness.Root("deploy", "scheduler"))
 	token := cluster.Kubectl("create token -n kube-system muster-scheduler")
-	schedulerKubeconfig := cluster.WriteFile("scheduler.kubeconfig", cluster.Kubectl("config view --raw --kubeconfig "+controllersKubeconfig))
+	schedulerKubeconfig := cluster.WriteFile("scheduler.kubeconfig",
+		cluster.Kubectl("config view --raw --kubeconfig "+controllersKubeconfig))
 	cluster.Kubectl("config set-credentials muster --kubeconfig " + schedulerKubeconfig + " --token " + token)
 	start(cluster.Kubectl("get deploy -n kube-system muster-scheduler -o jsonpath={..args[*]}"), schedulerKubeconfig)
 	cluster.StartKubelets()
 
-	cluster.Apply("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: disk}, provisioner: disk, volumeBindingMode: WaitForFirstConsumer}")
-	cluster.Apply("{apiVersion: v1, kind: Node, metadata: {name: node-0, labels: {sim.muster.dev/node: 'true', topology.kubernetes.io/zone: a}}}")
+	cluster.Apply("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: disk}, " +
+		"provisioner: disk, volumeBindingMode: WaitForFirstConsumer}")
+	cluster.Apply("{apiVersion: v1, kind: Node, metadata: {name: node-0, " +
+		"labels: {sim.muster.dev/node: 'true', topology.kubernetes.io/zone: a}}}")
 	const podSpec = "schedulerName: muster, tolerations: [{operator: Exists}]"
-	all := workload("Deployment", "web", "", podSpec) + "---" + workload("DaemonSet", "agent", "", podSpec) + "---" + workload("StatefulSet", "db", `
+	all := workload("Deployment", "web", "", podSpec) + "---" + workload("DaemonSet", "agent", "", podSpec) + "---" +
+		workload("StatefulSet", "db", `
   persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete},
-  volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: disk, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]`, podSpec)
+  volumeClaimTemplates: [{metadata: {name: data},
+    spec: {storageClassName: disk, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]`, podSpec)
 	for _, image := range []string{"nginx:1", "nginx:2"} {
 		cluster.Run(strings.ReplaceAll(all, "nginx:1", image), "muster", "apply", "-f", "-")
 	}
 
-	for kubeconfig, forbidden := range map[string][]string{controllersKubeconfig: {"create pods --subresource=binding", "patch nodes"}, schedulerKubeconfig: {"create pods", "patch replicasets"}} {
-		for _, permission := range slices.Concat(forbidden, []string{"get secrets -n kube-system", "patch deployments", "update leases/kube-scheduler -n kube-system"}) {
+	forbiddenToBoth := []string{"get secrets -n kube-system", "patch deployments", "update leases/kube-scheduler -n kube-system"}
+	for kubeconfig, forbidden := range map[string][]string{
+		controllersKubeconfig: {"create pods --subresource=binding", "patch nodes"},
+		schedulerKubeconfig:   {"create pods", "patch replicasets"},
+	} {
+		for _, permission := range slices.Concat(forbidden, forbiddenToBoth) {
 			requireContains(t, requireExitCode(t, cluster, 1, "", "kubectl auth can-i "+permission+" --kubeconfig "+kubeconfig), "no")
 		}
 	}

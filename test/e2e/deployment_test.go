@@ -80,12 +80,15 @@ func TestDeploymentsThroughKubectl(t *testing.T) {
 
 func deploymentBehindNodePort(_ *testing.T, cluster *harness.Cluster) {
 	cluster.Apply(deployment("nginx", "replicas: 6") + `---
-{apiVersion: v1, kind: Service, metadata: {name: nginx}, spec: {type: NodePort, selector: {app: nginx}, ports: [{port: 80, nodePort: 48080}]}}`)
+{apiVersion: v1, kind: Service, metadata: {name: nginx},
+  spec: {type: NodePort, selector: {app: nginx}, ports: [{port: 80, nodePort: 48080}]}}`)
 	cluster.Kubectl("rollout status deploy/nginx")
 	cluster.Expect("pods -l app=nginx", nodePath, "node-0", "node-0", "node-1", "node-1", "node-2", "node-2")
 	const slicesOfNginx = "endpointslices -l kubernetes.io/service-name=nginx"
-	cluster.Expect(slicesOfNginx, "{.endpoints[?(@.conditions.ready==true)].targetRef.name}", cluster.Get("pods -l app=nginx", namePath)...)
-	cluster.Expect(slicesOfNginx, "{.endpoints[*].addresses[0]}", slices.Compact(cluster.Get("pods -l app=nginx", "{.status.podIP}"))...)
+	cluster.Expect(slicesOfNginx, "{.endpoints[?(@.conditions.ready==true)].targetRef.name}",
+		cluster.Get("pods -l app=nginx", namePath)...)
+	cluster.Expect(slicesOfNginx, "{.endpoints[*].addresses[0]}",
+		slices.Compact(cluster.Get("pods -l app=nginx", "{.status.podIP}"))...)
 	cluster.Kubectl("delete deploy/nginx service/nginx")
 	cluster.Expect("pods -l app=nginx", namePath)
 }
@@ -110,7 +113,8 @@ func deploymentRolloutCommands(t *testing.T, cluster *harness.Cluster) {
 	cluster.Kubectl("set image deploy/web app=nginx:3")
 	cluster.Kubectl("scale deploy/web --replicas=4")
 	cluster.Expect("pods -l app=web", imagePath, repeat(4, "nginx:1")...)
-	cluster.Expect("deploy --field-selector metadata.name=web", `{.status.conditions[?(@.type=="Progressing")].reason}`, "DeploymentPaused")
+	cluster.Expect("deploy --field-selector metadata.name=web", `{.status.conditions[?(@.type=="Progressing")].reason}`,
+		"DeploymentPaused")
 	rollTo("rollout resume deploy/web", repeat(4, "nginx:3")...)
 
 	before := cluster.Get("pods -l app=web", uidPath)
@@ -133,10 +137,10 @@ type podsByName map[string]*cluster.Pod
 
 // checkEveryPodEvent calls check with the pods of an app after each change to one,
 // from now until act has returned and done is true of them.
-func checkEveryPodEvent(t *testing.T, testCluster *harness.Cluster, app string, act func(), check func(pods podsByName) (done bool)) {
+func checkEveryPodEvent(t *testing.T, target *harness.Cluster, app string, act func(), check func(podsByName) (done bool)) {
 	t.Helper()
 	options := metav1.ListOptions{LabelSelector: "app=" + app}
-	list, err := testCluster.Client.CoreV1().Pods("default").List(t.Context(), options)
+	list, err := target.Client.CoreV1().Pods("default").List(t.Context(), options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -146,15 +150,17 @@ func checkEveryPodEvent(t *testing.T, testCluster *harness.Cluster, app string, 
 		pods[list.Items[i].Name] = compactor.Pod(&list.Items[i])
 	}
 	act()
-	options.ResourceVersion, options.TimeoutSeconds = list.ResourceVersion, new(int64(harness.Timeout.Seconds()))
-	events, err := testCluster.Client.CoreV1().Pods("default").Watch(t.Context(), options)
+	options.ResourceVersion = list.ResourceVersion
+	options.TimeoutSeconds = new(int64(harness.Timeout.Seconds()))
+	events, err := target.Client.CoreV1().Pods("default").Watch(t.Context(), options)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer events.Stop()
 	for event := range events.ResultChan() {
 		pod := event.Object.(*corev1.Pod)
-		if pods[pod.Name] = compactor.Pod(pod); event.Type == watch.Deleted {
+		pods[pod.Name] = compactor.Pod(pod)
+		if event.Type == watch.Deleted {
 			delete(pods, pod.Name)
 		}
 		if check(pods) {
@@ -168,13 +174,15 @@ func rollingUpdateBounds(t *testing.T, cluster *harness.Cluster) {
 	cluster.Apply(deployment("bounded", "replicas: 3, strategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 1}}"))
 	cluster.Kubectl("rollout status deploy/bounded")
 	for _, image := range []string{"nginx:2", "nginx:3", "nginx:4"} {
-		checkEveryPodEvent(t, cluster, "bounded", func() { cluster.Kubectl("set image deploy/bounded app=" + image) }, func(pods podsByName) bool {
-			active, available, updated := 0, 0, 0
+		setImage := func() { cluster.Kubectl("set image deploy/bounded app=" + image) }
+		checkEveryPodEvent(t, cluster, "bounded", setImage, func(pods podsByName) bool {
+			var active, available, updated int
 			for _, pod := range pods {
 				if !pod.Active() {
 					continue
 				}
-				if active++; pod.Ready {
+				active++
+				if pod.Ready {
 					available++
 				}
 				if pod.Ready && pod.Spec().Containers[0].Image == image {
@@ -192,7 +200,7 @@ func rollingUpdateBounds(t *testing.T, cluster *harness.Cluster) {
 
 func progressDeadlineExceeded(t *testing.T, cluster *harness.Cluster) {
 	stuck := strings.Replace(deployment("stuck", "progressDeadlineSeconds: 1"), "ready-after: 200ms", "outcome: crash-loop", 1)
-	if result := cluster.Try(stuck, "muster", "apply", "-f", "-"); result.ExitCode != 3 {
+	if result := cluster.Try(stuck, "muster", "apply", "-f", "-"); result.ExitCode != harness.ExitStuck {
 		t.Errorf("muster apply: got %+v, want exit status 3", result)
 	}
 	result := cluster.Try("", "kubectl", "rollout", "status", "deploy/stuck")
@@ -226,7 +234,8 @@ func quotaFailure(_ *testing.T, cluster *harness.Cluster) {
 	cluster.Kubectl("-n tight create quota small --hard=pods=2")
 	cluster.Expect("quota -n tight", "{.status.used.pods}", "0")
 	cluster.Kubectl("-n tight create deployment web --image=nginx:1 --replicas=3")
-	cluster.Expect("deploy -n tight", `{.status.availableReplicas}/{.status.conditions[?(@.type=="ReplicaFailure")].reason}`, "2/FailedCreate")
+	cluster.Expect("deploy -n tight", `{.status.availableReplicas}/{.status.conditions[?(@.type=="ReplicaFailure")].reason}`,
+		"2/FailedCreate")
 	cluster.Kubectl("-n tight delete quota small")
 	cluster.Expect("deploy -n tight", `{.status.availableReplicas}/{.status.conditions[?(@.type=="ReplicaFailure")].reason}`, "3/")
 	cluster.Kubectl("-n tight delete deploy web")
@@ -244,7 +253,8 @@ func drainWithBudget(t *testing.T, cluster *harness.Cluster) {
 
 	cluster.Kubectl(`patch pdb guarded -p {"spec":{"minAvailable":5}}`)
 	checkEveryPodEvent(t, cluster, "guarded", func() { cluster.Kubectl("drain node-0") }, func(pods podsByName) bool {
-		ready, drained := 0, true
+		ready := 0
+		drained := true
 		for _, pod := range pods {
 			if pod.Active() && pod.Ready {
 				ready++
@@ -273,7 +283,8 @@ func nodeSelectorMatchedLater(t *testing.T, cluster *harness.Cluster) {
 	cluster.Apply(workload("Deployment", "picky", "replicas: 2", "nodeSelector: {disk: ssd}"))
 	cluster.Expect("pods -l app=picky", "{.status.phase}/{.status.conditions[0].reason}", repeat(2, "Pending/Unschedulable")...)
 	harness.Eventually(t, func() error {
-		if events := cluster.Kubectl("events --types=Warning"); !strings.Contains(events, "3 node(s) didn't match Pod's node affinity/selector") {
+		events := cluster.Kubectl("events --types=Warning")
+		if !strings.Contains(events, "3 node(s) didn't match Pod's node affinity/selector") {
 			return fmt.Errorf("no FailedScheduling event:\n%s", events)
 		}
 		return nil

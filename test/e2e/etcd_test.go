@@ -9,7 +9,8 @@ import (
 
 func TestClusterSurvivesTheLossOfAnEtcdMember(t *testing.T) {
 	t.Parallel()
-	etcdctl, shell := harness.LookPathOrSkip(t, "etcdctl"), harness.NewShell(t)
+	etcdctl := harness.LookPathOrSkip(t, "etcdctl")
+	shell := harness.NewShell(t)
 	members, urls := shell.StartEtcd(3)
 	servers := "--etcd-servers=" + strings.Join(urls, ",")
 	harness.Eventually(t, func() error { return shell.Try("", etcdctl, "--endpoints", urls[0], "endpoint", "health").Err() })
@@ -30,6 +31,8 @@ func TestClusterSurvivesTheLossOfAnEtcdMember(t *testing.T) {
 	purgeOutput := cluster.Try("", "muster", "down", "--purge", "--dir", cluster.Dir).Stderr
 	_, clusterKey, _ := strings.Cut(strings.TrimSpace(purgeOutput), "/muster/")
 	prefix := "/muster/" + clusterKey
-	requireContains(t, shell.Run("", etcdctl, "--endpoints", urls[1], "get", "--prefix", "--keys-only", prefix), prefix+"deployments/default/web")
-	requireContains(t, requireExitCode(t, cluster, 1, "", "muster up --detach --dir "+cluster.Dir+" --etcd-servers="+urls[0]), "no member of etcd answers")
+	requireContains(t, shell.Run("", etcdctl, "--endpoints", urls[1], "get", "--prefix", "--keys-only", prefix),
+		prefix+"deployments/default/web")
+	requireContains(t, requireExitCode(t, cluster, 1, "", "muster up --detach --dir "+cluster.Dir+" --etcd-servers="+urls[0]),
+		"no member of etcd answers")
 }

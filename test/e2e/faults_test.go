@@ -30,7 +30,9 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-var fastLeaderElection = []string{"--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=500ms"}
+var fastLeaderElection = []string{
+	"--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=500ms",
+}
 
 // rollOutEveryKind rolls out one workload of each kind, on four nodes, and checks every instant of it.
 func rollOutEveryKind(t *testing.T, cluster *harness.Cluster, meanwhile func()) {
@@ -48,7 +50,11 @@ func rollOutEveryKind(t *testing.T, cluster *harness.Cluster, meanwhile func()) 
 	meanwhile()
 	cluster.Expect("pods", imagePath+"/{..containerStatuses[0].ready}", repeat(3*pods, "nginx:2/true")...)
 	noSurge := harness.Bounds{MinReady: pods - 1, MaxActive: pods, Created: pods}
-	podWatch.RequireBounds(t, map[string]harness.Bounds{"web": {MinReady: pods - 1, MaxActive: pods + 1, Created: pods}, "db": noSurge, "agent": noSurge})
+	podWatch.RequireBounds(t, map[string]harness.Bounds{
+		"web":   {MinReady: pods - 1, MaxActive: pods + 1, Created: pods},
+		"db":    noSurge,
+		"agent": noSurge,
+	})
 }
 
 func TestRolloutsKeepTheirBoundsWhenTheLeaderIsKilled(t *testing.T) {
@@ -66,21 +72,25 @@ func TestRolloutsKeepTheirBoundsWhenTheLeaderIsKilled(t *testing.T) {
 	standby.awaitPage(t, "/metrics", leaderMetric("muster-controllers", 1), leaderMetric("kube-scheduler", 1))
 }
 
-func TestRolloutsCompleteOnAnUnreliableNetwork(t *testing.T) {
-	t.Parallel()
-	cluster := harness.Up(t, "--bare")
-	cluster.StartKubelets()
-	config, err := clientcmd.BuildConfigFromFlags("", cluster.Deploy("all"))
+func newAPIServerProxy(t *testing.T, kubeconfig string) *httputil.ReverseProxy {
+	t.Helper()
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
 		t.Fatal(err)
 	}
 	server, _ := url.Parse(config.Host)
-	forward := httputil.NewSingleHostReverseProxy(server)
-	forward.FlushInterval, forward.ErrorLog = -1, log.New(io.Discard, "", 0)
-	if forward.Transport, err = rest.TransportFor(config); err != nil {
+	proxy := httputil.NewSingleHostReverseProxy(server)
+	proxy.FlushInterval = -1 // Watch events are passed on at once.
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
+	proxy.Transport, err = rest.TransportFor(config)
+	if err != nil {
 		t.Fatal(err)
 	}
-	faults := []http.HandlerFunc{
+	return proxy
+}
+
+func networkFaults(forward http.Handler) []http.HandlerFunc {
+	return []http.HandlerFunc{
 		func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Retry-After", "1")
 			w.WriteHeader(http.StatusTooManyRequests)
@@ -88,7 +98,7 @@ func TestRolloutsCompleteOnAnUnreliableNetwork(t *testing.T) {
 		func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) },
 		func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) },
 		func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
-		func(_ http.ResponseWriter, r *http.Request) { // it lands, and the answer is lost
+		func(_ http.ResponseWriter, r *http.Request) {
 			forward.ServeHTTP(httptest.NewRecorder(), r)
 			panic(http.ErrAbortHandler)
 		},
@@ -97,19 +107,30 @@ func TestRolloutsCompleteOnAnUnreliableNetwork(t *testing.T) {
 			forward.ServeHTTP(w, r)
 		},
 	}
+}
+
+func TestRolloutsCompleteOnAnUnreliableNetwork(t *testing.T) {
+	t.Parallel()
+	cluster := harness.Up(t, "--bare")
+	cluster.StartKubelets()
+	forward := newAPIServerProxy(t, cluster.Deploy("all"))
+	faults := networkFaults(forward)
 	var mutex sync.Mutex
-	random, used := rand.New(rand.NewPCG(1, 0)), map[int]bool{}
+	random := rand.New(rand.NewPCG(1, 0))
+	used := map[int]bool{}
+	handlers := append(slices.Clone(faults), forward.ServeHTTP)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		mutex.Lock()
-		fault := random.IntN(4 * len(faults))
-		used[min(fault, len(faults))] = true
+		chosen := min(random.IntN(4*len(faults)), len(faults))
+		used[chosen] = true
 		mutex.Unlock()
-		ctx, cancel := context.WithTimeout(r.Context(), 3*time.Second) // which breaks every watch
+		ctx, cancel := context.WithTimeout(r.Context(), 3*time.Second)
 		defer cancel()
-		append(faults, forward.ServeHTTP)[min(fault, len(faults))](w, r.WithContext(ctx))
+		handlers[chosen](w, r.WithContext(ctx))
 	}))
 	t.Cleanup(proxy.Close)
-	kubeconfig := cluster.WriteFile("proxy", `{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "`+proxy.URL+`"}}]}`)
+	kubeconfig := cluster.WriteFile("proxy", `{apiVersion: v1, kind: Config, current-context: c, `+
+		`contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "`+proxy.URL+`"}}]}`)
 	cluster.Start("muster", "run", "--kubeconfig", kubeconfig, "--controllers", "*", "--leader-elect-retry-period=500ms")
 	cluster.Expect("lease -n kube-system --field-selector metadata.name=muster-controllers", namePath, "muster-controllers")
 
@@ -127,7 +148,8 @@ func TestNoPodIsEvictedAfterAnAPIServerOutage(t *testing.T) {
 	cluster.StartKubelets()
 	muster := startReplica(t, cluster, "*")
 	cluster.Muster("node", "add", "--count=3", "--zone=one")
-	cluster.Run(workload("Deployment", "web", "replicas: 6", "tolerations: [{operator: Exists, effect: NoExecute, tolerationSeconds: 0}]"), "muster", "apply", "-f", "-")
+	const evictAtOnce = "tolerations: [{operator: Exists, effect: NoExecute, tolerationSeconds: 0}]"
+	cluster.Run(workload("Deployment", "web", "replicas: 6", evictAtOnce), "muster", "apply", "-f", "-")
 	pods := cluster.Get("pods", uidPath)
 
 	cluster.Muster("down", "--dir", cluster.Dir)
@@ -150,11 +172,23 @@ func TestNoPodIsEvictedAfterAnAPIServerOutage(t *testing.T) {
 		return regexp.MustCompile(`rest_client_requests_total.*method="(POST|PATCH|DELETE)".*`).FindAllString(page, -1)
 	}
 	cluster.WatchPods("default").AwaitQuiet(t, func() error { return nil })
-	if before, after := writesAfterHeartbeat(), writesAfterHeartbeat(); len(before) == 0 || !slices.Equal(before, after) {
+	before := writesAfterHeartbeat()
+	after := writesAfterHeartbeat()
+	if len(before) == 0 || !slices.Equal(before, after) {
 		t.Errorf("the writes went from %v to %v", before, after)
 	}
 	cluster.Expect("pods -l app=web", uidPath, pods...)
 }
+
+const sidecarPatch = `[
+	{"op": "add", "path": "/spec/initContainers",
+		"value": [{"name": "mesh", "image": "mesh", "restartPolicy": "Always", "resources": {"requests": {"cpu": "1"}}}]},
+	{"op": "add", "path": "/metadata/labels/meshed", "value": "yes"}]`
+
+const webhookConfiguration = `{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration,
+		metadata: {name: mesh}, webhooks: [{
+		name: mesh.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {url: %q, caBundle: %s},
+		rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]}]}`
 
 func TestAWebhookMayRejectOrMutatePods(t *testing.T) {
 	t.Parallel()
@@ -163,17 +197,18 @@ func TestAWebhookMayRejectOrMutatePods(t *testing.T) {
 	webhook := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview
 		_ = json.NewDecoder(r.Body).Decode(&review)
-		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: admits.Load(), Result: &metav1.Status{Message: "not \x1b[2Jtoday"}}
-		review.Response.PatchType, review.Response.Patch = new(admissionv1.PatchTypeJSONPatch), []byte(`[
-			{"op": "add", "path": "/spec/initContainers", "value": [{"name": "mesh", "image": "mesh", "restartPolicy": "Always", "resources": {"requests": {"cpu": "1"}}}]},
-			{"op": "add", "path": "/metadata/labels/meshed", "value": "yes"}]`)
+		review.Response = &admissionv1.AdmissionResponse{
+			UID:       review.Request.UID,
+			Allowed:   admits.Load(),
+			Result:    &metav1.Status{Message: "not \x1b[2Jtoday"},
+			PatchType: new(admissionv1.PatchTypeJSONPatch),
+			Patch:     []byte(sidecarPatch),
+		}
 		_ = json.NewEncoder(w).Encode(review)
 	}))
 	t.Cleanup(webhook.Close)
 	caBundle := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: webhook.Certificate().Raw})
-	cluster.Apply(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: mesh}, webhooks: [{
-		name: mesh.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {url: %q, caBundle: %s},
-		rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]}]}`, webhook.URL, base64.StdEncoding.EncodeToString(caBundle)))
+	cluster.Apply(fmt.Sprintf(webhookConfiguration, webhook.URL, base64.StdEncoding.EncodeToString(caBundle)))
 	harness.Eventually(t, func() error {
 		if cluster.Try("", "kubectl", "run", "probe", "--image=app", "--dry-run=server").ExitCode == 0 {
 			return errors.New("the webhook is not in force")
@@ -183,9 +218,15 @@ func TestAWebhookMayRejectOrMutatePods(t *testing.T) {
 
 	cluster.Apply(deployment("refused", "replicas: 100"))
 	cluster.Expect("deploy", `{.status.conditions[?(@.type=="ReplicaFailure")].reason}`, "FailedCreate")
-	for _, command := range []string{"why", "why -o json", "rollout status deploy/refused --watch=false", "rollout list", "plan --add-nodes 0 -f -", "run --context muster --controllers * --dry-run"} {
+	for _, command := range []string{
+		"why", "why -o json", "rollout status deploy/refused --watch=false", "rollout list",
+		"plan --add-nodes 0 -f -", "run --context muster --controllers * --dry-run",
+	} {
 		result := cluster.Try(deployment("refused", "replicas: 2"), "muster", strings.Fields(command)...)
-		if output := result.Stdout + result.Stderr; strings.Contains(output, "\x1b") || strings.HasPrefix(command, "why") && !strings.Contains(output, "[2Jtoday") {
+		output := result.Stdout + result.Stderr
+		hasEscape := strings.Contains(output, "\x1b")
+		lacksMessage := strings.HasPrefix(command, "why") && !strings.Contains(output, "[2Jtoday")
+		if hasEscape || lacksMessage {
 			t.Errorf("muster %s: %q", command, output)
 		}
 	}

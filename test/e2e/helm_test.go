@@ -10,14 +10,18 @@ import (
 func writeChart(cluster *harness.Cluster, name, templates string) (helm, folder string) {
 	cluster.T.Helper()
 	cluster.WriteFile(name+"/templates/all.yaml", templates)
-	return harness.LookPathOrSkip(cluster.T, "helm"), filepath.Dir(cluster.WriteFile(name+"/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}"))
+	helm = harness.LookPathOrSkip(cluster.T, "helm")
+	chartFile := cluster.WriteFile(name+"/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}")
+	return helm, filepath.Dir(chartFile)
 }
 
 func helmWithAHook(_ *testing.T, cluster *harness.Cluster) {
-	const hook = `{apiVersion: batch/v1, kind: Job, metadata: {name: "migrate-{{ .Release.Revision }}", annotations: {helm.sh/hook: "pre-install,pre-upgrade,pre-rollback"}},
+	const hook = `{apiVersion: batch/v1, kind: Job, metadata: {name: "migrate-{{ .Release.Revision }}",
+    annotations: {helm.sh/hook: "pre-install,pre-upgrade,pre-rollback"}},
   spec: {template: {spec: {restartPolicy: Never, containers: [{name: migrate, image: migrate}]}}}}`
 	const image = "nginx:{{ .Values.tag }}"
-	helm, folder := writeChart(cluster, "hooked", hook+"\n---"+annotatedWorkload("Deployment", "hooked", "replicas: 2", "", image)+"---"+
+	helm, folder := writeChart(cluster, "hooked", hook+"\n---"+
+		annotatedWorkload("Deployment", "hooked", "replicas: 2", "", image)+"---"+
 		annotatedWorkload("StatefulSet", "hooked-db", "replicas: 2", "", image))
 	for _, step := range []struct {
 		args  []string
@@ -35,11 +39,13 @@ func helmWithAHook(_ *testing.T, cluster *harness.Cluster) {
 }
 
 func helmMidCanary(t *testing.T, cluster *harness.Cluster) {
-	helm, folder := writeChart(cluster, "charted", annotatedWorkload("Deployment", "charted", "replicas: 4", `muster.dev/steps: "1, pause"`, "nginx:{{ .Values.tag }}"))
+	template := annotatedWorkload("Deployment", "charted", "replicas: 4", `muster.dev/steps: "1, pause"`, "nginx:{{ .Values.tag }}")
+	helm, folder := writeChart(cluster, "charted", template)
 	cluster.Run("", helm, "install", "charted", folder, "--set", "tag=1", "--wait")
 	for range 2 {
 		cluster.Run("", helm, "upgrade", "charted", folder, "--set", "tag=2")
-		requireContains(t, requireExitCode(t, cluster, 4, "", "muster rollout status deploy/charted"), "revision 2 is paused")
+		requireContains(t, requireExitCode(t, cluster, harness.ExitPaused, "", "muster rollout status deploy/charted"),
+			"revision 2 is paused")
 		cluster.Expect("pods -l app=charted", imagePath, canaryMix(3, "nginx:1", 1, "nginx:2")...)
 	}
 	requireExitCode(t, cluster, 1, "", helm+" upgrade charted "+folder+" --set tag=2 --wait --timeout 3s")

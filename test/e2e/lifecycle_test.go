@@ -27,13 +27,15 @@ func TestDownThenUpKeepsEverything(t *testing.T) {
 	if err := os.WriteFile(userFile, nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	printed := cluster.Up("--nodes=4", "--zones=2", "-f", harness.Root("examples", "web.yaml"), "--apiserver-arg", "service-node-port-range=48000-48100")
+	printed := cluster.Up("--nodes=4", "--zones=2", "-f", harness.Root("examples", "web.yaml"),
+		"--apiserver-arg", "service-node-port-range=48000-48100")
 	if want := "export KUBECONFIG=" + cluster.Kubeconfig(); printed != want {
 		t.Errorf("up printed %q, want %q", printed, want)
 	}
 	cluster.Expect("nodes", `{.metadata.labels.topology\.kubernetes\.io/zone}`, "zone-a", "zone-a", "zone-b", "zone-b")
 	cluster.Kubectl("rollout status deploy/web")
-	const everything, identity = "nodes,deploy,rs,pods,svc", uidPath + "{.status.podIP}{.status.startTime}"
+	const everything = "nodes,deploy,rs,pods,svc"
+	const identity = uidPath + "{.status.podIP}{.status.startTime}"
 	before := cluster.Get(everything, identity)
 
 	busy := cluster.Try("", "muster", "up", "--dir", cluster.Dir)
@@ -126,14 +128,16 @@ func onlyOwnerHasAccess(t *testing.T, cluster *harness.Cluster) {
 	get := func(url, keyPair string) (int, error) {
 		config := &tls.Config{InsecureSkipVerify: true}
 		if keyPair != "" {
-			certificate, err := tls.LoadX509KeyPair(filepath.Join(cluster.Dir, "pki", keyPair+".crt"), filepath.Join(cluster.Dir, "pki", keyPair+".key"))
+			base := filepath.Join(cluster.Dir, "pki", keyPair)
+			certificate, err := tls.LoadX509KeyPair(base+".crt", base+".key")
 			if err != nil {
 				t.Fatal(err)
 			}
 			config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, nil }
 		}
 		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
-		response, err := (&http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: true, DisableKeepAlives: true}).RoundTrip(request)
+		transport := &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: true, DisableKeepAlives: true}
+		response, err := transport.RoundTrip(request)
 		if err != nil {
 			return 0, err
 		}
@@ -160,16 +164,20 @@ func onlyOwnerHasAccess(t *testing.T, cluster *harness.Cluster) {
 
 func etcdctl(cluster *harness.Cluster, args ...string) harness.Result {
 	pki := filepath.Join(cluster.Dir, "pki")
-	return cluster.Try("", harness.LookPathOrSkip(cluster.T, "etcdctl"), append(args, "--endpoints", etcdEndpoint(cluster.T, cluster), "--cacert", pki+"/etcd-ca.crt",
-		"--cert", pki+"/etcd-client.crt", "--key", pki+"/etcd-client.key")...)
+	program := harness.LookPathOrSkip(cluster.T, "etcdctl")
+	args = append(args, "--endpoints", etcdEndpoint(cluster.T, cluster),
+		"--cacert", pki+"/etcd-ca.crt", "--cert", pki+"/etcd-client.crt", "--key", pki+"/etcd-client.key")
+	return cluster.Try("", program, args...)
 }
 
 func etcdctlListsKeys(t *testing.T, cluster *harness.Cluster) {
-	requireContains(t, etcdctl(cluster, "get", "/registry/namespaces", "--prefix", "--keys-only").Stdout, "/registry/namespaces/default")
+	requireContains(t, etcdctl(cluster, "get", "/registry/namespaces", "--prefix", "--keys-only").Stdout,
+		"/registry/namespaces/default")
 }
 
 func noControllersUntilRun(t *testing.T, cluster *harness.Cluster) {
-	cluster.Apply(deployment("web", "") + "---" + workload("ReplicaSet", "set", "", "") + "---" + workload("StatefulSet", "db", "", "") + "---" + workload("DaemonSet", "agent", "", ""))
+	cluster.Apply(deployment("web", "") + "---" + workload("ReplicaSet", "set", "", "") + "---" +
+		workload("StatefulSet", "db", "", "") + "---" + workload("DaemonSet", "agent", "", ""))
 	cluster.Apply("{apiVersion: v1, kind: Node, metadata: {name: node-9, labels: {sim.muster.dev/node: 'true'}}}")
 	// Housekeeping does run, so by the time it has made this pod the others would have acted.
 	cluster.Kubectl("create job marker --image=busybox")
@@ -182,8 +190,11 @@ func noControllersUntilRun(t *testing.T, cluster *harness.Cluster) {
 
 	cluster.Start("muster", "run", "--context", "muster", "--controllers", "*,simnodes")
 	cluster.Kubectl("rollout status deploy/web")
-	requireContains(t, cluster.Muster("node", "add", "--count=2", "--cpu=4", "--memory=8Gi", "--zone=edge", "--label=pool=small", "--taint=small:NoSchedule"), "node/node-1 added in edge")
-	cluster.Expect("nodes -l pool=small", "{.status.allocatable.cpu}/{.status.allocatable.memory}/{.spec.taints[*].key}", repeat(2, "4/8Gi/small")...)
+	added := cluster.Muster("node", "add", "--count=2", "--cpu=4", "--memory=8Gi", "--zone=edge",
+		"--label=pool=small", "--taint=small:NoSchedule")
+	requireContains(t, added, "node/node-1 added in edge")
+	cluster.Expect("nodes -l pool=small", "{.status.allocatable.cpu}/{.status.allocatable.memory}/{.spec.taints[*].key}",
+		repeat(2, "4/8Gi/small")...)
 }
 
 func simulatedNodesBesideRealNode(t *testing.T, cluster *harness.Cluster) {
@@ -218,12 +229,14 @@ func TestUpExplainsWhyItCannotStart(t *testing.T) {
 		{withoutAPIServer, "", "", "muster-apiserver is neither beside"},
 		{"muster", "", "--etcd-servers 127.0.0.1:2379", "is not a URL"},
 		{"muster", "", "--apiserver-arg no-such-flag=1", "--apiserver-arg no-such-flag=1: kube-apiserver has no such flag"},
-		{"muster", "", "--apiserver-arg service-node-port-range=wide", "--apiserver-arg service-node-port-range=wide: invalid argument"},
+		{"muster", "", "--apiserver-arg service-node-port-range=wide",
+			"--apiserver-arg service-node-port-range=wide: invalid argument"},
 		{"muster", "", "--listen example.com", "write an IP address of this machine"},
 		{"muster", "", "--feature-gates Teleport=true", "unrecognized feature gate: Teleport"},
 		{"muster", deployment("web", "replica: 3"), "-f -", `standard input:10: Deployment web: unknown field "spec.replica"`},
 	} {
-		result := cluster.Try(test.stdin, test.program, strings.Fields(fmt.Sprintf("up --detach --dir %s %s", cluster.Dir, test.args))...)
+		args := fmt.Sprintf("up --detach --dir %s %s", cluster.Dir, test.args)
+		result := cluster.Try(test.stdin, test.program, strings.Fields(args)...)
 		if result.ExitCode != 1 || !strings.Contains(result.Stderr, test.want) || strings.Count(result.Stderr, "\n") > 2 {
 			t.Errorf("up %s: got %+v, want one message with %q", test.args, result, test.want)
 		}

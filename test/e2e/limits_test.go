@@ -33,16 +33,23 @@ func TestEveryLimitHoldsUnderAMemoryCap(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux enforces the cap")
 	}
-	const head, asManifest, asSnapshot = "apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: a}\n", "--nodes 1 -f -", "--lose-zone z --snapshot -"
-	from, shell := strings.NewReader, harness.NewShell(t)
+	const (
+		head       = "apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: a}\n"
+		asManifest = "--nodes 1 -f -"
+		asSnapshot = "--lose-zone z --snapshot -"
+	)
+	from := strings.NewReader
+	shell := harness.NewShell(t)
 	aliasBomb := head + "a0: &a0 [x, x, x, x, x, x, x, x]\n"
 	for i := range 20 {
 		aliasBomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 8))
 	}
 	var nearlyFull strings.Builder
 	for i := 0; nearlyFull.Len() < 63<<20; i++ {
-		fmt.Fprintf(&nearlyFull, "---\n{apiVersion: example.com/v1, kind: Thing, metadata: {name: t%d}, spec: [%s]}\n", i, strings.Repeat("{name: something, value: of a usual length}, ", 100))
+		fmt.Fprintf(&nearlyFull, "---\n{apiVersion: example.com/v1, kind: Thing, metadata: {name: t%d}, spec: [%s]}\n", i,
+			strings.Repeat("{name: something, value: of a usual length}, ", 100))
 	}
+	tooManySteps := annotatedWorkload("Deployment", "web", "", `muster.dev/steps: "`+strings.Repeat("1,", 101)+`"`, "v1")
 	sparse := shell.WriteFile("sparse.json", "")
 	if err := os.Truncate(sparse, 4<<30+1); err != nil {
 		t.Fatal(err)
@@ -62,7 +69,7 @@ func TestEveryLimitHoldsUnderAMemoryCap(t *testing.T) {
 		{"deep YAML", asManifest, from(head + "list: " + strings.Repeat("[", 1<<20)), "more than 200 deep"},
 		{"deep JSON", asManifest, from(strings.Repeat(`{"a":`, 1<<20)), "more than 200 deep"},
 		{"runaway aliases", asManifest, from(aliasBomb), "over the limit of 3 MiB"},
-		{"too many steps", asManifest, from(annotatedWorkload("Deployment", "web", "", `muster.dev/steps: "`+strings.Repeat("1,", 101)+`"`, "v1")), "more than 100 steps"},
+		{"too many steps", asManifest, from(tooManySteps), "more than 100 steps"},
 		{"too many replicas", asManifest, from(deployment("web", "replicas: 2000000000")), "2,000,000 pods"},
 		{"a large snapshot", "--lose-zone z --snapshot " + sparse, from(""), "over the limit of 4 GiB"},
 		{"an endless object in a snapshot", asSnapshot, endlessInput(`{"items": [{"list": [`, "1,"), "over the limit of 3 MiB"},
@@ -70,9 +77,14 @@ func TestEveryLimitHoldsUnderAMemoryCap(t *testing.T) {
 		{"a deep snapshot", asSnapshot, endlessInput("", `{"a":`), "more than 200 deep"},
 		{"runaway aliases in a snapshot", asSnapshot, from(aliasBomb), "over the limit of 3 MiB"},
 	} {
-		command := shell.Command(t.Context(), "/bin/sh", "-c", "ulimit -d 2097152 && exec "+harness.ProgramPath(t, "muster")+" plan --under muster "+test.args)
+		script := "ulimit -d 2097152 && exec " + harness.ProgramPath(t, "muster") + " plan --under muster " + test.args
+		command := shell.Command(t.Context(), "/bin/sh", "-c", script)
 		command.Stdin = test.input
-		if output, _ := command.CombinedOutput(); !strings.Contains(string(output), test.want) || (command.ProcessState.ExitCode() == 0) != (test.want == "") || command.ProcessState.ExitCode() == 2 {
+		output, _ := command.CombinedOutput()
+		exitCode := command.ProcessState.ExitCode()
+		wantSuccess := test.want == ""
+		crashed := exitCode == 2 // The Go runtime exits with 2 when it runs out of memory.
+		if !strings.Contains(string(output), test.want) || (exitCode == 0) != wantSuccess || crashed {
 			t.Errorf("%s: %s, want %q:\n%.500s", test.name, command.ProcessState, test.want, output)
 		}
 	}

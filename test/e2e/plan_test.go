@@ -32,7 +32,8 @@ func planOutcomes(t *testing.T, shell *harness.Shell, stdin string, args ...stri
 func requirePlanOutcomes(t *testing.T, shell *harness.Shell, want []string, stdin string, args ...string) {
 	t.Helper()
 	if verdict, got := planOutcomes(t, shell, stdin, args...); verdict != "ok" || !slices.Equal(got, want) {
-		t.Errorf("plan %v: %s with %v, want %v\n%s", args, verdict, got, want, shell.Try(stdin, "muster", append([]string{"plan"}, args...)...).Stdout)
+		asText := shell.Try(stdin, "muster", append([]string{"plan"}, args...)...).Stdout
+		t.Errorf("plan %v: %s with %v, want %v\n%s", args, verdict, got, want, asText)
 	}
 }
 
@@ -48,7 +49,8 @@ spec:
     spec:
       serviceAccountName: default
       volumes:
-      - {name: token, projected: {sources: [{serviceAccountToken: {path: t}}, {downwardAPI: {items: [{path: l, fieldRef: {fieldPath: metadata.labels}}]}}]}}
+      - {name: token, projected: {sources: [{serviceAccountToken: {path: t}}, ` +
+	`{downwardAPI: {items: [{path: l, fieldRef: {fieldPath: metadata.labels}}]}}]}}
       - {name: scratch}
       containers:
       - name: app
@@ -56,7 +58,8 @@ spec:
         command: [run, hunter2-command]
         args: [--password=hunter2-argument]
         readinessProbe: {exec: {command: [check, hunter2-probe]}}
-        livenessProbe: {httpGet: {path: "/?key=hunter2-query", port: 80, httpHeaders: [{name: Authorization, value: hunter2-header}]}}
+        livenessProbe: {httpGet: {path: "/?key=hunter2-query", port: 80, ` +
+	`httpHeaders: [{name: Authorization, value: hunter2-header}]}}
         resources: {requests: {cpu: 0.1}}
         env:
         - {name: PASSWORD, value: hunter2-env}
@@ -72,7 +75,9 @@ func TestPlansAndSnapshotsOfALiveCluster(t *testing.T) {
 	cluster.Kubectl("create secret generic secret --from-literal=key=hunter2-secret")
 	cluster.Kubectl("create configmap config --from-literal=key=hunter2-config")
 	// Each leaves another record of what it applied.
-	web, db, agent := fmt.Sprintf(workloadWithSecrets, "Deployment", "web"), fmt.Sprintf(workloadWithSecrets, "StatefulSet", "db"), fmt.Sprintf(workloadWithSecrets, "DaemonSet", "agent")
+	web := fmt.Sprintf(workloadWithSecrets, "Deployment", "web")
+	db := fmt.Sprintf(workloadWithSecrets, "StatefulSet", "db")
+	agent := fmt.Sprintf(workloadWithSecrets, "DaemonSet", "agent")
 	db = strings.Replace(db, "  selector:", "  "+claimTemplates+"\n  selector:", 1)
 	cluster.Apply(web)
 	cluster.Run(db, "muster", "apply", "-f", "-")
@@ -81,12 +86,15 @@ func TestPlansAndSnapshotsOfALiveCluster(t *testing.T) {
 	cluster.Kubectl("rollout restart deploy,sts,ds")
 	cluster.Kubectl("scale deploy/web --replicas=2")
 	cluster.Kubectl("rollout status deploy,sts,ds")
-	all, before := web+db+agent, cluster.Get("deploy,sts,ds,pods", "{.metadata.uid}/{.metadata.generation}")
+	all := web + db + agent
+	before := cluster.Get("deploy,sts,ds,pods", "{.metadata.uid}/{.metadata.generation}")
 
 	path := filepath.Join(cluster.Home, "snapshot.json")
 	cluster.Muster(append([]string{"snapshot", "--output-file", path}, asReader...)...)
 	data, err := os.ReadFile(path)
-	if info, _ := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 || strings.Contains(string(data), "hunter2") || strings.Contains(string(data), "last-applied") {
+	info, _ := os.Stat(path)
+	leaks := strings.Contains(string(data), "hunter2") || strings.Contains(string(data), "last-applied")
+	if err != nil || info.Mode().Perm() != 0o600 || leaks {
 		t.Errorf("the snapshot gives something away (%v):\n%s", err, data)
 	}
 	requireContains(t, cluster.Kubectl("get -f "+path+" -o name"), "deployment.apps/web", "node/node-0")
@@ -106,14 +114,17 @@ func TestPlansAndSnapshotsOfALiveCluster(t *testing.T) {
 		args := append([]string{"-f", "-"}, source...)
 		requirePlanOutcomes(t, cluster.Shell, repeat(3, "unchanged"), all, args...)
 		requirePlanOutcomes(t, cluster.Shell, repeat(3, "complete"), strings.ReplaceAll(all, "hunter2-env", "hunter3"), args...)
-		requirePlanOutcomes(t, cluster.Shell, repeat(3, "complete"), strings.ReplaceAll(all, `- {name: EXTRA, value: "1"}`, ""), args...)
+		withoutVariable := strings.ReplaceAll(all, `- {name: EXTRA, value: "1"}`, "")
+		requirePlanOutcomes(t, cluster.Shell, repeat(3, "complete"), withoutVariable, args...)
 	}
 
 	// Only the API server knows this rule, so it shows that the dry run is used.
 	badPort := strings.Replace(web, "port: 80", "port: 80000", 1)
-	requireContains(t, requireExitCode(t, cluster, 1, badPort, "muster plan -f -"), "standard input:20: Deployment web:", "must be between 1 and 65535")
+	requireContains(t, requireExitCode(t, cluster, 1, badPort, "muster plan -f -"),
+		"standard input:20: Deployment web:", "must be between 1 and 65535")
 	dbNode := cluster.Kubectl("get pod/db-0 -o jsonpath=" + nodePath)
-	requireContains(t, requireExitCode(t, cluster, 3, "", "muster plan --drain node-0,node-1,node-2 --add-nodes 1 --fail-on downtime --like "+dbNode), "FAILED", "to no available pod")
+	drainAll := "muster plan --drain node-0,node-1,node-2 --add-nodes 1 --fail-on downtime --like " + dbNode
+	requireContains(t, requireExitCode(t, cluster, harness.ExitStuck, "", drainAll), "FAILED", "to no available pod")
 	cluster.Expect("deploy,sts,ds,pods", "{.metadata.uid}/{.metadata.generation}", before...)
 	cluster.Expect("nodes", "{.spec.unschedulable}")
 }

@@ -17,7 +17,8 @@ import (
 
 // annotatedWorkload returns a manifest with rollout annotations, which are in YAML's flow style.
 func annotatedWorkload(kind, name, spec, annotations, image string) string {
-	manifest := strings.Replace(workload(kind, name, spec, ""), "{name: "+name+"}", "{name: "+name+", annotations: {"+annotations+"}}", 1)
+	manifest := workload(kind, name, spec, "")
+	manifest = strings.Replace(manifest, "{name: "+name+"}", "{name: "+name+", annotations: {"+annotations+"}}", 1)
 	return strings.Replace(manifest, "nginx:1", image, 1)
 }
 
@@ -54,24 +55,28 @@ func TestCanariesThroughKubectl(t *testing.T) {
 func canaryCommands(t *testing.T, cluster *harness.Cluster) {
 	for _, target := range workloadKinds {
 		_, name, _ := strings.Cut(target.ref, "/")
-		pods, steps := "pods -l app="+name, `muster.dev/steps: "3, pause, 50%, pause"`
+		pods := "pods -l app=" + name
+		const steps = `muster.dev/steps: "3, pause, 50%, pause"`
 		cluster.Apply(annotatedWorkload(target.kind, name, target.spec, steps, "nginx:1"))
 		cluster.Kubectl("rollout status " + target.ref)
 		cluster.Apply(annotatedWorkload(target.kind, name, target.spec, steps, "nginx:2"))
-		requireContains(t, requireExitCode(t, cluster, 4, "", "muster rollout status "+target.ref), "Next: muster rollout promote "+target.ref+" --revision 2 --step 2")
+		requireContains(t, requireExitCode(t, cluster, harness.ExitPaused, "", "muster rollout status "+target.ref),
+			"Next: muster rollout promote "+target.ref+" --revision 2 --step 2")
 		cluster.Expect(pods, imagePath, canaryMix(7, "nginx:1", 3, "nginx:2")...)
-		requireContains(t, requireExitCode(t, cluster, 1, "", "kubectl rollout status --timeout=1s "+target.ref), "Waiting for", "timed out")
+		requireContains(t, requireExitCode(t, cluster, 1, "", "kubectl rollout status --timeout=1s "+target.ref),
+			"Waiting for", "timed out")
 		requireContains(t, cluster.Muster("rollout", "list"), target.ref, "Paused", "2/4: pause", "1 → 2", "3/10")
 
 		promote := "muster rollout promote " + target.ref + " --revision 2 --step 2"
 		requireExitCode(t, cluster, 0, "", promote)
-		requireExitCode(t, cluster, 4, "", "muster rollout status "+target.ref)
+		requireExitCode(t, cluster, harness.ExitPaused, "", "muster rollout status "+target.ref)
 		requireContains(t, requireExitCode(t, cluster, 1, "", promote), "it is at step 4, not 2")
 		cluster.Expect(pods, imagePath, canaryMix(5, "nginx:1", 5, "nginx:2")...)
 
 		cluster.Muster("rollout", "abort", target.ref)
 		cluster.Expect(pods, imagePath, repeat(10, "nginx:1")...)
-		requireContains(t, requireExitCode(t, cluster, 3, "", "muster rollout status "+target.ref), "revert it at its source")
+		requireContains(t, requireExitCode(t, cluster, harness.ExitStuck, "", "muster rollout status "+target.ref),
+			"revert it at its source")
 		if target.kind == "Deployment" {
 			requireContains(t, requireExitCode(t, cluster, 1, "", "kubectl rollout status "+target.ref), "exceeded its progress deadline")
 		}
@@ -83,7 +88,8 @@ func canaryCommands(t *testing.T, cluster *harness.Cluster) {
 			Pods                struct{ Updated int }
 		}
 		result := cluster.Try("", "muster", "rollout", "status", target.ref, "-o", "json")
-		if err := json.Unmarshal([]byte(result.Stdout), &status); err != nil || fmt.Sprint(status, result.ExitCode) != "{1 2 Paused {3}} 4" {
+		err := json.Unmarshal([]byte(result.Stdout), &status)
+		if err != nil || fmt.Sprint(status, result.ExitCode) != "{1 2 Paused {3}} 4" {
 			t.Fatalf("%+v, %v", result, err)
 		}
 		cluster.Muster("rollout", "promote", "--full", target.ref)
@@ -92,7 +98,9 @@ func canaryCommands(t *testing.T, cluster *harness.Cluster) {
 		cluster.Expect(pods, imagePath, repeat(10, "nginx:2")...)
 		harness.Eventually(t, func() error {
 			reasons := cluster.Get("events --field-selector involvedObject.name="+name, "{.reason}")
-			for _, want := range []string{"RolloutStep", "RolloutPaused", "RolloutPromoted", "RolloutAborted", "RolloutRetried", "RolloutComplete"} {
+			for _, want := range []string{
+				"RolloutStep", "RolloutPaused", "RolloutPromoted", "RolloutAborted", "RolloutRetried", "RolloutComplete",
+			} {
 				if !slices.Contains(reasons, want) {
 					return fmt.Errorf("no %s event among %v", want, slices.Compact(reasons))
 				}
@@ -104,10 +112,11 @@ func canaryCommands(t *testing.T, cluster *harness.Cluster) {
 }
 
 func kubectlMidCanary(t *testing.T, cluster *harness.Cluster) {
-	const pods, steps = "pods -l app=shop", `muster.dev/steps: "3, pause"`
+	const pods = "pods -l app=shop"
+	const steps = `muster.dev/steps: "3, pause"`
 	expectPaused := func(images ...string) {
 		t.Helper()
-		requireExitCode(t, cluster, 4, "", "muster rollout status deploy/shop")
+		requireExitCode(t, cluster, harness.ExitPaused, "", "muster rollout status deploy/shop")
 		cluster.Expect(pods, imagePath, images...)
 	}
 	cluster.Apply(annotatedWorkload("Deployment", "shop", "replicas: 10", steps, "nginx:1"))
@@ -115,7 +124,8 @@ func kubectlMidCanary(t *testing.T, cluster *harness.Cluster) {
 	cluster.Kubectl("rollout status deploy/shop")
 	cluster.Apply(annotatedWorkload("Deployment", "shop", "replicas: 10", steps, "nginx:2"))
 	expectPaused(canaryMix(7, "nginx:1", 3, "nginx:2")...)
-	cluster.Expect("endpointslices -l kubernetes.io/service-name=shop", "{.endpoints[?(@.conditions.ready==true)].targetRef.name}", cluster.Get(pods, namePath)...)
+	cluster.Expect("endpointslices -l kubernetes.io/service-name=shop",
+		"{.endpoints[?(@.conditions.ready==true)].targetRef.name}", cluster.Get(pods, namePath)...)
 
 	before := cluster.Get(pods, uidPath)
 	cluster.Apply(annotatedWorkload("Deployment", "shop", "replicas: 10", steps, "nginx:2"))
@@ -141,8 +151,9 @@ func kubectlMidCanary(t *testing.T, cluster *harness.Cluster) {
 	expectPaused(canaryMix(2, "nginx:1", 3, "nginx:3")...)
 
 	// The documented patch.
-	replicaSet, pause, _ := strings.Cut(cluster.Kubectl(`get rs -l app=shop --sort-by=.metadata.annotations.deployment\.kubernetes\.io/revision `+
-		`-o jsonpath={.items[-1].metadata.name}={.items[-1].metadata.annotations.status\.muster\.dev/pause}`), "=")
+	newest := cluster.Kubectl(`get rs -l app=shop --sort-by=.metadata.annotations.deployment\.kubernetes\.io/revision ` +
+		`-o jsonpath={.items[-1].metadata.name}={.items[-1].metadata.annotations.status\.muster\.dev/pause}`)
+	replicaSet, pause, _ := strings.Cut(newest, "=")
 	cluster.Kubectl("annotate rs/" + replicaSet + " status.muster.dev/promote=" + pause)
 	cluster.Kubectl("rollout status deploy/shop")
 	cluster.Expect(pods, imagePath, repeat(5, "nginx:3")...)
@@ -152,9 +163,11 @@ func kubectlMidCanary(t *testing.T, cluster *harness.Cluster) {
 func TestABadReleaseIsRolledBack(t *testing.T) {
 	t.Parallel()
 	cluster := harness.Up(t, "--nodes", "10")
+	const annotations = `muster.dev/steps: "2, pause 1s", muster.dev/on-failure: rollback`
 	release := func(image, outcome string) (all string) {
 		for _, target := range workloadKinds {
-			manifest := annotatedWorkload(target.kind, target.ref[strings.Index(target.ref, "/")+1:], target.spec, `muster.dev/steps: "2, pause 1s", muster.dev/on-failure: rollback`, image)
+			_, name, _ := strings.Cut(target.ref, "/")
+			manifest := annotatedWorkload(target.kind, name, target.spec, annotations, image)
 			all += strings.Replace(manifest, "200ms", "200ms, sim.muster.dev/outcome: "+outcome, 1) + "---"
 		}
 		return all
@@ -170,11 +183,13 @@ func TestABadReleaseIsRolledBack(t *testing.T) {
 	cluster.Apply(release("nginx:bad", "crash-loop"))
 	const specs = "{.metadata.name}/{.spec.template.spec.containers[0].image}/{.metadata.generation}"
 	for _, target := range workloadKinds {
-		requireContains(t, requireExitCode(t, cluster, 3, "", "muster rollout status "+target.ref), "is aborted", "CrashLoopBackOff after 3 restarts")
+		requireContains(t, requireExitCode(t, cluster, harness.ExitStuck, "", "muster rollout status "+target.ref),
+			"is aborted", "CrashLoopBackOff after 3 restarts")
 	}
 	cluster.Expect("pods", imagePath, repeat(30, "nginx:1")...)
 	cluster.Expect("deploy,sts,ds", specs, "web/nginx:bad/2", "db/nginx:bad/2", "agent/nginx:bad/2")
-	requireContains(t, requireExitCode(t, cluster, 3, "", "muster why"), "deploy/web is stuck", "sts/db is stuck", "ds/agent is stuck", "revert the template")
+	requireContains(t, requireExitCode(t, cluster, harness.ExitStuck, "", "muster why"),
+		"deploy/web is stuck", "sts/db is stuck", "ds/agent is stuck", "revert the template")
 
 	cluster.Kubectl("run end --image=end")
 	badPods := map[string]int{}
@@ -187,14 +202,16 @@ func TestABadReleaseIsRolledBack(t *testing.T) {
 			badPods[pod.Labels["app"]]++
 		}
 	}
-	if pods.Stop(); fmt.Sprint(badPods) != "map[agent:2 db:2 web:2]" {
+	pods.Stop()
+	if fmt.Sprint(badPods) != "map[agent:2 db:2 web:2]" {
 		t.Errorf("pods of the bad release: %v", badPods)
 	}
 
 	// It stays there through a restart, and a repeated apply.
 	cluster.Muster("down", "--dir", cluster.Dir)
 	cluster.Up()
-	requireContains(t, requireExitCode(t, cluster, 3, release("nginx:bad", "crash-loop"), "muster apply -f -"), "is aborted")
+	requireContains(t, requireExitCode(t, cluster, harness.ExitStuck, release("nginx:bad", "crash-loop"), "muster apply -f -"),
+		"is aborted")
 	cluster.Expect("pods -l app", imagePath, repeat(30, "nginx:1")...)
 }
 
@@ -202,12 +219,16 @@ func TestStepsAreRefusedUnlessMusterRunsTheController(t *testing.T) {
 	t.Parallel()
 	cluster := harness.Up(t, "--bare")
 	web := annotatedWorkload("Deployment", "web", "", `muster.dev/steps: "1, pause"`, "nginx:1")
-	requireContains(t, requireExitCode(t, cluster, 1, web, "muster apply -f -"), ":4: Deployment web: Muster's Deployment controller is not running", "Nothing was applied")
+	requireContains(t, requireExitCode(t, cluster, 1, web, "muster apply -f -"),
+		":4: Deployment web: Muster's Deployment controller is not running", "Nothing was applied")
 
 	run := cluster.StartMuster("deployment,replicaset")
-	cluster.Expect("lease -n kube-system --field-selector metadata.name=muster-controllers", `{.metadata.annotations.status\.muster\.dev/controllers}`, "deployment,replicaset")
-	requireContains(t, requireExitCode(t, cluster, 1, annotatedWorkload("DaemonSet", "agent", "", `muster.dev/steps: "1"`, "nginx:1"), "muster apply -f -"), "DaemonSet controller is not running")
-	requireContains(t, requireExitCode(t, cluster, 1, strings.Replace(web, "pause", "puase", 1), "muster apply -f -"), `step 2, "puase"`)
+	cluster.Expect("lease -n kube-system --field-selector metadata.name=muster-controllers",
+		`{.metadata.annotations.status\.muster\.dev/controllers}`, "deployment,replicaset")
+	agent := annotatedWorkload("DaemonSet", "agent", "", `muster.dev/steps: "1"`, "nginx:1")
+	requireContains(t, requireExitCode(t, cluster, 1, agent, "muster apply -f -"), "DaemonSet controller is not running")
+	requireContains(t, requireExitCode(t, cluster, 1, strings.Replace(web, "pause", "puase", 1), "muster apply -f -"),
+		`step 2, "puase"`)
 	requireExitCode(t, cluster, 0, web, "muster apply --wait=false -f -")
 
 	_ = run.Process.Signal(syscall.SIGTERM)

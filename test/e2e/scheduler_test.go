@@ -44,8 +44,9 @@ func TestProfilesAndPreemption(t *testing.T) {
 	cluster.Apply(deploymentWithCPU("batch", 2, "1", "nodeSelector: {pool: small}"))
 	awaitNodesUsedBy(cluster, "batch")
 	cluster.Kubectl("create priorityclass urgent --value=1000")
-	harness.Eventually(t, func() error { // admission learns of the class a moment later
-		if result := cluster.Try("", "kubectl", "run", "probe", "--image=app", "--dry-run=server", `--overrides={"spec":{"priorityClassName":"urgent"}}`); result.ExitCode != 0 {
+	harness.Eventually(t, func() error {
+		const overrides = `--overrides={"spec":{"priorityClassName":"urgent"}}`
+		if result := cluster.Try("", "kubectl", "run", "probe", "--image=app", "--dry-run=server", overrides); result.ExitCode != 0 {
 			return errors.New(result.Stderr)
 		}
 		return nil
@@ -64,7 +65,8 @@ func TestTheExamplePluginRunsAsASecondScheduler(t *testing.T) {
 	cluster.Apply(deploymentWithCPU("thrifty", 4, "100m", "schedulerName: thrifty"))
 	cluster.Expect("pods -l app=thrifty", "{.status.phase}", "Pending", "Pending", "Pending", "Pending")
 
-	plugin := cluster.Start("example-plugin", "run", "--kubeconfig", cluster.Kubeconfig(), "--controllers", "scheduler", "--scheduler-name", "thrifty")
+	plugin := cluster.Start("example-plugin", "run", "--kubeconfig", cluster.Kubeconfig(), "--controllers", "scheduler",
+		"--scheduler-name", "thrifty")
 	if nodes := awaitNodesUsedBy(cluster, "thrifty"); !slices.Equal(nodes, []string{"node-1"}) {
 		t.Errorf("the pods went to %v, want only the spot node", nodes)
 	}
@@ -79,12 +81,14 @@ func TestAConfigurationWithExtendersIsRefused(t *testing.T) {
 	t.Parallel()
 	cluster := harness.NewCluster(t)
 	file := filepath.Join(cluster.Home, "scheduler.yaml")
-	config := "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nextenders:\n- urlPrefix: http://127.0.0.1:1\n"
+	config := "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n" +
+		"extenders:\n- urlPrefix: http://127.0.0.1:1\n"
 	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	result := cluster.Try("", "muster", "up", "--detach", "--dir", cluster.Dir, "--config", file)
-	if result.ExitCode == 0 || !strings.Contains(result.Stderr, "scheduler.yaml:3") || !strings.Contains(result.Stderr, "extenders: not supported") {
+	explained := strings.Contains(result.Stderr, "scheduler.yaml:3") && strings.Contains(result.Stderr, "extenders: not supported")
+	if result.ExitCode == 0 || !explained {
 		t.Errorf("got %+v", result)
 	}
 }
@@ -93,7 +97,8 @@ func TestUpWarnsOfDeviceClasses(t *testing.T) {
 	t.Parallel()
 	cluster := harness.NewCluster(t)
 	file := filepath.Join(cluster.Home, "class.yaml")
-	if err := os.WriteFile(file, []byte("{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: gpus}, spec: {}}"), 0o600); err != nil {
+	const deviceClass = "{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: gpus}, spec: {}}"
+	if err := os.WriteFile(file, []byte(deviceClass), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	result := cluster.Try("", "muster", "up", "--detach", "--dir", cluster.Dir, "-f", file)

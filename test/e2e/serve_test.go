@@ -68,11 +68,14 @@ func TestAStandbyTakesOverFromTheLeader(t *testing.T) {
 	cluster.Muster("node", "add", "--count", "3")
 	release := func(image string, exitCode int) {
 		t.Helper()
-		requireExitCode(t, cluster, exitCode, annotatedWorkload("Deployment", "web", "replicas: 4", `muster.dev/steps: "1, pause"`, image), "muster apply -f -")
+		manifest := annotatedWorkload("Deployment", "web", "replicas: 4", `muster.dev/steps: "1, pause"`, image)
+		requireExitCode(t, cluster, exitCode, manifest, "muster apply -f -")
 	}
 	release("nginx:1", 0)
-	release("nginx:2", 4)
-	first.awaitPage(t, "/metrics", `muster_rollout_steps_total{kind="Deployment",namespace="default"} 2`, `workqueue_depth{name="deployment"}`, `rest_client_requests_total{code="201"`)
+	release("nginx:2", harness.ExitPaused)
+	first.awaitPage(t, "/metrics",
+		`muster_rollout_steps_total{kind="Deployment",namespace="default"} 2`, `workqueue_depth{name="deployment"}`,
+		`rest_client_requests_total{code="201"`)
 	second.awaitPage(t, "/metrics", `scheduler_schedule_attempts_total{profile="default-scheduler",result="scheduled"} 5`)
 	before := cluster.Get("pods", uidPath)
 

@@ -31,7 +31,8 @@ func writeUntilFailure(t *testing.T, cluster *harness.Cluster, size int, meanwhi
 					return
 				}
 				mutex.Lock()
-				if acknowledged = append(acknowledged, stored.Name); len(acknowledged) == 200 {
+				acknowledged = append(acknowledged, stored.Name)
+				if len(acknowledged) == 200 {
 					writers.Go(meanwhile)
 				}
 				mutex.Unlock()
@@ -48,7 +49,8 @@ func writeUntilFailure(t *testing.T, cluster *harness.Cluster, size int, meanwhi
 func requireStored(t *testing.T, cluster *harness.Cluster, names []string) {
 	t.Helper()
 	stored := strings.Fields(cluster.Kubectl("get configmaps"))
-	if lost := slices.DeleteFunc(names, func(name string) bool { return slices.Contains(stored, name) }); len(lost) > 0 {
+	lost := slices.DeleteFunc(names, func(name string) bool { return slices.Contains(stored, name) })
+	if len(lost) > 0 {
 		t.Errorf("these were acknowledged, and are lost: %v", lost)
 	}
 }
@@ -71,7 +73,8 @@ func TestNoWriteIsLostWhenUpAndTheAPIServerAreKilled(t *testing.T) {
 	}
 	cluster.Apply(deployment("web", "replicas: 100"))
 	acknowledged := writeUntilFailure(t, cluster, 100, func() {
-		_, _ = syscall.Kill(child, syscall.SIGKILL), up.Process.Kill()
+		_ = syscall.Kill(child, syscall.SIGKILL)
+		_ = up.Process.Kill()
 	})
 	_ = up.Wait()
 
@@ -89,7 +92,8 @@ func TestAFullDiskIsReportedAndLosesNothing(t *testing.T) {
 	}
 	// It exists only in that process's own mount namespace.
 	folder := t.TempDir()
-	holder := cluster.Start(unshare, "-rm", "sh", "-c", "mount -t tmpfs -o size=400m tmpfs "+folder+" && echo mounted && exec sleep 1d")
+	holder := cluster.Start(unshare, "-rm", "sh", "-c",
+		"mount -t tmpfs -o size=400m tmpfs "+folder+" && echo mounted && exec sleep 1d")
 	holder.AwaitOutput("mounted")
 	disk := fmt.Sprintf("/proc/%d/root%s", holder.Process.Pid, folder)
 	cluster.SetDir(filepath.Join(disk, "cluster"))
@@ -100,7 +104,8 @@ func TestAFullDiskIsReportedAndLosesNothing(t *testing.T) {
 	acknowledged := writeUntilFailure(t, cluster, 20_000, func() { _ = os.WriteFile(filler, make([]byte, 400<<20), 0o600) })
 	up.AwaitOutput("is full")
 	_ = up.Wait()
-	requireContains(t, requireExitCode(t, cluster, 1, "", "muster up --detach --dir "+cluster.Dir), "is full, with 0 MiB free", "What was stored is safe")
+	requireContains(t, requireExitCode(t, cluster, 1, "", "muster up --detach --dir "+cluster.Dir),
+		"is full, with 0 MiB free", "What was stored is safe")
 
 	if err := os.Remove(filler); err != nil {
 		t.Fatal(err)
@@ -113,7 +118,8 @@ func TestAFullDiskIsReportedAndLosesNothing(t *testing.T) {
 func TestEtcdDoesNotGrowWithRewrites(t *testing.T) {
 	t.Parallel()
 	cluster := harness.Up(t, "--bare", "--apiserver-arg", "etcd-compaction-interval=500ms")
-	configMaps, object := cluster.Client.CoreV1().ConfigMaps("default"), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "busy"}}
+	configMaps := cluster.Client.CoreV1().ConfigMaps("default")
+	object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "busy"}}
 	object, err := configMaps.Create(t.Context(), object, metav1.CreateOptions{})
 	const rounds, perRound, size = 6, 20, 500_000
 	for range rounds {
@@ -144,11 +150,13 @@ func TestAClusterFolderInTheFirstFormatOpens(t *testing.T) {
 	t.Parallel()
 	cluster := harness.NewCluster(t)
 	cluster.WriteFile(filepath.Join(cluster.Dir, "notes.txt"), "")
-	cluster.Run("", harness.LookPathOrSkip(t, "tar"), "-xzf", harness.Root("test", "e2e", "testdata", "folder-format-1.tar.gz"), "-C", cluster.Dir)
+	fixture := harness.Root("test", "e2e", "testdata", "folder-format-1.tar.gz")
+	cluster.Run("", harness.LookPathOrSkip(t, "tar"), "-xzf", fixture, "-C", cluster.Dir)
 	cluster.Up()
 	cluster.Kubectl("create service nodeport kept-flag --tcp=80 --node-port=48080")
 	for _, ref := range []string{"deploy/web", "sts/db", "ds/agent"} {
-		requireContains(t, requireExitCode(t, cluster, 4, "", "muster rollout status "+ref), "revision 2 is paused at step 2")
+		requireContains(t, requireExitCode(t, cluster, harness.ExitPaused, "", "muster rollout status "+ref),
+			"revision 2 is paused at step 2")
 	}
 	cluster.Run(deployment("later", ""), "muster", "apply", "-f", "-")
 	cluster.Expect("pods -l stored=yes", imagePath, canaryMix(6, "nginx:1", 3, "nginx:2")...)

@@ -39,7 +39,7 @@ func awaitExplanation(t *testing.T, cluster *harness.Cluster, args string, wante
 	harness.Eventually(t, func() error {
 		result := cluster.Try("", "muster", strings.Fields("why "+args)...)
 		for _, want := range wanted {
-			if result.ExitCode != 3 || !strings.Contains(result.Stdout+result.Stderr, want) {
+			if result.ExitCode != harness.ExitStuck || !strings.Contains(result.Stdout+result.Stderr, want) {
 				return fmt.Errorf("no %q in %+v", want, result)
 			}
 		}
@@ -54,24 +54,30 @@ func TestWhyWorksWithReadOnlyPermissions(t *testing.T) {
 	asReader := restrictedKubeconfigFlag(t, cluster, "create clusterrolebinding read --clusterrole=read")
 
 	cluster.Apply(workload("Deployment", "web", "replicas: 3",
-		"affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}}]}}"))
+		"affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: "+
+			"[{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}}]}}"))
 	cluster.Kubectl("rollout status deploy/web")
 	requireContains(t, requireExitCode(t, cluster, 0, "", "muster why"+asReader), "Nothing is stuck in namespace default.")
-	requireContains(t, requireExitCode(t, cluster, 1, "", "muster why deploy/wed"+asReader), "there is no deploy/wed in namespace default")
+	requireContains(t, requireExitCode(t, cluster, 1, "", "muster why deploy/wed"+asReader),
+		"there is no deploy/wed in namespace default")
 
 	cluster.Kubectl("set image deploy/web app=nginx:2")
-	awaitExplanation(t, cluster, "deploy/web"+asReader, "3 of 3 pods still run revision 1", "all 3 nodes already run a pod with app=web", "Mend: set maxUnavailable to 1, or add a node.")
+	awaitExplanation(t, cluster, "deploy/web"+asReader,
+		"3 of 3 pods still run revision 1", "all 3 nodes already run a pod with app=web",
+		"Mend: set maxUnavailable to 1, or add a node.")
 	var report struct {
 		SchemaVersion int
 		Objects       []struct{ Kind, Name, State, Reason string }
 	}
-	if err := json.Unmarshal([]byte(cluster.Try("", "muster", "why", "-A", "-o", "json").Stdout), &report); err != nil ||
-		fmt.Sprint(report) != "{1 [{Deployment web stuck PodAntiAffinity}]}" {
+	result := cluster.Try("", "muster", "why", "-A", "-o", "json")
+	err := json.Unmarshal([]byte(result.Stdout), &report)
+	if err != nil || fmt.Sprint(report) != "{1 [{Deployment web stuck PodAntiAffinity}]}" {
 		t.Errorf("%v, %v", report, err)
 	}
 
 	// With rights in one namespace only, it passes on what the scheduler said.
-	awaitExplanation(t, cluster, "deploy/web"+restrictedKubeconfigFlag(t, cluster, "create rolebinding view --clusterrole=view"), "you may not list pods", "its scheduler says: 0/3 nodes are available")
+	asViewer := restrictedKubeconfigFlag(t, cluster, "create rolebinding view --clusterrole=view")
+	awaitExplanation(t, cluster, "deploy/web"+asViewer, "you may not list pods", "its scheduler says: 0/3 nodes are available")
 
 	cluster.Kubectl("create pdb web --selector=app=web --min-available=100%")
 	cluster.Kubectl("cordon node-0")
@@ -83,5 +89,7 @@ func TestWhyWorksWithReadOnlyPermissions(t *testing.T) {
 	cluster.Kubectl("create quota small -n small --hard=pods=1")
 	cluster.Run(workload("StatefulSet", "db", "", ""), "kubectl", "apply", "-n", "strict", "-f", "-")
 	cluster.Run(deployment("api", "replicas: 2"), "kubectl", "apply", "-n", "small", "-f", "-")
-	awaitExplanation(t, cluster, "-A"+asReader, "sts/db in strict is stuck", "the API server refuses: violates PodSecurity", "deploy/api in small is stuck", "raise the quota small")
+	awaitExplanation(t, cluster, "-A"+asReader,
+		"sts/db in strict is stuck", "the API server refuses: violates PodSecurity", "deploy/api in small is stuck",
+		"raise the quota small")
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-const claimTemplates = "volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"
+const claimTemplates = "volumeClaimTemplates: [{metadata: {name: data}, " +
+	"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"
 
 func TestStatefulSetsAndDaemonSetsThroughKubectl(t *testing.T) {
 	onOneCluster(t, nil,
@@ -33,7 +34,8 @@ func TestStatefulSetsAndDaemonSetsThroughKubectl(t *testing.T) {
 }
 
 func controllerRevisionCommands(t *testing.T, cluster *harness.Cluster, ref, manifest string) {
-	pods := "pods -l app=" + ref[strings.Index(ref, "/")+1:]
+	_, name, _ := strings.Cut(ref, "/")
+	pods := "pods -l app=" + name
 	rollTo := func(command, image string) {
 		t.Helper()
 		cluster.Kubectl(command)
@@ -48,7 +50,8 @@ func controllerRevisionCommands(t *testing.T, cluster *harness.Cluster, ref, man
 
 	before := cluster.Get(pods, uidPath)
 	rollTo("rollout restart "+ref, "nginx:1")
-	if after := cluster.Get(pods, uidPath); slices.ContainsFunc(after, func(uid string) bool { return slices.Contains(before, uid) }) {
+	after := cluster.Get(pods, uidPath)
+	if slices.ContainsFunc(after, func(uid string) bool { return slices.Contains(before, uid) }) {
 		t.Errorf("a pod outlived a restart: %v, then %v", before, after)
 	}
 }
@@ -62,7 +65,8 @@ func requireVolumesInPodZones(t *testing.T, cluster *harness.Cluster) {
 	}
 	zones := map[string]string{}
 	for _, pv := range volumes.Items {
-		zones[pv.Spec.ClaimRef.Namespace+"/"+pv.Spec.ClaimRef.Name] = pv.Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0].Values[0]
+		claim := pv.Spec.ClaimRef.Namespace + "/" + pv.Spec.ClaimRef.Name
+		zones[claim] = pv.Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0].Values[0]
 	}
 	pods, err := core.Pods("").List(t.Context(), metav1.ListOptions{})
 	if err != nil {
@@ -70,8 +74,13 @@ func requireVolumesInPodZones(t *testing.T, cluster *harness.Cluster) {
 	}
 	for _, pod := range pods.Items {
 		for _, volume := range pod.Spec.Volumes {
-			if claim := volume.PersistentVolumeClaim; claim != nil && zones[pod.Namespace+"/"+claim.ClaimName] != pod.Labels[corev1.LabelTopologyZone] {
-				t.Errorf("%s is in %s, and its volume in %q", pod.Name, pod.Labels[corev1.LabelTopologyZone], zones[pod.Namespace+"/"+claim.ClaimName])
+			if volume.PersistentVolumeClaim == nil {
+				continue
+			}
+			podZone := pod.Labels[corev1.LabelTopologyZone]
+			volumeZone := zones[pod.Namespace+"/"+volume.PersistentVolumeClaim.ClaimName]
+			if volumeZone != podZone {
+				t.Errorf("%s is in %s, and its volume in %q", pod.Name, podZone, volumeZone)
 			}
 		}
 	}
@@ -81,13 +90,16 @@ func TestPodsAreEvictedFromAnUnreachableNode(t *testing.T) {
 	t.Parallel()
 	cluster := harness.Up(t, "--zones=1", "--node-monitor-grace-period=5s")
 	const (
-		shortToleration = "tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 1}]"
-		podsOnLostNode  = "pods --field-selector spec.nodeName=node-1"
-		ready           = `{.status.conditions[?(@.type=="Ready")].status}`
-		app             = "{.metadata.labels.app}"
+		shortToleration = "tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, " +
+			"effect: NoExecute, tolerationSeconds: 1}]"
+		podsOnLostNode = "pods --field-selector spec.nodeName=node-1"
+		ready          = `{.status.conditions[?(@.type=="Ready")].status}`
+		app            = "{.metadata.labels.app}"
 	)
-	cluster.Run(workload("Deployment", "web", "replicas: 3", shortToleration)+"---"+workload("StatefulSet", "db", "replicas: 3, "+claimTemplates, shortToleration)+
-		"---"+workload("DaemonSet", "agent", "", ""), "muster", "apply", "-f", "-")
+	manifests := workload("Deployment", "web", "replicas: 3", shortToleration) + "---" +
+		workload("StatefulSet", "db", "replicas: 3, "+claimTemplates, shortToleration) + "---" +
+		workload("DaemonSet", "agent", "", "")
+	cluster.Run(manifests, "muster", "apply", "-f", "-")
 	cluster.Expect(podsOnLostNode, app, "agent", "db", "web")
 	dbPods := cluster.Get(podsOnLostNode+" -l app=db", uidPath)
 

@@ -33,7 +33,7 @@ func NewCluster(t testing.TB) *Cluster {
 	t.Cleanup(func() {
 		for _, name := range []string{"muster.log", "apiserver.log"} {
 			if log, err := os.ReadFile(filepath.Join(c.Dir, "logs", name)); err == nil && t.Failed() {
-				t.Logf("the end of %s:\n%s", name, log[max(len(log)-4000, 0):])
+				t.Logf("the end of %s:\n%s", name, logTail(log))
 			}
 		}
 		c.Muster("down", "--dir", c.Dir, "--purge")
@@ -69,24 +69,26 @@ func (c *Cluster) Up(args ...string) string {
 // Connect makes Config and Client from the kubeconfig.
 func (c *Cluster) Connect() {
 	c.T.Helper()
-	var err error
-	if c.Config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig()); err != nil {
+	config, err := clientcmd.BuildConfigFromFlags("", c.Kubeconfig())
+	if err != nil {
 		c.T.Fatal(err)
 	}
-	c.Config.QPS = -1
-	c.Client = kubernetes.NewForConfigOrDie(c.Config)
+	config.QPS = -1 // This turns off the client's rate limit.
+	c.Config = config
+	c.Client = kubernetes.NewForConfigOrDie(config)
 }
 
 // FromConfig returns a cluster that something else has started.
 func FromConfig(t testing.TB, config *rest.Config) *Cluster {
 	c := &Cluster{Shell: NewShell(t)}
 	c.SetDir(c.Home)
-	if err := clientcmd.WriteToFile(clientcmdapi.Config{
+	kubeconfig := clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"c": {Server: config.Host, CertificateAuthorityData: config.CAData}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"c": {ClientCertificateData: config.CertData, ClientKeyData: config.KeyData}},
 		Contexts:       map[string]*clientcmdapi.Context{"c": {Cluster: "c", AuthInfo: "c"}},
 		CurrentContext: "c",
-	}, c.Kubeconfig()); err != nil {
+	}
+	if err := clientcmd.WriteToFile(kubeconfig, c.Kubeconfig()); err != nil {
 		t.Fatal(err)
 	}
 	c.Connect()
@@ -95,8 +97,10 @@ func FromConfig(t testing.TB, config *rest.Config) *Cluster {
 
 // ForSubtest returns the cluster for use in a subtest.
 func (c *Cluster) ForSubtest(t testing.TB) *Cluster {
-	copied, shell := *c, *c.Shell
-	shell.T, copied.Shell = t, &shell
+	shell := *c.Shell
+	shell.T = t
+	copied := *c
+	copied.Shell = &shell
 	return &copied
 }
 

@@ -45,6 +45,11 @@ type Shell struct {
 // NewShell returns a shell with an empty home folder.
 func NewShell(t testing.TB) *Shell { return &Shell{T: t, Home: t.TempDir()} }
 
+const (
+	ExitStuck  = 3
+	ExitPaused = 4
+)
+
 // Result is how a program ended.
 type Result struct {
 	Stdout, Stderr string
@@ -65,7 +70,10 @@ func (s *Shell) WriteFile(path, content string) string {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(s.Home, path)
 	}
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		s.T.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 		s.T.Fatal(err)
 	}
 	return path
@@ -90,13 +98,15 @@ func (s *Shell) Try(stdin, program string, args ...string) Result {
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	command := s.Command(ctx, program, args...)
-	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	command.Stdin = strings.NewReader(stdin)
+	command.Stdout = &stdout
+	command.Stderr = &stderr
 	if err := command.Run(); err != nil {
 		if _, exited := errors.AsType[*exec.ExitError](err); !exited || ctx.Err() != nil {
 			s.T.Fatalf("%s %v: %v\n%s%s", program, args, err, &stdout, &stderr)
 		}
 	}
-	return Result{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
+	return Result{Stdout: stdout.String(), Stderr: stderr.String(), ExitCode: command.ProcessState.ExitCode()}
 }
 
 // Run is Try for a program that must succeed, and returns its standard output.
@@ -133,23 +143,27 @@ func (s *Shell) Start(program string, args ...string) *RunningProgram {
 	s.T.Helper()
 	command := s.Command(context.WithoutCancel(s.T.Context()), program, args...)
 	log, err := os.CreateTemp(s.Home, "*.log")
-	if err == nil {
-		command.Stdout, command.Stderr = log, log
-		err = command.Start()
-	}
 	if err != nil {
+		s.T.Fatal(err)
+	}
+	command.Stdout = log
+	command.Stderr = log
+	if err := command.Start(); err != nil {
 		s.T.Fatal(err)
 	}
 	s.T.Cleanup(func() {
 		_ = command.Process.Signal(syscall.SIGTERM)
 		_ = command.Wait()
-		if output, _ := os.ReadFile(log.Name()); s.T.Failed() {
-			s.T.Logf("the end of the output of %s:\n%s", program, output[max(len(output)-4000, 0):])
+		if s.T.Failed() {
+			output, _ := os.ReadFile(log.Name())
+			s.T.Logf("the end of the output of %s:\n%s", program, logTail(output))
 		}
 		_ = log.Close()
 	})
-	return &RunningProgram{command, s.T, log.Name()}
+	return &RunningProgram{Cmd: command, t: s.T, logPath: log.Name()}
 }
+
+func logTail(log []byte) []byte { return log[max(len(log)-4000, 0):] }
 
 // Kubectl runs kubectl, with the arguments split at spaces.
 func (s *Shell) Kubectl(args string) string {

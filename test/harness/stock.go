@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -15,7 +14,8 @@ import (
 )
 
 // StockControllers are those that Muster replaces.
-const StockControllers = "deployment,replicaset,replicationcontroller,statefulset,daemonset,nodelifecycle,taint-eviction-controller"
+const StockControllers = "deployment,replicaset,replicationcontroller,statefulset,daemonset," +
+	"nodelifecycle,taint-eviction-controller"
 
 // StartStock runs stock's workload controllers and scheduler on a bare cluster. The arguments are for the former.
 func (c *Cluster) StartStock(args ...string) (manager, scheduler *RunningProgram) {
@@ -27,7 +27,10 @@ func (c *Cluster) StartStock(args ...string) (manager, scheduler *RunningProgram
 // StartStockProgram runs kube-controller-manager or kube-scheduler, of the API server's own release.
 func (c *Cluster) StartStockProgram(name string, args ...string) *RunningProgram {
 	c.T.Helper()
-	args = slices.Concat([]string{"--kubeconfig=" + c.Kubeconfig(), "--secure-port=0", "--leader-elect=false", "--kube-api-qps=5000", "--kube-api-burst=5000"}, args)
+	defaults := []string{
+		"--kubeconfig=" + c.Kubeconfig(), "--secure-port=0", "--leader-elect=false", "--kube-api-qps=5000", "--kube-api-burst=5000",
+	}
+	args = slices.Concat(defaults, args)
 	if c.releaseDir != "" {
 		return c.Start(filepath.Join(c.releaseDir, name), args...)
 	}
@@ -68,17 +71,29 @@ func FreeAddress(t testing.TB) string {
 // StartEtcd runs an etcd cluster, and returns its members and their URLs.
 func (s *Shell) StartEtcd(size int) (members []*RunningProgram, urls []string) {
 	s.T.Helper()
-	etcd, peers := LookPathOrSkip(s.T, "etcd"), make([]string, size)
+	etcd := LookPathOrSkip(s.T, "etcd")
+	peers := make([]string, size)
 	for i := range peers {
-		peers[i], urls = fmt.Sprintf("m%d=http://%s", i, FreeAddress(s.T)), append(urls, "http://"+FreeAddress(s.T))
+		peers[i] = fmt.Sprintf("m%d=http://%s", i, FreeAddress(s.T))
+		urls = append(urls, "http://"+FreeAddress(s.T))
 	}
 	for i, peer := range peers {
-		name, url, _ := strings.Cut(peer, "=")
-		members = append(members, s.Start(etcd, "--name", name, "--initial-cluster", strings.Join(peers, ","), "--log-level=error",
-			"--listen-peer-urls", url, "--initial-advertise-peer-urls", url, "--listen-client-urls", urls[i], "--advertise-client-urls", urls[i]))
+		name, peerURL, _ := strings.Cut(peer, "=")
+		member := s.Start(etcd, "--name", name, "--initial-cluster", strings.Join(peers, ","), "--log-level=error",
+			"--listen-peer-urls", peerURL, "--initial-advertise-peer-urls", peerURL,
+			"--listen-client-urls", urls[i], "--advertise-client-urls", urls[i])
+		members = append(members, member)
 	}
 	return members, urls
 }
+
+const tokenKubeconfig = `{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: c}}],
+			clusters: [{name: c, cluster: {server: "https://127.0.0.1:%s", certificate-authority: apiserver.crt}}],
+			users: [{name: c, user: {token: secret}}]}`
+
+const noEgressConfig = `# YAML
+{apiVersion: apiserver.k8s.io/v1beta1, kind: EgressSelectorConfiguration,
+			egressSelections: [{name: cluster, connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: nowhere}}}}]}`
 
 // StartAPIServer runs a release's own kube-apiserver, with no controller at all, as envtest does.
 func StartAPIServer(t testing.TB, release string, args ...string) *Cluster {
@@ -87,21 +102,19 @@ func StartAPIServer(t testing.TB, release string, args ...string) *Cluster {
 	c.SetDir(c.Home)
 	_, etcd := c.StartEtcd(1)
 	_, port, _ := net.SplitHostPort(FreeAddress(t))
-	_, _, keyErr := keyutil.LoadOrGenerateKeyFile(filepath.Join(c.Dir, "account.key"))
-	if err := errors.Join(keyErr,
-		os.WriteFile(filepath.Join(c.Dir, "tokens"), []byte("secret,admin,admin,system:masters\n"), 0o600),
-		os.WriteFile(c.Kubeconfig(), fmt.Appendf(nil, `{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: c}}],
-			clusters: [{name: c, cluster: {server: "https://127.0.0.1:%s", certificate-authority: apiserver.crt}}], users: [{name: c, user: {token: secret}}]}`, port), 0o600),
-	); err != nil {
+	if _, _, err := keyutil.LoadOrGenerateKeyFile(filepath.Join(c.Dir, "account.key")); err != nil {
 		t.Fatal(err)
 	}
+	c.WriteFile(filepath.Join(c.Dir, "tokens"), "secret,admin,admin,system:masters\n")
+	c.WriteFile(c.Kubeconfig(), fmt.Sprintf(tokenKubeconfig, port))
 	c.Start(filepath.Join(release, "kube-apiserver"), append([]string{
-		"--etcd-servers=" + etcd[0], "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port=" + port, "--endpoint-reconciler-type=none",
-		"--cert-dir=.", "--token-auth-file=tokens", "--authorization-mode=RBAC", "--allow-privileged", "--service-cluster-ip-range=10.96.0.0/16",
-		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=account.key", "--service-account-signing-key-file=account.key",
-		// Whatever it would dial for a webhook or an aggregated API goes to a socket that is not there.
-		"--egress-selector-config-file=" + c.WriteFile("egress.yaml", "# YAML\n"+`{apiVersion: apiserver.k8s.io/v1beta1, kind: EgressSelectorConfiguration,
-			egressSelections: [{name: cluster, connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: nowhere}}}}]}`),
+		"--etcd-servers=" + etcd[0], "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
+		"--secure-port=" + port, "--endpoint-reconciler-type=none",
+		"--cert-dir=.", "--token-auth-file=tokens", "--authorization-mode=RBAC", "--allow-privileged",
+		"--service-cluster-ip-range=10.96.0.0/16",
+		"--service-account-issuer=https://kubernetes.default.svc",
+		"--service-account-key-file=account.key", "--service-account-signing-key-file=account.key",
+		"--egress-selector-config-file=" + c.WriteFile("egress.yaml", noEgressConfig),
 		"--shutdown-watch-termination-grace-period=1s",
 	}, args...)...)
 	Eventually(t, func() error { return c.Try("", "kubectl", "get", "--raw=/readyz").Err() })

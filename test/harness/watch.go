@@ -19,14 +19,16 @@ const QuietPeriod = 1500 * time.Millisecond
 
 // PodWatch counts the ready pods of each app after every change.
 type PodWatch struct {
-	mutex     sync.Mutex
-	ready     map[string]map[types.UID]bool
-	disrupted map[string]map[types.UID]bool
-	minReady  map[string]int
-	// active are the pods that are not terminating, peak is their highest number, and created counts new ones.
-	active             map[string]map[types.UID]bool
-	maxActive, created map[string]int
-	lastChange         time.Time
+	mutex      sync.Mutex
+	apps       map[string]*appPods
+	lastChange time.Time
+}
+
+type appPods struct {
+	ready                        map[types.UID]bool
+	active                       map[types.UID]bool
+	disrupted                    map[types.UID]bool
+	minReady, maxActive, created int
 }
 
 // WatchPods follows the pods of a namespace until the test ends.
@@ -36,10 +38,7 @@ func (c *Cluster) WatchPods(namespace string) *PodWatch {
 	if err != nil {
 		t.Fatal(err)
 	}
-	podWatch := &PodWatch{
-		ready: map[string]map[types.UID]bool{}, disrupted: map[string]map[types.UID]bool{}, minReady: map[string]int{}, lastChange: time.Now(),
-		active: map[string]map[types.UID]bool{}, maxActive: map[string]int{}, created: map[string]int{},
-	}
+	podWatch := &PodWatch{apps: map[string]*appPods{}, lastChange: time.Now()}
 	go func() {
 		for event := range stream.ResultChan() {
 			if pod, isPod := event.Object.(*corev1.Pod); isPod {
@@ -53,45 +52,61 @@ func (c *Cluster) WatchPods(namespace string) *PodWatch {
 func (w *PodWatch) observe(pod *cluster.Pod, deleted bool) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	app := pod.GetLabels()["app"]
-	if w.ready[app] == nil {
-		w.ready[app], w.disrupted[app], w.active[app] = map[types.UID]bool{}, map[types.UID]bool{}, map[types.UID]bool{}
+	name := pod.GetLabels()["app"]
+	if w.apps[name] == nil {
+		w.apps[name] = &appPods{ready: map[types.UID]bool{}, active: map[types.UID]bool{}, disrupted: map[types.UID]bool{}}
 	}
-	if delete(w.ready[app], pod.UID); pod.Ready && pod.Active() && !deleted {
-		w.ready[app][pod.UID] = true
+	app := w.apps[name]
+	active := pod.Active() && !deleted
+	if active && pod.Ready {
+		app.ready[pod.UID] = true
+	} else {
+		delete(app.ready, pod.UID)
 	}
-	if !pod.Active() || deleted {
-		delete(w.active[app], pod.UID)
-	} else if !w.active[app][pod.UID] {
-		w.active[app][pod.UID] = true
-		w.created[app], w.maxActive[app] = w.created[app]+1, max(w.maxActive[app], len(w.active[app]))
+	if !active {
+		delete(app.active, pod.UID)
+	} else if !app.active[pod.UID] {
+		app.active[pod.UID] = true
+		app.created++
+		app.maxActive = max(app.maxActive, len(app.active))
 	}
 	if pod.Disruption != "" && pod.Deletion != nil {
-		w.disrupted[app][pod.UID] = true
+		app.disrupted[pod.UID] = true
 	}
-	w.minReady[app], w.lastChange = min(w.minReady[app], len(w.ready[app])), time.Now()
+	app.minReady = min(app.minReady, len(app.ready))
+	w.lastChange = time.Now()
 }
 
 // Reset starts the counts afresh.
 func (w *PodWatch) Reset() {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	for app, pods := range w.ready {
-		w.minReady[app], w.maxActive[app], w.created[app] = len(pods), len(w.active[app]), 0
+	for _, app := range w.apps {
+		app.minReady = len(app.ready)
+		app.maxActive = len(app.active)
+		app.created = 0
 	}
 }
 
 // TakeMaxActive returns the most pods that an app has had since Reset or the last call.
-func (w *PodWatch) TakeMaxActive(app string) int {
+func (w *PodWatch) TakeMaxActive(name string) int {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	peak := w.maxActive[app]
-	w.maxActive[app] = len(w.active[app])
+	app := w.apps[name]
+	if app == nil {
+		return 0
+	}
+	peak := app.maxActive
+	app.maxActive = len(app.active)
 	return peak
 }
 
 // Bounds are the fewest ready pods and the most pods of a release, and how many it makes.
-type Bounds struct{ MinReady, MaxActive, Created int }
+type Bounds struct {
+	MinReady  int
+	MaxActive int
+	Created   int
+}
 
 // RequireBounds checks each app, once the pods are at rest, for all the time since Reset.
 func (w *PodWatch) RequireBounds(t *testing.T, wanted map[string]Bounds) {
@@ -99,9 +114,13 @@ func (w *PodWatch) RequireBounds(t *testing.T, wanted map[string]Bounds) {
 	w.AwaitQuiet(t, func() error { return nil })
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	for app, want := range wanted {
-		if got := (Bounds{w.minReady[app], w.maxActive[app], w.created[app]}); got.MinReady < want.MinReady || got.MaxActive > want.MaxActive || got.Created != want.Created {
-			t.Errorf("%s: got %+v, want %+v", app, got, want)
+	for name, want := range wanted {
+		var got Bounds
+		if app := w.apps[name]; app != nil {
+			got = Bounds{MinReady: app.minReady, MaxActive: app.maxActive, Created: app.created}
+		}
+		if got.MinReady < want.MinReady || got.MaxActive > want.MaxActive || got.Created != want.Created {
+			t.Errorf("%s: got %+v, want %+v", name, got, want)
 		}
 	}
 }
@@ -122,15 +141,19 @@ func (w *PodWatch) AwaitQuiet(t *testing.T, check func() error) {
 }
 
 // Counts are an app's ready pods, the fewest that it has had since Reset, and its evicted or preempted ones.
-type Counts struct{ Ready, MinReady, Disrupted int }
+type Counts struct {
+	Ready     int
+	MinReady  int
+	Disrupted int
+}
 
 // Counts returns those of each app.
 func (w *PodWatch) Counts() map[string]Counts {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	all := map[string]Counts{}
-	for app, pods := range w.ready {
-		all[app] = Counts{len(pods), w.minReady[app], len(w.disrupted[app])}
+	for name, app := range w.apps {
+		all[name] = Counts{Ready: len(app.ready), MinReady: app.minReady, Disrupted: len(app.disrupted)}
 	}
 	return all
 }

@@ -21,7 +21,8 @@ const module = "github.com/muster-k8s/muster"
 func runTool(t *testing.T, env []string, program string, args ...string) string {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), program, args...)
-	command.Dir, command.Env = t.TempDir(), append(os.Environ(), env...)
+	command.Dir = t.TempDir()
+	command.Env = append(os.Environ(), env...)
 	output, err := command.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%s %v: %v\n%s", program, args, err, output)
@@ -31,7 +32,8 @@ func runTool(t *testing.T, env []string, program string, args ...string) string 
 
 // requireCanaryPauses is the main job, done by the programs in a folder, from another.
 func requireCanaryPauses(t *testing.T, folder string) {
-	shell, muster := harness.NewShell(t), filepath.Join(folder, "muster")
+	shell := harness.NewShell(t)
+	muster := filepath.Join(folder, "muster")
 	example, err := os.ReadFile(harness.Root("examples", "canary.yaml"))
 	if err != nil {
 		t.Fatal(err)
@@ -41,7 +43,7 @@ func requireCanaryPauses(t *testing.T, folder string) {
 	shell.Run(string(example), muster, "apply", "-f", "-")
 	release := strings.ReplaceAll(string(example), "nginx:1.28", "nginx:1.29")
 	shell.Run(release, muster, "plan", "-f", "-")
-	if result := shell.Try(release, muster, "apply", "-f", "-"); result.ExitCode != 4 {
+	if result := shell.Try(release, muster, "apply", "-f", "-"); result.ExitCode != harness.ExitPaused {
 		t.Errorf("the release is not resting at its pause: %+v", result)
 	}
 }
@@ -54,14 +56,17 @@ func TestMakeInstallWorks(t *testing.T) {
 
 // The last commit is fetched with git, and its dependencies from the module cache.
 func TestGoInstallFromAGitURLWorks(t *testing.T) {
-	folder, commit := t.TempDir(), runTool(t, nil, "git", "-C", harness.Root(), "rev-parse", "HEAD")
+	folder := t.TempDir()
+	commit := runTool(t, nil, "git", "-C", harness.Root(), "rev-parse", "HEAD")
 	origin := filepath.Join(t.TempDir(), "muster.git")
 	runTool(t, nil, "git", "init", "--quiet", "--bare", origin)
 	runTool(t, nil, "git", "-C", origin, "fetch", "--quiet", "--update-shallow", harness.Root(), commit+":refs/heads/main")
 	runTool(t, nil, "git", "-C", origin, "symbolic-ref", "HEAD", "refs/heads/main")
 	env := []string{
-		"GOBIN=" + folder, "GOPRIVATE=" + module, "GONOPROXY=" + module, "GOSUMDB=off", "GOPROXY=file://" + runTool(t, nil, "go", "env", "GOMODCACHE") + "/cache/download",
-		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + origin + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
+		"GOBIN=" + folder, "GOPRIVATE=" + module, "GONOPROXY=" + module, "GOSUMDB=off",
+		"GOPROXY=file://" + runTool(t, nil, "go", "env", "GOMODCACHE") + "/cache/download",
+		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
+		"GIT_CONFIG_KEY_0=url.file://" + origin + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
 	}
 	for _, program := range []string{"muster", "muster-apiserver"} {
 		runTool(t, env, "go", "install", module+"/cmd/"+program+"@"+commit)

@@ -81,7 +81,8 @@ func loadImage(t *testing.T, cluster *harness.Cluster, name, program, config str
 	image := tarOf(t, map[string]string{
 		"layer.tar":     layer,
 		"manifest.json": `[{"Config": "config.json", "Layers": ["layer.tar"], "RepoTags": ["` + name + `:local"]}]`,
-		"config.json": fmt.Sprintf(`{"os": "linux", "architecture": %q, "config": %s, "rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`,
+		"config.json": fmt.Sprintf(`{"os": "linux", "architecture": %q, "config": %s, `+
+			`"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`,
 			runtime.GOARCH, config, sha256.Sum256([]byte(layer))),
 	})
 	harness.Eventually(t, func() error {
@@ -96,7 +97,8 @@ func joinNode(t *testing.T, cluster *harness.Cluster, release string) {
 	cluster.Start("/usr/bin/containerd", "--config", cluster.WriteFile("containerd.toml", containerdConfig))
 	// Once the kubelet has stopped. Containers that died with the sandbox would leave their cgroups on the host.
 	t.Cleanup(func() {
-		cluster.Try("", "/bin/sh", "-c", "ctr -n k8s.io tasks list -q | xargs -rn1 ctr -n k8s.io tasks delete -f; rmdir /sys/fs/cgroup/k8s.io /sys/fs/cgroup/*/k8s.io")
+		cluster.Try("", "/bin/sh", "-c", "ctr -n k8s.io tasks list -q | xargs -rn1 ctr -n k8s.io tasks delete -f; "+
+			"rmdir /sys/fs/cgroup/k8s.io /sys/fs/cgroup/*/k8s.io")
 	})
 	loadImage(t, cluster, "busybox", "/bin/busybox", `{"Cmd": ["/busybox", "sleep", "1d"]}`)
 	// The same as deploy/Dockerfile makes.

@@ -17,7 +17,8 @@ import (
 // for a while after they are told to stop, as any must that is to lose no request.
 func httpWorkload(kind, name, version, spec string) string {
 	return fmt.Sprintf(`---
-{apiVersion: apps/v1, kind: %s, metadata: {name: %s, annotations: {muster.dev/steps: "3, pause"}}, spec: {%[4]s selector: {matchLabels: {app: %[2]s}}, template: {
+{apiVersion: apps/v1, kind: %s, metadata: {name: %s, annotations: {muster.dev/steps: "3, pause"}},
+  spec: {%[4]s selector: {matchLabels: {app: %[2]s}}, template: {
   metadata: {labels: {app: %[2]s}},
   spec: {terminationGracePeriodSeconds: 6, containers: [{name: app, image: "busybox:local",
     command: [/busybox, sh, -c, "echo serving %[3]s; echo %[3]s >index.html; exec /busybox httpd -f"],
@@ -28,7 +29,8 @@ func httpWorkload(kind, name, version, spec string) string {
 // requestVersion makes a connection of its own, so that kube-proxy picks a pod anew.
 func requestVersion(ctx context.Context) (version string, err error) {
 	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+nodeAddress+":30080/", nil)
-	response, err := (&http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}).Do(request)
+	client := &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := client.Do(request)
 	if err != nil {
 		return "", err
 	}
@@ -52,7 +54,9 @@ func TestRealContainers(t *testing.T) {
 	cluster.Expect("nodes", "{.spec.taints}")
 
 	t.Run("a canary gets its share of requests, and none fails", func(t *testing.T) { canaryTraffic(t, cluster.ForSubtest(t)) })
-	t.Run("a DaemonSet and a StatefulSet, with logs and exec", func(t *testing.T) { daemonSetAndStatefulSet(t, cluster.ForSubtest(t)) })
+	t.Run("a DaemonSet and a StatefulSet, with logs and exec", func(t *testing.T) {
+		daemonSetAndStatefulSet(t, cluster.ForSubtest(t))
+	})
 	t.Run("a second scheduler in a pod", func(t *testing.T) { secondScheduler(cluster.ForSubtest(t)) })
 	t.Run("the node's credentials are its own alone", func(t *testing.T) {
 		for _, command := range []string{"get secrets -A", "get node other", "create deployment web --image=web"} {
@@ -68,13 +72,17 @@ func canaryTraffic(t *testing.T, cluster *harness.Cluster) {
 	const spec = "replicas: 10,"
 	cluster.Kubectl("create service nodeport web --tcp=80 --node-port=30080")
 	cluster.Run(httpWorkload("Deployment", "web", "v1", spec), "muster", "apply", "-f", "-")
-	harness.Eventually(t, func() error { _, err := requestVersion(t.Context()); return err })
+	harness.Eventually(t, func() error {
+		_, err := requestVersion(t.Context())
+		return err
+	})
 	// The kernel remembers a try that came before the Service had endpoints, and would refuse a later request from the same port.
 	cluster.Run("", "/usr/sbin/conntrack", "--delete", "--proto", "tcp", "--dport", "30080")
 
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	failure, requests := make(chan error, 1), 0
+	failure := make(chan error, 1)
+	requests := 0
 	go func() {
 		defer close(failure)
 		for tick := time.Tick(10 * time.Millisecond); ctx.Err() == nil; <-tick {
@@ -85,15 +93,17 @@ func canaryTraffic(t *testing.T, cluster *harness.Cluster) {
 			}
 		}
 	}()
-	percentServedBy := func(wanted string) (percent int) {
+	percentServedBy := func(wanted string) int {
+		served := 0
 		for range 1000 {
 			if version, _ := requestVersion(t.Context()); version == wanted {
-				percent++
+				served++
 			}
 		}
-		return percent / 10
+		return served / 10
 	}
-	if result := cluster.Try(httpWorkload("Deployment", "web", "v2", spec), "muster", "apply", "-f", "-"); result.ExitCode != 4 {
+	result := cluster.Try(httpWorkload("Deployment", "web", "v2", spec), "muster", "apply", "-f", "-")
+	if result.ExitCode != harness.ExitPaused {
 		t.Fatalf("the release is not resting at its pause: %+v", result)
 	}
 	cluster.Expect("deploy", "{.status.updatedReplicas}/{.status.replicas}/{.status.terminatingReplicas}", "3/10/0")

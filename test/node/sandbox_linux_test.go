@@ -27,7 +27,8 @@ echo 1 >/proc/sys/net/ipv4/ip_forward
 for folder in /run /var/log /var/lib; do mount -t tmpfs -o size=4g tmpfs $folder; done
 mkdir /run/etc /run/etc.work /run/tmp
 mount -t overlay -o lowerdir=/etc,upperdir=/run/etc,workdir=/run/etc.work overlay /etc
-for setting in vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on_oops kernel/keys/root_maxkeys kernel/keys/root_maxbytes; do
+for setting in vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on_oops \
+	kernel/keys/root_maxkeys kernel/keys/root_maxbytes; do
 	cat /proc/sys/$setting >/run/${setting##*/}
 	mount --bind /run/${setting##*/} /proc/sys/$setting
 done
@@ -43,9 +44,13 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, "These tests need root.")
 		os.Exit(1)
 	}
-	args := append([]string{"--net", "--mount", "--pid", "--uts", "--fork", "--kill-child", "--mount-proc", "sh", "-c", sandboxScript, "sandbox"}, os.Args...)
+	args := []string{"--net", "--mount", "--pid", "--uts", "--fork", "--kill-child", "--mount-proc"}
+	args = append(args, "sh", "-c", sandboxScript, "sandbox")
+	args = append(args, os.Args...)
 	command := exec.Command("unshare", args...) //nolint:noctx // the test inside has the time limit
-	command.Env, command.Stdout, command.Stderr = append(os.Environ(), insideSandboxVariable+"=1"), os.Stdout, os.Stderr
+	command.Env = append(os.Environ(), insideSandboxVariable+"=1")
+	command.Stdout = os.Stdout
+	command.Stderr = os.Stderr
 	if err := command.Run(); err != nil {
 		if _, exited := errors.AsType[*exec.ExitError](err); !exited {
 			fmt.Fprintln(os.Stderr, err)

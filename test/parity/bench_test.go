@@ -17,12 +17,11 @@ import (
 // other. Each is timed from hearing of a pod to having assumed it on a node.
 func BenchmarkBesideStock(b *testing.B) {
 	// The larger cluster gets fewer pods, to keep stock's part to minutes.
-	for _, size := range [][2]int{{5_000, 10_000}, {50_000, 1_000}} {
-		nodeCount, podCount := size[0], size[1]
+	for _, size := range []struct{ nodes, pods int }{{5_000, 10_000}, {50_000, 1_000}} {
 		for _, load := range schedulingtest.Loads() {
-			b.Run(fmt.Sprintf("nodes=%d/%s", nodeCount, load.Name), func(b *testing.B) {
-				nodes := schedulingtest.Nodes(nodeCount)
-				sets, pods := load.Pods(podCount)
+			b.Run(fmt.Sprintf("nodes=%d/%s", size.nodes, load.Name), func(b *testing.B) {
+				nodes := schedulingtest.Nodes(size.nodes)
+				sets, pods := load.Pods(size.pods)
 				measure := func(store schedulingtest.Store, place func(*corev1.Pod) string) time.Duration {
 					for _, node := range nodes {
 						store.Put(node)
@@ -48,8 +47,8 @@ func BenchmarkBesideStock(b *testing.B) {
 					oracle.stop()
 				}
 				b.ReportMetric(0, "ns/op")
-				b.ReportMetric(float64(b.N*podCount)/ours.Seconds(), "muster-pods/s")
-				b.ReportMetric(float64(b.N*podCount)/theirs.Seconds(), "stock-pods/s")
+				b.ReportMetric(float64(b.N*size.pods)/ours.Seconds(), "muster-pods/s")
+				b.ReportMetric(float64(b.N*size.pods)/theirs.Seconds(), "stock-pods/s")
 				b.ReportMetric(theirs.Seconds()/ours.Seconds(), "ratio")
 			})
 		}

@@ -12,7 +12,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/events"
 	"k8s.io/klog/v2"
 	stockscheduler "k8s.io/kubernetes/pkg/scheduler"
 
@@ -45,7 +44,7 @@ func TestMusterRunsAsASecondSchedulerBesideStock(t *testing.T) {
 	defer running.Wait()
 	defer stop()
 	informers := stockscheduler.NewInformerFactory(cluster.Client, 0, nil)
-	theirs, err := stockscheduler.New(ctx, cluster.Client, informers, nil, func(string) events.EventRecorderLogger { return &events.FakeRecorder{} })
+	theirs, err := stockscheduler.New(ctx, cluster.Client, informers, nil, discardEvents)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,9 +53,14 @@ func TestMusterRunsAsASecondSchedulerBesideStock(t *testing.T) {
 	running.Go(func() { theirs.Run(ctx) })
 
 	plugin := &failOncePlugin{}
-	ours := registry.Config{Controllers: []registry.Name{registry.Scheduler}, Scheduler: config.Config{SchedulerName: "muster", Plugins: []scheduler.Registration{{
-		Name: plugin.Name(), New: func([]byte) (scheduler.Plugin, error) { return plugin, nil },
-	}}}}
+	registration := scheduler.Registration{
+		Name: plugin.Name(),
+		New:  func([]byte) (scheduler.Plugin, error) { return plugin, nil },
+	}
+	ours := registry.Config{
+		Controllers: []registry.Name{registry.Scheduler},
+		Scheduler:   config.Config{SchedulerName: "muster", Plugins: []scheduler.Registration{registration}},
+	}
 	running.Go(func() {
 		if err := live.Run(ctx, cluster.Config, live.Options{Build: ours.Build, Log: slog.New(slog.DiscardHandler)}); err != nil {
 			t.Error(err)
@@ -65,10 +69,12 @@ func TestMusterRunsAsASecondSchedulerBesideStock(t *testing.T) {
 
 	// Each wants the same host port, so stock must see where Muster put the first.
 	for _, name := range []string{"muster", corev1.DefaultSchedulerName} {
+		ports := []corev1.ContainerPort{{ContainerPort: 80, HostPort: 80}}
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{
-			SchedulerName: name, Containers: []corev1.Container{{Name: "app", Image: "app", Ports: []corev1.ContainerPort{{ContainerPort: 80, HostPort: 80}}}},
+			SchedulerName: name,
+			Containers:    []corev1.Container{{Name: "app", Image: "app", Ports: ports}},
 		}}
-		harness.Eventually(t, func() error { // the default service account may not be there yet
+		harness.Eventually(t, func() error {
 			_, err := cluster.Client.CoreV1().Pods("default").Create(ctx, pod, metav1.CreateOptions{})
 			return err
 		})

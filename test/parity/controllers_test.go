@@ -28,7 +28,8 @@ const concurrentScenarios = 6
 
 // Each scenario runs under stock's controllers and under Muster's, and after each step the two must hold the same.
 func TestControllersBehaveLikeStock(t *testing.T) {
-	stock, muster := harness.Up(t, "--bare"), harness.Up(t, "--bare")
+	stock := harness.Up(t, "--bare")
+	muster := harness.Up(t, "--bare")
 	stock.StartStock()
 	muster.StartMuster("*", "--feature-gates=AllAlpha=false,AllBeta=false")
 	var sides [2]*watchedCluster
@@ -61,15 +62,18 @@ func (s controllerScenario) run(t *testing.T, sides [2]*watchedCluster, namespac
 	for _, step := range s.steps {
 		step = strings.ReplaceAll(step, "NAMESPACE", namespace)
 		for _, side := range sides {
-			side.runStep(side.ForSubtest(t), namespace, step)
+			runStep(side.ForSubtest(t), namespace, step)
 		}
 		changed := time.Now()
-		if err := harness.Await(func() error {
-			stock, muster := sides[0].describe(namespace), sides[1].describe(namespace)
+		err := harness.Await(func() error {
+			stock := sides[0].describe(namespace)
+			muster := sides[1].describe(namespace)
 			if both := stock + muster; both != last {
-				last, changed = both, time.Now()
+				last = both
+				changed = time.Now()
 			}
-			switch awaited, waits := strings.CutPrefix(step, untilPrefix); {
+			awaited, waits := strings.CutPrefix(step, untilPrefix)
+			switch {
 			case stock != muster:
 				return fmt.Errorf("-stock +Muster:\n%s", gocmp.Diff(strings.Split(stock, "\n"), strings.Split(muster, "\n")))
 			case strings.Contains(muster, notObserved), waits && !strings.Contains(muster, awaited):
@@ -78,7 +82,8 @@ func (s controllerScenario) run(t *testing.T, sides [2]*watchedCluster, namespac
 				return errors.New("objects keep changing")
 			}
 			return nil
-		}); err != nil {
+		})
+		if err != nil {
 			t.Fatalf("after %s\n%v", step, err)
 		}
 	}
@@ -91,27 +96,31 @@ type watchedCluster struct {
 }
 
 func watchCluster(t *testing.T, target *harness.Cluster) *watchedCluster {
-	watched, informers := &watchedCluster{Cluster: target}, dynamicinformer.NewDynamicSharedInformerFactory(dynamic.NewForConfigOrDie(target.Config), 0)
+	watched := &watchedCluster{Cluster: target}
+	informers := dynamicinformer.NewDynamicSharedInformerFactory(dynamic.NewForConfigOrDie(target.Config), 0)
 	for _, kind := range []cluster.Kind{
 		cluster.KindDeployment, cluster.KindReplicaSet, cluster.KindReplicationController, cluster.KindStatefulSet,
 		cluster.KindDaemonSet, cluster.KindControllerRevision, cluster.KindPod, cluster.KindClaim,
 	} {
-		watched.stores = append(watched.stores, informers.ForResource(kind.GroupVersion().WithResource(kind.Resource())).Informer().GetIndexer())
+		resource := kind.GroupVersion().WithResource(kind.Resource())
+		watched.stores = append(watched.stores, informers.ForResource(resource).Informer().GetIndexer())
 	}
-	watched.stores = append(watched.stores, informers.ForResource(cluster.KindPod.GroupVersion().WithResource("events")).Informer().GetIndexer())
+	events := cluster.KindPod.GroupVersion().WithResource("events")
+	watched.stores = append(watched.stores, informers.ForResource(events).Informer().GetIndexer())
 	informers.Start(t.Context().Done())
 	informers.WaitForCacheSync(t.Context().Done())
 	return watched
 }
 
 // runStep does one step: a manifest, or a command of kubectl, in which POD is a pod on the first node.
-func (*watchedCluster) runStep(target *harness.Cluster, namespace, step string) {
+func runStep(target *harness.Cluster, namespace, step string) {
 	switch {
 	case strings.HasPrefix(step, untilPrefix):
 	case strings.HasPrefix(step, "---"):
 		target.Run(step, "kubectl", "apply", "-n", namespace, "-f", "-")
 	case strings.Contains(step, "POD"):
-		step = strings.Replace(step, "POD", target.Kubectl("get pods --sort-by=.spec.nodeName -o jsonpath={.items[0].metadata.name} -n "+namespace), 1)
+		pod := target.Kubectl("get pods --sort-by=.spec.nodeName -o jsonpath={.items[0].metadata.name} -n " + namespace)
+		step = strings.Replace(step, "POD", pod, 1)
 		fallthrough
 	default:
 		target.Kubectl("-n " + namespace + " " + step)
@@ -122,7 +131,8 @@ const notObserved = "not yet observed"
 
 var (
 	// varyingLines matches the lines of times, UIDs and the like.
-	varyingLines = regexp.MustCompile(`(?m)^[ -]*(uid|resourceVersion|\w*(Timestamp|Time)|kubectl.kubernetes.io/restartedAt|volumeName|volume.kubernetes.io/selected-node): .*\n`)
+	varyingLines = regexp.MustCompile(`(?m)^[ -]*(uid|resourceVersion|\w*(Timestamp|Time)|` +
+		`kubectl.kubernetes.io/restartedAt|volumeName|volume.kubernetes.io/selected-node): .*\n`)
 	// randomSuffix matches the random ends of names.
 	randomSuffix = regexp.MustCompile(`-[bcdfghjklmnpqrstvwxz2456789]{5}\b`)
 	// daemonNodeAffinity is the node in a daemon pod's affinity.
@@ -134,14 +144,18 @@ var (
 // describe lists a namespace's objects whole, and the reasons of their events, without names and times.
 func (w *watchedCluster) describe(namespace string) string {
 	var objects []string
-	events, hashes := map[string]bool{}, map[string]string{}
+	events := map[string]bool{}
+	hashes := map[string]string{}
 	for _, store := range w.stores {
 		items, _ := store.ByIndex(cache.NamespaceIndex, namespace)
 		for _, item := range items {
 			object := item.(*unstructured.Unstructured).DeepCopy()
 			if object.GetKind() != "Event" {
 				objects = append(objects, splitOffDaemonNode(normalizedYAML(object, hashes))...)
-			} else if involved := object.Object["involvedObject"].(map[string]any); !isIgnoredEvent(involved["kind"], object.Object["reason"]) {
+				continue
+			}
+			involved := object.Object["involvedObject"].(map[string]any)
+			if !isIgnoredEvent(involved["kind"], object.Object["reason"]) {
 				events[fmt.Sprintln("event:", involved["kind"], object.Object["type"], object.Object["reason"])] = true
 			}
 		}
@@ -151,7 +165,8 @@ func (w *watchedCluster) describe(namespace string) string {
 			objects[i] = strings.ReplaceAll(objects[i], hash, alias)
 		}
 		objects[i] = progressedMessage.ReplaceAllString(objects[i], "has successfully progressed")
-		objects[i] = randomSuffix.ReplaceAllString(varyingLines.ReplaceAllString(objects[i], ""), "-*")
+		objects[i] = varyingLines.ReplaceAllString(objects[i], "")
+		objects[i] = randomSuffix.ReplaceAllString(objects[i], "-*")
 	}
 	slices.Sort(objects)
 	return strings.Join(objects, "---\n") + strings.Join(slices.Sorted(maps.Keys(events)), "")
@@ -173,7 +188,8 @@ func isIgnoredEvent(kind, reason any) bool {
 // normalizedYAML also learns what to call a revision's hash.
 func normalizedYAML(object *unstructured.Unstructured, hashes map[string]string) string {
 	object.SetManagedFields(nil)
-	fields, labels := object.Object, object.GetLabels()
+	fields := object.Object
+	labels := object.GetLabels()
 	revision := cmp.Or(object.GetAnnotations()["deployment.kubernetes.io/revision"], fmt.Sprint(fields["revision"]))
 	switch object.GetKind() {
 	case "Pod":
@@ -183,14 +199,16 @@ func normalizedYAML(object *unstructured.Unstructured, hashes map[string]string)
 		unstructured.RemoveNestedField(fields, "metadata", "labels", "topology.kubernetes.io/zone")
 		fields["status"] = fields["status"].(map[string]any)["phase"]
 	case "ReplicaSet", "ControllerRevision":
-		if hash := cmp.Or(labels["pod-template-hash"], labels["controller.kubernetes.io/hash"], labels["controller-revision-hash"]); hash != "" {
+		hash := cmp.Or(labels["pod-template-hash"], labels["controller.kubernetes.io/hash"], labels["controller-revision-hash"])
+		if hash != "" {
 			hashes[hash] = "revision" + revision
 		}
 	}
-	if observed, found, _ := unstructured.NestedInt64(fields, "status", "observedGeneration"); found && observed != object.GetGeneration() {
+	observed, found, _ := unstructured.NestedInt64(fields, "status", "observedGeneration")
+	if found && observed != object.GetGeneration() {
 		return notObserved
 	}
-	if object.GetKind() == "ReplicaSet" { // it may be scaled in fewer steps or more
+	if object.GetKind() == "ReplicaSet" {
 		unstructured.RemoveNestedField(fields, "metadata", "generation")
 		unstructured.RemoveNestedField(fields, "status", "observedGeneration")
 	}

@@ -20,11 +20,18 @@ import (
 func TestAHandoverDuringARolloutKeepsItsBounds(t *testing.T) {
 	onEveryRelease(t, func(t *testing.T, up func(*testing.T) *harness.Cluster) {
 		const pods, withSurge = 4, 5
-		const scratch = "volumes: [{name: scratch, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}]"
-		cluster, apps := up(t), []app{web(pods).rolling("1", "1"), web(pods).as("StatefulSet", "db").withSpec(claimTemplates), web(0).as("DaemonSet", "agent").withPodSpec(scratch)}
+		const scratch = "volumes: [{name: scratch, ephemeral: {volumeClaimTemplate: " +
+			"{spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}]"
+		cluster := up(t)
+		apps := []app{
+			web(pods).rolling("1", "1"),
+			web(pods).as("StatefulSet", "db").withSpec(claimTemplates),
+			web(0).as("DaemonSet", "agent").withPodSpec(scratch),
+		}
 		running := startStock(cluster)
 		cluster.Muster("node", "add", fmt.Sprint("--count=", pods))
-		podWatch, maxReplicas := cluster.WatchPods("default"), watchReplicaSets(cluster)
+		podWatch := cluster.WatchPods("default")
+		maxReplicas := watchReplicaSets(cluster)
 
 		release := func(image string) {
 			var manifests string
@@ -47,15 +54,21 @@ func TestAHandoverDuringARolloutKeepsItsBounds(t *testing.T) {
 		end := func(next startControllers, image string, revisions, maxActive int) {
 			running = next(cluster)
 			cluster.Expect("pods", "{.spec.containers[0].image}", slices.Repeat([]string{image}, pods*len(apps))...)
-			cluster.Expect("rs,controllerrevisions", "{.kind}", append(slices.Repeat([]string{"ControllerRevision"}, 2*revisions), slices.Repeat([]string{"ReplicaSet"}, revisions)...)...)
+			controllerRevisions := slices.Repeat([]string{"ControllerRevision"}, 2*revisions)
+			replicaSets := slices.Repeat([]string{"ReplicaSet"}, revisions)
+			cluster.Expect("rs,controllerrevisions", "{.kind}", slices.Concat(controllerRevisions, replicaSets)...)
 			harness.Eventually(t, func() error { return checkRolloutsComplete(cluster, "") })
 			noSurge := harness.Bounds{MinReady: pods - 1, MaxActive: pods, Created: pods}
-			podWatch.RequireBounds(t, map[string]harness.Bounds{"web": {MinReady: pods - 1, MaxActive: maxActive, Created: pods}, "db": noSurge, "agent": noSurge})
+			podWatch.RequireBounds(t, map[string]harness.Bounds{
+				"web":   {MinReady: pods - 1, MaxActive: maxActive, Created: pods},
+				"db":    noSurge,
+				"agent": noSurge,
+			})
 		}
 
 		release("v1")
 		begin("v2")
-		podWatch.TakeMaxActive("web") // which was stock's
+		podWatch.TakeMaxActive("web")
 		end(startMuster, "v2", 2, withSurge+excessPods(cluster))
 		begin("v3")
 		if peak := podWatch.TakeMaxActive("web"); peak > withSurge {
@@ -70,7 +83,8 @@ func TestAHandoverDuringARolloutKeepsItsBounds(t *testing.T) {
 
 func checkRolloutsBegun(cluster *harness.Cluster, image string, workloads int) error {
 	found := slices.Compact(cluster.Get("pods", "{.spec.containers[0].image}/{.metadata.labels.app}"))
-	if len(slices.DeleteFunc(found, func(pod string) bool { return !strings.HasPrefix(pod, image) })) < workloads {
+	updated := slices.DeleteFunc(found, func(pod string) bool { return !strings.HasPrefix(pod, image) })
+	if len(updated) < workloads {
 		return fmt.Errorf("not every workload has a pod of %s", image)
 	}
 	return nil
@@ -78,13 +92,15 @@ func checkRolloutsBegun(cluster *harness.Cluster, image string, workloads int) e
 
 // watchReplicaSets keeps the highest sum of their sizes.
 func watchReplicaSets(cluster *harness.Cluster) *atomic.Int32 {
-	stream, err := cluster.Client.AppsV1().ReplicaSets("default").Watch(cluster.T.Context(), metav1.ListOptions{ResourceVersion: "0"})
+	options := metav1.ListOptions{ResourceVersion: "0"}
+	stream, err := cluster.Client.AppsV1().ReplicaSets("default").Watch(cluster.T.Context(), options)
 	if err != nil {
 		cluster.T.Fatal(err)
 	}
 	var maxSum atomic.Int32
 	go func() {
-		sizes, sum := map[string]int32{}, int32(0)
+		sizes := map[string]int32{}
+		var sum int32
 		for event := range stream.ResultChan() {
 			if set, isSet := event.Object.(*appsv1.ReplicaSet); isSet {
 				sum += *set.Spec.Replicas - sizes[set.Name]
@@ -104,7 +120,8 @@ func excessPods(cluster *harness.Cluster) (count int) {
 	}
 	for _, set := range sets.Items {
 		pods := cluster.Get("pods -l "+metav1.FormatLabelSelector(set.Spec.Selector), "pod{.metadata.deletionTimestamp}")
-		count += max(len(slices.DeleteFunc(pods, func(pod string) bool { return pod != "pod" }))-int(*set.Spec.Replicas), 0)
+		notTerminating := slices.DeleteFunc(pods, func(pod string) bool { return pod != "pod" })
+		count += max(len(notTerminating)-int(*set.Spec.Replicas), 0)
 	}
 	return count
 }

@@ -1,7 +1,6 @@
 package parity
 
 import (
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -49,7 +48,8 @@ func onEveryRelease(t *testing.T, test func(t *testing.T, up func(*testing.T) *h
 	t.Run("older", func(t *testing.T) {
 		t.Parallel()
 		for _, release := range harness.OlderReleases(t) {
-			t.Run(harness.NewShell(t).Run("", filepath.Join(release, "kube-apiserver"), "--version"), func(t *testing.T) {
+			version := harness.NewShell(t).Run("", filepath.Join(release, "kube-apiserver"), "--version")
+			t.Run(version, func(t *testing.T) {
 				test(t, func(t *testing.T) *harness.Cluster { return withKubelets(harness.UpRelease(t, release)) })
 			})
 		}
@@ -58,7 +58,9 @@ func onEveryRelease(t *testing.T, test func(t *testing.T, up func(*testing.T) *h
 
 // awaitControllers waits until whoever runs the cluster now has shown that it works, and has had its turn at every workload.
 func awaitControllers(cluster *harness.Cluster, name string) {
-	cluster.Apply(fmt.Sprint(web(1).as("Deployment", name), web(1).as("StatefulSet", name).String(), web(0).as("DaemonSet", name)))
+	cluster.Apply(web(1).as("Deployment", name).String() +
+		web(1).as("StatefulSet", name).String() +
+		web(0).as("DaemonSet", name).String())
 	cluster.Kubectl("rollout status deploy/" + name + " sts/" + name + " ds/" + name)
 	cluster.Kubectl("delete --cascade=foreground deploy/" + name + " sts/" + name + " ds/" + name)
 }
@@ -76,7 +78,7 @@ func TestAHandoverReplacesNothing(t *testing.T) {
 		cluster := up(t)
 		running := startStock(cluster)
 		cluster.Muster("node", "add", "--count=3")
-		cluster.Kubectl("create namespace examples") // two sources have a frontend
+		cluster.Kubectl("create namespace examples")
 		cluster.Muster("apply", "-n", "examples", "-R", "-f", corpus+"/kubernetes-examples", "--timeout=100s")
 		// The last has a webhook that nothing answers, and that would refuse the others' Ingresses.
 		for _, source := range []string{"online-boutique", "podinfo", "kube-prometheus", "gke-mysql", "metallb", "ingress-nginx"} {
@@ -84,7 +86,8 @@ func TestAHandoverReplacesNothing(t *testing.T) {
 		}
 		awaitControllers(cluster, "first")
 		everything := func() []string {
-			return cluster.Get("pods,rs,controllerrevisions -A -l !job-name", "{.metadata.uid}/{.metadata.deletionTimestamp}/{.metadata.generation}")
+			return cluster.Get("pods,rs,controllerrevisions -A -l !job-name",
+				"{.metadata.uid}/{.metadata.deletionTimestamp}/{.metadata.generation}")
 		}
 		underStock := everything()
 		requireNothingToWrite(cluster, "on taking over")
@@ -97,7 +100,8 @@ func TestAHandoverReplacesNothing(t *testing.T) {
 		stop(running...)
 		startStock(cluster)
 		awaitControllers(cluster, "third")
-		if underStockAgain := everything(); !slices.Equal(underStock, underMuster) || !slices.Equal(underStock, underStockAgain) {
+		underStockAgain := everything()
+		if !slices.Equal(underStock, underMuster) || !slices.Equal(underStock, underStockAgain) {
 			t.Errorf("pods and revisions under stock, Muster, and stock again:\n%v\n%v\n%v", underStock, underMuster, underStockAgain)
 		}
 		t.Logf("%d pods and revisions stayed", len(underStock))
@@ -116,12 +120,13 @@ func TestMusterDisablesAControllerThatStockRuns(t *testing.T) {
 	cluster.Apply(withSteps(web(4)))
 	cluster.Kubectl("rollout status deploy/web")
 	cluster.Apply(withSteps(web(4).updated()))
-	if result := cluster.Try("", "muster", "rollout", "status", "deploy/web"); result.ExitCode != 4 {
+	if result := cluster.Try("", "muster", "rollout", "status", "deploy/web"); result.ExitCode != harness.ExitPaused {
 		t.Fatalf("%+v", result)
 	}
 
 	cluster.StartStockProgram("kube-controller-manager", "--controllers=deployment")
-	cluster.Expect("lease -n kube-system --field-selector metadata.name=muster-controllers", `{.metadata.annotations.status\.muster\.dev/controllers}`,
+	cluster.Expect("lease -n kube-system --field-selector metadata.name=muster-controllers",
+		`{.metadata.annotations.status\.muster\.dev/controllers}`,
 		"replicaset,replicationcontroller,statefulset,daemonset,nodelifecycle,scheduler")
 	cluster.Expect("events --field-selector reason=StockControllerRunning", "{.involvedObject.name}", "web")
 	cluster.Kubectl("rollout status deploy/web")
@@ -140,5 +145,5 @@ func TestStockSchedulerTakesOverWhenMusterStops(t *testing.T) {
 	}
 	schedule("first", "Scheduled")
 	stop(muster...)
-	schedule("second", "ScheduledBinding") // only stock's events have an action
+	schedule("second", "ScheduledBinding")
 }

@@ -22,8 +22,8 @@ var (
 	clusters  = flag.Uint64("clusters", 160, "how many random clusters to try")
 
 	filterPlugins = []string{
-		"NodeUnschedulable", "TaintToleration", "NodeAffinity", "NodePorts", "NodeResourcesFit", "VolumeRestrictions", "NodeVolumeLimits",
-		"VolumeBinding", "VolumeZone", "PodTopologySpread", "InterPodAffinity", "NodeDeclaredFeatures",
+		"NodeUnschedulable", "TaintToleration", "NodeAffinity", "NodePorts", "NodeResourcesFit", "VolumeRestrictions",
+		"NodeVolumeLimits", "VolumeBinding", "VolumeZone", "PodTopologySpread", "InterPodAffinity", "NodeDeclaredFeatures",
 	}
 	scorePlugins = []string{
 		"TaintToleration", "NodeAffinity", "NodeResourcesFit", "VolumeBinding", "PodTopologySpread", "InterPodAffinity",
@@ -60,15 +60,19 @@ func TestSchedulerDecidesLikeStock(t *testing.T) {
 
 func compareOnCluster(t *testing.T, seed uint64, seen *coverage) {
 	configuration := schedulingtest.ConfigurationFor(seed)
-	rig, oracle := schedulingtest.NewRig(configuration.Parse(t)), newStockScheduler(t, configuration)
+	rig := schedulingtest.NewRig(configuration.Parse(t))
+	oracle := newStockScheduler(t, configuration)
 	defer oracle.stop()
 	random := schedulingtest.NewRandom(seed, rig, oracle)
 	for range podsPerCluster {
 		random.Change()
 		pod := random.NewPod()
 		compact := rig.View.Pods.Get(pod.Namespace, pod.Name)
-		want, choice, assessment := oracle.decide(pod), rig.Scheduler.Preview(compact, schedulingtest.Now), rig.Scheduler.Assess(compact)
-		if differences := slices.Concat(want.compareFilters(assessment), want.compareScores(assessment), want.compareChoice(choice)); len(differences) > 0 {
+		want := oracle.decide(pod)
+		choice := rig.Scheduler.Preview(compact, schedulingtest.Now)
+		assessment := rig.Scheduler.Assess(compact)
+		differences := slices.Concat(want.compareFilters(assessment), want.compareScores(assessment), want.compareChoice(choice))
+		if len(differences) > 0 {
 			manifest, _ := yaml.Marshal(pod)
 			t.Errorf("seed %d, %s: %s\n%s", seed, pod.Name, strings.Join(differences, "\n"), manifest)
 			return
@@ -92,7 +96,8 @@ func (d stockDecision) compareFilters(got scheduling.Assessment) (differences []
 			same = node.RejectedBy == want.Plugin() && slices.Equal(sortedReasons(node.Reasons), sortedReasons(want.Reasons()))
 		}
 		if !same {
-			differences = append(differences, fmt.Sprintf("%s: rejected for %q, but by stock for %q", node.Name, node.Reasons, want.Message()))
+			differences = append(differences,
+				fmt.Sprintf("%s: rejected for %q, but by stock for %q", node.Name, node.Reasons, want.Message()))
 		}
 	}
 	return differences
@@ -105,13 +110,16 @@ func (d stockDecision) compareScores(assessment scheduling.Assessment) (differen
 	}
 	plugins := slices.Concat(scorePlugins, slices.Collect(maps.Keys(d.scores)))
 	for _, plugin := range slices.Compact(slices.Sorted(slices.Values(plugins))) {
-		got, want := map[string]int64{}, d.scores[plugin]
+		got := map[string]int64{}
+		want := d.scores[plugin]
 		for _, node := range assessment.Nodes {
 			if score, scored := node.Scores[plugin]; scored {
 				got[node.Name] = score
 			}
 		}
-		if !maps.Equal(got, want) && (min(len(got), len(want)) > 0 || !allEqual(got) || !allEqual(want)) {
+		bothScored := len(got) > 0 && len(want) > 0
+		affectsRanking := !allEqual(got) || !allEqual(want)
+		if !maps.Equal(got, want) && (bothScored || affectsRanking) {
 			differences = append(differences, fmt.Sprintf("%s scores %v, but in stock %v", plugin, got, want))
 		}
 	}
@@ -165,7 +173,8 @@ func (c *coverage) add(want stockDecision, choice scheduling.Preview) {
 
 func (c *coverage) table() string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "%d pods placed, %d more by preemption, %d refused\n%-32s%16s%18s\n", c.placed, c.preempted, c.unschedulable, "PLUGIN", "NODES REJECTED", "WINNERS DECIDED")
+	fmt.Fprintf(&out, "%d pods placed, %d more by preemption, %d refused\n", c.placed, c.preempted, c.unschedulable)
+	fmt.Fprintf(&out, "%-32s%16s%18s\n", "PLUGIN", "NODES REJECTED", "WINNERS DECIDED")
 	for _, plugin := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(filterPlugins, scorePlugins)))) {
 		fmt.Fprintf(&out, "%-32s%16d%18d\n", plugin, c.nodesRejected[plugin], c.winnersDecided[plugin])
 	}

@@ -16,13 +16,46 @@ func web(replicas int) app {
 	return app{kind: "Deployment", name: "web", image: "v1", cpu: "100m", outcome: "ready", replicas: replicas}
 }
 
-func (a app) as(kind, name string) app      { a.kind, a.name = kind, name; return a }
-func (a app) withSpec(fields string) app    { a.spec += fields + ", "; return a }
-func (a app) withPodSpec(fields string) app { a.podSpec += fields + ", "; return a }
-func (a app) withCPU(cpu string) app        { a.cpu = cpu; return a }
-func (a app) scaled(replicas int) app       { a.replicas = replicas; return a }
-func (a app) updated() app                  { a.image = "v2"; return a }
-func (a app) failing(outcome string) app    { a.outcome = outcome; return a.updated() }
+func (a app) as(kind, name string) app {
+	a.kind = kind
+	a.name = name
+	return a
+}
+
+func (a app) withSpec(fields string) app {
+	a.spec += fields + ", "
+	return a
+}
+
+func (a app) withPodSpec(fields string) app {
+	a.podSpec += fields + ", "
+	return a
+}
+
+func (a app) withCPU(cpu string) app {
+	a.cpu = cpu
+	return a
+}
+
+func (a app) withImage(image string) app {
+	a.image = image
+	return a
+}
+
+func (a app) scaled(replicas int) app {
+	a.replicas = replicas
+	return a
+}
+
+func (a app) updated() app {
+	return a.withImage("v2")
+}
+
+func (a app) failing(outcome string) app {
+	a.outcome = outcome
+	return a.updated()
+}
+
 func (a app) rolling(maxSurge, maxUnavailable string) app {
 	return a.withSpec(rollingUpdate("strategy", "maxSurge: "+maxSurge+", maxUnavailable: "+maxUnavailable))
 }
@@ -57,13 +90,18 @@ func budget(limit string) string {
 }
 
 const (
-	hostAntiAffinity = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}%s}]}}"
-	zoneSpread       = "topologySpreadConstraints: [{maxSkew: 1, topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}}]"
-	shortToleration  = "tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 1}]"
-	claimTemplates   = "volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: zonal, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"
+	hostAntiAffinity = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: " +
+		"[{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}%s}]}}"
+	zoneSpread = "topologySpreadConstraints: [{maxSkew: 1, topologyKey: topology.kubernetes.io/zone, " +
+		"whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}}]"
+	shortToleration = "tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, " +
+		"effect: NoExecute, tolerationSeconds: 1}]"
+	claimTemplates = "volumeClaimTemplates: [{metadata: {name: data}, " +
+		"spec: {storageClassName: zonal, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"
 	// sharedFixtures are shared by all scenarios.
 	sharedFixtures = `
-{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: zonal}, provisioner: disk, volumeBindingMode: WaitForFirstConsumer}
+{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: zonal},
+  provisioner: disk, volumeBindingMode: WaitForFirstConsumer}
 ---
 {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 1000}
 ---
@@ -84,7 +122,8 @@ func planScenarios() []planScenario {
 	release := func(name, verdict string, a app, others ...any) planScenario {
 		return planScenario{name: name, verdict: verdict, before: join(others...) + a.String(), after: a.updated().String()}
 	}
-	db, agent := web(3).as("StatefulSet", "db"), web(0).as("DaemonSet", "agent")
+	db := web(3).as("StatefulSet", "db")
+	agent := web(0).as("DaemonSet", "agent")
 	onePerNode := web(3).withPodSpec(fmt.Sprintf(hostAntiAffinity, ""))
 	full := web(6).withCPU("2")
 	api := web(1).as("Deployment", "api").withCPU("2")
@@ -97,15 +136,19 @@ func planScenarios() []planScenario {
 		release("Recreate", "ok", web(3).withSpec("strategy: {type: Recreate}")),
 		release("anti-affinity with 3 replicas on 3 nodes", "stuck", onePerNode),
 		release("anti-affinity with one allowed to leave", "ok", onePerNode.rolling("1", "1")),
-		release("anti-affinity within a revision", "ok", web(3).withPodSpec(fmt.Sprintf(hostAntiAffinity, ", matchLabelKeys: [pod-template-hash]"))),
-		{name: "anti-affinity and a new node", verdict: "ok", before: onePerNode.String(), after: onePerNode.updated().String(), addNodes: 1},
+		release("anti-affinity within a revision", "ok",
+			web(3).withPodSpec(fmt.Sprintf(hostAntiAffinity, ", matchLabelKeys: [pod-template-hash]"))),
+		{name: "anti-affinity and a new node", verdict: "ok",
+			before: onePerNode.String(), after: onePerNode.updated().String(), addNodes: 1},
 		release("a quota too small for the surge", "stuck", web(3), quota("pods: 3")),
 		release("a quota with room for one", "ok", web(3), quota("requests.cpu: 400m")),
 		release("full nodes and no pod allowed to leave", "stuck", full.rolling("1", "0")),
 		release("full nodes and one allowed to leave", "ok", full.rolling("1", "1")),
 		release("a zone spread", "ok", web(6).withPodSpec(zoneSpread)),
-		{name: "a release that is never ready", verdict: "stuck", before: web(8).String(), after: web(8).failing("never-ready").String()},
-		{name: "a selector that matches no node", verdict: "stuck", before: web(4).String(), after: web(4).withPodSpec("nodeSelector: {disk: ssd}").String()},
+		{name: "a release that is never ready", verdict: "stuck",
+			before: web(8).String(), after: web(8).failing("never-ready").String()},
+		{name: "a selector that matches no node", verdict: "stuck",
+			before: web(4).String(), after: web(4).withPodSpec("nodeSelector: {disk: ssd}").String()},
 		{name: "a scale-up past the nodes", verdict: "stuck", before: full.scaled(2).String(), after: full.scaled(9).String()},
 		{name: "a scale-up with nodes to match", verdict: "ok", before: full.String(), after: full.scaled(10).String(), addNodes: 2},
 		{name: "a scale-down with a release", verdict: "ok", before: web(8).String(), after: web(3).updated().String()},
@@ -114,21 +157,32 @@ func planScenarios() []planScenario {
 		{name: "a quota that wants requests", verdict: "stuck", before: quota("requests.cpu: 1"), after: web(1).withCPU("").String()},
 		release("a StatefulSet with volumes", "ok", db.withSpec(claimTemplates)),
 		release("a StatefulSet's partition", "ok", db.withSpec(rollingUpdate("updateStrategy", "partition: 2"))),
-		release("a parallel StatefulSet", "ok", db.scaled(5).withSpec("podManagementPolicy: Parallel").withSpec(rollingUpdate("updateStrategy", "maxUnavailable: 2"))),
+		release("a parallel StatefulSet", "ok",
+			db.scaled(5).withSpec("podManagementPolicy: Parallel").withSpec(rollingUpdate("updateStrategy", "maxUnavailable: 2"))),
 		{name: "a StatefulSet that crashes", verdict: "stuck", before: db.String(), after: db.failing("crash-loop").String()},
 		release("a DaemonSet", "ok", agent),
 		release("a DaemonSet's surge", "ok", agent.withSpec(rollingUpdate("updateStrategy", "maxSurge: 1, maxUnavailable: 0"))),
-		{name: "a DaemonSet that outgrows the nodes", verdict: "stuck", before: join(agent, web(3).withCPU("3")), after: agent.withCPU("2").String()},
+		{name: "a DaemonSet that outgrows the nodes", verdict: "stuck",
+			before: join(agent, web(3).withCPU("3")), after: agent.withCPU("2").String()},
 		{name: "a preemption", verdict: "stuck", before: full.String(), after: api.withPodSpec("priorityClassName: urgent").String()},
-		{name: "a preemption whose victim finds room", verdict: "ok", before: web(3).withCPU("1").String(), after: api.withCPU("3500m").withPodSpec("priorityClassName: urgent").String()},
-		{name: "a class that never preempts", verdict: "stuck", before: full.String(), after: api.withPodSpec("priorityClassName: polite").String()},
-		{name: "a drain with no budget", verdict: "ok", before: join(web(6).withPodSpec(zoneSpread), agent), drainNode: "node-0", addNodes: 1},
-		{name: "a drain within a budget", verdict: "ok", before: join(onePerNode, budget("maxUnavailable: 1")), drainNode: "node-0", addNodes: 1},
-		{name: "a drain against a budget with no slack", verdict: "stuck", before: join(onePerNode, budget("minAvailable: 3")), drainNode: "node-0"},
+		{name: "a preemption whose victim finds room", verdict: "ok",
+			before: web(3).withCPU("1").String(), after: api.withCPU("3500m").withPodSpec("priorityClassName: urgent").String()},
+		{name: "a class that never preempts", verdict: "stuck",
+			before: full.String(), after: api.withPodSpec("priorityClassName: polite").String()},
+		{name: "a drain with no budget", verdict: "ok",
+			before: join(web(6).withPodSpec(zoneSpread), agent), drainNode: "node-0", addNodes: 1},
+		{name: "a drain within a budget", verdict: "ok",
+			before: join(onePerNode, budget("maxUnavailable: 1")), drainNode: "node-0", addNodes: 1},
+		{name: "a drain against a budget with no slack", verdict: "stuck",
+			before: join(onePerNode, budget("minAvailable: 3")), drainNode: "node-0"},
 		{name: "a drain with nowhere to go", verdict: "stuck", before: full.String(), drainNode: "node-1"},
-		{name: "a drain of a zonal volume's only node", verdict: "stuck", before: db.withCPU("3").withSpec(claimTemplates).String(), drainNode: "node-1"},
-		{name: "a zone lost under a zonal volume", verdict: "stuck", before: db.withCPU("3").withSpec(claimTemplates).withPodSpec(shortToleration).String(), loseNode: "node-0"},
-		{name: "a zone lost with room elsewhere", verdict: "ok", before: join(onePerNode.withPodSpec(shortToleration), agent), loseNode: "node-1", addNodes: 1},
-		{name: "a zone lost with no room elsewhere", verdict: "stuck", before: full.withPodSpec(shortToleration).String(), loseNode: "node-2"},
+		{name: "a drain of a zonal volume's only node", verdict: "stuck",
+			before: db.withCPU("3").withSpec(claimTemplates).String(), drainNode: "node-1"},
+		{name: "a zone lost under a zonal volume", verdict: "stuck",
+			before: db.withCPU("3").withSpec(claimTemplates).withPodSpec(shortToleration).String(), loseNode: "node-0"},
+		{name: "a zone lost with room elsewhere", verdict: "ok",
+			before: join(onePerNode.withPodSpec(shortToleration), agent), loseNode: "node-1", addNodes: 1},
+		{name: "a zone lost with no room elsewhere", verdict: "stuck",
+			before: full.withPodSpec(shortToleration).String(), loseNode: "node-2"},
 	}
 }

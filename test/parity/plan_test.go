@@ -77,7 +77,9 @@ func (s planScenario) run(t *testing.T, cluster *harness.Cluster, namespace stri
 		if s.loseNode != "" {
 			refreshDaemonSetStatuses(cluster, namespaceFlag)
 		}
-		if err := cmp.Or(checkRolloutsComplete(cluster, namespaceFlag), drained()); (err == nil) != (predicted.Verdict == "ok") {
+		rolloutsErr := checkRolloutsComplete(cluster, namespaceFlag)
+		drainErr := drained()
+		if err := cmp.Or(rolloutsErr, drainErr); (err == nil) != (predicted.Verdict == "ok") {
 			return fmt.Errorf("the plan says %s, and stock: %v", predicted.Verdict, err) //nolint:errorlint // it may be nil
 		}
 		return nil
@@ -101,11 +103,16 @@ func (s planScenario) plan(t *testing.T, cluster *harness.Cluster, namespaceFlag
 		args += fmt.Sprintf(" --add-nodes %d --like node-0", s.addNodes)
 	}
 	if s.loseNode != "" {
-		args += " --lose-zone " + cluster.Kubectl("get node "+s.loseNode+` -o jsonpath={.metadata.labels.topology\.kubernetes\.io/zone}`)
+		zone := cluster.Kubectl("get node " + s.loseNode + ` -o jsonpath={.metadata.labels.topology\.kubernetes\.io/zone}`)
+		args += " --lose-zone " + zone
 	}
 	result := cluster.Try(s.after, "muster", strings.Fields(args)...)
-	if err := json.Unmarshal([]byte(result.Stdout), &predicted); err != nil || predicted.Verdict != s.verdict || predicted.TieBreak ||
-		result.ExitCode != map[string]int{"ok": 0, "stuck": 3}[s.verdict] {
+	wantExitCode := 0
+	if s.verdict == "stuck" {
+		wantExitCode = harness.ExitStuck
+	}
+	err := json.Unmarshal([]byte(result.Stdout), &predicted)
+	if err != nil || predicted.Verdict != s.verdict || predicted.TieBreak || result.ExitCode != wantExitCode {
 		t.Fatalf("the plan should say %s: %v, %+v", s.verdict, err, result)
 	}
 	return predicted
@@ -129,7 +136,8 @@ func (s planScenario) carryOut(cluster *harness.Cluster, namespaceFlag string) (
 	cluster.Start("kubectl", "drain", s.drainNode, "--ignore-daemonsets")
 	cluster.Expect("nodes", "{.spec.unschedulable}", "true")
 	return func() error {
-		if left := cluster.Get("pods -l app!=agent --field-selector spec.nodeName="+s.drainNode+namespaceFlag, "{.metadata.name}"); len(left) > 0 {
+		left := cluster.Get("pods -l app!=agent --field-selector spec.nodeName="+s.drainNode+namespaceFlag, "{.metadata.name}")
+		if len(left) > 0 {
 			return fmt.Errorf("%v are still on %s", left, s.drainNode)
 		}
 		return nil

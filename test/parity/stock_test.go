@@ -42,6 +42,8 @@ type stockScheduler struct {
 	preemption *defaultpreemption.DefaultPreemption
 }
 
+func discardEvents(string) events.EventRecorderLogger { return &events.FakeRecorder{} }
+
 func newStockScheduler(t testing.TB, configuration schedulingtest.Configuration) *stockScheduler {
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 	client := fake.NewClientset()
@@ -51,12 +53,13 @@ func newStockScheduler(t testing.TB, configuration schedulingtest.Configuration)
 	var file config.KubeSchedulerConfiguration
 	_, _, err := scheme.Codecs.UniversalDecoder().Decode(configuration.File(), nil, &file)
 	s.must(err)
-	s.Scheduler, err = scheduler.New(s.ctx, client, s.informers, nil, func(string) events.EventRecorderLogger { return &events.FakeRecorder{} },
+	s.Scheduler, err = scheduler.New(s.ctx, client, s.informers, nil, discardEvents,
 		scheduler.WithProfiles(file.Profiles...), scheduler.WithNodeInfoSnapshot(s.snapshot))
 	s.must(err)
 	s.profile = s.Profiles[corev1.DefaultSchedulerName]
-	s.preemption, err = defaultpreemption.New(s.ctx, &config.DefaultPreemptionArgs{MinCandidateNodesPercentage: 10, MinCandidateNodesAbsolute: 100},
-		s.profile, pluginfeature.NewSchedulerFeaturesFromGates(feature.DefaultFeatureGate))
+	preemptionArgs := &config.DefaultPreemptionArgs{MinCandidateNodesPercentage: 10, MinCandidateNodesAbsolute: 100}
+	features := pluginfeature.NewSchedulerFeaturesFromGates(feature.DefaultFeatureGate)
+	s.preemption, err = defaultpreemption.New(s.ctx, preemptionArgs, s.profile, features)
 	s.must(err)
 	return s
 }
@@ -69,7 +72,8 @@ func (s *stockScheduler) must(err error) {
 }
 
 func (s *stockScheduler) storeOf(object cluster.APIObject) toolscache.Store {
-	core, storage := s.informers.Core().V1(), s.informers.Storage().V1()
+	core := s.informers.Core().V1()
+	storage := s.informers.Storage().V1()
 	var source interface {
 		Informer() toolscache.SharedIndexInformer
 	}

@@ -29,7 +29,11 @@ func (s *stockScheduler) decide(pod *corev1.Pod) stockDecision {
 	nodes, err := s.snapshot.NodeInfos().List()
 	s.must(err)
 
-	decision := stockDecision{rejections: map[string]*fwk.Status{}, scores: map[string]map[string]int64{}, totals: map[string]int64{}}
+	decision := stockDecision{
+		rejections: map[string]*fwk.Status{},
+		scores:     map[string]map[string]int64{},
+		totals:     map[string]int64{},
+	}
 	state := framework.NewCycleState()
 	preFilterResult, preFilterStatus, _ := s.profile.RunPreFilterPlugins(s.ctx, state, pod)
 	var feasible, resolvable []fwk.NodeInfo
