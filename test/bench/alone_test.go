@@ -14,7 +14,8 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// BenchmarkGrowth creates pods on 1,000 nodes. During the one large Deployment it also times small ones.
+// BenchmarkGrowth measures how Muster's cost grows with the number of pods, on 1,000 nodes. While the single
+// large Deployment is created, it also measures how long a new Deployment of one pod takes to run.
 func BenchmarkGrowth(b *testing.B) {
 	isRunning := func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning }
 	for _, load := range []struct{ deployments, replicas int }{{30, 100}, {300, 100}, {100, 100}, {1, 10_000}} {
@@ -39,7 +40,8 @@ func BenchmarkGrowth(b *testing.B) {
 	}
 }
 
-// BenchmarkUp sets "muster up" beside the start of its API server alone.
+// BenchmarkUp compares the time that "muster up" takes with the time that its API server alone takes to
+// start.
 func BenchmarkUp(b *testing.B) {
 	var upTimes, serverTimes []time.Duration
 	for range 5 {

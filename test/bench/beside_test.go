@@ -10,15 +10,16 @@ import (
 	"time"
 )
 
-// clusterSize is that of a run's cluster. Each Deployment has 100 pods, and each StatefulSet 10.
+// clusterSize is the size of one run. Each Deployment has 100 pods, and each StatefulSet has 10.
 type clusterSize struct{ nodes, deployments, statefulSets int }
 
+// stage is the cost of one named part of a run.
 type stage struct {
 	name string
 	cost
 }
 
-// contenderResult is what one contender took.
+// contenderResult holds the measurements of one contender.
 type contenderResult struct {
 	name             string
 	stages           []stage
@@ -39,6 +40,7 @@ func (c *benchCluster) createAndRoll(deployments int) []stage {
 	}
 }
 
+// runAllStages measures one contender in a sub-benchmark. The result is empty if -bench does not select it.
 func runAllStages(b *testing.B, who contender, size clusterSize) (result contenderResult) {
 	b.Run(who.name, func(b *testing.B) {
 		cluster := newBenchCluster(b, who, size.nodes)
@@ -62,7 +64,7 @@ func runAllStages(b *testing.B, who contender, size clusterSize) (result contend
 	return result
 }
 
-// table prints to standard output.
+// table prints aligned columns to standard output.
 type table struct{ *tabwriter.Writer }
 
 func newTable() table { return table{tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)} }
@@ -79,7 +81,7 @@ func (t table) printCosts(results ...contenderResult) {
 	}
 }
 
-// printRatios has a row for each stage, and one for all.
+// printRatios prints stock's cost divided by Muster's, for each stage and in total.
 func (t table) printRatios(ours, theirs contenderResult) {
 	if len(ours.stages) != len(theirs.stages) {
 		return // The -bench pattern selected only one contender.
@@ -99,7 +101,7 @@ func (t table) printRatios(ours, theirs contenderResult) {
 	row("all", totalCost(ours.stages), totalCost(theirs.stages))
 }
 
-// compareWithStock runs Muster and then a rival, and prints what each took.
+// compareWithStock runs all the stages under Muster and then under stock, and prints their costs.
 func compareWithStock(b *testing.B, stock contender, size clusterSize) {
 	ours := runAllStages(b, muster, size)
 	theirs := runAllStages(b, stock, size)
@@ -117,7 +119,8 @@ func compareWithStock(b *testing.B, stock contender, size clusterSize) {
 	out.printRatios(ours, theirs)
 }
 
-// BenchmarkInTurns only creates and rolls, several times, since a shared machine's speed drifts from one minute to the next.
+// BenchmarkInTurns only creates and updates Deployments, and alternates between Muster and stock for several
+// rounds. That evens out the speed of a shared machine, which drifts from one minute to the next.
 func BenchmarkInTurns(b *testing.B) {
 	const rounds = 3
 	results := []contenderResult{{name: muster.name}, {name: stockLifted.name}}
@@ -135,10 +138,12 @@ func BenchmarkInTurns(b *testing.B) {
 	out.printRatios(results[0], results[1])
 }
 
+// BenchmarkBesideStockLifted compares Muster with stock whose client rate limits are lifted.
 func BenchmarkBesideStockLifted(b *testing.B) {
 	compareWithStock(b, stockLifted, clusterSize{nodes: 1000, deployments: 30, statefulSets: 20})
 }
 
+// BenchmarkBesideStockAsShipped compares Muster with stock under its default client rate limits.
 func BenchmarkBesideStockAsShipped(b *testing.B) {
 	compareWithStock(b, stockAsShipped, clusterSize{nodes: 100, deployments: 10, statefulSets: 20})
 }

@@ -17,7 +17,8 @@ import (
 
 var churnPods = flag.Int("churn", 10_000, "how many pods come and go in BenchmarkChurn")
 
-// BenchmarkChurn reports what "muster run" holds after pods have come and gone through a real API server.
+// BenchmarkChurn looks for leaks. It reports the heap size and the goroutines of "muster run", before and
+// after many pods are created and deleted through a real API server.
 func BenchmarkChurn(b *testing.B) {
 	const perRound, warmUp = 500, 4
 	cluster := harness.Up(b, "--bare")
@@ -26,6 +27,7 @@ func BenchmarkChurn(b *testing.B) {
 		"--metrics-address", address, "--profiling")
 	cluster.Muster("node", "add", "--count=10")
 	measure := func(when string) {
+		// Wait until the queued events have been written, so that they do not count as a leak.
 		(&benchCluster{Cluster: cluster, b: b}).countersWhenQuiet()
 		get := func(path, pattern string) float64 {
 			request, _ := http.NewRequestWithContext(b.Context(), http.MethodGet, "http://"+address+path, nil)

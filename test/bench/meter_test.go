@@ -12,15 +12,16 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// cost is what some work took.
+// cost is the time, CPU, memory and API writes that some work used.
 type cost struct {
-	// wall ends when the workloads are complete. The rest also covers the events that follow.
+	// wall ends when the workloads are complete. The other fields also cover the events that are written later.
 	wall time.Duration
-	// cpu and serverCPU are in seconds.
+	// cpu and serverCPU are the CPU seconds of the contender and of the API server.
 	cpu, serverCPU float64
-	// peakMiB is the highest so far.
+	// peakMiB is the contender's peak resident memory since it started, not only during this work.
 	peakMiB float64
-	// writes are by verb and resource. Leases are left out, since time alone decides their number.
+	// writes counts requests by verb and resource. Leases are left out, because their number depends only on
+	// time.
 	writes    map[string]int
 	conflicts int
 }
@@ -32,7 +33,8 @@ func (c cost) totalWrites() (total int) {
 	return total
 }
 
-// plus adds other, or with a sign of -1 takes it away.
+// plus returns c + other if sign is 1, and c - other if sign is -1. Either way, peakMiB is the larger of the
+// two.
 func (c cost) plus(sign int, other cost) cost {
 	sum := cost{
 		wall:      c.wall + time.Duration(sign)*other.wall,
@@ -69,7 +71,7 @@ func parseNumber(b *testing.B, digits string) float64 {
 	return value
 }
 
-// readCounters reads the counters of the API server, and those of the contender's processes.
+// readCounters returns the totals so far, from the API server's metrics and the contender's processes.
 func (c *benchCluster) readCounters() cost {
 	page, err := c.Client.RESTClient().Get().AbsPath("/metrics").SetHeader("Accept-Encoding", "identity").DoRaw(c.b.Context())
 	c.must(err)
@@ -100,12 +102,14 @@ func (c *benchCluster) readCounters() cost {
 	return total
 }
 
+// processUsage reads a process's CPU seconds and peak resident memory from /proc.
 func (c *benchCluster) processUsage(process *harness.RunningProgram) (cpu, peakMiB float64) {
 	read := func(name string) string {
 		content, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", process.Process.Pid, name))
 		c.must(err)
 		return string(content)
 	}
+	// These are the indexes of utime and stime in /proc/PID/stat.
 	const userTime, systemTime = 13, 14
 	const ticksPerSecond = 100
 	stat := strings.Fields(read("stat"))
@@ -114,7 +118,7 @@ func (c *benchCluster) processUsage(process *harness.RunningProgram) (cpu, peakM
 	return ticks / ticksPerSecond, peakKiB / 1024
 }
 
-// countersWhenQuiet returns the counters once the writes have stopped.
+// countersWhenQuiet waits until a QuietPeriod passes with no write, and returns the counters from its start.
 func (c *benchCluster) countersWhenQuiet() cost {
 	for last := c.readCounters(); ; {
 		time.Sleep(harness.QuietPeriod)
@@ -126,7 +130,7 @@ func (c *benchCluster) countersWhenQuiet() cost {
 	}
 }
 
-// measure makes a change, and waits until every workload is complete.
+// measure makes a change, waits until every workload is complete, and returns the cost.
 func (c *benchCluster) measure(change func()) cost {
 	before := c.countersWhenQuiet()
 	start := time.Now()

@@ -1,4 +1,3 @@
-// Package bench measures the muster program as a whole.
 package bench
 
 import (
@@ -45,12 +44,14 @@ func deployment(namespace, name string, replicas int, image, extraFields string)
 		namespace, name, replicas, podTemplate(name, "", image), extraFields)
 }
 
-// snapshotWriter writes what kubectl would list of a cluster in three zones: two DaemonSets, Deployments
-// of 100 pods with a Service and a disruption budget each, and web, which is to be rolled out.
+// snapshotWriter writes a cluster in three zones as kubectl would list it. The cluster has two DaemonSets,
+// the Deployment "web" that the plan rolls out, and enough other Deployments of 100 pods to reach
+// podsPerNode. Each Deployment has a Service and a PodDisruptionBudget.
 type snapshotWriter struct {
 	out                      *bufio.Writer
 	nodes, rolloutPods, pods int
-	// nodeOrder is shuffled for each round of the nodes, so that neighbours have little in common.
+	// nodeOrder is shuffled again each time every node has been given a pod, so that nodes hold different mixes
+	// of workloads.
 	nodeOrder []int
 }
 
@@ -100,6 +101,7 @@ func (w *snapshotWriter) writeDeployment(namespace, name string, replicas int) {
 }
 
 func (w *snapshotWriter) write() error {
+	// The first item is a placeholder, so that writeItem can put a comma before every item.
 	_, _ = w.out.WriteString(`{"apiVersion":"v1","kind":"List","items":[{"apiVersion":"v1","kind":"ConfigMap"}`)
 	for i := range w.nodes {
 		w.writeItem(`{"apiVersion":"v1","kind":"Node","metadata":{"name":"node-%d",`+
@@ -124,7 +126,8 @@ func (w *snapshotWriter) write() error {
 	return w.out.Flush()
 }
 
-// measurePlan returns how long the plan of a rollout and a lost zone took, and its peak memory in MiB.
+// measurePlan plans a rollout of the given number of pods together with the loss of a zone. It returns the
+// time taken, the peak memory, and the progress messages that the plan printed.
 func measurePlan(b *testing.B, nodes, rollout int) (took time.Duration, peakMiB float64, progress string) {
 	shell := harness.NewShell(b)
 	path := filepath.Join(shell.Home, fmt.Sprint("cluster-", nodes, ".json"))
@@ -167,6 +170,7 @@ func measurePlan(b *testing.B, nodes, rollout int) (took time.Duration, peakMiB 
 	return took, peakMiB, stderr.String()
 }
 
+// BenchmarkPlan measures how the time of "muster plan" grows from 500 nodes to 5,000.
 func BenchmarkPlan(b *testing.B) {
 	for b.Loop() {
 		small, _, _ := measurePlan(b, 500, 1000)

@@ -1,3 +1,6 @@
+// Package bench measures the muster program as a whole, mostly through a real API server and beside stock
+// (upstream kube-controller-manager and kube-scheduler). docs/performance.md has the results. Start with
+// benchCluster and its measure method.
 package bench
 
 import (
@@ -17,7 +20,7 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// contender starts workload controllers and a scheduler.
+// contender is one implementation of the workload controllers and the scheduler: Muster, or stock.
 type contender struct {
 	name  string
 	start func(*harness.Cluster) []*harness.RunningProgram
@@ -41,7 +44,7 @@ var (
 	}}
 )
 
-// benchCluster is a fresh bare cluster with simulated nodes, under one contender.
+// benchCluster is a new bare cluster with simulated nodes, on which one contender runs.
 type benchCluster struct {
 	*harness.Cluster
 	b         *testing.B
@@ -77,7 +80,8 @@ func (c *benchCluster) addNodes(count int) {
 	c.nodeCount += count
 }
 
-// await polls, and the less often the longer it has taken, so as to cost the API server little.
+// await polls until done returns true. The interval grows with the time spent, so that polling adds little
+// load to the API server.
 func (c *benchCluster) await(done func() bool) {
 	const timeout = 20 * time.Minute
 	start := time.Now()
@@ -89,6 +93,7 @@ func (c *benchCluster) await(done func() bool) {
 	}
 }
 
+// awaitWorkloads waits until every Deployment, StatefulSet and DaemonSet has finished its rollout.
 func (c *benchCluster) awaitWorkloads() {
 	apps := c.Client.AppsV1()
 	ctx := c.b.Context()
@@ -124,7 +129,8 @@ func anyDiffers(wanted int32, counts ...int32) bool {
 	return slices.ContainsFunc(counts, func(count int32) bool { return count != wanted })
 }
 
-// create makes the workloads prefix-from to prefix-(to-1). The spec is the JSON of more fields, each with its comma.
+// create creates the workloads prefix-N, for from <= N < to. The spec argument holds extra JSON fields, each
+// followed by a comma.
 func (c *benchCluster) create(resource, prefix string, from, to int, spec string) {
 	for i := from; i < to; i++ {
 		name := fmt.Sprint(prefix, "-", i)
@@ -147,7 +153,7 @@ func (c *benchCluster) updateImages(resource, prefix string, count int) {
 	}
 }
 
-// timeUntilPod times a new Deployment of one pod, until that pod is as wanted.
+// timeUntilPod creates a Deployment of one pod, and returns how long it takes for that pod to satisfy wanted.
 func (c *benchCluster) timeUntilPod(prefix string, wanted func(*corev1.Pod) bool) time.Duration {
 	options := metav1.ListOptions{LabelSelector: "app=" + prefix + "-0", ResourceVersion: "0"}
 	pods, err := c.Client.CoreV1().Pods("default").Watch(c.b.Context(), options)

@@ -11,15 +11,16 @@ import (
 
 func TestApply(t *testing.T) {
 	onOneCluster(t, nil,
-		subtest{"a mistake is named, and nothing is applied", applyInvalidManifests},
-		subtest{"namespaces and definitions go first", applyOrder},
-		subtest{"another manager's field is taken only by force", applyConflict},
-		subtest{"exit statuses tell how a rollout ended", applyExitCodes},
+		subtest{"an invalid manifest is reported, and nothing is applied", applyInvalidManifests},
+		subtest{"namespaces and CRDs are applied first", applyOrder},
+		subtest{"a field of another manager needs --force-conflicts", applyConflict},
+		subtest{"the exit status tells how a rollout ended", applyExitCodes},
 		subtest{"a kustomization is built", applyKustomization},
-		subtest{"an aggregated API that nothing serves is survived", applyWithUnavailableAPIService},
+		subtest{"an unavailable APIService does not block apply or deletion", applyWithUnavailableAPIService},
 	)
 }
 
+// validConfigMap precedes each invalid manifest, to show that a failed apply creates nothing at all.
 const validConfigMap = "{apiVersion: v1, kind: ConfigMap, metadata: {name: bystander}}\n---"
 
 func applyInvalidManifests(t *testing.T, cluster *harness.Cluster) {
@@ -49,6 +50,7 @@ func applyInvalidManifests(t *testing.T, cluster *harness.Cluster) {
 	cluster.Expect("namespaces --field-selector metadata.name=fresh", namePath)
 }
 
+// applyOrder lists a custom resource before the CRD and the namespace that it needs.
 func applyOrder(t *testing.T, cluster *harness.Cluster) {
 	const manifest = `
 {apiVersion: example.com/v1, kind: Widget, metadata: {name: w, namespace: shop}, size: 1}
@@ -119,6 +121,8 @@ func applyKustomization(t *testing.T, cluster *harness.Cluster) {
 	requireContains(t, cluster.Muster("apply", "-k", folder), "deploy/built-web: complete")
 }
 
+// applyWithUnavailableAPIService breaks discovery for one API group. Neither "muster apply" nor the garbage
+// collector may depend on discovery being complete.
 func applyWithUnavailableAPIService(_ *testing.T, cluster *harness.Cluster) {
 	const apiService = `{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.dead.example.com},
   spec: {group: dead.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true,

@@ -25,6 +25,7 @@ func TestShellCompletionOffersNamesFromTheCluster(t *testing.T) {
 		"apply -n ":                        "default kube-node-lease kube-public kube-system",
 		"why --kubeconfig nowhere deploy/": "",
 	} {
+		// Cobra prints the completions, and then a directive that starts with a colon.
 		offers, _, _ := strings.Cut(cluster.Muster(strings.Split("__complete "+typed, " ")...), ":")
 		if got := strings.Join(strings.Fields(offers), " "); got != want {
 			t.Errorf("after %q: got %q, want %q", typed, got, want)

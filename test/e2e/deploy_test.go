@@ -8,7 +8,9 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// The two narrower bases run with their own arguments and rights, under the admission plugin that asks the most of them.
+// This test runs deploy/controllers and deploy/scheduler, each with the arguments and the RBAC rules in its
+// own manifests. OwnerReferencesPermissionEnforcement is on, because that admission plugin demands extra
+// permissions.
 func TestControllersAndSchedulerBasesWorkWithTheirOwnPermissions(t *testing.T) {
 	t.Parallel()
 	cluster := harness.Up(t, "--bare", "--apiserver-arg", "enable-admission-plugins=OwnerReferencesPermissionEnforcement")

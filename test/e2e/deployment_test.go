@@ -14,7 +14,8 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// workload returns a manifest. spec and pod are further fields, in YAML's flow style.
+// workload returns the manifest of a workload whose pods have the label app=name and run nginx:1. The spec
+// and podSpec arguments hold extra fields, in YAML's flow style.
 func workload(kind, name, spec, podSpec string) string {
 	return fmt.Sprintf(`
 apiVersion: apps/v1
@@ -31,6 +32,7 @@ spec: {
 
 func deployment(name, spec string) string { return workload("Deployment", name, spec, "") }
 
+// These JSONPaths are for Cluster.Get and Cluster.Expect.
 const (
 	imagePath = "{.spec.containers[0].image}"
 	nodePath  = "{.spec.nodeName}"
@@ -40,6 +42,7 @@ const (
 
 func repeat(count int, word string) []string { return slices.Repeat([]string{word}, count) }
 
+// requireContains stops the test unless got contains each of the wanted strings.
 func requireContains(t *testing.T, got string, wanted ...string) {
 	t.Helper()
 	for _, want := range wanted {
@@ -49,7 +52,8 @@ func requireContains(t *testing.T, got string, wanted ...string) {
 	}
 }
 
-// onOneCluster runs subtests one after another on the same cluster, since starting one takes seconds.
+// onOneCluster runs subtests in order on one cluster, because starting a cluster takes seconds. It marks the
+// calling test as parallel.
 func onOneCluster(t *testing.T, upArgs []string, subtests ...subtest) {
 	t.Parallel()
 	cluster := harness.Up(t, upArgs...)
@@ -66,14 +70,14 @@ type subtest struct {
 func TestDeploymentsThroughKubectl(t *testing.T) {
 	onOneCluster(t, []string{"--apiserver-arg", "service-node-port-range=30000-50000"},
 		subtest{"six replicas spread evenly behind a NodePort", deploymentBehindNodePort},
-		subtest{"the rollout verbs work", deploymentRolloutCommands},
-		subtest{"a rollout keeps its bounds at every instant", rollingUpdateBounds},
-		subtest{"a missed deadline fails rollout status", progressDeadlineExceeded},
-		subtest{"each cascade mode does its job", cascadingDeletion},
-		subtest{"a quota shows as ReplicaFailure", quotaFailure},
-		subtest{"a drain respects a disruption budget", drainWithBudget},
+		subtest{"the kubectl rollout commands work", deploymentRolloutCommands},
+		subtest{"a rolling update never exceeds maxSurge or maxUnavailable", rollingUpdateBounds},
+		subtest{"exceeding progressDeadlineSeconds fails rollout status", progressDeadlineExceeded},
+		subtest{"orphan, foreground and background deletion work", cascadingDeletion},
+		subtest{"an exceeded quota sets the ReplicaFailure condition", quotaFailure},
+		subtest{"a drain respects a PodDisruptionBudget", drainWithBudget},
 		subtest{"a namespace can be deleted", namespaceDeletion},
-		subtest{"labelling a node places pending pods", nodeSelectorMatchedLater},
+		subtest{"labelling a node lets pending pods be scheduled", nodeSelectorMatchedLater},
 		subtest{"a Job completes", jobCompletes},
 	)
 }
@@ -135,8 +139,9 @@ func deploymentRolloutCommands(t *testing.T, cluster *harness.Cluster) {
 
 type podsByName map[string]*cluster.Pod
 
-// checkEveryPodEvent calls check with the pods of an app after each change to one,
-// from now until act has returned and done is true of them.
+// checkEveryPodEvent runs act, and calls check with the app's pods after each watch event, until check
+// reports that it is done. The watch starts at the resourceVersion from before act, so no intermediate state
+// is missed.
 func checkEveryPodEvent(t *testing.T, target *harness.Cluster, app string, act func(), check func(podsByName) (done bool)) {
 	t.Helper()
 	options := metav1.ListOptions{LabelSelector: "app=" + app}
@@ -215,6 +220,7 @@ func cascadingDeletion(_ *testing.T, cluster *harness.Cluster) {
 	cluster.Kubectl("rollout status deploy/owned")
 	pods := cluster.Get("pods -l app=owned", uidPath)
 
+	// A new Deployment adopts the orphaned ReplicaSet, and so keeps the same pods.
 	cluster.Kubectl("delete deploy/owned --cascade=orphan")
 	cluster.Expect("rs -l app=owned", "{.kind}{.metadata.ownerReferences}", "ReplicaSet")
 	cluster.Apply(manifest)

@@ -18,7 +18,7 @@ func TestClusterSurvivesTheLossOfAnEtcdMember(t *testing.T) {
 	cluster.Run(deployment("web", "replicas: 3"), "muster", "apply", "-f", "-")
 
 	_ = members[0].Process.Kill()
-	// A write that was on its way to that member fails.
+	// A write that was sent to the killed member fails, so it is retried.
 	harness.Eventually(t, func() error { return cluster.Try("", "kubectl", "set", "image", "deploy/web", "app=nginx:2").Err() })
 	cluster.Expect("pods", imagePath, repeat(3, "nginx:2")...)
 	pods := cluster.Get("pods", uidPath)
@@ -26,8 +26,10 @@ func TestClusterSurvivesTheLossOfAnEtcdMember(t *testing.T) {
 	cluster.Up()
 	cluster.Expect("pods", uidPath, pods...)
 
+	// Each cluster has its own key prefix, so a second cluster on the same etcd sees none of these pods.
 	neighbour := harness.Up(t, "--bare", servers)
 	neighbour.Expect("pods", uidPath)
+	// A purge leaves the keys in an external etcd, and prints their prefix.
 	purgeOutput := cluster.Try("", "muster", "down", "--purge", "--dir", cluster.Dir).Stderr
 	_, clusterKey, _ := strings.Cut(strings.TrimSpace(purgeOutput), "/muster/")
 	prefix := "/muster/" + clusterKey

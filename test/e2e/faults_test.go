@@ -34,7 +34,8 @@ var fastLeaderElection = []string{
 	"--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=500ms",
 }
 
-// rollOutEveryKind rolls out one workload of each kind, on four nodes, and checks every instant of it.
+// rollOutEveryKind adds four nodes and updates a Deployment, a StatefulSet and a DaemonSet on them. It calls
+// meanwhile once the update is applied, and checks that maxSurge and maxUnavailable held throughout.
 func rollOutEveryKind(t *testing.T, cluster *harness.Cluster, meanwhile func()) {
 	t.Helper()
 	const pods = 4
@@ -67,11 +68,13 @@ func TestRolloutsKeepTheirBoundsWhenTheLeaderIsKilled(t *testing.T) {
 	rollOutEveryKind(t, cluster, func() {
 		cluster.Kubectl("wait pod/db-3 --for=jsonpath={.spec.containers[0].image}=nginx:2")
 		_ = leader.Process.Kill()
+		// db-0 is updated last, so its old image shows that the leader died in the middle of the rollout.
 		requireContains(t, cluster.Kubectl("get pod/db-0 -o jsonpath="+imagePath), "nginx:1")
 	})
 	standby.awaitPage(t, "/metrics", leaderMetric("muster-controllers", 1), leaderMetric("kube-scheduler", 1))
 }
 
+// newAPIServerProxy returns a proxy that forwards requests to the kubeconfig's server, with its credentials.
 func newAPIServerProxy(t *testing.T, kubeconfig string) *httputil.ReverseProxy {
 	t.Helper()
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
@@ -89,6 +92,7 @@ func newAPIServerProxy(t *testing.T, kubeconfig string) *httputil.ReverseProxy {
 	return proxy
 }
 
+// networkFaults returns one handler for each way in which a request can fail or be delayed.
 func networkFaults(forward http.Handler) []http.HandlerFunc {
 	return []http.HandlerFunc{
 		func(w http.ResponseWriter, _ *http.Request) {
@@ -97,7 +101,9 @@ func networkFaults(forward http.Handler) []http.HandlerFunc {
 		},
 		func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) },
 		func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) },
+		// The connection drops before the request reaches the server.
 		func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+		// The request succeeds, but its response is lost.
 		func(_ http.ResponseWriter, r *http.Request) {
 			forward.ServeHTTP(httptest.NewRecorder(), r)
 			panic(http.ErrAbortHandler)
@@ -121,9 +127,11 @@ func TestRolloutsCompleteOnAnUnreliableNetwork(t *testing.T) {
 	handlers := append(slices.Clone(faults), forward.ServeHTTP)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		mutex.Lock()
+		// A quarter of the requests get a fault. The last handler forwards the others.
 		chosen := min(random.IntN(4*len(faults)), len(faults))
 		used[chosen] = true
 		mutex.Unlock()
+		// This timeout also breaks every watch after three seconds.
 		ctx, cancel := context.WithTimeout(r.Context(), 3*time.Second)
 		defer cancel()
 		handlers[chosen](w, r.WithContext(ctx))
@@ -153,13 +161,13 @@ func TestNoPodIsEvictedAfterAnAPIServerOutage(t *testing.T) {
 	pods := cluster.Get("pods", uidPath)
 
 	cluster.Muster("down", "--dir", cluster.Dir)
-	time.Sleep(time.Minute) // longer than a node's grace period
+	time.Sleep(time.Minute) // This is longer than --node-monitor-grace-period.
 	cluster.Up("--bare")
 	cluster.Run(deployment("later", ""), "muster", "apply", "-f", "-")
 	cluster.Expect("pods -l app=web", uidPath, pods...)
 	cluster.Expect("events --field-selector reason=NodeNotReady", namePath)
 
-	// Nor does an idle cluster get a write, from one heartbeat to the next.
+	// An idle cluster gets no POST, PATCH or DELETE from Muster between one node heartbeat and the next.
 	writesAfterHeartbeat := func() []string {
 		renewal := cluster.Get("lease -n kube-node-lease", "{.spec.renewTime}")
 		harness.Eventually(t, func() error {
@@ -180,11 +188,13 @@ func TestNoPodIsEvictedAfterAnAPIServerOutage(t *testing.T) {
 	cluster.Expect("pods -l app=web", uidPath, pods...)
 }
 
+// sidecarPatch mutates a pod as a service mesh does: it adds a sidecar container and a label.
 const sidecarPatch = `[
 	{"op": "add", "path": "/spec/initContainers",
 		"value": [{"name": "mesh", "image": "mesh", "restartPolicy": "Always", "resources": {"requests": {"cpu": "1"}}}]},
 	{"op": "add", "path": "/metadata/labels/meshed", "value": "yes"}]`
 
+// webhookConfiguration is a format that takes the webhook's URL and its CA bundle.
 const webhookConfiguration = `{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration,
 		metadata: {name: mesh}, webhooks: [{
 		name: mesh.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {url: %q, caBundle: %s},
@@ -216,6 +226,8 @@ func TestAWebhookMayRejectOrMutatePods(t *testing.T) {
 		return nil
 	})
 
+	// The webhook's message contains a terminal escape sequence. No command may print the escape character, and
+	// "why" must still show the rest of the message.
 	cluster.Apply(deployment("refused", "replicas: 100"))
 	cluster.Expect("deploy", `{.status.conditions[?(@.type=="ReplicaFailure")].reason}`, "FailedCreate")
 	for _, command := range []string{

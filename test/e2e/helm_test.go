@@ -7,6 +7,8 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
+// writeChart writes a Helm chart with the given templates, and returns the paths of Helm and of the chart. It
+// skips the test if Helm is not installed.
 func writeChart(cluster *harness.Cluster, name, templates string) (helm, folder string) {
 	cluster.T.Helper()
 	cluster.WriteFile(name+"/templates/all.yaml", templates)

@@ -46,8 +46,10 @@ func TestDownThenUpKeepsEverything(t *testing.T) {
 	requireContains(t, unreachable.Stderr, `cannot reach context "muster"`)
 
 	cluster.Up()
-	// A rollout of something else shows that the controllers have had their say.
+	// Completing another rollout shows that the controllers are running, and have had time to change the old
+	// objects.
 	cluster.Run(deployment("later", ""), "muster", "apply", "-f", "-")
+	// This port is only valid if the --apiserver-arg of the first start was remembered.
 	cluster.Kubectl("create service nodeport kept-flag --tcp=80 --node-port=48080")
 	cluster.Kubectl("delete deploy/later service/kept-flag")
 	cluster.Expect(everything, identity, before...)
@@ -79,6 +81,7 @@ func TestTheAPIServerExitsWithUp(t *testing.T) {
 			if err := up.Wait(); err != nil && signal == syscall.SIGINT {
 				t.Errorf("after Ctrl-C: %v", err)
 			}
+			// muster-apiserver holds this lock for as long as it runs.
 			apiServerExited := func() error {
 				lock, err := os.Open(filepath.Join(cluster.Dir, "apiserver.lock"))
 				if err != nil {
@@ -97,9 +100,9 @@ func TestTheAPIServerExitsWithUp(t *testing.T) {
 
 func TestBareCluster(t *testing.T) {
 	onOneCluster(t, []string{"--bare"},
-		subtest{"only the owner gets in", onlyOwnerHasAccess},
-		subtest{"etcdctl lists the registry", etcdctlListsKeys},
-		subtest{"no workload controller or scheduler runs until asked", noControllersUntilRun},
+		subtest{"only the user who started the cluster has access", onlyOwnerHasAccess},
+		subtest{"etcdctl can list the stored keys", etcdctlListsKeys},
+		subtest{"no workload controller or scheduler runs until muster run starts", noControllersUntilRun},
 		subtest{"simulated nodes are refused beside a real one", simulatedNodesBesideRealNode},
 	)
 }
@@ -162,6 +165,7 @@ func onlyOwnerHasAccess(t *testing.T, cluster *harness.Cluster) {
 	requireContains(t, cluster.Kubectl("get --raw /version"), `"gitVersion": "v1.37.`)
 }
 
+// etcdctl runs etcdctl against the cluster's embedded etcd. It skips the test if etcdctl is not installed.
 func etcdctl(cluster *harness.Cluster, args ...string) harness.Result {
 	pki := filepath.Join(cluster.Dir, "pki")
 	program := harness.LookPathOrSkip(cluster.T, "etcdctl")
@@ -179,7 +183,8 @@ func noControllersUntilRun(t *testing.T, cluster *harness.Cluster) {
 	cluster.Apply(deployment("web", "") + "---" + workload("ReplicaSet", "set", "", "") + "---" +
 		workload("StatefulSet", "db", "", "") + "---" + workload("DaemonSet", "agent", "", ""))
 	cluster.Apply("{apiVersion: v1, kind: Node, metadata: {name: node-9, labels: {sim.muster.dev/node: 'true'}}}")
-	// Housekeeping does run, so by the time it has made this pod the others would have acted.
+	// A bare cluster does run the Job controller. By the time it has created this pod, any workload controller
+	// that was running would have acted too.
 	cluster.Kubectl("create job marker --image=busybox")
 	cluster.Expect("pods", "{.metadata.labels.job-name}/{.status.phase}{.status.conditions}", "marker/Pending")
 	cluster.Expect("deploy,rs,sts,ds", "{.kind}{.status.observedGeneration}", "DaemonSet", "Deployment", "ReplicaSet", "StatefulSet")
@@ -218,7 +223,8 @@ func TestUpExplainsWhyItCannotStart(t *testing.T) {
 		t.Fatal(err)
 	}
 	withoutAPIServer := filepath.Join(cluster.Home, "muster")
-	// No other goroutine may fork while this one has the file open for writing, or running it fails.
+	// If a parallel test forked while this file was open for writing, its child would inherit the descriptor,
+	// and running the file would fail with ETXTBSY. Holding ForkLock keeps other goroutines from forking.
 	syscall.ForkLock.RLock()
 	err = os.WriteFile(withoutAPIServer, program, 0o700)
 	syscall.ForkLock.RUnlock()

@@ -12,7 +12,7 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// repeatingReader repeats a text for ever.
+// repeatingReader returns the same chunk again and again, and never reaches EOF.
 type repeatingReader struct {
 	chunk  []byte
 	offset int
@@ -24,10 +24,12 @@ func (r *repeatingReader) Read(buffer []byte) (int, error) {
 	return n, nil
 }
 
+// endlessInput returns a reader of prefix followed by endless copies of repeated.
 func endlessInput(prefix, repeated string) io.Reader {
 	return io.MultiReader(strings.NewReader(prefix), &repeatingReader{chunk: bytes.Repeat([]byte(repeated), 1+1<<16/len(repeated))})
 }
 
+// Each oversized input must be refused with a message that names its limit, within 2 GiB of memory.
 func TestEveryLimitHoldsUnderAMemoryCap(t *testing.T) {
 	t.Parallel()
 	if runtime.GOOS != "linux" {

@@ -32,6 +32,8 @@ func TestMustertestAttachesToAnAPIServerWithoutControllers(t *testing.T) {
 	controlPodsAndNodes(cluster, mustertest.Attach(t, cluster.Config, shortNodeTimers))
 }
 
+// controlPodsAndNodes sets pod outcomes and fails a node through mustertest, and checks the effects with
+// kubectl.
 func controlPodsAndNodes(cluster *harness.Cluster, controls *mustertest.Cluster) {
 	const state = "{.status.conditions[?(@.type=='Ready')].status}{..waiting.reason}"
 	controls.SetOutcome("app=bad", mustertest.ImagePullError)

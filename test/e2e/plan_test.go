@@ -12,7 +12,7 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// planOutcomes returns the verdict of a plan, and the outcome of each workload in it.
+// planOutcomes runs "muster plan", and returns its verdict and the outcome of each workload.
 func planOutcomes(t *testing.T, shell *harness.Shell, stdin string, args ...string) (verdict string, outcomes []string) {
 	t.Helper()
 	result := shell.Try(stdin, "muster", append([]string{"plan", "-o", "json"}, args...)...)
@@ -29,6 +29,8 @@ func planOutcomes(t *testing.T, shell *harness.Shell, stdin string, args ...stri
 	return report.Verdict, outcomes
 }
 
+// requirePlanOutcomes fails the test unless the plan's verdict is "ok" and its workloads have the wanted
+// outcomes.
 func requirePlanOutcomes(t *testing.T, shell *harness.Shell, want []string, stdin string, args ...string) {
 	t.Helper()
 	if verdict, got := planOutcomes(t, shell, stdin, args...); verdict != "ok" || !slices.Equal(got, want) {
@@ -37,7 +39,9 @@ func requirePlanOutcomes(t *testing.T, shell *harness.Shell, want []string, stdi
 	}
 }
 
-// workloadWithSecrets has a secret wherever a snapshot must not show one, and relies on defaults in lists that are replaced whole.
+// workloadWithSecrets is a format that takes a kind and a name. It has the secret "hunter2" in every field
+// that a snapshot must redact. It also omits defaulted fields inside atomic lists, which an apply replaces
+// whole, so a plan must fill in those defaults to see that nothing has changed.
 const workloadWithSecrets = `
 apiVersion: apps/v1
 kind: %[1]s
@@ -74,7 +78,8 @@ func TestPlansAndSnapshotsOfALiveCluster(t *testing.T) {
 	asReader := strings.Fields(restrictedKubeconfigFlag(t, cluster, "create clusterrolebinding read --clusterrole=read"))
 	cluster.Kubectl("create secret generic secret --from-literal=key=hunter2-secret")
 	cluster.Kubectl("create configmap config --from-literal=key=hunter2-config")
-	// Each leaves another record of what it applied.
+	// The workloads are created by client-side apply, by server-side apply and as Helm would. Each method
+	// records the applied fields differently.
 	web := fmt.Sprintf(workloadWithSecrets, "Deployment", "web")
 	db := fmt.Sprintf(workloadWithSecrets, "StatefulSet", "db")
 	agent := fmt.Sprintf(workloadWithSecrets, "DaemonSet", "agent")
@@ -118,13 +123,14 @@ func TestPlansAndSnapshotsOfALiveCluster(t *testing.T) {
 		requirePlanOutcomes(t, cluster.Shell, repeat(3, "complete"), withoutVariable, args...)
 	}
 
-	// Only the API server knows this rule, so it shows that the dry run is used.
+	// Only the API server validates the port, so this error shows that the plan uses a server-side dry run.
 	badPort := strings.Replace(web, "port: 80", "port: 80000", 1)
 	requireContains(t, requireExitCode(t, cluster, 1, badPort, "muster plan -f -"),
 		"standard input:20: Deployment web:", "must be between 1 and 65535")
 	dbNode := cluster.Kubectl("get pod/db-0 -o jsonpath=" + nodePath)
 	drainAll := "muster plan --drain node-0,node-1,node-2 --add-nodes 1 --fail-on downtime --like " + dbNode
 	requireContains(t, requireExitCode(t, cluster, harness.ExitStuck, "", drainAll), "FAILED", "to no available pod")
+	// None of the plans changed the cluster.
 	cluster.Expect("deploy,sts,ds,pods", "{.metadata.uid}/{.metadata.generation}", before...)
 	cluster.Expect("nodes", "{.spec.unschedulable}")
 }

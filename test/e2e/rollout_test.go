@@ -15,18 +15,21 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// annotatedWorkload returns a manifest with rollout annotations, which are in YAML's flow style.
+// annotatedWorkload is like workload, but also sets the image and annotations, which are in YAML's flow
+// style.
 func annotatedWorkload(kind, name, spec, annotations, image string) string {
 	manifest := workload(kind, name, spec, "")
 	manifest = strings.Replace(manifest, "{name: "+name+"}", "{name: "+name+", annotations: {"+annotations+"}}", 1)
 	return strings.Replace(manifest, "nginx:1", image, 1)
 }
 
+// canaryMix returns the image of each pod of a workload that has the given numbers of stable and canary pods.
 func canaryMix(stable int, stableImage string, canary int, canaryImage string) []string {
 	return append(repeat(stable, stableImage), repeat(canary, canaryImage)...)
 }
 
-// requireExitCode runs a program, and returns all that it printed.
+// requireExitCode runs a command, split at spaces, and stops the test unless it exits with the given code. It
+// returns the standard output followed by the standard error.
 func requireExitCode(t *testing.T, cluster *harness.Cluster, code int, stdin, command string) string {
 	t.Helper()
 	words := strings.Fields(command)
@@ -37,6 +40,7 @@ func requireExitCode(t *testing.T, cluster *harness.Cluster, code int, stdin, co
 	return result.Stdout + result.Stderr
 }
 
+// workloadKinds has one workload of each kind that supports steps. Each has 10 pods on a cluster of 10 nodes.
 var workloadKinds = []struct{ kind, ref, spec string }{
 	{"Deployment", "deploy/web", "replicas: 10"},
 	{"StatefulSet", "sts/db", "replicas: 10, podManagementPolicy: Parallel, updateStrategy: {rollingUpdate: {maxUnavailable: 3}}"},
@@ -45,9 +49,9 @@ var workloadKinds = []struct{ kind, ref, spec string }{
 
 func TestCanariesThroughKubectl(t *testing.T) {
 	onOneCluster(t, []string{"--nodes", "10"},
-		subtest{"each kind is held, promoted, aborted and retried", canaryCommands},
-		subtest{"the usual tools behave mid-canary", kubectlMidCanary},
-		subtest{"a Helm upgrade can be repeated mid-canary", helmMidCanary},
+		subtest{"each kind pauses, and can be promoted, aborted and retried", canaryCommands},
+		subtest{"kubectl commands work in the middle of a canary", kubectlMidCanary},
+		subtest{"a Helm upgrade can be repeated in the middle of a canary", helmMidCanary},
 		subtest{"Helm installs, upgrades and rolls back, with a hook", helmWithAHook},
 	)
 }
@@ -135,7 +139,7 @@ func kubectlMidCanary(t *testing.T, cluster *harness.Cluster) {
 	expectPaused(canaryMix(7, "nginx:1", 3, "nginx:2")...)
 	cluster.Expect(pods, uidPath, before...)
 
-	// An HPA writes through the scale subresource, as this does.
+	// kubectl scale writes to the scale subresource, as a HorizontalPodAutoscaler does.
 	cluster.Kubectl("scale deploy/shop --replicas=3")
 	expectPaused(canaryMix(1, "nginx:1", 2, "nginx:2")...)
 	cluster.Kubectl("scale deploy/shop --replicas=5")
@@ -150,7 +154,7 @@ func kubectlMidCanary(t *testing.T, cluster *harness.Cluster) {
 	cluster.Kubectl("rollout restart deploy/shop")
 	expectPaused(canaryMix(2, "nginx:1", 3, "nginx:3")...)
 
-	// The documented patch.
+	// Promote with kubectl alone, by the annotation that docs/rollouts.md describes.
 	newest := cluster.Kubectl(`get rs -l app=shop --sort-by=.metadata.annotations.deployment\.kubernetes\.io/revision ` +
 		`-o jsonpath={.items[-1].metadata.name}={.items[-1].metadata.annotations.status\.muster\.dev/pause}`)
 	replicaSet, pause, _ := strings.Cut(newest, "=")
@@ -159,7 +163,6 @@ func kubectlMidCanary(t *testing.T, cluster *harness.Cluster) {
 	cluster.Expect(pods, imagePath, repeat(5, "nginx:3")...)
 }
 
-// chart writes a Helm chart with the given templates, and returns Helm's path and the chart's.
 func TestABadReleaseIsRolledBack(t *testing.T) {
 	t.Parallel()
 	cluster := harness.Up(t, "--nodes", "10")
@@ -191,6 +194,7 @@ func TestABadReleaseIsRolledBack(t *testing.T) {
 	requireContains(t, requireExitCode(t, cluster, harness.ExitStuck, "", "muster why"),
 		"deploy/web is stuck", "sts/db is stuck", "ds/agent is stuck", "revert the template")
 
+	// This pod marks the end of the watch events that are counted.
 	cluster.Kubectl("run end --image=end")
 	badPods := map[string]int{}
 	for event := range pods.ResultChan() {
@@ -207,7 +211,7 @@ func TestABadReleaseIsRolledBack(t *testing.T) {
 		t.Errorf("pods of the bad release: %v", badPods)
 	}
 
-	// It stays there through a restart, and a repeated apply.
+	// The rollback survives a restart, and another apply of the same bad release.
 	cluster.Muster("down", "--dir", cluster.Dir)
 	cluster.Up()
 	requireContains(t, requireExitCode(t, cluster, harness.ExitStuck, release("nginx:bad", "crash-loop"), "muster apply -f -"),

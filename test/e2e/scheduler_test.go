@@ -12,7 +12,8 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// deploymentWithCPU is a Deployment whose pods ask for so many CPUs, with more fields in their spec.
+// deploymentWithCPU returns a Deployment whose pods each request the given CPU. The podSpec argument holds
+// extra fields, in YAML's flow style.
 func deploymentWithCPU(name string, replicas int, cpu, podSpec string) string {
 	return fmt.Sprintf(`
 apiVersion: apps/v1
@@ -27,6 +28,7 @@ spec:
 `, name, replicas, cpu, podSpec)
 }
 
+// awaitNodesUsedBy waits for a Deployment's rollout, and returns the distinct nodes that its pods run on.
 func awaitNodesUsedBy(cluster *harness.Cluster, app string) []string {
 	cluster.Kubectl("rollout status --timeout=60s deploy/" + app)
 	return slices.Compact(slices.Sorted(slices.Values(cluster.Get("pods -l app="+app, "{.spec.nodeName}"))))
@@ -44,6 +46,7 @@ func TestProfilesAndPreemption(t *testing.T) {
 	cluster.Apply(deploymentWithCPU("batch", 2, "1", "nodeSelector: {pool: small}"))
 	awaitNodesUsedBy(cluster, "batch")
 	cluster.Kubectl("create priorityclass urgent --value=1000")
+	// The Priority admission plugin sees a new PriorityClass only after a short delay.
 	harness.Eventually(t, func() error {
 		const overrides = `--overrides={"spec":{"priorityClassName":"urgent"}}`
 		if result := cluster.Try("", "kubectl", "run", "probe", "--image=app", "--dry-run=server", overrides); result.ExitCode != 0 {

@@ -11,12 +11,13 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// replica is one copy of "muster run".
+// replica is one process of "muster run", with the address of its metrics and health endpoints.
 type replica struct {
 	*harness.RunningProgram
 	address string
 }
 
+// startReplica starts "muster run" and waits until it is ready.
 func startReplica(t *testing.T, cluster *harness.Cluster, controllers string, args ...string) replica {
 	t.Helper()
 	started := replica{address: harness.FreeAddress(t)}
@@ -36,7 +37,7 @@ func (r replica) get(t *testing.T, path string) (string, error) {
 	return string(page), err
 }
 
-// awaitPage waits until a page has all that is wanted.
+// awaitPage waits until the page at an HTTP path contains each of the wanted strings.
 func (r replica) awaitPage(t *testing.T, path string, wanted ...string) {
 	t.Helper()
 	harness.Eventually(t, func() error {
@@ -50,6 +51,7 @@ func (r replica) awaitPage(t *testing.T, path string, wanted ...string) {
 	})
 }
 
+// leaderMetric returns the line of /metrics that says whether a replica holds a Lease (1) or not (0).
 func leaderMetric(lease string, status int) string {
 	return fmt.Sprintf("leader_election_master_status{name=%q} %d", lease, status)
 }
@@ -58,7 +60,7 @@ func TestAStandbyTakesOverFromTheLeader(t *testing.T) {
 	t.Parallel()
 	cluster := harness.Up(t, "--bare")
 	cluster.StartKubelets()
-	// A Lease that outlasts the test shows that a clean exit does not wait for it.
+	// This Lease lasts longer than the test, so a takeover shows that the leader releases it on a clean exit.
 	first := startReplica(t, cluster, "*,-scheduler", "--leader-elect-lease-duration=1h")
 	first.awaitPage(t, "/metrics", leaderMetric("muster-controllers", 1))
 	first.awaitPage(t, "/debug/pprof/", "not found")
@@ -84,7 +86,7 @@ func TestAStandbyTakesOverFromTheLeader(t *testing.T) {
 	third := startReplica(t, cluster, "*", fastLeaderElection...)
 	cluster.Expect("pods", uidPath, before...)
 
-	// A leader that stalls is replaced, and stands by when it comes round.
+	// A leader that freezes is replaced, and becomes a standby when it resumes.
 	_ = second.Process.Signal(syscall.SIGSTOP)
 	t.Cleanup(func() { _ = second.Process.Signal(syscall.SIGCONT) })
 	third.awaitPage(t, "/metrics", leaderMetric("muster-controllers", 1), leaderMetric("kube-scheduler", 1))

@@ -17,7 +17,9 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// writeUntilFailure stores ConfigMaps from several goroutines, calls meanwhile once some are in, and returns those that were acknowledged.
+// writeUntilFailure creates ConfigMaps of the given size in bytes from four goroutines, each until a write
+// fails. It starts meanwhile after the 200th write, and returns the names of those that the API server
+// acknowledged.
 func writeUntilFailure(t *testing.T, cluster *harness.Cluster, size int, meanwhile func()) (acknowledged []string) {
 	var mutex sync.Mutex
 	var writers sync.WaitGroup
@@ -55,7 +57,7 @@ func requireStored(t *testing.T, cluster *harness.Cluster, names []string) {
 	}
 }
 
-// upInForeground runs "up" in the foreground, and returns it once it is ready.
+// upInForeground starts "muster up" without --detach, and returns the process once the cluster is ready.
 func upInForeground(cluster *harness.Cluster) *harness.RunningProgram {
 	up := cluster.Start("muster", "up", "--dir", cluster.Dir)
 	up.AwaitOutput("export KUBECONFIG")
@@ -90,7 +92,8 @@ func TestAFullDiskIsReportedAndLosesNothing(t *testing.T) {
 	if result := cluster.Try("", unshare, "-rm", "mount", "-t", "tmpfs", "tmpfs", cluster.Home); result.ExitCode != 0 {
 		t.Skipf("no small disk can be had: %s", result.Stderr)
 	}
-	// It exists only in that process's own mount namespace.
+	// The small file system is mounted only in the holder's mount namespace, so the test reaches it through
+	// /proc.
 	folder := t.TempDir()
 	holder := cluster.Start(unshare, "-rm", "sh", "-c",
 		"mount -t tmpfs -o size=400m tmpfs "+folder+" && echo mounted && exec sleep 1d")
@@ -144,8 +147,9 @@ func TestEtcdDoesNotGrowWithRewrites(t *testing.T) {
 	}
 }
 
-// The fixture is the folder of an earlier release, without its keys, with a canary of each kind at a pause.
-// Every later release must open it, so add to the fixtures and never replace one.
+// The fixture is a cluster folder that an earlier release wrote, with the private keys removed. It holds a
+// paused canary of each kind. Every later release must be able to open it, so add new fixtures and never
+// replace one.
 func TestAClusterFolderInTheFirstFormatOpens(t *testing.T) {
 	t.Parallel()
 	cluster := harness.NewCluster(t)

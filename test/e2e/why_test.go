@@ -12,13 +12,16 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// restrictedKubeconfigFlag returns the flag for a kubeconfig with only the rights that the kubectl command grants to the user "reader".
+// restrictedKubeconfigFlag creates a user with only the permissions that grant, a kubectl command, binds to
+// it. It returns a --kubeconfig flag that impersonates the user, with a leading space for appending to a
+// command.
 func restrictedKubeconfigFlag(t *testing.T, cluster *harness.Cluster, grant string) string {
 	t.Helper()
 	config, err := clientcmd.LoadFromFile(cluster.Kubeconfig())
 	if err != nil {
 		t.Fatal(err)
 	}
+	// The length of the command is enough to tell the users of one test apart.
 	name := fmt.Sprint("reader-", len(grant))
 	for _, user := range config.AuthInfos {
 		user.Impersonate = name
@@ -33,7 +36,7 @@ func restrictedKubeconfigFlag(t *testing.T, cluster *harness.Cluster, grant stri
 
 const createReadOnlyRole = "create clusterrole read --verb=get,list --resource=*.*"
 
-// awaitExplanation waits until "muster why" has the exit status 3 and says all that is wanted.
+// awaitExplanation waits until "muster why" exits with ExitStuck and prints each of the wanted strings.
 func awaitExplanation(t *testing.T, cluster *harness.Cluster, args string, wanted ...string) {
 	t.Helper()
 	harness.Eventually(t, func() error {
@@ -75,7 +78,7 @@ func TestWhyWorksWithReadOnlyPermissions(t *testing.T) {
 		t.Errorf("%v, %v", report, err)
 	}
 
-	// With rights in one namespace only, it passes on what the scheduler said.
+	// A user with permissions in only one namespace gets the scheduler's own message in place of an analysis.
 	asViewer := restrictedKubeconfigFlag(t, cluster, "create rolebinding view --clusterrole=view")
 	awaitExplanation(t, cluster, "deploy/web"+asViewer, "you may not list pods", "its scheduler says: 0/3 nodes are available")
 

@@ -16,7 +16,7 @@ const claimTemplates = "volumeClaimTemplates: [{metadata: {name: data}, " +
 
 func TestStatefulSetsAndDaemonSetsThroughKubectl(t *testing.T) {
 	onOneCluster(t, nil,
-		subtest{"the rollout verbs work on a StatefulSet", func(t *testing.T, cluster *harness.Cluster) {
+		subtest{"the kubectl rollout commands work on a StatefulSet", func(t *testing.T, cluster *harness.Cluster) {
 			controllerRevisionCommands(t, cluster, "sts/db", workload("StatefulSet", "db", "replicas: 3, "+claimTemplates, ""))
 			requireVolumesInPodZones(t, cluster)
 			cluster.Kubectl("delete sts/db")
@@ -25,7 +25,7 @@ func TestStatefulSetsAndDaemonSetsThroughKubectl(t *testing.T) {
 			cluster.Kubectl("delete pvc --all")
 			cluster.Expect("pv", namePath)
 		}},
-		subtest{"the rollout verbs work on a DaemonSet", func(t *testing.T, cluster *harness.Cluster) {
+		subtest{"the kubectl rollout commands work on a DaemonSet", func(t *testing.T, cluster *harness.Cluster) {
 			controllerRevisionCommands(t, cluster, "ds/agent", workload("DaemonSet", "agent", "", ""))
 			cluster.Muster("node", "add")
 			cluster.Expect("pods -l app=agent", nodePath, "node-0", "node-1", "node-2", "node-3")
@@ -33,6 +33,8 @@ func TestStatefulSetsAndDaemonSetsThroughKubectl(t *testing.T) {
 	)
 }
 
+// controllerRevisionCommands runs kubectl rollout history, undo and restart on a workload of three pods that
+// keeps its history in ControllerRevisions.
 func controllerRevisionCommands(t *testing.T, cluster *harness.Cluster, ref, manifest string) {
 	_, name, _ := strings.Cut(ref, "/")
 	pods := "pods -l app=" + name
@@ -56,6 +58,8 @@ func controllerRevisionCommands(t *testing.T, cluster *harness.Cluster, ref, man
 	}
 }
 
+// requireVolumesInPodZones checks that each pod is in the zone that the node affinity of its volumes
+// requires.
 func requireVolumesInPodZones(t *testing.T, cluster *harness.Cluster) {
 	t.Helper()
 	core := cluster.Client.CoreV1()
@@ -108,6 +112,7 @@ func TestPodsAreEvictedFromAnUnreachableNode(t *testing.T) {
 	cluster.Expect(podsOnLostNode, app+"/"+ready+`/{.status.conditions[?(@.type=="DisruptionTarget")].reason}`,
 		"agent/False/", "db/False/DeletionByTaintManager", "web/False/DeletionByTaintManager")
 	cluster.Expect("pods -l app=web --field-selector spec.nodeName!=node-1", ready, repeat(3, "True")...)
+	// The StatefulSet's pod is not replaced, because the kubelet has not confirmed that it has stopped.
 	cluster.Expect(podsOnLostNode+" -l app=db", uidPath, dbPods...)
 
 	cluster.Muster("node", "recover", "node-1")

@@ -14,19 +14,22 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// Cluster is one started by "muster up".
+// Cluster is a cluster under test, with a Shell whose KUBECONFIG points at it. Most are started by "muster
+// up".
 type Cluster struct {
 	*Shell
-	Dir    string
+	// Dir holds the cluster's files. Change it with SetDir.
+	Dir string
+	// Config and Client act as an administrator, with no rate limit. They are nil until Connect is called.
 	Config *rest.Config
 	Client *kubernetes.Clientset
-	// releaseDir is the folder of stock's programs, for a cluster that "up" did not start.
+	// releaseDir holds the programs of an older Kubernetes release. Only StartAPIServer sets it.
 	releaseDir string
-	// deployedKubeconfig is the kubeconfig of deploy/all, once that is applied.
+	// deployedKubeconfig is the path of the kubeconfig for deploy/all, or "" until StartMuster has applied it.
 	deployedKubeconfig string
 }
 
-// NewCluster prepares a cluster's folder and shell, and starts nothing.
+// NewCluster prepares a cluster without starting it. When the test ends, the cluster is stopped and purged.
 func NewCluster(t testing.TB) *Cluster {
 	c := &Cluster{Shell: NewShell(t)}
 	c.SetDir(filepath.Join(c.Home, "cluster"))
@@ -41,13 +44,13 @@ func NewCluster(t testing.TB) *Cluster {
 	return c
 }
 
-// SetDir sets where the cluster and its kubeconfig are.
+// SetDir sets Dir, and replaces Env with a KUBECONFIG that points into that folder.
 func (c *Cluster) SetDir(path string) {
 	c.Dir = path
 	c.Env = []string{"KUBECONFIG=" + c.Kubeconfig()}
 }
 
-// Up starts a cluster that lasts as long as the test.
+// Up starts a cluster that lasts as long as the test. The arguments are passed to "muster up".
 func Up(t testing.TB, args ...string) *Cluster {
 	t.Helper()
 	c := NewCluster(t)
@@ -55,7 +58,7 @@ func Up(t testing.TB, args ...string) *Cluster {
 	return c
 }
 
-// Kubeconfig is the path of the cluster's kubeconfig.
+// Kubeconfig returns the path of the administrator's kubeconfig.
 func (c *Cluster) Kubeconfig() string { return filepath.Join(c.Dir, "kubeconfig") }
 
 // Up starts or resumes the cluster, and returns what "up" printed on standard output.
@@ -66,7 +69,7 @@ func (c *Cluster) Up(args ...string) string {
 	return output
 }
 
-// Connect makes Config and Client from the kubeconfig.
+// Connect sets Config and Client from the kubeconfig.
 func (c *Cluster) Connect() {
 	c.T.Helper()
 	config, err := clientcmd.BuildConfigFromFlags("", c.Kubeconfig())
@@ -78,7 +81,7 @@ func (c *Cluster) Connect() {
 	c.Client = kubernetes.NewForConfigOrDie(config)
 }
 
-// FromConfig returns a cluster that something else has started.
+// FromConfig wraps a cluster that is already running. The config must authenticate with a client certificate.
 func FromConfig(t testing.TB, config *rest.Config) *Cluster {
 	c := &Cluster{Shell: NewShell(t)}
 	c.SetDir(c.Home)
@@ -95,7 +98,8 @@ func FromConfig(t testing.TB, config *rest.Config) *Cluster {
 	return c
 }
 
-// ForSubtest returns the cluster for use in a subtest.
+// ForSubtest returns a handle to the same cluster that reports failures to t. Programs that it starts in the
+// background end with that subtest.
 func (c *Cluster) ForSubtest(t testing.TB) *Cluster {
 	shell := *c.Shell
 	shell.T = t
@@ -104,14 +108,16 @@ func (c *Cluster) ForSubtest(t testing.TB) *Cluster {
 	return &copied
 }
 
-// Get returns the sorted words that a JSONPath gives for each of some objects.
+// Get evaluates a JSONPath on each object that "kubectl get" lists for the given arguments, such as "pods -l
+// app=web". It returns the results split at spaces and sorted, so an empty result adds nothing.
 func (c *Cluster) Get(objects, jsonPath string) []string {
 	c.T.Helper()
 	args := append(strings.Fields("get "+objects), "-o", "jsonpath={range .items[*]}"+jsonPath+"{' '}{end}")
 	return slices.Sorted(slices.Values(strings.Fields(c.Run("", "kubectl", args...))))
 }
 
-// Expect waits until Get returns the wanted words.
+// Expect waits until Get returns exactly the wanted values, in any order. With no values, it waits until
+// there are no such objects, or the JSONPath is empty for all of them.
 func (c *Cluster) Expect(objects, jsonPath string, want ...string) {
 	c.T.Helper()
 	slices.Sort(want)
@@ -123,7 +129,8 @@ func (c *Cluster) Expect(objects, jsonPath string, want ...string) {
 	})
 }
 
-// CorpusPath returns the path of a set of third-party manifests, or skips the test.
+// CorpusPath returns the path of a set of third-party manifests. It skips the test if MUSTER_CORPUS is not
+// set.
 func CorpusPath(t testing.TB, name string) string {
 	t.Helper()
 	folder := os.Getenv("MUSTER_CORPUS")

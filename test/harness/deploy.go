@@ -4,7 +4,8 @@ import (
 	"strings"
 )
 
-// Deploy applies a base of deploy/ as a user would, and returns the path of the kubeconfig for its static pod.
+// Deploy applies a Kustomize base in deploy/ as a user would. It returns the path of a kubeconfig with the
+// permissions of that base's static pod.
 func (c *Cluster) Deploy(base string) string {
 	c.T.Helper()
 	c.Kubectl("apply -k " + Root("deploy", base))
@@ -13,7 +14,7 @@ func (c *Cluster) Deploy(base string) string {
 	return c.WriteFile(base+".kubeconfig", shell.Run("", Root("deploy", "kubeconfig.sh")))
 }
 
-// StartMuster runs "muster run" under the rights of deploy/all.
+// StartMuster starts "muster run" with only the RBAC rules of deploy/all, so a missing rule fails the test.
 func (c *Cluster) StartMuster(controllers string, args ...string) *RunningProgram {
 	c.T.Helper()
 	if c.deployedKubeconfig == "" {
@@ -22,7 +23,8 @@ func (c *Cluster) StartMuster(controllers string, args ...string) *RunningProgra
 	return c.Start("muster", append([]string{"run", "--kubeconfig", c.deployedKubeconfig, "--controllers", controllers}, args...)...)
 }
 
-// StartKubelets plays kubelet for the simulated nodes, which deploy/ has no rights for.
+// StartKubelets starts the kubelet of the simulated nodes. It runs as the administrator, because deploy/
+// grants no permissions for it.
 func (c *Cluster) StartKubelets(args ...string) *RunningProgram {
 	c.T.Helper()
 	return c.Start("muster", append(strings.Fields("run --controllers simnodes --kubeconfig "+c.Kubeconfig()), args...)...)

@@ -1,4 +1,6 @@
-// Package harness runs Muster's programs, and the real kubectl, for tests.
+// Package harness runs Muster's programs, the real kubectl and stock (upstream Kubernetes) for the tests in
+// this module. Start with Up in cluster.go, which starts a cluster, and Shell, which runs programs against
+// it.
 package harness
 
 import (
@@ -15,16 +17,16 @@ import (
 	"time"
 )
 
-// Timeout is how long anything may take before a test gives up on it.
+// Timeout limits each wait for a condition, and each run of a program in the foreground.
 const Timeout = 2 * time.Minute
 
-// Root returns a path in the repository.
+// Root returns the absolute form of a path that is relative to the repository's root.
 func Root(path ...string) string { return filepath.Join(append([]string{root}, path...)...) }
 
-// Tests run in their package's folder, and every package is beside this one.
+// Tests run in their package's folder, and every package that uses the harness is two levels below the root.
 var root, _ = filepath.Abs("../..")
 
-// ProgramPath returns the path of a program that "make test" has built.
+// ProgramPath returns the path of a program in bin/, and fails the test if it has not been built.
 func ProgramPath(t testing.TB, name string) string {
 	t.Helper()
 	path := Root("bin", name)
@@ -34,11 +36,13 @@ func ProgramPath(t testing.TB, name string) string {
 	return path
 }
 
-// Shell runs programs in an environment of their own, where the user's kubeconfig cannot be found.
+// Shell runs programs with their own home folder and a minimal environment, so that a test cannot find the
+// user's kubeconfig. Its methods report failures to T.
 type Shell struct {
-	T    testing.TB
+	T testing.TB
+	// Home is both HOME and the working directory of each program.
 	Home string
-	// Env has further variables, as NAME=value.
+	// Env holds extra environment variables, as NAME=value. They override the defaults.
 	Env []string
 }
 
@@ -46,17 +50,19 @@ type Shell struct {
 func NewShell(t testing.TB) *Shell { return &Shell{T: t, Home: t.TempDir()} }
 
 const (
-	ExitStuck  = 3
+	// ExitStuck is muster's exit status when a rollout is stuck, is aborted or has timed out.
+	ExitStuck = 3
+	// ExitPaused is muster's exit status when a rollout is paused.
 	ExitPaused = 4
 )
 
-// Result is how a program ended.
+// Result is the output and the exit status of a program that has ended.
 type Result struct {
 	Stdout, Stderr string
 	ExitCode       int
 }
 
-// Err is nil for a program that has succeeded.
+// Err returns nil if the program succeeded, and otherwise an error that includes its output.
 func (r Result) Err() error {
 	if r.ExitCode == 0 {
 		return nil
@@ -64,7 +70,8 @@ func (r Result) Err() error {
 	return fmt.Errorf("exit status %d\n%s%s", r.ExitCode, r.Stdout, r.Stderr)
 }
 
-// WriteFile makes a file, under the home folder unless its path is absolute, and returns that path.
+// WriteFile writes a file, creating its folders, and returns its absolute path. A relative path is under
+// Home.
 func (s *Shell) WriteFile(path, content string) string {
 	s.T.Helper()
 	if !filepath.IsAbs(path) {
@@ -79,7 +86,7 @@ func (s *Shell) WriteFile(path, content string) string {
 	return path
 }
 
-// Command prepares a program, given by its name in bin or by its path.
+// Command prepares a program without starting it. The program is a name in bin/ or an absolute path.
 func (s *Shell) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	if !filepath.IsAbs(program) {
 		program = ProgramPath(s.T, program)
@@ -90,10 +97,11 @@ func (s *Shell) Command(ctx context.Context, program string, args ...string) *ex
 	return command
 }
 
-// Try runs a program to its end, with the given standard input.
+// Try runs a program with the given standard input and waits for it to end. Any exit status is accepted: the
+// test fails only if the program cannot start or exceeds Timeout.
 func (s *Shell) Try(stdin, program string, args ...string) Result {
 	s.T.Helper()
-	// Not the test's context, which has ended by the time of clean-ups.
+	// The test's context is cancelled before cleanup functions run, and they run programs too.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.T.Context()), Timeout)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
@@ -109,7 +117,7 @@ func (s *Shell) Try(stdin, program string, args ...string) Result {
 	return Result{Stdout: stdout.String(), Stderr: stderr.String(), ExitCode: command.ProcessState.ExitCode()}
 }
 
-// Run is Try for a program that must succeed, and returns its standard output.
+// Run is like Try, but fails the test unless the program succeeds. It returns the standard output, trimmed.
 func (s *Shell) Run(stdin, program string, args ...string) string {
 	s.T.Helper()
 	result := s.Try(stdin, program, args...)
@@ -119,14 +127,14 @@ func (s *Shell) Run(stdin, program string, args ...string) string {
 	return strings.TrimSpace(result.Stdout)
 }
 
-// RunningProgram is a program in the background.
+// RunningProgram is a program that Start has started in the background.
 type RunningProgram struct {
 	*exec.Cmd
 	t       testing.TB
 	logPath string
 }
 
-// AwaitOutput waits until the program has printed a text.
+// AwaitOutput waits until the program has printed the wanted text, on standard output or standard error.
 func (p *RunningProgram) AwaitOutput(wanted string) {
 	p.t.Helper()
 	Eventually(p.t, func() error {
@@ -138,7 +146,8 @@ func (p *RunningProgram) AwaitOutput(wanted string) {
 	})
 }
 
-// Start runs a program in the background until the test ends.
+// Start runs a program in the background. When the test ends the program gets SIGTERM, and if the test has
+// failed, the end of its output is logged.
 func (s *Shell) Start(program string, args ...string) *RunningProgram {
 	s.T.Helper()
 	command := s.Command(context.WithoutCancel(s.T.Context()), program, args...)
@@ -163,27 +172,28 @@ func (s *Shell) Start(program string, args ...string) *RunningProgram {
 	return &RunningProgram{Cmd: command, t: s.T, logPath: log.Name()}
 }
 
+// logTail returns as much of the end of a log as a failed test shows.
 func logTail(log []byte) []byte { return log[max(len(log)-4000, 0):] }
 
-// Kubectl runs kubectl, with the arguments split at spaces.
+// Kubectl runs kubectl as Run does. The arguments are split at spaces, so none of them can contain a space.
 func (s *Shell) Kubectl(args string) string {
 	s.T.Helper()
 	return s.Run("", "kubectl", strings.Fields(args)...)
 }
 
-// Muster runs muster.
+// Muster runs muster as Run does.
 func (s *Shell) Muster(args ...string) string {
 	s.T.Helper()
 	return s.Run("", "muster", args...)
 }
 
-// Apply gives a manifest to "kubectl apply".
+// Apply passes a manifest to "kubectl apply", which does not wait for rollouts.
 func (s *Shell) Apply(manifest string) {
 	s.T.Helper()
 	s.Run(manifest, "kubectl", "apply", "-f", "-")
 }
 
-// Eventually waits until check returns nil.
+// Eventually polls check until it returns nil. After Timeout, it fails the test with the last error.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
 	if err := Await(check); err != nil {
@@ -191,7 +201,7 @@ func Eventually(t testing.TB, check func() error) {
 	}
 }
 
-// Await is Eventually for callers that want the last error.
+// Await is like Eventually, but returns the last error and does not fail the test.
 func Await(check func() error) error {
 	deadline := time.Now().Add(Timeout)
 	for delay := 20 * time.Millisecond; ; delay = min(2*delay, 400*time.Millisecond) {

@@ -13,18 +13,21 @@ import (
 	"k8s.io/client-go/util/keyutil"
 )
 
-// StockControllers are those that Muster replaces.
+// StockControllers lists the controllers that Muster replaces, as kube-controller-manager's --controllers
+// does.
 const StockControllers = "deployment,replicaset,replicationcontroller,statefulset,daemonset," +
 	"nodelifecycle,taint-eviction-controller"
 
-// StartStock runs stock's workload controllers and scheduler on a bare cluster. The arguments are for the former.
+// StartStock starts stock's workload controllers and scheduler on a cluster from "up --bare". The arguments
+// are passed to kube-controller-manager.
 func (c *Cluster) StartStock(args ...string) (manager, scheduler *RunningProgram) {
 	c.T.Helper()
 	manager = c.StartStockProgram("kube-controller-manager", append([]string{"--controllers=" + StockControllers}, args...)...)
 	return manager, c.StartStockProgram("kube-scheduler")
 }
 
-// StartStockProgram runs kube-controller-manager or kube-scheduler, of the API server's own release.
+// StartStockProgram starts the kube-controller-manager or kube-scheduler of the API server's release. Leader
+// election is off and the client rate limits are lifted, unless args override those flags.
 func (c *Cluster) StartStockProgram(name string, args ...string) *RunningProgram {
 	c.T.Helper()
 	defaults := []string{
@@ -37,7 +40,8 @@ func (c *Cluster) StartStockProgram(name string, args ...string) *RunningProgram
 	return c.Start("stock", append([]string{name}, args...)...)
 }
 
-// OlderReleases returns the folders that hold the programs of older Kubernetes releases, or skips the test.
+// OlderReleases returns the folders that hold the programs of older Kubernetes releases. It skips the test if
+// MUSTER_KUBERNETES is not set.
 func OlderReleases(t testing.TB) []string {
 	t.Helper()
 	folders := filepath.SplitList(os.Getenv("MUSTER_KUBERNETES"))
@@ -47,7 +51,7 @@ func OlderReleases(t testing.TB) []string {
 	return folders
 }
 
-// LookPathOrSkip returns the path of a program on PATH, or skips the test.
+// LookPathOrSkip returns the path of a program on PATH, and skips the test if there is none.
 func LookPathOrSkip(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
@@ -57,7 +61,7 @@ func LookPathOrSkip(t testing.TB, name string) string {
 	return path
 }
 
-// FreeAddress returns a loopback address on which nothing listened a moment ago.
+// FreeAddress returns a loopback address with a free port. The port is not reserved, so use it promptly.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
@@ -68,7 +72,7 @@ func FreeAddress(t testing.TB) string {
 	return listener.Addr().String()
 }
 
-// StartEtcd runs an etcd cluster, and returns its members and their URLs.
+// StartEtcd starts an etcd cluster, and returns its members and their client URLs. It does not wait for them.
 func (s *Shell) StartEtcd(size int) (members []*RunningProgram, urls []string) {
 	s.T.Helper()
 	etcd := LookPathOrSkip(s.T, "etcd")
@@ -87,15 +91,19 @@ func (s *Shell) StartEtcd(size int) (members []*RunningProgram, urls []string) {
 	return members, urls
 }
 
+// tokenKubeconfig is the kubeconfig for StartAPIServer, as a format that takes the server's port.
 const tokenKubeconfig = `{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c, user: c}}],
 			clusters: [{name: c, cluster: {server: "https://127.0.0.1:%s", certificate-authority: apiserver.crt}}],
 			users: [{name: c, user: {token: secret}}]}`
 
+// noEgressConfig routes the API server's connections to webhooks and aggregated APIs through a socket that
+// does not exist, so that they fail without leaving the machine.
 const noEgressConfig = `# YAML
 {apiVersion: apiserver.k8s.io/v1beta1, kind: EgressSelectorConfiguration,
 			egressSelections: [{name: cluster, connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: nowhere}}}}]}`
 
-// StartAPIServer runs a release's own kube-apiserver, with no controller at all, as envtest does.
+// StartAPIServer starts etcd and the kube-apiserver in the release folder, with no controllers, as envtest
+// does.
 func StartAPIServer(t testing.TB, release string, args ...string) *Cluster {
 	t.Helper()
 	c := &Cluster{Shell: NewShell(t), releaseDir: release}
@@ -122,7 +130,8 @@ func StartAPIServer(t testing.TB, release string, args ...string) *Cluster {
 	return c
 }
 
-// UpRelease is "up --bare" with a release's own kube-apiserver and kube-controller-manager.
+// UpRelease starts the equivalent of "up --bare" from an older release: its kube-apiserver, and its
+// kube-controller-manager without the controllers that Muster replaces.
 func UpRelease(t testing.TB, release string) *Cluster {
 	t.Helper()
 	c := StartAPIServer(t, release)

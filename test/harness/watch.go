@@ -14,24 +14,30 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// QuietPeriod is how long nothing may happen for a real cluster to count as at rest.
+// QuietPeriod is how long a real cluster must go without a change before a test treats it as settled.
 const QuietPeriod = 1500 * time.Millisecond
 
-// PodWatch counts the ready pods of each app after every change.
+// PodWatch counts pods after every watch event, so it catches a brief violation of maxUnavailable or maxSurge
+// that polling would miss. Pods are grouped by their "app" label. It is safe for concurrent use.
 type PodWatch struct {
 	mutex      sync.Mutex
 	apps       map[string]*appPods
 	lastChange time.Time
 }
 
+// appPods tracks the pods that have one value of the "app" label.
 type appPods struct {
-	ready                        map[types.UID]bool
-	active                       map[types.UID]bool
-	disrupted                    map[types.UID]bool
+	// ready holds the active pods that are Ready.
+	ready map[types.UID]bool
+	// active holds the pods that are neither terminating nor finished.
+	active map[types.UID]bool
+	// disrupted holds every pod that was evicted or preempted. Reset does not clear it.
+	disrupted map[types.UID]bool
+	// minReady, maxActive and created cover the time since Reset.
 	minReady, maxActive, created int
 }
 
-// WatchPods follows the pods of a namespace until the test ends.
+// WatchPods watches the pods of a namespace until the test ends.
 func (c *Cluster) WatchPods(namespace string) *PodWatch {
 	t := c.T
 	stream, err := c.Client.CoreV1().Pods(namespace).Watch(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
@@ -77,7 +83,8 @@ func (w *PodWatch) observe(pod *cluster.Pod, deleted bool) {
 	w.lastChange = time.Now()
 }
 
-// Reset starts the counts afresh.
+// Reset restarts the minimum and the maximum from the current counts, and the count of created pods from
+// zero.
 func (w *PodWatch) Reset() {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
@@ -88,7 +95,8 @@ func (w *PodWatch) Reset() {
 	}
 }
 
-// TakeMaxActive returns the most pods that an app has had since Reset or the last call.
+// TakeMaxActive returns the most active pods that an app has had since Reset or the previous call. It
+// restarts the maximum, so RequireBounds does not see the returned value.
 func (w *PodWatch) TakeMaxActive(name string) int {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
@@ -101,14 +109,18 @@ func (w *PodWatch) TakeMaxActive(name string) int {
 	return peak
 }
 
-// Bounds are the fewest ready pods and the most pods of a release, and how many it makes.
+// Bounds are the limits that an app's pods must keep throughout a rollout.
 type Bounds struct {
-	MinReady  int
+	// MinReady is the fewest ready pods allowed.
+	MinReady int
+	// MaxActive is the most pods allowed, not counting terminating or finished ones.
 	MaxActive int
-	Created   int
+	// Created is the exact number of pods that the rollout must create.
+	Created int
 }
 
-// RequireBounds checks each app, once the pods are at rest, for all the time since Reset.
+// RequireBounds waits until the pods stop changing, and then checks that each app has kept its bounds since
+// Reset.
 func (w *PodWatch) RequireBounds(t *testing.T, wanted map[string]Bounds) {
 	t.Helper()
 	w.AwaitQuiet(t, func() error { return nil })
@@ -125,7 +137,8 @@ func (w *PodWatch) RequireBounds(t *testing.T, wanted map[string]Bounds) {
 	}
 }
 
-// AwaitQuiet waits until the check holds and no pod has changed for a while, counting from now.
+// AwaitQuiet waits until no pod has changed for QuietPeriod and check returns nil. Time before the call does
+// not count, because the effects of the caller's last action may not have reached the watch yet.
 func (w *PodWatch) AwaitQuiet(t *testing.T, check func() error) {
 	t.Helper()
 	start := time.Now()
@@ -140,14 +153,17 @@ func (w *PodWatch) AwaitQuiet(t *testing.T, check func() error) {
 	})
 }
 
-// Counts are an app's ready pods, the fewest that it has had since Reset, and its evicted or preempted ones.
+// Counts summarizes the pods of one app.
 type Counts struct {
-	Ready     int
-	MinReady  int
+	// Ready is the current number of ready pods that are not terminating.
+	Ready int
+	// MinReady is the lowest value of Ready since Reset.
+	MinReady int
+	// Disrupted is the number of pods that were evicted or preempted since the watch began.
 	Disrupted int
 }
 
-// Counts returns those of each app.
+// Counts returns the counts of each app that has had a pod.
 func (w *PodWatch) Counts() map[string]Counts {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()

@@ -1,4 +1,5 @@
-// Package install tries each way of installing Muster, from outside the checkout.
+// Package install tests each way of installing Muster, from outside the checkout. Each test installs the
+// programs, and then runs them with requireCanaryPauses.
 package install
 
 import (
@@ -17,7 +18,8 @@ import (
 
 const module = "github.com/muster-k8s/muster"
 
-// runTool runs a program with this process's environment, in which Go has its caches, and has no time limit.
+// runTool runs a build tool in an empty folder, and returns its output. Unlike harness.Shell it sets no time
+// limit, and it keeps this process's environment so that Go finds its caches.
 func runTool(t *testing.T, env []string, program string, args ...string) string {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), program, args...)
@@ -30,7 +32,8 @@ func runTool(t *testing.T, env []string, program string, args ...string) string 
 	return strings.TrimSpace(string(output))
 }
 
-// requireCanaryPauses is the main job, done by the programs in a folder, from another.
+// requireCanaryPauses uses the programs installed in a folder, from another working directory. It starts a
+// cluster, plans a release, and checks that applying the release pauses at its canary step.
 func requireCanaryPauses(t *testing.T, folder string) {
 	shell := harness.NewShell(t)
 	muster := filepath.Join(folder, "muster")
@@ -54,7 +57,8 @@ func TestMakeInstallWorks(t *testing.T) {
 	requireCanaryPauses(t, folder)
 }
 
-// The last commit is fetched with git, and its dependencies from the module cache.
+// This test installs the last commit, not the working tree. Go fetches the commit with git from a local
+// repository, and the dependencies from the module cache.
 func TestGoInstallFromAGitURLWorks(t *testing.T) {
 	folder := t.TempDir()
 	commit := runTool(t, nil, "git", "-C", harness.Root(), "rev-parse", "HEAD")

@@ -20,6 +20,7 @@ const (
 	staticPodDir     = "/run/manifests"
 )
 
+// containerdConfig uses a local image for pod sandboxes, because the test has no network to pull one from.
 const containerdConfig = `version = 2
 [plugins."io.containerd.internal.v1.opt"]
   path = "/run/opt"
@@ -32,6 +33,7 @@ const containerdConfig = `version = 2
   conf_dir = "/run/cni-config"
 `
 
+// cniConfig is a format that takes the node's podCIDR.
 const cniConfig = `{"cniVersion": "1.0.0", "name": "pods", "plugins": [
   {"type": "bridge", "bridge": "pods", "isDefaultGateway": true, "ipam": {"type": "host-local", "subnet": %q}}]}`
 
@@ -49,6 +51,7 @@ imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 1Mi}
 `
 
+// proxyOverrides keep kube-proxy from changing its OOM score and the host's conntrack settings.
 const proxyOverrides = "oomScoreAdj: 0\nconntrack: {maxPerCore: 0, tcpEstablishedTimeout: 0s, tcpCloseWaitTimeout: 0s}\n"
 
 func readFile(t *testing.T, path string) string {
@@ -75,7 +78,7 @@ func tarOf(t *testing.T, files map[string]string) string {
 	return archive.String()
 }
 
-// loadImage gives containerd an image of one static program, at the root.
+// loadImage imports the image name:local into containerd. The image holds one static program, at /name.
 func loadImage(t *testing.T, cluster *harness.Cluster, name, program, config string) {
 	layer := tarOf(t, map[string]string{name: readFile(t, program)})
 	image := tarOf(t, map[string]string{
@@ -90,18 +93,20 @@ func loadImage(t *testing.T, cluster *harness.Cluster, name, program, config str
 	})
 }
 
-// joinNode makes this sandbox a node, with the commands that "muster node join" prints.
+// joinNode makes the sandbox a node of the cluster. It starts containerd, and then the kubelet and kube-proxy
+// of the given release, with the commands that "muster node join" prints.
 func joinNode(t *testing.T, cluster *harness.Cluster, release string) {
 	cluster.Env = append(cluster.Env, "PATH=/usr/sbin:/usr/bin:/sbin:/bin")
 	cluster.WriteFile("/run/cni-config/README", "")
 	cluster.Start("/usr/bin/containerd", "--config", cluster.WriteFile("containerd.toml", containerdConfig))
-	// Once the kubelet has stopped. Containers that died with the sandbox would leave their cgroups on the host.
+	// Cleanups run in reverse order, so this one runs after the kubelet has stopped and before containerd does.
+	// Containers that only died with the sandbox would leave their cgroups on the host.
 	t.Cleanup(func() {
 		cluster.Try("", "/bin/sh", "-c", "ctr -n k8s.io tasks list -q | xargs -rn1 ctr -n k8s.io tasks delete -f; "+
 			"rmdir /sys/fs/cgroup/k8s.io /sys/fs/cgroup/*/k8s.io")
 	})
 	loadImage(t, cluster, "busybox", "/bin/busybox", `{"Cmd": ["/busybox", "sleep", "1d"]}`)
-	// The same as deploy/Dockerfile makes.
+	// This image is the same as the one that deploy/Dockerfile builds.
 	loadImage(t, cluster, "muster", harness.ProgramPath(t, "muster-static"), `{"Entrypoint": ["/muster"], "User": "65532:65532"}`)
 
 	machine := *cluster.Shell

@@ -13,8 +13,8 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// httpWorkload returns a workload whose pods answer HTTP with their version. They go on
-// for a while after they are told to stop, as any must that is to lose no request.
+// httpWorkload returns a workload whose pods answer HTTP requests with their version. A preStop hook keeps
+// each pod serving for five seconds after its deletion, which any pod needs if it is to drop no request.
 func httpWorkload(kind, name, version, spec string) string {
 	return fmt.Sprintf(`---
 {apiVersion: apps/v1, kind: %s, metadata: {name: %s, annotations: {muster.dev/steps: "3, pause"}},
@@ -26,7 +26,8 @@ func httpWorkload(kind, name, version, spec string) string {
 `, kind, name, version, spec)
 }
 
-// requestVersion makes a connection of its own, so that kube-proxy picks a pod anew.
+// requestVersion sends one request to the NodePort. It opens a new connection, so that kube-proxy picks a pod
+// for every request.
 func requestVersion(ctx context.Context) (version string, err error) {
 	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+nodeAddress+":30080/", nil)
 	client := &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
@@ -44,7 +45,7 @@ func TestRealContainers(t *testing.T) {
 	cluster := harness.Up(t, "--bare", "--listen", "0.0.0.0:6443")
 	joinNode(t, cluster, release)
 
-	// Nothing controls or schedules anything until Muster's own static pod does.
+	// No workload controller or scheduler runs until the kubelet starts Muster as a static pod.
 	kubeconfig := cluster.WriteFile("/etc/muster/kubeconfig", readFile(t, cluster.Deploy("all")))
 	if err := os.Chown(kubeconfig, 65532, 65532); err != nil {
 		t.Fatal(err)
@@ -58,7 +59,7 @@ func TestRealContainers(t *testing.T) {
 		daemonSetAndStatefulSet(t, cluster.ForSubtest(t))
 	})
 	t.Run("a second scheduler in a pod", func(t *testing.T) { secondScheduler(cluster.ForSubtest(t)) })
-	t.Run("the node's credentials are its own alone", func(t *testing.T) {
+	t.Run("the node's credentials give access only to its own objects", func(t *testing.T) {
 		for _, command := range []string{"get secrets -A", "get node other", "create deployment web --image=web"} {
 			result := cluster.Try("", "kubectl", strings.Fields(command+" --kubeconfig "+nodeName+"/kubelet.kubeconfig")...)
 			if !strings.Contains(result.Stderr, "forbidden") {
@@ -76,11 +77,13 @@ func canaryTraffic(t *testing.T, cluster *harness.Cluster) {
 		_, err := requestVersion(t.Context())
 		return err
 	})
-	// The kernel remembers a try that came before the Service had endpoints, and would refuse a later request from the same port.
+	// A request from before the Service had endpoints leaves a conntrack entry, which would make the kernel
+	// refuse a later request from the same source port.
 	cluster.Run("", "/usr/sbin/conntrack", "--delete", "--proto", "tcp", "--dport", "30080")
 
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
+	// Requests are sent in the background throughout the release, and every one must succeed.
 	failure := make(chan error, 1)
 	requests := 0
 	go func() {
@@ -107,7 +110,7 @@ func canaryTraffic(t *testing.T, cluster *harness.Cluster) {
 		t.Fatalf("the release is not resting at its pause: %+v", result)
 	}
 	cluster.Expect("deploy", "{.status.updatedReplicas}/{.status.replicas}/{.status.terminatingReplicas}", "3/10/0")
-	// Five standard deviations.
+	// The expected share is 30%, and these bounds are five standard deviations from it.
 	if percent := percentServedBy("v2"); percent < 23 || percent > 37 {
 		t.Errorf("3 pods of 10 answered %d%% of the requests", percent)
 	} else {

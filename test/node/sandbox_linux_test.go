@@ -1,4 +1,5 @@
-// Package node runs real containers, under a stock kubelet and kube-proxy.
+// Package node tests Muster with real containers, under a stock kubelet and kube-proxy. TestMain moves the
+// tests into a sandbox, and TestRealContainers is the place to start reading.
 package node
 
 import (
@@ -14,8 +15,8 @@ const (
 	nodeAddress           = "192.0.2.1"
 )
 
-// sandboxScript runs in new network, mount and process namespaces. No route, firewall rule, file or
-// setting of the host is touched, and nothing outlives the test.
+// sandboxScript prepares new network, mount and PID namespaces, and then runs its arguments in them. No
+// route, firewall rule, file or setting of the host is changed, and no process outlives the test.
 const sandboxScript = `set -eu
 ip link set lo up
 ip link add node type veth peer name void
@@ -35,6 +36,7 @@ done
 TMPDIR=/run/tmp "$@"
 `
 
+// TestMain runs this test binary again inside the sandbox, where it runs the tests.
 func TestMain(m *testing.M) {
 	if os.Getenv(insideSandboxVariable) != "" {
 		m.Run()
@@ -47,7 +49,7 @@ func TestMain(m *testing.M) {
 	args := []string{"--net", "--mount", "--pid", "--uts", "--fork", "--kill-child", "--mount-proc"}
 	args = append(args, "sh", "-c", sandboxScript, "sandbox")
 	args = append(args, os.Args...)
-	command := exec.Command("unshare", args...) //nolint:noctx // the test inside has the time limit
+	command := exec.Command("unshare", args...) //nolint:noctx // The inner test binary enforces the timeout.
 	command.Env = append(os.Environ(), insideSandboxVariable+"=1")
 	command.Stdout = os.Stdout
 	command.Stderr = os.Stderr

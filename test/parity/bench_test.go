@@ -13,10 +13,10 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/scheduling/schedulingtest"
 )
 
-// BenchmarkBesideStock gives the same nodes and pods to both schedulers, one after the
-// other. Each is timed from hearing of a pod to having assumed it on a node.
+// BenchmarkBesideStock gives the same nodes and pods to Muster's scheduler and then to stock's. Each is timed
+// from receiving a pod until it has assumed the pod on a node.
 func BenchmarkBesideStock(b *testing.B) {
-	// The larger cluster gets fewer pods, to keep stock's part to minutes.
+	// The larger cluster gets fewer pods, so that stock finishes within minutes.
 	for _, size := range []struct{ nodes, pods int }{{5_000, 10_000}, {50_000, 1_000}} {
 		for _, load := range schedulingtest.Loads() {
 			b.Run(fmt.Sprintf("nodes=%d/%s", size.nodes, load.Name), func(b *testing.B) {
@@ -55,7 +55,8 @@ func BenchmarkBesideStock(b *testing.B) {
 	}
 }
 
-// place goes through stock's queue, which signs a pod for the batching that is on by default.
+// place schedules a pod, assumes it, and returns its node. The pod goes through stock's scheduling queue,
+// because the queue computes the signature that stock's batching, which is on by default, needs.
 func (s *stockScheduler) place(pod *corev1.Pod) string {
 	s.SchedulingQueue.Add(s.ctx, pod)
 	queued, err := s.SchedulingQueue.Pop(s.log)

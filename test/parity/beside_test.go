@@ -22,7 +22,7 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// failOncePlugin is a PreBind plugin that fails the first time.
+// failOncePlugin is a PreBind plugin whose first call fails.
 type failOncePlugin struct{ calls atomic.Int32 }
 
 func (*failOncePlugin) Name() string { return "Shaky" }
@@ -67,13 +67,14 @@ func TestMusterRunsAsASecondSchedulerBesideStock(t *testing.T) {
 		}
 	})
 
-	// Each wants the same host port, so stock must see where Muster put the first.
+	// Both pods need the same host port, so stock must take account of the pod that Muster has bound.
 	for _, name := range []string{"muster", corev1.DefaultSchedulerName} {
 		ports := []corev1.ContainerPort{{ContainerPort: 80, HostPort: 80}}
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{
 			SchedulerName: name,
 			Containers:    []corev1.Container{{Name: "app", Image: "app", Ports: ports}},
 		}}
+		// The create is retried, because the default ServiceAccount may not exist yet.
 		harness.Eventually(t, func() error {
 			_, err := cluster.Client.CoreV1().Pods("default").Create(ctx, pod, metav1.CreateOptions{})
 			return err

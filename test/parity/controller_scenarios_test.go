@@ -6,15 +6,19 @@ import (
 	"strings"
 )
 
-// untilPrefix begins a step that waits for some text to show in the objects.
+// untilPrefix starts a step that waits until the rest of the step's text appears in the objects.
 const untilPrefix = "until "
 
-// controllerScenario is manifests to apply and commands for kubectl, on three nodes.
+// controllerScenario is a list of steps that run in one namespace of a cluster of three nodes. A step is a
+// manifest, which starts with "---", a wait, which starts with untilPrefix, or else the arguments of kubectl.
+// NAMESPACE stands for the scenario's namespace, and POD for the name of a pod on the first node that has
+// one.
 type controllerScenario struct {
 	name  string
 	steps []string
 }
 
+// scenario builds a scenario from steps that are each a string or an app.
 func scenario(name string, steps ...any) controllerScenario {
 	s := controllerScenario{name: name}
 	for _, step := range steps {
@@ -40,26 +44,26 @@ func deploymentScenarios() []controllerScenario {
 			web(2).withSpec("minReadySeconds: 1"), web(2).withSpec("minReadySeconds: 1").updated(),
 			"patch deploy web -p {\"spec\":{\"minReadySeconds\":0}}"),
 		scenario("a release that is never ready is undone", bad, bad.failing("never-ready"), "rollout undo deploy/web"),
-		scenario("a stuck release is overtaken", bad, bad.failing("never-ready"), bad.withImage("v3")),
-		scenario("a stuck release is scaled in proportion",
+		scenario("a newer release replaces a stuck one", bad, bad.failing("never-ready"), bad.withImage("v3")),
+		scenario("a stuck release is scaled proportionally",
 			web(10).rolling("3", "2"), web(10).rolling("3", "2").failing("never-ready"), "scale deploy/web --replicas=15",
 			"scale deploy/web --replicas=5"),
-		scenario("a missed deadline",
+		scenario("progressDeadlineSeconds is exceeded",
 			single.withSpec("progressDeadlineSeconds: 8").failing("never-ready"), untilPrefix+"ProgressDeadlineExceeded",
 			single.withImage("v3")),
 		scenario("a pause, with an edit and scaling",
 			web(2), "rollout pause deploy/web", web(3).updated(), "rollout resume deploy/web"),
-		scenario("a Deployment that is born paused", web(2).withSpec("paused: true"), "rollout resume deploy/web"),
+		scenario("a Deployment is created paused", web(2).withSpec("paused: true"), "rollout resume deploy/web"),
 		scenario("a Deployment's history is pruned", shortHistory, shortHistory.updated(), shortHistory.withImage("v3")),
 		scenario("revisions are used again", single, single.updated(), single, single.updated()),
 		scenario("a restart", web(2), "rollout restart deploy/web"),
 		scenario("annotations are copied to the ReplicaSet",
 			single, "annotate deploy/web kubernetes.io/change-cause=first team=a", single.updated()),
 		scenario("a Deployment over its quota", quota("pods: 2"), web(3), "delete quota quota", "scale deploy/web --replicas=4"),
-		scenario("a Deployment adopts what the last one left", web(2), "delete deploy/web --cascade=orphan", web(2)),
-		scenario("a deleted ReplicaSet comes back", web(2), "delete rs -l app=web"),
+		scenario("a Deployment adopts an orphaned ReplicaSet", web(2), "delete deploy/web --cascade=orphan", web(2)),
+		scenario("a deleted ReplicaSet is recreated", web(2), "delete rs -l app=web"),
 		scenario("a Deployment is deleted in the foreground", web(2), "delete deploy/web --cascade=foreground"),
-		scenario("pods that fit nowhere", web(2).withPodSpec("nodeSelector: {disk: ssd}")),
+		scenario("a Deployment's pods are unschedulable", web(2).withPodSpec("nodeSelector: {disk: ssd}")),
 	}
 }
 
@@ -77,8 +81,8 @@ func replicaSetScenarios() (scenarios []controllerScenario) {
 		scenarios = append(scenarios,
 			scenario("a "+kind+" is scaled, and replaces a pod",
 				manifestOf(web(2)), manifestOf(web(4)), "delete pod POD", manifestOf(web(1))),
-			scenario("a "+kind+" adopts a pod and lets one go", orphan, manifestOf(web(2)), "label pod stray app=other --overwrite"),
-			scenario("a "+kind+" sheds its unready pods first",
+			scenario("a "+kind+" adopts a pod and releases it", orphan, manifestOf(web(2)), "label pod stray app=other --overwrite"),
+			scenario("a "+kind+" scales down its unready pods first",
 				manifestOf(web(2)), manifestOf(web(4).failing("never-ready")), manifestOf(web(2))),
 			scenario("a "+kind+" over its quota", quota("pods: 1"), manifestOf(web(2)), manifestOf(web(1))),
 		)
@@ -101,16 +105,16 @@ func statefulSetScenarios() []controllerScenario {
 			update("partition: 2"), update("partition: 2").updated(), "delete pod db-0", update("partition: 0").updated()),
 		scenario("a StatefulSet's maxUnavailable",
 			parallel, parallel.withSpec(rollingUpdate("updateStrategy", "maxUnavailable: 2")).failing("never-ready")),
-		scenario("a StatefulSet that is updated on deletion", onDelete, onDelete.updated(), "delete pod db-1"),
-		scenario("an unready ordinal holds up the rest", db.failing("never-ready")),
+		scenario("a StatefulSet uses the OnDelete strategy", onDelete, onDelete.updated(), "delete pod db-1"),
+		scenario("an unready pod blocks the later ordinals", db.failing("never-ready")),
 		scenario("parallel pods do not wait", parallel.failing("never-ready"), parallel.failing("never-ready").scaled(1)),
-		scenario("a StatefulSet's bad release outlasts its undoing", db, db.failing("never-ready"), db, "delete pod db-2"),
+		scenario("a StatefulSet's bad pod stays after the template is reverted", db, db.failing("never-ready"), db, "delete pod db-2"),
 		scenario("claims are kept", db.scaled(2).withSpec(claimTemplates), db.scaled(1).withSpec(claimTemplates), "delete sts/db"),
 		scenario("claims are deleted", deletesClaims, deletesClaims.scaled(1), "delete sts/db"),
-		scenario("ordinals that start elsewhere", db.scaled(2), db.scaled(2).withSpec("ordinals: {start: 1}")),
+		scenario("ordinals.start is changed", db.scaled(2), db.scaled(2).withSpec("ordinals: {start: 1}")),
 		scenario("a StatefulSet's history is pruned",
 			shortHistory, shortHistory.updated(), shortHistory.withImage("v3"), shortHistory.withImage("v4")),
-		scenario("a StatefulSet adopts what the last one left", db, "delete sts/db --cascade=orphan", db),
+		scenario("a StatefulSet adopts orphaned pods and revisions", db, "delete sts/db --cascade=orphan", db),
 	}
 }
 
@@ -124,13 +128,13 @@ func daemonSetScenarios() []controllerScenario {
 		scenario("a DaemonSet is updated and undone", agent, agent.updated(), "rollout undo ds/agent"),
 		scenario("a DaemonSet's surge", surging, surging.failing("never-ready"), surging.withImage("v3")),
 		scenario("a DaemonSet's bad release stops at one node", agent, agent.failing("never-ready"), agent),
-		scenario("a DaemonSet that is updated on deletion", onDelete, onDelete.updated(), "delete pod POD"),
-		scenario("a DaemonSet follows labels",
+		scenario("a DaemonSet uses the OnDelete strategy", onDelete, onDelete.updated(), "delete pod POD"),
+		scenario("a DaemonSet follows changes to node labels",
 			agent.withPodSpec("nodeSelector: {NAMESPACE: here}"), "label node node-0 node-1 NAMESPACE=here",
 			"label node node-0 NAMESPACE-"),
 		scenario("a DaemonSet's history is pruned",
 			shortHistory, shortHistory.updated(), shortHistory.withImage("v3"), shortHistory.withImage("v4")),
-		scenario("a DaemonSet adopts what the last one left", agent, "delete ds/agent --cascade=orphan", agent),
+		scenario("a DaemonSet adopts orphaned pods and revisions", agent, "delete ds/agent --cascade=orphan", agent),
 		scenario("a DaemonSet whose pods do not fit", agent.withCPU("64")),
 	}
 }

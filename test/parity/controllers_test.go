@@ -23,10 +23,12 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// concurrentScenarios is how many run side by side, each in its own namespace. They mostly wait.
+// concurrentScenarios is how many scenarios run at once, each in its own namespace. They spend most of their
+// time waiting, so it can exceed the number of cores.
 const concurrentScenarios = 6
 
-// Each scenario runs under stock's controllers and under Muster's, and after each step the two must hold the same.
+// Each scenario runs on one cluster with stock's controllers and on another with Muster's. After each step,
+// the two clusters must settle on the same objects and event reasons.
 func TestControllersBehaveLikeStock(t *testing.T) {
 	stock := harness.Up(t, "--bare")
 	muster := harness.Up(t, "--bare")
@@ -52,6 +54,7 @@ func TestControllersBehaveLikeStock(t *testing.T) {
 	running.Wait()
 }
 
+// run takes each step on both sides, which are stock's cluster and then Muster's, and compares them.
 func (s controllerScenario) run(t *testing.T, sides [2]*watchedCluster, namespace string) {
 	for _, side := range sides {
 		sideCluster := side.ForSubtest(t)
@@ -89,7 +92,7 @@ func (s controllerScenario) run(t *testing.T, sides [2]*watchedCluster, namespac
 	}
 }
 
-// watchedCluster holds the objects of a cluster that are compared.
+// watchedCluster is a cluster with informer caches of the kinds that are compared.
 type watchedCluster struct {
 	*harness.Cluster
 	stores []cache.Indexer
@@ -112,7 +115,7 @@ func watchCluster(t *testing.T, target *harness.Cluster) *watchedCluster {
 	return watched
 }
 
-// runStep does one step: a manifest, or a command of kubectl, in which POD is a pod on the first node.
+// runStep carries out one step of a controllerScenario. A wait needs no action here: run checks for its text.
 func runStep(target *harness.Cluster, namespace, step string) {
 	switch {
 	case strings.HasPrefix(step, untilPrefix):
@@ -127,21 +130,24 @@ func runStep(target *harness.Cluster, namespace, step string) {
 	}
 }
 
+// notObserved replaces the description of an object whose status.observedGeneration is behind its generation.
 const notObserved = "not yet observed"
 
 var (
-	// varyingLines matches the lines of times, UIDs and the like.
+	// varyingLines matches the fields that differ between any two runs, such as times and UIDs.
 	varyingLines = regexp.MustCompile(`(?m)^[ -]*(uid|resourceVersion|\w*(Timestamp|Time)|` +
 		`kubectl.kubernetes.io/restartedAt|volumeName|volume.kubernetes.io/selected-node): .*\n`)
-	// randomSuffix matches the random ends of names.
+	// randomSuffix matches the suffix of a name that comes from generateName.
 	randomSuffix = regexp.MustCompile(`-[bcdfghjklmnpqrstvwxz2456789]{5}\b`)
-	// daemonNodeAffinity is the node in a daemon pod's affinity.
+	// daemonNodeAffinity matches the node affinity term that ties a daemon pod to its node.
 	daemonNodeAffinity = regexp.MustCompile(`key: metadata.name\s+operator: In\s+values:\s+- \S+`)
-	// progressedMessage names the revision before, whenever stock is too slow to see a Recreate happen.
+	// progressedMessage matches the ReplicaSet's name in the message of the Progressing condition. Stock leaves
+	// the previous ReplicaSet's name there when a Recreate finishes before it has seen the rollout in progress.
 	progressedMessage = regexp.MustCompile(`\S+ has successfully progressed`)
 )
 
-// describe lists a namespace's objects whole, and the reasons of their events, without names and times.
+// describe returns a namespace's objects in full, followed by the reasons of their events. Generated names,
+// hashes and times are normalized, so that the descriptions of two clusters can be compared as text.
 func (w *watchedCluster) describe(namespace string) string {
 	var objects []string
 	events := map[string]bool{}
@@ -172,7 +178,9 @@ func (w *watchedCluster) describe(namespace string) string {
 	return strings.Join(objects, "---\n") + strings.Join(slices.Sorted(maps.Keys(events)), "")
 }
 
-// splitOffDaemonNode lists a daemon pod and its node apart. Which node stock updates first turns on the order of a map.
+// splitOffDaemonNode returns a daemon pod and its node as separate entries, and any other object unchanged.
+// The order in which stock updates nodes depends on map iteration, so which pod is on which node cannot be
+// compared.
 func splitOffDaemonNode(object string) []string {
 	if node := daemonNodeAffinity.FindString(object); node != "" {
 		return []string{strings.Replace(object, node, "its node", 1), node + "\n"}
@@ -180,12 +188,14 @@ func splitOffDaemonNode(object string) []string {
 	return []string{object}
 }
 
-// isIgnoredEvent reports whether an event is one of the housekeeping's, or turns on who is quicker.
+// isIgnoredEvent reports whether an event is left out of the comparison. Events on claims come from stock's
+// volume controllers on both sides, and whether a FailedScheduling event occurs depends on timing.
 func isIgnoredEvent(kind, reason any) bool {
 	return kind == "PersistentVolumeClaim" || reason == "FailedScheduling"
 }
 
-// normalizedYAML also learns what to call a revision's hash.
+// normalizedYAML strips the object of the fields that may differ, and returns it as YAML. For a ReplicaSet or
+// a ControllerRevision, it also adds to hashes a name for the object's hash that is the same on both sides.
 func normalizedYAML(object *unstructured.Unstructured, hashes map[string]string) string {
 	object.SetManagedFields(nil)
 	fields := object.Object
@@ -193,7 +203,8 @@ func normalizedYAML(object *unstructured.Unstructured, hashes map[string]string)
 	revision := cmp.Or(object.GetAnnotations()["deployment.kubernetes.io/revision"], fmt.Sprint(fields["revision"]))
 	switch object.GetKind() {
 	case "Pod":
-		// The choice of a node is the scheduler's, and the rest of a status the kubelet's.
+		// The scheduler chooses the node and the kubelet writes the status, so only the phase and whether the pod
+		// is bound are compared.
 		_, bound, _ := unstructured.NestedString(fields, "spec", "nodeName")
 		_ = unstructured.SetNestedField(fields, bound, "spec", "nodeName")
 		unstructured.RemoveNestedField(fields, "metadata", "labels", "topology.kubernetes.io/zone")
@@ -208,11 +219,14 @@ func normalizedYAML(object *unstructured.Unstructured, hashes map[string]string)
 	if found && observed != object.GetGeneration() {
 		return notObserved
 	}
+	// The two controllers may scale a ReplicaSet in different numbers of writes, and each raises its
+	// generation.
 	if object.GetKind() == "ReplicaSet" {
 		unstructured.RemoveNestedField(fields, "metadata", "generation")
 		unstructured.RemoveNestedField(fields, "status", "observedGeneration")
 	}
 	if conditions, found, _ := unstructured.NestedSlice(fields, "status", "conditions"); found {
+		// The order of conditions has no meaning.
 		byType := map[string]any{}
 		for _, condition := range conditions {
 			byType[condition.(map[string]any)["type"].(string)] = condition

@@ -13,10 +13,12 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// One master begins a release of each kind, whose pods are slow to start, and the other ends it.
+// Stock begins a rollout of each kind and Muster finishes it, and then Muster begins one and stock finishes
+// it. The pods are slow to become ready, so that the handover happens in the middle.
 //
-// Stock keeps a Deployment's surge in the sizes of its ReplicaSets, and now and then makes a new pod before
-// it has deleted an old one. So those sizes are checked throughout, and the pods too while Muster is master.
+// Stock enforces maxSurge on the spec.replicas of a Deployment's ReplicaSets, and sometimes creates a new pod
+// before it has deleted an old one. The sum of spec.replicas is therefore checked throughout, but the number
+// of pods is held to maxSurge only while Muster runs.
 func TestAHandoverDuringARolloutKeepsItsBounds(t *testing.T) {
 	onEveryRelease(t, func(t *testing.T, up func(*testing.T) *harness.Cluster) {
 		const pods, withSurge = 4, 5
@@ -68,6 +70,7 @@ func TestAHandoverDuringARolloutKeepsItsBounds(t *testing.T) {
 
 		release("v1")
 		begin("v2")
+		// Discard the maximum so far, which was reached under stock.
 		podWatch.TakeMaxActive("web")
 		end(startMuster, "v2", 2, withSurge+excessPods(cluster))
 		begin("v3")
@@ -81,6 +84,8 @@ func TestAHandoverDuringARolloutKeepsItsBounds(t *testing.T) {
 	})
 }
 
+// checkRolloutsBegun returns an error unless at least the given number of workloads have a pod with the
+// image.
 func checkRolloutsBegun(cluster *harness.Cluster, image string, workloads int) error {
 	found := slices.Compact(cluster.Get("pods", "{.spec.containers[0].image}/{.metadata.labels.app}"))
 	updated := slices.DeleteFunc(found, func(pod string) bool { return !strings.HasPrefix(pod, image) })
@@ -90,7 +95,7 @@ func checkRolloutsBegun(cluster *harness.Cluster, image string, workloads int) e
 	return nil
 }
 
-// watchReplicaSets keeps the highest sum of their sizes.
+// watchReplicaSets tracks the highest sum of spec.replicas over the ReplicaSets of the default namespace.
 func watchReplicaSets(cluster *harness.Cluster) *atomic.Int32 {
 	options := metav1.ListOptions{ResourceVersion: "0"}
 	stream, err := cluster.Client.AppsV1().ReplicaSets("default").Watch(cluster.T.Context(), options)
@@ -112,7 +117,7 @@ func watchReplicaSets(cluster *harness.Cluster) *atomic.Int32 {
 	return &maxSum
 }
 
-// excessPods counts the pods that ReplicaSets have beyond their sizes.
+// excessPods counts the pods that ReplicaSets have beyond their spec.replicas, leaving out terminating pods.
 func excessPods(cluster *harness.Cluster) (count int) {
 	sets, err := cluster.Client.AppsV1().ReplicaSets("default").List(cluster.T.Context(), metav1.ListOptions{})
 	if err != nil {

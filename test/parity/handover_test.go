@@ -10,6 +10,7 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
+// stop sends SIGTERM to the programs and waits for them to exit.
 func stop(programs ...*harness.RunningProgram) {
 	for _, program := range programs {
 		_ = program.Process.Signal(syscall.SIGTERM)
@@ -19,7 +20,7 @@ func stop(programs ...*harness.RunningProgram) {
 	}
 }
 
-// startControllers is whoever runs a cluster's controllers and scheduler.
+// startControllers starts the workload controllers and the scheduler of either stock or Muster.
 type startControllers func(*harness.Cluster) []*harness.RunningProgram
 
 func startStock(cluster *harness.Cluster) []*harness.RunningProgram {
@@ -31,8 +32,9 @@ func startMuster(cluster *harness.Cluster) []*harness.RunningProgram {
 	return []*harness.RunningProgram{cluster.StartMuster("*")}
 }
 
-// onEveryRelease runs a test with the API server and stock programs of this release, and of the older ones
-// that are installed. The function that it is given makes a cluster with a kubelet and housekeeping alone.
+// onEveryRelease runs a test against the current Kubernetes release, and against each older one that is
+// installed. The test calls up to get a cluster with simulated kubelets, but with no workload controllers or
+// scheduler.
 func onEveryRelease(t *testing.T, test func(t *testing.T, up func(*testing.T) *harness.Cluster)) {
 	t.Parallel()
 	withKubelets := func(cluster *harness.Cluster) *harness.Cluster {
@@ -56,7 +58,8 @@ func onEveryRelease(t *testing.T, test func(t *testing.T, up func(*testing.T) *h
 	})
 }
 
-// awaitControllers waits until whoever runs the cluster now has shown that it works, and has had its turn at every workload.
+// awaitControllers rolls out and deletes a new workload of each kind. That shows that the current controllers
+// work, and that they have had time to reconcile the workloads that existed before.
 func awaitControllers(cluster *harness.Cluster, name string) {
 	cluster.Apply(web(1).as("Deployment", name).String() +
 		web(1).as("StatefulSet", name).String() +
@@ -65,6 +68,7 @@ func awaitControllers(cluster *harness.Cluster, name string) {
 	cluster.Kubectl("delete --cascade=foreground deploy/" + name + " sts/" + name + " ds/" + name)
 }
 
+// requireNothingToWrite fails the test if a dry run of Muster would change anything in the cluster.
 func requireNothingToWrite(cluster *harness.Cluster, when string) {
 	cluster.T.Helper()
 	if writes := cluster.Muster("run", "--kubeconfig", cluster.Kubeconfig(), "--controllers", "*", "--dry-run"); writes != "" {
@@ -78,9 +82,11 @@ func TestAHandoverReplacesNothing(t *testing.T) {
 		cluster := up(t)
 		running := startStock(cluster)
 		cluster.Muster("node", "add", "--count=3")
+		// These examples get their own namespace, because another source also has a workload named "frontend".
 		cluster.Kubectl("create namespace examples")
 		cluster.Muster("apply", "-n", "examples", "-R", "-f", corpus+"/kubernetes-examples", "--timeout=100s")
-		// The last has a webhook that nothing answers, and that would refuse the others' Ingresses.
+		// ingress-nginx comes last. Nothing serves its admission webhook here, so the other sources' Ingresses
+		// would be rejected after it.
 		for _, source := range []string{"online-boutique", "podinfo", "kube-prometheus", "gke-mysql", "metallb", "ingress-nginx"} {
 			cluster.Muster("apply", "-R", "-f", corpus+"/"+source, "--timeout=100s")
 		}
@@ -145,5 +151,6 @@ func TestStockSchedulerTakesOverWhenMusterStops(t *testing.T) {
 	}
 	schedule("first", "Scheduled")
 	stop(muster...)
+	// Only stock's events have an action, which shows who bound the pod.
 	schedule("second", "ScheduledBinding")
 }

@@ -1,4 +1,6 @@
-// Package parity holds Muster's scheduler against stock's own code, for decisions and for speed.
+// Package parity compares Muster with stock, which is the upstream kube-controller-manager and
+// kube-scheduler. Start with the test for the part that you are changing: TestSchedulerDecidesLikeStock,
+// TestControllersBehaveLikeStock, TestPlansPredictWhatStockDoes or TestAHandoverReplacesNothing.
 package parity
 
 import (
@@ -31,10 +33,12 @@ var (
 	}
 )
 
-// coverage counts what the trials came to, so that an idle plugin shows.
+// coverage counts the outcomes of the comparisons, so that the test fails if a plugin was never exercised.
 type coverage struct {
 	placed, preempted, unschedulable int
-	nodesRejected, winnersDecided    map[string]int
+	// nodesRejected and winnersDecided are keyed by plugin. A plugin decided the winner if the chosen node
+	// would not have had the highest score without it.
+	nodesRejected, winnersDecided map[string]int
 }
 
 func TestSchedulerDecidesLikeStock(t *testing.T) {
@@ -58,6 +62,8 @@ func TestSchedulerDecidesLikeStock(t *testing.T) {
 	}
 }
 
+// compareOnCluster gives the pods of one random cluster to both schedulers, and compares the filter results,
+// the scores and the choice for each pod. It stops at the first pod on which they differ.
 func compareOnCluster(t *testing.T, seed uint64, seen *coverage) {
 	configuration := schedulingtest.ConfigurationFor(seed)
 	rig := schedulingtest.NewRig(configuration.Parse(t))
@@ -91,7 +97,8 @@ func (d stockDecision) compareFilters(got scheduling.Assessment) (differences []
 	for _, node := range got.Nodes {
 		want := d.rejections[node.Name]
 		same := (want == nil) == (node.RejectedBy == "")
-		// Stock names no plugin for the nodes outside a pin.
+		// Stock names no plugin for a node that a PreFilter result excludes, such as the other nodes of a daemon
+		// pod.
 		if want != nil && want.Plugin() != "" {
 			same = node.RejectedBy == want.Plugin() && slices.Equal(sortedReasons(node.Reasons), sortedReasons(want.Reasons()))
 		}
@@ -103,7 +110,8 @@ func (d stockDecision) compareFilters(got scheduling.Assessment) (differences []
 	return differences
 }
 
-// compareScores lets either side leave out a plugin that gives every node the same score.
+// compareScores compares each plugin's scores. Either side may skip a plugin that gives every node the same
+// score.
 func (d stockDecision) compareScores(assessment scheduling.Assessment) (differences []string) {
 	allEqual := func(scores map[string]int64) bool {
 		return len(slices.Compact(slices.Collect(maps.Values(scores)))) <= 1
@@ -126,7 +134,8 @@ func (d stockDecision) compareScores(assessment scheduling.Assessment) (differen
 	return differences
 }
 
-// isBest reports whether the node would have the highest total without the named plugin.
+// isBest reports whether the node is feasible and has the highest total score, ties included. The scores of
+// the plugin named by without are left out, and "" leaves out none.
 func (d stockDecision) isBest(node, without string) bool {
 	own, feasible := d.totals[node]
 	for other, total := range d.totals {

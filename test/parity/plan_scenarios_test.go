@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// app describes a workload. Spec and pod are further fields, in YAML's flow style, each with its comma.
+// app builds the manifest of a workload: each method returns a changed copy, and String returns the YAML. The
+// spec and podSpec fields hold extra fields in YAML's flow style, each followed by a comma.
 type app struct {
 	kind, name, image, cpu, outcome string
 	replicas                        int
@@ -47,10 +48,12 @@ func (a app) scaled(replicas int) app {
 	return a
 }
 
+// updated changes the image, which starts a rollout.
 func (a app) updated() app {
 	return a.withImage("v2")
 }
 
+// failing is like updated, but the new pods have the given simulated outcome, such as "never-ready".
 func (a app) failing(outcome string) app {
 	a.outcome = outcome
 	return a.updated()
@@ -90,6 +93,7 @@ func budget(limit string) string {
 }
 
 const (
+	// hostAntiAffinity is a format that takes extra fields for its term.
 	hostAntiAffinity = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: " +
 		"[{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}%s}]}}"
 	zoneSpread = "topologySpreadConstraints: [{maxSkew: 1, topologyKey: topology.kubernetes.io/zone, " +
@@ -98,7 +102,7 @@ const (
 		"effect: NoExecute, tolerationSeconds: 1}]"
 	claimTemplates = "volumeClaimTemplates: [{metadata: {name: data}, " +
 		"spec: {storageClassName: zonal, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"
-	// sharedFixtures are shared by all scenarios.
+	// sharedFixtures are the cluster-scoped objects that the plan and controller scenarios use.
 	sharedFixtures = `
 {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: zonal},
   provisioner: disk, volumeBindingMode: WaitForFirstConsumer}
@@ -108,13 +112,16 @@ const (
 {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: polite}, value: 1000, preemptionPolicy: Never}`
 )
 
-// planScenario starts from three nodes of 4 CPUs, one to a zone.
+// planScenario is a change to a cluster of three nodes, each with 4 CPUs and in a zone of its own.
 type planScenario struct {
+	// verdict is what the plan must say: "ok" or "stuck".
 	name, verdict string
+	// before is the manifest that sets the scenario up, and after is the manifest that is planned, if any.
 	before, after string
-	// loseNode and drainNode name a node, and add is how many like node-0 join.
+	// loseNode fails, which takes its zone with it, and drainNode is drained. Either may be empty.
 	loseNode, drainNode string
-	addNodes            int
+	// addNodes is how many copies of node-0 join the cluster.
+	addNodes int
 }
 
 func planScenarios() []planScenario {
@@ -135,15 +142,15 @@ func planScenarios() []planScenario {
 		release("minReadySeconds", "ok", web(4).rolling("50%", "25%").withSpec("minReadySeconds: 1")),
 		release("Recreate", "ok", web(3).withSpec("strategy: {type: Recreate}")),
 		release("anti-affinity with 3 replicas on 3 nodes", "stuck", onePerNode),
-		release("anti-affinity with one allowed to leave", "ok", onePerNode.rolling("1", "1")),
+		release("anti-affinity with maxUnavailable 1", "ok", onePerNode.rolling("1", "1")),
 		release("anti-affinity within a revision", "ok",
 			web(3).withPodSpec(fmt.Sprintf(hostAntiAffinity, ", matchLabelKeys: [pod-template-hash]"))),
 		{name: "anti-affinity and a new node", verdict: "ok",
 			before: onePerNode.String(), after: onePerNode.updated().String(), addNodes: 1},
 		release("a quota too small for the surge", "stuck", web(3), quota("pods: 3")),
 		release("a quota with room for one", "ok", web(3), quota("requests.cpu: 400m")),
-		release("full nodes and no pod allowed to leave", "stuck", full.rolling("1", "0")),
-		release("full nodes and one allowed to leave", "ok", full.rolling("1", "1")),
+		release("full nodes with maxUnavailable 0", "stuck", full.rolling("1", "0")),
+		release("full nodes with maxUnavailable 1", "ok", full.rolling("1", "1")),
 		release("a zone spread", "ok", web(6).withPodSpec(zoneSpread)),
 		{name: "a release that is never ready", verdict: "stuck",
 			before: web(8).String(), after: web(8).failing("never-ready").String()},
@@ -154,7 +161,7 @@ func planScenarios() []planScenario {
 		{name: "a scale-down with a release", verdict: "ok", before: web(8).String(), after: web(3).updated().String()},
 		{name: "a LimitRange's default that does not fit", verdict: "stuck", before: limits, after: web(4).withCPU("").String()},
 		{name: "a LimitRange's maximum", verdict: "stuck", before: limits, after: web(1).withCPU("4").String()},
-		{name: "a quota that wants requests", verdict: "stuck", before: quota("requests.cpu: 1"), after: web(1).withCPU("").String()},
+		{name: "a quota that requires requests", verdict: "stuck", before: quota("requests.cpu: 1"), after: web(1).withCPU("").String()},
 		release("a StatefulSet with volumes", "ok", db.withSpec(claimTemplates)),
 		release("a StatefulSet's partition", "ok", db.withSpec(rollingUpdate("updateStrategy", "partition: 2"))),
 		release("a parallel StatefulSet", "ok",
@@ -167,15 +174,15 @@ func planScenarios() []planScenario {
 		{name: "a preemption", verdict: "stuck", before: full.String(), after: api.withPodSpec("priorityClassName: urgent").String()},
 		{name: "a preemption whose victim finds room", verdict: "ok",
 			before: web(3).withCPU("1").String(), after: api.withCPU("3500m").withPodSpec("priorityClassName: urgent").String()},
-		{name: "a class that never preempts", verdict: "stuck",
+		{name: "a PriorityClass that never preempts", verdict: "stuck",
 			before: full.String(), after: api.withPodSpec("priorityClassName: polite").String()},
 		{name: "a drain with no budget", verdict: "ok",
 			before: join(web(6).withPodSpec(zoneSpread), agent), drainNode: "node-0", addNodes: 1},
 		{name: "a drain within a budget", verdict: "ok",
 			before: join(onePerNode, budget("maxUnavailable: 1")), drainNode: "node-0", addNodes: 1},
-		{name: "a drain against a budget with no slack", verdict: "stuck",
+		{name: "a drain against a budget that allows no disruption", verdict: "stuck",
 			before: join(onePerNode, budget("minAvailable: 3")), drainNode: "node-0"},
-		{name: "a drain with nowhere to go", verdict: "stuck", before: full.String(), drainNode: "node-1"},
+		{name: "a drain with no room on other nodes", verdict: "stuck", before: full.String(), drainNode: "node-1"},
 		{name: "a drain of a zonal volume's only node", verdict: "stuck",
 			before: db.withCPU("3").withSpec(claimTemplates).String(), drainNode: "node-1"},
 		{name: "a zone lost under a zonal volume", verdict: "stuck",

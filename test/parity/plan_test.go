@@ -13,9 +13,11 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
+// planClusters is how many clusters share the scenarios and run in parallel.
 const planClusters = 3
 
-// Each scenario is planned, and then carried out under stock's controllers and scheduler.
+// Each scenario is planned, and then carried out under stock's controllers and scheduler. The result must
+// match the plan.
 func TestPlansPredictWhatStockDoes(t *testing.T) {
 	for shard := range planClusters {
 		t.Run(fmt.Sprint("cluster ", shard), func(t *testing.T) {
@@ -33,9 +35,10 @@ func TestPlansPredictWhatStockDoes(t *testing.T) {
 	}
 }
 
-// podCounts is what a plan and the real cluster must agree on, for one workload.
+// podCounts holds the final figures of one workload, on which the plan and the real cluster must agree.
 type podCounts struct{ Available, Disrupted int }
 
+// prediction is the part of the output of "muster plan -o json" that is checked.
 type prediction struct {
 	Verdict   string
 	TieBreak  bool
@@ -80,7 +83,7 @@ func (s planScenario) run(t *testing.T, cluster *harness.Cluster, namespace stri
 		rolloutsErr := checkRolloutsComplete(cluster, namespaceFlag)
 		drainErr := drained()
 		if err := cmp.Or(rolloutsErr, drainErr); (err == nil) != (predicted.Verdict == "ok") {
-			return fmt.Errorf("the plan says %s, and stock: %v", predicted.Verdict, err) //nolint:errorlint // it may be nil
+			return fmt.Errorf("the plan says %s, and stock: %v", predicted.Verdict, err) //nolint:errorlint // err may be nil.
 		}
 		return nil
 	})
@@ -118,7 +121,8 @@ func (s planScenario) plan(t *testing.T, cluster *harness.Cluster, namespaceFlag
 	return predicted
 }
 
-// carryOut makes the change, and returns a check that its drain, if it has one, is over.
+// carryOut makes the scenario's change to the real cluster. The returned function gives an error for as long
+// as a drain is unfinished.
 func (s planScenario) carryOut(cluster *harness.Cluster, namespaceFlag string) (drained func() error) {
 	if s.addNodes > 0 {
 		cluster.Muster("node", "add", fmt.Sprint("--count=", s.addNodes), "--cpu=4", "--zone=zone-a")
@@ -144,13 +148,15 @@ func (s planScenario) carryOut(cluster *harness.Cluster, namespaceFlag string) (
 	}
 }
 
-// refreshDaemonSetStatuses has stock refresh each DaemonSet's status. It goes on counting a lost node
-// whose taint came after its pod turned unready, until something touches the DaemonSet.
+// refreshDaemonSetStatuses annotates each DaemonSet, so that stock reconciles it. If a lost node's pod
+// becomes unready before the node is tainted, stock keeps counting that node until the DaemonSet next
+// changes.
 func refreshDaemonSetStatuses(cluster *harness.Cluster, namespaceFlag string) {
 	cluster.Kubectl(fmt.Sprint("annotate ds --all --overwrite recount=", time.Now().UnixNano(), namespaceFlag))
 }
 
-// checkRolloutsComplete asks kubectl whether every rollout is over.
+// checkRolloutsComplete returns an error unless "kubectl rollout status" says that every rollout has
+// finished.
 func checkRolloutsComplete(cluster *harness.Cluster, namespaceFlag string) error {
 	result := cluster.Try("", "kubectl", strings.Fields("rollout status deploy,sts,ds --watch=false"+namespaceFlag)...)
 	if result.ExitCode != 0 || strings.Contains(result.Stdout, "Waiting") {
@@ -159,7 +165,7 @@ func checkRolloutsComplete(cluster *harness.Cluster, namespaceFlag string) error
 	return nil
 }
 
-// observedCounts covers the apps that the plan names, and any other that has lost a pod.
+// observedCounts returns the real counts of the apps in the plan, and of any other app that has lost a pod.
 func observedCounts(pods *harness.PodWatch, planned map[string]podCounts) map[string]podCounts {
 	got := map[string]podCounts{}
 	for app := range planned {

@@ -28,8 +28,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// stockScheduler is the real kube-scheduler with no API server. Its informers never run: objects
-// are put straight into their stores, so that each change is seen at once.
+// stockScheduler is the real kube-scheduler without an API server. Its informers never run. Put and Remove
+// write directly to their stores and to the scheduler's cache, so that each change takes effect at once.
 type stockScheduler struct {
 	*scheduler.Scheduler
 	t          testing.TB

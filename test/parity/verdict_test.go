@@ -10,20 +10,26 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 )
 
-// stockDecision is what stock makes of one pod, with every node considered.
+// stockDecision is the result of running stock's plugins for one pod on every node, without sampling.
 type stockDecision struct {
+	// rejections holds the status of each node that a filter rejected.
 	rejections map[string]*fwk.Status
-	// scores are weighted, and by plugin and then node.
+	// scores holds the weighted scores, by plugin and then by node.
 	scores map[string]map[string]int64
+	// totals holds the total score of each feasible node.
 	totals map[string]int64
 
-	// nominatedNode is the node on which victims would make room.
+	// nominatedNode is the node on which preempting the victims would make room, or "" if there is no
+	// preemption.
 	nominatedNode string
 	victims       []string
 }
 
+// decide filters and scores the nodes for a pod, and tries preemption if none is feasible. It assumes no pod
+// and evicts none.
 func (s *stockScheduler) decide(pod *corev1.Pod) stockDecision {
-	// A kept snapshot has each image's spread as of when its node last changed.
+	// Start from an empty snapshot. A reused one keeps each image's node count from when the node last changed,
+	// which would make the ImageLocality scores stale.
 	*s.snapshot = *cache.NewEmptySnapshot()
 	s.must(s.Cache.UpdateSnapshot(s.log, s.snapshot))
 	nodes, err := s.snapshot.NodeInfos().List()
@@ -84,7 +90,7 @@ func (s *stockScheduler) score(decision *stockDecision, state fwk.CycleState, po
 func (s *stockScheduler) preempt(decision *stockDecision, state fwk.CycleState, pod *corev1.Pod, resolvable []fwk.NodeInfo) {
 	budgets, err := s.informers.Policy().V1().PodDisruptionBudgets().Lister().List(labels.Everything())
 	s.must(err)
-	// Its error is about single nodes, which stock too passes over.
+	// The error only describes individual nodes on which preemption failed, and stock skips those nodes too.
 	candidates, _, _ := s.preemption.Evaluator.DryRunPreemption(s.ctx, state, pod, resolvable, budgets, 0, int32(len(resolvable)))
 	if best := s.preemption.Evaluator.SelectCandidate(s.ctx, candidates); best != nil {
 		decision.nominatedNode = best.Name()

@@ -1,4 +1,5 @@
-// Stock is kube-controller-manager or kube-scheduler, whichever its first argument names.
+// Command stock runs the upstream kube-controller-manager or kube-scheduler, whichever its first argument
+// names.
 package main
 
 import (
