@@ -6,66 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
-
-	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/test/harness"
 )
-
-// workload returns the manifest of a workload whose pods have the label app=name and run nginx:1. The spec
-// and podSpec arguments hold extra fields, in YAML's flow style.
-func workload(kind, name, spec, podSpec string) string {
-	return fmt.Sprintf(`
-apiVersion: apps/v1
-kind: %[1]s
-metadata: {name: %[2]s}
-spec: {
-  selector: {matchLabels: {app: %[2]s}},
-  template: {
-    metadata: {labels: {app: %[2]s}, annotations: {sim.muster.dev/ready-after: 200ms}},
-    spec: {containers: [{name: app, image: "nginx:1", ports: [{containerPort: 80}]}], %[4]s}},
-  %[3]s}
-`, kind, name, spec, podSpec)
-}
-
-func deployment(name, spec string) string { return workload("Deployment", name, spec, "") }
-
-// These JSONPaths are for Cluster.Get and Cluster.Expect.
-const (
-	imagePath = "{.spec.containers[0].image}"
-	nodePath  = "{.spec.nodeName}"
-	uidPath   = "{.metadata.uid}"
-	namePath  = "{.metadata.name}"
-)
-
-func repeat(count int, word string) []string { return slices.Repeat([]string{word}, count) }
-
-// requireContains stops the test unless got contains each of the wanted strings.
-func requireContains(t *testing.T, got string, wanted ...string) {
-	t.Helper()
-	for _, want := range wanted {
-		if !strings.Contains(got, want) {
-			t.Fatalf("%q is missing from:\n%s", want, got)
-		}
-	}
-}
-
-// onOneCluster runs subtests in order on one cluster, because starting a cluster takes seconds. It marks the
-// calling test as parallel.
-func onOneCluster(t *testing.T, upArgs []string, subtests ...subtest) {
-	t.Parallel()
-	cluster := harness.Up(t, upArgs...)
-	for _, test := range subtests {
-		t.Run(test.name, func(t *testing.T) { test.run(t, cluster.ForSubtest(t)) })
-	}
-}
-
-type subtest struct {
-	name string
-	run  func(*testing.T, *harness.Cluster)
-}
 
 func TestDeploymentsThroughKubectl(t *testing.T) {
 	onOneCluster(t, []string{"--apiserver-arg", "service-node-port-range=30000-50000"},
@@ -135,44 +77,6 @@ func deploymentRolloutCommands(t *testing.T, cluster *harness.Cluster) {
 		return nil
 	})
 	cluster.Kubectl("delete deploy/web")
-}
-
-type podsByName map[string]*cluster.Pod
-
-// checkEveryPodEvent runs act, and calls check with the app's pods after each watch event, until check
-// reports that it is done. The watch starts at the resourceVersion from before act, so no intermediate state
-// is missed.
-func checkEveryPodEvent(t *testing.T, target *harness.Cluster, app string, act func(), check func(podsByName) (done bool)) {
-	t.Helper()
-	options := metav1.ListOptions{LabelSelector: "app=" + app}
-	list, err := target.Client.CoreV1().Pods("default").List(t.Context(), options)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var compactor cluster.Compactor
-	pods := podsByName{}
-	for i := range list.Items {
-		pods[list.Items[i].Name] = compactor.Pod(&list.Items[i])
-	}
-	act()
-	options.ResourceVersion = list.ResourceVersion
-	options.TimeoutSeconds = new(int64(harness.Timeout.Seconds()))
-	events, err := target.Client.CoreV1().Pods("default").Watch(t.Context(), options)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer events.Stop()
-	for event := range events.ResultChan() {
-		pod := event.Object.(*corev1.Pod)
-		pods[pod.Name] = compactor.Pod(pod)
-		if event.Type == watch.Deleted {
-			delete(pods, pod.Name)
-		}
-		if check(pods) {
-			return
-		}
-	}
-	t.Fatal("the pods never reached their goal")
 }
 
 func rollingUpdateBounds(t *testing.T, cluster *harness.Cluster) {

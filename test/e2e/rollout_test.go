@@ -15,31 +15,6 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// annotatedWorkload is like workload, but also sets the image and annotations, which are in YAML's flow
-// style.
-func annotatedWorkload(kind, name, spec, annotations, image string) string {
-	manifest := workload(kind, name, spec, "")
-	manifest = strings.Replace(manifest, "{name: "+name+"}", "{name: "+name+", annotations: {"+annotations+"}}", 1)
-	return strings.Replace(manifest, "nginx:1", image, 1)
-}
-
-// canaryMix returns the image of each pod of a workload that has the given numbers of stable and canary pods.
-func canaryMix(stable int, stableImage string, canary int, canaryImage string) []string {
-	return append(repeat(stable, stableImage), repeat(canary, canaryImage)...)
-}
-
-// requireExitCode runs a command, split at spaces, and stops the test unless it exits with the given code. It
-// returns the standard output followed by the standard error.
-func requireExitCode(t *testing.T, cluster *harness.Cluster, code int, stdin, command string) string {
-	t.Helper()
-	words := strings.Fields(command)
-	result := cluster.Try(stdin, words[0], words[1:]...)
-	if result.ExitCode != code {
-		t.Fatalf("%s: exit status %d, want %d\n%s%s", command, result.ExitCode, code, result.Stdout, result.Stderr)
-	}
-	return result.Stdout + result.Stderr
-}
-
 // workloadKinds has one workload of each kind that supports steps. Each has 10 pods on a cluster of 10 nodes.
 var workloadKinds = []struct{ kind, ref, spec string }{
 	{"Deployment", "deploy/web", "replicas: 10"},

@@ -11,9 +11,6 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-const claimTemplates = "volumeClaimTemplates: [{metadata: {name: data}, " +
-	"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"
-
 func TestStatefulSetsAndDaemonSetsThroughKubectl(t *testing.T) {
 	onOneCluster(t, nil,
 		subtest{"the kubectl rollout commands work on a StatefulSet", func(t *testing.T, cluster *harness.Cluster) {

@@ -128,14 +128,3 @@ func (c *Cluster) Expect(objects, jsonPath string, want ...string) {
 		return nil
 	})
 }
-
-// CorpusPath returns the path of a set of third-party manifests. It skips the test if MUSTER_CORPUS is not
-// set.
-func CorpusPath(t testing.TB, name string) string {
-	t.Helper()
-	folder := os.Getenv("MUSTER_CORPUS")
-	if folder == "" {
-		t.Skip("MUSTER_CORPUS is not set")
-	}
-	return filepath.Join(folder, name)
-}

@@ -14,27 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 )
-
-// Timeout limits each wait for a condition, and each run of a program in the foreground.
-const Timeout = 2 * time.Minute
-
-// Root returns the absolute form of a path that is relative to the repository's root.
-func Root(path ...string) string { return filepath.Join(append([]string{root}, path...)...) }
-
-// Tests run in their package's folder, and every package that uses the harness is two levels below the root.
-var root, _ = filepath.Abs("../..")
-
-// ProgramPath returns the path of a program in bin/, and fails the test if it has not been built.
-func ProgramPath(t testing.TB, name string) string {
-	t.Helper()
-	path := Root("bin", name)
-	if _, err := os.Stat(path); err != nil {
-		t.Fatalf("%v; \"make stock\" builds all that the tests run", err)
-	}
-	return path
-}
 
 // Shell runs programs with their own home folder and a minimal environment, so that a test cannot find the
 // user's kubeconfig. Its methods report failures to T.
@@ -191,23 +171,4 @@ func (s *Shell) Muster(args ...string) string {
 func (s *Shell) Apply(manifest string) {
 	s.T.Helper()
 	s.Run(manifest, "kubectl", "apply", "-f", "-")
-}
-
-// Eventually polls check until it returns nil. After Timeout, it fails the test with the last error.
-func Eventually(t testing.TB, check func() error) {
-	t.Helper()
-	if err := Await(check); err != nil {
-		t.Fatal(err)
-	}
-}
-
-// Await is like Eventually, but returns the last error and does not fail the test.
-func Await(check func() error) error {
-	deadline := time.Now().Add(Timeout)
-	for delay := 20 * time.Millisecond; ; delay = min(2*delay, 400*time.Millisecond) {
-		if err := check(); err == nil || time.Now().After(deadline) {
-			return err
-		}
-		time.Sleep(delay)
-	}
 }
