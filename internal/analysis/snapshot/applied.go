@@ -22,33 +22,33 @@ import (
 // appliedAnnotation has, in a snapshot file, the redacted fields that an object's manifest last gave it.
 const appliedAnnotation = "snapshot.muster.dev/applied"
 
-// provenance is what an object says about how it was last applied.
-type provenance struct {
+// applyRecord is what an object says about how it was last applied.
+type applyRecord struct {
 	lastApplied string
 	managers    []metav1.ManagedFieldsEntry
 }
 
-// isAppliedByHand reports whether a manifest is likely to be merged into the object.
-func isAppliedByHand(object cluster.APIObject) bool {
+// mayComeFromManifest reports whether a manifest is likely to be merged into the object.
+func mayComeFromManifest(object cluster.APIObject) bool {
 	kind := cluster.KindOf(object)
 	return kind != cluster.KindPod && kind != cluster.KindNode && kind != cluster.KindVolume && kind != cluster.KindControllerRevision &&
 		!cluster.KindDeployment.MatchesOwner(cluster.ControllerOf(object))
 }
 
-// takeProvenance takes it off the object.
-func takeProvenance(object cluster.APIObject) provenance {
+// extractApplyRecord takes it off the object.
+func extractApplyRecord(object cluster.APIObject) applyRecord {
 	annotations := object.GetAnnotations()
-	p := provenance{cmp.Or(annotations[appliedAnnotation], annotations[corev1.LastAppliedConfigAnnotation]), object.GetManagedFields()}
+	p := applyRecord{cmp.Or(annotations[appliedAnnotation], annotations[corev1.LastAppliedConfigAnnotation]), object.GetManagedFields()}
 	delete(annotations, appliedAnnotation)
 	delete(annotations, corev1.LastAppliedConfigAnnotation)
 	object.SetManagedFields(nil)
 	return p
 }
 
-var converter = sync.OnceValue(func() managedfields.TypeConverter { return applyconfigurations.NewTypeConverter(scheme.Scheme) })
+var typeConverter = sync.OnceValue(func() managedfields.TypeConverter { return applyconfigurations.NewTypeConverter(scheme.Scheme) })
 
 // fields returns those that the object's manifest last gave it, or nil if there is no record.
-func (p provenance) fields(object cluster.APIObject) (fields map[string]any) {
+func (p applyRecord) fields(object cluster.APIObject) (fields map[string]any) {
 	if json.Unmarshal([]byte(p.lastApplied), &fields) == nil {
 		return fields
 	}
@@ -69,7 +69,7 @@ func (p provenance) fields(object cluster.APIObject) (fields map[string]any) {
 	if owned.Empty() {
 		return nil
 	}
-	value, err := converter().ObjectToTyped(cluster.WithKind(object), typed.AllowDuplicates)
+	value, err := typeConverter().ObjectToTyped(cluster.WithKind(object), typed.AllowDuplicates)
 	if err != nil {
 		return nil
 	}
@@ -90,7 +90,7 @@ func (p provenance) fields(object cluster.APIObject) (fields map[string]any) {
 // LastApplied returns the fields that an object's manifest last gave it, or nil if there is no record.
 func (s *Snapshot) LastApplied(ref cluster.Ref) map[string]any {
 	if object := s.Get(ref); object != nil {
-		return s.provenance[ref].fields(object)
+		return s.applyRecords[ref].fields(object)
 	}
 	return nil
 }

@@ -44,11 +44,11 @@ func Read(name string, source io.Reader, progress func(objects int) error) (*Sna
 	return s, nil
 }
 
-// usualStart spares parsing most objects twice.
-var usualStart = regexp.MustCompile(`^\{\s*"apiVersion":\s*"([^"]*)",\s*"kind":\s*"([^"]*)"`)
+// leadingTypeMeta spares parsing most objects twice.
+var leadingTypeMeta = regexp.MustCompile(`^\{\s*"apiVersion":\s*"([^"]*)",\s*"kind":\s*"([^"]*)"`)
 
 func (s *Snapshot) decode(data []byte) error {
-	if start := usualStart.FindSubmatch(data); start != nil {
+	if start := leadingTypeMeta.FindSubmatch(data); start != nil {
 		if kind, known := cluster.KindNamed(schema.FromAPIVersionAndKind(string(start[1]), string(start[2]))); known {
 			return s.decodeAs(kind, data)
 		}

@@ -25,8 +25,8 @@ func (r *redactor) digest(value any) any {
 	return redactedPrefix + hex.EncodeToString(mac.Sum(nil)[:12])
 }
 
-// isPublic reports whether an annotation is one of Kubernetes' own or Muster's, which the controllers read.
-func isPublic(key string) bool {
+// isPublicAnnotation reports whether an annotation is one of Kubernetes' own or Muster's, which the controllers read.
+func isPublicAnnotation(key string) bool {
 	domain, _, _ := strings.Cut(key, "/")
 	domain = "." + domain
 	freeText := key == "kubernetes.io/change-cause" || key == "kubernetes.io/description" || key == corev1.LastAppliedConfigAnnotation
@@ -69,7 +69,7 @@ func (r *redactor) redactField(name string, field any) {
 		}
 	case "annotations", "parameters", "volumeAttributes", "options":
 		for key := range entries {
-			if name != "annotations" || !isPublic(key) {
+			if name != "annotations" || !isPublicAnnotation(key) {
 				entries[key] = r.digest(entries[key])
 			}
 		}

@@ -39,14 +39,14 @@ type Snapshot struct {
 
 	objects [cluster.KindCount][]cluster.APIObject
 	byRef   map[cluster.Ref]int
-	// provenance has the annotations and managed fields that tell how an object was last applied.
-	provenance map[cluster.Ref]provenance
-	slimmer    *Slimmer
-	count      int
+	// applyRecords has the annotations and managed fields that tell how an object was last applied.
+	applyRecords map[cluster.Ref]applyRecord
+	trimmer      *Slimmer
+	count        int
 }
 
 func newSnapshot() *Snapshot {
-	return &Snapshot{byRef: map[cluster.Ref]int{}, provenance: map[cluster.Ref]provenance{}, slimmer: NewSlimmer()}
+	return &Snapshot{byRef: map[cluster.Ref]int{}, applyRecords: map[cluster.Ref]applyRecord{}, trimmer: NewSlimmer()}
 }
 
 // Of returns the objects of a kind.
@@ -84,12 +84,12 @@ func (s *Snapshot) add(object cluster.APIObject) error {
 	if object.GetUID() == "" {
 		object.SetUID(types.UID(fmt.Sprint("unnamed-", s.count)))
 	}
-	if p := takeProvenance(object); isAppliedByHand(object) {
-		s.provenance[ref] = p
+	if p := extractApplyRecord(object); mayComeFromManifest(object) {
+		s.applyRecords[ref] = p
 	}
 	apiserver.SetDefaults(object)
 	if pod, isPod := object.(*corev1.Pod); isPod {
-		object = s.slimmer.Slim(pod)
+		object = s.trimmer.Slim(pod)
 	}
 	s.Has[ref.Kind] = true
 	if i, found := s.byRef[ref]; found {
@@ -108,7 +108,7 @@ func (s *Snapshot) finish() (*Snapshot, error) {
 		s.Taken = s.latestTime()
 	}
 	lease, _ := s.Get(registry.LeaseRef).(*coordinationv1.Lease)
-	s.Taken, s.ManagedBy, s.slimmer = s.Taken.UTC().Truncate(time.Second), registry.ManagedByFromLease(lease, s.Taken), nil
+	s.Taken, s.ManagedBy, s.trimmer = s.Taken.UTC().Truncate(time.Second), registry.ManagedByFromLease(lease, s.Taken), nil
 	return s, nil
 }
 

@@ -76,7 +76,7 @@ func TestFilesAreReadAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
-func TestAFileThatIsCutShortIsNeverACluster(t *testing.T) {
+func TestATruncatedFileIsRejected(t *testing.T) {
 	asJSON, asYAML := asKubectlWrites(t)
 	// What follows the kind of a list in YAML has no bearing on anything.
 	for _, text := range []string{strings.TrimSpace(fixture(t)), asJSON, asYAML[:strings.LastIndex(asYAML, "kind: List")+len("kind: List")]} {
@@ -95,7 +95,7 @@ func (e endless) Read(buffer []byte) (int, error) {
 	return copy(buffer, bytes.Repeat([]byte{byte(e)}, len(buffer))), nil
 }
 
-func TestARefusalNamesItsCause(t *testing.T) {
+func TestAnErrorNamesItsCause(t *testing.T) {
 	bomb := "a0: &a0 [" + strings.Repeat("x", 100) + "]\n"
 	for i := 1; i < 30; i++ {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d, *a%[2]d, *a%[2]d]\n", i, i-1)

@@ -94,7 +94,7 @@ func (f Fleet) Add(ctx context.Context, client *live.Client, request Request) ([
 		}
 		request.Taints = append(slices.Clip(request.Taints), corev1.Taint{Key: simnode.Label, Value: "true", Effect: corev1.TaintEffectNoSchedule})
 	}
-	nodes := f.draft(request)
+	nodes := f.newNodes(request)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelCreates)
 	for _, node := range nodes {
@@ -106,7 +106,7 @@ func (f Fleet) Add(ctx context.Context, client *live.Client, request Request) ([
 	return nodes, group.Wait()
 }
 
-func (f Fleet) draft(request Request) []*corev1.Node {
+func (f Fleet) newNodes(request Request) []*corev1.Node {
 	taken, inZone := map[string]bool{}, map[string]int{}
 	for _, node := range slices.Concat(f.Simulated, f.Real) {
 		taken[node.Name] = true

@@ -22,7 +22,7 @@ type Slimmer struct {
 // NewSlimmer returns a Slimmer.
 func NewSlimmer() *Slimmer { return &Slimmer{shapes: map[*scheduler.Shape]bool{}} }
 
-var podAnnotations = []string{corev1.PodDeletionCost, cluster.ReadyAfterAnnotation, cluster.StopAfterAnnotation, cluster.OutcomeAnnotation}
+var keptPodAnnotations = []string{corev1.PodDeletionCost, cluster.ReadyAfterAnnotation, cluster.StopAfterAnnotation, cluster.OutcomeAnnotation}
 
 // Slim returns a new pod, which must not be changed.
 func (s *Slimmer) Slim(pod *corev1.Pod) *corev1.Pod {
@@ -35,7 +35,7 @@ func (s *Slimmer) Slim(pod *corev1.Pod) *corev1.Pod {
 		slim.Finalizers = pod.Finalizers // those of other pods are taken to be lifted in time
 	}
 	slim.CreationTimestamp, slim.DeletionTimestamp, slim.DeletionGracePeriodSeconds = pod.CreationTimestamp, pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds
-	for _, key := range podAnnotations {
+	for _, key := range keptPodAnnotations {
 		if value, found := pod.Annotations[key]; found {
 			metav1.SetMetaDataAnnotation(&slim.ObjectMeta, key, value)
 		}
@@ -51,14 +51,14 @@ func (s *Slimmer) Slim(pod *corev1.Pod) *corev1.Pod {
 		spec.Volumes = slices.DeleteFunc(slices.Clone(spec.Volumes), isEphemeral)
 		spec.Volumes = append(spec.Volumes, slices.DeleteFunc(slices.Clone(pod.Spec.Volumes), func(v corev1.Volume) bool { return !isEphemeral(v) })...)
 	}
-	slimStatus(&slim.Status, &pod.Status)
+	copyPodStatus(&slim.Status, &pod.Status)
 	if record.Started != 0 && (!record.Ready || record.Restarts > 0) {
 		keepSymptoms(slim, pod)
 	}
 	return slim
 }
 
-func slimStatus(slim, status *corev1.PodStatus) {
+func copyPodStatus(slim, status *corev1.PodStatus) {
 	slim.Phase, slim.StartTime, slim.NominatedNodeName, slim.Reason, slim.Message = status.Phase, status.StartTime, status.NominatedNodeName, status.Reason, status.Message
 	conditions := slices.Clone(slim.Conditions)
 	for _, c := range status.Conditions {

@@ -12,8 +12,8 @@ import (
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
-// furnishPatience is how long Furnish waits with no further node becoming ready.
-const furnishPatience = time.Minute
+// readyTimeout is how long Furnish waits with no further node becoming ready.
+const readyTimeout = time.Minute
 
 // InitialNodes is what a cluster is to have: the default storage class, and at least so many simulated nodes.
 type InitialNodes struct {
@@ -37,7 +37,7 @@ func EnsureNodes(ctx context.Context, client *live.Client, wanted InitialNodes) 
 			return 0, err
 		}
 	}
-	waiting, err := AwaitReady(ctx, client, furnishPatience)
+	waiting, err := AwaitReady(ctx, client, readyTimeout)
 	if err == nil && waiting > 0 {
 		err = fmt.Errorf("%d simulated nodes did not become ready", waiting)
 	}
