@@ -12,19 +12,23 @@ import (
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
-// readyTimeout is how long Furnish waits with no further node becoming ready.
+// readyTimeout is how long EnsureNodes keeps waiting while no further node becomes ready.
 const readyTimeout = time.Minute
 
-// InitialNodes is what a cluster is to have: the default storage class, and at least so many simulated nodes.
+// InitialNodes describes what EnsureNodes must find or create.
 type InitialNodes struct {
+	// StorageClass asks for the default StorageClass of simulated nodes.
 	StorageClass bool
+	// Nodes is the minimum number of simulated nodes. Any that are added are spread over Zones zones.
 	Nodes, Zones int
 }
 
-// EnsureNodes adds what is missing, waits until the simulated nodes take pods, and returns their number.
+// EnsureNodes creates whatever is missing, waits until the simulated nodes are ready for pods, and returns
+// their number. It never removes a node.
 func EnsureNodes(ctx context.Context, client *live.Client, wanted InitialNodes) (int, error) {
 	if wanted.StorageClass {
-		if _, err := client.Do(ctx, new(effect.Create(simnode.DefaultStorageClass()))); err != nil && !apierrors.IsAlreadyExists(err) {
+		_, err := client.Do(ctx, new(effect.Create(simnode.DefaultStorageClass())))
+		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return 0, err
 		}
 	}

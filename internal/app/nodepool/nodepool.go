@@ -1,4 +1,5 @@
-// Package nodepool adds simulated nodes to a real cluster.
+// Package nodepool adds simulated nodes to a cluster through its API server, and makes them fail and recover.
+// The simnode controller acts as their kubelet. Start with Read and the Add method of its result.
 package nodepool
 
 import (
@@ -23,10 +24,10 @@ const (
 	parallelCreates  = 16
 )
 
-// Fleet is a cluster's nodes.
+// Fleet holds the nodes that a cluster had when Read listed them.
 type Fleet struct{ Simulated, Real []*corev1.Node }
 
-// Read lists the nodes.
+// Read lists the cluster's nodes, and separates the simulated ones from the real ones.
 func Read(ctx context.Context, client *live.Client) (Fleet, error) {
 	objects, err := client.List(ctx, cluster.KindNode)
 	if err != nil {
@@ -34,7 +35,8 @@ func Read(ctx context.Context, client *live.Client) (Fleet, error) {
 	}
 	var f Fleet
 	for _, object := range objects {
-		if node := object.(*corev1.Node); simnode.IsSimulated(node) {
+		node := object.(*corev1.Node)
+		if simnode.IsSimulated(node) {
 			f.Simulated = append(f.Simulated, node)
 		} else {
 			f.Real = append(f.Real, node)
@@ -43,17 +45,18 @@ func Read(ctx context.Context, client *live.Client) (Fleet, error) {
 	return f, nil
 }
 
-// Request asks for simulated nodes.
+// Request describes simulated nodes to add.
 type Request struct {
 	simnode.Template
 	Count int
-	// Zones are filled evenly. If there are none, those that simulated nodes are in are.
+	// Zones are the zones to use. Each new node goes to the one with the fewest simulated nodes. If Zones is
+	// empty, the zones of the existing simulated nodes are used, or else the default ones.
 	Zones []string
-	// Force allows simulated nodes beside real ones. They are then tainted.
+	// Force allows simulated nodes in a cluster that has real ones. They then get a NoSchedule taint.
 	Force bool
 }
 
-// DefaultZones returns the first zone names.
+// DefaultZones returns the default names of count zones, starting with zone-a.
 func DefaultZones(count int) []string {
 	zones := make([]string, count)
 	for i := range zones {
@@ -62,15 +65,17 @@ func DefaultZones(count int) []string {
 	return zones
 }
 
-// RefuseReal fails if there is a real node.
+// RefuseReal returns an error if the cluster has a real node, because real workloads could then be scheduled
+// to simulated nodes.
 func (f Fleet) RefuseReal() error {
 	if len(f.Real) == 0 {
 		return nil
 	}
-	return fmt.Errorf("this cluster has a real node (%s), and its pods could land on simulated ones, where they would look ready and do nothing", f.Real[0].Name)
+	return fmt.Errorf("this cluster has a real node (%s), and its pods could land on simulated ones, "+
+		"where they would look ready and do nothing", f.Real[0].Name)
 }
 
-// SetFailed returns the write that makes a simulated node go silent, or brings it back.
+// SetFailed returns the write that stops a simulated node's heartbeats, or resumes them. The caller sends it.
 func SetFailed(ctx context.Context, client *live.Client, name string, failed bool) (effect.Write, error) {
 	node, err := client.Do(ctx, new(effect.Read(cluster.NodeRef(name))))
 	if err != nil {
@@ -86,13 +91,15 @@ func SetFailed(ctx context.Context, client *live.Client, name string, failed boo
 	return effect.Annotate(node, effect.Fields{simnode.FailedAnnotation: value}), nil
 }
 
-// Add creates the nodes, under the lowest numbers that are free, and returns them.
+// Add creates the requested nodes and returns them. Their names have the lowest numbers that are not in use.
+// It does not wait for them to be ready. After an error, some of them may exist.
 func (f Fleet) Add(ctx context.Context, client *live.Client, request Request) ([]*corev1.Node, error) {
 	if err := f.RefuseReal(); err != nil {
 		if !request.Force {
 			return nil, fmt.Errorf("%w; \"muster node add --force\" adds them with a taint", err)
 		}
-		request.Taints = append(slices.Clip(request.Taints), corev1.Taint{Key: simnode.Label, Value: "true", Effect: corev1.TaintEffectNoSchedule})
+		taint := corev1.Taint{Key: simnode.Label, Value: "true", Effect: corev1.TaintEffectNoSchedule}
+		request.Taints = append(slices.Clip(request.Taints), taint)
 	}
 	nodes := f.newNodes(request)
 	group, ctx := errgroup.WithContext(ctx)
@@ -106,57 +113,63 @@ func (f Fleet) Add(ctx context.Context, client *live.Client, request Request) ([
 	return nodes, group.Wait()
 }
 
+// newNodes chooses the name and zone of each requested node.
 func (f Fleet) newNodes(request Request) []*corev1.Node {
-	taken, inZone := map[string]bool{}, map[string]int{}
+	nameInUse := map[string]bool{}
+	nodesInZone := map[string]int{}
 	for _, node := range slices.Concat(f.Simulated, f.Real) {
-		taken[node.Name] = true
+		nameInUse[node.Name] = true
 		if zone := node.Labels[corev1.LabelTopologyZone]; zone != "" && simnode.IsSimulated(node) {
-			inZone[zone]++
+			nodesInZone[zone]++
 		}
 	}
 	zones := request.Zones
 	if len(zones) == 0 {
-		zones = slices.Sorted(maps.Keys(inZone))
+		zones = slices.Sorted(maps.Keys(nodesInZone))
 	}
 	if len(zones) == 0 {
 		zones = DefaultZones(defaultZoneCount)
 	}
 	var nodes []*corev1.Node
 	for number := 0; len(nodes) < request.Count; number++ {
-		if name := simnode.NodeName(number); !taken[name] {
-			zone := slices.MinFunc(zones, func(a, b string) int { return inZone[a] - inZone[b] })
-			inZone[zone]++
+		if name := simnode.NodeName(number); !nameInUse[name] {
+			zone := slices.MinFunc(zones, func(a, b string) int { return nodesInZone[a] - nodesInZone[b] })
+			nodesInZone[zone]++
 			nodes = append(nodes, request.Node(name, zone))
 		}
 	}
 	return nodes
 }
 
-// AwaitReady waits until every simulated node has reported and takes pods. It gives
-// up when none has for the given time, and returns how many are left.
-func AwaitReady(ctx context.Context, client *live.Client, patience time.Duration) (waiting int, err error) {
+// AwaitReady waits until every simulated node is ready for pods. It gives up, without an error, when the number
+// of nodes that are not ready has stayed the same for the timeout. It returns that number.
+func AwaitReady(ctx context.Context, client *live.Client, timeout time.Duration) (waiting int, err error) {
 	var lastProgress time.Time
 	err = wait.PollUntilContextCancel(ctx, 25*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		f, err := Read(ctx, client)
+		nodes, err := Read(ctx, client)
 		if err != nil {
 			return false, err
 		}
-		// Listing is not free, so a large fleet is looked at less often.
-		time.Sleep(time.Duration(len(f.Simulated)) * 200 * time.Microsecond)
-		if count := len(slices.DeleteFunc(f.Simulated, hasStarted)); count != waiting {
-			waiting, lastProgress = count, time.Now()
+		// A list costs the API server more the more nodes there are, so a large cluster is polled less often.
+		time.Sleep(time.Duration(len(nodes.Simulated)) * 200 * time.Microsecond)
+		notStarted := slices.DeleteFunc(nodes.Simulated, hasStarted)
+		if len(notStarted) != waiting {
+			waiting = len(notStarted)
+			lastProgress = time.Now()
 		}
-		return waiting == 0 || time.Since(lastProgress) > patience, nil
+		return waiting == 0 || time.Since(lastProgress) > timeout, nil
 	})
 	return waiting, err
 }
 
-// hasStarted is also true of a node that someone has made unready on purpose.
+// hasStarted reports whether a node is Ready and has lost its not-ready and unreachable taints. A node that
+// the user has failed or made NotReady also counts, since waiting would not change it.
 func hasStarted(node *corev1.Node) bool {
 	if simnode.HasFailed(node) || cluster.NodeReadiness(node) == corev1.ConditionFalse {
 		return true
 	}
-	return cluster.NodeReadiness(node) == corev1.ConditionTrue && !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+	tainted := slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
 		return taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable
 	})
+	return cluster.NodeReadiness(node) == corev1.ConditionTrue && !tainted
 }
