@@ -16,14 +16,14 @@ func NewBuilder(taken time.Time) *Builder {
 	return &Builder{s}
 }
 
-// Add takes ownership of an object. It replaces an earlier object of the same name.
+// Add takes ownership of an object. It replaces an earlier object with the same kind, namespace and name.
 func (b *Builder) Add(object cluster.APIObject) error { return b.snapshot.add(object) }
 
-// Len is the number of objects added so far.
+// Len returns the number of objects added so far.
 func (b *Builder) Len() int { return b.snapshot.count }
 
 // SetListed records whether every object of a kind was read.
 func (b *Builder) SetListed(kind cluster.Kind, listed bool) { b.snapshot.Has[kind] = listed }
 
-// Finish returns the snapshot, or an error if no plan can be made from it.
+// Finish returns the snapshot, or an error if it has no nodes. The Builder must not be used afterwards.
 func (b *Builder) Finish() (*Snapshot, error) { return b.snapshot.finish() }

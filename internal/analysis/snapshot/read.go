@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,36 +16,46 @@ import (
 	"github.com/muster-k8s/muster/internal/manifest"
 )
 
-// formatVersion is that of the files that Write makes.
+// formatVersion is the version of the file format that Write produces.
 const formatVersion = 1
 
-// header is what a file of Write's has beside its items.
+// header describes a snapshot file. Write stores it in the List, under headerKey. Files from kubectl have none.
 type header struct {
 	Version int       `json:"version"`
 	Taken   time.Time `json:"taken"`
-	Salt    string    `json:"salt"`
-	// Resources are those that were listed, even if there were none of them.
+	// Salt is the key of the digests that replace redacted values.
+	Salt string `json:"salt"`
+	// Resources names each resource that was listed, including those that had no objects.
 	Resources []string `json:"resources"`
 }
 
 const headerKey = "snapshot.muster.dev"
 
-// Read reads a file of Write's, or one from "kubectl get -o json" or "-o yaml". It tells progress how many objects it has so far.
+// Read reads a file that was written by Write, or by "kubectl get" with -o json or -o yaml. The name is only
+// used in errors. After each object, Read calls progress with the number kept so far, and stops if that fails.
 func Read(name string, source io.Reader, progress func(objects int) error) (*Snapshot, error) {
 	s := newSnapshot()
-	if err := manifest.Stream(name, source, func(data []byte) error { return cmp.Or(s.decode(data), progress(s.count)) }); err != nil {
+	err := manifest.Stream(name, source, func(data []byte) error {
+		if err := s.decode(data); err != nil {
+			return err
+		}
+		return progress(s.count)
+	})
+	if err != nil {
 		return nil, err
 	}
-	s, err := s.finish()
+	s, err = s.finish()
 	if err != nil {
 		return nil, &manifest.Error{File: name, Err: err}
 	}
 	return s, nil
 }
 
-// leadingTypeMeta spares parsing most objects twice.
+// leadingTypeMeta matches an object that starts with its apiVersion and kind, as most do. Such an object need
+// not be parsed an extra time to find its kind.
 var leadingTypeMeta = regexp.MustCompile(`^\{\s*"apiVersion":\s*"([^"]*)",\s*"kind":\s*"([^"]*)"`)
 
+// decode handles one object from manifest.Stream. Objects of kinds that Muster does not know are ignored.
 func (s *Snapshot) decode(data []byte) error {
 	if start := leadingTypeMeta.FindSubmatch(data); start != nil {
 		if kind, known := cluster.KindNamed(schema.FromAPIVersionAndKind(string(start[1]), string(start[2]))); known {
@@ -57,15 +66,17 @@ func (s *Snapshot) decode(data []byte) error {
 		metav1.TypeMeta
 		Header *struct{ Version int } `json:"snapshot.muster.dev"`
 	}
-	switch err := json.Unmarshal(data, &head); {
+	err := json.Unmarshal(data, &head)
+	switch {
 	case err != nil:
 		return fmt.Errorf("this is not a Kubernetes object: %w", err)
 	case head.Header != nil && head.Header.Version > formatVersion:
-		return fmt.Errorf("the snapshot has format %d, and this release of Muster reads up to %d", head.Header.Version, formatVersion)
+		return fmt.Errorf("the snapshot has format %d, and this release of Muster reads up to %d",
+			head.Header.Version, formatVersion)
 	case head.Header != nil:
 		return s.decodeHeader(data)
 	case head.Kind == "" || head.APIVersion == "":
-		// kubectl writes a list's kind after its items.
+		// kubectl writes a List's kind after its items, so a truncated YAML file has a List without a kind.
 		return errors.New("an object has no apiVersion or no kind; the file may have been cut short")
 	case isTruncatedListKind(head.Kind):
 		return errors.New("the file has been cut short")
@@ -99,7 +110,8 @@ func (s *Snapshot) decodeHeader(data []byte) error {
 	if err := json.Unmarshal(data, &list); err != nil {
 		return fmt.Errorf("%s: %w", headerKey, err)
 	}
-	s.Taken, s.redactor = list.Header.Taken, &redactor{list.Header.Salt}
+	s.Taken = list.Header.Taken
+	s.redactor = &redactor{salt: list.Header.Salt}
 	for _, resource := range list.Header.Resources {
 		if kind, known := cluster.ParseKind(resource); known {
 			s.Has[kind] = true

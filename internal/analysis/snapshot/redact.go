@@ -9,32 +9,37 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// redactor puts digests in the place of values that may be secret. Equal values get equal
-// digests, so a manifest that is redacted with the same salt can be compared with a snapshot.
+// redactor replaces values that may be secret with salted digests. Equal values get equal digests, so a
+// manifest that is redacted with the same salt can still be compared with a snapshot.
 type redactor struct{ salt string }
 
 const redactedPrefix = "redacted-"
 
+// digest returns the replacement for a JSON value. Anything but a non-empty string is returned unchanged.
 func (r *redactor) digest(value any) any {
-	text, isText := value.(string)
-	if !isText || text == "" {
+	plain, isString := value.(string)
+	if !isString || plain == "" {
 		return value
 	}
 	mac := hmac.New(sha256.New, []byte(r.salt))
-	mac.Write([]byte(text))
+	mac.Write([]byte(plain))
 	return redactedPrefix + hex.EncodeToString(mac.Sum(nil)[:12])
 }
 
-// isPublicAnnotation reports whether an annotation is one of Kubernetes' own or Muster's, which the controllers read.
+// isPublicAnnotation reports whether an annotation is kept unredacted. Controllers read those of Kubernetes
+// and Muster, so these are kept, apart from the few that hold text from the user.
 func isPublicAnnotation(key string) bool {
+	switch key {
+	case "kubernetes.io/change-cause", "kubernetes.io/description", corev1.LastAppliedConfigAnnotation:
+		return false
+	}
 	domain, _, _ := strings.Cut(key, "/")
 	domain = "." + domain
-	freeText := key == "kubernetes.io/change-cause" || key == "kubernetes.io/description" || key == corev1.LastAppliedConfigAnnotation
-	return !freeText && (strings.HasSuffix(domain, ".kubernetes.io") || strings.HasSuffix(domain, ".muster.dev"))
+	return strings.HasSuffix(domain, ".kubernetes.io") || strings.HasSuffix(domain, ".muster.dev")
 }
 
-// redact changes an object, as decoded from JSON, in place. It goes by the names of fields,
-// and so finds a pod template wherever one is.
+// redact redacts a decoded JSON value in place. It recognizes fields by name at any depth, so it handles a pod
+// template wherever a kind keeps one.
 func (r *redactor) redact(value any) {
 	switch v := value.(type) {
 	case []any:
@@ -53,7 +58,9 @@ func (r *redactor) redactField(name string, field any) {
 	entries, _ := field.(map[string]any)
 	switch name {
 	case "httpGet":
-		if path, _ := entries["path"].(string); strings.Contains(path, "?") {
+		// A probe's query string may hold a token.
+		path, _ := entries["path"].(string)
+		if strings.Contains(path, "?") {
 			entries["path"] = r.digest(path)
 		}
 		r.redact(field)
@@ -78,7 +85,8 @@ func (r *redactor) redactField(name string, field any) {
 	}
 }
 
-// Redact makes a manifest, as decoded from JSON, comparable with the snapshot's objects.
+// Redact redacts a decoded manifest in place, with the snapshot's salt, so that it can be compared with the
+// snapshot's objects. It does nothing if the snapshot is not redacted.
 func (s *Snapshot) Redact(manifest map[string]any) {
 	if s.redactor != nil {
 		s.redactor.redact(manifest)

@@ -1,4 +1,6 @@
-// Package snapshot holds what a plan needs of a cluster, and reads and writes that as a Kubernetes List.
+// Package snapshot holds the copy of a cluster from which a plan starts, and reads and writes it as a
+// Kubernetes List. A Snapshot comes from a file (Read), from a live cluster (Builder) or from nothing (Empty).
+// Start with Snapshot.add, through which every object passes.
 package snapshot
 
 import (
@@ -21,38 +23,43 @@ import (
 	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
 )
 
-// MaxPods is how many pods a plan may have.
+// MaxPods limits the number of pods in a plan.
 const MaxPods = 2_000_000
 
-// ErrTooManyPods names that limit.
+// ErrTooManyPods is the error for a snapshot or a plan that exceeds MaxPods.
 var ErrTooManyPods = errors.New("a plan may have up to 2,000,000 pods, which is the limit")
 
-// Snapshot is a cluster at one moment. Its objects are never changed, and have what apiserver.Server.Load asks for.
+// Snapshot is a cluster at one moment. Its objects must not be changed, because all the tries of a plan share
+// them. Each has a UID and a numeric resourceVersion, as apiserver.Server.Load requires.
 type Snapshot struct {
+	// Taken is the moment of the snapshot, in UTC and in whole seconds.
 	Taken time.Time
-	// Has tells a kind of which there are no objects from one that was left out.
+	// Has is true for each kind that the snapshot includes, even if the cluster has no objects of that kind.
 	Has [cluster.KindCount]bool
-	// ManagedBy is what Muster ran on the cluster.
+	// ManagedBy says which controllers Muster was running, according to its Lease.
 	ManagedBy registry.ManagedBy
-	// redactor is nil if the values are in the clear.
+	// redactor has the salt with which the objects were redacted. It is nil if they were not.
 	redactor *redactor
 
 	objects [cluster.KindCount][]cluster.APIObject
-	byRef   map[cluster.Ref]int
-	// applyRecords has the annotations and managed fields that tell how an object was last applied.
+	// byRef gives the index of each object among those of its kind.
+	byRef map[cluster.Ref]int
+	// applyRecords says how each object that may come from a manifest was last applied.
 	applyRecords map[cluster.Ref]applyRecord
 	trimmer      *Slimmer
-	count        int
+	// count is the number of objects added, including any that replaced another.
+	count int
 }
 
 func newSnapshot() *Snapshot {
 	return &Snapshot{byRef: map[cluster.Ref]int{}, applyRecords: map[cluster.Ref]applyRecord{}, trimmer: NewSlimmer()}
 }
 
-// Of returns the objects of a kind.
+// Of returns the objects of a kind, in the order in which they were added. The caller must not change the
+// slice.
 func (s *Snapshot) Of(kind cluster.Kind) []cluster.APIObject { return s.objects[kind] }
 
-// Get returns an object, or nil.
+// Get returns an object, or nil if the snapshot does not have it.
 func (s *Snapshot) Get(ref cluster.Ref) cluster.APIObject {
 	if i, found := s.byRef[ref]; found {
 		return s.objects[ref.Kind][i]
@@ -60,7 +67,8 @@ func (s *Snapshot) Get(ref cluster.Ref) cluster.APIObject {
 	return nil
 }
 
-// add takes over an object. A second with the same name takes the place of the first.
+// add takes ownership of an object, and fills in what an API server would have. It replaces an earlier object
+// with the same kind, namespace and name. Leases other than Muster's own are dropped.
 func (s *Snapshot) add(object cluster.APIObject) error {
 	ref := cluster.RefOf(object)
 	switch {
@@ -84,8 +92,9 @@ func (s *Snapshot) add(object cluster.APIObject) error {
 	if object.GetUID() == "" {
 		object.SetUID(types.UID(fmt.Sprint("unnamed-", s.count)))
 	}
-	if p := extractApplyRecord(object); mayComeFromManifest(object) {
-		s.applyRecords[ref] = p
+	record := extractApplyRecord(object)
+	if mayComeFromManifest(object) {
+		s.applyRecords[ref] = record
 	}
 	apiserver.SetDefaults(object)
 	if pod, isPod := object.(*corev1.Pod); isPod {
@@ -96,10 +105,12 @@ func (s *Snapshot) add(object cluster.APIObject) error {
 		s.objects[ref.Kind][i] = object
 		return nil
 	}
-	s.byRef[ref], s.objects[ref.Kind] = len(s.objects[ref.Kind]), append(s.objects[ref.Kind], object)
+	s.byRef[ref] = len(s.objects[ref.Kind])
+	s.objects[ref.Kind] = append(s.objects[ref.Kind], object)
 	return nil
 }
 
+// finish checks and completes the snapshot. No object can be added after it.
 func (s *Snapshot) finish() (*Snapshot, error) {
 	if len(s.objects[cluster.KindNode]) == 0 {
 		return nil, errors.New("it has no nodes, and a plan needs them")
@@ -108,22 +119,24 @@ func (s *Snapshot) finish() (*Snapshot, error) {
 		s.Taken = s.latestTime()
 	}
 	lease, _ := s.Get(registry.LeaseRef).(*coordinationv1.Lease)
-	s.Taken, s.ManagedBy, s.trimmer = s.Taken.UTC().Truncate(time.Second), registry.ManagedByFromLease(lease, s.Taken), nil
+	s.ManagedBy = registry.ManagedByFromLease(lease, s.Taken)
+	s.Taken = s.Taken.UTC().Truncate(time.Second)
+	s.trimmer = nil
 	return s, nil
 }
 
-// latestTime stands in for the moment of a file that does not give it.
+// latestTime estimates when a file from kubectl was written, from the latest timestamp in its objects.
 func (s *Snapshot) latestTime() (latest time.Time) {
 	for _, object := range slices.Concat(s.objects[:]...) {
 		latest = effect.Latest(latest, object.GetCreationTimestamp().Time)
-		switch o := object.(type) {
+		switch object := object.(type) {
 		case *corev1.Pod:
-			for _, c := range o.Status.Conditions {
-				latest = effect.Latest(latest, c.LastTransitionTime.Time)
+			for _, condition := range object.Status.Conditions {
+				latest = effect.Latest(latest, condition.LastTransitionTime.Time)
 			}
 		case *corev1.Node:
-			for _, c := range o.Status.Conditions {
-				latest = effect.Latest(latest, c.LastHeartbeatTime.Time)
+			for _, condition := range object.Status.Conditions {
+				latest = effect.Latest(latest, condition.LastHeartbeatTime.Time)
 			}
 		}
 	}
@@ -133,11 +146,13 @@ func (s *Snapshot) latestTime() (latest time.Time) {
 	return latest
 }
 
-// Empty returns a cluster like the one that "muster up" starts.
+// Empty returns a cluster with nodes and no workloads, like the one that "muster up" starts. zones must be
+// positive.
 func Empty(nodes, zones int) (*Snapshot, error) {
 	objects := []cluster.APIObject{simnode.DefaultStorageClass()}
 	for i := range nodes {
-		objects = append(objects, simnode.Ready(simnode.Template{}.Node(simnode.NodeName(i), simnode.ZoneName(i%zones)), sim.Epoch))
+		node := simnode.Template{}.Node(simnode.NodeName(i), simnode.ZoneName(i%zones))
+		objects = append(objects, simnode.Ready(node, sim.Epoch))
 	}
 	s := newSnapshot()
 	for _, object := range objects {
@@ -145,8 +160,9 @@ func Empty(nodes, zones int) (*Snapshot, error) {
 			return nil, err
 		}
 	}
+	// Namespaces are left out, so that a plan assumes that any namespace in a manifest exists.
 	for _, kind := range cluster.AllKinds() {
-		s.Has[kind] = kind != cluster.KindNamespace // any may be used
+		s.Has[kind] = kind != cluster.KindNamespace
 	}
 	s, err := s.finish()
 	if err == nil {

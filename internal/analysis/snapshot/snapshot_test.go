@@ -29,7 +29,7 @@ func fixture(t *testing.T) string {
 	return string(data)
 }
 
-// The fixture is what a release wrote. It must stay as it is, and every later release must read it.
+// A released version wrote the fixture. It must never change, and every later version must be able to read it.
 func TestTheFirstFormatIsRead(t *testing.T) {
 	s, err := read(fixture(t))
 	if err != nil {
@@ -42,12 +42,22 @@ func TestTheFirstFormatIsRead(t *testing.T) {
 	if fmt.Sprint(stored) != fmt.Sprint(manifest["command"]) || stored[0] == "serve" {
 		t.Errorf("the snapshot has %v, and the same values redact to %v", stored, manifest["command"])
 	}
-	if !s.ManagedBy.Serves(cluster.KindDeployment) || !s.Has[cluster.KindDisruptionBudget] || s.LastApplied(ref)["spec"] == nil || len(s.Of(cluster.KindPod)) != 1 {
-		t.Errorf("something was lost: %+v", s)
+	if !s.ManagedBy.Serves(cluster.KindDeployment) {
+		t.Error("Muster's Lease was lost")
+	}
+	if !s.Has[cluster.KindDisruptionBudget] {
+		t.Error("the list of resources was lost")
+	}
+	if s.LastApplied(ref)["spec"] == nil {
+		t.Error("the last applied spec was lost")
+	}
+	if len(s.Of(cluster.KindPod)) != 1 {
+		t.Error("the pod was lost")
 	}
 }
 
-// asKubectlWrites returns the fixture with its keys in order, which puts the list's kind after its items.
+// asKubectlWrites returns the fixture without its header and with sorted keys, so the List's kind follows its
+// items.
 func asKubectlWrites(t *testing.T) (asJSON, asYAML string) {
 	t.Helper()
 	var list map[string]any
@@ -62,13 +72,18 @@ func asKubectlWrites(t *testing.T) (asJSON, asYAML string) {
 
 func TestFilesAreReadAsPeopleSaveThem(t *testing.T) {
 	asJSON, asYAML := asKubectlWrites(t)
-	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(asYAML, "\n", "\r\n"))
+	encoder := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()
+	utf16, _ := encoder.String(strings.ReplaceAll(asYAML, "\n", "\r\n"))
 	head, rest, _ := strings.Cut(asYAML, "items:\n")
 	items, tail, _ := strings.Cut(rest, "\nkind: List")
 	for name, text := range map[string]string{
-		"JSON": asJSON, "YAML": asYAML, "from PowerShell": utf16, "two lists in JSON": asJSON + "\n" + asJSON, "two lists in YAML": asYAML + "---\n" + asYAML,
-		"indented items": head + "items:\n  # all of them\n  " + strings.ReplaceAll(items, "\n", "\n  ") + "\nkind: List" + tail,
-		"flow style":     "# a comment\n" + strings.ReplaceAll(asJSON, "\n", " "),
+		"JSON":              asJSON,
+		"YAML":              asYAML,
+		"from PowerShell":   utf16,
+		"two lists in JSON": asJSON + "\n" + asJSON,
+		"two lists in YAML": asYAML + "---\n" + asYAML,
+		"indented items":    head + "items:\n  # all of them\n  " + strings.ReplaceAll(items, "\n", "\n  ") + "\nkind: List" + tail,
+		"flow style":        "# a comment\n" + strings.ReplaceAll(asJSON, "\n", " "),
 	} {
 		if s, err := read(text); err != nil || len(s.Of(cluster.KindNode)) != 1 || len(s.Of(cluster.KindPod)) != 1 {
 			t.Errorf("%s: %v", name, err)
@@ -78,8 +93,9 @@ func TestFilesAreReadAsPeopleSaveThem(t *testing.T) {
 
 func TestATruncatedFileIsRejected(t *testing.T) {
 	asJSON, asYAML := asKubectlWrites(t)
-	// What follows the kind of a list in YAML has no bearing on anything.
-	for _, text := range []string{strings.TrimSpace(fixture(t)), asJSON, asYAML[:strings.LastIndex(asYAML, "kind: List")+len("kind: List")]} {
+	// A YAML file that ends after the List's kind has lost nothing that matters.
+	throughKind := asYAML[:strings.LastIndex(asYAML, "kind: List")+len("kind: List")]
+	for _, text := range []string{strings.TrimSpace(fixture(t)), asJSON, throughKind} {
 		for end := len(text) - 1; end >= 0; end -= 1 + (len(text)-end)/20 {
 			if _, err := read(text[:end]); err == nil {
 				t.Fatalf("no error for the first %d of %d bytes, which end in %q", end, len(text), text[max(end-40, 0):end])
@@ -88,7 +104,7 @@ func TestATruncatedFileIsRejected(t *testing.T) {
 	}
 }
 
-// endless repeats one byte.
+// endless is a reader that repeats one byte forever.
 type endless byte
 
 func (e endless) Read(buffer []byte) (int, error) {
@@ -100,14 +116,18 @@ func TestAnErrorNamesItsCause(t *testing.T) {
 	for i := 1; i < 30; i++ {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d, *a%[2]d, *a%[2]d]\n", i, i-1)
 	}
+	const invalidSecondItem = "items:\n" +
+		"- {apiVersion: v1, kind: Node, metadata: {name: a}}\n" +
+		"- {apiVersion: v1, kind: Node, spec: 5}\n"
+	deeplyNested := strings.Repeat("[", 300) + strings.Repeat("]", 300)
 	for want, source := range map[string]io.Reader{
 		"it has no nodes":                     strings.NewReader(`{"apiVersion": "v1", "kind": "List", "items": []}`),
 		"has format 2":                        strings.NewReader(strings.Replace(fixture(t), `"version":1`, `"version":2`, 1)),
-		"nested more than 200 deep":           strings.NewReader(`{"items": [` + strings.Repeat("[", 300) + strings.Repeat("]", 300) + "]}"),
+		"nested more than 200 deep":           strings.NewReader(`{"items": [` + deeplyNested + "]}"),
 		"f: an object is over the limit of 3": io.MultiReader(strings.NewReader(`{"items": ["`), endless('x')),
 		"an object is over the limit of 3":    io.MultiReader(strings.NewReader("items:\n- a: "), endless('x')),
 		"over the limit":                      strings.NewReader(bomb),
-		"f:3: ":                               strings.NewReader("items:\n- {apiVersion: v1, kind: Node, metadata: {name: a}}\n- {apiVersion: v1, kind: Node, spec: 5}\n"),
+		"f:3: ":                               strings.NewReader(invalidSecondItem),
 	} {
 		if _, err := Read("f", source, func(int) error { return nil }); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

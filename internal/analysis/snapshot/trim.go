@@ -11,79 +11,118 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// Slimmer cuts pods down to what a plan reads, and lets those that are alike share it.
-// No command, argument or environment variable is among that.
+// Slimmer trims pods to the fields that a plan reads, which include no command, argument or environment
+// variable. Pods of the same shape share the memory of those fields. It is not safe for concurrent use.
 type Slimmer struct {
 	compactor cluster.Compactor
-	// shapes keeps the compactor from forgetting them.
+	// shapes keeps every pod shape alive. The compactor holds them only weakly, and would lose the sharing.
 	shapes map[*scheduler.Shape]bool
 }
 
-// NewSlimmer returns a Slimmer.
+// NewSlimmer returns a Slimmer that has seen no pods.
 func NewSlimmer() *Slimmer { return &Slimmer{shapes: map[*scheduler.Shape]bool{}} }
 
-var keptPodAnnotations = []string{corev1.PodDeletionCost, cluster.ReadyAfterAnnotation, cluster.StopAfterAnnotation, cluster.OutcomeAnnotation}
+// keptPodAnnotations are the annotations that the controllers and the simulated kubelet read.
+var keptPodAnnotations = []string{
+	corev1.PodDeletionCost, cluster.ReadyAfterAnnotation, cluster.StopAfterAnnotation, cluster.OutcomeAnnotation,
+}
 
-// Slim returns a new pod, which must not be changed.
+// Slim returns a trimmed copy of a pod. The copy shares memory with other pods, so it must not be changed.
 func (s *Slimmer) Slim(pod *corev1.Pod) *corev1.Pod {
 	record := s.compactor.Pod(pod)
 	s.shapes[record.Shape] = true
 	shape := record.Shape.Pod
-	slim := &corev1.Pod{ObjectMeta: shape.ObjectMeta, Spec: shape.Spec, Status: shape.Status}
-	slim.Name, slim.UID, slim.ResourceVersion = pod.Name, pod.UID, pod.ResourceVersion
-	if pod.DeletionTimestamp != nil && !slices.Equal(pod.Finalizers, []string{batchv1.JobTrackingFinalizer}) {
-		slim.Finalizers = pod.Finalizers // those of other pods are taken to be lifted in time
-	}
-	slim.CreationTimestamp, slim.DeletionTimestamp, slim.DeletionGracePeriodSeconds = pod.CreationTimestamp, pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds
-	for _, key := range keptPodAnnotations {
-		if value, found := pod.Annotations[key]; found {
-			metav1.SetMetaDataAnnotation(&slim.ObjectMeta, key, value)
-		}
-	}
-
-	spec := &slim.Spec
-	spec.NodeName, spec.PriorityClassName, spec.ActiveDeadlineSeconds = pod.Spec.NodeName, pod.Spec.PriorityClassName, pod.Spec.ActiveDeadlineSeconds
-	spec.TerminationGracePeriodSeconds = pod.Spec.TerminationGracePeriodSeconds
+	// The copy starts as the shape, and then gets the fields that are the pod's own.
+	trimmed := &corev1.Pod{ObjectMeta: shape.ObjectMeta, Spec: shape.Spec, Status: shape.Status}
+	copyPodMetadata(&trimmed.ObjectMeta, &pod.ObjectMeta)
+	copyPodSpec(&trimmed.Spec, &pod.Spec)
 	if record.PinnedTo != "" {
-		spec.Affinity = pod.Spec.Affinity
+		// The shape leaves out the node affinity that ties a DaemonSet's pod to its node.
+		trimmed.Spec.Affinity = pod.Spec.Affinity
 	}
-	if isEphemeral := func(v corev1.Volume) bool { return v.Ephemeral != nil }; slices.ContainsFunc(spec.Volumes, isEphemeral) {
-		spec.Volumes = slices.DeleteFunc(slices.Clone(spec.Volumes), isEphemeral)
-		spec.Volumes = append(spec.Volumes, slices.DeleteFunc(slices.Clone(pod.Spec.Volumes), func(v corev1.Volume) bool { return !isEphemeral(v) })...)
-	}
-	copyPodStatus(&slim.Status, &pod.Status)
+	copyPodStatus(&trimmed.Status, &pod.Status)
+	// Container statuses are kept only where they may explain why a pod is unhealthy.
 	if record.Started != 0 && (!record.Ready || record.Restarts > 0) {
-		keepSymptoms(slim, pod)
+		trimmed.Status.ContainerStatuses = redactContainerStatuses(pod.Status.ContainerStatuses)
+		trimmed.Status.InitContainerStatuses = redactContainerStatuses(pod.Status.InitContainerStatuses)
 	}
-	return slim
+	return trimmed
 }
 
-func copyPodStatus(slim, status *corev1.PodStatus) {
-	slim.Phase, slim.StartTime, slim.NominatedNodeName, slim.Reason, slim.Message = status.Phase, status.StartTime, status.NominatedNodeName, status.Reason, status.Message
-	conditions := slices.Clone(slim.Conditions)
-	for _, c := range status.Conditions {
-		if c.Type == corev1.PodScheduled || c.Type == corev1.PodReady || c.Type == corev1.DisruptionTarget {
-			conditions = append(conditions, c)
+func copyPodMetadata(to, from *metav1.ObjectMeta) {
+	to.Name = from.Name
+	to.UID = from.UID
+	to.ResourceVersion = from.ResourceVersion
+	to.CreationTimestamp = from.CreationTimestamp
+	to.DeletionTimestamp = from.DeletionTimestamp
+	to.DeletionGracePeriodSeconds = from.DeletionGracePeriodSeconds
+	// A plan assumes that finalizers are removed promptly, unless they are already holding up a deletion. The
+	// Job controller always removes its own.
+	if from.DeletionTimestamp != nil && !slices.Equal(from.Finalizers, []string{batchv1.JobTrackingFinalizer}) {
+		to.Finalizers = from.Finalizers
+	}
+	for _, key := range keptPodAnnotations {
+		if value, found := from.Annotations[key]; found {
+			metav1.SetMetaDataAnnotation(to, key, value)
 		}
 	}
-	slim.Conditions = slices.Clone(conditions) // with no room to spare
 }
 
-// keepSymptoms keeps what tells why a pod is unwell.
-func keepSymptoms(slim, pod *corev1.Pod) {
-	statuses := func(all []corev1.ContainerStatus) []corev1.ContainerStatus {
-		all = slices.Clone(all)
-		for i := range all {
-			for _, state := range []*corev1.ContainerState{&all[i].State, &all[i].LastTerminationState} {
-				if waiting := state.Waiting; waiting != nil && !cluster.IsPullError(waiting.Reason) && waiting.Reason != "CreateContainerConfigError" {
-					state.Waiting = &corev1.ContainerStateWaiting{Reason: waiting.Reason} // the runtime may quote the command
-				}
-				if ended := state.Terminated; ended != nil {
-					state.Terminated = &corev1.ContainerStateTerminated{ExitCode: ended.ExitCode, Reason: ended.Reason} // its message is the program's own output
-				}
-			}
-		}
-		return all
+func copyPodSpec(to, from *corev1.PodSpec) {
+	to.NodeName = from.NodeName
+	to.PriorityClassName = from.PriorityClassName
+	to.ActiveDeadlineSeconds = from.ActiveDeadlineSeconds
+	to.TerminationGracePeriodSeconds = from.TerminationGracePeriodSeconds
+
+	// A shape renames each ephemeral volume after its claim, so the pod's original volumes are put back.
+	isEphemeral := func(volume corev1.Volume) bool { return volume.Ephemeral != nil }
+	if !slices.ContainsFunc(to.Volumes, isEphemeral) {
+		return
 	}
-	slim.Status.ContainerStatuses, slim.Status.InitContainerStatuses = statuses(pod.Status.ContainerStatuses), statuses(pod.Status.InitContainerStatuses)
+	to.Volumes = slices.DeleteFunc(slices.Clone(to.Volumes), isEphemeral)
+	for _, volume := range from.Volumes {
+		if isEphemeral(volume) {
+			to.Volumes = append(to.Volumes, volume)
+		}
+	}
+}
+
+func copyPodStatus(to, from *corev1.PodStatus) {
+	to.Phase = from.Phase
+	to.StartTime = from.StartTime
+	to.NominatedNodeName = from.NominatedNodeName
+	to.Reason = from.Reason
+	to.Message = from.Message
+	conditions := slices.Clone(to.Conditions)
+	for _, condition := range from.Conditions {
+		switch condition.Type {
+		case corev1.PodScheduled, corev1.PodReady, corev1.DisruptionTarget:
+			conditions = append(conditions, condition)
+		default:
+		}
+	}
+	to.Conditions = slices.Clone(conditions) // Cloning frees the spare capacity that append left.
+}
+
+// redactContainerStatuses returns a copy of the statuses without the messages that could hold a secret.
+func redactContainerStatuses(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
+	statuses = slices.Clone(statuses)
+	for i := range statuses {
+		redactContainerState(&statuses[i].State)
+		redactContainerState(&statuses[i].LastTerminationState)
+	}
+	return statuses
+}
+
+func redactContainerState(state *corev1.ContainerState) {
+	// The container runtime's messages may quote the command. Those about pulling an image, or about a missing
+	// ConfigMap or Secret, do not.
+	waiting := state.Waiting
+	if waiting != nil && !cluster.IsPullError(waiting.Reason) && waiting.Reason != "CreateContainerConfigError" {
+		state.Waiting = &corev1.ContainerStateWaiting{Reason: waiting.Reason}
+	}
+	// A termination message is the program's own output.
+	if terminated := state.Terminated; terminated != nil {
+		state.Terminated = &corev1.ContainerStateTerminated{ExitCode: terminated.ExitCode, Reason: terminated.Reason}
+	}
 }

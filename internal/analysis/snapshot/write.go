@@ -15,20 +15,22 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// Write writes a snapshot that was just taken as a List in JSON, an item to a line, with its values redacted.
+// Write writes the snapshot as a JSON List with one item per line, and redacts values that may be secret. The
+// snapshot must not come from a redacted file, whose values would be redacted twice.
 func (s *Snapshot) Write(file io.Writer) error {
-	r, h := &redactor{rand.Text()}, header{Version: formatVersion, Taken: s.Taken}
+	r := &redactor{salt: rand.Text()}
+	fileHeader := header{Version: formatVersion, Taken: s.Taken, Salt: r.salt}
 	for _, kind := range cluster.AllKinds() {
-		if h.Salt = r.salt; s.Has[kind] {
-			h.Resources = append(h.Resources, kind.Resource())
+		if s.Has[kind] {
+			fileHeader.Resources = append(fileHeader.Resources, kind.Resource())
 		}
 	}
-	head, err := json.Marshal(h)
+	headerJSON, err := json.Marshal(fileHeader)
 	if err != nil {
 		return err
 	}
 	out := bufio.NewWriter(file)
-	_, _ = fmt.Fprintf(out, `{"apiVersion":"v1","kind":"List","metadata":{},%q:%s,"items":[`, headerKey, head)
+	_, _ = fmt.Fprintf(out, `{"apiVersion":"v1","kind":"List","metadata":{},%q:%s,"items":[`, headerKey, headerJSON)
 	separator := "\n"
 	for _, object := range slices.Concat(s.objects[:]...) {
 		data, err := s.encode(object, r)
@@ -40,31 +42,33 @@ func (s *Snapshot) Write(file io.Writer) error {
 		separator = ",\n"
 	}
 	_, _ = out.WriteString("\n]}\n")
-	return out.Flush() // it remembers the first error
+	return out.Flush() // Flush also returns the error of any earlier write.
 }
 
+// encode returns a redacted copy of an object as JSON, with its last applied fields in appliedAnnotation.
 func (s *Snapshot) encode(object cluster.APIObject, r *redactor) ([]byte, error) {
 	applied := s.LastApplied(cluster.RefOf(object))
 	object = cluster.WithKind(object)
-	switch o := object.(type) {
+	// A webhook's clientConfig may have a secret in its URL, and the last applied fields would repeat it.
+	switch config := object.(type) {
 	case *admissionv1.MutatingWebhookConfiguration:
-		for i := range o.Webhooks {
-			o.Webhooks[i].ClientConfig = admissionv1.WebhookClientConfig{}
+		for i := range config.Webhooks {
+			config.Webhooks[i].ClientConfig = admissionv1.WebhookClientConfig{}
 		}
 		applied = nil
 	case *admissionv1.ValidatingWebhookConfiguration:
-		for i := range o.Webhooks {
-			o.Webhooks[i].ClientConfig = admissionv1.WebhookClientConfig{}
+		for i := range config.Webhooks {
+			config.Webhooks[i].ClientConfig = admissionv1.WebhookClientConfig{}
 		}
 		applied = nil
 	}
 	if applied != nil {
 		r.redact(applied)
-		text, err := json.Marshal(applied)
+		appliedJSON, err := json.Marshal(applied)
 		if err != nil {
 			return nil, err
 		}
-		object.SetAnnotations(workload.WithLabel(object.GetAnnotations(), appliedAnnotation, string(text)))
+		object.SetAnnotations(workload.WithLabel(object.GetAnnotations(), appliedAnnotation, string(appliedJSON)))
 	}
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
 	if err != nil {
