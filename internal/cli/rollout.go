@@ -11,11 +11,12 @@ import (
 
 	"github.com/muster-k8s/muster/internal/analysis/status"
 	"github.com/muster-k8s/muster/internal/app/query"
+	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
-var rolloutKinds = []cluster.Kind{cluster.KindDeployment, cluster.KindStatefulSet, cluster.KindDaemonSet}
+var rolloutKinds = workload.RolloutKinds()
 
 func newRollout() *cobra.Command {
 	return newGroup("rollout", "Watch, promote, abort and retry rollouts",

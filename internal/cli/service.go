@@ -38,7 +38,7 @@ func checkSteps(command *cobra.Command, c *connection, objects []manifest.Object
 		if err != nil {
 			continue // the server's dry run has the last word on that
 		}
-		policy := rollout.PolicyOf(typed)
+		policy := rollout.PolicyOf(typed, registry.SpecOf(typed))
 		if !policy.Given {
 			continue
 		}

@@ -7,15 +7,12 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster-k8s/muster/internal/analysis/status"
 	"github.com/muster-k8s/muster/internal/analysis/why"
-	"github.com/muster-k8s/muster/internal/controller/daemonset"
-	"github.com/muster-k8s/muster/internal/controller/deployment"
+	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
-	"github.com/muster-k8s/muster/internal/controller/statefulset"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
@@ -28,29 +25,38 @@ type health struct {
 	broken bool
 }
 
-// healthOf takes a nil object for one that does not exist.
-func healthOf(view *cluster.View, object cluster.APIObject, now time.Time) (h health) {
-	available := 0
-	switch o := object.(type) {
-	case nil:
-		return h
-	case *corev1.Pod:
-		if o.DeletionTimestamp == nil && o.Status.Phase != corev1.PodSucceeded {
-			h.wanted, available = 1, int(workload.One(cluster.ReadySince(o) != nil))
-		}
-	case *appsv1.ReplicaSet:
-		h.wanted, available = int(*o.Spec.Replicas), int(o.Status.AvailableReplicas)
-	case *corev1.ReplicationController:
-		h.wanted, available = int(*o.Spec.Replicas), int(o.Status.AvailableReplicas)
-	default:
-		report := status.Of(view, object, now)
-		c := report.Counts
-		return health{wanted: int(c.Wanted), lacking: int(max(c.Wanted-c.Available, 0)), notUpdated: int(c.Total - c.Updated), outcome: report.Outcome}
+// healthOf takes a workload, a pod that has no controller, or nil for an object that does not exist.
+func healthOf(view *cluster.View, object cluster.APIObject, now time.Time) health {
+	if object == nil {
+		return health{}
 	}
-	if h.lacking = max(h.wanted-available, 0); h.lacking > 0 {
+	if pod, ok := object.(*corev1.Pod); ok {
+		return healthOfPod(pod)
+	}
+	kind := cluster.KindOf(object)
+	counts := registry.AdapterFor(kind).Counts(object)
+	h := health{
+		wanted:     int(counts.Wanted),
+		lacking:    int(max(counts.Wanted-counts.Available, 0)),
+		notUpdated: int(counts.Total - counts.Updated),
+	}
+	switch {
+	case workload.HasRollouts(kind):
+		h.outcome = status.Of(view, object, now).Outcome
+	case h.lacking > 0:
 		h.outcome = status.Running
 	}
 	return h
+}
+
+func healthOfPod(pod *corev1.Pod) health {
+	switch {
+	case pod.DeletionTimestamp != nil, pod.Status.Phase == corev1.PodSucceeded:
+		return health{}
+	case cluster.ReadySince(pod) == nil:
+		return health{wanted: 1, lacking: 1, outcome: status.Running}
+	}
+	return health{wanted: 1}
 }
 
 func (t *trial) report(zonesBefore []zone, settled bool) *Report {
@@ -132,7 +138,7 @@ func (t *trial) refusal(a *account, object cluster.APIObject) *why.Explanation {
 	if !a.edited || !workload.HasRollouts(a.ref.Kind) {
 		return nil
 	}
-	switch policy := rollout.PolicyOf(object); {
+	switch policy := rollout.PolicyOf(object, registry.SpecOf(object)); {
 	case policy.Given && !t.Service.Serves(a.ref.Kind):
 		return new(why.Obvious(a.ref, "every pod would be replaced without a pause", why.StepsIgnored, t.Service.Unserved(a.ref.Kind), "remove the annotations", "have Muster serve that kind"))
 	case policy.ConfigError != "":
@@ -155,27 +161,28 @@ func (t *trial) figures(a *account, object cluster.APIObject, after health) *Wor
 		return w
 	}
 	w.Seconds, w.TimeToReady = seconds(a.lastMove.Sub(t.origin)), a.timeToReady
-	switch o := object.(type) {
-	case *appsv1.Deployment:
-		w.chart.floor, w.chart.ceiling = deployment.Bounds(o)
-	case *appsv1.StatefulSet:
-		w.chart.floor, w.chart.ceiling = statefulset.Bounds(o)
-	case *appsv1.DaemonSet:
-		w.chart.floor, w.chart.ceiling = daemonset.Bounds(o)
+	var revisions []workload.Revision
+	if adapter := registry.AdapterFor(a.ref.Kind); adapter != nil && object != nil {
+		w.chart.floor, w.chart.ceiling = adapter.Bounds(object)
+		revisions = adapter.Revisions(t.sim.View(), object, t.sim.Now())
 	}
 	for _, name := range a.revisions {
-		w.chart.revisions = append(w.chart.revisions, t.revisionName(object, name))
+		w.chart.revisions = append(w.chart.revisions, revisionTitle(revisions, name))
 	}
 	return w
 }
 
-func (t *trial) revisionName(object cluster.APIObject, name string) string {
-	if object != nil && workload.HasRollouts(cluster.KindOf(object)) {
-		for _, revision := range status.RevisionsOf(t.sim.View(), object, t.sim.Now()) {
-			if revision.GetName() == name || revision.PodLabel == name {
-				return fmt.Sprint("revision ", revision.Number)
-			}
+// revisionTitle labels a revision in a chart. The name is that of a ReplicaSet, or a pod's controller-revision-hash.
+// If duplicate ControllerRevisions share the hash, the newest gives the number.
+func revisionTitle(revisions []workload.Revision, name string) string {
+	var numbers []int64
+	for _, revision := range revisions {
+		if revision.GetName() == name || revision.PodLabel == name {
+			numbers = append(numbers, revision.Number)
 		}
 	}
-	return cmp.Or(name, "its pods")
+	if len(numbers) == 0 {
+		return cmp.Or(name, "its pods")
+	}
+	return fmt.Sprint("revision ", slices.Max(numbers))
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
 
+	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
@@ -139,7 +140,7 @@ func minReadyOf(object cluster.APIObject) time.Duration {
 	if object == nil || !workload.HasRollouts(cluster.KindOf(object)) {
 		return 0
 	}
-	return time.Duration(workload.SpecOf(object).MinReadySeconds) * time.Second
+	return time.Duration(registry.SpecOf(object).MinReadySeconds) * time.Second
 }
 
 func (l *ledger) enter(pod *corev1.Pod) *standing {

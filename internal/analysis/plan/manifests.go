@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-k8s/muster/internal/analysis/snapshot"
+	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -142,9 +143,9 @@ func keepsMore(merged cluster.APIObject, manifest map[string]any) bool {
 	if err != nil || !workload.HasRollouts(kind) {
 		return false
 	}
-	kept := workload.SpecOf(merged).Template.DeepCopy()
+	kept := registry.SpecOf(merged).Template.DeepCopy()
 	delete(kept.Annotations, "kubectl.kubernetes.io/restartedAt")
-	return !workload.SameTemplate(kept, workload.SpecOf(alone).Template)
+	return !workload.SameTemplate(kept, registry.SpecOf(alone).Template)
 }
 
 func mergeFields(kind cluster.Kind, live cluster.APIObject, before, wanted map[string]any) (cluster.APIObject, error) {

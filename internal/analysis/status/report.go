@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -40,7 +41,7 @@ type Report struct {
 	Unobserved bool
 	// Suspended is a Deployment's spec.paused.
 	Suspended bool
-	Counts    Counts
+	Counts    workload.Counts
 	// Revisions are those with pods, and the newest and the stable one in any case. The newest is first.
 	Revisions []Revision
 	Policy    rollout.Policy
@@ -49,16 +50,25 @@ type Report struct {
 	progress *rollout.Progress
 }
 
-// Of reports on a workload of a kind that has rollouts. The view has its revisions and,
-// unless it is a Deployment, its pods.
+// Of reports on a workload of a kind that has rollouts. The view must have the objects of its
+// adapter's RevisionKinds.
 func Of(view *cluster.View, object cluster.APIObject, now time.Time) Report {
+	ref := cluster.RefOf(object)
+	adapter := registry.AdapterFor(ref.Kind)
+	spec := adapter.Spec(object)
+	counts := adapter.Counts(object)
 	r := Report{
-		Ref: cluster.RefOf(object), Object: object, Counts: countsOf(object), Policy: rollout.PolicyOf(object),
-		Revisions: RevisionsOf(view, object, now), Unobserved: workload.SpecOf(object).ObservedGeneration < object.GetGeneration(),
+		Ref:        ref,
+		Object:     object,
+		Unobserved: counts.ObservedGeneration < object.GetGeneration(),
+		Suspended:  spec.Paused,
+		Counts:     counts,
+		Revisions:  newestFirst(adapter.Revisions(view, object, now)),
+		Policy:     rollout.PolicyOf(object, spec),
 	}
 	err := r.readProgress()
 	r.assignRoles()
-	r.judgeAsStock(object)
+	r.judgeAsStock(&spec, adapter.Problems(object))
 	switch {
 	case err != nil:
 		r.Outcome, r.Text = Failed, err.Error()
@@ -97,14 +107,14 @@ func (r *Report) readProgress() error {
 	if newest == nil {
 		return nil
 	}
-	p, err := rollout.ProgressOf(newest.Revision)
+	p, err := rollout.ProgressOf(newest.forRollout())
 	// More new pods than Muster ever allowed are another controller's doing.
-	if p == nil || !rollout.Concerns(r.Policy, newest.Revision) || !p.Done && newest.Pods > p.Most {
+	if p == nil || !rollout.Concerns(r.Policy, newest.forRollout()) || !p.Done && newest.Pods > p.Most {
 		return err
 	}
 	edited := p.ConfigError != r.Policy.ConfigError || !p.Done && p.ConfigError == "" && !slices.Equal(p.Steps, r.Policy.Steps)
 	r.progress = p
-	r.Unobserved = r.Unobserved || edited || rollout.Pending(newest.Revision)
+	r.Unobserved = r.Unobserved || edited || rollout.Pending(newest.forRollout())
 	return nil
 }
 
@@ -116,7 +126,7 @@ func (r *Report) Request(verb rollout.Verb) (effect.Write, error) {
 	case r.progress == nil:
 		return effect.Write{}, fmt.Errorf("it has no %s annotation, and so rolls out as stock's do", rollout.PolicyPrefix)
 	}
-	return rollout.Request(verb, r.Newest().Revision, r.progress)
+	return rollout.Request(verb, r.Newest().forRollout(), r.progress)
 }
 
 // Obeyed reports whether a request that was made from this report took effect. The later report must be

@@ -3,26 +3,32 @@ package status
 import (
 	"cmp"
 	"slices"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/muster-k8s/muster/internal/controller"
-	"github.com/muster-k8s/muster/internal/controller/deployment"
-	"github.com/muster-k8s/muster/internal/controller/history"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// Revision is one revision of a workload, and its pods that are not terminating.
+// Revision is one revision of a workload, and the part that it plays in the rollout.
 type Revision struct {
-	rollout.Revision
-	Role            Role
-	Images          []string
-	Pods, Available int
-	// PodLabel is what the pods of a ControllerRevision have as their controller-revision-hash.
-	PodLabel string
+	workload.Revision
+	Role Role
+}
+
+func (r *Revision) forRollout() rollout.Revision {
+	return rollout.Revision{APIObject: r.APIObject, Number: r.Number}
+}
+
+// images lists those of the revision's containers. It is nil if the template cannot be read.
+func (r *Revision) images() []string {
+	if r.Template == nil {
+		return nil
+	}
+	var images []string
+	for _, container := range r.Template.Spec.Containers {
+		images = append(images, container.Image)
+	}
+	return images
 }
 
 // Role is the part that a revision plays in a rollout.
@@ -36,29 +42,11 @@ const (
 	Old    Role = "old"
 )
 
-func imagesOf(template *corev1.PodTemplateSpec) (images []string) {
-	if template != nil {
-		for _, container := range template.Spec.Containers {
-			images = append(images, container.Image)
-		}
-	}
-	return images
-}
-
-// RevisionsOf returns all of a workload's revisions, the newest first, with no roles.
-func RevisionsOf(view *cluster.View, object cluster.APIObject, now time.Time) []Revision {
+// newestFirst returns the revisions in that order, with no roles.
+func newestFirst(unsorted []workload.Revision) []Revision {
 	var revisions []Revision
-	for _, rs := range view.ReplicaSets.ControlledBy(object) {
-		revisions = append(revisions, Revision{
-			Revision: deployment.RevisionOf(rs), Images: imagesOf(&rs.Spec.Template), Pods: int(rs.Status.Replicas), Available: int(rs.Status.AvailableReplicas),
-		})
-	}
-	keeper := history.NewKeeper(cluster.KindOf(object), view, controller.Gates{})
-	for _, stored := range view.ControllerRevisions.ControlledBy(object) {
-		opened := keeper.Open(stored)
-		revision := Revision{Revision: opened.ForRollout(), Images: imagesOf(opened.Template), PodLabel: opened.PodLabel}
-		revision.Pods, revision.Available = keeper.Census(object, opened, workload.NewAvailability(workload.SpecOf(object).MinReadySeconds, now))
-		revisions = append(revisions, revision)
+	for _, revision := range unsorted {
+		revisions = append(revisions, Revision{Revision: revision})
 	}
 	slices.SortFunc(revisions, func(a, b Revision) int { return cmp.Or(cmp.Compare(b.Number, a.Number), cluster.ByAge(b, a)) })
 	return revisions

@@ -3,8 +3,39 @@ package status
 import (
 	"fmt"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/muster-k8s/muster/internal/controller/rollout"
+	"github.com/muster-k8s/muster/internal/controller/workload"
 )
+
+// judgeAsStock sets the outcome from the workload's own status, as "kubectl rollout status" does.
+func (r *Report) judgeAsStock(spec *workload.Spec, problems workload.Problems) {
+	counts := r.Counts
+	if counts.Updated >= counts.UpdateTarget && counts.Total == counts.Wanted && counts.Available >= counts.Wanted {
+		r.Outcome = Complete
+		r.Text = fmt.Sprintf("complete, %d of %[1]d available", counts.Wanted)
+		if counts.Updated < counts.Wanted {
+			r.Text += fmt.Sprintf("; its strategy leaves %d as they were", counts.Wanted-counts.Updated)
+		}
+		return
+	}
+	detail := counts.String()
+	for _, message := range problems.WriteErrors {
+		detail += " (" + message + ")"
+	}
+	switch {
+	case problems.DeadlineExceeded:
+		r.Outcome = Failed
+		r.Text = fmt.Sprintf("stuck, with no progress for %ds: %s", ptr.Deref(spec.ProgressDeadlineSeconds, 0), detail)
+	case r.Suspended:
+		r.Outcome = Paused
+		r.Text = "paused at " + detail
+	default:
+		r.Outcome = Running
+		r.Text = detail
+	}
+}
 
 // judgeSteps overrides the outcome that the workload's own status gave, for a tracked rollout that is under way.
 func (r *Report) judgeSteps() {

@@ -22,8 +22,16 @@ type Summary struct {
 	// Step counts from 1, and is one more than there are steps on the way to 100%.
 	Step      int               `json:"step,omitempty"`
 	PauseEnds time.Time         `json:"pauseEnds,omitzero"`
-	Pods      Counts            `json:"pods"`
+	Pods      PodsSummary       `json:"pods"`
 	Revisions []RevisionSummary `json:"revisions"`
+}
+
+// PodsSummary is a workload.Counts as JSON.
+type PodsSummary struct {
+	Wanted    int32 `json:"wanted"`
+	Total     int32 `json:"total"`
+	Updated   int32 `json:"updated"`
+	Available int32 `json:"available"`
 }
 
 // RevisionSummary is a Revision as JSON.
@@ -41,10 +49,14 @@ func (r *Report) Summary() Summary {
 	s := Summary{
 		Kind: r.Ref.Kind.String(), Namespace: r.Ref.Namespace, Name: r.Ref.Name,
 		Outcome: r.Outcome.String(), Reason: r.Status.Reason, Message: r.Text, Failure: r.Status.Failure.Cause,
-		Steps: r.Status.Step.Steps, PauseEnds: r.Status.Step.PauseEnds, Pods: r.Counts, Revisions: []RevisionSummary{},
+		Steps: r.Status.Step.Steps, PauseEnds: r.Status.Step.PauseEnds, Revisions: []RevisionSummary{},
+		Pods: PodsSummary{Wanted: r.Counts.Wanted, Total: r.Counts.Total, Updated: r.Counts.Updated, Available: r.Counts.Available},
 	}
 	for _, revision := range r.Revisions {
-		s.Revisions = append(s.Revisions, RevisionSummary{revision.Number, revision.GetName(), revision.Role, revision.Images, revision.Pods, revision.Available})
+		s.Revisions = append(s.Revisions, RevisionSummary{
+			Revision: revision.Number, Name: revision.GetName(), Role: revision.Role, Images: revision.images(),
+			Pods: revision.Pods, Available: revision.Available,
+		})
 		if s.Revision = max(s.Revision, revision.Number); revision.Role == Stable {
 			s.StableRevision = revision.Number
 		}

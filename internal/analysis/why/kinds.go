@@ -32,7 +32,8 @@ func age(report *status.Report, isNewest bool) string {
 	return ""
 }
 
-func (e *Explainer) deployment(d *appsv1.Deployment, report *status.Report) (causes []*Finding) {
+func (e *Explainer) deployment(report *status.Report) (causes []*Finding) {
+	d := report.Object.(*appsv1.Deployment)
 	sets := slices.SortedFunc(slices.Values(e.View.ReplicaSets.ControlledBy(d)), func(a, b *appsv1.ReplicaSet) int {
 		return cmp.Or(cmp.Compare(deployment.RevisionOf(b).Number, deployment.RevisionOf(a).Number), cluster.ByName(a, b))
 	})
@@ -59,7 +60,8 @@ func (e *Explainer) deployment(d *appsv1.Deployment, report *status.Report) (cau
 // The pod is nil if it could not be created.
 func (e *Explainer) noteDeadlock(f *Finding, d *appsv1.Deployment, pod *cluster.Pod, old []*cluster.Pod) {
 	limits := d.Spec.Strategy.RollingUpdate
-	if floor, _ := deployment.Bounds(d); limits == nil || floor < int(*d.Spec.Replicas) || pod != nil && !e.scheduler().FitsInPlaceOf(e.asServed(pod), old) {
+	floor, _ := deployment.Adapter{}.Bounds(d)
+	if limits == nil || floor < int(*d.Spec.Replicas) || pod != nil && !e.scheduler().FitsInPlaceOf(e.asServed(pod), old) {
 		return
 	}
 	how := ""
@@ -115,7 +117,8 @@ func isNewest(pod *cluster.Pod, report *status.Report) bool {
 	return report.Newest() == nil || history.RevisionOf(pod) == report.Newest().PodLabel
 }
 
-func (e *Explainer) statefulSet(set *appsv1.StatefulSet, report *status.Report) []*Finding {
+func (e *Explainer) statefulSet(report *status.Report) []*Finding {
+	set := report.Object.(*appsv1.StatefulSet)
 	pods := e.View.Pods.ControlledBy(set)
 	if report.Outcome == status.Complete {
 		return e.byRevision(pods, report, set.Spec.MinReadySeconds)
@@ -142,7 +145,8 @@ func (e *Explainer) statefulSet(set *appsv1.StatefulSet, report *status.Report) 
 	return append([]*Finding{blocked}, e.byRevision(others, report, set.Spec.MinReadySeconds)...)
 }
 
-func (e *Explainer) daemonSet(set *appsv1.DaemonSet, report *status.Report) []*Finding {
+func (e *Explainer) daemonSet(report *status.Report) []*Finding {
+	set := report.Object.(*appsv1.DaemonSet)
 	causes := e.byRevision(e.View.Pods.ControlledBy(set), report, set.Spec.MinReadySeconds)
 	if report.Outcome == status.Complete && report.Counts.Wanted > 0 || e.Partial {
 		return causes

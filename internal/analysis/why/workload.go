@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-k8s/muster/internal/analysis/status"
@@ -16,17 +15,16 @@ import (
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
+// causesByKind has, for each of workload.RolloutKinds, the function that explains the pods of such a workload.
+var causesByKind = map[cluster.Kind]func(*Explainer, *status.Report) []*Finding{
+	cluster.KindDeployment:  (*Explainer).deployment,
+	cluster.KindStatefulSet: (*Explainer).statefulSet,
+	cluster.KindDaemonSet:   (*Explainer).daemonSet,
+}
+
 func (e *Explainer) explainWorkload(object cluster.APIObject) Explanation {
 	report := status.Of(e.View, object, e.Now)
-	var causes []*Finding
-	switch o := object.(type) {
-	case *appsv1.Deployment:
-		causes = e.deployment(o, &report)
-	case *appsv1.StatefulSet:
-		causes = e.statefulSet(o, &report)
-	case *appsv1.DaemonSet:
-		causes = e.daemonSet(o, &report)
-	}
+	causes := causesByKind[report.Ref.Kind](e, &report)
 	if object.GetDeletionTimestamp() != nil {
 		return explanation(report.Ref, "it is being deleted", append(causes, e.deletion(object))...)
 	}

@@ -2,11 +2,13 @@ package query
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/muster-k8s/muster/internal/analysis/status"
+	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
@@ -23,14 +25,6 @@ const (
 	restFactor = 4
 )
 
-// partsOf lists the kinds that a report on a workload reads.
-func partsOf(kind cluster.Kind) []cluster.Kind {
-	if kind == cluster.KindDeployment {
-		return []cluster.Kind{cluster.KindReplicaSet}
-	}
-	return []cluster.Kind{cluster.KindControllerRevision, cluster.KindPod}
-}
-
 // Rollout reports on one workload.
 func Rollout(ctx context.Context, client *live.Client, ref cluster.Ref) (status.Report, error) {
 	object, err := client.Do(ctx, new(effect.Read(ref)))
@@ -42,8 +36,9 @@ func Rollout(ctx context.Context, client *live.Client, ref cluster.Ref) (status.
 
 func readParts(ctx context.Context, client *live.Client, object cluster.APIObject) (status.Report, error) {
 	view := cluster.NewView()
-	scope := live.Scope{Namespace: object.GetNamespace(), Labels: workload.Selector(workload.SpecOf(object).Selector).String()}
-	if err := client.Load(ctx, view, scope, partsOf(cluster.KindOf(object))...); err != nil {
+	adapter := registry.AdapterFor(cluster.KindOf(object))
+	scope := live.Scope{Namespace: object.GetNamespace(), Labels: workload.Selector(adapter.Spec(object).Selector).String()}
+	if err := client.Load(ctx, view, scope, adapter.RevisionKinds()...); err != nil {
 		return status.Report{}, err
 	}
 	return status.Of(view, object, time.Now()), nil
@@ -52,8 +47,7 @@ func readParts(ctx context.Context, client *live.Client, object cluster.APIObjec
 // Rollouts reports on the workloads of a namespace, or of all for "".
 func Rollouts(ctx context.Context, client *live.Client, namespace string) ([]status.Report, error) {
 	view, scope := cluster.NewView(), live.Scope{Namespace: namespace}
-	if err := client.Load(ctx, view, scope, cluster.KindDeployment, cluster.KindStatefulSet, cluster.KindDaemonSet,
-		cluster.KindReplicaSet, cluster.KindControllerRevision, cluster.KindPod); err != nil {
+	if err := client.Load(ctx, view, scope, reportKinds()...); err != nil {
 		return nil, err
 	}
 	var reports []status.Report
@@ -61,6 +55,19 @@ func Rollouts(ctx context.Context, client *live.Client, namespace string) ([]sta
 		reports = append(reports, status.Of(view, object, time.Now()))
 	}
 	return reports, nil
+}
+
+// reportKinds lists the kinds that Rollouts reads: the workloads, and then what their revisions need.
+func reportKinds() []cluster.Kind {
+	kinds := workload.RolloutKinds()
+	for _, owner := range workload.RolloutKinds() {
+		for _, kind := range registry.AdapterFor(owner).RevisionKinds() {
+			if !slices.Contains(kinds, kind) {
+				kinds = append(kinds, kind)
+			}
+		}
+	}
+	return kinds
 }
 
 // followed is a workload as last read.

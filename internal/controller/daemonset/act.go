@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
@@ -82,15 +81,6 @@ func (d *daemon) limit(desired int) int {
 		return workload.Amount(d.limits.MaxSurge, desired, workload.RoundUp)
 	}
 	return max(workload.Amount(d.limits.MaxUnavailable, desired, workload.RoundUp), 1)
-}
-
-// Bounds returns the fewest available pods, and the most pods, that a DaemonSet's update allows.
-func Bounds(set *appsv1.DaemonSet) (floor, ceiling int) {
-	d, desired := newDaemon(set, &history.Revision{}, nil), int(set.Status.DesiredNumberScheduled)
-	if d.surges {
-		return desired, desired + d.limit(desired)
-	}
-	return max(desired-d.limit(desired), 0), desired
 }
 
 // waiting is the reason of a decision that has nothing to write.

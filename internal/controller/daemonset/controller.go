@@ -108,7 +108,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	if workload.Adopt(&d, set, &c.view.Pods, workload.Selects[*cluster.Pod](selector)); len(d.Stages) > 0 {
 		return d
 	}
-	owner := history.Owner{Object: set, Selector: selector, Template: &set.Spec.Template, CollisionCount: set.Status.CollisionCount}
+	owner := history.Owner{Object: set, Selector: selector, Spec: Adapter{}.Spec(set), CollisionCount: set.Status.CollisionCount}
 	revisions := c.history.Sync(&d, owner)
 	if len(d.Stages) > 0 {
 		return d

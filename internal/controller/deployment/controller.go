@@ -92,7 +92,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 		return d
 	}
 
-	policy := rollout.PolicyOf(deployment)
+	policy := rollout.PolicyOf(deployment, Adapter{}.Spec(deployment))
 	r.chooseCandidate(policy)
 	// The candidate is stored first, and then its progress. Only then do pods move.
 	preparing := r.candidate != nil && !r.candidate.numbered()

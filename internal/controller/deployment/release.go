@@ -56,15 +56,6 @@ func (r *release) sort(sets []*appsv1.ReplicaSet, hasTemplate func(*appsv1.Repli
 	}
 }
 
-// Bounds returns the fewest available pods, and the most pods, that a Deployment's strategy allows.
-func Bounds(d *appsv1.Deployment) (floor, ceiling int) {
-	r := newRelease(d, controller.Gates{})
-	if r.recreates() {
-		return 0, r.replicas
-	}
-	return r.floor(), r.ceiling()
-}
-
 // ceiling is the most pods that the Deployment may have, and floor the fewest available.
 func (r *release) ceiling() int { return min(r.replicas+r.maxSurge, math.MaxInt32) }
 func (r *release) floor() int   { return r.replicas - r.maxUnavailable }

@@ -39,8 +39,10 @@ var formats = map[cluster.Kind]format{
 	},
 	cluster.KindDaemonSet: {
 		hashLabel: appsv1.DefaultDaemonSetUniqueLabelKey,
-		hash:      func(owner Owner, _ []byte) string { return workload.TemplateHash(owner.Template, owner.CollisionCount) },
-		podLabel:  func(r *appsv1.ControllerRevision) string { return r.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] },
+		hash: func(owner Owner, _ []byte) string {
+			return workload.TemplateHash(owner.Spec.Template, owner.CollisionCount)
+		},
+		podLabel: func(r *appsv1.ControllerRevision) string { return r.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] },
 	},
 }
 
@@ -54,7 +56,7 @@ func hashOfData(data []byte, collisionCount *int32) string {
 }
 
 func (f format) draft(owner Owner, number int64, nullTimestamps bool) *appsv1.ControllerRevision {
-	data := encode(owner.Template, nullTimestamps)
+	data := encode(owner.Spec.Template, nullTimestamps)
 	hash := f.hash(owner, data)
 	annotations := maps.Clone(owner.Object.GetAnnotations())
 	maps.DeleteFunc(annotations, func(key, _ string) bool { return rollout.IsStatusKey(key) })
@@ -62,7 +64,7 @@ func (f format) draft(owner Owner, number int64, nullTimestamps bool) *appsv1.Co
 		ObjectMeta: metav1.ObjectMeta{
 			Name:            workload.Truncate(owner.Object.GetName(), maxNamePrefix) + "-" + hash,
 			Namespace:       owner.Object.GetNamespace(),
-			Labels:          workload.WithLabel(owner.Template.Labels, f.hashLabel, hash),
+			Labels:          workload.WithLabel(owner.Spec.Template.Labels, f.hashLabel, hash),
 			Annotations:     annotations,
 			OwnerReferences: []metav1.OwnerReference{workload.ControllerRef(owner.Object)},
 		},

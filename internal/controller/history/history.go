@@ -40,7 +40,7 @@ type History struct {
 type Owner struct {
 	Object         cluster.APIObject
 	Selector       labels.Selector
-	Template       *corev1.PodTemplateSpec
+	Spec           workload.Spec
 	CollisionCount *int32
 }
 
@@ -88,7 +88,7 @@ func (k *Keeper) Sync(d *effect.Decision, owner Owner) History {
 	var twins []*Revision
 	next := int64(1)
 	for _, revision := range h.All {
-		if revision.Template != nil && revision.DeletionTimestamp == nil && sameTemplate(revision.Template, owner.Template) {
+		if revision.Template != nil && revision.DeletionTimestamp == nil && sameTemplate(revision.Template, owner.Spec.Template) {
 			twins, h.Latest = append(twins, revision), revision
 		} else {
 			next = revision.Revision + 1

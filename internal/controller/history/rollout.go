@@ -17,7 +17,7 @@ func (r *Revision) ForRollout() rollout.Revision {
 // Rollout opens the owner's rollout, or returns nil if it is to go in stock's way.
 // Current is a StatefulSet's currentRevision.
 func (k *Keeper) Rollout(owner Owner, h History, current string, now time.Time) *rollout.Rollout {
-	policy := rollout.PolicyOf(owner.Object)
+	policy := rollout.PolicyOf(owner.Object, owner.Spec)
 	if !k.gates.Rollouts || !rollout.Concerns(policy, h.Latest.ForRollout()) {
 		return nil
 	}
@@ -27,7 +27,7 @@ func (k *Keeper) Rollout(owner Owner, h History, current string, now time.Time) 
 			subject.Others = append(subject.Others, revision.ForRollout())
 		}
 	}
-	availability := workload.NewAvailability(workload.SpecOf(owner.Object).MinReadySeconds, now)
+	availability := workload.NewAvailability(owner.Spec.MinReadySeconds, now)
 	subject.Census = func(name string) (pods, available int) { return k.Census(owner.Object, h.Named(name), availability) }
 	return rollout.Open(subject)
 }

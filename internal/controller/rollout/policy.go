@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-k8s/muster/internal/controller/workload"
@@ -40,19 +39,14 @@ type Policy struct {
 	ConfigError string
 }
 
-// PolicyOf reads the policy of a Deployment, StatefulSet or DaemonSet.
-func PolicyOf(object cluster.APIObject) Policy {
-	spec := workload.SpecOf(object)
-	p := Policy{Deadline: defaultDeadline}
-	if d, ok := object.(*appsv1.Deployment); ok {
-		p.Deadline = 0
-		if seconds := ptr.Deref(d.Spec.ProgressDeadlineSeconds, math.MaxInt32); seconds != math.MaxInt32 {
-			p.Deadline = time.Duration(seconds) * time.Second
-		}
-	}
+// PolicyOf reads the policy of a Deployment, StatefulSet or DaemonSet. The spec comes from its workload.Adapter.
+func PolicyOf(object cluster.APIObject, spec workload.Spec) Policy {
+	p := Policy{Deadline: deadlineOf(&spec)}
 	annotations := object.GetAnnotations()
 	for _, key := range policyKeys(annotations) {
-		p.Given, p.ConfigError = true, cmp.Or(p.ConfigError, p.read(key, annotations[key], cluster.KindOf(object)))
+		problem := p.read(key, annotations[key], &spec)
+		p.Given = true
+		p.ConfigError = cmp.Or(p.ConfigError, problem)
 	}
 	if len(p.Steps) > 0 && spec.Strategy != "" && spec.Strategy != workload.RollingUpdate {
 		p.ConfigError = cmp.Or(p.ConfigError, fmt.Sprintf("%s needs the strategy %s, not %s", StepsAnnotation, workload.RollingUpdate, spec.Strategy))
@@ -73,6 +67,19 @@ func PolicyOf(object cluster.APIObject) Policy {
 	return p
 }
 
+// deadlineOf returns the deadline that applies without DeadlineAnnotation, or zero for none.
+func deadlineOf(spec *workload.Spec) time.Duration {
+	if !spec.HasDeadlineField {
+		return defaultDeadline
+	}
+	// Stock takes the largest progressDeadlineSeconds to mean that there is no deadline.
+	seconds := ptr.Deref(spec.ProgressDeadlineSeconds, math.MaxInt32)
+	if seconds == math.MaxInt32 {
+		return 0
+	}
+	return time.Duration(seconds) * time.Second
+}
+
 // IsPolicyKey reports whether a label or annotation is meant for rollouts.
 func IsPolicyKey(key string) bool {
 	return len(key) >= len(PolicyPrefix) && strings.EqualFold(key[:len(PolicyPrefix)], PolicyPrefix)
@@ -90,7 +97,7 @@ func policyKeys(all map[string]string) []string {
 }
 
 // read takes in one annotation, and returns what is wrong with it.
-func (p *Policy) read(key, value string, kind cluster.Kind) (mistake string) {
+func (p *Policy) read(key, value string, spec *workload.Spec) (mistake string) {
 	word := strings.ToLower(strings.TrimSpace(value))
 	switch {
 	case key == StepsAnnotation:
@@ -102,7 +109,7 @@ func (p *Policy) read(key, value string, kind cluster.Kind) (mistake string) {
 		if p.Rollback = word == "rollback"; !p.Rollback && word != "hold" {
 			return fmt.Sprintf("%s is %s, and must be rollback or hold", key, quote(value))
 		}
-	case key == DeadlineAnnotation && kind == cluster.KindDeployment:
+	case key == DeadlineAnnotation && spec.HasDeadlineField:
 		return key + " is for StatefulSets and DaemonSets; a Deployment has spec.progressDeadlineSeconds"
 	case key == DeadlineAnnotation:
 		if _, err := strconv.Atoi(word); err == nil {

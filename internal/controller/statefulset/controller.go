@@ -82,7 +82,9 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	if len(d.Stages) > 0 {
 		return d
 	}
-	owner := history.Owner{Object: object, Selector: selector, Template: &object.Spec.Template, CollisionCount: object.Status.CollisionCount}
+	owner := history.Owner{
+		Object: object, Selector: selector, Spec: Adapter{}.Spec(object), CollisionCount: object.Status.CollisionCount,
+	}
 	revisions := c.history.Sync(&d, owner)
 	if len(d.Stages) > 0 || revisions.Latest == nil {
 		return d

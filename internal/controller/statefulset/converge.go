@@ -3,9 +3,6 @@ package statefulset
 import (
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/utils/ptr"
-
 	"github.com/muster-k8s/muster/internal/controller/history"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -116,15 +113,6 @@ func (s *set) beyondHope(pod member) bool {
 	return superseded && !pod.Ready && (s.gates.ReplaceSupersededPod || s.steps != nil)
 }
 
-// Bounds returns the fewest available pods, and the most pods, that a StatefulSet's update allows.
-func Bounds(set *appsv1.StatefulSet) (floor, ceiling int) {
-	replicas, limit := int(ptr.Deref(set.Spec.Replicas, 1)), 1
-	if limits := set.Spec.UpdateStrategy.RollingUpdate; limits != nil {
-		limit = max(workload.Amount(limits.MaxUnavailable, replicas, workload.RoundDown), 1)
-	}
-	return max(replicas-limit, 0), replicas
-}
-
 // outdated returns the healthy pods that the update may take down now: superseded
 // canaries, and then the highest.
 func (s *set) outdated() []member {
@@ -132,7 +120,7 @@ func (s *set) outdated() []member {
 		return nil
 	}
 	healthy := slices.DeleteFunc(slices.Clone(s.wanted), func(pod member) bool { return !s.healthy(pod) })
-	floor, _ := Bounds(s.StatefulSet)
+	floor, _ := Adapter{}.Bounds(s.StatefulSet)
 	budget := len(healthy) - floor
 	due := slices.DeleteFunc(healthy, func(pod member) bool { return !s.due(pod) })
 	slices.Reverse(due)

@@ -1,0 +1,31 @@
+package history
+
+import (
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// Revisions returns the ControllerRevisions of a StatefulSet or a DaemonSet, for its workload.Adapter.
+func Revisions(view *cluster.View, owner cluster.Object, availability *workload.Availability) []workload.Revision {
+	keeper := NewKeeper(cluster.KindOf(owner), view, controller.Gates{})
+	var revisions []workload.Revision
+	for _, stored := range view.ControllerRevisions.ControlledBy(owner) {
+		opened := keeper.Open(stored)
+		pods, available := keeper.Census(owner, opened, availability)
+		revisions = append(revisions, workload.Revision{
+			APIObject: stored,
+			Number:    stored.Revision,
+			Template:  opened.Template,
+			Pods:      pods,
+			Available: available,
+			PodLabel:  opened.PodLabel,
+		})
+	}
+	return revisions
+}
+
+// RevisionKinds lists the kinds that Revisions reads. A ControllerRevision has no status, so its pods are counted.
+func RevisionKinds() []cluster.Kind {
+	return []cluster.Kind{cluster.KindControllerRevision, cluster.KindPod}
+}

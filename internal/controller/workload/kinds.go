@@ -1,0 +1,27 @@
+package workload
+
+import (
+	"slices"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// RolloutKinds lists the kinds whose workloads have revisions, and so rollouts.
+func RolloutKinds() []cluster.Kind {
+	return []cluster.Kind{cluster.KindDeployment, cluster.KindStatefulSet, cluster.KindDaemonSet}
+}
+
+// HasRollouts reports whether the kind is one of RolloutKinds.
+func HasRollouts(kind cluster.Kind) bool { return slices.Contains(RolloutKinds(), kind) }
+
+// All returns a view's workloads of the RolloutKinds, by namespace and name.
+func All(view *cluster.View) []cluster.APIObject {
+	var all []cluster.APIObject
+	for _, kind := range RolloutKinds() {
+		for _, object := range view.All(kind) {
+			all = append(all, object.(cluster.APIObject))
+		}
+	}
+	slices.SortStableFunc(all, cluster.ByName)
+	return all
+}
