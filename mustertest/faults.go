@@ -73,7 +73,7 @@ func (c *Cluster) SetOutcome(selector string, outcome Outcome) {
 
 	// The engine looks at a pod again only when it changes, so existing pods are annotated in the API server.
 	err = c.client.Each(c.context(), cluster.KindPod, live.Scope{Labels: selector}, func(pod cluster.APIObject) error {
-		write := effect.Annotate(pod, effect.Fields{cluster.OutcomeAnnotation: outcome})
+		write := effect.Annotate(pod, effect.MapChanges{cluster.OutcomeAnnotation: new(string(outcome))})
 		_, err := c.client.Do(c.context(), &write)
 		if apierrors.IsNotFound(err) {
 			return nil

@@ -17,6 +17,7 @@ import (
 	"github.com/muster-k8s/muster/internal/app/manager"
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/text"
+	"github.com/muster-k8s/muster/internal/driver/live"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -136,7 +137,11 @@ func (run *runCommand) printWrites(c *connection) error {
 	}
 	c.namespace = "" // so that each is named
 	for _, write := range writes {
-		result(run.Command, "%s", strings.TrimSpace(fmt.Sprintf("%s %s %s%s", write.Verb, c.name(write.Ref), write.Node, write.Patch)))
+		detail := write.Node
+		if write.Changes != nil {
+			detail = string(live.EncodePatch(&write).Data)
+		}
+		result(run.Command, "%s", strings.TrimSpace(fmt.Sprintf("%s %s %s", write.Verb, c.name(write.Ref), detail)))
 	}
 	note(run.Command, "Taking over %s now would start with %s.", c, text.Count(len(writes), "write"))
 	return nil

@@ -101,7 +101,7 @@ func TestAKeyWaitsUntilTheWatchHasReachedItsWrite(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var decided []string
 			e := newEngine(engine.Options{}, []string{"a"}, scripted{prefix: "a", decided: &decided, decide: func(cluster.Ref) effect.Decision {
-				return effect.Decision{Status: new(effect.Patch(node("a", 1), effect.Fields{}))}
+				return effect.Decision{Status: new(effect.Patch(node("a", 1), effect.Changes{}))}
 			}})
 			e.Step(start)
 			e.Answer(e.Drain().Requests[0], engine.Result{Object: node("a", 7)}, start)
@@ -135,7 +135,7 @@ func TestChangesGatherLongerWhenTheServerIsSlow(t *testing.T) {
 	const ms = time.Millisecond
 	for latency, want := range map[time.Duration]time.Duration{ms: 100 * ms, 40 * ms: 400 * ms, 500 * ms: time.Second} {
 		e := newEngine(engine.Options{Coalesce: 100 * ms}, []string{"a"}, scripted{decided: new([]string), decide: func(cluster.Ref) effect.Decision {
-			return effect.Decision{Status: new(effect.PatchStatus(node("a", 1), corev1.NodeStatus{})), Coalesce: true}
+			return effect.Decision{Status: new(effect.PatchStatus(node("a", 1), effect.Changes{})), Coalesce: true}
 		}})
 		e.Step(start)
 		e.Observe(cluster.KindNode, node("a", 2), start)

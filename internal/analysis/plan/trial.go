@@ -158,14 +158,14 @@ func (t *trial) makeChange() error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.lost)) {
 		t.ledger.lose(t.sim.View().PodsOn(name), t.origin)
-		if err := t.patchNode(name, effect.Fields{"metadata": effect.Fields{"annotations": effect.Fields{simnode.FailedAnnotation: "true"}}}); err != nil {
+		if err := t.patchNode(name, effect.Changes{Annotations: effect.MapChanges{simnode.FailedAnnotation: new("true")}}); err != nil {
 			return err
 		}
 	}
 	// Like "kubectl drain", it cordons them all first, so that no pod moves twice.
 	for _, name := range t.drained {
 		t.drainer.waiting = append(t.drainer.waiting, &Drain{Node: name})
-		if err := t.patchNode(name, effect.Fields{"spec": effect.Fields{"unschedulable": true}}); err != nil {
+		if err := t.patchNode(name, effect.Changes{Fields: []effect.Assignment{effect.NodeUnschedulable.To(true)}}); err != nil {
 			return err
 		}
 	}
@@ -173,8 +173,8 @@ func (t *trial) makeChange() error {
 	return nil
 }
 
-func (t *trial) patchNode(name string, fields effect.Fields) error {
-	_, err := t.sim.API.Do(new(effect.Patch(t.sim.API.Get(cluster.NodeRef(name)), fields)))
+func (t *trial) patchNode(name string, changes effect.Changes) error {
+	_, err := t.sim.API.Do(new(effect.Patch(t.sim.API.Get(cluster.NodeRef(name)), changes)))
 	return err
 }
 

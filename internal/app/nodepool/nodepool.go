@@ -88,7 +88,7 @@ func SetFailed(ctx context.Context, client *live.Client, name string, failed boo
 	if failed {
 		value = new("true")
 	}
-	return effect.Annotate(node, effect.Fields{simnode.FailedAnnotation: value}), nil
+	return effect.Annotate(node, effect.MapChanges{simnode.FailedAnnotation: value}), nil
 }
 
 // Add creates the requested nodes and returns them. Their names have the lowest numbers that are not in use.

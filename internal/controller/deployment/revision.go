@@ -2,8 +2,6 @@ package deployment
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -182,33 +180,23 @@ func (rev *revision) writes(owner *appsv1.Deployment) []effect.Write {
 		return []effect.Write{effect.Create(&rs).WithEvents(scaled, effect.Warning(owner, reasonCreateFailed, createFailed(rs.Name)))}
 	}
 
-	var operations []effect.Operation
+	var fields []effect.Assignment
 	if scaled != nil {
-		operations = append(operations, effect.Set("/spec/replicas", rev.size))
+		fields = append(fields, effect.Replicas.To(new(int32(rev.size))))
 	}
 	if rev.minReadySeconds != rev.Spec.MinReadySeconds {
-		operations = append(operations, effect.Set("/spec/minReadySeconds", rev.minReadySeconds))
+		fields = append(fields, effect.MinReadySeconds.To(rev.minReadySeconds))
 	}
-	if len(rev.Annotations) == 0 && len(rev.newAnnotations) > 0 {
-		operations = append(operations, effect.Set("/metadata/annotations", rev.newAnnotations))
-	} else {
-		for _, key := range slices.Sorted(maps.Keys(rev.newAnnotations)) {
-			operations = append(operations, effect.Set(annotationPath(key), rev.newAnnotations[key]))
-		}
-	}
+	annotations := effect.SetAll(rev.newAnnotations)
 	for _, key := range rev.droppedAnnotations {
-		operations = append(operations, effect.Remove(annotationPath(key)))
+		annotations[key] = nil
 	}
-	if len(operations) == 0 {
+	if len(fields) == 0 && len(annotations) == 0 {
 		return nil
 	}
-	return []effect.Write{effect.PatchGeneration(rev.ReplicaSet, operations...).WithEvents(scaled, nil)}
+	return []effect.Write{effect.PatchIfSpecUnchanged(rev.ReplicaSet, annotations, fields...).WithEvents(scaled, nil)}
 }
 
 func createFailed(name string) string {
 	return fmt.Sprintf("Failed to create new replica set %q: ", name)
-}
-
-func annotationPath(key string) string {
-	return "/metadata/annotations/" + strings.ReplaceAll(key, "/", "~1")
 }

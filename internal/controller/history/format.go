@@ -16,7 +16,6 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
-	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
 // maxNamePrefix leaves room in a revision's name for its hash.
@@ -83,7 +82,7 @@ func encode(template *corev1.PodTemplateSpec, nullTimestamps bool) []byte {
 	if fields["$patch"] = "replace"; nullTimestamps {
 		addNullTimestamps(fields)
 	}
-	data, err := json.Marshal(effect.Fields{"spec": effect.Fields{"template": fields}})
+	data, err := json.Marshal(map[string]any{"spec": map[string]any{"template": fields}})
 	if err != nil {
 		panic(err) // and encodes
 	}

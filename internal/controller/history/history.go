@@ -104,20 +104,22 @@ func (k *Keeper) Sync(d *effect.Decision, owner Owner) History {
 	case h.Latest == nil:
 		draft := k.format.draft(owner, next, k.gates.NullTimestamps)
 		if k.view.ControllerRevisions.Get(draft.Namespace, draft.Name) != nil {
-			d.Then(effect.PatchStatus(owner.Object, effect.Fields{"collisionCount": ptr.Deref(owner.CollisionCount, 0) + 1})) // which gives another name
+			// A higher collisionCount changes the hash, which gives the revision another name.
+			collisions := effect.CollisionCount.To(new(ptr.Deref(owner.CollisionCount, 0) + 1))
+			d.Then(effect.PatchStatus(owner.Object, effect.Changes{Fields: []effect.Assignment{collisions}}))
 		} else {
 			d.Then(effect.Create(draft).WithEvents(nil, effect.Warning(owner.Object, "FailedCreate", "Error creating a revision: ")))
 		}
 	case len(twins) > 1:
 		k.merge(d, owner, twins[:len(twins)-1], h.Latest)
 	case h.Latest.Revision < next:
-		d.Then(effect.Patch(h.Latest.ControllerRevision, effect.Fields{"revision": next}))
+		d.Then(effect.SetFields(h.Latest.ControllerRevision, effect.RevisionNumber.To(next)))
 	}
 	return h
 }
 
 func setLabel(object cluster.Object, key, value string) effect.Write {
-	return effect.Patch(object, effect.Fields{"metadata": effect.Fields{"labels": map[string]string{key: value}}})
+	return effect.Patch(object, effect.Changes{Labels: effect.MapChanges{key: &value}})
 }
 
 // labelHashes gives each revision without a hash its name for one, if that fits in a label.

@@ -73,7 +73,7 @@ func (c *Controller) checkPulse(d *effect.Decision, node *corev1.Node, p *pulse,
 		if cluster.NodeReadiness(node) == corev1.ConditionTrue {
 			event = effect.Normal(node, "NodeNotReady", "Node "+node.Name+" status is now: NodeNotReady")
 		}
-		d.Then(effect.PatchStatus(node, effect.Fields{"conditions": unknownConditions(node, in.Now)}).IfUnchanged().WithEvents(event, nil))
+		d.Then(effect.PatchStatus(node, effect.Changes{NodeConditions: unknownConditions(node, in.Now)}).IfUnchanged().WithEvents(event, nil))
 	}
 }
 

@@ -70,10 +70,10 @@ func reconcile(node *corev1.Node, rules []taintRule, now time.Time) []effect.Wri
 	if !changed && len(labels) == 0 {
 		return nil
 	}
-	fields := effect.Fields{"metadata": effect.Fields{"labels": labels}}
+	changes := effect.Changes{Labels: effect.SetAll(labels)}
 	if !changed {
-		return []effect.Write{effect.Patch(node, fields)}
+		return []effect.Write{effect.Patch(node, changes)}
 	}
-	fields["spec"] = effect.Fields{"taints": taints}
-	return []effect.Write{effect.Patch(node, fields).IfUnchanged()}
+	changes.Fields = []effect.Assignment{effect.NodeTaints.To(taints)}
+	return []effect.Write{effect.Patch(node, changes).IfUnchanged()}
 }

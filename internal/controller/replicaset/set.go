@@ -73,5 +73,23 @@ func (s set) writeStatus(status appsv1.ReplicaSetStatus) *effect.Write {
 	if equality.Semantic.DeepEqual(&s.status, &rest) && workload.SameCount(rest.TerminatingReplicas, status.TerminatingReplicas) {
 		return nil
 	}
+	if rc, ok := s.object.(*corev1.ReplicationController); ok {
+		return new(effect.ChangeStatus(rc, &rc.Status, replicationControllerStatus(&status), nil))
+	}
 	return new(effect.ChangeStatus(s.object, &s.status, &status, nil))
+}
+
+func replicationControllerStatus(status *appsv1.ReplicaSetStatus) *corev1.ReplicationControllerStatus {
+	converted := &corev1.ReplicationControllerStatus{
+		Replicas: status.Replicas, FullyLabeledReplicas: status.FullyLabeledReplicas,
+		ReadyReplicas: status.ReadyReplicas, AvailableReplicas: status.AvailableReplicas,
+		ObservedGeneration: status.ObservedGeneration,
+	}
+	for _, c := range status.Conditions {
+		converted.Conditions = append(converted.Conditions, corev1.ReplicationControllerCondition{
+			Type: corev1.ReplicationControllerConditionType(c.Type), Status: c.Status,
+			LastTransitionTime: c.LastTransitionTime, Reason: c.Reason, Message: c.Message,
+		})
+	}
+	return converted
 }

@@ -39,7 +39,7 @@ func Pending(revision Revision) bool {
 
 // Request returns the write that asks for a verb, or why it would be refused.
 func Request(verb Verb, revision Revision, p *Progress) (effect.Write, error) {
-	return effect.Annotate(revision.APIObject, effect.Fields{verb.Annotation(): p.ticket(verb)}), p.refusal(verb, revision.GetName())
+	return effect.Annotate(revision.APIObject, effect.MapChanges{verb.Annotation(): new(p.ticket(verb))}), p.refusal(verb, revision.GetName())
 }
 
 // ticket is the value that ties a request to this revision and, for a promote, this pause.

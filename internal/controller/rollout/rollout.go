@@ -163,10 +163,10 @@ func (r *Rollout) canReturn() bool { return r.Stable != "" && r.Stable != r.name
 
 // record adds the write of whatever has changed, and reports whether there is one.
 func (r *Rollout) record(d *effect.Decision) bool {
-	have, changes := r.subject.Latest.GetAnnotations(), effect.Fields{}
+	have, changes := r.subject.Latest.GetAnnotations(), effect.MapChanges{}
 	for key, value := range r.annotations() {
 		if value != have[key] && value != "" {
-			changes[key] = value
+			changes[key] = &value
 		} else if value != have[key] {
 			changes[key] = nil
 		}
@@ -187,7 +187,7 @@ func (r *Rollout) record(d *effect.Decision) bool {
 // Forget returns the write, if any, that takes the progress off a revision once a later one has gone
 // by without any. What it says is stable would otherwise be believed if the annotations came back.
 func Forget(revision cluster.APIObject) []effect.Write {
-	stale := effect.Fields{}
+	stale := effect.MapChanges{}
 	for key := range revision.GetAnnotations() {
 		if IsStatusKey(key) {
 			stale[key] = nil

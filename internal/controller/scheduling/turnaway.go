@@ -52,7 +52,10 @@ func (s *Scheduler) turnAway(d *effect.Decision, pod *cluster.Pod, why *diagnosi
 		}
 		condition.LastTransitionTime = old.LastTransitionTime
 	}
-	d.Status = new(effect.PatchStatus(pod, effect.Fields{"conditions": []corev1.PodCondition{condition}, "nominatedNodeName": nominated}))
+	d.Status = new(effect.PatchStatus(pod, effect.Changes{
+		PodConditions: []corev1.PodCondition{condition},
+		Fields:        []effect.Assignment{effect.NominatedNodeName.To(nominated)},
+	}))
 	d.Events = append(d.Events, schedulerWarning(pod, why.message))
 }
 

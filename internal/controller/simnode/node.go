@@ -1,6 +1,7 @@
 package simnode
 
 import (
+	"maps"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -34,7 +35,7 @@ func nodeAddress(node *corev1.Node) string {
 }
 
 func (c *Controller) tendNode(d *effect.Decision, node *corev1.Node, now time.Time) {
-	if status := c.missingStatus(node, now); len(status) > 0 {
+	if status := c.missingStatus(node, now); len(status.NodeConditions) > 0 || len(status.Fields) > 0 {
 		d.Status = new(effect.PatchStatus(node, status))
 	}
 	d.RequeueAt, d.Periodic = now.Add(c.renewInterval), true
@@ -42,7 +43,7 @@ func (c *Controller) tendNode(d *effect.Decision, node *corev1.Node, now time.Ti
 	case lease == nil:
 		d.Then(effect.Create(newLease(node, now)))
 	case lease.Spec.RenewTime == nil || !lease.Spec.RenewTime.Add(c.renewInterval).After(now):
-		d.Then(effect.Patch(lease, effect.Fields{"spec": effect.Fields{"renewTime": metav1.NewMicroTime(now)}}))
+		d.Then(effect.SetFields(lease, effect.LeaseRenewTime.To(new(metav1.NewMicroTime(now)))))
 	default:
 		d.RequeueAt = effect.Earliest(d.RequeueAt, lease.Spec.RenewTime.Add(c.renewInterval))
 	}
@@ -50,27 +51,32 @@ func (c *Controller) tendNode(d *effect.Decision, node *corev1.Node, now time.Ti
 
 // missingStatus fills in what the node lacks. A condition that someone has set to
 // true or false stays so, which lets a test put a node under pressure.
-func (c *Controller) missingStatus(node *corev1.Node, now time.Time) effect.Fields {
-	status := effect.Fields{}
-	var conditions []corev1.NodeCondition
+func (c *Controller) missingStatus(node *corev1.Node, now time.Time) effect.Changes {
+	var status effect.Changes
 	for _, healthy := range healthyConditions {
 		if old := cluster.NodeCondition(node, healthy.Type); old == nil || old.Status == corev1.ConditionUnknown {
 			healthy.LastHeartbeatTime, healthy.LastTransitionTime = metav1.NewTime(now), metav1.NewTime(now)
-			conditions = append(conditions, healthy)
+			status.NodeConditions = append(status.NodeConditions, healthy)
 		}
 	}
-	if len(conditions) > 0 {
-		status["conditions"] = conditions
-	}
 	if len(node.Status.Allocatable) == 0 {
-		status["capacity"], status["allocatable"] = DefaultCapacity(), DefaultCapacity()
+		capacity := corev1.ResourceList{}
+		maps.Copy(capacity, node.Status.Capacity)
+		maps.Copy(capacity, DefaultCapacity())
+		status.Fields = append(status.Fields, effect.NodeCapacity.To(capacity), effect.NodeAllocatable.To(DefaultCapacity()))
 	}
 	if nodeAddress(node) == "" {
-		status["addresses"] = []corev1.NodeAddress{
+		addresses := []corev1.NodeAddress{
 			{Type: corev1.NodeInternalIP, Address: c.addresses.forNode(node)},
 			{Type: corev1.NodeHostName, Address: node.Name},
 		}
-		status["declaredFeatures"] = []string{restartallcontainers.RestartAllContainersOnContainerExits}
+		for _, address := range node.Status.Addresses {
+			if address.Type != corev1.NodeInternalIP && address.Type != corev1.NodeHostName {
+				addresses = append(addresses, address)
+			}
+		}
+		features := []string{restartallcontainers.RestartAllContainersOnContainerExits}
+		status.Fields = append(status.Fields, effect.NodeAddresses.To(addresses), effect.NodeDeclaredFeatures.To(features))
 	}
 	return status
 }

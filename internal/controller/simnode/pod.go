@@ -48,7 +48,7 @@ func (c *Controller) tendPod(d *effect.Decision, pod *cluster.Pod, node *corev1.
 	if current.shownBy(pod) {
 		return
 	}
-	d.Status = new(effect.PatchStatus(pod, c.status(pod, node, current, start, now)))
+	d.Status = new(effect.SetPodStatus(pod, c.status(pod, node, current, start, now)))
 	if current.waiting != "" && current.waiting != pod.WaitingReason {
 		reason := "Failed"
 		if strings.HasSuffix(current.waiting, "BackOff") {
@@ -110,7 +110,7 @@ func (r refusal) announce(d *effect.Decision, pod *cluster.Pod, now time.Time) {
 		return
 	}
 	status := corev1.PodStatus{Phase: r.phase, Reason: r.reason, Message: r.message}
-	d.Status = new(effect.PatchStatus(pod, status).WithEvents(effect.Warning(pod, r.reason, r.message), nil))
+	d.Status = new(effect.SetPodStatus(pod, status).WithEvents(effect.Warning(pod, r.reason, r.message), nil))
 }
 
 // stop removes a pod once its containers would have exited.
@@ -120,7 +120,7 @@ func (c *Controller) stop(d *effect.Decision, pod *cluster.Pod, node *corev1.Nod
 		// Only a finalizer keeps it now, and whoever set that may wait for the pod to end.
 		if !pod.Finished() {
 			killed := stage{phase: corev1.PodFailed, restarts: pod.Restarts}
-			d.Status = new(effect.PatchStatus(pod, c.status(pod, node, killed, effect.Earliest(start, now), now)))
+			d.Status = new(effect.SetPodStatus(pod, c.status(pod, node, killed, effect.Earliest(start, now), now)))
 		}
 		return
 	}

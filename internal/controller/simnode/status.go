@@ -9,37 +9,23 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// podStatus is a status patch. Its conditions spell out an empty reason, which
-// would otherwise leave the previous one standing.
-type podStatus struct {
-	corev1.PodStatus
-	Conditions []podCondition `json:"conditions"`
-}
-
-type podCondition struct {
-	Type               corev1.PodConditionType `json:"type"`
-	Status             corev1.ConditionStatus  `json:"status"`
-	Reason             string                  `json:"reason"`
-	LastTransitionTime metav1.Time             `json:"lastTransitionTime"`
-}
-
-func condition(kind corev1.PodConditionType, holds bool, otherwise string, since time.Time) podCondition {
+func condition(kind corev1.PodConditionType, holds bool, otherwise string, since time.Time) corev1.PodCondition {
 	if holds {
-		return podCondition{kind, corev1.ConditionTrue, "", metav1.NewTime(since)}
+		return corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(since)}
 	}
-	return podCondition{kind, corev1.ConditionFalse, otherwise, metav1.NewTime(since)}
+	return corev1.PodCondition{Type: kind, Status: corev1.ConditionFalse, Reason: otherwise, LastTransitionTime: metav1.NewTime(since)}
 }
 
-func (c *Controller) status(pod *cluster.Pod, node *corev1.Node, s stage, start, now time.Time) podStatus {
+func (c *Controller) status(pod *cluster.Pod, node *corev1.Node, s stage, start, now time.Time) corev1.PodStatus {
 	hostIP := nodeAddress(node)
 	podIP := hostIP
 	if !pod.Spec().HostNetwork {
 		podIP = c.addresses.forPod(pod.UID, node)
 	}
-	status := podStatus{PodStatus: corev1.PodStatus{
+	status := corev1.PodStatus{
 		Phase: s.phase, ObservedGeneration: pod.Generation, StartTime: new(metav1.NewTime(start)),
 		HostIP: hostIP, HostIPs: []corev1.HostIP{{IP: hostIP}}, PodIP: podIP, PodIPs: []corev1.PodIP{{IP: podIP}},
-	}}
+	}
 	if s.phase == corev1.PodFailed {
 		status.Message = s.message
 	}
@@ -67,7 +53,7 @@ func (c *Controller) status(pod *cluster.Pod, node *corev1.Node, s stage, start,
 	return status
 }
 
-func conditions(pod *cluster.Pod, s stage, initialized bool, start, now time.Time) []podCondition {
+func conditions(pod *cluster.Pod, s stage, initialized bool, start, now time.Time) []corev1.PodCondition {
 	notReady := "ContainersNotReady"
 	switch {
 	case s.phase == corev1.PodSucceeded:
@@ -81,7 +67,7 @@ func conditions(pod *cluster.Pod, s stage, initialized bool, start, now time.Tim
 	if ready == pod.Ready && pod.ReadyChanged != 0 {
 		since = pod.ReadyChanged.Time()
 	}
-	return []podCondition{
+	return []corev1.PodCondition{
 		condition(corev1.PodReadyToStartContainers, s.phase == corev1.PodPending || s.phase == corev1.PodRunning, "", start),
 		condition(corev1.PodInitialized, initialized, "ContainersNotInitialized", start),
 		condition(corev1.PodReady, ready, notReady, since),

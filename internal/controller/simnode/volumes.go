@@ -123,7 +123,7 @@ func (p *Provisioner) provision(d *effect.Decision, claim *corev1.PersistentVolu
 	case node != nil:
 	case claim.Annotations[volume.AnnSelectedNode] != "":
 		// This is how a provisioner sends a pod back to the scheduler.
-		d.Then(effect.Annotate(claim, effect.Fields{volume.AnnSelectedNode: nil}))
+		d.Then(effect.Annotate(claim, effect.MapChanges{volume.AnnSelectedNode: nil}))
 		return
 	case cluster.WaitsForConsumer(class):
 		return

@@ -138,5 +138,5 @@ func changeOwner(claim *corev1.PersistentVolumeClaim, ours func(metav1.OwnerRefe
 	if wanted != nil {
 		owners = append(owners, *wanted)
 	}
-	return []effect.Write{effect.Patch(claim, effect.Fields{"metadata": effect.Fields{"ownerReferences": owners}}).IfUnchanged()}
+	return []effect.Write{effect.SetFields(claim, effect.OwnerReferences.To(owners)).IfUnchanged()}
 }

@@ -42,7 +42,7 @@ func (s *set) repairs(d *effect.Decision) []effect.Write {
 	for _, pod := range s.wanted {
 		if pod.Active() && pod.GetLabels()[appsv1.StatefulSetPodNameLabel] != pod.Name {
 			identity := map[string]string{appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: strconv.Itoa(pod.ordinal)}
-			writes = append(writes, s.reporting(effect.Patch(pod.Pod, effect.Fields{"metadata": effect.Fields{"labels": identity}}), "Update", pod.Name))
+			writes = append(writes, s.reporting(effect.Patch(pod.Pod, effect.Changes{Labels: effect.SetAll(identity)}), "Update", pod.Name))
 		}
 		if pod.Active() && pod.Phase == corev1.PodPending {
 			missing, _ := s.claimsFor(pod.ordinal)

@@ -70,7 +70,7 @@ func Claim[T cluster.Object](d *effect.Decision, owner cluster.APIObject, store 
 
 // Release adds the writes that take the owner's reference off the objects.
 func Release[T cluster.Object](d *effect.Decision, owner cluster.APIObject, objects []T) {
-	d.Then(patchOwners(objects, effect.Fields{"$patch": "delete", "uid": owner.GetUID()})...)
+	d.Then(patchOwners(objects, effect.Changes{RemoveOwner: owner.GetUID()})...)
 }
 
 // Adopt adds the writes that make the owner the controller of the orphans that belong to it.
@@ -85,15 +85,15 @@ func Adopt[T cluster.Object](d *effect.Decision, owner cluster.APIObject, store 
 		// The view may not know yet that the owner was deleted with its dependents orphaned.
 		// Taking them back would hand them to the garbage collector.
 		d.Then(effect.Confirm(owner))
-		d.Then(patchOwners(orphans, ControllerRef(owner))...)
+		d.Then(patchOwners(orphans, effect.Changes{AddOwner: new(ControllerRef(owner))})...)
 	}
 }
 
-func patchOwners[T cluster.Object, Entry any](objects []T, entry Entry) []effect.Write {
+func patchOwners[T cluster.Object](objects []T, changes effect.Changes) []effect.Write {
 	slices.SortFunc(objects, cluster.ByName)
 	var writes []effect.Write
 	for _, object := range objects {
-		writes = append(writes, effect.PatchLists(object, effect.Fields{"metadata": effect.Fields{"ownerReferences": []Entry{entry}}}))
+		writes = append(writes, effect.Patch(object, changes))
 	}
 	return writes
 }

@@ -89,8 +89,9 @@ func (c *Client) requestFor(w *effect.Write) *rest.Request {
 	case effect.VerbCreate:
 		return c.request("POST", kind, namespace).Param("fieldManager", FieldManager).Body(w.Object)
 	case effect.VerbPatch, effect.VerbPatchStatus:
+		patch := EncodePatch(w)
 		request := c.request("PATCH", kind, namespace).Name(name).Param("fieldManager", FieldManager).Param("fieldValidation", metav1.FieldValidationIgnore).
-			SetHeader("Content-Type", string(w.PatchType)).Body(w.Patch)
+			SetHeader("Content-Type", string(patch.Type)).Body(patch.Data)
 		if w.Verb == effect.VerbPatchStatus {
 			request.SubResource("status")
 		}

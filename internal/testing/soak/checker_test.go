@@ -12,6 +12,7 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/internal/driver/live"
 	"github.com/muster-k8s/muster/internal/driver/sim"
 	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
 	"github.com/muster-k8s/muster/internal/testing/transcript"
@@ -126,8 +127,8 @@ func (c *checker) narrate(sent *transcript.Sent, object cluster.APIObject) {
 	case *appsv1.ReplicaSet:
 		detail = fmt.Sprint(o.Spec.Template.Spec.Containers[0].Image, " replicas=", *o.Spec.Replicas)
 	}
-	if c.frozen {
-		detail += string(sent.Patch)
+	if c.frozen && sent.Changes != nil {
+		detail += string(live.EncodePatch(sent.Write).Data)
 	}
 	c.tell("#   %7.3fs %s: %s %s", c.Sim.Now().Sub(sim.Epoch).Seconds(), sent.Controller, sent.Write, detail)
 }

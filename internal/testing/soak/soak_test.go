@@ -6,7 +6,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -110,16 +109,7 @@ func try(seed uint64) (report string) {
 func TestTranscripts(t *testing.T) {
 	transcript.RunAll(t, "testdata")
 	for _, path := range transcript.Files(t, "testdata") {
-		text, err := os.ReadFile(path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		var lines []string
-		for block := range strings.SplitSeq(string(text), "\n\n") {
-			commands, _, _ := strings.Cut(block, "\n----")
-			lines = append(lines, strings.Split(commands, "\n")...)
-		}
-		if story, found := play(lines, true); found != nil {
+		if story, found := play(transcript.Commands(t, path), true); found != nil {
 			t.Errorf("%s breaks the promise that %v\n\n%s", path, found, story)
 		}
 	}

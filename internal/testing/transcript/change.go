@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"sigs.k8s.io/yaml"
 
@@ -91,7 +92,8 @@ func (s *Session) apply(args []string) error {
 		if err != nil {
 			return effect.Write{}, err
 		}
-		return effect.PatchLists(object, fields), nil
+		changes, err := userPatch(types.StrategicMergePatchType, fields)
+		return effect.Patch(object, changes), err
 	})
 	if !errors.Is(err, ErrNoMatch) {
 		return err
@@ -152,7 +154,11 @@ func newObject(t target, options []string) (cluster.APIObject, error) {
 func (s *Session) setStatus(args []string) error {
 	return s.changeEach(args[0], func(object cluster.APIObject) (effect.Write, error) {
 		fields, err := parseOptions(cluster.KindOf(object), args[1:])
-		return effect.PatchStatus(object, fields), err
+		if err != nil {
+			return effect.Write{}, err
+		}
+		changes, err := userPatch(types.StrategicMergePatchType, patchFields{"status": fields})
+		return effect.PatchStatus(object, changes), err
 	})
 }
 

@@ -1,9 +1,11 @@
 package transcript
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
 	"github.com/muster-k8s/muster/internal/controller/rollout"
@@ -54,9 +56,18 @@ func expand(kind cluster.Kind, key string) []string {
 	return strings.Split(key, ".")
 }
 
+// patchFields is an object in a strategic merge patch.
+type patchFields map[string]any
+
+// userPatch returns a patch as a user would send it with kubectl.
+func userPatch[Patch any](patchType types.PatchType, patch Patch) (effect.Changes, error) {
+	data, err := json.Marshal(patch)
+	return effect.Changes{Raw: &effect.RawPatch{Type: patchType, Data: data}}, err
+}
+
 // parseOptions turns PATH=YAML words into a strategic merge patch.
-func parseOptions(kind cluster.Kind, options []string) (effect.Fields, error) {
-	fields := effect.Fields{}
+func parseOptions(kind cluster.Kind, options []string) (patchFields, error) {
+	fields := patchFields{}
 	for _, option := range options {
 		key, text, found := strings.Cut(option, "=")
 		if !found {
@@ -71,26 +82,26 @@ func parseOptions(kind cluster.Kind, options []string) (effect.Fields, error) {
 	return fields, nil
 }
 
-func setPath(fields effect.Fields, path []string, value any) {
+func setPath(fields patchFields, path []string, value any) {
 	key := path[0]
 	switch nested, isMap := value.(map[string]any); {
 	case key == "containers" && len(path) > 2:
 		if fields[key] == nil {
-			fields[key] = []effect.Fields{{"name": path[1]}}
+			fields[key] = []patchFields{{"name": path[1]}}
 		}
-		setPath(fields[key].([]effect.Fields)[0], path[2:], value)
+		setPath(fields[key].([]patchFields)[0], path[2:], value)
 	case len(path) == 1 && (!isMap || len(nested) == 0):
 		fields[key] = value
 	default:
-		if _, found := fields[key].(effect.Fields); !found {
-			fields[key] = effect.Fields{}
+		if _, found := fields[key].(patchFields); !found {
+			fields[key] = patchFields{}
 		}
 		if len(path) > 1 {
-			setPath(fields[key].(effect.Fields), path[1:], value)
+			setPath(fields[key].(patchFields), path[1:], value)
 			return
 		}
 		for name, inner := range nested {
-			setPath(fields[key].(effect.Fields), []string{name}, inner)
+			setPath(fields[key].(patchFields), []string{name}, inner)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-k8s/muster/internal/analysis/status"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
@@ -90,7 +91,11 @@ func (s *Session) undo(args []string) error {
 		rs := sets[i].(*appsv1.ReplicaSet).DeepCopy()
 		delete(rs.Spec.Template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
 		maps.DeleteFunc(rs.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, "deployment.kubernetes.io/") })
-		return []effect.Write{effect.PatchGeneration(object, effect.Set("/spec/template", rs.Spec.Template), effect.Set("/metadata/annotations", rs.Annotations))}, nil
+		changes, err := userPatch(types.JSONPatchType, []patchFields{
+			{"op": "add", "path": "/spec/template", "value": rs.Spec.Template},
+			{"op": "add", "path": "/metadata/annotations", "value": rs.Annotations},
+		})
+		return []effect.Write{effect.Patch(object, changes)}, err
 	})
 }
 

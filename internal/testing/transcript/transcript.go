@@ -72,3 +72,18 @@ func RunFile(t *testing.T, path string, mirror Mirror) {
 		}
 	}
 }
+
+// Commands returns the commands of a transcript, one to a line, without their recorded output.
+func Commands(t *testing.T, path string) []string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var lines []string
+	for block := range strings.SplitSeq(string(data), "\n\n") {
+		commands, _, _ := strings.Cut(block, "\n"+separator)
+		lines = append(lines, strings.Split(commands, "\n")...)
+	}
+	return lines
+}

@@ -29,7 +29,8 @@ func (p *VolumeBinding) Prepare(pod *cluster.Pod, node *scheduler.Node) scheduli
 	for _, c := range plan {
 		preparation.Awaits = append(preparation.Awaits, cluster.RefOf(c.claim))
 		if c.volume == nil && c.claim.Annotations[volume.AnnSelectedNode] != c.node {
-			preparation.Writes = append(preparation.Writes, effect.Annotate(c.claim, effect.Fields{volume.AnnSelectedNode: c.node}).IfUnchanged())
+			selectNode := effect.Annotate(c.claim, effect.MapChanges{volume.AnnSelectedNode: new(c.node)})
+			preparation.Writes = append(preparation.Writes, selectNode.IfUnchanged())
 		} else if c.volume != nil && (c.volume.Spec.ClaimRef == nil || c.volume.Spec.ClaimRef.UID != c.claim.UID) {
 			preparation.Writes = append(preparation.Writes, setClaimRef(c.volume, c.claim))
 		}
@@ -38,14 +39,16 @@ func (p *VolumeBinding) Prepare(pod *cluster.Pod, node *scheduler.Node) scheduli
 }
 
 func setClaimRef(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) effect.Write {
-	fields := effect.Fields{"spec": effect.Fields{"claimRef": corev1.ObjectReference{
-		APIVersion: "v1", Kind: cluster.KindClaim.String(), Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID, ResourceVersion: claim.ResourceVersion,
-	}}}
-	if pv.Spec.ClaimRef == nil {
-		// This lets the binder undo it, which it would not do to a user's choice.
-		fields["metadata"] = effect.Fields{"annotations": map[string]string{volume.AnnBoundByController: "yes"}}
+	claimRef := &corev1.ObjectReference{
+		APIVersion: "v1", Kind: cluster.KindClaim.String(),
+		Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID, ResourceVersion: claim.ResourceVersion,
 	}
-	return effect.Patch(pv, fields).IfUnchanged()
+	changes := effect.Changes{Fields: []effect.Assignment{effect.VolumeClaimRef.To(claimRef)}}
+	if pv.Spec.ClaimRef == nil {
+		// The annotation allows the PersistentVolume controller to undo the binding. It never undoes a user's.
+		changes.Annotations = effect.MapChanges{volume.AnnBoundByController: new("yes")}
+	}
+	return effect.Patch(pv, changes).IfUnchanged()
 }
 
 // Prepared implements scheduling.Preparer. The pod is ready when every planned claim is bound, and its volume is

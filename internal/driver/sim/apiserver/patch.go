@@ -25,22 +25,7 @@ func invalid(ref cluster.Ref, path, detail string) error {
 }
 
 func (s *Server) patch(w *effect.Write, old cluster.APIObject) (cluster.APIObject, error) {
-	if status, alone := statusPatch(w, old.GetUID()); alone {
-		object, err := patchStatus(old, w.PatchType, status)
-		if err != nil {
-			return nil, invalid(w.Ref, "patch", err.Error())
-		}
-		if equality.Semantic.DeepEqual(fieldOf("Status", old).Addr().Interface(), fieldOf("Status", object).Addr().Interface()) {
-			return old, nil
-		}
-		s.store(old, object)
-		return object, nil
-	}
-	object := w.Ref.Kind.New()
-	data, err := patchJSON(old, w.PatchType, w.Patch)
-	if err == nil {
-		err = json.Unmarshal(data, object)
-	}
+	object, err := patched(w, old)
 	switch {
 	case err != nil:
 		return nil, invalid(w.Ref, "patch", err.Error())
@@ -58,11 +43,59 @@ func (s *Server) patch(w *effect.Write, old cluster.APIObject) (cluster.APIObjec
 		SetDefaults(object)
 		advanceGeneration(old, object)
 	}
-	if equality.Semantic.DeepEqual(old, object) {
+	if isUnchanged(w, old, object) {
 		return old, nil
 	}
 	s.store(old, object)
 	return object, nil
+}
+
+// patched returns a copy of the object with the patch applied. Like a patch in JSON, it states its
+// precondition by giving the copy the UID and the resourceVersion that it expects.
+func patched(w *effect.Write, old cluster.APIObject) (cluster.APIObject, error) {
+	if raw := w.Changes.Raw; raw != nil {
+		data, err := patchJSON(old, raw.Type, raw.Data)
+		if err != nil {
+			return nil, err
+		}
+		object := w.Ref.Kind.New()
+		return object, json.Unmarshal(data, object)
+	}
+	if w.Precondition == effect.SameGeneration {
+		if err := checkJSONPatch(w, old); err != nil {
+			return nil, err
+		}
+	}
+	var object cluster.APIObject
+	if w.Verb == effect.VerbPatchStatus {
+		// Most writes change only a status, so the versions of an object share the memory of their spec.
+		object = shallowCopy(old)
+	} else {
+		object = old.DeepCopyObject().(cluster.APIObject)
+	}
+	object.SetUID(w.UID)
+	if w.Precondition == effect.SameResourceVersion {
+		object.SetResourceVersion(w.ResourceVersion)
+	}
+	return object, applyChanges(object, w.Changes)
+}
+
+func shallowCopy(object cluster.APIObject) cluster.APIObject {
+	copied := reflect.New(reflect.TypeOf(object).Elem())
+	copied.Elem().Set(reflect.ValueOf(object).Elem())
+	return copied.Interface().(cluster.APIObject)
+}
+
+// isUnchanged reports whether a patch changed nothing, in which case the API server stores no new version.
+func isUnchanged(w *effect.Write, old, object cluster.APIObject) bool {
+	if w.Verb == effect.VerbPatchStatus {
+		// Comparing the status first spares comparing the spec for nearly every write.
+		before := fieldOf("Status", old)
+		if before.IsValid() && !equality.Semantic.DeepEqual(before.Addr().Interface(), fieldOf("Status", object).Addr().Interface()) {
+			return false
+		}
+	}
+	return equality.Semantic.DeepEqual(old, object)
 }
 
 // patchJSON returns the JSON of an API type, patched.

@@ -1,0 +1,148 @@
+package effect
+
+import (
+	"reflect"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// Changes are the contents of a patch. The live driver encodes them as JSON, and the sim driver applies
+// them to the Go object directly. Whatever they do not name is left alone, which includes the fields of a
+// newer API server that this build does not know.
+type Changes struct {
+	// Labels and Annotations are merged into the object's own.
+	Labels, Annotations MapChanges
+	// ReplaceAnnotations makes Annotations the whole set. Only PatchIfSpecUnchanged sets it.
+	ReplaceAnnotations bool
+	// AddOwner, if set, is merged into the ownerReferences by its UID.
+	AddOwner *metav1.OwnerReference
+	// RemoveOwner, if set, is the UID of the owner reference to remove.
+	RemoveOwner types.UID
+	// Fields get new values. The API server merges maps, and beside conditions or owners it also merges the
+	// lists that have a merge key. So the value of such a field must keep every key that it has now.
+	Fields []Assignment
+
+	// PodConditions and NodeConditions are merged into the status by their type. An empty reason, message or
+	// observedGeneration keeps the old value, and a pod condition's lastProbeTime is never written.
+	PodConditions  []corev1.PodCondition
+	NodeConditions []corev1.NodeCondition
+	// ClearReasons makes an empty reason in PodConditions remove the old reason.
+	ClearReasons bool
+
+	// Raw, if set, is the whole patch, and the fields above are ignored.
+	Raw *RawPatch
+}
+
+// RawPatch is a patch as a user would send it with kubectl. Tests use it to act as users; deciders do not.
+type RawPatch struct {
+	Type types.PatchType
+	Data []byte
+}
+
+// MapChanges are changes to labels or annotations. A nil value removes its key.
+type MapChanges map[string]*string
+
+// SetAll returns the changes that set each of the values.
+func SetAll(values map[string]string) MapChanges {
+	changes := make(MapChanges, len(values))
+	for key, value := range values {
+		changes[key] = &value
+	}
+	return changes
+}
+
+// Precondition is what must still be true of an object for a patch to apply.
+type Precondition uint8
+
+// The preconditions. Each includes SameUID, so a patch never reaches a new object with the same name.
+const (
+	// SameUID requires the object that the decider saw, in any version.
+	SameUID Precondition = iota
+	// SameResourceVersion requires the exact version that the decider saw.
+	SameResourceVersion
+	// SameGeneration requires the spec that the decider saw.
+	SameGeneration
+)
+
+// Patch changes an object's metadata or spec.
+func Patch(object cluster.Object, changes Changes) Write {
+	w := writeTo(VerbPatch, object)
+	w.Changes = &changes
+	return w
+}
+
+// PatchStatus changes an object through its status subresource.
+func PatchStatus(object cluster.Object, changes Changes) Write {
+	w := writeTo(VerbPatchStatus, object)
+	w.Changes = &changes
+	return w
+}
+
+// Annotate sets or removes annotations.
+func Annotate(object cluster.Object, annotations MapChanges) Write {
+	return Patch(object, Changes{Annotations: annotations})
+}
+
+// SetFields assigns fields of an object's metadata or spec.
+func SetFields(object cluster.Object, fields ...Assignment) Write {
+	return Patch(object, Changes{Fields: fields})
+}
+
+// SetPodCondition gives a pod a condition whose lastTransitionTime is now.
+func SetPodCondition(pod *cluster.Pod, condition corev1.PodCondition, now time.Time) Write {
+	condition.LastTransitionTime = metav1.NewTime(now)
+	return PatchStatus(pod, Changes{PodConditions: []corev1.PodCondition{condition}})
+}
+
+// SetPodStatus reports a status as a kubelet does. It sets the fields that are not empty, and each of the
+// conditions together with its reason.
+func SetPodStatus(pod *cluster.Pod, status corev1.PodStatus) Write {
+	changes := Changes{PodConditions: status.Conditions, ClearReasons: true}
+	status.Conditions = nil
+	changes.Fields = changedStatusFields(&corev1.PodStatus{}, &status)
+	return PatchStatus(pod, changes)
+}
+
+// ChangeStatus writes the fields in which two statuses differ, and sets the annotations in the same request.
+func ChangeStatus[Status any](object cluster.Object, old, current *Status, annotations map[string]string) Write {
+	return PatchStatus(object, Changes{Fields: changedStatusFields(old, current), Annotations: SetAll(annotations)})
+}
+
+func changedStatusFields[Status any](old, current *Status) []Assignment {
+	before := reflect.ValueOf(old).Elem()
+	after := reflect.ValueOf(current).Elem()
+	var changed []Assignment
+	for i := range after.NumField() {
+		if reflect.DeepEqual(before.Field(i).Addr().Interface(), after.Field(i).Addr().Interface()) {
+			continue
+		}
+		path := FieldPath{Section: InStatus, Name: JSONName(after.Type().Field(i))}
+		changed = append(changed, Assignment{Path: path, Value: after.Field(i).Interface()})
+	}
+	return changed
+}
+
+// IfUnchanged makes a patch fail unless the object has the resourceVersion that the decider saw. A patch
+// that replaces a shared list needs this: it would otherwise erase an entry that another writer added
+// between the decider's view and the patch.
+func (w Write) IfUnchanged() Write {
+	w.Precondition = SameResourceVersion
+	return w
+}
+
+// PatchIfSpecUnchanged sets annotations and fields, unless the object's generation has changed since the
+// decider saw it. Unlike IfUnchanged, it does not conflict with the status writes of another controller.
+// It also fails if an annotation that it removes has already gone.
+func PatchIfSpecUnchanged(object cluster.APIObject, annotations MapChanges, fields ...Assignment) Write {
+	// Only a JSON patch can test the generation, and it cannot add a key to a map that does not exist.
+	isFirst := len(object.GetAnnotations()) == 0 && len(annotations) > 0
+	w := Patch(object, Changes{Annotations: annotations, ReplaceAnnotations: isFirst, Fields: fields})
+	w.Precondition = SameGeneration
+	w.Generation = object.GetGeneration()
+	return w
+}
