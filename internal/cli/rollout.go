@@ -154,8 +154,9 @@ func readRollout(command *cobra.Command, target *clusterFlags, args []string) (*
 	if err != nil {
 		return nil, report, c.explainRead(ref, err)
 	}
-	if service, known := c.service(command.Context()); report.Policy.Given && known && !service.Serves(ref.Kind) {
-		note(command, "Warning: %s", service.Unserved(ref.Kind))
+	managedBy, known := c.service(command.Context())
+	if report.Policy.Given && known && !managedBy.Manages(report.Object) {
+		note(command, "Warning: %s", managedBy.WhyUnmanaged(report.Object))
 	}
 	return c, report, nil
 }

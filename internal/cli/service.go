@@ -43,11 +43,12 @@ func checkSteps(command *cobra.Command, c *connection, objects []manifest.Object
 			continue
 		}
 		problem := policy.ConfigError
-		if serving, known := service(); !known {
+		managedBy, known := service()
+		if !known {
 			note(command, "Warning: the Lease %s/%s cannot be read, so it is not known whether the steps of %s will be honoured",
 				registry.LeaseRef.Namespace, registry.LeaseRef.Name, cluster.RefOf(typed))
-		} else if !serving.Serves(kind) && problem == "" {
-			problem = serving.Unserved(kind) + ", and every pod would be replaced without a pause"
+		} else if !managedBy.Manages(typed) && problem == "" {
+			problem = managedBy.WhyUnmanaged(typed) + ", and every pod would be replaced without a pause"
 		}
 		if problem != "" {
 			return fmt.Errorf("%w\nNothing was applied", object.FieldError("metadata.annotations", errors.New(problem)))

@@ -138,9 +138,11 @@ func (t *trial) refusal(a *account, object cluster.APIObject) *why.Explanation {
 	if !a.edited || !workload.HasRollouts(a.ref.Kind) {
 		return nil
 	}
-	switch policy := rollout.PolicyOf(object, registry.SpecOf(object)); {
-	case policy.Given && !t.Service.Serves(a.ref.Kind):
-		return new(why.Obvious(a.ref, "every pod would be replaced without a pause", why.StepsIgnored, t.Service.Unserved(a.ref.Kind), "remove the annotations", "have Muster serve that kind"))
+	policy := rollout.PolicyOf(object, registry.SpecOf(object))
+	switch {
+	case policy.Given && !t.Service.Manages(object):
+		return new(why.Obvious(a.ref, "every pod would be replaced without a pause", why.StepsIgnored,
+			t.Service.WhyUnmanaged(object), "remove the annotations", "have Muster serve that kind"))
 	case policy.ConfigError != "":
 		return new(why.Obvious(a.ref, "its releases would be held", why.BadSteps, policy.ConfigError, "correct the annotation"))
 	}

@@ -55,7 +55,13 @@ type Explainer struct {
 	// Flags ends the commands that are suggested for an object.
 	Flags func(cluster.Ref) string
 
-	deciders map[registry.Name]controller.Controller
+	deciders map[deciderKey]controller.Controller
+}
+
+// deciderKey names a controller, and says whether it is to behave as stock's does or as Muster's.
+type deciderKey struct {
+	name  registry.Name
+	stock bool
 }
 
 // patience is how long a controller, a scheduler or a kubelet may take to react.
@@ -68,28 +74,34 @@ func (e *Explainer) command(verb string, ref cluster.Ref) string {
 }
 
 // decider returns a controller that has been shown the cluster as the engine would show it.
-func (e *Explainer) decider(name registry.Name) controller.Controller {
-	if c, built := e.deciders[name]; built {
+func (e *Explainer) decider(key deciderKey) controller.Controller {
+	if c, built := e.deciders[key]; built {
 		return c
 	}
+	managedBy := e.ManagedBy
+	if key.stock {
+		managedBy = registry.ManagedBy{}
+	}
 	view := cluster.NewView()
-	c := e.ManagedBy.Build(name, view, e.Config)
+	c := managedBy.Build(key.name, view, e.Config)
 	controller.Replay(c, view, e.View, e.Now)
 	if e.deciders == nil {
-		e.deciders = map[registry.Name]controller.Controller{}
+		e.deciders = map[deciderKey]controller.Controller{}
 	}
-	e.deciders[name] = c
+	e.deciders[key] = c
 	return c
 }
 
 func (e *Explainer) scheduler() *scheduling.Scheduler {
-	return e.decider(registry.Scheduler).(*scheduling.Scheduler)
+	key := deciderKey{name: registry.Scheduler, stock: !e.ManagedBy.Runs(registry.Scheduler)}
+	return e.decider(key).(*scheduling.Scheduler)
 }
 
 // decide returns what a workload's controller would do about it now.
-func (e *Explainer) decide(object cluster.Object) effect.Decision {
+func (e *Explainer) decide(object cluster.APIObject) effect.Decision {
 	ref := cluster.RefOf(object)
-	return e.decider(registry.ControllerFor(ref.Kind)).Decide(ref, controller.Input{Now: e.Now, Rand: rand.New(rand.NewPCG(0, 0))})
+	key := deciderKey{name: registry.ControllerFor(ref.Kind), stock: !e.ManagedBy.Manages(object)}
+	return e.decider(key).Decide(ref, controller.Input{Now: e.Now, Rand: rand.New(rand.NewPCG(0, 0))})
 }
 
 // Explain takes an object of one of the Kinds, or a ReplicationController.

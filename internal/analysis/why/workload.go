@@ -63,8 +63,8 @@ func (e *Explainer) steps(report *status.Report, pods []*Finding) []*Finding {
 	if report.Suspended && report.Outcome != status.Complete {
 		pods = append(pods, &Finding{Code: Paused, Text: "spec.paused is set", state: Waiting, mends: []string{"run " + e.command("kubectl rollout resume", ref)}})
 	}
-	if report.Policy.Given && !e.ManagedBy.Serves(ref.Kind) {
-		return append(pods, &Finding{Code: StepsIgnored, Text: e.ManagedBy.Unserved(ref.Kind)})
+	if report.Policy.Given && !e.ManagedBy.Manages(report.Object) {
+		return append(pods, &Finding{Code: StepsIgnored, Text: e.ManagedBy.WhyUnmanaged(report.Object)})
 	}
 	if report.Unobserved {
 		return pods

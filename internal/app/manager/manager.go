@@ -142,7 +142,8 @@ func (s *server) term(parent context.Context) error {
 	config := rest.CopyConfig(s.config)
 	config.Wrap(s.metrics.countRequests)
 	config.Wrap(fence(held))
-	rivals := newRivalry(engine.Controllers, func(kind cluster.Kind, sign cluster.Ref) { s.giveWay(parent, kind, sign) })
+	managedBy := engine.ManagedBy()
+	rivals := newRivalry(managedBy, func(kind cluster.Kind, sign cluster.Ref) { s.giveWay(parent, managedBy, kind, sign) })
 	defer s.metrics.queueDepth.Reset()
 	return live.Run(ctx, config, live.Options{
 		Build: engine.Build, Log: s.Log, OnObject: rivals.observe, OnTurn: s.metrics.observe, AlterPod: s.AlterPod,

@@ -19,11 +19,11 @@ import (
 
 const stockManager = "kube-controller-manager"
 
-// rivalry notices stock's controllers at work on the kinds that Muster serves, by the times in
+// rivalry notices stock's controllers at work on the workloads that Muster manages, by the times in
 // managedFields. It compares those only with each other, so no clock has to be right.
 type rivalry struct {
-	controllers []registry.Name
-	found       func(kind cluster.Kind, sign cluster.Ref)
+	managedBy registry.ManagedBy
+	found     func(kind cluster.Kind, sign cluster.Ref)
 
 	mutex sync.Mutex
 	seen  map[trace]int64
@@ -35,8 +35,8 @@ type trace struct {
 	kind   cluster.Kind
 }
 
-func newRivalry(controllers []registry.Name, found func(cluster.Kind, cluster.Ref)) *rivalry {
-	return &rivalry{controllers: controllers, found: found, seen: map[trace]int64{}}
+func newRivalry(managedBy registry.ManagedBy, found func(cluster.Kind, cluster.Ref)) *rivalry {
+	return &rivalry{managedBy: managedBy, found: found, seen: map[trace]int64{}}
 }
 
 func (r *rivalry) observe(object cluster.APIObject, news live.EventType) {
@@ -46,14 +46,16 @@ func (r *rivalry) observe(object cluster.APIObject, news live.EventType) {
 		}
 		// The same program holds the autoscaler and the garbage collector, which write neither of these.
 		t := trace{object.GetUID(), cluster.KindOf(object)}
-		switch {
-		case entry.Subresource == "status":
-		case entry.Subresource == "" && cluster.KindDeployment.MatchesOwner(cluster.ControllerOf(object)) && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:replicas"`)):
+		managed := false
+		switch entry.Subresource {
+		case "status":
+			managed = r.managedBy.Manages(object)
+		case "":
+			// A write to the replicas of a Deployment's ReplicaSet is the Deployment controller's.
 			t.kind = cluster.KindDeployment
-		default:
-			continue
+			managed = r.managedBy.ManagesDeploymentOf(object) && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:replicas"`))
 		}
-		if slices.Contains(r.controllers, registry.ControllerFor(t.kind)) && r.note(t, entry.Time.Unix(), news) {
+		if managed && r.note(t, entry.Time.Unix(), news) {
 			r.found(t.kind, cluster.RefOf(object))
 		}
 	}
@@ -71,7 +73,8 @@ func (r *rivalry) note(t trace, at int64, news live.EventType) bool {
 }
 
 // giveWay stops managing a kind for as long as the process lasts. Two controllers would undo each other's work without end.
-func (s *server) giveWay(ctx context.Context, kind cluster.Kind, sign cluster.Ref) {
+// The workloads with steps that it managed until then each get a warning.
+func (s *server) giveWay(ctx context.Context, managedBy registry.ManagedBy, kind cluster.Kind, sign cluster.Ref) {
 	name := registry.ControllerFor(kind)
 	s.mutex.Lock()
 	known := slices.Contains(s.yielded, name)
@@ -89,7 +92,8 @@ func (s *server) giveWay(ctx context.Context, kind cluster.Kind, sign cluster.Re
 
 	reports, err := query.Rollouts(ctx, s.client, "")
 	for _, report := range reports {
-		if report.Ref.Kind != kind || !report.Policy.Given && !report.Status.Tracked() {
+		hasSteps := report.Policy.Given || report.Status.Tracked()
+		if report.Ref.Kind != kind || !managedBy.Manages(report.Object) || !hasSteps {
 			continue
 		}
 		event := effect.Warning(report.Object, "StockControllerRunning",

@@ -25,21 +25,29 @@ const (
 	skew = time.Minute
 )
 
-// Notice returns the annotations for the Lease.
-func (c Config) Notice() map[string]string {
-	var names, gates []string
+// ManagedBy returns what a process with this configuration does in place of stock. Simulated nodes, and a
+// scheduler with a name of its own, replace nothing of stock's.
+func (c Config) ManagedBy() ManagedBy {
+	managedBy := ManagedBy{gates: c.Gates}
 	for _, name := range c.Controllers {
 		if name != SimNodes && (name != Scheduler || c.Scheduler.SchedulerName == "") {
-			names = append(names, string(name))
+			managedBy.controllers = append(managedBy.controllers, string(name))
 		}
 	}
+	return managedBy
+}
+
+// Notice returns the annotations for the Lease.
+func (c Config) Notice() map[string]string {
+	names := c.ManagedBy().controllers
+	var gates []string
 	for _, gate := range gateTable {
 		gates = append(gates, fmt.Sprintf("%s=%t", gate.name, *gate.field(&c.Gates)))
 	}
 	return map[string]string{controllersAnnotation: strings.Join(names, ","), gatesAnnotation: strings.Join(gates, ",")}
 }
 
-// ManagedBy is what Muster does on a cluster. The zero Service is a stock cluster's.
+// ManagedBy is what Muster does on a cluster. The zero value is a stock cluster's.
 type ManagedBy struct {
 	controllers []string
 	gates       controller.Gates
@@ -47,10 +55,10 @@ type ManagedBy struct {
 
 // ManagedByMuster is that of a cluster on which Muster runs everything, with the given gates.
 func ManagedByMuster(gates controller.Gates) ManagedBy {
-	return ManagedBy{strings.Split(Config{Controllers: All()}.Notice()[controllersAnnotation], ","), gates}
+	return Config{Controllers: All(), Gates: gates}.ManagedBy()
 }
 
-// ManagedByMusterDefaults is FullService with the default gates.
+// ManagedByMusterDefaults is ManagedByMuster with the default gates.
 func ManagedByMusterDefaults() ManagedBy {
 	gates, _ := ParseGates("")
 	return ManagedByMuster(gates)
@@ -77,16 +85,11 @@ func ManagedByFromLease(lease *coordinationv1.Lease, now time.Time) ManagedBy {
 // ControllerFor returns the controller of a kind of workload.
 func ControllerFor(kind cluster.Kind) Name { return Name(strings.ToLower(kind.String())) }
 
-// Runs reports whether the controller is Muster's.
+// Runs reports whether the controller is Muster's. To ask about a workload, use Manages.
 func (s ManagedBy) Runs(name Name) bool { return slices.Contains(s.controllers, string(name)) }
 
-// Serves reports whether steps on workloads of the kind are honoured.
+// Serves reports whether the kind's controller is Muster's. To ask about a workload, use Manages.
 func (s ManagedBy) Serves(kind cluster.Kind) bool { return s.Runs(ControllerFor(kind)) }
-
-// Unserved says what follows for a kind that is not served.
-func (ManagedBy) Unserved(kind cluster.Kind) string {
-	return fmt.Sprintf("Muster's %s controller is not running on this cluster, so %s annotations are ignored", kind, rollout.PolicyPrefix)
-}
 
 // Build returns a controller that behaves as the cluster's own does.
 func (s ManagedBy) Build(name Name, view *cluster.View, config Config) controller.Controller {

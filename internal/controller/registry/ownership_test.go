@@ -1,0 +1,33 @@
+package registry
+
+import (
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+func TestMusterManagesTheWorkloadsOfTheControllersThatItRuns(t *testing.T) {
+	managedBy := Config{Controllers: []Name{Deployment, NodeLifecycle, Scheduler}}.ManagedBy()
+	deployment := &appsv1.Deployment{}
+	owned := &appsv1.ReplicaSet{}
+	owned.OwnerReferences = append(owned.OwnerReferences, workload.ControllerRef(deployment))
+
+	if !managedBy.Manages(deployment) || !managedBy.ManagesDeploymentOf(owned) {
+		t.Error("the Deployment is not managed, though its controller runs")
+	}
+	for _, object := range []cluster.APIObject{owned, &appsv1.StatefulSet{}, &corev1.Node{}, &corev1.Pod{}} {
+		if managedBy.Manages(object) {
+			t.Errorf("a %s is managed", cluster.KindOf(object))
+		}
+	}
+	if managedBy.ManagesDeploymentOf(&appsv1.ReplicaSet{}) {
+		t.Error("a standalone ReplicaSet has a managed Deployment")
+	}
+	if (ManagedBy{}).Manages(deployment) {
+		t.Error("a Deployment is managed on a stock cluster")
+	}
+}
