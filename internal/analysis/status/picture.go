@@ -104,7 +104,8 @@ func (p Painter) bars(r *Report) []string {
 		available := min(cells(revision.Available), width-unready)
 		style := map[Role]ansi.Style{Stable: green, Latest: green, Canary: cyan, Old: faint}[revision.Role]
 		bar := p.in(style, strings.Repeat("█", available)) + p.in(red, strings.Repeat("▒", unready)) + p.in(faint, strings.Repeat("·", width-available-unready))
-		line := fmt.Sprintf("%s%-*s  %s  %-*s  %s", indent, labelWidth, labels[i], bar, countWidth, counts[i], p.in(faint, shortImages(revision.images())))
+		images := p.in(faint, shortImages(revision.images()))
+		line := fmt.Sprintf("%s%-*s  %s  %-*s  %s", indent, labelWidth, labels[i], bar, countWidth, counts[i], images)
 		lines = append(lines, ansi.Truncate(line, p.Width, "…"))
 	}
 	return lines

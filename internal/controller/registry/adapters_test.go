@@ -27,7 +27,7 @@ func TestEveryWorkloadControllerHasAnAdapter(t *testing.T) {
 
 func TestAdaptersReadTheirKinds(t *testing.T) {
 	replicas := new(int32(4))
-	partitioned := appsv1.StatefulSetUpdateStrategy{RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(1))}}
+	partition := &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(1))}
 	for _, test := range []struct {
 		object         cluster.Object
 		updateTarget   int32
@@ -36,7 +36,9 @@ func TestAdaptersReadTheirKinds(t *testing.T) {
 		{&appsv1.Deployment{Spec: appsv1.DeploymentSpec{
 			Replicas: replicas, MinReadySeconds: 7, Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
 		}}, 4, 0, 4},
-		{&appsv1.StatefulSet{Spec: appsv1.StatefulSetSpec{Replicas: replicas, MinReadySeconds: 7, UpdateStrategy: partitioned}}, 3, 3, 4},
+		{&appsv1.StatefulSet{Spec: appsv1.StatefulSetSpec{
+			Replicas: replicas, MinReadySeconds: 7, UpdateStrategy: appsv1.StatefulSetUpdateStrategy{RollingUpdate: partition},
+		}}, 3, 3, 4},
 		{&appsv1.DaemonSet{
 			Spec: appsv1.DaemonSetSpec{MinReadySeconds: 7}, Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: 4},
 		}, 4, 3, 4},
