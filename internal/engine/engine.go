@@ -50,7 +50,7 @@ type Engine struct {
 	rand     *rand.Rand
 	lanes    []*lane
 	nextLane int
-	feeds    [cluster.KindCount]*feed
+	feeds    [cluster.MaxKinds]*feed
 	unlisted int
 	timers   timers
 	contact  contact

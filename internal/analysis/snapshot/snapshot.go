@@ -35,13 +35,13 @@ type Snapshot struct {
 	// Taken is the moment of the snapshot, in UTC and in whole seconds.
 	Taken time.Time
 	// Has is true for each kind that the snapshot includes, even if the cluster has no objects of that kind.
-	Has [cluster.KindCount]bool
+	Has [cluster.MaxKinds]bool
 	// ManagedBy says which controllers Muster was running, according to its Lease.
 	ManagedBy registry.ManagedBy
 	// redactor has the salt with which the objects were redacted. It is nil if they were not.
 	redactor *redactor
 
-	objects [cluster.KindCount][]cluster.APIObject
+	objects [cluster.MaxKinds][]cluster.APIObject
 	// byRef gives the index of each object among those of its kind.
 	byRef map[cluster.Ref]int
 	// applyRecords says how each object that may come from a manifest was last applied.

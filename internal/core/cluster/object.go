@@ -7,8 +7,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 )
+
+// APIObject is a whole object, as the API server sends it.
+type APIObject interface {
+	runtime.Object
+	metav1.Object
+}
 
 // Object is what the view holds: an API object, or the record of a pod.
 // It is never changed; a new version takes its place.

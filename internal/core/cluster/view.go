@@ -33,26 +33,22 @@ type View struct {
 	VolumeAttachments      Store[*storagev1.VolumeAttachment]
 	DisruptionBudgets      Store[*policyv1.PodDisruptionBudget]
 
-	stores     [KindCount]anyStore
+	// stores has a store for every kind, including those above.
+	stores     [MaxKinds]anyStore
 	podsByNode index[string, *Pod]
 }
 
 // NewView returns the view of an empty cluster.
 func NewView() *View {
 	v := &View{podsByNode: index[string, *Pod]{}}
-	v.stores = [KindCount]anyStore{
-		KindPod: &v.Pods, KindNode: &v.Nodes, KindLease: &v.Leases, KindNamespace: &v.Namespaces, KindService: &v.Services,
-		KindDeployment: &v.Deployments, KindReplicaSet: &v.ReplicaSets, KindReplicationController: &v.ReplicationControllers,
-		KindStatefulSet: &v.StatefulSets, KindDaemonSet: &v.DaemonSets, KindControllerRevision: &v.ControllerRevisions,
-		KindClaim: &v.Claims, KindVolume: &v.Volumes, KindStorageClass: &v.StorageClasses, KindCSINode: &v.CSINodes,
-		KindCSIDriver: &v.CSIDrivers, KindStorageCapacity: &v.StorageCapacities, KindVolumeAttachment: &v.VolumeAttachments,
-		KindDisruptionBudget: &v.DisruptionBudgets,
+	for _, kind := range AllKinds() {
+		v.stores[kind] = registered[kind].newStore(v)
 	}
 	return v
 }
 
-// Holds reports whether a view has a place for objects of the kind.
-func (v *View) Holds(kind Kind) bool { return v.stores[kind] != nil }
+// StoreOf returns the store of any kind. T must be the type of the kind's objects in the view.
+func StoreOf[T Object](v *View, kind Kind) *Store[T] { return v.stores[kind].(*Store[T]) }
 
 // Get returns the named object, or nil.
 func (v *View) Get(ref Ref) Object { return v.stores[ref.Kind].get(ref.Namespace, ref.Name) }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
@@ -48,15 +49,30 @@ func NewClient(config *rest.Config) (*Client, error) {
 	c := &Client{byVersion: map[schema.GroupVersion]*rest.RESTClient{}}
 	for _, kind := range cluster.AllKinds() {
 		version := kind.GroupVersion()
-		config.GroupVersion, config.APIPath = &version, "/apis"
-		if version.Group == "" {
-			config.APIPath = "/api"
+		if c.byVersion[version] != nil {
+			continue
 		}
-		if c.byVersion[version], err = rest.RESTClientForConfigAndClient(config, connection); err != nil {
+		c.byVersion[version], err = rest.RESTClientForConfigAndClient(configFor(kind, config), connection)
+		if err != nil {
 			return nil, err
 		}
 	}
 	return c, nil
+}
+
+// configFor returns a copy of the configuration for the API group and version of a kind.
+func configFor(kind cluster.Kind, shared *rest.Config) *rest.Config {
+	config := rest.CopyConfig(shared)
+	if kind.Unstructured() {
+		// The API server has no protobuf encoding for custom resources.
+		config = dynamic.ConfigFor(shared)
+	}
+	config.GroupVersion = new(kind.GroupVersion())
+	config.APIPath = "/apis"
+	if kind.GroupVersion().Group == "" {
+		config.APIPath = "/api"
+	}
+	return config
 }
 
 // request starts a request about a kind; in all namespaces if none is given.

@@ -53,8 +53,15 @@ func (d *driver) watch(ctx context.Context, kind cluster.Kind, compactor *cluste
 		d.post(ctx, func(e *engine.Engine) { e.ObserveConnection(err, at) })
 		return stream, err
 	}
-	options := cache.ReflectorOptions{Name: kind.Resource(), Backoff: new(reconnect)}
-	cache.NewReflectorWithOptions(source, kind.New(), store, options).RunWithContext(ctx)
+	run := func(ctx context.Context, source *cache.ListWatch) {
+		options := cache.ReflectorOptions{Name: kind.Resource(), Backoff: new(reconnect)}
+		cache.NewReflectorWithOptions(source, kind.New(), store, options).RunWithContext(ctx)
+	}
+	if kind.Optional() {
+		watchOptional(ctx, source, store, run)
+		return
+	}
+	run(ctx, source)
 }
 
 // watchStore is a reflector's store that keeps nothing. It compacts each object on

@@ -15,9 +15,9 @@ type Network struct {
 	// Intercept, if set, can refuse a request or lose its answer.
 	Intercept func(request *engine.Request, send func() engine.Result) engine.Result
 	// Stalled holds back the watch of each kind for which it is set.
-	Stalled [cluster.KindCount]bool
+	Stalled [cluster.MaxKinds]bool
 	// Lag is the longest that each kind's watch takes, and Latency the longest that a request or its answer does.
-	Lag     [cluster.KindCount]time.Duration
+	Lag     [cluster.MaxKinds]time.Duration
 	Latency time.Duration
 	// CrashIn, if set, is after how many more requests the engine is replaced.
 	CrashIn int

@@ -52,7 +52,7 @@ type Cluster struct {
 	engine      *engine.Engine
 	view        *cluster.View
 	compactor   *cluster.Compactor
-	watched     [cluster.KindCount]bool
+	watched     [cluster.MaxKinds]bool
 	undelivered []news
 	trips       []trip
 }
@@ -96,7 +96,7 @@ func (c *Cluster) HandOver(gap time.Duration) {
 	c.view = cluster.NewView()
 	c.engine = engine.New(c.view, c.options.Build(c.view), engine.Options{Seed: c.rand.Uint64()})
 	c.compactor = c.engine.NewCompactor()
-	c.undelivered, c.watched = nil, [cluster.KindCount]bool{}
+	c.undelivered, c.watched = nil, [cluster.MaxKinds]bool{}
 	for _, kind := range c.engine.Kinds() {
 		c.watched[kind] = true
 		c.Relist(kind)

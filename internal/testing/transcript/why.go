@@ -1,8 +1,6 @@
 package transcript
 
 import (
-	"slices"
-
 	"github.com/muster-k8s/muster/internal/analysis/why"
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -10,9 +8,8 @@ import (
 
 // explain prints what "muster why" does: about a target or, with none, about all that is not fine.
 func (s *Session) explain(args []string) error {
-	kinds := slices.DeleteFunc(cluster.AllKinds(), func(kind cluster.Kind) bool { return !cluster.NewView().Holds(kind) })
 	e := &why.Explainer{
-		View: viewOf(s.Sim.API, kinds...), Details: s.journal, Now: s.Sim.Now(), Config: s.config,
+		View: viewOf(s.Sim.API, cluster.AllKinds()...), Details: s.journal, Now: s.Sim.Now(), Config: s.config,
 		Flags: func(cluster.Ref) string { return "" },
 	}
 	if s.config.Gates.Rollouts {

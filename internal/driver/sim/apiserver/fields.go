@@ -6,6 +6,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
@@ -36,6 +37,9 @@ func indexFields() map[reflect.Type]map[effect.FieldPath][]int {
 }
 
 func assign(object cluster.APIObject, field effect.Assignment) error {
+	if custom, ok := object.(*unstructured.Unstructured); ok {
+		return assignUnstructured(custom, field)
+	}
 	target := reflect.ValueOf(object).Elem()
 	index, found := fieldIndexes[target.Type()][field.Path]
 	if !found {

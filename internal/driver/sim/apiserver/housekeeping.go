@@ -59,20 +59,18 @@ func (s *Server) dependentsOf(owner types.UID) []cluster.Ref {
 // owner finds the object that a reference means. Of a kind that is not stored here,
 // nothing is known.
 func (s *Server) owner(dependent cluster.APIObject, reference metav1.OwnerReference) (owner cluster.APIObject, known bool) {
-	for kind := cluster.KindPod; kind < cluster.KindCount; kind++ {
-		if !kind.MatchesOwner(&reference) {
-			continue
-		}
-		ref := cluster.Ref{Kind: kind, Name: reference.Name}
-		if kind.Namespaced() {
-			ref.Namespace = dependent.GetNamespace()
-		}
-		if owner := s.Get(ref); owner != nil && owner.GetUID() == reference.UID {
-			return owner, true
-		}
-		return nil, !s.strangers[reference.UID]
+	kind, registered := cluster.KindOfOwner(&reference)
+	if !registered {
+		return nil, false
 	}
-	return nil, false
+	ref := cluster.Ref{Kind: kind, Name: reference.Name}
+	if kind.Namespaced() {
+		ref.Namespace = dependent.GetNamespace()
+	}
+	if owner := s.Get(ref); owner != nil && owner.GetUID() == reference.UID {
+		return owner, true
+	}
+	return nil, !s.strangers[reference.UID]
 }
 
 // keepHouse does at once what stock's housekeeping controllers would do soon.

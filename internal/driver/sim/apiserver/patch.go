@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
@@ -36,9 +37,12 @@ func (s *Server) patch(w *effect.Write, old cluster.APIObject) (cluster.APIObjec
 	case controllers(object) > 1:
 		return nil, invalid(w.Ref, "metadata.ownerReferences", "only one reference can have Controller set to true")
 	}
-	if w.Verb == effect.VerbPatchStatus {
+	switch {
+	case w.Ref.Kind.Unstructured():
+		finishUnstructuredPatch(w.Verb, old.(*unstructured.Unstructured), object.(*unstructured.Unstructured))
+	case w.Verb == effect.VerbPatchStatus:
 		keepField("Spec", old, object)
-	} else {
+	default:
 		keepField("Status", old, object)
 		SetDefaults(object)
 		advanceGeneration(old, object)
@@ -67,7 +71,7 @@ func patched(w *effect.Write, old cluster.APIObject) (cluster.APIObject, error) 
 		}
 	}
 	var object cluster.APIObject
-	if w.Verb == effect.VerbPatchStatus {
+	if w.Verb == effect.VerbPatchStatus && !w.Ref.Kind.Unstructured() {
 		// Most writes change only a status, so the versions of an object share the memory of their spec.
 		object = shallowCopy(old)
 	} else {

@@ -27,7 +27,7 @@ type Server struct {
 	Alter func(*corev1.Pod) (*corev1.Pod, error)
 
 	// objects are by kind, namespace and name.
-	objects [cluster.KindCount]map[string]map[string]cluster.APIObject
+	objects [cluster.MaxKinds]map[string]map[string]cluster.APIObject
 	version uint64
 	// uidSuffix keeps new UIDs apart from loaded ones, which may be another simulation's.
 	uidSuffix string
@@ -63,7 +63,7 @@ func New(now func() time.Time, watch func(Event)) *Server {
 		now: now, watch: watch, dependents: map[types.UID]map[cluster.Ref]bool{}, strangers: map[types.UID]bool{},
 		removedNodes: map[string]bool{}, budgets: map[string][]*budgetTally{}, usage: map[cluster.Ref]corev1.ResourceList{},
 	}
-	for kind := range s.objects {
+	for _, kind := range cluster.AllKinds() {
 		s.objects[kind] = map[string]map[string]cluster.APIObject{}
 	}
 	return s

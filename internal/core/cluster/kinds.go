@@ -1,0 +1,75 @@
+package cluster
+
+import (
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
+)
+
+// The kinds that Muster reads or writes. One entry here is all that a kind needs: the view stores it, both
+// drivers can list, watch and write it, and snapshots include it. The view's store is then StoreOf(view, kind),
+// and storedIn is only for the kinds that also have a named field in View.
+//
+// Output is sorted by kind in this order, so a new kind goes at the end.
+var (
+	KindPod = register[corev1.Pod](corev1.SchemeGroupVersion, "pods", "pod", Namespaced,
+		storedIn(func(v *View) *Store[*Pod] { return &v.Pods }))
+	KindNode = register[corev1.Node](corev1.SchemeGroupVersion, "nodes", "node", ClusterScoped,
+		storedIn(func(v *View) *Store[*corev1.Node] { return &v.Nodes }))
+	KindLease = register[coordinationv1.Lease](coordinationv1.SchemeGroupVersion, "leases", "lease", Namespaced,
+		storedIn(func(v *View) *Store[*coordinationv1.Lease] { return &v.Leases }))
+	KindNamespace = register[corev1.Namespace](corev1.SchemeGroupVersion, "namespaces", "ns", ClusterScoped,
+		storedIn(func(v *View) *Store[*corev1.Namespace] { return &v.Namespaces }))
+	KindService = register[corev1.Service](corev1.SchemeGroupVersion, "services", "svc", Namespaced,
+		storedIn(func(v *View) *Store[*corev1.Service] { return &v.Services }))
+
+	KindDeployment = register[appsv1.Deployment](appsv1.SchemeGroupVersion, "deployments", "deploy", Namespaced,
+		storedIn(func(v *View) *Store[*appsv1.Deployment] { return &v.Deployments }))
+	KindReplicaSet = register[appsv1.ReplicaSet](appsv1.SchemeGroupVersion, "replicasets", "rs", Namespaced,
+		storedIn(func(v *View) *Store[*appsv1.ReplicaSet] { return &v.ReplicaSets }))
+	KindReplicationController = register[corev1.ReplicationController](
+		corev1.SchemeGroupVersion, "replicationcontrollers", "rc", Namespaced,
+		storedIn(func(v *View) *Store[*corev1.ReplicationController] { return &v.ReplicationControllers }))
+	KindStatefulSet = register[appsv1.StatefulSet](appsv1.SchemeGroupVersion, "statefulsets", "sts", Namespaced,
+		storedIn(func(v *View) *Store[*appsv1.StatefulSet] { return &v.StatefulSets }))
+	KindDaemonSet = register[appsv1.DaemonSet](appsv1.SchemeGroupVersion, "daemonsets", "ds", Namespaced,
+		storedIn(func(v *View) *Store[*appsv1.DaemonSet] { return &v.DaemonSets }))
+	KindControllerRevision = register[appsv1.ControllerRevision](
+		appsv1.SchemeGroupVersion, "controllerrevisions", "controllerrevision", Namespaced,
+		storedIn(func(v *View) *Store[*appsv1.ControllerRevision] { return &v.ControllerRevisions }))
+
+	KindClaim = register[corev1.PersistentVolumeClaim](corev1.SchemeGroupVersion, "persistentvolumeclaims", "pvc", Namespaced,
+		storedIn(func(v *View) *Store[*corev1.PersistentVolumeClaim] { return &v.Claims }))
+	KindVolume = register[corev1.PersistentVolume](corev1.SchemeGroupVersion, "persistentvolumes", "pv", ClusterScoped,
+		storedIn(func(v *View) *Store[*corev1.PersistentVolume] { return &v.Volumes }))
+	KindStorageClass = register[storagev1.StorageClass](storagev1.SchemeGroupVersion, "storageclasses", "sc", ClusterScoped,
+		storedIn(func(v *View) *Store[*storagev1.StorageClass] { return &v.StorageClasses }))
+	KindCSINode = register[storagev1.CSINode](storagev1.SchemeGroupVersion, "csinodes", "csinode", ClusterScoped,
+		storedIn(func(v *View) *Store[*storagev1.CSINode] { return &v.CSINodes }))
+	KindCSIDriver = register[storagev1.CSIDriver](storagev1.SchemeGroupVersion, "csidrivers", "csidriver", ClusterScoped,
+		storedIn(func(v *View) *Store[*storagev1.CSIDriver] { return &v.CSIDrivers }))
+	KindStorageCapacity = register[storagev1.CSIStorageCapacity](
+		storagev1.SchemeGroupVersion, "csistoragecapacities", "csistoragecapacity", Namespaced,
+		storedIn(func(v *View) *Store[*storagev1.CSIStorageCapacity] { return &v.StorageCapacities }))
+	KindVolumeAttachment = register[storagev1.VolumeAttachment](
+		storagev1.SchemeGroupVersion, "volumeattachments", "volumeattachment", ClusterScoped,
+		storedIn(func(v *View) *Store[*storagev1.VolumeAttachment] { return &v.VolumeAttachments }))
+
+	KindDisruptionBudget = register[policyv1.PodDisruptionBudget](
+		policyv1.SchemeGroupVersion, "poddisruptionbudgets", "pdb", Namespaced,
+		storedIn(func(v *View) *Store[*policyv1.PodDisruptionBudget] { return &v.DisruptionBudgets }))
+	KindPriorityClass = register[schedulingv1.PriorityClass](schedulingv1.SchemeGroupVersion, "priorityclasses", "pc", ClusterScoped)
+	KindResourceQuota = register[corev1.ResourceQuota](corev1.SchemeGroupVersion, "resourcequotas", "quota", Namespaced)
+	KindLimitRange    = register[corev1.LimitRange](corev1.SchemeGroupVersion, "limitranges", "limits", Namespaced)
+	KindHPA           = register[autoscalingv2.HorizontalPodAutoscaler](
+		autoscalingv2.SchemeGroupVersion, "horizontalpodautoscalers", "hpa", Namespaced)
+	KindMutatingWebhooks = register[admissionv1.MutatingWebhookConfiguration](
+		admissionv1.SchemeGroupVersion, "mutatingwebhookconfigurations", "mutatingwebhookconfiguration", ClusterScoped)
+	KindValidatingWebhooks = register[admissionv1.ValidatingWebhookConfiguration](
+		admissionv1.SchemeGroupVersion, "validatingwebhookconfigurations", "validatingwebhookconfiguration", ClusterScoped)
+)
