@@ -125,7 +125,7 @@ func attach(t testing.TB, config *rest.Config, s settings) *Cluster {
 	must(t, err)
 	nodes, err := nodepool.Read(t.Context(), client)
 	must(t, err)
-	must(t, nodes.RefuseReal())
+	must(t, nodes.RequireNoRealNodes())
 
 	c := &Cluster{Config: config, t: t, client: client}
 	runUntilCleanup(t, func(ctx context.Context, ready func()) error {
@@ -133,7 +133,7 @@ func attach(t testing.TB, config *rest.Config, s settings) *Cluster {
 			Engine:    s.engine,
 			Election:  manager.NoElection(),
 			OnRunning: ready,
-			AlterPod:  c.outcomes.annotate,
+			MutatePod: c.outcomes.annotate,
 			Log:       slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 		})
 	})

@@ -61,7 +61,7 @@ func applyObjects(command *cobra.Command, c *connection, objects []manifest.Obje
 	}
 	var workloads []cluster.Ref
 	err := apply.Apply(command.Context(), c.config, objects, apply.Options{
-		Namespace: c.namespace, Enforced: c.namespaceIsExplicit, Force: force,
+		Namespace: c.namespace, EnforceNamespace: c.namespaceIsExplicit, Force: force,
 		OnApplied: func(r apply.Result) {
 			say(command, "%s", r)
 			kind, _ := cluster.KindNamed(r.Object.GroupVersionKind())

@@ -32,8 +32,8 @@ type delayedRequest struct {
 	request *Request
 }
 
-// Answer takes the result of a request.
-func (e *Engine) Answer(r *Request, result Result, now time.Time) {
+// Complete takes the result of a request.
+func (e *Engine) Complete(r *Request, result Result, now time.Time) {
 	if r.Verb == effect.VerbPreBind {
 		var failure *effect.Failure
 		if result.Err != nil {

@@ -133,8 +133,8 @@ func (e *Engine) Step(now time.Time) (more bool) {
 	return true
 }
 
-// Drain returns the work that has piled up since the last call.
-func (e *Engine) Drain() Output {
+// TakeOutput returns the work that has piled up since the last call.
+func (e *Engine) TakeOutput() Output {
 	output := e.output
 	e.output = Output{}
 	return output

@@ -75,7 +75,7 @@ func TestAPanicFailsOneKeyWhichIsRetriedWithBackoff(t *testing.T) {
 	if want := []time.Duration{100 * time.Millisecond, 200 * time.Millisecond, 400 * time.Millisecond}; !slices.Equal(delays, want) {
 		t.Errorf("waited %v, want %v", delays, want)
 	}
-	if faults := e.Drain().Faults; len(faults) != 3 || faults[0].Err.Error() != "panic: oops" || faults[0].Stack == nil {
+	if faults := e.TakeOutput().Faults; len(faults) != 3 || faults[0].Err.Error() != "panic: oops" || faults[0].Stack == nil {
 		t.Errorf("got faults %v", faults)
 	}
 }
@@ -104,7 +104,7 @@ func TestAKeyWaitsUntilTheWatchHasReachedItsWrite(t *testing.T) {
 				return effect.Decision{Status: new(effect.Patch(node("a", 1), effect.Changes{}))}
 			}})
 			e.Step(start)
-			e.Answer(e.Drain().Requests[0], engine.Result{Object: node("a", 7)}, start)
+			e.Complete(e.TakeOutput().Requests[0], engine.Result{Object: node("a", 7)}, start)
 			e.Observe(cluster.KindNode, node("a", 6), start)
 			if e.Step(start.Add(time.Hour)); len(decided) != 1 {
 				t.Fatal("the key was decided on a view from before its write")
@@ -139,7 +139,7 @@ func TestChangesGatherLongerWhenTheServerIsSlow(t *testing.T) {
 		}})
 		e.Step(start)
 		e.Observe(cluster.KindNode, node("a", 2), start)
-		e.Answer(e.Drain().Requests[0], engine.Result{Object: node("a", 2)}, start.Add(latency))
+		e.Complete(e.TakeOutput().Requests[0], engine.Result{Object: node("a", 2)}, start.Add(latency))
 		if got := e.NextTimer().Sub(start); got != want {
 			t.Errorf("a write that takes %s is followed by the next decision at %s, want %s", latency, got, want)
 		}

@@ -27,7 +27,7 @@ func FuzzManifestErrorsNameTheFile(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		objects, err := Parse("file", bytes.NewReader(data))
 		for _, object := range objects {
-			err = errors.Join(err, object.Check(), object.Settle(true, "default", true))
+			err = errors.Join(err, object.Check(), object.PrepareForApply(true, "default", true))
 			nameErr, _ := errors.AsType[*Error](object.FieldError("metadata.name", io.EOF))
 			if nameErr.Line < 1 || object.GetKind() == "" {
 				t.Errorf("%s is at line %d", object, nameErr.Line)

@@ -20,9 +20,9 @@ func (o Object) Typed() (cluster.APIObject, error) {
 	return typed, runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, typed)
 }
 
-// Settle prepares the object, in place, for server-side apply. A namespaced object without a namespace gets
+// PrepareForApply prepares the object, in place, for server-side apply. A namespaced object without a namespace gets
 // the given one. If enforced is true, as it is when the user passed -n, any other namespace is an error.
-func (o Object) Settle(namespaced bool, namespace string, enforced bool) error {
+func (o Object) PrepareForApply(namespaced bool, namespace string, enforced bool) error {
 	declared, _, err := unstructured.NestedFieldNoCopy(o.Object, "metadata", "namespace")
 	_, isString := declared.(string)
 	switch {

@@ -40,7 +40,7 @@ func lineageOf(pod *corev1.Pod) lineage {
 // kubelets tell the stand-in kubelet how pods behave, by the annotations of simulated nodes.
 type kubelets struct {
 	ledger    *ledger
-	slimmer   *snapshot.Slimmer
+	slimmer   *snapshot.PodTrimmer
 	scheduler *scheduling.Scheduler
 	start     *snapshot.Snapshot
 	// starting are the snapshot's pods that are on their way up. The others stay as they are.
@@ -55,7 +55,7 @@ type kubelets struct {
 
 func newKubelets(r *Request, l *ledger) *kubelets {
 	k := &kubelets{
-		ledger: l, slimmer: snapshot.NewSlimmer(), start: r.Start,
+		ledger: l, slimmer: snapshot.NewPodTrimmer(), start: r.Start,
 		starting: map[types.UID]*corev1.Pod{}, doomed: map[lineage]string{}, assumed: map[Remark]bool{},
 	}
 	var unready []*corev1.Pod
@@ -171,5 +171,5 @@ func (k *kubelets) alter(pod *corev1.Pod) (*corev1.Pod, error) {
 	assume(len(spec.ResourceClaims) > 0 || spec.SchedulingGroup != nil, OtherScheduler, "resource claims and scheduling groups: pods are placed without regard to them")
 	assume(spec.RuntimeClassName != nil, OtherKind, "RuntimeClasses: their overhead and their choice of nodes are left out")
 	spec.SchedulingGates, spec.ResourceClaims, spec.SchedulingGroup, pod.Status.Conditions = nil, nil, nil, nil
-	return k.slimmer.Slim(k.script(pod)), nil
+	return k.slimmer.Trim(k.script(pod)), nil
 }

@@ -64,7 +64,7 @@ func (c *change) merge(r *Request) error {
 			c.noteOtherKind(source)
 			continue
 		}
-		if err := source.Settle(kind.Namespaced(), r.Namespace, r.Enforced); err != nil {
+		if err := source.PrepareForApply(kind.Namespaced(), r.Namespace, r.Enforced); err != nil {
 			return err
 		}
 		ref := cluster.Ref{Kind: kind, Namespace: source.GetNamespace(), Name: source.GetName()}

@@ -69,7 +69,7 @@ func newTrial(ctx context.Context, r *Request, c *change, try int) *trial {
 			return ctx.Err()
 		},
 	})
-	t.sim.API.Alter, t.journal, t.ledger.get = t.kubelets.alter, why.NewJournal(t.sim.API.Get), t.sim.API.Get
+	t.sim.API.MutatePod, t.journal, t.ledger.get = t.kubelets.alter, why.NewJournal(t.sim.API.Get), t.sim.API.Get
 	return t
 }
 

@@ -46,13 +46,13 @@ type Snapshot struct {
 	byRef map[cluster.Ref]int
 	// applyRecords says how each object that may come from a manifest was last applied.
 	applyRecords map[cluster.Ref]applyRecord
-	trimmer      *Slimmer
+	trimmer      *PodTrimmer
 	// count is the number of objects added, including any that replaced another.
 	count int
 }
 
 func newSnapshot() *Snapshot {
-	return &Snapshot{byRef: map[cluster.Ref]int{}, applyRecords: map[cluster.Ref]applyRecord{}, trimmer: NewSlimmer()}
+	return &Snapshot{byRef: map[cluster.Ref]int{}, applyRecords: map[cluster.Ref]applyRecord{}, trimmer: NewPodTrimmer()}
 }
 
 // Of returns the objects of a kind, in the order in which they were added. The caller must not change the
@@ -98,7 +98,7 @@ func (s *Snapshot) add(object cluster.APIObject) error {
 	}
 	apiserver.SetDefaults(object)
 	if pod, isPod := object.(*corev1.Pod); isPod {
-		object = s.trimmer.Slim(pod)
+		object = s.trimmer.Trim(pod)
 	}
 	s.Has[ref.Kind] = true
 	if i, found := s.byRef[ref]; found {

@@ -13,6 +13,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
@@ -42,7 +43,7 @@ func TestTheFirstFormatIsRead(t *testing.T) {
 	if fmt.Sprint(stored) != fmt.Sprint(manifest["command"]) || stored[0] == "serve" {
 		t.Errorf("the snapshot has %v, and the same values redact to %v", stored, manifest["command"])
 	}
-	if !s.ManagedBy.Serves(cluster.KindDeployment) {
+	if !s.ManagedBy.Runs(registry.Deployment) {
 		t.Error("Muster's Lease was lost")
 	}
 	if !s.Has[cluster.KindDisruptionBudget] {

@@ -11,24 +11,24 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// Slimmer trims pods to the fields that a plan reads, which include no command, argument or environment
+// PodTrimmer trims pods to the fields that a plan reads, which include no command, argument or environment
 // variable. Pods of the same shape share the memory of those fields. It is not safe for concurrent use.
-type Slimmer struct {
+type PodTrimmer struct {
 	compactor cluster.Compactor
 	// shapes keeps every pod shape alive. The compactor holds them only weakly, and would lose the sharing.
 	shapes map[*scheduler.Shape]bool
 }
 
-// NewSlimmer returns a Slimmer that has seen no pods.
-func NewSlimmer() *Slimmer { return &Slimmer{shapes: map[*scheduler.Shape]bool{}} }
+// NewPodTrimmer returns a Slimmer that has seen no pods.
+func NewPodTrimmer() *PodTrimmer { return &PodTrimmer{shapes: map[*scheduler.Shape]bool{}} }
 
 // keptPodAnnotations are the annotations that the controllers and the simulated kubelet read.
 var keptPodAnnotations = []string{
 	corev1.PodDeletionCost, cluster.ReadyAfterAnnotation, cluster.StopAfterAnnotation, cluster.OutcomeAnnotation,
 }
 
-// Slim returns a trimmed copy of a pod. The copy shares memory with other pods, so it must not be changed.
-func (s *Slimmer) Slim(pod *corev1.Pod) *corev1.Pod {
+// Trim returns a trimmed copy of a pod. The copy shares memory with other pods, so it must not be changed.
+func (s *PodTrimmer) Trim(pod *corev1.Pod) *corev1.Pod {
 	record := s.compactor.Pod(pod)
 	s.shapes[record.Shape] = true
 	shape := record.Shape.Pod

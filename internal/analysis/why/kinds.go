@@ -61,7 +61,7 @@ func (e *Explainer) deployment(report *status.Report) (causes []*Finding) {
 func (e *Explainer) noteDeadlock(f *Finding, d *appsv1.Deployment, pod *cluster.Pod, old []*cluster.Pod) {
 	limits := d.Spec.Strategy.RollingUpdate
 	floor, _ := deployment.Adapter{}.Bounds(d)
-	if limits == nil || floor < int(*d.Spec.Replicas) || pod != nil && !e.scheduler().FitsInPlaceOf(e.asServed(pod), old) {
+	if limits == nil || floor < int(*d.Spec.Replicas) || pod != nil && !e.scheduler().FitsInPlaceOf(e.withServedProfile(pod), old) {
 		return
 	}
 	how := ""
@@ -157,7 +157,7 @@ func (e *Explainer) daemonSet(report *status.Report) []*Finding {
 		f.Notes = append(f.Notes, "which uses up its "+waiting.Detail+", so no other node is updated")
 		f.lastMends = append(f.lastMends, "raise its "+waiting.Detail)
 	case waiting.Code == effect.NoNodeSuits:
-		none := (&Finding{Code: NodeSelector, Text: "no node suits its template"}).because(e.unsuited(set)...)
+		none := (&Finding{Code: NodeSelector, Text: "no node suits its template"}).because(e.explainNoEligibleNode(set)...)
 		if report.Outcome == status.Complete {
 			// A daemon for nodes that the cluster lacks is in order.
 			walk(none.Causes, func(f *Finding) { f.state, f.mends = Fine, nil })

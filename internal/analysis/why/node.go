@@ -56,7 +56,7 @@ func (e *Explainer) drainBlockers(pods []*cluster.Pod) (causes []*Finding) {
 	var unmanaged []string
 	byBudget := map[*policyv1.PodDisruptionBudget]*Finding{}
 	for _, pod := range pods {
-		against := cluster.BudgetsAgainst(pod, slices.SortedFunc(slices.Values(e.View.DisruptionBudgets.In(pod.GetNamespace())), cluster.ByName))
+		against := cluster.BudgetsBlockingEviction(pod, slices.SortedFunc(slices.Values(e.View.DisruptionBudgets.In(pod.GetNamespace())), cluster.ByName))
 		switch {
 		case pod.Deletion != nil:
 			leaving = append(leaving, pod)
@@ -91,7 +91,7 @@ func (e *Explainer) budget(against []*policyv1.PodDisruptionBudget) *Finding {
 	if status.DesiredHealthy >= status.ExpectedPods {
 		return stuck(DisruptionBudget, text+", so it never allows an eviction", "loosen "+name, "add a replica")
 	}
-	covered := slices.DeleteFunc(slices.Clone(e.View.Pods.In(budget.Namespace)), func(pod *cluster.Pod) bool { return !pod.Active() || !cluster.Covers(budget, pod) })
+	covered := slices.DeleteFunc(slices.Clone(e.View.Pods.In(budget.Namespace)), func(pod *cluster.Pod) bool { return !pod.Active() || !cluster.BudgetCovers(budget, pod) })
 	f := passing(DisruptionBudget, text).because(e.pods(covered, "", 0)...)
 	if worst(f) == Stuck {
 		f.lastMends = []string{"loosen " + name}

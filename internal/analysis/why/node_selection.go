@@ -104,9 +104,9 @@ func describeTaints(group rejectedNodes) *Finding {
 	return stuck(Taint, message, "add a toleration", addNode+" without that")
 }
 
-// unsuited explains a DaemonSet that wants a pod on no node. Its controller checks only node selection and
+// explainNoEligibleNode explains a DaemonSet that wants a pod on no node. Its controller checks only node selection and
 // taints, so any node that the template selects must have a taint that the template does not tolerate.
-func (e *Explainer) unsuited(set *appsv1.DaemonSet) []*Finding {
+func (e *Explainer) explainNoEligibleNode(set *appsv1.DaemonSet) []*Finding {
 	nodes := e.View.Nodes.All()
 	if len(nodes) == 0 {
 		return nil

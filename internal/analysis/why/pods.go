@@ -136,7 +136,7 @@ func (e *Explainer) examine(pod *cluster.Pod) *trouble {
 	case pod.Phase == corev1.PodFailed:
 		return troubleOf(PodFailed, Stuck, pod.Created.Time(), "has failed", "have failed", e.failure(pod))
 	case pod.NodeName == "":
-		return e.examineUnplaced(pod)
+		return e.examineUnscheduled(pod)
 	case e.View.Node(pod.NodeName) == nil && !e.Partial:
 		return troubleOf(NoNodes, Stuck, pod.Created.Time(), "has no node", "have no node", stuck(NoNodes, "there is no node "+pod.NodeName, "correct spec.nodeName"))
 	case down != nil:

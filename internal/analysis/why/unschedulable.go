@@ -14,8 +14,8 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// examineUnplaced explains a pod that has no node.
-func (e *Explainer) examineUnplaced(pod *cluster.Pod) *trouble {
+// examineUnscheduled explains a pod that has no node.
+func (e *Explainer) examineUnscheduled(pod *cluster.Pod) *trouble {
 	since := pod.Created.Time()
 	schedulerName := cmp.Or(pod.Spec().SchedulerName, corev1.DefaultSchedulerName)
 	unschedulable := func(causes ...*Finding) *trouble {
@@ -75,9 +75,9 @@ func describeMissingScheduler(name string, otherFixes ...string) *Finding {
 	return stuck(SchedulerMissing, message, append([]string{"start that scheduler"}, otherFixes...)...)
 }
 
-// asServed returns a pod that Muster's scheduler can judge. If the pod's schedulerName has no profile, the result
+// withServedProfile returns a pod that Muster's scheduler can judge. If the pod's schedulerName has no profile, the result
 // is a copy that names the scheduler's own.
-func (e *Explainer) asServed(pod *cluster.Pod) *cluster.Pod {
+func (e *Explainer) withServedProfile(pod *cluster.Pod) *cluster.Pod {
 	if e.scheduler().Serves(pod.Spec().SchedulerName) {
 		return pod
 	}
@@ -97,7 +97,7 @@ func (e *Explainer) explainFilterFailures(pod *cluster.Pod) []*Finding {
 	if finding := e.explainClaims(pod); finding != nil {
 		return []*Finding{finding}
 	}
-	nodes, everywhere := e.scheduler().FilterFailures(e.asServed(pod))
+	nodes, everywhere := e.scheduler().FilterFailures(e.withServedProfile(pod))
 	if everywhere != nil {
 		if _, unsupported := everywhere.Cause.(scheduling.UnsupportedFeature); unsupported {
 			// Another scheduler may support the feature. If the pod is Muster's, its condition has the reason.

@@ -45,8 +45,8 @@ var (
 type Options struct {
 	// Namespace is given to namespaced objects that name none.
 	Namespace string
-	// Enforced makes it an error for an object to name any other namespace.
-	Enforced bool
+	// EnforceNamespace makes it an error for an object to name any other namespace.
+	EnforceNamespace bool
 	// Force takes over fields that another field manager owns, as kubectl's --force-conflicts does.
 	Force bool
 	// OnApplied is called for each object after it is written. It must not be nil.

@@ -65,7 +65,7 @@ func (a *applier) mapToResources(config *rest.Config, objects []manifest.Object)
 			return nil, object.FieldError("apiVersion", notServedError(kind, groups))
 		}
 		namespaced := mapping.Scope.Name() != meta.RESTScopeNameRoot
-		if err := object.Settle(namespaced, a.Namespace, a.Enforced); err != nil {
+		if err := object.PrepareForApply(namespaced, a.Namespace, a.EnforceNamespace); err != nil {
 			return nil, err
 		}
 		items[i].Object = object

@@ -33,8 +33,8 @@ type Options struct {
 	Log       *slog.Logger
 	// OnRunning, if set, is called whenever the engine starts to decide. It must not block.
 	OnRunning func()
-	// AlterPod is as in live.Options.
-	AlterPod func(*corev1.Pod)
+	// MutatePod is as in live.Options.
+	MutatePod func(*corev1.Pod)
 }
 
 type server struct {
@@ -146,7 +146,7 @@ func (s *server) term(parent context.Context) error {
 	rivals := newRivalry(managedBy, func(kind cluster.Kind, sign cluster.Ref) { s.giveWay(parent, managedBy, kind, sign) })
 	defer s.metrics.queueDepth.Reset()
 	return live.Run(ctx, config, live.Options{
-		Build: engine.Build, Log: s.Log, OnObject: rivals.observe, OnTurn: s.metrics.observe, AlterPod: s.AlterPod,
+		Build: engine.Build, Log: s.Log, OnObject: rivals.observe, OnStep: s.metrics.observe, MutatePod: s.MutatePod,
 		OnSynced: func() {
 			s.starting.Store(false)
 			if s.Log.Info("Running", "controllers", registry.Join(engine.Controllers)); s.OnRunning != nil {

@@ -24,16 +24,16 @@ const (
 	parallelCreates  = 16
 )
 
-// Fleet holds the nodes that a cluster had when Read listed them.
-type Fleet struct{ Simulated, Real []*corev1.Node }
+// Nodes holds the nodes that a cluster had when Read listed them.
+type Nodes struct{ Simulated, Real []*corev1.Node }
 
 // Read lists the cluster's nodes, and separates the simulated ones from the real ones.
-func Read(ctx context.Context, client *live.Client) (Fleet, error) {
+func Read(ctx context.Context, client *live.Client) (Nodes, error) {
 	objects, err := client.List(ctx, cluster.KindNode)
 	if err != nil {
-		return Fleet{}, fmt.Errorf("listing nodes: %w", err)
+		return Nodes{}, fmt.Errorf("listing nodes: %w", err)
 	}
-	var f Fleet
+	var f Nodes
 	for _, object := range objects {
 		node := object.(*corev1.Node)
 		if simnode.IsSimulated(node) {
@@ -65,9 +65,9 @@ func DefaultZones(count int) []string {
 	return zones
 }
 
-// RefuseReal returns an error if the cluster has a real node, because real workloads could then be scheduled
+// RequireNoRealNodes returns an error if the cluster has a real node, because real workloads could then be scheduled
 // to simulated nodes.
-func (f Fleet) RefuseReal() error {
+func (f Nodes) RequireNoRealNodes() error {
 	if len(f.Real) == 0 {
 		return nil
 	}
@@ -93,8 +93,8 @@ func SetFailed(ctx context.Context, client *live.Client, name string, failed boo
 
 // Add creates the requested nodes and returns them. Their names have the lowest numbers that are not in use.
 // It does not wait for them to be ready. After an error, some of them may exist.
-func (f Fleet) Add(ctx context.Context, client *live.Client, request Request) ([]*corev1.Node, error) {
-	if err := f.RefuseReal(); err != nil {
+func (f Nodes) Add(ctx context.Context, client *live.Client, request Request) ([]*corev1.Node, error) {
+	if err := f.RequireNoRealNodes(); err != nil {
 		if !request.Force {
 			return nil, fmt.Errorf("%w; \"muster node add --force\" adds them with a taint", err)
 		}
@@ -114,7 +114,7 @@ func (f Fleet) Add(ctx context.Context, client *live.Client, request Request) ([
 }
 
 // newNodes chooses the name and zone of each requested node.
-func (f Fleet) newNodes(request Request) []*corev1.Node {
+func (f Nodes) newNodes(request Request) []*corev1.Node {
 	nameInUse := map[string]bool{}
 	nodesInZone := map[string]int{}
 	for _, node := range slices.Concat(f.Simulated, f.Real) {

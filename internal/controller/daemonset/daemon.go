@@ -103,9 +103,9 @@ func (t *template) standingOn(node *corev1.Node) standing {
 	}
 	selected, _ := t.nodes.Match(node) // a term that does not parse matches nothing
 	switch named := t.Spec.NodeName; {
-	case !selected, named != "" && named != node.Name, cluster.Untolerated(node.Spec.Taints, t.tolerations, corev1.TaintEffectNoExecute) > 0:
+	case !selected, named != "" && named != node.Name, cluster.CountUntolerated(node.Spec.Taints, t.tolerations, corev1.TaintEffectNoExecute) > 0:
 		return barred
-	case cluster.Repels(node.Spec.Taints, t.tolerations):
+	case cluster.HasUntoleratedTaint(node.Spec.Taints, t.tolerations):
 		return tolerated
 	}
 	return eligible
@@ -123,7 +123,7 @@ func (t *template) newPod(set *appsv1.DaemonSet, node string) *corev1.Pod {
 	if t.generation != "" {
 		pod.Labels[generationLabel] = t.generation
 	}
-	pod.Spec.Tolerations, pod.Spec.Affinity = t.tolerations, cluster.Pin(pod.Spec.Affinity, node)
+	pod.Spec.Tolerations, pod.Spec.Affinity = t.tolerations, cluster.RequireNode(pod.Spec.Affinity, node)
 	return pod
 }
 

@@ -88,9 +88,6 @@ func ControllerFor(kind cluster.Kind) Name { return Name(strings.ToLower(kind.St
 // Runs reports whether the controller is Muster's. To ask about a workload, use Manages.
 func (s ManagedBy) Runs(name Name) bool { return slices.Contains(s.controllers, string(name)) }
 
-// Serves reports whether the kind's controller is Muster's. To ask about a workload, use Manages.
-func (s ManagedBy) Serves(kind cluster.Kind) bool { return s.Runs(ControllerFor(kind)) }
-
 // Build returns a controller that behaves as the cluster's own does.
 func (s ManagedBy) Build(name Name, view *cluster.View, config Config) controller.Controller {
 	if config.Gates = (controller.Gates{}); s.Runs(name) {

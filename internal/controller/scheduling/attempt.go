@@ -40,7 +40,7 @@ func wholeShape(pod *cluster.Pod) *scheduler.Shape {
 		return pod.Shape
 	}
 	whole := *pod.Shape.Pod
-	whole.Spec.Affinity = cluster.Pin(whole.Spec.Affinity, pod.PinnedTo)
+	whole.Spec.Affinity = cluster.RequireNode(whole.Spec.Affinity, pod.PinnedTo)
 	return scheduler.NewShape(&whole)
 }
 

@@ -7,20 +7,20 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// Covers reports whether a budget applies to a pod of its namespace.
-func Covers(budget *policyv1.PodDisruptionBudget, pod Object) bool {
+// BudgetCovers reports whether a budget applies to a pod of its namespace.
+func BudgetCovers(budget *policyv1.PodDisruptionBudget, pod Object) bool {
 	return Selector(budget.Spec.Selector).Matches(labels.Set(pod.GetLabels()))
 }
 
-// BudgetsAgainst returns those of its namespace's budgets for which the API server would
+// BudgetsBlockingEviction returns those of its namespace's budgets for which the API server would
 // refuse to evict a pod: one that has no disruption to spare, or several of any kind.
-func BudgetsAgainst(pod *Pod, budgets []*policyv1.PodDisruptionBudget) []*policyv1.PodDisruptionBudget {
+func BudgetsBlockingEviction(pod *Pod, budgets []*policyv1.PodDisruptionBudget) []*policyv1.PodDisruptionBudget {
 	if !pod.Active() || pod.Phase == corev1.PodPending {
 		return nil
 	}
 	var covering []*policyv1.PodDisruptionBudget
 	for _, budget := range budgets {
-		if Covers(budget, pod) {
+		if BudgetCovers(budget, pod) {
 			covering = append(covering, budget)
 		}
 	}

@@ -36,8 +36,8 @@ func TolerationFor(tolerations []corev1.Toleration, taint *corev1.Taint) *corev1
 	return nil
 }
 
-// Untolerated counts the taints with the given effect that no toleration covers.
-func Untolerated(taints []corev1.Taint, tolerations []corev1.Toleration, effect corev1.TaintEffect) int {
+// CountUntolerated counts the taints with the given effect that no toleration covers.
+func CountUntolerated(taints []corev1.Taint, tolerations []corev1.Toleration, effect corev1.TaintEffect) int {
 	count := 0
 	for i := range taints {
 		if taints[i].Effect == effect && TolerationFor(tolerations, &taints[i]) == nil {
@@ -47,8 +47,8 @@ func Untolerated(taints []corev1.Taint, tolerations []corev1.Toleration, effect 
 	return count
 }
 
-// Repels reports whether the taints keep a new pod with these tolerations away.
-func Repels(taints []corev1.Taint, tolerations []corev1.Toleration) bool {
+// HasUntoleratedTaint reports whether the taints keep a new pod with these tolerations away.
+func HasUntoleratedTaint(taints []corev1.Taint, tolerations []corev1.Toleration) bool {
 	for i := range taints {
 		if taints[i].Effect != corev1.TaintEffectPreferNoSchedule && TolerationFor(tolerations, &taints[i]) == nil {
 			return true

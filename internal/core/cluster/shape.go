@@ -199,8 +199,8 @@ func unpin(affinity *corev1.Affinity) (rest *corev1.Affinity, node string) {
 	return withRequiredNodes(affinity, nil), field.Values[0]
 }
 
-// Pin returns a copy of the affinity that requires the named node, and no other term.
-func Pin(affinity *corev1.Affinity, node string) *corev1.Affinity {
+// RequireNode returns a copy of the affinity that requires the named node, and no other term.
+func RequireNode(affinity *corev1.Affinity, node string) *corev1.Affinity {
 	field := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}
 	term := corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{field}}
 	return withRequiredNodes(affinity, &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}})

@@ -39,10 +39,10 @@ type Options struct {
 	OnSynced func()
 	// OnObject, if set, sees each object but pods as it arrives, with its managed fields, on its kind's goroutine.
 	OnObject func(cluster.APIObject, EventType)
-	// AlterPod, if set, may change each pod as it arrives, on the same goroutine each time.
-	AlterPod func(*corev1.Pod)
-	// OnTurn, if set, is called on the engine's goroutine with all that it hands over.
-	OnTurn func(*engine.Engine, engine.Output)
+	// MutatePod, if set, may change each pod as it arrives, on the same goroutine each time.
+	MutatePod func(*corev1.Pod)
+	// OnStep, if set, is called on the engine's goroutine with all that it hands over.
+	OnStep func(*engine.Engine, engine.Output)
 }
 
 // EventType is how an object arrives.
@@ -124,7 +124,7 @@ func (d *driver) loop(ctx context.Context) {
 	for ctx.Err() == nil {
 		now := time.Now()
 		more := d.engine.Step(now)
-		d.dispatch(d.engine.Drain(), now)
+		d.dispatch(d.engine.TakeOutput(), now)
 		switch next := d.engine.NextTimer(); {
 		case more:
 			d.drainInbox()
@@ -162,8 +162,8 @@ func (d *driver) post(ctx context.Context, m message) {
 }
 
 func (d *driver) dispatch(output engine.Output, now time.Time) {
-	if d.options.OnTurn != nil {
-		d.options.OnTurn(d.engine, output)
+	if d.options.OnStep != nil {
+		d.options.OnStep(d.engine, output)
 	}
 	for _, request := range output.Requests {
 		d.backlog.push(request)
@@ -205,7 +205,7 @@ func (d *driver) write(ctx, sending context.Context) {
 			}
 			d.post(ctx, func(e *engine.Engine) {
 				d.inFlight--
-				e.Answer(request, engine.Result{Object: object, Err: err}, time.Now())
+				e.Complete(request, engine.Result{Object: object, Err: err}, time.Now())
 			})
 		}
 	}
@@ -213,5 +213,5 @@ func (d *driver) write(ctx, sending context.Context) {
 
 func (d *driver) callHook(ctx context.Context, request *engine.Request) {
 	err := controller.CatchPanic(func() error { return request.Hook.Plugin.PreBind(ctx, request.Hook.Placement) })
-	d.post(ctx, func(e *engine.Engine) { e.Answer(request, engine.Result{Err: err}, time.Now()) })
+	d.post(ctx, func(e *engine.Engine) { e.Complete(request, engine.Result{Err: err}, time.Now()) })
 }

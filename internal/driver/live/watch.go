@@ -42,7 +42,7 @@ func (d *driver) watch(ctx context.Context, kind cluster.Kind, compactor *cluste
 	store := &watchStore{kind: kind, compactor: compactor, post: func(m message) { d.post(ctx, m) }}
 	if kind != cluster.KindPod {
 		store.onObject = d.options.OnObject
-	} else if alter := d.options.AlterPod; alter != nil {
+	} else if alter := d.options.MutatePod; alter != nil {
 		store.onObject = func(pod cluster.APIObject, _ EventType) { alter(pod.(*corev1.Pod)) }
 	}
 	source := d.client.listWatch(kind)

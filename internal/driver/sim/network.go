@@ -98,7 +98,7 @@ func (c *Cluster) travel(requests []*engine.Request) (moved bool) {
 			}
 		}
 		if t.result != nil && !t.due.After(c.now) {
-			c.engine.Answer(t.request, *t.result, c.now)
+			c.engine.Complete(t.request, *t.result, c.now)
 			t.request, moved = nil, true
 		}
 	}

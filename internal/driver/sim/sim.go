@@ -83,10 +83,10 @@ func (c *Cluster) Idle() bool { return c.engine.Idle() && c.nextArrival().IsZero
 func (c *Cluster) OnlyRetrying() bool { return c.engine.OnlyRetrying() }
 
 // Restart replaces the engine with one that knows only what is stored.
-func (c *Cluster) Restart() { c.HandOver(0) }
+func (c *Cluster) Restart() { c.RestartAfter(0) }
 
-// HandOver is Restart with some time between the two. Each request that was on its way lands or not, by chance.
-func (c *Cluster) HandOver(gap time.Duration) {
+// RestartAfter is Restart with some time between the two. Each request that was on its way lands or not, by chance.
+func (c *Cluster) RestartAfter(gap time.Duration) {
 	for _, t := range c.trips {
 		if t.result == nil && c.rand.IntN(2) == 0 {
 			c.send(t.request)
@@ -144,7 +144,7 @@ func (c *Cluster) runInstant() error {
 	for round := 0; round < maxRounds+c.view.Pods.Len()/4; round++ {
 		c.deliver()
 		more := c.engine.Step(c.now)
-		output := c.engine.Drain()
+		output := c.engine.TakeOutput()
 		if err := c.report(output); err != nil {
 			return err
 		}

@@ -144,7 +144,7 @@ func (s *Session) crash(args []string) (err error) {
 
 func (s *Session) handOver(args []string) error {
 	gap, err := time.ParseDuration(args[0])
-	s.Sim.HandOver(gap)
+	s.Sim.RestartAfter(gap)
 	return err
 }
 

@@ -31,7 +31,7 @@ func (TaintToleration) PreScore(pod *scheduler.Shape, _ scheduler.Cluster) sched
 type tolerations struct{ list []corev1.Toleration }
 
 func (t *tolerations) Filter(node *scheduler.Node) *scheduler.Rejection {
-	if len(node.Taints) > 0 && cluster.Repels(node.Taints, t.list) {
+	if len(node.Taints) > 0 && cluster.HasUntoleratedTaint(node.Taints, t.list) {
 		return untoleratedTaint
 	}
 	return nil
@@ -46,7 +46,7 @@ func (t *tolerations) Cause(node *scheduler.Node) scheduling.Cause {
 func TaintCause(taints []corev1.Taint, tolerations []corev1.Toleration) scheduling.UntoleratedTaints {
 	var cause scheduling.UntoleratedTaints
 	for i := range taints {
-		if cluster.Repels(taints[i:i+1], tolerations) {
+		if cluster.HasUntoleratedTaint(taints[i:i+1], tolerations) {
 			cause.Taints = append(cause.Taints, taints[i])
 		}
 	}
@@ -58,7 +58,7 @@ func (t *tolerations) Score(node *scheduler.Node) int64 {
 	if len(node.Taints) == 0 {
 		return 0
 	}
-	return int64(cluster.Untolerated(node.Taints, t.list, corev1.TaintEffectPreferNoSchedule))
+	return int64(cluster.CountUntolerated(node.Taints, t.list, corev1.TaintEffectPreferNoSchedule))
 }
 
 func (*tolerations) Normalize(scores []int64) {

@@ -196,7 +196,7 @@ func (s *spreadCounter) isEligible(c *spreadConstraint, node *scheduler.Node) bo
 	if c.honorAffinity && s.matchesNodeAffinity != nil && !s.matchesNodeAffinity(node.Object) {
 		return false
 	}
-	return !c.honorTaints || !cluster.Repels(node.Taints, s.pod.Spec.Tolerations)
+	return !c.honorTaints || !cluster.HasUntoleratedTaint(node.Taints, s.pod.Spec.Tolerations)
 }
 
 // count returns how many pods on the node the constraint counts: those that match its selector, are in the same

@@ -102,7 +102,7 @@ func (c *Random) NewPod() *corev1.Pod {
 	pod.Name = c.uniqueName("pod")
 	pod.UID = types.UID(pod.Name)
 	if c.chance(4) {
-		pod.Spec.Affinity = cluster.Pin(pod.Spec.Affinity, oneOf(c, c.nodes...).Name)
+		pod.Spec.Affinity = cluster.RequireNode(pod.Spec.Affinity, oneOf(c, c.nodes...).Name)
 	}
 	c.put(pod)
 	return pod

@@ -172,7 +172,7 @@ func (s *Server) Evict(pod *cluster.Pod) error {
 	for _, t := range s.budgets[stored.Namespace] {
 		budgets = append(budgets, s.Get(t.ref).(*policyv1.PodDisruptionBudget))
 	}
-	if against := cluster.BudgetsAgainst(pod, budgets); len(against) > 0 {
+	if against := cluster.BudgetsBlockingEviction(pod, budgets); len(against) > 0 {
 		return apierrors.NewTooManyRequests(fmt.Sprintf("the disruption budget %s allows no eviction", against[0].Name), 0)
 	}
 	s.delete(edit(s, stored, func(p *corev1.Pod) {

@@ -23,8 +23,8 @@ import (
 
 // Server stores objects. Those that it hands out are never changed afterwards.
 type Server struct {
-	// Alter, if set, has the last word on a pod that has been admitted.
-	Alter func(*corev1.Pod) (*corev1.Pod, error)
+	// MutatePod, if set, has the last word on a pod that has been admitted.
+	MutatePod func(*corev1.Pod) (*corev1.Pod, error)
 
 	// objects are by kind, namespace and name.
 	objects [cluster.MaxKinds]map[string]map[string]cluster.APIObject
@@ -175,9 +175,9 @@ func (s *Server) create(ref cluster.Ref, draft cluster.APIObject) (cluster.APIOb
 	if s.Get(ref) != nil {
 		return nil, apierrors.NewAlreadyExists(ref.Kind.GroupResource(), ref.Name)
 	}
-	if pod, isPod := object.(*corev1.Pod); isPod && s.Alter != nil {
+	if pod, isPod := object.(*corev1.Pod); isPod && s.MutatePod != nil {
 		var err error
-		if object, err = s.Alter(pod); err != nil {
+		if object, err = s.MutatePod(pod); err != nil {
 			return nil, apierrors.NewForbidden(ref.Kind.GroupResource(), ref.Name, err)
 		}
 	}
