@@ -26,16 +26,16 @@ type NodeAssessment struct {
 // Assess judges a pod of one of the scheduler's profiles against each node in turn.
 // It uses nothing that was kept from other pods, and changes nothing.
 func (s *Scheduler) Assess(pod *cluster.Pod) Assessment {
-	e := s.afresh(pod, true)
+	e := s.uncachedAttempt(pod, true)
 	nodes, profile := e.nodes, e.profile
 	a := Assessment{Nodes: make([]NodeAssessment, len(nodes.nodes))}
 	var feasible scratch
 	for i := range nodes.nodes {
 		node := &nodes.nodes[i]
 		a.Nodes[i].Name = node.Object.Name
-		plugin, rejection := e.judge(node)
-		if refuser := e.refusal(); refuser >= 0 {
-			plugin, rejection = refuser, e.refusals[refuser]
+		plugin, rejection := e.filterNode(node)
+		if refuser := e.rejectingPreFilter(); refuser >= 0 {
+			plugin, rejection = refuser, e.preFilterRejections[refuser]
 		}
 		if rejection != nil {
 			a.Nodes[i].RejectedBy, a.Nodes[i].Reasons = profile.Filters[plugin].Name(), rejection.Reasons
@@ -53,7 +53,7 @@ func (s *Scheduler) Assess(pod *cluster.Pod) Assessment {
 		if e.scorers[i] == nil {
 			continue
 		}
-		new(weigh(e.scorers[i], plugin.Weight)).scoreAll(feasible.candidates, scores)
+		new(newWeightedScorer(e.scorers[i], plugin.Weight)).scoreAll(feasible.candidates, scores)
 		for j, candidate := range feasible.candidates {
 			verdict := &a.Nodes[candidate.Node.Index]
 			verdict.Scores[plugin.Name()] = scores[j] * plugin.Weight
@@ -61,7 +61,7 @@ func (s *Scheduler) Assess(pod *cluster.Pod) Assessment {
 		}
 	}
 	for _, candidate := range feasible.candidates {
-		feasible.ranks = append(feasible.ranks, rankOf(a.Nodes[candidate.Node.Index].Total, nodes.luck[candidate.Node.Index]))
+		feasible.ranks = append(feasible.ranks, rankOf(a.Nodes[candidate.Node.Index].Total, nodes.tieBreakers[candidate.Node.Index]))
 	}
 	a.Best = feasible.best(nil).Object.Name
 	return a

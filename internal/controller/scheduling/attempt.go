@@ -11,31 +11,31 @@ import (
 // attempt is one pod's turn.
 type attempt struct {
 	*placer
-	*entry
+	*cacheEntry
 	pod     *cluster.Pod
-	profile *servedProfile
+	profile *activeProfile
 }
 
-// begin brings the pod's evaluation up to date. The caller calls end when it has done.
-func (p *placer) begin(pod *cluster.Pod) attempt {
+// beginAttempt brings the pod's evaluation up to date. The caller calls end when it has done.
+func (p *placer) beginAttempt(pod *cluster.Pod) attempt {
 	profile := p.profileFor(pod)
-	e := p.cache.open(p.keyOf(pod), profile.Profile, profile.stamp(pod.Shape), p.nodes, &p.scratch)
+	e := p.cache.open(p.cacheKeyOf(pod), profile.Profile, profile.stamp(pod.Shape), p.nodes, &p.scratch)
 	if pod.PinnedTo != "" && slices.ContainsFunc(e.filters, isPinSensitive) {
-		e.sound = true
-		e = &entry{evaluation: evaluate(profile.Profile, wholeShape(pod), p.nodes, false)}
+		e.consistent = true
+		e = &cacheEntry{shapePlugins: newShapePlugins(profile.Profile, shapeWithPin(pod), p.nodes, false)}
 	}
 	return attempt{p, e, pod, profile}
 }
 
-func (a attempt) end() { a.sound = true }
+func (a attempt) end() { a.consistent = true }
 
 func isPinSensitive(filter scheduler.Filter) bool {
 	_, sensitive := filter.(PinSensitive)
 	return sensitive
 }
 
-// wholeShape is the pod's shape with its pin, if it has one, put back.
-func wholeShape(pod *cluster.Pod) *scheduler.Shape {
+// shapeWithPin is the pod's shape with its pin, if it has one, put back.
+func shapeWithPin(pod *cluster.Pod) *scheduler.Shape {
 	if pod.PinnedTo == "" {
 		return pod.Shape
 	}
@@ -44,33 +44,33 @@ func wholeShape(pod *cluster.Pod) *scheduler.Shape {
 	return scheduler.NewShape(&whole)
 }
 
-// place returns the best node for the pod, or nil if none fits.
-func (a attempt) place() *scheduler.Node {
-	if a.refusal() >= 0 {
+// findNode returns the best node for the pod, or nil if none fits.
+func (a attempt) findNode() *scheduler.Node {
+	if a.rejectingPreFilter() >= 0 {
 		return nil
 	}
 	if a.pod.PinnedTo != "" {
-		return a.ifFits(a.pod.PinnedTo)
+		return a.nodeIfFits(a.pod.PinnedTo)
 	}
-	if node := a.ifFits(a.nominations.nodeOf(a.pod)); node != nil {
+	if node := a.nodeIfFits(a.nominations.nodeOf(a.pod)); node != nil {
 		return node
 	}
 
 	if !a.key.ranked {
-		return a.pickAmong(a.profile.sampleSize(len(a.nodes.nodes)))
+		return a.bestOfSample(a.profile.sampleSize(len(a.nodes.nodes)))
 	}
 
 	// Nodes whose room is promised to other pods sit this one out.
 	var promised []*scheduler.Node
 	for _, name := range a.nominations.nodes {
 		if node := a.nodes.get(name); node != nil && a.ranking.classOf[node.Index] != none && !a.fits(node) {
-			a.ranking.withdraw(node.Index)
+			a.ranking.removeFromClass(node.Index)
 			promised = append(promised, node)
 		}
 	}
-	best := a.ranking.pick(a.evaluation, a.nodes, &a.scratch)
+	best := a.ranking.bestNode(a.shapePlugins, a.nodes, &a.scratch)
 	for _, node := range promised {
-		a.ranking.update(a.evaluation, a.nodes, node)
+		a.ranking.update(a.shapePlugins, a.nodes, node)
 	}
 	if best != nil && !a.fits(best) {
 		panic("a filter plugin changed its answer about node " + best.Object.Name + " outside the scope that it declares")
@@ -78,21 +78,21 @@ func (a attempt) place() *scheduler.Node {
 	return best
 }
 
-// pickAmong returns the best of the next so many feasible nodes from the cursor, which it moves on.
-func (a attempt) pickAmong(sample int) *scheduler.Node {
+// bestOfSample returns the best of the next so many feasible nodes from the cursor, which it moves on.
+func (a attempt) bestOfSample(sample int) *scheduler.Node {
 	s, nodes := &a.scratch, a.nodes.nodes
 	s.candidates, s.ranks = s.candidates[:0], s.ranks[:0]
 	for left := len(nodes); left > 0 && len(s.candidates) < sample; left-- {
-		a.cursor = (a.cursor + 1) % len(nodes)
-		node := &nodes[a.cursor]
-		if passes(a.localFilters, node) && passes(a.sharedFilters, node) && (len(a.nominations.nodes) == 0 || a.fits(node)) {
-			s.consider(node, 1, a.fixedRank(a.nodes, node))
+		a.sampleCursor = (a.sampleCursor + 1) % len(nodes)
+		node := &nodes[a.sampleCursor]
+		if passes(a.nodeFilters, node) && passes(a.crossNodeFilters, node) && (len(a.nominations.nodes) == 0 || a.fits(node)) {
+			s.addCandidate(node, 1, a.nodeRank(a.nodes, node))
 		}
 	}
 	return s.best(a.relativeScorers)
 }
 
-func (a attempt) ifFits(name string) *scheduler.Node {
+func (a attempt) nodeIfFits(name string) *scheduler.Node {
 	if node := a.nodes.get(name); node != nil && a.fits(node) {
 		return node
 	}
@@ -100,15 +100,15 @@ func (a attempt) ifFits(name string) *scheduler.Node {
 }
 
 func (a attempt) fits(node *scheduler.Node) bool {
-	_, rejection := a.judge(node)
+	_, rejection := a.filterNode(node)
 	return rejection == nil
 }
 
-// judge returns the first filter plugin that rejects a node, and why. The pod must fit
+// filterNode returns the first filter plugin that rejects a node, and why. The pod must fit
 // both with and without the pods that were promised the node and are no less important,
 // since they may never come.
-func (a attempt) judge(node *scheduler.Node) (plugin int, rejection *scheduler.Rejection) {
-	if rivals := a.nominations.ahead(a.pod, node); len(rivals) > 0 {
+func (a attempt) filterNode(node *scheduler.Node) (plugin int, rejection *scheduler.Rejection) {
+	if rivals := a.nominations.competitors(a.pod, node); len(rivals) > 0 {
 		crowded := node.Clone()
 		for _, rival := range rivals {
 			crowded.Add(residentOf(rival))
@@ -133,13 +133,13 @@ type Preview struct {
 
 // Preview tries a pending pod of one of the scheduler's profiles, and does nothing about it.
 func (s *Scheduler) Preview(pod *cluster.Pod, now time.Time) Preview {
-	a := s.placer.begin(pod)
+	a := s.placer.beginAttempt(pod)
 	var preview Preview
-	if node := a.place(); node != nil {
+	if node := a.findNode(); node != nil {
 		preview.Node = node.Object.Name
 	} else {
 		d := a.diagnose(now)
-		preview = Preview{Node: d.eviction.node, Victims: d.eviction.victims, Message: d.message}
+		preview = Preview{Node: d.preemption.node, Victims: d.preemption.victims, Message: d.message}
 	}
 	a.end()
 	return preview

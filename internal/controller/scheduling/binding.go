@@ -30,8 +30,8 @@ type Preparation struct {
 	Timeout time.Duration
 }
 
-// assumption is a pod that counts as being on a node, though it is not bound yet.
-type assumption struct {
+// assumedPod is a pod that counts as being on a node, though it is not bound yet.
+type assumedPod struct {
 	pod   *cluster.Pod
 	node  string
 	since time.Time
@@ -49,8 +49,8 @@ const (
 	bindSent
 )
 
-// setback keeps a pod that failed after its node was chosen from being tried again at once.
-type setback struct {
+// bindBackoff keeps a pod that failed after its node was chosen from being tried again at once.
+type bindBackoff struct {
 	count int
 	until time.Time
 }
@@ -59,38 +59,38 @@ type setback struct {
 // need not wait for the API server, and starts on binding it.
 func (s *Scheduler) assume(d *effect.Decision, pod *cluster.Pod, node *scheduler.Node, now time.Time) {
 	key, profile := pod.Ref(), s.placer.profileFor(pod)
-	a := assumption{pod: pod, node: node.Object.Name, since: now}
+	a := assumedPod{pod: pod, node: node.Object.Name, since: now}
 	for _, preparer := range profile.preparers {
 		p := preparer.Prepare(pod, node)
 		a.preparation = Preparation{append(a.preparation.Writes, p.Writes...), append(a.preparation.Awaits, p.Awaits...), max(a.preparation.Timeout, p.Timeout)}
 	}
-	s.markAwaiting(otherPods, &d.Enqueue)
+	s.enqueueAwaiting(anyOtherPod, &d.Enqueue)
 	if len(profile.Permitters) > 0 {
-		s.awaited[otherPods] = append(s.awaited[otherPods], key)
+		s.awaited[anyOtherPod] = append(s.awaited[anyOtherPod], key)
 	}
 	for _, object := range a.preparation.Awaits {
 		s.awaited[object] = append(s.awaited[object], key)
 	}
 	s.assumed[key] = a
-	s.placer.occupy(a.node, pod)
-	s.waiting.leave(key, &d.Enqueue)
+	s.placer.addPod(a.node, pod)
+	s.unschedulable.remove(key, &d.Enqueue)
 	s.nominate(pod, "", &d.Enqueue)
-	s.waiting.wake(PodArrived, &d.Enqueue)
+	s.unschedulable.requeueFor(PodArrived, &d.Enqueue)
 	if err := profile.reserve(a); err != nil {
-		s.giveUp(d, a, err, now)
+		s.failBinding(d, a, err, now)
 		return
 	}
 	s.continueBinding(d, a, now)
 }
 
-func (s *Scheduler) markAwaiting(object cluster.Ref, marks *effect.Queue) {
+func (s *Scheduler) enqueueAwaiting(object cluster.Ref, queue *effect.Queue) {
 	for _, pod := range s.awaited[object] {
-		marks.Add(pod)
+		queue.Add(pod)
 	}
 }
 
 // continueBinding takes an assumed pod as far as it can go now.
-func (s *Scheduler) continueBinding(d *effect.Decision, a assumption, now time.Time) {
+func (s *Scheduler) continueBinding(d *effect.Decision, a assumedPod, now time.Time) {
 	profile := s.placer.profileFor(a.pod)
 	var err error
 	if a.stage == awaitingPermit {
@@ -115,11 +115,11 @@ func (s *Scheduler) continueBinding(d *effect.Decision, a assumption, now time.T
 		}
 	}
 	if s.assumed[a.pod.Ref()] = a; err != nil {
-		s.giveUp(d, a, err, now)
+		s.failBinding(d, a, err, now)
 	}
 }
 
-func (s *Scheduler) prepared(a assumption, now time.Time) (bool, error) {
+func (s *Scheduler) prepared(a assumedPod, now time.Time) (bool, error) {
 	node := s.placer.nodes.get(a.node)
 	if node == nil {
 		return false, fmt.Errorf("node %s is gone", a.node)
@@ -154,30 +154,30 @@ func fromSchedulerOf(pod *cluster.Pod, event *effect.Event) *effect.Event {
 	return event
 }
 
-// giveUp sends an assumed pod back to the queue, to be tried again after a back-off.
-func (s *Scheduler) giveUp(d *effect.Decision, a assumption, why error, now time.Time) {
+// failBinding sends an assumed pod back to the queue, to be tried again after a back-off.
+func (s *Scheduler) failBinding(d *effect.Decision, a assumedPod, why error, now time.Time) {
 	key := a.pod.Ref()
 	s.RollBack(key, &d.Enqueue)
-	count := s.setbacks[key].count + 1
-	s.setbacks[key] = setback{count, now.Add(controller.Backoff(s.options.FirstBackoff, s.options.LastBackoff, count))}
+	count := s.bindBackoffs[key].count + 1
+	s.bindBackoffs[key] = bindBackoff{count, now.Add(controller.Backoff(s.options.FirstBackoff, s.options.LastBackoff, count))}
 	d.Events = append(d.Events, schedulerWarning(a.pod, why.Error()))
-	d.RequeueAt, d.Waiting = s.setbacks[key].until, effect.Reason{Code: effect.BackingOff, Detail: why.Error()}
+	d.RequeueAt, d.Waiting = s.bindBackoffs[key].until, effect.Reason{Code: effect.BackingOff, Detail: why.Error()}
 }
 
 // RollBack implements controller.Assumer.
-func (s *Scheduler) RollBack(key cluster.Ref, marks *effect.Queue) {
+func (s *Scheduler) RollBack(key cluster.Ref, queue *effect.Queue) {
 	if a, found := s.assumed[key]; found {
-		s.forget(a, false, marks)
-		s.placer.vacate(a.node, a.pod)
-		s.waiting.wake(PodLeft, marks)
+		s.forget(a, false, queue)
+		s.placer.removePod(a.node, a.pod)
+		s.unschedulable.requeueFor(PodLeft, queue)
 	}
 }
 
 // forget ends an assumption, and leaves the pod where it is in the books.
-func (s *Scheduler) forget(a assumption, bound bool, marks *effect.Queue) {
+func (s *Scheduler) forget(a assumedPod, bound bool, queue *effect.Queue) {
 	key, profile := a.pod.Ref(), s.placer.profileFor(a.pod)
 	delete(s.assumed, key)
-	for _, object := range append(a.preparation.Awaits, otherPods) {
+	for _, object := range append(a.preparation.Awaits, anyOtherPod) {
 		if s.awaited[object] = slices.DeleteFunc(s.awaited[object], func(pod cluster.Ref) bool { return pod == key }); len(s.awaited[object]) == 0 {
 			delete(s.awaited, object)
 		}
@@ -187,6 +187,6 @@ func (s *Scheduler) forget(a assumption, bound bool, marks *effect.Queue) {
 	}
 	if !bound {
 		profile.unreserve(a)
-		s.markAwaiting(otherPods, marks)
+		s.enqueueAwaiting(anyOtherPod, queue)
 	}
 }

@@ -19,80 +19,80 @@ type cacheKey struct {
 	scored, ranked bool
 }
 
-// entry is the work kept for one shape, true as of a position in the node log.
-type entry struct {
+// cacheEntry is the work kept for one shape, true as of a position in the node log.
+type cacheEntry struct {
 	key cacheKey
-	*evaluation
+	*shapePlugins
 	ranking ranking
 
-	epoch, stamp, position uint64
-	// sound is false while the entry is in use, so that a plugin's panic leaves nothing
+	epoch, stamp, logPosition uint64
+	// consistent is false while the entry is in use, so that a plugin's panic leaves nothing
 	// half done for the next pod.
-	sound bool
+	consistent bool
 	// diagnosis is why no node fits, until a node changes.
 	diagnosis *diagnosis
 }
 
-// cache keeps the most recently used entries.
-type cache struct {
+// shapeCache keeps the most recently used entries.
+type shapeCache struct {
 	byKey map[cacheKey]*list.Element
 	byUse list.List
 }
 
-// usable reports whether the entry can be brought up to date from the log.
-func (e *entry) usable(nodes *nodeTable, stamp uint64) bool {
-	return e.sound && e.epoch == nodes.epoch && e.stamp == stamp && e.position >= nodes.logStart
+// canCatchUp reports whether the entry can be brought up to date from the log.
+func (e *cacheEntry) canCatchUp(nodes *nodeTable, stamp uint64) bool {
+	return e.consistent && e.epoch == nodes.epoch && e.stamp == stamp && e.logPosition >= nodes.logStart
 }
 
 // open returns the key's entry, up to date. The caller sets sound when it has done.
-func (c *cache) open(key cacheKey, profile *Profile, stamp uint64, nodes *nodeTable, s *scratch) *entry {
-	e := c.slot(key)
-	usable := e.usable(nodes, stamp)
-	e.sound = false
-	if !usable || e.position != nodes.position() || e.undeclared {
+func (c *shapeCache) open(key cacheKey, profile *Profile, stamp uint64, nodes *nodeTable, s *scratch) *cacheEntry {
+	e := c.entryFor(key)
+	usable := e.canCatchUp(nodes, stamp)
+	e.consistent = false
+	if !usable || e.logPosition != nodes.logEnd() || e.hasClusterScope {
 		e.diagnosis = nil
 	}
 	switch {
 	case !usable:
-		if e.evaluation = evaluate(profile, key.shape, nodes, key.scored); key.ranked {
-			e.ranking.reset(e.evaluation, nodes, s)
+		if e.shapePlugins = newShapePlugins(profile, key.shape, nodes, key.scored); key.ranked {
+			e.ranking.reset(e.shapePlugins, nodes, s)
 		}
-	case !key.ranked && !slices.ContainsFunc(e.trackers, looksFurther):
-		if e.refresh(nodes); len(e.trackers) > 0 {
-			nodes.changedFor(key.shape, e.position, e.track)
+	case !key.ranked && !slices.ContainsFunc(e.trackers, tracksAllNamespaces):
+		if e.refreshClusterScoped(nodes); len(e.trackers) > 0 {
+			nodes.changedInNamespaceSince(key.shape, e.logPosition, e.track)
 		}
 	default:
-		e.refresh(nodes)
-		nodes.changedSince(e.position, func(node *scheduler.Node) {
+		e.refreshClusterScoped(nodes)
+		nodes.changedSince(e.logPosition, func(node *scheduler.Node) {
 			if e.track(node); key.ranked {
-				e.ranking.update(e.evaluation, nodes, node)
+				e.ranking.update(e.shapePlugins, nodes, node)
 			}
 		})
 	}
-	e.epoch, e.stamp, e.position = nodes.epoch, stamp, nodes.position()
+	e.epoch, e.stamp, e.logPosition = nodes.epoch, stamp, nodes.logEnd()
 	return e
 }
 
-func (c *cache) slot(key cacheKey) *entry {
+func (c *shapeCache) entryFor(key cacheKey) *cacheEntry {
 	element := c.byKey[key]
 	switch {
 	case element != nil:
 		c.byUse.MoveToFront(element)
-		return element.Value.(*entry)
+		return element.Value.(*cacheEntry)
 	case len(c.byKey) < cacheSize, len(c.byKey) < sampledCacheSize && key.scored && !key.ranked:
-		element = c.byUse.PushFront(&entry{})
+		element = c.byUse.PushFront(&cacheEntry{})
 	default:
 		element = c.byUse.Back()
 		c.byUse.MoveToFront(element)
-		delete(c.byKey, element.Value.(*entry).key)
+		delete(c.byKey, element.Value.(*cacheEntry).key)
 	}
 	c.byKey[key] = element
-	e := element.Value.(*entry)
-	e.key, e.sound = key, false
+	e := element.Value.(*cacheEntry)
+	e.key, e.consistent = key, false
 	return e
 }
 
-func looksFurther(tracker scheduler.Tracker) bool {
+func tracksAllNamespaces(tracker scheduler.Tracker) bool {
 	_, bound := tracker.(NamespaceBound)
 	return !bound
 }

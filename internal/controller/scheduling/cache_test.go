@@ -15,8 +15,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-func TestKeptWorkAgreesWithFreshWork(t *testing.T) {
-	var placed, preempted, refused int
+func TestCachedResultsAgreeWithUncachedResults(t *testing.T) {
+	var placed, preempted, unschedulable int
 	for seed := range uint64(24) {
 		rig := schedulingtest.NewRig(schedulingtest.ConfigurationFor(seed).Parse(t))
 		random := schedulingtest.NewRandom(seed, rig)
@@ -24,27 +24,27 @@ func TestKeptWorkAgreesWithFreshWork(t *testing.T) {
 			random.Change()
 			pod := random.NewPod()
 			compact := rig.View.Pods.Get(pod.Namespace, pod.Name)
-			kept := rig.Scheduler.Preview(compact, schedulingtest.Now)
-			if fresh := rig.Scheduler.PreviewAfresh(compact, schedulingtest.Now); !reflect.DeepEqual(kept, fresh) {
-				t.Fatalf("seed %d, %s: kept work gives %+v, and fresh work %+v", seed, pod.Name, kept, fresh)
+			cached := rig.Scheduler.Preview(compact, schedulingtest.Now)
+			if uncached := rig.Scheduler.PreviewUncached(compact, schedulingtest.Now); !reflect.DeepEqual(cached, uncached) {
+				t.Fatalf("seed %d, %s: kept work gives %+v, and fresh work %+v", seed, pod.Name, cached, uncached)
 			}
-			want := kept.Node
+			want := cached.Node
 			switch {
-			case kept.Message == "":
+			case cached.Message == "":
 				placed++
-			case kept.Node != "":
+			case cached.Node != "":
 				preempted, want = preempted+1, ""
 			default:
-				refused++
+				unschedulable++
 			}
 			if best := rig.Scheduler.Assess(compact).Best; best != want {
 				t.Fatalf("seed %d, %s: the ranking gives %q, and judging every node %q", seed, pod.Name, want, best)
 			}
-			random.Settle(pod, kept.Node, kept.Victims)
+			random.Settle(pod, cached.Node, cached.Victims)
 		}
 	}
-	if min(placed, preempted, refused) < 100 {
-		t.Errorf("too few of one outcome: %d placed, %d by preemption, %d refused", placed, preempted, refused)
+	if min(placed, preempted, unschedulable) < 100 {
+		t.Errorf("too few of one outcome: %d placed, %d by preemption, %d refused", placed, preempted, unschedulable)
 	}
 }
 
@@ -56,7 +56,7 @@ func rigWith(configuration config.Config, nodes int) *schedulingtest.Rig {
 	return rig
 }
 
-func podWanting(name string, milliCPU int) *corev1.Pod {
+func podRequesting(name string, milliCPU int) *corev1.Pod {
 	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{
 		Requests: corev1.ResourceList{corev1.ResourceCPU: *resource.NewMilliQuantity(int64(milliCPU), resource.DecimalSI)},
 	}}}}}
@@ -69,7 +69,7 @@ func TestMemoryIsBoundedHoweverManyShapesArrive(t *testing.T) {
 	rig := rigWith(config.Config{}, nodes)
 	heapAfter := func(first int) int64 {
 		for i := first; i < first+round; i++ {
-			pod := podWanting("passing", i)
+			pod := podRequesting("passing", i)
 			if rig.Place(pod) == "" {
 				t.Fatalf("a pod of %dm found no node", i)
 			}
@@ -87,10 +87,10 @@ func TestMemoryIsBoundedHoweverManyShapesArrive(t *testing.T) {
 	runtime.KeepAlive(rig)
 }
 
-func TestUnschedulablePodsAreLeftAloneWhileNothingCouldHelp(t *testing.T) {
+func TestUnschedulablePodsAreRequeuedOnlyByEventsThatCouldHelp(t *testing.T) {
 	rig := rigWith(config.Config{}, 10)
 	for i := range 5000 {
-		if node := rig.Place(podWanting(fmt.Sprint("huge-", i), 1_000_000)); node != "" {
+		if node := rig.Place(podRequesting(fmt.Sprint("huge-", i), 1_000_000)); node != "" {
 			t.Fatalf("a huge pod went to %s", node)
 		}
 	}
@@ -99,7 +99,7 @@ func TestUnschedulablePodsAreLeftAloneWhileNothingCouldHelp(t *testing.T) {
 	if rig.Put(heartbeat); len(rig.Enqueued) > 0 {
 		t.Errorf("a heartbeat woke %d pods", len(rig.Enqueued))
 	}
-	small := podWanting("small", 100)
+	small := podRequesting("small", 100)
 	if rig.Put(small); len(rig.Enqueued) != 1 || rig.Enqueued[0].Key != cluster.RefOf(small) {
 		t.Errorf("a new pod is one of %d in the queue", len(rig.Enqueued))
 	}
@@ -113,13 +113,13 @@ func TestUnschedulablePodsAreLeftAloneWhileNothingCouldHelp(t *testing.T) {
 	}
 }
 
-func TestASampleStillCountsEveryPeer(t *testing.T) {
+func TestSamplingNodesStillCountsEveryPodForTopologySpread(t *testing.T) {
 	const nodes = 150
 	var sampled config.Config
 	sampled.File.PercentageOfNodesToScore = new(int32(1))
 	rig, taken := rigWith(sampled, nodes), map[string]bool{}
 	for i := range 2 * nodes {
-		pod := podWanting(fmt.Sprint("web-", i), 1)
+		pod := podRequesting(fmt.Sprint("web-", i), 1)
 		pod.Namespace, pod.Labels = fmt.Sprint("team-", i%2), map[string]string{"app": "web"}
 		pod.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
 			MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: &metav1.LabelSelector{MatchLabels: pod.Labels},

@@ -12,44 +12,44 @@ import (
 // diagnosis is why a pod fits on no node, and what preemption can do about it.
 type diagnosis struct {
 	// message is the text of the pod's PodScheduled condition.
-	message string
-	wakeOn  Events
+	message   string
+	requeueOn Events
 	// poll is set if a plugin had a part in it that may change its mind with no event.
 	poll bool
 
-	// eviction has no node if preemption is not to happen.
-	eviction eviction
+	// preemption has no node if preemption is not to happen.
+	preemption preemptionCandidate
 	// keepsNomination is set if an earlier preemption may yet make room.
 	keepsNomination bool
 }
 
-const outsidePin = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
+const notPinnedNode = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
 
 func (a attempt) diagnose(now time.Time) *diagnosis {
 	shared := a.pod.PinnedTo == "" && a.nominations.nodeOf(a.pod) == ""
 	if shared && a.diagnosis != nil {
 		return a.diagnosis
 	}
-	d := &diagnosis{wakeOn: NodeChanged}
+	d := &diagnosis{requeueOn: NodeChanged}
 	total := len(a.nodes.nodes)
 	if total == 0 {
 		d.message = "no nodes available to schedule pods"
 		return d
 	}
 	var crowded []*scheduler.Node
-	if plugin := a.refusal(); plugin >= 0 {
-		d.blame(a.profile.Filters[plugin])
-		d.message = fmt.Sprintf("0/%d nodes are available: %s.", total, strings.Join(a.refusals[plugin].Reasons, ", "))
+	if plugin := a.rejectingPreFilter(); plugin >= 0 {
+		d.addRejectingPlugin(a.profile.Filters[plugin])
+		d.message = fmt.Sprintf("0/%d nodes are available: %s.", total, strings.Join(a.preFilterRejections[plugin].Reasons, ", "))
 	} else {
-		var reasons tally
+		var reasons reasonCounts
 		candidates := a.candidates()
-		reasons.add(total-len(candidates), outsidePin)
+		reasons.add(total-len(candidates), notPinnedNode)
 		for i := range candidates {
-			plugin, rejection := a.judge(&candidates[i])
+			plugin, rejection := a.filterNode(&candidates[i])
 			if rejection == nil {
 				continue
 			}
-			d.blame(a.profile.Filters[plugin])
+			d.addRejectingPlugin(a.profile.Filters[plugin])
 			if reasons.add(1, rejection.Reasons...); rejection.Preemptible {
 				crowded = append(crowded, &candidates[i])
 			}
@@ -57,9 +57,9 @@ func (a attempt) diagnose(now time.Time) *diagnosis {
 		d.message = reasons.summary(total)
 	}
 	if a.profile.Preemption != nil {
-		d.message += " preemption: " + a.preempt(d, crowded, now)
+		d.message += " preemption: " + a.planPreemption(d, crowded, now)
 	}
-	if shared && d.eviction.node == "" {
+	if shared && d.preemption.node == "" {
 		a.diagnosis = d
 	}
 	return d
@@ -76,32 +76,32 @@ func (a attempt) candidates() []scheduler.Node {
 	return nil
 }
 
-func (d *diagnosis) blame(plugin scheduler.Plugin) {
+func (d *diagnosis) addRejectingPlugin(plugin scheduler.Plugin) {
 	if waker, ok := plugin.(Waker); ok {
-		d.wakeOn |= waker.WakesOn()
+		d.requeueOn |= waker.WakesOn()
 		return
 	}
-	d.wakeOn = anyEvent
+	d.requeueOn = anyEvent
 	_, readsMore := plugin.(scheduler.Stamped)
 	d.poll = d.poll || readsMore || scopeOf(plugin) == scheduler.ClusterScope
 }
 
-// tally counts nodes by reason.
-type tally map[string]int
+// reasonCounts counts nodes by reason.
+type reasonCounts map[string]int
 
-func (t *tally) add(nodes int, reasons ...string) {
+func (t *reasonCounts) add(nodes int, reasons ...string) {
 	if nodes == 0 {
 		return
 	}
 	if *t == nil {
-		*t = tally{}
+		*t = reasonCounts{}
 	}
 	for _, reason := range reasons {
 		(*t)[reason] += nodes
 	}
 }
 
-func (t *tally) summary(total int) string {
+func (t *reasonCounts) summary(total int) string {
 	parts := make([]string, 0, len(*t))
 	for reason, nodes := range *t {
 		parts = append(parts, fmt.Sprintf("%d %s", nodes, reason))

@@ -7,10 +7,10 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// PreviewAfresh is Preview with an empty cache. The real one is left as it was.
-func (s *Scheduler) PreviewAfresh(pod *cluster.Pod, now time.Time) Preview {
-	fresh, copied := *s, *s.placer
-	copied.cache = cache{byKey: map[cacheKey]*list.Element{}}
-	fresh.placer = &copied
-	return fresh.Preview(pod, now)
+// PreviewUncached is Preview with an empty cache. The real one is left as it was.
+func (s *Scheduler) PreviewUncached(pod *cluster.Pod, now time.Time) Preview {
+	uncached, copied := *s, *s.placer
+	copied.cache = shapeCache{byKey: map[cacheKey]*list.Element{}}
+	uncached.placer = &copied
+	return uncached.Preview(pod, now)
 }

@@ -24,11 +24,11 @@ type RejectedNode struct {
 	Failures []FilterFailure
 }
 
-// afresh prepares the plugins for a pod without reading or changing the results cached for other pods.
-func (s *Scheduler) afresh(pod *cluster.Pod, withScorers bool) attempt {
+// uncachedAttempt prepares the plugins for a pod without reading or changing the results cached for other pods.
+func (s *Scheduler) uncachedAttempt(pod *cluster.Pod, withScorers bool) attempt {
 	profile := s.placer.profileFor(pod)
-	prepared := evaluate(profile.Profile, wholeShape(pod), s.placer.nodes, withScorers)
-	return attempt{placer: s.placer, entry: &entry{evaluation: prepared}, pod: pod, profile: profile}
+	prepared := newShapePlugins(profile.Profile, shapeWithPin(pod), s.placer.nodes, withScorers)
+	return attempt{placer: s.placer, cacheEntry: &cacheEntry{shapePlugins: prepared}, pod: pod, profile: profile}
 }
 
 // Serves reports whether the scheduler has a profile for pods with that schedulerName.
@@ -40,9 +40,9 @@ func (s *Scheduler) Serves(name string) bool {
 // is pinned to a node is tried only there. If a PreFilter rejects all nodes at once, only that failure is returned.
 // The scheduler must have a profile for the pod: see [Scheduler.Serves].
 func (s *Scheduler) FilterFailures(pod *cluster.Pod) (nodes []RejectedNode, everywhere *FilterFailure) {
-	a := s.afresh(pod, false)
-	if plugin := a.refusal(); plugin >= 0 {
-		failure := &FilterFailure{Reasons: a.refusals[plugin].Reasons}
+	a := s.uncachedAttempt(pod, false)
+	if plugin := a.rejectingPreFilter(); plugin >= 0 {
+		failure := &FilterFailure{Reasons: a.preFilterRejections[plugin].Reasons}
 		if reporter, ok := a.profile.Filters[plugin].(PreFilterCauseReporter); ok {
 			failure.Cause = reporter.PreFilterCause()
 		}
@@ -77,10 +77,10 @@ func failuresOn(node *scheduler.Node, filters []scheduler.Filter) []FilterFailur
 
 // FitsInPlaceOf reports whether the pod would fit on the node of any one of the other pods, if that pod were deleted.
 func (s *Scheduler) FitsInPlaceOf(pod *cluster.Pod, others []*cluster.Pod) bool {
-	a := s.afresh(pod, false)
+	a := s.uncachedAttempt(pod, false)
 	for _, other := range others {
 		node := a.nodes.get(other.NodeName)
-		if node == nil || a.refusal() >= 0 {
+		if node == nil || a.rejectingPreFilter() >= 0 {
 			continue
 		}
 		emptier := node.Clone()

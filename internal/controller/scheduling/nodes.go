@@ -16,12 +16,12 @@ import (
 type nodeTable struct {
 	taintSets [][]corev1.Taint
 	nodes     []scheduler.Node
-	extra     []nodeExtra
-	// luck breaks ties. A node's is drawn again when its pod count changes.
-	luck     []uint32
-	byName   map[string]int32
-	seed     uint64
-	parallel Parallel
+	meta      []nodeMeta
+	// tieBreakers breaks ties. A node's is drawn again when its pod count changes.
+	tieBreakers []uint32
+	byName      map[string]int32
+	seed        uint64
+	parallel    Parallel
 
 	// epoch rises when nodes join, leave or are relabelled, which may renumber nodes
 	// and domains and so ends every kept evaluation.
@@ -45,7 +45,7 @@ func namespaceKey(pod *scheduler.Shape) uint32 {
 	return hash.Sum32() | 1
 }
 
-type nodeExtra struct {
+type nodeMeta struct {
 	nameHash uint64
 	// lastChange is the log position after the node's latest entry.
 	lastChange uint64
@@ -106,10 +106,10 @@ func (t *nodeTable) add(object *corev1.Node) {
 	_, _ = hash.Write([]byte(object.Name))
 	t.byName[object.Name] = index
 	t.nodes = append(t.nodes, scheduler.Node{Index: index})
-	t.extra = append(t.extra, nodeExtra{nameHash: Mix(t.seed, hash.Sum64())})
-	t.luck = append(t.luck, 0)
-	t.set(&t.nodes[index], object)
-	t.touch(&t.nodes[index], 0)
+	t.meta = append(t.meta, nodeMeta{nameHash: Mix(t.seed, hash.Sum64())})
+	t.tieBreakers = append(t.tieBreakers, 0)
+	t.setObject(&t.nodes[index], object)
+	t.logChange(&t.nodes[index], 0)
 	t.newEpoch()
 }
 
@@ -118,12 +118,12 @@ func (t *nodeTable) update(object *corev1.Node) {
 	if !maps.Equal(node.Object.Labels, object.Labels) {
 		t.newEpoch()
 	}
-	t.set(node, object)
-	t.touch(node, 0)
+	t.setObject(node, object)
+	t.logChange(node, 0)
 }
 
-// set lets nodes with the same taints, such as those of a pool or a lost zone, share one copy, which stays in the processor's cache.
-func (t *nodeTable) set(node *scheduler.Node, object *corev1.Node) {
+// setObject lets nodes with the same taints, such as those of a pool or a lost zone, share one copy, which stays in the processor's cache.
+func (t *nodeTable) setObject(node *scheduler.Node, object *corev1.Node) {
 	const mostShared = 32
 	if node.SetObject(object); len(node.Taints) == 0 {
 		return
@@ -142,12 +142,12 @@ func (t *nodeTable) set(node *scheduler.Node, object *corev1.Node) {
 
 func (t *nodeTable) remove(name string) {
 	index, last := t.byName[name], len(t.nodes)-1
-	t.nodes[index], t.extra[index], t.luck[index] = t.nodes[last], t.extra[last], t.luck[last]
+	t.nodes[index], t.meta[index], t.tieBreakers[index] = t.nodes[last], t.meta[last], t.tieBreakers[last]
 	t.nodes[index].Index = index
 	t.byName[t.nodes[index].Object.Name] = index
 	delete(t.byName, name)
 	t.nodes[last] = scheduler.Node{}
-	t.nodes, t.extra, t.luck = t.nodes[:last], t.extra[:last], t.luck[:last]
+	t.nodes, t.meta, t.tieBreakers = t.nodes[:last], t.meta[:last], t.tieBreakers[:last]
 	t.newEpoch()
 }
 
@@ -156,11 +156,11 @@ func (t *nodeTable) newEpoch() {
 	clear(t.topologies)
 }
 
-// position is the end of the log.
-func (t *nodeTable) position() uint64 { return t.logStart + uint64(len(t.log)) }
+// logEnd is the end of the log.
+func (t *nodeTable) logEnd() uint64 { return t.logStart + uint64(len(t.log)) }
 
-// touch records that the node or its pods have changed.
-func (t *nodeTable) touch(node *scheduler.Node, namespace uint32) {
+// logChange records that the node or its pods have changed.
+func (t *nodeTable) logChange(node *scheduler.Node, namespace uint32) {
 	// An evaluation further behind than this is as quick to make again as to catch up.
 	if keep := 16*len(t.nodes) + 64; len(t.log) >= 2*keep {
 		dropped := len(t.log) - keep
@@ -168,23 +168,23 @@ func (t *nodeTable) touch(node *scheduler.Node, namespace uint32) {
 		t.logStart += uint64(dropped)
 	}
 	t.log = append(t.log, logEntry{node.Index, namespace})
-	extra := &t.extra[node.Index]
-	extra.lastChange = t.position()
-	t.luck[node.Index] = uint32(Mix(extra.nameHash, uint64(len(node.Pods))) >> 32)
+	extra := &t.meta[node.Index]
+	extra.lastChange = t.logEnd()
+	t.tieBreakers[node.Index] = uint32(Mix(extra.nameHash, uint64(len(node.Pods))) >> 32)
 }
 
 // changedSince calls visit once for each node that has changed since the position.
 func (t *nodeTable) changedSince(position uint64, visit func(*scheduler.Node)) {
 	for _, entry := range t.log[position-t.logStart:] {
 		position++
-		if t.extra[entry.node].lastChange == position {
+		if t.meta[entry.node].lastChange == position {
 			visit(&t.nodes[entry.node])
 		}
 	}
 }
 
-// changedFor is changedSince without the pods of other namespaces than this one's. It may visit a node twice.
-func (t *nodeTable) changedFor(pod *scheduler.Shape, position uint64, visit func(*scheduler.Node)) {
+// changedInNamespaceSince is changedSince without the pods of other namespaces than this one's. It may visit a node twice.
+func (t *nodeTable) changedInNamespaceSince(pod *scheduler.Shape, position uint64, visit func(*scheduler.Node)) {
 	namespace := namespaceKey(pod)
 	for _, entry := range t.log[position-t.logStart:] {
 		if entry.namespace == 0 || entry.namespace == namespace {

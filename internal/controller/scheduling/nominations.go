@@ -22,8 +22,8 @@ func (n *nominations) nodeOf(pod *cluster.Pod) string {
 	return n.byPod[pod.Ref()]
 }
 
-// ahead returns the other pods that were promised the node, and that this one cannot displace.
-func (n *nominations) ahead(pod *cluster.Pod, node *scheduler.Node) []*cluster.Pod {
+// competitors returns the other pods that were promised the node, and that this one cannot displace.
+func (n *nominations) competitors(pod *cluster.Pod, node *scheduler.Node) []*cluster.Pod {
 	if len(n.byPod) == 0 {
 		return nil
 	}
@@ -39,7 +39,7 @@ func (p *placer) nominate(pod *cluster.Pod, node string) (freed bool) {
 	old := n.nodeOf(pod)
 	if old != "" {
 		i := slices.IndexFunc(n.byNode[old], func(other *cluster.Pod) bool { return other.Ref() == pod.Ref() })
-		p.noteNominee(old, n.byNode[old][i], -1)
+		p.observeNomination(old, n.byNode[old][i], -1)
 		delete(n.byPod, pod.Ref())
 		if n.byNode[old] = slices.Delete(n.byNode[old], i, i+1); len(n.byNode[old]) == 0 {
 			delete(n.byNode, old)
@@ -51,16 +51,16 @@ func (p *placer) nominate(pod *cluster.Pod, node string) (freed bool) {
 			n.nodes = slices.Insert(n.nodes, i, node)
 		}
 		n.byPod[pod.Ref()], n.byNode[node] = node, append(n.byNode[node], pod)
-		p.noteNominee(node, pod, 1)
+		p.observeNomination(node, pod, 1)
 	}
 	return old != "" && old != node
 }
 
-func (p *placer) noteNominee(name string, pod *cluster.Pod, change int) {
+func (p *placer) observeNomination(name string, pod *cluster.Pod, change int) {
 	for _, observer := range p.residentObservers {
 		observer.ObserveResident(pod.Shape, change)
 	}
 	if node := p.nodes.get(name); node != nil {
-		p.nodes.touch(node, 0)
+		p.nodes.logChange(node, 0)
 	}
 }

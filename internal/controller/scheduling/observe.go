@@ -12,56 +12,56 @@ import (
 )
 
 // Observe implements controller.Controller.
-func (s *Scheduler) Observe(change cluster.Change, marks *effect.Queue) {
+func (s *Scheduler) Observe(change cluster.Change, queue *effect.Queue) {
 	switch change.Kind {
 	case cluster.KindPod:
 		old, pod := cluster.Versions[*cluster.Pod](change)
-		s.waiting.wake(s.observeOccupancy(change.Ref(), old, pod, marks), marks)
-		s.observeDemand(change.Ref(), old, pod, marks)
+		s.unschedulable.requeueFor(s.observeAssignedPod(change.Ref(), old, pod, queue), queue)
+		s.observePendingPod(change.Ref(), old, pod, queue)
 	case cluster.KindNode:
 		if s.observeNode(cluster.Versions[*corev1.Node](change)) {
-			s.waiting.wake(NodeChanged, marks)
+			s.unschedulable.requeueFor(NodeChanged, queue)
 		}
 	case cluster.KindReplicaSet, cluster.KindReplicationController, cluster.KindStatefulSet:
 		// Plugins read only their selectors, and their statuses change all the time.
 		if change.Old == nil || change.New == nil {
-			s.waiting.wake(ObjectChanged, marks)
+			s.unschedulable.requeueFor(ObjectChanged, queue)
 		}
 	case cluster.KindDisruptionBudget: // it bears on whom to preempt, never on whether to
 	default:
-		s.waiting.wake(ObjectChanged, marks)
+		s.unschedulable.requeueFor(ObjectChanged, queue)
 		awaited := change.Ref()
 		if pv, ok := change.Latest().(*corev1.PersistentVolume); ok && pv.Spec.ClaimRef != nil {
 			awaited = cluster.Ref{Kind: cluster.KindClaim, Namespace: pv.Spec.ClaimRef.Namespace, Name: pv.Spec.ClaimRef.Name}
 		}
-		s.markAwaiting(awaited, marks)
+		s.enqueueAwaiting(awaited, queue)
 	}
 }
 
 func occupies(pod *cluster.Pod) bool { return pod != nil && pod.NodeName != "" && !pod.Finished() }
 
-// observeOccupancy moves the pod on and off its node.
-func (s *Scheduler) observeOccupancy(key cluster.Ref, old, pod *cluster.Pod, marks *effect.Queue) Events {
-	var before assumption
+// observeAssignedPod moves the pod on and off its node.
+func (s *Scheduler) observeAssignedPod(key cluster.Ref, old, pod *cluster.Pod, queue *effect.Queue) Events {
+	var before assumedPod
 	if assumed, found := s.assumed[key]; found {
 		if s.needsNode(pod) {
 			return 0
 		}
-		s.forget(assumed, pod != nil && pod.NodeName == assumed.node, marks)
+		s.forget(assumed, pod != nil && pod.NodeName == assumed.node, queue)
 		before = assumed
 	} else if occupies(old) {
-		before = assumption{pod: old, node: old.NodeName}
+		before = assumedPod{pod: old, node: old.NodeName}
 	}
 	if before.pod != nil && occupies(pod) && before.node == pod.NodeName && residentOf(before.pod) == residentOf(pod) {
 		return 0
 	}
 	var events Events
 	if before.pod != nil {
-		s.placer.vacate(before.node, before.pod)
+		s.placer.removePod(before.node, before.pod)
 		events |= PodLeft
 	}
 	if occupies(pod) {
-		s.placer.occupy(pod.NodeName, pod)
+		s.placer.addPod(pod.NodeName, pod)
 		events |= PodArrived
 	}
 	return events
@@ -72,28 +72,28 @@ func (s *Scheduler) needsNode(pod *cluster.Pod) bool {
 	return pod != nil && pod.NodeName == "" && pod.Active() && s.placer.profileFor(pod) != nil
 }
 
-func (s *Scheduler) observeDemand(key cluster.Ref, old, pod *cluster.Pod, marks *effect.Queue) {
+func (s *Scheduler) observePendingPod(key cluster.Ref, old, pod *cluster.Pod, queue *effect.Queue) {
 	same := s.needsNode(old) && s.needsNode(pod) && old.Shape == pod.Shape && old.PinnedTo == pod.PinnedTo
 	switch _, assumed := s.assumed[key]; {
 	case s.needsNode(pod) && !assumed && (!same || old.NominatedNode != pod.NominatedNode):
-		s.nominate(pod, pod.NominatedNode, marks)
+		s.nominate(pod, pod.NominatedNode, queue)
 	case s.needsNode(old) && !s.needsNode(pod):
-		s.nominate(old, "", marks)
+		s.nominate(old, "", queue)
 	}
 	if same {
 		return
 	}
-	s.waiting.leave(key, marks)
-	delete(s.setbacks, key)
+	s.unschedulable.remove(key, queue)
+	delete(s.bindBackoffs, key)
 	if s.needsNode(pod) {
-		*marks = append(*marks, effect.QueueItem{Key: key, Priority: pod.Shape.Priority()})
+		*queue = append(*queue, effect.QueueItem{Key: key, Priority: pod.Shape.Priority()})
 	}
 }
 
 // observeNode reports whether the change could let a pod fit.
 func (s *Scheduler) observeNode(old, node *corev1.Node) bool {
 	p := s.placer
-	if old != nil && node != nil && sameForPlacement(old, node) && sameImages(old, node) {
+	if old != nil && node != nil && sameForScheduling(old, node) && sameImages(old, node) {
 		p.nodes.get(node.Name).Object = node // a heartbeat
 		return false
 	}
@@ -108,19 +108,19 @@ func (s *Scheduler) observeNode(old, node *corev1.Node) bool {
 		p.nodes.remove(old.Name)
 	case old == nil:
 		p.nodes.add(node)
-		s.populate(node.Name)
+		s.addExistingPods(node.Name)
 	default:
 		p.nodes.update(node)
-		return !sameForPlacement(old, node)
+		return !sameForScheduling(old, node)
 	}
 	return true
 }
 
-// populate puts on a new node the pods that were heard of before it.
-func (s *Scheduler) populate(node string) {
+// addExistingPods puts on a new node the pods that were heard of before it.
+func (s *Scheduler) addExistingPods(node string) {
 	for _, pod := range s.view.PodsOn(node) {
 		if occupies(pod) {
-			s.placer.occupy(node, pod)
+			s.placer.addPod(node, pod)
 		}
 	}
 	var assumed []*cluster.Pod
@@ -131,11 +131,11 @@ func (s *Scheduler) populate(node string) {
 	}
 	slices.SortFunc(assumed, cluster.ByName)
 	for _, pod := range assumed {
-		s.placer.occupy(node, pod)
+		s.placer.addPod(node, pod)
 	}
 }
 
-func sameForPlacement(a, b *corev1.Node) bool {
+func sameForScheduling(a, b *corev1.Node) bool {
 	return a.Spec.Unschedulable == b.Spec.Unschedulable &&
 		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
 		cluster.SameTaints(a.Spec.Taints, b.Spec.Taints) &&

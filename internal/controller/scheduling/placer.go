@@ -14,19 +14,19 @@ type placer struct {
 	view        *cluster.View
 	nodes       *nodeTable
 	nominations nominations
-	// priorities counts the pods on nodes by their priority.
-	priorities map[int32]int
-	// cursor is where the next sample of nodes starts, for profiles that take one.
-	cursor   int
-	profiles map[string]*servedProfile
-	cache    cache
-	scratch  scratch
+	// podsByPriority counts the pods on nodes by their priority.
+	podsByPriority map[int32]int
+	// sampleCursor is where the next sample of nodes starts, for profiles that take one.
+	sampleCursor int
+	profiles     map[string]*activeProfile
+	cache        shapeCache
+	scratch      scratch
 
 	nodeObservers     []NodeObserver
 	residentObservers []ResidentObserver
 }
 
-type servedProfile struct {
+type activeProfile struct {
 	*Profile
 	stamped   []scheduler.Stamped
 	preparers []Preparer
@@ -34,13 +34,13 @@ type servedProfile struct {
 
 func newPlacer(view *cluster.View, options Options) *placer {
 	p := &placer{
-		view: view, nodes: newNodeTable(options.Seed, options.Parallel), priorities: map[int32]int{},
+		view: view, nodes: newNodeTable(options.Seed, options.Parallel), podsByPriority: map[int32]int{},
 		nominations: nominations{byPod: map[cluster.Ref]string{}, byNode: map[string][]*cluster.Pod{}},
-		profiles:    map[string]*servedProfile{}, cache: cache{byKey: map[cacheKey]*list.Element{}},
+		profiles:    map[string]*activeProfile{}, cache: shapeCache{byKey: map[cacheKey]*list.Element{}},
 	}
 	for _, profile := range options.Profiles {
-		plugins := profile.plugins()
-		p.profiles[profile.SchedulerName] = &servedProfile{profile, implementing[scheduler.Stamped](plugins), implementing[Preparer](profile.Filters)}
+		plugins := profile.filtersAndScorers()
+		p.profiles[profile.SchedulerName] = &activeProfile{profile, implementing[scheduler.Stamped](plugins), implementing[Preparer](profile.Filters)}
 		p.nodeObservers = append(p.nodeObservers, implementing[NodeObserver](plugins)...)
 		p.residentObservers = append(p.residentObservers, implementing[ResidentObserver](plugins)...)
 	}
@@ -48,14 +48,14 @@ func newPlacer(view *cluster.View, options Options) *placer {
 }
 
 // profileFor returns the profile that the pod asks for, or nil if it is another scheduler's.
-func (p *placer) profileFor(pod *cluster.Pod) *servedProfile {
+func (p *placer) profileFor(pod *cluster.Pod) *activeProfile {
 	if name := pod.Spec().SchedulerName; name != "" {
 		return p.profiles[name]
 	}
 	return p.profiles[corev1.DefaultSchedulerName]
 }
 
-func (p *servedProfile) stamp(shape *scheduler.Shape) uint64 {
+func (p *activeProfile) stamp(shape *scheduler.Shape) uint64 {
 	var stamp uint64
 	for _, plugin := range p.stamped {
 		stamp = Mix(stamp, plugin.Stamp(shape))
@@ -63,18 +63,18 @@ func (p *servedProfile) stamp(shape *scheduler.Shape) uint64 {
 	return stamp
 }
 
-func (p *placer) occupy(nodeName string, pod *cluster.Pod) {
+func (p *placer) addPod(nodeName string, pod *cluster.Pod) {
 	if node := p.nodes.get(nodeName); node != nil {
 		node.Add(residentOf(pod))
-		p.nodes.touch(node, namespaceKey(pod.Shape))
+		p.nodes.logChange(node, namespaceKey(pod.Shape))
 		p.observeResident(pod.Shape, 1)
 	}
 }
 
-func (p *placer) vacate(nodeName string, pod *cluster.Pod) {
+func (p *placer) removePod(nodeName string, pod *cluster.Pod) {
 	if node := p.nodes.get(nodeName); node != nil {
 		node.Remove(pod.GetNamespace(), pod.Name)
-		p.nodes.touch(node, namespaceKey(pod.Shape))
+		p.nodes.logChange(node, namespaceKey(pod.Shape))
 		p.observeResident(pod.Shape, -1)
 	}
 }
@@ -84,21 +84,21 @@ func residentOf(pod *cluster.Pod) scheduler.Resident {
 }
 
 func (p *placer) observeResident(shape *scheduler.Shape, change int) {
-	if p.priorities[shape.Priority()] += change; p.priorities[shape.Priority()] == 0 {
-		delete(p.priorities, shape.Priority())
+	if p.podsByPriority[shape.Priority()] += change; p.podsByPriority[shape.Priority()] == 0 {
+		delete(p.podsByPriority, shape.Priority())
 	}
 	for _, observer := range p.residentObservers {
 		observer.ObserveResident(shape, change)
 	}
 }
 
-func (p *placer) keyOf(pod *cluster.Pod) cacheKey {
+func (p *placer) cacheKeyOf(pod *cluster.Pod) cacheKey {
 	scored, nodes := pod.PinnedTo == "", len(p.nodes.nodes)
 	return cacheKey{pod.Shape, scored, scored && p.profileFor(pod).sampleSize(nodes) >= nodes}
 }
 
-// isCheap reports whether trying the pod would reuse earlier work.
-func (p *placer) isCheap(pod *cluster.Pod) bool {
-	element := p.cache.byKey[p.keyOf(pod)]
-	return element != nil && element.Value.(*entry).usable(p.nodes, p.profileFor(pod).stamp(pod.Shape))
+// hasCachedResults reports whether trying the pod would reuse earlier work.
+func (p *placer) hasCachedResults(pod *cluster.Pod) bool {
+	element := p.cache.byKey[p.cacheKeyOf(pod)]
+	return element != nil && element.Value.(*cacheEntry).canCatchUp(p.nodes, p.profileFor(pod).stamp(pod.Shape))
 }

@@ -20,60 +20,60 @@ import (
 // larger of a percentage of those in question, and a number.
 type Preemption struct{ Percent, AtLeast int }
 
-// eviction is a set of pods whose going makes room on a node.
-type eviction struct {
+// preemptionCandidate is a set of pods whose going makes room on a node.
+type preemptionCandidate struct {
 	node string
 	// victims are the most important first.
 	victims []*cluster.Pod
-	// breaches counts the victims that a disruption budget would not let go.
-	breaches int
+	// pdbViolations counts the victims that a disruption budget would not let go.
+	pdbViolations int
 }
 
 const noVictims = "No preemption victims found for incoming pod"
 
-// preempt looks for room on the crowded nodes, where only other pods are in the way. It
+// planPreemption looks for room on the crowded nodes, where only other pods are in the way. It
 // records the outcome in the diagnosis, and returns it in words.
-func (a attempt) preempt(d *diagnosis, crowded []*scheduler.Node, now time.Time) string {
+func (a attempt) planPreemption(d *diagnosis, crowded []*scheduler.Node, now time.Time) string {
 	if ptr.Deref(a.pod.Spec().PreemptionPolicy, "") == corev1.PreemptNever {
 		d.keepsNomination = true
 		return "not eligible due to preemptionPolicy=Never."
 	}
 	nominated := a.nodes.get(a.nominations.nodeOf(a.pod))
-	if slices.Contains(crowded, nominated) && slices.ContainsFunc(a.lessImportantOn(nominated), isLeavingForOthers) {
+	if slices.Contains(crowded, nominated) && slices.ContainsFunc(a.lowerPriorityPods(nominated), isTerminatingVictim) {
 		d.keepsNomination = true
 		return "not eligible due to a terminating pod on the nominated node."
 	}
 
-	var reasons tally
+	var reasons reasonCounts
 	reasons.add(len(a.nodes.nodes)-len(crowded), "Preemption is not helpful for scheduling")
-	if !a.outranksAnyone() {
+	if !a.anyPodHasLowerPriority() {
 		reasons.add(len(crowded), noVictims)
 		return reasons.summary(len(a.nodes.nodes))
 	}
 	wanted := max(len(crowded)*a.profile.Preemption.Percent/100, a.profile.Preemption.AtLeast)
 	budgets := budgetCache{view: a.view}
-	start := int(Mix(a.nodes.seed, a.nodes.position()) >> 33)
-	for i, found := 0, 0; i < len(crowded) && (found < wanted || d.eviction.breaches > 0 || found == 0); i++ {
-		option, why := a.evictionOn(crowded[(start+i)%len(crowded)], d, &budgets, now)
+	start := int(Mix(a.nodes.seed, a.nodes.logEnd()) >> 33)
+	for i, found := 0, 0; i < len(crowded) && (found < wanted || d.preemption.pdbViolations > 0 || found == 0); i++ {
+		option, why := a.selectVictims(crowded[(start+i)%len(crowded)], d, &budgets, now)
 		if why != nil {
 			reasons.add(1, why...)
-		} else if found++; found == 1 || option.compare(d.eviction, now) < 0 {
-			d.eviction = option
+		} else if found++; found == 1 || option.compare(d.preemption, now) < 0 {
+			d.preemption = option
 		}
 	}
-	if d.eviction.node == "" {
-		d.wakeOn |= PodLeft
+	if d.preemption.node == "" {
+		d.requeueOn |= PodLeft
 		return reasons.summary(len(a.nodes.nodes))
 	}
-	return fmt.Sprintf("found a potential placement for pod on node %s, preempting %d victims", d.eviction.node, len(d.eviction.victims))
+	return fmt.Sprintf("found a potential placement for pod on node %s, preempting %d victims", d.preemption.node, len(d.preemption.victims))
 }
 
-func isLeavingForOthers(pod *cluster.Pod) bool {
+func isTerminatingVictim(pod *cluster.Pod) bool {
 	return pod.Deletion != nil && pod.Disruption == corev1.PodReasonPreemptionByScheduler
 }
 
-func (a attempt) outranksAnyone() bool {
-	for priority := range a.priorities {
+func (a attempt) anyPodHasLowerPriority() bool {
+	for priority := range a.podsByPriority {
 		if priority < a.pod.Shape.Priority() {
 			return true
 		}
@@ -81,7 +81,7 @@ func (a attempt) outranksAnyone() bool {
 	return false
 }
 
-func (a attempt) lessImportantOn(node *scheduler.Node) []*cluster.Pod {
+func (a attempt) lowerPriorityPods(node *scheduler.Node) []*cluster.Pod {
 	var pods []*cluster.Pod
 	for _, resident := range node.Pods {
 		if resident.Shape.Priority() < a.pod.Shape.Priority() {
@@ -91,12 +91,12 @@ func (a attempt) lessImportantOn(node *scheduler.Node) []*cluster.Pod {
 	return pods
 }
 
-func startOf(pod *cluster.Pod, now time.Time) int64 { return cmp.Or(int64(pod.Started), now.Unix()) }
+func startTime(pod *cluster.Pod, now time.Time) int64 { return cmp.Or(int64(pod.Started), now.Unix()) }
 
-// evictionOn takes every less important pod off a copy of the node, and then puts back
+// selectVictims takes every less important pod off a copy of the node, and then puts back
 // each that leaves enough room: first those under a budget, and the more important first.
-func (a attempt) evictionOn(node *scheduler.Node, d *diagnosis, budgets *budgetCache, now time.Time) (option eviction, whyNot []string) {
-	pods := a.lessImportantOn(node)
+func (a attempt) selectVictims(node *scheduler.Node, d *diagnosis, budgets *budgetCache, now time.Time) (option preemptionCandidate, whyNot []string) {
+	pods := a.lowerPriorityPods(node)
 	if len(pods) == 0 {
 		return option, []string{noVictims}
 	}
@@ -106,16 +106,16 @@ func (a attempt) evictionOn(node *scheduler.Node, d *diagnosis, budgets *budgetC
 		trial.Remove(pod.GetNamespace(), pod.Name)
 	}
 	a.track(trial)
-	if plugin, rejection := a.judge(trial); rejection != nil {
-		d.blame(a.profile.Filters[plugin]) // an obstacle that the lack of room hid
+	if plugin, rejection := a.filterNode(trial); rejection != nil {
+		d.addRejectingPlugin(a.profile.Filters[plugin]) // an obstacle that the lack of room hid
 		return option, rejection.Reasons
 	}
 
 	byImportance := func(x, y *cluster.Pod) int {
-		return cmp.Or(cmp.Compare(y.Shape.Priority(), x.Shape.Priority()), cmp.Compare(startOf(x, now), startOf(y, now)), cluster.ByName(x, y))
+		return cmp.Or(cmp.Compare(y.Shape.Priority(), x.Shape.Priority()), cmp.Compare(startTime(x, now), startTime(y, now)), cluster.ByName(x, y))
 	}
 	slices.SortFunc(pods, byImportance)
-	protected, others := budgets.split(pods)
+	protected, others := budgets.splitByViolation(pods)
 	for i, pod := range slices.Concat(protected, others) {
 		trial.Add(residentOf(pod))
 		if a.track(trial); a.fits(trial) {
@@ -123,7 +123,7 @@ func (a attempt) evictionOn(node *scheduler.Node, d *diagnosis, budgets *budgetC
 		}
 		trial.Remove(pod.GetNamespace(), pod.Name)
 		if option.victims = append(option.victims, pod); i < len(protected) {
-			option.breaches++
+			option.pdbViolations++
 		}
 	}
 	if len(option.victims) == 0 {
@@ -135,7 +135,7 @@ func (a attempt) evictionOn(node *scheduler.Node, d *diagnosis, budgets *budgetC
 }
 
 // compare puts first the eviction that does less harm.
-func (e eviction) compare(other eviction, now time.Time) int {
+func (e preemptionCandidate) compare(other preemptionCandidate, now time.Time) int {
 	// Shifted to be positive, so that one victim more always costs more.
 	cost := func(victims []*cluster.Pod) (sum int64) {
 		for _, victim := range victims {
@@ -144,11 +144,11 @@ func (e eviction) compare(other eviction, now time.Time) int {
 		return sum
 	}
 	return cmp.Or(
-		cmp.Compare(e.breaches, other.breaches),
+		cmp.Compare(e.pdbViolations, other.pdbViolations),
 		cmp.Compare(e.victims[0].Shape.Priority(), other.victims[0].Shape.Priority()),
 		cmp.Compare(cost(e.victims), cost(other.victims)),
 		cmp.Compare(len(e.victims), len(other.victims)),
-		cmp.Compare(startOf(other.victims[0], now), startOf(e.victims[0], now)),
+		cmp.Compare(startTime(other.victims[0], now), startTime(e.victims[0], now)),
 	)
 }
 
@@ -181,8 +181,8 @@ func (c *budgetCache) in(namespace string) []budget {
 	return budgets
 }
 
-// split returns the pods that would overdraw a budget if all went in this order, and the others.
-func (c *budgetCache) split(pods []*cluster.Pod) (protected, others []*cluster.Pod) {
+// splitByViolation returns the pods that would overdraw a budget if all went in this order, and the others.
+func (c *budgetCache) splitByViolation(pods []*cluster.Pod) (protected, others []*cluster.Pod) {
 	drawn := map[*policyv1.PodDisruptionBudget]int32{}
 	for _, pod := range pods {
 		overdraws := func(b budget) bool {

@@ -43,8 +43,8 @@ type WeightedPlugin struct {
 	Weight int64
 }
 
-// plugins lists each plugin of the profile once.
-func (p *Profile) plugins() []scheduler.Plugin {
+// filtersAndScorers lists each plugin of the profile once.
+func (p *Profile) filtersAndScorers() []scheduler.Plugin {
 	var all []scheduler.Plugin
 	seen := map[string]bool{}
 	add := func(plugin scheduler.Plugin) {

@@ -17,14 +17,14 @@ type ranking struct {
 	ranks   []rank
 	classOf []int32
 
-	classes     []class
+	classes     []equivalenceClass
 	bySignature map[uint64]int32
-	vacant      []int32
+	freeClasses []int32
 	// recent spares most lookups in bySignature.
 	recent [32]int32
 }
 
-type class struct {
+type equivalenceClass struct {
 	signature uint64
 	size      int32
 	// best is none from when the best node changes until the next search. A search is a
@@ -45,10 +45,10 @@ func outranks(a rank, nodeA int32, b rank, nodeB int32) bool {
 func resized[T any](slice []T, length int) []T { return slices.Grow(slice[:0], length)[:length] }
 
 // reset ranks every node, in the memory of whatever the ranking held before.
-func (r *ranking) reset(e *evaluation, nodes *nodeTable, s *scratch) {
+func (r *ranking) reset(e *shapePlugins, nodes *nodeTable, s *scratch) {
 	count := len(nodes.nodes)
 	r.ranks, r.classOf, s.signatures = resized(r.ranks, count), resized(r.classOf, count), resized(s.signatures, count)
-	r.classes, r.vacant = r.classes[:0], r.vacant[:0]
+	r.classes, r.freeClasses = r.classes[:0], r.freeClasses[:0]
 	if r.bySignature == nil {
 		r.bySignature = map[uint64]int32{}
 	}
@@ -56,31 +56,31 @@ func (r *ranking) reset(e *evaluation, nodes *nodeTable, s *scratch) {
 	// Each node is judged on its own, so the result is the same however they are divided.
 	nodes.inParallel(func(from, to int) {
 		for i := from; i < to; i++ {
-			s.signatures[i] = r.judge(e, nodes, &nodes.nodes[i])
+			s.signatures[i] = r.rankNode(e, nodes, &nodes.nodes[i])
 		}
 	})
 	for i, signature := range s.signatures {
-		r.enter(int32(i), signature)
+		r.addToClass(int32(i), signature)
 	}
 }
 
 // update ranks a node again after a change.
-func (r *ranking) update(e *evaluation, nodes *nodeTable, node *scheduler.Node) {
-	r.withdraw(node.Index)
-	r.enter(node.Index, r.judge(e, nodes, node))
+func (r *ranking) update(e *shapePlugins, nodes *nodeTable, node *scheduler.Node) {
+	r.removeFromClass(node.Index)
+	r.addToClass(node.Index, r.rankNode(e, nodes, node))
 }
 
-// judge sets the node's rank, or that it is in no class, and returns its class's signature.
-func (r *ranking) judge(e *evaluation, nodes *nodeTable, node *scheduler.Node) (signature uint64) {
-	if !passes(e.localFilters, node) {
+// rankNode sets the node's rank, or that it is in no class, and returns its class's signature.
+func (r *ranking) rankNode(e *shapePlugins, nodes *nodeTable, node *scheduler.Node) (signature uint64) {
+	if !passes(e.nodeFilters, node) {
 		r.classOf[node.Index] = none
 		return 0
 	}
-	r.ranks[node.Index], r.classOf[node.Index] = e.fixedRank(nodes, node), 0
-	if e.undeclared {
+	r.ranks[node.Index], r.classOf[node.Index] = e.nodeRank(nodes, node), 0
+	if e.hasClusterScope {
 		return uint64(node.Index)
 	}
-	for _, scorer := range e.normalizedLocal {
+	for _, scorer := range e.normalizedNodeScorers {
 		signature = Mix(signature, uint64(scorer.Score(node)))
 	}
 	for _, tracker := range e.trackers {
@@ -89,7 +89,7 @@ func (r *ranking) judge(e *evaluation, nodes *nodeTable, node *scheduler.Node) (
 	return signature
 }
 
-func (r *ranking) enter(node int32, signature uint64) {
+func (r *ranking) addToClass(node int32, signature uint64) {
 	if r.classOf[node] == none {
 		return
 	}
@@ -108,19 +108,19 @@ func (r *ranking) enter(node int32, signature uint64) {
 func (r *ranking) classFor(signature uint64) int32 {
 	number, found := r.bySignature[signature]
 	if !found {
-		if last := len(r.vacant) - 1; last >= 0 {
-			number, r.vacant = r.vacant[last], r.vacant[:last]
+		if last := len(r.freeClasses) - 1; last >= 0 {
+			number, r.freeClasses = r.freeClasses[last], r.freeClasses[:last]
 		} else {
-			number, r.classes = int32(len(r.classes)), append(r.classes, class{})
+			number, r.classes = int32(len(r.classes)), append(r.classes, equivalenceClass{})
 		}
-		r.classes[number], r.bySignature[signature] = class{signature: signature}, number
+		r.classes[number], r.bySignature[signature] = equivalenceClass{signature: signature}, number
 	}
 	r.recent[signature>>59] = number
 	return number
 }
 
-// withdraw takes a node out of its class.
-func (r *ranking) withdraw(node int32) {
+// removeFromClass takes a node out of its class.
+func (r *ranking) removeFromClass(node int32) {
 	number := r.classOf[node]
 	if number == none {
 		return
@@ -131,7 +131,7 @@ func (r *ranking) withdraw(node int32) {
 	}
 	if c.size--; c.size == 0 {
 		delete(r.bySignature, c.signature)
-		r.vacant = append(r.vacant, number)
+		r.freeClasses = append(r.freeClasses, number)
 	}
 }
 
@@ -182,29 +182,29 @@ type scratch struct {
 	scores     []int64
 }
 
-func (s *scratch) consider(node *scheduler.Node, count int32, rank rank) {
+func (s *scratch) addCandidate(node *scheduler.Node, count int32, rank rank) {
 	s.candidates, s.ranks = append(s.candidates, scheduler.Candidate{Node: node, Count: int(count)}), append(s.ranks, rank)
 }
 
-// pick returns the best feasible node, or nil.
-func (r *ranking) pick(e *evaluation, nodes *nodeTable, s *scratch) *scheduler.Node {
+// bestNode returns the best feasible node, or nil.
+func (r *ranking) bestNode(e *shapePlugins, nodes *nodeTable, s *scratch) *scheduler.Node {
 	r.findBest()
 	s.candidates, s.ranks = s.candidates[:0], s.ranks[:0]
 	for _, c := range r.classes {
-		if c.size > 0 && passes(e.sharedFilters, &nodes.nodes[c.best]) {
-			s.consider(&nodes.nodes[c.best], c.size, c.bestRank)
+		if c.size > 0 && passes(e.crossNodeFilters, &nodes.nodes[c.best]) {
+			s.addCandidate(&nodes.nodes[c.best], c.size, c.bestRank)
 		}
 	}
 	return s.best(e.relativeScorers)
 }
 
-// fixedRank is the part of a node's rank that depends on no other node.
-func (e *evaluation) fixedRank(nodes *nodeTable, node *scheduler.Node) rank {
+// nodeRank is the part of a node's rank that depends on no other node.
+func (e *shapePlugins) nodeRank(nodes *nodeTable, node *scheduler.Node) rank {
 	var score int64
-	for i := range e.fixedScorers {
-		score += e.fixedScorers[i].weight * inRange(e.fixedScorers[i].Score(node))
+	for i := range e.nodeScorers {
+		score += e.nodeScorers[i].weight * clampScore(e.nodeScorers[i].Score(node))
 	}
-	return rankOf(score, nodes.luck[node.Index])
+	return rankOf(score, nodes.tieBreakers[node.Index])
 }
 
 // best adds the scorers' scores to the candidates' ranks, and returns the highest.

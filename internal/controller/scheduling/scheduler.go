@@ -26,25 +26,25 @@ type Parallel func(items int, work func(from, to int))
 
 // Scheduler is the controller that binds pods to nodes.
 type Scheduler struct {
-	view    *cluster.View
-	options Options
-	placer  *placer
-	waiting *waitingRoom
-	assumed map[cluster.Ref]assumption
+	view          *cluster.View
+	options       Options
+	placer        *placer
+	unschedulable *unschedulablePods
+	assumed       map[cluster.Ref]assumedPod
 	// awaited has, for each object that assumed pods wait for, those pods.
-	awaited  map[cluster.Ref][]cluster.Ref
-	setbacks map[cluster.Ref]setback
+	awaited      map[cluster.Ref][]cluster.Ref
+	bindBackoffs map[cluster.Ref]bindBackoff
 }
 
 // New returns a scheduler.
 func New(view *cluster.View, options Options) *Scheduler {
 	return &Scheduler{
 		view: view, options: options,
-		placer:   newPlacer(view, options),
-		waiting:  newWaitingRoom(),
-		assumed:  map[cluster.Ref]assumption{},
-		awaited:  map[cluster.Ref][]cluster.Ref{},
-		setbacks: map[cluster.Ref]setback{},
+		placer:        newPlacer(view, options),
+		unschedulable: newUnschedulablePods(),
+		assumed:       map[cluster.Ref]assumedPod{},
+		awaited:       map[cluster.Ref][]cluster.Ref{},
+		bindBackoffs:  map[cluster.Ref]bindBackoff{},
 	}
 }
 
@@ -58,7 +58,7 @@ func (s *Scheduler) Watches() []cluster.Kind {
 		if profile.Preemption != nil {
 			kinds = append(kinds, cluster.KindDisruptionBudget)
 		}
-		for _, reader := range implementing[Reader](profile.plugins()) {
+		for _, reader := range implementing[Reader](profile.filtersAndScorers()) {
 			kinds = append(kinds, reader.Reads()...)
 		}
 	}
@@ -82,7 +82,7 @@ func (s *Scheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision
 		s.continueBinding(&d, a, in.Now)
 		return d
 	}
-	if until := s.setbacks[key].until; in.Now.Before(until) {
+	if until := s.bindBackoffs[key].until; in.Now.Before(until) {
 		d.RequeueAt, d.Waiting = until, effect.Reason{Code: effect.BackingOff}
 		return d
 	}
@@ -91,22 +91,22 @@ func (s *Scheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision
 		d.Waiting = effect.Reason{Code: effect.SchedulingGated}
 		return d
 	}
-	g := s.waiting.groupOf(key)
-	backingOff := g != nil && in.Now.Before(g.notBefore) && g.first().Key == key && pod.Unscheduled != nil
-	if backingOff && !s.placer.isCheap(pod) && !s.clusterIsSmall() {
-		d.RequeueAt, d.Waiting = g.notBefore, effect.Reason{Code: effect.BackingOff}
+	g := s.unschedulable.groupOf(key)
+	backingOff := g != nil && in.Now.Before(g.backoffUntil) && g.first().Key == key && pod.Unscheduled != nil
+	if backingOff && !s.placer.hasCachedResults(pod) && !s.clusterIsSmall() {
+		d.RequeueAt, d.Waiting = g.backoffUntil, effect.Reason{Code: effect.BackingOff}
 		return d
 	}
-	a := s.placer.begin(pod)
-	switch node := a.place(); {
+	a := s.placer.beginAttempt(pod)
+	switch node := a.findNode(); {
 	case node != nil:
 		s.assume(&d, pod, node, in.Now)
 	case backingOff:
 		// A new message can wait and, as in stock, so does preemption.
-		s.waiting.sleep(g)
-		d.RequeueAt, d.Waiting = g.notBefore, effect.Reason{Code: effect.BackingOff}
+		s.unschedulable.subscribe(g)
+		d.RequeueAt, d.Waiting = g.backoffUntil, effect.Reason{Code: effect.BackingOff}
 	default:
-		s.turnAway(&d, pod, a.diagnose(in.Now), in.Now)
+		s.handleUnschedulable(&d, pod, a.diagnose(in.Now), in.Now)
 	}
 	a.end()
 	return d
@@ -114,5 +114,5 @@ func (s *Scheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision
 
 // clusterIsSmall reports whether trying every waiting group afresh takes only milliseconds.
 func (s *Scheduler) clusterIsSmall() bool {
-	return len(s.waiting.groups)*len(s.placer.nodes.nodes) <= 100_000
+	return len(s.unschedulable.groups)*len(s.placer.nodes.nodes) <= 100_000
 }

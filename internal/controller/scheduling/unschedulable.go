@@ -17,29 +17,29 @@ import (
 // may change its mind with no event.
 const pollInterval = 5 * time.Minute
 
-// turnAway makes room for the pod if it can, sends it to the waiting room, and tells it
+// handleUnschedulable makes room for the pod if it can, sends it to the waiting room, and tells it
 // why if that is news.
-func (s *Scheduler) turnAway(d *effect.Decision, pod *cluster.Pod, why *diagnosis, now time.Time) {
-	nominated := why.eviction.node
+func (s *Scheduler) handleUnschedulable(d *effect.Decision, pod *cluster.Pod, why *diagnosis, now time.Time) {
+	nominated := why.preemption.node
 	if why.keepsNomination {
 		nominated = s.placer.nominations.nodeOf(pod)
 	}
 	if nominated != s.placer.nominations.nodeOf(pod) {
 		s.nominate(pod, nominated, &d.Enqueue)
 	}
-	s.evict(d, pod, why.eviction, now)
+	s.preemptVictims(d, pod, why.preemption, now)
 
-	g := s.waiting.join(pod, nominated != "", &d.Enqueue)
-	g.wakeOn = why.wakeOn
-	s.waiting.sleep(g)
+	g := s.unschedulable.add(pod, nominated != "", &d.Enqueue)
+	g.requeueOn = why.requeueOn
+	s.unschedulable.subscribe(g)
 	if g.first().Key == pod.Ref() {
 		g.attempts++
-		g.notBefore = now.Add(controller.Backoff(s.options.FirstBackoff, s.options.LastBackoff, g.attempts))
+		g.backoffUntil = now.Add(controller.Backoff(s.options.FirstBackoff, s.options.LastBackoff, g.attempts))
 		if why.poll {
 			d.RequeueAt, d.Periodic = now.Add(pollInterval), true
 		}
 	}
-	s.waiting.tell(pod.Ref(), why.message, &d.Enqueue)
+	s.unschedulable.recordMessage(pod.Ref(), why.message, &d.Enqueue)
 	d.Waiting = effect.Reason{Code: effect.Unschedulable, Detail: why.message}
 
 	condition := corev1.PodCondition{
@@ -59,19 +59,19 @@ func (s *Scheduler) turnAway(d *effect.Decision, pod *cluster.Pod, why *diagnosi
 	d.Events = append(d.Events, schedulerWarning(pod, why.message))
 }
 
-func (s *Scheduler) nominate(pod *cluster.Pod, node string, marks *effect.Queue) {
+func (s *Scheduler) nominate(pod *cluster.Pod, node string, queue *effect.Queue) {
 	if s.placer.nominate(pod, node) {
-		s.waiting.wake(PodLeft, marks)
+		s.unschedulable.requeueFor(PodLeft, queue)
 	}
 }
 
-// evict deletes the victims, and takes the node from less important pods that were promised it.
-func (s *Scheduler) evict(d *effect.Decision, pod *cluster.Pod, e eviction, now time.Time) {
+// preemptVictims deletes the victims, and takes the node from less important pods that were promised it.
+func (s *Scheduler) preemptVictims(d *effect.Decision, pod *cluster.Pod, e preemptionCandidate, now time.Time) {
 	var notices, deletes []effect.Write
 	for _, other := range slices.Clone(s.placer.nominations.byNode[e.node]) {
 		if other.Shape.Priority() < pod.Shape.Priority() {
 			s.nominate(other, "", &d.Enqueue)
-			s.waiting.leave(other.Ref(), &d.Enqueue)
+			s.unschedulable.remove(other.Ref(), &d.Enqueue)
 			d.Enqueue = append(d.Enqueue, effect.QueueItem{Key: other.Ref(), Priority: other.Shape.Priority()})
 		}
 	}

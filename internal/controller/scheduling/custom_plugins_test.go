@@ -17,9 +17,9 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-type named struct{}
+type namedPlugin struct{}
 
-func (named) Name() string { return "Outside" }
+func (namedPlugin) Name() string { return "Outside" }
 
 func register(plugin scheduler.Plugin) scheduler.Registration {
 	return scheduler.Registration{Name: plugin.Name(), New: func([]byte) (scheduler.Plugin, error) { return plugin, nil }}
@@ -36,15 +36,15 @@ func expect(t *testing.T, session *transcript.Session, commands, want string) {
 	}
 }
 
-// onlyOn declares no scope, and so may change its mind at any time.
-type onlyOn struct {
-	named
+// oneNodePlugin declares no scope, and so may change its mind at any time.
+type oneNodePlugin struct {
+	namedPlugin
 	choose func(*scheduler.Shape) string
 }
 
 type nameFilter string
 
-func (p onlyOn) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
+func (p oneNodePlugin) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
 	return nameFilter(p.choose(pod)), nil
 }
 
@@ -55,34 +55,34 @@ func (f nameFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 	return &scheduler.Rejection{Reasons: []string{"node(s) were not chosen"}}
 }
 
-func TestAPluginThatDeclaresNothingIsAskedAboutEveryPod(t *testing.T) {
+func TestAPluginWithoutAScopeIsCalledForEveryPod(t *testing.T) {
 	var want string
-	rig := rigWithPlugin(register(onlyOn{choose: func(*scheduler.Shape) string { return want }}), 5)
+	rig := rigWithPlugin(register(oneNodePlugin{choose: func(*scheduler.Shape) string { return want }}), 5)
 	for i, node := range []string{"node-3", "node-3", "node-0", "", "node-4"} {
 		want = node
-		if got := rig.Place(podWanting(fmt.Sprint("alike-", i), 10)); got != want {
+		if got := rig.Place(podRequesting(fmt.Sprint("alike-", i), 10)); got != want {
 			t.Errorf("pod %d went to %q, want %q", i, got, want)
 		}
 	}
 }
 
 func TestAPluginCanAskForWholePods(t *testing.T) {
-	registration := register(onlyOn{choose: func(pod *scheduler.Shape) string { return pod.Pod.Annotations["node"] }})
+	registration := register(oneNodePlugin{choose: func(pod *scheduler.Shape) string { return pod.Pod.Annotations["node"] }})
 	registration.WholePods = true
 	session := transcript.NewSession(1)
 	session.Register(registration)
 	expect(t, session, "nodes 5\napply pod/picky annotations.node=node-2\nsettle quiet\npods", "node-2  Ready")
 }
 
-// pairs lets pods be bound only once two have room.
-type pairs struct {
-	named
+// pairPlugin lets pods be bound only once two have room.
+type pairPlugin struct {
+	namedPlugin
 	reserved []string
 	refusal  error
 	panics   bool
 }
 
-func (p *pairs) Reserve(pod scheduler.Placement) error {
+func (p *pairPlugin) Reserve(pod scheduler.Placement) error {
 	p.reserved = append(p.reserved, pod.Name)
 	if p.panics {
 		panic(p.refusal)
@@ -90,14 +90,14 @@ func (p *pairs) Reserve(pod scheduler.Placement) error {
 	return p.refusal
 }
 
-func (p *pairs) Unreserve(pod scheduler.Placement) {
+func (p *pairPlugin) Unreserve(pod scheduler.Placement) {
 	p.reserved = slices.DeleteFunc(p.reserved, func(name string) bool { return name == pod.Name })
 	if p.panics {
 		panic("again")
 	}
 }
 
-func (p *pairs) Permit(scheduler.Placement) (time.Duration, error) {
+func (p *pairPlugin) Permit(scheduler.Placement) (time.Duration, error) {
 	if len(p.reserved) < 2 {
 		return time.Minute, nil
 	}
@@ -106,7 +106,7 @@ func (p *pairs) Permit(scheduler.Placement) (time.Duration, error) {
 
 func TestPermitHoldsAPodUntilItsPluginAgrees(t *testing.T) {
 	session := transcript.NewSession(1)
-	session.Register(register(&pairs{}))
+	session.Register(register(&pairPlugin{}))
 	expect(t, session, "nodes 1\napply pod/first\nwait 59s\npods", "first  v1  -  Pending")
 	expect(t, session, "wait 2s\nevents FailedScheduling", `running Permit plugin "Outside": no permit after 1m0s`)
 	expect(t, session, "wait 10s\napply pod/second\nwait 1s\npods", "first  v1  node-0  Ready\nsecond  v1  node-0  Ready")
@@ -114,7 +114,7 @@ func TestPermitHoldsAPodUntilItsPluginAgrees(t *testing.T) {
 
 func TestARefusedReservationIsUndoneAndTriedAgain(t *testing.T) {
 	for message, panics := range map[string]bool{"no licence left": false, "panic: no licence left": true} {
-		session, plugin := transcript.NewSession(1), &pairs{refusal: errors.New("no licence left"), panics: panics}
+		session, plugin := transcript.NewSession(1), &pairPlugin{refusal: errors.New("no licence left"), panics: panics}
 		session.Register(register(plugin))
 		expect(t, session, "nodes 1\napply pod/first\napply pod/second\nwait 5s\nevents FailedScheduling", `running Reserve plugin "Outside": `+message)
 		if len(plugin.reserved) > 0 {
@@ -125,16 +125,16 @@ func TestARefusedReservationIsUndoneAndTriedAgain(t *testing.T) {
 	}
 }
 
-// stamped keeps its answers until its choice changes.
-type stamped struct{ onlyOn }
+// stampedPlugin keeps its answers until its choice changes.
+type stampedPlugin struct{ oneNodePlugin }
 
-func (stamped) Scope() scheduler.Scope              { return scheduler.NodeScope }
-func (p stamped) Stamp(pod *scheduler.Shape) uint64 { return uint64(len(p.choose(pod))) }
+func (stampedPlugin) Scope() scheduler.Scope              { return scheduler.NodeScope }
+func (p stampedPlugin) Stamp(pod *scheduler.Shape) uint64 { return uint64(len(p.choose(pod))) }
 
-func TestAPodIsTriedAgainIfAPluginMayChangeItsMindUnheard(t *testing.T) {
+func TestAPodIsRetriedIfAPluginCanChangeItsResultWithoutAnEvent(t *testing.T) {
 	var want string
-	chooser := onlyOn{choose: func(*scheduler.Shape) string { return want }}
-	for _, plugin := range []scheduler.Plugin{chooser, stamped{chooser}} {
+	chooser := oneNodePlugin{choose: func(*scheduler.Shape) string { return want }}
+	for _, plugin := range []scheduler.Plugin{chooser, stampedPlugin{chooser}} {
 		session := transcript.NewSession(1)
 		session.Register(register(plugin))
 		want = ""
@@ -144,19 +144,19 @@ func TestAPodIsTriedAgainIfAPluginMayChangeItsMindUnheard(t *testing.T) {
 	}
 }
 
-func TestAPluginThatNothingWouldCallIsRefused(t *testing.T) {
-	_, err := config.Config{Plugins: []scheduler.Registration{register(named{})}}.Options(cluster.NewView())
+func TestAPluginWithNoExtensionPointIsRefused(t *testing.T) {
+	_, err := config.Config{Plugins: []scheduler.Registration{register(namedPlugin{})}}.Options(cluster.NewView())
 	if err == nil || !strings.Contains(err.Error(), "Outside would never be called") {
 		t.Errorf("got %v", err)
 	}
 }
 
-type idlePreBind struct{ named }
+type noopPreBind struct{ namedPlugin }
 
-func (idlePreBind) PreBind(context.Context, scheduler.Placement) error { return nil }
+func (noopPreBind) PreBind(context.Context, scheduler.Placement) error { return nil }
 
 func TestPreBindIsAStageBeforeTheBind(t *testing.T) {
-	rig, pod := rigWithPlugin(register(idlePreBind{}), 1), podWanting("web", 10)
+	rig, pod := rigWithPlugin(register(noopPreBind{}), 1), podRequesting("web", 10)
 	rig.Put(pod)
 	var verbs []effect.Verb
 	for _, stage := range rig.Decide(pod).Stages {
@@ -167,11 +167,11 @@ func TestPreBindIsAStageBeforeTheBind(t *testing.T) {
 	}
 }
 
-// lastNode scores only the last of 1,000 nodes.
-type lastNode struct{ named }
+// lastNodePlugin scores only the last of 1,000 nodes.
+type lastNodePlugin struct{ namedPlugin }
 
-func (p lastNode) PreScore(*scheduler.Shape, scheduler.Cluster) scheduler.Scorer { return p }
-func (lastNode) Score(node *scheduler.Node) int64 {
+func (p lastNodePlugin) PreScore(*scheduler.Shape, scheduler.Cluster) scheduler.Scorer { return p }
+func (lastNodePlugin) Score(node *scheduler.Node) int64 {
 	if node.Object.Name == "node-999" {
 		return scheduler.MaxScore
 	}
@@ -181,8 +181,8 @@ func (lastNode) Score(node *scheduler.Node) int64 {
 func TestEveryNodeIsScoredUnlessASampleIsAskedFor(t *testing.T) {
 	for configuration, seesLast := range map[schedulingtest.Configuration]bool{"": true, "percentageOfNodesToScore: 20": false} {
 		parsed := configuration.Parse(t)
-		parsed.Plugins = []scheduler.Registration{register(lastNode{})}
-		if got := rigWith(parsed, 1000).Place(podWanting("web", 10)); got == "" || (got == "node-999") != seesLast {
+		parsed.Plugins = []scheduler.Registration{register(lastNodePlugin{})}
+		if got := rigWith(parsed, 1000).Place(podRequesting("web", 10)); got == "" || (got == "node-999") != seesLast {
 			t.Errorf("with %q, the pod went to %q", configuration, got)
 		}
 	}

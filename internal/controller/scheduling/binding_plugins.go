@@ -13,14 +13,14 @@ import (
 
 // This file runs the plugins that act between the choice of a node and the bind.
 
-// otherPods is what pods that wait for a permit await: any other being placed or given up on.
-var otherPods = cluster.Ref{}
+// anyOtherPod is what pods that wait for a permit await: any other being placed or given up on.
+var anyOtherPod = cluster.Ref{}
 
-func (a assumption) placement() scheduler.Placement {
+func (a assumedPod) placement() scheduler.Placement {
 	return scheduler.Placement{Namespace: a.pod.GetNamespace(), Name: a.pod.Name, UID: a.pod.UID, Shape: a.pod.Shape, Node: a.node}
 }
 
-func (p *Profile) reserve(a assumption) error {
+func (p *Profile) reserve(a assumedPod) error {
 	for _, plugin := range p.Reservers {
 		if err := controller.CatchPanic(func() error { return plugin.Reserve(a.placement()) }); err != nil {
 			return fmt.Errorf("running Reserve plugin %q: %w", plugin.Name(), err)
@@ -29,7 +29,7 @@ func (p *Profile) reserve(a assumption) error {
 	return nil
 }
 
-func (p *Profile) unreserve(a assumption) {
+func (p *Profile) unreserve(a assumedPod) {
 	for _, plugin := range slices.Backward(p.Reservers) {
 		// The pod has been given up on already, and the other plugins must still hear of it.
 		_ = controller.CatchPanic(func() error {
@@ -40,7 +40,7 @@ func (p *Profile) unreserve(a assumption) {
 }
 
 // permit returns until when the pod is to wait, or zero if every plugin lets it go on.
-func (p *Profile) permit(a assumption, now time.Time) (until time.Time, err error) {
+func (p *Profile) permit(a assumedPod, now time.Time) (until time.Time, err error) {
 	for _, plugin := range p.Permitters {
 		var wait time.Duration
 		err := controller.CatchPanic(func() (err error) {
@@ -60,7 +60,7 @@ func (p *Profile) permit(a assumption, now time.Time) (until time.Time, err erro
 	return until, nil
 }
 
-func (p *Profile) preBind(d *effect.Decision, a assumption) {
+func (p *Profile) preBind(d *effect.Decision, a assumedPod) {
 	for _, plugin := range p.PreBinders {
 		refused := schedulerWarning(a.pod, fmt.Sprintf("running PreBind plugin %q: ", plugin.Name()))
 		d.Then(effect.PreBind(a.pod, plugin, a.placement()).WithEvents(nil, refused))
