@@ -1,9 +1,36 @@
 package scheduling
 
 import (
+	"time"
+
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/scheduler"
 )
+
+// Preview is what the scheduler would do with a pod.
+type Preview struct {
+	// Node is the node that the pod would get, either at once or after Victims have been preempted. It is "" if
+	// the pod is unschedulable and preemption would not help.
+	Node    string
+	Victims []*cluster.Pod
+	// Message is the message of the PodScheduled condition. It is "" if the pod can be bound at once.
+	Message string
+}
+
+// Preview runs a scheduling cycle for a pending pod, but neither assumes the pod nor preempts anything. It uses
+// and updates the cache, as Decide does. The scheduler must have a profile for the pod: see [Scheduler.Serves].
+func (s *Scheduler) Preview(pod *cluster.Pod, now time.Time) Preview {
+	a := s.placer.beginAttempt(pod)
+	var preview Preview
+	if node := a.findNode(); node != nil {
+		preview.Node = node.Object.Name
+	} else {
+		d := a.diagnose(now)
+		preview = Preview{Node: d.preemption.node, Victims: d.preemption.victims, Message: d.message}
+	}
+	a.end()
+	return preview
+}
 
 // Assessment is what every plugin makes of every node for one pod.
 type Assessment struct {
@@ -26,43 +53,56 @@ type NodeAssessment struct {
 // Assess judges a pod of one of the scheduler's profiles against each node in turn.
 // It uses nothing that was kept from other pods, and changes nothing.
 func (s *Scheduler) Assess(pod *cluster.Pod) Assessment {
-	e := s.uncachedAttempt(pod, true)
-	nodes, profile := e.nodes, e.profile
-	a := Assessment{Nodes: make([]NodeAssessment, len(nodes.nodes))}
-	var feasible scratch
-	for i := range nodes.nodes {
-		node := &nodes.nodes[i]
-		a.Nodes[i].Name = node.Object.Name
-		plugin, rejection := e.filterNode(node)
-		if refuser := e.rejectingPreFilter(); refuser >= 0 {
-			plugin, rejection = refuser, e.preFilterRejections[refuser]
+	a := s.uncachedAttempt(pod, true)
+	assessment := Assessment{Nodes: make([]NodeAssessment, len(a.nodes.nodes))}
+	feasible := a.assessFilters(assessment.Nodes)
+	if len(feasible) == 0 {
+		return assessment
+	}
+	a.assessScores(feasible, assessment.Nodes)
+
+	totals := scratch{candidates: feasible}
+	for _, candidate := range feasible {
+		index := candidate.Node.Index
+		totals.ranks = append(totals.ranks, rankOf(assessment.Nodes[index].Total, a.nodes.tieBreakers[index]))
+	}
+	assessment.Best = totals.best(nil).Object.Name
+	return assessment
+}
+
+// assessFilters records each node's name and filter result, and returns the feasible nodes.
+func (a attempt) assessFilters(results []NodeAssessment) (feasible []scheduler.Candidate) {
+	for i := range a.nodes.nodes {
+		node := &a.nodes.nodes[i]
+		results[i].Name = node.Object.Name
+		plugin, rejection := a.filterNode(node)
+		if preFilter := a.rejectingPreFilter(); preFilter >= 0 {
+			plugin = preFilter
+			rejection = a.preFilterRejections[preFilter]
 		}
 		if rejection != nil {
-			a.Nodes[i].RejectedBy, a.Nodes[i].Reasons = profile.Filters[plugin].Name(), rejection.Reasons
+			results[i].RejectedBy = a.profile.Filters[plugin].Name()
+			results[i].Reasons = rejection.Reasons
 			continue
 		}
-		a.Nodes[i].Scores = map[string]int64{}
-		feasible.candidates = append(feasible.candidates, scheduler.Candidate{Node: node, Count: 1})
+		results[i].Scores = map[string]int64{}
+		feasible = append(feasible, scheduler.Candidate{Node: node, Count: 1})
 	}
-	if len(feasible.candidates) == 0 {
-		return a
-	}
+	return feasible
+}
 
-	scores := make([]int64, len(feasible.candidates))
-	for i, plugin := range profile.Scorers {
-		if e.scorers[i] == nil {
+func (a attempt) assessScores(feasible []scheduler.Candidate, results []NodeAssessment) {
+	scores := make([]int64, len(feasible))
+	for i, plugin := range a.profile.Scorers {
+		if a.scorers[i] == nil {
 			continue
 		}
-		new(newWeightedScorer(e.scorers[i], plugin.Weight)).scoreAll(feasible.candidates, scores)
-		for j, candidate := range feasible.candidates {
-			verdict := &a.Nodes[candidate.Node.Index]
-			verdict.Scores[plugin.Name()] = scores[j] * plugin.Weight
-			verdict.Total += scores[j] * plugin.Weight
+		scorer := newWeightedScorer(a.scorers[i], plugin.Weight)
+		scorer.scoreAll(feasible, scores)
+		for j, candidate := range feasible {
+			result := &results[candidate.Node.Index]
+			result.Scores[plugin.Name()] = scores[j] * plugin.Weight
+			result.Total += scores[j] * plugin.Weight
 		}
 	}
-	for _, candidate := range feasible.candidates {
-		feasible.ranks = append(feasible.ranks, rankOf(a.Nodes[candidate.Node.Index].Total, nodes.tieBreakers[candidate.Node.Index]))
-	}
-	a.Best = feasible.best(nil).Object.Name
-	return a
 }

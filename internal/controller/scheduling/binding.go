@@ -51,36 +51,46 @@ const (
 
 // bindBackoff keeps a pod that failed after its node was chosen from being tried again at once.
 type bindBackoff struct {
-	count int
-	until time.Time
+	// failures is the number of binding cycles that have failed.
+	failures int
+	until    time.Time
 }
 
 // assume puts the pod on the node in the scheduler's own books, so that the next pod
 // need not wait for the API server, and starts on binding it.
 func (s *Scheduler) assume(d *effect.Decision, pod *cluster.Pod, node *scheduler.Node, now time.Time) {
-	key, profile := pod.Ref(), s.placer.profileFor(pod)
-	a := assumedPod{pod: pod, node: node.Object.Name, since: now}
+	key := pod.Ref()
+	profile := s.placer.profileFor(pod)
+	assumed := assumedPod{pod: pod, node: node.Object.Name, since: now}
 	for _, preparer := range profile.preparers {
-		p := preparer.Prepare(pod, node)
-		a.preparation = Preparation{append(a.preparation.Writes, p.Writes...), append(a.preparation.Awaits, p.Awaits...), max(a.preparation.Timeout, p.Timeout)}
+		assumed.preparation.add(preparer.Prepare(pod, node))
 	}
+
 	s.enqueueAwaiting(anyOtherPod, &d.Enqueue)
 	if len(profile.Permitters) > 0 {
 		s.awaited[anyOtherPod] = append(s.awaited[anyOtherPod], key)
 	}
-	for _, object := range a.preparation.Awaits {
+	for _, object := range assumed.preparation.Awaits {
 		s.awaited[object] = append(s.awaited[object], key)
 	}
-	s.assumed[key] = a
-	s.placer.addPod(a.node, pod)
+
+	s.assumed[key] = assumed
+	s.placer.addPod(assumed.node, pod)
 	s.unschedulable.remove(key, &d.Enqueue)
 	s.nominate(pod, "", &d.Enqueue)
 	s.unschedulable.requeueFor(PodArrived, &d.Enqueue)
-	if err := profile.reserve(a); err != nil {
-		s.failBinding(d, a, err, now)
+
+	if err := profile.reserve(assumed); err != nil {
+		s.failBinding(d, assumed, err, now)
 		return
 	}
-	s.continueBinding(d, a, now)
+	s.continueBinding(d, assumed, now)
+}
+
+func (p *Preparation) add(other Preparation) {
+	p.Writes = append(p.Writes, other.Writes...)
+	p.Awaits = append(p.Awaits, other.Awaits...)
+	p.Timeout = max(p.Timeout, other.Timeout)
 }
 
 func (s *Scheduler) enqueueAwaiting(object cluster.Ref, queue *effect.Queue) {
@@ -89,44 +99,74 @@ func (s *Scheduler) enqueueAwaiting(object cluster.Ref, queue *effect.Queue) {
 	}
 }
 
-// continueBinding takes an assumed pod as far as it can go now.
-func (s *Scheduler) continueBinding(d *effect.Decision, a assumedPod, now time.Time) {
-	profile := s.placer.profileFor(a.pod)
+// continueBinding advances a pod's binding cycle until it has to wait. A pod with no Permit plugins and no
+// unbound volumes passes through all stages in one call.
+func (s *Scheduler) continueBinding(d *effect.Decision, assumed assumedPod, now time.Time) {
+	profile := s.placer.profileFor(assumed.pod)
 	var err error
-	if a.stage == awaitingPermit {
-		if d.RequeueAt, err = profile.permit(a, now); err == nil && d.RequeueAt.IsZero() {
-			a.stage, a.deadline = preparing, now.Add(a.preparation.Timeout)
-			for _, write := range a.preparation.Writes {
-				d.Then(write.WithEvents(nil, schedulerWarning(a.pod, "Binding volumes: ")))
-			}
-			d.RequeueAfterWrites = len(d.Stages) > 0
-		} else {
-			d.Waiting = effect.Reason{Code: effect.PermitPending}
-		}
+	if assumed.stage == awaitingPermit {
+		err = prepareIfPermitted(d, profile.Profile, &assumed, now)
 	}
-	if a.stage == preparing && !d.RequeueAfterWrites {
-		var ready bool
-		if ready, err = s.prepared(a, now); ready {
-			a.stage = bindSent
-			profile.preBind(d, a)
-			d.Then(bind(a.pod, a.node))
-		} else if err == nil {
-			d.RequeueAt, d.Waiting = a.deadline, effect.Reason{Code: effect.VolumesPending, On: a.preparation.Awaits[0]}
-		}
+	// If the Preparers' writes have only just been decided, the view does not show them, and Prepared would take
+	// that for a failure.
+	if assumed.stage == preparing && !d.RequeueAfterWrites {
+		err = s.bindIfPrepared(d, profile.Profile, &assumed, now)
 	}
-	if s.assumed[a.pod.Ref()] = a; err != nil {
-		s.failBinding(d, a, err, now)
+	s.assumed[assumed.pod.Ref()] = assumed
+	if err != nil {
+		s.failBinding(d, assumed, err, now)
 	}
 }
 
-func (s *Scheduler) prepared(a assumedPod, now time.Time) (bool, error) {
-	node := s.placer.nodes.get(a.node)
-	if node == nil {
-		return false, fmt.Errorf("node %s is gone", a.node)
+// prepareIfPermitted runs the Permit plugins. If they all allow the pod, it sends the Preparers' writes, and
+// moves the pod to the stage preparing.
+func prepareIfPermitted(d *effect.Decision, profile *Profile, assumed *assumedPod, now time.Time) error {
+	waitUntil, err := profile.permit(*assumed, now)
+	if err != nil {
+		return err
 	}
-	for _, preparer := range s.placer.profileFor(a.pod).preparers {
-		ready, err := preparer.Prepared(a.pod, node)
-		if !ready && err == nil && !now.Before(a.deadline) {
+	if !waitUntil.IsZero() {
+		d.RequeueAt = waitUntil
+		d.Waiting = effect.Reason{Code: effect.PermitPending}
+		return nil
+	}
+	assumed.stage = preparing
+	assumed.deadline = now.Add(assumed.preparation.Timeout)
+	for _, write := range assumed.preparation.Writes {
+		d.Then(write.WithEvents(nil, schedulerWarning(assumed.pod, "Binding volumes: ")))
+	}
+	d.RequeueAfterWrites = len(d.Stages) > 0
+	return nil
+}
+
+// bindIfPrepared asks the Preparers. If they are all ready, it sends the PreBind calls and the bind, and moves
+// the pod to the stage bindSent.
+func (s *Scheduler) bindIfPrepared(d *effect.Decision, profile *Profile, assumed *assumedPod, now time.Time) error {
+	ready, err := s.prepared(*assumed, now)
+	if err != nil {
+		return err
+	}
+	if !ready {
+		d.RequeueAt = assumed.deadline
+		d.Waiting = effect.Reason{Code: effect.VolumesPending, On: assumed.preparation.Awaits[0]}
+		return nil
+	}
+	assumed.stage = bindSent
+	profile.preBind(d, *assumed)
+	d.Then(bind(assumed.pod, assumed.node))
+	return nil
+}
+
+// prepared reports whether every Preparer is ready. It returns an error if one has failed, if the deadline has
+// passed, or if the node has been deleted.
+func (s *Scheduler) prepared(assumed assumedPod, now time.Time) (bool, error) {
+	node := s.placer.nodes.get(assumed.node)
+	if node == nil {
+		return false, fmt.Errorf("node %s is gone", assumed.node)
+	}
+	for _, preparer := range s.placer.profileFor(assumed.pod).preparers {
+		ready, err := preparer.Prepared(assumed.pod, node)
+		if !ready && err == nil && !now.Before(assumed.deadline) {
 			err = errors.New("timed out")
 		}
 		if err != nil {
@@ -140,7 +180,8 @@ func (s *Scheduler) prepared(a assumedPod, now time.Time) (bool, error) {
 }
 
 func bind(pod *cluster.Pod, node string) effect.Write {
-	scheduled := fromSchedulerOf(pod, effect.Normal(pod, effect.ReasonScheduled, "Successfully assigned "+pod.GetNamespace()+"/"+pod.Name+" to "+node))
+	message := "Successfully assigned " + pod.GetNamespace() + "/" + pod.Name + " to " + node
+	scheduled := fromSchedulerOf(pod, effect.Normal(pod, effect.ReasonScheduled, message))
 	return effect.Bind(pod, node).WithEvents(scheduled, schedulerWarning(pod, "Binding rejected: "))
 }
 
@@ -154,39 +195,53 @@ func fromSchedulerOf(pod *cluster.Pod, event *effect.Event) *effect.Event {
 	return event
 }
 
-// failBinding sends an assumed pod back to the queue, to be tried again after a back-off.
-func (s *Scheduler) failBinding(d *effect.Decision, a assumedPod, why error, now time.Time) {
-	key := a.pod.Ref()
+// failBinding ends a pod's binding cycle with an error. The pod is scheduled again after a backoff.
+func (s *Scheduler) failBinding(d *effect.Decision, assumed assumedPod, err error, now time.Time) {
+	key := assumed.pod.Ref()
 	s.RollBack(key, &d.Enqueue)
-	count := s.bindBackoffs[key].count + 1
-	s.bindBackoffs[key] = bindBackoff{count, now.Add(controller.Backoff(s.options.FirstBackoff, s.options.LastBackoff, count))}
-	d.Events = append(d.Events, schedulerWarning(a.pod, why.Error()))
-	d.RequeueAt, d.Waiting = s.bindBackoffs[key].until, effect.Reason{Code: effect.BackingOff, Detail: why.Error()}
+
+	failures := s.bindBackoffs[key].failures + 1
+	until := now.Add(s.backoff(failures))
+	s.bindBackoffs[key] = bindBackoff{failures: failures, until: until}
+
+	d.Events = append(d.Events, schedulerWarning(assumed.pod, err.Error()))
+	d.RequeueAt = until
+	d.Waiting = effect.Reason{Code: effect.BackingOff, Detail: err.Error()}
+}
+
+// backoff returns the delay after that number of consecutive failures.
+func (s *Scheduler) backoff(failures int) time.Duration {
+	return controller.Backoff(s.options.FirstBackoff, s.options.LastBackoff, failures)
 }
 
 // RollBack implements controller.Assumer.
 func (s *Scheduler) RollBack(key cluster.Ref, queue *effect.Queue) {
-	if a, found := s.assumed[key]; found {
-		s.forget(a, false, queue)
-		s.placer.removePod(a.node, a.pod)
-		s.unschedulable.requeueFor(PodLeft, queue)
+	assumed, found := s.assumed[key]
+	if !found {
+		return
 	}
+	s.forget(assumed, false, queue)
+	s.placer.removePod(assumed.node, assumed.pod)
+	s.unschedulable.requeueFor(PodLeft, queue)
 }
 
-// forget ends an assumption, and leaves the pod where it is in the books.
-func (s *Scheduler) forget(a assumedPod, bound bool, queue *effect.Queue) {
-	key, profile := a.pod.Ref(), s.placer.profileFor(a.pod)
+// forget ends a pod's binding cycle, and runs Unreserve unless the pod was bound to the assumed node. It does
+// not take the pod off that node, which is up to the caller.
+func (s *Scheduler) forget(assumed assumedPod, bound bool, queue *effect.Queue) {
+	key := assumed.pod.Ref()
+	profile := s.placer.profileFor(assumed.pod)
 	delete(s.assumed, key)
-	for _, object := range append(a.preparation.Awaits, anyOtherPod) {
-		if s.awaited[object] = slices.DeleteFunc(s.awaited[object], func(pod cluster.Ref) bool { return pod == key }); len(s.awaited[object]) == 0 {
+	for _, object := range append(assumed.preparation.Awaits, anyOtherPod) {
+		s.awaited[object] = slices.DeleteFunc(s.awaited[object], func(pod cluster.Ref) bool { return pod == key })
+		if len(s.awaited[object]) == 0 {
 			delete(s.awaited, object)
 		}
 	}
 	for _, preparer := range profile.preparers {
-		preparer.Release(a.pod)
+		preparer.Release(assumed.pod)
 	}
 	if !bound {
-		profile.unreserve(a)
+		profile.unreserve(assumed)
 		s.enqueueAwaiting(anyOtherPod, queue)
 	}
 }

@@ -17,7 +17,13 @@ import (
 var anyOtherPod = cluster.Ref{}
 
 func (a assumedPod) placement() scheduler.Placement {
-	return scheduler.Placement{Namespace: a.pod.GetNamespace(), Name: a.pod.Name, UID: a.pod.UID, Shape: a.pod.Shape, Node: a.node}
+	return scheduler.Placement{
+		Namespace: a.pod.GetNamespace(),
+		Name:      a.pod.Name,
+		UID:       a.pod.UID,
+		Shape:     a.pod.Shape,
+		Node:      a.node,
+	}
 }
 
 func (p *Profile) reserve(a assumedPod) error {

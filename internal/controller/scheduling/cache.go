@@ -7,16 +7,21 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// cacheSize is how many shapes keep their work. Each takes some 25 bytes a node.
-const cacheSize = 256
-
-// sampledCacheSize is that for a profile that scores a sample, and so keeps no ranking.
-const sampledCacheSize = 2048
+const (
+	// cacheSize is the number of shapes whose results are cached. Each takes about 25 bytes per node.
+	cacheSize = 256
+	// sampledCacheSize is the limit for shapes that score only a sample of the nodes. Their entries are much
+	// smaller, because they have no ranking.
+	sampledCacheSize = 2048
+)
 
 type cacheKey struct {
 	shape *scheduler.Shape
-	// scored is false for pinned pods, which have one node to look at, and ranked also for those that look at a sample.
-	scored, ranked bool
+	// scored is false for pods that are pinned to one node, which need no scorers.
+	scored bool
+	// ranked is true if all nodes are scored, and false for pinned pods or if percentageOfNodesToScore asks for a
+	// sample. Only a ranked entry maintains its ranking.
+	ranked bool
 }
 
 // cacheEntry is the work kept for one shape, true as of a position in the node log.
@@ -46,50 +51,74 @@ func (e *cacheEntry) canCatchUp(nodes *nodeTable, stamp uint64) bool {
 
 // open returns the key's entry, up to date. The caller sets sound when it has done.
 func (c *shapeCache) open(key cacheKey, profile *Profile, stamp uint64, nodes *nodeTable, s *scratch) *cacheEntry {
-	e := c.entryFor(key)
-	usable := e.canCatchUp(nodes, stamp)
-	e.consistent = false
-	if !usable || e.logPosition != nodes.logEnd() || e.hasClusterScope {
+	entry := c.entryFor(key)
+	canCatchUp := entry.canCatchUp(nodes, stamp)
+	entry.consistent = false
+	if canCatchUp {
+		entry.catchUp(nodes)
+	} else {
+		entry.rebuild(profile, nodes, s)
+	}
+	entry.epoch = nodes.epoch
+	entry.stamp = stamp
+	entry.logPosition = nodes.logEnd()
+	return entry
+}
+
+// rebuild computes the entry's results from scratch, which involves every node.
+func (e *cacheEntry) rebuild(profile *Profile, nodes *nodeTable, s *scratch) {
+	e.diagnosis = nil
+	e.shapePlugins = newShapePlugins(profile, e.key.shape, nodes, e.key.scored)
+	if e.key.ranked {
+		e.ranking.reset(e.shapePlugins, nodes, s)
+	}
+}
+
+// catchUp updates the entry's results for the nodes that have changed since it was last used.
+func (e *cacheEntry) catchUp(nodes *nodeTable) {
+	if e.logPosition != nodes.logEnd() || e.hasClusterScope {
 		e.diagnosis = nil
 	}
-	switch {
-	case !usable:
-		if e.shapePlugins = newShapePlugins(profile, key.shape, nodes, key.scored); key.ranked {
-			e.ranking.reset(e.shapePlugins, nodes, s)
+	e.refreshClusterScoped(nodes)
+
+	if !e.key.ranked && !slices.ContainsFunc(e.trackers, tracksAllNamespaces) {
+		// There is no ranking to update, and the trackers ignore the pods of other namespaces.
+		if len(e.trackers) > 0 {
+			nodes.changedInNamespaceSince(e.key.shape, e.logPosition, e.track)
 		}
-	case !key.ranked && !slices.ContainsFunc(e.trackers, tracksAllNamespaces):
-		if e.refreshClusterScoped(nodes); len(e.trackers) > 0 {
-			nodes.changedInNamespaceSince(key.shape, e.logPosition, e.track)
-		}
-	default:
-		e.refreshClusterScoped(nodes)
-		nodes.changedSince(e.logPosition, func(node *scheduler.Node) {
-			if e.track(node); key.ranked {
-				e.ranking.update(e.shapePlugins, nodes, node)
-			}
-		})
+		return
 	}
-	e.epoch, e.stamp, e.logPosition = nodes.epoch, stamp, nodes.logEnd()
-	return e
+	nodes.changedSince(e.logPosition, func(node *scheduler.Node) {
+		e.track(node)
+		if e.key.ranked {
+			e.ranking.update(e.shapePlugins, nodes, node)
+		}
+	})
 }
 
 func (c *shapeCache) entryFor(key cacheKey) *cacheEntry {
 	element := c.byKey[key]
-	switch {
-	case element != nil:
+	if element != nil {
 		c.byUse.MoveToFront(element)
 		return element.Value.(*cacheEntry)
-	case len(c.byKey) < cacheSize, len(c.byKey) < sampledCacheSize && key.scored && !key.ranked:
+	}
+
+	limit := cacheSize
+	if key.scored && !key.ranked {
+		limit = sampledCacheSize
+	}
+	if len(c.byKey) < limit {
 		element = c.byUse.PushFront(&cacheEntry{})
-	default:
+	} else {
 		element = c.byUse.Back()
 		c.byUse.MoveToFront(element)
 		delete(c.byKey, element.Value.(*cacheEntry).key)
 	}
 	c.byKey[key] = element
-	e := element.Value.(*cacheEntry)
-	e.key, e.consistent = key, false
-	return e
+	entry := element.Value.(*cacheEntry)
+	entry.key = key
+	entry.consistent = false
+	return entry
 }
 
 func tracksAllNamespaces(tracker scheduler.Tracker) bool {

@@ -25,26 +25,28 @@ func TestCachedResultsAgreeWithUncachedResults(t *testing.T) {
 			pod := random.NewPod()
 			compact := rig.View.Pods.Get(pod.Namespace, pod.Name)
 			cached := rig.Scheduler.Preview(compact, schedulingtest.Now)
-			if uncached := rig.Scheduler.PreviewUncached(compact, schedulingtest.Now); !reflect.DeepEqual(cached, uncached) {
-				t.Fatalf("seed %d, %s: kept work gives %+v, and fresh work %+v", seed, pod.Name, cached, uncached)
+			uncached := rig.Scheduler.PreviewUncached(compact, schedulingtest.Now)
+			if !reflect.DeepEqual(cached, uncached) {
+				t.Fatalf("seed %d, %s: got %+v with the cache, and %+v without", seed, pod.Name, cached, uncached)
 			}
 			want := cached.Node
 			switch {
 			case cached.Message == "":
 				placed++
 			case cached.Node != "":
-				preempted, want = preempted+1, ""
+				preempted++
+				want = "" // Assess does not preempt
 			default:
 				unschedulable++
 			}
 			if best := rig.Scheduler.Assess(compact).Best; best != want {
-				t.Fatalf("seed %d, %s: the ranking gives %q, and judging every node %q", seed, pod.Name, want, best)
+				t.Fatalf("seed %d, %s: the ranking gives %q, but scoring every node gives %q", seed, pod.Name, want, best)
 			}
 			random.Settle(pod, cached.Node, cached.Victims)
 		}
 	}
 	if min(placed, preempted, unschedulable) < 100 {
-		t.Errorf("too few of one outcome: %d placed, %d by preemption, %d refused", placed, preempted, unschedulable)
+		t.Errorf("too few of one outcome: %d placed, %d by preemption, %d unschedulable", placed, preempted, unschedulable)
 	}
 }
 
@@ -60,7 +62,8 @@ func podRequesting(name string, milliCPU int) *corev1.Pod {
 	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{
 		Requests: corev1.ResourceList{corev1.ResourceCPU: *resource.NewMilliQuantity(int64(milliCPU), resource.DecimalSI)},
 	}}}}}
-	pod.Namespace, pod.Name = "default", name
+	pod.Namespace = "default"
+	pod.Name = name
 	return pod
 }
 
@@ -80,8 +83,10 @@ func TestMemoryIsBoundedHoweverManyShapesArrive(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}
-	// Keeping even a byte a node for each shape would show.
-	if before, after := heapAfter(1), heapAfter(1+round); after-before >= nodes*round {
+	before := heapAfter(1)
+	after := heapAfter(1 + round)
+	// Keeping even one byte per node for each shape would reach this bound.
+	if after-before >= nodes*round {
 		t.Errorf("%d more shapes kept %d more bytes", round, after-before)
 	}
 	runtime.KeepAlive(rig)
@@ -96,20 +101,23 @@ func TestUnschedulablePodsAreRequeuedOnlyByEventsThatCouldHelp(t *testing.T) {
 	}
 	heartbeat := schedulingtest.Nodes(1)[0]
 	heartbeat.ResourceVersion = "2"
-	if rig.Put(heartbeat); len(rig.Enqueued) > 0 {
-		t.Errorf("a heartbeat woke %d pods", len(rig.Enqueued))
+	rig.Put(heartbeat)
+	if len(rig.Enqueued) > 0 {
+		t.Errorf("a heartbeat requeued %d pods", len(rig.Enqueued))
 	}
 	small := podRequesting("small", 100)
-	if rig.Put(small); len(rig.Enqueued) != 1 || rig.Enqueued[0].Key != cluster.RefOf(small) {
-		t.Errorf("a new pod is one of %d in the queue", len(rig.Enqueued))
+	rig.Put(small)
+	if len(rig.Enqueued) != 1 || rig.Enqueued[0].Key != cluster.RefOf(small) {
+		t.Errorf("a new pod enqueued %d keys, want only its own", len(rig.Enqueued))
 	}
 	if schedulingtest.BoundTo(rig.Decide(small)) == "" {
 		t.Error("the pod that fits was not placed")
 	}
 	roomy := schedulingtest.Nodes(11)[10]
 	roomy.Status.Allocatable[corev1.ResourceCPU] = resource.MustParse("2000")
-	if rig.Put(roomy); len(rig.Enqueued) == 0 {
-		t.Error("a node with room woke no pod")
+	rig.Put(roomy)
+	if len(rig.Enqueued) == 0 {
+		t.Error("a node with room requeued no pod")
 	}
 }
 
@@ -117,14 +125,20 @@ func TestSamplingNodesStillCountsEveryPodForTopologySpread(t *testing.T) {
 	const nodes = 150
 	var sampled config.Config
 	sampled.File.PercentageOfNodesToScore = new(int32(1))
-	rig, taken := rigWith(sampled, nodes), map[string]bool{}
+	rig := rigWith(sampled, nodes)
+	taken := map[string]bool{}
 	for i := range 2 * nodes {
 		pod := podRequesting(fmt.Sprint("web-", i), 1)
-		pod.Namespace, pod.Labels = fmt.Sprint("team-", i%2), map[string]string{"app": "web"}
+		pod.Namespace = fmt.Sprint("team-", i%2)
+		pod.Labels = map[string]string{"app": "web"}
 		pod.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
-			MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: &metav1.LabelSelector{MatchLabels: pod.Labels},
+			MaxSkew:           1,
+			TopologyKey:       corev1.LabelHostname,
+			WhenUnsatisfiable: corev1.DoNotSchedule,
+			LabelSelector:     &metav1.LabelSelector{MatchLabels: pod.Labels},
 		}}
-		taken[pod.Namespace+"/"+rig.Place(pod)] = true
+		node := rig.Place(pod)
+		taken[pod.Namespace+"/"+node] = true
 	}
 	if len(taken) != 2*nodes {
 		t.Errorf("the pods of two namespaces took %d places on %d nodes", len(taken), nodes)

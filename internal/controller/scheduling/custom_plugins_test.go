@@ -114,13 +114,16 @@ func TestPermitHoldsAPodUntilItsPluginAgrees(t *testing.T) {
 
 func TestARefusedReservationIsUndoneAndTriedAgain(t *testing.T) {
 	for message, panics := range map[string]bool{"no licence left": false, "panic: no licence left": true} {
-		session, plugin := transcript.NewSession(1), &pairPlugin{refusal: errors.New("no licence left"), panics: panics}
+		plugin := &pairPlugin{refusal: errors.New("no licence left"), panics: panics}
+		session := transcript.NewSession(1)
 		session.Register(register(plugin))
-		expect(t, session, "nodes 1\napply pod/first\napply pod/second\nwait 5s\nevents FailedScheduling", `running Reserve plugin "Outside": `+message)
+		expect(t, session, "nodes 1\napply pod/first\napply pod/second\nwait 5s\nevents FailedScheduling",
+			`running Reserve plugin "Outside": `+message)
 		if len(plugin.reserved) > 0 {
 			t.Errorf("%v are still reserved", plugin.reserved)
 		}
-		plugin.refusal, plugin.panics = nil, false
+		plugin.refusal = nil
+		plugin.panics = false
 		expect(t, session, "wait 15s\npods", "first  v1  node-0  Ready\nsecond  v1  node-0  Ready")
 	}
 }
@@ -156,7 +159,8 @@ type noopPreBind struct{ namedPlugin }
 func (noopPreBind) PreBind(context.Context, scheduler.Placement) error { return nil }
 
 func TestPreBindIsAStageBeforeTheBind(t *testing.T) {
-	rig, pod := rigWithPlugin(register(noopPreBind{}), 1), podRequesting("web", 10)
+	rig := rigWithPlugin(register(noopPreBind{}), 1)
+	pod := podRequesting("web", 10)
 	rig.Put(pod)
 	var verbs []effect.Verb
 	for _, stage := range rig.Decide(pod).Stages {
@@ -182,7 +186,8 @@ func TestEveryNodeIsScoredUnlessASampleIsAskedFor(t *testing.T) {
 	for configuration, seesLast := range map[schedulingtest.Configuration]bool{"": true, "percentageOfNodesToScore: 20": false} {
 		parsed := configuration.Parse(t)
 		parsed.Plugins = []scheduler.Registration{register(lastNodePlugin{})}
-		if got := rigWith(parsed, 1000).Place(podRequesting("web", 10)); got == "" || (got == "node-999") != seesLast {
+		got := rigWith(parsed, 1000).Place(podRequesting("web", 10))
+		if got == "" || (got == "node-999") != seesLast {
 			t.Errorf("with %q, the pod went to %q", configuration, got)
 		}
 	}

@@ -26,43 +26,53 @@ type diagnosis struct {
 const notPinnedNode = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
 
 func (a attempt) diagnose(now time.Time) *diagnosis {
-	shared := a.pod.PinnedTo == "" && a.nominations.nodeOf(a.pod) == ""
-	if shared && a.diagnosis != nil {
+	// Pods of one shape have the same diagnosis, unless they are pinned or nominated to a node.
+	cacheable := a.pod.PinnedTo == "" && a.nominations.nodeOf(a.pod) == ""
+	if cacheable && a.diagnosis != nil {
 		return a.diagnosis
 	}
 	d := &diagnosis{requeueOn: NodeChanged}
-	total := len(a.nodes.nodes)
-	if total == 0 {
+	if len(a.nodes.nodes) == 0 {
 		d.message = "no nodes available to schedule pods"
 		return d
 	}
-	var crowded []*scheduler.Node
-	if plugin := a.rejectingPreFilter(); plugin >= 0 {
-		d.addRejectingPlugin(a.profile.Filters[plugin])
-		d.message = fmt.Sprintf("0/%d nodes are available: %s.", total, strings.Join(a.preFilterRejections[plugin].Reasons, ", "))
-	} else {
-		var reasons reasonCounts
-		candidates := a.candidates()
-		reasons.add(total-len(candidates), notPinnedNode)
-		for i := range candidates {
-			plugin, rejection := a.filterNode(&candidates[i])
-			if rejection == nil {
-				continue
-			}
-			d.addRejectingPlugin(a.profile.Filters[plugin])
-			if reasons.add(1, rejection.Reasons...); rejection.Preemptible {
-				crowded = append(crowded, &candidates[i])
-			}
-		}
-		d.message = reasons.summary(total)
-	}
+	preemptible := a.diagnoseFilters(d)
 	if a.profile.Preemption != nil {
-		d.message += " preemption: " + a.planPreemption(d, crowded, now)
+		outcome := a.planPreemption(d, preemptible, now)
+		d.message += " preemption: " + outcome
 	}
-	if shared && d.preemption.node == "" {
+	// A diagnosis with victims is not cached, because they make room for only one pod.
+	if cacheable && d.preemption.node == "" {
 		a.diagnosis = d
 	}
 	return d
+}
+
+// diagnoseFilters runs the filters on every node, and records the rejections in the diagnosis. It returns the
+// nodes on which preemption might help.
+func (a attempt) diagnoseFilters(d *diagnosis) (preemptible []*scheduler.Node) {
+	total := len(a.nodes.nodes)
+	if plugin := a.rejectingPreFilter(); plugin >= 0 {
+		d.addRejectingPlugin(a.profile.Filters[plugin])
+		d.message = noNodesAvailable(total, a.preFilterRejections[plugin].Reasons)
+		return nil
+	}
+	var reasons reasonCounts
+	candidates := a.candidates()
+	reasons.add(total-len(candidates), notPinnedNode)
+	for i := range candidates {
+		plugin, rejection := a.filterNode(&candidates[i])
+		if rejection == nil {
+			continue
+		}
+		d.addRejectingPlugin(a.profile.Filters[plugin])
+		reasons.add(1, rejection.Reasons...)
+		if rejection.Preemptible {
+			preemptible = append(preemptible, &candidates[i])
+		}
+	}
+	d.message = reasons.summary(total)
+	return preemptible
 }
 
 // candidates returns every node, or the one that the pod is pinned to.
@@ -82,30 +92,37 @@ func (d *diagnosis) addRejectingPlugin(plugin scheduler.Plugin) {
 		return
 	}
 	d.requeueOn = anyEvent
-	_, readsMore := plugin.(scheduler.Stamped)
-	d.poll = d.poll || readsMore || scopeOf(plugin) == scheduler.ClusterScope
+	_, readsOtherData := plugin.(scheduler.Stamped)
+	if readsOtherData || scopeOf(plugin) == scheduler.ClusterScope {
+		d.poll = true
+	}
 }
 
 // reasonCounts counts nodes by reason.
 type reasonCounts map[string]int
 
-func (t *reasonCounts) add(nodes int, reasons ...string) {
+func (c *reasonCounts) add(nodes int, reasons ...string) {
 	if nodes == 0 {
 		return
 	}
-	if *t == nil {
-		*t = reasonCounts{}
+	if *c == nil {
+		*c = reasonCounts{}
 	}
 	for _, reason := range reasons {
-		(*t)[reason] += nodes
+		(*c)[reason] += nodes
 	}
 }
 
-func (t *reasonCounts) summary(total int) string {
-	parts := make([]string, 0, len(*t))
-	for reason, nodes := range *t {
+// summary returns a message such as "0/3 nodes are available: 1 Insufficient cpu, 2 Insufficient memory."
+func (c *reasonCounts) summary(total int) string {
+	parts := make([]string, 0, len(*c))
+	for reason, nodes := range *c {
 		parts = append(parts, fmt.Sprintf("%d %s", nodes, reason))
 	}
 	slices.Sort(parts)
-	return fmt.Sprintf("0/%d nodes are available: %s.", total, strings.Join(parts, ", "))
+	return noNodesAvailable(total, parts)
+}
+
+func noNodesAvailable(total int, reasons []string) string {
+	return fmt.Sprintf("0/%d nodes are available: %s.", total, strings.Join(reasons, ", "))
 }

@@ -9,8 +9,9 @@ import (
 
 // PreviewUncached is Preview with an empty cache. The real one is left as it was.
 func (s *Scheduler) PreviewUncached(pod *cluster.Pod, now time.Time) Preview {
-	uncached, copied := *s, *s.placer
-	copied.cache = shapeCache{byKey: map[cacheKey]*list.Element{}}
-	uncached.placer = &copied
+	placerCopy := *s.placer
+	placerCopy.cache = shapeCache{byKey: map[cacheKey]*list.Element{}}
+	uncached := *s
+	uncached.placer = &placerCopy
 	return uncached.Preview(pod, now)
 }

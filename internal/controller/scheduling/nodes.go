@@ -39,6 +39,9 @@ type logEntry struct {
 	namespace uint32
 }
 
+// allNamespaces marks a change that matters to pods in every namespace, such as a change to the Node object.
+const allNamespaces = 0
+
 func namespaceKey(pod *scheduler.Shape) uint32 {
 	hash := fnv.New32a()
 	_, _ = hash.Write([]byte(pod.Pod.Namespace))
@@ -64,21 +67,21 @@ func (t *nodeTable) Topology(label string) *scheduler.Topology {
 		return topology
 	}
 	topology := &scheduler.Topology{Domain: make([]int32, len(t.nodes))}
-	numbers := map[string]int32{}
+	domains := map[string]int32{}
 	for i := range t.nodes {
 		value, found := t.nodes[i].Object.Labels[label]
 		if !found {
 			topology.Domain[i] = scheduler.NoDomain
 			continue
 		}
-		number, known := numbers[value]
+		domain, known := domains[value]
 		if !known {
-			number = int32(len(numbers))
-			numbers[value] = number
+			domain = int32(len(domains))
+			domains[value] = domain
 			topology.Size = append(topology.Size, 0)
 		}
-		topology.Domain[i] = number
-		topology.Size[number]++
+		topology.Domain[i] = domain
+		topology.Size[domain]++
 	}
 	t.topologies[label] = topology
 	return topology
@@ -109,7 +112,7 @@ func (t *nodeTable) add(object *corev1.Node) {
 	t.meta = append(t.meta, nodeMeta{nameHash: Mix(t.seed, hash.Sum64())})
 	t.tieBreakers = append(t.tieBreakers, 0)
 	t.setObject(&t.nodes[index], object)
-	t.logChange(&t.nodes[index], 0)
+	t.logChange(&t.nodes[index], allNamespaces)
 	t.newEpoch()
 }
 
@@ -119,13 +122,14 @@ func (t *nodeTable) update(object *corev1.Node) {
 		t.newEpoch()
 	}
 	t.setObject(node, object)
-	t.logChange(node, 0)
+	t.logChange(node, allNamespaces)
 }
 
 // setObject lets nodes with the same taints, such as those of a pool or a lost zone, share one copy, which stays in the processor's cache.
 func (t *nodeTable) setObject(node *scheduler.Node, object *corev1.Node) {
-	const mostShared = 32
-	if node.SetObject(object); len(node.Taints) == 0 {
+	const olderSetsKept = 32
+	node.SetObject(object)
+	if len(node.Taints) == 0 {
 		return
 	}
 	i := slices.IndexFunc(t.taintSets, func(set []corev1.Taint) bool { return cluster.SameTaints(set, node.Taints) })
@@ -134,20 +138,27 @@ func (t *nodeTable) setObject(node *scheduler.Node, object *corev1.Node) {
 		for j := range set {
 			set[j].TimeAdded = nil
 		}
-		t.taintSets = append(t.taintSets[max(len(t.taintSets)-mostShared, 0):], set)
+		dropped := max(len(t.taintSets)-olderSetsKept, 0)
+		t.taintSets = append(t.taintSets[dropped:], set)
 		i = len(t.taintSets) - 1
 	}
 	node.Taints = t.taintSets[i]
 }
 
 func (t *nodeTable) remove(name string) {
-	index, last := t.byName[name], len(t.nodes)-1
-	t.nodes[index], t.meta[index], t.tieBreakers[index] = t.nodes[last], t.meta[last], t.tieBreakers[last]
+	index := t.byName[name]
+	last := len(t.nodes) - 1
+	t.nodes[index] = t.nodes[last]
+	t.meta[index] = t.meta[last]
+	t.tieBreakers[index] = t.tieBreakers[last]
 	t.nodes[index].Index = index
 	t.byName[t.nodes[index].Object.Name] = index
 	delete(t.byName, name)
+
 	t.nodes[last] = scheduler.Node{}
-	t.nodes, t.meta, t.tieBreakers = t.nodes[:last], t.meta[:last], t.tieBreakers[:last]
+	t.nodes = t.nodes[:last]
+	t.meta = t.meta[:last]
+	t.tieBreakers = t.tieBreakers[:last]
 	t.newEpoch()
 }
 
@@ -161,16 +172,18 @@ func (t *nodeTable) logEnd() uint64 { return t.logStart + uint64(len(t.log)) }
 
 // logChange records that the node or its pods have changed.
 func (t *nodeTable) logChange(node *scheduler.Node, namespace uint32) {
-	// An evaluation further behind than this is as quick to make again as to catch up.
-	if keep := 16*len(t.nodes) + 64; len(t.log) >= 2*keep {
+	// Old entries are dropped, because rebuilding a cache entry is as fast as replaying more than this many.
+	keep := 16*len(t.nodes) + 64
+	if len(t.log) >= 2*keep {
 		dropped := len(t.log) - keep
-		t.log = t.log[:copy(t.log, t.log[dropped:])]
+		copy(t.log, t.log[dropped:])
+		t.log = t.log[:keep]
 		t.logStart += uint64(dropped)
 	}
 	t.log = append(t.log, logEntry{node.Index, namespace})
-	extra := &t.meta[node.Index]
-	extra.lastChange = t.logEnd()
-	t.tieBreakers[node.Index] = uint32(Mix(extra.nameHash, uint64(len(node.Pods))) >> 32)
+	meta := &t.meta[node.Index]
+	meta.lastChange = t.logEnd()
+	t.tieBreakers[node.Index] = uint32(Mix(meta.nameHash, uint64(len(node.Pods))) >> 32)
 }
 
 // changedSince calls visit once for each node that has changed since the position.
@@ -187,7 +200,7 @@ func (t *nodeTable) changedSince(position uint64, visit func(*scheduler.Node)) {
 func (t *nodeTable) changedInNamespaceSince(pod *scheduler.Shape, position uint64, visit func(*scheduler.Node)) {
 	namespace := namespaceKey(pod)
 	for _, entry := range t.log[position-t.logStart:] {
-		if entry.namespace == 0 || entry.namespace == namespace {
+		if entry.namespace == allNamespaces || entry.namespace == namespace {
 			visit(&t.nodes[entry.node])
 		}
 	}

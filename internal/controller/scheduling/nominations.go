@@ -32,35 +32,50 @@ func (n *nominations) competitors(pod *cluster.Pod, node *scheduler.Node) []*clu
 	})
 }
 
-// nominate promises the pod a node or, for "", nothing. It reports whether that ended
-// a promise, and so may have freed room.
-func (p *placer) nominate(pod *cluster.Pod, node string) (freed bool) {
-	n := &p.nominations
-	old := n.nodeOf(pod)
-	if old != "" {
-		i := slices.IndexFunc(n.byNode[old], func(other *cluster.Pod) bool { return other.Ref() == pod.Ref() })
-		p.observeNomination(old, n.byNode[old][i], -1)
-		delete(n.byPod, pod.Ref())
-		if n.byNode[old] = slices.Delete(n.byNode[old], i, i+1); len(n.byNode[old]) == 0 {
-			delete(n.byNode, old)
-			n.nodes = slices.DeleteFunc(n.nodes, func(name string) bool { return name == old })
-		}
+func (n *nominations) add(pod *cluster.Pod, node string) {
+	if i, found := slices.BinarySearch(n.nodes, node); !found {
+		n.nodes = slices.Insert(n.nodes, i, node)
 	}
-	if node != "" {
-		if i, found := slices.BinarySearch(n.nodes, node); !found {
-			n.nodes = slices.Insert(n.nodes, i, node)
-		}
-		n.byPod[pod.Ref()], n.byNode[node] = node, append(n.byNode[node], pod)
-		p.observeNomination(node, pod, 1)
-	}
-	return old != "" && old != node
+	n.byPod[pod.Ref()] = node
+	n.byNode[node] = append(n.byNode[node], pod)
 }
 
-func (p *placer) observeNomination(name string, pod *cluster.Pod, change int) {
+// remove ends the pod's nomination to the node. It returns the version of the pod that was added, whose shape
+// may differ from the current one.
+func (n *nominations) remove(pod cluster.Ref, node string) *cluster.Pod {
+	i := slices.IndexFunc(n.byNode[node], func(other *cluster.Pod) bool { return other.Ref() == pod })
+	added := n.byNode[node][i]
+	delete(n.byPod, pod)
+	n.byNode[node] = slices.Delete(n.byNode[node], i, i+1)
+	if len(n.byNode[node]) == 0 {
+		delete(n.byNode, node)
+		n.nodes = slices.DeleteFunc(n.nodes, func(name string) bool { return name == node })
+	}
+	return added
+}
+
+// nominate records that the pod is nominated to the node, or to no node if that is "". It reports whether the
+// pod gave up a nomination to a different node, which may leave room there for other pods.
+func (p *placer) nominate(pod *cluster.Pod, node string) (freed bool) {
+	oldNode := p.nominations.nodeOf(pod)
+	if oldNode != "" {
+		oldPod := p.nominations.remove(pod.Ref(), oldNode)
+		p.observeNomination(oldNode, oldPod, -1)
+	}
+	if node != "" {
+		p.nominations.add(pod, node)
+		p.observeNomination(node, pod, 1)
+	}
+	return oldNode != "" && oldNode != node
+}
+
+// observeNomination tells the plugins that a nomination was added (1) or removed (-1). It also logs the node
+// as changed, which drops every cached diagnosis.
+func (p *placer) observeNomination(nodeName string, pod *cluster.Pod, change int) {
 	for _, observer := range p.residentObservers {
 		observer.ObserveResident(pod.Shape, change)
 	}
-	if node := p.nodes.get(name); node != nil {
-		p.nodes.logChange(node, 0)
+	if node := p.nodes.get(nodeName); node != nil {
+		p.nodes.logChange(node, allNamespaces)
 	}
 }

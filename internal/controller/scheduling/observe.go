@@ -16,10 +16,13 @@ func (s *Scheduler) Observe(change cluster.Change, queue *effect.Queue) {
 	switch change.Kind {
 	case cluster.KindPod:
 		old, pod := cluster.Versions[*cluster.Pod](change)
-		s.unschedulable.requeueFor(s.observeAssignedPod(change.Ref(), old, pod, queue), queue)
+		events := s.observeAssignedPod(change.Ref(), old, pod, queue)
+		s.unschedulable.requeueFor(events, queue)
 		s.observePendingPod(change.Ref(), old, pod, queue)
 	case cluster.KindNode:
-		if s.observeNode(cluster.Versions[*corev1.Node](change)) {
+		old, node := cluster.Versions[*corev1.Node](change)
+		couldHelp := s.observeNode(old, node)
+		if couldHelp {
 			s.unschedulable.requeueFor(NodeChanged, queue)
 		}
 	case cluster.KindReplicaSet, cluster.KindReplicationController, cluster.KindStatefulSet:
@@ -27,37 +30,48 @@ func (s *Scheduler) Observe(change cluster.Change, queue *effect.Queue) {
 		if change.Old == nil || change.New == nil {
 			s.unschedulable.requeueFor(ObjectChanged, queue)
 		}
-	case cluster.KindDisruptionBudget: // it bears on whom to preempt, never on whether to
+	case cluster.KindDisruptionBudget:
 	default:
 		s.unschedulable.requeueFor(ObjectChanged, queue)
-		awaited := change.Ref()
-		if pv, ok := change.Latest().(*corev1.PersistentVolume); ok && pv.Spec.ClaimRef != nil {
-			awaited = cluster.Ref{Kind: cluster.KindClaim, Namespace: pv.Spec.ClaimRef.Namespace, Name: pv.Spec.ClaimRef.Name}
-		}
-		s.enqueueAwaiting(awaited, queue)
+		s.enqueueAwaiting(awaitedRef(change), queue)
 	}
+}
+
+// awaitedRef returns the key of Scheduler.awaited that a change concerns. Assumed pods wait for their claims,
+// so a change to a PersistentVolume counts as a change to the claim in its claimRef.
+func awaitedRef(change cluster.Change) cluster.Ref {
+	if pv, ok := change.Latest().(*corev1.PersistentVolume); ok && pv.Spec.ClaimRef != nil {
+		return cluster.Ref{Kind: cluster.KindClaim, Namespace: pv.Spec.ClaimRef.Namespace, Name: pv.Spec.ClaimRef.Name}
+	}
+	return change.Ref()
 }
 
 func occupies(pod *cluster.Pod) bool { return pod != nil && pod.NodeName != "" && !pod.Finished() }
 
 // observeAssignedPod moves the pod on and off its node.
 func (s *Scheduler) observeAssignedPod(key cluster.Ref, old, pod *cluster.Pod, queue *effect.Queue) Events {
-	var before assumedPod
+	// counted is the version of the pod that is on countedOn in the node table, or nil.
+	var counted *cluster.Pod
+	var countedOn string
 	if assumed, found := s.assumed[key]; found {
 		if s.needsNode(pod) {
 			return 0
 		}
-		s.forget(assumed, pod != nil && pod.NodeName == assumed.node, queue)
-		before = assumed
+		boundAsAssumed := pod != nil && pod.NodeName == assumed.node
+		s.forget(assumed, boundAsAssumed, queue)
+		counted, countedOn = assumed.pod, assumed.node
 	} else if occupies(old) {
-		before = assumedPod{pod: old, node: old.NodeName}
+		counted, countedOn = old, old.NodeName
 	}
-	if before.pod != nil && occupies(pod) && before.node == pod.NodeName && residentOf(before.pod) == residentOf(pod) {
+
+	// Most updates, including the one that confirms a bind, change nothing that plugins can see.
+	staysOnNode := counted != nil && occupies(pod) && countedOn == pod.NodeName
+	if staysOnNode && residentOf(counted) == residentOf(pod) {
 		return 0
 	}
 	var events Events
-	if before.pod != nil {
-		s.placer.removePod(before.node, before.pod)
+	if counted != nil {
+		s.placer.removePod(countedOn, counted)
 		events |= PodLeft
 	}
 	if occupies(pod) {
@@ -73,19 +87,27 @@ func (s *Scheduler) needsNode(pod *cluster.Pod) bool {
 }
 
 func (s *Scheduler) observePendingPod(key cluster.Ref, old, pod *cluster.Pod, queue *effect.Queue) {
-	same := s.needsNode(old) && s.needsNode(pod) && old.Shape == pod.Shape && old.PinnedTo == pod.PinnedTo
-	switch _, assumed := s.assumed[key]; {
-	case s.needsNode(pod) && !assumed && (!same || old.NominatedNode != pod.NominatedNode):
+	wasPending := s.needsNode(old)
+	isPending := s.needsNode(pod)
+	sameRequirements := wasPending && isPending && old.Shape == pod.Shape && old.PinnedTo == pod.PinnedTo
+	_, assumed := s.assumed[key]
+
+	// The scheduler records a nomination before its write of nominatedNodeName appears in the view. So an update
+	// that leaves the field and the requirements unchanged is ignored: it may precede that write, and would undo
+	// the nomination.
+	switch {
+	case isPending && !assumed && (!sameRequirements || old.NominatedNode != pod.NominatedNode):
 		s.nominate(pod, pod.NominatedNode, queue)
-	case s.needsNode(old) && !s.needsNode(pod):
+	case wasPending && !isPending:
 		s.nominate(old, "", queue)
 	}
-	if same {
+
+	if sameRequirements {
 		return
 	}
 	s.unschedulable.remove(key, queue)
 	delete(s.bindBackoffs, key)
-	if s.needsNode(pod) {
+	if isPending {
 		*queue = append(*queue, effect.QueueItem{Key: key, Priority: pod.Shape.Priority()})
 	}
 }
@@ -94,7 +116,8 @@ func (s *Scheduler) observePendingPod(key cluster.Ref, old, pod *cluster.Pod, qu
 func (s *Scheduler) observeNode(old, node *corev1.Node) bool {
 	p := s.placer
 	if old != nil && node != nil && sameForScheduling(old, node) && sameImages(old, node) {
-		p.nodes.get(node.Name).Object = node // a heartbeat
+		// This is usually a heartbeat. It is not logged, so all cached results stay valid.
+		p.nodes.get(node.Name).Object = node
 		return false
 	}
 	for _, observer := range p.nodeObservers {
@@ -123,21 +146,22 @@ func (s *Scheduler) addExistingPods(node string) {
 			s.placer.addPod(node, pod)
 		}
 	}
-	var assumed []*cluster.Pod
-	for _, a := range s.assumed {
-		if a.node == node {
-			assumed = append(assumed, a.pod)
+	var assumedHere []*cluster.Pod
+	for _, assumed := range s.assumed {
+		if assumed.node == node {
+			assumedHere = append(assumedHere, assumed.pod)
 		}
 	}
-	slices.SortFunc(assumed, cluster.ByName)
-	for _, pod := range assumed {
+	slices.SortFunc(assumedHere, cluster.ByName) // for determinism, as they came from a map
+	for _, pod := range assumedHere {
 		s.placer.addPod(node, pod)
 	}
 }
 
 func sameForScheduling(a, b *corev1.Node) bool {
 	return a.Spec.Unschedulable == b.Spec.Unschedulable &&
-		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
+		maps.Equal(a.Labels, b.Labels) &&
+		maps.Equal(a.Annotations, b.Annotations) &&
 		cluster.SameTaints(a.Spec.Taints, b.Spec.Taints) &&
 		maps.EqualFunc(a.Status.Allocatable, b.Status.Allocatable, resource.Quantity.Equal) &&
 		slices.Equal(a.Status.DeclaredFeatures, b.Status.DeclaredFeatures) &&

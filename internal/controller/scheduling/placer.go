@@ -34,13 +34,20 @@ type activeProfile struct {
 
 func newPlacer(view *cluster.View, options Options) *placer {
 	p := &placer{
-		view: view, nodes: newNodeTable(options.Seed, options.Parallel), podsByPriority: map[int32]int{},
-		nominations: nominations{byPod: map[cluster.Ref]string{}, byNode: map[string][]*cluster.Pod{}},
-		profiles:    map[string]*activeProfile{}, cache: shapeCache{byKey: map[cacheKey]*list.Element{}},
+		view:           view,
+		nodes:          newNodeTable(options.Seed, options.Parallel),
+		nominations:    nominations{byPod: map[cluster.Ref]string{}, byNode: map[string][]*cluster.Pod{}},
+		podsByPriority: map[int32]int{},
+		profiles:       map[string]*activeProfile{},
+		cache:          shapeCache{byKey: map[cacheKey]*list.Element{}},
 	}
 	for _, profile := range options.Profiles {
 		plugins := profile.filtersAndScorers()
-		p.profiles[profile.SchedulerName] = &activeProfile{profile, implementing[scheduler.Stamped](plugins), implementing[Preparer](profile.Filters)}
+		p.profiles[profile.SchedulerName] = &activeProfile{
+			Profile:   profile,
+			stamped:   implementing[scheduler.Stamped](plugins),
+			preparers: implementing[Preparer](profile.Filters),
+		}
 		p.nodeObservers = append(p.nodeObservers, implementing[NodeObserver](plugins)...)
 		p.residentObservers = append(p.residentObservers, implementing[ResidentObserver](plugins)...)
 	}
@@ -84,8 +91,10 @@ func residentOf(pod *cluster.Pod) scheduler.Resident {
 }
 
 func (p *placer) observeResident(shape *scheduler.Shape, change int) {
-	if p.podsByPriority[shape.Priority()] += change; p.podsByPriority[shape.Priority()] == 0 {
-		delete(p.podsByPriority, shape.Priority())
+	priority := shape.Priority()
+	p.podsByPriority[priority] += change
+	if p.podsByPriority[priority] == 0 {
+		delete(p.podsByPriority, priority)
 	}
 	for _, observer := range p.residentObservers {
 		observer.ObserveResident(shape, change)
@@ -93,8 +102,10 @@ func (p *placer) observeResident(shape *scheduler.Shape, change int) {
 }
 
 func (p *placer) cacheKeyOf(pod *cluster.Pod) cacheKey {
-	scored, nodes := pod.PinnedTo == "", len(p.nodes.nodes)
-	return cacheKey{pod.Shape, scored, scored && p.profileFor(pod).sampleSize(nodes) >= nodes}
+	nodes := len(p.nodes.nodes)
+	scored := pod.PinnedTo == ""
+	ranked := scored && p.profileFor(pod).sampleSize(nodes) >= nodes
+	return cacheKey{shape: pod.Shape, scored: scored, ranked: ranked}
 }
 
 // hasCachedResults reports whether trying the pod would reuse earlier work.

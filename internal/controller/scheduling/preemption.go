@@ -8,17 +8,20 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// Preemption says how many nodes that would do are found before the best is chosen: the
-// larger of a percentage of those in question, and a number.
-type Preemption struct{ Percent, AtLeast int }
+// Preemption holds the args of the DefaultPreemption plugin. They set how many candidate nodes to find before
+// choosing the best of them. The larger of the two numbers applies.
+type Preemption struct {
+	// Percent is minCandidateNodesPercentage, a percentage of the nodes on which preemption might help.
+	Percent int
+	// AtLeast is minCandidateNodesAbsolute.
+	AtLeast int
+}
 
 // preemptionCandidate is a set of pods whose going makes room on a node.
 type preemptionCandidate struct {
@@ -31,41 +34,61 @@ type preemptionCandidate struct {
 
 const noVictims = "No preemption victims found for incoming pod"
 
-// planPreemption looks for room on the crowded nodes, where only other pods are in the way. It
-// records the outcome in the diagnosis, and returns it in words.
-func (a attempt) planPreemption(d *diagnosis, crowded []*scheduler.Node, now time.Time) string {
+// planPreemption chooses a node and victims, and records them in the diagnosis. It considers only the
+// preemptible nodes, whose rejection was caused by other pods. It returns the text that follows "preemption:"
+// in the pod's condition.
+func (a attempt) planPreemption(d *diagnosis, preemptible []*scheduler.Node, now time.Time) string {
 	if ptr.Deref(a.pod.Spec().PreemptionPolicy, "") == corev1.PreemptNever {
 		d.keepsNomination = true
 		return "not eligible due to preemptionPolicy=Never."
 	}
 	nominated := a.nodes.get(a.nominations.nodeOf(a.pod))
-	if slices.Contains(crowded, nominated) && slices.ContainsFunc(a.lowerPriorityPods(nominated), isTerminatingVictim) {
+	if slices.Contains(preemptible, nominated) && slices.ContainsFunc(a.lowerPriorityPods(nominated), isTerminatingVictim) {
 		d.keepsNomination = true
 		return "not eligible due to a terminating pod on the nominated node."
 	}
 
 	var reasons reasonCounts
-	reasons.add(len(a.nodes.nodes)-len(crowded), "Preemption is not helpful for scheduling")
+	reasons.add(len(a.nodes.nodes)-len(preemptible), "Preemption is not helpful for scheduling")
 	if !a.anyPodHasLowerPriority() {
-		reasons.add(len(crowded), noVictims)
+		reasons.add(len(preemptible), noVictims)
 		return reasons.summary(len(a.nodes.nodes))
 	}
-	wanted := max(len(crowded)*a.profile.Preemption.Percent/100, a.profile.Preemption.AtLeast)
-	budgets := budgetCache{view: a.view}
-	start := int(Mix(a.nodes.seed, a.nodes.logEnd()) >> 33)
-	for i, found := 0, 0; i < len(crowded) && (found < wanted || d.preemption.pdbViolations > 0 || found == 0); i++ {
-		option, why := a.selectVictims(crowded[(start+i)%len(crowded)], d, &budgets, now)
-		if why != nil {
-			reasons.add(1, why...)
-		} else if found++; found == 1 || option.compare(d.preemption, now) < 0 {
-			d.preemption = option
-		}
-	}
-	if d.preemption.node == "" {
+	best := a.bestCandidate(d, preemptible, &reasons, now)
+	if best.node == "" {
 		d.requeueOn |= PodLeft
 		return reasons.summary(len(a.nodes.nodes))
 	}
-	return fmt.Sprintf("found a potential placement for pod on node %s, preempting %d victims", d.preemption.node, len(d.preemption.victims))
+	d.preemption = best
+	return fmt.Sprintf("found a potential placement for pod on node %s, preempting %d victims", best.node, len(best.victims))
+}
+
+// bestCandidate selects victims on one node after another, until it has enough candidates and the best of them
+// violates no PodDisruptionBudget. It returns the best, or the zero value. It adds to reasons why the other
+// nodes are not candidates.
+func (a attempt) bestCandidate(d *diagnosis, nodes []*scheduler.Node, reasons *reasonCounts, now time.Time) preemptionCandidate {
+	wanted := max(len(nodes)*a.profile.Preemption.Percent/100, a.profile.Preemption.AtLeast, 1)
+	budgets := budgetCache{view: a.view}
+	// The search starts at a pseudo-random node, so that the same nodes are not always the ones considered.
+	start := int(Mix(a.nodes.seed, a.nodes.logEnd()) >> 33)
+
+	var best preemptionCandidate
+	found := 0
+	for i := range nodes {
+		candidate, whyNot := a.selectVictims(nodes[(start+i)%len(nodes)], d, &budgets, now)
+		if whyNot != nil {
+			reasons.add(1, whyNot...)
+			continue
+		}
+		found++
+		if found == 1 || candidate.compare(best, now) < 0 {
+			best = candidate
+		}
+		if found >= wanted && best.pdbViolations == 0 {
+			break
+		}
+	}
+	return best
 }
 
 func isTerminatingVictim(pod *cluster.Pod) bool {
@@ -93,12 +116,29 @@ func (a attempt) lowerPriorityPods(node *scheduler.Node) []*cluster.Pod {
 
 func startTime(pod *cluster.Pod, now time.Time) int64 { return cmp.Or(int64(pod.Started), now.Unix()) }
 
-// selectVictims takes every less important pod off a copy of the node, and then puts back
-// each that leaves enough room: first those under a budget, and the more important first.
-func (a attempt) selectVictims(node *scheduler.Node, d *diagnosis, budgets *budgetCache, now time.Time) (option preemptionCandidate, whyNot []string) {
+// sortByImportance puts pods of higher priority first and, within a priority, the pods that started earlier.
+func sortByImportance(pods []*cluster.Pod, now time.Time) {
+	slices.SortFunc(pods, func(x, y *cluster.Pod) int {
+		return cmp.Or(
+			cmp.Compare(y.Shape.Priority(), x.Shape.Priority()),
+			cmp.Compare(startTime(x, now), startTime(y, now)),
+			cluster.ByName(x, y),
+		)
+	})
+}
+
+// selectVictims returns the pods to delete so that the pod fits on the node, or the reasons why deleting pods
+// does not help.
+//
+// It removes every pod of lower priority from a copy of the node. Then it adds them back one by one, and keeps
+// each that still leaves room. It tries first the pods whose deletion would violate a PodDisruptionBudget, and
+// then the others, each in order of importance. The pods that cannot be added back are the victims.
+func (a attempt) selectVictims(
+	node *scheduler.Node, d *diagnosis, budgets *budgetCache, now time.Time,
+) (candidate preemptionCandidate, whyNot []string) {
 	pods := a.lowerPriorityPods(node)
 	if len(pods) == 0 {
-		return option, []string{noVictims}
+		return candidate, []string{noVictims}
 	}
 	trial := node.Clone()
 	defer a.track(node)
@@ -107,96 +147,50 @@ func (a attempt) selectVictims(node *scheduler.Node, d *diagnosis, budgets *budg
 	}
 	a.track(trial)
 	if plugin, rejection := a.filterNode(trial); rejection != nil {
-		d.addRejectingPlugin(a.profile.Filters[plugin]) // an obstacle that the lack of room hid
-		return option, rejection.Reasons
+		// An earlier filter may have hidden this plugin's rejection until now. Its events must requeue the pod too.
+		d.addRejectingPlugin(a.profile.Filters[plugin])
+		return candidate, rejection.Reasons
 	}
 
-	byImportance := func(x, y *cluster.Pod) int {
-		return cmp.Or(cmp.Compare(y.Shape.Priority(), x.Shape.Priority()), cmp.Compare(startTime(x, now), startTime(y, now)), cluster.ByName(x, y))
-	}
-	slices.SortFunc(pods, byImportance)
-	protected, others := budgets.splitByViolation(pods)
-	for i, pod := range slices.Concat(protected, others) {
+	sortByImportance(pods, now)
+	violating, others := budgets.splitByViolation(pods)
+	for i, pod := range slices.Concat(violating, others) {
 		trial.Add(residentOf(pod))
-		if a.track(trial); a.fits(trial) {
+		a.track(trial)
+		if a.fits(trial) {
 			continue
 		}
 		trial.Remove(pod.GetNamespace(), pod.Name)
-		if option.victims = append(option.victims, pod); i < len(protected) {
-			option.pdbViolations++
+		candidate.victims = append(candidate.victims, pod)
+		if i < len(violating) {
+			candidate.pdbViolations++
 		}
 	}
-	if len(option.victims) == 0 {
-		return option, []string{noVictims}
+	if len(candidate.victims) == 0 {
+		return candidate, []string{noVictims}
 	}
-	slices.SortFunc(option.victims, byImportance)
-	option.node = node.Object.Name
-	return option, nil
+	sortByImportance(candidate.victims, now)
+	candidate.node = node.Object.Name
+	return candidate, nil
 }
 
-// compare puts first the eviction that does less harm.
-func (e preemptionCandidate) compare(other preemptionCandidate, now time.Time) int {
-	// Shifted to be positive, so that one victim more always costs more.
-	cost := func(victims []*cluster.Pod) (sum int64) {
-		for _, victim := range victims {
-			sum += int64(victim.Shape.Priority()) - math.MinInt32
-		}
-		return sum
-	}
+// compare returns a negative number if c does less harm than other. Like stock, it prefers, in this order:
+// fewer violations of PodDisruptionBudgets, a lower priority of the most important victim, a lower sum of
+// priorities, fewer victims, and a later start of the most important victim.
+func (c preemptionCandidate) compare(other preemptionCandidate, now time.Time) int {
 	return cmp.Or(
-		cmp.Compare(e.pdbViolations, other.pdbViolations),
-		cmp.Compare(e.victims[0].Shape.Priority(), other.victims[0].Shape.Priority()),
-		cmp.Compare(cost(e.victims), cost(other.victims)),
-		cmp.Compare(len(e.victims), len(other.victims)),
-		cmp.Compare(startTime(other.victims[0], now), startTime(e.victims[0], now)),
+		cmp.Compare(c.pdbViolations, other.pdbViolations),
+		cmp.Compare(c.victims[0].Shape.Priority(), other.victims[0].Shape.Priority()),
+		cmp.Compare(c.prioritySum(), other.prioritySum()),
+		cmp.Compare(len(c.victims), len(other.victims)),
+		cmp.Compare(startTime(other.victims[0], now), startTime(c.victims[0], now)),
 	)
 }
 
-// budgetCache has the disruption budgets of each namespace that one preemption looks at.
-type budgetCache struct {
-	view        *cluster.View
-	byNamespace map[string][]budget
-}
-
-type budget struct {
-	*policyv1.PodDisruptionBudget
-	selector labels.Selector
-}
-
-func (c *budgetCache) in(namespace string) []budget {
-	budgets, known := c.byNamespace[namespace]
-	if known {
-		return budgets
+// prioritySum shifts each priority so that it is not negative. Otherwise an extra victim could lower the sum.
+func (c preemptionCandidate) prioritySum() (sum int64) {
+	for _, victim := range c.victims {
+		sum += int64(victim.Shape.Priority()) - math.MinInt32
 	}
-	for _, pdb := range slices.SortedFunc(slices.Values(c.view.DisruptionBudgets.In(namespace)), cluster.ByName) {
-		// An empty selector covers the namespace for evictions, but not for stock's preemption.
-		if selector := cluster.Selector(pdb.Spec.Selector); !selector.Empty() {
-			budgets = append(budgets, budget{pdb, selector})
-		}
-	}
-	if c.byNamespace == nil {
-		c.byNamespace = map[string][]budget{}
-	}
-	c.byNamespace[namespace] = budgets
-	return budgets
-}
-
-// splitByViolation returns the pods that would overdraw a budget if all went in this order, and the others.
-func (c *budgetCache) splitByViolation(pods []*cluster.Pod) (protected, others []*cluster.Pod) {
-	drawn := map[*policyv1.PodDisruptionBudget]int32{}
-	for _, pod := range pods {
-		overdraws := func(b budget) bool {
-			if _, counted := b.Status.DisruptedPods[pod.Name]; counted || !b.selector.Matches(labels.Set(pod.GetLabels())) {
-				return false
-			}
-			drawn[b.PodDisruptionBudget]++
-			return drawn[b.PodDisruptionBudget] > b.Status.DisruptionsAllowed
-		}
-		if len(pod.GetLabels()) > 0 && slices.ContainsFunc(c.in(pod.GetNamespace()), overdraws) {
-			protected = append(protected, pod)
-		} else {
-			others = append(others, pod)
-		}
-	}
-	return protected, others
+	return sum
 }

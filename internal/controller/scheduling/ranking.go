@@ -20,9 +20,12 @@ type ranking struct {
 	classes     []equivalenceClass
 	bySignature map[uint64]int32
 	freeClasses []int32
-	// recent spares most lookups in bySignature.
-	recent [32]int32
+	// recent is a small cache in front of bySignature, indexed by the top bits of the signature. Its elements may
+	// be stale.
+	recent [1 << recentBits]int32
 }
+
+const recentBits = 5
 
 type equivalenceClass struct {
 	signature uint64
@@ -36,19 +39,22 @@ type equivalenceClass struct {
 // rank is a score above a node's luck, so that comparing ranks breaks ties too.
 type rank uint64
 
-func rankOf(score int64, luck uint32) rank { return rank(score)<<32 | rank(luck) }
+func rankOf(score int64, tieBreaker uint32) rank { return rank(score)<<32 | rank(tieBreaker) }
 
 func outranks(a rank, nodeA int32, b rank, nodeB int32) bool {
-	return a > b || a == b && nodeA < nodeB
+	return a > b || (a == b && nodeA < nodeB)
 }
 
 func resized[T any](slice []T, length int) []T { return slices.Grow(slice[:0], length)[:length] }
 
-// reset ranks every node, in the memory of whatever the ranking held before.
-func (r *ranking) reset(e *shapePlugins, nodes *nodeTable, s *scratch) {
+// reset ranks every node from scratch. It reuses the ranking's memory, which may have served another shape.
+func (r *ranking) reset(plugins *shapePlugins, nodes *nodeTable, s *scratch) {
 	count := len(nodes.nodes)
-	r.ranks, r.classOf, s.signatures = resized(r.ranks, count), resized(r.classOf, count), resized(s.signatures, count)
-	r.classes, r.freeClasses = r.classes[:0], r.freeClasses[:0]
+	r.ranks = resized(r.ranks, count)
+	r.classOf = resized(r.classOf, count)
+	s.signatures = resized(s.signatures, count)
+	r.classes = r.classes[:0]
+	r.freeClasses = r.freeClasses[:0]
 	if r.bySignature == nil {
 		r.bySignature = map[uint64]int32{}
 	}
@@ -56,7 +62,7 @@ func (r *ranking) reset(e *shapePlugins, nodes *nodeTable, s *scratch) {
 	// Each node is judged on its own, so the result is the same however they are divided.
 	nodes.inParallel(func(from, to int) {
 		for i := from; i < to; i++ {
-			s.signatures[i] = r.rankNode(e, nodes, &nodes.nodes[i])
+			s.signatures[i] = r.rankNode(plugins, nodes, &nodes.nodes[i])
 		}
 	})
 	for i, signature := range s.signatures {
@@ -64,26 +70,29 @@ func (r *ranking) reset(e *shapePlugins, nodes *nodeTable, s *scratch) {
 	}
 }
 
-// update ranks a node again after a change.
-func (r *ranking) update(e *shapePlugins, nodes *nodeTable, node *scheduler.Node) {
+// update ranks a node again after it has changed, and moves it to the class that it then belongs to.
+func (r *ranking) update(plugins *shapePlugins, nodes *nodeTable, node *scheduler.Node) {
 	r.removeFromClass(node.Index)
-	r.addToClass(node.Index, r.rankNode(e, nodes, node))
+	signature := r.rankNode(plugins, nodes, node)
+	r.addToClass(node.Index, signature)
 }
 
-// rankNode sets the node's rank, or that it is in no class, and returns its class's signature.
-func (r *ranking) rankNode(e *shapePlugins, nodes *nodeTable, node *scheduler.Node) (signature uint64) {
-	if !passes(e.nodeFilters, node) {
+// rankNode filters and scores a node with the NodeScope plugins. It returns the node's signature, which is a hash
+// of everything by which the other plugins can tell nodes apart. The caller must pass the signature to addToClass.
+func (r *ranking) rankNode(plugins *shapePlugins, nodes *nodeTable, node *scheduler.Node) (signature uint64) {
+	if !passes(plugins.nodeFilters, node) {
 		r.classOf[node.Index] = none
 		return 0
 	}
-	r.ranks[node.Index], r.classOf[node.Index] = e.nodeRank(nodes, node), 0
-	if e.hasClusterScope {
+	r.ranks[node.Index] = plugins.nodeRank(nodes, node)
+	r.classOf[node.Index] = 0 // anything but none; addToClass sets the real class
+	if plugins.hasClusterScope {
 		return uint64(node.Index)
 	}
-	for _, scorer := range e.normalizedNodeScorers {
+	for _, scorer := range plugins.normalizedNodeScorers {
 		signature = Mix(signature, uint64(scorer.Score(node)))
 	}
-	for _, tracker := range e.trackers {
+	for _, tracker := range plugins.trackers {
 		signature = Mix(signature, tracker.Class(node))
 	}
 	return signature
@@ -93,85 +102,115 @@ func (r *ranking) addToClass(node int32, signature uint64) {
 	if r.classOf[node] == none {
 		return
 	}
-	number := r.recent[signature>>59]
-	if int(number) >= len(r.classes) || r.classes[number].signature != signature || r.classes[number].size == 0 {
-		number = r.classFor(signature)
+	index := r.recent[signature>>(64-recentBits)]
+	if int(index) >= len(r.classes) || r.classes[index].signature != signature || r.classes[index].size == 0 {
+		index = r.classFor(signature)
 	}
-	c := &r.classes[number]
-	if c.size == 0 || c.best != none && outranks(r.ranks[node], node, c.bestRank, c.best) {
-		c.best, c.bestRank = node, r.ranks[node]
+	class := &r.classes[index]
+	// If the class's best node is unknown, it stays unknown until findBest.
+	if class.size == 0 || (class.best != none && outranks(r.ranks[node], node, class.bestRank, class.best)) {
+		class.best = node
+		class.bestRank = r.ranks[node]
 	}
-	r.classOf[node] = number
-	c.size++
+	r.classOf[node] = index
+	class.size++
 }
 
 func (r *ranking) classFor(signature uint64) int32 {
-	number, found := r.bySignature[signature]
+	index, found := r.bySignature[signature]
 	if !found {
 		if last := len(r.freeClasses) - 1; last >= 0 {
-			number, r.freeClasses = r.freeClasses[last], r.freeClasses[:last]
+			index = r.freeClasses[last]
+			r.freeClasses = r.freeClasses[:last]
 		} else {
-			number, r.classes = int32(len(r.classes)), append(r.classes, equivalenceClass{})
+			index = int32(len(r.classes))
+			r.classes = append(r.classes, equivalenceClass{})
 		}
-		r.classes[number], r.bySignature[signature] = equivalenceClass{signature: signature}, number
+		r.classes[index] = equivalenceClass{signature: signature}
+		r.bySignature[signature] = index
 	}
-	r.recent[signature>>59] = number
-	return number
+	r.recent[signature>>(64-recentBits)] = index
+	return index
 }
 
 // removeFromClass takes a node out of its class.
 func (r *ranking) removeFromClass(node int32) {
-	number := r.classOf[node]
-	if number == none {
+	index := r.classOf[node]
+	if index == none {
 		return
 	}
-	c := &r.classes[number]
-	if r.classOf[node] = none; c.best == node {
-		c.best = none
+	r.classOf[node] = none
+	class := &r.classes[index]
+	if class.best == node {
+		class.best = none
 	}
-	if c.size--; c.size == 0 {
-		delete(r.bySignature, c.signature)
-		r.freeClasses = append(r.freeClasses, number)
+	class.size--
+	if class.size == 0 {
+		delete(r.bySignature, class.signature)
+		r.freeClasses = append(r.freeClasses, index)
 	}
 }
 
 // findBest gives every class its best node again.
 func (r *ranking) findBest() {
-	lost, count := none, 0
-	for i, c := range r.classes {
-		if c.size > 0 && c.best == none {
-			lost, count = int32(i), count+1
+	unknown := 0
+	lastUnknown := none
+	for i, class := range r.classes {
+		if class.size > 0 && class.best == none {
+			unknown++
+			lastUnknown = int32(i)
 		}
 	}
-	switch count {
+	switch unknown {
 	case 0:
 	case 1:
-		r.findBestOf(lost)
+		r.findBestOf(lastUnknown)
 	default:
-		for i := range r.classes {
-			r.classes[i].best = none
+		r.findBestOfAll()
+	}
+}
+
+// findBestOf finds the best node of one class. This is the usual case: the previous pod of the shape went to
+// the best node of that class.
+func (r *ranking) findBestOf(class int32) {
+	best := slices.Index(r.classOf, class)
+	bestRank := r.ranks[best]
+	classOf := r.classOf[:len(r.ranks)] // lets the compiler drop the bounds check in the loop
+	for i, rank := range r.ranks {
+		if rank > bestRank && classOf[i] == class {
+			best, bestRank = i, rank
 		}
-		for i, number := range r.classOf {
-			if number == none {
-				continue
-			}
-			if c := &r.classes[number]; r.ranks[i] > c.bestRank || c.best == none {
-				c.best, c.bestRank = int32(i), r.ranks[i]
-			}
+	}
+	r.classes[class].best = int32(best)
+	r.classes[class].bestRank = bestRank
+}
+
+func (r *ranking) findBestOfAll() {
+	for i := range r.classes {
+		r.classes[i].best = none
+	}
+	for i, index := range r.classOf {
+		if index == none {
+			continue
+		}
+		class := &r.classes[index]
+		if r.ranks[i] > class.bestRank || class.best == none {
+			class.best = int32(i)
+			class.bestRank = r.ranks[i]
 		}
 	}
 }
 
-// findBestOf is the usual case, after one pod of the shape has been placed.
-func (r *ranking) findBestOf(number int32) {
-	best := slices.Index(r.classOf, number)
-	classOf, highest := r.classOf[:len(r.ranks)], r.ranks[best]
-	for i, rank := range r.ranks {
-		if rank > highest && classOf[i] == number {
-			best, highest = i, rank
+// bestNode returns the feasible node with the highest total score, or nil.
+func (r *ranking) bestNode(plugins *shapePlugins, nodes *nodeTable, s *scratch) *scheduler.Node {
+	r.findBest()
+	s.clearCandidates()
+	for _, class := range r.classes {
+		if class.size > 0 && passes(plugins.crossNodeFilters, &nodes.nodes[class.best]) {
+			s.addCandidate(&nodes.nodes[class.best], class.size, class.bestRank)
 		}
 	}
-	r.classes[number].best, r.classes[number].bestRank = int32(best), highest
+	return s.best(plugins.relativeScorers)
 }
 
 // scratch is the memory that ranking and picking reuse.
@@ -182,29 +221,14 @@ type scratch struct {
 	scores     []int64
 }
 
+func (s *scratch) clearCandidates() {
+	s.candidates = s.candidates[:0]
+	s.ranks = s.ranks[:0]
+}
+
 func (s *scratch) addCandidate(node *scheduler.Node, count int32, rank rank) {
-	s.candidates, s.ranks = append(s.candidates, scheduler.Candidate{Node: node, Count: int(count)}), append(s.ranks, rank)
-}
-
-// bestNode returns the best feasible node, or nil.
-func (r *ranking) bestNode(e *shapePlugins, nodes *nodeTable, s *scratch) *scheduler.Node {
-	r.findBest()
-	s.candidates, s.ranks = s.candidates[:0], s.ranks[:0]
-	for _, c := range r.classes {
-		if c.size > 0 && passes(e.crossNodeFilters, &nodes.nodes[c.best]) {
-			s.addCandidate(&nodes.nodes[c.best], c.size, c.bestRank)
-		}
-	}
-	return s.best(e.relativeScorers)
-}
-
-// nodeRank is the part of a node's rank that depends on no other node.
-func (e *shapePlugins) nodeRank(nodes *nodeTable, node *scheduler.Node) rank {
-	var score int64
-	for i := range e.nodeScorers {
-		score += e.nodeScorers[i].weight * clampScore(e.nodeScorers[i].Score(node))
-	}
-	return rankOf(score, nodes.tieBreakers[node.Index])
+	s.candidates = append(s.candidates, scheduler.Candidate{Node: node, Count: int(count)})
+	s.ranks = append(s.ranks, rank)
 }
 
 // best adds the scorers' scores to the candidates' ranks, and returns the highest.

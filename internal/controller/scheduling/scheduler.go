@@ -39,7 +39,8 @@ type Scheduler struct {
 // New returns a scheduler.
 func New(view *cluster.View, options Options) *Scheduler {
 	return &Scheduler{
-		view: view, options: options,
+		view:          view,
+		options:       options,
 		placer:        newPlacer(view, options),
 		unschedulable: newUnschedulablePods(),
 		assumed:       map[cluster.Ref]assumedPod{},
@@ -78,12 +79,12 @@ func (s *Scheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision
 	if !s.needsNode(pod) {
 		return d
 	}
-	if a, assumed := s.assumed[key]; assumed {
-		s.continueBinding(&d, a, in.Now)
+	if assumed, found := s.assumed[key]; found {
+		s.continueBinding(&d, assumed, in.Now)
 		return d
 	}
 	if until := s.bindBackoffs[key].until; in.Now.Before(until) {
-		d.RequeueAt, d.Waiting = until, effect.Reason{Code: effect.BackingOff}
+		backOffUntil(&d, until)
 		return d
 	}
 	if len(pod.Spec().SchedulingGates) > 0 {
@@ -91,25 +92,41 @@ func (s *Scheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision
 		d.Waiting = effect.Reason{Code: effect.SchedulingGated}
 		return d
 	}
-	g := s.unschedulable.groupOf(key)
-	backingOff := g != nil && in.Now.Before(g.backoffUntil) && g.first().Key == key && pod.Unscheduled != nil
+	s.schedule(&d, key, pod, in.Now)
+	return d
+}
+
+// schedule finds a node for the pod and assumes the pod there, or else handles it as unschedulable.
+//
+// Unlike stock, it tries an unschedulable pod even during its backoff, provided that doing so is cheap. So a
+// pod is usually bound as soon as there is room for it.
+func (s *Scheduler) schedule(d *effect.Decision, key cluster.Ref, pod *cluster.Pod, now time.Time) {
+	// A group's backoff applies to its first pod, and only if that pod already has its PodScheduled condition.
+	group := s.unschedulable.groupOf(key)
+	backingOff := group != nil && now.Before(group.backoffUntil) && group.first().Key == key && pod.Unscheduled != nil
 	if backingOff && !s.placer.hasCachedResults(pod) && !s.clusterIsSmall() {
-		d.RequeueAt, d.Waiting = g.backoffUntil, effect.Reason{Code: effect.BackingOff}
-		return d
+		backOffUntil(d, group.backoffUntil)
+		return
 	}
+
 	a := s.placer.beginAttempt(pod)
-	switch node := a.findNode(); {
+	node := a.findNode()
+	switch {
 	case node != nil:
-		s.assume(&d, pod, node, in.Now)
+		s.assume(d, pod, node, now)
 	case backingOff:
-		// A new message can wait and, as in stock, so does preemption.
-		s.unschedulable.subscribe(g)
-		d.RequeueAt, d.Waiting = g.backoffUntil, effect.Reason{Code: effect.BackingOff}
+		// Updating the condition's message waits for the end of the backoff. So does preemption, as in stock.
+		s.unschedulable.subscribe(group)
+		backOffUntil(d, group.backoffUntil)
 	default:
-		s.handleUnschedulable(&d, pod, a.diagnose(in.Now), in.Now)
+		s.handleUnschedulable(d, pod, a.diagnose(now), now)
 	}
 	a.end()
-	return d
+}
+
+func backOffUntil(d *effect.Decision, until time.Time) {
+	d.RequeueAt = until
+	d.Waiting = effect.Reason{Code: effect.BackingOff}
 }
 
 // clusterIsSmall reports whether trying every waiting group afresh takes only milliseconds.

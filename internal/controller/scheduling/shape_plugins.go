@@ -46,92 +46,106 @@ func newWeightedScorer(scorer scheduler.Scorer, weight int64) weightedScorer {
 
 // newShapePlugins prepares the filters and, if asked, the scorers, and shows them every node.
 func newShapePlugins(profile *Profile, shape *scheduler.Shape, nodes *nodeTable, withScorers bool) *shapePlugins {
-	e := &shapePlugins{
-		profile: profile, shape: shape,
+	p := &shapePlugins{
+		profile:             profile,
+		shape:               shape,
 		filters:             make([]scheduler.Filter, len(profile.Filters)),
 		preFilterRejections: make([]*scheduler.Rejection, len(profile.Filters)),
 	}
 	if withScorers {
-		e.scorers = make([]scheduler.Scorer, len(profile.Scorers))
+		p.scorers = make([]scheduler.Scorer, len(profile.Scorers))
 	}
-	e.prepare(nodes, func(scheduler.Plugin) bool { return true })
-	for _, tracker := range e.trackers {
+	p.prepare(nodes, func(scheduler.Plugin) bool { return true })
+	for _, tracker := range p.trackers {
 		for i := range nodes.nodes {
 			tracker.Track(&nodes.nodes[i])
 		}
 	}
-	return e
+	return p
 }
 
-// refreshClusterScoped asks again the plugins whose answers cannot be kept from pod to pod.
-func (e *shapePlugins) refreshClusterScoped(nodes *nodeTable) {
-	if e.hasClusterScope {
-		e.prepare(nodes, func(plugin scheduler.Plugin) bool { return scopeOf(plugin) == scheduler.ClusterScope })
+// refreshClusterScoped runs PreFilter and PreScore again for the plugins with ClusterScope, whose results
+// cannot be reused for another pod.
+func (p *shapePlugins) refreshClusterScoped(nodes *nodeTable) {
+	if p.hasClusterScope {
+		p.prepare(nodes, func(plugin scheduler.Plugin) bool { return scopeOf(plugin) == scheduler.ClusterScope })
 	}
 }
 
-func (e *shapePlugins) prepare(nodes *nodeTable, ask func(scheduler.Plugin) bool) {
-	*e = shapePlugins{profile: e.profile, shape: e.shape, filters: e.filters, scorers: e.scorers, preFilterRejections: e.preFilterRejections}
-	for i, plugin := range e.profile.Filters {
-		if ask(plugin) {
-			e.filters[i], e.preFilterRejections[i] = plugin.PreFilter(e.shape, nodes)
+// prepare runs PreFilter and PreScore for the selected plugins, and keeps the filters and scorers of the
+// others. It groups all of them by scope again.
+func (p *shapePlugins) prepare(nodes *nodeTable, selected func(scheduler.Plugin) bool) {
+	*p = shapePlugins{
+		profile:             p.profile,
+		shape:               p.shape,
+		filters:             p.filters,
+		scorers:             p.scorers,
+		preFilterRejections: p.preFilterRejections,
+	}
+	for i, plugin := range p.profile.Filters {
+		if selected(plugin) {
+			p.filters[i], p.preFilterRejections[i] = plugin.PreFilter(p.shape, nodes)
 		}
-		e.addFilter(e.filters[i], scopeOf(plugin))
+		p.addFilter(p.filters[i], scopeOf(plugin))
 	}
-	for i, plugin := range e.profile.Scorers[:len(e.scorers)] {
-		if ask(plugin.ScorePlugin) {
-			e.scorers[i] = plugin.PreScore(e.shape, nodes)
+	for i, plugin := range p.profile.Scorers[:len(p.scorers)] {
+		if selected(plugin.ScorePlugin) {
+			p.scorers[i] = plugin.PreScore(p.shape, nodes)
 		}
-		e.addScorer(e.scorers[i], plugin.Weight, scopeOf(plugin.ScorePlugin))
+		p.addScorer(p.scorers[i], plugin.Weight, scopeOf(plugin.ScorePlugin))
 	}
 }
 
-func (e *shapePlugins) addFilter(filter scheduler.Filter, scope scheduler.Scope) {
-	e.hasClusterScope = e.hasClusterScope || scope == scheduler.ClusterScope
+func (p *shapePlugins) addFilter(filter scheduler.Filter, scope scheduler.Scope) {
+	// This applies even if the filter is nil, because the plugin may return one for the next pod.
+	p.hasClusterScope = p.hasClusterScope || scope == scheduler.ClusterScope
 	switch {
 	case filter == nil:
 	case scope == scheduler.NodeScope:
-		e.nodeFilters = append(e.nodeFilters, filter)
+		p.nodeFilters = append(p.nodeFilters, filter)
 	case scope == scheduler.DomainScope:
-		e.trackers = append(e.trackers, filter.(scheduler.Tracker))
+		p.trackers = append(p.trackers, filter.(scheduler.Tracker))
 		fallthrough
 	default:
-		e.crossNodeFilters = append(e.crossNodeFilters, filter)
+		p.crossNodeFilters = append(p.crossNodeFilters, filter)
 	}
 }
 
-func (e *shapePlugins) addScorer(scorer scheduler.Scorer, weight int64, scope scheduler.Scope) {
-	e.hasClusterScope = e.hasClusterScope || scope == scheduler.ClusterScope
+func (p *shapePlugins) addScorer(scorer scheduler.Scorer, weight int64, scope scheduler.Scope) {
+	p.hasClusterScope = p.hasClusterScope || scope == scheduler.ClusterScope
 	if scorer == nil {
 		return
 	}
 	weighted := newWeightedScorer(scorer, weight)
 	switch {
 	case scope == scheduler.NodeScope && weighted.normalizer == nil:
-		e.nodeScorers = append(e.nodeScorers, weighted)
+		p.nodeScorers = append(p.nodeScorers, weighted)
 		return
 	case scope == scheduler.NodeScope:
-		e.normalizedNodeScorers = append(e.normalizedNodeScorers, scorer)
+		p.normalizedNodeScorers = append(p.normalizedNodeScorers, scorer)
 	case scope == scheduler.DomainScope:
-		e.trackers = append(e.trackers, scorer.(scheduler.Tracker))
+		p.trackers = append(p.trackers, scorer.(scheduler.Tracker))
 	}
-	e.relativeScorers = append(e.relativeScorers, weighted)
+	p.relativeScorers = append(p.relativeScorers, weighted)
 }
 
-func (e *shapePlugins) track(node *scheduler.Node) {
-	for _, tracker := range e.trackers {
+// track updates every tracker's counts for the node. A caller that passes a modified copy of a node must pass
+// the real node afterwards, or the cached counts stay wrong.
+func (p *shapePlugins) track(node *scheduler.Node) {
+	for _, tracker := range p.trackers {
 		tracker.Track(node)
 	}
 }
 
-// rejectingPreFilter returns the first filter plugin that rules out every node, or -1.
-func (e *shapePlugins) rejectingPreFilter() int {
-	return slices.IndexFunc(e.preFilterRejections, func(r *scheduler.Rejection) bool { return r != nil })
+// rejectingPreFilter returns the index of the first plugin whose PreFilter ruled out every node, or -1.
+func (p *shapePlugins) rejectingPreFilter() int {
+	return slices.IndexFunc(p.preFilterRejections, func(r *scheduler.Rejection) bool { return r != nil })
 }
 
-// firstRejection returns the first filter plugin that rejects the node, and why.
-func (e *shapePlugins) firstRejection(node *scheduler.Node) (plugin int, rejection *scheduler.Rejection) {
-	for i, filter := range e.filters {
+// firstRejection returns the index and the rejection of the first filter that rejects the node, or -1 and nil.
+// Unlike attempt.filterNode, it ignores nominated pods.
+func (p *shapePlugins) firstRejection(node *scheduler.Node) (plugin int, rejection *scheduler.Rejection) {
+	for i, filter := range p.filters {
 		if filter == nil {
 			continue
 		}
@@ -149,6 +163,16 @@ func passes(filters []scheduler.Filter, node *scheduler.Node) bool {
 		}
 	}
 	return true
+}
+
+// nodeRank returns the part of a node's rank that depends on no other node: its nodeScorers' scores and its
+// tie-breaker.
+func (p *shapePlugins) nodeRank(nodes *nodeTable, node *scheduler.Node) rank {
+	var score int64
+	for i := range p.nodeScorers {
+		score += p.nodeScorers[i].weight * clampScore(p.nodeScorers[i].Score(node))
+	}
+	return rankOf(score, nodes.tieBreakers[node.Index])
 }
 
 func clampScore(score int64) int64 { return min(max(score, 0), scheduler.MaxScore) }

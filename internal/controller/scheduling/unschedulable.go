@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
@@ -27,24 +26,37 @@ func (s *Scheduler) handleUnschedulable(d *effect.Decision, pod *cluster.Pod, wh
 	if nominated != s.placer.nominations.nodeOf(pod) {
 		s.nominate(pod, nominated, &d.Enqueue)
 	}
-	s.preemptVictims(d, pod, why.preemption, now)
+	s.clearLowerNominations(pod, why.preemption.node, &d.Enqueue)
+	preemptVictims(d, pod, why.preemption, now)
 
-	g := s.unschedulable.add(pod, nominated != "", &d.Enqueue)
-	g.requeueOn = why.requeueOn
-	s.unschedulable.subscribe(g)
-	if g.first().Key == pod.Ref() {
-		g.attempts++
-		g.backoffUntil = now.Add(controller.Backoff(s.options.FirstBackoff, s.options.LastBackoff, g.attempts))
+	group := s.unschedulable.add(pod, nominated != "", &d.Enqueue)
+	group.requeueOn = why.requeueOn
+	s.unschedulable.subscribe(group)
+	// Only the first pod is retried on behalf of the group, so only its failures count.
+	if group.first().Key == pod.Ref() {
+		group.attempts++
+		group.backoffUntil = now.Add(s.backoff(group.attempts))
 		if why.poll {
-			d.RequeueAt, d.Periodic = now.Add(pollInterval), true
+			d.RequeueAt = now.Add(pollInterval)
+			d.Periodic = true
 		}
 	}
 	s.unschedulable.recordMessage(pod.Ref(), why.message, &d.Enqueue)
-	d.Waiting = effect.Reason{Code: effect.Unschedulable, Detail: why.message}
 
+	d.Waiting = effect.Reason{Code: effect.Unschedulable, Detail: why.message}
+	reportUnschedulable(d, pod, why, nominated, now)
+}
+
+// reportUnschedulable sets the pod's PodScheduled condition and nominatedNodeName, and emits a
+// FailedScheduling event. It does nothing if the pod's status is already up to date.
+func reportUnschedulable(d *effect.Decision, pod *cluster.Pod, why *diagnosis, nominated string, now time.Time) {
 	condition := corev1.PodCondition{
-		Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable,
-		Message: why.message, ObservedGeneration: pod.Generation, LastTransitionTime: metav1.NewTime(now),
+		Type:               corev1.PodScheduled,
+		Status:             corev1.ConditionFalse,
+		Reason:             corev1.PodReasonUnschedulable,
+		Message:            why.message,
+		ObservedGeneration: pod.Generation,
+		LastTransitionTime: metav1.NewTime(now),
 	}
 	if old := pod.Unscheduled; old != nil {
 		if old.Reason == condition.Reason && old.Message == condition.Message && pod.NominatedNode == nominated {
@@ -60,32 +72,46 @@ func (s *Scheduler) handleUnschedulable(d *effect.Decision, pod *cluster.Pod, wh
 }
 
 func (s *Scheduler) nominate(pod *cluster.Pod, node string, queue *effect.Queue) {
-	if s.placer.nominate(pod, node) {
+	freed := s.placer.nominate(pod, node)
+	if freed {
 		s.unschedulable.requeueFor(PodLeft, queue)
 	}
 }
 
-// preemptVictims deletes the victims, and takes the node from less important pods that were promised it.
-func (s *Scheduler) preemptVictims(d *effect.Decision, pod *cluster.Pod, e preemptionCandidate, now time.Time) {
-	var notices, deletes []effect.Write
-	for _, other := range slices.Clone(s.placer.nominations.byNode[e.node]) {
-		if other.Shape.Priority() < pod.Shape.Priority() {
-			s.nominate(other, "", &d.Enqueue)
-			s.unschedulable.remove(other.Ref(), &d.Enqueue)
-			d.Enqueue = append(d.Enqueue, effect.QueueItem{Key: other.Ref(), Priority: other.Shape.Priority()})
+// clearLowerNominations requeues the pods of lower priority that are nominated to the node, and clears their
+// nominations. The preemptor may take the room that they were waiting for, so they must be free to preempt
+// elsewhere.
+func (s *Scheduler) clearLowerNominations(preemptor *cluster.Pod, node string, queue *effect.Queue) {
+	for _, other := range slices.Clone(s.placer.nominations.byNode[node]) {
+		if other.Shape.Priority() < preemptor.Shape.Priority() {
+			s.nominate(other, "", queue)
+			s.unschedulable.remove(other.Ref(), queue)
+			*queue = append(*queue, effect.QueueItem{Key: other.Ref(), Priority: other.Shape.Priority()})
 		}
 	}
-	for _, victim := range e.victims {
+}
+
+// preemptVictims deletes the victims that are not terminating yet. It sets their DisruptionTarget condition in
+// an earlier stage, so that whoever sees a deletion, such as a Job's podFailurePolicy or isTerminatingVictim,
+// also sees its reason.
+func preemptVictims(d *effect.Decision, pod *cluster.Pod, candidate preemptionCandidate, now time.Time) {
+	var conditions, deletes []effect.Write
+	for _, victim := range candidate.victims {
 		if victim.Deletion != nil {
 			continue
 		}
-		notices = append(notices, effect.SetPodCondition(victim, corev1.PodCondition{
-			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, ObservedGeneration: victim.Generation,
-			Reason: corev1.PodReasonPreemptionByScheduler, Message: pod.Spec().SchedulerName + ": preempting to accommodate a higher priority pod",
+		conditions = append(conditions, effect.SetPodCondition(victim, corev1.PodCondition{
+			Type:               corev1.DisruptionTarget,
+			Status:             corev1.ConditionTrue,
+			ObservedGeneration: victim.Generation,
+			Reason:             corev1.PodReasonPreemptionByScheduler,
+			Message:            pod.Spec().SchedulerName + ": preempting to accommodate a higher priority pod",
 		}, now))
-		preempted := fromSchedulerOf(pod, effect.Normal(victim, "Preempted", fmt.Sprintf("Preempted by pod %s on node %s", pod.UID, e.node)))
-		deletes = append(deletes, effect.Delete(victim).WithEvents(preempted, schedulerWarning(pod, "Preempting "+victim.Name+": ")))
+		message := fmt.Sprintf("Preempted by pod %s on node %s", pod.UID, candidate.node)
+		preempted := fromSchedulerOf(pod, effect.Normal(victim, "Preempted", message))
+		failed := schedulerWarning(pod, "Preempting "+victim.Name+": ")
+		deletes = append(deletes, effect.Delete(victim).WithEvents(preempted, failed))
 	}
-	d.Then(notices...)
+	d.Then(conditions...)
 	d.Then(deletes...)
 }

@@ -30,8 +30,9 @@ type groupKey struct {
 }
 
 type unschedulableGroup struct {
-	key           groupKey
-	pods          list.List // of cluster.Ref
+	key groupKey
+	// pods holds each pod's cluster.Ref, in the order in which they were added.
+	pods          list.List
 	subscriptions [eventCount]*list.Element
 
 	// The group is not diagnosed again, nor tried at a high price, before notBefore.
@@ -55,55 +56,70 @@ func newUnschedulablePods() *unschedulablePods {
 	return &unschedulablePods{groups: map[groupKey]*unschedulableGroup{}, members: map[cluster.Ref]groupMember{}}
 }
 
-// groupOf returns the group in which the pod waits, or nil.
-func (w *unschedulablePods) groupOf(pod cluster.Ref) *unschedulableGroup { return w.members[pod].group }
+// groupOf returns the pod's group, or nil if the pod is in none.
+func (u *unschedulablePods) groupOf(pod cluster.Ref) *unschedulableGroup { return u.members[pod].group }
 
-func (w *unschedulablePods) add(pod *cluster.Pod, nominated bool, queue *effect.Queue) *unschedulableGroup {
+// add puts the pod at the end of the group that it belongs in, unless it is in that group already. It returns
+// the group.
+func (u *unschedulablePods) add(pod *cluster.Pod, nominated bool, queue *effect.Queue) *unschedulableGroup {
 	key := groupKey{shape: pod.Shape, pinnedTo: pod.PinnedTo}
 	if nominated {
 		key.nominatedPod = pod.UID
 	}
-	if g := w.groupOf(pod.Ref()); g != nil && g.key == key {
-		return g
+	if group := u.groupOf(pod.Ref()); group != nil && group.key == key {
+		return group
 	}
-	w.remove(pod.Ref(), queue)
-	g := w.groups[key]
-	if g == nil {
-		g = &unschedulableGroup{key: key}
-		w.groups[key] = g
+	u.remove(pod.Ref(), queue)
+	group := u.groups[key]
+	if group == nil {
+		group = &unschedulableGroup{key: key}
+		u.groups[key] = group
 	}
-	w.members[pod.Ref()] = groupMember{group: g, element: g.pods.PushBack(pod.Ref())}
-	return g
+	element := group.pods.PushBack(pod.Ref())
+	u.members[pod.Ref()] = groupMember{group: group, element: element}
+	return group
 }
 
-// remove takes a pod out of its group, if it is in one, and calls the next.
-func (w *unschedulablePods) remove(pod cluster.Ref, queue *effect.Queue) {
-	seat, found := w.members[pod]
+// remove takes a pod out of its group, if it is in one. If the pod was first, the next pod is enqueued. That
+// pod may fit too. And if an event has requeued the removed pod, the group has no subscriptions, so nothing
+// else would ever retry it.
+func (u *unschedulablePods) remove(pod cluster.Ref, queue *effect.Queue) {
+	member, found := u.members[pod]
 	if !found {
 		return
 	}
-	g, wasFirst := seat.group, seat.group.pods.Front() == seat.element
-	delete(w.members, pod)
-	g.pods.Remove(seat.element)
-	if g.pods.Len() == 0 {
-		w.unsubscribe(g)
-		delete(w.groups, g.key)
+	group := member.group
+	wasFirst := group.pods.Front() == member.element
+	delete(u.members, pod)
+	group.pods.Remove(member.element)
+	if group.pods.Len() == 0 {
+		u.unsubscribe(group)
+		delete(u.groups, group.key)
 	} else if wasFirst {
-		*queue = append(*queue, g.first())
+		*queue = append(*queue, group.first())
 	}
 }
 
-// recordMessage notes the message that a pod is given, and calls the pod behind it if that has an older one.
-func (w *unschedulablePods) recordMessage(pod cluster.Ref, message string, queue *effect.Queue) {
-	seat := w.members[pod]
-	g := seat.group
-	if message != g.message {
-		g.message, g.messageVersion = message, g.messageVersion+1
+// recordMessage records the PodScheduled message that a pod of a group has been given. If the next pod has an
+// older message, it is enqueued. So a new message spreads through the group one pod at a time, and at the
+// lowest priority, behind the pods that might be scheduled.
+func (u *unschedulablePods) recordMessage(pod cluster.Ref, message string, queue *effect.Queue) {
+	member := u.members[pod]
+	group := member.group
+	if message != group.message {
+		group.message = message
+		group.messageVersion++
 	}
-	seat.messageVersion = g.messageVersion
-	w.members[pod] = seat
-	if next := seat.element.Next(); next != nil && w.members[next.Value.(cluster.Ref)].messageVersion < g.messageVersion {
-		*queue = append(*queue, effect.QueueItem{Key: next.Value.(cluster.Ref), Priority: math.MinInt32})
+	member.messageVersion = group.messageVersion
+	u.members[pod] = member
+
+	next := member.element.Next()
+	if next == nil {
+		return
+	}
+	nextPod := next.Value.(cluster.Ref)
+	if u.members[nextPod].messageVersion < group.messageVersion {
+		*queue = append(*queue, effect.QueueItem{Key: nextPod, Priority: math.MinInt32})
 	}
 }
 
@@ -111,31 +127,35 @@ func (g *unschedulableGroup) first() effect.QueueItem {
 	return effect.QueueItem{Key: g.pods.Front().Value.(cluster.Ref), Priority: g.key.shape.Priority()}
 }
 
-// subscribe lets the group wait for its wakeOn events.
-func (w *unschedulablePods) subscribe(g *unschedulableGroup) {
+// subscribe makes the group wait for the events in its requeueOn.
+func (u *unschedulablePods) subscribe(group *unschedulableGroup) {
 	for event := range eventCount {
-		if g.requeueOn&(1<<event) != 0 && g.subscriptions[event] == nil {
-			g.subscriptions[event] = w.subscribers[event].PushBack(g)
+		if group.requeueOn&(1<<event) != 0 && group.subscriptions[event] == nil {
+			group.subscriptions[event] = u.subscribers[event].PushBack(group)
 		}
 	}
 }
 
-func (w *unschedulablePods) unsubscribe(g *unschedulableGroup) {
-	for event, bed := range g.subscriptions {
-		if bed != nil {
-			w.subscribers[event].Remove(bed)
-			g.subscriptions[event] = nil
+func (u *unschedulablePods) unsubscribe(group *unschedulableGroup) {
+	for event, subscription := range group.subscriptions {
+		if subscription != nil {
+			u.subscribers[event].Remove(subscription)
+			group.subscriptions[event] = nil
 		}
 	}
 }
 
-// requeueFor marks the first pod of each group that one of the events could help.
-func (w *unschedulablePods) requeueFor(events Events, queue *effect.Queue) {
+// requeueFor enqueues the first pod of each group that waits for one of the events. It also unsubscribes those
+// groups, so that further events cost nothing until the pod has been tried.
+func (u *unschedulablePods) requeueFor(events Events, queue *effect.Queue) {
 	for event := range eventCount {
-		for events&(1<<event) != 0 && w.subscribers[event].Len() > 0 {
-			g := w.subscribers[event].Front().Value.(*unschedulableGroup)
-			w.unsubscribe(g)
-			*queue = append(*queue, g.first())
+		if events&(1<<event) == 0 {
+			continue
+		}
+		for u.subscribers[event].Len() > 0 {
+			group := u.subscribers[event].Front().Value.(*unschedulableGroup)
+			u.unsubscribe(group)
+			*queue = append(*queue, group.first())
 		}
 	}
 }
