@@ -32,26 +32,30 @@ func (s *Scheduler) Preview(pod *cluster.Pod, now time.Time) Preview {
 	return preview
 }
 
-// Assessment is what every plugin makes of every node for one pod.
+// Assessment holds the filter result and the scores of every node, for one pod.
 type Assessment struct {
+	// Nodes is indexed by [scheduler.Node.Index].
 	Nodes []NodeAssessment
-	// Best is the feasible node with the highest total, or "" if none fits.
+	// Best is the name of the feasible node with the highest total, or "" if no node is feasible.
 	Best string
 }
 
-// NodeAssessment is the verdict on one node.
+// NodeAssessment holds the filter result and the scores of one node.
 type NodeAssessment struct {
 	Name string
-	// RejectedBy names the first plugin that rules the node out, and Reasons says why.
+	// RejectedBy is the name of the first filter plugin that rejects the node, and Reasons are that plugin's
+	// reasons. Both are empty for a feasible node.
 	RejectedBy string
 	Reasons    []string
-	// Scores has the weighted score of each plugin that ranks a feasible node.
+	// Scores maps the name of each plugin that has a scorer for the pod to its weighted score, and Total is their
+	// sum. Scores is nil for a rejected node.
 	Scores map[string]int64
 	Total  int64
 }
 
-// Assess judges a pod of one of the scheduler's profiles against each node in turn.
-// It uses nothing that was kept from other pods, and changes nothing.
+// Assess filters and scores every node for a pod, without the cache or equivalence classes, and changes
+// nothing. Tests compare its results with those of the cache, and with stock's. The scheduler must have a
+// profile for the pod.
 func (s *Scheduler) Assess(pod *cluster.Pod) Assessment {
 	a := s.uncachedAttempt(pod, true)
 	assessment := Assessment{Nodes: make([]NodeAssessment, len(a.nodes.nodes))}

@@ -7,7 +7,7 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// attempt is one pod's turn.
+// attempt is one scheduling cycle of one pod. It combines the pod with the cache entry of its shape.
 type attempt struct {
 	*placer
 	*cacheEntry
@@ -15,7 +15,8 @@ type attempt struct {
 	profile *activeProfile
 }
 
-// beginAttempt brings the pod's evaluation up to date. The caller calls end when it has done.
+// beginAttempt brings the cached results for the pod's shape up to date. The caller must call end when it has
+// finished, but must not defer that call: see cacheEntry.consistent.
 func (p *placer) beginAttempt(pod *cluster.Pod) attempt {
 	profile := p.profileFor(pod)
 	entry := p.cache.open(p.cacheKeyOf(pod), profile.Profile, profile.stamp(pod.Shape), p.nodes, &p.scratch)
@@ -34,7 +35,8 @@ func isPinSensitive(filter scheduler.Filter) bool {
 	return sensitive
 }
 
-// shapeWithPin is the pod's shape with its pin, if it has one, put back.
+// shapeWithPin returns the pod's shape, including the node affinity that pins the pod to one node. The view
+// leaves that affinity out of pod.Shape, so that the pods of a DaemonSet share a shape.
 func shapeWithPin(pod *cluster.Pod) *scheduler.Shape {
 	if pod.PinnedTo == "" {
 		return pod.Shape
@@ -44,7 +46,7 @@ func shapeWithPin(pod *cluster.Pod) *scheduler.Shape {
 	return scheduler.NewShape(&pinned)
 }
 
-// findNode returns the best node for the pod, or nil if none fits.
+// findNode returns the best feasible node for the pod, or nil if there is none.
 func (a attempt) findNode() *scheduler.Node {
 	if a.rejectingPreFilter() >= 0 {
 		return nil
@@ -52,6 +54,7 @@ func (a attempt) findNode() *scheduler.Node {
 	if a.pod.PinnedTo != "" {
 		return a.nodeIfFits(a.pod.PinnedTo)
 	}
+	// As in stock, a pod that fits on its nominatedNodeName goes there without any scoring.
 	if node := a.nodeIfFits(a.nominations.nodeOf(a.pod)); node != nil {
 		return node
 	}
@@ -78,6 +81,8 @@ func (a attempt) bestOfRanking() *scheduler.Node {
 		a.ranking.update(a.shapePlugins, a.nodes, node)
 	}
 
+	// The choice rests on cached results, so it is checked against every filter. The engine recovers from the
+	// panic and retries the pod, and the cache entry is then rebuilt.
 	if best != nil && !a.fits(best) {
 		panic("a filter plugin changed its answer about node " + best.Object.Name + " outside the scope that it declares")
 	}
@@ -116,9 +121,12 @@ func (a attempt) fits(node *scheduler.Node) bool {
 	return rejection == nil
 }
 
-// filterNode returns the first filter plugin that rejects a node, and why. The pod must fit
-// both with and without the pods that were promised the node and are no less important,
-// since they may never come.
+// filterNode runs the filters on a node. It returns the first rejection with its plugin's index in
+// Profile.Filters, or a nil rejection if the pod fits.
+//
+// If pods of equal or higher priority are nominated to the node, the pod must fit both with and without them.
+// The first check stops the pod from taking the room that preemption made for them. The second is needed
+// because they may never be bound there, so the pod's affinity must not rely on them.
 func (a attempt) filterNode(node *scheduler.Node) (plugin int, rejection *scheduler.Rejection) {
 	if competitors := a.nominations.competitors(a.pod, node); len(competitors) > 0 {
 		withNominated := node.Clone()

@@ -11,8 +11,8 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/scheduling/schedulingtest"
 )
 
-// BenchmarkPlacement times everything from a whole pod to its bind: compacting it,
-// adding it to the view, filtering and scoring every node, and assuming it.
+// BenchmarkPlacement times all the work between receiving a pod and deciding on its bind: compacting the pod,
+// adding it to the view, filtering and scoring every node, and assuming the pod.
 func BenchmarkPlacement(b *testing.B) {
 	for _, count := range []int{5_000, 50_000} {
 		b.Run(fmt.Sprint("nodes=", count), func(b *testing.B) { benchmarkLoads(b, schedulingtest.Nodes(count)) })

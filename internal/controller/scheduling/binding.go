@@ -12,52 +12,66 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// Preparer is a plugin that has to arrange something before a pod can be bound.
+// Preparer is a filter plugin that must write API objects, and wait for the outcome, before a pod can be bound.
+// VolumeBinding is one. The methods stand in for kube-scheduler's Reserve, PreBind and Unreserve, but do no I/O.
 type Preparer interface {
-	// Prepare sets aside what the pod needs on the node, and returns the writes that ask for it.
+	// Prepare reserves what the pod needs on the node, and returns the writes that request it. It is called when
+	// the pod is assumed. The writes are sent only after every Permit plugin has allowed the pod.
 	Prepare(pod *cluster.Pod, node *scheduler.Node) Preparation
-	// Prepared reports whether all is ready. An error means that it never will be on this node.
+	// Prepared reports whether the pod can be bound. It is not called until the view shows the writes. An error
+	// means that the pod will never be ready on this node.
 	Prepared(pod *cluster.Pod, node *scheduler.Node) (bool, error)
-	// Release forgets what was set aside, once the pod is bound or has been given up on.
+	// Release drops the reservation, once the pod is bound or its binding cycle has failed.
 	Release(pod *cluster.Pod)
 }
 
-// Preparation is what a Preparer has started.
+// Preparation is what a Preparer needs before a pod can be bound. The zero value needs nothing.
 type Preparation struct {
+	// Writes are sent one after another.
 	Writes []effect.Write
-	// Awaits are the objects whose changes may complete it. If there are none, it is complete.
-	Awaits  []cluster.Ref
+	// Awaits are the objects whose changes cause Prepared to be called again. If there are none, Prepared must
+	// return true.
+	Awaits []cluster.Ref
+	// Timeout is how long Prepared may keep returning false, counted from when the pod was permitted.
 	Timeout time.Duration
 }
 
-// assumedPod is a pod that counts as being on a node, though it is not bound yet.
+// assumedPod is a pod in its binding cycle. It counts as being on its node, although the view does not show it
+// bound yet.
 type assumedPod struct {
-	pod   *cluster.Pod
-	node  string
+	// pod is the version of the pod that was added to the node.
+	pod  *cluster.Pod
+	node string
+	// since is when the pod was assumed. Permit timeouts count from then.
 	since time.Time
 	stage bindingStage
-	// preparation is that of all the Preparers together, and deadline is when it times out.
+	// preparation combines the Preparations of all Preparers, and deadline is when it times out.
 	preparation Preparation
 	deadline    time.Time
 }
 
+// bindingStage is how far a pod has come in its binding cycle.
 type bindingStage uint8
 
 const (
+	// awaitingPermit lasts until every Permit plugin allows the pod.
 	awaitingPermit bindingStage = iota
+	// preparing lasts until every Preparer is ready, which means until the pod's volumes are bound.
 	preparing
+	// bindSent means that the PreBind calls and the bind have been handed to the engine.
 	bindSent
 )
 
-// bindBackoff keeps a pod that failed after its node was chosen from being tried again at once.
+// bindBackoff delays the next scheduling cycle of a pod whose binding cycle failed before the bind was sent.
+// After a failed write, the engine applies its own backoff instead.
 type bindBackoff struct {
 	// failures is the number of binding cycles that have failed.
 	failures int
 	until    time.Time
 }
 
-// assume puts the pod on the node in the scheduler's own books, so that the next pod
-// need not wait for the API server, and starts on binding it.
+// assume adds the pod to the node in the scheduler's own state, and starts its binding cycle. Without this, a
+// second pod scheduled before the first one's bind appears in the view could be given the same resources.
 func (s *Scheduler) assume(d *effect.Decision, pod *cluster.Pod, node *scheduler.Node, now time.Time) {
 	key := pod.Ref()
 	profile := s.placer.profileFor(pod)
@@ -66,6 +80,7 @@ func (s *Scheduler) assume(d *effect.Decision, pod *cluster.Pod, node *scheduler
 		assumed.preparation.add(preparer.Prepare(pod, node))
 	}
 
+	// This pod may be what other pods' Permit plugins are waiting for.
 	s.enqueueAwaiting(anyOtherPod, &d.Enqueue)
 	if len(profile.Permitters) > 0 {
 		s.awaited[anyOtherPod] = append(s.awaited[anyOtherPod], key)
@@ -93,6 +108,7 @@ func (p *Preparation) add(other Preparation) {
 	p.Timeout = max(p.Timeout, other.Timeout)
 }
 
+// enqueueAwaiting enqueues the assumed pods that wait for the object to change.
 func (s *Scheduler) enqueueAwaiting(object cluster.Ref, queue *effect.Queue) {
 	for _, pod := range s.awaited[object] {
 		queue.Add(pod)
@@ -189,7 +205,7 @@ func schedulerWarning(pod *cluster.Pod, message string) *effect.Event {
 	return fromSchedulerOf(pod, effect.Warning(pod, "FailedScheduling", message))
 }
 
-// fromSchedulerOf has an event come from the profile that the pod names.
+// fromSchedulerOf sets the event's source to the pod's schedulerName, and returns the event.
 func fromSchedulerOf(pod *cluster.Pod, event *effect.Event) *effect.Event {
 	event.Source = pod.Spec().SchedulerName
 	return event
@@ -214,7 +230,8 @@ func (s *Scheduler) backoff(failures int) time.Duration {
 	return controller.Backoff(s.options.FirstBackoff, s.options.LastBackoff, failures)
 }
 
-// RollBack implements controller.Assumer.
+// RollBack implements controller.Assumer. If the pod is assumed, RollBack takes it off its node, and requeues the
+// unschedulable pods that might fit in its place.
 func (s *Scheduler) RollBack(key cluster.Ref, queue *effect.Queue) {
 	assumed, found := s.assumed[key]
 	if !found {

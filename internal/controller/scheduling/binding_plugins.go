@@ -11,9 +11,11 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// This file runs the plugins that act between the choice of a node and the bind.
+// This file runs the Reserve, Permit and PreBind plugins. A panic in one of them is turned into an error, so
+// that the assumed pod is rolled back in the usual way.
 
-// anyOtherPod is what pods that wait for a permit await: any other being placed or given up on.
+// anyOtherPod is the key in Scheduler.awaited for the assumed pods whose profile has Permit plugins. They are
+// enqueued whenever another pod is assumed or unreserved.
 var anyOtherPod = cluster.Ref{}
 
 func (a assumedPod) placement() scheduler.Placement {
@@ -37,7 +39,7 @@ func (p *Profile) reserve(a assumedPod) error {
 
 func (p *Profile) unreserve(a assumedPod) {
 	for _, plugin := range slices.Backward(p.Reservers) {
-		// The pod has been given up on already, and the other plugins must still hear of it.
+		// A panic is ignored, because the binding cycle has already failed and the other plugins must still be called.
 		_ = controller.CatchPanic(func() error {
 			plugin.Unreserve(a.placement())
 			return nil
@@ -45,7 +47,8 @@ func (p *Profile) unreserve(a assumedPod) {
 	}
 }
 
-// permit returns until when the pod is to wait, or zero if every plugin lets it go on.
+// permit returns the zero time if every Permit plugin allows the pod. Otherwise it returns the earliest time
+// at which a plugin's wait times out.
 func (p *Profile) permit(a assumedPod, now time.Time) (until time.Time, err error) {
 	for _, plugin := range p.Permitters {
 		var wait time.Duration
@@ -66,6 +69,8 @@ func (p *Profile) permit(a assumedPod, now time.Time) (until time.Time, err erro
 	return until, nil
 }
 
+// preBind adds one stage to the decision for each PreBind plugin, because the driver must make calls that do
+// I/O. If one fails, the later stages, including the bind, are not run.
 func (p *Profile) preBind(d *effect.Decision, a assumedPod) {
 	for _, plugin := range p.PreBinders {
 		refused := schedulerWarning(a.pod, fmt.Sprintf("running PreBind plugin %q: ", plugin.Name()))

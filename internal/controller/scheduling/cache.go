@@ -24,32 +24,36 @@ type cacheKey struct {
 	ranked bool
 }
 
-// cacheEntry is the work kept for one shape, true as of a position in the node log.
+// cacheEntry holds the results that are cached for one shape.
 type cacheEntry struct {
 	key cacheKey
 	*shapePlugins
 	ranking ranking
 
+	// The results were correct at this nodeTable.epoch, this activeProfile.stamp and this position in the change log.
 	epoch, stamp, logPosition uint64
-	// consistent is false while the entry is in use, so that a plugin's panic leaves nothing
-	// half done for the next pod.
+	// consistent is false while an attempt is using the entry. If a plugin panics, it stays false, so that the
+	// next pod rebuilds the entry instead of using half-updated results.
 	consistent bool
-	// diagnosis is why no node fits, until a node changes.
+	// diagnosis, if not nil, says why the shape fits on no node. It is dropped when any node changes.
 	diagnosis *diagnosis
 }
 
-// shapeCache keeps the most recently used entries.
+// shapeCache is a least-recently-used cache of entries.
 type shapeCache struct {
 	byKey map[cacheKey]*list.Element
+	// byUse holds each *cacheEntry, with the most recently used in front.
 	byUse list.List
 }
 
-// canCatchUp reports whether the entry can be brought up to date from the log.
+// canCatchUp reports whether replaying the change log can bring the entry up to date. Otherwise it must be
+// rebuilt.
 func (e *cacheEntry) canCatchUp(nodes *nodeTable, stamp uint64) bool {
 	return e.consistent && e.epoch == nodes.epoch && e.stamp == stamp && e.logPosition >= nodes.logStart
 }
 
-// open returns the key's entry, up to date. The caller sets sound when it has done.
+// open returns an up-to-date entry for the key. The caller must set consistent when it has finished with the
+// entry.
 func (c *shapeCache) open(key cacheKey, profile *Profile, stamp uint64, nodes *nodeTable, s *scratch) *cacheEntry {
 	entry := c.entryFor(key)
 	canCatchUp := entry.canCatchUp(nodes, stamp)
@@ -96,6 +100,8 @@ func (e *cacheEntry) catchUp(nodes *nodeTable) {
 	})
 }
 
+// entryFor returns the key's entry, which may be out of date. If the key is new and the cache is full, it
+// takes over the least recently used entry, so that the memory of that entry's ranking is reused.
 func (c *shapeCache) entryFor(key cacheKey) *cacheEntry {
 	element := c.byKey[key]
 	if element != nil {

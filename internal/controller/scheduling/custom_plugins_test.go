@@ -17,6 +17,7 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
+// namedPlugin has a name but no extension point. The other test plugins embed it.
 type namedPlugin struct{}
 
 func (namedPlugin) Name() string { return "Outside" }
@@ -36,7 +37,8 @@ func expect(t *testing.T, session *transcript.Session, commands, want string) {
 	}
 }
 
-// oneNodePlugin declares no scope, and so may change its mind at any time.
+// oneNodePlugin accepts only the node that choose returns. It declares no scope, so its result may change at
+// any time.
 type oneNodePlugin struct {
 	namedPlugin
 	choose func(*scheduler.Shape) string
@@ -74,7 +76,8 @@ func TestAPluginCanAskForWholePods(t *testing.T) {
 	expect(t, session, "nodes 5\napply pod/picky annotations.node=node-2\nsettle quiet\npods", "node-2  Ready")
 }
 
-// pairPlugin lets pods be bound only once two have room.
+// pairPlugin permits pods only once two are reserved. Its Reserve returns refusal or, if panics is set, panics
+// with it.
 type pairPlugin struct {
 	namedPlugin
 	reserved []string
@@ -128,7 +131,7 @@ func TestARefusedReservationIsUndoneAndTriedAgain(t *testing.T) {
 	}
 }
 
-// stampedPlugin keeps its answers until its choice changes.
+// stampedPlugin lets its results be cached until its choice of node changes.
 type stampedPlugin struct{ oneNodePlugin }
 
 func (stampedPlugin) Scope() scheduler.Scope              { return scheduler.NodeScope }
@@ -171,7 +174,7 @@ func TestPreBindIsAStageBeforeTheBind(t *testing.T) {
 	}
 }
 
-// lastNodePlugin scores only the last of 1,000 nodes.
+// lastNodePlugin prefers the last of 1,000 nodes.
 type lastNodePlugin struct{ namedPlugin }
 
 func (p lastNodePlugin) PreScore(*scheduler.Shape, scheduler.Cluster) scheduler.Scorer { return p }

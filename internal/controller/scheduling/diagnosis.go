@@ -9,22 +9,26 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// diagnosis is why a pod fits on no node, and what preemption can do about it.
+// diagnosis says why a pod fits on no node, what could change that, and what preemption can do about it.
 type diagnosis struct {
-	// message is the text of the pod's PodScheduled condition.
-	message   string
+	// message is the message of the pod's PodScheduled condition, in stock's wording.
+	message string
+	// requeueOn are the cluster events that could make the pod schedulable.
 	requeueOn Events
-	// poll is set if a plugin had a part in it that may change its mind with no event.
+	// poll is true if a plugin that rejected the pod can change its result without any cluster event.
 	poll bool
 
-	// preemption has no node if preemption is not to happen.
+	// preemption is the zero value if no pods are to be preempted.
 	preemption preemptionCandidate
-	// keepsNomination is set if an earlier preemption may yet make room.
+	// keepsNomination is true if the pod is not eligible to preempt, and so keeps any nominatedNodeName that it has.
 	keepsNomination bool
 }
 
+// notPinnedNode is stock's reason for all the nodes other than the one that a pod is pinned to.
 const notPinnedNode = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
 
+// diagnose explains why findNode returned nil, and plans a preemption. The result may be cached, so the caller
+// must not modify it.
 func (a attempt) diagnose(now time.Time) *diagnosis {
 	// Pods of one shape have the same diagnosis, unless they are pinned or nominated to a node.
 	cacheable := a.pod.PinnedTo == "" && a.nominations.nodeOf(a.pod) == ""
@@ -75,7 +79,7 @@ func (a attempt) diagnoseFilters(d *diagnosis) (preemptible []*scheduler.Node) {
 	return preemptible
 }
 
-// candidates returns every node, or the one that the pod is pinned to.
+// candidates returns every node or, for a pinned pod, only the node that it is pinned to.
 func (a attempt) candidates() []scheduler.Node {
 	if a.pod.PinnedTo == "" {
 		return a.nodes.nodes
@@ -86,6 +90,7 @@ func (a attempt) candidates() []scheduler.Node {
 	return nil
 }
 
+// addRejectingPlugin makes sure that the pod is retried whenever the plugin's result could change.
 func (d *diagnosis) addRejectingPlugin(plugin scheduler.Plugin) {
 	if waker, ok := plugin.(Waker); ok {
 		d.requeueOn |= waker.WakesOn()
@@ -98,7 +103,7 @@ func (d *diagnosis) addRejectingPlugin(plugin scheduler.Plugin) {
 	}
 }
 
-// reasonCounts counts nodes by reason.
+// reasonCounts counts the nodes that were rejected for each reason. The zero value is ready to use.
 type reasonCounts map[string]int
 
 func (c *reasonCounts) add(nodes int, reasons ...string) {

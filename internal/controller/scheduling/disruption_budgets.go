@@ -9,7 +9,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// budgetCache has the disruption budgets of each namespace that one preemption looks at.
+// budgetCache holds the PodDisruptionBudgets of each namespace, with parsed selectors, for one search for victims.
 type budgetCache struct {
 	view        *cluster.View
 	byNamespace map[string][]budget
@@ -20,13 +20,15 @@ type budget struct {
 	selector labels.Selector
 }
 
+// in returns the budgets of a namespace, sorted by name.
 func (c *budgetCache) in(namespace string) []budget {
 	budgets, known := c.byNamespace[namespace]
 	if known {
 		return budgets
 	}
 	for _, pdb := range slices.SortedFunc(slices.Values(c.view.DisruptionBudgets.In(namespace)), cluster.ByName) {
-		// An empty selector covers the namespace for evictions, but not for stock's preemption.
+		// For the Eviction API, an empty selector matches every pod in the namespace. Stock's preemption ignores
+		// such a budget.
 		if selector := cluster.Selector(pdb.Spec.Selector); !selector.Empty() {
 			budgets = append(budgets, budget{pdb, selector})
 		}

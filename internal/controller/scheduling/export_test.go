@@ -7,7 +7,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// PreviewUncached is Preview with an empty cache. The real one is left as it was.
+// PreviewUncached is like Preview, but starts from an empty cache. It does not change the scheduler's own cache.
 func (s *Scheduler) PreviewUncached(pod *cluster.Pod, now time.Time) Preview {
 	placerCopy := *s.placer
 	placerCopy.cache = shapeCache{byKey: map[cacheKey]*list.Element{}}

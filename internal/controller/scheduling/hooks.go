@@ -7,61 +7,73 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// The interfaces below are for Muster's own plugins.
+// This file has optional plugin interfaces that only Muster's built-in plugins can implement. Preparer, in
+// binding.go, and CauseReporter, in causes.go, are such interfaces too.
 
-// Events is a set of things that can happen in a cluster and help a pod that does not fit.
+// Events is a set of the cluster events that can make an unschedulable pod schedulable.
 type Events uint8
 
-// The events.
+// Each event is one bit of the set.
 const (
-	// NodeChanged wakes every waiting pod, whatever rejected it.
+	// NodeChanged means that a node was added, removed or changed in a way that matters to filters. It requeues
+	// every unschedulable group, whichever plugin rejected it.
 	NodeChanged Events = 1 << iota
+	// PodLeft means that a pod was removed from a node or lost its nomination.
 	PodLeft
+	// PodArrived means that a pod was bound to a node or assumed there. If a pod on a node changes its shape or
+	// starts terminating, that counts as both PodLeft and PodArrived.
 	PodArrived
-	// ObjectChanged is a change to any other kind that a plugin reads.
+	// ObjectChanged means that an object changed whose kind a [Reader] reads.
 	ObjectChanged
 
 	eventCount = iota
 	anyEvent   = Events(1<<eventCount - 1)
 )
 
-// Waker is a filter plugin that knows what can overturn its rejections. For one
-// that does not say, anything can.
+// Waker is a filter plugin that declares which events should requeue the pods that it rejects, like
+// kube-scheduler's EventsToRegister. If a plugin does not implement it, every event requeues them.
 type Waker interface {
 	WakesOn() Events
 }
 
-// Reader is a plugin that reads more of the view than pods and nodes.
+// Reader is a filter or score plugin that reads other kinds from the view than pods and nodes.
 type Reader interface {
+	// Reads returns those kinds, which the scheduler then watches.
 	Reads() []cluster.Kind
 }
 
-// NodeObserver is a plugin that keeps an index of node objects. Either may be nil.
+// NodeObserver is a filter or score plugin that keeps its own index of Node objects.
 type NodeObserver interface {
+	// ObserveNode is called when a node is added (old is nil), removed (current is nil) or changed. It is not
+	// called for changes that cannot affect scheduling, such as heartbeats.
 	ObserveNode(old, current *corev1.Node)
 }
 
-// ResidentObserver is a plugin that keeps an index of the pods on nodes.
+// ResidentObserver is a filter or score plugin that keeps its own index of the pods on nodes.
 type ResidentObserver interface {
-	// ObserveResident is told that a pod arrived (1) or left (-1).
+	// ObserveResident is called with 1 when a pod is added to a node, and with -1 when it is removed. Nominated
+	// pods are reported too, because they are added to copies of their nodes during filtering.
 	ObserveResident(pod *scheduler.Shape, change int)
 }
 
-// NamespaceBound is a tracker that counts only the pods in the namespace of its own.
+// NamespaceBound marks a [scheduler.Tracker] that counts only pods in the same namespace as the pod being
+// scheduled. The scheduler may then skip calling Track for changes to the pods of other namespaces.
 type NamespaceBound interface {
 	BoundToNamespace()
 }
 
-// PinSensitive is a filter whose answer about one node depends on which other nodes
-// the pod may use, and so cannot be shared among pods pinned to different ones.
+// PinSensitive marks a [scheduler.Filter] whose result for one node depends on which other nodes the pod's
+// node affinity allows, as with topology spread constraints. Such a filter cannot be shared by pods that have
+// the same shape but are pinned to different nodes: see [cluster.Pod.PinnedTo].
 type PinSensitive interface {
 	PinSensitive()
 }
 
-// Mix folds a value into a class. Two different sequences give the same class with
-// a chance of 2⁻⁶⁴, and the scheduler checks its pick against every filter anyway.
+// Mix hashes a value into an equivalence class or a stamp, and returns the new hash. Two different sequences
+// of values collide with a probability of about 2⁻⁶⁴. Even then no pod is bound where it does not fit, because
+// the scheduler runs every filter on the node that it has chosen.
 func Mix(class, value uint64) uint64 {
-	// The two are treated differently, since either may itself be a mix of the same things.
+	// The formula is asymmetric on purpose, because both arguments may themselves be mixes of the same values.
 	class = (class*0xa0761d6478bd642f + value + 0xe7037ed1a0b428db) * 0x9e3779b97f4a7c15
 	return (class ^ class>>32) * 0xd6e8feb86659fd93
 }

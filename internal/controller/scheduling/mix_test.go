@@ -2,7 +2,7 @@ package scheduling
 
 import "testing"
 
-// Signatures are mixes of mixes of small numbers, and two that collide merge unlike nodes.
+// A signature is a mix of mixes of small numbers. A collision would put different nodes in one equivalence class.
 func TestMixKeepsNestedValuesApart(t *testing.T) {
 	seen := map[uint64][3]uint64{}
 	for i := range uint64(16 * 16 * 16) {

@@ -11,46 +11,56 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// nodeTable holds the nodes in one array, and a log of which have changed.
-// It is the scheduler.Cluster that plugins see.
+// nodeTable holds the nodes in one array, and a change log from which cached results catch up. It is the
+// scheduler.Cluster that plugins see.
 type nodeTable struct {
+	// taintSets holds recently seen lists of taints, for nodes to share: see setObject.
 	taintSets [][]corev1.Taint
-	nodes     []scheduler.Node
-	meta      []nodeMeta
-	// tieBreakers breaks ties. A node's is drawn again when its pod count changes.
+	// nodes, meta and tieBreakers are indexed by Node.Index. A pointer into nodes is valid only until a node is
+	// added or removed.
+	nodes []scheduler.Node
+	meta  []nodeMeta
+	// tieBreakers decide between nodes with equal scores. A node's value is a hash of the seed, its name and its
+	// number of pods. So the choice is deterministic, but the same node does not win every tie.
 	tieBreakers []uint32
 	byName      map[string]int32
 	seed        uint64
 	parallel    Parallel
 
-	// epoch rises when nodes join, leave or are relabelled, which may renumber nodes
-	// and domains and so ends every kept evaluation.
-	epoch      uint64
+	// epoch increases when a node is added, removed or relabelled. That may renumber nodes and topology domains,
+	// so it invalidates every cache entry.
+	epoch uint64
+	// topologies caches the results of Topology, by label, for the current epoch.
 	topologies map[string]*scheduler.Topology
 
-	// log holds the changes from position logStart on.
+	// log is the change log. Positions count all entries ever logged, and log[0] has the position logStart.
 	log      []logEntry
 	logStart uint64
 }
 
+// logEntry records that a node, or the set of pods on it, has changed.
 type logEntry struct {
 	node int32
-	// namespace stands for that of the pod that came or went, and is 0 for a change of the node itself.
+	// namespace is the namespaceKey of the pod that was added or removed, or allNamespaces.
 	namespace uint32
 }
 
 // allNamespaces marks a change that matters to pods in every namespace, such as a change to the Node object.
 const allNamespaces = 0
 
+// namespaceKey hashes the pod's namespace to a value other than allNamespaces. A collision only causes
+// needless work.
 func namespaceKey(pod *scheduler.Shape) uint32 {
 	hash := fnv.New32a()
 	_, _ = hash.Write([]byte(pod.Pod.Namespace))
 	return hash.Sum32() | 1
 }
 
+// nodeMeta is the data about a node that plugins do not see.
 type nodeMeta struct {
+	// nameHash is a hash of the seed and the node's name.
 	nameHash uint64
-	// lastChange is the log position after the node's latest entry.
+	// lastChange is the log position just after the node's latest entry.
 	lastChange uint64
 }
 
@@ -87,7 +97,7 @@ func (t *nodeTable) Topology(label string) *scheduler.Topology {
 	return topology
 }
 
-// inParallel calls work on ranges of node indexes that together cover all.
+// inParallel calls work on disjoint ranges that together cover all node indexes. The calls may be concurrent.
 func (t *nodeTable) inParallel(work func(from, to int)) {
 	if t.parallel == nil {
 		work(0, len(t.nodes))
@@ -96,6 +106,7 @@ func (t *nodeTable) inParallel(work func(from, to int)) {
 	t.parallel(len(t.nodes), work)
 }
 
+// get returns the named node, or nil.
 func (t *nodeTable) get(name string) *scheduler.Node {
 	if i, found := t.byName[name]; found {
 		return &t.nodes[i]
@@ -125,7 +136,8 @@ func (t *nodeTable) update(object *corev1.Node) {
 	t.logChange(node, allNamespaces)
 }
 
-// setObject lets nodes with the same taints, such as those of a pool or a lost zone, share one copy, which stays in the processor's cache.
+// setObject updates a node from its API object. Nodes with the same taints, such as those of a node pool or a
+// failed zone, share one copy of them, which then stays in the CPU cache while the nodes are filtered.
 func (t *nodeTable) setObject(node *scheduler.Node, object *corev1.Node) {
 	const olderSetsKept = 32
 	node.SetObject(object)
@@ -145,6 +157,7 @@ func (t *nodeTable) setObject(node *scheduler.Node, object *corev1.Node) {
 	node.Taints = t.taintSets[i]
 }
 
+// remove deletes a node by moving the last node into its place.
 func (t *nodeTable) remove(name string) {
 	index := t.byName[name]
 	last := len(t.nodes) - 1
@@ -167,10 +180,10 @@ func (t *nodeTable) newEpoch() {
 	clear(t.topologies)
 }
 
-// logEnd is the end of the log.
+// logEnd returns the position that the next log entry will have.
 func (t *nodeTable) logEnd() uint64 { return t.logStart + uint64(len(t.log)) }
 
-// logChange records that the node or its pods have changed.
+// logChange records that the node or its pods have changed, and updates the node's tie-breaker.
 func (t *nodeTable) logChange(node *scheduler.Node, namespace uint32) {
 	// Old entries are dropped, because rebuilding a cache entry is as fast as replaying more than this many.
 	keep := 16*len(t.nodes) + 64
@@ -186,17 +199,20 @@ func (t *nodeTable) logChange(node *scheduler.Node, namespace uint32) {
 	t.tieBreakers[node.Index] = uint32(Mix(meta.nameHash, uint64(len(node.Pods))) >> 32)
 }
 
-// changedSince calls visit once for each node that has changed since the position.
+// changedSince calls visit once for each node that has changed since the log position. The position must be
+// from the current epoch, and not before logStart.
 func (t *nodeTable) changedSince(position uint64, visit func(*scheduler.Node)) {
 	for _, entry := range t.log[position-t.logStart:] {
 		position++
+		// A node that was logged several times is visited at its last entry.
 		if t.meta[entry.node].lastChange == position {
 			visit(&t.nodes[entry.node])
 		}
 	}
 }
 
-// changedInNamespaceSince is changedSince without the pods of other namespaces than this one's. It may visit a node twice.
+// changedInNamespaceSince is like changedSince, but skips changes to pods in other namespaces than the given
+// pod's. It may visit a node more than once.
 func (t *nodeTable) changedInNamespaceSince(pod *scheduler.Shape, position uint64, visit func(*scheduler.Node)) {
 	namespace := namespaceKey(pod)
 	for _, entry := range t.log[position-t.logStart:] {

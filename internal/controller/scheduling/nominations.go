@@ -7,14 +7,17 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// nominations are the promises of nodes to pods for which room is being made.
+// nominations indexes the pending pods that have a nominatedNodeName. Such a pod has preempted others on that
+// node, and is waiting for them to terminate. The nomination stops pods of equal or lower priority from taking
+// the room first.
 type nominations struct {
 	byPod  map[cluster.Ref]string
 	byNode map[string][]*cluster.Pod
-	// nodes lists the keys of byNode, sorted.
+	// nodes holds the keys of byNode, sorted, so that iteration is deterministic.
 	nodes []string
 }
 
+// nodeOf returns the name of the node that the pod is nominated to, or "".
 func (n *nominations) nodeOf(pod *cluster.Pod) string {
 	if len(n.byPod) == 0 {
 		return ""
@@ -22,7 +25,7 @@ func (n *nominations) nodeOf(pod *cluster.Pod) string {
 	return n.byPod[pod.Ref()]
 }
 
-// competitors returns the other pods that were promised the node, and that this one cannot displace.
+// competitors returns the other pods that are nominated to the node, and whose priority is at least the pod's.
 func (n *nominations) competitors(pod *cluster.Pod, node *scheduler.Node) []*cluster.Pod {
 	if len(n.byPod) == 0 {
 		return nil

@@ -11,7 +11,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// Observe implements controller.Controller.
+// Observe implements controller.Controller. It keeps the nodes and their pods up to date, enqueues new pending
+// pods, and requeues the unschedulable and assumed pods that the change could help.
 func (s *Scheduler) Observe(change cluster.Change, queue *effect.Queue) {
 	switch change.Kind {
 	case cluster.KindPod:
@@ -26,11 +27,12 @@ func (s *Scheduler) Observe(change cluster.Change, queue *effect.Queue) {
 			s.unschedulable.requeueFor(NodeChanged, queue)
 		}
 	case cluster.KindReplicaSet, cluster.KindReplicationController, cluster.KindStatefulSet:
-		// Plugins read only their selectors, and their statuses change all the time.
+		// Plugins read only the selectors of these kinds. Updates are ignored, because their statuses change constantly.
 		if change.Old == nil || change.New == nil {
 			s.unschedulable.requeueFor(ObjectChanged, queue)
 		}
 	case cluster.KindDisruptionBudget:
+		// A PodDisruptionBudget affects which victims preemption chooses, but never whether preemption is possible.
 	default:
 		s.unschedulable.requeueFor(ObjectChanged, queue)
 		s.enqueueAwaiting(awaitedRef(change), queue)
@@ -46,15 +48,19 @@ func awaitedRef(change cluster.Change) cluster.Ref {
 	return change.Ref()
 }
 
+// occupies reports whether the pod uses resources on a node. A terminating pod does, but one that has
+// succeeded or failed does not.
 func occupies(pod *cluster.Pod) bool { return pod != nil && pod.NodeName != "" && !pod.Finished() }
 
-// observeAssignedPod moves the pod on and off its node.
+// observeAssignedPod updates the pods on the nodes after a change to any pod, and returns the resulting
+// events. It also ends the binding cycle of an assumed pod that has been bound or deleted.
 func (s *Scheduler) observeAssignedPod(key cluster.Ref, old, pod *cluster.Pod, queue *effect.Queue) Events {
 	// counted is the version of the pod that is on countedOn in the node table, or nil.
 	var counted *cluster.Pod
 	var countedOn string
 	if assumed, found := s.assumed[key]; found {
 		if s.needsNode(pod) {
+			// This update precedes the bind. Taking the pod off its node would let another pod have the same resources.
 			return 0
 		}
 		boundAsAssumed := pod != nil && pod.NodeName == assumed.node
@@ -81,11 +87,13 @@ func (s *Scheduler) observeAssignedPod(key cluster.Ref, old, pod *cluster.Pod, q
 	return events
 }
 
-// needsNode reports whether the pod is this scheduler's to place.
+// needsNode reports whether the pod is waiting for this scheduler to bind it. That includes assumed pods.
 func (s *Scheduler) needsNode(pod *cluster.Pod) bool {
 	return pod != nil && pod.NodeName == "" && pod.Active() && s.placer.profileFor(pod) != nil
 }
 
+// observePendingPod updates the nominations and the unschedulable pods after a change to any pod. It enqueues
+// a pending pod that is new, or whose scheduling requirements have changed.
 func (s *Scheduler) observePendingPod(key cluster.Ref, old, pod *cluster.Pod, queue *effect.Queue) {
 	wasPending := s.needsNode(old)
 	isPending := s.needsNode(pod)
@@ -112,7 +120,7 @@ func (s *Scheduler) observePendingPod(key cluster.Ref, old, pod *cluster.Pod, qu
 	}
 }
 
-// observeNode reports whether the change could let a pod fit.
+// observeNode updates the node table, and reports whether the change could make a pod schedulable.
 func (s *Scheduler) observeNode(old, node *corev1.Node) bool {
 	p := s.placer
 	if old != nil && node != nil && sameForScheduling(old, node) && sameImages(old, node) {
@@ -134,12 +142,16 @@ func (s *Scheduler) observeNode(old, node *corev1.Node) bool {
 		s.addExistingPods(node.Name)
 	default:
 		p.nodes.update(node)
+		// A change to the images alone affects only scores.
 		return !sameForScheduling(old, node)
 	}
+	// Even removing a node can help a pod, for example by removing a topology domain.
 	return true
 }
 
-// addExistingPods puts on a new node the pods that were heard of before it.
+// addExistingPods adds to a new node the pods that are already bound or assumed there. Pods and nodes come
+// from separate watches, so a pod's event can arrive before its node's. A node can also be deleted and
+// recreated under its pods.
 func (s *Scheduler) addExistingPods(node string) {
 	for _, pod := range s.view.PodsOn(node) {
 		if occupies(pod) {
@@ -158,6 +170,8 @@ func (s *Scheduler) addExistingPods(node string) {
 	}
 }
 
+// sameForScheduling reports whether two versions of a node are equal in every field that a filter may depend
+// on. The comment on scheduler.Node.Object lists these fields for plugin authors.
 func sameForScheduling(a, b *corev1.Node) bool {
 	return a.Spec.Unschedulable == b.Spec.Unschedulable &&
 		maps.Equal(a.Labels, b.Labels) &&

@@ -9,23 +9,26 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// placer knows the nodes and what is on them, and finds the best one for a pod.
+// placer holds what is needed to choose a node for a pod: the nodes with their bound and assumed pods, the
+// nominations, and the cached results of each shape. It knows nothing of queues or API writes.
 type placer struct {
 	view        *cluster.View
 	nodes       *nodeTable
 	nominations nominations
-	// podsByPriority counts the pods on nodes by their priority.
+	// podsByPriority counts the pods on all nodes, so that preemption can tell at once if there are no victims.
 	podsByPriority map[int32]int
-	// sampleCursor is where the next sample of nodes starts, for profiles that take one.
+	// sampleCursor is the index of the last node that bestOfSample looked at. The next sample starts after it.
 	sampleCursor int
-	profiles     map[string]*activeProfile
-	cache        shapeCache
-	scratch      scratch
+	// profiles is indexed by schedulerName.
+	profiles map[string]*activeProfile
+	cache    shapeCache
+	scratch  scratch
 
 	nodeObservers     []NodeObserver
 	residentObservers []ResidentObserver
 }
 
+// activeProfile is a Profile with the lists of its plugins that implement optional interfaces.
 type activeProfile struct {
 	*Profile
 	stamped   []scheduler.Stamped
@@ -54,7 +57,8 @@ func newPlacer(view *cluster.View, options Options) *placer {
 	return p
 }
 
-// profileFor returns the profile that the pod asks for, or nil if it is another scheduler's.
+// profileFor returns the profile that the pod's schedulerName selects, or nil if the pod belongs to another
+// scheduler.
 func (p *placer) profileFor(pod *cluster.Pod) *activeProfile {
 	if name := pod.Spec().SchedulerName; name != "" {
 		return p.profiles[name]
@@ -62,6 +66,7 @@ func (p *placer) profileFor(pod *cluster.Pod) *activeProfile {
 	return p.profiles[corev1.DefaultSchedulerName]
 }
 
+// stamp combines the stamps of the profile's plugins. When it changes, the shape's cached results are out of date.
 func (p *activeProfile) stamp(shape *scheduler.Shape) uint64 {
 	var stamp uint64
 	for _, plugin := range p.stamped {
@@ -70,6 +75,8 @@ func (p *activeProfile) stamp(shape *scheduler.Shape) uint64 {
 	return stamp
 }
 
+// addPod adds a bound or assumed pod to a node. If the node is not known yet, it does nothing, and
+// Scheduler.addExistingPods adds the pod when the node arrives.
 func (p *placer) addPod(nodeName string, pod *cluster.Pod) {
 	if node := p.nodes.get(nodeName); node != nil {
 		node.Add(residentOf(pod))
@@ -78,6 +85,7 @@ func (p *placer) addPod(nodeName string, pod *cluster.Pod) {
 	}
 }
 
+// removePod undoes addPod. The pod must have the same shape as when it was added.
 func (p *placer) removePod(nodeName string, pod *cluster.Pod) {
 	if node := p.nodes.get(nodeName); node != nil {
 		node.Remove(pod.GetNamespace(), pod.Name)
@@ -90,6 +98,7 @@ func residentOf(pod *cluster.Pod) scheduler.Resident {
 	return scheduler.Resident{Shape: pod.Shape, Name: pod.Name, Terminating: pod.Deletion != nil}
 }
 
+// observeResident updates the cluster-wide indexes after a pod was added to a node (1) or removed from it (-1).
 func (p *placer) observeResident(shape *scheduler.Shape, change int) {
 	priority := shape.Priority()
 	p.podsByPriority[priority] += change
@@ -108,7 +117,7 @@ func (p *placer) cacheKeyOf(pod *cluster.Pod) cacheKey {
 	return cacheKey{shape: pod.Shape, scored: scored, ranked: ranked}
 }
 
-// hasCachedResults reports whether trying the pod would reuse earlier work.
+// hasCachedResults reports whether an attempt to schedule the pod would reuse the work of an earlier one.
 func (p *placer) hasCachedResults(pod *cluster.Pod) bool {
 	element := p.cache.byKey[p.cacheKeyOf(pod)]
 	return element != nil && element.Value.(*cacheEntry).canCatchUp(p.nodes, p.profileFor(pod).stamp(pod.Shape))

@@ -23,12 +23,12 @@ type Preemption struct {
 	AtLeast int
 }
 
-// preemptionCandidate is a set of pods whose going makes room on a node.
+// preemptionCandidate is a node, and the pods to delete there to make room. The zero value means no preemption.
 type preemptionCandidate struct {
 	node string
-	// victims are the most important first.
+	// victims are sorted by importance, with the highest priority first.
 	victims []*cluster.Pod
-	// pdbViolations counts the victims that a disruption budget would not let go.
+	// pdbViolations is the number of victims whose deletion violates a PodDisruptionBudget.
 	pdbViolations int
 }
 
@@ -42,6 +42,8 @@ func (a attempt) planPreemption(d *diagnosis, preemptible []*scheduler.Node, now
 		d.keepsNomination = true
 		return "not eligible due to preemptionPolicy=Never."
 	}
+	// Victims keep their resources until they have terminated. Without this check, each retry during their grace
+	// period could preempt further pods on another node.
 	nominated := a.nodes.get(a.nominations.nodeOf(a.pod))
 	if slices.Contains(preemptible, nominated) && slices.ContainsFunc(a.lowerPriorityPods(nominated), isTerminatingVictim) {
 		d.keepsNomination = true
@@ -56,6 +58,7 @@ func (a attempt) planPreemption(d *diagnosis, preemptible []*scheduler.Node, now
 	}
 	best := a.bestCandidate(d, preemptible, &reasons, now)
 	if best.node == "" {
+		// Preemption may become possible when a pod that is not a potential victim leaves.
 		d.requeueOn |= PodLeft
 		return reasons.summary(len(a.nodes.nodes))
 	}
@@ -104,6 +107,7 @@ func (a attempt) anyPodHasLowerPriority() bool {
 	return false
 }
 
+// lowerPriorityPods returns the potential victims on a node.
 func (a attempt) lowerPriorityPods(node *scheduler.Node) []*cluster.Pod {
 	var pods []*cluster.Pod
 	for _, resident := range node.Pods {
@@ -114,6 +118,7 @@ func (a attempt) lowerPriorityPods(node *scheduler.Node) []*cluster.Pod {
 	return pods
 }
 
+// startTime returns status.startTime in Unix seconds. A pod that has not started counts as starting now.
 func startTime(pod *cluster.Pod, now time.Time) int64 { return cmp.Or(int64(pod.Started), now.Unix()) }
 
 // sortByImportance puts pods of higher priority first and, within a priority, the pods that started earlier.

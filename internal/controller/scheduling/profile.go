@@ -1,30 +1,32 @@
-// Package scheduling is the scheduler: it picks a node for each pod, and keeps the
-// work that it did for one pod for the next of the same shape.
 package scheduling
 
 import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// Profile is the set of plugins that serves one schedulerName.
+// Profile is a profile of a KubeSchedulerConfiguration: the plugins that schedule the pods with one
+// schedulerName. It must not be changed once a Scheduler uses it.
 type Profile struct {
 	SchedulerName string
-	// Filters run in order, and the first to reject a node gives the reason.
+	// Filters run in order. The first one that rejects a node gives the reason in the pod's condition.
 	Filters []scheduler.FilterPlugin
 	Scorers []WeightedPlugin
-	// Percentage is the share of nodes to score: 100 for all, or 0 for a share that falls as the cluster grows.
+	// Percentage is percentageOfNodesToScore. 100 scores every node, and 0 selects stock's adaptive percentage,
+	// which falls as the cluster grows.
 	Percentage int
-	// Preemption is nil if the profile does not preempt.
+	// Preemption is nil if the DefaultPreemption plugin is disabled.
 	Preemption *Preemption
 
+	// Reservers, Permitters and PreBinders run in the binding cycle, each list in order.
 	Reservers  []scheduler.ReservePlugin
 	Permitters []scheduler.PermitPlugin
 	PreBinders []scheduler.PreBindPlugin
-	// WholePods is set if a plugin needs more of pods than their shapes.
+	// WholePods is true if any of the plugins was registered with [scheduler.Registration.WholePods].
 	WholePods bool
 }
 
-// sampleSize is after how many feasible nodes the search may stop.
+// sampleSize returns the number of feasible nodes after which the search may stop, according to
+// percentageOfNodesToScore. In a small cluster that is more than the number of nodes.
 func (p *Profile) sampleSize(nodes int) int {
 	const minNodes, minPercent = 100, 5
 	percent := p.Percentage
@@ -34,13 +36,14 @@ func (p *Profile) sampleSize(nodes int) int {
 	return max(nodes*percent/100, minNodes)
 }
 
-// WeightedPlugin is a score plugin and what its scores are multiplied by.
+// WeightedPlugin is a score plugin with its weight in a profile.
 type WeightedPlugin struct {
 	scheduler.ScorePlugin
+	// Weight multiplies the plugin's scores. It must be positive, and a node's total score must fit in 32 bits.
 	Weight int64
 }
 
-// filtersAndScorers lists each plugin of the profile once.
+// filtersAndScorers returns the filter and score plugins. A plugin that is both is listed once.
 func (p *Profile) filtersAndScorers() []scheduler.Plugin {
 	var all []scheduler.Plugin
 	seen := map[string]bool{}
@@ -59,6 +62,7 @@ func (p *Profile) filtersAndScorers() []scheduler.Plugin {
 	return all
 }
 
+// implementing returns the plugins that implement Interface.
 func implementing[Interface any, P scheduler.Plugin](plugins []P) []Interface {
 	var matching []Interface
 	for _, plugin := range plugins {

@@ -6,19 +6,23 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
+// none stands for a missing node index or class index.
 const none int32 = -1
 
-// ranking sorts the nodes that pass a shape's node-scoped filters into classes.
-// Every other plugin gives all nodes of a class the same answer, so a class's best
-// node is the one with the highest fixed score, and placing a pod asks the plugins
-// about each class, not about each node.
+// ranking groups the nodes that pass a shape's nodeFilters into equivalence classes.
+//
+// The crossNodeFilters and relativeScorers give the same result for all nodes of a class. So only a class's
+// best node, the one with the highest nodeRank, can be chosen. To schedule a pod, it is enough to run those
+// plugins on the best node of each class.
 type ranking struct {
-	// These two are by node index. A node that fails a filter is in no class.
+	// ranks holds each node's nodeRank, and classOf its index in classes. Both are indexed by Node.Index. A node
+	// that fails one of the nodeFilters has the class none, and its rank is meaningless.
 	ranks   []rank
 	classOf []int32
 
 	classes     []equivalenceClass
 	bySignature map[uint64]int32
+	// freeClasses are the indexes of the empty classes, which are reused.
 	freeClasses []int32
 	// recent is a small cache in front of bySignature, indexed by the top bits of the signature. Its elements may
 	// be stale.
@@ -27,24 +31,29 @@ type ranking struct {
 
 const recentBits = 5
 
+// equivalenceClass is a set of nodes with the same signature: see ranking.rankNode.
 type equivalenceClass struct {
 	signature uint64
-	size      int32
-	// best is none from when the best node changes until the next search. A search is a
-	// plain pass over the ranks, which at these sizes beats keeping a heap in order.
+	// size is the number of nodes in the class.
+	size int32
+	// best is the index of the node with the highest rank. When that node is removed from the class, best is none
+	// until findBest scans the ranks. At the sizes of real clusters, that scan is faster than maintaining a heap.
 	best     int32
 	bestRank rank
 }
 
-// rank is a score above a node's luck, so that comparing ranks breaks ties too.
+// rank has a score in its upper 32 bits and the node's tie-breaker in its lower 32, so that one comparison
+// covers both.
 type rank uint64
 
 func rankOf(score int64, tieBreaker uint32) rank { return rank(score)<<32 | rank(tieBreaker) }
 
+// outranks reports whether node A is better than node B. If even the tie-breakers are equal, the lower index wins.
 func outranks(a rank, nodeA int32, b rank, nodeB int32) bool {
 	return a > b || (a == b && nodeA < nodeB)
 }
 
+// resized returns a slice of the given length, reusing the memory if it can. The elements are not cleared.
 func resized[T any](slice []T, length int) []T { return slices.Grow(slice[:0], length)[:length] }
 
 // reset ranks every node from scratch. It reuses the ranking's memory, which may have served another shape.
@@ -59,7 +68,9 @@ func (r *ranking) reset(plugins *shapePlugins, nodes *nodeTable, s *scratch) {
 		r.bySignature = map[uint64]int32{}
 	}
 	clear(r.bySignature)
-	// Each node is judged on its own, so the result is the same however they are divided.
+
+	// Each goroutine writes only the elements of its own nodes, so there is no data race. The classes are shared, so
+	// they are filled afterwards, in node order. The result therefore does not depend on how the nodes were divided.
 	nodes.inParallel(func(from, to int) {
 		for i := from; i < to; i++ {
 			s.signatures[i] = r.rankNode(plugins, nodes, &nodes.nodes[i])
@@ -98,6 +109,7 @@ func (r *ranking) rankNode(plugins *shapePlugins, nodes *nodeTable, node *schedu
 	return signature
 }
 
+// addToClass adds a node to the class with that signature, unless rankNode filtered the node out.
 func (r *ranking) addToClass(node int32, signature uint64) {
 	if r.classOf[node] == none {
 		return
@@ -116,6 +128,7 @@ func (r *ranking) addToClass(node int32, signature uint64) {
 	class.size++
 }
 
+// classFor returns the index of the class with that signature, and creates the class if there is none.
 func (r *ranking) classFor(signature uint64) int32 {
 	index, found := r.bySignature[signature]
 	if !found {
@@ -133,7 +146,7 @@ func (r *ranking) classFor(signature uint64) int32 {
 	return index
 }
 
-// removeFromClass takes a node out of its class.
+// removeFromClass removes a node from its class, if it has one.
 func (r *ranking) removeFromClass(node int32) {
 	index := r.classOf[node]
 	if index == none {
@@ -151,7 +164,7 @@ func (r *ranking) removeFromClass(node int32) {
 	}
 }
 
-// findBest gives every class its best node again.
+// findBest finds the best node of every class whose best node is unknown, in at most one pass over the nodes.
 func (r *ranking) findBest() {
 	unknown := 0
 	lastUnknown := none
@@ -213,9 +226,11 @@ func (r *ranking) bestNode(plugins *shapePlugins, nodes *nodeTable, s *scratch) 
 	return s.best(plugins.relativeScorers)
 }
 
-// scratch is the memory that ranking and picking reuse.
+// scratch holds buffers that all attempts reuse, so that choosing a node allocates nothing.
 type scratch struct {
+	// signatures is indexed by Node.Index. Only ranking.reset uses it.
 	signatures []uint64
+	// candidates are the feasible nodes to choose from. ranks and scores are indexed like candidates.
 	candidates []scheduler.Candidate
 	ranks      []rank
 	scores     []int64
@@ -226,12 +241,14 @@ func (s *scratch) clearCandidates() {
 	s.ranks = s.ranks[:0]
 }
 
+// addCandidate adds a feasible node with its nodeRank. The node represents a class of count nodes.
 func (s *scratch) addCandidate(node *scheduler.Node, count int32, rank rank) {
 	s.candidates = append(s.candidates, scheduler.Candidate{Node: node, Count: int(count)})
 	s.ranks = append(s.ranks, rank)
 }
 
-// best adds the scorers' scores to the candidates' ranks, and returns the highest.
+// best adds the scorers' weighted scores to the candidates' ranks. It returns the node with the highest rank,
+// or nil if there are no candidates.
 func (s *scratch) best(scorers []weightedScorer) *scheduler.Node {
 	if len(s.candidates) == 0 {
 		return nil

@@ -11,32 +11,35 @@ import (
 
 // Options configure a Scheduler.
 type Options struct {
+	// Profiles must have at least one element, and their scheduler names must differ.
 	Profiles []*Profile
-	// Seed decides ties between nodes.
+	// Seed determines how ties between nodes are broken.
 	Seed uint64
-	// Parallel, if set, shares out the work on a new shape.
+	// Parallel divides the nodes among goroutines when a new shape is ranked. If it is nil, none are started.
 	Parallel Parallel
-	// FirstBackoff and LastBackoff bound the time between costly attempts at a pod.
+	// FirstBackoff and LastBackoff are podInitialBackoffSeconds and podMaxBackoffSeconds. The backoff follows a
+	// failed binding cycle. For an unschedulable pod, it delays only expensive work: see Scheduler.schedule.
 	FirstBackoff, LastBackoff time.Duration
 }
 
-// Parallel calls work on ranges that together cover so many items, perhaps at the same
-// time, and returns when all are done.
+// Parallel calls work on disjoint ranges [from, to) that together cover [0, items). The calls may be concurrent.
+// It returns when all of them have returned.
 type Parallel func(items int, work func(from, to int))
 
-// Scheduler is the controller that binds pods to nodes.
+// Scheduler is the controller that binds pods to nodes. Its keys are pods. It is not safe for concurrent use.
 type Scheduler struct {
 	view          *cluster.View
 	options       Options
 	placer        *placer
 	unschedulable *unschedulablePods
 	assumed       map[cluster.Ref]assumedPod
-	// awaited has, for each object that assumed pods wait for, those pods.
+	// awaited maps an object, such as a PersistentVolumeClaim, to the assumed pods that wait for it to change.
 	awaited      map[cluster.Ref][]cluster.Ref
 	bindBackoffs map[cluster.Ref]bindBackoff
 }
 
-// New returns a scheduler.
+// New returns a scheduler that reads the view. It learns of pods and nodes only through Observe, which must be
+// told of every object in the view.
 func New(view *cluster.View, options Options) *Scheduler {
 	return &Scheduler{
 		view:          view,
@@ -72,7 +75,8 @@ func (s *Scheduler) WantsWholePods() bool {
 	return slices.ContainsFunc(s.options.Profiles, func(p *Profile) bool { return p.WholePods })
 }
 
-// Decide implements controller.Controller.
+// Decide implements controller.Controller. It runs a scheduling cycle for a pending pod, or continues the
+// binding cycle of an assumed pod.
 func (s *Scheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision {
 	var d effect.Decision
 	pod := s.view.Pods.Get(key.Namespace, key.Name)
@@ -88,7 +92,8 @@ func (s *Scheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision
 		return d
 	}
 	if len(pod.Spec().SchedulingGates) > 0 {
-		// The API server has set the condition, and removing a gate changes the shape.
+		// The API server has already set the PodScheduled condition. Removing a gate changes the pod's shape, which
+		// enqueues the pod again.
 		d.Waiting = effect.Reason{Code: effect.SchedulingGated}
 		return d
 	}
@@ -129,7 +134,8 @@ func backOffUntil(d *effect.Decision, until time.Time) {
 	d.Waiting = effect.Reason{Code: effect.BackingOff}
 }
 
-// clusterIsSmall reports whether trying every waiting group afresh takes only milliseconds.
+// clusterIsSmall reports whether trying every unschedulable group on every node would take only milliseconds,
+// even with nothing cached.
 func (s *Scheduler) clusterIsSmall() bool {
 	return len(s.unschedulable.groups)*len(s.placer.nodes.nodes) <= 100_000
 }

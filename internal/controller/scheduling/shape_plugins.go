@@ -6,30 +6,40 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// shapePlugins is a profile's plugins, prepared for one shape.
+// shapePlugins holds the filters and scorers that a profile's PreFilter and PreScore methods returned for one
+// shape.
 type shapePlugins struct {
 	profile *Profile
 	shape   *scheduler.Shape
 
-	// filters and scorers follow the profile's order. A plugin with nothing to say has nil.
+	// filters and scorers are indexed like Profile.Filters and Profile.Scorers. An element is nil if its plugin has
+	// nothing to do for the shape. scorers is empty if the shape is not scored.
 	filters []scheduler.Filter
 	scorers []scheduler.Scorer
-	// preFilterRejections holds, in the same order as filters, a rejection of all nodes at once.
+	// preFilterRejections is indexed like filters. A non-nil element rules out every node.
 	preFilterRejections []*scheduler.Rejection
 
-	// The same filters and scorers, sorted by how much of their work can be kept.
-	nodeFilters      []scheduler.Filter
+	// The fields below group the same filters and scorers by how far their results can be cached.
+
+	// nodeFilters have NodeScope, so a result is valid until its node changes.
+	nodeFilters []scheduler.Filter
+	// crossNodeFilters are the other filters. They run for every pod, once for each equivalence class.
 	crossNodeFilters []scheduler.Filter
-	// nodeScorers give a node a score that depends on no other node.
+	// nodeScorers have NodeScope and no normalization, so a score is valid until its node changes.
 	nodeScorers []weightedScorer
-	// relativeScorers are the rest, of which normalizedLocal have raw scores that are fixed.
-	relativeScorers       []weightedScorer
+	// relativeScorers are the other scorers. They run for every pod, once for each equivalence class.
+	relativeScorers []weightedScorer
+	// normalizedNodeScorers are the relativeScorers that have NodeScope. Only their normalization depends on
+	// other nodes, so their raw scores help to define the equivalence classes.
 	normalizedNodeScorers []scheduler.Scorer
-	trackers              []scheduler.Tracker
-	// hasClusterScope is set if a plugin promises nothing, so that no two nodes count as alike.
+	// trackers are the filters and scorers that have DomainScope.
+	trackers []scheduler.Tracker
+	// hasClusterScope is true if any plugin has ClusterScope. Every node is then in an equivalence class of its own.
 	hasClusterScope bool
 }
 
+// weightedScorer is a scorer with its weight. surveyor and normalizer are the same scorer, or nil if it does
+// not implement that interface. They save a type assertion for every pod.
 type weightedScorer struct {
 	scheduler.Scorer
 	weight     int64
@@ -44,7 +54,7 @@ func newWeightedScorer(scorer scheduler.Scorer, weight int64) weightedScorer {
 	return weighted
 }
 
-// newShapePlugins prepares the filters and, if asked, the scorers, and shows them every node.
+// newShapePlugins runs PreFilter and, if withScorers is true, PreScore. Then it calls the trackers for every node.
 func newShapePlugins(profile *Profile, shape *scheduler.Shape, nodes *nodeTable, withScorers bool) *shapePlugins {
 	p := &shapePlugins{
 		profile:             profile,
@@ -177,7 +187,7 @@ func (p *shapePlugins) nodeRank(nodes *nodeTable, node *scheduler.Node) rank {
 
 func clampScore(score int64) int64 { return min(max(score, 0), scheduler.MaxScore) }
 
-// scoreAll fills scores with the scorer's final, unweighted score for each candidate.
+// scoreAll sets scores[i] to the normalized but unweighted score of candidates[i].
 func (s *weightedScorer) scoreAll(candidates []scheduler.Candidate, scores []int64) {
 	if s.surveyor != nil {
 		s.surveyor.Survey(candidates)

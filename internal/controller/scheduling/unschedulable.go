@@ -12,12 +12,12 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// pollInterval is how often a pod is tried again when it was rejected by a plugin that
-// may change its mind with no event.
+// pollInterval is how often a pod is retried if a plugin that rejected it can change its result without any
+// cluster event.
 const pollInterval = 5 * time.Minute
 
-// handleUnschedulable makes room for the pod if it can, sends it to the waiting room, and tells it
-// why if that is news.
+// handleUnschedulable acts on the diagnosis of a pod that fits on no node. It starts the preemption, if there
+// is one, adds the pod to the unschedulable pods, and updates the pod's status.
 func (s *Scheduler) handleUnschedulable(d *effect.Decision, pod *cluster.Pod, why *diagnosis, now time.Time) {
 	nominated := why.preemption.node
 	if why.keepsNomination {
@@ -71,6 +71,8 @@ func reportUnschedulable(d *effect.Decision, pod *cluster.Pod, why *diagnosis, n
 	d.Events = append(d.Events, schedulerWarning(pod, why.message))
 }
 
+// nominate records the pod's nominated node, which may be "". If that frees room on another node, it requeues the
+// unschedulable pods that might fit there.
 func (s *Scheduler) nominate(pod *cluster.Pod, node string, queue *effect.Queue) {
 	freed := s.placer.nominate(pod, node)
 	if freed {

@@ -12,43 +12,54 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// unschedulablePods holds the pods that fit nowhere, in groups that fit or fail together.
-// An event that could help a group wakes its first pod alone, and each pod that
-// is placed calls the next. So waiting costs the same for one pod as for thousands.
+// unschedulablePods holds the pods that fit on no node, until a cluster event could make them schedulable.
+//
+// The pods are grouped so that, if one pod of a group does not fit, none does. An event requeues only the
+// first pod of each group that it could help. If that pod gets a node, it leaves the group, which enqueues the
+// next one. So an event that does not help costs the same for a group of thousands as for a single pod.
 type unschedulablePods struct {
 	groups  map[groupKey]*unschedulableGroup
 	members map[cluster.Ref]groupMember
-	// subscribers has, for each event, the groups that it wakes, in the order they lay down.
+	// subscribers has a list for each bit of Events. It holds every *unschedulableGroup that waits for that
+	// event, in the order in which they subscribed.
 	subscribers [eventCount]list.List
 }
 
 type groupKey struct {
 	shape    *scheduler.Shape
 	pinnedTo string
-	// nominatedPod is set for a pod that was promised a node, and so has a fate of its own.
+	// nominatedPod is set for a pod with a nominatedNodeName. It can fit where others of its shape cannot, so it
+	// has a group of its own.
 	nominatedPod types.UID
 }
 
+// unschedulableGroup is a set of unschedulable pods for which every filter gives the same results. It is never
+// empty.
 type unschedulableGroup struct {
 	key groupKey
 	// pods holds each pod's cluster.Ref, in the order in which they were added.
-	pods          list.List
+	pods list.List
+	// subscriptions holds the group's element in each list of unschedulablePods.subscribers, or nil.
 	subscriptions [eventCount]*list.Element
 
-	// The group is not diagnosed again, nor tried at a high price, before notBefore.
+	// attempts counts the failed scheduling cycles of the group's first pod, and determines backoffUntil. Until
+	// then, that pod is not diagnosed again, and is tried only if that is cheap: see Scheduler.schedule.
 	attempts     int
 	backoffUntil time.Time
-	requeueOn    Events
+	// requeueOn are the events that subscribe makes the group wait for.
+	requeueOn Events
 
-	// message is the last that any of its pods was given, and edition counts how often that has changed.
+	// message is the latest PodScheduled message of any pod in the group. messageVersion increases whenever it
+	// changes.
 	message        string
 	messageVersion int
 }
 
 type groupMember struct {
-	group   *unschedulableGroup
+	group *unschedulableGroup
+	// element is the pod's element in group.pods.
 	element *list.Element
-	// messageVersion is that of the pod's own message.
+	// messageVersion is the version of the group's message that this pod last got.
 	messageVersion int
 }
 
@@ -123,6 +134,7 @@ func (u *unschedulablePods) recordMessage(pod cluster.Ref, message string, queue
 	}
 }
 
+// first returns the queue item for the group's first pod.
 func (g *unschedulableGroup) first() effect.QueueItem {
 	return effect.QueueItem{Key: g.pods.Front().Value.(cluster.Ref), Priority: g.key.shape.Priority()}
 }
