@@ -51,8 +51,8 @@ func (r *outcomeRules) add(rule outcomeRule) {
 	r.rules = append(r.rules, rule)
 }
 
-// annotate sets the outcome on the engine's own copy of a pod, before the engine sees the pod. If the annotation were
-// written through the API server instead, the simulated kubelet could make a new pod ready before it arrived.
+// annotate sets the outcome on the engine's own copy of a pod, before the engine sees the pod. If the annotation
+// were written through the API server instead, the simulated kubelet could make a new pod ready before it arrived.
 func (r *outcomeRules) annotate(pod *corev1.Pod) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
@@ -63,8 +63,8 @@ func (r *outcomeRules) annotate(pod *corev1.Pod) {
 	}
 }
 
-// SetOutcome sets the outcome of all existing and future pods that match a label selector, such as "app=web", in every
-// namespace. If several calls match a pod, the last one applies.
+// SetOutcome sets the outcome of all existing and future pods that match a label selector, such as "app=web",
+// in every namespace. If several calls match a pod, the last one applies.
 func (c *Cluster) SetOutcome(selector string, outcome Outcome) {
 	c.t.Helper()
 	parsed, err := labels.Parse(selector)
@@ -83,8 +83,8 @@ func (c *Cluster) SetOutcome(selector string, outcome Outcome) {
 	must(c.t, err)
 }
 
-// FailNode stops a node's heartbeats, as if it had lost power. It does not wait for the node to become NotReady: see
-// [WithNodeTimers]. Nodes are named node-0, node-1 and so on.
+// FailNode stops a node's heartbeats, as if it had lost power. It does not wait for the node to become
+// NotReady: see [WithNodeTimers]. Nodes are named node-0, node-1 and so on.
 func (c *Cluster) FailNode(name string) {
 	c.t.Helper()
 	c.setFailed(name, true)

@@ -1,6 +1,6 @@
 // Package mustertest gives a Go test a Kubernetes cluster in which workloads get pods, and pods become ready.
-// Its nodes are simulated, and run no containers. Call [Start] for a whole cluster, or [Attach] to add controllers,
-// a scheduler and nodes to an API server that you already have.
+// Its nodes are simulated, and run no containers. Call [Start] for a whole cluster, or [Attach] to add
+// controllers, a scheduler and nodes to an API server that you already have.
 //
 // The cluster stops when the test ends. The functions and methods return no errors. They fail the test with
 // t.Fatal instead, so call them from the test's goroutine.
@@ -43,8 +43,8 @@ type settings struct {
 	engine        registry.Config
 }
 
-// WithNodes sets the number of nodes, and the number of zones that they are spread over. The default is 3 nodes in
-// 3 zones. There may be no nodes, but there must be at least one zone.
+// WithNodes sets the number of nodes, and the number of zones that they are spread over. The default is 3
+// nodes in 3 zones. There may be no nodes, but there must be at least one zone.
 func WithNodes(nodes, zones int) Option {
 	return func(s *settings) {
 		s.nodes = nodes
@@ -52,10 +52,10 @@ func WithNodes(nodes, zones int) Option {
 	}
 }
 
-// WithNodeTimers shortens the wait for a node failure to take effect. Grace is how long a failed node stays Ready,
-// like kube-controller-manager's --node-monitor-grace-period, and is 50s by default. Toleration caps the
-// tolerationSeconds for which a pod then stays on the node, which is 300s for most pods. A value below one second
-// is raised to one second.
+// WithNodeTimers shortens the wait for a node failure to take effect. Grace is how long a failed node stays
+// Ready, like kube-controller-manager's --node-monitor-grace-period, and is 50s by default. Toleration caps
+// the tolerationSeconds for which a pod then stays on the node, which is 300s for most pods. A value below one
+// second is raised to one second.
 func WithNodeTimers(grace, toleration time.Duration) Option {
 	return func(s *settings) {
 		s.engine.NodeGracePeriod = max(grace, time.Second)
@@ -81,9 +81,9 @@ func settingsOf(t testing.TB, options []Option) settings {
 	return s
 }
 
-// Start starts a whole cluster in a temporary directory, as "muster up" does, and returns when it can run pods.
-// The controllers run in the test's process. The API server is the program muster-apiserver, which Start looks for
-// at $MUSTER_APISERVER, next to the test's executable, and then on PATH.
+// Start starts a whole cluster in a temporary directory, as "muster up" does, and returns when it can run
+// pods. The controllers run in the test's process. The API server is the program muster-apiserver, which Start
+// looks for at $MUSTER_APISERVER, next to the test's executable, and then on PATH.
 func Start(t testing.TB, options ...Option) *Cluster {
 	t.Helper()
 	s := settingsOf(t, options)
@@ -101,11 +101,11 @@ func Start(t testing.TB, options ...Option) *Cluster {
 	return attach(t, config, s)
 }
 
-// Attach adds controllers, a scheduler and nodes to an API server that has none, such as envtest's. It fails the test
-// if the cluster has a real node.
+// Attach adds controllers, a scheduler and nodes to an API server that has none, such as envtest's. It fails
+// the test if the cluster has a real node.
 //
-// Attach does not run a garbage collector, so deleting a Deployment leaves its ReplicaSets and pods. Nor does it run
-// kube-controller-manager's other controllers: Jobs get no pods, Services get no EndpointSlices, and
+// Attach does not run a garbage collector, so deleting a Deployment leaves its ReplicaSets and pods. Nor does
+// it run kube-controller-manager's other controllers: Jobs get no pods, Services get no EndpointSlices, and
 // PersistentVolumeClaims are not bound.
 func Attach(t testing.TB, config *rest.Config, options ...Option) *Cluster {
 	t.Helper()
@@ -142,8 +142,8 @@ func attach(t testing.TB, config *rest.Config, s settings) *Cluster {
 	return c
 }
 
-// runUntilCleanup calls run on a new goroutine, and returns once run has called ready. A cleanup of the test cancels
-// the context, and waits for run to return.
+// runUntilCleanup calls run on a new goroutine, and returns once run has called ready. A cleanup of the test
+// cancels the context, and waits for run to return.
 func runUntilCleanup(t testing.TB, run func(ctx context.Context, ready func()) error) {
 	t.Helper()
 	// The test's context ends before its cleanups run, and they may still need the cluster.

@@ -35,12 +35,12 @@ type ReservePlugin interface {
 // reserved. It corresponds to kube-scheduler's Permit extension point, but is polled. Permit must not block.
 type PermitPlugin interface {
 	Plugin
-	// Permit returns zero to allow the binding. Otherwise it returns the longest that the pod may wait, measured from
-	// when its node was chosen.
+	// Permit returns zero to allow the binding. Otherwise it returns the longest that the pod may wait, measured
+	// from when its node was chosen.
 	//
-	// While any plugin makes the pod wait, every plugin is asked again whenever another pod is reserved or unreserved,
-	// and once more when the time is up. After an error, a panic or a timeout, the pod is unreserved, and is scheduled
-	// again after a backoff.
+	// While any plugin makes the pod wait, every plugin is asked again whenever another pod is reserved or
+	// unreserved, and once more when the time is up. After an error, a panic or a timeout, the pod is unreserved,
+	// and is scheduled again after a backoff.
 	Permit(Placement) (wait time.Duration, err error)
 }
 
@@ -48,9 +48,9 @@ type PermitPlugin interface {
 // kube-scheduler's PreBind extension point.
 type PreBindPlugin interface {
 	Plugin
-	// PreBind may block and do I/O, and should return when the context ends. It runs on its own goroutine, concurrently
-	// with the plugin's other methods and with PreBind for other pods. For one pod, the plugins run one after another.
-	// A simulation, such as "muster plan", never calls it.
+	// PreBind may block and do I/O, and should return when the context ends. It runs on its own goroutine,
+	// concurrently with the plugin's other methods and with PreBind for other pods. For one pod, the plugins run
+	// one after another. A simulation, such as "muster plan", never calls it.
 	//
 	// After an error or a panic, the pod is unreserved, and is scheduled again after a backoff.
 	PreBind(context.Context, Placement) error

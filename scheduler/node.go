@@ -6,8 +6,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Node is a node and the pods on it. It corresponds to kube-scheduler's NodeInfo. A plugin must not modify the nodes
-// that it is given. The methods that modify a node are for the scheduler, for tests, and for use on a [Node.Clone].
+// Node is a node and the pods on it. It corresponds to kube-scheduler's NodeInfo. A plugin must not modify the
+// nodes that it is given. The methods that modify a node are for the scheduler, for tests, and for use on a
+// [Node.Clone].
 type Node struct {
 	// The fields that nearly every plugin reads come first, so that they share cache lines.
 
@@ -29,8 +30,9 @@ type Node struct {
 	// terminating pods, but not pods that have succeeded or failed.
 	Pods []Resident
 	// Object is the node's API object. Cached results for the node are dropped when any of these change: labels,
-	// annotations, spec.unschedulable, spec.taints, status.allocatable, status.declaredFeatures, status.images, or the
-	// type or status of a condition. A plugin that declares a [Scope] must not depend on other fields that can change.
+	// annotations, spec.unschedulable, spec.taints, status.allocatable, status.declaredFeatures, status.images,
+	// or the type or status of a condition. A plugin that declares a [Scope] must not depend on other fields that
+	// can change.
 	Object *corev1.Node
 
 	// podsBloom is the union of the label Bloom filters of Pods.

@@ -15,7 +15,7 @@ type FilterPlugin interface {
 	Plugin
 	// PreFilter returns the filter for pods of this shape, or nil if the plugin accepts every node.
 	//
-	// A non-nil Rejection rules out every node at once. No filter is then run, and preemption is not attempted.
+	// A non-nil Rejection rules out every node at once, whatever the filters return. The pod then preempts nothing.
 	PreFilter(pod *Shape, cluster Cluster) (Filter, *Rejection)
 }
 
@@ -113,33 +113,34 @@ type Scoped interface {
 type Tracker interface {
 	// Track updates the counts from the node's current state, replacing whatever was recorded for that Index.
 	//
-	// It is called for every node after PreFilter or PreScore. Before each later pod, it is called for the nodes that
-	// have changed or whose pods have. To try out a preemption or a nominated pod, the scheduler calls it with a
-	// modified copy of a node, and afterwards with the real node again. That replaces kube-scheduler's AddPod and
-	// RemovePod.
+	// It is called for every node after PreFilter or PreScore. Before each later pod, it is called for the nodes
+	// that have changed or whose pods have. To try out a preemption or a nominated pod, the scheduler calls it
+	// with a modified copy of a node, and afterwards with the real node again. That replaces kube-scheduler's
+	// AddPod and RemovePod.
 	Track(node *Node)
-	// Class returns the node's equivalence class, for example a number for its zone. The scheduler asks about only one
-	// node of a class, so nodes of the same class must get the same result, however the counts change elsewhere.
-	// A node's class may change only when Track is called for that node.
+	// Class returns the node's equivalence class, for example a number for its zone. The scheduler asks about
+	// only one node of a class, so nodes of the same class must get the same result, however the counts change
+	// elsewhere. A node's class may change only when Track is called for that node.
 	//
 	// Class may be called from several goroutines at once, so it must not modify the tracker.
 	Class(node *Node) uint64
 }
 
 // Stamped is a [Scoped] filter or score plugin whose results also depend on data other than pods and nodes.
-// The scheduler is not told when that data changes. So a pod that the plugin rejects is retried every five minutes,
-// as well as when the cluster changes.
+// The scheduler is not told when that data changes. So a pod that the plugin rejects is retried every five
+// minutes, as well as when the cluster changes.
 type Stamped interface {
-	// Stamp returns a version of that data, as far as it affects the shape. When the stamp changes, the scheduler drops
-	// what it cached for the shape, and calls PreFilter and PreScore again. Stamp is called for every pod, so it must
-	// be fast.
+	// Stamp returns a version of that data, as far as it affects the shape. When the stamp changes, the scheduler
+	// drops what it cached for the shape, and calls PreFilter and PreScore again. Stamp is called for every pod,
+	// so it must be fast.
 	Stamp(pod *Shape) uint64
 }
 
 // Cluster is the set of nodes.
 //
-// The scheduler drops all filters and scorers when a node is added, removed or relabelled. So a filter or scorer may
-// keep a [Topology], and may keep data by [Node.Index].
+// The scheduler drops all filters and scorers when a node is added, removed or relabelled. So a filter or
+// scorer may keep a [Topology], and may keep data by [Node.Index]. Call the methods from PreFilter or
+// PreScore, because they are not safe for concurrent use.
 type Cluster interface {
 	// Nodes returns all nodes, ordered by Index. The caller must not modify or keep the slice.
 	Nodes() []Node

@@ -66,8 +66,8 @@ func (s *Selector) MatchesResident(pod *Resident) bool {
 // true, the pods must still be checked.
 func (s *Selector) MayMatchOn(node *Node) bool { return s.mayMatch(&node.podsBloom) }
 
-// labelBloom is a Bloom filter over labels. It rules out nearly every pod that a selector does not match, without a
-// lookup in the pod's label map. It is wide enough to stay selective when it holds all the pods of a node.
+// labelBloom is a Bloom filter over labels. It rules out nearly every pod that a selector does not match, without
+// a lookup in the pod's label map. It is wide enough to stay selective when it holds all the pods of a node.
 type labelBloom [8]uint64
 
 func bloomOf(set map[string]string) (all labelBloom) {
@@ -77,7 +77,8 @@ func bloomOf(set map[string]string) (all labelBloom) {
 	return all
 }
 
-// addLabel sets three bits of one word. The top 3 bits of the hash choose the word, and the next 18 choose the bits.
+// addLabel sets three bits of one word. The top 3 bits of the hash choose the word, and the next 18 choose the
+// bits.
 func (b *labelBloom) addLabel(key, value string) {
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(key + "=" + value))

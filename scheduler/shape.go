@@ -8,8 +8,8 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 )
 
-// Shape is the part of a pod that matters for scheduling. Pods that are equal in that part, such as the replicas of
-// a ReplicaSet, share one *Shape. It must not be modified. Create one with [NewShape].
+// Shape is the part of a pod that matters for scheduling. Pods that are equal in that part, such as the
+// replicas of a ReplicaSet, share one *Shape. It must not be modified. Create one with [NewShape].
 type Shape struct {
 	labelBloom labelBloom
 
@@ -17,14 +17,15 @@ type Shape struct {
 	// [Registration.WholePods], it has no name, annotations, commands or environment, and only the volumes that can
 	// restrict where the pod runs.
 	//
-	// A required node affinity that does nothing but name one node, as a DaemonSet's pods have, is usually removed so
-	// that those pods share a shape. The scheduler enforces it itself.
+	// A required node affinity that does nothing but name one node, as a DaemonSet's pods have, is usually
+	// removed so that those pods share a shape. The scheduler enforces it itself.
 	Pod *corev1.Pod
 	// Requests are the pod's effective requests. They account for init containers, sidecars, pod-level resources,
 	// overhead and an in-place resize in progress.
 	Requests Resources
-	// Estimate is for scoring. It is like Requests, but counts 100m for a container with no CPU request, and 200Mi for
-	// one with no memory request, so that such pods do not look free. kube-scheduler calls these non-zero requests.
+	// Estimate is for scoring. It is like Requests, but counts 100m for a container with no CPU request, and
+	// 200Mi for one with no memory request, so that such pods do not look free. kube-scheduler calls these
+	// non-zero requests.
 	Estimate Estimate
 	// HostPorts are the ports that have a hostPort, in the pod's containers and sidecars.
 	HostPorts []corev1.ContainerPort
@@ -38,8 +39,8 @@ type Estimate struct {
 	Memory int64
 }
 
-// NewShape returns a new shape for the pod. The shape keeps the pointer and removes no fields, so the caller must not
-// modify the pod afterwards.
+// NewShape returns a new shape for the pod. The shape keeps the pointer and removes no fields, so the caller
+// must not modify the pod afterwards.
 func NewShape(pod *corev1.Pod) *Shape {
 	options := resourcehelper.PodResourcesOptions{
 		UseStatusResources: true,

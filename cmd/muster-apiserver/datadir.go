@@ -24,7 +24,8 @@ func (d dataDir) cert(name string) string { return d.path("pki", name+".crt") }
 func (d dataDir) key(name string) string  { return d.path("pki", name+".key") }
 
 // lock creates the directory and locks it, so that two processes never share it. If "muster up" is killed and
-// restarted at once, the previous muster-apiserver is still shutting down, so lock waits long enough for it to exit.
+// restarted at once, the previous muster-apiserver is still shutting down, so lock waits long enough for it to
+// exit.
 func (d dataDir) lock(ctx context.Context) (release func(), err error) {
 	if err := os.MkdirAll(d.path("pki"), 0o700); err != nil {
 		return nil, err

@@ -1,4 +1,5 @@
-// Command plugin is muster with an extra scheduler plugin, which prefers nodes that are labelled as spot instances.
+// Command plugin is muster with an extra scheduler plugin, which prefers nodes that are labelled as spot
+// instances.
 package main
 
 import (

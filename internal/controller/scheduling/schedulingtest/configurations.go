@@ -27,8 +27,8 @@ func (c Configuration) Parse(t testing.TB) config.Config {
 	return parsed
 }
 
-// ConfigurationFor returns the default configuration for even seeds. Odd seeds get one of two configurations that,
-// between them, change the weights and the args of the configurable filter and score plugins.
+// ConfigurationFor returns the default configuration for even seeds. Odd seeds get one of two configurations
+// that, between them, change the weights and the args of the configurable filter and score plugins.
 func ConfigurationFor(seed uint64) Configuration {
 	switch seed % 4 {
 	case 1:

@@ -108,8 +108,8 @@ func (c *Random) NewPod() *corev1.Pod {
 	return pod
 }
 
-// Settle applies the result of scheduling a pod: it deletes the preemption victims, and binds the pod to the node or
-// sets its nominatedNodeName. If node is "", it deletes the pod.
+// Settle applies the result of scheduling a pod: it deletes the preemption victims, and binds the pod to the
+// node or sets its nominatedNodeName. If node is "", it deletes the pod.
 func (c *Random) Settle(pod *corev1.Pod, node string, victims []*cluster.Pod) {
 	if node == "" {
 		c.remove(pod)
@@ -140,7 +140,8 @@ func (c *Random) deletePod(name string) {
 	c.bound = slices.Delete(c.bound, i, i+1)
 }
 
-// changeNodeKeepingLabels makes the scheduler update its cached results, whereas a change of labels would drop them.
+// changeNodeKeepingLabels makes the scheduler update its cached results, whereas a change of labels would drop
+// them.
 func (c *Random) changeNodeKeepingLabels(i int) {
 	node := c.node(c.nodes[i].Name)
 	node.Labels = c.nodes[i].Labels

@@ -111,7 +111,8 @@ func (c *Random) putDisruptionBudget(namespace, app string) {
 	})
 }
 
-// putStorage adds a StorageClass with static volumes, a StorageClass with dynamic provisioning, and claims on both.
+// putStorage adds a StorageClass with static volumes, a StorageClass with dynamic provisioning, and claims on
+// both.
 func (c *Random) putStorage() {
 	waitForConsumer := new(storagev1.VolumeBindingWaitForFirstConsumer)
 	c.put(&storagev1.StorageClass{
@@ -195,7 +196,8 @@ func (c *Random) putUnboundVolume(number int) {
 	c.put(c.volume(fmt.Sprint("spare-", number), *resource.NewQuantity(int64(2+3*number)<<30, resource.BinarySI)))
 }
 
-// claimName includes the namespace, because stock's preemption confuses claims of the same name in different namespaces.
+// claimName includes the namespace, because stock's preemption confuses claims of the same name in different
+// namespaces.
 func claimName(namespace string, number int) string { return fmt.Sprint(namespace, "-", number) }
 
 func (c *Random) putClaim(namespace string, number int) {

@@ -165,8 +165,8 @@ func (c *Random) spreadConstraint() corev1.TopologySpreadConstraint {
 		NodeAffinityPolicy: policy(),
 		NodeTaintsPolicy:   policy(),
 	}
-	// An empty selector is never used in a filter. Stock normally counts no pods for it, but does count the nominated
-	// pods and victims that it adds to or removes from a node.
+	// An empty selector is never used in a filter. Stock normally counts no pods for it, but does count the
+	// nominated pods and victims that it adds to or removes from a node.
 	if s := constraint.LabelSelector; s != nil && s.Size() == 0 {
 		constraint.WhenUnsatisfiable = corev1.ScheduleAnyway
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// Rig runs a scheduler without an engine or an API server. The writes that the scheduler decides on are not carried
-// out, so a pod that gets a node stays assumed there. Rig implements [Store].
+// Rig runs a scheduler without an engine or an API server. The writes that the scheduler decides on are not
+// carried out, so a pod that gets a node stays assumed there. Rig implements [Store].
 type Rig struct {
 	// View is the scheduler's view. Change it only through Put and Remove.
 	View      *cluster.View

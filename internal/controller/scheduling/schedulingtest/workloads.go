@@ -1,6 +1,6 @@
-// Package schedulingtest provides fixtures for the scheduler's tests, its benchmarks and the parity test against
-// stock. Start with [Rig], which runs a scheduler without an engine. [Random] generates clusters and pods from a seed,
-// and [Load] generates the benchmarks' pods.
+// Package schedulingtest provides fixtures for the scheduler's tests, its benchmarks and the parity test
+// against stock. Start with [Rig], which runs a scheduler without an engine. [Random] generates clusters and
+// pods from a seed, and [Load] generates the benchmarks' pods.
 package schedulingtest
 
 import (
@@ -65,8 +65,8 @@ func Nodes(count int) []*corev1.Node {
 	return nodes
 }
 
-// Pods returns the load's ReplicaSets, and their pods in the order in which to schedule them. The count of pods must
-// be a multiple of 100.
+// Pods returns the load's ReplicaSets, and their pods in the order in which to schedule them. The count of
+// pods must be a multiple of 100.
 func (l Load) Pods(count int) ([]*appsv1.ReplicaSet, []*corev1.Pod) {
 	sets := make([]*appsv1.ReplicaSet, count/podsPerReplicaSet)
 	for i := range sets {
