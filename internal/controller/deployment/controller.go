@@ -100,7 +100,10 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 		if r.candidate != nil && !r.advance(&d, policy, &c.view.Pods, in.Now) {
 			return d
 		}
-		d.Waiting = r.move(c.stillRunning)
+		r.move(c.stillRunning)
+		if r.waitingForOldPods {
+			d.Waiting = effect.Reason{Code: effect.PodsTerminating}
+		}
 	}
 	if r.latest != nil && r.latest.unborn() && c.view.ReplicaSets.Get(key.Namespace, r.latest.Name) != nil {
 		d.Status = r.reportCollision()

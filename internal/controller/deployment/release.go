@@ -29,6 +29,8 @@ type release struct {
 	// candidate is the revision that goes through steps. Both are nil if none does.
 	candidate *revision
 	steps     *rollout.Rollout
+	// waitingForOldPods is set if the Recreate strategy is waiting for the pods of other revisions to end.
+	waitingForOldPods bool
 }
 
 func newRelease(d *appsv1.Deployment, gates controller.Gates) *release {

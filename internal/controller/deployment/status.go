@@ -42,7 +42,6 @@ func (r *release) reportRefusal(d *effect.Decision, in controller.Input) bool {
 	status := r.Status
 	status.Conditions = c.list
 	d.Status = r.writeStatus(&status, nil)
-	d.Waiting = effect.Reason{Code: effect.WriteRefused, Detail: refusal.Err.Error()}
 	return true
 }
 

@@ -98,16 +98,18 @@ func (r *release) advance(d *effect.Decision, policy rollout.Policy, pods *clust
 }
 
 // pursue takes one step towards a goal that shares the pods between two revisions.
-func (r *release) pursue(goal rollout.Goal, stillRunning func(*appsv1.ReplicaSet) bool) effect.Reason {
+func (r *release) pursue(goal rollout.Goal, stillRunning func(*appsv1.ReplicaSet) bool) {
 	stable, candidate := r.named(goal.Stable), r.candidate
 	candidate.keep, stable.keep = goal.Count, r.replicas-goal.Count
 	switch {
 	case r.recreates() && candidate.keep == 0:
-		return r.replaceWith(stable, stillRunning)
+		r.replaceWith(stable, stillRunning)
+		return
 	case r.recreates() && (stable.keep == 0 || stable.size == 0):
-		return r.replaceWith(candidate, stillRunning)
+		r.replaceWith(candidate, stillRunning)
+		return
 	case r.lagging() != nil:
-		return waitingFor(effect.StatusPending, r.lagging())
+		return
 	}
 	for _, rev := range []*revision{stable, candidate} {
 		if r.grow(rev, rev.keep); rev.size > 0 {
@@ -121,13 +123,6 @@ func (r *release) pursue(goal rollout.Goal, stillRunning func(*appsv1.ReplicaSet
 	// After a scale-down, the floor may keep so many stable pods that the canaries have no room.
 	candidate.keep = 0
 	r.take([]*revision{candidate}, sum(r.all(), (*revision).pods)-r.ceiling(), (*revision).unhealthy)
-
-	for _, rev := range []*revision{candidate, stable} {
-		if rev.available() < rev.size {
-			return waitingFor(effect.PodsUnavailable, rev)
-		}
-	}
-	return effect.Reason{}
 }
 
 // mirrorPolicy gives every revision the Deployment's rollout annotations and no others,

@@ -3,29 +3,21 @@ package deployment
 import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/utils/ptr"
-
-	"github.com/muster-k8s/muster/internal/core/cluster"
-	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-func waitingFor(code effect.ReasonCode, rev *revision) effect.Reason {
-	return effect.Reason{Code: code, On: cluster.RefOf(rev.ReplicaSet)}
-}
-
 // move sizes the revisions for one step of the rollout.
-func (r *release) move(stillRunning func(*appsv1.ReplicaSet) bool) effect.Reason {
+func (r *release) move(stillRunning func(*appsv1.ReplicaSet) bool) {
 	switch goal := r.steps.Goal(); {
 	case !goal.Plain:
-		return r.pursue(goal, stillRunning)
+		r.pursue(goal, stillRunning)
 	case r.Spec.Paused:
 		r.scale()
-		return effect.Reason{Code: effect.Paused}
 	case r.wasScaled() && r.scale():
-		return effect.Reason{}
 	case r.recreates():
-		return r.replaceWith(r.latest, stillRunning)
+		r.replaceWith(r.latest, stillRunning)
+	default:
+		r.roll()
 	}
-	return r.roll()
 }
 
 func (r *release) recreates() bool {
@@ -34,19 +26,15 @@ func (r *release) recreates() bool {
 
 // roll takes one step of a rolling update: it grows the latest revision up to the
 // ceiling, and shrinks the old ones down to the floor.
-func (r *release) roll() effect.Reason {
-	if rev := r.lagging(); rev != nil {
-		return waitingFor(effect.StatusPending, rev)
+func (r *release) roll() {
+	if r.lagging() != nil {
+		return
 	}
 	r.ensureLatest()
 	if r.grow(r.latest, r.replicas); r.latest.size > r.replicas {
 		r.resize(r.latest, r.replicas)
 	}
 	r.shrink(r.old)
-	if r.latest.available() < r.replicas {
-		return waitingFor(effect.PodsUnavailable, r.latest)
-	}
-	return effect.Reason{}
 }
 
 // grow takes a revision as far towards a size as the ceiling allows.
@@ -88,21 +76,20 @@ func (r *release) take(from []*revision, budget int, limit func(*revision) int) 
 
 // replaceWith empties the other revisions, and fills this one once their pods have ended.
 // A nil one is the latest, which is yet to be made.
-func (r *release) replaceWith(wanted *revision, stillRunning func(*appsv1.ReplicaSet) bool) effect.Reason {
-	var waiting effect.Reason
+func (r *release) replaceWith(wanted *revision, stillRunning func(*appsv1.ReplicaSet) bool) {
 	for _, rev := range r.all() {
 		if rev == wanted {
 			continue
 		}
 		if rev.size > 0 || rev.Status.Replicas > 0 || rev.Status.ObservedGeneration < rev.Generation || stillRunning(rev.ReplicaSet) {
-			waiting = waitingFor(effect.PodsTerminating, rev)
+			r.waitingForOldPods = true
 		}
 		if rev.size > 0 {
 			r.resize(rev, 0)
 		}
 	}
-	if waiting.Code != "" {
-		return waiting
+	if r.waitingForOldPods {
+		return
 	}
 	if wanted == nil {
 		r.ensureLatest()
@@ -111,8 +98,4 @@ func (r *release) replaceWith(wanted *revision, stillRunning func(*appsv1.Replic
 	if wanted.size != r.replicas {
 		r.resize(wanted, r.replicas)
 	}
-	if wanted.available() < r.replicas {
-		return waitingFor(effect.PodsUnavailable, wanted)
-	}
-	return effect.Reason{}
 }

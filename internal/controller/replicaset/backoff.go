@@ -68,7 +68,6 @@ func (c *Controller) holdBack(d *effect.Decision, s set, now time.Time) bool {
 		return false
 	}
 	d.Requeue(streak.until)
-	d.Waiting = effect.Reason{Code: effect.BackingOff, Detail: streak.cause}
 	if !streak.announced {
 		hold := controller.Backoff(firstHold, lastHold, streak.rounds)
 		d.Events = append(d.Events, effect.Warning(s.object, "FailedPodBackoff", fmt.Sprintf("Waiting %s to create pods, because %s", hold, streak.cause)))

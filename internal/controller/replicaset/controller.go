@@ -105,17 +105,12 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 			deletes = append(deletes, workload.DeletePod(s.object, pod))
 		}
 		d.Then(deletes...)
-	case available < s.replicas:
-		d.Waiting = effect.Reason{Code: effect.PodsUnavailable}
 	}
 
 	if workload.ShouldReport(&d, in) {
 		d.Status = s.writeStatus(nextStatus(s, count, available, in))
 		d.Coalesce = d.Status != nil && len(d.Stages) == 0 && (available < s.replicas || count.terminating > 0) &&
 			s.status.ObservedGeneration == s.object.GetGeneration()
-	}
-	if in.Failure != nil && in.Failure.Refused && missing != 0 {
-		d.Waiting = effect.Reason{Code: effect.WriteRefused, Detail: in.Failure.Err.Error()}
 	}
 	return d
 }

@@ -36,9 +36,6 @@ func (s *set) converge(d *effect.Decision) {
 		pending += int(workload.One(pod.Pending()))
 	}
 	s.createAll(d, vacant[:workload.Room(d, s.StatefulSet, s.gates, len(vacant), pending)])
-	if i := slices.IndexFunc(s.wanted, func(pod member) bool { return !s.healthy(pod) }); i >= 0 && d.Waiting.Code == "" {
-		d.Waiting = waitingFor(s.wanted[i])
-	}
 }
 
 func waitingFor(pod member) effect.Reason {
