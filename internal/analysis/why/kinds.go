@@ -72,6 +72,18 @@ func (e *Explainer) noteDeadlock(f *Finding, d *appsv1.Deployment, pod *cluster.
 	f.mends = slices.Insert(f.mends, 0, "set maxUnavailable to 1")
 }
 
+func (e *Explainer) explainReplicaSet(rs *appsv1.ReplicaSet) Explanation {
+	summary := fmt.Sprintf("%d of %d pods are available", rs.Status.AvailableReplicas, *rs.Spec.Replicas)
+	causes := append(e.replicaSet(rs, "", nil), e.deletion(rs))
+	return explanation(cluster.RefOf(rs), summary, e.orIdle(rs, causes)...)
+}
+
+func (e *Explainer) explainReplicationController(rc *corev1.ReplicationController) Explanation {
+	summary := fmt.Sprintf("%d of %d pods are available", rc.Status.AvailableReplicas, *rc.Spec.Replicas)
+	causes := e.pods(e.View.Pods.ControlledBy(rc), "", rc.Spec.MinReadySeconds)
+	return explanation(cluster.RefOf(rc), summary, e.orIdle(rc, causes)...)
+}
+
 // replicaSet explains a set's pods, missing ones included. Deadlock, if set, is shown the root causes that more room would end.
 func (e *Explainer) replicaSet(rs *appsv1.ReplicaSet, age string, deadlock func(*Finding, *cluster.Pod)) (causes []*Finding) {
 	missing := int(*rs.Spec.Replicas - rs.Status.Replicas)

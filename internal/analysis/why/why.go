@@ -9,9 +9,6 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/controller/scheduling"
@@ -19,11 +16,6 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
-
-// Kinds are those that can be explained.
-var Kinds = []cluster.Kind{
-	cluster.KindDeployment, cluster.KindReplicaSet, cluster.KindStatefulSet, cluster.KindDaemonSet, cluster.KindPod, cluster.KindNode,
-}
 
 // Event is something that was said about an object.
 type Event struct {
@@ -102,24 +94,6 @@ func (e *Explainer) decide(object cluster.APIObject) effect.Decision {
 	ref := cluster.RefOf(object)
 	key := deciderKey{name: registry.ControllerFor(ref.Kind), stock: !e.ManagedBy.Manages(object)}
 	return e.decider(key).Decide(ref, controller.Input{Now: e.Now, Rand: rand.New(rand.NewPCG(0, 0))})
-}
-
-// Explain takes an object of one of the Kinds, or a ReplicationController.
-func (e *Explainer) Explain(object cluster.Object) Explanation {
-	switch o := object.(type) {
-	case *cluster.Pod:
-		return e.explainPod(o)
-	case *corev1.Node:
-		return e.explainNode(o)
-	case *corev1.ReplicationController:
-		return explanation(cluster.RefOf(o), fmt.Sprintf("%d of %d pods are available", o.Status.AvailableReplicas, *o.Spec.Replicas),
-			e.orIdle(o, e.pods(e.View.Pods.ControlledBy(o), "", o.Spec.MinReadySeconds))...)
-	case *appsv1.ReplicaSet:
-		summary := fmt.Sprintf("%d of %d pods are available", o.Status.AvailableReplicas, *o.Spec.Replicas)
-		return explanation(cluster.RefOf(o), summary, e.orIdle(o, append(e.replicaSet(o, "", nil), e.deletion(o)))...)
-	default:
-		return e.explainWorkload(o.(cluster.APIObject))
-	}
 }
 
 // Survey explains all that is not fine in a namespace or, for "", in the whole cluster. The worst is first.

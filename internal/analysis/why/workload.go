@@ -15,20 +15,12 @@ import (
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
-// causesByKind has, for each of workload.RolloutKinds, the function that explains the pods of such a workload.
-var causesByKind = map[cluster.Kind]func(*Explainer, *status.Report) []*Finding{
-	cluster.KindDeployment:  (*Explainer).deployment,
-	cluster.KindStatefulSet: (*Explainer).statefulSet,
-	cluster.KindDaemonSet:   (*Explainer).daemonSet,
-}
-
-func (e *Explainer) explainWorkload(object cluster.APIObject) Explanation {
-	report := status.Of(e.View, object, e.Now)
-	causes := causesByKind[report.Ref.Kind](e, &report)
+func (e *Explainer) explainWorkload(report *status.Report, causes []*Finding) Explanation {
+	object := report.Object
 	if object.GetDeletionTimestamp() != nil {
 		return explanation(report.Ref, "it is being deleted", append(causes, e.deletion(object))...)
 	}
-	causes = e.steps(&report, causes)
+	causes = e.steps(report, causes)
 	if report.Outcome != status.Complete {
 		causes = e.orIdle(object, causes)
 	}
@@ -38,7 +30,7 @@ func (e *Explainer) explainWorkload(object cluster.APIObject) Explanation {
 	case report.Outcome == status.Running && state == Fine:
 		causes = append(causes, passing(Starting, report.Text))
 	}
-	return explanation(report.Ref, summarize(&report), causes...)
+	return explanation(report.Ref, summarize(report), causes...)
 }
 
 func summarize(report *status.Report) string {
