@@ -136,16 +136,29 @@ func (e *Explainer) statefulSet(report *status.Report) []*Finding {
 		return e.byRevision(pods, report, set.Spec.MinReadySeconds)
 	}
 	waiting := e.decide(set).Waiting
-	blocker, _ := e.View.Get(cmp.Or(waiting.On, cluster.RefOf(set))).(*cluster.Pod)
-	switch {
-	case waiting.Code == effect.NameTaken:
-		return []*Finding{stuck(NameTaken, fmt.Sprintf("it needs the name %s, which a pod that is not its own has", waiting.On.Name), "delete or relabel that pod")}
-	case waiting.Code == effect.ClaimStale:
+	switch waiting.Code {
+	case effect.NameTaken:
+		message := fmt.Sprintf("it needs the name %s, which a pod that is not its own has", waiting.On.Name)
+		return []*Finding{stuck(NameTaken, message, "delete or relabel that pod")}
+	case effect.ClaimStale:
 		claim := e.View.Claims.Get(set.Namespace, waiting.On.Name)
-		return []*Finding{passing(Volume, fmt.Sprintf("its next pod waits until the old claim %s is gone", claim.Name)).because(e.deletion(claim))}
-	case blocker == nil || set.Spec.PodManagementPolicy == appsv1.ParallelPodManagement:
-		return e.byRevision(pods, report, set.Spec.MinReadySeconds)
+		message := fmt.Sprintf("its next pod waits until the old claim %s is gone", claim.Name)
+		return []*Finding{passing(Volume, message).because(e.deletion(claim))}
+	case effect.PodsUnavailable, effect.PodsTerminating:
+		blocker := e.View.Pods.Get(set.Namespace, waiting.On.Name)
+		if blocker != nil && set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement {
+			return e.explainBlockedOrdinal(report, blocker)
+		}
+	default:
 	}
+	return e.byRevision(pods, report, set.Spec.MinReadySeconds)
+}
+
+// explainBlockedOrdinal explains a StatefulSet with the podManagementPolicy OrderedReady that waits for one pod.
+// The findings about its other pods follow.
+func (e *Explainer) explainBlockedOrdinal(report *status.Report, blocker *cluster.Pod) []*Finding {
+	set := report.Object.(*appsv1.StatefulSet)
+	pods := e.View.Pods.ControlledBy(set)
 	blocked := passing(BlockedOrdinal, "it goes through its pods in order, and waits for "+blocker.Name)
 	blocked.because(e.byRevision([]*cluster.Pod{blocker}, report, set.Spec.MinReadySeconds)...)
 	if worst(blocked) == Stuck && blocker.Active() && !isNewest(blocker, report) && history.RevisionOf(blocker) != set.Status.CurrentRevision {
@@ -163,18 +176,30 @@ func (e *Explainer) daemonSet(report *status.Report) []*Finding {
 	if report.Outcome == status.Complete && report.Counts.Wanted > 0 || e.Partial {
 		return causes
 	}
-	switch waiting := e.decide(set).Waiting; {
-	case waiting.Code == effect.LimitReached && worst(causes...) == Stuck:
-		f := causes[slices.IndexFunc(causes, func(f *Finding) bool { return worst(f) == Stuck })]
-		f.Notes = append(f.Notes, "which uses up its "+waiting.Detail+", so no other node is updated")
-		f.lastMends = append(f.lastMends, "raise its "+waiting.Detail)
-	case waiting.Code == effect.NoNodeSuits:
+	waiting := e.decide(set).Waiting
+	switch waiting.Code {
+	case effect.LimitReached:
+		noteLimitReached(causes, waiting.Detail)
+	case effect.NoNodeSuits:
 		none := (&Finding{Code: NodeSelector, Text: "no node suits its template"}).because(e.explainNoEligibleNode(set)...)
 		if report.Outcome == status.Complete {
 			// A daemon for nodes that the cluster lacks is in order.
 			walk(none.Causes, func(f *Finding) { f.state, f.mends = Fine, nil })
 		}
 		causes = append(causes, none)
+	default:
 	}
 	return causes
+}
+
+// noteLimitReached adds to the first stuck finding, if there is one, that its pods block the rest of a DaemonSet's
+// rolling update. The limit is a phrase such as "maxUnavailable of 1".
+func noteLimitReached(causes []*Finding, limit string) {
+	for _, cause := range causes {
+		if worst(cause) == Stuck {
+			cause.Notes = append(cause.Notes, "which uses up its "+limit+", so no other node is updated")
+			cause.lastMends = append(cause.lastMends, "raise its "+limit)
+			return
+		}
+	}
 }
