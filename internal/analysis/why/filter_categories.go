@@ -47,7 +47,7 @@ func (e *Explainer) mainFailure(node scheduling.RejectedNode) (filterCategory, s
 
 func (e *Explainer) categoryOf(node *scheduler.Node, cause scheduling.Cause) filterCategory {
 	switch cause := cause.(type) {
-	case scheduling.NodeNotSelected:
+	case scheduling.NodeNotSelected, scheduling.AddedAffinityMismatch:
 		return notSelected
 	case scheduling.UntoleratedTaints:
 		return e.categoryOfTaints(node, cause)

@@ -15,7 +15,7 @@ import (
 const addNode = "add a node"
 
 // describeCategory words why the nodes of one category reject the pod. If the wording names the rule that failed,
-// nodes that fail different rules get a finding each. The category notSelected has describeNodeSelection instead.
+// nodes that fail different rules get a finding each. The category notSelected has describeNoSelectedNode instead.
 func (e *Explainer) describeCategory(category filterCategory, pod *cluster.Pod, group rejectedNodes) []*Finding {
 	var findings []*Finding
 	for _, part := range group.splitByRule() {

@@ -12,11 +12,47 @@ import (
 
 	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/internal/controller/scheduling/plugins"
+	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/text"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// This file words the rules that say which nodes a pod is meant for: nodeSelector, node affinity and taints.
+// This file words the rules that say which nodes a pod is meant for: nodeSelector, node affinity, a scheduler
+// profile's addedAffinity, and taints.
+
+// describeNoSelectedNode explains a pod for which every node is in the category notSelected. It blames the pod's own
+// nodeSelector and node affinity only if they match no node, and otherwise the profile's addedAffinity.
+func (e *Explainer) describeNoSelectedNode(pod *cluster.Pod, nodes []rejectedNode) []*Finding {
+	var excluded, selectedByPod []rejectedNode
+	for _, node := range nodes {
+		if cause, ok := node.Cause.(scheduling.AddedAffinityMismatch); ok {
+			excluded = append(excluded, node)
+			if cause.SelectedByPod {
+				selectedByPod = append(selectedByPod, node)
+			}
+		}
+	}
+	// A pod of another scheduler has been judged by one of Muster's profiles, whose addedAffinity does not bind it.
+	addedApplies := e.scheduler().Serves(pod.Spec().SchedulerName)
+	switch {
+	case len(selectedByPod) > 0 && !addedApplies:
+		return nil
+	case len(selectedByPod) > 0:
+		return []*Finding{describeAddedAffinity(selectedByPod, len(nodes))}
+	case len(excluded) == len(nodes) && addedApplies:
+		return []*Finding{describeAddedAffinity(excluded, len(nodes)), e.describeNodeSelection(pod.Spec())}
+	default:
+		return []*Finding{e.describeNodeSelection(pod.Spec())}
+	}
+}
+
+func describeAddedAffinity(excluded []rejectedNode, total int) *Finding {
+	group := rejectedNodes{nodes: excluded, usable: len(excluded), total: total}
+	required := excluded[0].Cause.(scheduling.AddedAffinityMismatch).Required
+	message := fmt.Sprintf("%s excluded by the addedAffinity of its scheduler profile, which requires %s",
+		group.subjectOf("is", "are"), formatNodeSelector(required))
+	return stuck(NodeSelector, message, "correct the addedAffinity", "label a node to match it")
+}
 
 // describeNodeSelection explains a pod whose nodeSelector and required node affinity match no node. If one label
 // of the nodeSelector is on no node, the finding names only that label, with the values that the nodes do have.

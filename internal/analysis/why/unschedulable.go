@@ -124,7 +124,7 @@ func (e *Explainer) explainFilterFailures(pod *cluster.Pod) []*Finding {
 func (e *Explainer) describeCategories(pod *cluster.Pod, byCategory *nodesByCategory, total int) []*Finding {
 	usable := total - len(byCategory[notSelected])
 	if usable == 0 {
-		return []*Finding{e.describeNodeSelection(pod.Spec())}
+		return e.describeNoSelectedNode(pod, byCategory[notSelected])
 	}
 	first := tainted
 	if len(byCategory[tainted]) < usable {

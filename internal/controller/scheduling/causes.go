@@ -27,8 +27,16 @@ type PreFilterCauseReporter interface {
 // UnsupportedFeature means that the pod uses a feature that this scheduler does not implement.
 type UnsupportedFeature struct{}
 
-// NodeNotSelected means that nodeName, nodeSelector or a required node affinity excludes the node.
+// NodeNotSelected means that the pod's nodeName, nodeSelector or required node affinity excludes the node.
 type NodeNotSelected struct{}
+
+// AddedAffinityMismatch means that the addedAffinity of the profile's NodeAffinity plugin excludes the node.
+type AddedAffinityMismatch struct {
+	// Required is the required part of the addedAffinity.
+	Required *corev1.NodeSelector
+	// SelectedByPod is set if the pod's own nodeSelector and required node affinity allow the node.
+	SelectedByPod bool
+}
 
 // NodeCordoned means that the node has spec.unschedulable set.
 type NodeCordoned struct{}
@@ -106,6 +114,7 @@ type Shortage struct {
 
 func (UnsupportedFeature) isCause()           {}
 func (NodeNotSelected) isCause()              {}
+func (AddedAffinityMismatch) isCause()        {}
 func (NodeCordoned) isCause()                 {}
 func (UntoleratedTaints) isCause()            {}
 func (VolumeNodeAffinityConflict) isCause()   {}

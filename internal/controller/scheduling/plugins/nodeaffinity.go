@@ -17,6 +17,8 @@ type NodeAffinity struct {
 	// These are the profile's addedAffinity, which applies on top of every pod's own. Either may be nil.
 	addedRequired  *nodeaffinity.NodeSelector
 	addedPreferred []corev1.PreferredSchedulingTerm
+	// addedRequiredTerms is addedRequired as it was configured, for Cause to report.
+	addedRequiredTerms *corev1.NodeSelector
 }
 
 var (
@@ -37,6 +39,7 @@ func NewNodeAffinity(added corev1.NodeAffinity) (*NodeAffinity, error) {
 			return nil, err
 		}
 		p.addedRequired = selector
+		p.addedRequiredTerms = required
 	}
 	return p, nil
 }
@@ -70,13 +73,14 @@ func (p *NodeAffinity) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (sch
 	if selects == nil && p.addedRequired == nil {
 		return nil, nil
 	}
-	return &nodeAffinityFilter{added: p.addedRequired, selects: selects}, nil
+	return &nodeAffinityFilter{added: p.addedRequired, addedTerms: p.addedRequiredTerms, selects: selects}, nil
 }
 
-// nodeAffinityFilter checks the profile's addedAffinity and then the pod's own. Either may be nil.
+// nodeAffinityFilter checks the profile's addedAffinity and then the pod's own. The fields of either may be nil.
 type nodeAffinityFilter struct {
-	added   *nodeaffinity.NodeSelector
-	selects func(*corev1.Node) bool
+	added      *nodeaffinity.NodeSelector
+	addedTerms *corev1.NodeSelector
+	selects    func(*corev1.Node) bool
 }
 
 func (f *nodeAffinityFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
@@ -90,8 +94,12 @@ func (f *nodeAffinityFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 }
 
 // Cause implements scheduling.CauseReporter.
-func (*nodeAffinityFilter) Cause(*scheduler.Node) scheduling.Cause {
-	return scheduling.NodeNotSelected{}
+func (f *nodeAffinityFilter) Cause(node *scheduler.Node) scheduling.Cause {
+	if f.added == nil || f.added.Match(node.Object) {
+		return scheduling.NodeNotSelected{}
+	}
+	selectedByPod := f.selects == nil || f.selects(node.Object)
+	return scheduling.AddedAffinityMismatch{Required: f.addedTerms, SelectedByPod: selectedByPod}
 }
 
 // PreScore implements scheduler.ScorePlugin.
