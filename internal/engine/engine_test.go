@@ -28,9 +28,9 @@ type scripted struct {
 func (scripted) Name() string            { return "scripted" }
 func (scripted) Watches() []cluster.Kind { return []cluster.Kind{cluster.KindNode} }
 
-func (s scripted) Observe(change cluster.Change, marks *effect.Queue) {
+func (s scripted) Observe(change cluster.Change, queue *effect.Queue) {
 	if strings.HasPrefix(change.Ref().Name, s.prefix) {
-		marks.Add(change.Ref())
+		queue.Add(change.Ref())
 	}
 }
 
@@ -58,12 +58,13 @@ func newEngine(options engine.Options, names []string, controllers ...controller
 
 func TestAPanicFailsOneKeyWhichIsRetriedWithBackoff(t *testing.T) {
 	var decided []string
-	e := newEngine(engine.Options{}, []string{"bad", "good"}, scripted{decided: &decided, decide: func(key cluster.Ref) effect.Decision {
+	decide := func(key cluster.Ref) effect.Decision {
 		if key.Name == "bad" {
 			panic("oops")
 		}
 		return effect.Decision{}
-	}})
+	}
+	e := newEngine(engine.Options{}, []string{"bad", "good"}, scripted{decided: &decided, decide: decide})
 	var delays []time.Duration
 	for now := start; len(delays) < 3; now = e.NextTimer() {
 		e.Step(now)
@@ -100,24 +101,27 @@ func TestAKeyWaitsUntilTheWatchHasReachedItsWrite(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var decided []string
-			e := newEngine(engine.Options{}, []string{"a"}, scripted{prefix: "a", decided: &decided, decide: func(cluster.Ref) effect.Decision {
+			decide := func(cluster.Ref) effect.Decision {
 				return effect.Decision{Status: new(effect.Patch(node("a", 1), effect.Changes{}))}
-			}})
+			}
+			e := newEngine(engine.Options{}, []string{"a"}, scripted{prefix: "a", decided: &decided, decide: decide})
 			e.Step(start)
 			e.Complete(e.TakeOutput().Requests[0], engine.Result{Object: node("a", 7)}, start)
 			e.Observe(cluster.KindNode, node("a", 6), start)
-			if e.Step(start.Add(time.Hour)); len(decided) != 1 {
+			e.Step(start.Add(time.Hour))
+			if len(decided) != 1 {
 				t.Fatal("the key was decided on a view from before its write")
 			}
 			catchUp(e)
-			if e.Step(start.Add(time.Hour)); len(decided) != 2 {
+			e.Step(start.Add(time.Hour))
+			if len(decided) != 2 {
 				t.Fatal("the key was not decided once the view had caught up")
 			}
 		})
 	}
 }
 
-func TestChangesGatherAfterAnInterimDecision(t *testing.T) {
+func TestACoalescingKeyIsReconciledOncePerInterval(t *testing.T) {
 	var decided []string
 	e := newEngine(engine.Options{Coalesce: time.Second}, []string{"a"},
 		scripted{decided: &decided, decide: func(cluster.Ref) effect.Decision { return effect.Decision{Coalesce: true} }})
@@ -131,12 +135,13 @@ func TestChangesGatherAfterAnInterimDecision(t *testing.T) {
 	}
 }
 
-func TestChangesGatherLongerWhenTheServerIsSlow(t *testing.T) {
+func TestAKeyCoalescesLongerWhenTheServerIsSlow(t *testing.T) {
 	const ms = time.Millisecond
 	for latency, want := range map[time.Duration]time.Duration{ms: 100 * ms, 40 * ms: 400 * ms, 500 * ms: time.Second} {
-		e := newEngine(engine.Options{Coalesce: 100 * ms}, []string{"a"}, scripted{decided: new([]string), decide: func(cluster.Ref) effect.Decision {
+		decide := func(cluster.Ref) effect.Decision {
 			return effect.Decision{Status: new(effect.PatchStatus(node("a", 1), effect.Changes{})), Coalesce: true}
-		}})
+		}
+		e := newEngine(engine.Options{Coalesce: 100 * ms}, []string{"a"}, scripted{decided: new([]string), decide: decide})
 		e.Step(start)
 		e.Observe(cluster.KindNode, node("a", 2), start)
 		e.Complete(e.TakeOutput().Requests[0], engine.Result{Object: node("a", 2)}, start.Add(latency))
@@ -146,7 +151,7 @@ func TestChangesGatherLongerWhenTheServerIsSlow(t *testing.T) {
 	}
 }
 
-func TestAListDropsWhatItNoLongerHas(t *testing.T) {
+func TestAListRemovesTheObjectsThatItLacks(t *testing.T) {
 	var decided []string
 	e := newEngine(engine.Options{}, []string{"gone", "same"}, scripted{decided: &decided})
 	e.Step(start)
@@ -158,12 +163,17 @@ func TestAListDropsWhatItNoLongerHas(t *testing.T) {
 	}
 }
 
-func TestAQueuedKeyTakesTheHighestPriorityThatItIsMarkedWith(t *testing.T) {
+func TestAQueuedKeyTakesTheHighestPriorityThatItIsEnqueuedWith(t *testing.T) {
 	var decided []string
 	key := func(name string) cluster.Ref { return cluster.Ref{Kind: cluster.KindNode, Name: name} }
 	decide := func(current cluster.Ref) (d effect.Decision) {
 		if current.Name == "first" {
-			d.Enqueue = effect.Queue{{Key: key("raised"), Priority: -9}, {Key: key("plain")}, {Key: key("raised"), Priority: 5}, {Key: key("raised"), Priority: -9}}
+			d.Enqueue = effect.Queue{
+				{Key: key("raised"), Priority: -9},
+				{Key: key("plain")},
+				{Key: key("raised"), Priority: 5},
+				{Key: key("raised"), Priority: -9},
+			}
 		}
 		return d
 	}

@@ -5,84 +5,95 @@ import (
 	"time"
 )
 
-// jobHeap orders jobs, and keeps each one's place so that any can be removed.
-type jobHeap struct {
-	jobs   []*job
-	before func(a, b *job) bool
-	place  func(*job) *int
+// itemHeap orders work items. It stores each item's index in the item, so that any item can be moved or removed.
+type itemHeap struct {
+	items  []*workItem
+	before func(a, b *workItem) bool
+	// index returns the field in which this heap stores the item's index.
+	index func(*workItem) *int
 }
 
-func (h *jobHeap) push(j *job)   { heap.Push(h, j) }
-func (h *jobHeap) pop() *job     { return heap.Pop(h).(*job) }
-func (h *jobHeap) remove(j *job) { heap.Remove(h, *h.place(j)) }
-func (h *jobHeap) fix(j *job)    { heap.Fix(h, *h.place(j)) }
+func (h *itemHeap) push(item *workItem)   { heap.Push(h, item) }
+func (h *itemHeap) pop() *workItem        { return heap.Pop(h).(*workItem) }
+func (h *itemHeap) remove(item *workItem) { heap.Remove(h, *h.index(item)) }
+func (h *itemHeap) fix(item *workItem)    { heap.Fix(h, *h.index(item)) }
 
-func (h *jobHeap) Len() int           { return len(h.jobs) }
-func (h *jobHeap) Less(a, b int) bool { return h.before(h.jobs[a], h.jobs[b]) }
+func (h *itemHeap) Len() int           { return len(h.items) }
+func (h *itemHeap) Less(a, b int) bool { return h.before(h.items[a], h.items[b]) }
 
-func (h *jobHeap) Swap(a, b int) {
-	h.jobs[a], h.jobs[b] = h.jobs[b], h.jobs[a]
-	*h.place(h.jobs[a]), *h.place(h.jobs[b]) = a, b
+func (h *itemHeap) Swap(a, b int) {
+	h.items[a], h.items[b] = h.items[b], h.items[a]
+	*h.index(h.items[a]) = a
+	*h.index(h.items[b]) = b
 }
 
-func (h *jobHeap) Push(value any) {
-	j := value.(*job)
-	*h.place(j) = len(h.jobs)
-	h.jobs = append(h.jobs, j)
+func (h *itemHeap) Push(value any) {
+	item := value.(*workItem)
+	*h.index(item) = len(h.items)
+	h.items = append(h.items, item)
 }
 
-func (h *jobHeap) Pop() any {
-	last := len(h.jobs) - 1
-	j := h.jobs[last]
-	h.jobs[last], h.jobs = nil, h.jobs[:last]
-	return j
+func (h *itemHeap) Pop() any {
+	last := len(h.items) - 1
+	item := h.items[last]
+	h.items[last] = nil
+	h.items = h.items[:last]
+	return item
 }
 
-// timers holds at most one timer for each job.
+// timers holds at most one timer for each work item.
 type timers struct {
-	heap jobHeap
-	// special counts the timers that are not routine.
-	special int
+	heap itemHeap
+	// nonPeriodic counts the timers that keep the engine from being idle. An item's periodic field must not
+	// change while it has a timer.
+	nonPeriodic int
 }
 
 func newTimers() timers {
-	return timers{heap: jobHeap{
-		before: func(a, b *job) bool { return a.due.Before(b.due) || a.due.Equal(b.due) && a.sequence < b.sequence },
-		place:  func(j *job) *int { return &j.timerPlace },
+	return timers{heap: itemHeap{
+		before: func(a, b *workItem) bool {
+			if !a.timerDue.Equal(b.timerDue) {
+				return a.timerDue.Before(b.timerDue)
+			}
+			return a.sequence < b.sequence
+		},
+		index: func(item *workItem) *int { return &item.timerIndex },
 	}}
 }
 
-func (t *timers) set(j *job, due time.Time) {
-	j.due = due
-	t.heap.push(j)
-	if !j.routine {
-		t.special++
+func (t *timers) set(item *workItem, due time.Time) {
+	item.timerDue = due
+	t.heap.push(item)
+	if !item.periodic {
+		t.nonPeriodic++
 	}
 }
 
-func (t *timers) cancel(j *job) {
-	if j.due.IsZero() {
+func (t *timers) cancel(item *workItem) {
+	if item.timerDue.IsZero() {
 		return
 	}
-	t.heap.remove(j)
-	j.due = time.Time{}
-	if !j.routine {
-		t.special--
+	t.heap.remove(item)
+	item.timerDue = time.Time{}
+	if !item.periodic {
+		t.nonPeriodic--
 	}
 }
 
+// next is when the first timer fires, or zero if there is none.
 func (t *timers) next() time.Time {
 	if t.heap.Len() == 0 {
 		return time.Time{}
 	}
-	return t.heap.jobs[0].due
+	return t.heap.items[0].timerDue
 }
 
-func (t *timers) popDue(now time.Time) *job {
+// popDue removes a timer that is due and returns its item, or returns nil.
+func (t *timers) popDue(now time.Time) *workItem {
 	if t.heap.Len() == 0 || t.next().After(now) {
 		return nil
 	}
-	j := t.heap.jobs[0]
-	t.cancel(j)
-	return j
+	item := t.heap.items[0]
+	t.cancel(item)
+	return item
 }

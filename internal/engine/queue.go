@@ -1,0 +1,160 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
+)
+
+// workQueue is one controller and its keys.
+type workQueue struct {
+	controller controller.Controller
+	// items has every key that is queued, has pending writes or has a timer.
+	items map[cluster.Ref]*workItem
+	// ready has the queued items, by priority and then in order of arrival.
+	ready itemHeap
+	// sending counts the keys that have unanswered requests.
+	sending int
+	// writing counts those keys, and also the keys whose writes are answered but not yet in the view.
+	writing int
+}
+
+func newWorkQueue(c controller.Controller) *workQueue {
+	ready := itemHeap{
+		before: func(a, b *workItem) bool {
+			if a.priority != b.priority {
+				return a.priority > b.priority
+			}
+			return a.sequence < b.sequence
+		},
+		index: func(item *workItem) *int { return &item.queueIndex },
+	}
+	return &workQueue{controller: c, items: map[cluster.Ref]*workItem{}, ready: ready}
+}
+
+func (q *workQueue) busy() bool { return q.ready.Len() > 0 || q.writing > 0 }
+
+type itemState uint8
+
+const (
+	// idle items wait for a timer, if they have one.
+	idle itemState = iota
+	// queued items wait for their turn.
+	queued
+	// writing items wait for their writes to be answered and to appear in the view.
+	writing
+	// coalescing items let changes collect until coalesceUntil.
+	coalescing
+)
+
+// workItem is what the engine knows of a key. A key with nothing pending has none.
+type workItem struct {
+	queue *workQueue
+	key   cluster.Ref
+	state itemState
+	// dirty is set if the key was enqueued while it was writing or coalescing. It is queued when that ends.
+	dirty    bool
+	priority int32
+	sequence uint64
+
+	writes pendingWrites
+	// lastFailure and wroteLastTime describe the last decision, for the next one's controller.Input.
+	lastFailure   *effect.Failure
+	wroteLastTime bool
+	// failures counts the consecutive reconciles that failed.
+	failures int
+	// consecutiveCreates counts the consecutive reconciles that created objects.
+	consecutiveCreates int
+
+	// requeueAt and periodic are as in effect.Decision, with the backoff after a failure added.
+	requeueAt time.Time
+	periodic  bool
+	// onlyRetrying is set if a failure is the only reason for requeueAt.
+	onlyRetrying  bool
+	coalesceUntil time.Time
+
+	// timerDue is when the item's timer fires, or zero if it has none.
+	timerDue time.Time
+	// queueIndex and timerIndex are the item's places in the two heaps.
+	queueIndex, timerIndex int
+}
+
+// enqueueKeys queues the keys that a controller has named. A key that is already queued keeps its place, unless
+// the new priority is higher.
+func (e *Engine) enqueueKeys(queue *workQueue, keys effect.Queue) {
+	for _, entry := range keys {
+		item := queue.items[entry.Key]
+		if item == nil {
+			item = &workItem{queue: queue, key: entry.Key}
+			queue.items[entry.Key] = item
+		}
+		switch {
+		case item.state != queued:
+			item.priority = entry.Priority
+			e.enqueue(item)
+		case entry.Priority > item.priority:
+			item.priority = entry.Priority
+			queue.ready.fix(item)
+		}
+	}
+}
+
+func (e *Engine) enqueue(item *workItem) {
+	if item.state != idle {
+		item.dirty = true
+		return
+	}
+	e.timers.cancel(item)
+	item.state = queued
+	item.sequence = e.nextSequence()
+	item.queue.ready.push(item)
+}
+
+// release moves an item to its next state, once its writes are complete or it has finished coalescing.
+func (e *Engine) release(item *workItem, now time.Time) {
+	item.state = idle
+	switch {
+	case item.coalesceUntil.After(now):
+		item.state = coalescing
+		e.setTimer(item, item.coalesceUntil)
+	case item.dirty:
+		e.enqueue(item)
+	default:
+		e.waitOrForget(item)
+	}
+}
+
+// waitOrForget sets the timer of an idle item, or drops the item if it needs none.
+func (e *Engine) waitOrForget(item *workItem) {
+	if item.requeueAt.IsZero() {
+		delete(item.queue.items, item.key)
+		return
+	}
+	e.setTimer(item, item.requeueAt)
+}
+
+func (e *Engine) setTimer(item *workItem, due time.Time) {
+	item.sequence = e.nextSequence()
+	e.timers.set(item, due)
+}
+
+func (e *Engine) nextSequence() uint64 {
+	e.sequence++
+	return e.sequence
+}
+
+func (e *Engine) fireTimers(now time.Time) {
+	for item := e.timers.popDue(now); item != nil; item = e.timers.popDue(now) {
+		if item.state == coalescing {
+			e.release(item, now)
+		} else {
+			e.enqueue(item)
+		}
+	}
+	for len(e.delayedReads) > 0 && !e.delayedReads[0].due.After(now) {
+		e.send(e.delayedReads[0].request)
+		e.delayedReads = e.delayedReads[1:]
+	}
+}
