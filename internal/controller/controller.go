@@ -32,6 +32,8 @@ type Input struct {
 	Rand *rand.Rand
 	// Failure is the first write that failed in the stages of the key's last decision.
 	Failure *effect.Failure
+	// CallResults are the outcomes of the calls in the key's last decision, in the order in which they ended.
+	CallResults []effect.CallResult
 	// Downtime is how long, in all, the API server has been out of reach.
 	Downtime time.Duration
 	// WroteLastTime is set if the key's last decision had stages too.

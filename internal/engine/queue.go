@@ -60,8 +60,9 @@ type workItem struct {
 	sequence uint64
 
 	writes pendingWrites
-	// lastFailure and wroteLastTime describe the last decision, for the next one's controller.Input.
+	// lastFailure, callResults and wroteLastTime describe the last decision, for the next one's controller.Input.
 	lastFailure   *effect.Failure
+	callResults   []effect.CallResult
 	wroteLastTime bool
 	// failures counts the consecutive reconciles that failed.
 	failures int

@@ -30,6 +30,7 @@ func (e *Engine) reconcile(item *workItem, now time.Time) {
 		Now:           now,
 		Rand:          e.rand,
 		Failure:       item.lastFailure,
+		CallResults:   item.callResults,
 		WroteLastTime: item.wroteLastTime,
 		Downtime:      e.downtime.totalAt(now),
 	}
@@ -43,6 +44,7 @@ func (e *Engine) reconcile(item *workItem, now time.Time) {
 		return
 	}
 
+	item.callResults = nil
 	item.requeueAt = decision.RequeueAt
 	item.periodic = decision.Periodic
 	item.wroteLastTime = len(decision.Stages) > 0

@@ -25,7 +25,9 @@ var errReplaced = errors.New("the object was deleted or replaced")
 type Result struct {
 	// Object is the object in the response, if it had one. After a write, only its resourceVersion is read.
 	Object cluster.APIObject
-	Err    error
+	// Reply is what an outside call returned, if anything.
+	Reply effect.CallReply
+	Err   error
 }
 
 // unconfirmedWrite is a write whose response, a timeout or a conflict for example, did not show the state of
@@ -42,12 +44,8 @@ type delayedRequest struct {
 
 // Complete takes the response to a request.
 func (e *Engine) Complete(r *Request, result Result, now time.Time) {
-	if r.Verb == effect.VerbPreBind {
-		var failure *effect.Failure
-		if result.Err != nil {
-			failure = &effect.Failure{Write: r.Write, Err: result.Err, Refused: true}
-		}
-		e.recordOutcome(r, failure, now)
+	if r.Verb == effect.VerbCall {
+		e.completeCall(r, result, now)
 		return
 	}
 	err := result.Err
@@ -67,6 +65,21 @@ func (e *Engine) Complete(r *Request, result Result, now time.Time) {
 	default:
 		e.recordOutcome(r, refusal(r, err), now)
 	}
+}
+
+// completeCall keeps the result of an outside call for the key's next reconcile. An error says nothing about the
+// API server, so it does not count as downtime.
+func (e *Engine) completeCall(r *Request, result Result, now time.Time) {
+	item := r.item
+	item.callResults = append(item.callResults, effect.CallResult{Call: r.Call, Reply: result.Reply, Err: result.Err})
+	if result.Err != nil {
+		e.recordOutcome(r, &effect.Failure{Write: r.Write, Err: result.Err, Refused: true}, now)
+		return
+	}
+	if result.Reply != nil {
+		item.dirty = true
+	}
+	e.recordOutcome(r, nil, now)
 }
 
 // awaitResult holds a request's key back until the view shows the object as the response did. The response to a

@@ -74,6 +74,7 @@ func (p *Profile) permit(a assumedPod, now time.Time) (until time.Time, err erro
 func (p *Profile) preBind(d *effect.Decision, a assumedPod) {
 	for _, plugin := range p.PreBinders {
 		refused := schedulerWarning(a.pod, fmt.Sprintf("running PreBind plugin %q: ", plugin.Name()))
-		d.Then(effect.PreBind(a.pod, plugin, a.placement()).WithEvents(nil, refused))
+		call := effect.Call{Request: effect.PreBind{Plugin: plugin, Placement: a.placement()}}
+		d.Then(effect.MakeCall(a.pod, call).WithEvents(nil, refused))
 	}
 }

@@ -169,7 +169,7 @@ func TestPreBindIsAStageBeforeTheBind(t *testing.T) {
 	for _, stage := range rig.Decide(pod).Stages {
 		verbs = append(verbs, stage[0].Verb)
 	}
-	if !slices.Equal(verbs, []effect.Verb{effect.VerbPreBind, effect.VerbBind}) {
+	if !slices.Equal(verbs, []effect.Verb{effect.VerbCall, effect.VerbBind}) {
 		t.Errorf("the stages are %v", verbs)
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
-	"github.com/muster-k8s/muster/scheduler"
 )
 
 // Verb is what a Write does.
@@ -25,12 +24,12 @@ const (
 	VerbRead
 	// VerbConfirm is a read that fails unless the object is there, with that UID, and not being deleted.
 	VerbConfirm
-	// VerbPreBind calls a scheduler plugin, not the API server. A simulation skips it.
-	VerbPreBind
+	// VerbCall is a Call to something other than the API server.
+	VerbCall
 )
 
 func (v Verb) String() string {
-	return [...]string{"none", "create", "patch", "patch status of", "delete", "bind", "read", "confirm", "prebind"}[v]
+	return [...]string{"none", "create", "patch", "patch status of", "delete", "bind", "read", "confirm", "call"}[v]
 }
 
 // Write is one request to the API server.
@@ -49,8 +48,8 @@ type Write struct {
 	Generation   int64
 	// Node is where to bind.
 	Node string
-	// Hook is the plugin to call.
-	Hook *Hook
+	// Call is what to call.
+	Call *Call
 	// GraceSeconds and Propagation override the defaults of a delete.
 	GraceSeconds *int64
 	Propagation  *metav1.DeletionPropagation
@@ -64,7 +63,7 @@ func (w *Write) String() string { return fmt.Sprintf("%s %s", w.Verb, w.Ref) }
 
 // Mutates reports whether the write may change an object.
 func (w *Write) Mutates() bool {
-	return w.Verb != VerbRead && w.Verb != VerbConfirm && w.Verb != VerbPreBind
+	return w.Verb != VerbRead && w.Verb != VerbConfirm && w.Verb != VerbCall
 }
 
 // WithEvents returns the write with events for its two outcomes; either may be nil.
@@ -89,19 +88,6 @@ func Delete(object cluster.Object) Write { return writeTo(VerbDelete, object) }
 func Bind(pod *cluster.Pod, node string) Write {
 	w := writeTo(VerbBind, pod)
 	w.Node = node
-	return w
-}
-
-// Hook is a call of a PreBind plugin.
-type Hook struct {
-	Plugin    scheduler.PreBindPlugin
-	Placement scheduler.Placement
-}
-
-// PreBind calls a plugin about a pod.
-func PreBind(pod *cluster.Pod, plugin scheduler.PreBindPlugin, placement scheduler.Placement) Write {
-	w := writeTo(VerbPreBind, pod)
-	w.Hook = &Hook{plugin, placement}
 	return w
 }
 

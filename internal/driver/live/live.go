@@ -124,7 +124,7 @@ func (d *driver) loop(ctx context.Context) {
 	for ctx.Err() == nil {
 		now := time.Now()
 		more := d.engine.Step(now)
-		d.dispatch(d.engine.TakeOutput(), now)
+		d.dispatch(ctx, d.engine.TakeOutput(), now)
 		switch next := d.engine.NextTimer(); {
 		case more:
 			d.drainInbox()
@@ -161,12 +161,16 @@ func (d *driver) post(ctx context.Context, m message) {
 	}
 }
 
-func (d *driver) dispatch(output engine.Output, now time.Time) {
+func (d *driver) dispatch(ctx context.Context, output engine.Output, now time.Time) {
 	if d.options.OnStep != nil {
 		d.options.OnStep(d.engine, output)
 	}
 	for _, request := range output.Requests {
-		d.backlog.push(request)
+		if request.Verb == effect.VerbCall {
+			d.startCall(ctx, request)
+		} else {
+			d.backlog.push(request)
+		}
 	}
 	for ; d.inFlight < writers && !d.backlog.empty(); d.inFlight++ {
 		d.outbox <- d.backlog.pop()
@@ -191,12 +195,6 @@ func (d *driver) write(ctx, sending context.Context) {
 		case <-ctx.Done():
 			return
 		case request := <-d.outbox:
-			if request.Verb == effect.VerbPreBind {
-				// A plugin may take its time, so it does not get to hold a writer.
-				d.post(ctx, func(*engine.Engine) { d.inFlight-- })
-				d.group.Go(func() { d.callHook(ctx, request) })
-				continue
-			}
 			sent := time.Now()
 			object, err := d.client.doBriefly(sending, request.Write)
 			d.pacer.note(time.Since(sent))
@@ -211,7 +209,10 @@ func (d *driver) write(ctx, sending context.Context) {
 	}
 }
 
-func (d *driver) callHook(ctx context.Context, request *engine.Request) {
-	err := controller.CatchPanic(func() error { return request.Hook.Plugin.PreBind(ctx, request.Hook.Placement) })
-	d.post(ctx, func(e *engine.Engine) { e.Complete(request, engine.Result{Err: err}, time.Now()) })
+// startCall makes an outside call on a goroutine of its own. It may be slow, so it must not occupy a writer.
+func (d *driver) startCall(ctx context.Context, request *engine.Request) {
+	d.group.Go(func() {
+		result := makeCall(ctx, request.Call)
+		d.post(ctx, func(e *engine.Engine) { e.Complete(request, result, time.Now()) })
+	})
 }

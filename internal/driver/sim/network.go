@@ -91,7 +91,8 @@ func (c *Cluster) travel(requests []*engine.Request) (moved bool) {
 	for i := range c.trips {
 		t := &c.trips[i]
 		if t.result == nil && !t.due.After(c.now) {
-			t.result, t.due, moved = new(c.send(t.request)), c.within(c.Latency), true
+			result, duration := c.send(t.request)
+			t.result, t.due, moved = &result, c.within(c.Latency).Add(duration), true
 			if c.CrashIn--; c.CrashIn == 0 {
 				c.Restart()
 				return true
@@ -106,18 +107,24 @@ func (c *Cluster) travel(requests []*engine.Request) (moved bool) {
 	return moved
 }
 
-func (c *Cluster) send(request *engine.Request) engine.Result {
-	send := func() engine.Result {
-		if request.Verb == effect.VerbPreBind {
-			return engine.Result{}
+// send carries out a request. It returns the result, and the time that the request itself takes.
+func (c *Cluster) send(request *engine.Request) (engine.Result, time.Duration) {
+	var duration time.Duration
+	send := func() (result engine.Result) {
+		if request.Verb == effect.VerbCall {
+			result, duration = c.answerCall(request.Call)
+		} else {
+			result.Object, result.Err = c.API.Do(request.Write)
 		}
-		object, err := c.API.Do(request.Write)
-		return engine.Result{Object: object, Err: err}
+		return result
 	}
+	var result engine.Result
 	if c.Intercept != nil {
-		return c.Intercept(request, send)
+		result = c.Intercept(request, send)
+	} else {
+		result = send()
 	}
-	return send()
+	return result, duration
 }
 
 // nextArrival is when something on its way next gets there, or zero.

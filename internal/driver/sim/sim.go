@@ -32,6 +32,9 @@ type Options struct {
 	Objects iter.Seq[cluster.APIObject]
 	Start   time.Time
 
+	// AnswerCall is the script for outside calls. Without it, each call succeeds at once.
+	AnswerCall func(effect.CallRequest) CallAnswer
+
 	// OnChange is called after every change to a stored object.
 	OnChange func(apiserver.Event)
 	// OnInstant is called when nothing more happens at the current time, unless it writes to the API itself.

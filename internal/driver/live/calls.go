@@ -1,0 +1,41 @@
+package live
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/internal/engine"
+)
+
+// makeCall makes an outside call within its timeout. A panic in it becomes its error.
+func makeCall(ctx context.Context, call *effect.Call) engine.Result {
+	if call.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, call.Timeout, effect.ErrCallTimeout)
+		defer cancel()
+	}
+	var reply effect.CallReply
+	err := controller.CatchPanic(func() (err error) {
+		reply, err = perform(ctx, call.Request)
+		return err
+	})
+	if err == nil {
+		return engine.Result{Reply: reply}
+	}
+	if cause := context.Cause(ctx); cause != nil {
+		err = cause
+	}
+	return engine.Result{Err: err}
+}
+
+// perform has a case for each type of request. Each must return when ctx ends.
+func perform(ctx context.Context, request effect.CallRequest) (effect.CallReply, error) {
+	switch request := request.(type) {
+	case effect.PreBind:
+		return nil, request.Plugin.PreBind(ctx, request.Placement)
+	default:
+		return nil, fmt.Errorf("the live driver cannot make a call of the type %T", request)
+	}
+}
