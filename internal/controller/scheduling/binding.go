@@ -143,7 +143,6 @@ func prepareIfPermitted(d *effect.Decision, profile *Profile, assumed *assumedPo
 	}
 	if !waitUntil.IsZero() {
 		d.RequeueAt = waitUntil
-		d.Waiting = effect.Reason{Code: effect.PermitPending}
 		return nil
 	}
 	assumed.stage = preparing
@@ -164,7 +163,6 @@ func (s *Scheduler) bindIfPrepared(d *effect.Decision, profile *Profile, assumed
 	}
 	if !ready {
 		d.RequeueAt = assumed.deadline
-		d.Waiting = effect.Reason{Code: effect.VolumesPending, On: assumed.preparation.Awaits[0]}
 		return nil
 	}
 	assumed.stage = bindSent
@@ -222,7 +220,6 @@ func (s *Scheduler) failBinding(d *effect.Decision, assumed assumedPod, err erro
 
 	d.Events = append(d.Events, schedulerWarning(assumed.pod, err.Error()))
 	d.RequeueAt = until
-	d.Waiting = effect.Reason{Code: effect.BackingOff, Detail: err.Error()}
 }
 
 // backoff returns the delay after that number of consecutive failures.

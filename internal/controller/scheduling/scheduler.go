@@ -88,13 +88,12 @@ func (s *Scheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision
 		return d
 	}
 	if until := s.bindBackoffs[key].until; in.Now.Before(until) {
-		backOffUntil(&d, until)
+		d.RequeueAt = until
 		return d
 	}
 	if len(pod.Spec().SchedulingGates) > 0 {
 		// The API server has already set the PodScheduled condition. Removing a gate changes the pod's shape, which
 		// enqueues the pod again.
-		d.Waiting = effect.Reason{Code: effect.SchedulingGated}
 		return d
 	}
 	s.schedule(&d, key, pod, in.Now)
@@ -110,7 +109,7 @@ func (s *Scheduler) schedule(d *effect.Decision, key cluster.Ref, pod *cluster.P
 	group := s.unschedulable.groupOf(key)
 	backingOff := group != nil && now.Before(group.backoffUntil) && group.first().Key == key && pod.Unscheduled != nil
 	if backingOff && !s.placer.hasCachedResults(pod) && !s.clusterIsSmall() {
-		backOffUntil(d, group.backoffUntil)
+		d.RequeueAt = group.backoffUntil
 		return
 	}
 
@@ -122,16 +121,11 @@ func (s *Scheduler) schedule(d *effect.Decision, key cluster.Ref, pod *cluster.P
 	case backingOff:
 		// Updating the condition's message waits for the end of the backoff. So does preemption, as in stock.
 		s.unschedulable.subscribe(group)
-		backOffUntil(d, group.backoffUntil)
+		d.RequeueAt = group.backoffUntil
 	default:
 		s.handleUnschedulable(d, pod, a.diagnose(now), now)
 	}
 	a.end()
-}
-
-func backOffUntil(d *effect.Decision, until time.Time) {
-	d.RequeueAt = until
-	d.Waiting = effect.Reason{Code: effect.BackingOff}
 }
 
 // clusterIsSmall reports whether trying every unschedulable group on every node would take only milliseconds,

@@ -43,7 +43,6 @@ func (s *Scheduler) handleUnschedulable(d *effect.Decision, pod *cluster.Pod, wh
 	}
 	s.unschedulable.recordMessage(pod.Ref(), why.message, &d.Enqueue)
 
-	d.Waiting = effect.Reason{Code: effect.Unschedulable, Detail: why.message}
 	reportUnschedulable(d, pod, why, nominated, now)
 }
 
