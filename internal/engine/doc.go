@@ -12,4 +12,6 @@
 //   - writes.go sends the decision's writes, stage by stage;
 //   - responses.go works out whether each write was applied;
 //   - watch.go holds the key back until the view shows those writes.
+//
+// recovery.go replaces a controller that has panicked, and downtime.go measures outages of the API server.
 package engine

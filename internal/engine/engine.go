@@ -31,6 +31,7 @@ type Options struct {
 // Engine owns the view, the work queues and the timers.
 type Engine struct {
 	view    *cluster.View
+	build   BuildFunc
 	options Options
 	rand    *rand.Rand
 
@@ -61,21 +62,48 @@ type Output struct {
 	Faults []Fault
 }
 
-// Fault is a refused write or a panic. The key is retried with backoff.
+// Fault is a refused write or a panic.
 type Fault struct {
+	Kind FaultKind
 	// Controller is the controller's name.
 	Controller string
-	Key        cluster.Ref
-	Err        error
+	// Key is the key or the object that the controller was handling. It is zero if it was being rebuilt.
+	Key cluster.Ref
+	Err error
 	// Stack is set only for a panic.
 	Stack []byte
 }
 
-// New returns an engine for controllers that were made with the given view, which must be empty.
-func New(view *cluster.View, controllers []controller.Controller, options Options) *Engine {
-	e := &Engine{view: view, options: options, rand: rand.New(rand.NewPCG(options.Seed, 0)), timers: newTimers()}
-	for _, c := range controllers {
-		queue := newWorkQueue(c)
+// FaultKind says what went wrong, and what the engine does about it.
+type FaultKind uint8
+
+// The kinds of fault.
+const (
+	// WriteRefused is a write or a call that failed. Its key is retried with backoff.
+	WriteRefused FaultKind = iota
+	// DecidePanicked is a panic in Decide. Its key is retried with backoff.
+	DecidePanicked
+	// ControllerRebuilt is a panic in Observe or RollBack. The controller is replaced with a new instance.
+	ControllerRebuilt
+	// ControllerStopped is a second such panic soon after the first. The controller is not called again.
+	ControllerStopped
+)
+
+// BuildFunc makes new controllers that read the given view, which is empty. Every call must return the same
+// controllers in the same order.
+type BuildFunc func(*cluster.View) []controller.Controller
+
+// New returns an engine with an empty view. It calls build now, and again whenever it has to replace a controller.
+func New(build BuildFunc, options Options) *Engine {
+	e := &Engine{
+		view:    cluster.NewView(),
+		build:   build,
+		options: options,
+		rand:    rand.New(rand.NewPCG(options.Seed, 0)),
+		timers:  newTimers(),
+	}
+	for index, c := range build(e.view) {
+		queue := newWorkQueue(c, index)
 		e.queues = append(e.queues, queue)
 		for _, kind := range c.Watches() {
 			if e.watches[kind] == nil {
@@ -87,6 +115,9 @@ func New(view *cluster.View, controllers []controller.Controller, options Option
 	}
 	return e
 }
+
+// View returns the engine's view, which the caller must not change.
+func (e *Engine) View() *cluster.View { return e.view }
 
 // Kinds lists what the driver must list and watch.
 func (e *Engine) Kinds() []cluster.Kind {
@@ -113,6 +144,9 @@ func (e *Engine) Step(now time.Time) (more bool) {
 		return false
 	}
 	e.fireTimers(now)
+	for _, queue := range e.queues {
+		e.continueRecovery(queue, now)
+	}
 	for range keysPerStep {
 		item := e.nextItem()
 		if item == nil {
@@ -127,7 +161,7 @@ func (e *Engine) nextItem() *workItem {
 	for range e.queues {
 		queue := e.queues[e.nextQueue]
 		e.nextQueue = (e.nextQueue + 1) % len(e.queues)
-		if queue.ready.Len() > 0 && queue.sending < maxKeysSending {
+		if queue.state == running && queue.ready.Len() > 0 && queue.sending < maxKeysSending {
 			return queue.ready.pop()
 		}
 	}

@@ -47,7 +47,7 @@ func node(name string, version int) *corev1.Node {
 }
 
 func newEngine(options engine.Options, names []string, controllers ...controller.Controller) *engine.Engine {
-	e := engine.New(cluster.NewView(), controllers, options)
+	e := engine.New(func(*cluster.View) []controller.Controller { return controllers }, options)
 	var nodes []cluster.Object
 	for _, name := range names {
 		nodes = append(nodes, node(name, 1))
@@ -87,8 +87,11 @@ func TestABurstDelaysNoOtherController(t *testing.T) {
 		names = append(names, fmt.Sprint("burst-", i))
 	}
 	var decided []string
-	e := newEngine(engine.Options{}, names, scripted{prefix: "burst", decided: &decided}, scripted{prefix: "small", decided: &decided})
-	if more := e.Step(start); !more || len(decided) > 200 || slices.Index(decided, "small") != 1 {
+	burst := scripted{prefix: "burst", decided: &decided}
+	small := scripted{prefix: "small", decided: &decided}
+	e := newEngine(engine.Options{}, names, burst, small)
+	more := e.Step(start)
+	if !more || len(decided) > 200 || slices.Index(decided, "small") != 1 {
 		t.Errorf("one step decided %d keys, with the small one at %d", len(decided), slices.Index(decided, "small"))
 	}
 }

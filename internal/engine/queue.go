@@ -11,6 +11,14 @@ import (
 // workQueue is one controller and its keys.
 type workQueue struct {
 	controller controller.Controller
+	// index is the controller's place in the result of the engine's BuildFunc.
+	index int
+	state controllerState
+	// lastPanic is when the controller last panicked in Observe or RollBack.
+	lastPanic time.Time
+	// ownView is the view of a controller that has been rebuilt. It is nil while it reads the engine's.
+	ownView *cluster.View
+
 	// items has every key that is queued, has pending writes or has a timer.
 	items map[cluster.Ref]*workItem
 	// ready has the queued items, by priority and then in order of arrival.
@@ -21,7 +29,7 @@ type workQueue struct {
 	writing int
 }
 
-func newWorkQueue(c controller.Controller) *workQueue {
+func newWorkQueue(c controller.Controller, index int) *workQueue {
 	ready := itemHeap{
 		before: func(a, b *workItem) bool {
 			if a.priority != b.priority {
@@ -31,10 +39,10 @@ func newWorkQueue(c controller.Controller) *workQueue {
 		},
 		index: func(item *workItem) *int { return &item.queueIndex },
 	}
-	return &workQueue{controller: c, items: map[cluster.Ref]*workItem{}, ready: ready}
+	return &workQueue{controller: c, index: index, items: map[cluster.Ref]*workItem{}, ready: ready}
 }
 
-func (q *workQueue) busy() bool { return q.ready.Len() > 0 || q.writing > 0 }
+func (q *workQueue) busy() bool { return q.writing > 0 || q.state != stopped && q.ready.Len() > 0 }
 
 type itemState uint8
 

@@ -61,7 +61,8 @@ func (item *workItem) decide(in controller.Input) (decision effect.Decision, fau
 	c := item.queue.controller
 	defer func() {
 		if value := recover(); value != nil {
-			fault = &Fault{Controller: c.Name(), Key: item.key, Err: fmt.Errorf("panic: %v", value), Stack: debug.Stack()}
+			err := fmt.Errorf("panic: %v", value)
+			fault = &Fault{Kind: DecidePanicked, Controller: c.Name(), Key: item.key, Err: err, Stack: debug.Stack()}
 		}
 	}()
 	return c.Decide(item.key, in), nil

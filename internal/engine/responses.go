@@ -15,7 +15,7 @@ import (
 const (
 	// maxAttempts is how often, in all, a write is sent while its outcome stays unknown.
 	maxAttempts = 3
-	// rereadDelay is the pause before a confirming read that failed is sent again.
+	// rereadDelay is the pause before a failed read that the engine itself needs is sent again.
 	rereadDelay = time.Second
 )
 
@@ -104,13 +104,18 @@ func (e *Engine) completeNotFound(r *Request, now time.Time) {
 	e.recordOutcome(r, &effect.Failure{Write: r.Write, Err: errReplaced}, now)
 }
 
-// completeRead ends a read that a decider asked for.
+// completeRead ends a read that a decider, or the recovery of a controller, asked for.
 func (e *Engine) completeRead(r *Request, result Result, now time.Time) {
+	failed := result.Err != nil && !apierrors.IsNotFound(result.Err)
+	if failed && r.item.queue.state == catchingUp {
+		e.readAgainLater(r, now)
+		return
+	}
 	found := result.Object
 	exists := found != nil && found.GetUID() == r.UID && found.GetDeletionTimestamp() == nil
 	var failure *effect.Failure
 	switch {
-	case result.Err != nil && !apierrors.IsNotFound(result.Err):
+	case failed:
 		failure = refusal(r, result.Err)
 	case r.Verb == effect.VerbConfirm && !exists:
 		failure = &effect.Failure{Write: r.Write, Err: errReplaced}
@@ -119,10 +124,14 @@ func (e *Engine) completeRead(r *Request, result Result, now time.Time) {
 	e.recordOutcome(r, failure, now)
 }
 
+func (e *Engine) readAgainLater(read *Request, now time.Time) {
+	e.delayedReads = append(e.delayedReads, delayedRequest{now.Add(rereadDelay), read})
+}
+
 // completeConfirmingRead works out from the stored object what became of an unconfirmed write.
 func (e *Engine) completeConfirmingRead(read *Request, result Result, now time.Time) {
 	if result.Err != nil && !apierrors.IsNotFound(result.Err) {
-		e.delayedReads = append(e.delayedReads, delayedRequest{now.Add(rereadDelay), read})
+		e.readAgainLater(read, now)
 		return
 	}
 	r := read.confirms.request

@@ -132,8 +132,20 @@ func (e *Engine) apply(change cluster.Change) {
 	}
 }
 
-// notify tells one controller of a change, and queues the keys that it names.
+// notify tells one controller of a change, unless it has panicked. Its replacement will read the view instead.
 func (e *Engine) notify(queue *workQueue, change cluster.Change) {
+	if queue.state != running {
+		return
+	}
+	defer e.recoverPanic(queue, change.Ref(), change.At)
+	e.callObserve(queue, change)
+}
+
+// callObserve passes a change to a controller, and queues the keys that it names.
+func (e *Engine) callObserve(queue *workQueue, change cluster.Change) {
+	if queue.ownView != nil {
+		queue.ownView.Apply(change)
+	}
 	e.enqueued = e.enqueued[:0]
 	queue.controller.Observe(change, &e.enqueued)
 	e.enqueueKeys(queue, e.enqueued)

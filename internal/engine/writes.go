@@ -57,8 +57,8 @@ type Sender struct{ item *workItem }
 // Sender returns the controller and key that made the request.
 func (r *Request) Sender() Sender { return Sender{r.item} }
 
-// Controller returns the controller that made the request.
-func (s Sender) Controller() controller.Controller { return s.item.queue.controller }
+// ControllerIndex returns the place of the controller in the result of the engine's BuildFunc.
+func (s Sender) ControllerIndex() int { return s.item.queue.index }
 
 // Key returns the key that was being reconciled.
 func (s Sender) Key() cluster.Ref { return s.item.key }
@@ -97,7 +97,7 @@ func (e *Engine) continueWrites(item *workItem, now time.Time) {
 	}
 	item.queue.sending--
 	if writes.failure != nil {
-		e.rollBack(item)
+		e.rollBack(item, now)
 	}
 	if writes.unobserved == 0 {
 		e.finishWrites(item, now)
@@ -105,11 +105,12 @@ func (e *Engine) continueWrites(item *workItem, now time.Time) {
 }
 
 // rollBack tells a controller that assumes the outcome of its writes that they have failed.
-func (e *Engine) rollBack(item *workItem) {
+func (e *Engine) rollBack(item *workItem, now time.Time) {
 	assumer, ok := item.queue.controller.(controller.Assumer)
-	if !ok {
+	if !ok || item.queue.state != running {
 		return
 	}
+	defer e.recoverPanic(item.queue, item.key, now)
 	var keys effect.Queue
 	assumer.RollBack(item.key, &keys)
 	e.enqueueKeys(item.queue, keys)
@@ -137,8 +138,12 @@ func (e *Engine) recordOutcome(r *Request, failure *effect.Failure, now time.Tim
 }
 
 func (e *Engine) reportRefusal(r *Request, err error) {
-	fault := Fault{Controller: r.item.queue.controller.Name(), Key: r.item.key, Err: fmt.Errorf("%s: %w", r.Write, err)}
-	e.output.Faults = append(e.output.Faults, fault)
+	e.output.Faults = append(e.output.Faults, Fault{
+		Kind:       WriteRefused,
+		Controller: r.item.queue.controller.Name(),
+		Key:        r.item.key,
+		Err:        fmt.Errorf("%s: %w", r.Write, err),
+	})
 	if r.OnRefusal != nil {
 		event := *r.OnRefusal
 		event.Message += err.Error()

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"strings"
 	"sync"
 	"time"
 
@@ -23,15 +24,8 @@ func (s *server) listen(ctx context.Context, group *sync.WaitGroup) error {
 	}
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{}))
-	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
-	// A standby is ready, or an update of its Deployment could never finish.
-	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if s.starting.Load() {
-			http.Error(w, "still reading the cluster", http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = fmt.Fprintln(w, "ok")
-	})
+	routes.HandleFunc("GET /healthz", s.serveLiveness)
+	routes.HandleFunc("GET /readyz", s.serveReadiness)
 	if s.Profiling {
 		routes.HandleFunc("/debug/pprof/", pprof.Index)
 		routes.HandleFunc("/debug/pprof/profile", pprof.Profile)
@@ -42,4 +36,23 @@ func (s *server) listen(ctx context.Context, group *sync.WaitGroup) error {
 	group.Go(func() { _ = web.Serve(listener) })
 	s.Log.Info("Serving health and metrics", "address", listener.Addr().String())
 	return nil
+}
+
+// serveLiveness fails once the engine has stopped a controller. The kubelet then restarts the process, which also
+// lets a standby take over.
+func (s *server) serveLiveness(w http.ResponseWriter, _ *http.Request) {
+	if stopped := s.stopped.Load(); stopped != nil {
+		http.Error(w, "stopped after repeated panics: "+strings.Join(*stopped, ", "), http.StatusInternalServerError)
+		return
+	}
+	_, _ = fmt.Fprintln(w, "ok")
+}
+
+// serveReadiness passes on a standby too, because an update of Muster's own Deployment could otherwise never finish.
+func (s *server) serveReadiness(w http.ResponseWriter, request *http.Request) {
+	if s.starting.Load() {
+		http.Error(w, "still reading the cluster", http.StatusServiceUnavailable)
+		return
+	}
+	s.serveLiveness(w, request)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/driver/live"
+	"github.com/muster-k8s/muster/internal/engine"
 )
 
 // gatherFor is how long a change of leadership waits for others, as at the start, since each restarts the engine.
@@ -47,6 +48,8 @@ type server struct {
 	changed chan struct{}
 	// starting is set while the engine is to run and has yet to read the cluster.
 	starting atomic.Bool
+	// stopped has the names of the controllers that the running engine has stopped, or is nil if there are none.
+	stopped atomic.Pointer[[]string]
 
 	mutex   sync.Mutex
 	yielded []registry.Name
@@ -145,8 +148,9 @@ func (s *server) term(parent context.Context) error {
 	managedBy := engine.ManagedBy()
 	rivals := newRivalry(managedBy, func(kind cluster.Kind, sign cluster.Ref) { s.giveWay(parent, managedBy, kind, sign) })
 	defer s.metrics.queueDepth.Reset()
+	defer s.stopped.Store(nil)
 	return live.Run(ctx, config, live.Options{
-		Build: engine.Build, Log: s.Log, OnObject: rivals.observe, OnStep: s.metrics.observe, MutatePod: s.MutatePod,
+		Build: engine.Build, Log: s.Log, OnObject: rivals.observe, OnStep: s.observeStep, MutatePod: s.MutatePod,
 		OnSynced: func() {
 			s.starting.Store(false)
 			if s.Log.Info("Running", "controllers", registry.Join(engine.Controllers)); s.OnRunning != nil {
@@ -154,6 +158,14 @@ func (s *server) term(parent context.Context) error {
 			}
 		},
 	})
+}
+
+// observeStep runs on the engine's goroutine after each step.
+func (s *server) observeStep(e *engine.Engine, output engine.Output) {
+	s.metrics.observe(e, output)
+	if stopped := e.Stopped(); len(stopped) > 0 {
+		s.stopped.Store(new(stopped))
+	}
 }
 
 // olderThan asks the API server for its release, until it answers.

@@ -83,10 +83,9 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	view := cluster.NewView()
 	d := &driver{
 		options: options, client: client, pacer: pace, log: options.Log, recorder: newRecorder(client, options.Log),
-		engine: engine.New(view, options.Build(view), engine.Options{Seed: rand.Uint64(), Coalesce: coalesce}),
+		engine: engine.New(options.Build, engine.Options{Seed: rand.Uint64(), Coalesce: coalesce}),
 		inbox:  make(chan message, inboxLength), outbox: make(chan *engine.Request, writers),
 	}
 
@@ -180,12 +179,21 @@ func (d *driver) dispatch(ctx context.Context, output engine.Output, now time.Ti
 		d.recorder.add(event, now)
 	}
 	for _, fault := range output.Faults {
-		log := d.log.With("controller", fault.Controller, "namespace", fault.Key.Namespace, "object", fault.Key.String(), "err", fault.Err)
-		if fault.Stack != nil {
-			log.Error("A decision failed, and will be tried again", "stack", string(fault.Stack))
-		} else {
-			log.Warn("A write was refused")
-		}
+		d.logFault(fault)
+	}
+}
+
+func (d *driver) logFault(fault engine.Fault) {
+	log := d.log.With("controller", fault.Controller, "namespace", fault.Key.Namespace, "object", fault.Key.String(), "err", fault.Err)
+	switch fault.Kind {
+	case engine.WriteRefused:
+		log.Warn("A write was refused")
+	case engine.DecidePanicked:
+		log.Error("A decision failed, and will be tried again", "stack", string(fault.Stack))
+	case engine.ControllerRebuilt:
+		log.Error("A controller panicked, and will be rebuilt", "stack", string(fault.Stack))
+	case engine.ControllerStopped:
+		log.Error("A controller panicked again, and has been stopped", "stack", string(fault.Stack))
 	}
 }
 

@@ -53,7 +53,6 @@ type Cluster struct {
 	now         time.Time
 	rand        *rand.Rand
 	engine      *engine.Engine
-	view        *cluster.View
 	compactor   *cluster.Compactor
 	watched     [cluster.MaxKinds]bool
 	undelivered []news
@@ -77,7 +76,10 @@ func New(options Options) *Cluster {
 func (c *Cluster) Now() time.Time { return c.now }
 
 // View is the engine's. It is up to date between instants.
-func (c *Cluster) View() *cluster.View { return c.view }
+func (c *Cluster) View() *cluster.View { return c.engine.View() }
+
+// Engine returns the running engine, which a restart replaces.
+func (c *Cluster) Engine() *engine.Engine { return c.engine }
 
 // Idle reports whether only routine work such as heartbeats is left.
 func (c *Cluster) Idle() bool { return c.engine.Idle() && c.nextArrival().IsZero() }
@@ -96,8 +98,7 @@ func (c *Cluster) RestartAfter(gap time.Duration) {
 		}
 	}
 	c.now, c.trips = c.now.Add(gap), nil
-	c.view = cluster.NewView()
-	c.engine = engine.New(c.view, c.options.Build(c.view), engine.Options{Seed: c.rand.Uint64()})
+	c.engine = engine.New(c.options.Build, engine.Options{Seed: c.rand.Uint64()})
 	c.compactor = c.engine.NewCompactor()
 	c.undelivered, c.watched = nil, [cluster.MaxKinds]bool{}
 	for _, kind := range c.engine.Kinds() {
@@ -144,14 +145,16 @@ func (c *Cluster) Run(end time.Time, done func() bool) error {
 
 // runInstant goes round until the engine has nothing more to do at this time.
 func (c *Cluster) runInstant() error {
-	for round := 0; round < maxRounds+c.view.Pods.Len()/4; round++ {
+	for round := 0; round < maxRounds+c.engine.View().Pods.Len()/4; round++ {
 		c.deliver()
 		more := c.engine.Step(c.now)
 		output := c.engine.TakeOutput()
-		if err := c.report(output); err != nil {
+		err := c.report(output)
+		// The requests are sent even after a panic, so that a caller can run on and see the engine recover.
+		moved := c.travel(output.Requests)
+		if err != nil {
 			return err
 		}
-		moved := c.travel(output.Requests)
 		if next := c.engine.NextTimer(); !more && !moved && (next.IsZero() || next.After(c.now)) {
 			return nil
 		}
@@ -166,10 +169,14 @@ func (c *Cluster) report(output engine.Output) error {
 			c.options.OnEvent(event)
 		}
 	}
+	var panics []error
 	for _, fault := range output.Faults {
-		if fault.Stack != nil {
-			return fmt.Errorf("%s, deciding %s: %w\n%s", fault.Controller, fault.Key, fault.Err, fault.Stack)
+		if fault.Kind != engine.WriteRefused {
+			panics = append(panics, fmt.Errorf("%s, handling %s: %w\n%s", fault.Controller, fault.Key, fault.Err, fault.Stack))
 		}
+	}
+	if len(panics) > 0 {
+		return errors.Join(panics...)
 	}
 	if c.options.OnRound != nil {
 		return c.options.OnRound()

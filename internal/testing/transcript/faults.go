@@ -189,8 +189,9 @@ type Sent struct {
 
 // senderOf panics at a request that RBAC would refuse on a real cluster.
 func (s *Session) senderOf(request *engine.Request) registry.Name {
-	sender := request.Sender().Controller()
-	name := s.config.Controllers[min(slices.Index(s.built, sender), len(s.config.Controllers)-1)] // the last may be two
+	index := request.Sender().ControllerIndex()
+	sender := s.built[index]
+	name := s.config.Controllers[min(index, len(s.config.Controllers)-1)] // the last may be two
 	if !slices.Contains(sender.Watches(), request.Ref.Kind) || request.Mutates() && !slices.Contains(name.Writes()[request.Ref.Kind], request.Verb) {
 		panic(fmt.Sprintf("%s has no right to %s", name, request.Write))
 	}
