@@ -1,5 +1,8 @@
-// Package sim drives the engine against an API server in memory, on a virtual clock.
-// The same seed and the same calls give the same history.
+// Package sim drives the engine against an API server in memory, on a virtual clock. The same seed and the same
+// calls give the same history. Transcripts, the soak and "muster plan" all run on it.
+//
+// Start with [Cluster.Run]. network.go delays watch events and requests, calls.go answers outside calls, and the
+// package apiserver is the API server.
 package sim
 
 import (
@@ -9,63 +12,73 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
 	"github.com/muster-k8s/muster/internal/engine"
 )
 
-// maxRounds is how many rounds of requests one instant may take, and some more for its pods. Only controllers
-// that undo each other's writes come near it.
-const maxRounds = 20_000
+// One instant may take maxRounds rounds of requests, and one more for every podsPerExtraRound pods. Only controllers
+// that undo each other's writes reach that.
+const (
+	maxRounds         = 20_000
+	podsPerExtraRound = 4
+)
 
-// Epoch is when a simulation starts, unless it is told otherwise.
+// Epoch is when a simulation starts, unless Options.Start says otherwise.
 var Epoch = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // Options configure a simulation. All but Build are optional.
 type Options struct {
-	// Build makes the controllers, at first and after each restart.
-	Build func(*cluster.View) []controller.Controller
-	Seed  uint64
-	// Objects are what the cluster starts with, on the terms of apiserver.Server.Load, and Start is when.
+	// Build makes the controllers, at the start and after each restart.
+	Build engine.BuildFunc
+	// Seed decides the order of requests, the delays, and the engine's own seed.
+	Seed uint64
+	// Objects are what the cluster starts with. They must meet the conditions of apiserver.Server.Load.
 	Objects iter.Seq[cluster.APIObject]
-	Start   time.Time
+	// Start is the virtual time at the start.
+	Start time.Time
 
 	// AnswerCall is the script for outside calls. Without it, each call succeeds at once.
 	AnswerCall func(effect.CallRequest) CallAnswer
 
 	// OnChange is called after every change to a stored object.
 	OnChange func(apiserver.Event)
-	// OnInstant is called when nothing more happens at the current time, unless it writes to the API itself.
+	// OnInstant is called when nothing more happens at the current time. If it writes to the API server, the
+	// instant continues, and it is called again.
 	OnInstant func()
-	OnEvent   func(*effect.Event)
-	// OnRound is called all the time, and ends the run if it fails.
+	// OnEvent is called with each Kubernetes event that a controller records.
+	OnEvent func(*effect.Event)
+	// OnRound is called after every step of the engine. An error from it ends the run.
 	OnRound func() error
 }
 
 // Cluster is a simulated cluster.
 type Cluster struct {
+	// API may be read and written between runs, and from the callbacks of Options.
 	API *apiserver.Server
+	// Network may be changed between runs.
 	Network
 
-	options     Options
-	now         time.Time
-	rand        *rand.Rand
-	engine      *engine.Engine
-	compactor   *cluster.Compactor
-	watched     [cluster.MaxKinds]bool
-	undelivered []news
-	trips       []trip
+	options   Options
+	now       time.Time
+	rand      *rand.Rand
+	engine    *engine.Engine
+	compactor *cluster.Compactor
+	watched   [cluster.MaxKinds]bool
+	// watchEvents and inTransit are on their way between the API server and the engine.
+	watchEvents []watchEvent
+	inTransit   []transit
 }
 
-// New returns an empty cluster.
+// New returns a cluster with its engine started. No time has passed, and nothing has been reconciled.
 func New(options Options) *Cluster {
 	c := &Cluster{options: options, now: Epoch, rand: rand.New(rand.NewPCG(options.Seed, 1))}
 	if !options.Start.IsZero() {
 		c.now = options.Start
 	}
-	if c.API = apiserver.New(c.Now, c.changed); options.Objects != nil {
+	c.API = apiserver.New(c.Now, c.queueWatchEvent)
+	if options.Objects != nil {
 		c.API.Load(options.Objects)
 	}
 	c.Restart()
@@ -75,32 +88,36 @@ func New(options Options) *Cluster {
 // Now is the virtual time.
 func (c *Cluster) Now() time.Time { return c.now }
 
-// View is the engine's. It is up to date between instants.
+// View returns the engine's view. Unless a watch lags, it is up to date between instants.
 func (c *Cluster) View() *cluster.View { return c.engine.View() }
 
 // Engine returns the running engine, which a restart replaces.
 func (c *Cluster) Engine() *engine.Engine { return c.engine }
 
-// Idle reports whether only routine work such as heartbeats is left.
+// Idle reports whether only periodic work, such as heartbeats, is left.
 func (c *Cluster) Idle() bool { return c.engine.Idle() && c.nextArrival().IsZero() }
 
-// OnlyRetrying reports whether, besides that, only writes that keep failing are left.
+// OnlyRetrying reports whether only periodic work and the retries of failing writes are left.
 func (c *Cluster) OnlyRetrying() bool { return c.engine.OnlyRetrying() }
 
-// Restart replaces the engine with one that knows only what is stored.
+// Restart replaces the engine with one that knows only what the API server stores.
 func (c *Cluster) Restart() { c.RestartAfter(0) }
 
-// RestartAfter is Restart with some time between the two. Each request that was on its way lands or not, by chance.
+// RestartAfter is Restart with a time in which no engine runs, as during a change of leader. Each request that
+// was on its way reaches the API server or is lost, with equal chance.
 func (c *Cluster) RestartAfter(gap time.Duration) {
-	for _, t := range c.trips {
+	for _, t := range c.inTransit {
 		if t.result == nil && c.rand.IntN(2) == 0 {
 			c.send(t.request)
 		}
 	}
-	c.now, c.trips = c.now.Add(gap), nil
+	c.inTransit = nil
+	c.watchEvents = nil
+	c.now = c.now.Add(gap)
+
 	c.engine = engine.New(c.options.Build, engine.Options{Seed: c.rand.Uint64()})
 	c.compactor = c.engine.NewCompactor()
-	c.undelivered, c.watched = nil, [cluster.MaxKinds]bool{}
+	clear(c.watched[:])
 	for _, kind := range c.engine.Kinds() {
 		c.watched[kind] = true
 		c.Relist(kind)
@@ -117,23 +134,21 @@ func (c *Cluster) RunFor(duration time.Duration) error {
 	return nil
 }
 
-// Settle runs until only routine work such as heartbeats is left, and reports whether
-// that happened within the horizon.
-func (c *Cluster) Settle(horizon time.Duration) (bool, error) {
-	err := c.Run(c.now.Add(horizon), c.Idle)
+// Settle runs until the cluster is Idle, and reports whether that happened within the limit.
+func (c *Cluster) Settle(limit time.Duration) (bool, error) {
+	err := c.Run(c.now.Add(limit), c.Idle)
 	return c.Idle(), err
 }
 
-// Run goes from one instant to the next until done says so, or the next would be after the end.
+// Run moves the clock from each instant at which something happens to the next. It returns when done reports true
+// between two instants, when the next instant would be after the end, or when a controller panics.
 func (c *Cluster) Run(end time.Time, done func() bool) error {
 	for {
 		if err := c.runInstant(); err != nil {
 			return err
 		}
-		if before := c.API.ResourceVersion(); c.options.OnInstant != nil {
-			if c.options.OnInstant(); c.API.ResourceVersion() != before {
-				continue
-			}
+		if c.callOnInstant() {
+			continue
 		}
 		next := effect.Earliest(c.engine.NextTimer(), c.nextArrival())
 		if done() || next.IsZero() || next.After(end) {
@@ -143,29 +158,41 @@ func (c *Cluster) Run(end time.Time, done func() bool) error {
 	}
 }
 
-// runInstant goes round until the engine has nothing more to do at this time.
+// callOnInstant calls Options.OnInstant, and reports whether it wrote to the API server.
+func (c *Cluster) callOnInstant() (wrote bool) {
+	if c.options.OnInstant == nil {
+		return false
+	}
+	before := c.API.ResourceVersion()
+	c.options.OnInstant()
+	return c.API.ResourceVersion() != before
+}
+
+// runInstant repeats rounds of watch events, reconciles and requests until nothing more happens at the current time.
 func (c *Cluster) runInstant() error {
-	for round := 0; round < maxRounds+c.engine.View().Pods.Len()/4; round++ {
-		c.deliver()
+	for round := 0; round < maxRounds+c.View().Pods.Len()/podsPerExtraRound; round++ {
+		c.deliverWatchEvents()
 		more := c.engine.Step(c.now)
 		output := c.engine.TakeOutput()
 		err := c.report(output)
 		// The requests are sent even after a panic, so that a caller can run on and see the engine recover.
-		moved := c.travel(output.Requests)
+		moved := c.transport(output.Requests)
 		if err != nil {
 			return err
 		}
-		if next := c.engine.NextTimer(); !more && !moved && (next.IsZero() || next.After(c.now)) {
+		next := c.engine.NextTimer()
+		timerIsDue := !next.IsZero() && !next.After(c.now)
+		if !more && !moved && !timerIsDue {
 			return nil
 		}
 	}
 	return errors.New("the controllers keep writing while no time passes")
 }
 
-// report passes events on, and turns a decider's panic into an error.
+// report passes events on, and returns the controllers' panics as an error.
 func (c *Cluster) report(output engine.Output) error {
-	for _, event := range output.Events {
-		if c.options.OnEvent != nil {
+	if c.options.OnEvent != nil {
+		for _, event := range output.Events {
 			c.options.OnEvent(event)
 		}
 	}
