@@ -59,6 +59,8 @@ type Cluster struct {
 	API *apiserver.Server
 	// Network may be changed between runs.
 	Network
+	// Coalesce is engine.Options.Coalesce for the engine that the next restart makes. The live driver always sets it.
+	Coalesce time.Duration
 
 	options   Options
 	now       time.Time
@@ -115,7 +117,7 @@ func (c *Cluster) RestartAfter(gap time.Duration) {
 	c.watchEvents = nil
 	c.now = c.now.Add(gap)
 
-	c.engine = engine.New(c.options.Build, engine.Options{Seed: c.rand.Uint64()})
+	c.engine = engine.New(c.options.Build, engine.Options{Seed: c.rand.Uint64(), Coalesce: c.Coalesce})
 	c.compactor = c.engine.NewCompactor()
 	clear(c.watched[:])
 	for _, kind := range c.engine.Kinds() {
