@@ -43,12 +43,12 @@ func newApply() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		note(command, "Applying %s to %s", text.Count(len(objects), "object"), connection)
-		workloads, err := applyObjects(command, connection, objects, *force, result)
+		printNote(command, "Applying %s to %s", text.Count(len(objects), "object"), connection)
+		workloads, err := applyObjects(command, connection, objects, *force, printResult)
 		if err != nil || !*wait {
 			return err
 		}
-		_, err = follow(command, connection, workloads, limit, showing(command, connection))
+		_, err = followRollouts(command, connection, workloads, limit, newRolloutDisplay(command, connection))
 		return err
 	}
 	return command

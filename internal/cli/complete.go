@@ -14,8 +14,8 @@ import (
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
-// completionPatience is how long a shell may hang on a cluster that does not answer.
-const completionPatience = 2 * time.Second
+// completionTimeout is how long a shell may hang on a cluster that does not answer.
+const completionTimeout = 2 * time.Second
 
 func completeFlag(command *cobra.Command, flag string, complete cobra.CompletionFunc) {
 	if err := command.RegisterFlagCompletionFunc(flag, complete); err != nil {
@@ -23,8 +23,8 @@ func completeFlag(command *cobra.Command, flag string, complete cobra.Completion
 	}
 }
 
-// oneOf completes a word, or the last of a list with commas.
-func oneOf[Word ~string](choices ...Word) cobra.CompletionFunc {
+// completeOneOf completes a word, or the last of a list with commas.
+func completeOneOf[Word ~string](choices ...Word) cobra.CompletionFunc {
 	return func(_ *cobra.Command, _ []string, typed string) (offers []string, _ cobra.ShellCompDirective) {
 		for _, choice := range choices {
 			offers = append(offers, typed[:strings.LastIndex(typed, ",")+1]+string(choice))
@@ -33,15 +33,15 @@ func oneOf[Word ~string](choices ...Word) cobra.CompletionFunc {
 	}
 }
 
-func (f *clusterFlags) contexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+func (f *clusterFlags) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 	config, _ := f.loader().RawConfig() // if it is unreadable, there is nothing to offer
 	return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
 }
 
-// names completes the name of an object of one kind. A cluster that is out of reach has none.
-func (f *clusterFlags) names(kind cluster.Kind) cobra.CompletionFunc {
+// completeNames completes the name of an object of one kind. A cluster that is out of reach has none.
+func (f *clusterFlags) completeNames(kind cluster.Kind) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
+		ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 		defer cancel()
 		command.SetContext(ctx)
 		command.SetErr(io.Discard)
@@ -52,12 +52,12 @@ func (f *clusterFlags) names(kind cluster.Kind) cobra.CompletionFunc {
 				return nil
 			})
 		}
-		return oneOf(names...)(command, args, typed)
+		return completeOneOf(names...)(command, args, typed)
 	}
 }
 
-// refs completes KIND/NAME, the kind first.
-func (f *clusterFlags) refs(kinds []cluster.Kind) cobra.CompletionFunc {
+// completeRefs completes KIND/NAME, the kind first.
+func (f *clusterFlags) completeRefs(kinds []cluster.Kind) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, typed string) (offers []string, _ cobra.ShellCompDirective) {
 		kindText, _, hasKind := strings.Cut(typed, "/")
 		if len(args) == 0 && !hasKind {
@@ -71,7 +71,7 @@ func (f *clusterFlags) refs(kinds []cluster.Kind) cobra.CompletionFunc {
 			prefix = ""
 		}
 		if ref, err := parseRef(slices.Concat(args, []string{prefix + "any"}), kinds); err == nil {
-			names, _ := f.names(ref.Kind)(command, args, "")
+			names, _ := f.completeNames(ref.Kind)(command, args, "")
 			for _, name := range names {
 				offers = append(offers, prefix+name)
 			}

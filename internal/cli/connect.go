@@ -20,7 +20,7 @@ import (
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
-const reachTimeout = 10 * time.Second
+const connectTimeout = 10 * time.Second
 
 // clusterFlags are kubectl's flags for choosing a cluster.
 type clusterFlags struct{ kubeconfig, context, namespace string }
@@ -30,8 +30,8 @@ func addClusterFlags(command *cobra.Command) *clusterFlags {
 	command.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig file (default $KUBECONFIG, or ~/.kube/config)")
 	command.Flags().StringVar(&f.context, "context", "", "the kubeconfig context to use")
 	command.Flags().StringVarP(&f.namespace, "namespace", "n", "", "the namespace (default the context's)")
-	completeFlag(command, "context", f.contexts)
-	completeFlag(command, "namespace", f.names(cluster.KindNamespace))
+	completeFlag(command, "context", f.completeContexts)
+	completeFlag(command, "namespace", f.completeNames(cluster.KindNamespace))
 	return &f
 }
 
@@ -45,10 +45,10 @@ func (f *clusterFlags) loader() clientcmd.ClientConfig {
 
 // connection is a cluster that has answered.
 type connection struct {
-	config  *rest.Config
-	client  *live.Client
-	context string
-	flags   *clusterFlags
+	config      *rest.Config
+	client      *live.Client
+	contextName string
+	flags       *clusterFlags
 	// namespaceIsExplicit is set if -n gave the namespace.
 	namespace           string
 	namespaceIsExplicit bool
@@ -64,25 +64,25 @@ func (f *clusterFlags) connect(command *cobra.Command) (*connection, error) {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
 	raw, _ := loader.RawConfig() // it has just been read
-	c := &connection{config: config, flags: f, context: cmp.Or(f.context, raw.CurrentContext, "in-cluster")}
+	c := &connection{config: config, flags: f, contextName: cmp.Or(f.context, raw.CurrentContext, "in-cluster")}
 	if c.namespace, c.namespaceIsExplicit, err = loader.Namespace(); err != nil {
 		return nil, err
 	}
 	config.UserAgent = "muster/" + buildVersion()
 	config.QPS = -1
-	config.WarningHandlerWithContext = &warnings{command: command, seen: map[string]bool{}}
+	config.WarningHandlerWithContext = &warningPrinter{command: command, seen: map[string]bool{}}
 	if c.client, err = live.NewClient(config); err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	return c, c.reach(command.Context())
+	return c, c.checkReachable(command.Context())
 }
 
-func (c *connection) reach(ctx context.Context) error {
+func (c *connection) checkReachable(ctx context.Context) error {
 	client, err := discovery.NewDiscoveryClientForConfig(c.config)
 	if err != nil {
 		return err
 	}
-	limited, cancel := context.WithTimeout(ctx, reachTimeout)
+	limited, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	err = client.RESTClient().Get().AbsPath("/version").Do(limited).Error()
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
@@ -94,25 +94,27 @@ func (c *connection) reach(ctx context.Context) error {
 	case apierrors.IsUnauthorized(err):
 		return fmt.Errorf("%s does not accept the credentials", c)
 	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("cannot reach %s: no answer in %s", c, reachTimeout)
+		return fmt.Errorf("cannot reach %s: no answer in %s", c, connectTimeout)
 	}
 	return fmt.Errorf("cannot reach %s: %w", c, err)
 }
 
-func (c *connection) String() string { return fmt.Sprintf("context %q (%s)", c.context, c.config.Host) }
+func (c *connection) String() string {
+	return fmt.Sprintf("context %q (%s)", c.contextName, c.config.Host)
+}
 
-// warnings prints each of the server's warnings once.
-type warnings struct {
+// warningPrinter prints each of the server's warnings once.
+type warningPrinter struct {
 	command *cobra.Command
 	mutex   sync.Mutex
 	seen    map[string]bool
 }
 
-func (w *warnings) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text string) {
+func (w *warningPrinter) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text string) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	if !w.seen[text] {
 		w.seen[text] = true
-		note(w.command, "Warning: %s", text)
+		printNote(w.command, "Warning: %s", text)
 	}
 }

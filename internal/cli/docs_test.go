@@ -13,11 +13,11 @@ import (
 	"github.com/spf13/pflag"
 )
 
-const repository = "../.."
+const repositoryRoot = "../.."
 
 var (
-	fence       = regexp.MustCompile("(?ms)^ *```(\\w*)\n(.*?)^ *```")
-	span        = regexp.MustCompile("`([^`]+)`")
+	codeBlock   = regexp.MustCompile("(?ms)^ *```(\\w*)\n(.*?)^ *```")
+	codeSpan    = regexp.MustCompile("`([^`]+)`")
 	invocation  = regexp.MustCompile(`(?m)(?:^|[$|(]) *muster ([a-z](?:\\\n|[^\n#|)>])*)`)
 	makeTarget  = regexp.MustCompile(`(?m)^make ([a-z-]+)`)
 	leadingFlag = regexp.MustCompile(`^--([a-z][a-z-]*)`)
@@ -29,7 +29,7 @@ var (
 // flagsOfOtherTools are those that the manual names by themselves, and are kubectl's, Helm's or a transcript's.
 var flagsOfOtherTools = []string{"atomic", "muster", "rollback-on-failure", "show-managed-fields", "to-revision"}
 
-func read(t *testing.T, path string) string {
+func readFile(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
 	if err != nil {
@@ -38,27 +38,27 @@ func read(t *testing.T, path string) string {
 	return string(text)
 }
 
-func pages() []string {
-	top, _ := filepath.Glob(repository + "/*.md")
-	manual, _ := filepath.Glob(repository + "/docs/*.md")
+func manualPages() []string {
+	top, _ := filepath.Glob(repositoryRoot + "/*.md")
+	manual, _ := filepath.Glob(repositoryRoot + "/docs/*.md")
 	return append(top, manual...)
 }
 
-// code returns the blocks and spans of a page.
-func code(page string) (pieces []string) {
-	for _, match := range fence.FindAllStringSubmatch(page, -1) {
+// codeSnippets returns the blocks and spans of a page.
+func codeSnippets(page string) (pieces []string) {
+	for _, match := range codeBlock.FindAllStringSubmatch(page, -1) {
 		pieces = append(pieces, match[2])
 	}
-	for _, match := range span.FindAllStringSubmatch(fence.ReplaceAllString(page, ""), -1) {
+	for _, match := range codeSpan.FindAllStringSubmatch(codeBlock.ReplaceAllString(page, ""), -1) {
 		pieces = append(pieces, match[1])
 	}
 	return pieces
 }
 
-func commands(root *cobra.Command) []*cobra.Command {
+func allCommands(root *cobra.Command) []*cobra.Command {
 	all := []*cobra.Command{root}
 	for _, command := range root.Commands() {
-		all = append(all, commands(command)...)
+		all = append(all, allCommands(command)...)
 	}
 	return all
 }
@@ -94,11 +94,11 @@ func TestMistakesInCommandsAreFound(t *testing.T) {
 }
 
 func TestTheManualAndTheCommandsAgree(t *testing.T) {
-	flags, manual, makefile := map[string]bool{}, "", read(t, repository+"/Makefile")
-	for _, path := range pages() {
-		manual += read(t, path)
+	flags, manual, makefile := map[string]bool{}, "", readFile(t, repositoryRoot+"/Makefile")
+	for _, path := range manualPages() {
+		manual += readFile(t, path)
 	}
-	for _, command := range commands(newRoot(nil)) {
+	for _, command := range allCommands(newRoot(nil)) {
 		if mistakes := checkInvocations(command.Example); len(mistakes) > 0 || command.Example == "" && !command.HasSubCommands() {
 			t.Errorf("the examples of %s are missing or wrong: %q", command.CommandPath(), mistakes)
 		}
@@ -112,8 +112,8 @@ func TestTheManualAndTheCommandsAgree(t *testing.T) {
 			}
 		})
 	}
-	for _, path := range pages() {
-		for _, piece := range code(read(t, path)) {
+	for _, path := range manualPages() {
+		for _, piece := range codeSnippets(readFile(t, path)) {
 			for _, mistake := range checkInvocations(piece) {
 				t.Errorf("%s: %s", path, mistake)
 			}
@@ -130,8 +130,8 @@ func TestTheManualAndTheCommandsAgree(t *testing.T) {
 }
 
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
-	for _, path := range pages() {
-		for _, match := range link.FindAllStringSubmatch(fence.ReplaceAllString(read(t, path), ""), -1) {
+	for _, path := range manualPages() {
+		for _, match := range link.FindAllStringSubmatch(codeBlock.ReplaceAllString(readFile(t, path), ""), -1) {
 			target, anchor := filepath.Join(filepath.Dir(path), match[1]), match[2]
 			if match[1] == "" {
 				target = path
@@ -139,7 +139,7 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 			isAnchor := func(heading []string) bool {
 				return strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-") == anchor
 			}
-			if _, err := os.Stat(target); err != nil || anchor != "" && !slices.ContainsFunc(heading.FindAllStringSubmatch(read(t, target), -1), isAnchor) {
+			if _, err := os.Stat(target); err != nil || anchor != "" && !slices.ContainsFunc(heading.FindAllStringSubmatch(readFile(t, target), -1), isAnchor) {
 				t.Errorf("%s: %s leads nowhere", path, match[0][1:])
 			}
 		}

@@ -26,18 +26,18 @@ func newDown() *cobra.Command {
 		prefix := folder.EtcdPrefix()
 		switch wasRunning, err := localcluster.Down(command.Context(), folder, *purge); {
 		case errors.Is(err, localcluster.ErrNoCluster):
-			result(command, "There is no cluster in %s.", folder)
+			printResult(command, "There is no cluster in %s.", folder)
 		case err != nil:
 			return err
 		case *purge:
-			result(command, "Removed the cluster in %s.", folder)
+			printResult(command, "Removed the cluster in %s.", folder)
 			if prefix != "" {
-				note(command, "Its keys are still in your etcd. To remove them: etcdctl del --prefix %s/", prefix)
+				printNote(command, "Its keys are still in your etcd. To remove them: etcdctl del --prefix %s/", prefix)
 			}
 		case wasRunning:
-			result(command, "Stopped the cluster in %s. Its data stays.", folder)
+			printResult(command, "Stopped the cluster in %s. Its data stays.", folder)
 		default:
-			result(command, "The cluster in %s was not running.", folder)
+			printResult(command, "The cluster in %s was not running.", folder)
 		}
 		return nil
 	}

@@ -26,7 +26,7 @@ func addSourceFlags(command *cobra.Command) func() manifest.Source {
 	_ = command.MarkFlagDirname("kustomize")
 	return func() manifest.Source {
 		source.Stdin = command.InOrStdin()
-		source.OnSkip = func(path, why string) { note(command, "Skipping %s: %s", path, why) }
+		source.OnSkip = func(path, why string) { printNote(command, "Skipping %s: %s", path, why) }
 		return source
 	}
 }
@@ -61,8 +61,8 @@ func addEngineFlags(command *cobra.Command, plugins []scheduler.Registration) fu
 	}
 }
 
-// addSchedulerModelFlag adds --config to a command that works out what a cluster's scheduler would do.
-func addSchedulerModelFlag(command *cobra.Command, plugins []scheduler.Registration) func() (registry.Config, error) {
+// addSchedulerConfigFlag adds --config to a command that works out what a cluster's scheduler would do.
+func addSchedulerConfigFlag(command *cobra.Command, plugins []scheduler.Registration) func() (registry.Config, error) {
 	file := command.Flags().String("config", "", "the cluster's KubeSchedulerConfiguration, if it is not the default one")
 	return func() (config registry.Config, err error) {
 		config.Scheduler.Plugins = plugins

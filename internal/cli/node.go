@@ -14,8 +14,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
-// addPatience is how long "node add" waits with no further node becoming ready.
-const addPatience = 5 * time.Second
+// nodeReadyTimeout is how long "node add" waits with no further node becoming ready.
+const nodeReadyTimeout = 5 * time.Second
 
 func newNode() *cobra.Command {
 	return newGroup("node", "Add simulated nodes, fail them, or join real ones", newNodeAdd(), newNodeFail(), newNodeRecover(), newNodeJoin())
@@ -43,10 +43,10 @@ func newNodeAdd() *cobra.Command {
 			return fmt.Errorf("--count must be between 1 and %d", maxNodes)
 		}
 		request.Capacity = corev1.ResourceList{}
-		if request.Capacity[corev1.ResourceCPU], err = parseAmount("cpu", *cpu); err != nil {
+		if request.Capacity[corev1.ResourceCPU], err = parseQuantity("cpu", *cpu); err != nil {
 			return err
 		}
-		if request.Capacity[corev1.ResourceMemory], err = parseAmount("memory", *memory); err != nil {
+		if request.Capacity[corev1.ResourceMemory], err = parseQuantity("memory", *memory); err != nil {
 			return err
 		}
 		if request.Taints, err = parseTaints(*taints); err != nil {
@@ -66,22 +66,22 @@ func addNodes(command *cobra.Command, c *connection, request nodepool.Request) e
 	if err != nil {
 		return err
 	}
-	note(command, "Adding %s to %s", text.Count(request.Count, "simulated node"), c)
+	printNote(command, "Adding %s to %s", text.Count(request.Count, "simulated node"), c)
 	added, err := existing.Add(command.Context(), c.client, request)
 	if err != nil {
 		return err
 	}
-	waiting, err := nodepool.AwaitReady(command.Context(), c.client, addPatience)
+	waiting, err := nodepool.AwaitReady(command.Context(), c.client, nodeReadyTimeout)
 	for _, node := range added {
-		result(command, "node/%s added in %s", node.Name, node.Labels[corev1.LabelTopologyZone])
+		printResult(command, "node/%s added in %s", node.Name, node.Labels[corev1.LabelTopologyZone])
 	}
 	if err == nil && waiting > 0 {
-		note(command, "Not ready yet: %s. They need \"muster run --controllers simnodes\" and a node lifecycle controller.", text.Count(waiting, "node"))
+		printNote(command, "Not ready yet: %s. They need \"muster run --controllers simnodes\" and a node lifecycle controller.", text.Count(waiting, "node"))
 	}
 	return err
 }
 
-func parseAmount(flag, text string) (resource.Quantity, error) {
+func parseQuantity(flag, text string) (resource.Quantity, error) {
 	amount, err := resource.ParseQuantity(text)
 	if err != nil || amount.Sign() <= 0 {
 		return amount, fmt.Errorf("--%s %s: that is not a positive quantity, such as 4, 500m or 16Gi", flag, text)

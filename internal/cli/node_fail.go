@@ -12,7 +12,7 @@ import (
 )
 
 func newNodeFail() *cobra.Command {
-	return newNodeSwitch(&cobra.Command{
+	return configureSetFailed(&cobra.Command{
 		Use:   "fail NAME...",
 		Short: "Make simulated nodes go silent",
 		Long: "Make simulated nodes go silent, as if they had lost power. After the grace period, 50s by\n" +
@@ -22,17 +22,17 @@ func newNodeFail() *cobra.Command {
 }
 
 func newNodeRecover() *cobra.Command {
-	return newNodeSwitch(&cobra.Command{
+	return configureSetFailed(&cobra.Command{
 		Use:     "recover NAME...",
 		Short:   "Bring failed simulated nodes back",
 		Example: "  muster node recover node-1",
 	}, false, "is back")
 }
 
-// newNodeSwitch completes a command that fails nodes or brings them back.
-func newNodeSwitch(command *cobra.Command, failed bool, outcome string) *cobra.Command {
+// configureSetFailed completes a command that fails nodes or brings them back.
+func configureSetFailed(command *cobra.Command, failed bool, outcome string) *cobra.Command {
 	target := addClusterFlags(command)
-	command.Args, command.ValidArgsFunction = cobra.MinimumNArgs(1), target.names(cluster.KindNode)
+	command.Args, command.ValidArgsFunction = cobra.MinimumNArgs(1), target.completeNames(cluster.KindNode)
 	command.RunE = func(command *cobra.Command, names []string) error {
 		connection, err := target.connect(command)
 		if err != nil {
@@ -46,12 +46,12 @@ func newNodeSwitch(command *cobra.Command, failed bool, outcome string) *cobra.C
 			}
 			writes = append(writes, write)
 		}
-		note(command, "Changing %s in %s", text.Count(len(writes), "node"), connection)
+		printNote(command, "Changing %s in %s", text.Count(len(writes), "node"), connection)
 		for _, write := range writes {
 			if _, err := connection.client.Do(command.Context(), &write); err != nil {
 				return err
 			}
-			result(command, "%s %s", write.Ref, outcome)
+			printResult(command, "%s %s", write.Ref, outcome)
 		}
 		return nil
 	}

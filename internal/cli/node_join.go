@@ -54,14 +54,14 @@ func newNodeJoin() *cobra.Command {
 			return err
 		}
 		if slices.ContainsFunc(nodes.Simulated, func(node *corev1.Node) bool { return len(node.Spec.Taints) == 0 }) {
-			note(command, "Warning: pods may still land on simulated nodes, and do nothing there. To remove those: kubectl delete nodes -l %s", simnode.Label)
+			printNote(command, "Warning: pods may still land on simulated nodes, and do nothing there. To remove those: kubectl delete nodes -l %s", simnode.Label)
 		}
 		if net.ParseIP(server.Hostname()).IsLoopback() {
-			note(command, "Warning: only this host can reach %s. For a node elsewhere, start the cluster with --listen and join again.", server)
+			printNote(command, "Warning: only this host can reach %s. For a node elsewhere, start the cluster with --listen and join again.", server)
 		}
-		note(command, "Wrote %s, which holds keys. In that folder on the node, with a container runtime and a CNI network, run as root:", path)
-		result(command, "kubelet --config kubelet.yaml --kubeconfig kubelet.kubeconfig --hostname-override %s", name)
-		result(command, "kube-proxy --config kube-proxy.yaml")
+		printNote(command, "Wrote %s, which holds keys. In that folder on the node, with a container runtime and a CNI network, run as root:", path)
+		printResult(command, "kubelet --config kubelet.yaml --kubeconfig kubelet.kubeconfig --hostname-override %s", name)
+		printResult(command, "kube-proxy --config kube-proxy.yaml")
 		return nil
 	}
 	return command

@@ -15,18 +15,18 @@ import (
 // schemaVersion is that of all JSON output.
 const schemaVersion = 1
 
-// result prints a line to standard output.
-func result(command *cobra.Command, format string, args ...any) {
+// printResult prints a line to standard output.
+func printResult(command *cobra.Command, format string, args ...any) {
 	_, _ = fmt.Fprintln(command.OutOrStdout(), text.Escape(fmt.Sprintf(format, args...)))
 }
 
-// note prints a line of progress to standard error.
-func note(command *cobra.Command, format string, args ...any) {
+// printNote prints a line of progress to standard error.
+func printNote(command *cobra.Command, format string, args ...any) {
 	_, _ = fmt.Fprintln(command.ErrOrStderr(), text.Escape(fmt.Sprintf(format, args...)))
 }
 
-// shellWord quotes text if a shell would not take it as one word.
-func shellWord(text string) string {
+// shellQuote quotes text if a shell would not take it as one word.
+func shellQuote(text string) string {
 	special := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("/._-+,:@", r)
 	}
@@ -68,7 +68,7 @@ func addFormatFlag(command *cobra.Command, others ...format) *format {
 		f.allowed = append(f.allowed, string(name))
 	}
 	command.Flags().VarP(f, "output", "o", "one of "+strings.Join(f.allowed, ", "))
-	completeFlag(command, "output", oneOf(f.allowed...))
+	completeFlag(command, "output", completeOneOf(f.allowed...))
 	return &f.format
 }
 

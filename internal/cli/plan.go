@@ -25,7 +25,7 @@ type planCommand struct {
 	*cobra.Command
 	request      plan.Request
 	target       *clusterFlags
-	snapshot     string
+	snapshotPath string
 	nodes, zones int
 	under        string
 	failOn       []string
@@ -44,23 +44,23 @@ func newPlan(plugins []scheduler.Registration) *cobra.Command {
 	}}
 	flags, r := p.Flags(), &p.request
 	p.target = addClusterFlags(p.Command)
-	source, config, output := addSourceFlags(p.Command), addSchedulerModelFlag(p.Command, plugins), addFormatFlag(p.Command, formatMarkdown, formatHTML)
-	flags.StringVar(&p.snapshot, "snapshot", "", "start from a file of \"muster snapshot\" or \"kubectl get -o json|yaml\"; - is standard input")
+	source, config, output := addSourceFlags(p.Command), addSchedulerConfigFlag(p.Command, plugins), addFormatFlag(p.Command, formatMarkdown, formatHTML)
+	flags.StringVar(&p.snapshotPath, "snapshot", "", "start from a file of \"muster snapshot\" or \"kubectl get -o json|yaml\"; - is standard input")
 	flags.IntVar(&p.nodes, "nodes", 0, "start from so many empty nodes")
 	flags.IntVar(&p.zones, "zones", 3, "how many zones those are spread over")
 	r.AddFlags(flags)
 	flags.StringSliceVar(&p.failOn, "fail-on", nil, "also exit 3 on any of downtime, preemption, unmodelled")
 	flags.StringVar(&p.under, "under", "", "stock or muster: whose controllers run the cluster (default what its Lease says)")
-	completeFlag(p.Command, "fail-on", oneOf(plan.Concerns...))
-	completeFlag(p.Command, "under", oneOf("stock", "muster"))
+	completeFlag(p.Command, "fail-on", completeOneOf(plan.Concerns...))
+	completeFlag(p.Command, "under", completeOneOf("stock", "muster"))
 	for _, flag := range []string{"lose-node", "drain", "like"} {
-		completeFlag(p.Command, flag, p.target.names(cluster.KindNode))
+		completeFlag(p.Command, flag, p.target.completeNames(cluster.KindNode))
 	}
 	p.MarkFlagsMutuallyExclusive("snapshot", "nodes")
 	p.MarkFlagsRequiredTogether("add-nodes", "like")
 
 	p.RunE = func(*cobra.Command, []string) (err error) {
-		if err := p.check(source().Paths); err != nil {
+		if err := p.validateFlags(source().Paths); err != nil {
 			return err
 		}
 		if r.Config, err = config(); err == nil && source().IsSet() {
@@ -78,7 +78,7 @@ func newPlan(plugins []scheduler.Registration) *cobra.Command {
 	return p.Command
 }
 
-func (p *planCommand) check(paths []string) error {
+func (p *planCommand) validateFlags(paths []string) error {
 	r, given := &p.request, p.Flags().Changed
 	for _, concern := range p.failOn {
 		if !slices.Contains(plan.Concerns, plan.Concern(concern)) {
@@ -103,14 +103,14 @@ func (p *planCommand) check(paths []string) error {
 		return errors.New("--horizon must be above zero")
 	case p.under != "" && p.under != "stock" && p.under != "muster":
 		return errors.New("--under is stock or muster")
-	case p.snapshot == "-" && slices.Contains(paths, "-"):
+	case p.snapshotPath == "-" && slices.Contains(paths, "-"):
 		return errors.New("standard input cannot be both the snapshot and the manifests")
 	}
 	return nil
 }
 
 func (p *planCommand) run() (*plan.Report, error) {
-	r, m := &p.request, newMeter(p.Command)
+	r, m := &p.request, newProgressReporter(p.Command)
 	defer m.clear()
 	// Nearly all of a plan's memory stays in use to its end, and by default as much again would be garbage.
 	tuneGC(40)
@@ -120,7 +120,7 @@ func (p *planCommand) run() (*plan.Report, error) {
 	switch {
 	case p.nodes > 0:
 		r.Start, err = snapshot.Empty(p.nodes, p.zones)
-	case p.snapshot != "":
+	case p.snapshotPath != "":
 		r.Start, err = p.readSnapshot(m)
 	default:
 		err = p.readCluster(m)
@@ -137,27 +137,27 @@ func (p *planCommand) run() (*plan.Report, error) {
 	return plan.Run(p.Context(), *r)
 }
 
-func (p *planCommand) readSnapshot(m *meter) (*snapshot.Snapshot, error) {
-	if p.snapshot == "-" {
+func (p *planCommand) readSnapshot(m *progressReporter) (*snapshot.Snapshot, error) {
+	if p.snapshotPath == "-" {
 		return snapshot.Read("standard input", p.InOrStdin(), m.countObjects)
 	}
-	file, err := os.Open(p.snapshot)
+	file, err := os.Open(p.snapshotPath)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", p.snapshot, errors.Unwrap(err))
+		return nil, fmt.Errorf("%s: %w", p.snapshotPath, errors.Unwrap(err))
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err == nil && info.Size() > manifest.MaxStreamBytes {
-		return nil, &manifest.Error{File: p.snapshot, Err: manifest.ErrStreamTooLarge}
+		return nil, &manifest.Error{File: p.snapshotPath, Err: manifest.ErrStreamTooLarge}
 	}
-	return snapshot.Read(p.snapshot, file, m.countObjects)
+	return snapshot.Read(p.snapshotPath, file, m.countObjects)
 }
 
-func (p *planCommand) readCluster(m *meter) error {
+func (p *planCommand) readCluster(m *progressReporter) error {
 	c, err := p.target.connect(p.Command)
 	if err != nil {
 		return fmt.Errorf("%w\nTo plan without a cluster, give --snapshot or --nodes", err)
 	}
-	note(p.Command, "Reading %s", c)
+	printNote(p.Command, "Reading %s", c)
 	r := &p.request
 	r.Namespace, r.Flags = c.namespace, c.flagsFor
 	r.DryRun = func(object cluster.APIObject, exists bool) (cluster.APIObject, error) {
@@ -185,10 +185,10 @@ func (p *planCommand) print(report *plan.Report, output format) (err error) {
 	case formatMarkdown:
 		_, err = fmt.Fprint(out, report.Markdown())
 	default:
-		_, err = fmt.Fprint(out, report.Text(screenOf(out).wrapAt()))
+		_, err = fmt.Fprint(out, report.Text(terminalOf(out).wrapWidth()))
 	}
 	if err == nil && (report.Verdict != plan.OK || len(report.FailedOn) > 0) {
-		return &outcomeError{status: exitStuck}
+		return &exitStatusError{status: exitStuck}
 	}
 	return err
 }

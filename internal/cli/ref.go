@@ -33,39 +33,39 @@ func addAllNamespacesFlag(command *cobra.Command) *bool {
 	return command.Flags().BoolP("all-namespaces", "A", false, "look in every namespace")
 }
 
-// scope is the namespace to look in, or "" for all.
-func (c *connection) scope(everywhere bool) string {
-	if everywhere {
+// listNamespace is the namespace to look in, or "" for all.
+func (c *connection) listNamespace(allNamespaces bool) string {
+	if allNamespaces {
 		return ""
 	}
 	return c.namespace
 }
 
-func (c *connection) inScope(everywhere bool) string {
-	if everywhere {
+func (c *connection) scopeSuffix(allNamespaces bool) string {
+	if allNamespaces {
 		return ""
 	}
 	return " in namespace " + c.namespace
 }
 
-func (c *connection) name(ref cluster.Ref) string { return ref.RelativeTo(c.namespace) }
+func (c *connection) displayName(ref cluster.Ref) string { return ref.RelativeTo(c.namespace) }
 
 // flagsFor returns what a suggested command needs in order to reach the same object.
 func (c *connection) flagsFor(ref cluster.Ref) string {
 	var flags string
 	if ref.Namespace != "" && (c.namespaceIsExplicit || ref.Namespace != c.namespace) {
-		flags += " -n " + shellWord(ref.Namespace)
+		flags += " -n " + shellQuote(ref.Namespace)
 	}
 	if c.flags.context != "" {
-		flags += " --context " + shellWord(c.flags.context)
+		flags += " --context " + shellQuote(c.flags.context)
 	}
 	if c.flags.kubeconfig != "" {
-		flags += " --kubeconfig " + shellWord(c.flags.kubeconfig)
+		flags += " --kubeconfig " + shellQuote(c.flags.kubeconfig)
 	}
 	return text.Escape(flags)
 }
 
-func (c *connection) explainRead(ref cluster.Ref, err error) error {
+func (c *connection) describeReadError(ref cluster.Ref, err error) error {
 	switch {
 	case !apierrors.IsNotFound(err):
 		return err

@@ -30,13 +30,13 @@ func newRolloutList() *cobra.Command {
 		Example: "  muster rollout list\n  muster rollout list -A -o json",
 		Args:    cobra.NoArgs,
 	}
-	target, output, everywhere := addClusterFlags(command), addFormatFlag(command), addAllNamespacesFlag(command)
+	target, output, allNamespaces := addClusterFlags(command), addFormatFlag(command), addAllNamespacesFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		c, err := target.connect(command)
 		if err != nil {
 			return err
 		}
-		reports, err := query.Rollouts(command.Context(), c.client, c.scope(*everywhere))
+		reports, err := query.Rollouts(command.Context(), c.client, c.listNamespace(*allNamespaces))
 		switch {
 		case err != nil:
 			return err
@@ -50,10 +50,10 @@ func newRolloutList() *cobra.Command {
 			}
 			return printJSON(command, list)
 		case len(reports) == 0:
-			note(command, "There are no workloads%s.", c.inScope(*everywhere))
+			printNote(command, "There are no workloads%s.", c.scopeSuffix(*allNamespaces))
 			return nil
 		}
-		return printRollouts(command, reports, *everywhere)
+		return printRollouts(command, reports, *allNamespaces)
 	}
 	return command
 }
@@ -97,7 +97,7 @@ func newRolloutStatus() *cobra.Command {
 		Args:    cobra.RangeArgs(1, 2),
 	}
 	target, output, timeout := addClusterFlags(command), addFormatFlag(command), addTimeoutFlag(command)
-	command.ValidArgsFunction = target.refs(rolloutKinds)
+	command.ValidArgsFunction = target.completeRefs(rolloutKinds)
 	watch := command.Flags().BoolP("watch", "w", true, "wait for the rollout")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		limit, err := timeout()
@@ -111,21 +111,21 @@ func newRolloutStatus() *cobra.Command {
 		if *watch {
 			show := func([]status.Report) {}
 			if *output != formatJSON {
-				show = showing(command, c)
+				show = newRolloutDisplay(command, c)
 			}
 			var reports []status.Report
-			if reports, err = follow(command, c, []cluster.Ref{report.Ref}, limit, show); reports == nil {
+			if reports, err = followRollouts(command, c, []cluster.Ref{report.Ref}, limit, show); reports == nil {
 				return err
 			}
 			report = reports[0]
 		} else if report.Outcome != status.Running {
-			err = verdict(c, []status.Report{report}, "")
+			err = rolloutExitError(c, []status.Report{report}, "")
 		}
 		switch {
 		case *output == formatJSON:
 			return cmp.Or(printRollout(command, &report), err)
 		case !*watch:
-			_, _ = fmt.Fprintln(command.OutOrStdout(), strings.Join(paint(screenOf(command.OutOrStdout()), c, &report), "\n"))
+			_, _ = fmt.Fprintln(command.OutOrStdout(), strings.Join(renderRollout(terminalOf(command.OutOrStdout()), c, &report), "\n"))
 		}
 		return err
 	}
@@ -152,11 +152,11 @@ func readRollout(command *cobra.Command, target *clusterFlags, args []string) (*
 	ref.Namespace = c.namespace
 	report, err := query.Rollout(command.Context(), c.client, ref)
 	if err != nil {
-		return nil, report, c.explainRead(ref, err)
+		return nil, report, c.describeReadError(ref, err)
 	}
-	managedBy, known := c.service(command.Context())
+	managedBy, known := c.readManagedBy(command.Context())
 	if report.Policy.Given && known && !managedBy.Manages(report.Object) {
-		note(command, "Warning: %s", managedBy.WhyUnmanaged(report.Object))
+		printNote(command, "Warning: %s", managedBy.WhyUnmanaged(report.Object))
 	}
 	return c, report, nil
 }

@@ -15,22 +15,22 @@ import (
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
-// answerPatience is how long a controller may take to answer a change.
-const answerPatience = 20 * time.Second
+// controllerTimeout is how long a controller may take to answer a change.
+const controllerTimeout = 20 * time.Second
 
-// request is a command that asks something of a rollout.
-type request struct {
+// rolloutRequest is a command that asks something of a rollout.
+type rolloutRequest struct {
 	verb rollout.Verb
-	// done completes "revision 4 is".
-	done string
+	// successText completes "revision 4 is".
+	successText string
 	// If given, revision and step are where the user believes the rollout to be.
 	revision int64
 	step     int
 }
 
 func newRolloutPromote() *cobra.Command {
-	r := &request{verb: rollout.Promote, done: "promoted"}
-	command := r.complete(&cobra.Command{
+	r := &rolloutRequest{verb: rollout.Promote, successText: "promoted"}
+	command := r.configure(&cobra.Command{
 		Use:   "promote KIND/NAME",
 		Short: "End the pause that a rollout is in",
 		Long: "End the pause that a rollout is in. It is refused outside a pause. With --revision and --step,\n" +
@@ -41,14 +41,14 @@ func newRolloutPromote() *cobra.Command {
 	command.Flags().IntVar(&r.step, "step", 0, "refuse unless the rollout is at this step, counting from 1")
 	command.PreRun = func(*cobra.Command, []string) {
 		if *full {
-			r.verb, r.done = rollout.PromoteFull, "promoted past all its steps"
+			r.verb, r.successText = rollout.PromoteFull, "promoted past all its steps"
 		}
 	}
 	return command
 }
 
 func newRolloutAbort() *cobra.Command {
-	return (&request{verb: rollout.Abort, done: "aborted; its template is still in the spec, so revert it at its source"}).complete(&cobra.Command{
+	return (&rolloutRequest{verb: rollout.Abort, successText: "aborted; its template is still in the spec, so revert it at its source"}).configure(&cobra.Command{
 		Use:     "abort KIND/NAME",
 		Short:   "Return every pod to the stable revision",
 		Long:    "Return every pod to the stable revision. The spec is left as it is, and the abort lasts until a\nretry or a new template.",
@@ -57,17 +57,17 @@ func newRolloutAbort() *cobra.Command {
 }
 
 func newRolloutRetry() *cobra.Command {
-	return (&request{verb: rollout.Retry, done: "tried again"}).complete(&cobra.Command{
+	return (&rolloutRequest{verb: rollout.Retry, successText: "tried again"}).configure(&cobra.Command{
 		Use:     "retry KIND/NAME",
 		Short:   "Start an aborted rollout again, or lift the hold on a failed one",
 		Example: "  muster rollout retry deploy/web",
 	})
 }
 
-func (r *request) complete(command *cobra.Command) *cobra.Command {
+func (r *rolloutRequest) configure(command *cobra.Command) *cobra.Command {
 	target := addClusterFlags(command)
 	command.Flags().Int64Var(&r.revision, "revision", 0, "refuse unless this is the revision being rolled out")
-	command.Args, command.ValidArgsFunction = cobra.RangeArgs(1, 2), target.refs(rolloutKinds)
+	command.Args, command.ValidArgsFunction = cobra.RangeArgs(1, 2), target.completeRefs(rolloutKinds)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		c, report, err := readRollout(command, target, args)
 		if err != nil {
@@ -81,7 +81,7 @@ func (r *request) complete(command *cobra.Command) *cobra.Command {
 	return command
 }
 
-func (r *request) send(command *cobra.Command, c *connection, seen status.Report) error {
+func (r *rolloutRequest) send(command *cobra.Command, c *connection, seen status.Report) error {
 	report, err := awaitController(command.Context(), c, seen)
 	if err != nil {
 		return err
@@ -99,7 +99,7 @@ func (r *request) send(command *cobra.Command, c *connection, seen status.Report
 	case r.verb == rollout.Promote && movedOn:
 		return errors.New("it has just moved on to another pause")
 	}
-	note(command, "Changing %s in %s", report.Ref, c)
+	printNote(command, "Changing %s in %s", report.Ref, c)
 	if _, err := c.client.Do(command.Context(), &write); err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (r *request) send(command *cobra.Command, c *connection, seen status.Report
 	if !report.Obeyed(r.verb, &after) {
 		return fmt.Errorf("it changed meanwhile: %s", after.Text)
 	}
-	result(command, "%s: revision %d is %s", report.Ref, current.Revision, r.done)
+	printResult(command, "%s: revision %d is %s", report.Ref, current.Revision, r.successText)
 	return nil
 }
 
@@ -121,12 +121,12 @@ func awaitController(ctx context.Context, c *connection, report status.Report) (
 		return report, nil
 	}
 	ref := report.Ref
-	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, answerPatience, true, func(context.Context) (_ bool, err error) {
+	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, controllerTimeout, true, func(context.Context) (_ bool, err error) {
 		report, err = query.Rollout(ctx, c.client, ref)
 		return !report.Unobserved, err
 	})
 	if wait.Interrupted(err) && ctx.Err() == nil {
-		err = fmt.Errorf("its controller has not answered in %s", text.Duration(answerPatience))
+		err = fmt.Errorf("its controller has not answered in %s", text.Duration(controllerTimeout))
 	}
 	return report, err
 }

@@ -26,13 +26,13 @@ const (
 	exitPaused exitStatus = 4
 )
 
-// outcomeError ends a command with a status other than exitError. It has no message if the output has said it all.
-type outcomeError struct {
+// exitStatusError ends a command with a status other than exitError. It has no message if the output has said it all.
+type exitStatusError struct {
 	status  exitStatus
 	message string
 }
 
-func (e *outcomeError) Error() string { return e.message }
+func (e *exitStatusError) Error() string { return e.message }
 
 // Main runs the command line, and returns the exit status.
 func Main(plugins []scheduler.Registration) int {
@@ -52,9 +52,9 @@ func Main(plugins []scheduler.Registration) int {
 		err = errors.New("interrupted")
 	}
 	if err.Error() != "" {
-		note(root, "muster: %v", err)
+		printNote(root, "muster: %v", err)
 	}
-	if outcome, ok := errors.AsType[*outcomeError](err); ok {
+	if outcome, ok := errors.AsType[*exitStatusError](err); ok {
 		return int(outcome.status)
 	}
 	return int(exitError)

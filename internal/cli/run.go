@@ -46,9 +46,9 @@ func newRun(plugins []scheduler.Registration) *cobra.Command {
 	verbosity := flags.IntP("v", "v", 0, "how much to log; 4 shows every request")
 	logFormat := flags.String("logging-format", "text", "text or json")
 	dryRun := flags.Bool("dry-run", false, "print the writes that it would make now, and stop")
-	run.addServingFlags()
-	completeFlag(run.Command, "controllers", oneOf(registry.All()...))
-	completeFlag(run.Command, "logging-format", oneOf("text", "json"))
+	run.addManagerFlags()
+	completeFlag(run.Command, "controllers", completeOneOf(registry.All()...))
+	completeFlag(run.Command, "logging-format", completeOneOf("text", "json"))
 
 	run.RunE = func(*cobra.Command, []string) error {
 		names, err := registry.Parse(*list)
@@ -58,7 +58,7 @@ func newRun(plugins []scheduler.Registration) *cobra.Command {
 		if run.options.Engine, err = engine(names); err != nil {
 			return err
 		}
-		run.takeSettingsFromConfig()
+		run.applySchedulerConfig()
 		target.kubeconfig = cmp.Or(target.kubeconfig, run.options.Engine.Scheduler.File.ClientConnection.Kubeconfig)
 		switch {
 		case target.namespace != "":
@@ -75,7 +75,7 @@ func newRun(plugins []scheduler.Registration) *cobra.Command {
 			return err
 		}
 		if *dryRun {
-			return run.printWrites(c)
+			return run.printDryRun(c)
 		}
 		level := &slog.HandlerOptions{Level: slog.Level(-*verbosity)}
 		log := slog.New(slog.NewTextHandler(run.ErrOrStderr(), level))
@@ -83,7 +83,7 @@ func newRun(plugins []scheduler.Registration) *cobra.Command {
 			log = slog.New(slog.NewJSONHandler(run.ErrOrStderr(), level))
 		}
 		klog.SetSlogLogger(log)
-		log.Info("Starting", "context", c.context, "server", c.config.Host, "controllers", registry.Join(names))
+		log.Info("Starting", "context", c.contextName, "server", c.config.Host, "controllers", registry.Join(names))
 		c.config.QPS, c.config.Burst, run.options.Log = run.qps, run.burst, log
 		if slices.Contains(names, registry.Scheduler) && hasDeviceClasses(run.Context(), c) {
 			log.Warn(devicesWarning)
@@ -94,7 +94,7 @@ func newRun(plugins []scheduler.Registration) *cobra.Command {
 	return run.Command
 }
 
-func (run *runCommand) addServingFlags() {
+func (run *runCommand) addManagerFlags() {
 	flags, election := run.Flags(), &run.options.Election
 	flags.BoolVar(&election.Elect, "leader-elect", true, "take part in elections, so that several copies can run")
 	flags.DurationVar(&election.LeaseDuration, "leader-elect-lease-duration", election.LeaseDuration, "how long a standby waits for a silent leader")
@@ -108,29 +108,29 @@ func (run *runCommand) addServingFlags() {
 	flags.BoolVar(&run.options.Profiling, "profiling", false, "serve /debug/pprof there too")
 }
 
-// takeSettingsFromConfig lets a KubeSchedulerConfiguration stand in for the flags that were not given.
-func (run *runCommand) takeSettingsFromConfig() {
+// applySchedulerConfig lets a KubeSchedulerConfiguration stand in for the flags that were not given.
+func (run *runCommand) applySchedulerConfig() {
 	file, election := &run.options.Engine.Scheduler.File, &run.options.Election
 	given := &file.LeaderElection
-	fill(run.Command, "leader-elect-lease-duration", &election.LeaseDuration, given.LeaseDuration.Duration)
-	fill(run.Command, "leader-elect-renew-deadline", &election.RenewDeadline, given.RenewDeadline.Duration)
-	fill(run.Command, "leader-elect-retry-period", &election.RetryPeriod, given.RetryPeriod.Duration)
-	fill(run.Command, "leader-elect-resource-name", &election.SchedulerLease, given.ResourceName)
-	fill(run.Command, "leader-elect-resource-namespace", &election.SchedulerNamespace, given.ResourceNamespace)
-	fill(run.Command, "kube-api-qps", &run.qps, file.ClientConnection.QPS)
-	fill(run.Command, "kube-api-burst", &run.burst, int(file.ClientConnection.Burst))
+	setFromConfig(run.Command, "leader-elect-lease-duration", &election.LeaseDuration, given.LeaseDuration.Duration)
+	setFromConfig(run.Command, "leader-elect-renew-deadline", &election.RenewDeadline, given.RenewDeadline.Duration)
+	setFromConfig(run.Command, "leader-elect-retry-period", &election.RetryPeriod, given.RetryPeriod.Duration)
+	setFromConfig(run.Command, "leader-elect-resource-name", &election.SchedulerLease, given.ResourceName)
+	setFromConfig(run.Command, "leader-elect-resource-namespace", &election.SchedulerNamespace, given.ResourceNamespace)
+	setFromConfig(run.Command, "kube-api-qps", &run.qps, file.ClientConnection.QPS)
+	setFromConfig(run.Command, "kube-api-burst", &run.burst, int(file.ClientConnection.Burst))
 	if !run.Flags().Changed("leader-elect") {
 		election.Elect = ptr.Deref(given.LeaderElect, true)
 	}
 }
 
-func fill[Value time.Duration | string | float32 | int](command *cobra.Command, flag string, setting *Value, fromFile Value) {
+func setFromConfig[Value time.Duration | string | float32 | int](command *cobra.Command, flag string, setting *Value, fromFile Value) {
 	if !command.Flags().Changed(flag) {
 		*setting = cmp.Or(fromFile, *setting)
 	}
 }
 
-func (run *runCommand) printWrites(c *connection) error {
+func (run *runCommand) printDryRun(c *connection) error {
 	writes, err := manager.DryRun(run.Context(), c.client, run.options.Engine)
 	if err != nil {
 		return err
@@ -141,8 +141,8 @@ func (run *runCommand) printWrites(c *connection) error {
 		if write.Changes != nil {
 			detail = string(live.EncodePatch(&write).Data)
 		}
-		result(run.Command, "%s", strings.TrimSpace(fmt.Sprintf("%s %s %s", write.Verb, c.name(write.Ref), detail)))
+		printResult(run.Command, "%s", strings.TrimSpace(fmt.Sprintf("%s %s %s", write.Verb, c.displayName(write.Ref), detail)))
 	}
-	note(run.Command, "Taking over %s now would start with %s.", c, text.Count(len(writes), "write"))
+	printNote(run.Command, "Taking over %s now would start with %s.", c, text.Count(len(writes), "write"))
 	return nil
 }

@@ -34,30 +34,30 @@ func newSnapshot() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		m := newMeter(command)
+		m := newProgressReporter(command)
 		s, err := query.TakeSnapshot(command.Context(), c.client, m.countObjects)
 		if m.clear(); err != nil {
 			return err
 		}
 		for _, kind := range cluster.AllKinds() {
 			if !s.Has[kind] {
-				note(command, "Warning: %s cannot be listed, and are left out", kind.Resource())
+				printNote(command, "Warning: %s cannot be listed, and are left out", kind.Resource())
 			}
 		}
 		if *path == "" || *path == "-" {
 			return s.Write(command.OutOrStdout())
 		}
-		if err := writeWhole(*path, s); err != nil {
+		if err := writeAtomically(*path, s); err != nil {
 			return fmt.Errorf("writing %s: %w", *path, err)
 		}
-		note(command, "Saved %s and %s of %s in %s", text.Count(len(s.Of(cluster.KindNode)), "node"), text.Count(len(s.Of(cluster.KindPod)), "pod"), c, *path)
+		printNote(command, "Saved %s and %s of %s in %s", text.Count(len(s.Of(cluster.KindNode)), "node"), text.Count(len(s.Of(cluster.KindPod)), "pod"), c, *path)
 		return nil
 	}
 	return command
 }
 
-// writeWhole leaves the file as it was unless all of it could be written. Only its owner may read it.
-func writeWhole(path string, s *snapshot.Snapshot) error {
+// writeAtomically leaves the file as it was unless all of it could be written. Only its owner may read it.
+func writeAtomically(path string, s *snapshot.Snapshot) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return errors.New("it is not a plain file; leave out --output-file to use standard output")
 	}

@@ -21,9 +21,9 @@ const maxNodes = 100_000
 
 type upCommand struct {
 	*cobra.Command
-	options localcluster.Options
-	objects []manifest.Object
-	began   time.Time
+	options   localcluster.Options
+	objects   []manifest.Object
+	startedAt time.Time
 }
 
 func newUp(plugins []scheduler.Registration) *cobra.Command {
@@ -55,7 +55,7 @@ func newUp(plugins []scheduler.Registration) *cobra.Command {
 	}
 
 	up.RunE = func(*cobra.Command, []string) (err error) {
-		up.began, up.options.TopUp, up.options.UseLog = time.Now(), flags.Changed("nodes"), klog.SetSlogLogger
+		up.startedAt, up.options.TopUp, up.options.UseLog = time.Now(), flags.Changed("nodes"), klog.SetSlogLogger
 		switch {
 		case up.options.Nodes < 0 || up.options.Nodes > maxNodes:
 			return fmt.Errorf("--nodes must be between 0 and %d", maxNodes)
@@ -74,7 +74,7 @@ func newUp(plugins []scheduler.Registration) *cobra.Command {
 		if isDetachedChild() {
 			return runDetachedChild(up.Context(), up.options)
 		}
-		if err := up.read(source()); err != nil {
+		if err := up.readManifests(source()); err != nil {
 			return err
 		}
 		if *detach {
@@ -85,8 +85,8 @@ func newUp(plugins []scheduler.Registration) *cobra.Command {
 	return up.Command
 }
 
-// read finds mistakes in the manifests before anything is started.
-func (up *upCommand) read(source manifest.Source) (err error) {
+// readManifests finds mistakes in the manifests before anything is started.
+func (up *upCommand) readManifests(source manifest.Source) (err error) {
 	if !source.IsSet() {
 		return nil
 	}
@@ -98,47 +98,47 @@ func (up *upCommand) read(source manifest.Source) (err error) {
 }
 
 func (up *upCommand) runAttached() error {
-	note(up.Command, "Starting a cluster in %s", up.options.Folder)
+	printNote(up.Command, "Starting a cluster in %s", up.options.Folder)
 	err := localcluster.Up(up.Context(), up.options, func(_ context.Context, summary localcluster.Summary) error {
-		return up.welcome(summary, "Press Ctrl-C to stop it. Its data stays.")
+		return up.finishStartup(summary, "Press Ctrl-C to stop it. Its data stays.")
 	})
 	if err == nil {
-		note(up.Command, "Stopped.")
+		printNote(up.Command, "Stopped.")
 	}
 	return err
 }
 
 func (up *upCommand) runDetached() error {
-	note(up.Command, "Starting a cluster in %s", up.options.Folder)
+	printNote(up.Command, "Starting a cluster in %s", up.options.Folder)
 	summary, err := startDetached(up.Context())
 	if err != nil {
 		return err
 	}
 	stop := "muster down"
 	if up.Flags().Changed("dir") {
-		stop += " --dir " + shellWord(string(up.options.Folder))
+		stop += " --dir " + shellQuote(string(up.options.Folder))
 	}
-	if err := up.welcome(summary, "Stop it with: "+stop); err != nil {
+	if err := up.finishStartup(summary, "Stop it with: "+stop); err != nil {
 		_, downErr := localcluster.Down(context.WithoutCancel(up.Context()), up.options.Folder, false)
 		return errors.Join(err, downErr)
 	}
 	return nil
 }
 
-// welcome applies the manifests, and says how to use the cluster. Only the export line
+// finishStartup applies the manifests, and says how to use the cluster. Only the export line
 // goes to standard output, so that a shell can evaluate it.
-func (up *upCommand) welcome(summary localcluster.Summary, howToStop string) error {
+func (up *upCommand) finishStartup(summary localcluster.Summary, howToStop string) error {
 	cluster, err := (&clusterFlags{kubeconfig: up.options.Folder.Kubeconfig()}).connect(up.Command)
 	if err != nil {
 		return err
 	}
 	if len(up.objects) > 0 {
-		if _, err := applyObjects(up.Command, cluster, up.objects, false, note); err != nil {
+		if _, err := applyObjects(up.Command, cluster, up.objects, false, printNote); err != nil {
 			return err
 		}
 	}
 	if !up.options.Bare && hasDeviceClasses(up.Context(), cluster) {
-		note(up.Command, "%s.", devicesWarning)
+		printNote(up.Command, "%s.", devicesWarning)
 	}
 	verb, contents := "Started", text.Count(summary.Nodes, "simulated node")
 	if summary.Resumed {
@@ -147,8 +147,8 @@ func (up *upCommand) welcome(summary localcluster.Summary, howToStop string) err
 	if up.options.Bare {
 		contents = "no controllers, scheduler or nodes"
 	}
-	note(up.Command, "%s in %.1fs: Kubernetes %s at %s, with %s.", verb, time.Since(up.began).Seconds(), summary.Version, summary.Server, contents)
-	note(up.Command, "Logs are in %s. %s", up.options.Folder.Logs(), howToStop)
-	result(up.Command, "export KUBECONFIG=%s", shellWord(up.options.Folder.Kubeconfig()))
+	printNote(up.Command, "%s in %.1fs: Kubernetes %s at %s, with %s.", verb, time.Since(up.startedAt).Seconds(), summary.Version, summary.Server, contents)
+	printNote(up.Command, "Logs are in %s. %s", up.options.Folder.Logs(), howToStop)
+	printResult(up.Command, "export KUBECONFIG=%s", shellQuote(up.options.Folder.Kubeconfig()))
 	return nil
 }

@@ -41,7 +41,7 @@ func newVersion() *cobra.Command {
 		if *output == formatJSON {
 			return printJSON(command, report)
 		}
-		result(command, "muster %s (Kubernetes %s, %s, %s)", report.Version, report.Kubernetes, report.Go, report.Platform)
+		printResult(command, "muster %s (Kubernetes %s, %s, %s)", report.Version, report.Kubernetes, report.Go, report.Platform)
 		return nil
 	}
 	return command

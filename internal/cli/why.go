@@ -29,14 +29,14 @@ func newWhy(plugins []scheduler.Registration) *cobra.Command {
 		Example: "  muster why deploy/web\n  muster why node/node-1\n  muster why -A -o json",
 		Args:    cobra.MaximumNArgs(2),
 	}
-	target, output, everywhere := addClusterFlags(command), addFormatFlag(command), addAllNamespacesFlag(command)
-	schedulerConfig := addSchedulerModelFlag(command, plugins)
-	command.ValidArgsFunction = target.refs(why.Kinds)
+	target, output, allNamespaces := addClusterFlags(command), addFormatFlag(command), addAllNamespacesFlag(command)
+	schedulerConfig := addSchedulerConfigFlag(command, plugins)
+	command.ValidArgsFunction = target.completeRefs(why.Kinds)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		var ref cluster.Ref
 		config, err := schedulerConfig()
 		if err == nil && len(args) > 0 {
-			if ref, err = parseRef(args, why.Kinds); err == nil && *everywhere {
+			if ref, err = parseRef(args, why.Kinds); err == nil && *allNamespaces {
 				err = errors.New("-A is for all that is stuck, and takes no name")
 			}
 		}
@@ -47,12 +47,12 @@ func newWhy(plugins []scheduler.Registration) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		e, err := newExplainer(command, c, *everywhere)
+		e, err := newExplainer(command, c, *allNamespaces)
 		if err != nil {
 			return err
 		}
 		e.Config = config
-		found, err := explain(command.Context(), c, e, ref, *everywhere)
+		found, err := explain(command.Context(), c, e, ref, *allNamespaces)
 		if err != nil {
 			return err
 		}
@@ -62,31 +62,31 @@ func newWhy(plugins []scheduler.Registration) *cobra.Command {
 				Objects       []why.Explanation `json:"objects"`
 			}{schemaVersion, append([]why.Explanation{}, found...)})
 		} else {
-			printExplanations(command, c, found, ref.Kind == 0, *everywhere)
+			printExplanations(command, c, found, ref.Kind == 0, *allNamespaces)
 		}
-		return cmp.Or(err, command.Context().Err(), statusOf(found))
+		return cmp.Or(err, command.Context().Err(), whyExitError(found))
 	}
 	return command
 }
 
-func newExplainer(command *cobra.Command, c *connection, everywhere bool) (*why.Explainer, error) {
-	reading, err := query.Read(command.Context(), c.config, c.client, c.scope(everywhere))
+func newExplainer(command *cobra.Command, c *connection, allNamespaces bool) (*why.Explainer, error) {
+	reading, err := query.ReadCluster(command.Context(), c.config, c.client, c.listNamespace(allNamespaces))
 	if err != nil {
 		return nil, err
 	}
-	if len(reading.Denied) > 0 {
-		note(command, "Warning: you may not list %s across the cluster, so some causes cannot be followed", text.List(reading.Denied))
+	if len(reading.Forbidden) > 0 {
+		printNote(command, "Warning: you may not list %s across the cluster, so some causes cannot be followed", text.List(reading.Forbidden))
 	}
-	service, known := c.service(command.Context())
+	service, known := c.readManagedBy(command.Context())
 	if !known {
 		service = reading.GuessManagedBy()
 	}
 	return &why.Explainer{View: reading.View, Details: reading, Partial: reading.Partial, Now: time.Now(), ManagedBy: service, Flags: c.flagsFor}, nil
 }
 
-func explain(ctx context.Context, c *connection, e *why.Explainer, ref cluster.Ref, everywhere bool) ([]why.Explanation, error) {
+func explain(ctx context.Context, c *connection, e *why.Explainer, ref cluster.Ref, allNamespaces bool) ([]why.Explanation, error) {
 	if ref.Kind == 0 {
-		return e.Survey(c.scope(everywhere)), nil
+		return e.Survey(c.listNamespace(allNamespaces)), nil
 	}
 	if ref.Kind.Namespaced() {
 		ref.Namespace = c.namespace
@@ -94,27 +94,27 @@ func explain(ctx context.Context, c *connection, e *why.Explainer, ref cluster.R
 	object := e.View.Get(ref)
 	if object == nil {
 		_, err := c.client.Do(ctx, new(effect.Read(ref)))
-		return nil, c.explainRead(ref, cmp.Or(err, fmt.Errorf("%s has only just appeared; ask again", ref)))
+		return nil, c.describeReadError(ref, cmp.Or(err, fmt.Errorf("%s has only just appeared; ask again", ref)))
 	}
 	return []why.Explanation{e.Explain(object)}, nil
 }
 
-func printExplanations(command *cobra.Command, c *connection, found []why.Explanation, survey, everywhere bool) {
-	s := screenOf(command.OutOrStdout())
+func printExplanations(command *cobra.Command, c *connection, found []why.Explanation, survey, allNamespaces bool) {
+	s := terminalOf(command.OutOrStdout())
 	var blocks, moving []string
 	for _, x := range found {
 		if survey && x.State == why.Progressing {
-			moving = append(moving, c.name(x.Ref))
+			moving = append(moving, c.displayName(x.Ref))
 			continue
 		}
-		headline := x.Headline(c.name(x.Ref), time.Now())
+		headline := x.Headline(c.displayName(x.Ref), time.Now())
 		if s != nil {
 			headline = ansi.Style{}.Bold().Styled(headline)
 		}
-		blocks = append(blocks, strings.Join(append([]string{headline}, x.Lines(s.wrapAt())...), "\n"))
+		blocks = append(blocks, strings.Join(append([]string{headline}, x.Lines(s.wrapWidth())...), "\n"))
 	}
 	if len(blocks) == 0 {
-		blocks = []string{text.EscapeLine("Nothing is stuck" + c.inScope(everywhere) + ".")}
+		blocks = []string{text.EscapeLine("Nothing is stuck" + c.scopeSuffix(allNamespaces) + ".")}
 	}
 	if len(moving) > 0 {
 		blocks = append(blocks, text.EscapeLine("On the way: "+text.List(moving)+"."))
@@ -122,12 +122,12 @@ func printExplanations(command *cobra.Command, c *connection, found []why.Explan
 	_, _ = fmt.Fprintln(command.OutOrStdout(), strings.Join(blocks, "\n\n"))
 }
 
-func statusOf(found []why.Explanation) error {
+func whyExitError(found []why.Explanation) error {
 	switch {
 	case len(found) > 0 && found[0].State == why.Stuck:
-		return &outcomeError{status: exitStuck}
+		return &exitStatusError{status: exitStuck}
 	case len(found) > 0 && found[0].State == why.Waiting:
-		return &outcomeError{status: exitPaused}
+		return &exitStatusError{status: exitPaused}
 	}
 	return nil
 }

@@ -21,18 +21,18 @@ import (
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
-// Reading is a view of a cluster, and a way to ask about what that leaves out.
-type Reading struct {
+// Cluster is a view of a cluster, and a way to ask about what that leaves out.
+type Cluster struct {
 	View *cluster.View
-	// Denied are the resources that could not be listed across the cluster. Partial is
+	// Forbidden are the resources that could not be listed across the cluster. Partial is
 	// set if placement cannot be judged without them.
-	Denied  []string
-	Partial bool
+	Forbidden []string
+	Partial   bool
 
-	ctx    context.Context
-	client *live.Client
-	events corev1client.EventsGetter
-	said   map[cluster.Ref][]why.Event
+	ctx         context.Context
+	client      *live.Client
+	eventClient corev1client.EventsGetter
+	eventCache  map[cluster.Ref][]why.Event
 }
 
 var (
@@ -40,21 +40,21 @@ var (
 	workloadKinds = []cluster.Kind{
 		cluster.KindDeployment, cluster.KindStatefulSet, cluster.KindDaemonSet, cluster.KindReplicaSet, cluster.KindControllerRevision, cluster.KindPod,
 	}
-	placementKinds = []cluster.Kind{cluster.KindPod, cluster.KindNode, cluster.KindClaim, cluster.KindVolume, cluster.KindStorageClass}
-	otherKinds     = []cluster.Kind{
+	schedulingKinds = []cluster.Kind{cluster.KindPod, cluster.KindNode, cluster.KindClaim, cluster.KindVolume, cluster.KindStorageClass}
+	otherKinds      = []cluster.Kind{
 		cluster.KindNode, cluster.KindClaim, cluster.KindVolume, cluster.KindStorageClass, cluster.KindNamespace, cluster.KindDisruptionBudget,
 		cluster.KindCSINode, cluster.KindCSIDriver, cluster.KindStorageCapacity, cluster.KindVolumeAttachment,
 	}
 )
 
-// Read reads the workloads of a namespace, or of all for "", and as much as it may of
+// ReadCluster reads the workloads of a namespace, or of all for "", and as much as it may of
 // what their placement depends on.
-func Read(ctx context.Context, config *rest.Config, client *live.Client, namespace string) (*Reading, error) {
+func ReadCluster(ctx context.Context, config *rest.Config, client *live.Client, namespace string) (*Cluster, error) {
 	events, err := corev1client.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
-	r := &Reading{View: cluster.NewView(), ctx: ctx, client: client, events: events, said: map[cluster.Ref][]why.Event{}}
+	r := &Cluster{View: cluster.NewView(), ctx: ctx, client: client, eventClient: events, eventCache: map[cluster.Ref][]why.Event{}}
 	for _, kind := range slices.Concat(workloadKinds, otherKinds) {
 		needed, scope := slices.Contains(workloadKinds, kind), live.Scope{}
 		if needed && kind != cluster.KindPod {
@@ -62,7 +62,7 @@ func Read(ctx context.Context, config *rest.Config, client *live.Client, namespa
 		}
 		err := client.Load(ctx, r.View, scope, kind)
 		if apierrors.IsForbidden(err) && scope.Namespace == "" {
-			r.Denied, r.Partial = append(r.Denied, kind.Resource()), r.Partial || slices.Contains(placementKinds, kind)
+			r.Forbidden, r.Partial = append(r.Forbidden, kind.Resource()), r.Partial || slices.Contains(schedulingKinds, kind)
 			if namespace != "" && kind.Namespaced() {
 				err = client.Load(ctx, r.View, live.Scope{Namespace: namespace}, kind)
 			}
@@ -75,19 +75,19 @@ func Read(ctx context.Context, config *rest.Config, client *live.Client, namespa
 }
 
 // Whole implements why.Details.
-func (r *Reading) Whole(ref cluster.Ref) cluster.APIObject {
+func (r *Cluster) Whole(ref cluster.Ref) cluster.APIObject {
 	object, _ := r.client.Do(r.ctx, new(effect.Read(ref)))
 	return object
 }
 
 // Events implements why.Details. There are none for a user who may not read them.
-func (r *Reading) Events(object cluster.Object) []why.Event {
+func (r *Cluster) Events(object cluster.Object) []why.Event {
 	ref := cluster.RefOf(object)
-	if events, asked := r.said[ref]; asked {
+	if events, asked := r.eventCache[ref]; asked {
 		return events
 	}
 	var events []why.Event
-	if list, err := r.events.Events(ref.Namespace).List(r.ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(object.GetUID())}); err == nil {
+	if list, err := r.eventClient.Events(ref.Namespace).List(r.ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(object.GetUID())}); err == nil {
 		for _, event := range list.Items {
 			at := effect.Latest(event.LastTimestamp.Time, event.EventTime.Time)
 			if event.Series != nil {
@@ -97,12 +97,12 @@ func (r *Reading) Events(object cluster.Object) []why.Event {
 		}
 	}
 	slices.SortStableFunc(events, func(a, b why.Event) int { return a.At.Compare(b.At) })
-	r.said[ref] = events
+	r.eventCache[ref] = events
 	return events
 }
 
 // GuessManagedBy goes by the traces that Muster leaves, for a user who may not read its Lease.
-func (r *Reading) GuessManagedBy() registry.ManagedBy {
+func (r *Cluster) GuessManagedBy() registry.ManagedBy {
 	for _, object := range workload.All(r.View) {
 		if report := status.Of(r.View, object, time.Now()); report.Status.Tracked() {
 			return registry.ManagedByMusterDefaults()

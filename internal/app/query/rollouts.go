@@ -17,12 +17,12 @@ import (
 
 // Polling starts quickly, for the rollouts that end at once, and then eases off.
 const (
-	firstPoll = 50 * time.Millisecond
-	lastPoll  = 500 * time.Millisecond
-	// freshFor is how long a report stands while its workload has not changed.
-	freshFor = 2 * time.Second
-	// restFactor keeps the share of time spent reading small, on a large or slow cluster.
-	restFactor = 4
+	initialPollInterval = 50 * time.Millisecond
+	maxPollInterval     = 500 * time.Millisecond
+	// maxReportAge is how long a report stands while its workload has not changed.
+	maxReportAge = 2 * time.Second
+	// idleFactor keeps the share of time spent reading small, on a large or slow cluster.
+	idleFactor = 4
 )
 
 // Rollout reports on one workload.
@@ -31,10 +31,10 @@ func Rollout(ctx context.Context, client *live.Client, ref cluster.Ref) (status.
 	if err != nil {
 		return status.Report{}, err
 	}
-	return readParts(ctx, client, object)
+	return readRevisions(ctx, client, object)
 }
 
-func readParts(ctx context.Context, client *live.Client, object cluster.APIObject) (status.Report, error) {
+func readRevisions(ctx context.Context, client *live.Client, object cluster.APIObject) (status.Report, error) {
 	view := cluster.NewView()
 	adapter := registry.AdapterFor(cluster.KindOf(object))
 	scope := live.Scope{Namespace: object.GetNamespace(), Labels: workload.Selector(adapter.Spec(object).Selector).String()}
@@ -70,20 +70,20 @@ func reportKinds() []cluster.Kind {
 	return kinds
 }
 
-// followed is a workload as last read.
-type followed struct {
-	version string
-	at      time.Time
+// lastRead is a workload as last read.
+type lastRead struct {
+	resourceVersion string
+	at              time.Time
 }
 
 // FollowRollouts shows the reports on the workloads again and again, until none is Running or
 // ctx ends, and returns the last. One that is no longer Running is not read again.
 func FollowRollouts(ctx context.Context, client *live.Client, workloads []cluster.Ref, show func([]status.Report)) []status.Report {
-	reports, seen := make([]status.Report, len(workloads)), make([]followed, len(workloads))
+	reports, seen := make([]status.Report, len(workloads)), make([]lastRead, len(workloads))
 	for i, ref := range workloads {
 		reports[i] = status.Unread(ref, status.Running, "")
 	}
-	for delay := firstPoll; ; delay = min(delay+delay/10, lastPoll) {
+	for delay := initialPollInterval; ; delay = min(delay+delay/10, maxPollInterval) {
 		start, running := time.Now(), false
 		for i := range reports {
 			if reports[i].Outcome == status.Running {
@@ -100,21 +100,21 @@ func FollowRollouts(ctx context.Context, client *live.Client, workloads []cluste
 		select {
 		case <-ctx.Done():
 			return reports
-		case <-time.After(max(delay, restFactor*time.Since(start))):
+		case <-time.After(max(delay, idleFactor*time.Since(start))):
 		}
 	}
 }
 
-func (f *followed) refresh(ctx context.Context, client *live.Client, report *status.Report) {
+func (f *lastRead) refresh(ctx context.Context, client *live.Client, report *status.Report) {
 	object, err := client.Do(ctx, new(effect.Read(report.Ref)))
-	if err == nil && object.GetResourceVersion() == f.version && time.Since(f.at) < freshFor && !report.Unobserved {
+	if err == nil && object.GetResourceVersion() == f.resourceVersion && time.Since(f.at) < maxReportAge && !report.Unobserved {
 		return
 	}
 	var fresh status.Report
 	if err == nil {
-		fresh, err = readParts(ctx, client, object)
+		fresh, err = readRevisions(ctx, client, object)
 	}
-	switch *f = (followed{}); {
+	switch *f = (lastRead{}); {
 	case ctx.Err() != nil:
 	case apierrors.IsNotFound(err):
 		*report = status.Unread(report.Ref, status.Failed, "it was deleted")
@@ -124,6 +124,6 @@ func (f *followed) refresh(ctx context.Context, client *live.Client, report *sta
 		report.Text = "cannot be read, trying again: " + err.Error()
 		report.MarkUnobserved()
 	default:
-		*report, *f = fresh, followed{object.GetResourceVersion(), time.Now()}
+		*report, *f = fresh, lastRead{object.GetResourceVersion(), time.Now()}
 	}
 }

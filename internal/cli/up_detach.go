@@ -13,8 +13,8 @@ import (
 	"github.com/muster-k8s/muster/internal/app/localcluster"
 )
 
-// detachedVariable marks the copy of this process that "up --detach" leaves running.
-const detachedVariable = "MUSTER_DETACHED"
+// detachedEnvVar marks the copy of this process that "up --detach" leaves running.
+const detachedEnvVar = "MUSTER_DETACHED"
 
 // detachReport is what that copy tells the first, on standard output.
 type detachReport struct {
@@ -22,7 +22,7 @@ type detachReport struct {
 	Error string `json:"error,omitempty"`
 }
 
-func isDetachedChild() bool { return os.Getenv(detachedVariable) != "" }
+func isDetachedChild() bool { return os.Getenv(detachedEnvVar) != "" }
 
 // startDetached runs this command again in a session of its own, and returns when
 // its cluster is ready.
@@ -33,7 +33,7 @@ func startDetached(ctx context.Context) (localcluster.Summary, error) {
 		return report.Summary, err
 	}
 	child := exec.Command(self, os.Args[1:]...) //nolint:noctx // it outlives this process
-	child.Env = append(os.Environ(), detachedVariable+"=1")
+	child.Env = append(os.Environ(), detachedEnvVar+"=1")
 	child.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	reports, err := child.StdoutPipe()
 	if err == nil {

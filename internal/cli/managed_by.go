@@ -19,8 +19,8 @@ import (
 	"github.com/muster-k8s/muster/internal/manifest"
 )
 
-// service returns what Muster does on the cluster, and whether the user may know that.
-func (c *connection) service(ctx context.Context) (_ registry.ManagedBy, known bool) {
+// readManagedBy returns what Muster does on the cluster, and whether the user may know that.
+func (c *connection) readManagedBy(ctx context.Context) (_ registry.ManagedBy, known bool) {
 	object, err := c.client.Do(ctx, new(effect.Read(registry.LeaseRef)))
 	lease, _ := object.(*coordinationv1.Lease)
 	return registry.ManagedByFromLease(lease, time.Now()), err == nil || apierrors.IsNotFound(err)
@@ -28,7 +28,7 @@ func (c *connection) service(ctx context.Context) (_ registry.ManagedBy, known b
 
 // checkSteps refuses rollout annotations that are wrong, or that nothing on the cluster would honour.
 func checkSteps(command *cobra.Command, c *connection, objects []manifest.Object) error {
-	service := sync.OnceValues(func() (registry.ManagedBy, bool) { return c.service(command.Context()) })
+	service := sync.OnceValues(func() (registry.ManagedBy, bool) { return c.readManagedBy(command.Context()) })
 	for _, object := range objects {
 		kind, _ := object.Kind()
 		if !workload.HasRollouts(kind) {
@@ -45,7 +45,7 @@ func checkSteps(command *cobra.Command, c *connection, objects []manifest.Object
 		problem := policy.ConfigError
 		managedBy, known := service()
 		if !known {
-			note(command, "Warning: the Lease %s/%s cannot be read, so it is not known whether the steps of %s will be honoured",
+			printNote(command, "Warning: the Lease %s/%s cannot be read, so it is not known whether the steps of %s will be honoured",
 				registry.LeaseRef.Namespace, registry.LeaseRef.Name, cluster.RefOf(typed))
 		} else if !managedBy.Manages(typed) && problem == "" {
 			problem = managedBy.WhyUnmanaged(typed) + ", and every pod would be replaced without a pause"

@@ -25,8 +25,8 @@ func addTimeoutFlag(command *cobra.Command) func() (time.Duration, error) {
 	}
 }
 
-// follow waits until each rollout has ended or paused, and shows how they get on.
-func follow(command *cobra.Command, c *connection, workloads []cluster.Ref, timeout time.Duration, show func([]status.Report)) ([]status.Report, error) {
+// followRollouts waits until each rollout has ended or paused, and shows how they get on.
+func followRollouts(command *cobra.Command, c *connection, workloads []cluster.Ref, timeout time.Duration, show func([]status.Report)) ([]status.Report, error) {
 	ctx := command.Context()
 	if timeout > 0 {
 		var cancel context.CancelFunc
@@ -37,40 +37,40 @@ func follow(command *cobra.Command, c *connection, workloads []cluster.Ref, time
 	if err := command.Context().Err(); err != nil {
 		return nil, err
 	}
-	return reports, verdict(c, reports, "timed out after "+text.Duration(timeout)+", waiting for ")
+	return reports, rolloutExitError(c, reports, "timed out after "+text.Duration(timeout)+", waiting for ")
 }
 
-// verdict turns the worst outcome into an exit status.
-func verdict(c *connection, reports []status.Report, unfinished string) error {
+// rolloutExitError turns the worst outcome into an exit status.
+func rolloutExitError(c *connection, reports []status.Report, unfinished string) error {
 	worst, names := status.Complete, map[status.Outcome][]string{}
 	for _, report := range reports {
 		worst = max(worst, report.Outcome)
-		names[report.Outcome] = append(names[report.Outcome], c.name(report.Ref))
+		names[report.Outcome] = append(names[report.Outcome], c.displayName(report.Ref))
 	}
 	list := strings.Join(names[worst], ", ")
 	switch worst {
 	case status.Failed:
-		return &outcomeError{exitStuck, "did not finish: " + list}
+		return &exitStatusError{exitStuck, "did not finish: " + list}
 	case status.Running:
-		return &outcomeError{exitStuck, unfinished + list}
+		return &exitStatusError{exitStuck, unfinished + list}
 	case status.Paused:
-		return &outcomeError{exitPaused, "paused: " + list}
+		return &exitStatusError{exitPaused, "paused: " + list}
 	default:
 		return nil
 	}
 }
 
-// showing returns what draws rollouts on a terminal, and elsewhere prints a line for each change.
-func showing(command *cobra.Command, c *connection) func([]status.Report) {
-	if s := screenOf(command.OutOrStdout()); s != nil {
-		return drawing(s, c)
+// newRolloutDisplay returns what draws rollouts on a terminal, and elsewhere prints a line for each change.
+func newRolloutDisplay(command *cobra.Command, c *connection) func([]status.Report) {
+	if s := terminalOf(command.OutOrStdout()); s != nil {
+		return newTerminalDisplay(s, c)
 	}
 	said := map[cluster.Ref]string{}
 	return func(reports []status.Report) {
 		for _, report := range reports {
-			line, say := fmt.Sprintf("%s: %s", c.name(report.Ref), text.EscapeLine(report.Text)), note
+			line, say := fmt.Sprintf("%s: %s", c.displayName(report.Ref), text.EscapeLine(report.Text)), printNote
 			if report.Outcome != status.Running {
-				say = result
+				say = printResult
 			}
 			if said[report.Ref] == line {
 				continue
@@ -78,33 +78,33 @@ func showing(command *cobra.Command, c *connection) func([]status.Report) {
 			said[report.Ref] = line
 			say(command, "%s", line)
 			if next := report.NextCommand(c.flagsFor(report.Ref)); next != "" && report.Outcome != status.Running {
-				note(command, "Next: %s", next)
+				printNote(command, "Next: %s", next)
 			}
 		}
 	}
 }
 
-func drawing(s *screen, c *connection) func([]status.Report) {
+func newTerminalDisplay(s *terminal, c *connection) func([]status.Report) {
 	ended := map[cluster.Ref]bool{}
 	return func(reports []status.Report) {
 		var lasting, passing []string
 		for i := range reports {
 			switch report := &reports[i]; {
 			case report.Outcome == status.Running:
-				passing = append(passing, paint(s, c, report)...)
+				passing = append(passing, renderRollout(s, c, report)...)
 			case ended[report.Ref]:
 			case report.Outcome == status.Complete && len(reports) > 1:
-				ended[report.Ref], lasting = true, append(lasting, c.name(report.Ref)+": "+text.EscapeLine(report.Text))
+				ended[report.Ref], lasting = true, append(lasting, c.displayName(report.Ref)+": "+text.EscapeLine(report.Text))
 			default:
-				ended[report.Ref], lasting = true, append(lasting, paint(s, c, report)...)
+				ended[report.Ref], lasting = true, append(lasting, renderRollout(s, c, report)...)
 			}
 		}
 		s.draw(lasting, passing)
 	}
 }
 
-// paint draws a report for a screen, which may be nil.
-func paint(s *screen, c *connection, report *status.Report) []string {
+// renderRollout draws a report for a screen, which may be nil.
+func renderRollout(s *terminal, c *connection, report *status.Report) []string {
 	width, _ := s.size()
 	return status.Painter{Width: width, Colour: s != nil, Now: time.Now(), Flags: c.flagsFor(report.Ref)}.Paint(report)
 }
