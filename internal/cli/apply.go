@@ -20,52 +20,61 @@ func newApply() *cobra.Command {
 		Long: "Apply manifests by server-side apply, and follow every rollout to its end or a manual pause.\n" +
 			"Everything is checked before anything is written.\n\n" +
 			"Exit status: 0 done, 1 error, 3 stuck or timed out, 4 paused.",
-		Example: "  muster apply -f examples/web.yaml\n  muster apply -R -f manifests/ --timeout 5m\n  helm template shop ./chart | muster apply -f -",
-		Args:    cobra.NoArgs,
+		Example: "  muster apply -f examples/web.yaml\n" +
+			"  muster apply -R -f manifests/ --timeout 5m\n" +
+			"  helm template shop ./chart | muster apply -f -",
+		Args: cobra.NoArgs,
 	}
-	target, source, timeout := addClusterFlags(command), addSourceFlags(command), addTimeoutFlag(command)
+	target := addClusterFlags(command)
+	getSource := addSourceFlags(command)
+	getTimeout := addTimeoutFlag(command)
 	wait := command.Flags().Bool("wait", true, "follow the rollouts")
 	force := command.Flags().Bool("force-conflicts", false, "take over fields that another manager has set")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if !source().IsSet() {
+		source := getSource()
+		if !source.IsSet() {
 			return errors.New("name the manifests with -f or -k")
 		}
-		limit, err := timeout()
+		timeout, err := getTimeout()
 		if err != nil {
 			return err
 		}
-		objects, err := source().Read()
+		objects, err := source.Read()
 		if err != nil {
 			return err
 		}
-		connection, err := target.connect(command)
+		conn, err := target.connect(command)
 		if err != nil {
 			return err
 		}
-		printNote(command, "Applying %s to %s", text.Count(len(objects), "object"), connection)
-		workloads, err := applyObjects(command, connection, objects, *force, printResult)
+		printNote(command, "Applying %s to %s", text.Count(len(objects), "object"), conn)
+		workloads, err := applyObjects(command, conn, objects, *force, printResult)
 		if err != nil || !*wait {
 			return err
 		}
-		_, err = followRollouts(command, connection, workloads, limit, newRolloutDisplay(command, connection))
+		_, err = followRollouts(command, conn, workloads, timeout, newRolloutDisplay(command, conn))
 		return err
 	}
 	return command
 }
 
 // applyObjects prints a line for each object, and returns those that have rollouts.
-func applyObjects(command *cobra.Command, c *connection, objects []manifest.Object, force bool, say func(*cobra.Command, string, ...any)) ([]cluster.Ref, error) {
-	if err := checkSteps(command, c, objects); err != nil {
+func applyObjects(
+	command *cobra.Command, conn *connection, objects []manifest.Object, force bool, printLine printFunc,
+) ([]cluster.Ref, error) {
+	if err := checkSteps(command, conn, objects); err != nil {
 		return nil, err
 	}
 	var workloads []cluster.Ref
-	err := apply.Apply(command.Context(), c.config, objects, apply.Options{
-		Namespace: c.namespace, EnforceNamespace: c.namespaceIsExplicit, Force: force,
-		OnApplied: func(r apply.Result) {
-			say(command, "%s", r)
-			kind, _ := cluster.KindNamed(r.Object.GroupVersionKind())
-			ref := cluster.Ref{Kind: kind, Namespace: r.Object.GetNamespace(), Name: r.Object.GetName()}
+	err := apply.Apply(command.Context(), conn.config, objects, apply.Options{
+		Namespace:        conn.namespace,
+		EnforceNamespace: conn.namespaceIsExplicit,
+		Force:            force,
+		OnApplied: func(result apply.Result) {
+			printLine(command, "%s", result)
+			kind, _ := cluster.KindNamed(result.Object.GroupVersionKind())
+			ref := cluster.Ref{Kind: kind, Namespace: result.Object.GetNamespace(), Name: result.Object.GetName()}
 			if workload.HasRollouts(kind) && !slices.Contains(workloads, ref) {
 				workloads = append(workloads, ref)
 			}

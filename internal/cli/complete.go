@@ -25,16 +25,18 @@ func completeFlag(command *cobra.Command, flag string, complete cobra.Completion
 
 // completeOneOf completes a word, or the last of a list with commas.
 func completeOneOf[Word ~string](choices ...Word) cobra.CompletionFunc {
-	return func(_ *cobra.Command, _ []string, typed string) (offers []string, _ cobra.ShellCompDirective) {
+	return func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		earlierItems := typed[:strings.LastIndex(typed, ",")+1]
+		var completions []string
 		for _, choice := range choices {
-			offers = append(offers, typed[:strings.LastIndex(typed, ",")+1]+string(choice))
+			completions = append(completions, earlierItems+string(choice))
 		}
-		return offers, cobra.ShellCompDirectiveNoFileComp
+		return completions, cobra.ShellCompDirectiveNoFileComp
 	}
 }
 
 func (f *clusterFlags) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	config, _ := f.loader().RawConfig() // if it is unreadable, there is nothing to offer
+	config, _ := f.loader().RawConfig() // An unreadable kubeconfig gives no completions.
 	return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
 }
 
@@ -46,8 +48,8 @@ func (f *clusterFlags) completeNames(kind cluster.Kind) cobra.CompletionFunc {
 		command.SetContext(ctx)
 		command.SetErr(io.Discard)
 		var names []string
-		if c, err := f.connect(command); err == nil {
-			_ = c.client.Each(ctx, kind, live.Scope{Namespace: c.namespace}, func(object cluster.APIObject) error {
+		if conn, err := f.connect(command); err == nil {
+			_ = conn.client.Each(ctx, kind, live.Scope{Namespace: conn.namespace}, func(object cluster.APIObject) error {
 				names = append(names, object.GetName())
 				return nil
 			})
@@ -58,24 +60,28 @@ func (f *clusterFlags) completeNames(kind cluster.Kind) cobra.CompletionFunc {
 
 // completeRefs completes KIND/NAME, the kind first.
 func (f *clusterFlags) completeRefs(kinds []cluster.Kind) cobra.CompletionFunc {
-	return func(command *cobra.Command, args []string, typed string) (offers []string, _ cobra.ShellCompDirective) {
+	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		var completions []string
 		kindText, _, hasKind := strings.Cut(typed, "/")
 		if len(args) == 0 && !hasKind {
 			for _, kind := range kinds {
-				offers = append(offers, kind.Short()+"/")
+				completions = append(completions, kind.Short()+"/")
 			}
-			return offers, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+			return completions, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 		}
 		prefix := kindText + "/"
 		if len(args) > 0 {
 			prefix = ""
 		}
-		if ref, err := parseRef(slices.Concat(args, []string{prefix + "any"}), kinds); err == nil {
-			names, _ := f.completeNames(ref.Kind)(command, args, "")
-			for _, name := range names {
-				offers = append(offers, prefix+name)
-			}
+		// With a placeholder for the name, parsing finds the kind, and fails if a name was already given.
+		ref, err := parseRef(slices.Concat(args, []string{prefix + "any"}), kinds)
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		return offers, cobra.ShellCompDirectiveNoFileComp
+		names, _ := f.completeNames(ref.Kind)(command, args, "")
+		for _, name := range names {
+			completions = append(completions, prefix+name)
+		}
+		return completions, cobra.ShellCompDirectiveNoFileComp
 	}
 }

@@ -37,7 +37,8 @@ func addClusterFlags(command *cobra.Command) *clusterFlags {
 
 func (f *clusterFlags) loader() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = f.kubeconfig, nil
+	rules.ExplicitPath = f.kubeconfig
+	rules.MigrationRules = nil // A migration would write to ~/.kube/config.
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: f.context}
 	overrides.Context.Namespace = f.namespace
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
@@ -49,7 +50,7 @@ type connection struct {
 	client      *live.Client
 	contextName string
 	flags       *clusterFlags
-	// namespaceIsExplicit is set if -n gave the namespace.
+	// namespace comes from -n if namespaceIsExplicit is true, and otherwise from the kubeconfig context.
 	namespace           string
 	namespaceIsExplicit bool
 }
@@ -58,23 +59,26 @@ func (f *clusterFlags) connect(command *cobra.Command) (*connection, error) {
 	loader := f.loader()
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no cluster is configured; set KUBECONFIG or pass --kubeconfig (\"muster up\" starts a local cluster, and prints the line to use)")
+		return nil, errors.New("no cluster is configured; set KUBECONFIG or pass --kubeconfig " +
+			"(\"muster up\" starts a local cluster, and prints the line to use)")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	raw, _ := loader.RawConfig() // it has just been read
-	c := &connection{config: config, flags: f, contextName: cmp.Or(f.context, raw.CurrentContext, "in-cluster")}
-	if c.namespace, c.namespaceIsExplicit, err = loader.Namespace(); err != nil {
+	raw, _ := loader.RawConfig() // ClientConfig has already loaded the file.
+	conn := &connection{config: config, flags: f, contextName: cmp.Or(f.context, raw.CurrentContext, "in-cluster")}
+	conn.namespace, conn.namespaceIsExplicit, err = loader.Namespace()
+	if err != nil {
 		return nil, err
 	}
 	config.UserAgent = "muster/" + buildVersion()
-	config.QPS = -1
+	config.QPS = -1 // A negative value turns off client-go's rate limiter.
 	config.WarningHandlerWithContext = &warningPrinter{command: command, seen: map[string]bool{}}
-	if c.client, err = live.NewClient(config); err != nil {
+	conn.client, err = live.NewClient(config)
+	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	return c, c.checkReachable(command.Context())
+	return conn, conn.checkReachable(command.Context())
 }
 
 func (c *connection) checkReachable(ctx context.Context) error {
@@ -82,11 +86,11 @@ func (c *connection) checkReachable(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	limited, cancel := context.WithTimeout(ctx, connectTimeout)
+	requestCtx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	err = client.RESTClient().Get().AbsPath("/version").Do(limited).Error()
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err
+	err = client.RESTClient().Get().AbsPath("/version").Do(requestCtx).Error()
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		err = urlErr.Err // The messages below already name the server.
 	}
 	switch {
 	case err == nil || ctx.Err() != nil:
@@ -110,11 +114,11 @@ type warningPrinter struct {
 	seen    map[string]bool
 }
 
-func (w *warningPrinter) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text string) {
+func (w *warningPrinter) HandleWarningHeaderWithContext(_ context.Context, _ int, _, message string) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	if !w.seen[text] {
-		w.seen[text] = true
-		printNote(w.command, "Warning: %s", text)
+	if !w.seen[message] {
+		w.seen[message] = true
+		printNote(w.command, "Warning: %s", message)
 	}
 }

@@ -23,16 +23,18 @@ func newDown() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		prefix := folder.EtcdPrefix()
-		switch wasRunning, err := localcluster.Down(command.Context(), folder, *purge); {
+		// The prefix must be read first, because a purge removes the file that records it.
+		etcdPrefix := folder.EtcdPrefix()
+		wasRunning, err := localcluster.Down(command.Context(), folder, *purge)
+		switch {
 		case errors.Is(err, localcluster.ErrNoCluster):
 			printResult(command, "There is no cluster in %s.", folder)
 		case err != nil:
 			return err
 		case *purge:
 			printResult(command, "Removed the cluster in %s.", folder)
-			if prefix != "" {
-				printNote(command, "Its keys are still in your etcd. To remove them: etcdctl del --prefix %s/", prefix)
+			if etcdPrefix != "" {
+				printNote(command, "Its keys are still in your etcd. To remove them: etcdctl del --prefix %s/", etcdPrefix)
 			}
 		case wasRunning:
 			printResult(command, "Stopped the cluster in %s. Its data stays.", folder)

@@ -17,16 +17,21 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
+// Each function in this file adds flags to a command, and returns a pointer or a function that gives their value.
+// The value is available only after cobra has parsed the command line, so read it in RunE.
+
 // addSourceFlags adds -f, -R and -k, and returns what they name once they are parsed.
 func addSourceFlags(command *cobra.Command) func() manifest.Source {
 	var source manifest.Source
-	command.Flags().StringArrayVarP(&source.Paths, "filename", "f", nil, "a manifest file, a folder of them, or - for standard input; repeatable")
-	command.Flags().BoolVarP(&source.Recursive, "recursive", "R", false, "descend into the folders given to -f")
-	command.Flags().StringVarP(&source.Kustomization, "kustomize", "k", "", "a kustomization folder")
+	flags := command.Flags()
+	flags.StringArrayVarP(&source.Paths, "filename", "f", nil,
+		"a manifest file, a folder of them, or - for standard input; repeatable")
+	flags.BoolVarP(&source.Recursive, "recursive", "R", false, "descend into the folders given to -f")
+	flags.StringVarP(&source.Kustomization, "kustomize", "k", "", "a kustomization folder")
 	_ = command.MarkFlagDirname("kustomize")
 	return func() manifest.Source {
 		source.Stdin = command.InOrStdin()
-		source.OnSkip = func(path, why string) { printNote(command, "Skipping %s: %s", path, why) }
+		source.OnSkip = func(path, reason string) { printNote(command, "Skipping %s: %s", path, reason) }
 		return source
 	}
 }
@@ -37,23 +42,45 @@ func addFolderFlag(command *cobra.Command) func() (localcluster.Folder, error) {
 	return func() (localcluster.Folder, error) { return localcluster.FindFolder(*path) }
 }
 
+func addAllNamespacesFlag(command *cobra.Command) *bool {
+	return command.Flags().BoolP("all-namespaces", "A", false, "look in every namespace")
+}
+
+func addTimeoutFlag(command *cobra.Command) func() (time.Duration, error) {
+	timeout := command.Flags().Duration("timeout", 0, "how long to wait; 0 is no limit")
+	return func() (time.Duration, error) {
+		if *timeout < 0 {
+			return 0, errors.New("--timeout cannot be negative")
+		}
+		return *timeout, nil
+	}
+}
+
 // addEngineFlags adds the flags that "up" and "run" share.
 func addEngineFlags(command *cobra.Command, plugins []scheduler.Registration) func([]registry.Name) (registry.Config, error) {
 	var config registry.Config
 	config.Scheduler.Plugins = plugins
-	schedulerFile := command.Flags().String("config", "", "a KubeSchedulerConfiguration file")
-	command.Flags().StringVar(&config.Scheduler.SchedulerName, "scheduler-name", "", "the spec.schedulerName of the pods to place (default \"default-scheduler\")")
-	gates := command.Flags().StringSlice("feature-gates", nil, "Name=true or Name=false, for any of:\n"+strings.Join(registry.KnownGates(), "\n"))
-	command.Flags().DurationVar(&config.NodeGracePeriod, "node-monitor-grace-period", nodelifecycle.DefaultGracePeriod, "how long a node may be silent before it is marked Unknown")
+	flags := command.Flags()
+	schedulerFile := flags.String("config", "", "a KubeSchedulerConfiguration file")
+	flags.StringVar(&config.Scheduler.SchedulerName, "scheduler-name", "",
+		"the spec.schedulerName of the pods to place (default \"default-scheduler\")")
+	gates := flags.StringSlice("feature-gates", nil,
+		"Name=true or Name=false, for any of:\n"+strings.Join(registry.KnownGates(), "\n"))
+	flags.DurationVar(&config.NodeGracePeriod, "node-monitor-grace-period", nodelifecycle.DefaultGracePeriod,
+		"how long a node may be silent before it is marked Unknown")
+
 	return func(controllers []registry.Name) (_ registry.Config, err error) {
 		if config.NodeGracePeriod < time.Second {
 			return config, errors.New("--node-monitor-grace-period must be at least 1s")
 		}
-		config.Controllers, config.Seed = controllers, rand.Uint64()
-		if config.Gates, err = registry.ParseGates(strings.Join(*gates, ",")); err != nil {
+		config.Controllers = controllers
+		config.Seed = rand.Uint64()
+		config.Gates, err = registry.ParseGates(strings.Join(*gates, ","))
+		if err != nil {
 			return config, fmt.Errorf("--feature-gates: %w", err)
 		}
-		if !slices.Contains(controllers, registry.Scheduler) && (*schedulerFile != "" || config.Scheduler.SchedulerName != "") {
+		hasSchedulerFlags := *schedulerFile != "" || config.Scheduler.SchedulerName != ""
+		if hasSchedulerFlags && !slices.Contains(controllers, registry.Scheduler) {
 			return config, errors.New("--config and --scheduler-name are for the scheduler, which is not among the controllers")
 		}
 		err = loadSchedulerConfig(*schedulerFile, &config.Scheduler)

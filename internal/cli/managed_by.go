@@ -23,12 +23,13 @@ import (
 func (c *connection) readManagedBy(ctx context.Context) (_ registry.ManagedBy, known bool) {
 	object, err := c.client.Do(ctx, new(effect.Read(registry.LeaseRef)))
 	lease, _ := object.(*coordinationv1.Lease)
-	return registry.ManagedByFromLease(lease, time.Now()), err == nil || apierrors.IsNotFound(err)
+	known = err == nil || apierrors.IsNotFound(err)
+	return registry.ManagedByFromLease(lease, time.Now()), known
 }
 
 // checkSteps refuses rollout annotations that are wrong, or that nothing on the cluster would honour.
-func checkSteps(command *cobra.Command, c *connection, objects []manifest.Object) error {
-	service := sync.OnceValues(func() (registry.ManagedBy, bool) { return c.readManagedBy(command.Context()) })
+func checkSteps(command *cobra.Command, conn *connection, objects []manifest.Object) error {
+	readManagedBy := sync.OnceValues(func() (registry.ManagedBy, bool) { return conn.readManagedBy(command.Context()) })
 	for _, object := range objects {
 		kind, _ := object.Kind()
 		if !workload.HasRollouts(kind) {
@@ -36,16 +37,17 @@ func checkSteps(command *cobra.Command, c *connection, objects []manifest.Object
 		}
 		typed, err := object.Typed()
 		if err != nil {
-			continue // the server's dry run has the last word on that
+			continue // The server-side dry run decides whether the object is valid.
 		}
 		policy := rollout.PolicyOf(typed, registry.SpecOf(typed))
 		if !policy.Given {
 			continue
 		}
 		problem := policy.ConfigError
-		managedBy, known := service()
+		managedBy, known := readManagedBy()
 		if !known {
-			printNote(command, "Warning: the Lease %s/%s cannot be read, so it is not known whether the steps of %s will be honoured",
+			printNote(command,
+				"Warning: the Lease %s/%s cannot be read, so it is not known whether the steps of %s will be honoured",
 				registry.LeaseRef.Namespace, registry.LeaseRef.Name, cluster.RefOf(typed))
 		} else if !managedBy.Manages(typed) && problem == "" {
 			problem = managedBy.WhyUnmanaged(typed) + ", and every pod would be replaced without a pause"

@@ -18,21 +18,25 @@ import (
 const nodeReadyTimeout = 5 * time.Second
 
 func newNode() *cobra.Command {
-	return newGroup("node", "Add simulated nodes, fail them, or join real ones", newNodeAdd(), newNodeFail(), newNodeRecover(), newNodeJoin())
+	return newGroup("node", "Add simulated nodes, fail them, or join real ones",
+		newNodeAdd(), newNodeFail(), newNodeRecover(), newNodeJoin())
 }
 
 func newNodeAdd() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "add",
-		Short:   "Add simulated nodes",
-		Long:    "Add simulated nodes. They run no containers, and need the simnodes controller, which \"up\" runs.",
-		Example: "  muster node add --count 10\n  muster node add --cpu 4 --memory 16Gi --zone zone-d --label pool=gpu --taint gpu=true:NoSchedule",
-		Args:    cobra.NoArgs,
+		Use:   "add",
+		Short: "Add simulated nodes",
+		Long:  "Add simulated nodes. They run no containers, and need the simnodes controller, which \"up\" runs.",
+		Example: "  muster node add --count 10\n" +
+			"  muster node add --cpu 4 --memory 16Gi --zone zone-d --label pool=gpu --taint gpu=true:NoSchedule",
+		Args: cobra.NoArgs,
 	}
 	var request nodepool.Request
-	target, flags := addClusterFlags(command), command.Flags()
+	target := addClusterFlags(command)
+	flags := command.Flags()
 	flags.IntVar(&request.Count, "count", 1, "how many")
-	cpu, memory := flags.String("cpu", "32", "CPUs of each"), flags.String("memory", "128Gi", "memory of each")
+	cpu := flags.String("cpu", "32", "CPUs of each")
+	memory := flags.String("memory", "128Gi", "memory of each")
 	flags.StringSliceVar(&request.Zones, "zone", nil, "their zone; repeatable (default the zones in use, evenly)")
 	flags.StringToStringVar(&request.Labels, "label", nil, "a label, as key=value; repeatable")
 	taints := flags.StringSlice("taint", nil, "a taint, as key=value:Effect or key:Effect; repeatable")
@@ -43,60 +47,65 @@ func newNodeAdd() *cobra.Command {
 			return fmt.Errorf("--count must be between 1 and %d", maxNodes)
 		}
 		request.Capacity = corev1.ResourceList{}
-		if request.Capacity[corev1.ResourceCPU], err = parseQuantity("cpu", *cpu); err != nil {
-			return err
-		}
-		if request.Capacity[corev1.ResourceMemory], err = parseQuantity("memory", *memory); err != nil {
-			return err
-		}
-		if request.Taints, err = parseTaints(*taints); err != nil {
-			return err
-		}
-		connection, err := target.connect(command)
+		request.Capacity[corev1.ResourceCPU], err = parseQuantity("cpu", *cpu)
 		if err != nil {
 			return err
 		}
-		return addNodes(command, connection, request)
+		request.Capacity[corev1.ResourceMemory], err = parseQuantity("memory", *memory)
+		if err != nil {
+			return err
+		}
+		request.Taints, err = parseTaints(*taints)
+		if err != nil {
+			return err
+		}
+		conn, err := target.connect(command)
+		if err != nil {
+			return err
+		}
+		return addNodes(command, conn, request)
 	}
 	return command
 }
 
-func addNodes(command *cobra.Command, c *connection, request nodepool.Request) error {
-	existing, err := nodepool.Read(command.Context(), c.client)
+func addNodes(command *cobra.Command, conn *connection, request nodepool.Request) error {
+	existing, err := nodepool.Read(command.Context(), conn.client)
 	if err != nil {
 		return err
 	}
-	printNote(command, "Adding %s to %s", text.Count(request.Count, "simulated node"), c)
-	added, err := existing.Add(command.Context(), c.client, request)
+	printNote(command, "Adding %s to %s", text.Count(request.Count, "simulated node"), conn)
+	added, err := existing.Add(command.Context(), conn.client, request)
 	if err != nil {
 		return err
 	}
-	waiting, err := nodepool.AwaitReady(command.Context(), c.client, nodeReadyTimeout)
+	notReady, err := nodepool.AwaitReady(command.Context(), conn.client, nodeReadyTimeout)
+	// The nodes exist even if the wait failed, so they are listed in either case.
 	for _, node := range added {
 		printResult(command, "node/%s added in %s", node.Name, node.Labels[corev1.LabelTopologyZone])
 	}
-	if err == nil && waiting > 0 {
-		printNote(command, "Not ready yet: %s. They need \"muster run --controllers simnodes\" and a node lifecycle controller.", text.Count(waiting, "node"))
+	if err == nil && notReady > 0 {
+		printNote(command, "Not ready yet: %s. They need \"muster run --controllers simnodes\" and a node lifecycle controller.",
+			text.Count(notReady, "node"))
 	}
 	return err
 }
 
-func parseQuantity(flag, text string) (resource.Quantity, error) {
-	amount, err := resource.ParseQuantity(text)
-	if err != nil || amount.Sign() <= 0 {
-		return amount, fmt.Errorf("--%s %s: that is not a positive quantity, such as 4, 500m or 16Gi", flag, text)
+func parseQuantity(flag, value string) (resource.Quantity, error) {
+	quantity, err := resource.ParseQuantity(value)
+	if err != nil || quantity.Sign() <= 0 {
+		return quantity, fmt.Errorf("--%s %s: that is not a positive quantity, such as 4, 500m or 16Gi", flag, value)
 	}
-	return amount, nil
+	return quantity, nil
 }
 
-func parseTaints(texts []string) ([]corev1.Taint, error) {
+func parseTaints(specs []string) ([]corev1.Taint, error) {
 	effects := []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
 	var taints []corev1.Taint
-	for _, text := range texts {
-		pair, effect, _ := strings.Cut(text, ":")
-		key, value, _ := strings.Cut(pair, "=")
+	for _, spec := range specs {
+		keyValue, effect, _ := strings.Cut(spec, ":")
+		key, value, _ := strings.Cut(keyValue, "=")
 		if key == "" || !slices.Contains(effects, corev1.TaintEffect(effect)) {
-			return nil, fmt.Errorf("--taint %s: write it as key=value:Effect, where the effect is one of %v", text, effects)
+			return nil, fmt.Errorf("--taint %s: write it as key=value:Effect, where the effect is one of %v", spec, effects)
 		}
 		taints = append(taints, corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffect(effect)})
 	}

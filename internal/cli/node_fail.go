@@ -12,48 +12,53 @@ import (
 )
 
 func newNodeFail() *cobra.Command {
-	return configureSetFailed(&cobra.Command{
+	command := &cobra.Command{
 		Use:   "fail NAME...",
 		Short: "Make simulated nodes go silent",
 		Long: "Make simulated nodes go silent, as if they had lost power. After the grace period, 50s by\n" +
 			"default, a node turns Unknown, and its pods are evicted when their tolerations run out.",
 		Example: "  muster node fail node-1",
-	}, true, "has gone silent")
+	}
+	configureSetFailed(command, true, "has gone silent")
+	return command
 }
 
 func newNodeRecover() *cobra.Command {
-	return configureSetFailed(&cobra.Command{
+	command := &cobra.Command{
 		Use:     "recover NAME...",
 		Short:   "Bring failed simulated nodes back",
 		Example: "  muster node recover node-1",
-	}, false, "is back")
+	}
+	configureSetFailed(command, false, "is back")
+	return command
 }
 
 // configureSetFailed completes a command that fails nodes or brings them back.
-func configureSetFailed(command *cobra.Command, failed bool, outcome string) *cobra.Command {
+func configureSetFailed(command *cobra.Command, failed bool, successText string) {
 	target := addClusterFlags(command)
-	command.Args, command.ValidArgsFunction = cobra.MinimumNArgs(1), target.completeNames(cluster.KindNode)
+	command.Args = cobra.MinimumNArgs(1)
+	command.ValidArgsFunction = target.completeNames(cluster.KindNode)
 	command.RunE = func(command *cobra.Command, names []string) error {
-		connection, err := target.connect(command)
+		conn, err := target.connect(command)
 		if err != nil {
 			return err
 		}
+		// Every name is checked before the first write, so that a mistyped name changes no node.
 		var writes []effect.Write
 		for _, name := range names {
-			write, err := nodepool.SetFailed(command.Context(), connection.client, strings.TrimPrefix(name, "node/"), failed)
+			write, err := nodepool.SetFailed(command.Context(), conn.client, strings.TrimPrefix(name, "node/"), failed)
 			if err != nil {
 				return err
 			}
 			writes = append(writes, write)
 		}
-		printNote(command, "Changing %s in %s", text.Count(len(writes), "node"), connection)
+		printNote(command, "Changing %s in %s", text.Count(len(writes), "node"), conn)
 		for _, write := range writes {
-			if _, err := connection.client.Do(command.Context(), &write); err != nil {
+			if _, err := conn.client.Do(command.Context(), &write); err != nil {
 				return err
 			}
-			printResult(command, "%s %s", write.Ref, outcome)
+			printResult(command, "%s %s", write.Ref, successText)
 		}
 		return nil
 	}
-	return command
 }

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/muster-k8s/muster/internal/app/localcluster"
 	"github.com/muster-k8s/muster/internal/app/nodepool"
 	"github.com/muster-k8s/muster/internal/controller/simnode"
 )
@@ -24,7 +25,7 @@ func newNodeJoin() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}
 	findFolder := addFolderFlag(command)
-	output := command.Flags().String("output-dir", "", "the folder to make (default NAME)")
+	outputDir := command.Flags().String("output-dir", "", "the folder to make (default NAME)")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		name := args[0]
 		if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 {
@@ -34,35 +35,44 @@ func newNodeJoin() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		server, err := folder.ServerForNodes()
-		if err != nil {
-			return err
-		}
-		c, err := (&clusterFlags{kubeconfig: folder.Kubeconfig()}).connect(command)
-		if err != nil {
-			return err
-		}
-		nodes, err := nodepool.Read(command.Context(), c.client)
-		if err != nil {
-			return err
-		}
-		if slices.ContainsFunc(nodes.Simulated, func(node *corev1.Node) bool { return node.Name == name }) {
-			return fmt.Errorf("%s is a simulated node; choose another name", name)
-		}
-		path := cmp.Or(*output, name)
-		if err := folder.Join(command.Context(), name, server, path); err != nil {
-			return err
-		}
-		if slices.ContainsFunc(nodes.Simulated, func(node *corev1.Node) bool { return len(node.Spec.Taints) == 0 }) {
-			printNote(command, "Warning: pods may still land on simulated nodes, and do nothing there. To remove those: kubectl delete nodes -l %s", simnode.Label)
-		}
-		if net.ParseIP(server.Hostname()).IsLoopback() {
-			printNote(command, "Warning: only this host can reach %s. For a node elsewhere, start the cluster with --listen and join again.", server)
-		}
-		printNote(command, "Wrote %s, which holds keys. In that folder on the node, with a container runtime and a CNI network, run as root:", path)
-		printResult(command, "kubelet --config kubelet.yaml --kubeconfig kubelet.kubeconfig --hostname-override %s", name)
-		printResult(command, "kube-proxy --config kube-proxy.yaml")
-		return nil
+		return joinNode(command, folder, name, cmp.Or(*outputDir, name))
 	}
 	return command
+}
+
+// joinNode writes a real node's credentials and configuration to outputDir, and prints how to use them.
+func joinNode(command *cobra.Command, folder localcluster.Folder, name, outputDir string) error {
+	server, err := folder.ServerForNodes()
+	if err != nil {
+		return err
+	}
+	target := &clusterFlags{kubeconfig: folder.Kubeconfig()}
+	conn, err := target.connect(command)
+	if err != nil {
+		return err
+	}
+	nodes, err := nodepool.Read(command.Context(), conn.client)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(nodes.Simulated, func(node *corev1.Node) bool { return node.Name == name }) {
+		return fmt.Errorf("%s is a simulated node; choose another name", name)
+	}
+	if err := folder.Join(command.Context(), name, server, outputDir); err != nil {
+		return err
+	}
+
+	if slices.ContainsFunc(nodes.Simulated, func(node *corev1.Node) bool { return len(node.Spec.Taints) == 0 }) {
+		printNote(command, "Warning: pods may still land on simulated nodes, and do nothing there. "+
+			"To remove those: kubectl delete nodes -l %s", simnode.Label)
+	}
+	if net.ParseIP(server.Hostname()).IsLoopback() {
+		printNote(command, "Warning: only this host can reach %s. "+
+			"For a node elsewhere, start the cluster with --listen and join again.", server)
+	}
+	printNote(command, "Wrote %s, which holds keys. "+
+		"In that folder on the node, with a container runtime and a CNI network, run as root:", outputDir)
+	printResult(command, "kubelet --config kubelet.yaml --kubeconfig kubelet.kubeconfig --hostname-override %s", name)
+	printResult(command, "kube-proxy --config kube-proxy.yaml")
+	return nil
 }

@@ -15,6 +15,10 @@ import (
 // schemaVersion is that of all JSON output.
 const schemaVersion = 1
 
+// printFunc is printResult or printNote. Both escape control characters, because a line may contain text from
+// a file or a cluster.
+type printFunc func(command *cobra.Command, format string, args ...any)
+
 // printResult prints a line to standard output.
 func printResult(command *cobra.Command, format string, args ...any) {
 	_, _ = fmt.Fprintln(command.OutOrStdout(), text.Escape(fmt.Sprintf(format, args...)))
@@ -26,50 +30,51 @@ func printNote(command *cobra.Command, format string, args ...any) {
 }
 
 // shellQuote quotes text if a shell would not take it as one word.
-func shellQuote(text string) string {
-	special := func(r rune) bool {
+func shellQuote(word string) string {
+	isSpecial := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("/._-+,:@", r)
 	}
-	if !strings.ContainsFunc(text, special) {
-		return text
+	if !strings.ContainsFunc(word, isSpecial) {
+		return word
 	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
-// format is the value of -o.
-type format string
+// outputFormat is a value of the -o flag.
+type outputFormat string
 
 const (
-	formatText     format = "text"
-	formatJSON     format = "json"
-	formatMarkdown format = "markdown"
-	formatHTML     format = "html"
+	formatText     outputFormat = "text"
+	formatJSON     outputFormat = "json"
+	formatMarkdown outputFormat = "markdown"
+	formatHTML     outputFormat = "html"
 )
 
 type formatFlag struct {
-	format
+	format  outputFormat
 	allowed []string
 }
 
 func (f *formatFlag) String() string { return string(f.format) }
 func (*formatFlag) Type() string     { return "format" }
 
-func (f *formatFlag) Set(text string) error {
-	if f.format = format(text); !slices.Contains(f.allowed, text) {
+func (f *formatFlag) Set(value string) error {
+	f.format = outputFormat(value)
+	if !slices.Contains(f.allowed, value) {
 		return fmt.Errorf("it is one of %s", strings.Join(f.allowed, ", "))
 	}
 	return nil
 }
 
 // addFormatFlag adds -o, for text, JSON and any others.
-func addFormatFlag(command *cobra.Command, others ...format) *format {
-	f := &formatFlag{format: formatText}
-	for _, name := range append([]format{formatText, formatJSON}, others...) {
-		f.allowed = append(f.allowed, string(name))
+func addFormatFlag(command *cobra.Command, extra ...outputFormat) *outputFormat {
+	flag := &formatFlag{format: formatText}
+	for _, format := range append([]outputFormat{formatText, formatJSON}, extra...) {
+		flag.allowed = append(flag.allowed, string(format))
 	}
-	command.Flags().VarP(f, "output", "o", "one of "+strings.Join(f.allowed, ", "))
-	completeFlag(command, "output", completeOneOf(f.allowed...))
-	return &f.format
+	command.Flags().VarP(flag, "output", "o", "one of "+strings.Join(flag.allowed, ", "))
+	completeFlag(command, "output", completeOneOf(flag.allowed...))
+	return &flag.format
 }
 
 func printJSON[Report any](command *cobra.Command, report Report) error {

@@ -23,12 +23,17 @@ import (
 
 type planCommand struct {
 	*cobra.Command
-	request      plan.Request
-	target       *clusterFlags
-	snapshotPath string
+	request plan.Request
+
+	// The plan starts from empty nodes if nodes is positive, otherwise from snapshotPath if that is set, and
+	// otherwise from the live cluster that target names.
 	nodes, zones int
-	under        string
-	failOn       []string
+	snapshotPath string
+	target       *clusterFlags
+
+	// under is "stock" or "muster", or empty to use the controllers that the cluster's Lease lists.
+	under  string
+	failOn []string
 }
 
 func newPlan(plugins []scheduler.Registration) *cobra.Command {
@@ -38,17 +43,56 @@ func newPlan(plugins []scheduler.Registration) *cobra.Command {
 		Long: "Predict what a change will do, by running the controllers and the scheduler on a copy of a cluster: the\n" +
 			"current one, a snapshot, or empty nodes. It works on any cluster, and changes nothing.\n\n" +
 			"Exit status: 0 it settles, 1 error, 3 it gets stuck or meets --fail-on.",
-		Example: "  muster plan -f web.yaml\n  helm template shop ./chart | muster plan -f - --snapshot production.json -o markdown\n" +
-			"  muster plan --lose-zone zone-a --fail-on downtime\n  muster plan --drain-selector pool=old --max-parallel 2 --add-nodes 6 --like new-0",
+		Example: "  muster plan -f web.yaml\n" +
+			"  helm template shop ./chart | muster plan -f - --snapshot production.json -o markdown\n" +
+			"  muster plan --lose-zone zone-a --fail-on downtime\n" +
+			"  muster plan --drain-selector pool=old --max-parallel 2 --add-nodes 6 --like new-0",
 		Args: cobra.NoArgs,
 	}}
-	flags, r := p.Flags(), &p.request
 	p.target = addClusterFlags(p.Command)
-	source, config, output := addSourceFlags(p.Command), addSchedulerConfigFlag(p.Command, plugins), addFormatFlag(p.Command, formatMarkdown, formatHTML)
-	flags.StringVar(&p.snapshotPath, "snapshot", "", "start from a file of \"muster snapshot\" or \"kubectl get -o json|yaml\"; - is standard input")
+	getSource := addSourceFlags(p.Command)
+	getConfig := addSchedulerConfigFlag(p.Command, plugins)
+	output := addFormatFlag(p.Command, formatMarkdown, formatHTML)
+	p.addPlanFlags()
+
+	p.RunE = func(*cobra.Command, []string) (err error) {
+		source := getSource()
+		if err := p.validateFlags(source.Paths); err != nil {
+			return err
+		}
+		p.request.Config, err = getConfig()
+		if err != nil {
+			return err
+		}
+		if source.IsSet() {
+			p.request.Manifests, err = source.Read()
+			if err != nil {
+				return err
+			}
+		}
+		report, err := p.run()
+		if err != nil {
+			return err
+		}
+		p.recordFailedOn(report)
+		if err := p.printReport(report, *output); err != nil {
+			return err
+		}
+		if report.Verdict != plan.OK || len(report.FailedOn) > 0 {
+			return &exitStatusError{status: exitStuck}
+		}
+		return nil
+	}
+	return p.Command
+}
+
+func (p *planCommand) addPlanFlags() {
+	flags := p.Flags()
+	flags.StringVar(&p.snapshotPath, "snapshot", "",
+		"start from a file of \"muster snapshot\" or \"kubectl get -o json|yaml\"; - is standard input")
 	flags.IntVar(&p.nodes, "nodes", 0, "start from so many empty nodes")
 	flags.IntVar(&p.zones, "zones", 3, "how many zones those are spread over")
-	r.AddFlags(flags)
+	p.request.AddFlags(flags)
 	flags.StringSliceVar(&p.failOn, "fail-on", nil, "also exit 3 on any of downtime, preemption, unmodelled")
 	flags.StringVar(&p.under, "under", "", "stock or muster: whose controllers run the cluster (default what its Lease says)")
 	completeFlag(p.Command, "fail-on", completeOneOf(plan.Concerns...))
@@ -58,88 +102,91 @@ func newPlan(plugins []scheduler.Registration) *cobra.Command {
 	}
 	p.MarkFlagsMutuallyExclusive("snapshot", "nodes")
 	p.MarkFlagsRequiredTogether("add-nodes", "like")
-
-	p.RunE = func(*cobra.Command, []string) (err error) {
-		if err := p.validateFlags(source().Paths); err != nil {
-			return err
-		}
-		if r.Config, err = config(); err == nil && source().IsSet() {
-			r.Manifests, err = source().Read()
-		}
-		if err != nil {
-			return err
-		}
-		report, err := p.run()
-		if err != nil {
-			return err
-		}
-		return p.print(report, *output)
-	}
-	return p.Command
 }
 
-func (p *planCommand) validateFlags(paths []string) error {
-	r, given := &p.request, p.Flags().Changed
+func (p *planCommand) validateFlags(manifestPaths []string) error {
+	flags := p.Flags()
 	for _, concern := range p.failOn {
 		if !slices.Contains(plan.Concerns, plan.Concern(concern)) {
 			return fmt.Errorf("--fail-on: %q is none of downtime, preemption, unmodelled", concern)
 		}
 	}
 	for _, name := range []string{"nodes", "zones", "add-nodes", "max-parallel", "tries"} {
-		if value, _ := p.Flags().GetInt(name); given(name) && (value < 1 || value > maxNodes) {
+		value, _ := flags.GetInt(name)
+		if flags.Changed(name) && (value < 1 || value > maxNodes) {
 			return fmt.Errorf("--%s must be between 1 and %d", name, maxNodes)
 		}
 	}
-	// A variable that a script left unset must not turn into a plan of something else.
+	// An empty value usually comes from a variable that a script left unset. Ignoring the flag would plan a
+	// different change from the one intended. An empty list prints as "[]".
 	for _, name := range []string{"snapshot", "lose-node", "lose-zone", "drain", "drain-selector", "under"} {
-		if value := p.Flags().Lookup(name).Value.String(); given(name) && strings.Trim(value, "[] ") == "" {
+		value := flags.Lookup(name).Value.String()
+		if flags.Changed(name) && strings.Trim(value, "[] ") == "" {
 			return fmt.Errorf("--%s is empty", name)
 		}
 	}
 	switch {
-	case given("zones") && !given("nodes"):
+	case flags.Changed("zones") && !flags.Changed("nodes"):
 		return errors.New("--zones goes with --nodes")
-	case r.Horizon <= 0:
+	case p.request.Horizon <= 0:
 		return errors.New("--horizon must be above zero")
 	case p.under != "" && p.under != "stock" && p.under != "muster":
 		return errors.New("--under is stock or muster")
-	case p.snapshotPath == "-" && slices.Contains(paths, "-"):
+	case p.snapshotPath == "-" && slices.Contains(manifestPaths, "-"):
 		return errors.New("standard input cannot be both the snapshot and the manifests")
 	}
 	return nil
 }
 
 func (p *planCommand) run() (*plan.Report, error) {
-	r, m := &p.request, newProgressReporter(p.Command)
-	defer m.clear()
-	// Nearly all of a plan's memory stays in use to its end, and by default as much again would be garbage.
+	progress := newProgressReporter(p.Command)
+	defer progress.clear()
+	// Nearly all of a plan's memory stays live until it ends, so the default GOGC of 100 would double the peak.
 	tuneGC(40)
-	r.Namespace, r.Enforced = cmp.Or(p.target.namespace, "default"), p.target.namespace != ""
-	r.Flags = (&connection{namespace: "default", flags: p.target}).flagsFor
+
+	// These values apply when there is no kubeconfig context. readCluster replaces the namespace and the flags.
+	request := &p.request
+	request.Namespace = cmp.Or(p.target.namespace, "default")
+	request.Enforced = p.target.namespace != ""
+	offline := &connection{namespace: "default", flags: p.target}
+	request.Flags = offline.flagsFor
+
 	var err error
 	switch {
 	case p.nodes > 0:
-		r.Start, err = snapshot.Empty(p.nodes, p.zones)
+		request.Start, err = snapshot.Empty(p.nodes, p.zones)
 	case p.snapshotPath != "":
-		r.Start, err = p.readSnapshot(m)
+		request.Start, err = p.readSnapshot(progress)
 	default:
-		err = p.readCluster(m)
+		err = p.readCluster(progress)
 	}
 	if err != nil {
 		return nil, err
 	}
-	r.Service = map[string]registry.ManagedBy{"": r.Start.ManagedBy, "muster": registry.ManagedByMusterDefaults(), "stock": {}}[p.under]
-	r.Progress = func(try int, elapsed time.Duration) {
-		if m.due() {
-			m.show("Planning: try %d of %d is at %s", try, r.Tries, text.Duration(elapsed.Round(time.Second)))
+	request.Service = p.managedBy()
+	request.Progress = func(try int, elapsed time.Duration) {
+		if progress.due() {
+			progress.show("Planning: try %d of %d is at %s", try, request.Tries, text.Duration(elapsed.Round(time.Second)))
 		}
 	}
-	return plan.Run(p.Context(), *r)
+	return plan.Run(p.Context(), *request)
 }
 
-func (p *planCommand) readSnapshot(m *progressReporter) (*snapshot.Snapshot, error) {
+// managedBy returns which of the simulated controllers behave as Muster's. The others behave as stock's.
+func (p *planCommand) managedBy() registry.ManagedBy {
+	switch p.under {
+	case "muster":
+		return registry.ManagedByMusterDefaults()
+	case "stock":
+		return registry.ManagedBy{}
+	default:
+		return p.request.Start.ManagedBy
+	}
+}
+
+func (p *planCommand) readSnapshot(progress *progressReporter) (*snapshot.Snapshot, error) {
 	if p.snapshotPath == "-" {
-		return snapshot.Read("standard input", p.InOrStdin(), m.countObjects)
+		return snapshot.Read("standard input", p.InOrStdin(), progress.countObjects)
 	}
 	file, err := os.Open(p.snapshotPath)
 	if err != nil {
@@ -149,32 +196,36 @@ func (p *planCommand) readSnapshot(m *progressReporter) (*snapshot.Snapshot, err
 	if info, err := file.Stat(); err == nil && info.Size() > manifest.MaxStreamBytes {
 		return nil, &manifest.Error{File: p.snapshotPath, Err: manifest.ErrStreamTooLarge}
 	}
-	return snapshot.Read(p.snapshotPath, file, m.countObjects)
+	return snapshot.Read(p.snapshotPath, file, progress.countObjects)
 }
 
-func (p *planCommand) readCluster(m *progressReporter) error {
-	c, err := p.target.connect(p.Command)
+func (p *planCommand) readCluster(progress *progressReporter) error {
+	conn, err := p.target.connect(p.Command)
 	if err != nil {
 		return fmt.Errorf("%w\nTo plan without a cluster, give --snapshot or --nodes", err)
 	}
-	printNote(p.Command, "Reading %s", c)
-	r := &p.request
-	r.Namespace, r.Flags = c.namespace, c.flagsFor
-	r.DryRun = func(object cluster.APIObject, exists bool) (cluster.APIObject, error) {
-		return c.client.DryRun(p.Context(), object, exists)
+	printNote(p.Command, "Reading %s", conn)
+	p.request.Namespace = conn.namespace
+	p.request.Flags = conn.flagsFor
+	p.request.DryRun = func(object cluster.APIObject, exists bool) (cluster.APIObject, error) {
+		return conn.client.DryRun(p.Context(), object, exists)
 	}
-	r.Start, err = query.TakeSnapshot(p.Context(), c.client, m.countObjects)
+	p.request.Start, err = query.TakeSnapshot(p.Context(), conn.client, progress.countObjects)
 	return err
 }
 
-func (p *planCommand) print(report *plan.Report, output format) (err error) {
+// recordFailedOn adds to the report the values of --fail-on that apply to it.
+func (p *planCommand) recordFailedOn(report *plan.Report) {
 	for _, concern := range plan.Concerns {
 		if slices.Contains(p.failOn, string(concern)) && report.Has(concern) {
 			report.FailedOn = append(report.FailedOn, concern)
 		}
 	}
+}
+
+func (p *planCommand) printReport(report *plan.Report, format outputFormat) (err error) {
 	out := p.OutOrStdout()
-	switch output {
+	switch format {
 	case formatJSON:
 		err = printJSON(p.Command, struct {
 			SchemaVersion int `json:"schemaVersion"`
@@ -186,9 +237,6 @@ func (p *planCommand) print(report *plan.Report, output format) (err error) {
 		_, err = fmt.Fprint(out, report.Markdown())
 	default:
 		_, err = fmt.Fprint(out, report.Text(terminalOf(out).wrapWidth()))
-	}
-	if err == nil && (report.Verdict != plan.OK || len(report.FailedOn) > 0) {
-		return &exitStatusError{status: exitStuck}
 	}
 	return err
 }

@@ -7,39 +7,52 @@ import (
 	"github.com/spf13/cobra"
 )
 
+const (
+	// progressDelay is how long work may take before any progress is shown.
+	progressDelay = time.Second
+	// A terminal's progress line is redrawn in place, so it can change more often than lines in a log.
+	terminalProgressInterval = 200 * time.Millisecond
+	logProgressInterval      = 5 * time.Second
+)
+
 // progressReporter shows the progress of slow work on standard error, and nothing if it is quick.
 type progressReporter struct {
-	command    *cobra.Command
+	command *cobra.Command
+	// terminal is nil if standard error is not a terminal.
 	terminal   *terminal
 	nextUpdate time.Time
 }
 
 func newProgressReporter(command *cobra.Command) *progressReporter {
-	return &progressReporter{command, terminalOf(command.ErrOrStderr()), time.Now().Add(time.Second)}
+	return &progressReporter{
+		command:    command,
+		terminal:   terminalOf(command.ErrOrStderr()),
+		nextUpdate: time.Now().Add(progressDelay),
+	}
 }
 
 // due reports whether it is time for another line.
-func (m *progressReporter) due() bool { return time.Now().After(m.nextUpdate) }
+func (p *progressReporter) due() bool { return time.Now().After(p.nextUpdate) }
 
-func (m *progressReporter) show(format string, args ...any) {
-	if m.terminal == nil {
-		printNote(m.command, format, args...)
-		m.nextUpdate = time.Now().Add(5 * time.Second)
+func (p *progressReporter) show(format string, args ...any) {
+	if p.terminal == nil {
+		printNote(p.command, format, args...)
+		p.nextUpdate = time.Now().Add(logProgressInterval)
 		return
 	}
-	m.terminal.draw(nil, []string{fmt.Sprintf(format, args...)})
-	m.nextUpdate = time.Now().Add(200 * time.Millisecond)
+	p.terminal.draw(nil, []string{fmt.Sprintf(format, args...)})
+	p.nextUpdate = time.Now().Add(terminalProgressInterval)
 }
 
-func (m *progressReporter) countObjects(objects int) error {
-	if m.due() {
-		m.show("Reading: %d objects so far", objects)
+func (p *progressReporter) countObjects(objects int) error {
+	if p.due() {
+		p.show("Reading: %d objects so far", objects)
 	}
-	return m.command.Context().Err()
+	return p.command.Context().Err()
 }
 
-func (m *progressReporter) clear() {
-	if m.terminal != nil {
-		m.terminal.draw(nil, nil)
+func (p *progressReporter) clear() {
+	if p.terminal != nil {
+		p.terminal.draw(nil, nil)
 	}
 }

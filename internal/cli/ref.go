@@ -1,12 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -15,10 +13,9 @@ import (
 
 // parseRef reads KIND/NAME, or KIND NAME, in any of kubectl's spellings. The result has no namespace.
 func parseRef(args []string, kinds []cluster.Kind) (cluster.Ref, error) {
-	text := strings.Join(args, "/")
-	kindText, name, _ := strings.Cut(text, "/")
-	kindText, _, _ = strings.Cut(strings.ToLower(kindText), ".")
-	kind, _ := cluster.ParseKind(cmp.Or(map[string]string{"po": "pod", "no": "node"}[kindText], kindText))
+	joined := strings.Join(args, "/")
+	kindText, name, _ := strings.Cut(joined, "/")
+	kind := parseKind(kindText)
 	if slices.Contains(kinds, kind) && name != "" && !strings.Contains(name, "/") {
 		return cluster.Ref{Kind: kind, Name: name}, nil
 	}
@@ -26,11 +23,21 @@ func parseRef(args []string, kinds []cluster.Kind) (cluster.Ref, error) {
 	for i, kind := range kinds {
 		forms[i] = kind.Short() + "/NAME"
 	}
-	return cluster.Ref{}, fmt.Errorf("%q is none of %s", text, strings.Join(forms, ", "))
+	return cluster.Ref{}, fmt.Errorf("%q is none of %s", joined, strings.Join(forms, ", "))
 }
 
-func addAllNamespacesFlag(command *cobra.Command) *bool {
-	return command.Flags().BoolP("all-namespaces", "A", false, "look in every namespace")
+// parseKind ignores letter case and any API group. It returns the zero Kind for an unknown name.
+func parseKind(spelling string) cluster.Kind {
+	name, _, _ := strings.Cut(strings.ToLower(spelling), ".")
+	// Muster prints these two kinds in full, so ParseKind does not know kubectl's short names for them.
+	switch name {
+	case "po":
+		return cluster.KindPod
+	case "no":
+		return cluster.KindNode
+	}
+	kind, _ := cluster.ParseKind(name)
+	return kind
 }
 
 // listNamespace is the namespace to look in, or "" for all.
@@ -65,7 +72,9 @@ func (c *connection) flagsFor(ref cluster.Ref) string {
 	return text.Escape(flags)
 }
 
-func (c *connection) describeReadError(ref cluster.Ref, err error) error {
+// describeReadError replaces a NotFound error with a message that names the namespace. Other errors are
+// unchanged.
+func describeReadError(ref cluster.Ref, err error) error {
 	switch {
 	case !apierrors.IsNotFound(err):
 		return err

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -15,96 +13,109 @@ import (
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
-func addTimeoutFlag(command *cobra.Command) func() (time.Duration, error) {
-	timeout := command.Flags().Duration("timeout", 0, "how long to wait; 0 is no limit")
-	return func() (time.Duration, error) {
-		if *timeout < 0 {
-			return 0, errors.New("--timeout cannot be negative")
-		}
-		return *timeout, nil
-	}
-}
+// rolloutDisplay shows the latest reports on the rollouts that are being followed. It is called after every poll.
+type rolloutDisplay func([]status.Report)
 
 // followRollouts waits until each rollout has ended or paused, and shows how they get on.
-func followRollouts(command *cobra.Command, c *connection, workloads []cluster.Ref, timeout time.Duration, show func([]status.Report)) ([]status.Report, error) {
+func followRollouts(
+	command *cobra.Command, conn *connection, workloads []cluster.Ref, timeout time.Duration, display rolloutDisplay,
+) ([]status.Report, error) {
 	ctx := command.Context()
 	if timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	reports := query.FollowRollouts(ctx, c.client, workloads, show)
+	reports := query.FollowRollouts(ctx, conn.client, workloads, display)
 	if err := command.Context().Err(); err != nil {
 		return nil, err
 	}
-	return reports, rolloutExitError(c, reports, "timed out after "+text.Duration(timeout)+", waiting for ")
+	return reports, rolloutExitError(conn, reports, timeout)
 }
 
 // rolloutExitError turns the worst outcome into an exit status.
-func rolloutExitError(c *connection, reports []status.Report, unfinished string) error {
-	worst, names := status.Complete, map[status.Outcome][]string{}
+func rolloutExitError(conn *connection, reports []status.Report, timeout time.Duration) error {
+	worst := status.Complete
+	namesByOutcome := map[status.Outcome][]string{}
 	for _, report := range reports {
 		worst = max(worst, report.Outcome)
-		names[report.Outcome] = append(names[report.Outcome], c.displayName(report.Ref))
+		namesByOutcome[report.Outcome] = append(namesByOutcome[report.Outcome], conn.displayName(report.Ref))
 	}
-	list := strings.Join(names[worst], ", ")
+	names := strings.Join(namesByOutcome[worst], ", ")
 	switch worst {
 	case status.Failed:
-		return &exitStatusError{exitStuck, "did not finish: " + list}
+		return &exitStatusError{exitStuck, "did not finish: " + names}
 	case status.Running:
-		return &exitStatusError{exitStuck, unfinished + list}
+		return &exitStatusError{exitStuck, "timed out after " + text.Duration(timeout) + ", waiting for " + names}
 	case status.Paused:
-		return &exitStatusError{exitPaused, "paused: " + list}
+		return &exitStatusError{exitPaused, "paused: " + names}
 	default:
 		return nil
 	}
 }
 
 // newRolloutDisplay returns what draws rollouts on a terminal, and elsewhere prints a line for each change.
-func newRolloutDisplay(command *cobra.Command, c *connection) func([]status.Report) {
-	if s := terminalOf(command.OutOrStdout()); s != nil {
-		return newTerminalDisplay(s, c)
+func newRolloutDisplay(command *cobra.Command, conn *connection) rolloutDisplay {
+	if tty := terminalOf(command.OutOrStdout()); tty != nil {
+		return newTerminalDisplay(tty, conn)
 	}
-	said := map[cluster.Ref]string{}
+	return newLineDisplay(command, conn)
+}
+
+// newLineDisplay prints a line whenever a rollout changes. Progress goes to standard error, and a rollout's final
+// state to standard output.
+func newLineDisplay(command *cobra.Command, conn *connection) rolloutDisplay {
+	lastLine := map[cluster.Ref]string{}
 	return func(reports []status.Report) {
 		for _, report := range reports {
-			line, say := fmt.Sprintf("%s: %s", c.displayName(report.Ref), text.EscapeLine(report.Text)), printNote
-			if report.Outcome != status.Running {
-				say = printResult
-			}
-			if said[report.Ref] == line {
+			line := summaryLine(conn, &report)
+			if lastLine[report.Ref] == line {
 				continue
 			}
-			said[report.Ref] = line
-			say(command, "%s", line)
-			if next := report.NextCommand(c.flagsFor(report.Ref)); next != "" && report.Outcome != status.Running {
+			lastLine[report.Ref] = line
+			if report.Outcome == status.Running {
+				printNote(command, "%s", line)
+				continue
+			}
+			printResult(command, "%s", line)
+			if next := report.NextCommand(conn.flagsFor(report.Ref)); next != "" {
 				printNote(command, "Next: %s", next)
 			}
 		}
 	}
 }
 
-func newTerminalDisplay(s *terminal, c *connection) func([]status.Report) {
-	ended := map[cluster.Ref]bool{}
+func newTerminalDisplay(tty *terminal, conn *connection) rolloutDisplay {
+	printed := map[cluster.Ref]bool{}
 	return func(reports []status.Report) {
-		var lasting, passing []string
+		var permanent, transient []string
 		for i := range reports {
-			switch report := &reports[i]; {
-			case report.Outcome == status.Running:
-				passing = append(passing, renderRollout(s, c, report)...)
-			case ended[report.Ref]:
-			case report.Outcome == status.Complete && len(reports) > 1:
-				ended[report.Ref], lasting = true, append(lasting, c.displayName(report.Ref)+": "+text.EscapeLine(report.Text))
-			default:
-				ended[report.Ref], lasting = true, append(lasting, renderRollout(s, c, report)...)
+			report := &reports[i]
+			if report.Outcome == status.Running {
+				transient = append(transient, renderRollout(tty, conn, report)...)
+				continue
+			}
+			if printed[report.Ref] {
+				continue
+			}
+			printed[report.Ref] = true
+			if report.Outcome == status.Complete && len(reports) > 1 {
+				permanent = append(permanent, summaryLine(conn, report))
+			} else {
+				permanent = append(permanent, renderRollout(tty, conn, report)...)
 			}
 		}
-		s.draw(lasting, passing)
+		tty.draw(permanent, transient)
 	}
 }
 
+func summaryLine(conn *connection, report *status.Report) string {
+	return conn.displayName(report.Ref) + ": " + text.EscapeLine(report.Text)
+}
+
 // renderRollout draws a report for a screen, which may be nil.
-func renderRollout(s *terminal, c *connection, report *status.Report) []string {
-	width, _ := s.size()
-	return status.Painter{Width: width, Colour: s != nil, Now: time.Now(), Flags: c.flagsFor(report.Ref)}.Paint(report)
+func renderRollout(tty *terminal, conn *connection, report *status.Report) []string {
+	width, _ := tty.size()
+	painter := status.Painter{Width: width, Colour: tty != nil, Now: time.Now(), Flags: conn.flagsFor(report.Ref)}
+	return painter.Paint(report)
 }

@@ -12,119 +12,153 @@ import (
 	"github.com/muster-k8s/muster/internal/analysis/status"
 	"github.com/muster-k8s/muster/internal/app/query"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
+	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
-// controllerTimeout is how long a controller may take to answer a change.
-const controllerTimeout = 20 * time.Second
+const (
+	// controllerTimeout is how long a command waits for a controller to observe a change.
+	controllerTimeout      = 20 * time.Second
+	controllerPollInterval = 50 * time.Millisecond
+)
 
 // rolloutRequest is a command that asks something of a rollout.
 type rolloutRequest struct {
 	verb rollout.Verb
-	// successText completes "revision 4 is".
+	// successText ends the message "revision 4 is ...".
 	successText string
-	// If given, revision and step are where the user believes the rollout to be.
+	// revision and step hold --revision and --step. If one is given and does not match the rollout, nothing is
+	// written.
 	revision int64
 	step     int
 }
 
 func newRolloutPromote() *cobra.Command {
-	r := &rolloutRequest{verb: rollout.Promote, successText: "promoted"}
-	command := r.configure(&cobra.Command{
+	command := &cobra.Command{
 		Use:   "promote KIND/NAME",
 		Short: "End the pause that a rollout is in",
 		Long: "End the pause that a rollout is in. It is refused outside a pause. With --revision and --step,\n" +
 			"as \"muster rollout status\" suggests, it is also refused at any other pause than the one you saw.",
 		Example: "  muster rollout promote deploy/web --revision 4 --step 2\n  muster rollout promote ds/agent --full",
-	})
+	}
+	request := &rolloutRequest{verb: rollout.Promote, successText: "promoted"}
+	request.configure(command)
 	full := command.Flags().Bool("full", false, "skip all the steps that are left")
-	command.Flags().IntVar(&r.step, "step", 0, "refuse unless the rollout is at this step, counting from 1")
+	command.Flags().IntVar(&request.step, "step", 0, "refuse unless the rollout is at this step, counting from 1")
 	command.PreRun = func(*cobra.Command, []string) {
 		if *full {
-			r.verb, r.successText = rollout.PromoteFull, "promoted past all its steps"
+			request.verb = rollout.PromoteFull
+			request.successText = "promoted past all its steps"
 		}
 	}
 	return command
 }
 
 func newRolloutAbort() *cobra.Command {
-	return (&rolloutRequest{verb: rollout.Abort, successText: "aborted; its template is still in the spec, so revert it at its source"}).configure(&cobra.Command{
-		Use:     "abort KIND/NAME",
-		Short:   "Return every pod to the stable revision",
-		Long:    "Return every pod to the stable revision. The spec is left as it is, and the abort lasts until a\nretry or a new template.",
+	command := &cobra.Command{
+		Use:   "abort KIND/NAME",
+		Short: "Return every pod to the stable revision",
+		Long: "Return every pod to the stable revision. The spec is left as it is, and the abort lasts until a\n" +
+			"retry or a new template.",
 		Example: "  muster rollout abort deploy/web",
-	})
+	}
+	request := &rolloutRequest{
+		verb:        rollout.Abort,
+		successText: "aborted; its template is still in the spec, so revert it at its source",
+	}
+	request.configure(command)
+	return command
 }
 
 func newRolloutRetry() *cobra.Command {
-	return (&rolloutRequest{verb: rollout.Retry, successText: "tried again"}).configure(&cobra.Command{
+	command := &cobra.Command{
 		Use:     "retry KIND/NAME",
 		Short:   "Start an aborted rollout again, or lift the hold on a failed one",
 		Example: "  muster rollout retry deploy/web",
-	})
+	}
+	request := &rolloutRequest{verb: rollout.Retry, successText: "tried again"}
+	request.configure(command)
+	return command
 }
 
-func (r *rolloutRequest) configure(command *cobra.Command) *cobra.Command {
+func (r *rolloutRequest) configure(command *cobra.Command) {
 	target := addClusterFlags(command)
 	command.Flags().Int64Var(&r.revision, "revision", 0, "refuse unless this is the revision being rolled out")
-	command.Args, command.ValidArgsFunction = cobra.RangeArgs(1, 2), target.completeRefs(rolloutKinds)
+	command.Args = cobra.RangeArgs(1, 2)
+	command.ValidArgsFunction = target.completeRefs(rolloutKinds)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		c, report, err := readRollout(command, target, args)
+		conn, report, err := readRollout(command, target, args)
 		if err != nil {
 			return err
 		}
-		if err := r.send(command, c, report); err != nil {
+		if err := r.send(command, conn, report); err != nil {
 			return fmt.Errorf("cannot %s %s: %w", command.Name(), report.Ref, err)
 		}
 		return nil
 	}
-	return command
 }
 
-func (r *rolloutRequest) send(command *cobra.Command, c *connection, seen status.Report) error {
-	report, err := awaitController(command.Context(), c, seen)
+func (r *rolloutRequest) send(command *cobra.Command, conn *connection, initial status.Report) error {
+	report, err := awaitController(command.Context(), conn, initial)
 	if err != nil {
 		return err
 	}
-	write, err := report.Request(r.verb)
-	before, current := &seen.Status, &report.Status
-	movedOn := before.Tracked() && (before.Revision != current.Revision || before.Step.Pauses != current.Step.Pauses)
-	switch {
-	case current.Tracked() && command.Flags().Changed("revision") && current.Revision != r.revision:
-		return fmt.Errorf("revision %d is being rolled out, not %d", current.Revision, r.revision)
-	case err != nil:
-		return err
-	case command.Flags().Changed("step") && current.Step.Number != r.step:
-		return fmt.Errorf("it is at step %d, not %d", current.Step.Number, r.step)
-	case r.verb == rollout.Promote && movedOn:
-		return errors.New("it has just moved on to another pause")
-	}
-	printNote(command, "Changing %s in %s", report.Ref, c)
-	if _, err := c.client.Do(command.Context(), &write); err != nil {
+	write, err := r.buildWrite(command, &initial, &report)
+	if err != nil {
 		return err
 	}
-	report.MarkUnobserved()
-	after, err := awaitController(command.Context(), c, report)
+	printNote(command, "Changing %s in %s", report.Ref, conn)
+	if _, err := conn.client.Do(command.Context(), &write); err != nil {
+		return err
+	}
+	report.MarkUnobserved() // The report predates the write, so awaitController must read the rollout again.
+	after, err := awaitController(command.Context(), conn, report)
 	if err != nil {
 		return fmt.Errorf("the request is stored, but %w", err)
 	}
 	if !report.Obeyed(r.verb, &after) {
 		return fmt.Errorf("it changed meanwhile: %s", after.Text)
 	}
-	printResult(command, "%s: revision %d is %s", report.Ref, current.Revision, r.successText)
+	printResult(command, "%s: revision %d is %s", report.Ref, report.Status.Revision, r.successText)
 	return nil
 }
 
+// buildWrite returns the write that makes the request, or an error if the rollout is not in the state that the
+// user expects or would refuse the request.
+func (r *rolloutRequest) buildWrite(command *cobra.Command, initial, report *status.Report) (effect.Write, error) {
+	current := &report.Status
+	if current.Tracked() && command.Flags().Changed("revision") && current.Revision != r.revision {
+		return effect.Write{}, fmt.Errorf("revision %d is being rolled out, not %d", current.Revision, r.revision)
+	}
+	write, err := report.Request(r.verb)
+	if err != nil {
+		return effect.Write{}, err
+	}
+	if command.Flags().Changed("step") && current.Step.Number != r.step {
+		return effect.Write{}, fmt.Errorf("it is at step %d, not %d", current.Step.Number, r.step)
+	}
+	// Two users may promote the same pause. If the controller handles the first request while the second command
+	// is in awaitController, the rollout can reach its next pause, and the second request would end a pause that
+	// nobody saw.
+	before := &initial.Status
+	pauseChanged := before.Tracked() && (before.Revision != current.Revision || before.Step.Pauses != current.Step.Pauses)
+	if r.verb == rollout.Promote && pauseChanged {
+		return effect.Write{}, errors.New("it has just moved on to another pause")
+	}
+	return write, nil
+}
+
 // awaitController returns the report once the controller has answered the last change.
-func awaitController(ctx context.Context, c *connection, report status.Report) (status.Report, error) {
+func awaitController(ctx context.Context, conn *connection, report status.Report) (status.Report, error) {
 	if !report.Unobserved {
 		return report, nil
 	}
 	ref := report.Ref
-	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, controllerTimeout, true, func(context.Context) (_ bool, err error) {
-		report, err = query.Rollout(ctx, c.client, ref)
+	isObserved := func(context.Context) (_ bool, err error) {
+		report, err = query.Rollout(ctx, conn.client, ref)
 		return !report.Unobserved, err
-	})
+	}
+	err := wait.PollUntilContextTimeout(ctx, controllerPollInterval, controllerTimeout, true, isObserved)
 	if wait.Interrupted(err) && ctx.Err() == nil {
 		err = fmt.Errorf("its controller has not answered in %s", text.Duration(controllerTimeout))
 	}

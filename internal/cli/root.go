@@ -1,4 +1,3 @@
-// Package cli is the muster command, a file to each subcommand.
 package cli
 
 import (
@@ -38,9 +37,9 @@ func (e *exitStatusError) Error() string { return e.message }
 func Main(plugins []scheduler.Registration) int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	// After one signal, a second ends the process at once.
+	// The first signal starts a clean shutdown and restores the default handling, so a second one kills the process.
 	context.AfterFunc(ctx, stop)
-	// client-go logs what it also returns as errors. Commands that run the engine turn it back on.
+	// client-go logs the errors that it also returns, so its log is discarded. "up" and "run" set their own logger.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 
 	root := newRoot(plugins)
@@ -54,8 +53,8 @@ func Main(plugins []scheduler.Registration) int {
 	if err.Error() != "" {
 		printNote(root, "muster: %v", err)
 	}
-	if outcome, ok := errors.AsType[*exitStatusError](err); ok {
-		return int(outcome.status)
+	if exitErr, ok := errors.AsType[*exitStatusError](err); ok {
+		return int(exitErr.status)
 	}
 	return int(exitError)
 }
@@ -66,22 +65,28 @@ func newRoot(plugins []scheduler.Registration) *cobra.Command {
 		Short: "The workload half of a Kubernetes control plane",
 		Long: "Muster runs the workload controllers and the scheduler of a Kubernetes cluster:\n" +
 			"yours, with \"muster run\", or a local one with simulated nodes, with \"muster up\".",
-		Example:      "  muster up\n  muster plan -f web.yaml\n  muster apply -f web.yaml\n  muster why deploy/web",
-		SilenceUsage: true, SilenceErrors: true,
+		Example:       "  muster up\n  muster plan -f web.yaml\n  muster apply -f web.yaml\n  muster why deploy/web",
+		SilenceUsage:  true,
+		SilenceErrors: true,
 	}
 	root.SetIn(os.Stdin)
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see \"%s --help\"", err, command.CommandPath())
 	})
-	root.AddCommand(newUp(plugins), newDown(), newRun(plugins), newApply(), newRollout(), newWhy(plugins), newPlan(plugins), newSnapshot(), newNode(), newVersion())
+	root.AddCommand(
+		newUp(plugins), newDown(), newRun(plugins), newApply(), newRollout(),
+		newWhy(plugins), newPlan(plugins), newSnapshot(), newNode(), newVersion(),
+	)
 	return root
 }
 
 // newGroup returns a command that only holds others, and fails on one that it lacks.
 func newGroup(use, short string, commands ...*cobra.Command) *cobra.Command {
 	group := &cobra.Command{
-		Use: use, Short: short, Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+		Use:   use,
+		Short: short,
+		Args:  cobra.NoArgs,
+		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	group.AddCommand(commands...)
 	return group

@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
@@ -23,13 +22,16 @@ import (
 
 type runCommand struct {
 	*cobra.Command
-	options manager.Options
-	qps     float32
-	burst   int
+	options   manager.Options
+	target    *clusterFlags
+	qps       float32
+	burst     int
+	verbosity int
+	logFormat string
 }
 
 func newRun(plugins []scheduler.Registration) *cobra.Command {
-	run := &runCommand{options: manager.Options{Election: manager.DefaultElection()}, Command: &cobra.Command{
+	command := &cobra.Command{
 		Use:   "run --controllers LIST",
 		Short: "Run controllers and the scheduler on an existing cluster",
 		Long: "Run Muster's controllers and scheduler on an existing cluster, until stopped. Turn off the stock\n" +
@@ -38,111 +40,149 @@ func newRun(plugins []scheduler.Registration) *cobra.Command {
 			"  muster run --kubeconfig ./cluster/kubeconfig --controllers '*,simnodes'\n" +
 			"  muster run --context staging --controllers scheduler --scheduler-name muster",
 		Args: cobra.NoArgs,
-	}}
-	flags, target, engine := run.Flags(), addClusterFlags(run.Command), addEngineFlags(run.Command, plugins)
+	}
+	run := &runCommand{Command: command, options: manager.Options{Election: manager.DefaultElection()}}
+	run.target = addClusterFlags(command)
+	getEngineConfig := addEngineFlags(command, plugins)
+	flags := command.Flags()
 	_ = flags.MarkHidden("namespace")
-	list := flags.StringSlice("controllers", nil, "which to run, of "+registry.Join(registry.All())+";\n'*' is all but simnodes, and '-name' leaves one out")
-	_ = run.MarkFlagRequired("controllers")
-	verbosity := flags.IntP("v", "v", 0, "how much to log; 4 shows every request")
-	logFormat := flags.String("logging-format", "text", "text or json")
+	controllers := flags.StringSlice("controllers", nil,
+		"which to run, of "+registry.Join(registry.All())+";\n'*' is all but simnodes, and '-name' leaves one out")
+	_ = command.MarkFlagRequired("controllers")
+	flags.IntVarP(&run.verbosity, "v", "v", 0, "how much to log; 4 shows every request")
+	flags.StringVar(&run.logFormat, "logging-format", "text", "text or json")
 	dryRun := flags.Bool("dry-run", false, "print the writes that it would make now, and stop")
 	run.addManagerFlags()
-	completeFlag(run.Command, "controllers", completeOneOf(registry.All()...))
-	completeFlag(run.Command, "logging-format", completeOneOf("text", "json"))
+	completeFlag(command, "controllers", completeOneOf(registry.All()...))
+	completeFlag(command, "logging-format", completeOneOf("text", "json"))
 
-	run.RunE = func(*cobra.Command, []string) error {
-		names, err := registry.Parse(*list)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		names, err := registry.Parse(*controllers)
 		if err != nil {
 			return fmt.Errorf("--controllers: %w", err)
 		}
-		if run.options.Engine, err = engine(names); err != nil {
+		run.options.Engine, err = getEngineConfig(names)
+		if err != nil {
 			return err
 		}
 		run.applySchedulerConfig()
-		target.kubeconfig = cmp.Or(target.kubeconfig, run.options.Engine.Scheduler.File.ClientConnection.Kubeconfig)
-		switch {
-		case target.namespace != "":
-			return errors.New("controllers serve every namespace, so -n does not apply")
-		case target.kubeconfig == "" && target.context == "" && os.Getenv("KUBERNETES_SERVICE_HOST") == "":
-			return errors.New("name the cluster with --kubeconfig or --context, so that controllers never start on one by accident")
-		case *logFormat != "text" && *logFormat != "json":
-			return errors.New("--logging-format is text or json")
-		case run.options.Profiling && run.options.Address == "":
-			return errors.New("--profiling needs --metrics-address")
+		if err := run.validateFlags(); err != nil {
+			return err
 		}
-		c, err := target.connect(run.Command)
+		conn, err := run.target.connect(command)
 		if err != nil {
 			return err
 		}
 		if *dryRun {
-			return run.printDryRun(c)
+			return run.printDryRun(conn)
 		}
-		level := &slog.HandlerOptions{Level: slog.Level(-*verbosity)}
-		log := slog.New(slog.NewTextHandler(run.ErrOrStderr(), level))
-		if *logFormat == "json" {
-			log = slog.New(slog.NewJSONHandler(run.ErrOrStderr(), level))
-		}
-		klog.SetSlogLogger(log)
-		log.Info("Starting", "context", c.contextName, "server", c.config.Host, "controllers", registry.Join(names))
-		c.config.QPS, c.config.Burst, run.options.Log = run.qps, run.burst, log
-		if slices.Contains(names, registry.Scheduler) && hasDeviceClasses(run.Context(), c) {
-			log.Warn(devicesWarning)
-		}
-		tuneGC(150) // the view is small, and nearly all that is allocated dies young
-		return manager.Run(run.Context(), c.config, run.options)
+		return run.runManager(conn)
 	}
-	return run.Command
+	return command
 }
 
 func (run *runCommand) addManagerFlags() {
-	flags, election := run.Flags(), &run.options.Election
+	flags := run.Flags()
+	election := &run.options.Election
 	flags.BoolVar(&election.Elect, "leader-elect", true, "take part in elections, so that several copies can run")
-	flags.DurationVar(&election.LeaseDuration, "leader-elect-lease-duration", election.LeaseDuration, "how long a standby waits for a silent leader")
-	flags.DurationVar(&election.RenewDeadline, "leader-elect-renew-deadline", election.RenewDeadline, "how long a leader goes on writing without a renewal")
-	flags.DurationVar(&election.RetryPeriod, "leader-elect-retry-period", election.RetryPeriod, "the time between renewals, and between tries to lead")
-	flags.StringVar(&election.SchedulerLease, "leader-elect-resource-name", "", "the scheduler's Lease (default kube-scheduler, or muster-scheduler-NAME)")
-	flags.StringVar(&election.SchedulerNamespace, "leader-elect-resource-namespace", "", "the namespace of the scheduler's Lease (default kube-system)")
-	flags.Float32Var(&run.qps, "kube-api-qps", 0, "requests a second; 0 leaves the pace to the API server's flow control")
+	flags.DurationVar(&election.LeaseDuration, "leader-elect-lease-duration", election.LeaseDuration,
+		"how long a standby waits for a silent leader")
+	flags.DurationVar(&election.RenewDeadline, "leader-elect-renew-deadline", election.RenewDeadline,
+		"how long a leader goes on writing without a renewal")
+	flags.DurationVar(&election.RetryPeriod, "leader-elect-retry-period", election.RetryPeriod,
+		"the time between renewals, and between tries to lead")
+	flags.StringVar(&election.SchedulerLease, "leader-elect-resource-name", "",
+		"the scheduler's Lease (default kube-scheduler, or muster-scheduler-NAME)")
+	flags.StringVar(&election.SchedulerNamespace, "leader-elect-resource-namespace", "",
+		"the namespace of the scheduler's Lease (default kube-system)")
+	flags.Float32Var(&run.qps, "kube-api-qps", 0,
+		"requests a second; 0 leaves the pace to the API server's flow control")
 	flags.IntVar(&run.burst, "kube-api-burst", 100, "how many requests may go at once under --kube-api-qps")
-	flags.StringVar(&run.options.Address, "metrics-address", "", "where to serve /healthz, /readyz and /metrics, such as :10280")
+	flags.StringVar(&run.options.Address, "metrics-address", "",
+		"where to serve /healthz, /readyz and /metrics, such as :10280")
 	flags.BoolVar(&run.options.Profiling, "profiling", false, "serve /debug/pprof there too")
 }
 
 // applySchedulerConfig lets a KubeSchedulerConfiguration stand in for the flags that were not given.
 func (run *runCommand) applySchedulerConfig() {
-	file, election := &run.options.Engine.Scheduler.File, &run.options.Election
-	given := &file.LeaderElection
-	setFromConfig(run.Command, "leader-elect-lease-duration", &election.LeaseDuration, given.LeaseDuration.Duration)
-	setFromConfig(run.Command, "leader-elect-renew-deadline", &election.RenewDeadline, given.RenewDeadline.Duration)
-	setFromConfig(run.Command, "leader-elect-retry-period", &election.RetryPeriod, given.RetryPeriod.Duration)
-	setFromConfig(run.Command, "leader-elect-resource-name", &election.SchedulerLease, given.ResourceName)
-	setFromConfig(run.Command, "leader-elect-resource-namespace", &election.SchedulerNamespace, given.ResourceNamespace)
+	file := &run.options.Engine.Scheduler.File
+	election := &run.options.Election
+	setFromConfig(run.Command, "leader-elect-lease-duration", &election.LeaseDuration, file.LeaderElection.LeaseDuration.Duration)
+	setFromConfig(run.Command, "leader-elect-renew-deadline", &election.RenewDeadline, file.LeaderElection.RenewDeadline.Duration)
+	setFromConfig(run.Command, "leader-elect-retry-period", &election.RetryPeriod, file.LeaderElection.RetryPeriod.Duration)
+	setFromConfig(run.Command, "leader-elect-resource-name", &election.SchedulerLease, file.LeaderElection.ResourceName)
+	setFromConfig(run.Command, "leader-elect-resource-namespace",
+		&election.SchedulerNamespace, file.LeaderElection.ResourceNamespace)
+	if !run.Flags().Changed("leader-elect") {
+		election.Elect = ptr.Deref(file.LeaderElection.LeaderElect, true)
+	}
 	setFromConfig(run.Command, "kube-api-qps", &run.qps, file.ClientConnection.QPS)
 	setFromConfig(run.Command, "kube-api-burst", &run.burst, int(file.ClientConnection.Burst))
-	if !run.Flags().Changed("leader-elect") {
-		election.Elect = ptr.Deref(given.LeaderElect, true)
-	}
+	run.target.kubeconfig = cmp.Or(run.target.kubeconfig, file.ClientConnection.Kubeconfig)
 }
 
-func setFromConfig[Value time.Duration | string | float32 | int](command *cobra.Command, flag string, setting *Value, fromFile Value) {
+func setFromConfig[Value comparable](command *cobra.Command, flag string, setting *Value, fromFile Value) {
 	if !command.Flags().Changed(flag) {
 		*setting = cmp.Or(fromFile, *setting)
 	}
 }
 
-func (run *runCommand) printDryRun(c *connection) error {
-	writes, err := manager.DryRun(run.Context(), c.client, run.options.Engine)
+func (run *runCommand) validateFlags() error {
+	inPod := os.Getenv("KUBERNETES_SERVICE_HOST") != ""
+	switch {
+	case run.target.namespace != "":
+		return errors.New("controllers serve every namespace, so -n does not apply")
+	case run.target.kubeconfig == "" && run.target.context == "" && !inPod:
+		return errors.New("name the cluster with --kubeconfig or --context, so that controllers never start on one by accident")
+	case run.logFormat != "text" && run.logFormat != "json":
+		return errors.New("--logging-format is text or json")
+	case run.options.Profiling && run.options.Address == "":
+		return errors.New("--profiling needs --metrics-address")
+	}
+	return nil
+}
+
+// runManager runs the controllers until the command is interrupted or they fail.
+func (run *runCommand) runManager(conn *connection) error {
+	log := run.newLogger()
+	klog.SetSlogLogger(log)
+	run.options.Log = log
+	controllers := run.options.Engine.Controllers
+	log.Info("Starting", "context", conn.contextName, "server", conn.config.Host, "controllers", registry.Join(controllers))
+	conn.config.QPS = run.qps
+	conn.config.Burst = run.burst
+	if slices.Contains(controllers, registry.Scheduler) && hasDeviceClasses(run.Context(), conn) {
+		log.Warn(devicesWarning)
+	}
+	// The view is small and nearly all other allocations are short-lived, so collecting less often costs little
+	// memory.
+	tuneGC(150)
+	return manager.Run(run.Context(), conn.config, run.options)
+}
+
+func (run *runCommand) newLogger() *slog.Logger {
+	// klog's verbosity N corresponds to slog's level -N.
+	options := &slog.HandlerOptions{Level: slog.Level(-run.verbosity)}
+	if run.logFormat == "json" {
+		return slog.New(slog.NewJSONHandler(run.ErrOrStderr(), options))
+	}
+	return slog.New(slog.NewTextHandler(run.ErrOrStderr(), options))
+}
+
+func (run *runCommand) printDryRun(conn *connection) error {
+	writes, err := manager.DryRun(run.Context(), conn.client, run.options.Engine)
 	if err != nil {
 		return err
 	}
-	c.namespace = "" // so that each is named
+	conn.namespace = "" // This makes displayName show every object's namespace.
 	for _, write := range writes {
 		detail := write.Node
 		if write.Changes != nil {
 			detail = string(live.EncodePatch(&write).Data)
 		}
-		printResult(run.Command, "%s", strings.TrimSpace(fmt.Sprintf("%s %s %s", write.Verb, c.displayName(write.Ref), detail)))
+		line := fmt.Sprintf("%s %s %s", write.Verb, conn.displayName(write.Ref), detail)
+		printResult(run.Command, "%s", strings.TrimSpace(line))
 	}
-	printNote(run.Command, "Taking over %s now would start with %s.", c, text.Count(len(writes), "write"))
+	printNote(run.Command, "Taking over %s now would start with %s.", conn, text.Count(len(writes), "write"))
 	return nil
 }

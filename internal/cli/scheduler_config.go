@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,29 +15,38 @@ import (
 )
 
 // loadSchedulerConfig reads the file, if there is one, into c, and checks the whole.
-func loadSchedulerConfig(path string, c *config.Config) error {
+func loadSchedulerConfig(path string, settings *config.Config) (err error) {
 	var file manifest.Object
 	if path != "" {
-		var err error
-		if file, err = manifest.ReadSettings(path, configv1.SchemeGroupVersion.WithKind("KubeSchedulerConfiguration"), &c.File); err != nil {
+		kind := configv1.SchemeGroupVersion.WithKind("KubeSchedulerConfiguration")
+		file, err = manifest.ReadSettings(path, kind, &settings.File)
+		if err != nil {
 			return err
 		}
 	}
-	_, err := c.Options(cluster.NewView())
-	if mistake, ok := errors.AsType[*config.Error](err); ok && path != "" {
-		return file.FieldError(mistake.Path, err)
+	_, err = settings.Options(cluster.NewView())
+	if configErr, ok := errors.AsType[*config.Error](err); ok && path != "" {
+		return file.FieldError(configErr.Path, err)
 	}
 	return err
 }
 
-const devicesWarning = "The cluster has DeviceClasses, but Muster's scheduler does not support dynamic resource allocation: pods with resourceClaims will stay Pending"
+const devicesWarning = "The cluster has DeviceClasses, but Muster's scheduler does not support dynamic resource allocation: " +
+	"pods with resourceClaims will stay Pending"
 
 // hasDeviceClasses reports whether the cluster uses dynamic resource allocation. Not being able to
 // tell, for want of the API or of the right to read it, is no reason to say anything.
-func hasDeviceClasses(ctx context.Context, c *connection) bool {
-	client, err := metadata.NewForConfig(c.config)
-	return err == nil && slices.ContainsFunc([]string{"v1", "v1beta1"}, func(version string) bool {
-		classes, err := client.Resource(schema.GroupVersionResource{Group: "resource.k8s.io", Version: version, Resource: "deviceclasses"}).List(ctx, metav1.ListOptions{Limit: 1})
-		return err == nil && len(classes.Items) > 0
-	})
+func hasDeviceClasses(ctx context.Context, conn *connection) bool {
+	client, err := metadata.NewForConfig(conn.config)
+	if err != nil {
+		return false
+	}
+	for _, version := range []string{"v1", "v1beta1"} {
+		resource := schema.GroupVersionResource{Group: "resource.k8s.io", Version: version, Resource: "deviceclasses"}
+		classes, err := client.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1})
+		if err == nil && len(classes.Items) > 0 {
+			return true
+		}
+	}
+	return false
 }

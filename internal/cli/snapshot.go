@@ -30,44 +30,54 @@ func newSnapshot() *cobra.Command {
 		if target.namespace != "" {
 			return errors.New("a snapshot has every namespace, since they share the nodes, so -n does not apply")
 		}
-		c, err := target.connect(command)
+		conn, err := target.connect(command)
 		if err != nil {
 			return err
 		}
-		m := newProgressReporter(command)
-		s, err := query.TakeSnapshot(command.Context(), c.client, m.countObjects)
-		if m.clear(); err != nil {
-			return err
-		}
-		for _, kind := range cluster.AllKinds() {
-			if !s.Has[kind] {
-				printNote(command, "Warning: %s cannot be listed, and are left out", kind.Resource())
-			}
-		}
-		if *path == "" || *path == "-" {
-			return s.Write(command.OutOrStdout())
-		}
-		if err := writeAtomically(*path, s); err != nil {
-			return fmt.Errorf("writing %s: %w", *path, err)
-		}
-		printNote(command, "Saved %s and %s of %s in %s", text.Count(len(s.Of(cluster.KindNode)), "node"), text.Count(len(s.Of(cluster.KindPod)), "pod"), c, *path)
-		return nil
+		return saveSnapshot(command, conn, *path)
 	}
 	return command
 }
 
+// saveSnapshot writes a snapshot of the cluster to path, or to standard output if path is empty or "-".
+func saveSnapshot(command *cobra.Command, conn *connection, path string) error {
+	progress := newProgressReporter(command)
+	snap, err := query.TakeSnapshot(command.Context(), conn.client, progress.countObjects)
+	progress.clear()
+	if err != nil {
+		return err
+	}
+	for _, kind := range cluster.AllKinds() {
+		if !snap.Has[kind] {
+			printNote(command, "Warning: %s cannot be listed, and are left out", kind.Resource())
+		}
+	}
+	if path == "" || path == "-" {
+		return snap.Write(command.OutOrStdout())
+	}
+	if err := writeAtomically(path, snap); err != nil {
+		return fmt.Errorf("writing %s: %w", path, err)
+	}
+	nodes := text.Count(len(snap.Of(cluster.KindNode)), "node")
+	pods := text.Count(len(snap.Of(cluster.KindPod)), "pod")
+	printNote(command, "Saved %s and %s of %s in %s", nodes, pods, conn, path)
+	return nil
+}
+
 // writeAtomically leaves the file as it was unless all of it could be written. Only its owner may read it.
-func writeAtomically(path string, s *snapshot.Snapshot) error {
+func writeAtomically(path string, snap *snapshot.Snapshot) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return errors.New("it is not a plain file; leave out --output-file to use standard output")
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".snapshot-*")
+	temp, err := os.CreateTemp(filepath.Dir(path), ".snapshot-*")
 	if err != nil {
-		return errors.Unwrap(err)
+		return errors.Unwrap(err) // The temporary file's name would mean nothing to the user.
 	}
-	defer os.Remove(draft.Name())
-	if err := errors.Join(s.Write(draft), draft.Close()); err != nil {
+	defer os.Remove(temp.Name())
+	writeErr := snap.Write(temp)
+	closeErr := temp.Close()
+	if err := errors.Join(writeErr, closeErr); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), path)
+	return os.Rename(temp.Name(), path)
 }

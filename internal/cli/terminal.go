@@ -11,64 +11,76 @@ import (
 	"golang.org/x/term"
 )
 
+// The default size applies when the output is not a terminal, or the terminal does not report its size.
+const (
+	defaultWidth  = 100
+	defaultHeight = 24
+)
+
 // terminal is a terminal, of which the last lines are drawn again and again.
 type terminal struct {
 	file *os.File
-	// transient are those lines.
+	// transient holds the lines that the next call of draw will erase.
 	transient []string
 }
 
 // terminalOf returns nil unless the writer is a terminal that may be coloured and redrawn.
 func terminalOf(writer io.Writer) *terminal {
 	file, isFile := writer.(*os.File)
-	if !isFile || !term.IsTerminal(int(file.Fd())) || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" {
+	if !isFile || !term.IsTerminal(int(file.Fd())) {
+		return nil
+	}
+	if os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" {
 		return nil
 	}
 	return &terminal{file: file}
 }
 
-func (s *terminal) size() (width, height int) {
-	if s != nil {
-		if width, height, err := term.GetSize(int(s.file.Fd())); err == nil && width > 0 && height > 0 {
-			return width, height
-		}
+func (t *terminal) size() (width, height int) {
+	if t == nil {
+		return defaultWidth, defaultHeight
 	}
-	return 100, 24
+	width, height, err := term.GetSize(int(t.file.Fd()))
+	if err != nil || width <= 0 || height <= 0 {
+		return defaultWidth, defaultHeight
+	}
+	return width, height
 }
 
 // wrapWidth is the width, or zero where there is no screen.
-func (s *terminal) wrapWidth() (width int) {
-	if s != nil {
-		width, _ = s.size()
+func (t *terminal) wrapWidth() int {
+	if t == nil {
+		return 0
 	}
+	width, _ := t.size()
 	return width
 }
 
 // countRows is how many the lines take up, since the terminal wraps those that are too wide.
-func countRows(lines []string, width int) (count int) {
+func countRows(lines []string, width int) (rows int) {
 	for _, line := range lines {
-		count += max((ansi.StringWidth(line)+width-1)/width, 1)
+		rows += max((ansi.StringWidth(line)+width-1)/width, 1)
 	}
-	return count
+	return rows
 }
 
 // draw replaces what it drew last with lines that stay, and below them others that it will replace.
-func (s *terminal) draw(lasting, passing []string) {
-	width, height := s.size()
-	// What has scrolled off the top could not be taken back.
-	for cut := len(passing) - 1; cut > 0 && countRows(passing, width) >= height; cut-- {
-		passing = append(passing[:cut-1:cut-1], "…")
+func (t *terminal) draw(permanent, transient []string) {
+	width, height := t.size()
+	// Lines that scroll off the top cannot be erased, so the transient lines are truncated until they fit.
+	for len(transient) > 1 && countRows(transient, width) >= height {
+		transient = slices.Concat(transient[:len(transient)-2], []string{"…"})
 	}
-	if len(lasting) == 0 && slices.Equal(passing, s.transient) {
+	if len(permanent) == 0 && slices.Equal(transient, t.transient) {
 		return
 	}
 	var frame strings.Builder
-	if up := countRows(s.transient, width); up > 0 {
-		frame.WriteString("\r" + ansi.CursorUp(up) + ansi.EraseScreenBelow)
+	if rows := countRows(t.transient, width); rows > 0 {
+		frame.WriteString("\r" + ansi.CursorUp(rows) + ansi.EraseScreenBelow)
 	}
-	for _, line := range slices.Concat(lasting, passing) {
+	for _, line := range slices.Concat(permanent, transient) {
 		frame.WriteString(line + "\n")
 	}
-	_, _ = fmt.Fprint(s.file, frame.String())
-	s.transient = passing
+	_, _ = fmt.Fprint(t.file, frame.String())
+	t.transient = transient
 }

@@ -21,7 +21,8 @@ const maxNodes = 100_000
 
 type upCommand struct {
 	*cobra.Command
-	options   localcluster.Options
+	options localcluster.Options
+	// objects holds the manifests to apply once the cluster is ready.
 	objects   []manifest.Object
 	startedAt time.Time
 }
@@ -38,43 +39,42 @@ func newUp(plugins []scheduler.Registration) *cobra.Command {
 			"  muster up -f examples/web.yaml --apiserver-arg service-node-port-range=30000-50000",
 		Args: cobra.NoArgs,
 	}}
-	flags := up.Flags()
-	folder, source, engine := addFolderFlag(up.Command), addSourceFlags(up.Command), addEngineFlags(up.Command, plugins)
-	flags.IntVar(&up.options.Nodes, "nodes", 3, "how many simulated nodes a new cluster gets; a resumed one is topped up to it if it is given")
-	flags.IntVar(&up.options.Zones, "zones", 3, "how many zones they are spread over")
-	flags.BoolVar(&up.options.Bare, "bare", false, "run only the API server, etcd and housekeeping")
-	flags.StringArrayVar(&up.options.APIServerArgs, "apiserver-arg", nil, "a kube-apiserver flag as name=value; repeatable, and kept until an \"up\" gives others")
-	flags.Func("listen", "the `address` of this machine, with or without a port, on which other hosts reach the API server; kept", func(text string) (err error) {
-		up.options.Listen, err = localcluster.ParseListen(text)
-		return err
-	})
-	flags.StringSliceVar(&up.options.EtcdServers, "etcd-servers", nil, "the URLs of an etcd to use in place of the embedded one, under a prefix of its own; kept")
-	detach := flags.Bool("detach", false, "return once the cluster is ready, and leave it running")
+	findFolder := addFolderFlag(up.Command)
+	getSource := addSourceFlags(up.Command)
+	getEngineConfig := addEngineFlags(up.Command, plugins)
+	up.addLocalClusterFlags()
+	detach := up.Flags().Bool("detach", false, "return once the cluster is ready, and leave it running")
 	for _, engineFlag := range []string{"nodes", "zones", "config", "scheduler-name", "feature-gates", "node-monitor-grace-period"} {
 		up.MarkFlagsMutuallyExclusive("bare", engineFlag)
 	}
 
 	up.RunE = func(*cobra.Command, []string) (err error) {
-		up.startedAt, up.options.TopUp, up.options.UseLog = time.Now(), flags.Changed("nodes"), klog.SetSlogLogger
+		up.startedAt = time.Now()
+		up.options.TopUp = up.Flags().Changed("nodes")
+		up.options.UseLog = klog.SetSlogLogger
 		switch {
 		case up.options.Nodes < 0 || up.options.Nodes > maxNodes:
 			return fmt.Errorf("--nodes must be between 0 and %d", maxNodes)
 		case up.options.Zones < 1 || up.options.Zones > maxNodes:
 			return fmt.Errorf("--zones must be between 1 and %d", maxNodes)
 		}
-		if up.options.Folder, err = folder(); err != nil {
+		up.options.Folder, err = findFolder()
+		if err != nil {
 			return err
 		}
-		if up.options.Engine, err = engine(registry.All()); err != nil {
+		up.options.Engine, err = getEngineConfig(registry.All())
+		if err != nil {
 			return err
 		}
-		if connection := up.options.Engine.Scheduler.File.ClientConnection; connection.Kubeconfig != "" || connection.QPS != 0 || connection.Burst != 0 {
+		client := up.options.Engine.Scheduler.File.ClientConnection
+		if client.Kubeconfig != "" || client.QPS != 0 || client.Burst != 0 {
 			return errors.New("--config: clientConnection does not apply to a local cluster")
 		}
+		// The child of --detach only runs the cluster. Its parent reads and applies the manifests.
 		if isDetachedChild() {
 			return runDetachedChild(up.Context(), up.options)
 		}
-		if err := up.readManifests(source()); err != nil {
+		if err := up.readManifests(getSource()); err != nil {
 			return err
 		}
 		if *detach {
@@ -85,16 +85,40 @@ func newUp(plugins []scheduler.Registration) *cobra.Command {
 	return up.Command
 }
 
+func (up *upCommand) addLocalClusterFlags() {
+	flags := up.Flags()
+	flags.IntVar(&up.options.Nodes, "nodes", 3,
+		"how many simulated nodes a new cluster gets; a resumed one is topped up to it if it is given")
+	flags.IntVar(&up.options.Zones, "zones", 3, "how many zones they are spread over")
+	flags.BoolVar(&up.options.Bare, "bare", false, "run only the API server, etcd and housekeeping")
+	flags.StringArrayVar(&up.options.APIServerArgs, "apiserver-arg", nil,
+		"a kube-apiserver flag as name=value; repeatable, and kept until an \"up\" gives others")
+	setListen := func(value string) (err error) {
+		up.options.Listen, err = localcluster.ParseListen(value)
+		return err
+	}
+	flags.Func("listen",
+		"the `address` of this machine, with or without a port, on which other hosts reach the API server; kept", setListen)
+	flags.StringSliceVar(&up.options.EtcdServers, "etcd-servers", nil,
+		"the URLs of an etcd to use in place of the embedded one, under a prefix of its own; kept")
+}
+
 // readManifests finds mistakes in the manifests before anything is started.
-func (up *upCommand) readManifests(source manifest.Source) (err error) {
+func (up *upCommand) readManifests(source manifest.Source) error {
 	if !source.IsSet() {
 		return nil
 	}
-	up.objects, err = source.Read()
-	for i := 0; err == nil && i < len(up.objects); i++ {
-		err = up.objects[i].CheckWithoutCluster()
+	objects, err := source.Read()
+	if err != nil {
+		return err
 	}
-	return err
+	for i := range objects {
+		if err := objects[i].CheckWithoutCluster(); err != nil {
+			return err
+		}
+	}
+	up.objects = objects
+	return nil
 }
 
 func (up *upCommand) runAttached() error {
@@ -114,11 +138,12 @@ func (up *upCommand) runDetached() error {
 	if err != nil {
 		return err
 	}
-	stop := "muster down"
+	stopCommand := "muster down"
 	if up.Flags().Changed("dir") {
-		stop += " --dir " + shellQuote(string(up.options.Folder))
+		stopCommand += " --dir " + shellQuote(string(up.options.Folder))
 	}
-	if err := up.finishStartup(summary, "Stop it with: "+stop); err != nil {
+	if err := up.finishStartup(summary, "Stop it with: "+stopCommand); err != nil {
+		// The cluster must be stopped even if the error is that the command was interrupted.
 		_, downErr := localcluster.Down(context.WithoutCancel(up.Context()), up.options.Folder, false)
 		return errors.Join(err, downErr)
 	}
@@ -128,26 +153,29 @@ func (up *upCommand) runDetached() error {
 // finishStartup applies the manifests, and says how to use the cluster. Only the export line
 // goes to standard output, so that a shell can evaluate it.
 func (up *upCommand) finishStartup(summary localcluster.Summary, howToStop string) error {
-	cluster, err := (&clusterFlags{kubeconfig: up.options.Folder.Kubeconfig()}).connect(up.Command)
+	target := &clusterFlags{kubeconfig: up.options.Folder.Kubeconfig()}
+	conn, err := target.connect(up.Command)
 	if err != nil {
 		return err
 	}
 	if len(up.objects) > 0 {
-		if _, err := applyObjects(up.Command, cluster, up.objects, false, printNote); err != nil {
+		if _, err := applyObjects(up.Command, conn, up.objects, false, printNote); err != nil {
 			return err
 		}
 	}
-	if !up.options.Bare && hasDeviceClasses(up.Context(), cluster) {
+	if !up.options.Bare && hasDeviceClasses(up.Context(), conn) {
 		printNote(up.Command, "%s.", devicesWarning)
 	}
-	verb, contents := "Started", text.Count(summary.Nodes, "simulated node")
+	verb := "Started"
 	if summary.Resumed {
 		verb = "Resumed"
 	}
+	contents := text.Count(summary.Nodes, "simulated node")
 	if up.options.Bare {
 		contents = "no controllers, scheduler or nodes"
 	}
-	printNote(up.Command, "%s in %.1fs: Kubernetes %s at %s, with %s.", verb, time.Since(up.startedAt).Seconds(), summary.Version, summary.Server, contents)
+	printNote(up.Command, "%s in %.1fs: Kubernetes %s at %s, with %s.",
+		verb, time.Since(up.startedAt).Seconds(), summary.Version, summary.Server, contents)
 	printNote(up.Command, "Logs are in %s. %s", up.options.Folder.Logs(), howToStop)
 	printResult(up.Command, "export KUBECONFIG=%s", shellQuote(up.options.Folder.Kubeconfig()))
 	return nil

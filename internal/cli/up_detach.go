@@ -27,23 +27,27 @@ func isDetachedChild() bool { return os.Getenv(detachedEnvVar) != "" }
 // startDetached runs this command again in a session of its own, and returns when
 // its cluster is ready.
 func startDetached(ctx context.Context) (localcluster.Summary, error) {
-	var report detachReport
 	self, err := os.Executable()
 	if err != nil {
-		return report.Summary, err
+		return localcluster.Summary{}, err
 	}
-	child := exec.Command(self, os.Args[1:]...) //nolint:noctx // it outlives this process
+	child := exec.Command(self, os.Args[1:]...) //nolint:noctx // The child outlives this process.
 	child.Env = append(os.Environ(), detachedEnvVar+"=1")
 	child.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	reports, err := child.StdoutPipe()
-	if err == nil {
-		err = child.Start()
-	}
+	childOutput, err := child.StdoutPipe()
 	if err != nil {
-		return report.Summary, err
+		return localcluster.Summary{}, err
 	}
-	defer context.AfterFunc(ctx, func() { _ = child.Process.Signal(syscall.SIGTERM) })()
-	if err := json.NewDecoder(reports).Decode(&report); err == nil && report.Error == "" {
+	if err := child.Start(); err != nil {
+		return localcluster.Summary{}, err
+	}
+	// The child is in another session, so Ctrl-C does not reach it unless this process forwards a signal.
+	stopForwarding := context.AfterFunc(ctx, func() { _ = child.Process.Signal(syscall.SIGTERM) })
+	defer stopForwarding()
+
+	var report detachReport
+	err = json.NewDecoder(childOutput).Decode(&report)
+	if err == nil && report.Error == "" {
 		return report.Summary, child.Process.Release()
 	}
 	_ = child.Wait()
@@ -57,10 +61,11 @@ func startDetached(ctx context.Context) (localcluster.Summary, error) {
 }
 
 func runDetachedChild(ctx context.Context, options localcluster.Options) error {
+	// If the parent has died by the time the cluster is ready, writing the report fails. With SIGPIPE ignored, the
+	// failure is an error that shuts the cluster down cleanly, instead of a signal that kills this process.
 	signal.Ignore(syscall.SIGPIPE)
 	reports := json.NewEncoder(os.Stdout)
 	options.CatchCrashes = true
-	// If nobody is left to hear that the cluster is ready, the write fails and it stops.
 	err := localcluster.Up(ctx, options, func(_ context.Context, summary localcluster.Summary) error {
 		return reports.Encode(detachReport{Summary: summary})
 	})

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -13,11 +11,21 @@ import (
 
 	"github.com/muster-k8s/muster/internal/analysis/why"
 	"github.com/muster-k8s/muster/internal/app/query"
+	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/core/text"
 	"github.com/muster-k8s/muster/scheduler"
 )
+
+// whyCommand is "muster why".
+type whyCommand struct {
+	*cobra.Command
+	conn *connection
+	// ref is the object to explain. It is zero if no name was given, and then everything that is stuck is explained.
+	ref           cluster.Ref
+	allNamespaces bool
+}
 
 func newWhy(plugins []scheduler.Registration) *cobra.Command {
 	command := &cobra.Command{
@@ -29,105 +37,152 @@ func newWhy(plugins []scheduler.Registration) *cobra.Command {
 		Example: "  muster why deploy/web\n  muster why node/node-1\n  muster why -A -o json",
 		Args:    cobra.MaximumNArgs(2),
 	}
-	target, output, allNamespaces := addClusterFlags(command), addFormatFlag(command), addAllNamespacesFlag(command)
-	schedulerConfig := addSchedulerConfigFlag(command, plugins)
+	target := addClusterFlags(command)
+	output := addFormatFlag(command)
+	allNamespaces := addAllNamespacesFlag(command)
+	getConfig := addSchedulerConfigFlag(command, plugins)
 	command.ValidArgsFunction = target.completeRefs(why.Kinds)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		var ref cluster.Ref
-		config, err := schedulerConfig()
-		if err == nil && len(args) > 0 {
-			if ref, err = parseRef(args, why.Kinds); err == nil && *allNamespaces {
-				err = errors.New("-A is for all that is stuck, and takes no name")
+		config, err := getConfig()
+		if err != nil {
+			return err
+		}
+		w := &whyCommand{Command: command, allNamespaces: *allNamespaces}
+		if len(args) > 0 {
+			w.ref, err = parseRef(args, why.Kinds)
+			if err != nil {
+				return err
+			}
+			if w.allNamespaces {
+				return errors.New("-A is for all that is stuck, and takes no name")
 			}
 		}
+		w.conn, err = target.connect(command)
 		if err != nil {
 			return err
 		}
-		c, err := target.connect(command)
-		if err != nil {
-			return err
-		}
-		e, err := newExplainer(command, c, *allNamespaces)
-		if err != nil {
-			return err
-		}
-		e.Config = config
-		found, err := explain(command.Context(), c, e, ref, *allNamespaces)
-		if err != nil {
-			return err
-		}
-		if *output == formatJSON {
-			err = printJSON(command, struct {
-				SchemaVersion int               `json:"schemaVersion"`
-				Objects       []why.Explanation `json:"objects"`
-			}{schemaVersion, append([]why.Explanation{}, found...)})
-		} else {
-			printExplanations(command, c, found, ref.Kind == 0, *allNamespaces)
-		}
-		return cmp.Or(err, command.Context().Err(), whyExitError(found))
+		return w.run(config, *output)
 	}
 	return command
 }
 
-func newExplainer(command *cobra.Command, c *connection, allNamespaces bool) (*why.Explainer, error) {
-	reading, err := query.ReadCluster(command.Context(), c.config, c.client, c.listNamespace(allNamespaces))
+func (w *whyCommand) hasName() bool { return w.ref != cluster.Ref{} }
+
+func (w *whyCommand) run(config registry.Config, format outputFormat) error {
+	explainer, err := w.newExplainer(config)
+	if err != nil {
+		return err
+	}
+	explanations, err := w.explain(explainer)
+	if err != nil {
+		return err
+	}
+	if format == formatJSON {
+		if err := w.printJSON(explanations); err != nil {
+			return err
+		}
+	} else {
+		w.printText(explanations)
+	}
+	// The explainer ignores reads that fail, so an interrupt may have left the explanations incomplete.
+	if err := w.Context().Err(); err != nil {
+		return err
+	}
+	return whyExitError(explanations)
+}
+
+// newExplainer reads the cluster, and prints a warning about the kinds that the user may not list.
+func (w *whyCommand) newExplainer(config registry.Config) (*why.Explainer, error) {
+	state, err := query.ReadCluster(w.Context(), w.conn.config, w.conn.client, w.conn.listNamespace(w.allNamespaces))
 	if err != nil {
 		return nil, err
 	}
-	if len(reading.Forbidden) > 0 {
-		printNote(command, "Warning: you may not list %s across the cluster, so some causes cannot be followed", text.List(reading.Forbidden))
+	if len(state.Forbidden) > 0 {
+		printNote(w.Command, "Warning: you may not list %s across the cluster, so some causes cannot be followed",
+			text.List(state.Forbidden))
 	}
-	service, known := c.readManagedBy(command.Context())
+	managedBy, known := w.conn.readManagedBy(w.Context())
 	if !known {
-		service = reading.GuessManagedBy()
+		managedBy = state.GuessManagedBy()
 	}
-	return &why.Explainer{View: reading.View, Details: reading, Partial: reading.Partial, Now: time.Now(), ManagedBy: service, Flags: c.flagsFor}, nil
+	return &why.Explainer{
+		View:      state.View,
+		Details:   state,
+		Partial:   state.Partial,
+		Now:       time.Now(),
+		ManagedBy: managedBy,
+		Config:    config,
+		Flags:     w.conn.flagsFor,
+	}, nil
 }
 
-func explain(ctx context.Context, c *connection, e *why.Explainer, ref cluster.Ref, allNamespaces bool) ([]why.Explanation, error) {
-	if ref.Kind == 0 {
-		return e.Survey(c.listNamespace(allNamespaces)), nil
+// explain returns the explanations, with the worst first.
+func (w *whyCommand) explain(explainer *why.Explainer) ([]why.Explanation, error) {
+	if !w.hasName() {
+		return explainer.Survey(w.conn.listNamespace(w.allNamespaces)), nil
 	}
+	ref := w.ref
 	if ref.Kind.Namespaced() {
-		ref.Namespace = c.namespace
+		ref.Namespace = w.conn.namespace
 	}
-	object := e.View.Get(ref)
-	if object == nil {
-		_, err := c.client.Do(ctx, new(effect.Read(ref)))
-		return nil, c.describeReadError(ref, cmp.Or(err, fmt.Errorf("%s has only just appeared; ask again", ref)))
+	if object := explainer.View.Get(ref); object != nil {
+		return []why.Explanation{explainer.Explain(object)}, nil
 	}
-	return []why.Explanation{e.Explain(object)}, nil
+	// A direct read shows why the view lacks the object: it does not exist, the user may not read it, or it was
+	// created after its kind was listed.
+	if _, err := w.conn.client.Do(w.Context(), new(effect.Read(ref))); err != nil {
+		return nil, describeReadError(ref, err)
+	}
+	return nil, fmt.Errorf("%s has only just appeared; ask again", ref)
 }
 
-func printExplanations(command *cobra.Command, c *connection, found []why.Explanation, survey, allNamespaces bool) {
-	s := terminalOf(command.OutOrStdout())
-	var blocks, moving []string
-	for _, x := range found {
-		if survey && x.State == why.Progressing {
-			moving = append(moving, c.displayName(x.Ref))
+func (w *whyCommand) printJSON(explanations []why.Explanation) error {
+	if explanations == nil {
+		explanations = []why.Explanation{} // An empty list must be encoded as [], not null.
+	}
+	return printJSON(w.Command, struct {
+		SchemaVersion int               `json:"schemaVersion"`
+		Objects       []why.Explanation `json:"objects"`
+	}{schemaVersion, explanations})
+}
+
+// printText prints a paragraph for each explanation. If no name was given, the objects that are still progressing
+// are only listed, in a last paragraph.
+func (w *whyCommand) printText(explanations []why.Explanation) {
+	tty := terminalOf(w.OutOrStdout())
+	var paragraphs, progressing []string
+	for _, explanation := range explanations {
+		name := w.conn.displayName(explanation.Ref)
+		if !w.hasName() && explanation.State == why.Progressing {
+			progressing = append(progressing, name)
 			continue
 		}
-		headline := x.Headline(c.displayName(x.Ref), time.Now())
-		if s != nil {
+		headline := explanation.Headline(name, time.Now())
+		if tty != nil {
 			headline = ansi.Style{}.Bold().Styled(headline)
 		}
-		blocks = append(blocks, strings.Join(append([]string{headline}, x.Lines(s.wrapWidth())...), "\n"))
+		lines := append([]string{headline}, explanation.Lines(tty.wrapWidth())...)
+		paragraphs = append(paragraphs, strings.Join(lines, "\n"))
 	}
-	if len(blocks) == 0 {
-		blocks = []string{text.EscapeLine("Nothing is stuck" + c.scopeSuffix(allNamespaces) + ".")}
+	if len(paragraphs) == 0 {
+		paragraphs = []string{text.EscapeLine("Nothing is stuck" + w.conn.scopeSuffix(w.allNamespaces) + ".")}
 	}
-	if len(moving) > 0 {
-		blocks = append(blocks, text.EscapeLine("On the way: "+text.List(moving)+"."))
+	if len(progressing) > 0 {
+		paragraphs = append(paragraphs, text.EscapeLine("On the way: "+text.List(progressing)+"."))
 	}
-	_, _ = fmt.Fprintln(command.OutOrStdout(), strings.Join(blocks, "\n\n"))
+	_, _ = fmt.Fprintln(w.OutOrStdout(), strings.Join(paragraphs, "\n\n"))
 }
 
-func whyExitError(found []why.Explanation) error {
-	switch {
-	case len(found) > 0 && found[0].State == why.Stuck:
-		return &exitStatusError{status: exitStuck}
-	case len(found) > 0 && found[0].State == why.Waiting:
-		return &exitStatusError{status: exitPaused}
+func whyExitError(explanations []why.Explanation) error {
+	if len(explanations) == 0 {
+		return nil
 	}
-	return nil
+	switch explanations[0].State {
+	case why.Stuck:
+		return &exitStatusError{status: exitStuck}
+	case why.Waiting:
+		return &exitStatusError{status: exitPaused}
+	default:
+		return nil
+	}
 }

@@ -1,12 +1,10 @@
 package query
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/muster-k8s/muster/internal/analysis/snapshot"
 	"github.com/muster-k8s/muster/internal/controller/registry"
@@ -18,18 +16,24 @@ import (
 // nodes and pods, which every plan needs. It calls progress after each object.
 func TakeSnapshot(ctx context.Context, client *live.Client, progress func(objects int) error) (*snapshot.Snapshot, error) {
 	builder := snapshot.NewBuilder(time.Now())
-	add := func(object cluster.APIObject) error { return cmp.Or(builder.Add(object), progress(builder.Len())) }
+	add := func(object cluster.APIObject) error {
+		if err := builder.Add(object); err != nil {
+			return err
+		}
+		return progress(builder.Len())
+	}
 	// Pods are listed last, so that a workload created during the listing is not seen without its pods.
-	for _, kind := range append(cluster.AllKinds()[1:], cluster.KindPod) {
+	kinds := slices.DeleteFunc(cluster.AllKinds(), func(kind cluster.Kind) bool { return kind == cluster.KindPod })
+	for _, kind := range append(kinds, cluster.KindPod) {
 		var scope live.Scope
 		if kind == cluster.KindLease {
+			// A plan needs only Muster's own Lease, which says which controllers Muster runs.
 			scope = live.Scope{Namespace: registry.LeaseRef.Namespace, Fields: "metadata.name=" + registry.LeaseRef.Name}
 		}
 		err := client.Each(ctx, kind, scope, add)
 		builder.SetListed(kind, err == nil)
 		required := kind == cluster.KindNode || kind == cluster.KindPod
-		unavailable := apierrors.IsForbidden(err) || apierrors.IsNotFound(err)
-		if err != nil && (required || !unavailable) {
+		if err != nil && (required || !isUnavailable(err)) {
 			return nil, fmt.Errorf("listing %s: %w", kind.Resource(), err)
 		}
 	}
