@@ -59,7 +59,8 @@ func newApply() *cobra.Command {
 	return command
 }
 
-// applyObjects prints a line for each object, and returns those that have rollouts.
+// applyObjects applies the objects with server-side apply, and prints a line for each. It returns the workloads
+// among them that have rollouts, without duplicates.
 func applyObjects(
 	command *cobra.Command, conn *connection, objects []manifest.Object, force bool, printLine printFunc,
 ) ([]cluster.Ref, error) {

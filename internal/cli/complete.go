@@ -14,16 +14,17 @@ import (
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
-// completionTimeout is how long a shell may hang on a cluster that does not answer.
+// completionTimeout limits how long a shell waits for completions from a cluster that does not respond.
 const completionTimeout = 2 * time.Second
 
+// completeFlag registers the completion of a flag's value. It panics if the command has no such flag.
 func completeFlag(command *cobra.Command, flag string, complete cobra.CompletionFunc) {
 	if err := command.RegisterFlagCompletionFunc(flag, complete); err != nil {
 		panic(err)
 	}
 }
 
-// completeOneOf completes a word, or the last of a list with commas.
+// completeOneOf completes a single word, or the last item of a comma-separated list, from fixed choices.
 func completeOneOf[Word ~string](choices ...Word) cobra.CompletionFunc {
 	return func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 		earlierItems := typed[:strings.LastIndex(typed, ",")+1]
@@ -40,7 +41,8 @@ func (f *clusterFlags) completeContexts(*cobra.Command, []string, string) ([]str
 	return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
 }
 
-// completeNames completes the name of an object of one kind. A cluster that is out of reach has none.
+// completeNames completes the name of an object of the given kind. It ignores errors and prints no warnings,
+// so an unreachable cluster gives no completions.
 func (f *clusterFlags) completeNames(kind cluster.Kind) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
@@ -58,7 +60,7 @@ func (f *clusterFlags) completeNames(kind cluster.Kind) cobra.CompletionFunc {
 	}
 }
 
-// completeRefs completes KIND/NAME, the kind first.
+// completeRefs completes KIND/NAME or KIND NAME. It offers kinds until one has been typed, and then names.
 func (f *clusterFlags) completeRefs(kinds []cluster.Kind) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		var completions []string

@@ -20,9 +20,10 @@ import (
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
+// connectTimeout limits the first request, which checks that the API server is reachable.
 const connectTimeout = 10 * time.Second
 
-// clusterFlags are kubectl's flags for choosing a cluster.
+// clusterFlags holds kubectl's flags for choosing a cluster. A field is empty if its flag was not given.
 type clusterFlags struct{ kubeconfig, context, namespace string }
 
 func addClusterFlags(command *cobra.Command) *clusterFlags {
@@ -44,7 +45,7 @@ func (f *clusterFlags) loader() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
 }
 
-// connection is a cluster that has answered.
+// connection holds the client and the settings for one cluster.
 type connection struct {
 	config      *rest.Config
 	client      *live.Client
@@ -55,6 +56,7 @@ type connection struct {
 	namespaceIsExplicit bool
 }
 
+// connect loads the kubeconfig, and checks that the API server responds and accepts the credentials.
 func (f *clusterFlags) connect(command *cobra.Command) (*connection, error) {
 	loader := f.loader()
 	config, err := loader.ClientConfig()
@@ -107,7 +109,8 @@ func (c *connection) String() string {
 	return fmt.Sprintf("context %q (%s)", c.contextName, c.config.Host)
 }
 
-// warningPrinter prints each of the server's warnings once.
+// warningPrinter prints each distinct warning from the API server once. It is safe for concurrent use, because
+// client-go calls it on the goroutine of each request.
 type warningPrinter struct {
 	command *cobra.Command
 	mutex   sync.Mutex

@@ -28,7 +28,8 @@ var (
 	notInAnchor  = regexp.MustCompile(`[^a-z0-9 -]`)
 )
 
-// flagsOfOtherTools are those that the manual names by themselves, and are kubectl's, Helm's or a transcript's.
+// flagsOfOtherTools lists the flags of kubectl, Helm and transcripts that the manual mentions without their
+// command.
 var flagsOfOtherTools = []string{"atomic", "muster", "rollback-on-failure", "show-managed-fields", "to-revision"}
 
 func readFile(t *testing.T, path string) string {
@@ -46,7 +47,7 @@ func manualPages() []string {
 	return append(topLevel, docs...)
 }
 
-// codeSnippets returns the blocks and spans of a page.
+// codeSnippets returns the contents of the code blocks and inline code spans of a Markdown page.
 func codeSnippets(page string) (snippets []string) {
 	for _, match := range codeBlock.FindAllStringSubmatch(page, -1) {
 		snippets = append(snippets, match[2])
@@ -65,7 +66,8 @@ func allCommands(root *cobra.Command) []*cobra.Command {
 	return all
 }
 
-// checkInvocations finds each use of muster in some code, and reports what the real command lacks.
+// checkInvocations finds the muster command lines in a snippet, and returns a problem for each unknown command
+// or flag.
 func checkInvocations(snippet string) (problems []string) {
 	root := newRoot(nil)
 	root.InitDefaultCompletionCmd()

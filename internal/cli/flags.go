@@ -20,7 +20,7 @@ import (
 // Each function in this file adds flags to a command, and returns a pointer or a function that gives their value.
 // The value is available only after cobra has parsed the command line, so read it in RunE.
 
-// addSourceFlags adds -f, -R and -k, and returns what they name once they are parsed.
+// addSourceFlags adds -f, -R and -k, which name manifests.
 func addSourceFlags(command *cobra.Command) func() manifest.Source {
 	var source manifest.Source
 	flags := command.Flags()
@@ -36,6 +36,7 @@ func addSourceFlags(command *cobra.Command) func() manifest.Source {
 	}
 }
 
+// addFolderFlag adds --dir, which names the folder of a local cluster.
 func addFolderFlag(command *cobra.Command) func() (localcluster.Folder, error) {
 	path := command.Flags().String("dir", "", "the cluster's folder (default $XDG_STATE_HOME/muster, or ~/.local/state/muster)")
 	_ = command.MarkFlagDirname("dir")
@@ -56,7 +57,8 @@ func addTimeoutFlag(command *cobra.Command) func() (time.Duration, error) {
 	}
 }
 
-// addEngineFlags adds the flags that "up" and "run" share.
+// addEngineFlags adds the flags with which "up" and "run" configure the controllers and the scheduler. The
+// returned function takes the controllers to run.
 func addEngineFlags(command *cobra.Command, plugins []scheduler.Registration) func([]registry.Name) (registry.Config, error) {
 	var config registry.Config
 	config.Scheduler.Plugins = plugins
@@ -88,7 +90,8 @@ func addEngineFlags(command *cobra.Command, plugins []scheduler.Registration) fu
 	}
 }
 
-// addSchedulerConfigFlag adds --config to a command that works out what a cluster's scheduler would do.
+// addSchedulerConfigFlag adds --config to "plan" and "why", which predict what a cluster's own scheduler would
+// do.
 func addSchedulerConfigFlag(command *cobra.Command, plugins []scheduler.Registration) func() (registry.Config, error) {
 	file := command.Flags().String("config", "", "the cluster's KubeSchedulerConfiguration, if it is not the default one")
 	return func() (config registry.Config, err error) {

@@ -19,7 +19,8 @@ import (
 	"github.com/muster-k8s/muster/internal/manifest"
 )
 
-// readManagedBy returns what Muster does on the cluster, and whether the user may know that.
+// readManagedBy reads from Muster's Lease which controllers Muster runs on the cluster. A missing Lease means
+// none. If the Lease cannot be read, for example because the user lacks permission, known is false.
 func (c *connection) readManagedBy(ctx context.Context) (_ registry.ManagedBy, known bool) {
 	object, err := c.client.Do(ctx, new(effect.Read(registry.LeaseRef)))
 	lease, _ := object.(*coordinationv1.Lease)
@@ -27,7 +28,8 @@ func (c *connection) readManagedBy(ctx context.Context) (_ registry.ManagedBy, k
 	return registry.ManagedByFromLease(lease, time.Now()), known
 }
 
-// checkSteps refuses rollout annotations that are wrong, or that nothing on the cluster would honour.
+// checkSteps returns an error if a workload has rollout annotations that are invalid, or that no controller on
+// the cluster would honour.
 func checkSteps(command *cobra.Command, conn *connection, objects []manifest.Object) error {
 	readManagedBy := sync.OnceValues(func() (registry.ManagedBy, bool) { return conn.readManagedBy(command.Context()) })
 	for _, object := range objects {

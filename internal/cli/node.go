@@ -14,7 +14,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
-// nodeReadyTimeout is how long "node add" waits with no further node becoming ready.
+// nodeReadyTimeout is how long "node add" keeps waiting while no further node becomes ready.
 const nodeReadyTimeout = 5 * time.Second
 
 func newNode() *cobra.Command {
@@ -98,6 +98,7 @@ func parseQuantity(flag, value string) (resource.Quantity, error) {
 	return quantity, nil
 }
 
+// parseTaints parses taints in the syntax of "kubectl taint": key=value:Effect or key:Effect.
 func parseTaints(specs []string) ([]corev1.Taint, error) {
 	effects := []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute}
 	var taints []corev1.Taint

@@ -33,7 +33,8 @@ func newNodeRecover() *cobra.Command {
 	return command
 }
 
-// configureSetFailed completes a command that fails nodes or brings them back.
+// configureSetFailed adds the flags and the RunE that "node fail" and "node recover" share. The command prints
+// successText after the name of each node that it changes.
 func configureSetFailed(command *cobra.Command, failed bool, successText string) {
 	target := addClusterFlags(command)
 	command.Args = cobra.MinimumNArgs(1)

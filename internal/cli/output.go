@@ -12,7 +12,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
-// schemaVersion is that of all JSON output.
+// schemaVersion is the value of the schemaVersion field in the output of every -o json.
 const schemaVersion = 1
 
 // printFunc is printResult or printNote. Both escape control characters, because a line may contain text from
@@ -24,12 +24,12 @@ func printResult(command *cobra.Command, format string, args ...any) {
 	_, _ = fmt.Fprintln(command.OutOrStdout(), text.Escape(fmt.Sprintf(format, args...)))
 }
 
-// printNote prints a line of progress to standard error.
+// printNote prints a line to standard error. It is for progress, warnings and errors.
 func printNote(command *cobra.Command, format string, args ...any) {
 	_, _ = fmt.Fprintln(command.ErrOrStderr(), text.Escape(fmt.Sprintf(format, args...)))
 }
 
-// shellQuote quotes text if a shell would not take it as one word.
+// shellQuote quotes a word if it has a character that a shell might interpret.
 func shellQuote(word string) string {
 	isSpecial := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("/._-+,:@", r)
@@ -50,6 +50,7 @@ const (
 	formatHTML     outputFormat = "html"
 )
 
+// formatFlag implements pflag.Value for -o.
 type formatFlag struct {
 	format  outputFormat
 	allowed []string
@@ -66,7 +67,7 @@ func (f *formatFlag) Set(value string) error {
 	return nil
 }
 
-// addFormatFlag adds -o, for text, JSON and any others.
+// addFormatFlag adds -o, which accepts text (the default), json and the extra formats.
 func addFormatFlag(command *cobra.Command, extra ...outputFormat) *outputFormat {
 	flag := &formatFlag{format: formatText}
 	for _, format := range append([]outputFormat{formatText, formatJSON}, extra...) {

@@ -21,6 +21,7 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
+// planCommand is "muster plan". It fills in a plan.Request from its flags and from the cluster to start from.
 type planCommand struct {
 	*cobra.Command
 	request plan.Request
@@ -138,6 +139,7 @@ func (p *planCommand) validateFlags(manifestPaths []string) error {
 	return nil
 }
 
+// run loads the cluster to start from, and runs the plan.
 func (p *planCommand) run() (*plan.Report, error) {
 	progress := newProgressReporter(p.Command)
 	defer progress.clear()
@@ -199,6 +201,8 @@ func (p *planCommand) readSnapshot(progress *progressReporter) (*snapshot.Snapsh
 	return snapshot.Read(p.snapshotPath, file, progress.countObjects)
 }
 
+// readCluster makes the request start from the live cluster, and validate workloads with that cluster's API
+// server.
 func (p *planCommand) readCluster(progress *progressReporter) error {
 	conn, err := p.target.connect(p.Command)
 	if err != nil {

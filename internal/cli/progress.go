@@ -15,7 +15,7 @@ const (
 	logProgressInterval      = 5 * time.Second
 )
 
-// progressReporter shows the progress of slow work on standard error, and nothing if it is quick.
+// progressReporter shows the progress of slow work on standard error. It shows nothing if the work ends quickly.
 type progressReporter struct {
 	command *cobra.Command
 	// terminal is nil if standard error is not a terminal.
@@ -31,7 +31,7 @@ func newProgressReporter(command *cobra.Command) *progressReporter {
 	}
 }
 
-// due reports whether it is time for another line.
+// due reports whether it is time to call show. It lets callers in a tight loop avoid building the arguments.
 func (p *progressReporter) due() bool { return time.Now().After(p.nextUpdate) }
 
 func (p *progressReporter) show(format string, args ...any) {
@@ -44,6 +44,8 @@ func (p *progressReporter) show(format string, args ...any) {
 	p.nextUpdate = time.Now().Add(terminalProgressInterval)
 }
 
+// countObjects is the progress callback for reading a cluster or a snapshot. It returns an error once the
+// command has been interrupted, which stops the reading.
 func (p *progressReporter) countObjects(objects int) error {
 	if p.due() {
 		p.show("Reading: %d objects so far", objects)
@@ -51,6 +53,7 @@ func (p *progressReporter) countObjects(objects int) error {
 	return p.command.Context().Err()
 }
 
+// clear erases the progress line from a terminal.
 func (p *progressReporter) clear() {
 	if p.terminal != nil {
 		p.terminal.draw(nil, nil)

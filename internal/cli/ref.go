@@ -11,7 +11,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
-// parseRef reads KIND/NAME, or KIND NAME, in any of kubectl's spellings. The result has no namespace.
+// parseRef parses KIND/NAME or KIND NAME, where the kind is one of kinds in any of kubectl's spellings, such as
+// deploy, deployments or Deployment.apps. The result has no namespace.
 func parseRef(args []string, kinds []cluster.Kind) (cluster.Ref, error) {
 	joined := strings.Join(args, "/")
 	kindText, name, _ := strings.Cut(joined, "/")
@@ -40,7 +41,7 @@ func parseKind(spelling string) cluster.Kind {
 	return kind
 }
 
-// listNamespace is the namespace to look in, or "" for all.
+// listNamespace returns the namespace to list objects in, or "" for all namespaces.
 func (c *connection) listNamespace(allNamespaces bool) string {
 	if allNamespaces {
 		return ""
@@ -48,6 +49,7 @@ func (c *connection) listNamespace(allNamespaces bool) string {
 	return c.namespace
 }
 
+// scopeSuffix returns the end of a message that says which namespace was listed, or "" for all namespaces.
 func (c *connection) scopeSuffix(allNamespaces bool) string {
 	if allNamespaces {
 		return ""
@@ -55,9 +57,11 @@ func (c *connection) scopeSuffix(allNamespaces bool) string {
 	return " in namespace " + c.namespace
 }
 
+// displayName returns KIND/NAME, followed by the object's namespace if it is not the connection's.
 func (c *connection) displayName(ref cluster.Ref) string { return ref.RelativeTo(c.namespace) }
 
-// flagsFor returns what a suggested command needs in order to reach the same object.
+// flagsFor returns the flags that a suggested command needs to reach the same object on the same cluster. Each
+// flag is preceded by a space.
 func (c *connection) flagsFor(ref cluster.Ref) string {
 	var flags string
 	if ref.Namespace != "" && (c.namespaceIsExplicit || ref.Namespace != c.namespace) {

@@ -15,7 +15,8 @@ func newRollout() *cobra.Command {
 		newRolloutList(), newRolloutStatus(), newRolloutPromote(), newRolloutAbort(), newRolloutRetry())
 }
 
-// readRollout connects, and reads the workload that the arguments name.
+// readRollout connects to the cluster, and reads the workload that the arguments name. It prints a warning if the
+// workload has rollout annotations that no controller will honour.
 func readRollout(command *cobra.Command, target *clusterFlags, args []string) (*connection, status.Report, error) {
 	ref, err := parseRef(args, rolloutKinds)
 	if err != nil {

@@ -16,7 +16,9 @@ import (
 // rolloutDisplay shows the latest reports on the rollouts that are being followed. It is called after every poll.
 type rolloutDisplay func([]status.Report)
 
-// followRollouts waits until each rollout has ended or paused, and shows how they get on.
+// followRollouts waits until each rollout has ended or paused, or until the timeout expires. A zero timeout
+// means no limit. It returns the last reports together with their rolloutExitError, or nil reports if the
+// command was interrupted.
 func followRollouts(
 	command *cobra.Command, conn *connection, workloads []cluster.Ref, timeout time.Duration, display rolloutDisplay,
 ) ([]status.Report, error) {
@@ -33,7 +35,8 @@ func followRollouts(
 	return reports, rolloutExitError(conn, reports, timeout)
 }
 
-// rolloutExitError turns the worst outcome into an exit status.
+// rolloutExitError returns the error that sets the exit status for the worst outcome among the reports, or nil
+// if all are complete. A rollout that is still running counts as having exceeded the timeout.
 func rolloutExitError(conn *connection, reports []status.Report, timeout time.Duration) error {
 	worst := status.Complete
 	namesByOutcome := map[status.Outcome][]string{}
@@ -54,7 +57,7 @@ func rolloutExitError(conn *connection, reports []status.Report, timeout time.Du
 	}
 }
 
-// newRolloutDisplay returns what draws rollouts on a terminal, and elsewhere prints a line for each change.
+// newRolloutDisplay returns a live display if standard output is a terminal, and otherwise one that prints lines.
 func newRolloutDisplay(command *cobra.Command, conn *connection) rolloutDisplay {
 	if tty := terminalOf(command.OutOrStdout()); tty != nil {
 		return newTerminalDisplay(tty, conn)
@@ -85,6 +88,8 @@ func newLineDisplay(command *cobra.Command, conn *connection) rolloutDisplay {
 	}
 }
 
+// newTerminalDisplay redraws the running rollouts in place. A rollout that has ended or paused is printed
+// once, above them. When there are several rollouts, a complete one takes only a single line.
 func newTerminalDisplay(tty *terminal, conn *connection) rolloutDisplay {
 	printed := map[cluster.Ref]bool{}
 	return func(reports []status.Report) {
@@ -113,7 +118,7 @@ func summaryLine(conn *connection, report *status.Report) string {
 	return conn.displayName(report.Ref) + ": " + text.EscapeLine(report.Text)
 }
 
-// renderRollout draws a report for a screen, which may be nil.
+// renderRollout returns the lines of a rollout's full display. If tty is nil, they have no colour.
 func renderRollout(tty *terminal, conn *connection, report *status.Report) []string {
 	width, _ := tty.size()
 	painter := status.Painter{Width: width, Colour: tty != nil, Now: time.Now(), Flags: conn.flagsFor(report.Ref)}

@@ -22,7 +22,8 @@ const (
 	controllerPollInterval = 50 * time.Millisecond
 )
 
-// rolloutRequest is a command that asks something of a rollout.
+// rolloutRequest implements promote, abort and retry. Each writes a request as an annotation on the newest
+// revision, and then waits for the controller to handle it.
 type rolloutRequest struct {
 	verb rollout.Verb
 	// successText ends the message "revision 4 is ...".
@@ -81,6 +82,7 @@ func newRolloutRetry() *cobra.Command {
 	return command
 }
 
+// configure adds the flags and the RunE that the three commands share.
 func (r *rolloutRequest) configure(command *cobra.Command) {
 	target := addClusterFlags(command)
 	command.Flags().Int64Var(&r.revision, "revision", 0, "refuse unless this is the revision being rolled out")
@@ -98,6 +100,8 @@ func (r *rolloutRequest) configure(command *cobra.Command) {
 	}
 }
 
+// send writes the request, and checks that it took effect. The initial report is the one read when the command
+// started.
 func (r *rolloutRequest) send(command *cobra.Command, conn *connection, initial status.Report) error {
 	report, err := awaitController(command.Context(), conn, initial)
 	if err != nil {
@@ -148,7 +152,8 @@ func (r *rolloutRequest) buildWrite(command *cobra.Command, initial, report *sta
 	return write, nil
 }
 
-// awaitController returns the report once the controller has answered the last change.
+// awaitController polls the rollout until its controller has observed the latest change and handled every
+// request. If the given report already shows that, it is returned as it is.
 func awaitController(ctx context.Context, conn *connection, report status.Report) (status.Report, error) {
 	if !report.Unobserved {
 		return report, nil

@@ -16,7 +16,7 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// exitStatus is one of the documented exit statuses.
+// exitStatus is a process exit status. The manual documents the values, and scripts depend on them.
 type exitStatus int
 
 const (
@@ -25,7 +25,8 @@ const (
 	exitPaused exitStatus = 4
 )
 
-// exitStatusError ends a command with a status other than exitError. It has no message if the output has said it all.
+// exitStatusError ends a command with a status other than exitError. Its message is empty if the command's output
+// already explains the status.
 type exitStatusError struct {
 	status  exitStatus
 	message string
@@ -33,7 +34,8 @@ type exitStatusError struct {
 
 func (e *exitStatusError) Error() string { return e.message }
 
-// Main runs the command line, and returns the exit status.
+// Main runs the command that os.Args names, and returns its exit status. The plugins are scheduler plugins to
+// register in addition to the built-in ones.
 func Main(plugins []scheduler.Registration) int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
@@ -80,7 +82,8 @@ func newRoot(plugins []scheduler.Registration) *cobra.Command {
 	return root
 }
 
-// newGroup returns a command that only holds others, and fails on one that it lacks.
+// newGroup returns a command that only groups subcommands. It has a RunE so that an unknown subcommand is an
+// error. Without one, cobra would print the help and exit with status 0.
 func newGroup(use, short string, commands ...*cobra.Command) *cobra.Command {
 	group := &cobra.Command{
 		Use:   use,
@@ -92,7 +95,7 @@ func newGroup(use, short string, commands ...*cobra.Command) *cobra.Command {
 	return group
 }
 
-// tuneGC sets how much garbage may pile up, as a share of the live heap, unless the user has.
+// tuneGC sets the garbage collector's target percentage, unless the user has set GOGC.
 func tuneGC(percent int) {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(percent)

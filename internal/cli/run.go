@@ -20,6 +20,7 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
+// runCommand is "muster run". It fills in manager.Options from its flags and from the KubeSchedulerConfiguration.
 type runCommand struct {
 	*cobra.Command
 	options   manager.Options
@@ -81,6 +82,7 @@ func newRun(plugins []scheduler.Registration) *cobra.Command {
 	return command
 }
 
+// addManagerFlags adds the flags for leader election, the client's rate limit and the HTTP endpoints.
 func (run *runCommand) addManagerFlags() {
 	flags := run.Flags()
 	election := &run.options.Election
@@ -103,7 +105,8 @@ func (run *runCommand) addManagerFlags() {
 	flags.BoolVar(&run.options.Profiling, "profiling", false, "serve /debug/pprof there too")
 }
 
-// applySchedulerConfig lets a KubeSchedulerConfiguration stand in for the flags that were not given.
+// applySchedulerConfig copies the leaderElection and clientConnection settings of the KubeSchedulerConfiguration.
+// A flag that was given takes precedence over the file.
 func (run *runCommand) applySchedulerConfig() {
 	file := &run.options.Engine.Scheduler.File
 	election := &run.options.Election
@@ -121,6 +124,7 @@ func (run *runCommand) applySchedulerConfig() {
 	run.target.kubeconfig = cmp.Or(run.target.kubeconfig, file.ClientConnection.Kubeconfig)
 }
 
+// setFromConfig sets a setting to the file's value, unless the flag was given or the file's value is zero.
 func setFromConfig[Value comparable](command *cobra.Command, flag string, setting *Value, fromFile Value) {
 	if !command.Flags().Changed(flag) {
 		*setting = cmp.Or(fromFile, *setting)
@@ -169,6 +173,7 @@ func (run *runCommand) newLogger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(run.ErrOrStderr(), options))
 }
 
+// printDryRun prints the writes that the controllers would make first if they took over the cluster.
 func (run *runCommand) printDryRun(conn *connection) error {
 	writes, err := manager.DryRun(run.Context(), conn.client, run.options.Engine)
 	if err != nil {

@@ -14,7 +14,8 @@ import (
 	"github.com/muster-k8s/muster/internal/manifest"
 )
 
-// loadSchedulerConfig reads the file, if there is one, into c, and checks the whole.
+// loadSchedulerConfig reads the KubeSchedulerConfiguration at path into settings.File, unless path is empty.
+// It then validates all of settings. An error about a field of the file gives the field's line.
 func loadSchedulerConfig(path string, settings *config.Config) (err error) {
 	var file manifest.Object
 	if path != "" {
@@ -34,8 +35,8 @@ func loadSchedulerConfig(path string, settings *config.Config) (err error) {
 const devicesWarning = "The cluster has DeviceClasses, but Muster's scheduler does not support dynamic resource allocation: " +
 	"pods with resourceClaims will stay Pending"
 
-// hasDeviceClasses reports whether the cluster uses dynamic resource allocation. Not being able to
-// tell, for want of the API or of the right to read it, is no reason to say anything.
+// hasDeviceClasses reports whether the cluster uses dynamic resource allocation. It returns false if the API
+// is not served or the user may not list DeviceClasses, because neither is a reason to print a warning.
 func hasDeviceClasses(ctx context.Context, conn *connection) bool {
 	client, err := metadata.NewForConfig(conn.config)
 	if err != nil {

@@ -64,7 +64,8 @@ func saveSnapshot(command *cobra.Command, conn *connection, path string) error {
 	return nil
 }
 
-// writeAtomically leaves the file as it was unless all of it could be written. Only its owner may read it.
+// writeAtomically writes the snapshot to a temporary file and renames it, so a failed write leaves an existing
+// file unchanged. Only the owner can read the new file.
 func writeAtomically(path string, snap *snapshot.Snapshot) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return errors.New("it is not a plain file; leave out --output-file to use standard output")

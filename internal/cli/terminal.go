@@ -17,14 +17,15 @@ const (
 	defaultHeight = 24
 )
 
-// terminal is a terminal, of which the last lines are drawn again and again.
+// terminal redraws the last lines of a terminal in place. A nil *terminal stands for output that is not a
+// terminal, and supports every method except draw.
 type terminal struct {
 	file *os.File
 	// transient holds the lines that the next call of draw will erase.
 	transient []string
 }
 
-// terminalOf returns nil unless the writer is a terminal that may be coloured and redrawn.
+// terminalOf returns nil if the writer is not a terminal, or if NO_COLOR or TERM=dumb rules out escape sequences.
 func terminalOf(writer io.Writer) *terminal {
 	file, isFile := writer.(*os.File)
 	if !isFile || !term.IsTerminal(int(file.Fd())) {
@@ -47,7 +48,8 @@ func (t *terminal) size() (width, height int) {
 	return width, height
 }
 
-// wrapWidth is the width, or zero where there is no screen.
+// wrapWidth returns the column at which to wrap text. It is zero, meaning no wrapping, if the output is not a
+// terminal.
 func (t *terminal) wrapWidth() int {
 	if t == nil {
 		return 0
@@ -56,7 +58,7 @@ func (t *terminal) wrapWidth() int {
 	return width
 }
 
-// countRows is how many the lines take up, since the terminal wraps those that are too wide.
+// countRows returns the number of rows that the lines occupy on a terminal, which wraps those that are too wide.
 func countRows(lines []string, width int) (rows int) {
 	for _, line := range lines {
 		rows += max((ansi.StringWidth(line)+width-1)/width, 1)
@@ -64,7 +66,8 @@ func countRows(lines []string, width int) (rows int) {
 	return rows
 }
 
-// draw replaces what it drew last with lines that stay, and below them others that it will replace.
+// draw erases the transient lines of the previous call. It then prints the permanent lines, which stay,
+// followed by the new transient lines.
 func (t *terminal) draw(permanent, transient []string) {
 	width, height := t.size()
 	// Lines that scroll off the top cannot be erased, so the transient lines are truncated until they fit.

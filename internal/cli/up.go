@@ -16,9 +16,10 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// maxNodes is how many simulated nodes the address plan has room for.
+// maxNodes is the number of simulated nodes for which there are enough IP addresses.
 const maxNodes = 100_000
 
+// upCommand is "muster up". up_detach.go implements --detach.
 type upCommand struct {
 	*cobra.Command
 	options localcluster.Options
@@ -103,7 +104,7 @@ func (up *upCommand) addLocalClusterFlags() {
 		"the URLs of an etcd to use in place of the embedded one, under a prefix of its own; kept")
 }
 
-// readManifests finds mistakes in the manifests before anything is started.
+// readManifests reads and checks the manifests, so that an invalid one is reported before anything is started.
 func (up *upCommand) readManifests(source manifest.Source) error {
 	if !source.IsSet() {
 		return nil
@@ -121,6 +122,7 @@ func (up *upCommand) readManifests(source manifest.Source) error {
 	return nil
 }
 
+// runAttached runs the cluster in this process until the command is interrupted.
 func (up *upCommand) runAttached() error {
 	printNote(up.Command, "Starting a cluster in %s", up.options.Folder)
 	err := localcluster.Up(up.Context(), up.options, func(_ context.Context, summary localcluster.Summary) error {
@@ -132,6 +134,7 @@ func (up *upCommand) runAttached() error {
 	return err
 }
 
+// runDetached starts the cluster in a child process, and leaves it running only if the whole startup succeeds.
 func (up *upCommand) runDetached() error {
 	printNote(up.Command, "Starting a cluster in %s", up.options.Folder)
 	summary, err := startDetached(up.Context())
@@ -150,8 +153,8 @@ func (up *upCommand) runDetached() error {
 	return nil
 }
 
-// finishStartup applies the manifests, and says how to use the cluster. Only the export line
-// goes to standard output, so that a shell can evaluate it.
+// finishStartup applies the manifests, and prints how to use the cluster. Only the export line goes to standard
+// output, so that a shell can evaluate it.
 func (up *upCommand) finishStartup(summary localcluster.Summary, howToStop string) error {
 	target := &clusterFlags{kubeconfig: up.options.Folder.Kubeconfig()}
 	conn, err := target.connect(up.Command)

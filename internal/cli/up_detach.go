@@ -13,10 +13,11 @@ import (
 	"github.com/muster-k8s/muster/internal/app/localcluster"
 )
 
-// detachedEnvVar marks the copy of this process that "up --detach" leaves running.
+// detachedEnvVar is set in the environment of the child process that "up --detach" leaves running.
 const detachedEnvVar = "MUSTER_DETACHED"
 
-// detachReport is what that copy tells the first, on standard output.
+// detachReport is the message that the child writes to its standard output, to tell the parent that the cluster
+// is ready or has failed to start.
 type detachReport struct {
 	localcluster.Summary
 	Error string `json:"error,omitempty"`
@@ -24,8 +25,8 @@ type detachReport struct {
 
 func isDetachedChild() bool { return os.Getenv(detachedEnvVar) != "" }
 
-// startDetached runs this command again in a session of its own, and returns when
-// its cluster is ready.
+// startDetached runs this command again as a child process in a new session, and returns when the child's cluster
+// is ready. If ctx ends before then, it stops the child and waits for it to exit.
 func startDetached(ctx context.Context) (localcluster.Summary, error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -60,6 +61,7 @@ func startDetached(ctx context.Context) (localcluster.Summary, error) {
 	return report.Summary, fmt.Errorf("the cluster stopped before it was ready (%s)", child.ProcessState)
 }
 
+// runDetachedChild is the child's side of startDetached. It runs the cluster until ctx ends.
 func runDetachedChild(ctx context.Context, options localcluster.Options) error {
 	// If the parent has died by the time the cluster is ready, writing the report fails. With SIGPIPE ignored, the
 	// failure is an error that shuts the cluster down cleanly, instead of a signal that kills this process.

@@ -11,7 +11,8 @@ import (
 
 const modulePath = "github.com/muster-k8s/muster"
 
-// moduleVersion returns the version of a module that is linked in, or "".
+// moduleVersion returns the version of a module that is linked into this program, or "" if the build recorded
+// none.
 func moduleVersion(path string) string {
 	info, ok := debug.ReadBuildInfo()
 	if !ok {

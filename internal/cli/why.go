@@ -173,6 +173,7 @@ func (w *whyCommand) printText(explanations []why.Explanation) {
 	_, _ = fmt.Fprintln(w.OutOrStdout(), strings.Join(paragraphs, "\n\n"))
 }
 
+// whyExitError returns the error that sets the exit status, or nil. The worst explanation must be first.
 func whyExitError(explanations []why.Explanation) error {
 	if len(explanations) == 0 {
 		return nil

@@ -24,7 +24,8 @@ import (
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
-// Cluster is a view of a cluster, and a way to ask about what that leaves out.
+// Cluster holds the objects that "muster why" has listed. It implements why.Details by making further
+// requests, and is not safe for concurrent use.
 type Cluster struct {
 	// View holds the listed objects. It is never updated.
 	View *cluster.View
@@ -60,8 +61,9 @@ var (
 	}
 )
 
-// ReadCluster reads the workloads of a namespace, or of all for "", and as much as it may of
-// what their placement depends on.
+// ReadCluster lists the workloads in a namespace, or in all namespaces if it is "". It also lists the objects
+// that their scheduling depends on, as far as the user's permissions allow. The result uses ctx for its later
+// requests.
 func ReadCluster(ctx context.Context, config *rest.Config, client *live.Client, namespace string) (*Cluster, error) {
 	eventClient, err := corev1client.NewForConfig(config)
 	if err != nil {
@@ -111,13 +113,14 @@ func (c *Cluster) load(kind cluster.Kind, scope live.Scope, fallbackNamespace st
 // isUnavailable reports whether a list failed because the user lacks permission or the kind is not served.
 func isUnavailable(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) }
 
-// Whole implements why.Details.
+// Whole implements why.Details. It returns nil if the object cannot be read.
 func (c *Cluster) Whole(ref cluster.Ref) cluster.APIObject {
 	object, _ := c.client.Do(c.ctx, new(effect.Read(ref)))
 	return object
 }
 
-// Events implements why.Details. There are none for a user who may not read them.
+// Events implements why.Details. It lists an object's events at most once, and returns none if that fails, as
+// it does for a user who may not read events.
 func (c *Cluster) Events(object cluster.Object) []why.Event {
 	ref := cluster.RefOf(object)
 	events, cached := c.eventCache[ref]
@@ -153,7 +156,8 @@ func (c *Cluster) listEvents(namespace string, uid types.UID) []why.Event {
 	return events
 }
 
-// GuessManagedBy goes by the traces that Muster leaves, for a user who may not read its Lease.
+// GuessManagedBy is for users who may not read Muster's Lease. It assumes that Muster runs every controller if
+// any workload has rollout progress recorded, and otherwise that the cluster is stock.
 func (c *Cluster) GuessManagedBy() registry.ManagedBy {
 	for _, object := range workload.All(c.View) {
 		if report := status.Of(c.View, object, time.Now()); report.Status.Tracked() {

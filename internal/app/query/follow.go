@@ -25,8 +25,10 @@ const (
 	maxReportAge = 2 * time.Second
 )
 
-// FollowRollouts shows the reports on the workloads again and again, until none is Running or
-// ctx ends, and returns the last. One that is no longer Running is not read again.
+// FollowRollouts polls the workloads until none is Running or ctx ends, and returns the last report on each,
+// in the order of workloads. It calls show after every poll, always with the same slice. A workload that has
+// stopped Running is not read again. A workload that is deleted, or that the user may not read, is reported as
+// Failed. Other errors are retried.
 func FollowRollouts(
 	ctx context.Context, client *live.Client, workloads []cluster.Ref, show func([]status.Report),
 ) []status.Report {
@@ -59,12 +61,14 @@ func FollowRollouts(
 	}
 }
 
-// lastRead is a workload as last read.
+// lastRead records when a workload's report was built, and from which resourceVersion. The zero value makes
+// the next refresh build a new report.
 type lastRead struct {
 	resourceVersion string
 	at              time.Time
 }
 
+// refresh reads the workload, and updates the report unless it can be reused.
 func (l *lastRead) refresh(ctx context.Context, client *live.Client, report *status.Report) {
 	object, err := client.Do(ctx, new(effect.Read(report.Ref)))
 	var fresh status.Report

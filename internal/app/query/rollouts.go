@@ -13,7 +13,8 @@ import (
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
-// Rollout reports on one workload.
+// Rollout reads a Deployment, StatefulSet or DaemonSet, and reports on its rollout. It returns the API server's
+// errors as they are, so the caller can test for NotFound.
 func Rollout(ctx context.Context, client *live.Client, ref cluster.Ref) (status.Report, error) {
 	object, err := client.Do(ctx, new(effect.Read(ref)))
 	if err != nil {
@@ -22,6 +23,8 @@ func Rollout(ctx context.Context, client *live.Client, ref cluster.Ref) (status.
 	return readRevisions(ctx, client, object)
 }
 
+// readRevisions lists the objects of the adapter's RevisionKinds that match the workload's selector, and
+// builds the workload's report from them.
 func readRevisions(ctx context.Context, client *live.Client, object cluster.APIObject) (status.Report, error) {
 	view := cluster.NewView()
 	adapter := registry.AdapterFor(cluster.KindOf(object))
@@ -33,7 +36,8 @@ func readRevisions(ctx context.Context, client *live.Client, object cluster.APIO
 	return status.Of(view, object, time.Now()), nil
 }
 
-// Rollouts reports on the workloads of a namespace, or of all for "".
+// Rollouts reports on every Deployment, StatefulSet and DaemonSet in a namespace, or in all namespaces if it
+// is "".
 func Rollouts(ctx context.Context, client *live.Client, namespace string) ([]status.Report, error) {
 	view := cluster.NewView()
 	if err := client.Load(ctx, view, live.Scope{Namespace: namespace}, reportKinds()...); err != nil {
@@ -46,7 +50,7 @@ func Rollouts(ctx context.Context, client *live.Client, namespace string) ([]sta
 	return reports, nil
 }
 
-// reportKinds lists the kinds that Rollouts reads: the workloads, and then what their revisions need.
+// reportKinds lists the kinds that Rollouts reads: first the workloads, and then their adapters' RevisionKinds.
 func reportKinds() []cluster.Kind {
 	kinds := workload.RolloutKinds()
 	for _, owner := range workload.RolloutKinds() {

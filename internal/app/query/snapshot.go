@@ -12,8 +12,9 @@ import (
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
-// TakeSnapshot reads a live cluster. It skips the kinds that it may not list, except for
-// nodes and pods, which every plan needs. It calls progress after each object.
+// TakeSnapshot lists every kind of a live cluster. It skips the kinds that the user may not list or that are
+// not served, except for nodes and pods, which every plan needs. It calls progress after each object with the
+// number of objects so far, and stops if progress returns an error.
 func TakeSnapshot(ctx context.Context, client *live.Client, progress func(objects int) error) (*snapshot.Snapshot, error) {
 	builder := snapshot.NewBuilder(time.Now())
 	add := func(object cluster.APIObject) error {
