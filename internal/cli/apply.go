@@ -16,9 +16,9 @@ import (
 func newApply() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "apply -f PATH",
-		Short: "Apply manifests, and follow their rollouts",
-		Long: "Apply manifests by server-side apply, and follow every rollout to its end or a manual pause.\n" +
-			"Everything is checked before anything is written.\n\n" +
+		Short: "Apply manifests, and wait for their rollouts",
+		Long: "Apply manifests with server-side apply, and wait until every rollout finishes or reaches a manual\n" +
+			"pause. All the manifests are checked before anything is written.\n\n" +
 			"Exit status: 0 done, 1 error, 3 stuck or timed out, 4 paused.",
 		Example: "  muster apply -f examples/web.yaml\n" +
 			"  muster apply -R -f manifests/ --timeout 5m\n" +
@@ -28,8 +28,8 @@ func newApply() *cobra.Command {
 	target := addClusterFlags(command)
 	getSource := addSourceFlags(command)
 	getTimeout := addTimeoutFlag(command)
-	wait := command.Flags().Bool("wait", true, "follow the rollouts")
-	force := command.Flags().Bool("force-conflicts", false, "take over fields that another manager has set")
+	wait := command.Flags().Bool("wait", true, "wait until the rollouts finish or reach a manual pause")
+	force := command.Flags().Bool("force-conflicts", false, "take ownership of fields that another field manager has set")
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		source := getSource()

@@ -30,7 +30,7 @@ func addClusterFlags(command *cobra.Command) *clusterFlags {
 	var f clusterFlags
 	command.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig file (default $KUBECONFIG, or ~/.kube/config)")
 	command.Flags().StringVar(&f.context, "context", "", "the kubeconfig context to use")
-	command.Flags().StringVarP(&f.namespace, "namespace", "n", "", "the namespace (default the context's)")
+	command.Flags().StringVarP(&f.namespace, "namespace", "n", "", "the namespace (default from the context)")
 	completeFlag(command, "context", f.completeContexts)
 	completeFlag(command, "namespace", f.completeNames(cluster.KindNamespace))
 	return &f

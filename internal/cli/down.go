@@ -12,12 +12,12 @@ func newDown() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "down",
 		Short:   "Stop a local cluster",
-		Long:    "Stop a local cluster. Its data stays for the next \"up\", unless --purge is given.",
+		Long:    "Stop a local cluster. Its data is kept for the next \"muster up\", unless you pass --purge.",
 		Example: "  muster down\n  muster down --dir ./cluster --purge",
 		Args:    cobra.NoArgs,
 	}
 	findFolder := addFolderFlag(command)
-	purge := command.Flags().Bool("purge", false, "also remove everything that \"up\" made")
+	purge := command.Flags().Bool("purge", false, "also remove the files that \"muster up\" created")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		folder, err := findFolder()
 		if err != nil {

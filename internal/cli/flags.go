@@ -25,8 +25,8 @@ func addSourceFlags(command *cobra.Command) func() manifest.Source {
 	var source manifest.Source
 	flags := command.Flags()
 	flags.StringArrayVarP(&source.Paths, "filename", "f", nil,
-		"a manifest file, a folder of them, or - for standard input; repeatable")
-	flags.BoolVarP(&source.Recursive, "recursive", "R", false, "descend into the folders given to -f")
+		"a manifest file, a folder of manifests, or - for standard input; repeatable")
+	flags.BoolVarP(&source.Recursive, "recursive", "R", false, "also read the subfolders of the folders given to -f")
 	flags.StringVarP(&source.Kustomization, "kustomize", "k", "", "a kustomization folder")
 	_ = command.MarkFlagDirname("kustomize")
 	return func() manifest.Source {
@@ -44,11 +44,11 @@ func addFolderFlag(command *cobra.Command) func() (localcluster.Folder, error) {
 }
 
 func addAllNamespacesFlag(command *cobra.Command) *bool {
-	return command.Flags().BoolP("all-namespaces", "A", false, "look in every namespace")
+	return command.Flags().BoolP("all-namespaces", "A", false, "include every namespace")
 }
 
 func addTimeoutFlag(command *cobra.Command) func() (time.Duration, error) {
-	timeout := command.Flags().Duration("timeout", 0, "how long to wait; 0 is no limit")
+	timeout := command.Flags().Duration("timeout", 0, "how long to wait; 0 means no limit")
 	return func() (time.Duration, error) {
 		if *timeout < 0 {
 			return 0, errors.New("--timeout cannot be negative")
@@ -65,11 +65,11 @@ func addEngineFlags(command *cobra.Command, plugins []scheduler.Registration) fu
 	flags := command.Flags()
 	schedulerFile := flags.String("config", "", "a KubeSchedulerConfiguration file")
 	flags.StringVar(&config.Scheduler.SchedulerName, "scheduler-name", "",
-		"the spec.schedulerName of the pods to place (default \"default-scheduler\")")
+		"schedule the pods that have this spec.schedulerName (default \"default-scheduler\")")
 	gates := flags.StringSlice("feature-gates", nil,
 		"Name=true or Name=false, for any of:\n"+strings.Join(registry.KnownGates(), "\n"))
 	flags.DurationVar(&config.NodeGracePeriod, "node-monitor-grace-period", nodelifecycle.DefaultGracePeriod,
-		"how long a node may be silent before it is marked Unknown")
+		"how long a node may go without a heartbeat before it is marked Unknown")
 
 	return func(controllers []registry.Name) (_ registry.Config, err error) {
 		if config.NodeGracePeriod < time.Second {
@@ -93,7 +93,7 @@ func addEngineFlags(command *cobra.Command, plugins []scheduler.Registration) fu
 // addSchedulerConfigFlag adds --config to "plan" and "why", which predict what a cluster's own scheduler would
 // do.
 func addSchedulerConfigFlag(command *cobra.Command, plugins []scheduler.Registration) func() (registry.Config, error) {
-	file := command.Flags().String("config", "", "the cluster's KubeSchedulerConfiguration, if it is not the default one")
+	file := command.Flags().String("config", "", "the cluster's KubeSchedulerConfiguration file, if it has one")
 	return func() (config registry.Config, err error) {
 		config.Scheduler.Plugins = plugins
 		err = loadSchedulerConfig(*file, &config.Scheduler)

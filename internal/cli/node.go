@@ -18,7 +18,7 @@ import (
 const nodeReadyTimeout = 5 * time.Second
 
 func newNode() *cobra.Command {
-	return newGroup("node", "Add simulated nodes, fail them, or join real ones",
+	return newGroup("node", "Add, fail and recover simulated nodes, or join real nodes",
 		newNodeAdd(), newNodeFail(), newNodeRecover(), newNodeJoin())
 }
 
@@ -26,7 +26,8 @@ func newNodeAdd() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "add",
 		Short: "Add simulated nodes",
-		Long:  "Add simulated nodes. They run no containers, and need the simnodes controller, which \"up\" runs.",
+		Long: "Add simulated nodes, which run no containers. They become ready only if the simnodes controller\n" +
+			"is running, as it is under \"muster up\".",
 		Example: "  muster node add --count 10\n" +
 			"  muster node add --cpu 4 --memory 16Gi --zone zone-d --label pool=gpu --taint gpu=true:NoSchedule",
 		Args: cobra.NoArgs,
@@ -34,13 +35,13 @@ func newNodeAdd() *cobra.Command {
 	var request nodepool.Request
 	target := addClusterFlags(command)
 	flags := command.Flags()
-	flags.IntVar(&request.Count, "count", 1, "how many")
-	cpu := flags.String("cpu", "32", "CPUs of each")
-	memory := flags.String("memory", "128Gi", "memory of each")
-	flags.StringSliceVar(&request.Zones, "zone", nil, "their zone; repeatable (default the zones in use, evenly)")
+	flags.IntVar(&request.Count, "count", 1, "the number of nodes to add")
+	cpu := flags.String("cpu", "32", "the CPU capacity of each node")
+	memory := flags.String("memory", "128Gi", "the memory capacity of each node")
+	flags.StringSliceVar(&request.Zones, "zone", nil, "a zone for the nodes; repeatable (default spread over the zones in use)")
 	flags.StringToStringVar(&request.Labels, "label", nil, "a label, as key=value; repeatable")
 	taints := flags.StringSlice("taint", nil, "a taint, as key=value:Effect or key:Effect; repeatable")
-	flags.BoolVar(&request.Force, "force", false, "add them, tainted, even if the cluster has real nodes")
+	flags.BoolVar(&request.Force, "force", false, "add the nodes, with a taint, even if the cluster has real nodes")
 
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		if request.Count < 1 || request.Count > maxNodes {

@@ -14,9 +14,9 @@ import (
 func newNodeFail() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "fail NAME...",
-		Short: "Make simulated nodes go silent",
-		Long: "Make simulated nodes go silent, as if they had lost power. After the grace period, 50s by\n" +
-			"default, a node turns Unknown, and its pods are evicted when their tolerations run out.",
+		Short: "Stop the heartbeats of simulated nodes",
+		Long: "Stop the heartbeats of simulated nodes, as if they had lost power. After the grace period, 50s by\n" +
+			"default, a node's Ready condition becomes Unknown. Its pods are evicted when their tolerations expire.",
 		Example: "  muster node fail node-1",
 	}
 	configureSetFailed(command, true, "has gone silent")
@@ -26,7 +26,7 @@ func newNodeFail() *cobra.Command {
 func newNodeRecover() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "recover NAME...",
-		Short:   "Bring failed simulated nodes back",
+		Short:   "Resume the heartbeats of failed simulated nodes",
 		Example: "  muster node recover node-1",
 	}
 	configureSetFailed(command, false, "is back")

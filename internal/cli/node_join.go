@@ -19,13 +19,14 @@ func newNodeJoin() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "join NAME",
 		Short: "Issue credentials and configuration for a real kubelet and kube-proxy",
-		Long: "Write a folder with which a stock kubelet and kube-proxy join a local cluster. The kubelet's\n" +
-			"credentials are good for that node alone. On another host they need \"muster up --listen\".",
+		Long: "Write a folder of the credentials and configuration that an unmodified kubelet and kube-proxy need\n" +
+			"to join a local cluster. The kubelet's credentials are valid only for the named node. To join another\n" +
+			"host, start the cluster with \"muster up --listen\".",
 		Example: "  muster up --detach --nodes 0 --listen 192.168.1.5:6443\n  muster node join worker-1",
 		Args:    cobra.ExactArgs(1),
 	}
 	findFolder := addFolderFlag(command)
-	outputDir := command.Flags().String("output-dir", "", "the folder to make (default NAME)")
+	outputDir := command.Flags().String("output-dir", "", "the folder to create (default NAME)")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		name := args[0]
 		if problems := validation.IsDNS1123Subdomain(name); len(problems) > 0 {

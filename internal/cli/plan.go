@@ -40,10 +40,11 @@ type planCommand struct {
 func newPlan(plugins []scheduler.Registration) *cobra.Command {
 	p := &planCommand{Command: &cobra.Command{
 		Use:   "plan",
-		Short: "Predict what a rollout, a drain or a lost zone will do",
-		Long: "Predict what a change will do, by running the controllers and the scheduler on a copy of a cluster: the\n" +
-			"current one, a snapshot, or empty nodes. It works on any cluster, and changes nothing.\n\n" +
-			"Exit status: 0 it settles, 1 error, 3 it gets stuck or meets --fail-on.",
+		Short: "Predict what a rollout, a node drain or the loss of a zone will do",
+		Long: "Predict what a change will do, by running the controllers and the scheduler on a copy of a cluster.\n" +
+			"The copy comes from the current cluster, from a snapshot, or from empty nodes. This command works on\n" +
+			"any cluster, and changes nothing.\n\n" +
+			"Exit status: 0 the change completes, 1 error, 3 it gets stuck or a --fail-on condition applies.",
 		Example: "  muster plan -f web.yaml\n" +
 			"  helm template shop ./chart | muster plan -f - --snapshot production.json -o markdown\n" +
 			"  muster plan --lose-zone zone-a --fail-on downtime\n" +
@@ -90,12 +91,13 @@ func newPlan(plugins []scheduler.Registration) *cobra.Command {
 func (p *planCommand) addPlanFlags() {
 	flags := p.Flags()
 	flags.StringVar(&p.snapshotPath, "snapshot", "",
-		"start from a file of \"muster snapshot\" or \"kubectl get -o json|yaml\"; - is standard input")
-	flags.IntVar(&p.nodes, "nodes", 0, "start from so many empty nodes")
-	flags.IntVar(&p.zones, "zones", 3, "how many zones those are spread over")
+		"start from a file written by \"muster snapshot\" or \"kubectl get -o json|yaml\"; - is standard input")
+	flags.IntVar(&p.nodes, "nodes", 0, "start from this number of empty nodes")
+	flags.IntVar(&p.zones, "zones", 3, "the number of zones that --nodes are spread over")
 	p.request.AddFlags(flags)
-	flags.StringSliceVar(&p.failOn, "fail-on", nil, "also exit 3 on any of downtime, preemption, unmodelled")
-	flags.StringVar(&p.under, "under", "", "stock or muster: whose controllers run the cluster (default what its Lease says)")
+	flags.StringSliceVar(&p.failOn, "fail-on", nil, "also exit with status 3 on these warnings: downtime, preemption, unmodelled")
+	flags.StringVar(&p.under, "under", "",
+		"the controllers to simulate: muster, or stock for upstream Kubernetes (default from Muster's Lease)")
 	completeFlag(p.Command, "fail-on", completeOneOf(plan.Concerns...))
 	completeFlag(p.Command, "under", completeOneOf("stock", "muster"))
 	for _, flag := range []string{"lose-node", "drain", "like"} {

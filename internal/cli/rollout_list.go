@@ -17,7 +17,7 @@ import (
 func newRolloutList() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "list",
-		Short:   "List Deployments, StatefulSets and DaemonSets, and where their rollouts stand",
+		Short:   "List Deployments, StatefulSets and DaemonSets, with the state of their rollouts",
 		Example: "  muster rollout list\n  muster rollout list -A -o json",
 		Args:    cobra.NoArgs,
 	}

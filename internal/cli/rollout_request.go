@@ -37,14 +37,15 @@ type rolloutRequest struct {
 func newRolloutPromote() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "promote KIND/NAME",
-		Short: "End the pause that a rollout is in",
-		Long: "End the pause that a rollout is in. It is refused outside a pause. With --revision and --step,\n" +
-			"as \"muster rollout status\" suggests, it is also refused at any other pause than the one you saw.",
+		Short: "End a rollout's current pause",
+		Long: "End a rollout's current pause, so that it continues with its next step. Without --full, the command\n" +
+			"is refused if the rollout is not at a pause. Pass --revision and --step, as \"muster rollout status\"\n" +
+			"suggests, to make sure that it ends only the pause that you saw.",
 		Example: "  muster rollout promote deploy/web --revision 4 --step 2\n  muster rollout promote ds/agent --full",
 	}
 	request := &rolloutRequest{verb: rollout.Promote, successText: "promoted"}
 	request.configure(command)
-	full := command.Flags().Bool("full", false, "skip all the steps that are left")
+	full := command.Flags().Bool("full", false, "skip all the remaining steps")
 	command.Flags().IntVar(&request.step, "step", 0, "refuse unless the rollout is at this step, counting from 1")
 	command.PreRun = func(*cobra.Command, []string) {
 		if *full {
@@ -59,8 +60,8 @@ func newRolloutAbort() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "abort KIND/NAME",
 		Short: "Return every pod to the stable revision",
-		Long: "Return every pod to the stable revision. The spec is left as it is, and the abort lasts until a\n" +
-			"retry or a new template.",
+		Long: "Return every pod to the stable revision, without changing the workload's spec. The abort stays in\n" +
+			"effect until you run \"muster rollout retry\" or change the pod template.",
 		Example: "  muster rollout abort deploy/web",
 	}
 	request := &rolloutRequest{
@@ -74,7 +75,7 @@ func newRolloutAbort() *cobra.Command {
 func newRolloutRetry() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "retry KIND/NAME",
-		Short:   "Start an aborted rollout again, or lift the hold on a failed one",
+		Short:   "Restart an aborted rollout, or end the hold on a failed one",
 		Example: "  muster rollout retry deploy/web",
 	}
 	request := &rolloutRequest{verb: rollout.Retry, successText: "tried again"}

@@ -17,14 +17,14 @@ func newRolloutStatus() *cobra.Command {
 		Short: "Show a rollout's steps, revisions and pods, and wait for it",
 		Long: "Show a rollout's steps, revisions and pods, and wait until it ends or reaches a manual pause.\n\n" +
 			"Exit status: 0 done, 1 error, 3 held, aborted or timed out, 4 paused. With --watch=false, a\n" +
-			"rollout that is still on its way gives 0.",
+			"rollout that is still in progress gives 0.",
 		Example: "  muster rollout status deploy/web\n  muster rollout status sts/db --watch=false -o json",
 		Args:    cobra.RangeArgs(1, 2),
 	}
 	target := addClusterFlags(command)
 	output := addFormatFlag(command)
 	getTimeout := addTimeoutFlag(command)
-	watch := command.Flags().BoolP("watch", "w", true, "wait for the rollout")
+	watch := command.Flags().BoolP("watch", "w", true, "wait until the rollout ends or reaches a manual pause")
 	command.ValidArgsFunction = target.completeRefs(rolloutKinds)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		timeout, err := getTimeout()

@@ -64,9 +64,9 @@ func Main(plugins []scheduler.Registration) int {
 func newRoot(plugins []scheduler.Registration) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "muster",
-		Short: "The workload half of a Kubernetes control plane",
-		Long: "Muster runs the workload controllers and the scheduler of a Kubernetes cluster:\n" +
-			"yours, with \"muster run\", or a local one with simulated nodes, with \"muster up\".",
+		Short: "Workload controllers and a scheduler for Kubernetes",
+		Long: "Muster runs the workload controllers and the scheduler of a Kubernetes cluster. Use \"muster run\" on\n" +
+			"an existing cluster, or \"muster up\" to start a local one with simulated nodes.",
 		Example:       "  muster up\n  muster plan -f web.yaml\n  muster apply -f web.yaml\n  muster why deploy/web",
 		SilenceUsage:  true,
 		SilenceErrors: true,

@@ -35,8 +35,9 @@ func newRun(plugins []scheduler.Registration) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run --controllers LIST",
 		Short: "Run controllers and the scheduler on an existing cluster",
-		Long: "Run Muster's controllers and scheduler on an existing cluster, until stopped. Turn off the stock\n" +
-			"controllers that they replace first; --dry-run shows beforehand what a takeover would change.",
+		Long: "Run Muster's controllers and scheduler on an existing cluster, until interrupted. First turn off the\n" +
+			"controllers that they replace in kube-controller-manager. Use --dry-run to see what a takeover would\n" +
+			"change.",
 		Example: "  muster run --context staging --controllers '*' --dry-run\n" +
 			"  muster run --kubeconfig ./cluster/kubeconfig --controllers '*,simnodes'\n" +
 			"  muster run --context staging --controllers scheduler --scheduler-name muster",
@@ -48,11 +49,11 @@ func newRun(plugins []scheduler.Registration) *cobra.Command {
 	flags := command.Flags()
 	_ = flags.MarkHidden("namespace")
 	controllers := flags.StringSlice("controllers", nil,
-		"which to run, of "+registry.Join(registry.All())+";\n'*' is all but simnodes, and '-name' leaves one out")
+		"the controllers to run, from "+registry.Join(registry.All())+";\n'*' means all except simnodes, and '-name' excludes one")
 	_ = command.MarkFlagRequired("controllers")
-	flags.IntVarP(&run.verbosity, "v", "v", 0, "how much to log; 4 shows every request")
-	flags.StringVar(&run.logFormat, "logging-format", "text", "text or json")
-	dryRun := flags.Bool("dry-run", false, "print the writes that it would make now, and stop")
+	flags.IntVarP(&run.verbosity, "v", "v", 0, "the log verbosity; 4 logs every request")
+	flags.StringVar(&run.logFormat, "logging-format", "text", "the log format: text or json")
+	dryRun := flags.Bool("dry-run", false, "print the writes that the controllers would make, and exit")
 	run.addManagerFlags()
 	completeFlag(command, "controllers", completeOneOf(registry.All()...))
 	completeFlag(command, "logging-format", completeOneOf("text", "json"))
@@ -86,23 +87,23 @@ func newRun(plugins []scheduler.Registration) *cobra.Command {
 func (run *runCommand) addManagerFlags() {
 	flags := run.Flags()
 	election := &run.options.Election
-	flags.BoolVar(&election.Elect, "leader-elect", true, "take part in elections, so that several copies can run")
+	flags.BoolVar(&election.Elect, "leader-elect", true, "use leader election, so that several replicas can run")
 	flags.DurationVar(&election.LeaseDuration, "leader-elect-lease-duration", election.LeaseDuration,
-		"how long a standby waits for a silent leader")
+		"how long a standby waits before it takes over a Lease that has not been renewed")
 	flags.DurationVar(&election.RenewDeadline, "leader-elect-renew-deadline", election.RenewDeadline,
-		"how long a leader goes on writing without a renewal")
+		"how long a leader may keep writing without renewing its Lease")
 	flags.DurationVar(&election.RetryPeriod, "leader-elect-retry-period", election.RetryPeriod,
-		"the time between renewals, and between tries to lead")
+		"the interval between attempts to acquire or renew a Lease")
 	flags.StringVar(&election.SchedulerLease, "leader-elect-resource-name", "",
-		"the scheduler's Lease (default kube-scheduler, or muster-scheduler-NAME)")
+		"the name of the scheduler's Lease (default kube-scheduler, or muster-scheduler-NAME)")
 	flags.StringVar(&election.SchedulerNamespace, "leader-elect-resource-namespace", "",
 		"the namespace of the scheduler's Lease (default kube-system)")
 	flags.Float32Var(&run.qps, "kube-api-qps", 0,
-		"requests a second; 0 leaves the pace to the API server's flow control")
-	flags.IntVar(&run.burst, "kube-api-burst", 100, "how many requests may go at once under --kube-api-qps")
+		"the maximum requests per second; 0 relies on the API server's flow control")
+	flags.IntVar(&run.burst, "kube-api-burst", 100, "the burst of requests that --kube-api-qps allows")
 	flags.StringVar(&run.options.Address, "metrics-address", "",
-		"where to serve /healthz, /readyz and /metrics, such as :10280")
-	flags.BoolVar(&run.options.Profiling, "profiling", false, "serve /debug/pprof there too")
+		"the address on which to serve /healthz, /readyz and /metrics, such as :10280")
+	flags.BoolVar(&run.options.Profiling, "profiling", false, "also serve /debug/pprof on --metrics-address")
 }
 
 // applySchedulerConfig copies the leaderElection and clientConnection settings of the KubeSchedulerConfiguration.

@@ -17,15 +17,16 @@ import (
 func newSnapshot() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "snapshot",
-		Short: "Save what a plan needs of a cluster",
-		Long: "Save what \"muster plan --snapshot\" needs of a cluster, as a Kubernetes List. It only reads. The file\n" +
-			"has no Secret or ConfigMap, and digests in the place of environment values, commands and arguments.",
+		Short: "Save a snapshot of a cluster for \"muster plan\"",
+		Long: "Save the objects that \"muster plan --snapshot\" needs, as a Kubernetes List. This command only reads\n" +
+			"the cluster. The file contains no Secrets or ConfigMaps. Environment variable values, commands and\n" +
+			"arguments are replaced by digests.",
 		Example: "  muster snapshot --context production --output-file production.json",
 		Args:    cobra.NoArgs,
 	}
 	target := addClusterFlags(command)
 	_ = command.Flags().MarkHidden("namespace")
-	path := command.Flags().String("output-file", "", "where to write it (default standard output)")
+	path := command.Flags().String("output-file", "", "the file to write (default standard output)")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if target.namespace != "" {
 			return errors.New("a snapshot has every namespace, since they share the nodes, so -n does not apply")

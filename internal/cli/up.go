@@ -33,8 +33,8 @@ func newUp(plugins []scheduler.Registration) *cobra.Command {
 		Use:   "up",
 		Short: "Start a local cluster, or resume one",
 		Long: "Start a local cluster: a real API server and etcd, Muster's controllers and scheduler, and\n" +
-			"simulated nodes, which run no containers. It keeps its state in a folder, writes a kubeconfig\n" +
-			"there, and never touches ~/.kube/config. A second \"up\" resumes it.",
+			"simulated nodes, which run no containers. The cluster's state and kubeconfig are kept in a folder,\n" +
+			"and ~/.kube/config is never changed. Run \"muster up\" again to resume a stopped cluster.",
 		Example: "  muster up\n" +
 			"  eval \"$(muster up --detach --nodes 10)\"\n" +
 			"  muster up -f examples/web.yaml --apiserver-arg service-node-port-range=30000-50000",
@@ -89,19 +89,19 @@ func newUp(plugins []scheduler.Registration) *cobra.Command {
 func (up *upCommand) addLocalClusterFlags() {
 	flags := up.Flags()
 	flags.IntVar(&up.options.Nodes, "nodes", 3,
-		"how many simulated nodes a new cluster gets; a resumed one is topped up to it if it is given")
-	flags.IntVar(&up.options.Zones, "zones", 3, "how many zones they are spread over")
-	flags.BoolVar(&up.options.Bare, "bare", false, "run only the API server, etcd and housekeeping")
+		"the number of simulated nodes in a new cluster; if given on resume, adds nodes up to this number")
+	flags.IntVar(&up.options.Zones, "zones", 3, "the number of zones that the simulated nodes are spread over")
+	flags.BoolVar(&up.options.Bare, "bare", false, "run only the API server, etcd and the housekeeping controllers")
 	flags.StringArrayVar(&up.options.APIServerArgs, "apiserver-arg", nil,
-		"a kube-apiserver flag as name=value; repeatable, and kept until an \"up\" gives others")
+		"a kube-apiserver flag as name=value; repeatable; saved for later starts, until you give a different set")
 	setListen := func(value string) (err error) {
 		up.options.Listen, err = localcluster.ParseListen(value)
 		return err
 	}
 	flags.Func("listen",
-		"the `address` of this machine, with or without a port, on which other hosts reach the API server; kept", setListen)
+		"the `address`, as IP or IP:PORT, at which other hosts reach the API server; saved for later starts", setListen)
 	flags.StringSliceVar(&up.options.EtcdServers, "etcd-servers", nil,
-		"the URLs of an etcd to use in place of the embedded one, under a prefix of its own; kept")
+		"the URLs of an etcd to use, under a new key prefix, instead of the embedded one; saved for later starts")
 }
 
 // readManifests reads and checks the manifests, so that an invalid one is reported before anything is started.

@@ -30,9 +30,10 @@ type whyCommand struct {
 func newWhy(plugins []scheduler.Registration) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "why [KIND/NAME]",
-		Short: "Say what something is stuck on, and what would mend it",
-		Long: "Say what a Deployment, ReplicaSet, StatefulSet, DaemonSet, pod or a node's drain is stuck on, and\n" +
-			"what would mend it. With no name, do so for all that is stuck. It works on any cluster, and only reads.\n\n" +
+		Short: "Explain why a workload, a pod or a node drain is stuck, and how to fix it",
+		Long: "Explain why a Deployment, ReplicaSet, StatefulSet, DaemonSet, pod or node drain is stuck, and how\n" +
+			"to fix it. Without a name, explain everything that is stuck. This command works on any cluster, and\n" +
+			"changes nothing.\n\n" +
 			"Exit status: 0 nothing is stuck, 1 error, 3 stuck, 4 paused.",
 		Example: "  muster why deploy/web\n  muster why node/node-1\n  muster why -A -o json",
 		Args:    cobra.MaximumNArgs(2),
