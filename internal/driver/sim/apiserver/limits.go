@@ -27,8 +27,8 @@ func fillIn(list corev1.ResourceList, others ...corev1.ResourceList) corev1.Reso
 	return list
 }
 
-// applyLimitRanges gives containers their namespace's default resources, and refuses those outside its bounds.
-func (s *Server) applyLimitRanges(pod *corev1.Pod) (err error) {
+// admitLimitRanger gives containers their namespace's default resources, and refuses those outside its bounds.
+func admitLimitRanger(s *Server, pod *corev1.Pod) (err error) {
 	var items []corev1.LimitRangeItem
 	for _, object := range s.In(cluster.KindLimitRange, pod.Namespace) {
 		items = append(items, object.(*corev1.LimitRange).Spec.Limits...)

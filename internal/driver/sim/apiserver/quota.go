@@ -14,8 +14,13 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// checkQuota refuses a pod or a claim that would take its namespace past a ResourceQuota.
-func (s *Server) checkQuota(object cluster.APIObject) error {
+// admitResourceQuota refuses a pod or a claim that would take its namespace past a ResourceQuota.
+func admitResourceQuota(s *Server, object cluster.APIObject) error {
+	switch object.(type) {
+	case *corev1.Pod, *corev1.PersistentVolumeClaim:
+	default:
+		return nil
+	}
 	for _, stored := range s.In(cluster.KindResourceQuota, object.GetNamespace()) {
 		quota := stored.(*corev1.ResourceQuota)
 		asked := usage(quota, object)

@@ -169,7 +169,7 @@ func (s *Server) timestamp() metav1.Time { return metav1.NewTime(s.now().Truncat
 func (s *Server) create(ref cluster.Ref, draft cluster.APIObject) (cluster.APIObject, error) {
 	object := draft.DeepCopyObject().(cluster.APIObject)
 	SetDefaults(object)
-	if err := s.admit(object); err != nil {
+	if err := s.admit(ref, object); err != nil {
 		return nil, err
 	}
 	if s.Get(ref) != nil {

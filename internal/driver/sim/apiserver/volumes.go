@@ -14,20 +14,6 @@ import (
 
 const claimProtection = "kubernetes.io/pvc-protection"
 
-func (s *Server) admitClaim(claim *corev1.PersistentVolumeClaim) {
-	claim.Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimPending}
-	claim.Finalizers = append(claim.Finalizers, claimProtection)
-	if volume.PersistentVolumeClaimHasClass(claim) {
-		return
-	}
-	// Of several default classes, the newest wins.
-	for _, class := range slices.SortedFunc(slices.Values(s.List(cluster.KindStorageClass)), cluster.ByAge) {
-		if class.GetAnnotations()["storageclass.kubernetes.io/is-default-class"] == "true" {
-			claim.Spec.StorageClassName = new(class.GetName())
-		}
-	}
-}
-
 // claimEphemeralVolumes creates the claims that belong to a new pod. One that is refused leaves the pod waiting.
 func (s *Server) claimEphemeralVolumes(pod *corev1.Pod) {
 	for i := range pod.Spec.Volumes {
