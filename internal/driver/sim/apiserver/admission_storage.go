@@ -12,7 +12,7 @@ import (
 // admitStorageObjectInUseProtection adds the finalizer that keeps a deleted claim while a pod uses it. The
 // plugin's finalizer for PersistentVolumes is not modelled.
 func admitStorageObjectInUseProtection(_ *Server, claim *corev1.PersistentVolumeClaim) error {
-	claim.Finalizers = append(claim.Finalizers, claimProtection)
+	claim.Finalizers = append(claim.Finalizers, claimProtectionFinalizer)
 	return nil
 }
 

@@ -45,11 +45,11 @@ func (s *Server) Put(object cluster.APIObject) error {
 		_, err := s.Do(new(effect.Create(object)))
 		return err
 	}
-	defer s.keepHouse()
+	defer s.runHousekeeping()
 	updated := clone(object)
 	updated.SetUID(old.GetUID())
 	updated.SetGeneration(old.GetGeneration())
-	keepField("Status", old, updated)
+	restoreField("Status", old, updated)
 	advanceGeneration(old, updated)
 	s.store(old, updated)
 	return nil

@@ -34,7 +34,7 @@ func defaultPodSpec(spec *corev1.PodSpec) {
 }
 
 func defaultContainer(c *corev1.Container) {
-	orDefault(&c.ImagePullPolicy, pullPolicy(c.Image))
+	orDefault(&c.ImagePullPolicy, defaultPullPolicy(c.Image))
 	orDefault(&c.TerminationMessagePath, corev1.TerminationMessagePathDefault)
 	orDefault(&c.TerminationMessagePolicy, corev1.TerminationMessageReadFile)
 	for i := range c.Ports {
@@ -59,7 +59,7 @@ func defaultContainer(c *corev1.Container) {
 	}
 	if c.Lifecycle != nil {
 		for _, handler := range []*corev1.LifecycleHandler{c.Lifecycle.PostStart, c.Lifecycle.PreStop} {
-			defaultRequest(cmp.Or(handler, &corev1.LifecycleHandler{}).HTTPGet)
+			defaultHTTPGet(cmp.Or(handler, &corev1.LifecycleHandler{}).HTTPGet)
 		}
 	}
 }
@@ -72,12 +72,12 @@ func defaultProbe(probe *corev1.Probe) {
 	orDefault(&probe.PeriodSeconds, 10)
 	orDefault(&probe.SuccessThreshold, 1)
 	orDefault(&probe.FailureThreshold, 3)
-	if defaultRequest(probe.HTTPGet); probe.GRPC != nil {
+	if defaultHTTPGet(probe.HTTPGet); probe.GRPC != nil {
 		orDefault(&probe.GRPC.Service, new(""))
 	}
 }
 
-func defaultRequest(request *corev1.HTTPGetAction) {
+func defaultHTTPGet(request *corev1.HTTPGetAction) {
 	if request != nil {
 		orDefault(&request.Path, "/")
 		orDefault(&request.Scheme, corev1.URISchemeHTTP)
@@ -107,7 +107,7 @@ func defaultVolume(v *corev1.VolumeSource) {
 	case v.HostPath != nil:
 		orDefault(&v.HostPath.Type, new(corev1.HostPathUnset))
 	case v.Image != nil:
-		orDefault(&v.Image.PullPolicy, pullPolicy(v.Image.Reference))
+		orDefault(&v.Image.PullPolicy, defaultPullPolicy(v.Image.Reference))
 	case v.Ephemeral != nil && v.Ephemeral.VolumeClaimTemplate != nil:
 		orDefault(&v.Ephemeral.VolumeClaimTemplate.Spec.VolumeMode, new(corev1.PersistentVolumeFilesystem))
 	case v.DownwardAPI != nil:
@@ -124,7 +124,7 @@ func defaultVolume(v *corev1.VolumeSource) {
 	}
 }
 
-func pullPolicy(image string) corev1.PullPolicy {
+func defaultPullPolicy(image string) corev1.PullPolicy {
 	name, _, pinned := strings.Cut(image[strings.LastIndexByte(image, '/')+1:], "@")
 	if _, tag, _ := strings.Cut(name, ":"); tag == "latest" || tag == "" && !pinned {
 		return corev1.PullAlways
@@ -136,7 +136,7 @@ func defaultPod(spec *corev1.PodSpec) {
 	defaultPodSpec(spec)
 	orDefault(&spec.EnableServiceLinks, new(true))
 	eachContainer(spec, func(c *corev1.Container) {
-		c.Resources.Requests = fillIn(c.Resources.Requests, c.Resources.Limits)
+		c.Resources.Requests = addMissing(c.Resources.Requests, c.Resources.Limits)
 		for i := range c.Ports {
 			if spec.HostNetwork {
 				orDefault(&c.Ports[i].HostPort, c.Ports[i].ContainerPort)

@@ -42,12 +42,12 @@ func (s *Server) delete(object cluster.APIObject, graceSeconds *int64, propagati
 	return deleted
 }
 
-func (s *Server) dropFinalizer(object cluster.APIObject, finalizer string) {
+func (s *Server) removeFinalizer(object cluster.APIObject, finalizer string) {
 	edit(s, object, func(o cluster.APIObject) {
 		o.SetFinalizers(slices.DeleteFunc(o.GetFinalizers(), func(f string) bool { return f == finalizer }))
 	})
 }
 
-func awaits(object cluster.APIObject, finalizer string) bool {
+func isFinalizing(object cluster.APIObject, finalizer string) bool {
 	return object.GetDeletionTimestamp() != nil && slices.Contains(object.GetFinalizers(), finalizer)
 }

@@ -12,38 +12,38 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// noteChores keeps the index of dependents, and notes whom a change concerns.
-func (s *Server) noteChores(old, object cluster.APIObject, gone bool) {
+// enqueueAffected keeps the index of dependents, and notes whom a change concerns.
+func (s *Server) enqueueAffected(old, object cluster.APIObject, gone bool) {
 	ref := cluster.RefOf(object)
 	if old != nil {
 		for _, owner := range old.GetOwnerReferences() {
 			if delete(s.dependents[owner.UID], ref); len(s.dependents[owner.UID]) == 0 {
 				delete(s.dependents, owner.UID)
 			}
-			if found, _ := s.owner(old, owner); found != nil && found.GetDeletionTimestamp() != nil {
-				s.chores = append(s.chores, cluster.RefOf(found))
+			if found, _ := s.findOwner(old, owner); found != nil && found.GetDeletionTimestamp() != nil {
+				s.housekeepingQueue = append(s.housekeepingQueue, cluster.RefOf(found))
 			}
 		}
 	}
 	if !gone {
-		s.noteDependent(object)
-		s.chores = append(s.chores, ref)
+		s.indexDependent(object)
+		s.housekeepingQueue = append(s.housekeepingQueue, ref)
 	}
 	if object.GetDeletionTimestamp() != nil {
-		s.chores = append(s.chores, s.dependentsOf(object.GetUID())...)
+		s.housekeepingQueue = append(s.housekeepingQueue, s.dependentsOf(object.GetUID())...)
 	}
-	s.noteStorageChores(object, gone)
-	if node, ok := object.(*corev1.Node); ok && (gone || outOfService(node)) {
+	s.enqueueAffectedStorage(object, gone)
+	if node, ok := object.(*corev1.Node); ok && (gone || isOutOfService(node)) {
 		s.removedNodes[node.Name] = gone
 		for _, pod := range s.List(cluster.KindPod) {
 			if pod.(*corev1.Pod).Spec.NodeName == node.Name {
-				s.chores = append(s.chores, cluster.RefOf(pod))
+				s.housekeepingQueue = append(s.housekeepingQueue, cluster.RefOf(pod))
 			}
 		}
 	}
 }
 
-func (s *Server) noteDependent(object cluster.APIObject) {
+func (s *Server) indexDependent(object cluster.APIObject) {
 	for _, owner := range object.GetOwnerReferences() {
 		if s.dependents[owner.UID] == nil {
 			s.dependents[owner.UID] = map[cluster.Ref]bool{}
@@ -56,9 +56,9 @@ func (s *Server) dependentsOf(owner types.UID) []cluster.Ref {
 	return slices.SortedFunc(maps.Keys(s.dependents[owner]), cluster.Ref.Compare)
 }
 
-// owner finds the object that a reference means. Of a kind that is not stored here,
+// findOwner finds the object that a reference means. Of a kind that is not stored here,
 // nothing is known.
-func (s *Server) owner(dependent cluster.APIObject, reference metav1.OwnerReference) (owner cluster.APIObject, known bool) {
+func (s *Server) findOwner(dependent cluster.APIObject, reference metav1.OwnerReference) (owner cluster.APIObject, known bool) {
 	kind, registered := cluster.KindOfOwner(&reference)
 	if !registered {
 		return nil, false
@@ -70,17 +70,17 @@ func (s *Server) owner(dependent cluster.APIObject, reference metav1.OwnerRefere
 	if owner := s.Get(ref); owner != nil && owner.GetUID() == reference.UID {
 		return owner, true
 	}
-	return nil, !s.strangers[reference.UID]
+	return nil, !s.unloadedOwners[reference.UID]
 }
 
-// keepHouse does at once what stock's housekeeping controllers would do soon.
-func (s *Server) keepHouse() {
-	if len(s.stranded) > 0 && s.now().After(s.strandedAt) {
-		s.chores, s.stranded = append(s.chores, s.stranded...), nil
+// runHousekeeping does at once what stock's housekeeping controllers would do soon.
+func (s *Server) runHousekeeping() {
+	if len(s.deferredPods) > 0 && s.now().After(s.deferredAt) {
+		s.housekeepingQueue, s.deferredPods = append(s.housekeepingQueue, s.deferredPods...), nil
 	}
-	for ; len(s.chores) > 0; s.chores = s.chores[1:] {
-		for _, chore := range []func(cluster.APIObject){s.collectGarbage, s.finishDeletion, s.collectPod, s.tendStorage, s.tendBudget} {
-			if object := s.Get(s.chores[0]); object != nil {
+	for ; len(s.housekeepingQueue) > 0; s.housekeepingQueue = s.housekeepingQueue[1:] {
+		for _, chore := range []func(cluster.APIObject){s.collectGarbage, s.finishDeletion, s.collectPod, s.reconcileStorage, s.reconcileBudget} {
+			if object := s.Get(s.housekeepingQueue[0]); object != nil {
 				chore(object)
 			}
 		}
@@ -93,11 +93,11 @@ func (s *Server) collectGarbage(object cluster.APIObject) {
 	var kept []metav1.OwnerReference
 	orphaned, propagation := false, metav1.DeletePropagationBackground
 	for _, reference := range object.GetOwnerReferences() {
-		switch owner, known := s.owner(object, reference); {
+		switch owner, known := s.findOwner(object, reference); {
 		case owner == nil && known:
-		case owner != nil && awaits(owner, metav1.FinalizerOrphanDependents):
+		case owner != nil && isFinalizing(owner, metav1.FinalizerOrphanDependents):
 			orphaned = true
-		case owner != nil && awaits(owner, metav1.FinalizerDeleteDependents):
+		case owner != nil && isFinalizing(owner, metav1.FinalizerDeleteDependents):
 			if len(s.dependents[object.GetUID()]) > 0 {
 				propagation = metav1.DeletePropagationForeground
 			}
@@ -116,8 +116,8 @@ func (s *Server) collectGarbage(object cluster.APIObject) {
 
 // finishDeletion lets an owner go once its dependents are deleted or orphaned.
 func (s *Server) finishDeletion(object cluster.APIObject) {
-	if awaits(object, metav1.FinalizerOrphanDependents) && len(s.dependents[object.GetUID()]) == 0 {
-		s.dropFinalizer(object, metav1.FinalizerOrphanDependents)
+	if isFinalizing(object, metav1.FinalizerOrphanDependents) && len(s.dependents[object.GetUID()]) == 0 {
+		s.removeFinalizer(object, metav1.FinalizerOrphanDependents)
 		return
 	}
 	blocks := func(ref cluster.Ref) bool {
@@ -125,8 +125,8 @@ func (s *Server) finishDeletion(object cluster.APIObject) {
 			return r.UID == object.GetUID() && ptr.Deref(r.BlockOwnerDeletion, false)
 		})
 	}
-	if awaits(object, metav1.FinalizerDeleteDependents) && !slices.ContainsFunc(s.dependentsOf(object.GetUID()), blocks) {
-		s.dropFinalizer(object, metav1.FinalizerDeleteDependents)
+	if isFinalizing(object, metav1.FinalizerDeleteDependents) && !slices.ContainsFunc(s.dependentsOf(object.GetUID()), blocks) {
+		s.removeFinalizer(object, metav1.FinalizerDeleteDependents)
 	}
 }
 
@@ -138,12 +138,12 @@ func (s *Server) collectPod(object cluster.APIObject) {
 		return
 	}
 	node, exists := s.Get(cluster.NodeRef(pod.Spec.NodeName)).(*corev1.Node)
-	if !exists && s.removedNodes[pod.Spec.NodeName] && !slices.Contains(s.stranded, cluster.RefOf(pod)) || exists && pod.DeletionTimestamp != nil && outOfService(node) {
+	if !exists && s.removedNodes[pod.Spec.NodeName] && !slices.Contains(s.deferredPods, cluster.RefOf(pod)) || exists && pod.DeletionTimestamp != nil && isOutOfService(node) {
 		s.delete(pod, new(int64), nil)
 	}
 }
 
-func outOfService(node *corev1.Node) bool {
+func isOutOfService(node *corev1.Node) bool {
 	return cluster.NodeReadiness(node) != corev1.ConditionTrue &&
 		slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService })
 }

@@ -34,16 +34,16 @@ func (s *Server) patch(w *effect.Write, old cluster.APIObject) (cluster.APIObjec
 		return nil, conflict(w.Ref, "the object has been modified")
 	case object.GetUID() != old.GetUID():
 		return nil, invalid(w.Ref, "metadata.uid", "field is immutable")
-	case controllers(object) > 1:
+	case countControllers(object) > 1:
 		return nil, invalid(w.Ref, "metadata.ownerReferences", "only one reference can have Controller set to true")
 	}
 	switch {
 	case w.Ref.Kind.Unstructured():
 		finishUnstructuredPatch(w.Verb, old.(*unstructured.Unstructured), object.(*unstructured.Unstructured))
 	case w.Verb == effect.VerbPatchStatus:
-		keepField("Spec", old, object)
+		restoreField("Spec", old, object)
 	default:
-		keepField("Status", old, object)
+		restoreField("Status", old, object)
 		SetDefaults(object)
 		advanceGeneration(old, object)
 	}
@@ -122,7 +122,7 @@ func patchJSON(value any, patchType types.PatchType, patch []byte) ([]byte, erro
 	}
 }
 
-func controllers(object cluster.APIObject) (count int) {
+func countControllers(object cluster.APIObject) (count int) {
 	for _, owner := range object.GetOwnerReferences() {
 		if owner.Controller != nil && *owner.Controller {
 			count++
@@ -135,8 +135,8 @@ func fieldOf(name string, object cluster.APIObject) reflect.Value {
 	return reflect.ValueOf(object).Elem().FieldByName(name)
 }
 
-// keepField undoes a patch's change to the half of an object that it may not write.
-func keepField(name string, old, object cluster.APIObject) {
+// restoreField undoes a patch's change to the half of an object that it may not write.
+func restoreField(name string, old, object cluster.APIObject) {
 	if value := fieldOf(name, old); value.IsValid() {
 		fieldOf(name, object).Set(value)
 	}

@@ -36,18 +36,18 @@ type Server struct {
 
 	// dependents lists the objects that name each owner.
 	dependents map[types.UID]map[cluster.Ref]bool
-	// chores are objects that housekeeping must look at.
-	chores []cluster.Ref
-	// strangers are owners that were missing from what was loaded, and so have not gone.
-	strangers map[types.UID]bool
+	// housekeepingQueue are objects that housekeeping must look at.
+	housekeepingQueue []cluster.Ref
+	// unloadedOwners are owners that were missing from what was loaded, and so have not gone.
+	unloadedOwners map[types.UID]bool
 	// removedNodes leaves out nodes that never were. Collecting their pods at once would have a controller replace them for ever.
 	removedNodes map[string]bool
-	// stranded are pods that were bound to one of those. They too would be replaced for ever, so they wait for a later instant.
-	stranded   []cluster.Ref
-	strandedAt time.Time
-	// budgets are by namespace, and usage is by quota.
-	budgets map[string][]*budgetTally
-	usage   map[cluster.Ref]corev1.ResourceList
+	// deferredPods are pods that were bound to one of those. They too would be replaced for ever, so they wait for a later instant.
+	deferredPods []cluster.Ref
+	deferredAt   time.Time
+	// budgetCounts are by namespace, and usage is by quota.
+	budgetCounts map[string][]*podCounts
+	usageByQuota map[cluster.Ref]corev1.ResourceList
 }
 
 // Event is a change as a watch reports it.
@@ -60,8 +60,8 @@ type Event struct {
 // New returns an empty server that tells watch of every change, in order.
 func New(now func() time.Time, watch func(Event)) *Server {
 	s := &Server{
-		now: now, watch: watch, dependents: map[types.UID]map[cluster.Ref]bool{}, strangers: map[types.UID]bool{},
-		removedNodes: map[string]bool{}, budgets: map[string][]*budgetTally{}, usage: map[cluster.Ref]corev1.ResourceList{},
+		now: now, watch: watch, dependents: map[types.UID]map[cluster.Ref]bool{}, unloadedOwners: map[types.UID]bool{},
+		removedNodes: map[string]bool{}, budgetCounts: map[string][]*podCounts{}, usageByQuota: map[cluster.Ref]corev1.ResourceList{},
 	}
 	for _, kind := range cluster.AllKinds() {
 		s.objects[kind] = map[string]map[string]cluster.APIObject{}
@@ -76,23 +76,23 @@ func (s *Server) Load(objects iter.Seq[cluster.APIObject]) {
 	for object := range objects {
 		version, _ := strconv.ParseUint(object.GetResourceVersion(), 10, 64)
 		s.version = max(s.version, version)
-		s.keep(cluster.RefOf(object), object)
-		s.noteDependent(object)
+		s.index(cluster.RefOf(object), object)
+		s.indexDependent(object)
 	}
 	for object := range objects {
 		for _, reference := range object.GetOwnerReferences() {
-			if owner, _ := s.owner(object, reference); owner == nil {
-				s.strangers[reference.UID] = true
+			if owner, _ := s.findOwner(object, reference); owner == nil {
+				s.unloadedOwners[reference.UID] = true
 			}
 		}
 	}
 	for _, budget := range s.List(cluster.KindDisruptionBudget) {
-		s.chores = append(s.chores, cluster.RefOf(budget))
+		s.housekeepingQueue = append(s.housekeepingQueue, cluster.RefOf(budget))
 	}
-	s.keepHouse()
+	s.runHousekeeping()
 }
 
-func (s *Server) keep(ref cluster.Ref, object cluster.APIObject) {
+func (s *Server) index(ref cluster.Ref, object cluster.APIObject) {
 	if s.objects[ref.Kind][ref.Namespace] == nil {
 		s.objects[ref.Kind][ref.Namespace] = map[string]cluster.APIObject{}
 	}
@@ -123,7 +123,7 @@ func (s *Server) ResourceVersion() string { return strconv.FormatUint(s.version,
 // Do carries out a write, and the housekeeping that follows from it. Like the real
 // server, it answers a bind, and a delete of most kinds, with no object.
 func (s *Server) Do(w *effect.Write) (cluster.APIObject, error) {
-	defer s.keepHouse()
+	defer s.runHousekeeping()
 	if w.Verb == effect.VerbCreate {
 		return s.create(w.Ref, w.Object)
 	}
@@ -187,7 +187,7 @@ func (s *Server) create(ref cluster.Ref, draft cluster.APIObject) (cluster.APIOb
 	object.SetGeneration(1)
 	s.store(nil, object)
 	if pod, isPod := object.(*corev1.Pod); isPod {
-		s.claimEphemeralVolumes(pod)
+		s.createEphemeralClaims(pod)
 	}
 	return object, nil
 }
@@ -215,7 +215,7 @@ func (s *Server) bind(pod *corev1.Pod, node string) error {
 			}
 		}
 	} else if s.removedNodes[node] {
-		s.stranded, s.strandedAt = append(s.stranded, ref), s.now()
+		s.deferredPods, s.deferredAt = append(s.deferredPods, ref), s.now()
 	}
 	s.store(pod, bound)
 	return nil
@@ -234,11 +234,11 @@ func (s *Server) store(old, object cluster.APIObject) {
 		current = nil
 		delete(s.objects[ref.Kind][ref.Namespace], ref.Name)
 	} else {
-		s.keep(ref, object)
+		s.index(ref, object)
 	}
-	s.noteUsage(ref, old, current)
-	s.noteBudgets(ref, old, current)
-	s.noteChores(old, object, gone)
+	s.updateQuotaUsage(ref, old, current)
+	s.updateBudgetCounts(ref, old, current)
+	s.enqueueAffected(old, object, gone)
 	s.watch(Event{ref.Kind, object, gone})
 }
 

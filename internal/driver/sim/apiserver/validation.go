@@ -59,7 +59,7 @@ func Validate(old, object cluster.APIObject) *field.Error {
 		return immutable("selector")
 	}
 	meta := apivalidation.ValidateObjectMetaAccessor(object, true, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
-	return cmp.Or(first(meta), validateSelector(selector, template), validateTemplate(template), own)
+	return cmp.Or(firstError(meta), validateSelector(selector, template), validateTemplate(template), own)
 }
 
 // CheckWhole refuses a stored workload that lacks what every controller counts on.
@@ -74,7 +74,7 @@ func CheckWhole(object cluster.APIObject) error {
 	return nil
 }
 
-func first(problems field.ErrorList) *field.Error {
+func firstError(problems field.ErrorList) *field.Error {
 	if len(problems) == 0 {
 		return nil
 	}
@@ -106,7 +106,7 @@ func validateTemplate(template *corev1.PodTemplateSpec) *field.Error {
 	if template.Spec.ActiveDeadlineSeconds != nil {
 		return field.Forbidden(path.Child("spec", "activeDeadlineSeconds"), "is not for pods that are kept running")
 	}
-	return cmp.Or(first(metavalidation.ValidateLabels(template.Labels, path.Child("metadata", "labels"))), validatePodSpec(&template.Spec, path.Child("spec")))
+	return cmp.Or(firstError(metavalidation.ValidateLabels(template.Labels, path.Child("metadata", "labels"))), validatePodSpec(&template.Spec, path.Child("spec")))
 }
 
 func validatePodSpec(spec *corev1.PodSpec, path *field.Path) *field.Error {
@@ -119,7 +119,7 @@ func validatePodSpec(spec *corev1.PodSpec, path *field.Path) *field.Error {
 		if i >= len(spec.Containers) {
 			at = path.Child("initContainers").Index(i - len(spec.Containers))
 		}
-		switch problems, tooMuch := validation.IsDNS1123Label(c.Name), checkRequests(&c); {
+		switch problems, tooMuch := validation.IsDNS1123Label(c.Name), checkRequestsWithinLimits(&c); {
 		case len(problems) > 0:
 			return field.Invalid(at.Child("name"), c.Name, problems[0])
 		case names[c.Name]:
@@ -139,8 +139,8 @@ func validatePodSpec(spec *corev1.PodSpec, path *field.Path) *field.Error {
 	return nil
 }
 
-// amountOf returns a limit as a number, or as a percentage.
-func amountOf(limit *intstr.IntOrString, path *field.Path, mostPercent int) (int, *field.Error) {
+// parseIntOrPercent returns a limit as a number, or as a percentage.
+func parseIntOrPercent(limit *intstr.IntOrString, path *field.Path, mostPercent int) (int, *field.Error) {
 	amount, err := intstr.GetScaledValueFromIntOrPercent(limit, 100, true)
 	switch {
 	case err != nil || amount < 0:
@@ -164,8 +164,8 @@ func validateDeployment(spec *appsv1.DeploymentSpec) *field.Error {
 		return field.NotSupported(path.Child("type"), kind, []string{"Recreate", "RollingUpdate"})
 	}
 	path = path.Child("rollingUpdate")
-	surge, surgeErr := amountOf(limits.MaxSurge, path.Child("maxSurge"), math.MaxInt)
-	unavailable, err := amountOf(limits.MaxUnavailable, path.Child("maxUnavailable"), 100)
+	surge, surgeErr := parseIntOrPercent(limits.MaxSurge, path.Child("maxSurge"), math.MaxInt)
+	unavailable, err := parseIntOrPercent(limits.MaxUnavailable, path.Child("maxUnavailable"), 100)
 	if err = cmp.Or(surgeErr, err); err == nil && surge+unavailable == 0 {
 		return field.Invalid(path.Child("maxUnavailable"), limits.MaxUnavailable.String(), "may not be 0 when maxSurge is 0, since the rollout could not move")
 	}
@@ -182,8 +182,8 @@ func validateDaemonSet(spec *appsv1.DaemonSetSpec) *field.Error {
 		return field.NotSupported(path.Child("type"), kind, []string{"OnDelete", "RollingUpdate"})
 	}
 	path = path.Child("rollingUpdate")
-	surge, surgeErr := amountOf(limits.MaxSurge, path.Child("maxSurge"), 100)
-	unavailable, err := amountOf(limits.MaxUnavailable, path.Child("maxUnavailable"), 100)
+	surge, surgeErr := parseIntOrPercent(limits.MaxSurge, path.Child("maxSurge"), 100)
+	unavailable, err := parseIntOrPercent(limits.MaxUnavailable, path.Child("maxUnavailable"), 100)
 	if err = cmp.Or(surgeErr, err); err == nil && (surge == 0) == (unavailable == 0) {
 		return field.Invalid(path.Child("maxUnavailable"), limits.MaxUnavailable.String(), "exactly one of maxUnavailable and maxSurge must be 0")
 	}
@@ -216,7 +216,7 @@ func validateStatefulSet(old cluster.APIObject, spec *appsv1.StatefulSetSpec) *f
 		return field.Invalid(path.Child("rollingUpdate", "partition"), *limits.Partition, "must not be negative")
 	}
 	path = path.Child("rollingUpdate", "maxUnavailable")
-	unavailable, err := amountOf(limits.MaxUnavailable, path, 100)
+	unavailable, err := parseIntOrPercent(limits.MaxUnavailable, path, 100)
 	if err == nil && unavailable == 0 {
 		return field.Invalid(path, limits.MaxUnavailable.String(), "may not be 0, since the rollout could not move")
 	}

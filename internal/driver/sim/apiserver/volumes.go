@@ -12,10 +12,10 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-const claimProtection = "kubernetes.io/pvc-protection"
+const claimProtectionFinalizer = "kubernetes.io/pvc-protection"
 
-// claimEphemeralVolumes creates the claims that belong to a new pod. One that is refused leaves the pod waiting.
-func (s *Server) claimEphemeralVolumes(pod *corev1.Pod) {
+// createEphemeralClaims creates the claims that belong to a new pod. One that is refused leaves the pod waiting.
+func (s *Server) createEphemeralClaims(pod *corev1.Pod) {
 	for i := range pod.Spec.Volumes {
 		if v := &pod.Spec.Volumes[i]; v.Ephemeral != nil && v.Ephemeral.VolumeClaimTemplate != nil {
 			claim := &corev1.PersistentVolumeClaim{ObjectMeta: v.Ephemeral.VolumeClaimTemplate.ObjectMeta, Spec: v.Ephemeral.VolumeClaimTemplate.Spec}
@@ -26,36 +26,36 @@ func (s *Server) claimEphemeralVolumes(pod *corev1.Pod) {
 	}
 }
 
-// noteStorageChores notes the claims and volumes that a change may let move on.
-func (s *Server) noteStorageChores(object cluster.APIObject, gone bool) {
+// enqueueAffectedStorage notes the claims and volumes that a change may let move on.
+func (s *Server) enqueueAffectedStorage(object cluster.APIObject, gone bool) {
 	switch o := object.(type) {
 	case *corev1.Pod:
 		for _, v := range o.Spec.Volumes {
 			if v.PersistentVolumeClaim != nil && (gone || cluster.IsFinal(o.Status.Phase)) {
-				s.chores = append(s.chores, cluster.Ref{Kind: cluster.KindClaim, Namespace: o.Namespace, Name: v.PersistentVolumeClaim.ClaimName})
+				s.housekeepingQueue = append(s.housekeepingQueue, cluster.Ref{Kind: cluster.KindClaim, Namespace: o.Namespace, Name: v.PersistentVolumeClaim.ClaimName})
 			}
 		}
 	case *corev1.PersistentVolumeClaim:
 		if gone {
-			s.chores = append(s.chores, cluster.Ref{Kind: cluster.KindVolume, Name: o.Spec.VolumeName})
+			s.housekeepingQueue = append(s.housekeepingQueue, cluster.Ref{Kind: cluster.KindVolume, Name: o.Spec.VolumeName})
 		}
 	case *corev1.PersistentVolume:
 		if ref := o.Spec.ClaimRef; ref != nil {
-			s.chores = append(s.chores, cluster.Ref{Kind: cluster.KindClaim, Namespace: ref.Namespace, Name: ref.Name})
+			s.housekeepingQueue = append(s.housekeepingQueue, cluster.Ref{Kind: cluster.KindClaim, Namespace: ref.Namespace, Name: ref.Name})
 			return
 		}
 		for _, claim := range s.List(cluster.KindClaim) {
-			s.chores = append(s.chores, cluster.RefOf(claim))
+			s.housekeepingQueue = append(s.housekeepingQueue, cluster.RefOf(claim))
 		}
 	}
 }
 
-// tendStorage binds claims, protects those in use, and releases the volumes of those that have gone.
-func (s *Server) tendStorage(object cluster.APIObject) {
+// reconcileStorage binds claims, protects those in use, and releases the volumes of those that have gone.
+func (s *Server) reconcileStorage(object cluster.APIObject) {
 	switch o := object.(type) {
 	case *corev1.PersistentVolumeClaim:
-		if awaits(o, claimProtection) && !s.inUse(o) {
-			s.dropFinalizer(o, claimProtection)
+		if isFinalizing(o, claimProtectionFinalizer) && !s.claimInUse(o) {
+			s.removeFinalizer(o, claimProtectionFinalizer)
 		} else if !cluster.IsBound(o) && o.DeletionTimestamp == nil {
 			s.bindClaim(o)
 		}
@@ -70,7 +70,7 @@ func (s *Server) tendStorage(object cluster.APIObject) {
 	}
 }
 
-func (s *Server) inUse(claim *corev1.PersistentVolumeClaim) bool {
+func (s *Server) claimInUse(claim *corev1.PersistentVolumeClaim) bool {
 	return slices.ContainsFunc(s.In(cluster.KindPod, claim.Namespace), func(object cluster.APIObject) bool {
 		pod := object.(*corev1.Pod)
 		return pod.Spec.NodeName != "" && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {

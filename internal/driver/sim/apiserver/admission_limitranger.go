@@ -12,8 +12,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// fillIn returns the list with what it lacks taken from the first of the others that has it.
-func fillIn(list corev1.ResourceList, others ...corev1.ResourceList) corev1.ResourceList {
+// addMissing returns the list with what it lacks taken from the first of the others that has it.
+func addMissing(list corev1.ResourceList, others ...corev1.ResourceList) corev1.ResourceList {
 	for _, other := range others {
 		for name, amount := range other {
 			if _, given := list[name]; !given {
@@ -36,8 +36,8 @@ func admitLimitRanger(s *Server, pod *corev1.Pod) (err error) {
 	eachContainer(&pod.Spec, func(c *corev1.Container) {
 		for _, item := range items {
 			if item.Type == corev1.LimitTypeContainer {
-				c.Resources.Limits = fillIn(c.Resources.Limits, item.Default, item.Max)
-				c.Resources.Requests = fillIn(c.Resources.Requests, item.DefaultRequest, item.Default, item.Max, item.Min)
+				c.Resources.Limits = addMissing(c.Resources.Limits, item.Default, item.Max)
+				c.Resources.Requests = addMissing(c.Resources.Requests, item.DefaultRequest, item.Default, item.Max, item.Min)
 			}
 		}
 	})
@@ -45,7 +45,7 @@ func admitLimitRanger(s *Server, pod *corev1.Pod) (err error) {
 		switch item.Type {
 		case corev1.LimitTypeContainer:
 			eachContainer(&pod.Spec, func(c *corev1.Container) {
-				err = cmp.Or(err, checkRequests(c), checkRange(item, c.Resources.Requests, c.Resources.Limits))
+				err = cmp.Or(err, checkRequestsWithinLimits(c), checkRange(item, c.Resources.Requests, c.Resources.Limits))
 			})
 		case corev1.LimitTypePod:
 			options := resourcehelper.PodResourcesOptions{ExcludeOverhead: true}
@@ -57,7 +57,7 @@ func admitLimitRanger(s *Server, pod *corev1.Pod) (err error) {
 }
 
 func checkRange(item corev1.LimitRangeItem, requests, limits corev1.ResourceList) error {
-	for _, name := range slices.Sorted(maps.Keys(fillIn(nil, item.Min, item.Max, item.MaxLimitRequestRatio))) {
+	for _, name := range slices.Sorted(maps.Keys(addMissing(nil, item.Min, item.Max, item.MaxLimitRequestRatio))) {
 		request, limit := requests[name], limits[name]
 		if least, bounded := item.Min[name]; bounded && request.Cmp(least) < 0 {
 			return fmt.Errorf("minimum %s usage per %s is %s, but request is %s", name, item.Type, &least, &request)
@@ -73,7 +73,7 @@ func checkRange(item corev1.LimitRangeItem, requests, limits corev1.ResourceList
 	return nil
 }
 
-func checkRequests(c *corev1.Container) error {
+func checkRequestsWithinLimits(c *corev1.Container) error {
 	for _, name := range slices.Sorted(maps.Keys(c.Resources.Limits)) {
 		if request, limit := c.Resources.Requests[name], c.Resources.Limits[name]; request.Cmp(limit) > 0 {
 			return fmt.Errorf("container %s requests %s of %s, which is more than its limit of %s", c.Name, &request, name, &limit)

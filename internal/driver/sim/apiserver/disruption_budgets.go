@@ -18,30 +18,30 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// EvictionReason is that of the DisruptionTarget condition of an evicted pod.
-const EvictionReason = "EvictionByEvictionAPI"
+// evictionReason is that of the DisruptionTarget condition of an evicted pod.
+const evictionReason = "EvictionByEvictionAPI"
 
-// budgetTally counts the pods that a disruption budget covers.
-type budgetTally struct {
+// podCounts counts the pods that a disruption budget covers.
+type podCounts struct {
 	ref           cluster.Ref
 	generation    int64
 	selector      labels.Selector
 	pods, healthy int
-	owners        map[types.UID]*ownerTally
+	owners        map[types.UID]*ownerPods
 }
 
-type ownerTally struct {
-	// sample is one of its pods.
-	sample *corev1.Pod
-	pods   int
+type ownerPods struct {
+	// samplePod is one of its pods.
+	samplePod *corev1.Pod
+	pods      int
 }
 
 func isHealthy(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && cluster.ReadySince(pod) != nil
 }
 
-// count reports whether the budget covers the pod, which may be nil.
-func (t *budgetTally) count(pod *corev1.Pod, sign int) bool {
+// add reports whether the budget covers the pod, which may be nil.
+func (t *podCounts) add(pod *corev1.Pod, sign int) bool {
 	if pod == nil || !t.selector.Matches(labels.Set(pod.Labels)) {
 		return false
 	}
@@ -51,7 +51,7 @@ func (t *budgetTally) count(pod *corev1.Pod, sign int) bool {
 	}
 	if owner := cluster.ControllerOf(pod); owner != nil {
 		if t.owners[owner.UID] == nil {
-			t.owners[owner.UID] = &ownerTally{sample: pod}
+			t.owners[owner.UID] = &ownerPods{samplePod: pod}
 		}
 		if t.owners[owner.UID].pods += sign; t.owners[owner.UID].pods == 0 {
 			delete(t.owners, owner.UID)
@@ -60,15 +60,15 @@ func (t *budgetTally) count(pod *corev1.Pod, sign int) bool {
 	return true
 }
 
-// noteBudgets keeps the tallies. Current is nil for an object that has gone.
-func (s *Server) noteBudgets(ref cluster.Ref, old, current cluster.APIObject) {
-	tallies := s.budgets[ref.Namespace]
+// updateBudgetCounts keeps the tallies. Current is nil for an object that has gone.
+func (s *Server) updateBudgetCounts(ref cluster.Ref, old, current cluster.APIObject) {
+	tallies := s.budgetCounts[ref.Namespace]
 	switch {
 	case ref.Kind == cluster.KindDisruptionBudget:
-		s.budgets[ref.Namespace] = slices.DeleteFunc(tallies, func(t *budgetTally) bool {
+		s.budgetCounts[ref.Namespace] = slices.DeleteFunc(tallies, func(t *podCounts) bool {
 			return t.ref == ref && (current == nil || t.generation != current.GetGeneration())
 		})
-		s.chores = append(s.chores, ref)
+		s.housekeepingQueue = append(s.housekeepingQueue, ref)
 	case ref.Kind == cluster.KindPod:
 		before, _ := old.(*corev1.Pod)
 		after, _ := current.(*corev1.Pod)
@@ -77,39 +77,39 @@ func (s *Server) noteBudgets(ref cluster.Ref, old, current cluster.APIObject) {
 			return
 		}
 		for _, t := range tallies {
-			if left, came := t.count(before, -1), t.count(after, 1); left || came {
-				s.chores = append(s.chores, t.ref)
+			if left, came := t.add(before, -1), t.add(after, 1); left || came {
+				s.housekeepingQueue = append(s.housekeepingQueue, t.ref)
 			}
 		}
 	case old != nil && current != nil && old.GetGeneration() != current.GetGeneration():
 		for _, t := range tallies {
-			s.chores = append(s.chores, t.ref) // a workload may have been scaled
+			s.housekeepingQueue = append(s.housekeepingQueue, t.ref) // a workload may have been scaled
 		}
 	}
 }
 
-func (s *Server) tally(budget *policyv1.PodDisruptionBudget) *budgetTally {
+func (s *Server) countsFor(budget *policyv1.PodDisruptionBudget) *podCounts {
 	ref := cluster.RefOf(budget)
-	for _, t := range s.budgets[ref.Namespace] {
+	for _, t := range s.budgetCounts[ref.Namespace] {
 		if t.ref == ref {
 			return t
 		}
 	}
-	t := &budgetTally{ref: ref, generation: budget.Generation, selector: cluster.Selector(budget.Spec.Selector), owners: map[types.UID]*ownerTally{}}
+	t := &podCounts{ref: ref, generation: budget.Generation, selector: cluster.Selector(budget.Spec.Selector), owners: map[types.UID]*ownerPods{}}
 	for _, pod := range s.objects[cluster.KindPod][ref.Namespace] {
-		t.count(pod.(*corev1.Pod), 1)
+		t.add(pod.(*corev1.Pod), 1)
 	}
-	s.budgets[ref.Namespace] = append(s.budgets[ref.Namespace], t)
+	s.budgetCounts[ref.Namespace] = append(s.budgetCounts[ref.Namespace], t)
 	return t
 }
 
-// scale sums the replicas of the workloads whose pods are covered. It is false if one has no such number.
-func (s *Server) scale(t *budgetTally) (total int, known bool) {
+// expectedReplicas sums the replicas of the workloads whose pods are covered. It is false if one has no such number.
+func (s *Server) expectedReplicas(t *podCounts) (total int, known bool) {
 	replicas := map[types.UID]*int32{}
 	for _, tally := range t.owners {
-		owner, _ := s.owner(tally.sample, *cluster.ControllerOf(tally.sample))
+		owner, _ := s.findOwner(tally.samplePod, *cluster.ControllerOf(tally.samplePod))
 		if rs, ok := owner.(*appsv1.ReplicaSet); ok && cluster.KindDeployment.MatchesOwner(cluster.ControllerOf(rs)) {
-			owner, _ = s.owner(rs, *cluster.ControllerOf(rs))
+			owner, _ = s.findOwner(rs, *cluster.ControllerOf(rs))
 		}
 		if owner == nil || cluster.Replicas(owner) == nil {
 			return 0, false
@@ -122,17 +122,17 @@ func (s *Server) scale(t *budgetTally) (total int, known bool) {
 	return total, true
 }
 
-// tendBudget keeps a budget's status.
-func (s *Server) tendBudget(object cluster.APIObject) {
+// reconcileBudget keeps a budget's status.
+func (s *Server) reconcileBudget(object cluster.APIObject) {
 	budget, ok := object.(*policyv1.PodDisruptionBudget)
 	if !ok {
 		return
 	}
-	t, spec := s.tally(budget), &budget.Spec
+	t, spec := s.countsFor(budget), &budget.Spec
 	expected := t.pods
 	if spec.MaxUnavailable != nil || spec.MinAvailable != nil && spec.MinAvailable.Type == intstr.String {
 		var known bool
-		if expected, known = s.scale(t); !known {
+		if expected, known = s.expectedReplicas(t); !known {
 			expected = int(budget.Status.ExpectedPods) // stock may have been able to ask an operator's kind
 		}
 	}
@@ -163,13 +163,13 @@ func (s *Server) tendBudget(object cluster.APIObject) {
 
 // Evict deletes a pod, unless a disruption budget forbids that.
 func (s *Server) Evict(pod *cluster.Pod) error {
-	defer s.keepHouse()
+	defer s.runHousekeeping()
 	stored, exists := s.Get(pod.Ref()).(*corev1.Pod)
 	if !exists {
 		return apierrors.NewNotFound(cluster.KindPod.GroupResource(), pod.Name)
 	}
 	var budgets []*policyv1.PodDisruptionBudget
-	for _, t := range s.budgets[stored.Namespace] {
+	for _, t := range s.budgetCounts[stored.Namespace] {
 		budgets = append(budgets, s.Get(t.ref).(*policyv1.PodDisruptionBudget))
 	}
 	if against := cluster.BudgetsBlockingEviction(pod, budgets); len(against) > 0 {
@@ -177,7 +177,7 @@ func (s *Server) Evict(pod *cluster.Pod) error {
 	}
 	s.delete(edit(s, stored, func(p *corev1.Pod) {
 		p.Status.Conditions = append(p.Status.Conditions, corev1.PodCondition{
-			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: EvictionReason, LastTransitionTime: s.timestamp(),
+			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: evictionReason, LastTransitionTime: s.timestamp(),
 		})
 	}), nil, new(metav1.DeletePropagationBackground))
 	return nil

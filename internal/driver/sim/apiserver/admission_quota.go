@@ -23,7 +23,7 @@ func admitResourceQuota(s *Server, object cluster.APIObject) error {
 	}
 	for _, stored := range s.In(cluster.KindResourceQuota, object.GetNamespace()) {
 		quota := stored.(*corev1.ResourceQuota)
-		asked := usage(quota, object)
+		asked := usageOf(quota, object)
 		if asked == nil {
 			continue
 		}
@@ -42,7 +42,7 @@ func admitResourceQuota(s *Server, object cluster.APIObject) error {
 		}
 		if len(over) > 0 {
 			return fmt.Errorf("exceeded quota: %s, requested: %s, used: %s, limited: %s",
-				quota.Name, amounts(asked, over), amounts(used, over), amounts(quota.Spec.Hard, over))
+				quota.Name, formatAmounts(asked, over), formatAmounts(used, over), formatAmounts(quota.Spec.Hard, over))
 		}
 	}
 	return nil
@@ -73,8 +73,8 @@ func requireResources(quota *corev1.ResourceQuota, pod *corev1.Pod) error {
 	return fmt.Errorf("failed quota: %s: must specify %s", quota.Name, strings.Join(missing, "; "))
 }
 
-// usage is what an object counts for, under each name that the quota may use. It is nil outside the quota's scopes.
-func usage(quota *corev1.ResourceQuota, object cluster.APIObject) corev1.ResourceList {
+// usageOf is what an object counts for, under each name that the quota may use. It is nil outside the quota's scopes.
+func usageOf(quota *corev1.ResourceQuota, object cluster.APIObject) corev1.ResourceList {
 	one := *resource.NewQuantity(1, resource.DecimalSI)
 	switch o := object.(type) {
 	case *corev1.PersistentVolumeClaim:
@@ -136,18 +136,18 @@ func inScope(scope corev1.ScopedResourceSelectorRequirement, pod *corev1.Pod) bo
 
 // quotaUsage is counted when it is first needed, and from then on kept by noteUsage.
 func (s *Server) quotaUsage(quota *corev1.ResourceQuota) corev1.ResourceList {
-	used := s.usage[cluster.RefOf(quota)]
+	used := s.usageByQuota[cluster.RefOf(quota)]
 	if used == nil {
 		used = corev1.ResourceList{}
 		for _, object := range slices.Concat(s.In(cluster.KindPod, quota.Namespace), s.In(cluster.KindClaim, quota.Namespace)) {
-			add(used, usage(quota, object), (*resource.Quantity).Add)
+			accumulate(used, usageOf(quota, object), (*resource.Quantity).Add)
 		}
-		s.usage[cluster.RefOf(quota)] = used
+		s.usageByQuota[cluster.RefOf(quota)] = used
 	}
 	return used
 }
 
-func add(total, amounts corev1.ResourceList, operation func(*resource.Quantity, resource.Quantity)) {
+func accumulate(total, amounts corev1.ResourceList, operation func(*resource.Quantity, resource.Quantity)) {
 	for name, amount := range amounts {
 		sum := total[name]
 		operation(&sum, amount)
@@ -155,23 +155,23 @@ func add(total, amounts corev1.ResourceList, operation func(*resource.Quantity, 
 	}
 }
 
-// noteUsage takes a nil current for an object that has gone.
-func (s *Server) noteUsage(ref cluster.Ref, old, current cluster.APIObject) {
+// updateQuotaUsage takes a nil current for an object that has gone.
+func (s *Server) updateQuotaUsage(ref cluster.Ref, old, current cluster.APIObject) {
 	if ref.Kind == cluster.KindResourceQuota {
-		delete(s.usage, ref)
+		delete(s.usageByQuota, ref)
 	}
 	if ref.Kind != cluster.KindPod && ref.Kind != cluster.KindClaim {
 		return
 	}
 	for _, quota := range s.objects[cluster.KindResourceQuota][ref.Namespace] {
-		if used := s.usage[cluster.RefOf(quota)]; used != nil {
-			add(used, usage(quota.(*corev1.ResourceQuota), old), (*resource.Quantity).Sub)
-			add(used, usage(quota.(*corev1.ResourceQuota), current), (*resource.Quantity).Add)
+		if used := s.usageByQuota[cluster.RefOf(quota)]; used != nil {
+			accumulate(used, usageOf(quota.(*corev1.ResourceQuota), old), (*resource.Quantity).Sub)
+			accumulate(used, usageOf(quota.(*corev1.ResourceQuota), current), (*resource.Quantity).Add)
 		}
 	}
 }
 
-func amounts(list corev1.ResourceList, names []corev1.ResourceName) string {
+func formatAmounts(list corev1.ResourceList, names []corev1.ResourceName) string {
 	parts := make([]string, len(names))
 	for i, name := range names {
 		parts[i] = fmt.Sprintf("%s=%s", name, new(list[name]))
