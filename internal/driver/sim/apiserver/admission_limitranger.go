@@ -1,7 +1,6 @@
 package apiserver
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,50 +11,78 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// addMissing returns the list with what it lacks taken from the first of the others that has it.
-func addMissing(list corev1.ResourceList, others ...corev1.ResourceList) corev1.ResourceList {
-	for _, other := range others {
-		for name, amount := range other {
-			if _, given := list[name]; !given {
-				if list == nil {
-					list = corev1.ResourceList{}
-				}
-				list[name] = amount
+// admitLimitRanger gives a pod's containers the default resources of the namespace's LimitRanges, and refuses
+// the pod if it is outside their bounds.
+func admitLimitRanger(s *Server, pod *corev1.Pod) error {
+	var items []corev1.LimitRangeItem
+	for _, object := range s.In(cluster.KindLimitRange, pod.Namespace) {
+		items = append(items, object.(*corev1.LimitRange).Spec.Limits...)
+	}
+	for _, item := range items {
+		if item.Type == corev1.LimitTypeContainer {
+			setDefaultResources(pod, item)
+		}
+	}
+	for _, item := range items {
+		if err := checkPodRange(pod, item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// setDefaultResources fills in the requests and limits that containers omit. The fallbacks stand for the
+// defaulting of the LimitRange itself, in which default falls back to max, and defaultRequest to default and
+// then to min.
+func setDefaultResources(pod *corev1.Pod, item corev1.LimitRangeItem) {
+	eachContainer(&pod.Spec, func(container *corev1.Container) {
+		resources := &container.Resources
+		resources.Limits = addMissing(resources.Limits, item.Default, item.Max)
+		resources.Requests = addMissing(resources.Requests, item.DefaultRequest, item.Default, item.Max, item.Min)
+	})
+}
+
+// addMissing adds to a list the resources that it lacks, each from the first fallback that has it. It returns
+// the list, which is a new map if it was nil.
+func addMissing(list corev1.ResourceList, fallbacks ...corev1.ResourceList) corev1.ResourceList {
+	for _, fallback := range fallbacks {
+		for name, amount := range fallback {
+			if _, given := list[name]; given {
+				continue
 			}
+			if list == nil {
+				list = corev1.ResourceList{}
+			}
+			list[name] = amount
 		}
 	}
 	return list
 }
 
-// admitLimitRanger gives containers their namespace's default resources, and refuses those outside its bounds.
-func admitLimitRanger(s *Server, pod *corev1.Pod) (err error) {
-	var items []corev1.LimitRangeItem
-	for _, object := range s.In(cluster.KindLimitRange, pod.Namespace) {
-		items = append(items, object.(*corev1.LimitRange).Spec.Limits...)
-	}
-	eachContainer(&pod.Spec, func(c *corev1.Container) {
-		for _, item := range items {
-			if item.Type == corev1.LimitTypeContainer {
-				c.Resources.Limits = addMissing(c.Resources.Limits, item.Default, item.Max)
-				c.Resources.Requests = addMissing(c.Resources.Requests, item.DefaultRequest, item.Default, item.Max, item.Min)
+func checkPodRange(pod *corev1.Pod, item corev1.LimitRangeItem) error {
+	switch item.Type {
+	case corev1.LimitTypeContainer:
+		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			// A default limit may be lower than the container's own request.
+			if err := checkRequestsWithinLimits(&container); err != nil {
+				return err
+			}
+			if err := checkRange(item, container.Resources.Requests, container.Resources.Limits); err != nil {
+				return err
 			}
 		}
-	})
-	for _, item := range items {
-		switch item.Type {
-		case corev1.LimitTypeContainer:
-			eachContainer(&pod.Spec, func(c *corev1.Container) {
-				err = cmp.Or(err, checkRequestsWithinLimits(c), checkRange(item, c.Resources.Requests, c.Resources.Limits))
-			})
-		case corev1.LimitTypePod:
-			options := resourcehelper.PodResourcesOptions{ExcludeOverhead: true}
-			err = cmp.Or(err, checkRange(item, resourcehelper.PodRequests(pod, options), resourcehelper.PodLimits(pod, options)))
-		default:
-		}
+	case corev1.LimitTypePod:
+		options := resourcehelper.PodResourcesOptions{ExcludeOverhead: true}
+		return checkRange(item, resourcehelper.PodRequests(pod, options), resourcehelper.PodLimits(pod, options))
+	default:
 	}
-	return err
+	return nil
 }
 
+// ratioTolerance keeps floating-point rounding from refusing a ratio that equals maxLimitRequestRatio.
+const ratioTolerance = 1 + 1e-9
+
+// checkRange returns an error for the first resource that violates min, max or maxLimitRequestRatio.
 func checkRange(item corev1.LimitRangeItem, requests, limits corev1.ResourceList) error {
 	for _, name := range slices.Sorted(maps.Keys(addMissing(nil, item.Min, item.Max, item.MaxLimitRequestRatio))) {
 		request, limit := requests[name], limits[name]
@@ -65,18 +92,21 @@ func checkRange(item corev1.LimitRangeItem, requests, limits corev1.ResourceList
 		if most, bounded := item.Max[name]; bounded && (limit.IsZero() || limit.Cmp(most) > 0) {
 			return fmt.Errorf("maximum %s usage per %s is %s, but limit is %s", name, item.Type, &most, &limit)
 		}
-		if ratio, bounded := item.MaxLimitRequestRatio[name]; bounded &&
-			(limit.IsZero() || limit.AsApproximateFloat64() > ratio.AsApproximateFloat64()*request.AsApproximateFloat64()*(1+1e-9)) {
-			return fmt.Errorf("%s max limit to request ratio per %s is %s, but request is %s and limit is %s", name, item.Type, &ratio, &request, &limit)
+		ratio, bounded := item.MaxLimitRequestRatio[name]
+		highestLimit := ratio.AsApproximateFloat64() * request.AsApproximateFloat64() * ratioTolerance
+		if bounded && (limit.IsZero() || limit.AsApproximateFloat64() > highestLimit) {
+			return fmt.Errorf("%s max limit to request ratio per %s is %s, but request is %s and limit is %s",
+				name, item.Type, &ratio, &request, &limit)
 		}
 	}
 	return nil
 }
 
-func checkRequestsWithinLimits(c *corev1.Container) error {
-	for _, name := range slices.Sorted(maps.Keys(c.Resources.Limits)) {
-		if request, limit := c.Resources.Requests[name], c.Resources.Limits[name]; request.Cmp(limit) > 0 {
-			return fmt.Errorf("container %s requests %s of %s, which is more than its limit of %s", c.Name, &request, name, &limit)
+func checkRequestsWithinLimits(container *corev1.Container) error {
+	for _, name := range slices.Sorted(maps.Keys(container.Resources.Limits)) {
+		request, limit := container.Resources.Requests[name], container.Resources.Limits[name]
+		if request.Cmp(limit) > 0 {
+			return fmt.Errorf("container %s requests %s of %s, which is more than its limit of %s", container.Name, &request, name, &limit)
 		}
 	}
 	return nil

@@ -9,36 +9,44 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// Merge returns what "kubectl apply" would make of a live object, which is nil if there is none:
-// the manifest's fields are set, and those are removed that it had when last applied and now lacks.
-// The result has its defaults.
+// Merge returns the result of "kubectl apply", with its defaults set. The fields in the manifest are set, and
+// the fields that are in lastApplied but not in the manifest are removed. Both are JSON. live is nil if the
+// object does not exist, and is not modified.
 func Merge(kind cluster.Kind, live cluster.APIObject, lastApplied, manifest []byte) (cluster.APIObject, error) {
-	merged := kind.New()
+	data := manifest
 	if live != nil {
-		schema, err := strategicpatch.NewPatchMetaFromStruct(merged)
+		var err error
+		data, err = threeWayMerge(live, lastApplied, manifest)
 		if err != nil {
-			return nil, err
-		}
-		current, err := json.Marshal(live)
-		if err != nil {
-			return nil, err
-		}
-		patch, err := strategicpatch.CreateThreeWayMergePatch(lastApplied, manifest, current, schema, true)
-		if err != nil {
-			return nil, err
-		}
-		if manifest, err = strategicpatch.StrategicMergePatchUsingLookupPatchMeta(current, patch, schema); err != nil {
 			return nil, err
 		}
 	}
-	if err := json.Unmarshal(manifest, merged); err != nil {
+	merged := kind.New()
+	if err := json.Unmarshal(data, merged); err != nil {
 		return nil, err
 	}
 	SetDefaults(merged)
 	return merged, nil
 }
 
-// Put creates an object, or gives the one that exists its labels, annotations and spec.
+func threeWayMerge(live cluster.APIObject, lastApplied, manifest []byte) ([]byte, error) {
+	schema, err := strategicpatch.NewPatchMetaFromStruct(live)
+	if err != nil {
+		return nil, err
+	}
+	current, err := json.Marshal(live)
+	if err != nil {
+		return nil, err
+	}
+	patch, err := strategicpatch.CreateThreeWayMergePatch(lastApplied, manifest, current, schema, true)
+	if err != nil {
+		return nil, err
+	}
+	return strategicpatch.StrategicMergePatchUsingLookupPatchMeta(current, patch, schema)
+}
+
+// Put creates an object, or replaces the stored object of that name. A replacement keeps the stored UID and
+// status, and advances the generation as an update does. It is neither defaulted nor admitted.
 func (s *Server) Put(object cluster.APIObject) error {
 	old := s.Get(cluster.RefOf(object))
 	if old == nil {

@@ -45,7 +45,8 @@ func applyChanges(object cluster.APIObject, changes *effect.Changes) error {
 	return nil
 }
 
-// checkJSONPatch fails where the JSON patch that tests the generation would fail.
+// checkJSONPatch returns an error in the cases in which the live driver's JSON patch would fail. That patch
+// tests the UID and the generation, and needs the path of each annotation that it edits to exist.
 func checkJSONPatch(w *effect.Write, old cluster.APIObject) error {
 	if old.GetUID() != w.UID || old.GetGeneration() != w.Generation {
 		return errors.New("the UID or the generation is not the tested one")

@@ -12,40 +12,48 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
+// orDefault sets a field to the value if the field is zero.
 func orDefault[T comparable](field *T, value T) { *field = cmp.Or(*field, value) }
 
-// SetDefaults fills in what the API server would.
+// SetDefaults sets, in place, the defaults that the API server gives to workloads, pods, claims, volumes and
+// namespaces. It leaves other kinds unchanged.
 func SetDefaults(object cluster.APIObject) {
-	switch o := object.(type) {
+	switch object := object.(type) {
 	case *corev1.Pod:
-		defaultPod(&o.Spec)
+		defaultPod(&object.Spec)
 	case *corev1.ReplicationController:
-		orDefault(&o.Spec.Replicas, new(int32(1)))
-		if template := o.Spec.Template; template != nil {
-			defaultPodSpec(&template.Spec)
-			if len(o.Spec.Selector) == 0 {
-				o.Spec.Selector = maps.Clone(template.Labels)
-			}
-			if len(o.Labels) == 0 {
-				o.Labels = maps.Clone(template.Labels)
-			}
-		}
+		defaultReplicationController(object)
 	case *appsv1.ReplicaSet:
-		orDefault(&o.Spec.Replicas, new(int32(1)))
-		defaultPodSpec(&o.Spec.Template.Spec)
+		orDefault(&object.Spec.Replicas, new(int32(1)))
+		defaultPodSpec(&object.Spec.Template.Spec)
 	case *appsv1.Deployment:
-		defaultDeployment(&o.Spec)
+		defaultDeployment(&object.Spec)
 	case *appsv1.StatefulSet:
-		defaultStatefulSet(&o.Spec)
+		defaultStatefulSet(&object.Spec)
 	case *appsv1.DaemonSet:
-		defaultDaemonSet(&o.Spec)
+		defaultDaemonSet(&object.Spec)
 	case *corev1.PersistentVolumeClaim:
-		defaultClaim(o)
+		defaultClaim(object)
 	case *corev1.PersistentVolume:
-		orDefault(&o.Spec.VolumeMode, new(corev1.PersistentVolumeFilesystem))
-		orDefault(&o.Spec.PersistentVolumeReclaimPolicy, corev1.PersistentVolumeReclaimRetain)
+		orDefault(&object.Spec.VolumeMode, new(corev1.PersistentVolumeFilesystem))
+		orDefault(&object.Spec.PersistentVolumeReclaimPolicy, corev1.PersistentVolumeReclaimRetain)
 	case *corev1.Namespace:
-		metav1.SetMetaDataLabel(&o.ObjectMeta, corev1.LabelMetadataName, o.Name)
+		metav1.SetMetaDataLabel(&object.ObjectMeta, corev1.LabelMetadataName, object.Name)
+	}
+}
+
+func defaultReplicationController(rc *corev1.ReplicationController) {
+	orDefault(&rc.Spec.Replicas, new(int32(1)))
+	template := rc.Spec.Template
+	if template == nil {
+		return
+	}
+	defaultPodSpec(&template.Spec)
+	if len(rc.Spec.Selector) == 0 {
+		rc.Spec.Selector = maps.Clone(template.Labels)
+	}
+	if len(rc.Labels) == 0 {
+		rc.Labels = maps.Clone(template.Labels)
 	}
 }
 
@@ -72,7 +80,9 @@ func defaultStatefulSet(spec *appsv1.StatefulSetSpec) {
 	orDefault(&spec.PersistentVolumeClaimRetentionPolicy.WhenScaled, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
 	for i := range spec.VolumeClaimTemplates {
 		defaultClaim(&spec.VolumeClaimTemplates[i])
-		spec.VolumeClaimTemplates[i].TypeMeta = metav1.TypeMeta{} // JSON has it, and protobuf does not
+		// A claim template has an apiVersion and a kind in JSON but not in protobuf. Clearing them makes the
+		// two forms compare equal.
+		spec.VolumeClaimTemplates[i].TypeMeta = metav1.TypeMeta{}
 	}
 	defaultPodSpec(&spec.Template.Spec)
 }
@@ -80,7 +90,8 @@ func defaultStatefulSet(spec *appsv1.StatefulSetSpec) {
 func defaultDaemonSet(spec *appsv1.DaemonSetSpec) {
 	orDefault(&spec.RevisionHistoryLimit, new(int32(10)))
 	strategy := &spec.UpdateStrategy
-	if orDefault(&strategy.Type, appsv1.RollingUpdateDaemonSetStrategyType); strategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
+	orDefault(&strategy.Type, appsv1.RollingUpdateDaemonSetStrategyType)
+	if strategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
 		orDefault(&strategy.RollingUpdate, &appsv1.RollingUpdateDaemonSet{})
 		orDefault(&strategy.RollingUpdate.MaxUnavailable, new(intstr.FromInt32(1)))
 		orDefault(&strategy.RollingUpdate.MaxSurge, new(intstr.FromInt32(0)))

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
+// eachContainer visits the init containers and then the regular containers.
 func eachContainer(spec *corev1.PodSpec, visit func(*corev1.Container)) {
 	for i := range spec.InitContainers {
 		visit(&spec.InitContainers[i])
@@ -17,8 +18,8 @@ func eachContainer(spec *corev1.PodSpec, visit func(*corev1.Container)) {
 	}
 }
 
-// defaultPodSpec sets the defaults that pods and templates share. A missing one would make
-// an unchanged template look new.
+// defaultPodSpec sets the defaults that pods and pod templates share. If a default is missing here, an
+// unchanged manifest differs from the live template, and a plan shows a rollout that would not happen.
 func defaultPodSpec(spec *corev1.PodSpec) {
 	orDefault(&spec.RestartPolicy, corev1.RestartPolicyAlways)
 	orDefault(&spec.DNSPolicy, corev1.DNSClusterFirst)
@@ -33,14 +34,14 @@ func defaultPodSpec(spec *corev1.PodSpec) {
 	}
 }
 
-func defaultContainer(c *corev1.Container) {
-	orDefault(&c.ImagePullPolicy, defaultPullPolicy(c.Image))
-	orDefault(&c.TerminationMessagePath, corev1.TerminationMessagePathDefault)
-	orDefault(&c.TerminationMessagePolicy, corev1.TerminationMessageReadFile)
-	for i := range c.Ports {
-		orDefault(&c.Ports[i].Protocol, corev1.ProtocolTCP)
+func defaultContainer(container *corev1.Container) {
+	orDefault(&container.ImagePullPolicy, defaultPullPolicy(container.Image))
+	orDefault(&container.TerminationMessagePath, corev1.TerminationMessagePathDefault)
+	orDefault(&container.TerminationMessagePolicy, corev1.TerminationMessageReadFile)
+	for i := range container.Ports {
+		orDefault(&container.Ports[i].Protocol, corev1.ProtocolTCP)
 	}
-	for _, variable := range c.Env {
+	for _, variable := range container.Env {
 		if from := variable.ValueFrom; from != nil {
 			defaultFieldRef(from.FieldRef)
 			if from.FileKeyRef != nil {
@@ -48,18 +49,20 @@ func defaultContainer(c *corev1.Container) {
 			}
 		}
 	}
-	for _, list := range []corev1.ResourceList{c.Resources.Requests, c.Resources.Limits} {
+	for _, list := range []corev1.ResourceList{container.Resources.Requests, container.Resources.Limits} {
 		for name, amount := range list {
 			amount.RoundUp(resource.Milli)
 			list[name] = amount
 		}
 	}
-	for _, probe := range []*corev1.Probe{c.LivenessProbe, c.ReadinessProbe, c.StartupProbe} {
+	for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe, container.StartupProbe} {
 		defaultProbe(probe)
 	}
-	if c.Lifecycle != nil {
-		for _, handler := range []*corev1.LifecycleHandler{c.Lifecycle.PostStart, c.Lifecycle.PreStop} {
-			defaultHTTPGet(cmp.Or(handler, &corev1.LifecycleHandler{}).HTTPGet)
+	if container.Lifecycle != nil {
+		for _, handler := range []*corev1.LifecycleHandler{container.Lifecycle.PostStart, container.Lifecycle.PreStop} {
+			if handler != nil {
+				defaultHTTPGet(handler.HTTPGet)
+			}
 		}
 	}
 }
@@ -72,15 +75,16 @@ func defaultProbe(probe *corev1.Probe) {
 	orDefault(&probe.PeriodSeconds, 10)
 	orDefault(&probe.SuccessThreshold, 1)
 	orDefault(&probe.FailureThreshold, 3)
-	if defaultHTTPGet(probe.HTTPGet); probe.GRPC != nil {
+	defaultHTTPGet(probe.HTTPGet)
+	if probe.GRPC != nil {
 		orDefault(&probe.GRPC.Service, new(""))
 	}
 }
 
-func defaultHTTPGet(request *corev1.HTTPGetAction) {
-	if request != nil {
-		orDefault(&request.Path, "/")
-		orDefault(&request.Scheme, corev1.URISchemeHTTP)
+func defaultHTTPGet(action *corev1.HTTPGetAction) {
+	if action != nil {
+		orDefault(&action.Path, "/")
+		orDefault(&action.Scheme, corev1.URISchemeHTTP)
 	}
 }
 
@@ -90,57 +94,64 @@ func defaultFieldRef(ref *corev1.ObjectFieldSelector) {
 	}
 }
 
-func defaultVolume(v *corev1.VolumeSource) {
-	readable := new(corev1.ConfigMapVolumeSourceDefaultMode)
+func defaultVolume(source *corev1.VolumeSource) {
+	fileMode := new(corev1.ConfigMapVolumeSourceDefaultMode)
 	defaultFiles := func(files []corev1.DownwardAPIVolumeFile) {
 		for _, file := range files {
 			defaultFieldRef(file.FieldRef)
 		}
 	}
 	switch {
-	case *v == corev1.VolumeSource{}:
-		v.EmptyDir = &corev1.EmptyDirVolumeSource{}
-	case v.ConfigMap != nil:
-		orDefault(&v.ConfigMap.DefaultMode, readable)
-	case v.Secret != nil:
-		orDefault(&v.Secret.DefaultMode, readable)
-	case v.HostPath != nil:
-		orDefault(&v.HostPath.Type, new(corev1.HostPathUnset))
-	case v.Image != nil:
-		orDefault(&v.Image.PullPolicy, defaultPullPolicy(v.Image.Reference))
-	case v.Ephemeral != nil && v.Ephemeral.VolumeClaimTemplate != nil:
-		orDefault(&v.Ephemeral.VolumeClaimTemplate.Spec.VolumeMode, new(corev1.PersistentVolumeFilesystem))
-	case v.DownwardAPI != nil:
-		orDefault(&v.DownwardAPI.DefaultMode, readable)
-		defaultFiles(v.DownwardAPI.Items)
-	case v.Projected != nil:
-		orDefault(&v.Projected.DefaultMode, readable)
-		for _, source := range v.Projected.Sources {
-			if source.ServiceAccountToken != nil {
-				orDefault(&source.ServiceAccountToken.ExpirationSeconds, new(int64(3600)))
+	case *source == corev1.VolumeSource{}:
+		source.EmptyDir = &corev1.EmptyDirVolumeSource{}
+	case source.ConfigMap != nil:
+		orDefault(&source.ConfigMap.DefaultMode, fileMode)
+	case source.Secret != nil:
+		orDefault(&source.Secret.DefaultMode, fileMode)
+	case source.HostPath != nil:
+		orDefault(&source.HostPath.Type, new(corev1.HostPathUnset))
+	case source.Image != nil:
+		orDefault(&source.Image.PullPolicy, defaultPullPolicy(source.Image.Reference))
+	case source.Ephemeral != nil && source.Ephemeral.VolumeClaimTemplate != nil:
+		orDefault(&source.Ephemeral.VolumeClaimTemplate.Spec.VolumeMode, new(corev1.PersistentVolumeFilesystem))
+	case source.DownwardAPI != nil:
+		orDefault(&source.DownwardAPI.DefaultMode, fileMode)
+		defaultFiles(source.DownwardAPI.Items)
+	case source.Projected != nil:
+		orDefault(&source.Projected.DefaultMode, fileMode)
+		for _, projection := range source.Projected.Sources {
+			if projection.ServiceAccountToken != nil {
+				orDefault(&projection.ServiceAccountToken.ExpirationSeconds, new(int64(3600)))
 			}
-			defaultFiles(cmp.Or(source.DownwardAPI, &corev1.DownwardAPIProjection{}).Items)
+			if projection.DownwardAPI != nil {
+				defaultFiles(projection.DownwardAPI.Items)
+			}
 		}
 	}
 }
 
+// defaultPullPolicy returns Always for an image that is tagged latest, or that has neither a tag nor a digest.
 func defaultPullPolicy(image string) corev1.PullPolicy {
-	name, _, pinned := strings.Cut(image[strings.LastIndexByte(image, '/')+1:], "@")
-	if _, tag, _ := strings.Cut(name, ":"); tag == "latest" || tag == "" && !pinned {
+	// Only the last path element is searched, because a registry's port also follows a colon.
+	name, _, hasDigest := strings.Cut(image[strings.LastIndexByte(image, '/')+1:], "@")
+	_, tag, _ := strings.Cut(name, ":")
+	if tag == "latest" || tag == "" && !hasDigest {
 		return corev1.PullAlways
 	}
 	return corev1.PullIfNotPresent
 }
 
+// defaultPod sets the defaults of a pod, which include some that a pod template does not get.
 func defaultPod(spec *corev1.PodSpec) {
 	defaultPodSpec(spec)
 	orDefault(&spec.EnableServiceLinks, new(true))
-	eachContainer(spec, func(c *corev1.Container) {
-		c.Resources.Requests = addMissing(c.Resources.Requests, c.Resources.Limits)
-		for i := range c.Ports {
-			if spec.HostNetwork {
-				orDefault(&c.Ports[i].HostPort, c.Ports[i].ContainerPort)
-			}
+	eachContainer(spec, func(container *corev1.Container) {
+		container.Resources.Requests = addMissing(container.Resources.Requests, container.Resources.Limits)
+		if !spec.HostNetwork {
+			return
+		}
+		for i := range container.Ports {
+			orDefault(&container.Ports[i].HostPort, container.Ports[i].ContainerPort)
 		}
 	})
 }

@@ -11,14 +11,16 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// delete marks an object as deleted. It goes at once unless it has finalizers, or
-// is a pod that a kubelet has to stop first.
-func (s *Server) delete(object cluster.APIObject, graceSeconds *int64, propagation *metav1.DeletionPropagation) cluster.APIObject {
+// delete sets an object's deletionTimestamp. The object is removed at once unless it has finalizers, or is a
+// pod that a kubelet must stop first. A nil graceSeconds means the pod's terminationGracePeriodSeconds, and a
+// nil policy means Background. The result is what Do returns.
+func (s *Server) delete(object cluster.APIObject, graceSeconds *int64, policy *metav1.DeletionPropagation) cluster.APIObject {
 	var grace int64
 	pod, isPod := object.(*corev1.Pod)
 	if isPod && pod.Spec.NodeName != "" && !cluster.IsFinal(pod.Status.Phase) {
 		grace = ptr.Deref(graceSeconds, *pod.Spec.TerminationGracePeriodSeconds)
 	}
+	// Deleting a terminating object again can only shorten its grace period.
 	if object.GetDeletionTimestamp() != nil && grace >= ptr.Deref(object.GetDeletionGracePeriodSeconds(), 0) {
 		return object
 	}
@@ -28,7 +30,7 @@ func (s *Server) delete(object cluster.APIObject, graceSeconds *int64, propagati
 		}
 		o.SetDeletionTimestamp(new(metav1.NewTime(s.timestamp().Add(time.Duration(grace) * time.Second))))
 		o.SetDeletionGracePeriodSeconds(&grace)
-		switch ptr.Deref(propagation, metav1.DeletePropagationBackground) {
+		switch ptr.Deref(policy, metav1.DeletePropagationBackground) {
 		case metav1.DeletePropagationOrphan:
 			o.SetFinalizers(append(o.GetFinalizers(), metav1.FinalizerOrphanDependents))
 		case metav1.DeletePropagationForeground:
@@ -48,6 +50,7 @@ func (s *Server) removeFinalizer(object cluster.APIObject, finalizer string) {
 	})
 }
 
+// isFinalizing reports whether an object is terminating and still has the finalizer.
 func isFinalizing(object cluster.APIObject, finalizer string) bool {
 	return object.GetDeletionTimestamp() != nil && slices.Contains(object.GetFinalizers(), finalizer)
 }

@@ -1,7 +1,6 @@
 package apiserver
 
 import (
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -9,8 +8,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -18,167 +15,198 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// evictionReason is that of the DisruptionTarget condition of an evicted pod.
-const evictionReason = "EvictionByEvictionAPI"
+// reconcileBudget models the disruption controller, which keeps the status of a PodDisruptionBudget. The
+// conditions and disruptedPods are not modelled, and are dropped when the counts change.
+func (s *Server) reconcileBudget(object cluster.APIObject) {
+	budget, isBudget := object.(*policyv1.PodDisruptionBudget)
+	if !isBudget {
+		return
+	}
+	updated := s.budgetStatus(budget)
+	old := budget.Status
+	old.Conditions = nil
+	old.DisruptedPods = nil
+	if !reflect.DeepEqual(old, updated) {
+		edit(s, budget, func(b *policyv1.PodDisruptionBudget) { b.Status = updated })
+	}
+}
 
-// podCounts counts the pods that a disruption budget covers.
+func (s *Server) budgetStatus(budget *policyv1.PodDisruptionBudget) policyv1.PodDisruptionBudgetStatus {
+	counts := s.countsFor(budget)
+	expected := s.expectedPods(budget, counts)
+	desired := desiredHealthy(&budget.Spec, expected)
+	allowed := 0
+	if expected > 0 {
+		allowed = max(counts.healthy-desired, 0)
+	}
+	return policyv1.PodDisruptionBudgetStatus{
+		ObservedGeneration: budget.Generation,
+		ExpectedPods:       int32(expected),
+		DesiredHealthy:     int32(desired),
+		CurrentHealthy:     int32(counts.healthy),
+		DisruptionsAllowed: int32(allowed),
+	}
+}
+
+// expectedPods returns status.expectedPods. If minAvailable is a number, that is the number of selected pods.
+// A percentage, or any maxUnavailable, refers to the replicas of the pods' workloads instead.
+func (s *Server) expectedPods(budget *policyv1.PodDisruptionBudget, counts *podCounts) int {
+	spec := &budget.Spec
+	switch {
+	case spec.MaxUnavailable == nil && spec.MinAvailable == nil:
+		return 0
+	case spec.MaxUnavailable == nil && spec.MinAvailable.Type == intstr.Int:
+		return counts.pods
+	}
+	if replicas, known := s.expectedReplicas(counts); known {
+		return replicas
+	}
+	// Stock can read the scale subresource of an operator's kind, so the loaded number is the best estimate.
+	return int(budget.Status.ExpectedPods)
+}
+
+// desiredHealthy returns status.desiredHealthy. A percentage is rounded up in both fields.
+func desiredHealthy(spec *policyv1.PodDisruptionBudgetSpec, expected int) int {
+	switch {
+	case spec.MaxUnavailable != nil:
+		unavailable, _ := intstr.GetScaledValueFromIntOrPercent(spec.MaxUnavailable, expected, true)
+		return max(expected-unavailable, 0)
+	case spec.MinAvailable != nil:
+		available, _ := intstr.GetScaledValueFromIntOrPercent(spec.MinAvailable, expected, true)
+		return available
+	default:
+		return 0
+	}
+}
+
+// expectedReplicas sums spec.replicas over the workloads that control the selected pods. known is false if one
+// of those workloads is not stored, or has no such field.
+func (s *Server) expectedReplicas(counts *podCounts) (total int, known bool) {
+	// The ReplicaSets of a Deployment all lead to that Deployment, which must be counted only once.
+	replicas := map[types.UID]*int32{}
+	for _, owned := range counts.owners {
+		workload := s.workloadOf(owned.samplePod)
+		if workload == nil || cluster.Replicas(workload) == nil {
+			return 0, false
+		}
+		replicas[workload.GetUID()] = cluster.Replicas(workload)
+	}
+	for _, count := range replicas {
+		total += int(*count)
+	}
+	return total, true
+}
+
+// workloadOf returns the controller of a pod that has one, or the Deployment above that controller. It returns
+// nil if the object is not stored.
+func (s *Server) workloadOf(pod *corev1.Pod) cluster.APIObject {
+	owner, _ := s.findOwner(pod, *cluster.ControllerOf(pod))
+	rs, isReplicaSet := owner.(*appsv1.ReplicaSet)
+	if isReplicaSet && cluster.KindDeployment.MatchesOwner(cluster.ControllerOf(rs)) {
+		owner, _ = s.findOwner(rs, *cluster.ControllerOf(rs))
+	}
+	return owner
+}
+
+// podCounts counts the pods that one generation of a PodDisruptionBudget selects. It is updated as pods change,
+// so that reconciling the budget does not have to list them.
 type podCounts struct {
+	// ref and generation identify the budget.
 	ref           cluster.Ref
 	generation    int64
 	selector      labels.Selector
 	pods, healthy int
-	owners        map[types.UID]*ownerPods
+	// owners groups the pods by the UID of their controller.
+	owners map[types.UID]*ownerPods
 }
 
 type ownerPods struct {
-	// samplePod is one of its pods.
+	// samplePod is any one of the pods. Only its namespace and its controller reference are used.
 	samplePod *corev1.Pod
 	pods      int
+}
+
+// add counts a pod if sign is 1, and uncounts it if sign is -1. It reports whether the budget selects the pod,
+// which may be nil.
+func (c *podCounts) add(pod *corev1.Pod, sign int) bool {
+	if pod == nil || !c.selector.Matches(labels.Set(pod.Labels)) {
+		return false
+	}
+	c.pods += sign
+	if isHealthy(pod) {
+		c.healthy += sign
+	}
+	owner := cluster.ControllerOf(pod)
+	if owner == nil {
+		return true
+	}
+	if c.owners[owner.UID] == nil {
+		c.owners[owner.UID] = &ownerPods{samplePod: pod}
+	}
+	c.owners[owner.UID].pods += sign
+	if c.owners[owner.UID].pods == 0 {
+		delete(c.owners, owner.UID)
+	}
+	return true
 }
 
 func isHealthy(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && cluster.ReadySince(pod) != nil
 }
 
-// add reports whether the budget covers the pod, which may be nil.
-func (t *podCounts) add(pod *corev1.Pod, sign int) bool {
-	if pod == nil || !t.selector.Matches(labels.Set(pod.Labels)) {
-		return false
-	}
-	t.pods += sign
-	if isHealthy(pod) {
-		t.healthy += sign
-	}
-	if owner := cluster.ControllerOf(pod); owner != nil {
-		if t.owners[owner.UID] == nil {
-			t.owners[owner.UID] = &ownerPods{samplePod: pod}
-		}
-		if t.owners[owner.UID].pods += sign; t.owners[owner.UID].pods == 0 {
-			delete(t.owners, owner.UID)
+// countsFor returns a budget's counts. It counts the pods if the budget is new or its spec has changed.
+func (s *Server) countsFor(budget *policyv1.PodDisruptionBudget) *podCounts {
+	ref := cluster.RefOf(budget)
+	for _, counts := range s.budgetCounts[ref.Namespace] {
+		if counts.ref == ref {
+			return counts
 		}
 	}
-	return true
+	counts := &podCounts{
+		ref:        ref,
+		generation: budget.Generation,
+		selector:   cluster.Selector(budget.Spec.Selector),
+		owners:     map[types.UID]*ownerPods{},
+	}
+	for _, pod := range s.objects[cluster.KindPod][ref.Namespace] {
+		counts.add(pod.(*corev1.Pod), 1)
+	}
+	s.budgetCounts[ref.Namespace] = append(s.budgetCounts[ref.Namespace], counts)
+	return counts
 }
 
-// updateBudgetCounts keeps the tallies. Current is nil for an object that has gone.
+// updateBudgetCounts updates the counts after a change to any object, and enqueues the budgets that the change
+// may affect. old is nil for a create, and current is nil if the object was removed.
 func (s *Server) updateBudgetCounts(ref cluster.Ref, old, current cluster.APIObject) {
-	tallies := s.budgetCounts[ref.Namespace]
+	inNamespace := s.budgetCounts[ref.Namespace]
 	switch {
 	case ref.Kind == cluster.KindDisruptionBudget:
-		s.budgetCounts[ref.Namespace] = slices.DeleteFunc(tallies, func(t *podCounts) bool {
-			return t.ref == ref && (current == nil || t.generation != current.GetGeneration())
+		s.budgetCounts[ref.Namespace] = slices.DeleteFunc(inNamespace, func(counts *podCounts) bool {
+			return counts.ref == ref && (current == nil || counts.generation != current.GetGeneration())
 		})
-		s.housekeepingQueue = append(s.housekeepingQueue, ref)
+		s.enqueue(ref)
 	case ref.Kind == cluster.KindPod:
 		before, _ := old.(*corev1.Pod)
 		after, _ := current.(*corev1.Pod)
-		if before != nil && after != nil && isHealthy(before) == isHealthy(after) && maps.Equal(before.Labels, after.Labels) &&
-			reflect.DeepEqual(before.OwnerReferences, after.OwnerReferences) {
+		if before != nil && after != nil && sameForBudgets(before, after) {
 			return
 		}
-		for _, t := range tallies {
-			if left, came := t.add(before, -1), t.add(after, 1); left || came {
-				s.housekeepingQueue = append(s.housekeepingQueue, t.ref)
+		for _, counts := range inNamespace {
+			wasSelected := counts.add(before, -1)
+			isSelected := counts.add(after, 1)
+			if wasSelected || isSelected {
+				s.enqueue(counts.ref)
 			}
 		}
 	case old != nil && current != nil && old.GetGeneration() != current.GetGeneration():
-		for _, t := range tallies {
-			s.housekeepingQueue = append(s.housekeepingQueue, t.ref) // a workload may have been scaled
+		// The object may be a workload that was scaled, which changes expectedPods.
+		for _, counts := range inNamespace {
+			s.enqueue(counts.ref)
 		}
 	}
 }
 
-func (s *Server) countsFor(budget *policyv1.PodDisruptionBudget) *podCounts {
-	ref := cluster.RefOf(budget)
-	for _, t := range s.budgetCounts[ref.Namespace] {
-		if t.ref == ref {
-			return t
-		}
-	}
-	t := &podCounts{ref: ref, generation: budget.Generation, selector: cluster.Selector(budget.Spec.Selector), owners: map[types.UID]*ownerPods{}}
-	for _, pod := range s.objects[cluster.KindPod][ref.Namespace] {
-		t.add(pod.(*corev1.Pod), 1)
-	}
-	s.budgetCounts[ref.Namespace] = append(s.budgetCounts[ref.Namespace], t)
-	return t
-}
-
-// expectedReplicas sums the replicas of the workloads whose pods are covered. It is false if one has no such number.
-func (s *Server) expectedReplicas(t *podCounts) (total int, known bool) {
-	replicas := map[types.UID]*int32{}
-	for _, tally := range t.owners {
-		owner, _ := s.findOwner(tally.samplePod, *cluster.ControllerOf(tally.samplePod))
-		if rs, ok := owner.(*appsv1.ReplicaSet); ok && cluster.KindDeployment.MatchesOwner(cluster.ControllerOf(rs)) {
-			owner, _ = s.findOwner(rs, *cluster.ControllerOf(rs))
-		}
-		if owner == nil || cluster.Replicas(owner) == nil {
-			return 0, false
-		}
-		replicas[owner.GetUID()] = cluster.Replicas(owner)
-	}
-	for count := range maps.Values(replicas) {
-		total += int(*count)
-	}
-	return total, true
-}
-
-// reconcileBudget keeps a budget's status.
-func (s *Server) reconcileBudget(object cluster.APIObject) {
-	budget, ok := object.(*policyv1.PodDisruptionBudget)
-	if !ok {
-		return
-	}
-	t, spec := s.countsFor(budget), &budget.Spec
-	expected := t.pods
-	if spec.MaxUnavailable != nil || spec.MinAvailable != nil && spec.MinAvailable.Type == intstr.String {
-		var known bool
-		if expected, known = s.expectedReplicas(t); !known {
-			expected = int(budget.Status.ExpectedPods) // stock may have been able to ask an operator's kind
-		}
-	}
-	amount := func(limit *intstr.IntOrString) int {
-		value, _ := intstr.GetScaledValueFromIntOrPercent(limit, expected, true)
-		return value
-	}
-	desired := 0
-	switch {
-	case spec.MaxUnavailable != nil:
-		desired = max(expected-amount(spec.MaxUnavailable), 0)
-	case spec.MinAvailable != nil:
-		desired = amount(spec.MinAvailable)
-	default:
-		expected = 0
-	}
-	status := policyv1.PodDisruptionBudgetStatus{
-		ObservedGeneration: budget.Generation, ExpectedPods: int32(expected), DesiredHealthy: int32(desired), CurrentHealthy: int32(t.healthy),
-	}
-	if expected > 0 {
-		status.DisruptionsAllowed = int32(max(t.healthy-desired, 0))
-	}
-	old := budget.Status
-	if old.Conditions, old.DisruptedPods = nil, nil; !reflect.DeepEqual(old, status) {
-		edit(s, budget, func(b *policyv1.PodDisruptionBudget) { b.Status = status })
-	}
-}
-
-// Evict deletes a pod, unless a disruption budget forbids that.
-func (s *Server) Evict(pod *cluster.Pod) error {
-	defer s.runHousekeeping()
-	stored, exists := s.Get(pod.Ref()).(*corev1.Pod)
-	if !exists {
-		return apierrors.NewNotFound(cluster.KindPod.GroupResource(), pod.Name)
-	}
-	var budgets []*policyv1.PodDisruptionBudget
-	for _, t := range s.budgetCounts[stored.Namespace] {
-		budgets = append(budgets, s.Get(t.ref).(*policyv1.PodDisruptionBudget))
-	}
-	if against := cluster.BudgetsBlockingEviction(pod, budgets); len(against) > 0 {
-		return apierrors.NewTooManyRequests(fmt.Sprintf("the disruption budget %s allows no eviction", against[0].Name), 0)
-	}
-	s.delete(edit(s, stored, func(p *corev1.Pod) {
-		p.Status.Conditions = append(p.Status.Conditions, corev1.PodCondition{
-			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: evictionReason, LastTransitionTime: s.timestamp(),
-		})
-	}), nil, new(metav1.DeletePropagationBackground))
-	return nil
+// sameForBudgets reports whether every budget counts two versions of a pod alike.
+func sameForBudgets(a, b *corev1.Pod) bool {
+	return isHealthy(a) == isHealthy(b) && maps.Equal(a.Labels, b.Labels) && reflect.DeepEqual(a.OwnerReferences, b.OwnerReferences)
 }

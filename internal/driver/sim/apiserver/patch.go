@@ -25,6 +25,7 @@ func invalid(ref cluster.Ref, path, detail string) error {
 	return apierrors.NewInvalid(kind, ref.Name, field.ErrorList{field.Forbidden(field.NewPath(path), detail)})
 }
 
+// patch applies a patch to an object or to its status subresource, and stores the result if it differs.
 func (s *Server) patch(w *effect.Write, old cluster.APIObject) (cluster.APIObject, error) {
 	object, err := patched(w, old)
 	switch {
@@ -54,8 +55,8 @@ func (s *Server) patch(w *effect.Write, old cluster.APIObject) (cluster.APIObjec
 	return object, nil
 }
 
-// patched returns a copy of the object with the patch applied. Like a patch in JSON, it states its
-// precondition by giving the copy the UID and the resourceVersion that it expects.
+// patched returns a copy of the object with the patch applied. As with a patch in JSON, the copy gets the UID
+// and the resourceVersion that the write expects, and the caller checks them against the stored object's.
 func patched(w *effect.Write, old cluster.APIObject) (cluster.APIObject, error) {
 	if raw := w.Changes.Raw; raw != nil {
 		data, err := patchJSON(old, raw.Type, raw.Data)
@@ -93,7 +94,7 @@ func shallowCopy(object cluster.APIObject) cluster.APIObject {
 // isUnchanged reports whether a patch changed nothing, in which case the API server stores no new version.
 func isUnchanged(w *effect.Write, old, object cluster.APIObject) bool {
 	if w.Verb == effect.VerbPatchStatus {
-		// Comparing the status first spares comparing the spec for nearly every write.
+		// Nearly every status patch changes the status, so comparing that first avoids comparing the spec.
 		before := fieldOf("Status", old)
 		if before.IsValid() && !equality.Semantic.DeepEqual(before.Addr().Interface(), fieldOf("Status", object).Addr().Interface()) {
 			return false
@@ -102,15 +103,15 @@ func isUnchanged(w *effect.Write, old, object cluster.APIObject) bool {
 	return equality.Semantic.DeepEqual(old, object)
 }
 
-// patchJSON returns the JSON of an API type, patched.
-func patchJSON(value any, patchType types.PatchType, patch []byte) ([]byte, error) {
-	data, err := json.Marshal(value)
+// patchJSON encodes an object as JSON, and returns that JSON with the patch applied.
+func patchJSON(object cluster.APIObject, patchType types.PatchType, patch []byte) ([]byte, error) {
+	data, err := json.Marshal(object)
 	if err != nil {
 		return nil, err
 	}
 	switch patchType {
 	case types.StrategicMergePatchType:
-		return strategicpatch.StrategicMergePatch(data, patch, value)
+		return strategicpatch.StrategicMergePatch(data, patch, object)
 	case types.JSONPatchType:
 		operations, err := jsonpatch.DecodePatch(patch)
 		if err != nil {
@@ -122,7 +123,8 @@ func patchJSON(value any, patchType types.PatchType, patch []byte) ([]byte, erro
 	}
 }
 
-func countControllers(object cluster.APIObject) (count int) {
+func countControllers(object cluster.APIObject) int {
+	count := 0
 	for _, owner := range object.GetOwnerReferences() {
 		if owner.Controller != nil && *owner.Controller {
 			count++
@@ -131,17 +133,21 @@ func countControllers(object cluster.APIObject) (count int) {
 	return count
 }
 
+// fieldOf returns a top-level field by its Go name. The value is invalid if the kind has no such field.
 func fieldOf(name string, object cluster.APIObject) reflect.Value {
 	return reflect.ValueOf(object).Elem().FieldByName(name)
 }
 
-// restoreField undoes a patch's change to the half of an object that it may not write.
+// restoreField copies Spec or Status back from the old version. A write to the status subresource cannot
+// change the spec, and any other write cannot change the status.
 func restoreField(name string, old, object cluster.APIObject) {
 	if value := fieldOf(name, old); value.IsValid() {
 		fieldOf(name, object).Set(value)
 	}
 }
 
+// advanceGeneration increments metadata.generation if the spec has changed or, for a Deployment, the
+// annotations. It also increments a DaemonSet's template generation if the pod template has changed.
 func advanceGeneration(old, object cluster.APIObject) {
 	spec := fieldOf("Spec", old)
 	changed := spec.IsValid() && !equality.Semantic.DeepEqual(spec.Interface(), fieldOf("Spec", object).Interface())

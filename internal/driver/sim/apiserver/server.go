@@ -1,5 +1,3 @@
-// Package apiserver is an API server in memory. It is the one place that models what
-// Muster leaves to stock Kubernetes: defaults, admission and housekeeping.
 package apiserver
 
 import (
@@ -21,47 +19,64 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// Server stores objects. Those that it hands out are never changed afterwards.
+// Server stores API objects in memory. It never modifies an object that it has returned, and callers must not
+// modify one either. A Server is not safe for concurrent use.
 type Server struct {
-	// MutatePod, if set, has the last word on a pod that has been admitted.
+	// MutatePod, if it is not nil, is called for each new pod that has passed every admission rule. It returns
+	// the pod to store, or an error that refuses the pod as Forbidden.
 	MutatePod func(*corev1.Pod) (*corev1.Pod, error)
 
-	// objects are by kind, namespace and name.
+	// objects is indexed by kind, namespace and name.
 	objects [cluster.MaxKinds]map[string]map[string]cluster.APIObject
+	// version is the resourceVersion of the latest change.
 	version uint64
-	// uidSuffix keeps new UIDs apart from loaded ones, which may be another simulation's.
+	// uidSuffix keeps new UIDs distinct from loaded ones, which another simulation may have generated.
 	uidSuffix string
 	now       func() time.Time
 	watch     func(Event)
 
-	// dependents lists the objects that name each owner.
-	dependents map[types.UID]map[cluster.Ref]bool
-	// housekeepingQueue are objects that housekeeping must look at.
+	// housekeepingQueue holds the objects that runHousekeeping must reconcile. An object may appear twice.
 	housekeepingQueue []cluster.Ref
-	// unloadedOwners are owners that were missing from what was loaded, and so have not gone.
+	// dependents maps the UID of an owner to the objects that have an owner reference to it.
+	dependents map[types.UID]map[cluster.Ref]bool
+	// unloadedOwners records the owners that loaded objects refer to, but that were not loaded themselves. They
+	// may still exist in the real cluster, so their dependents are not garbage-collected.
 	unloadedOwners map[types.UID]bool
-	// removedNodes leaves out nodes that never were. Collecting their pods at once would have a controller replace them for ever.
+	// removedNodes records deleted nodes, whose pods are garbage-collected. Pods naming a node that never
+	// existed are kept, or their controller would recreate them endlessly.
 	removedNodes map[string]bool
-	// deferredPods are pods that were bound to one of those. They too would be replaced for ever, so they wait for a later instant.
+	// deferredPods were bound to a node that had already been deleted, the last of them at deferredAt. They are
+	// not garbage-collected until the clock has advanced. Otherwise a scheduler that has not seen the node's
+	// deletion would bind each replacement to the same node, endlessly and with no time passing.
 	deferredPods []cluster.Ref
 	deferredAt   time.Time
-	// budgetCounts are by namespace, and usage is by quota.
+
+	// budgetCounts holds the pod counts of each PodDisruptionBudget, by namespace.
 	budgetCounts map[string][]*podCounts
+	// usageByQuota caches the results of quotaUsage.
 	usageByQuota map[cluster.Ref]corev1.ResourceList
 }
 
-// Event is a change as a watch reports it.
+// Event is a watch event.
 type Event struct {
-	Kind    cluster.Kind
-	Object  cluster.APIObject
+	Kind cluster.Kind
+	// Object is the new version of the object, or its final version if Deleted is set. It must not be modified.
+	Object cluster.APIObject
+	// Deleted reports that the object has been removed. It is false for an object that is only terminating.
 	Deleted bool
 }
 
-// New returns an empty server that tells watch of every change, in order.
+// New returns an empty server that reads the time from now. The server calls watch for every change, in order,
+// before the write that caused the change returns.
 func New(now func() time.Time, watch func(Event)) *Server {
 	s := &Server{
-		now: now, watch: watch, dependents: map[types.UID]map[cluster.Ref]bool{}, unloadedOwners: map[types.UID]bool{},
-		removedNodes: map[string]bool{}, budgetCounts: map[string][]*podCounts{}, usageByQuota: map[cluster.Ref]corev1.ResourceList{},
+		now:            now,
+		watch:          watch,
+		dependents:     map[types.UID]map[cluster.Ref]bool{},
+		unloadedOwners: map[types.UID]bool{},
+		removedNodes:   map[string]bool{},
+		budgetCounts:   map[string][]*podCounts{},
+		usageByQuota:   map[cluster.Ref]corev1.ResourceList{},
 	}
 	for _, kind := range cluster.AllKinds() {
 		s.objects[kind] = map[string]map[string]cluster.APIObject{}
@@ -69,8 +84,11 @@ func New(now func() time.Time, watch func(Event)) *Server {
 	return s
 }
 
-// Load fills an empty server with objects as they are, and tells no watch. They must have
-// UIDs, and resourceVersions that are numbers. They are not changed, so servers may share them.
+// Load fills an empty server with existing objects, without defaulting, admission or watch events. It then
+// brings the status of each PodDisruptionBudget up to date, which does send a watch event if the status changes.
+//
+// Each object must have a UID and a numeric resourceVersion. Load iterates over the objects twice and never
+// modifies them, so several servers may share them.
 func (s *Server) Load(objects iter.Seq[cluster.APIObject]) {
 	s.uidSuffix = "-new"
 	for object := range objects {
@@ -87,41 +105,37 @@ func (s *Server) Load(objects iter.Seq[cluster.APIObject]) {
 		}
 	}
 	for _, budget := range s.List(cluster.KindDisruptionBudget) {
-		s.housekeepingQueue = append(s.housekeepingQueue, cluster.RefOf(budget))
+		s.enqueue(cluster.RefOf(budget))
 	}
 	s.runHousekeeping()
 }
 
-func (s *Server) index(ref cluster.Ref, object cluster.APIObject) {
-	if s.objects[ref.Kind][ref.Namespace] == nil {
-		s.objects[ref.Kind][ref.Namespace] = map[string]cluster.APIObject{}
-	}
-	s.objects[ref.Kind][ref.Namespace][ref.Name] = object
-}
-
-// Get returns an object, or nil.
+// Get returns an object, or nil if it does not exist.
 func (s *Server) Get(ref cluster.Ref) cluster.APIObject {
 	return s.objects[ref.Kind][ref.Namespace][ref.Name]
 }
 
 // In returns the objects of a kind in one namespace, sorted by name.
 func (s *Server) In(kind cluster.Kind, namespace string) []cluster.APIObject {
-	return slices.SortedFunc(maps.Values(s.objects[kind][namespace]), func(a, b cluster.APIObject) int { return strings.Compare(a.GetName(), b.GetName()) })
+	byName := func(a, b cluster.APIObject) int { return strings.Compare(a.GetName(), b.GetName()) }
+	return slices.SortedFunc(maps.Values(s.objects[kind][namespace]), byName)
 }
 
 // List returns the objects of a kind, sorted by namespace and name.
-func (s *Server) List(kind cluster.Kind) (all []cluster.APIObject) {
+func (s *Server) List(kind cluster.Kind) []cluster.APIObject {
+	var all []cluster.APIObject
 	for _, namespace := range slices.Sorted(maps.Keys(s.objects[kind])) {
 		all = append(all, s.In(kind, namespace)...)
 	}
 	return all
 }
 
-// ResourceVersion is that of the latest change.
+// ResourceVersion returns the resourceVersion of the latest change to any object.
 func (s *Server) ResourceVersion() string { return strconv.FormatUint(s.version, 10) }
 
-// Do carries out a write, and the housekeeping that follows from it. Like the real
-// server, it answers a bind, and a delete of most kinds, with no object.
+// Do carries out a write, and then the housekeeping that follows from it. It returns the object as the write
+// left it. Like the real server, it returns no object for a bind, or for a delete that at once removes an
+// object other than a pod.
 func (s *Server) Do(w *effect.Write) (cluster.APIObject, error) {
 	defer s.runHousekeeping()
 	if w.Verb == effect.VerbCreate {
@@ -147,27 +161,9 @@ func (s *Server) Do(w *effect.Write) (cluster.APIObject, error) {
 	}
 }
 
-func conflict(ref cluster.Ref, message string) error {
-	return apierrors.NewConflict(ref.Kind.GroupResource(), ref.Name, errors.New(message))
-}
-
-// clone returns a copy to change. That of a pod, of which there are many, has only its
-// conditions and its finalizers to itself.
-func clone[T cluster.APIObject](object T) T {
-	pod, isPod := cluster.APIObject(object).(*corev1.Pod)
-	if !isPod {
-		return object.DeepCopyObject().(T)
-	}
-	copied := *pod
-	copied.Finalizers, copied.Status.Conditions = slices.Clone(pod.Finalizers), slices.Clone(pod.Status.Conditions)
-	return cluster.APIObject(&copied).(T)
-}
-
-// timestamp is the time as the API stores it.
-func (s *Server) timestamp() metav1.Time { return metav1.NewTime(s.now().Truncate(time.Second)) }
-
-func (s *Server) create(ref cluster.Ref, draft cluster.APIObject) (cluster.APIObject, error) {
-	object := draft.DeepCopyObject().(cluster.APIObject)
+// create defaults, admits and stores a copy of the submitted object.
+func (s *Server) create(ref cluster.Ref, submitted cluster.APIObject) (cluster.APIObject, error) {
+	object := submitted.DeepCopyObject().(cluster.APIObject)
 	SetDefaults(object)
 	if err := s.admit(ref, object); err != nil {
 		return nil, err
@@ -176,13 +172,13 @@ func (s *Server) create(ref cluster.Ref, draft cluster.APIObject) (cluster.APIOb
 		return nil, apierrors.NewAlreadyExists(ref.Kind.GroupResource(), ref.Name)
 	}
 	if pod, isPod := object.(*corev1.Pod); isPod && s.MutatePod != nil {
-		var err error
-		if object, err = s.MutatePod(pod); err != nil {
+		mutated, err := s.MutatePod(pod)
+		if err != nil {
 			return nil, apierrors.NewForbidden(ref.Kind.GroupResource(), ref.Name, err)
 		}
+		object = mutated
 	}
-	// Scrambled, since rules that order by UID count on its being random.
-	object.SetUID(types.UID(fmt.Sprintf("%016x%s", (s.version+1)*0x9e3779b97f4a7c15, s.uidSuffix)))
+	object.SetUID(s.nextUID())
 	object.SetCreationTimestamp(s.timestamp())
 	object.SetGeneration(1)
 	s.store(nil, object)
@@ -192,60 +188,15 @@ func (s *Server) create(ref cluster.Ref, draft cluster.APIObject) (cluster.APIOb
 	return object, nil
 }
 
-func (s *Server) bind(pod *corev1.Pod, node string) error {
-	ref := cluster.RefOf(pod)
-	switch {
-	case pod.DeletionTimestamp != nil:
-		return conflict(ref, "the pod is being deleted")
-	case pod.Spec.NodeName != "":
-		return conflict(ref, "the pod is already assigned to node "+pod.Spec.NodeName)
-	case len(pod.Spec.SchedulingGates) > 0:
-		return conflict(ref, "the pod has scheduling gates")
-	}
-	bound := clone(pod)
-	bound.Spec.NodeName, bound.Status.NominatedNodeName, bound.Labels = node, "", maps.Clone(pod.Labels)
-	bound.Status.Conditions = slices.DeleteFunc(bound.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled })
-	bound.Status.Conditions = append(bound.Status.Conditions, corev1.PodCondition{
-		Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: s.timestamp(),
-	})
-	if target := s.Get(cluster.NodeRef(node)); target != nil {
-		for _, label := range []string{corev1.LabelTopologyZone, corev1.LabelTopologyRegion} {
-			if value, found := target.GetLabels()[label]; found {
-				metav1.SetMetaDataLabel(&bound.ObjectMeta, label, value)
-			}
-		}
-	} else if s.removedNodes[node] {
-		s.deferredPods, s.deferredAt = append(s.deferredPods, ref), s.now()
-	}
-	s.store(pod, bound)
-	return nil
+// nextUID derives a UID from the next resourceVersion. The multiplication scrambles the order of the UIDs,
+// because rules that sort by UID assume that UIDs are random.
+func (s *Server) nextUID() types.UID {
+	return types.UID(fmt.Sprintf("%016x%s", (s.version+1)*0x9e3779b97f4a7c15, s.uidSuffix))
 }
 
-// store puts a new version in the place of old, or removes the object if it was
-// deleted and nothing holds it any longer.
-func (s *Server) store(old, object cluster.APIObject) {
-	ref := cluster.RefOf(object)
-	s.version++
-	object.SetResourceVersion(s.ResourceVersion())
-	gone := object.GetDeletionTimestamp() != nil && len(object.GetFinalizers()) == 0 &&
-		(object.GetDeletionGracePeriodSeconds() == nil || *object.GetDeletionGracePeriodSeconds() == 0)
-	current := object
-	if gone {
-		current = nil
-		delete(s.objects[ref.Kind][ref.Namespace], ref.Name)
-	} else {
-		s.index(ref, object)
-	}
-	s.updateQuotaUsage(ref, old, current)
-	s.updateBudgetCounts(ref, old, current)
-	s.enqueueAffected(old, object, gone)
-	s.watch(Event{ref.Kind, object, gone})
-}
+// timestamp returns the current time in whole seconds, as the API server stores it.
+func (s *Server) timestamp() metav1.Time { return metav1.NewTime(s.now().Truncate(time.Second)) }
 
-// edit stores a changed copy of an object.
-func edit[T cluster.APIObject](s *Server, object T, change func(T)) T {
-	changed := clone(object)
-	change(changed)
-	s.store(object, changed)
-	return changed
+func conflict(ref cluster.Ref, message string) error {
+	return apierrors.NewConflict(ref.Kind.GroupResource(), ref.Name, errors.New(message))
 }

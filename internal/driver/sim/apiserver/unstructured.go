@@ -11,7 +11,7 @@ import (
 )
 
 // This file does for custom resources what reflection does for the kinds that have Go types. Every custom
-// resource is taken to have a status subresource.
+// resource is assumed to have a status subresource.
 
 func assignUnstructured(object *unstructured.Unstructured, field effect.Assignment) error {
 	data, err := json.Marshal(field.Value)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -15,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -24,61 +22,93 @@ import (
 
 var specPath = field.NewPath("spec")
 
-// Validate returns the first reason for which the API server would refuse a workload, or nil.
-// It knows the rules that bear on a rollout, not all. Old is nil for a new object.
+// Validate returns the first reason for which the API server would refuse a workload or a pod, or nil. It has
+// only the rules that matter to a rollout. The object must have its defaults set, and old is nil for a create.
+// Server does not call Validate.
 func Validate(old, object cluster.APIObject) *field.Error {
-	var own *field.Error
-	var selector *metav1.LabelSelector
-	var template *corev1.PodTemplateSpec
-	switch o := object.(type) {
+	var kindErr *field.Error
+	switch object := object.(type) {
 	case *appsv1.Deployment:
-		own, selector, template = validateDeployment(&o.Spec), o.Spec.Selector, &o.Spec.Template
+		kindErr = validateDeployment(&object.Spec)
 	case *appsv1.StatefulSet:
-		own, selector, template = validateStatefulSet(old, &o.Spec), o.Spec.Selector, &o.Spec.Template
+		kindErr = validateStatefulSet(old, &object.Spec)
 	case *appsv1.DaemonSet:
-		own, selector, template = validateDaemonSet(&o.Spec), o.Spec.Selector, &o.Spec.Template
+		kindErr = validateDaemonSet(&object.Spec)
 	case *appsv1.ReplicaSet:
-		selector, template = o.Spec.Selector, &o.Spec.Template
 	case *corev1.ReplicationController:
-		if o.Spec.Template == nil {
-			return field.Required(specPath.Child("template"), "")
-		}
-		return cmp.Or(validateSelector(&metav1.LabelSelector{MatchLabels: o.Spec.Selector}, o.Spec.Template), validateTemplate(o.Spec.Template))
+		return validateReplicationController(&object.Spec)
 	case *corev1.Pod:
-		return validatePodSpec(&o.Spec, specPath)
+		return validatePodSpec(&object.Spec, specPath)
 	default:
 		return nil
 	}
-	if replicas := cluster.Replicas(object); replicas != nil && *replicas < 0 {
-		return field.Invalid(specPath.Child("replicas"), *replicas, "must not be negative")
+	// An error in the fields that all the kinds share takes precedence.
+	if err := validateWorkload(old, object); err != nil {
+		return err
 	}
-	if seconds := fieldOf("Spec", object).FieldByName("MinReadySeconds").Int(); seconds < 0 {
-		return field.Invalid(specPath.Child("minReadySeconds"), seconds, "must not be negative")
-	}
-	if old != nil && !equality.Semantic.DeepEqual(fieldOf("Spec", old).FieldByName("Selector").Interface(), selector) {
-		return immutable("selector")
-	}
-	meta := apivalidation.ValidateObjectMetaAccessor(object, true, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
-	return cmp.Or(firstError(meta), validateSelector(selector, template), validateTemplate(template), own)
+	return kindErr
 }
 
-// CheckWhole refuses a stored workload that lacks what every controller counts on.
+// CheckWhole returns an error if a workload has no selector or no containers. The controllers assume that it
+// has both, because a real API server stores no other.
 func CheckWhole(object cluster.APIObject) error {
 	switch object.(type) {
 	case *appsv1.Deployment, *appsv1.ReplicaSet, *appsv1.StatefulSet, *appsv1.DaemonSet:
-		spec := fieldOf("Spec", object)
-		if spec.FieldByName("Selector").IsNil() || len(spec.FieldByName("Template").Interface().(corev1.PodTemplateSpec).Spec.Containers) == 0 {
+		if selectorOf(object) == nil || len(templateOf(object).Spec.Containers) == 0 {
 			return errors.New("it has no selector or no containers")
 		}
 	}
 	return nil
 }
 
-func firstError(problems field.ErrorList) *field.Error {
-	if len(problems) == 0 {
+// selectorOf returns the spec.selector of a workload in the apps group.
+func selectorOf(workload cluster.APIObject) *metav1.LabelSelector {
+	return fieldOf("Spec", workload).FieldByName("Selector").Interface().(*metav1.LabelSelector)
+}
+
+// templateOf returns the spec.template of a workload in the apps group.
+func templateOf(workload cluster.APIObject) *corev1.PodTemplateSpec {
+	return fieldOf("Spec", workload).FieldByName("Template").Addr().Interface().(*corev1.PodTemplateSpec)
+}
+
+// validateWorkload checks the fields that the workloads in the apps group have in common.
+func validateWorkload(old, object cluster.APIObject) *field.Error {
+	if replicas := cluster.Replicas(object); replicas != nil && *replicas < 0 {
+		return field.Invalid(specPath.Child("replicas"), *replicas, "must not be negative")
+	}
+	if seconds := fieldOf("Spec", object).FieldByName("MinReadySeconds").Int(); seconds < 0 {
+		return field.Invalid(specPath.Child("minReadySeconds"), seconds, "must not be negative")
+	}
+	if old != nil && !equality.Semantic.DeepEqual(selectorOf(old), selectorOf(object)) {
+		return immutable("selector")
+	}
+	metaErrs := apivalidation.ValidateObjectMetaAccessor(object, true, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
+	if err := firstError(metaErrs); err != nil {
+		return err
+	}
+	if err := validateSelector(selectorOf(object), templateOf(object)); err != nil {
+		return err
+	}
+	return validateTemplate(templateOf(object))
+}
+
+func validateReplicationController(spec *corev1.ReplicationControllerSpec) *field.Error {
+	if spec.Template == nil {
+		return field.Required(specPath.Child("template"), "")
+	}
+	if err := validateSelector(&metav1.LabelSelector{MatchLabels: spec.Selector}, spec.Template); err != nil {
+		return err
+	}
+	return validateTemplate(spec.Template)
+}
+
+// firstError returns the error whose text sorts first, or nil. The validation library lists the errors for
+// labels and annotations in map order, which varies between runs.
+func firstError(errs field.ErrorList) *field.Error {
+	if len(errs) == 0 {
 		return nil
 	}
-	return slices.MinFunc(problems, func(a, b *field.Error) int { return cmp.Compare(a.Error(), b.Error()) })
+	return slices.MinFunc(errs, func(a, b *field.Error) int { return cmp.Compare(a.Error(), b.Error()) })
 }
 
 func immutable(name string) *field.Error {
@@ -86,14 +116,17 @@ func immutable(name string) *field.Error {
 }
 
 func validateSelector(selector *metav1.LabelSelector, template *corev1.PodTemplateSpec) *field.Error {
+	path := specPath.Child("selector")
+	podLabels := labels.Set(template.Labels)
 	converted, err := metav1.LabelSelectorAsSelector(selector)
-	switch path := specPath.Child("selector"); {
+	switch {
 	case err != nil:
 		return field.Invalid(path, field.OmitValueType{}, err.Error())
 	case selector == nil || converted.Empty():
 		return field.Required(path, "it must select the template's labels")
-	case !converted.Matches(labels.Set(template.Labels)):
-		return field.Invalid(specPath.Child("template", "metadata", "labels"), labels.Set(template.Labels).String(), fmt.Sprintf("the selector %s does not match them", converted))
+	case !converted.Matches(podLabels):
+		detail := fmt.Sprintf("the selector %s does not match them", converted)
+		return field.Invalid(specPath.Child("template", "metadata", "labels"), podLabels.String(), detail)
 	}
 	return nil
 }
@@ -106,119 +139,51 @@ func validateTemplate(template *corev1.PodTemplateSpec) *field.Error {
 	if template.Spec.ActiveDeadlineSeconds != nil {
 		return field.Forbidden(path.Child("spec", "activeDeadlineSeconds"), "is not for pods that are kept running")
 	}
-	return cmp.Or(firstError(metavalidation.ValidateLabels(template.Labels, path.Child("metadata", "labels"))), validatePodSpec(&template.Spec, path.Child("spec")))
+	if err := firstError(metavalidation.ValidateLabels(template.Labels, path.Child("metadata", "labels"))); err != nil {
+		return err
+	}
+	return validatePodSpec(&template.Spec, path.Child("spec"))
 }
 
 func validatePodSpec(spec *corev1.PodSpec, path *field.Path) *field.Error {
 	if len(spec.Containers) == 0 {
 		return field.Required(path.Child("containers"), "")
 	}
-	names := map[string]bool{}
-	for i, c := range slices.Concat(spec.Containers, spec.InitContainers) {
-		at := path.Child("containers").Index(i)
-		if i >= len(spec.Containers) {
-			at = path.Child("initContainers").Index(i - len(spec.Containers))
-		}
-		switch problems, tooMuch := validation.IsDNS1123Label(c.Name), checkRequestsWithinLimits(&c); {
-		case len(problems) > 0:
-			return field.Invalid(at.Child("name"), c.Name, problems[0])
-		case names[c.Name]:
-			return field.Duplicate(at.Child("name"), c.Name)
-		case strings.TrimSpace(c.Image) == "":
-			return field.Required(at.Child("image"), "")
-		case tooMuch != nil:
-			return field.Invalid(at.Child("resources", "requests"), field.OmitValueType{}, tooMuch.Error())
-		}
-		names[c.Name] = true
+	usedNames := map[string]bool{}
+	if err := validateContainers(spec.Containers, usedNames, path.Child("containers")); err != nil {
+		return err
+	}
+	if err := validateContainers(spec.InitContainers, usedNames, path.Child("initContainers")); err != nil {
+		return err
 	}
 	for i, constraint := range spec.TopologySpreadConstraints {
 		if constraint.MaxSkew < 1 || constraint.TopologyKey == "" || constraint.WhenUnsatisfiable == "" {
-			return field.Required(path.Child("topologySpreadConstraints").Index(i), "it needs a topologyKey, whenUnsatisfiable and a maxSkew above 0")
+			const detail = "it needs a topologyKey, whenUnsatisfiable and a maxSkew above 0"
+			return field.Required(path.Child("topologySpreadConstraints").Index(i), detail)
 		}
 	}
 	return nil
 }
 
-// parseIntOrPercent returns a limit as a number, or as a percentage.
-func parseIntOrPercent(limit *intstr.IntOrString, path *field.Path, mostPercent int) (int, *field.Error) {
-	amount, err := intstr.GetScaledValueFromIntOrPercent(limit, 100, true)
-	switch {
-	case err != nil || amount < 0:
-		return 0, field.Invalid(path, limit.String(), "must be a whole number or a percentage, and not negative")
-	case limit.Type == intstr.String && amount > mostPercent:
-		return 0, field.Invalid(path, limit.String(), "must not be over 100%")
-	}
-	return amount, nil
-}
-
-func validateDeployment(spec *appsv1.DeploymentSpec) *field.Error {
-	path, limits := specPath.Child("strategy"), spec.Strategy.RollingUpdate
-	switch kind := spec.Strategy.Type; {
-	case *spec.ProgressDeadlineSeconds <= spec.MinReadySeconds:
-		return field.Invalid(specPath.Child("progressDeadlineSeconds"), *spec.ProgressDeadlineSeconds, "must be greater than minReadySeconds")
-	case kind == appsv1.RecreateDeploymentStrategyType && limits != nil:
-		return field.Forbidden(path.Child("rollingUpdate"), "may not be given with the type Recreate")
-	case kind == appsv1.RecreateDeploymentStrategyType:
-		return nil
-	case kind != appsv1.RollingUpdateDeploymentStrategyType:
-		return field.NotSupported(path.Child("type"), kind, []string{"Recreate", "RollingUpdate"})
-	}
-	path = path.Child("rollingUpdate")
-	surge, surgeErr := parseIntOrPercent(limits.MaxSurge, path.Child("maxSurge"), math.MaxInt)
-	unavailable, err := parseIntOrPercent(limits.MaxUnavailable, path.Child("maxUnavailable"), 100)
-	if err = cmp.Or(surgeErr, err); err == nil && surge+unavailable == 0 {
-		return field.Invalid(path.Child("maxUnavailable"), limits.MaxUnavailable.String(), "may not be 0 when maxSurge is 0, since the rollout could not move")
-	}
-	return err
-}
-
-func validateDaemonSet(spec *appsv1.DaemonSetSpec) *field.Error {
-	path, limits := specPath.Child("updateStrategy"), spec.UpdateStrategy.RollingUpdate
-	switch kind := spec.UpdateStrategy.Type; kind {
-	case appsv1.OnDeleteDaemonSetStrategyType:
-		return nil
-	case appsv1.RollingUpdateDaemonSetStrategyType:
-	default:
-		return field.NotSupported(path.Child("type"), kind, []string{"OnDelete", "RollingUpdate"})
-	}
-	path = path.Child("rollingUpdate")
-	surge, surgeErr := parseIntOrPercent(limits.MaxSurge, path.Child("maxSurge"), 100)
-	unavailable, err := parseIntOrPercent(limits.MaxUnavailable, path.Child("maxUnavailable"), 100)
-	if err = cmp.Or(surgeErr, err); err == nil && (surge == 0) == (unavailable == 0) {
-		return field.Invalid(path.Child("maxUnavailable"), limits.MaxUnavailable.String(), "exactly one of maxUnavailable and maxSurge must be 0")
-	}
-	return err
-}
-
-func validateStatefulSet(old cluster.APIObject, spec *appsv1.StatefulSetSpec) *field.Error {
-	if before, updating := old.(*appsv1.StatefulSet); updating {
-		sameClaim := func(a, b corev1.PersistentVolumeClaim) bool {
-			return equality.Semantic.DeepEqual(a.ObjectMeta, b.ObjectMeta) && equality.Semantic.DeepEqual(a.Spec, b.Spec)
+// validateContainers adds the containers' names to usedNames, because a name must be unique across both of a
+// pod's lists.
+func validateContainers(containers []corev1.Container, usedNames map[string]bool, listPath *field.Path) *field.Error {
+	for i := range containers {
+		container := &containers[i]
+		path := listPath.Index(i)
+		if problems := validation.IsDNS1123Label(container.Name); len(problems) > 0 {
+			return field.Invalid(path.Child("name"), container.Name, problems[0])
 		}
-		switch {
-		case before.Spec.ServiceName != spec.ServiceName:
-			return immutable("serviceName")
-		case before.Spec.PodManagementPolicy != spec.PodManagementPolicy:
-			return immutable("podManagementPolicy")
-		case !slices.EqualFunc(before.Spec.VolumeClaimTemplates, spec.VolumeClaimTemplates, sameClaim):
-			return immutable("volumeClaimTemplates")
+		if usedNames[container.Name] {
+			return field.Duplicate(path.Child("name"), container.Name)
+		}
+		usedNames[container.Name] = true
+		if strings.TrimSpace(container.Image) == "" {
+			return field.Required(path.Child("image"), "")
+		}
+		if err := checkRequestsWithinLimits(container); err != nil {
+			return field.Invalid(path.Child("resources", "requests"), field.OmitValueType{}, err.Error())
 		}
 	}
-	path, limits := specPath.Child("updateStrategy"), spec.UpdateStrategy.RollingUpdate
-	switch kind := spec.UpdateStrategy.Type; {
-	case kind != appsv1.OnDeleteStatefulSetStrategyType && kind != appsv1.RollingUpdateStatefulSetStrategyType:
-		return field.NotSupported(path.Child("type"), kind, []string{"OnDelete", "RollingUpdate"})
-	case limits == nil:
-		return nil
-	case kind == appsv1.OnDeleteStatefulSetStrategyType:
-		return field.Forbidden(path.Child("rollingUpdate"), "may not be given with the type OnDelete")
-	case *limits.Partition < 0:
-		return field.Invalid(path.Child("rollingUpdate", "partition"), *limits.Partition, "must not be negative")
-	}
-	path = path.Child("rollingUpdate", "maxUnavailable")
-	unavailable, err := parseIntOrPercent(limits.MaxUnavailable, path, 100)
-	if err == nil && unavailable == 0 {
-		return field.Invalid(path, limits.MaxUnavailable.String(), "may not be 0, since the rollout could not move")
-	}
-	return err
+	return nil
 }

@@ -14,92 +14,130 @@ import (
 
 const claimProtectionFinalizer = "kubernetes.io/pvc-protection"
 
-// createEphemeralClaims creates the claims that belong to a new pod. One that is refused leaves the pod waiting.
+func claimRef(namespace, name string) cluster.Ref {
+	return cluster.Ref{Kind: cluster.KindClaim, Namespace: namespace, Name: name}
+}
+
+// createEphemeralClaims models the ephemeral volume controller, which creates a claim for each generic
+// ephemeral volume of a new pod. A refused claim is not retried, so its pod stays Pending.
 func (s *Server) createEphemeralClaims(pod *corev1.Pod) {
 	for i := range pod.Spec.Volumes {
-		if v := &pod.Spec.Volumes[i]; v.Ephemeral != nil && v.Ephemeral.VolumeClaimTemplate != nil {
-			claim := &corev1.PersistentVolumeClaim{ObjectMeta: v.Ephemeral.VolumeClaimTemplate.ObjectMeta, Spec: v.Ephemeral.VolumeClaimTemplate.Spec}
-			claim.Namespace, claim.Name = pod.Namespace, ephemeral.VolumeClaimName(pod, v)
-			claim.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(pod, corev1.SchemeGroupVersion.WithKind(cluster.KindPod.String()))}
-			_, _ = s.create(cluster.RefOf(claim), claim)
+		podVolume := &pod.Spec.Volumes[i]
+		if podVolume.Ephemeral == nil || podVolume.Ephemeral.VolumeClaimTemplate == nil {
+			continue
 		}
+		template := podVolume.Ephemeral.VolumeClaimTemplate
+		claim := &corev1.PersistentVolumeClaim{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+		claim.Namespace = pod.Namespace
+		claim.Name = ephemeral.VolumeClaimName(pod, podVolume)
+		owner := metav1.NewControllerRef(pod, corev1.SchemeGroupVersion.WithKind(cluster.KindPod.String()))
+		claim.OwnerReferences = []metav1.OwnerReference{*owner}
+		_, _ = s.create(cluster.RefOf(claim), claim)
 	}
 }
 
-// enqueueAffectedStorage notes the claims and volumes that a change may let move on.
-func (s *Server) enqueueAffectedStorage(object cluster.APIObject, gone bool) {
-	switch o := object.(type) {
+// enqueueAffectedStorage enqueues the claims and volumes that a change may allow to be bound, released or
+// removed.
+func (s *Server) enqueueAffectedStorage(object cluster.APIObject, removed bool) {
+	switch object := object.(type) {
 	case *corev1.Pod:
-		for _, v := range o.Spec.Volumes {
-			if v.PersistentVolumeClaim != nil && (gone || cluster.IsFinal(o.Status.Phase)) {
-				s.housekeepingQueue = append(s.housekeepingQueue, cluster.Ref{Kind: cluster.KindClaim, Namespace: o.Namespace, Name: v.PersistentVolumeClaim.ClaimName})
+		if !removed && !cluster.IsFinal(object.Status.Phase) {
+			return
+		}
+		for _, podVolume := range object.Spec.Volumes {
+			if source := podVolume.PersistentVolumeClaim; source != nil {
+				s.enqueue(claimRef(object.Namespace, source.ClaimName))
 			}
 		}
 	case *corev1.PersistentVolumeClaim:
-		if gone {
-			s.housekeepingQueue = append(s.housekeepingQueue, cluster.Ref{Kind: cluster.KindVolume, Name: o.Spec.VolumeName})
+		if removed {
+			s.enqueue(cluster.Ref{Kind: cluster.KindVolume, Name: object.Spec.VolumeName})
 		}
 	case *corev1.PersistentVolume:
-		if ref := o.Spec.ClaimRef; ref != nil {
-			s.housekeepingQueue = append(s.housekeepingQueue, cluster.Ref{Kind: cluster.KindClaim, Namespace: ref.Namespace, Name: ref.Name})
+		if ref := object.Spec.ClaimRef; ref != nil {
+			s.enqueue(claimRef(ref.Namespace, ref.Name))
 			return
 		}
 		for _, claim := range s.List(cluster.KindClaim) {
-			s.housekeepingQueue = append(s.housekeepingQueue, cluster.RefOf(claim))
+			s.enqueue(cluster.RefOf(claim))
 		}
 	}
 }
 
-// reconcileStorage binds claims, protects those in use, and releases the volumes of those that have gone.
+// reconcileStorage models the PersistentVolume controller, which binds claims and releases volumes, and the PVC
+// protection controller, which lets a deleted claim go once no pod uses it.
 func (s *Server) reconcileStorage(object cluster.APIObject) {
-	switch o := object.(type) {
+	switch object := object.(type) {
 	case *corev1.PersistentVolumeClaim:
-		if isFinalizing(o, claimProtectionFinalizer) && !s.claimInUse(o) {
-			s.removeFinalizer(o, claimProtectionFinalizer)
-		} else if !cluster.IsBound(o) && o.DeletionTimestamp == nil {
-			s.bindClaim(o)
+		if isFinalizing(object, claimProtectionFinalizer) && !s.claimInUse(object) {
+			s.removeFinalizer(object, claimProtectionFinalizer)
+		} else if !cluster.IsBound(object) && object.DeletionTimestamp == nil {
+			s.bindClaim(object)
 		}
 	case *corev1.PersistentVolume:
-		ref := o.Spec.ClaimRef
-		if ref == nil || ref.UID == "" || o.Status.Phase == corev1.VolumeReleased {
-			return
-		}
-		if claim := s.Get(cluster.Ref{Kind: cluster.KindClaim, Namespace: ref.Namespace, Name: ref.Name}); claim == nil || claim.GetUID() != ref.UID {
-			edit(s, o, func(pv *corev1.PersistentVolume) { pv.Status.Phase = corev1.VolumeReleased })
-		}
+		s.releaseIfClaimIsGone(object)
 	}
 }
 
+func (s *Server) releaseIfClaimIsGone(pv *corev1.PersistentVolume) {
+	ref := pv.Spec.ClaimRef
+	// A claimRef without a UID only reserves the volume for a claim, which need not exist yet.
+	if ref == nil || ref.UID == "" || pv.Status.Phase == corev1.VolumeReleased {
+		return
+	}
+	if claim := s.Get(claimRef(ref.Namespace, ref.Name)); claim == nil || claim.GetUID() != ref.UID {
+		edit(s, pv, func(pv *corev1.PersistentVolume) { pv.Status.Phase = corev1.VolumeReleased })
+	}
+}
+
+// claimInUse reports whether a pod that is bound to a node has the claim among its volumes.
 func (s *Server) claimInUse(claim *corev1.PersistentVolumeClaim) bool {
+	usesClaim := func(podVolume corev1.Volume) bool {
+		return podVolume.PersistentVolumeClaim != nil && podVolume.PersistentVolumeClaim.ClaimName == claim.Name
+	}
 	return slices.ContainsFunc(s.In(cluster.KindPod, claim.Namespace), func(object cluster.APIObject) bool {
 		pod := object.(*corev1.Pod)
-		return pod.Spec.NodeName != "" && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-			return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name
-		})
+		return pod.Spec.NodeName != "" && slices.ContainsFunc(pod.Spec.Volumes, usesClaim)
 	})
 }
 
+// bindClaim binds a claim to an existing volume, if one matches. It provisions nothing.
 func (s *Server) bindClaim(claim *corev1.PersistentVolumeClaim) {
-	var candidates []*corev1.PersistentVolume
-	for _, object := range s.objects[cluster.KindVolume][""] {
-		pv := object.(*corev1.PersistentVolume)
-		if free := pv.Spec.ClaimRef == nil || pv.Spec.ClaimRef.Name == claim.Name; free && volume.CheckAccessModes(claim, pv) && (claim.Spec.VolumeName == "" || claim.Spec.VolumeName == pv.Name) {
-			candidates = append(candidates, pv)
-		}
-	}
-	slices.SortFunc(candidates, cluster.ByName)
-	class, _ := s.Get(cluster.Ref{Kind: cluster.KindStorageClass, Name: volume.GetPersistentVolumeClaimClass(claim)}).(*storagev1.StorageClass)
-	pv, _ := volume.FindMatchingVolume(claim, candidates, nil, nil, cluster.WaitsForConsumer(class) && claim.Spec.VolumeName == "", true)
+	pv := s.findVolume(claim)
 	if pv == nil {
 		return
 	}
 	edit(s, pv, func(pv *corev1.PersistentVolume) {
-		pv.Spec.ClaimRef = &corev1.ObjectReference{APIVersion: "v1", Kind: cluster.KindClaim.String(), Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}
+		pv.Spec.ClaimRef = &corev1.ObjectReference{
+			APIVersion: "v1", Kind: cluster.KindClaim.String(), Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID,
+		}
 		pv.Status.Phase = corev1.VolumeBound
 	})
 	edit(s, claim, func(claim *corev1.PersistentVolumeClaim) {
 		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volume.AnnBindCompleted, "yes")
 		claim.Spec.VolumeName = pv.Name
-		claim.Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, AccessModes: pv.Spec.AccessModes, Capacity: pv.Spec.Capacity}
+		claim.Status = corev1.PersistentVolumeClaimStatus{
+			Phase: corev1.ClaimBound, AccessModes: pv.Spec.AccessModes, Capacity: pv.Spec.Capacity,
+		}
 	})
+}
+
+// findVolume returns the best volume for a claim, or nil. With volumeBindingMode WaitForFirstConsumer, a volume
+// matches only if it names the claim or the claim names it, because the choice is otherwise the scheduler's.
+func (s *Server) findVolume(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
+	var candidates []*corev1.PersistentVolume
+	for _, object := range s.objects[cluster.KindVolume][""] {
+		pv := object.(*corev1.PersistentVolume)
+		available := pv.Spec.ClaimRef == nil || pv.Spec.ClaimRef.Name == claim.Name
+		nameMatches := claim.Spec.VolumeName == "" || claim.Spec.VolumeName == pv.Name
+		if available && nameMatches && volume.CheckAccessModes(claim, pv) {
+			candidates = append(candidates, pv)
+		}
+	}
+	slices.SortFunc(candidates, cluster.ByName)
+	classRef := cluster.Ref{Kind: cluster.KindStorageClass, Name: volume.GetPersistentVolumeClaimClass(claim)}
+	class, _ := s.Get(classRef).(*storagev1.StorageClass)
+	delayBinding := cluster.WaitsForConsumer(class) && claim.Spec.VolumeName == ""
+	pv, _ := volume.FindMatchingVolume(claim, candidates, nil, nil, delayBinding, true)
+	return pv
 }

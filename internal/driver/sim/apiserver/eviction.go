@@ -1,0 +1,39 @@
+package apiserver
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// evictionReason is the reason of the DisruptionTarget condition on an evicted pod.
+const evictionReason = "EvictionByEvictionAPI"
+
+// Evict models the Eviction API. It deletes the pod gracefully, or returns a TooManyRequests error if a
+// PodDisruptionBudget forbids the eviction.
+func (s *Server) Evict(pod *cluster.Pod) error {
+	defer s.runHousekeeping()
+	stored, exists := s.Get(pod.Ref()).(*corev1.Pod)
+	if !exists {
+		return apierrors.NewNotFound(cluster.KindPod.GroupResource(), pod.Name)
+	}
+	var budgets []*policyv1.PodDisruptionBudget
+	for _, counts := range s.budgetCounts[stored.Namespace] {
+		budgets = append(budgets, s.Get(counts.ref).(*policyv1.PodDisruptionBudget))
+	}
+	if blocking := cluster.BudgetsBlockingEviction(pod, budgets); len(blocking) > 0 {
+		return apierrors.NewTooManyRequests(fmt.Sprintf("the disruption budget %s allows no eviction", blocking[0].Name), 0)
+	}
+	marked := edit(s, stored, func(p *corev1.Pod) {
+		p.Status.Conditions = append(p.Status.Conditions, corev1.PodCondition{
+			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: evictionReason, LastTransitionTime: s.timestamp(),
+		})
+	})
+	s.delete(marked, nil, new(metav1.DeletePropagationBackground))
+	return nil
+}
