@@ -111,7 +111,6 @@ func Room(d *effect.Decision, owner cluster.APIObject, gates controller.Gates, w
 		return wanted
 	}
 	if pending >= maxPending {
-		d.Waiting = effect.Reason{Code: effect.LimitReached, Detail: fmt.Sprint(maxPending, " pending pods")}
 		d.Events = append(d.Events, effect.Warning(owner, "TooManyPendingPods", fmt.Sprintf("No more pods are made while %d have not started", maxPending)))
 	}
 	return max(min(wanted, maxPending-pending), 0)
