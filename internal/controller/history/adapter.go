@@ -11,8 +11,8 @@ func Revisions(view *cluster.View, owner cluster.Object, availability *workload.
 	keeper := NewKeeper(cluster.KindOf(owner), view, controller.Gates{})
 	var revisions []workload.Revision
 	for _, stored := range view.ControllerRevisions.ControlledBy(owner) {
-		opened := keeper.Open(stored)
-		pods, available := keeper.Census(owner, opened, availability)
+		opened := keeper.decodeRevision(stored)
+		pods, available := keeper.countPods(owner, opened, availability)
 		revisions = append(revisions, workload.Revision{
 			APIObject: stored,
 			Number:    stored.Revision,

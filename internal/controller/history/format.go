@@ -54,8 +54,8 @@ func hashOfData(data []byte, collisionCount *int32) string {
 	return workload.EncodeHash(hash.Sum32())
 }
 
-func (f format) draft(owner Owner, number int64, nullTimestamps bool) *appsv1.ControllerRevision {
-	data := encode(owner.Spec.Template, nullTimestamps)
+func (f format) newRevision(owner Owner, number int64, nullTimestamps bool) *appsv1.ControllerRevision {
+	data := encodeTemplate(owner.Spec.Template, nullTimestamps)
 	hash := f.hash(owner, data)
 	annotations := maps.Clone(owner.Object.GetAnnotations())
 	maps.DeleteFunc(annotations, func(key, _ string) bool { return rollout.IsStatusKey(key) })
@@ -72,9 +72,9 @@ func (f format) draft(owner Owner, number int64, nullTimestamps bool) *appsv1.Co
 	}
 }
 
-// encode returns the patch that restores a template. Its keys are sorted, as stock's
+// encodeTemplate returns the patch that restores a template. Its keys are sorted, as stock's
 // are, since stock compares the bytes.
-func encode(template *corev1.PodTemplateSpec, nullTimestamps bool) []byte {
+func encodeTemplate(template *corev1.PodTemplateSpec, nullTimestamps bool) []byte {
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(template)
 	if err != nil {
 		panic(err) // an API type always converts
@@ -104,7 +104,7 @@ func addNullTimestamps(template map[string]any) {
 	}
 }
 
-func decode(data []byte) *corev1.PodTemplateSpec {
+func decodeTemplate(data []byte) *corev1.PodTemplateSpec {
 	var patch struct {
 		Spec struct {
 			Template *corev1.PodTemplateSpec `json:"template"`

@@ -65,11 +65,11 @@ func (k *Keeper) Observe(change cluster.Change) {
 	}
 }
 
-// Open reads a stored revision.
-func (k *Keeper) Open(object *appsv1.ControllerRevision) *Revision {
+// decodeRevision reads a stored revision.
+func (k *Keeper) decodeRevision(object *appsv1.ControllerRevision) *Revision {
 	template, known := k.templates[object.UID]
 	if !known {
-		template = decode(object.Data.Raw)
+		template = decodeTemplate(object.Data.Raw)
 		k.templates[object.UID] = template
 	}
 	return &Revision{object, template, k.format.podLabel(object)}
@@ -82,7 +82,7 @@ func (k *Keeper) Sync(d *effect.Decision, owner Owner) History {
 	stages := len(d.Stages)
 	var h History
 	for _, object := range workload.Claim(d, owner.Object, &k.view.ControllerRevisions, workload.Selects[*appsv1.ControllerRevision](owner.Selector)) {
-		h.All = append(h.All, k.Open(object))
+		h.All = append(h.All, k.decodeRevision(object))
 	}
 	slices.SortFunc(h.All, func(a, b *Revision) int { return cmp.Or(cmp.Compare(a.Revision, b.Revision), cluster.ByAge(a, b)) })
 	var twins []*Revision
@@ -98,11 +98,11 @@ func (k *Keeper) Sync(d *effect.Decision, owner Owner) History {
 		return h
 	}
 
-	switch unlabelled := k.labelHashes(h.All); {
+	switch unlabelled := k.addMissingHashLabels(h.All); {
 	case len(unlabelled) > 0:
 		d.Then(unlabelled...)
 	case h.Latest == nil:
-		draft := k.format.draft(owner, next, k.gates.NullTimestamps)
+		draft := k.format.newRevision(owner, next, k.gates.NullTimestamps)
 		if k.view.ControllerRevisions.Get(draft.Namespace, draft.Name) != nil {
 			// A higher collisionCount changes the hash, which gives the revision another name.
 			collisions := effect.CollisionCount.To(new(ptr.Deref(owner.CollisionCount, 0) + 1))
@@ -111,7 +111,7 @@ func (k *Keeper) Sync(d *effect.Decision, owner Owner) History {
 			d.Then(effect.Create(draft).WithEvents(nil, effect.Warning(owner.Object, "FailedCreate", "Error creating a revision: ")))
 		}
 	case len(twins) > 1:
-		k.merge(d, owner, twins[:len(twins)-1], h.Latest)
+		k.mergeDuplicates(d, owner, twins[:len(twins)-1], h.Latest)
 	case h.Latest.Revision < next:
 		d.Then(effect.SetFields(h.Latest.ControllerRevision, effect.RevisionNumber.To(next)))
 	}
@@ -122,8 +122,8 @@ func setLabel(object cluster.Object, key, value string) effect.Write {
 	return effect.Patch(object, effect.Changes{Labels: effect.MapChanges{key: &value}})
 }
 
-// labelHashes gives each revision without a hash its name for one, if that fits in a label.
-func (k *Keeper) labelHashes(revisions []*Revision) []effect.Write {
+// addMissingHashLabels gives each revision without a hash its name for one, if that fits in a label.
+func (k *Keeper) addMissingHashLabels(revisions []*Revision) []effect.Write {
 	var writes []effect.Write
 	for _, revision := range revisions {
 		if _, found := revision.Labels[k.format.hashLabel]; found {
@@ -138,8 +138,8 @@ func (k *Keeper) labelHashes(revisions []*Revision) []effect.Write {
 	return writes
 }
 
-// merge hands the pods of duplicates to the revision that stays, and then drops them.
-func (k *Keeper) merge(d *effect.Decision, owner Owner, duplicates []*Revision, kept *Revision) {
+// mergeDuplicates hands the pods of duplicates to the revision that stays, and then drops them.
+func (k *Keeper) mergeDuplicates(d *effect.Decision, owner Owner, duplicates []*Revision, kept *Revision) {
 	var relabels, deletes []effect.Write
 	for _, pod := range slices.SortedFunc(slices.Values(k.view.Pods.ControlledBy(owner.Object)), cluster.ByName) {
 		if label := RevisionOf(pod); label != kept.PodLabel && slices.ContainsFunc(duplicates, func(r *Revision) bool { return r.PodLabel == label }) {

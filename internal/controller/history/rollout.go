@@ -28,12 +28,12 @@ func (k *Keeper) Rollout(owner Owner, h History, current string, now time.Time) 
 		}
 	}
 	availability := workload.NewAvailability(owner.Spec.MinReadySeconds, now)
-	subject.Census = func(name string) (pods, available int) { return k.Census(owner.Object, h.Named(name), availability) }
+	subject.Census = func(name string) (pods, available int) { return k.countPods(owner.Object, h.Named(name), availability) }
 	return rollout.Open(subject)
 }
 
-// Census counts the pods of a revision that are not terminating. A nil one has none.
-func (k *Keeper) Census(owner cluster.Object, revision *Revision, availability *workload.Availability) (pods, available int) {
+// countPods counts the pods of a revision that are not terminating. A nil one has none.
+func (k *Keeper) countPods(owner cluster.Object, revision *Revision, availability *workload.Availability) (pods, available int) {
 	for _, pod := range k.view.Pods.ControlledBy(owner) {
 		if revision != nil && pod.Active() && RevisionOf(pod) == revision.PodLabel {
 			pods++

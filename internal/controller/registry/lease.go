@@ -21,8 +21,8 @@ var LeaseRef = cluster.Ref{Kind: cluster.KindLease, Namespace: metav1.NamespaceS
 const (
 	controllersAnnotation = rollout.StatusPrefix + "controllers"
 	gatesAnnotation       = rollout.StatusPrefix + "feature-gates"
-	// skew is how far the reader's clock may be ahead of the writer's.
-	skew = time.Minute
+	// maxClockSkew is how far the reader's clock may be ahead of the writer's.
+	maxClockSkew = time.Minute
 )
 
 // ManagedBy returns what a process with this configuration does in place of stock. Simulated nodes, and a
@@ -70,7 +70,7 @@ func (s ManagedBy) Controllers() []string { return s.controllers }
 // ManagedByFromLease reads the Lease, which may be nil. One that has run out or been given up promises nothing.
 func ManagedByFromLease(lease *coordinationv1.Lease, now time.Time) ManagedBy {
 	if lease == nil || ptr.Deref(lease.Spec.HolderIdentity, "") == "" || lease.Spec.RenewTime == nil ||
-		now.Sub(lease.Spec.RenewTime.Time) > time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second+skew {
+		now.Sub(lease.Spec.RenewTime.Time) > time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second+maxClockSkew {
 		return ManagedBy{}
 	}
 	s := ManagedBy{strings.Split(lease.Annotations[controllersAnnotation], ","), controller.Gates{Rollouts: true}}

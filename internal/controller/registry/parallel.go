@@ -5,14 +5,14 @@ import (
 	"sync"
 )
 
-// minShare is the fewest items that are worth waking another goroutine for.
-const minShare = 1000
+// minItemsPerWorker is the fewest items that are worth waking another goroutine for.
+const minItemsPerWorker = 1000
 
 // parallel returns a function that divides items among up to so many goroutines. A panic
 // in any of them is raised again in the caller, where the engine can confine it.
 func parallel(limit int) func(items int, work func(from, to int)) {
 	return func(items int, work func(from, to int)) {
-		workers := max(min(limit, runtime.GOMAXPROCS(0), items/minShare), 1)
+		workers := max(min(limit, runtime.GOMAXPROCS(0), items/minItemsPerWorker), 1)
 		panics := make([]any, workers)
 		share := func(i int) {
 			defer func() { panics[i] = recover() }()

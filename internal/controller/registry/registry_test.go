@@ -7,7 +7,7 @@ import (
 	"github.com/muster-k8s/muster/internal/controller"
 )
 
-func TestControllerListsReadAsStocksDo(t *testing.T) {
+func TestControllerListsParseAsInStock(t *testing.T) {
 	everything := Join(All())
 	for list, want := range map[string]string{
 		"*":                     strings.TrimSuffix(everything, ", simnodes"),
@@ -28,7 +28,7 @@ func TestControllerListsReadAsStocksDo(t *testing.T) {
 	}
 }
 
-func TestGates(t *testing.T) {
+func TestParseGatesAppliesDefaultsAndOverrides(t *testing.T) {
 	for text, want := range map[string]controller.Gates{
 		"":                             {Rollouts: true, SpreadAwareScaleDown: true, FailedPodBackoff: true, EvictFromTaintTime: true, LimitPendingPods: true},
 		"AllAlpha=false,AllBeta=false": {Rollouts: true},

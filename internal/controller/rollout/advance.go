@@ -12,46 +12,46 @@ import (
 // Advance moves the rollout on. If that has to be recorded it adds the write and returns
 // false: the controller is then to do no more until it has seen the result.
 func (r *Rollout) Advance(d *effect.Decision, facts Facts, now time.Time) (recorded bool) {
-	r.facts, r.now = facts, now.UTC().Truncate(time.Millisecond)
+	r.observed, r.now = facts, now.UTC().Truncate(time.Millisecond)
 	before := r.Progress
-	r.followPolicy()
-	r.obey()
+	r.applyPolicy()
+	r.handleRequests()
 	if !r.Done {
-		r.freeze()
-		r.watchPods()
-		r.run(&before)
+		r.updateFreeze()
+		r.checkPodFailures()
+		r.advanceSteps(&before)
 	}
-	d.Requeue(r.wakeAt)
-	if r.foreign {
-		d.Events = append(d.Events, effect.Warning(r.subject.Workload, "RolloutMistake", r.ConfigError))
+	d.Requeue(r.requeueAt)
+	if r.newerFormat {
+		d.Events = append(d.Events, effect.Warning(r.input.Workload, "RolloutMistake", r.ConfigError))
 		return true
 	}
-	return !r.record(d)
+	return !r.writeProgress(d)
 }
 
-func (r *Rollout) tell(reason, format string, args ...any) {
-	r.events = append(r.events, effect.Normal(r.subject.Workload, reason, fmt.Sprintf(format, args...)))
+func (r *Rollout) normalEvent(reason, format string, args ...any) {
+	r.events = append(r.events, effect.Normal(r.input.Workload, reason, fmt.Sprintf(format, args...)))
 }
 
-func (r *Rollout) warn(reason, format string, args ...any) {
-	r.events = append(r.events, effect.Warning(r.subject.Workload, reason, fmt.Sprintf(format, args...)))
+func (r *Rollout) warningEvent(reason, format string, args ...any) {
+	r.events = append(r.events, effect.Warning(r.input.Workload, reason, fmt.Sprintf(format, args...)))
 }
 
-func (r *Rollout) wake(at time.Time) { r.wakeAt = effect.Earliest(r.wakeAt, at) }
+func (r *Rollout) requeue(at time.Time) { r.requeueAt = effect.Earliest(r.requeueAt, at) }
 
-// due reports whether a time has come, and otherwise asks to be woken then.
-func (r *Rollout) due(at time.Time) bool {
+// waitUntil reports whether a time has come, and otherwise asks to be woken then.
+func (r *Rollout) waitUntil(at time.Time) bool {
 	if r.now.Before(at) {
-		r.wake(at)
+		r.requeue(at)
 	}
 	return !r.now.Before(at)
 }
 
-// followPolicy takes in an edit of the annotations.
-func (r *Rollout) followPolicy() {
-	policy := r.subject.Policy
+// applyPolicy takes in an edit of the annotations.
+func (r *Rollout) applyPolicy() {
+	policy := r.input.Policy
 	if policy.ConfigError != r.ConfigError && policy.ConfigError != "" {
-		r.warn("RolloutMistake", "Releases are held until this is mended: %s", policy.ConfigError)
+		r.warningEvent("RolloutMistake", "Releases are held until this is mended: %s", policy.ConfigError)
 	}
 	if r.ConfigError = policy.ConfigError; r.Done || r.ConfigError != "" || slices.Equal(policy.Steps, r.Steps) {
 		return
@@ -60,29 +60,29 @@ func (r *Rollout) followPolicy() {
 	if r.pastSteps() {
 		index = min(r.Step, len(policy.Steps))
 	}
-	hadPause := r.Course().pauseFrom(r.Step)
+	hadPause := r.Course().hasPauseFrom(r.Step)
 	r.Steps, r.Step, r.ExtraPause = policy.Steps, index, false
 	if r.pastSteps() || !r.Steps[index].IsPause() {
 		r.PausedAt = time.Time{}
 	}
 	// An edit must not finish the rollout, by taking away the last pause or cutting it to less than it has lasted.
-	if step, paused := r.pause(); paused && step.Kind == TimedPause && !r.PausedAt.Add(step.Duration).After(effect.Earliest(r.FrozenAt, r.now)) {
+	if step, paused := r.currentPause(); paused && step.Kind == TimedPause && !r.PausedAt.Add(step.Duration).After(effect.Earliest(r.FrozenAt, r.now)) {
 		index++
 	}
-	r.ExtraPause = hadPause && len(r.Steps) > 0 && !r.Steps.pauseFrom(index)
+	r.ExtraPause = hadPause && len(r.Steps) > 0 && !r.Steps.hasPauseFrom(index)
 }
 
-// freeze stops and starts the clocks.
-func (r *Rollout) freeze() {
-	switch f := &r.facts; {
+// updateFreeze stops and starts the clocks.
+func (r *Rollout) updateFreeze() {
+	switch f := &r.observed; {
 	case f.Total == 0:
 		r.Frozen = NoPods
 	case f.Suspended:
-		r.Frozen = Suspended
-	case f.Total == 1 && !r.pastSteps() && r.Aim != nil && !r.Aim.Covers && r.Aim.Amount.Amount > 0 && r.Aim.Amount == r.Course().amountAt(r.Step):
-		r.Frozen = OnePod
+		r.Frozen = FrozenSpecPaused
+	case f.Total == 1 && !r.pastSteps() && r.Target != nil && !r.Target.CoversAll && r.Target.Step.Amount > 0 && r.Target.Step == r.Course().podStepAt(r.Step):
+		r.Frozen = FrozenSingleReplica
 	case f.Reach == 0 && !f.Stranded:
-		r.Frozen = Partitioned
+		r.Frozen = FrozenByPartition
 	default:
 		if !r.PausedAt.IsZero() && r.Frozen != "" {
 			r.PausedAt = r.PausedAt.Add(r.now.Sub(r.FrozenAt))
@@ -93,84 +93,84 @@ func (r *Rollout) freeze() {
 	r.FrozenAt = effect.Earliest(r.FrozenAt, r.now)
 }
 
-// run goes through as many steps as are over, and sets the goal.
-func (r *Rollout) run(before *Progress) {
-	if r.finished() {
-		r.finish()
+// advanceSteps goes through as many steps as are over, and sets the goal.
+func (r *Rollout) advanceSteps(before *Progress) {
+	if r.isComplete() {
+		r.complete()
 		return
 	}
-	r.hold()
-	for r.aim(before); r.stepIsOver(before); r.aim(before) {
+	r.updateHold()
+	for r.updateGoal(before); r.runStep(before); r.updateGoal(before) {
 		r.nextStep()
 	}
-	if r.finished() {
-		r.finish()
+	if r.isComplete() {
+		r.complete()
 		return
 	}
-	if r.watchDeadline(); r.Failure != nil && r.subject.Policy.Rollback && r.canReturn() && !r.Aborted {
+	if r.checkDeadline(); r.Failure != nil && r.input.Policy.Rollback && r.canAbort() && !r.Aborted {
 		r.abort()
-		r.aim(before)
+		r.updateGoal(before)
 	}
 	if r.Failure != nil && before.Failure == nil && !r.Aborted {
-		r.warn("RolloutHeld", "Revision %d is held: %s", r.Revision, r.Failure.Detail)
+		r.warningEvent("RolloutHeld", "Revision %d is held: %s", r.Revision, r.Failure.Detail)
 	}
 }
 
-func (r *Rollout) finished() bool {
-	f := &r.facts
-	if !f.Finished || f.Unsettled || f.Total == 0 || f.Stranded && !r.Skip {
+func (r *Rollout) isComplete() bool {
+	f := &r.observed
+	if !f.Finished || f.Unsettled || f.Total == 0 || f.Stranded && !r.SkipSteps {
 		return false
 	}
 	// More new pods than were ever allowed means that another controller has finished it.
 	return f.Wanted > r.Most || r.pastSteps() && !r.Aborted && !r.podsHaveFailed()
 }
 
-func (r *Rollout) finish() {
-	done := Progress{Version: r.Version, UID: r.UID, Revision: r.Revision, Stable: r.name(), Previous: r.Previous, Done: true, ConfigError: r.ConfigError}
-	if r.canReturn() {
+func (r *Rollout) complete() {
+	done := Progress{Version: r.Version, UID: r.UID, Revision: r.Revision, Stable: r.latestName(), Previous: r.Previous, Done: true, ConfigError: r.ConfigError}
+	if r.canAbort() {
 		done.Previous = r.Stable
 	}
-	r.Progress, r.wakeAt = done, time.Time{}
-	r.tell("RolloutComplete", "Revision %d is stable", r.Revision)
+	r.Progress, r.requeueAt = done, time.Time{}
+	r.normalEvent("RolloutComplete", "Revision %d is stable", r.Revision)
 }
 
-// hold pins the number of new pods where it is, or lets go of it.
-func (r *Rollout) hold() {
-	held := r.ConfigError != "" && !r.Skip || r.podsHaveFailed() || r.Frozen == Suspended && len(r.Course()) > 0
+// updateHold pins the number of new pods where it is, or lets go of it.
+func (r *Rollout) updateHold() {
+	held := r.ConfigError != "" && !r.SkipSteps || r.podsHaveFailed() || r.Frozen == FrozenSpecPaused && len(r.Course()) > 0
 	switch {
 	case !held || r.Aborted:
-		r.HeldAt = nil
-	case r.HeldAt != nil:
-	case r.Reached && r.Aim != nil && !r.pastSteps():
-		r.HeldAt = r.Aim
+		r.HeldTarget = nil
+	case r.HeldTarget != nil:
+	case r.Reached && r.Target != nil && !r.pastSteps():
+		r.HeldTarget = r.Target
 	default:
-		r.HeldAt = r.newAim(Step{Amount: r.facts.Latest})
+		r.HeldTarget = r.newTarget(Step{Amount: r.observed.Latest})
 	}
 }
 
-func (r *Rollout) newAim(amount Step) *Aim {
-	total := r.facts.Total
-	return &Aim{Amount: amount, Covers: total > 0 && amount.Of(total) == total}
+func (r *Rollout) newTarget(amount Step) *Target {
+	total := r.observed.Total
+	return &Target{Step: amount, CoversAll: total > 0 && amount.PodsOutOf(total) == total}
 }
 
-func (r *Rollout) moving() bool { return r.HeldAt == nil && r.Frozen == "" && !r.Aborted }
+func (r *Rollout) canAdvance() bool { return r.HeldTarget == nil && r.Frozen == "" && !r.Aborted }
 
-func (p *Progress) amount() Step { return cmp.Or(p.HeldAt, p.Aim, &Aim{}).Amount }
+func (p *Progress) targetStep() Step { return cmp.Or(p.HeldTarget, p.Target, &Target{}).Step }
 
-// aim works out how many pods are to be new, and which.
-func (r *Rollout) aim(before *Progress) {
-	f, amount := &r.facts, r.Course().amountAt(r.Step)
-	begun := r.moving() && (r.Aim == nil || r.Aim.Amount != amount)
+// updateGoal works out how many pods are to be new, and which.
+func (r *Rollout) updateGoal(before *Progress) {
+	f, amount := &r.observed, r.Course().podStepAt(r.Step)
+	begun := r.canAdvance() && (r.Target == nil || r.Target.Step != amount)
 	if begun {
-		r.Aim = r.newAim(amount)
+		r.Target = r.newTarget(amount)
 	}
-	aim := cmp.Or(r.HeldAt, r.Aim, &Aim{})
-	limit, wanted := f.Reach, aim.Amount.Amount
-	if !aim.Covers {
+	aim := cmp.Or(r.HeldTarget, r.Target, &Target{})
+	limit, wanted := f.Reach, aim.Step.Amount
+	if !aim.CoversAll {
 		limit = min(limit, max(f.Total-1, 0)) // shrinking must not promote
 	}
-	if aim.Amount.Kind == Percent {
-		wanted = aim.Amount.Of(f.Total)
+	if aim.Step.Kind == Percent {
+		wanted = aim.Step.PodsOutOf(f.Total)
 	}
 	r.Count, r.Canaries = min(wanted, limit), ""
 	switch {
@@ -178,47 +178,47 @@ func (r *Rollout) aim(before *Progress) {
 		r.Count = 0
 	case r.Goal().All:
 		r.Count = f.Reach
-	case f.Pick != nil && r.amount() == before.amount():
+	case f.Pick != nil && r.targetStep() == before.targetStep():
 		r.Canaries, r.Count = f.Pick(before.Canaries, r.Count, limit)
 	case f.Pick != nil:
 		r.Canaries, r.Count = f.Pick(before.Canaries, r.Count, r.Count)
 	}
 	r.Most = max(r.Most, r.Count)
-	r.Reached = r.sameGoal(before) && (before.Reached || r.arrived())
+	r.Reached = r.sameGoal(before) && (before.Reached || r.podsMatchGoal())
 	if begun && len(r.Course()) > 0 && (r.pastSteps() || !r.Course()[r.Step].IsPause()) {
-		r.tell("RolloutStep", "Revision %d, %s: %s", r.Revision, r.position(), r.share(f.Total))
+		r.normalEvent("RolloutStep", "Revision %d, %s: %s", r.Revision, r.describeStep(), r.describeCount(f.Total))
 	}
 }
 
 // sameGoal reports whether the facts, which go by the goal that was recorded, still apply.
 func (r *Rollout) sameGoal(before *Progress) bool {
-	return r.Count == before.Count && r.Canaries == before.Canaries && r.amount() == before.amount()
+	return r.Count == before.Count && r.Canaries == before.Canaries && r.targetStep() == before.targetStep()
 }
 
-// arrived reports whether the pods are as the goal has them, and the new ones available.
-func (r *Rollout) arrived() bool {
-	f := &r.facts
+// podsMatchGoal reports whether the pods are as the goal has them, and the new ones available.
+func (r *Rollout) podsMatchGoal() bool {
+	f := &r.observed
 	return !f.Unsettled && f.Latest == r.Count && f.Available == r.Count && f.Superseded == 0 && f.Stable == f.Wanted-r.Count &&
-		(!f.Stranded || r.amount().Amount == 0)
+		(!f.Stranded || r.targetStep().Amount == 0)
 }
 
-// stepIsOver also begins a pause that is due to begin.
-func (r *Rollout) stepIsOver(before *Progress) bool {
-	if !r.moving() || r.pastSteps() {
+// runStep also begins a pause that is due to begin.
+func (r *Rollout) runStep(before *Progress) bool {
+	if !r.canAdvance() || r.pastSteps() {
 		return false
 	}
 	step := r.Course()[r.Step]
 	if !step.IsPause() {
-		return r.sameGoal(before) && r.arrived()
+		return r.sameGoal(before) && r.podsMatchGoal()
 	}
 	if r.PausedAt.IsZero() {
 		r.Pauses, r.PausedAt = r.Pauses+1, r.now
-		r.tell("RolloutPaused", "Revision %d, %s: %s", r.Revision, r.position(), r.share(r.facts.Total))
+		r.normalEvent("RolloutPaused", "Revision %d, %s: %s", r.Revision, r.describeStep(), r.describeCount(r.observed.Total))
 	}
-	return step.Kind == TimedPause && r.due(r.PauseEnd()) && r.healthy()
+	return step.Kind == TimedPause && r.waitUntil(r.PauseEnd()) && r.canariesHealthy()
 }
 
-// healthy reports whether the rollout has got where it was going, and its new pods are available.
-func (r *Rollout) healthy() bool { return r.Reached && r.facts.Available >= r.Count }
+// canariesHealthy reports whether the rollout has got where it was going, and its new pods are available.
+func (r *Rollout) canariesHealthy() bool { return r.Reached && r.observed.Available >= r.Count }
 
 func (r *Rollout) nextStep() { r.Step, r.PausedAt = r.Step+1, time.Time{} }

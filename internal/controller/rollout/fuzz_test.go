@@ -23,7 +23,7 @@ func FuzzStepsSurviveBeingStored(f *testing.F) {
 			t.Errorf("%q is read again as %q, %v", steps, again, err)
 		}
 		for _, step := range steps {
-			if pods := step.Of(7); pods < 0 || pods > 7 || step.Duration < 0 {
+			if pods := step.PodsOutOf(7); pods < 0 || pods > 7 || step.Duration < 0 {
 				t.Errorf("%s comes to %d of 7 pods", step, pods)
 			}
 		}

@@ -37,13 +37,13 @@ const (
 
 // Phase sums up the progress. Outside this package, only analysis/status calls it; others read Status.Phase.
 func (p *Progress) Phase() Phase {
-	step, paused := p.pause()
+	step, paused := p.currentPause()
 	switch {
 	case p.Done:
 		return Complete
 	case p.Aborted:
 		return Aborted
-	case p.ConfigError != "" && !p.Skip:
+	case p.ConfigError != "" && !p.SkipSteps:
 		return Misconfigured
 	case p.Failure != nil:
 		return Failing
@@ -76,7 +76,7 @@ func (s Phase) Reason() Reason {
 	}
 }
 
-func (p *Progress) position() string {
+func (p *Progress) describeStep() string {
 	course := p.Course()
 	if p.pastSteps() {
 		return Everything.String()
@@ -84,21 +84,21 @@ func (p *Progress) position() string {
 	return fmt.Sprintf("step %d of %d (%s)", p.Step+1, len(course), course[p.Step])
 }
 
-func (p *Progress) share(total int) string {
+func (p *Progress) describeCount(total int) string {
 	return fmt.Sprintf("%d of %d pods", p.Count, max(total, p.Count))
 }
 
 // Summary is a sentence about the rollout, which changes only when the progress does.
 func (p *Progress) Summary() string {
 	phase := p.Phase()
-	text := fmt.Sprintf("revision %d %s", p.Revision, p.predicate(phase))
+	text := fmt.Sprintf("revision %d %s", p.Revision, p.describePhase(phase))
 	if p.ConfigError != "" && phase != Misconfigured {
 		text += "; the next release will be held: " + p.ConfigError
 	}
 	return text
 }
 
-func (p *Progress) predicate(phase Phase) string {
+func (p *Progress) describePhase(phase Phase) string {
 	switch phase {
 	case Complete:
 		return "is stable"
@@ -109,18 +109,18 @@ func (p *Progress) predicate(phase Phase) string {
 	case Failing:
 		return "is held: " + p.Failure.Detail
 	case AwaitingPromote:
-		return "is paused at " + p.position() + " until it is promoted"
+		return "is paused at " + p.describeStep() + " until it is promoted"
 	case AwaitingTime:
-		return "is paused at " + p.position() + " until " + p.PauseEnd().Format(time.RFC3339)
+		return "is paused at " + p.describeStep() + " until " + p.PauseEnd().Format(time.RFC3339)
 	case Resting:
-		return "rests at " + p.position() + ", since " + cmp.Or(map[Freeze]string{
-			Suspended: "spec.paused is set", NoPods: "no pods are wanted", OnePod: "its one pod stays stable",
+		return "rests at " + p.describeStep() + ", since " + cmp.Or(map[FreezeReason]string{
+			FrozenSpecPaused: "spec.paused is set", NoPods: "no pods are wanted", FrozenSingleReplica: "its one pod stays stable",
 		}[p.Frozen], "its partition keeps the other pods as they are")
 	default:
 		if p.pastSteps() {
-			return "is on its way to " + p.position()
+			return "is on its way to " + p.describeStep()
 		}
-		return "is at " + p.position()
+		return "is at " + p.describeStep()
 	}
 }
 

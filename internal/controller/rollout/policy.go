@@ -44,7 +44,7 @@ func PolicyOf(object cluster.APIObject, spec workload.Spec) Policy {
 	p := Policy{Deadline: deadlineOf(&spec)}
 	annotations := object.GetAnnotations()
 	for _, key := range policyKeys(annotations) {
-		problem := p.read(key, annotations[key], &spec)
+		problem := p.parseAnnotation(key, annotations[key], &spec)
 		p.Given = true
 		p.ConfigError = cmp.Or(p.ConfigError, problem)
 	}
@@ -96,8 +96,8 @@ func policyKeys(all map[string]string) []string {
 	return keys
 }
 
-// read takes in one annotation, and returns what is wrong with it.
-func (p *Policy) read(key, value string, spec *workload.Spec) (mistake string) {
+// parseAnnotation takes in one annotation, and returns what is wrong with it.
+func (p *Policy) parseAnnotation(key, value string, spec *workload.Spec) (mistake string) {
 	word := strings.ToLower(strings.TrimSpace(value))
 	switch {
 	case key == StepsAnnotation:

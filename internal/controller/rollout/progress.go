@@ -50,27 +50,27 @@ type Progress struct {
 	Step  int   `json:"step,omitempty"`
 	// ExtraPause stands in for the pauses that an edit took away.
 	ExtraPause bool `json:"extraPause,omitempty"`
-	// Skip is set if the steps do not apply.
-	Skip bool `json:"skip,omitempty"`
+	// SkipSteps is set if the steps do not apply.
+	SkipSteps bool `json:"skip,omitempty"`
 	// Pauses counts those that have begun, and PausedAt is when the current one did.
 	Pauses   int       `json:"pauses,omitempty"`
 	PausedAt time.Time `json:"pausedAt,omitzero"`
 
-	// Aim is what the steps ask for. HeldAt takes its place while they may not move.
-	Aim    *Aim `json:"aim,omitempty"`
-	HeldAt *Aim `json:"heldAt,omitempty"`
+	// Target is what the steps ask for. HeldAt takes its place while they may not move.
+	Target     *Target `json:"aim,omitempty"`
+	HeldTarget *Target `json:"heldAt,omitempty"`
 	// Count is how many pods that comes to, and Most the highest that it has been.
 	Count int `json:"count,omitempty"`
 	Most  int `json:"most,omitempty"`
 	// Reached is set once the pods have been as Count says.
 	Reached bool `json:"reached,omitempty"`
 
-	Frozen   Freeze    `json:"frozen,omitempty"`
-	FrozenAt time.Time `json:"frozenAt,omitzero"`
+	Frozen   FreezeReason `json:"frozen,omitempty"`
+	FrozenAt time.Time    `json:"frozenAt,omitzero"`
 	// WaitingSince starts the deadline, and is renewed when Leaving falls: the number of
 	// pods that have to give way without a new one taking their place.
 	WaitingSince    time.Time `json:"waitingSince,omitzero"`
-	Leaving         int       `json:"leaving,omitempty"`
+	PodsToRemove    int       `json:"leaving,omitempty"`
 	PullErrorsSince time.Time `json:"pullErrorsSince,omitzero"`
 
 	ConfigError string   `json:"mistake,omitempty"`
@@ -81,23 +81,23 @@ type Progress struct {
 	Canaries string `json:"-"`
 }
 
-// Aim is an amount of pods.
-type Aim struct {
-	Amount Step `json:"amount"`
-	// Covers is set if that was every pod when it was first asked for.
-	Covers bool `json:"covers,omitempty"`
+// Target is an amount of pods.
+type Target struct {
+	Step Step `json:"amount"`
+	// CoversAll is set if that was every pod when it was first asked for.
+	CoversAll bool `json:"covers,omitempty"`
 }
 
-// Freeze is why a rollout's position and clocks stand still.
-type Freeze string
+// FreezeReason is why a rollout's position and clocks stand still.
+type FreezeReason string
 
 // The reasons for a freeze.
 const (
-	Suspended Freeze = "Suspended"
-	NoPods    Freeze = "NoPods"
-	// OnePod has to be stable, which leaves none to be a canary.
-	OnePod      Freeze = "OnePod"
-	Partitioned Freeze = "Partitioned"
+	FrozenSpecPaused FreezeReason = "Suspended"
+	NoPods           FreezeReason = "NoPods"
+	// FrozenSingleReplica has to be stable, which leaves none to be a canary.
+	FrozenSingleReplica FreezeReason = "OnePod"
+	FrozenByPartition   FreezeReason = "Partitioned"
 )
 
 // ProgressOf returns the progress that is recorded on a revision. It is nil if there is
@@ -132,7 +132,7 @@ func (p *Progress) annotations() map[string]string {
 // Course is the steps in force.
 func (p *Progress) Course() Steps {
 	switch {
-	case p.Skip:
+	case p.SkipSteps:
 		return nil
 	case p.ExtraPause:
 		return append(slices.Clip(p.Steps), Step{Kind: ManualPause})
@@ -143,8 +143,8 @@ func (p *Progress) Course() Steps {
 // pastSteps reports whether only the way to 100% is left.
 func (p *Progress) pastSteps() bool { return p.Step >= len(p.Course()) }
 
-// pause returns the pause that the rollout is in.
-func (p *Progress) pause() (Step, bool) {
+// currentPause returns the pause that the rollout is in.
+func (p *Progress) currentPause() (Step, bool) {
 	if p.PausedAt.IsZero() || p.pastSteps() {
 		return Step{}, false
 	}
@@ -153,7 +153,7 @@ func (p *Progress) pause() (Step, bool) {
 
 // pauseName tells the current pause from every other of the workload. It is "" outside one.
 func (p *Progress) pauseName() string {
-	if _, paused := p.pause(); !paused {
+	if _, paused := p.currentPause(); !paused {
 		return ""
 	}
 	return fmt.Sprintf("%d.%d", p.Revision, p.Pauses)
@@ -161,7 +161,7 @@ func (p *Progress) pauseName() string {
 
 // PauseEnd is when the current pause has lasted long enough, or zero if it has no such time.
 func (p *Progress) PauseEnd() time.Time {
-	if step, paused := p.pause(); paused && step.Kind == TimedPause && p.Frozen == "" {
+	if step, paused := p.currentPause(); paused && step.Kind == TimedPause && p.Frozen == "" {
 		return p.PausedAt.Add(step.Duration)
 	}
 	return time.Time{}

@@ -21,15 +21,15 @@ const (
 	PromoteFull Verb = "promote-full"
 )
 
-// verbs are in the order in which they are obeyed, so that an abort wins.
-var verbs = [...]Verb{Retry, Abort, Promote, PromoteFull}
+// verbOrder are in the order in which they are obeyed, so that an abort wins.
+var verbOrder = [...]Verb{Retry, Abort, Promote, PromoteFull}
 
 // Annotation is the key that asks for the verb.
 func (v Verb) Annotation() string { return StatusPrefix + string(v) }
 
 // Pending reports whether a revision has a request that its controller has yet to answer.
 func Pending(revision Revision) bool {
-	for _, verb := range verbs {
+	for _, verb := range verbOrder {
 		if _, found := revision.GetAnnotations()[verb.Annotation()]; found {
 			return true
 		}
@@ -39,19 +39,19 @@ func Pending(revision Revision) bool {
 
 // Request returns the write that asks for a verb, or why it would be refused.
 func Request(verb Verb, revision Revision, p *Progress) (effect.Write, error) {
-	return effect.Annotate(revision.APIObject, effect.MapChanges{verb.Annotation(): new(p.ticket(verb))}), p.refusal(verb, revision.GetName())
+	return effect.Annotate(revision.APIObject, effect.MapChanges{verb.Annotation(): new(p.requestValue(verb))}), p.checkRequest(verb, revision.GetName())
 }
 
-// ticket is the value that ties a request to this revision and, for a promote, this pause.
-func (p *Progress) ticket(verb Verb) string {
+// requestValue is the value that ties a request to this revision and, for a promote, this pause.
+func (p *Progress) requestValue(verb Verb) string {
 	if verb == Promote {
 		return p.pauseName()
 	}
 	return strconv.FormatInt(p.Revision, 10)
 }
 
-func (p *Progress) refusal(verb Verb, name string) error {
-	_, paused := p.pause()
+func (p *Progress) checkRequest(verb Verb, name string) error {
+	_, paused := p.currentPause()
 	switch {
 	case p.Done && verb == Abort:
 		return fmt.Errorf("revision %d is complete; \"kubectl rollout undo\" returns to an earlier one", p.Revision)
@@ -68,47 +68,47 @@ func (p *Progress) refusal(verb Verb, name string) error {
 	case verb == PromoteFull && p.podsHaveFailed(), verb == Promote && (p.Phase() == Misconfigured || p.Failure != nil):
 		return errors.New(p.Summary())
 	case verb == Promote && !paused:
-		return fmt.Errorf("revision %d is not at a pause, but at %s", p.Revision, p.position())
+		return fmt.Errorf("revision %d is not at a pause, but at %s", p.Revision, p.describeStep())
 	}
 	return nil
 }
 
-// obey answers the requests on the revision.
-func (r *Rollout) obey() {
-	for _, verb := range verbs {
-		ticket, asked := r.subject.Latest.GetAnnotations()[verb.Annotation()]
+// handleRequests answers the requests on the revision.
+func (r *Rollout) handleRequests() {
+	for _, verb := range verbOrder {
+		ticket, asked := r.input.Latest.GetAnnotations()[verb.Annotation()]
 		if !asked {
 			continue
 		}
-		err := r.refusal(verb, r.name())
-		if err == nil && ticket != r.ticket(verb) {
-			err = fmt.Errorf("it is for %s, and the rollout is at %q", quote(ticket), r.ticket(verb))
+		err := r.checkRequest(verb, r.latestName())
+		if err == nil && ticket != r.requestValue(verb) {
+			err = fmt.Errorf("it is for %s, and the rollout is at %q", quote(ticket), r.requestValue(verb))
 		}
 		if err != nil {
-			r.warn("RolloutRequestRefused", "Refused to %s: %v", verb, err)
+			r.warningEvent("RolloutRequestRefused", "Refused to %s: %v", verb, err)
 			continue
 		}
-		r.do(verb)
+		r.applyRequest(verb)
 	}
 }
 
-func (r *Rollout) do(verb Verb) {
+func (r *Rollout) applyRequest(verb Verb) {
 	switch verb {
 	case Abort:
 		r.Failure = &Failure{Requested, "an abort was asked for"}
 		r.abort()
 	case Retry:
 		if r.Aborted {
-			r.Step, r.Aim, r.ExtraPause, r.Skip = 0, nil, false, r.Previous == r.name()
+			r.Step, r.Target, r.ExtraPause, r.SkipSteps = 0, nil, false, r.Previous == r.latestName()
 		}
 		r.Aborted, r.Failure, r.WaitingSince, r.PullErrorsSince = false, nil, time.Time{}, time.Time{}
-		r.tell("RolloutRetried", "Revision %d is tried again", r.Revision)
+		r.normalEvent("RolloutRetried", "Revision %d is tried again", r.Revision)
 	case Promote:
-		r.tell("RolloutPromoted", "Revision %d is promoted past %s", r.Revision, r.position())
+		r.normalEvent("RolloutPromoted", "Revision %d is promoted past %s", r.Revision, r.describeStep())
 		r.nextStep()
 	case PromoteFull:
-		r.tell("RolloutPromoted", "Revision %d is promoted past all its steps", r.Revision)
-		r.Skip, r.PausedAt = true, time.Time{}
+		r.normalEvent("RolloutPromoted", "Revision %d is promoted past all its steps", r.Revision)
+		r.SkipSteps, r.PausedAt = true, time.Time{}
 	}
 }
 
@@ -125,7 +125,7 @@ func Obeyed(verb Verb, before, after *Progress) bool {
 	case verb == Retry:
 		return true // it may have failed again already
 	case verb == PromoteFull:
-		return after.Done || after.Skip
+		return after.Done || after.SkipSteps
 	}
 	return after.Done || after.Step > before.Step
 }

@@ -28,16 +28,16 @@ type Subject struct {
 // Rollout is a subject and its progress during one decision.
 type Rollout struct {
 	Progress
-	subject Subject
-	// foreign is set if a newer release wrote the progress, which must then be left as it is.
-	foreign bool
+	input Subject
+	// newerFormat is set if a newer release wrote the progress, which must then be left as it is.
+	newerFormat bool
 
-	facts  Facts
-	now    time.Time
-	wakeAt time.Time
-	events []*effect.Event
-	// overdue is set if the deadline has passed.
-	overdue bool
+	observed  Facts
+	now       time.Time
+	requeueAt time.Time
+	events    []*effect.Event
+	// deadlineExceeded is set if the deadline has passed.
+	deadlineExceeded bool
 }
 
 // Concerns reports whether a workload needs a Rollout. One that has begun is seen to its
@@ -52,56 +52,56 @@ func Concerns(policy Policy, latest Revision) bool {
 
 // Open returns the rollout of a subject that it Concerns.
 func Open(subject Subject) *Rollout {
-	r := &Rollout{subject: subject}
+	r := &Rollout{input: subject}
 	recorded, err := ProgressOf(subject.Latest)
 	if err != nil {
-		r.foreign, r.subject.Policy.ConfigError = true, err.Error()
+		r.newerFormat, r.input.Policy.ConfigError = true, err.Error()
 	}
 	if recorded == nil {
-		r.begin()
+		r.initProgress()
 		return r
 	}
 	r.Progress = *recorded
-	if r.Stable != "" && !r.exists(r.Stable) {
-		r.Stable = cmp.Or(r.mostAvailable(), r.ifExists(r.Previous))
-		r.Skip, r.Aborted = r.Skip || r.Stable == "", r.Aborted && r.Stable != ""
+	if r.Stable != "" && !r.revisionExists(r.Stable) {
+		r.Stable = cmp.Or(r.inferStable(), r.nameIfExists(r.Previous))
+		r.SkipSteps, r.Aborted = r.SkipSteps || r.Stable == "", r.Aborted && r.Stable != ""
 	}
 	return r
 }
 
-func (r *Rollout) name() string { return r.subject.Latest.GetName() }
+func (r *Rollout) latestName() string { return r.input.Latest.GetName() }
 
-func (r *Rollout) exists(name string) bool {
-	return name == r.name() || slices.ContainsFunc(r.subject.Others, func(other Revision) bool { return other.GetName() == name })
+func (r *Rollout) revisionExists(name string) bool {
+	return name == r.latestName() || slices.ContainsFunc(r.input.Others, func(other Revision) bool { return other.GetName() == name })
 }
 
-func (r *Rollout) ifExists(name string) string {
-	if !r.exists(name) {
+func (r *Rollout) nameIfExists(name string) string {
+	if !r.revisionExists(name) {
 		return ""
 	}
 	return name
 }
 
-func (r *Rollout) begin() {
-	latest := r.subject.Latest
+func (r *Rollout) initProgress() {
+	latest := r.input.Latest
 	r.Progress = Progress{Version: formatVersion, UID: latest.GetUID(), Revision: latest.Number}
-	r.Most, _ = r.subject.Census(r.name())
-	if last := r.lastRecord(); last != nil {
-		r.Stable, r.Previous = r.ifExists(last.Stable), last.Previous
+	r.Most, _ = r.input.Census(r.latestName())
+	if last := r.previousProgress(); last != nil {
+		r.Stable, r.Previous = r.nameIfExists(last.Stable), last.Previous
 	}
 	if r.Stable == "" {
-		r.Stable = r.mostAvailable()
+		r.Stable = r.inferStable()
 	}
-	r.Skip = r.Stable == "" || r.Stable == r.name() || r.Previous == r.name()
+	r.SkipSteps = r.Stable == "" || r.Stable == r.latestName() || r.Previous == r.latestName()
 }
 
-// lastRecord returns the progress of the rollout before this one. It returns nil if
+// previousProgress returns the progress of the rollout before this one. It returns nil if
 // releases have gone by unrecorded since: under stock, or without the annotations.
-func (r *Rollout) lastRecord() *Progress {
-	hasPods := func(name string) bool { pods, _ := r.subject.Census(name); return pods > 0 }
+func (r *Rollout) previousProgress() *Progress {
+	hasPods := func(name string) bool { pods, _ := r.input.Census(name); return pods > 0 }
 	newestFirst := func(a, b Revision) int { return cmp.Compare(b.Number, a.Number) }
 	unrecordedPods := r.Most > 0
-	for _, other := range slices.SortedStableFunc(slices.Values(r.subject.Others), newestFirst) {
+	for _, other := range slices.SortedStableFunc(slices.Values(r.input.Others), newestFirst) {
 		p, _ := ProgressOf(other)
 		switch {
 		case p == nil:
@@ -115,24 +115,24 @@ func (r *Rollout) lastRecord() *Progress {
 	return nil
 }
 
-// mostAvailable guesses at the stable revision. It returns "" if none has an available pod.
-func (r *Rollout) mostAvailable() string {
+// inferStable guesses at the stable revision. It returns "" if none has an available pod.
+func (r *Rollout) inferStable() string {
 	var best Revision
 	most := 0
-	for _, other := range r.subject.Others {
-		if _, available := r.subject.Census(other.GetName()); available > most || available > 0 && available == most && other.Number < best.Number {
+	for _, other := range r.input.Others {
+		if _, available := r.input.Census(other.GetName()); available > most || available > 0 && available == most && other.Number < best.Number {
 			best, most = other, available
 		}
 	}
-	_, current := r.subject.Census(r.subject.Current)
-	_, own := r.subject.Census(r.name())
+	_, current := r.input.Census(r.input.Current)
+	_, own := r.input.Census(r.latestName())
 	switch {
-	case current > 0 && r.exists(r.subject.Current):
-		return r.subject.Current
+	case current > 0 && r.revisionExists(r.input.Current):
+		return r.input.Current
 	case most == 0:
 		return ""
-	case own >= most && r.subject.Latest.GetCreationTimestamp().Time.Before(best.GetCreationTimestamp().Time):
-		return r.name() // the template has been reverted
+	case own >= most && r.input.Latest.GetCreationTimestamp().Time.Before(best.GetCreationTimestamp().Time):
+		return r.latestName() // the template has been reverted
 	}
 	return best.GetName()
 }
@@ -152,18 +152,18 @@ type Goal struct {
 
 // Goal returns the goal as last recorded. That of a nil Rollout is stock's.
 func (r *Rollout) Goal() Goal {
-	if r == nil || !r.canReturn() {
+	if r == nil || !r.canAbort() {
 		return Goal{All: true, Plain: true}
 	}
-	all := r.pastSteps() && r.HeldAt == nil && !r.Aborted
+	all := r.pastSteps() && r.HeldTarget == nil && !r.Aborted
 	return Goal{Stable: r.Stable, Count: r.Count, Canaries: r.Canaries, All: all, Plain: all && len(r.Course()) == 0, Aborted: r.Aborted}
 }
 
-func (r *Rollout) canReturn() bool { return r.Stable != "" && r.Stable != r.name() }
+func (r *Rollout) canAbort() bool { return r.Stable != "" && r.Stable != r.latestName() }
 
-// record adds the write of whatever has changed, and reports whether there is one.
-func (r *Rollout) record(d *effect.Decision) bool {
-	have, changes := r.subject.Latest.GetAnnotations(), effect.MapChanges{}
+// writeProgress adds the write of whatever has changed, and reports whether there is one.
+func (r *Rollout) writeProgress(d *effect.Decision) bool {
+	have, changes := r.input.Latest.GetAnnotations(), effect.MapChanges{}
 	for key, value := range r.annotations() {
 		if value != have[key] && value != "" {
 			changes[key] = &value
@@ -171,7 +171,7 @@ func (r *Rollout) record(d *effect.Decision) bool {
 			changes[key] = nil
 		}
 	}
-	for _, verb := range verbs {
+	for _, verb := range verbOrder {
 		if _, found := have[verb.Annotation()]; found {
 			changes[verb.Annotation()] = nil
 		}
@@ -179,8 +179,8 @@ func (r *Rollout) record(d *effect.Decision) bool {
 	if len(changes) == 0 {
 		return false
 	}
-	write := effect.Annotate(r.subject.Latest.APIObject, changes).IfUnchanged()
-	d.Then(write.WithEvents(effect.Chain(r.events), effect.Warning(r.subject.Workload, "RolloutNotRecorded", "Error recording the rollout's progress: ")))
+	write := effect.Annotate(r.input.Latest.APIObject, changes).IfUnchanged()
+	d.Then(write.WithEvents(effect.Chain(r.events), effect.Warning(r.input.Workload, "RolloutNotRecorded", "Error recording the rollout's progress: ")))
 	return true
 }
 

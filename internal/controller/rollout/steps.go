@@ -41,8 +41,8 @@ var Everything = Step{Kind: Percent, Amount: 100}
 // IsPause reports whether the step waits, where the others move pods.
 func (s Step) IsPause() bool { return s.Kind == ManualPause || s.Kind == TimedPause }
 
-// Of is how many of so many pods the step asks for.
-func (s Step) Of(total int) int {
+// PodsOutOf is how many of so many pods the step asks for.
+func (s Step) PodsOutOf(total int) int {
 	if s.Kind == Percent {
 		return (min(s.Amount, 100)*total + 99) / 100
 	}
@@ -82,8 +82,8 @@ func (s Steps) String() string {
 	return strings.Join(texts, ", ")
 }
 
-// amountAt is the last step up to the index that moves pods.
-func (s Steps) amountAt(index int) Step {
+// podStepAt is the last step up to the index that moves pods.
+func (s Steps) podStepAt(index int) Step {
 	if index >= len(s) {
 		return Everything
 	}
@@ -95,7 +95,7 @@ func (s Steps) amountAt(index int) Step {
 	return Step{}
 }
 
-func (s Steps) pauseFrom(index int) bool {
+func (s Steps) hasPauseFrom(index int) bool {
 	return slices.ContainsFunc(s[min(index, len(s)):], Step.IsPause)
 }
 
@@ -121,11 +121,11 @@ func ParseSteps(text string) (Steps, error) {
 	return steps, nil
 }
 
-// splitNumber finds "1 2", which is far more likely a lost comma than twelve.
-var splitNumber = regexp.MustCompile(`\d\s+\d`)
+// missingComma finds "1 2", which is far more likely a lost comma than twelve.
+var missingComma = regexp.MustCompile(`\d\s+\d`)
 
 func parseStep(item string) (Step, error) {
-	if splitNumber.MatchString(item) {
+	if missingComma.MatchString(item) {
 		return Step{}, errors.New("lacks a comma")
 	}
 	word := strings.ToLower(strings.Join(strings.Fields(item), ""))

@@ -19,7 +19,7 @@ func TestStepsAreReadHoweverTheyAreSpaced(t *testing.T) {
 	}
 }
 
-func TestAMistakeInTheStepsIsNamed(t *testing.T) {
+func TestInvalidStepsGiveASpecificError(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                        "there are no steps",
 		" ,\n":                    "there are no steps",
@@ -49,7 +49,7 @@ func TestAmountsAreRoundedUpAndCapped(t *testing.T) {
 		{Step{Kind: Percent, Amount: 1}, 10, 1}, {Step{Kind: Percent, Amount: 25}, 10, 3}, {Step{Kind: Percent, Amount: 30}, 10, 3},
 		{Step{Kind: Percent}, 10, 0}, {Step{Kind: Percent, Amount: 1 << 30}, 2e9, 2e9}, {Step{Amount: 11}, 10, 10},
 	} {
-		if got := c.step.Of(c.total); got != c.want {
+		if got := c.step.PodsOutOf(c.total); got != c.want {
 			t.Errorf("%s of %d is %d, want %d", c.step, c.total, got, c.want)
 		}
 	}

@@ -32,14 +32,14 @@ func NewPod(owner cluster.APIObject, template *corev1.PodTemplateSpec) *corev1.P
 // Namer names pods as the API server would from their generateName. Knowing the
 // name beforehand is what lets a create be sent twice without making a twin.
 type Namer struct {
-	pods  *cluster.Store[*cluster.Pod]
-	rand  *rand.Rand
-	given map[string]bool
+	pods *cluster.Store[*cluster.Pod]
+	rand *rand.Rand
+	used map[string]bool
 }
 
 // NewNamer returns a Namer that avoids the names of existing pods.
 func NewNamer(pods *cluster.Store[*cluster.Pod], rand *rand.Rand) *Namer {
-	return &Namer{pods: pods, rand: rand, given: map[string]bool{}}
+	return &Namer{pods: pods, rand: rand, used: map[string]bool{}}
 }
 
 // Name gives the pod a name.
@@ -54,8 +54,8 @@ func (n *Namer) Name(pod *corev1.Pod) {
 			suffix[i] = alphabet[n.rand.IntN(len(alphabet))]
 		}
 		pod.Name = Truncate(pod.GenerateName, maxPrefix) + string(suffix[:])
-		if !n.given[pod.Name] && n.pods.Get(pod.Namespace, pod.Name) == nil {
-			n.given[pod.Name] = true
+		if !n.used[pod.Name] && n.pods.Get(pod.Namespace, pod.Name) == nil {
+			n.used[pod.Name] = true
 			return
 		}
 	}
@@ -102,16 +102,16 @@ func (a *Availability) Of(pod *cluster.Pod) bool {
 	return ready
 }
 
-// maxPending is enough for any autoscaler to act on, and little enough for etcd.
-const maxPending = 5000
+// maxPendingPods is enough for any autoscaler to act on, and little enough for etcd.
+const maxPendingPods = 5000
 
 // Room returns how many of the wanted pods may be made beside those that have not started. If that is none, it says why.
 func Room(d *effect.Decision, owner cluster.APIObject, gates controller.Gates, wanted, pending int) int {
 	if !gates.LimitPendingPods || wanted == 0 {
 		return wanted
 	}
-	if pending >= maxPending {
-		d.Events = append(d.Events, effect.Warning(owner, "TooManyPendingPods", fmt.Sprintf("No more pods are made while %d have not started", maxPending)))
+	if pending >= maxPendingPods {
+		d.Events = append(d.Events, effect.Warning(owner, "TooManyPendingPods", fmt.Sprintf("No more pods are made while %d have not started", maxPendingPods)))
 	}
-	return max(min(wanted, maxPending-pending), 0)
+	return max(min(wanted, maxPendingPods-pending), 0)
 }

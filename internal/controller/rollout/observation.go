@@ -44,16 +44,16 @@ type Picker func(recorded string, least, most int) (canaries string, count int)
 type Health struct {
 	// LastAvailable is when the last of those that are ready became available, or will.
 	LastAvailable time.Time
-	// Crashing and Pulling are the oldest pods with those troubles, or nil.
-	Crashing, Pulling *cluster.Pod
+	// CrashLooping and PullFailing are the oldest pods with those troubles, or nil.
+	CrashLooping, PullFailing *cluster.Pod
 }
 
-// crashRestarts is after how many restarts a crash loop counts as a failure.
-const crashRestarts = 3
+// crashLoopRestarts is after how many restarts a crash loop counts as a failure.
+const crashLoopRestarts = 3
 
 // Troubled reports whether a pod bears on a rollout's failure.
 func Troubled(pod *cluster.Pod) bool {
-	return pod != nil && pod.Active() && (pod.CrashLoopRestarts >= crashRestarts || pod.PullFailing)
+	return pod != nil && pod.Active() && (pod.CrashLoopRestarts >= crashLoopRestarts || pod.PullFailing)
 }
 
 // Note takes in one pod.
@@ -64,9 +64,9 @@ func (h *Health) Note(pod *cluster.Pod, minReadySeconds int32) {
 	if !Troubled(pod) {
 		return
 	}
-	oldest := &h.Pulling
-	if pod.CrashLoopRestarts >= crashRestarts {
-		oldest = &h.Crashing
+	oldest := &h.PullFailing
+	if pod.CrashLoopRestarts >= crashLoopRestarts {
+		oldest = &h.CrashLooping
 	}
 	if *oldest == nil || cluster.ByAge(pod, *oldest) < 0 {
 		*oldest = pod
