@@ -8,18 +8,18 @@ import (
 
 // Revisions returns the ControllerRevisions of a StatefulSet or a DaemonSet, for its workload.Adapter.
 func Revisions(view *cluster.View, owner cluster.Object, availability *workload.Availability) []workload.Revision {
-	keeper := NewKeeper(cluster.KindOf(owner), view, controller.Gates{})
+	manager := NewKeeper(cluster.KindOf(owner), view, controller.Gates{})
 	var revisions []workload.Revision
 	for _, stored := range view.ControllerRevisions.ControlledBy(owner) {
-		opened := keeper.decodeRevision(stored)
-		pods, available := keeper.countPods(owner, opened, availability)
+		decoded := manager.decodeRevision(stored)
+		pods, available := manager.countPods(owner, decoded, availability)
 		revisions = append(revisions, workload.Revision{
 			APIObject: stored,
 			Number:    stored.Revision,
-			Template:  opened.Template,
+			Template:  decoded.Template,
 			Pods:      pods,
 			Available: available,
-			PodLabel:  opened.PodLabel,
+			PodLabel:  decoded.PodLabel,
 		})
 	}
 	return revisions

@@ -77,30 +77,32 @@ func (f format) newRevision(owner Owner, number int64, nullTimestamps bool) *app
 func encodeTemplate(template *corev1.PodTemplateSpec, nullTimestamps bool) []byte {
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(template)
 	if err != nil {
-		panic(err) // an API type always converts
+		panic(err) // An API type always converts.
 	}
-	if fields["$patch"] = "replace"; nullTimestamps {
+	fields["$patch"] = "replace"
+	if nullTimestamps {
 		addNullTimestamps(fields)
 	}
 	data, err := json.Marshal(map[string]any{"spec": map[string]any{"template": fields}})
 	if err != nil {
-		panic(err) // and encodes
+		panic(err) // Unstructured content always encodes.
 	}
 	return data
 }
 
 // addNullTimestamps gives one to each ObjectMeta: the template's, and those of its ephemeral volumes.
 func addNullTimestamps(template map[string]any) {
-	owners := []any{template}
-	volumes, _, _ := unstructured.NestedFieldNoCopy(template, "spec", "volumes")
-	list, _ := volumes.([]any)
-	for _, volume := range list {
-		if claim, found, _ := unstructured.NestedFieldNoCopy(volume.(map[string]any), "ephemeral", "volumeClaimTemplate"); found {
-			owners = append(owners, claim)
+	objects := []any{template}
+	field, _, _ := unstructured.NestedFieldNoCopy(template, "spec", "volumes")
+	volumes, _ := field.([]any)
+	for _, volume := range volumes {
+		claim, found, _ := unstructured.NestedFieldNoCopy(volume.(map[string]any), "ephemeral", "volumeClaimTemplate")
+		if found {
+			objects = append(objects, claim)
 		}
 	}
-	for _, owner := range owners {
-		_ = unstructured.SetNestedField(owner.(map[string]any), nil, "metadata", "creationTimestamp")
+	for _, object := range objects {
+		_ = unstructured.SetNestedField(object.(map[string]any), nil, "metadata", "creationTimestamp")
 	}
 }
 
@@ -119,6 +121,8 @@ func decodeTemplate(data []byte) *corev1.PodTemplateSpec {
 // sameTemplate compares by meaning, since the bytes have changed between Kubernetes releases.
 func sameTemplate(a, b *corev1.PodTemplateSpec) bool {
 	left, right := *a, *b
-	left.Spec.DeprecatedServiceAccount, right.Spec.DeprecatedServiceAccount = "", "" // an alias, which not every release fills in
+	// The field serviceAccount is an alias of serviceAccountName, and not every version fills it in.
+	left.Spec.DeprecatedServiceAccount = ""
+	right.Spec.DeprecatedServiceAccount = ""
 	return workload.SameTemplate(&left, &right)
 }

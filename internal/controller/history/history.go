@@ -1,5 +1,6 @@
-// Package history keeps the ControllerRevisions of StatefulSets and DaemonSets, in
-// the format that "kubectl rollout" and the stock controllers read.
+// Package history manages the ControllerRevisions of StatefulSets and DaemonSets, in the format that "kubectl rollout"
+// and the stock controllers read. Start at Sync, which finds or creates the revision for a workload's template.
+// format.go encodes and names revisions, and rollout.go connects them to package rollout.
 package history
 
 import (
@@ -59,63 +60,82 @@ func NewKeeper(kind cluster.Kind, view *cluster.View, gates controller.Gates) *K
 }
 
 // Observe is to be told of each change to a ControllerRevision.
-func (k *Keeper) Observe(change cluster.Change) {
+func (m *Keeper) Observe(change cluster.Change) {
 	if change.New == nil {
-		delete(k.templates, change.Old.GetUID())
+		delete(m.templates, change.Old.GetUID())
 	}
 }
 
 // decodeRevision reads a stored revision.
-func (k *Keeper) decodeRevision(object *appsv1.ControllerRevision) *Revision {
-	template, known := k.templates[object.UID]
-	if !known {
+func (m *Keeper) decodeRevision(object *appsv1.ControllerRevision) *Revision {
+	template, cached := m.templates[object.UID]
+	if !cached {
 		template = decodeTemplate(object.Data.Raw)
-		k.templates[object.UID] = template
+		m.templates[object.UID] = template
 	}
-	return &Revision{object, template, k.format.podLabel(object)}
+	return &Revision{ControllerRevision: object, Template: template, PodLabel: m.format.podLabel(object)}
 }
 
 // Sync returns the owner's history, and adds the writes that it needs next. The
 // history can be acted on only if it added none, and Latest is set. An owner that is
 // being deleted gets no writes.
-func (k *Keeper) Sync(d *effect.Decision, owner Owner) History {
-	stages := len(d.Stages)
-	var h History
-	for _, object := range workload.Claim(d, owner.Object, &k.view.ControllerRevisions, workload.Selects[*appsv1.ControllerRevision](owner.Selector)) {
-		h.All = append(h.All, k.decodeRevision(object))
-	}
-	slices.SortFunc(h.All, func(a, b *Revision) int { return cmp.Or(cmp.Compare(a.Revision, b.Revision), cluster.ByAge(a, b)) })
-	var twins []*Revision
-	next := int64(1)
+func (m *Keeper) Sync(d *effect.Decision, owner Owner) History {
+	stagesBefore := len(d.Stages)
+	h := History{All: m.claimRevisions(d, owner)}
+	var matching []*Revision
+	nextNumber := int64(1)
 	for _, revision := range h.All {
-		if revision.Template != nil && revision.DeletionTimestamp == nil && sameTemplate(revision.Template, owner.Spec.Template) {
-			twins, h.Latest = append(twins, revision), revision
+		if revision.usable() && sameTemplate(revision.Template, owner.Spec.Template) {
+			matching = append(matching, revision)
+			h.Latest = revision
 		} else {
-			next = revision.Revision + 1
+			nextNumber = revision.Revision + 1
 		}
 	}
-	if owner.Object.GetDeletionTimestamp() != nil || len(d.Stages) > stages {
+	if owner.Object.GetDeletionTimestamp() != nil || len(d.Stages) > stagesBefore {
 		return h
 	}
 
-	switch unlabelled := k.addMissingHashLabels(h.All); {
-	case len(unlabelled) > 0:
-		d.Then(unlabelled...)
+	labelWrites := m.addMissingHashLabels(h.All)
+	switch {
+	case len(labelWrites) > 0:
+		d.Then(labelWrites...)
 	case h.Latest == nil:
-		draft := k.format.newRevision(owner, next, k.gates.NullTimestamps)
-		if k.view.ControllerRevisions.Get(draft.Namespace, draft.Name) != nil {
-			// A higher collisionCount changes the hash, which gives the revision another name.
-			collisions := effect.CollisionCount.To(new(ptr.Deref(owner.CollisionCount, 0) + 1))
-			d.Then(effect.PatchStatus(owner.Object, effect.Changes{Fields: []effect.Assignment{collisions}}))
-		} else {
-			d.Then(effect.Create(draft).WithEvents(nil, effect.Warning(owner.Object, "FailedCreate", "Error creating a revision: ")))
-		}
-	case len(twins) > 1:
-		k.mergeDuplicates(d, owner, twins[:len(twins)-1], h.Latest)
-	case h.Latest.Revision < next:
-		d.Then(effect.SetFields(h.Latest.ControllerRevision, effect.RevisionNumber.To(next)))
+		d.Then(m.createRevision(owner, nextNumber))
+	case len(matching) > 1:
+		m.mergeDuplicates(d, owner, matching[:len(matching)-1], h.Latest)
+	case h.Latest.Revision < nextNumber:
+		// The workload has returned to an earlier template, whose revision is reused under the highest number.
+		d.Then(effect.SetFields(h.Latest.ControllerRevision, effect.RevisionNumber.To(nextNumber)))
 	}
 	return h
+}
+
+// usable reports whether pods can be created from the revision.
+func (r *Revision) usable() bool { return r.Template != nil && r.DeletionTimestamp == nil }
+
+// claimRevisions adopts and releases revisions, and returns the owner's own in the order of History.All.
+func (m *Keeper) claimRevisions(d *effect.Decision, owner Owner) []*Revision {
+	matches := workload.Selects[*appsv1.ControllerRevision](owner.Selector)
+	var revisions []*Revision
+	for _, object := range workload.Claim(d, owner.Object, &m.view.ControllerRevisions, matches) {
+		revisions = append(revisions, m.decodeRevision(object))
+	}
+	slices.SortFunc(revisions, func(a, b *Revision) int {
+		return cmp.Or(cmp.Compare(a.Revision, b.Revision), cluster.ByAge(a, b))
+	})
+	return revisions
+}
+
+// createRevision returns the write that creates a revision for the owner's template. If the name is taken, the write
+// raises status.collisionCount instead, which changes the hash and so gives the next attempt another name.
+func (m *Keeper) createRevision(owner Owner, number int64) effect.Write {
+	revision := m.format.newRevision(owner, number, m.gates.NullTimestamps)
+	if m.view.ControllerRevisions.Get(revision.Namespace, revision.Name) != nil {
+		collisions := effect.CollisionCount.To(new(ptr.Deref(owner.CollisionCount, 0) + 1))
+		return effect.PatchStatus(owner.Object, effect.Changes{Fields: []effect.Assignment{collisions}})
+	}
+	return effect.Create(revision).WithEvents(nil, effect.Warning(owner.Object, "FailedCreate", "Error creating a revision: "))
 }
 
 func setLabel(object cluster.Object, key, value string) effect.Write {
@@ -123,26 +143,28 @@ func setLabel(object cluster.Object, key, value string) effect.Write {
 }
 
 // addMissingHashLabels gives each revision without a hash its name for one, if that fits in a label.
-func (k *Keeper) addMissingHashLabels(revisions []*Revision) []effect.Write {
+func (m *Keeper) addMissingHashLabels(revisions []*Revision) []effect.Write {
 	var writes []effect.Write
 	for _, revision := range revisions {
-		if _, found := revision.Labels[k.format.hashLabel]; found {
+		if _, found := revision.Labels[m.format.hashLabel]; found {
 			continue
 		}
 		hash := revision.Name
 		if len(validation.IsValidLabelValue(hash)) > 0 {
 			hash = hashOfData(revision.Data.Raw, nil)
 		}
-		writes = append(writes, setLabel(revision.ControllerRevision, k.format.hashLabel, hash))
+		writes = append(writes, setLabel(revision.ControllerRevision, m.format.hashLabel, hash))
 	}
 	return writes
 }
 
 // mergeDuplicates hands the pods of duplicates to the revision that stays, and then drops them.
-func (k *Keeper) mergeDuplicates(d *effect.Decision, owner Owner, duplicates []*Revision, kept *Revision) {
+func (m *Keeper) mergeDuplicates(d *effect.Decision, owner Owner, duplicates []*Revision, kept *Revision) {
 	var relabels, deletes []effect.Write
-	for _, pod := range slices.SortedFunc(slices.Values(k.view.Pods.ControlledBy(owner.Object)), cluster.ByName) {
-		if label := RevisionOf(pod); label != kept.PodLabel && slices.ContainsFunc(duplicates, func(r *Revision) bool { return r.PodLabel == label }) {
+	for _, pod := range slices.SortedFunc(slices.Values(m.view.Pods.ControlledBy(owner.Object)), cluster.ByName) {
+		label := RevisionOf(pod)
+		ofDuplicate := slices.ContainsFunc(duplicates, func(r *Revision) bool { return r.PodLabel == label })
+		if ofDuplicate && label != kept.PodLabel {
 			relabels = append(relabels, setLabel(pod, appsv1.ControllerRevisionHashLabelKey, kept.PodLabel))
 		}
 	}
@@ -167,12 +189,13 @@ func (h History) Named(name string) *Revision {
 }
 
 // Prune deletes the oldest revisions that are not in use, until keep of those are left.
-func (h History) Prune(keep int, inUse func(*Revision) bool) []effect.Write {
+func (h History) Prune(limit int, inUse func(*Revision) bool) []effect.Write {
 	unused := slices.DeleteFunc(slices.Clone(h.All), func(r *Revision) bool {
 		return r == h.Latest || r.DeletionTimestamp != nil || inUse(r)
 	})
+	excess := max(len(unused)-max(limit, 0), 0)
 	var deletes []effect.Write
-	for _, revision := range unused[:max(len(unused)-max(keep, 0), 0)] {
+	for _, revision := range unused[:excess] {
 		deletes = append(deletes, effect.Delete(revision.ControllerRevision))
 	}
 	return deletes

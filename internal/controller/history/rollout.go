@@ -16,37 +16,49 @@ func (r *Revision) ForRollout() rollout.Revision {
 
 // Rollout opens the owner's rollout, or returns nil if it is to go in stock's way.
 // Current is a StatefulSet's currentRevision.
-func (k *Keeper) Rollout(owner Owner, h History, current string, now time.Time) *rollout.Rollout {
+func (m *Keeper) Rollout(owner Owner, h History, currentRevision string, now time.Time) *rollout.Rollout {
 	policy := rollout.PolicyOf(owner.Object, owner.Spec)
-	if !k.gates.Rollouts || !rollout.Concerns(policy, h.Latest.ForRollout()) {
+	latest := h.Latest.ForRollout()
+	if !m.gates.Rollouts || !rollout.Concerns(policy, latest) {
 		return nil
 	}
-	subject := rollout.Subject{Workload: owner.Object, Policy: policy, Latest: h.Latest.ForRollout(), Current: current}
+	input := rollout.Subject{Workload: owner.Object, Policy: policy, Latest: latest, Current: currentRevision}
 	for _, revision := range h.All {
-		if revision != h.Latest && revision.Template != nil && revision.DeletionTimestamp == nil {
-			subject.Others = append(subject.Others, revision.ForRollout())
+		if revision != h.Latest && revision.usable() {
+			input.Others = append(input.Others, revision.ForRollout())
 		}
 	}
 	availability := workload.NewAvailability(owner.Spec.MinReadySeconds, now)
-	subject.Census = func(name string) (pods, available int) { return k.countPods(owner.Object, h.Named(name), availability) }
-	return rollout.Open(subject)
+	input.Census = func(name string) (pods, available int) {
+		return m.countPods(owner.Object, h.Named(name), availability)
+	}
+	return rollout.Open(input)
 }
 
 // countPods counts the pods of a revision that are not terminating. A nil one has none.
-func (k *Keeper) countPods(owner cluster.Object, revision *Revision, availability *workload.Availability) (pods, available int) {
-	for _, pod := range k.view.Pods.ControlledBy(owner) {
-		if revision != nil && pod.Active() && RevisionOf(pod) == revision.PodLabel {
-			pods++
-			available += int(workload.One(availability.Of(pod)))
+func (m *Keeper) countPods(owner cluster.Object, revision *Revision, availability *workload.Availability) (pods, available int) {
+	if revision == nil {
+		return 0, 0
+	}
+	for _, pod := range m.view.Pods.ControlledBy(owner) {
+		if !pod.Active() || RevisionOf(pod) != revision.PodLabel {
+			continue
+		}
+		pods++
+		if availability.Of(pod) {
+			available++
 		}
 	}
 	return pods, available
 }
 
 // Forget is for an owner without a Rollout, when it has nothing else to write.
-func (k *Keeper) Forget(d *effect.Decision, h History) {
+func (m *Keeper) Forget(d *effect.Decision, h History) {
+	if !m.gates.Rollouts {
+		return
+	}
 	for _, revision := range h.All {
-		if k.gates.Rollouts && revision != h.Latest {
+		if revision != h.Latest {
 			d.Then(rollout.Forget(revision.ControllerRevision)...)
 		}
 	}

@@ -29,12 +29,13 @@ func TestAdaptersReadTheirKinds(t *testing.T) {
 	replicas := new(int32(4))
 	partition := &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(1))}
 	for _, test := range []struct {
-		object         cluster.Object
-		updateTarget   int32
-		floor, ceiling int
+		object                cluster.Object
+		updateTarget          int32
+		minAvailable, maxPods int
 	}{
 		{&appsv1.Deployment{Spec: appsv1.DeploymentSpec{
-			Replicas: replicas, MinReadySeconds: 7, Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
+			Replicas: replicas, MinReadySeconds: 7,
+			Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
 		}}, 4, 0, 4},
 		{&appsv1.StatefulSet{Spec: appsv1.StatefulSetSpec{
 			Replicas: replicas, MinReadySeconds: 7, UpdateStrategy: appsv1.StatefulSetUpdateStrategy{RollingUpdate: partition},
@@ -53,8 +54,10 @@ func TestAdaptersReadTheirKinds(t *testing.T) {
 		if got := adapter.Counts(test.object); got.Wanted != 4 || got.UpdateTarget != test.updateTarget {
 			t.Errorf("%s: it wants %d pods and updates %d, want 4 and %d", kind, got.Wanted, got.UpdateTarget, test.updateTarget)
 		}
-		if floor, ceiling := adapter.Bounds(test.object); floor != test.floor || ceiling != test.ceiling {
-			t.Errorf("%s: its bounds are %d and %d, want %d and %d", kind, floor, ceiling, test.floor, test.ceiling)
+		minAvailable, maxPods := adapter.Bounds(test.object)
+		if minAvailable != test.minAvailable || maxPods != test.maxPods {
+			t.Errorf("%s: its bounds are %d and %d, want %d and %d",
+				kind, minAvailable, maxPods, test.minAvailable, test.maxPods)
 		}
 	}
 }

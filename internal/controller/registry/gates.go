@@ -31,16 +31,16 @@ func newFeatureGate() featuregate.MutableFeatureGate {
 	}
 	features := featuregate.NewFeatureGate()
 	if err := features.Add(specs); err != nil {
-		panic(err) // the table has a duplicate
+		panic(err) // Only an error in gateTable can cause this.
 	}
 	return features
 }
 
 // ParseGates reads the value of --feature-gates. An empty one gives the defaults.
-func ParseGates(text string) (controller.Gates, error) {
+func ParseGates(value string) (controller.Gates, error) {
 	gates := controller.Gates{Rollouts: true}
 	features := newFeatureGate()
-	if err := features.Set(text); err != nil {
+	if err := features.Set(value); err != nil {
 		return gates, err
 	}
 	for _, gate := range gateTable {

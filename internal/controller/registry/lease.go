@@ -25,76 +25,40 @@ const (
 	maxClockSkew = time.Minute
 )
 
-// ManagedBy returns what a process with this configuration does in place of stock. Simulated nodes, and a
-// scheduler with a name of its own, replace nothing of stock's.
-func (c Config) ManagedBy() ManagedBy {
-	managedBy := ManagedBy{gates: c.Gates}
-	for _, name := range c.Controllers {
-		if name != SimNodes && (name != Scheduler || c.Scheduler.SchedulerName == "") {
-			managedBy.controllers = append(managedBy.controllers, string(name))
-		}
-	}
-	return managedBy
-}
-
 // Notice returns the annotations for the Lease.
 func (c Config) Notice() map[string]string {
-	names := c.ManagedBy().controllers
 	var gates []string
 	for _, gate := range gateTable {
 		gates = append(gates, fmt.Sprintf("%s=%t", gate.name, *gate.field(&c.Gates)))
 	}
-	return map[string]string{controllersAnnotation: strings.Join(names, ","), gatesAnnotation: strings.Join(gates, ",")}
+	return map[string]string{
+		controllersAnnotation: strings.Join(c.ManagedBy().controllers, ","),
+		gatesAnnotation:       strings.Join(gates, ","),
+	}
 }
-
-// ManagedBy is what Muster does on a cluster. The zero value is a stock cluster's.
-type ManagedBy struct {
-	controllers []string
-	gates       controller.Gates
-}
-
-// ManagedByMuster is that of a cluster on which Muster runs everything, with the given gates.
-func ManagedByMuster(gates controller.Gates) ManagedBy {
-	return Config{Controllers: All(), Gates: gates}.ManagedBy()
-}
-
-// ManagedByMusterDefaults is ManagedByMuster with the default gates.
-func ManagedByMusterDefaults() ManagedBy {
-	gates, _ := ParseGates("")
-	return ManagedByMuster(gates)
-}
-
-// Controllers lists those that are Muster's.
-func (s ManagedBy) Controllers() []string { return s.controllers }
 
 // ManagedByFromLease reads the Lease, which may be nil. One that has run out or been given up promises nothing.
 func ManagedByFromLease(lease *coordinationv1.Lease, now time.Time) ManagedBy {
-	if lease == nil || ptr.Deref(lease.Spec.HolderIdentity, "") == "" || lease.Spec.RenewTime == nil ||
-		now.Sub(lease.Spec.RenewTime.Time) > time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second+maxClockSkew {
+	if !isHeld(lease, now) {
 		return ManagedBy{}
 	}
-	s := ManagedBy{strings.Split(lease.Annotations[controllersAnnotation], ","), controller.Gates{Rollouts: true}}
-	// Not ParseGates, which would refuse a gate of a newer release.
+	managedBy := ManagedBy{
+		controllers: strings.Split(lease.Annotations[controllersAnnotation], ","),
+		gates:       controller.Gates{Rollouts: true},
+	}
+	// ParseGates does not serve here, because it would reject a gate that a newer version of Muster has added.
 	settings := strings.Split(lease.Annotations[gatesAnnotation], ",")
 	for _, gate := range gateTable {
-		*gate.field(&s.gates) = slices.Contains(settings, string(gate.name)+"=true")
+		*gate.field(&managedBy.gates) = slices.Contains(settings, string(gate.name)+"=true")
 	}
-	return s
+	return managedBy
 }
 
-// ControllerFor returns the controller of a kind of workload.
-func ControllerFor(kind cluster.Kind) Name { return Name(strings.ToLower(kind.String())) }
-
-// Runs reports whether the controller is Muster's. To ask about a workload, use Manages.
-func (s ManagedBy) Runs(name Name) bool { return slices.Contains(s.controllers, string(name)) }
-
-// Build returns a controller that behaves as the cluster's own does.
-func (s ManagedBy) Build(name Name, view *cluster.View, config Config) controller.Controller {
-	if config.Gates = (controller.Gates{}); s.Runs(name) {
-		config.Gates = s.gates
+// isHeld reports whether the Lease has a holder that has renewed it in time.
+func isHeld(lease *coordinationv1.Lease, now time.Time) bool {
+	if lease == nil || ptr.Deref(lease.Spec.HolderIdentity, "") == "" || lease.Spec.RenewTime == nil {
+		return false
 	}
-	if file := &config.Scheduler.File; !s.Runs(Scheduler) && file.PercentageOfNodesToScore == nil {
-		file.PercentageOfNodesToScore = new(int32) // stock scores a sample of a large cluster
-	}
-	return config.build(name, view)
+	duration := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
+	return now.Sub(lease.Spec.RenewTime.Time) <= duration+maxClockSkew
 }

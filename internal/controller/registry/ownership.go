@@ -2,27 +2,79 @@ package registry
 
 import (
 	"fmt"
+	"slices"
 
+	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
+// ManagedBy is what Muster does on a cluster. The zero value is a stock cluster's.
+type ManagedBy struct {
+	controllers []string
+	gates       controller.Gates
+}
+
+// ManagedBy returns what a process with this configuration does in place of stock. Simulated nodes, and a
+// scheduler with a name of its own, replace nothing of stock's.
+func (c Config) ManagedBy() ManagedBy {
+	managedBy := ManagedBy{gates: c.Gates}
+	for _, name := range c.Controllers {
+		secondScheduler := name == Scheduler && c.Scheduler.SchedulerName != ""
+		if name != SimNodes && !secondScheduler {
+			managedBy.controllers = append(managedBy.controllers, string(name))
+		}
+	}
+	return managedBy
+}
+
+// ManagedByMuster is that of a cluster on which Muster runs everything, with the given gates.
+func ManagedByMuster(gates controller.Gates) ManagedBy {
+	return Config{Controllers: All(), Gates: gates}.ManagedBy()
+}
+
+// ManagedByMusterDefaults is ManagedByMuster with the default gates.
+func ManagedByMusterDefaults() ManagedBy {
+	gates, _ := ParseGates("")
+	return ManagedByMuster(gates)
+}
+
+// Controllers lists those that are Muster's.
+func (m ManagedBy) Controllers() []string { return m.controllers }
+
+// Runs reports whether the controller is Muster's. To ask about a workload, use Manages.
+func (m ManagedBy) Runs(name Name) bool { return slices.Contains(m.controllers, string(name)) }
+
+// Build returns a controller that behaves as the cluster's own does.
+func (m ManagedBy) Build(name Name, view *cluster.View, base Config) controller.Controller {
+	base.Gates = controller.Gates{}
+	if m.Runs(name) {
+		base.Gates = m.gates
+	}
+	if !m.Runs(Scheduler) && base.Scheduler.File.PercentageOfNodesToScore == nil {
+		// Zero selects kube-scheduler's default, which scores only a sample of a large cluster's nodes.
+		base.Scheduler.File.PercentageOfNodesToScore = new(int32)
+	}
+	return base.build(name, view)
+}
+
 // Manages reports whether Muster's controller, rather than stock's, reconciles the workload, and so whether its
 // rollout annotations are honoured. It is false for an object that is not a workload.
-func (s ManagedBy) Manages(object cluster.APIObject) bool {
-	return s.manages(cluster.KindOf(object), object)
+func (m ManagedBy) Manages(object cluster.APIObject) bool {
+	return m.manages(cluster.KindOf(object), object)
 }
 
 // ManagesDeploymentOf is Manages for the Deployment that controls a ReplicaSet, for callers that have only the
 // ReplicaSet. It is false if no Deployment controls the object.
-func (s ManagedBy) ManagesDeploymentOf(replicaSet cluster.APIObject) bool {
-	return cluster.KindDeployment.MatchesOwner(cluster.ControllerOf(replicaSet)) && s.manages(cluster.KindDeployment, replicaSet)
+func (m ManagedBy) ManagesDeploymentOf(replicaSet cluster.APIObject) bool {
+	owner := cluster.ControllerOf(replicaSet)
+	return cluster.KindDeployment.MatchesOwner(owner) && m.manages(cluster.KindDeployment, replicaSet)
 }
 
 // manages is the one rule for who owns a workload: Muster has every workload of a kind whose controller it runs.
 // The object is the workload, or one of a Deployment's ReplicaSets, which carry its rollout annotations.
-func (s ManagedBy) manages(kind cluster.Kind, _ cluster.APIObject) bool {
-	return s.Runs(ControllerFor(kind))
+func (m ManagedBy) manages(kind cluster.Kind, _ cluster.APIObject) bool {
+	return m.Runs(ControllerFor(kind))
 }
 
 // WhyUnmanaged tells a user why the rollout annotations are ignored on a workload that Muster does not manage.

@@ -14,15 +14,15 @@ func parallel(limit int) func(items int, work func(from, to int)) {
 	return func(items int, work func(from, to int)) {
 		workers := max(min(limit, runtime.GOMAXPROCS(0), items/minItemsPerWorker), 1)
 		panics := make([]any, workers)
-		share := func(i int) {
+		runWorker := func(i int) {
 			defer func() { panics[i] = recover() }()
 			work(items*i/workers, items*(i+1)/workers)
 		}
 		var group sync.WaitGroup
 		for i := 1; i < workers; i++ {
-			group.Go(func() { share(i) })
+			group.Go(func() { runWorker(i) })
 		}
-		share(0)
+		runWorker(0)
 		group.Wait()
 		for _, value := range panics {
 			if value != nil {

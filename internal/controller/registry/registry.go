@@ -1,4 +1,6 @@
-// Package registry knows every controller by name, and builds those that are asked for.
+// Package registry lists every controller by name, and builds the ones that a process asks for. Start at Config.Build.
+// It also lists the feature gates (gates.go), the workload adapters (adapters.go) and what each controller writes
+// (writes.go). ManagedBy (ownership.go) says which controllers on a cluster are Muster's rather than stock's.
 package registry
 
 import (
@@ -41,28 +43,39 @@ func All() []Name {
 	return []Name{Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet, NodeLifecycle, Scheduler, SimNodes}
 }
 
+// ControllerFor returns the controller of a kind of workload.
+func ControllerFor(kind cluster.Kind) Name { return Name(strings.ToLower(kind.String())) }
+
 // Parse reads a list in kube-controller-manager's syntax: names, "-name" to leave
 // one out, and "*" for all but simnodes. The first mention of a name decides.
 func Parse(list []string) ([]Name, error) {
-	wanted, star := map[Name]bool{}, false
+	explicit := map[Name]bool{}
+	wildcard := false
 	for _, item := range list {
 		item = strings.TrimSpace(item)
-		text, excluded := strings.CutPrefix(item, "-")
-		name := Name(text)
-		_, mentioned := wanted[name]
-		switch {
-		case item == "*":
-			star = true
-		case !slices.Contains(All(), name):
-			return nil, fmt.Errorf("there is no controller %q; the controllers are %s", text, Join(All()))
-		case !mentioned:
-			wanted[name] = !excluded
+		if item == "*" {
+			wildcard = true
+			continue
+		}
+		bare, disabled := strings.CutPrefix(item, "-")
+		name := Name(bare)
+		if !slices.Contains(All(), name) {
+			return nil, fmt.Errorf("there is no controller %q; the controllers are %s", name, Join(All()))
+		}
+		if _, mentioned := explicit[name]; !mentioned {
+			explicit[name] = !disabled
 		}
 	}
-	names := slices.DeleteFunc(All(), func(name Name) bool {
-		on, mentioned := wanted[name]
-		return !on && (mentioned || !star || name == SimNodes)
-	})
+	var names []Name
+	for _, name := range All() {
+		enabled, mentioned := explicit[name]
+		if !mentioned {
+			enabled = wildcard && name != SimNodes
+		}
+		if enabled {
+			names = append(names, name)
+		}
+	}
 	if len(names) == 0 {
 		return nil, errors.New("the list selects no controller")
 	}
@@ -134,6 +147,7 @@ func (c Config) NewScheduler(view *cluster.View) *scheduling.Scheduler {
 	if err != nil {
 		panic(err)
 	}
-	options.Seed, options.Parallel = c.Seed, parallel(c.Scheduler.Parallelism())
+	options.Seed = c.Seed
+	options.Parallel = parallel(c.Scheduler.Parallelism())
 	return scheduling.New(view, options)
 }

@@ -29,13 +29,15 @@ func TestControllerListsParseAsInStock(t *testing.T) {
 }
 
 func TestParseGatesAppliesDefaultsAndOverrides(t *testing.T) {
-	for text, want := range map[string]controller.Gates{
-		"":                             {Rollouts: true, SpreadAwareScaleDown: true, FailedPodBackoff: true, EvictFromTaintTime: true, LimitPendingPods: true},
+	for value, want := range map[string]controller.Gates{
+		"": {
+			Rollouts: true, SpreadAwareScaleDown: true, FailedPodBackoff: true, EvictFromTaintTime: true, LimitPendingPods: true,
+		},
 		"AllAlpha=false,AllBeta=false": {Rollouts: true},
 		"AllAlpha=true,AllBeta=false":  {Rollouts: true, ReplaceSupersededPod: true, CountTerminatingPods: true},
 	} {
-		if got, err := ParseGates(text); got != want || err != nil {
-			t.Errorf("%q: got %+v, %v", text, got, err)
+		if got, err := ParseGates(value); got != want || err != nil {
+			t.Errorf("%q: got %+v, %v", value, got, err)
 		}
 	}
 }

@@ -26,7 +26,7 @@ type Failure struct {
 // Cause is the kind of a Failure.
 type Cause string
 
-// The causes.
+// The causes of failure.
 const (
 	CrashLoop        Cause = "CrashLoop"
 	ImagePull        Cause = "ImagePull"
@@ -43,59 +43,130 @@ func (r *Rollout) checkPodFailures() {
 	if r.Aborted {
 		return
 	}
-	f := &r.observed
-	crashing, pulling := f.Health.CrashLooping, f.Health.PullFailing
-	if pulling == nil {
+	if r.observed.Health.PullFailing == nil {
 		r.PullErrorsSince = time.Time{}
 	} else if r.PullErrorsSince.IsZero() {
 		r.PullErrorsSince = r.now
 	}
-	switch {
-	case !r.input.Policy.Given:
+
+	if !r.input.Policy.Given {
 		r.Failure = nil
-	case r.podsHaveFailed():
-		if crashing == nil && pulling == nil && f.Latest > 0 && f.Available >= f.Latest && r.waitUntil(f.Health.LastAvailable.Add(recoveryPeriod)) &&
-			(r.HeldTarget == nil || f.Available >= r.Count) {
-			r.Failure = nil
-			r.normalEvent("RolloutResumed", "Revision %d goes on, since its pods have recovered", r.Revision)
-		}
-	case crashing != nil:
-		r.Failure = &Failure{CrashLoop, fmt.Sprintf("pod %s is in CrashLoopBackOff after %d restarts", crashing.Name, crashing.CrashLoopRestarts)}
-	case pulling != nil && r.waitUntil(effect.Latest(r.PullErrorsSince, pulling.Started.Time()).Add(imagePullTimeout)):
-		r.Failure = &Failure{ImagePull, fmt.Sprintf("pod %s has failed to pull its image for %s", pulling.Name, text.Duration(imagePullTimeout))}
+		return
 	}
+	if r.podsHaveFailed() {
+		r.resumeIfRecovered()
+		return
+	}
+	if failure := r.findPodFailure(); failure != nil {
+		r.Failure = failure
+	}
+}
+
+// findPodFailure returns nil if no new pod has failed. It requeues the workload if a pull error has yet to time out.
+func (r *Rollout) findPodFailure() *Failure {
+	if pod := r.observed.Health.CrashLooping; pod != nil {
+		detail := fmt.Sprintf("pod %s is in CrashLoopBackOff after %d restarts", pod.Name, pod.CrashLoopRestarts)
+		return &Failure{Cause: CrashLoop, Detail: detail}
+	}
+	pod := r.observed.Health.PullFailing
+	if pod == nil {
+		return nil
+	}
+	// A pod that started after the first error was seen gets the full timeout of its own.
+	failingSince := effect.Latest(r.PullErrorsSince, pod.Started.Time())
+	if !r.waitUntil(failingSince.Add(imagePullTimeout)) {
+		return nil
+	}
+	detail := fmt.Sprintf("pod %s has failed to pull its image for %s", pod.Name, text.Duration(imagePullTimeout))
+	return &Failure{Cause: ImagePull, Detail: detail}
+}
+
+// resumeIfRecovered clears a pod's Failure once every new pod has been available for recoveryPeriod.
+func (r *Rollout) resumeIfRecovered() {
+	observed := &r.observed
+	stillFailing := observed.Health.CrashLooping != nil || observed.Health.PullFailing != nil
+	allAvailable := observed.Latest > 0 && observed.Available >= observed.Latest
+	if stillFailing || !allAvailable {
+		return
+	}
+	if !r.waitUntil(observed.Health.LastAvailable.Add(recoveryPeriod)) {
+		return
+	}
+	// Deleting the failed pod is not a recovery: its replacement has to become available too.
+	if r.HeldTarget != nil && observed.Available < r.Count {
+		return
+	}
+	r.Failure = nil
+	r.normalEvent("RolloutResumed", "Revision %d goes on, since its pods have recovered", r.Revision)
 }
 
 // checkDeadline fails a rollout that has had no new pod become available for too long.
 func (r *Rollout) checkDeadline() {
-	f, deadline := &r.observed, r.input.Policy.Deadline
-	leaving := f.Superseded + f.Surplus + max(f.Latest-r.Count, 0)
-	switch {
-	case r.Aborted || r.Frozen != "" || deadline == 0 || r.canariesHealthy() || f.OnDelete && f.Available >= f.Latest:
-		r.WaitingSince, r.PodsToRemove = time.Time{}, 0
-	case r.WaitingSince.IsZero() || leaving < r.PodsToRemove:
-		r.WaitingSince, r.PodsToRemove = r.now, leaving
-	default:
-		if r.PodsToRemove = leaving; f.Available == f.Latest {
-			r.WaitingSince = effect.Latest(r.WaitingSince, f.Prerequisite)
-		}
+	r.updateDeadlineTimer()
+	deadline := r.input.Policy.Deadline
+	lastProgress := effect.Latest(r.WaitingSince, r.observed.Health.LastAvailable)
+	r.deadlineExceeded = !r.WaitingSince.IsZero() && r.waitUntil(lastProgress.Add(deadline))
+	if r.Aborted || r.podsHaveFailed() {
+		return
 	}
-	r.deadlineExceeded = !r.WaitingSince.IsZero() && r.waitUntil(effect.Latest(r.WaitingSince, f.Health.LastAvailable).Add(deadline))
 	switch {
-	case r.Aborted || r.podsHaveFailed():
 	case !r.deadlineExceeded:
 		r.Failure = nil
-	case f.Stranded:
-		r.Failure = &Failure{DeadlineExceeded, fmt.Sprintf("no node has suited its pods for %s", text.Duration(deadline))}
+	case r.observed.Stranded:
+		r.Failure = &Failure{Cause: DeadlineExceeded, Detail: "no node has suited its pods for " + text.Duration(deadline)}
 	default:
-		r.Failure = &Failure{DeadlineExceeded, fmt.Sprintf("it has made no progress for %s", text.Duration(deadline))}
+		r.Failure = &Failure{Cause: DeadlineExceeded, Detail: "it has made no progress for " + text.Duration(deadline)}
+	}
+}
+
+// updateDeadlineTimer stops, starts or restarts the progress deadline.
+func (r *Rollout) updateDeadlineTimer() {
+	observed := &r.observed
+	// With OnDelete, a rollout whose new pods are all available is waiting for the user to delete the next pod.
+	waitsForUser := observed.OnDelete && observed.Available >= observed.Latest
+	expectsProgress := !r.Aborted && r.Frozen == "" && !r.canariesHealthy() && !waitsForUser
+	if r.input.Policy.Deadline == 0 || !expectsProgress {
+		r.WaitingSince = time.Time{}
+		r.PodsToRemove = 0
+		return
+	}
+
+	podsToRemove := observed.Superseded + observed.Surplus + max(observed.Latest-r.Count, 0)
+	switch {
+	case r.WaitingSince.IsZero() || podsToRemove < r.PodsToRemove:
+		r.WaitingSince = r.now
+	case observed.Available == observed.Latest:
+		// No new pod is at fault, so the old pods that the next canary waits for count as progress.
+		r.WaitingSince = effect.Latest(r.WaitingSince, observed.Prerequisite)
+	}
+	r.PodsToRemove = podsToRemove
+}
+
+// handleFailure applies muster.dev/on-failure. It aborts a failed rollout if that is asked for and possible, and
+// otherwise reports a hold that has just begun.
+func (r *Rollout) handleFailure(before *Progress) {
+	if r.Failure == nil || r.Aborted {
+		return
+	}
+	if r.input.Policy.Rollback && r.canAbort() {
+		r.abort()
+		r.updateGoal(before)
+		return
+	}
+	if before.Failure == nil {
+		r.warningEvent("RolloutHeld", "Revision %d is held: %s", r.Revision, r.Failure.Detail)
 	}
 }
 
 // abort gives up on the release, for the reason that is in Failure.
 func (r *Rollout) abort() {
-	r.Aborted, r.HeldTarget, r.requeueAt, r.PodsToRemove = true, nil, time.Time{}, 0
-	r.PausedAt, r.WaitingSince, r.PullErrorsSince = time.Time{}, time.Time{}, time.Time{}
+	r.Aborted = true
+	r.HeldTarget = nil
+	r.PausedAt = time.Time{}
+	r.WaitingSince = time.Time{}
+	r.PodsToRemove = 0
+	r.PullErrorsSince = time.Time{}
+	r.requeueAt = time.Time{}
 	r.warningEvent("RolloutAborted", "%s", r.Summary())
 }
 

@@ -11,11 +11,11 @@ func FuzzStepsSurviveBeingStored(f *testing.F) {
 	for _, seed := range []string{"1, pause, 25%, pause 10m", "0\nPAUSE 1h 30m 0.5s,", "99999999999999999999 %", "\x1b[2J"} {
 		f.Add(seed)
 	}
-	f.Fuzz(func(t *testing.T, text string) {
-		steps, err := ParseSteps(text)
+	f.Fuzz(func(t *testing.T, list string) {
+		steps, err := ParseSteps(list)
 		if err != nil {
 			if strings.ContainsFunc(err.Error(), unicode.IsControl) {
-				t.Errorf("the refusal has a control character: %q", err)
+				t.Errorf("the error has a control character: %q", err)
 			}
 			return
 		}

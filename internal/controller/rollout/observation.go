@@ -10,12 +10,24 @@ import (
 // Facts are what a controller sees of its workload, judged by the goal as last recorded.
 type Facts struct {
 	// Total is the usual number of pods, and Reach how many the latest revision could have.
-	Total, Reach int
+	Total int
+	// Reach is how many pods could run the latest revision. A StatefulSet's partition lowers it. For a
+	// DaemonSet, it is the number of nodes that are eligible for the latest template.
+	Reach int
 	// Wanted is how many pods the goal comes to in all. Only a DaemonSet's can differ from Total.
 	Wanted int
+
 	// These count pods that are not terminating. Available are among the Latest.
-	Latest, Available, Stable, Superseded int
-	Health                                Health
+	Latest int
+	// Available counts the available pods of the latest revision.
+	Available int
+	// Stable counts the pods of the stable revision. A StatefulSet counts every pod below its partition here,
+	// and in no other count.
+	Stable int
+	// Superseded counts the pods of all other revisions, such as the canaries of a superseded rollout.
+	Superseded int
+	Health     Health
+
 	// A StatefulSet's canary may have to wait for pods that are being scaled away, and for stable ones.
 	// Surplus counts the former, and Prerequisite is when the last of the latter became available.
 	Surplus      int
@@ -38,14 +50,16 @@ type Facts struct {
 
 // Picker chooses canaries. It keeps up to most of those recorded that are still there,
 // adds others until there are least, and returns them and their number.
-type Picker func(recorded string, least, most int) (canaries string, count int)
+type Picker func(stored string, minCount, maxCount int) (canaries string, count int)
 
 // Health sums up the pods of the latest revision.
 type Health struct {
 	// LastAvailable is when the last of those that are ready became available, or will.
 	LastAvailable time.Time
 	// CrashLooping and PullFailing are the oldest pods with those troubles, or nil.
-	CrashLooping, PullFailing *cluster.Pod
+	CrashLooping *cluster.Pod
+	// PullFailing is the oldest of the other pods that cannot pull an image, or nil.
+	PullFailing *cluster.Pod
 }
 
 // crashLoopRestarts is after how many restarts a crash loop counts as a failure.
@@ -58,8 +72,10 @@ func Troubled(pod *cluster.Pod) bool {
 
 // Note takes in one pod.
 func (h *Health) Note(pod *cluster.Pod, minReadySeconds int32) {
-	if at := pod.ReadyChanged.Time().Add(time.Duration(minReadySeconds) * time.Second); pod.Ready && pod.Active() {
-		h.LastAvailable = effect.Latest(h.LastAvailable, at)
+	if pod.Ready && pod.Active() {
+		// Pod.AvailableAt does not serve here, because it gives no time when minReadySeconds is zero.
+		availableAt := pod.ReadyChanged.Time().Add(time.Duration(minReadySeconds) * time.Second)
+		h.LastAvailable = effect.Latest(h.LastAvailable, availableAt)
 	}
 	if !Troubled(pod) {
 		return

@@ -1,12 +1,8 @@
 package rollout
 
 import (
-	"cmp"
 	"fmt"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Phase is the state of a rollout's steps.
@@ -57,12 +53,9 @@ func (p *Progress) Phase() Phase {
 	return AwaitingPromote
 }
 
-// ConditionType is the condition in which a workload shows its rollout.
-const ConditionType = "MusterRollout"
-
 // Reason returns the reason of the MusterRollout condition.
-func (s Phase) Reason() Reason {
-	switch s {
+func (p Phase) Reason() Reason {
+	switch p {
 	case AwaitingPromote, AwaitingTime, Resting:
 		return ReasonPaused
 	case Misconfigured, Failing:
@@ -76,26 +69,14 @@ func (s Phase) Reason() Reason {
 	}
 }
 
-func (p *Progress) describeStep() string {
-	course := p.Course()
-	if p.pastSteps() {
-		return Everything.String()
-	}
-	return fmt.Sprintf("step %d of %d (%s)", p.Step+1, len(course), course[p.Step])
-}
-
-func (p *Progress) describeCount(total int) string {
-	return fmt.Sprintf("%d of %d pods", p.Count, max(total, p.Count))
-}
-
 // Summary is a sentence about the rollout, which changes only when the progress does.
 func (p *Progress) Summary() string {
 	phase := p.Phase()
-	text := fmt.Sprintf("revision %d %s", p.Revision, p.describePhase(phase))
+	summary := fmt.Sprintf("revision %d %s", p.Revision, p.describePhase(phase))
 	if p.ConfigError != "" && phase != Misconfigured {
-		text += "; the next release will be held: " + p.ConfigError
+		summary += "; the next release will be held: " + p.ConfigError
 	}
-	return text
+	return summary
 }
 
 func (p *Progress) describePhase(phase Phase) string {
@@ -103,7 +84,11 @@ func (p *Progress) describePhase(phase Phase) string {
 	case Complete:
 		return "is stable"
 	case Aborted:
-		return "is aborted: " + cmp.Or(p.Failure, &Failure{}).Detail + "; its template is still in the spec, so revert it at its source"
+		detail := ""
+		if p.Failure != nil {
+			detail = p.Failure.Detail
+		}
+		return "is aborted: " + detail + "; its template is still in the spec, so revert it at its source"
 	case Misconfigured:
 		return "is held: " + p.ConfigError
 	case Failing:
@@ -113,9 +98,7 @@ func (p *Progress) describePhase(phase Phase) string {
 	case AwaitingTime:
 		return "is paused at " + p.describeStep() + " until " + p.PauseEnd().Format(time.RFC3339)
 	case Resting:
-		return "rests at " + p.describeStep() + ", since " + cmp.Or(map[FreezeReason]string{
-			FrozenSpecPaused: "spec.paused is set", NoPods: "no pods are wanted", FrozenSingleReplica: "its one pod stays stable",
-		}[p.Frozen], "its partition keeps the other pods as they are")
+		return "rests at " + p.describeStep() + ", since " + p.describeFreeze()
 	default:
 		if p.pastSteps() {
 			return "is on its way to " + p.describeStep()
@@ -124,50 +107,24 @@ func (p *Progress) describePhase(phase Phase) string {
 	}
 }
 
-// Condition has the fields of a StatefulSet's or a DaemonSet's condition.
-type Condition[Type ~string] struct {
-	Type               Type
-	Status             corev1.ConditionStatus
-	LastTransitionTime metav1.Time
-	Reason, Message    string
+func (p *Progress) describeStep() string {
+	if p.pastSteps() {
+		return Everything.String()
+	}
+	steps := p.Course()
+	return fmt.Sprintf("step %d of %d (%s)", p.Step+1, len(steps), steps[p.Step])
 }
 
-// conditionStatus is true once the rollout is complete, and false if it needs attention.
-func (s Phase) conditionStatus() corev1.ConditionStatus {
-	switch s {
-	case Complete:
-		return corev1.ConditionTrue
-	case Misconfigured, Failing, Aborted:
-		return corev1.ConditionFalse
+// describeFreeze says why the rollout goes no further. If it is not frozen, it has reached its partition.
+func (p *Progress) describeFreeze() string {
+	switch p.Frozen {
+	case FrozenSpecPaused:
+		return "spec.paused is set"
+	case NoPods:
+		return "no pods are wanted"
+	case FrozenSingleReplica:
+		return "its one pod stays stable"
 	default:
-		return corev1.ConditionUnknown
+		return "its partition keeps the other pods as they are"
 	}
-}
-
-// Condition returns the fields of the workload's MusterRollout condition.
-func (r *Rollout) Condition() (status corev1.ConditionStatus, reason, message string) {
-	phase := r.Phase()
-	return phase.conditionStatus(), string(phase.Reason()), r.Summary()
-}
-
-// Show returns the conditions with that of the rollout brought up to date or, for a nil one, removed.
-func Show[Own any, Type ~string](r *Rollout, conditions []Own, read func(Own) Condition[Type], write func(Condition[Type]) Own) []Own {
-	var old Condition[Type]
-	var shown []Own
-	for _, own := range conditions {
-		if c := read(own); c.Type == ConditionType {
-			old = c
-		} else {
-			shown = append(shown, own)
-		}
-	}
-	if r == nil {
-		return shown
-	}
-	c := Condition[Type]{Type: ConditionType, LastTransitionTime: old.LastTransitionTime}
-	c.Status, c.Reason, c.Message = r.Condition()
-	if c.Status != old.Status {
-		c.LastTransitionTime = metav1.NewTime(r.now.Truncate(time.Second))
-	}
-	return append(shown, write(c))
 }

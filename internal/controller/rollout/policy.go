@@ -3,7 +3,6 @@ package rollout
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -16,7 +15,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// The annotations with which a workload asks for more than stock's rollout.
+// The annotations with which a user configures a workload's rollouts.
 const (
 	PolicyPrefix        = "muster.dev/"
 	StepsAnnotation     = PolicyPrefix + "steps"
@@ -44,27 +43,30 @@ func PolicyOf(object cluster.APIObject, spec workload.Spec) Policy {
 	p := Policy{Deadline: deadlineOf(&spec)}
 	annotations := object.GetAnnotations()
 	for _, key := range policyKeys(annotations) {
-		problem := p.parseAnnotation(key, annotations[key], &spec)
 		p.Given = true
-		p.ConfigError = cmp.Or(p.ConfigError, problem)
-	}
-	if len(p.Steps) > 0 && spec.Strategy != "" && spec.Strategy != workload.RollingUpdate {
-		p.ConfigError = cmp.Or(p.ConfigError, fmt.Sprintf("%s needs the strategy %s, not %s", StepsAnnotation, workload.RollingUpdate, spec.Strategy))
-	}
-	for _, place := range [...]struct {
-		name string
-		keys map[string]string
-	}{
-		{"a label", object.GetLabels()},
-		{"an annotation of the pod template", spec.Template.Annotations},
-		{"a label of the pod template", spec.Template.Labels},
-	} {
-		for _, key := range policyKeys(place.keys) {
-			p.Given = true
-			p.ConfigError = cmp.Or(p.ConfigError, fmt.Sprintf("%s is %s, and belongs in the %s's own metadata.annotations", key, place.name, cluster.KindOf(object)))
+		if err := p.parseAnnotation(key, annotations[key], &spec); err != nil {
+			p.addError(err.Error())
 		}
 	}
+	if len(p.Steps) > 0 && spec.Strategy != "" && spec.Strategy != workload.RollingUpdate {
+		p.addError(fmt.Sprintf("%s needs the strategy %s, not %s", StepsAnnotation, workload.RollingUpdate, spec.Strategy))
+	}
+	p.rejectMisplacedKeys(object, "a label", object.GetLabels())
+	p.rejectMisplacedKeys(object, "an annotation of the pod template", spec.Template.Annotations)
+	p.rejectMisplacedKeys(object, "a label of the pod template", spec.Template.Labels)
 	return p
+}
+
+// addError sets ConfigError, unless an earlier error has set it.
+func (p *Policy) addError(message string) { p.ConfigError = cmp.Or(p.ConfigError, message) }
+
+// rejectMisplacedKeys makes an error of any muster.dev/ key among the entries. Ignoring the key would update every
+// pod of a workload whose author expects canaries.
+func (p *Policy) rejectMisplacedKeys(object cluster.APIObject, place string, entries map[string]string) {
+	for _, key := range policyKeys(entries) {
+		p.Given = true
+		p.addError(fmt.Sprintf("%s is %s, and belongs in the %s's own metadata.annotations", key, place, cluster.KindOf(object)))
+	}
 }
 
 // deadlineOf returns the deadline that applies without DeadlineAnnotation, or zero for none.
@@ -85,9 +87,9 @@ func IsPolicyKey(key string) bool {
 	return len(key) >= len(PolicyPrefix) && strings.EqualFold(key[:len(PolicyPrefix)], PolicyPrefix)
 }
 
-func policyKeys(all map[string]string) []string {
+func policyKeys(entries map[string]string) []string {
 	var keys []string
-	for key := range maps.Keys(all) {
+	for key := range entries {
 		if IsPolicyKey(key) {
 			keys = append(keys, key)
 		}
@@ -97,31 +99,36 @@ func policyKeys(all map[string]string) []string {
 }
 
 // parseAnnotation takes in one annotation, and returns what is wrong with it.
-func (p *Policy) parseAnnotation(key, value string, spec *workload.Spec) (mistake string) {
-	word := strings.ToLower(strings.TrimSpace(value))
-	switch {
-	case key == StepsAnnotation:
-		var err error
-		if p.Steps, err = ParseSteps(value); err != nil {
-			return key + ": " + err.Error()
+func (p *Policy) parseAnnotation(key, value string, spec *workload.Spec) error {
+	normalized := strings.ToLower(strings.TrimSpace(value))
+	switch key {
+	case StepsAnnotation:
+		steps, err := ParseSteps(value)
+		if err != nil {
+			return fmt.Errorf("%s: %w", key, err)
 		}
-	case key == OnFailureAnnotation:
-		if p.Rollback = word == "rollback"; !p.Rollback && word != "hold" {
-			return fmt.Sprintf("%s is %s, and must be rollback or hold", key, quote(value))
+		p.Steps = steps
+	case OnFailureAnnotation:
+		if normalized != "rollback" && normalized != "hold" {
+			return fmt.Errorf("%s is %s, and must be rollback or hold", key, quote(value))
 		}
-	case key == DeadlineAnnotation && spec.HasDeadlineField:
-		return key + " is for StatefulSets and DaemonSets; a Deployment has spec.progressDeadlineSeconds"
-	case key == DeadlineAnnotation:
-		if _, err := strconv.Atoi(word); err == nil {
-			word += "s"
+		p.Rollback = normalized == "rollback"
+	case DeadlineAnnotation:
+		if spec.HasDeadlineField {
+			return fmt.Errorf("%s is for StatefulSets and DaemonSets; a Deployment has spec.progressDeadlineSeconds", key)
 		}
-		deadline, err := time.ParseDuration(word)
+		// A bare number is in seconds, as progressDeadlineSeconds is.
+		if _, err := strconv.Atoi(normalized); err == nil {
+			normalized += "s"
+		}
+		deadline, err := time.ParseDuration(normalized)
 		if err != nil || deadline <= 0 {
-			return fmt.Sprintf("%s is %s, and must be a duration such as 90s or 10m", key, quote(value))
+			return fmt.Errorf("%s is %s, and must be a duration such as 90s or 10m", key, quote(value))
 		}
 		p.Deadline = deadline
 	default:
-		return fmt.Sprintf("%s is unknown; the keys are %s, %s and %s", key, StepsAnnotation, OnFailureAnnotation, DeadlineAnnotation)
+		return fmt.Errorf("%s is unknown; the keys are %s, %s and %s",
+			key, StepsAnnotation, OnFailureAnnotation, DeadlineAnnotation)
 	}
-	return ""
+	return nil
 }

@@ -1,38 +1,12 @@
 package rollout
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/muster-k8s/muster/internal/core/cluster"
 )
-
-// The annotations that Muster keeps on a revision.
-const (
-	StatusPrefix       = "status.muster.dev/"
-	progressAnnotation = StatusPrefix + "progress"
-	// canariesAnnotation stands apart since it can be long, and need not be decoded.
-	canariesAnnotation = StatusPrefix + "canaries"
-	// PauseAnnotation is there during a pause, and has the value that promotes past it.
-	PauseAnnotation = StatusPrefix + "pause"
-)
-
-// formatVersion is that of Progress and of the canaries annotation.
-const formatVersion = 1
-
-// IsStatusKey reports whether an annotation belongs to one revision, and must not be copied to another.
-func IsStatusKey(key string) bool { return strings.HasPrefix(key, StatusPrefix) }
-
-// Revision is a ReplicaSet or a ControllerRevision.
-type Revision struct {
-	cluster.APIObject
-	Number int64
-}
 
 // Progress is how far the rollout of one revision has come. It is stored as JSON, which
 // every later release must be able to read.
@@ -100,35 +74,6 @@ const (
 	FrozenByPartition   FreezeReason = "Partitioned"
 )
 
-// ProgressOf returns the progress that is recorded on a revision. It is nil if there is
-// none, or if that is of another object or of an earlier turn of this one.
-func ProgressOf(revision Revision) (*Progress, error) {
-	annotations := revision.GetAnnotations()
-	text, found := annotations[progressAnnotation]
-	if !found {
-		return nil, nil
-	}
-	var p Progress
-	err := json.Unmarshal([]byte(text), &p)
-	switch {
-	case p.Version > formatVersion && (p.UID == revision.GetUID() || p.UID == ""):
-		return nil, fmt.Errorf("the progress on %s has format %d, and this release of Muster reads up to %d", cluster.RefOf(revision.APIObject), p.Version, formatVersion)
-	case err == nil && p.UID == revision.GetUID() && p.Revision == revision.Number && p.Step >= 0 && p.Count >= 0:
-		p.Canaries = annotations[canariesAnnotation]
-		return &p, nil
-	}
-	return nil, nil
-}
-
-// annotations returns what the revision is to have; an empty value stands for none.
-func (p *Progress) annotations() map[string]string {
-	data, err := json.Marshal(p)
-	if err != nil {
-		panic(err) // it has only plain values
-	}
-	return map[string]string{progressAnnotation: string(data), canariesAnnotation: p.Canaries, PauseAnnotation: p.pauseName()}
-}
-
 // Course is the steps in force.
 func (p *Progress) Course() Steps {
 	switch {
@@ -143,8 +88,19 @@ func (p *Progress) Course() Steps {
 // pastSteps reports whether only the way to 100% is left.
 func (p *Progress) pastSteps() bool { return p.Step >= len(p.Course()) }
 
+// activeTarget returns the target that decides the goal. Before the first step begins, that is zero pods.
+func (p *Progress) activeTarget() Target {
+	switch {
+	case p.HeldTarget != nil:
+		return *p.HeldTarget
+	case p.Target != nil:
+		return *p.Target
+	}
+	return Target{}
+}
+
 // currentPause returns the pause that the rollout is in.
-func (p *Progress) currentPause() (Step, bool) {
+func (p *Progress) currentPause() (step Step, paused bool) {
 	if p.PausedAt.IsZero() || p.pastSteps() {
 		return Step{}, false
 	}
@@ -161,8 +117,9 @@ func (p *Progress) pauseName() string {
 
 // PauseEnd is when the current pause has lasted long enough, or zero if it has no such time.
 func (p *Progress) PauseEnd() time.Time {
-	if step, paused := p.currentPause(); paused && step.Kind == TimedPause && p.Frozen == "" {
-		return p.PausedAt.Add(step.Duration)
+	step, paused := p.currentPause()
+	if !paused || step.Kind != TimedPause || p.Frozen != "" {
+		return time.Time{}
 	}
-	return time.Time{}
+	return p.PausedAt.Add(step.Duration)
 }

@@ -17,24 +17,66 @@ import (
 var targets = []string{"deploy/app", "sts/app", "ds/app"}
 
 func TestAPauseHasExactlyTheRequestedCanaries(t *testing.T) {
+	const script = `nodes 10
+apply %[1]s %[2]s ready-after=1s steps="%[3]d, pause"
+settle
+apply %[1]s image=v2
+settle
+wait 1h quiet
+get %[1]s conditions`
 	for _, target := range targets {
-		for n := range 11 {
+		for count := range 11 {
 			replicas := "replicas=10"
 			if target == "ds/app" {
 				replicas = ""
 			}
-			s := transcript.NewSession(uint64(n))
-			output, err := s.Run(fmt.Sprintf("nodes 10\napply %s %s ready-after=1s steps=\"%d, pause\"\nsettle\napply %[1]s image=v2\nsettle\nwait 1h quiet\nget %[1]s conditions", target, replicas, n))
-			app := transcript.Workloads(s.Sim.API)[0]
-			stable, canary := app.Count("v1", s.Sim.Now()), app.Count("v2", s.Sim.Now())
-			if err != nil || canary.Available != n || stable.Available != 10-n || len(app.Pods) != 10 || !strings.Contains(output, "MusterRollout=Unknown/Paused") {
-				t.Errorf("%s at %d: %+v and %+v, %v\n%s", target, n, stable, canary, err, output)
+			session := transcript.NewSession(uint64(count))
+			output, err := session.Run(fmt.Sprintf(script, target, replicas, count))
+			app := transcript.Workloads(session.Sim.API)[0]
+			stable := app.Count("v1", session.Sim.Now())
+			canary := app.Count("v2", session.Sim.Now())
+			exact := canary.Available == count && stable.Available == 10-count && len(app.Pods) == 10
+			if err != nil || !exact || !strings.Contains(output, "MusterRollout=Unknown/Paused") {
+				t.Errorf("%s at %d: %+v and %+v, %v\n%s", target, count, stable, canary, err, output)
 			}
 		}
 	}
 }
 
-// podStep is a step, and what it comes to.
+// Releases, scaling, edits, promotes, pod deletions and aborts follow each other at random, while watches lag,
+// responses are lost and the engine restarts. The bounds are checked after every write to a pod.
+func TestStepsKeepTheirBounds(t *testing.T) {
+	for _, target := range targets {
+		t.Run(target, func(t *testing.T) {
+			transcript.Check(t, 80, func(rt *rapid.T, session *transcript.Session, run func(string, ...any)) {
+				s := &scenario{
+					T:         rt,
+					session:   session,
+					run:       run,
+					target:    target,
+					revision:  1,
+					podSteps:  [2]podStep{drawPodStep(rt), drawPodStep(rt)},
+					total:     rapid.IntRange(1, 8).Draw(rt, "total"),
+					available: map[types.UID]bool{},
+					known:     map[types.UID]bool{},
+				}
+				kind, _, _ := strings.Cut(target, "/")
+				s.start()
+				for range rapid.IntRange(3, 14).Draw(rt, "actions") {
+					s.randomAction()
+					if rapid.Bool().Draw(rt, "time passes") {
+						transcript.Disturb(rt, run, "pod", "rs", "controllerrevision", kind)
+					}
+				}
+				s.settle()
+				s.finish()
+			})
+		})
+	}
+}
+
+// podStep is a number or a percentage of pods. It has its own arithmetic, so that the test does not rely on the
+// code that it checks.
 type podStep struct {
 	number  int
 	percent bool
@@ -42,26 +84,26 @@ type podStep struct {
 
 func drawPodStep(t *rapid.T) podStep {
 	if rapid.Bool().Draw(t, "percent") {
-		return podStep{rapid.IntRange(0, 100).Draw(t, "amount"), true}
+		return podStep{number: rapid.IntRange(0, 100).Draw(t, "amount"), percent: true}
 	}
 	return podStep{number: rapid.IntRange(0, 6).Draw(t, "amount")}
 }
 
-func (a podStep) String() string {
-	if a.percent {
-		return fmt.Sprint(a.number, "%")
+func (p podStep) String() string {
+	if p.percent {
+		return fmt.Sprint(p.number, "%")
 	}
-	return fmt.Sprint(a.number)
+	return fmt.Sprint(p.number)
 }
 
-func (a podStep) of(total int) int {
-	if a.percent {
-		return (total*a.number + 99) / 100
+func (p podStep) podsOutOf(total int) int {
+	if p.percent {
+		return (total*p.number + 99) / 100
 	}
-	return min(a.number, total)
+	return min(p.number, total)
 }
 
-// scenario is one workload with the steps "A, pause, B, pause", and what may be expected of it.
+// scenario drives one workload with the steps "A, pause, B, pause", and tracks the bounds that it must keep.
 type scenario struct {
 	*rapid.T
 	session                  *transcript.Session
@@ -69,183 +111,218 @@ type scenario struct {
 	target                   string
 	maxSurge, maxUnavailable int
 
-	total, revision, promotes int
-	podSteps                  [2]podStep
-	// The controllers may act on any total since the last rest, and may not have seen the deleted since.
-	minTotal, maxTotal, deleted int
-	// allowed is the most pods that the steps have ever given this release.
+	// total is the workload's replicas, or the number of nodes for a DaemonSet.
+	total int
+	// podSteps are A and B.
+	podSteps [2]podStep
+	// revision numbers the current image, and promotes counts the promotes that were accepted for it.
+	revision, promotes int
+	// minTotal and maxTotal span the totals since the cluster last settled. A controller whose view lags may act
+	// on any of them.
+	minTotal, maxTotal int
+	// deleted counts the pods that the test has removed since then, which the controller may not have seen.
+	deleted int
+	// allowed is the most pods that the steps have ever allowed the current revision.
 	allowed int
-	// scaled is set if the total changed during this release, and crashLoops if its pods never get ready.
-	scaled, crashLoops bool
-	// deleting is set while the test itself removes pods.
-	deleting  bool
-	available map[types.UID]bool
-	known     map[types.UID]bool
+	// scaled is set if the total has changed during the current rollout.
+	scaled bool
+	// crashLoops is set if the pods of the current revision never become ready.
+	crashLoops bool
+	// deleting is set while the test itself may be removing pods.
+	deleting bool
+	// known has every pod seen so far, and available says whether it was available at its last change.
+	known, available map[types.UID]bool
 }
 
-func (t *scenario) image() string { return fmt.Sprint("v", t.revision) }
+func (s *scenario) image() string { return fmt.Sprint("v", s.revision) }
 
-func (t *scenario) app() *transcript.Workload { return transcript.Workloads(t.session.Sim.API)[0] }
+func (s *scenario) app() *transcript.Workload { return transcript.Workloads(s.session.Sim.API)[0] }
 
-func (t *scenario) updateAllowed() {
-	for total := t.minTotal; total <= t.maxTotal; total++ {
-		for stage := range t.promotes + 1 {
-			t.allowed = max(t.allowed, append(t.podSteps[:], podStep{100, true})[min(stage, 2)].of(total))
+func (s *scenario) steps() string {
+	return fmt.Sprintf(`steps="%s, pause, %s, pause"`, s.podSteps[0], s.podSteps[1])
+}
+
+// start creates the workload with a random update strategy that is valid for its kind.
+func (s *scenario) start() {
+	s.maxSurge = rapid.IntRange(0, 2).Draw(s.T, "surge")
+	s.maxUnavailable = rapid.IntRange(0, 2).Draw(s.T, "unavailable")
+	nodes := 3
+	options := fmt.Sprint("replicas=", s.total)
+	switch s.target {
+	case "sts/app":
+		s.maxSurge = 0
+		options += " policy=" + rapid.SampledFrom([]string{"OrderedReady", "Parallel"}).Draw(s.T, "policy")
+	case "ds/app":
+		nodes = s.total
+		options = ""
+		if s.maxSurge > 0 {
+			s.maxUnavailable = 0
+		}
+	}
+	if s.maxSurge == 0 {
+		s.maxUnavailable = max(s.maxUnavailable, 1)
+	}
+	if s.maxSurge > 0 || s.target == "deploy/app" {
+		options += fmt.Sprint(" maxSurge=", s.maxSurge)
+	}
+	s.minTotal = s.total
+	s.maxTotal = s.total
+	s.session.OnChange = s.checkBounds
+
+	onFailure := rapid.SampledFrom([]string{"hold", "rollback"}).Draw(s.T, "on-failure")
+	readyAfter := rapid.IntRange(0, 3).Draw(s.T, "ready")
+	stopAfter := rapid.IntRange(0, 2).Draw(s.T, "stop")
+	s.run("nodes %d\napply %s %s maxUnavailable=%d %s on-failure=%s ready-after=%ds stop-after=%ds\nsettle",
+		nodes, s.target, options, s.maxUnavailable, s.steps(), onFailure, readyAfter, stopAfter)
+}
+
+// updateAllowed raises allowed to cover every step that has been reached, at every total that may be in use.
+func (s *scenario) updateAllowed() {
+	steps := []podStep{s.podSteps[0], s.podSteps[1], {number: 100, percent: true}}
+	reached := steps[:min(s.promotes+1, len(steps))]
+	for total := s.minTotal; total <= s.maxTotal; total++ {
+		for _, step := range reached {
+			s.allowed = max(s.allowed, step.podsOutOf(total))
 		}
 	}
 }
 
-// checkBounds is called after every change to a pod.
-func (t *scenario) checkBounds(event apiserver.Event) {
+// checkBounds checks maxSurge and the steps when a pod is created, and maxUnavailable when one is deleted.
+func (s *scenario) checkBounds(event apiserver.Event) {
 	pod, isPod := event.Object.(*corev1.Pod)
 	if !isPod {
 		return
 	}
-	now := t.session.Sim.Now()
-	count := t.app().Count("", now)
-	born, lost := !t.known[pod.UID], t.available[pod.UID] && pod.DeletionTimestamp != nil
-	t.known[pod.UID], t.available[pod.UID] = true, pod.DeletionTimestamp == nil && new(cluster.Compactor).Pod(pod).Ready
+	now := s.session.Sim.Now()
+	count := s.app().Count("", now)
+	created := !s.known[pod.UID]
+	deletedWhileAvailable := s.available[pod.UID] && pod.DeletionTimestamp != nil
+	s.known[pod.UID] = true
+	s.available[pod.UID] = pod.DeletionTimestamp == nil && new(cluster.Compactor).Pod(pod).Ready
 	switch {
-	case born && count.Active > t.maxTotal+t.maxSurge:
-		t.Fatalf("%d pods, with at most %d wanted and a surge of %d", count.Active, t.maxTotal, t.maxSurge)
-	case born && t.revision > 1 && t.app().Count(t.image(), now).Active > t.allowed:
-		t.Fatalf("%+v of %s, and the steps allow %d", t.app().Count(t.image(), now), t.image(), t.allowed)
-	case lost && !t.deleting && count.Available < t.minTotal-t.maxUnavailable-t.deleted:
-		t.Fatalf("%s was removed, leaving %d available of %d", pod.Name, count.Available, t.minTotal)
+	case created && count.Active > s.maxTotal+s.maxSurge:
+		s.Fatalf("%d pods, with at most %d wanted and a surge of %d", count.Active, s.maxTotal, s.maxSurge)
+	case created && s.revision > 1 && s.app().Count(s.image(), now).Active > s.allowed:
+		s.Fatalf("%+v of %s, and the steps allow %d", s.app().Count(s.image(), now), s.image(), s.allowed)
+	case deletedWhileAvailable && !s.deleting && count.Available < s.minTotal-s.maxUnavailable-s.deleted:
+		s.Fatalf("%s was removed, leaving %d available of %d", pod.Name, count.Available, s.minTotal)
 	}
 }
 
-func (t *scenario) steps() string {
-	return fmt.Sprintf(`steps="%s, pause, %s, pause"`, t.podSteps[0], t.podSteps[1])
-}
-
-func (t *scenario) scale(total int) {
-	t.minTotal, t.maxTotal, t.scaled = min(t.minTotal, total), max(t.maxTotal, total), true
-	t.updateAllowed()
-	t.deleting = true
-	switch {
-	case t.target != "ds/app":
-		t.run("apply %s replicas=%d", t.target, total)
-	case total > t.total:
-		t.run("nodes %d", total-t.total)
-	case total < t.total:
-		t.deleted += t.total - total
-		t.run("delete node:%d", t.total-total)
+func (s *scenario) randomAction() {
+	// An action that is listed twice is twice as likely.
+	actions := []string{"release", "release", "scale", "edit", "promote", "promote", "delete pod", "abort", "retry", "settle"}
+	switch action := rapid.SampledFrom(actions).Draw(s.T, "action"); action {
+	case "release":
+		s.release()
+	case "scale":
+		s.scale(rapid.IntRange(1, 8).Draw(s.T, "total"))
+	case "edit":
+		index := rapid.IntRange(0, 1).Draw(s.T, "which")
+		s.podSteps[index] = drawPodStep(s.T)
+		s.updateAllowed()
+		s.run("apply %s %s", s.target, s.steps())
+	case "promote":
+		if s.request("promote") {
+			s.promotes++
+			s.updateAllowed()
+		}
+	case "delete pod":
+		s.deletePod()
+	case "abort", "retry":
+		s.request(action)
+	default:
+		s.settle()
 	}
-	t.total, t.deleting = total, false
 }
 
-func (t *scenario) request(verb string) (accepted bool) {
-	output, err := t.session.Run(verb + " " + t.target)
-	if t.Logf("%s %s", verb, output); err != nil {
-		t.Fatal(err)
+// release applies a new image, whose pods sometimes crash.
+func (s *scenario) release() {
+	s.revision++
+	s.promotes = 0
+	s.allowed = 0
+	s.scaled = s.minTotal != s.maxTotal
+	s.crashLoops = rapid.IntRange(0, 3).Draw(s.T, "crash loops") == 3
+	s.updateAllowed()
+	outcome := "ready"
+	if s.crashLoops {
+		outcome = "crash-loop"
+	}
+	s.run("apply %s image=%s outcome=%s", s.target, s.image(), outcome)
+}
+
+// scale sets the replicas. For a DaemonSet, it adds or deletes nodes.
+func (s *scenario) scale(total int) {
+	s.minTotal = min(s.minTotal, total)
+	s.maxTotal = max(s.maxTotal, total)
+	s.scaled = true
+	s.updateAllowed()
+	s.deleting = true
+	switch {
+	case s.target != "ds/app":
+		s.run("apply %s replicas=%d", s.target, total)
+	case total > s.total:
+		s.run("nodes %d", total-s.total)
+	case total < s.total:
+		s.deleted += s.total - total
+		s.run("delete node:%d", s.total-total)
+	}
+	s.deleting = false
+	s.total = total
+}
+
+func (s *scenario) deletePod() {
+	if s.app().Count("", s.session.Sim.Now()).Active == 0 {
+		return
+	}
+	s.deleted++
+	s.deleting = true
+	s.run("delete pod:1")
+	s.deleting = false
+}
+
+func (s *scenario) request(verb string) (accepted bool) {
+	output, err := s.session.Run(verb + " " + s.target)
+	s.Logf("%s %s", verb, output)
+	if err != nil {
+		s.Fatal(err)
 	}
 	return output == ""
 }
 
-// settle lets everything settle, and checks a pause against the steps.
-func (t *scenario) settle() {
-	t.run("settle")
-	conditions, _ := t.session.Run("get " + t.target + " conditions")
-	all, canary := t.app().Count("", t.session.Sim.Now()), t.app().Count(t.image(), t.session.Sim.Now())
+// settle runs the cluster until nothing changes, and checks the pods against the MusterRollout condition.
+func (s *scenario) settle() {
+	s.run("settle")
+	conditions, _ := s.session.Run("get " + s.target + " conditions")
+	hasReason := func(reason string) bool { return strings.Contains(conditions, "/"+reason) }
+	all := s.app().Count("", s.session.Sim.Now())
+	canary := s.app().Count(s.image(), s.session.Sim.Now())
 	switch {
-	case strings.Contains(conditions, "/Aborted") && (canary.Active > 0 || all.Available != t.total):
-		t.Fatalf("aborted with %+v, of which %+v new", all, canary)
-	case strings.Contains(conditions, "/Paused") && all.Active != t.total:
-		t.Fatalf("paused with %+v, not %d", all, t.total)
-	case strings.Contains(conditions, "/Paused") && !t.scaled && t.promotes == 0 && canary.Available != t.podSteps[0].of(t.total):
-		t.Fatalf("paused with %+v new, at %s of %d", canary, t.podSteps[0], t.total)
-	case strings.Contains(conditions, "/Stepping"), strings.Contains(conditions, "/Held") && !t.crashLoops:
-		t.Fatalf("it rests with %s", conditions)
+	case hasReason("Aborted") && (canary.Active > 0 || all.Available != s.total):
+		s.Fatalf("aborted with %+v, of which %+v new", all, canary)
+	case hasReason("Paused") && all.Active != s.total:
+		s.Fatalf("paused with %+v, not %d", all, s.total)
+	case hasReason("Paused") && !s.scaled && s.promotes == 0 && canary.Available != s.podSteps[0].podsOutOf(s.total):
+		s.Fatalf("paused with %+v new, at %s of %d", canary, s.podSteps[0], s.total)
+	case hasReason("Stepping"), hasReason("Held") && !s.crashLoops:
+		s.Fatalf("it settled with %s", conditions)
 	}
-	// An ordered StatefulSet sheds no pod while one below it is unwell.
-	t.minTotal, t.maxTotal, t.deleted = t.total, t.total, 0
-	if t.target == "sts/app" {
-		t.maxTotal = max(t.total, all.Active)
-	}
-}
-
-func (t *scenario) randomAction() {
-	switch rapid.SampledFrom([]string{"release", "release", "scale", "edit", "promote", "promote", "death", "abort", "retry", "rest"}).Draw(t.T, "action") {
-	case "release":
-		t.revision, t.promotes, t.allowed, t.scaled = t.revision+1, 0, 0, t.minTotal != t.maxTotal
-		t.crashLoops = rapid.IntRange(0, 3).Draw(t.T, "bad") == 3
-		t.updateAllowed()
-		t.run("apply %s image=%s outcome=%s", t.target, t.image(), map[bool]string{true: "crash-loop", false: "ready"}[t.crashLoops])
-	case "scale":
-		t.scale(rapid.IntRange(1, 8).Draw(t.T, "total"))
-	case "edit":
-		t.podSteps[rapid.IntRange(0, 1).Draw(t.T, "which")] = drawPodStep(t.T)
-		t.updateAllowed()
-		t.run("apply %s %s", t.target, t.steps())
-	case "promote":
-		if t.request("promote") {
-			t.promotes++
-			t.updateAllowed()
-		}
-	case "death":
-		if t.app().Count("", t.session.Sim.Now()).Active > 0 {
-			t.deleting, t.deleted = true, t.deleted+1
-			t.run("delete pod:1")
-			t.deleting = false
-		}
-	case "abort":
-		t.request("abort")
-	case "retry":
-		t.request("retry")
-	default:
-		t.settle()
+	s.minTotal = s.total
+	s.maxTotal = s.total
+	s.deleted = 0
+	if s.target == "sts/app" {
+		// With OrderedReady, a StatefulSet does not scale down while a lower ordinal is unavailable.
+		s.maxTotal = max(s.total, all.Active)
 	}
 }
 
-// Releases, scaling, edits, promotions, deaths and aborts follow each other at random, while watches
-// lag, answers are lost and the engine restarts. The bounds are checked after every write.
-func TestStepsKeepTheirBounds(t *testing.T) {
-	for _, target := range targets {
-		t.Run(target, func(t *testing.T) {
-			transcript.Check(t, 80, func(rt *rapid.T, s *transcript.Session, run func(string, ...any)) {
-				t := &scenario{
-					T: rt, session: s, run: run, target: target, revision: 1, podSteps: [2]podStep{drawPodStep(rt), drawPodStep(rt)},
-					total: rapid.IntRange(1, 8).Draw(rt, "total"), available: map[types.UID]bool{}, known: map[types.UID]bool{},
-				}
-				t.start()
-				for range rapid.IntRange(3, 14).Draw(rt, "actions") {
-					t.randomAction()
-					if rapid.Bool().Draw(rt, "time passes") {
-						transcript.Disturb(rt, run, "pod", "rs", "controllerrevision", target[:strings.IndexByte(target, '/')])
-					}
-				}
-				t.settle()
-				t.revision, t.allowed = t.revision+1, t.total
-				run("apply %s image=%s outcome=ready\nwait 1s\npromote-full %[1]s\nsettle", target, t.image())
-				if got := t.app().Count(t.image(), s.Sim.Now()); got.Available != t.total || len(t.app().Pods) != t.total {
-					t.Fatalf("it ended with %+v among %d pods", got, len(t.app().Pods))
-				}
-			})
-		})
+// finish checks that a good release with a full promote replaces every pod, whatever happened before.
+func (s *scenario) finish() {
+	s.revision++
+	s.allowed = s.total
+	s.run("apply %s image=%s outcome=ready\nwait 1s\npromote-full %[1]s\nsettle", s.target, s.image())
+	updated := s.app().Count(s.image(), s.session.Sim.Now())
+	if updated.Available != s.total || len(s.app().Pods) != s.total {
+		s.Fatalf("it ended with %+v among %d pods", updated, len(s.app().Pods))
 	}
-}
-
-func (t *scenario) start() {
-	t.maxSurge, t.maxUnavailable = rapid.IntRange(0, 2).Draw(t.T, "surge"), rapid.IntRange(0, 2).Draw(t.T, "unavailable")
-	nodes, options := 3, fmt.Sprint("replicas=", t.total)
-	switch t.target {
-	case "sts/app":
-		t.maxSurge, options = 0, options+" policy="+rapid.SampledFrom([]string{"OrderedReady", "Parallel"}).Draw(t.T, "policy")
-	case "ds/app":
-		if nodes, options = t.total, ""; t.maxSurge > 0 {
-			t.maxUnavailable = 0
-		}
-	}
-	if t.maxSurge == 0 {
-		t.maxUnavailable = max(t.maxUnavailable, 1)
-	} else {
-		options += fmt.Sprint(" maxSurge=", t.maxSurge)
-	}
-	if t.target == "deploy/app" && t.maxSurge == 0 {
-		options += " maxSurge=0"
-	}
-	t.minTotal, t.maxTotal, t.session.OnChange = t.total, t.total, t.checkBounds
-	t.run("nodes %d\napply %s %s maxUnavailable=%d %s on-failure=%s ready-after=%ds stop-after=%ds\nsettle", nodes, t.target, options, t.maxUnavailable, t.steps(),
-		rapid.SampledFrom([]string{"hold", "rollback"}).Draw(t.T, "on-failure"), rapid.IntRange(0, 3).Draw(t.T, "ready"), rapid.IntRange(0, 2).Draw(t.T, "stop"))
 }

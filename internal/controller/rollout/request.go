@@ -13,7 +13,7 @@ import (
 // The controller removes that in the same write that records the outcome.
 type Verb string
 
-// The verbs.
+// The verbs. Each value is the last part of an annotation key.
 const (
 	Abort       Verb = "abort"
 	Retry       Verb = "retry"
@@ -39,7 +39,8 @@ func Pending(revision Revision) bool {
 
 // Request returns the write that asks for a verb, or why it would be refused.
 func Request(verb Verb, revision Revision, p *Progress) (effect.Write, error) {
-	return effect.Annotate(revision.APIObject, effect.MapChanges{verb.Annotation(): new(p.requestValue(verb))}), p.checkRequest(verb, revision.GetName())
+	write := effect.Annotate(revision.APIObject, effect.MapChanges{verb.Annotation(): new(p.requestValue(verb))})
+	return write, p.checkRequest(verb, revision.GetName())
 }
 
 // requestValue is the value that ties a request to this revision and, for a promote, this pause.
@@ -50,7 +51,7 @@ func (p *Progress) requestValue(verb Verb) string {
 	return strconv.FormatInt(p.Revision, 10)
 }
 
-func (p *Progress) checkRequest(verb Verb, name string) error {
+func (p *Progress) checkRequest(verb Verb, revisionName string) error {
 	_, paused := p.currentPause()
 	switch {
 	case p.Done && verb == Abort:
@@ -63,9 +64,11 @@ func (p *Progress) checkRequest(verb Verb, name string) error {
 		return nil
 	case p.Aborted:
 		return fmt.Errorf("revision %d is aborted; only a retry or a new template clears that", p.Revision)
-	case verb == Abort && (p.Stable == "" || p.Stable == name):
+	case verb == Abort && (p.Stable == "" || p.Stable == revisionName):
 		return errors.New("there is no other stable revision to return to")
-	case verb == PromoteFull && p.podsHaveFailed(), verb == Promote && (p.Phase() == Misconfigured || p.Failure != nil):
+	case verb == PromoteFull && p.podsHaveFailed():
+		return errors.New(p.Summary())
+	case verb == Promote && (p.Phase() == Misconfigured || p.Failure != nil):
 		return errors.New(p.Summary())
 	case verb == Promote && !paused:
 		return fmt.Errorf("revision %d is not at a pause, but at %s", p.Revision, p.describeStep())
@@ -76,13 +79,13 @@ func (p *Progress) checkRequest(verb Verb, name string) error {
 // handleRequests answers the requests on the revision.
 func (r *Rollout) handleRequests() {
 	for _, verb := range verbOrder {
-		ticket, asked := r.input.Latest.GetAnnotations()[verb.Annotation()]
-		if !asked {
+		value, requested := r.input.Latest.GetAnnotations()[verb.Annotation()]
+		if !requested {
 			continue
 		}
 		err := r.checkRequest(verb, r.latestName())
-		if err == nil && ticket != r.requestValue(verb) {
-			err = fmt.Errorf("it is for %s, and the rollout is at %q", quote(ticket), r.requestValue(verb))
+		if err == nil && value != r.requestValue(verb) {
+			err = fmt.Errorf("it is for %s, and the rollout is at %q", quote(value), r.requestValue(verb))
 		}
 		if err != nil {
 			r.warningEvent("RolloutRequestRefused", "Refused to %s: %v", verb, err)
@@ -95,21 +98,35 @@ func (r *Rollout) handleRequests() {
 func (r *Rollout) applyRequest(verb Verb) {
 	switch verb {
 	case Abort:
-		r.Failure = &Failure{Requested, "an abort was asked for"}
+		r.Failure = &Failure{Cause: Requested, Detail: "an abort was asked for"}
 		r.abort()
 	case Retry:
-		if r.Aborted {
-			r.Step, r.Target, r.ExtraPause, r.SkipSteps = 0, nil, false, r.Previous == r.latestName()
-		}
-		r.Aborted, r.Failure, r.WaitingSince, r.PullErrorsSince = false, nil, time.Time{}, time.Time{}
-		r.normalEvent("RolloutRetried", "Revision %d is tried again", r.Revision)
+		r.retry()
 	case Promote:
 		r.normalEvent("RolloutPromoted", "Revision %d is promoted past %s", r.Revision, r.describeStep())
 		r.nextStep()
 	case PromoteFull:
 		r.normalEvent("RolloutPromoted", "Revision %d is promoted past all its steps", r.Revision)
-		r.SkipSteps, r.PausedAt = true, time.Time{}
+		r.SkipSteps = true
+		r.PausedAt = time.Time{}
 	}
+}
+
+// retry restarts an aborted rollout from its first step, or ends a hold at the current step. The progress deadline
+// and the image pull timeout start again.
+func (r *Rollout) retry() {
+	if r.Aborted {
+		r.Aborted = false
+		r.Step = 0
+		r.Target = nil
+		r.ExtraPause = false
+		// A full promote does not carry over. A return to the previous stable revision still skips the steps.
+		r.SkipSteps = r.Previous == r.latestName()
+	}
+	r.Failure = nil
+	r.WaitingSince = time.Time{}
+	r.PullErrorsSince = time.Time{}
+	r.normalEvent("RolloutRetried", "Revision %d is tried again", r.Revision)
 }
 
 // Obeyed reports whether a request that has been answered took effect. After is nil if
@@ -123,7 +140,8 @@ func Obeyed(verb Verb, before, after *Progress) bool {
 	case verb == Abort:
 		return after.Aborted
 	case verb == Retry:
-		return true // it may have failed again already
+		// The rollout may already have failed again, so the progress cannot show whether the retry worked.
+		return true
 	case verb == PromoteFull:
 		return after.Done || after.SkipSteps
 	}

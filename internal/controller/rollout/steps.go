@@ -66,8 +66,8 @@ func (s Step) String() string {
 func (s Step) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
-func (s *Step) UnmarshalText(text []byte) (err error) {
-	*s, err = parseStep(string(text))
+func (s *Step) UnmarshalText(data []byte) (err error) {
+	*s, err = parseStep(string(data))
 	return err
 }
 
@@ -100,10 +100,11 @@ func (s Steps) hasPauseFrom(index int) bool {
 }
 
 // ParseSteps reads a list such as "1, pause, 25%, pause 10m".
-func ParseSteps(text string) (Steps, error) {
+func ParseSteps(list string) (Steps, error) {
 	var steps Steps
-	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == '\n' }) {
-		if item = strings.TrimSpace(item); item == "" {
+	for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == '\n' }) {
+		item = strings.TrimSpace(item)
+		if item == "" {
 			continue
 		}
 		if len(steps) == MaxSteps {
@@ -144,6 +145,7 @@ func parseStep(item string) (Step, error) {
 	if isPercent {
 		step.Kind = Percent
 	}
+	// A number that is out of range is capped, like any other that exceeds the workload's size.
 	amount, err := strconv.ParseUint(digits, 10, 64)
 	if err != nil && !errors.Is(err, strconv.ErrRange) {
 		return Step{}, errors.New(`is not a whole number, a whole percentage, "pause" or "pause DURATION"`)
@@ -153,4 +155,4 @@ func parseStep(item string) (Step, error) {
 }
 
 // quote keeps a user's text short, since it goes into events and annotations.
-func quote(text string) string { return fmt.Sprintf("%.60q", text) }
+func quote(input string) string { return fmt.Sprintf("%.60q", input) }

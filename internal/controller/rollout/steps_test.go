@@ -6,21 +6,21 @@ import (
 )
 
 func TestStepsAreReadHoweverTheyAreSpaced(t *testing.T) {
-	for text, want := range map[string]string{
+	for list, want := range map[string]string{
 		"1, pause, 25%, pause 10m":        "1, pause, 25%, pause 10m",
 		"1,PAUSE,25 %,Pause10M":           "1, pause, 25%, pause 10m",
 		"\r\n 1\r\n\tpause 1h 30m,\r\n":   "1, pause 1h30m",
 		"0, pause 0s, 150%, pause 90s":    "0, pause 0s, 150%, pause 1m30s",
 		"99999999999999999999, pause 60m": "2147483647, pause 1h",
 	} {
-		if steps, err := ParseSteps(text); err != nil || steps.String() != want {
-			t.Errorf("%q: got %q, %v; want %q", text, steps, err, want)
+		if steps, err := ParseSteps(list); err != nil || steps.String() != want {
+			t.Errorf("%q: got %q, %v; want %q", list, steps, err, want)
 		}
 	}
 }
 
 func TestInvalidStepsGiveASpecificError(t *testing.T) {
-	for text, want := range map[string]string{
+	for list, want := range map[string]string{
 		"":                        "there are no steps",
 		" ,\n":                    "there are no steps",
 		"1 2":                     `step 1, "1 2", lacks a comma`,
@@ -35,22 +35,26 @@ func TestInvalidStepsGiveASpecificError(t *testing.T) {
 		"\x1b[2J":                 `"\x1b[2J"`,
 		strings.Repeat("1,", 101): "more than 100 steps",
 	} {
-		if _, err := ParseSteps(text); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: got %v, want %q", text, err, want)
+		if _, err := ParseSteps(list); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", list, err, want)
 		}
 	}
 }
 
 func TestAmountsAreRoundedUpAndCapped(t *testing.T) {
-	for _, c := range []struct {
+	for _, test := range []struct {
 		step        Step
 		total, want int
 	}{
-		{Step{Kind: Percent, Amount: 1}, 10, 1}, {Step{Kind: Percent, Amount: 25}, 10, 3}, {Step{Kind: Percent, Amount: 30}, 10, 3},
-		{Step{Kind: Percent}, 10, 0}, {Step{Kind: Percent, Amount: 1 << 30}, 2e9, 2e9}, {Step{Amount: 11}, 10, 10},
+		{Step{Kind: Percent, Amount: 1}, 10, 1},
+		{Step{Kind: Percent, Amount: 25}, 10, 3},
+		{Step{Kind: Percent, Amount: 30}, 10, 3},
+		{Step{Kind: Percent}, 10, 0},
+		{Step{Kind: Percent, Amount: 1 << 30}, 2e9, 2e9},
+		{Step{Amount: 11}, 10, 10},
 	} {
-		if got := c.step.PodsOutOf(c.total); got != c.want {
-			t.Errorf("%s of %d is %d, want %d", c.step, c.total, got, c.want)
+		if got := test.step.PodsOutOf(test.total); got != test.want {
+			t.Errorf("%s of %d is %d, want %d", test.step, test.total, got, test.want)
 		}
 	}
 }

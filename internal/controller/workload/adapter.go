@@ -20,7 +20,7 @@ type Adapter interface {
 	Spec(object cluster.Object) Spec
 	Counts(object cluster.Object) Counts
 	// Bounds returns the fewest available pods, and the most pods, that the workload's update strategy allows.
-	Bounds(object cluster.Object) (floor, ceiling int)
+	Bounds(object cluster.Object) (minAvailable, maxPods int)
 	Problems(object cluster.Object) Problems
 	// Revisions returns the workload's revisions in no particular order. A kind without rollouts has none.
 	Revisions(view *cluster.View, object cluster.Object, now time.Time) []Revision
@@ -59,8 +59,10 @@ type Counts struct {
 	// Wanted is spec.replicas, or a DaemonSet's desiredNumberScheduled.
 	Wanted int32
 	// Total counts the pods of all revisions, and Updated those of the latest.
-	Total, Updated int32
-	Available      int32
+	Total int32
+	// Updated counts the pods of the latest revision.
+	Updated   int32
+	Available int32
 	// UpdateTarget is how many pods the strategy will update by itself. A partition or OnDelete lowers it.
 	UpdateTarget int32
 	// ObservedGeneration is the generation of the spec that the controller had seen when it counted.
@@ -68,11 +70,11 @@ type Counts struct {
 }
 
 func (c Counts) String() string {
-	text := fmt.Sprintf("%d of %d updated, %d available", c.Updated, c.Wanted, c.Available)
+	summary := fmt.Sprintf("%d of %d updated, %d available", c.Updated, c.Wanted, c.Available)
 	if c.Total > c.Updated {
-		text += fmt.Sprintf(", %d old", c.Total-c.Updated)
+		summary += fmt.Sprintf(", %d old", c.Total-c.Updated)
 	}
-	return text
+	return summary
 }
 
 // Problems are what stock's conditions say is wrong with a rollout. Only a Deployment has such conditions.

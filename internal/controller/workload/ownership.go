@@ -1,4 +1,3 @@
-// Package workload holds the rules that the workload controllers share.
 package workload
 
 import (
@@ -40,8 +39,10 @@ func SelectsPods(selector labels.Selector) func(*cluster.Pod) bool {
 	return func(pod *cluster.Pod) bool {
 		i := slices.Index(shapes[:], pod.Shape)
 		if i < 0 {
-			i, next = next, (next+1)%len(shapes)
-			shapes[i], matches[i] = pod.Shape, selector.Matches(labels.Set(pod.GetLabels()))
+			i = next
+			next = (next + 1) % len(shapes)
+			shapes[i] = pod.Shape
+			matches[i] = selector.Matches(labels.Set(pod.GetLabels()))
 		}
 		return matches[i]
 	}
@@ -50,20 +51,20 @@ func SelectsPods(selector labels.Selector) func(*cluster.Pod) bool {
 // Claim returns the objects that the owner controls and that belong to it. It adds
 // to the decision the writes that release the others, and adopt the orphans that
 // belong to it. If it adds any, the result is about to be out of date.
-func Claim[T cluster.Object](d *effect.Decision, owner cluster.APIObject, store *cluster.Store[T], belongs func(T) bool) []T {
+func Claim[T cluster.Object](d *effect.Decision, owner cluster.APIObject, store *cluster.Store[T], matches func(T) bool) []T {
 	controlled := store.ControlledBy(owner)
 	owned := make([]T, 0, len(controlled))
-	var strays []T
+	var mismatched []T
 	for _, object := range controlled {
-		if belongs(object) {
+		if matches(object) {
 			owned = append(owned, object)
 		} else {
-			strays = append(strays, object)
+			mismatched = append(mismatched, object)
 		}
 	}
 	if owner.GetDeletionTimestamp() == nil {
-		Release(d, owner, strays)
-		Adopt(d, owner, store, belongs)
+		Release(d, owner, mismatched)
+		Adopt(d, owner, store, matches)
 	}
 	return owned
 }
@@ -74,16 +75,17 @@ func Release[T cluster.Object](d *effect.Decision, owner cluster.APIObject, obje
 }
 
 // Adopt adds the writes that make the owner the controller of the orphans that belong to it.
-func Adopt[T cluster.Object](d *effect.Decision, owner cluster.APIObject, store *cluster.Store[T], belongs func(T) bool) {
+func Adopt[T cluster.Object](d *effect.Decision, owner cluster.APIObject, store *cluster.Store[T], matches func(T) bool) {
 	var orphans []T
 	for _, object := range store.Orphans(owner.GetNamespace()) {
-		if object.GetDeletionTimestamp() == nil && belongs(object) {
+		if object.GetDeletionTimestamp() == nil && matches(object) {
 			orphans = append(orphans, object)
 		}
 	}
 	if len(orphans) > 0 {
-		// The view may not know yet that the owner was deleted with its dependents orphaned.
-		// Taking them back would hand them to the garbage collector.
+		// A user may have deleted the owner with --cascade=orphan, and the view can show the orphans before it shows
+		// that deletion. Adopting them would give them an owner that is gone, and the garbage collector would delete
+		// them. The adoption therefore waits for the API server to confirm that the owner exists.
 		d.Then(effect.Confirm(owner))
 		d.Then(patchOwners(orphans, effect.Changes{AddOwner: new(ControllerRef(owner))})...)
 	}
@@ -100,21 +102,27 @@ func patchOwners[T cluster.Object](objects []T, changes effect.Changes) []effect
 
 // MarkOwners marks the controllers of the given kind that a changed object had or
 // has, and for an orphan every such owner that might adopt it.
-func MarkOwners[Owner cluster.Object](change cluster.Change, marks *effect.Queue, kind cluster.Kind, owners *cluster.Store[Owner], selector func(Owner) labels.Selector) {
+func MarkOwners[Owner cluster.Object](
+	change cluster.Change,
+	queue *effect.Queue,
+	kind cluster.Kind,
+	owners *cluster.Store[Owner],
+	selectorOf func(Owner) labels.Selector,
+) {
 	for _, object := range [...]cluster.Object{change.Old, change.New} {
 		if object == nil {
 			continue
 		}
 		if owner := cluster.ControllerOf(object); kind.MatchesOwner(owner) {
-			marks.Add(cluster.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: owner.Name})
+			queue.Add(cluster.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: owner.Name})
 		}
 	}
 	if !newlyAdoptable(change) {
 		return
 	}
 	for _, owner := range owners.In(change.New.GetNamespace()) {
-		if selector(owner).Matches(labels.Set(change.New.GetLabels())) {
-			marks.Add(cluster.RefOf(owner))
+		if selectorOf(owner).Matches(labels.Set(change.New.GetLabels())) {
+			queue.Add(cluster.RefOf(owner))
 		}
 	}
 }
@@ -123,5 +131,8 @@ func newlyAdoptable(change cluster.Change) bool {
 	if change.New == nil || cluster.ControllerOf(change.New) != nil {
 		return false
 	}
-	return change.Old == nil || cluster.ControllerOf(change.Old) != nil || !labels.Equals(change.Old.GetLabels(), change.New.GetLabels())
+	if change.Old == nil || cluster.ControllerOf(change.Old) != nil {
+		return true
+	}
+	return !labels.Equals(change.Old.GetLabels(), change.New.GetLabels())
 }

@@ -38,14 +38,16 @@ type Namer struct {
 }
 
 // NewNamer returns a Namer that avoids the names of existing pods.
-func NewNamer(pods *cluster.Store[*cluster.Pod], rand *rand.Rand) *Namer {
-	return &Namer{pods: pods, rand: rand, used: map[string]bool{}}
+func NewNamer(pods *cluster.Store[*cluster.Pod], random *rand.Rand) *Namer {
+	return &Namer{pods: pods, rand: random, used: map[string]bool{}}
 }
 
 // Name gives the pod a name.
 func (n *Namer) Name(pod *corev1.Pod) {
 	const (
-		alphabet  = "bcdfghjklmnpqrstvwxz2456789"
+		// alphabet has no vowels, so that a suffix spells no word.
+		alphabet = "bcdfghjklmnpqrstvwxz2456789"
+		// maxPrefix keeps the whole name within 63 characters.
 		maxPrefix = 58
 	)
 	for {
@@ -111,7 +113,8 @@ func Room(d *effect.Decision, owner cluster.APIObject, gates controller.Gates, w
 		return wanted
 	}
 	if pending >= maxPendingPods {
-		d.Events = append(d.Events, effect.Warning(owner, "TooManyPendingPods", fmt.Sprintf("No more pods are made while %d have not started", maxPendingPods)))
+		message := fmt.Sprintf("No more pods are made while %d have not started", maxPendingPods)
+		d.Events = append(d.Events, effect.Warning(owner, "TooManyPendingPods", message))
 	}
 	return max(min(wanted, maxPendingPods-pending), 0)
 }

@@ -8,8 +8,8 @@ import (
 )
 
 // One counts a condition: it is 1 if that holds, and otherwise 0.
-func One(holds bool) int32 {
-	if holds {
+func One(condition bool) int32 {
+	if condition {
 		return 1
 	}
 	return 0

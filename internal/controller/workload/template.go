@@ -31,7 +31,7 @@ func TemplateHash(template *corev1.PodTemplateSpec, collisionCount *int32) strin
 // the same, which is far quicker to find out.
 func SameTemplate(a, b *corev1.PodTemplateSpec) bool {
 	if a.Size() == b.Size() {
-		left, _ := a.Marshal() // generated marshalling cannot fail
+		left, _ := a.Marshal() // The generated Marshal cannot fail.
 		right, _ := b.Marshal()
 		if bytes.Equal(left, right) {
 			return true
@@ -47,9 +47,9 @@ func EncodeHash(sum uint32) string {
 }
 
 // WithLabel returns a copy of the labels with one more.
-func WithLabel(labels map[string]string, key, value string) map[string]string {
-	extended := make(map[string]string, len(labels)+1)
-	maps.Copy(extended, labels)
+func WithLabel(original map[string]string, key, value string) map[string]string {
+	extended := make(map[string]string, len(original)+1)
+	maps.Copy(extended, original)
 	extended[key] = value
 	return extended
 }

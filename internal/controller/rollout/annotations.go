@@ -1,0 +1,108 @@
+package rollout
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
+)
+
+// The annotations that Muster keeps on a revision.
+const (
+	StatusPrefix       = "status.muster.dev/"
+	progressAnnotation = StatusPrefix + "progress"
+	// canariesAnnotation stands apart since it can be long, and need not be decoded.
+	canariesAnnotation = StatusPrefix + "canaries"
+	// PauseAnnotation is there during a pause, and has the value that promotes past it.
+	PauseAnnotation = StatusPrefix + "pause"
+)
+
+// formatVersion is that of Progress and of the canaries annotation.
+const formatVersion = 1
+
+// IsStatusKey reports whether an annotation belongs to one revision, and must not be copied to another.
+func IsStatusKey(key string) bool { return strings.HasPrefix(key, StatusPrefix) }
+
+// ProgressOf returns the progress that is recorded on a revision. It is nil if there is
+// none, or if that is of another object or of an earlier turn of this one.
+func ProgressOf(revision Revision) (*Progress, error) {
+	annotations := revision.GetAnnotations()
+	encoded, found := annotations[progressAnnotation]
+	if !found {
+		return nil, nil
+	}
+	var p Progress
+	decoded := json.Unmarshal([]byte(encoded), &p) == nil
+	// A newer format may decode only in part, and may not have the UID where this version expects it.
+	if p.Version > formatVersion && (p.UID == revision.GetUID() || p.UID == "") {
+		return nil, fmt.Errorf("the progress on %s has format %d, and this release of Muster reads up to %d",
+			cluster.RefOf(revision.APIObject), p.Version, formatVersion)
+	}
+	valid := decoded && p.Step >= 0 && p.Count >= 0
+	if !valid || p.UID != revision.GetUID() || p.Revision != revision.Number {
+		return nil, nil
+	}
+	p.Canaries = annotations[canariesAnnotation]
+	return &p, nil
+}
+
+// annotations returns what the revision is to have; an empty value stands for none.
+func (p *Progress) annotations() map[string]string {
+	data, err := json.Marshal(p)
+	if err != nil {
+		panic(err) // Progress has only plain values, which always encode.
+	}
+	return map[string]string{
+		progressAnnotation: string(data),
+		canariesAnnotation: p.Canaries,
+		PauseAnnotation:    p.pauseName(),
+	}
+}
+
+// writeProgress adds the write of whatever has changed, and reports whether there is one.
+func (r *Rollout) writeProgress(d *effect.Decision) bool {
+	stored := r.input.Latest.GetAnnotations()
+	changes := effect.MapChanges{}
+	for key, value := range r.annotations() {
+		if value == stored[key] {
+			continue
+		}
+		if value == "" {
+			changes[key] = nil
+		} else {
+			changes[key] = &value
+		}
+	}
+	for _, verb := range verbOrder {
+		if _, found := stored[verb.Annotation()]; found {
+			changes[verb.Annotation()] = nil
+		}
+	}
+	if len(changes) == 0 {
+		return false
+	}
+	// The patch tests the resourceVersion, because the revision can change between the view and the patch. If a
+	// user adds a request in that time, the patch could remove it unhandled, or move past the step that it was
+	// meant to stop at. If another process stores progress, the patch would overwrite it with older state.
+	write := effect.Annotate(r.input.Latest.APIObject, changes).IfUnchanged()
+	refused := effect.Warning(r.input.Workload, "RolloutNotRecorded", "Error recording the rollout's progress: ")
+	d.Then(write.WithEvents(effect.Chain(r.events), refused))
+	return true
+}
+
+// Forget returns the write, if any, that takes the progress off a revision once a later one has gone
+// by without any. What it says is stable would otherwise be believed if the annotations came back.
+func Forget(revision cluster.APIObject) []effect.Write {
+	removals := effect.MapChanges{}
+	for key := range revision.GetAnnotations() {
+		if IsStatusKey(key) {
+			removals[key] = nil
+		}
+	}
+	if len(removals) == 0 {
+		return nil
+	}
+	return []effect.Write{effect.Annotate(revision, removals)}
+}

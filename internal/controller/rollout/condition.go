@@ -1,0 +1,64 @@
+package rollout
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// ConditionType is the condition in which a workload shows its rollout.
+const ConditionType = "MusterRollout"
+
+// Condition has the fields of a StatefulSet's or a DaemonSet's condition.
+type Condition[Type ~string] struct {
+	Type               Type
+	Status             corev1.ConditionStatus
+	LastTransitionTime metav1.Time
+	Reason, Message    string
+}
+
+// Condition returns the fields of the workload's MusterRollout condition.
+func (r *Rollout) Condition() (status corev1.ConditionStatus, reason, message string) {
+	phase := r.Phase()
+	return phase.conditionStatus(), string(phase.Reason()), r.Summary()
+}
+
+// conditionStatus is true once the rollout is complete, and false if it needs attention.
+func (p Phase) conditionStatus() corev1.ConditionStatus {
+	switch p {
+	case Complete:
+		return corev1.ConditionTrue
+	case Misconfigured, Failing, Aborted:
+		return corev1.ConditionFalse
+	default:
+		return corev1.ConditionUnknown
+	}
+}
+
+// Show returns the conditions with that of the rollout brought up to date or, for a nil one, removed.
+func Show[APICondition any, Type ~string](
+	r *Rollout,
+	conditions []APICondition,
+	fromAPI func(APICondition) Condition[Type],
+	toAPI func(Condition[Type]) APICondition,
+) []APICondition {
+	var old Condition[Type]
+	var others []APICondition
+	for _, condition := range conditions {
+		if converted := fromAPI(condition); converted.Type == ConditionType {
+			old = converted
+		} else {
+			others = append(others, condition)
+		}
+	}
+	if r == nil {
+		return others
+	}
+	updated := Condition[Type]{Type: ConditionType, LastTransitionTime: old.LastTransitionTime}
+	updated.Status, updated.Reason, updated.Message = r.Condition()
+	if updated.Status != old.Status {
+		updated.LastTransitionTime = metav1.NewTime(r.now.Truncate(time.Second))
+	}
+	return append(others, toAPI(updated))
+}
