@@ -25,7 +25,8 @@ func Revisions(view *cluster.View, owner cluster.Object, availability *workload.
 	return revisions
 }
 
-// RevisionKinds lists the kinds that Revisions reads. A ControllerRevision has no status, so its pods are counted.
+// RevisionKinds lists the kinds that Revisions reads. It includes pods, because a ControllerRevision has no status
+// that counts them.
 func RevisionKinds() []cluster.Kind {
 	return []cluster.Kind{cluster.KindControllerRevision, cluster.KindPod}
 }

@@ -18,14 +18,17 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// maxNamePrefix leaves room in a revision's name for its hash.
+// maxNamePrefix is how much of the owner's name goes into a revision's name. It leaves room for the hash.
 const maxNamePrefix = 223
 
-// format is what differs between the revisions of the two kinds.
+// format holds the differences between the ControllerRevisions of StatefulSets and of DaemonSets. Both follow stock.
 type format struct {
+	// hashLabel is the key of the label in which a revision carries its hash.
 	hashLabel string
-	hash      func(owner Owner, data []byte) string
-	podLabel  func(*appsv1.ControllerRevision) string
+	// hash computes the hash of a new revision with the given data.
+	hash func(owner Owner, data []byte) string
+	// podLabel returns the value of the controller-revision-hash label on the revision's pods.
+	podLabel func(*appsv1.ControllerRevision) string
 }
 
 var formats = map[cluster.Kind]format{
@@ -45,6 +48,7 @@ var formats = map[cluster.Kind]format{
 	},
 }
 
+// hashOfData hashes a revision's data. A nil collisionCount gives a different result from zero.
 func hashOfData(data []byte, collisionCount *int32) string {
 	hash := fnv.New32()
 	_, _ = hash.Write(data)
@@ -54,6 +58,8 @@ func hashOfData(data []byte, collisionCount *int32) string {
 	return workload.EncodeHash(hash.Sum32())
 }
 
+// newRevision builds the ControllerRevision for the owner's current template. It copies the owner's annotations,
+// such as kubernetes.io/change-cause, except for any that describe another revision's rollout.
 func (f format) newRevision(owner Owner, number int64, nullTimestamps bool) *appsv1.ControllerRevision {
 	data := encodeTemplate(owner.Spec.Template, nullTimestamps)
 	hash := f.hash(owner, data)
@@ -72,8 +78,8 @@ func (f format) newRevision(owner Owner, number int64, nullTimestamps bool) *app
 	}
 }
 
-// encodeTemplate returns the patch that restores a template. Its keys are sorted, as stock's
-// are, since stock compares the bytes.
+// encodeTemplate returns a revision's data: the strategic merge patch that restores the template. Stock compares
+// the bytes, so they must be the same as stock's, with sorted keys.
 func encodeTemplate(template *corev1.PodTemplateSpec, nullTimestamps bool) []byte {
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(template)
 	if err != nil {
@@ -90,7 +96,8 @@ func encodeTemplate(template *corev1.PodTemplateSpec, nullTimestamps bool) []byt
 	return data
 }
 
-// addNullTimestamps gives one to each ObjectMeta: the template's, and those of its ephemeral volumes.
+// addNullTimestamps writes "creationTimestamp": null into each ObjectMeta, as stock did before 1.34. The template
+// has one, and so does the volumeClaimTemplate of each ephemeral volume.
 func addNullTimestamps(template map[string]any) {
 	objects := []any{template}
 	field, _, _ := unstructured.NestedFieldNoCopy(template, "spec", "volumes")
@@ -106,6 +113,7 @@ func addNullTimestamps(template map[string]any) {
 	}
 }
 
+// decodeTemplate returns the template in a revision's data, or nil if the data is invalid or has none.
 func decodeTemplate(data []byte) *corev1.PodTemplateSpec {
 	var patch struct {
 		Spec struct {
@@ -118,7 +126,7 @@ func decodeTemplate(data []byte) *corev1.PodTemplateSpec {
 	return patch.Spec.Template
 }
 
-// sameTemplate compares by meaning, since the bytes have changed between Kubernetes releases.
+// sameTemplate compares templates semantically, because their encoding has changed between Kubernetes versions.
 func sameTemplate(a, b *corev1.PodTemplateSpec) bool {
 	left, right := *a, *b
 	// The field serviceAccount is an alias of serviceAccountName, and not every version fills it in.

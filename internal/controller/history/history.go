@@ -20,53 +20,54 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// Revision is a ControllerRevision and what is in it.
+// Revision is a ControllerRevision with its data decoded. It is shared with the view, and must not be modified.
 type Revision struct {
 	*appsv1.ControllerRevision
 	// Template is nil if the data cannot be read.
 	Template *corev1.PodTemplateSpec
-	// PodLabel is what the revision's pods have as their controller-revision-hash.
+	// PodLabel is the value of the controller-revision-hash label on the revision's pods.
 	PodLabel string
 }
 
-// History is the revisions of one workload.
+// History holds the revisions of one workload.
 type History struct {
-	// All are in the order of their numbers.
+	// All is sorted by revision number, and then by age. It includes Latest.
 	All []*Revision
-	// Latest has the workload's template. It is nil until that has been recorded.
+	// Latest is the revision that has the workload's current template. It is nil until that has been created.
 	Latest *Revision
 }
 
-// Owner is a workload with revisions.
+// Owner is a StatefulSet or a DaemonSet.
 type Owner struct {
-	Object         cluster.APIObject
-	Selector       labels.Selector
-	Spec           workload.Spec
+	Object cluster.APIObject
+	// Selector is the converted spec.selector, by which revisions are adopted and released.
+	Selector labels.Selector
+	Spec     workload.Spec
+	// CollisionCount is status.collisionCount, and may be nil.
 	CollisionCount *int32
 }
 
-// Keeper serves the workloads of one kind.
+// Keeper manages the revisions of all the workloads of one kind.
 type Keeper struct {
 	view   *cluster.View
 	gates  controller.Gates
 	format format
-	// templates spares decoding a revision twice. Its data never changes.
+	// templates caches the decoded data of each revision. That data is immutable, so an entry never goes stale.
 	templates map[types.UID]*corev1.PodTemplateSpec
 }
 
-// NewKeeper returns the keeper for KindStatefulSet or KindDaemonSet.
+// NewKeeper returns a manager of revisions for KindStatefulSet or KindDaemonSet.
 func NewKeeper(kind cluster.Kind, view *cluster.View, gates controller.Gates) *Keeper {
 	return &Keeper{view: view, gates: gates, format: formats[kind], templates: map[types.UID]*corev1.PodTemplateSpec{}}
 }
 
-// Observe is to be told of each change to a ControllerRevision.
+// Observe drops the cached template of a deleted revision. Call it for every change to a ControllerRevision.
 func (m *Keeper) Observe(change cluster.Change) {
 	if change.New == nil {
 		delete(m.templates, change.Old.GetUID())
 	}
 }
 
-// decodeRevision reads a stored revision.
 func (m *Keeper) decodeRevision(object *appsv1.ControllerRevision) *Revision {
 	template, cached := m.templates[object.UID]
 	if !cached {
@@ -76,9 +77,9 @@ func (m *Keeper) decodeRevision(object *appsv1.ControllerRevision) *Revision {
 	return &Revision{ControllerRevision: object, Template: template, PodLabel: m.format.podLabel(object)}
 }
 
-// Sync returns the owner's history, and adds the writes that it needs next. The
-// history can be acted on only if it added none, and Latest is set. An owner that is
-// being deleted gets no writes.
+// Sync returns the owner's history, and adds the next writes that the history needs: adopting, releasing, labelling,
+// creating, merging or renumbering revisions. The caller may act on the history only if Sync added no write and
+// Latest is set. Sync adds no writes for an owner that is being deleted.
 func (m *Keeper) Sync(d *effect.Decision, owner Owner) History {
 	stagesBefore := len(d.Stages)
 	h := History{All: m.claimRevisions(d, owner)}
@@ -142,7 +143,8 @@ func setLabel(object cluster.Object, key, value string) effect.Write {
 	return effect.Patch(object, effect.Changes{Labels: effect.MapChanges{key: &value}})
 }
 
-// addMissingHashLabels gives each revision without a hash its name for one, if that fits in a label.
+// addMissingHashLabels returns a write for each revision that has no hash label. The value is the revision's name,
+// or a hash of its data if the name is not a valid label value.
 func (m *Keeper) addMissingHashLabels(revisions []*Revision) []effect.Write {
 	var writes []effect.Write
 	for _, revision := range revisions {
@@ -158,7 +160,8 @@ func (m *Keeper) addMissingHashLabels(revisions []*Revision) []effect.Write {
 	return writes
 }
 
-// mergeDuplicates hands the pods of duplicates to the revision that stays, and then drops them.
+// mergeDuplicates relabels the pods of duplicate revisions as pods of the kept one, and then deletes the duplicates.
+// In the opposite order, a crash in between would leave pods without a revision, and they would be replaced.
 func (m *Keeper) mergeDuplicates(d *effect.Decision, owner Owner, duplicates []*Revision, kept *Revision) {
 	var relabels, deletes []effect.Write
 	for _, pod := range slices.SortedFunc(slices.Values(m.view.Pods.ControlledBy(owner.Object)), cluster.ByName) {
@@ -175,7 +178,7 @@ func (m *Keeper) mergeDuplicates(d *effect.Decision, owner Owner, duplicates []*
 	d.Then(deletes...)
 }
 
-// RevisionOf returns the PodLabel of the pod's revision.
+// RevisionOf returns the pod's controller-revision-hash label, which equals the PodLabel of its revision.
 func RevisionOf(pod *cluster.Pod) string {
 	return pod.GetLabels()[appsv1.ControllerRevisionHashLabelKey]
 }
@@ -188,7 +191,8 @@ func (h History) Named(name string) *Revision {
 	return nil
 }
 
-// Prune deletes the oldest revisions that are not in use, until keep of those are left.
+// Prune applies revisionHistoryLimit. It returns the writes that delete the oldest unused revisions, leaving limit of
+// them. Latest always counts as in use.
 func (h History) Prune(limit int, inUse func(*Revision) bool) []effect.Write {
 	unused := slices.DeleteFunc(slices.Clone(h.All), func(r *Revision) bool {
 		return r == h.Latest || r.DeletionTimestamp != nil || inUse(r)

@@ -9,13 +9,13 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// ForRollout returns the revision as rollouts know it.
+// ForRollout converts the revision to the type that package rollout uses.
 func (r *Revision) ForRollout() rollout.Revision {
 	return rollout.Revision{APIObject: r.ControllerRevision, Number: r.Revision}
 }
 
-// Rollout opens the owner's rollout, or returns nil if it is to go in stock's way.
-// Current is a StatefulSet's currentRevision.
+// Rollout returns the owner's rollout, or nil if the owner is to be updated as stock would update it. The history
+// must have a Latest. The currentRevision comes from a StatefulSet's status, and is "" for a DaemonSet.
 func (m *Keeper) Rollout(owner Owner, h History, currentRevision string, now time.Time) *rollout.Rollout {
 	policy := rollout.PolicyOf(owner.Object, owner.Spec)
 	latest := h.Latest.ForRollout()
@@ -35,7 +35,7 @@ func (m *Keeper) Rollout(owner Owner, h History, currentRevision string, now tim
 	return rollout.Open(input)
 }
 
-// countPods counts the pods of a revision that are not terminating. A nil one has none.
+// countPods counts the active pods of a revision. A nil revision has none.
 func (m *Keeper) countPods(owner cluster.Object, revision *Revision, availability *workload.Availability) (pods, available int) {
 	if revision == nil {
 		return 0, 0
@@ -52,7 +52,8 @@ func (m *Keeper) countPods(owner cluster.Object, revision *Revision, availabilit
 	return pods, available
 }
 
-// Forget is for an owner without a Rollout, when it has nothing else to write.
+// Forget removes out-of-date rollout progress from the old revisions. Call it for an owner that has no rollout, when
+// the reconcile has nothing else to write.
 func (m *Keeper) Forget(d *effect.Decision, h History) {
 	if !m.gates.Rollouts {
 		return

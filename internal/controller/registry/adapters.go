@@ -18,7 +18,7 @@ var adapters = []workload.Adapter{
 	replicaset.NewAdapter(cluster.KindReplicationController),
 }
 
-// AdapterFor returns the adapter for a kind, or nil if that is not a kind of workload.
+// AdapterFor returns the adapter for a kind, or nil if it is not a kind of workload.
 func AdapterFor(kind cluster.Kind) workload.Adapter {
 	for _, adapter := range adapters {
 		if adapter.Kind() == kind {

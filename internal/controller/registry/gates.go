@@ -6,6 +6,7 @@ import (
 	"github.com/muster-k8s/muster/internal/controller"
 )
 
+// gateTable lists the feature gates. A new gate needs a row here and a field in controller.Gates.
 var gateTable = []struct {
 	name  featuregate.Feature
 	spec  featuregate.FeatureSpec
@@ -36,7 +37,7 @@ func newFeatureGate() featuregate.MutableFeatureGate {
 	return features
 }
 
-// ParseGates reads the value of --feature-gates. An empty one gives the defaults.
+// ParseGates parses the value of --feature-gates. An empty value gives the defaults.
 func ParseGates(value string) (controller.Gates, error) {
 	gates := controller.Gates{Rollouts: true}
 	features := newFeatureGate()
@@ -49,5 +50,5 @@ func ParseGates(value string) (controller.Gates, error) {
 	return gates, nil
 }
 
-// KnownGates describes each gate in a line.
+// KnownGates returns a line of help for each gate, with its maturity and its default.
 func KnownGates() []string { return newFeatureGate().KnownFeatures() }

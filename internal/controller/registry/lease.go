@@ -15,17 +15,18 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// LeaseRef is where Muster's controllers say that they are running, and what they serve.
+// LeaseRef names the Lease that Muster's controllers hold while they run. Its annotations list the controllers and
+// their feature gates, so that commands can tell what Muster manages on a cluster.
 var LeaseRef = cluster.Ref{Kind: cluster.KindLease, Namespace: metav1.NamespaceSystem, Name: "muster-controllers"}
 
 const (
 	controllersAnnotation = rollout.StatusPrefix + "controllers"
 	gatesAnnotation       = rollout.StatusPrefix + "feature-gates"
-	// maxClockSkew is how far the reader's clock may be ahead of the writer's.
+	// maxClockSkew is how far a reader's clock may be ahead of the holder's before a valid Lease looks expired.
 	maxClockSkew = time.Minute
 )
 
-// Notice returns the annotations for the Lease.
+// Notice returns the annotations that a process with this configuration puts on the Lease.
 func (c Config) Notice() map[string]string {
 	var gates []string
 	for _, gate := range gateTable {
@@ -37,7 +38,8 @@ func (c Config) Notice() map[string]string {
 	}
 }
 
-// ManagedByFromLease reads the Lease, which may be nil. One that has run out or been given up promises nothing.
+// ManagedByFromLease reads the Lease's annotations. If the Lease is nil, has expired or has been released, Muster
+// manages nothing.
 func ManagedByFromLease(lease *coordinationv1.Lease, now time.Time) ManagedBy {
 	if !isHeld(lease, now) {
 		return ManagedBy{}

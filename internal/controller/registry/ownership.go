@@ -9,14 +9,15 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// ManagedBy is what Muster does on a cluster. The zero value is a stock cluster's.
+// ManagedBy says which of a cluster's controllers are Muster's, and with which feature gates. The zero value
+// describes a cluster that runs only stock.
 type ManagedBy struct {
 	controllers []string
 	gates       controller.Gates
 }
 
-// ManagedBy returns what a process with this configuration does in place of stock. Simulated nodes, and a
-// scheduler with a name of its own, replace nothing of stock's.
+// ManagedBy returns what a process with this configuration runs in place of stock. Simulated nodes, and a scheduler
+// with a schedulerName of its own, replace nothing of stock's and are left out.
 func (c Config) ManagedBy() ManagedBy {
 	managedBy := ManagedBy{gates: c.Gates}
 	for _, name := range c.Controllers {
@@ -28,7 +29,7 @@ func (c Config) ManagedBy() ManagedBy {
 	return managedBy
 }
 
-// ManagedByMuster is that of a cluster on which Muster runs everything, with the given gates.
+// ManagedByMuster describes a cluster on which Muster runs every controller, with the given gates.
 func ManagedByMuster(gates controller.Gates) ManagedBy {
 	return Config{Controllers: All(), Gates: gates}.ManagedBy()
 }
@@ -39,13 +40,15 @@ func ManagedByMusterDefaults() ManagedBy {
 	return ManagedByMuster(gates)
 }
 
-// Controllers lists those that are Muster's.
+// Controllers returns the names of the controllers that Muster runs. They can include names that only a newer
+// version knows. The caller must not modify the result.
 func (m ManagedBy) Controllers() []string { return m.controllers }
 
-// Runs reports whether the controller is Muster's. To ask about a workload, use Manages.
+// Runs reports whether Muster runs the controller. To ask about a workload, use Manages.
 func (m ManagedBy) Runs(name Name) bool { return slices.Contains(m.controllers, string(name)) }
 
-// Build returns a controller that behaves as the cluster's own does.
+// Build returns a controller that behaves as the cluster's own does, for why and plan. It ignores base.Gates: the
+// controller gets the cluster's gates if Muster runs it, and otherwise none, which gives stock's behaviour.
 func (m ManagedBy) Build(name Name, view *cluster.View, base Config) controller.Controller {
 	base.Gates = controller.Gates{}
 	if m.Runs(name) {
@@ -71,8 +74,9 @@ func (m ManagedBy) ManagesDeploymentOf(replicaSet cluster.APIObject) bool {
 	return cluster.KindDeployment.MatchesOwner(owner) && m.manages(cluster.KindDeployment, replicaSet)
 }
 
-// manages is the one rule for who owns a workload: Muster has every workload of a kind whose controller it runs.
-// The object is the workload, or one of a Deployment's ReplicaSets, which carry its rollout annotations.
+// manages is the only rule for who manages a workload: Muster manages every workload of a kind whose
+// controller it runs. The object is the workload, or one of a Deployment's ReplicaSets, which carry its
+// rollout annotations.
 func (m ManagedBy) manages(kind cluster.Kind, _ cluster.APIObject) bool {
 	return m.Runs(ControllerFor(kind))
 }

@@ -5,11 +5,12 @@ import (
 	"sync"
 )
 
-// minItemsPerWorker is the fewest items that are worth waking another goroutine for.
+// minItemsPerWorker is the fewest items that justify the cost of starting another goroutine.
 const minItemsPerWorker = 1000
 
-// parallel returns a function that divides items among up to so many goroutines. A panic
-// in any of them is raised again in the caller, where the engine can confine it.
+// parallel returns a function that divides a range of items among up to limit goroutines, and waits for them. The
+// scheduler is given it, so that the scheduler itself starts no goroutine. A panic in a worker is raised again in the
+// calling goroutine, where the engine can recover from it.
 func parallel(limit int) func(items int, work func(from, to int)) {
 	return func(items int, work func(from, to int)) {
 		workers := max(min(limit, runtime.GOMAXPROCS(0), items/minItemsPerWorker), 1)

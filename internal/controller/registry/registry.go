@@ -23,7 +23,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// Name is what --controllers calls a controller.
+// Name is a controller's name in --controllers.
 type Name string
 
 // The controllers.
@@ -43,11 +43,13 @@ func All() []Name {
 	return []Name{Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet, NodeLifecycle, Scheduler, SimNodes}
 }
 
-// ControllerFor returns the controller of a kind of workload.
+// ControllerFor returns the name of the controller for a kind of workload. For any other kind, the result is not the
+// name of a controller.
 func ControllerFor(kind cluster.Kind) Name { return Name(strings.ToLower(kind.String())) }
 
-// Parse reads a list in kube-controller-manager's syntax: names, "-name" to leave
-// one out, and "*" for all but simnodes. The first mention of a name decides.
+// Parse parses --controllers, which has kube-controller-manager's syntax: "name" enables a controller, "-name"
+// disables it, and "*" enables all the others except simnodes. The first mention of a name wins. The result is in
+// the order of All, and is never empty.
 func Parse(list []string) ([]Name, error) {
 	explicit := map[Name]bool{}
 	wildcard := false
@@ -82,7 +84,7 @@ func Parse(list []string) ([]Name, error) {
 	return names, nil
 }
 
-// Join lists names for a message.
+// Join returns the names separated by commas, for a message.
 func Join(names []Name) string {
 	texts := make([]string, len(names))
 	for i, name := range names {
@@ -95,17 +97,19 @@ func Join(names []Name) string {
 type Config struct {
 	Controllers []Name
 	Gates       controller.Gates
-	// Scheduler must have been found valid.
+	// Scheduler must already have been validated. Building a scheduler from an invalid configuration panics.
 	Scheduler config.Config
-	// NodeGracePeriod is how long a node may be silent; zero for the default.
+	// NodeGracePeriod is how long a node may go without a heartbeat before it is marked Unknown, like stock's
+	// --node-monitor-grace-period. Zero selects the default.
 	NodeGracePeriod time.Duration
-	// LongestToleration, if set, cuts tolerationSeconds short.
+	// LongestToleration caps the tolerationSeconds of every pod, for tests that cannot wait. Zero means no cap.
 	LongestToleration time.Duration
-	// Seed decides everything that is random.
+	// Seed seeds the scheduler's random choices.
 	Seed uint64
 }
 
-// Build returns the controllers, reading the given view.
+// Build returns the configured controllers, in order, which all read the given view. With SimNodes, the volume
+// provisioner for simulated nodes follows them.
 func (c Config) Build(view *cluster.View) []controller.Controller {
 	built := make([]controller.Controller, len(c.Controllers))
 	for i, name := range c.Controllers {
@@ -141,7 +145,7 @@ func (c Config) build(name Name, view *cluster.View) controller.Controller {
 	panic("no such controller: " + name)
 }
 
-// NewScheduler returns the scheduler alone.
+// NewScheduler builds only the scheduler, whether or not Controllers lists it.
 func (c Config) NewScheduler(view *cluster.View) *scheduling.Scheduler {
 	options, err := c.Scheduler.Options(view)
 	if err != nil {

@@ -5,8 +5,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// Writes returns the verbs with which a controller changes each kind. Its rights follow from
-// that, and every transcript checks that it keeps to it.
+// Writes returns the verbs with which a controller changes each kind. The controller's RBAC rules are generated from
+// the result, and every transcript checks that the controller makes no other write.
 func (n Name) Writes() map[cluster.Kind][]effect.Verb {
 	var (
 		patchStatus = []effect.Verb{effect.VerbPatchStatus}

@@ -7,8 +7,9 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// Advance moves the rollout on. If that has to be recorded it adds the write and returns
-// false: the controller is then to do no more until it has seen the result.
+// Advance brings the progress up to date, and reports whether the controller may act on the Goal. If the progress
+// has to be stored first, Advance adds that write and returns false, and the controller must end its reconcile.
+// Call it once for each Rollout.
 func (r *Rollout) Advance(d *effect.Decision, observed Facts, now time.Time) (stored bool) {
 	r.observed = observed
 	r.now = now.UTC().Truncate(time.Millisecond)
@@ -29,7 +30,8 @@ func (r *Rollout) Advance(d *effect.Decision, observed Facts, now time.Time) (st
 	return !wrote
 }
 
-// applyPolicy takes in an edit of the annotations.
+// applyPolicy copies an edit of the workload's annotations into the progress. While the annotations are invalid,
+// the stored steps stay in effect.
 func (r *Rollout) applyPolicy() {
 	policy := r.input.Policy
 	if policy.ConfigError != r.ConfigError && policy.ConfigError != "" {
@@ -77,7 +79,7 @@ func (r *Rollout) timedPauseHasElapsed() bool {
 	return !r.PausedAt.Add(step.Duration).After(countedUntil)
 }
 
-// updateFreeze stops and starts the clocks.
+// updateFreeze freezes or unfreezes the current step and its timers.
 func (r *Rollout) updateFreeze() {
 	if reason := r.freezeReason(); reason != "" {
 		r.Frozen = reason
@@ -119,7 +121,8 @@ func (r *Rollout) needsCanaryAndStablePod() bool {
 	return hasBegun && r.Target.Step.Amount > 0 && !r.Target.CoversAll
 }
 
-// advanceSteps goes through as many steps as are over, and sets the goal.
+// advanceSteps moves past every step that is over and updates the goal. It then completes the rollout, or handles
+// its failure. The parameter before is the progress as it was when the controller counted its pods.
 func (r *Rollout) advanceSteps(before *Progress) {
 	// This check must precede updateGoal, which can raise the highest count that isComplete compares with.
 	if r.isComplete() {
@@ -140,9 +143,11 @@ func (r *Rollout) advanceSteps(before *Progress) {
 	r.handleFailure(before)
 }
 
+// canAdvance reports whether the rollout may begin or end a step.
 func (r *Rollout) canAdvance() bool { return r.HeldTarget == nil && r.Frozen == "" && !r.Aborted }
 
-// runStep also begins a pause that is due to begin.
+// runStep starts the current step's pause if it has one, and reports whether the step is over. A manual pause is
+// never over here: a promote request ends it.
 func (r *Rollout) runStep(before *Progress) (over bool) {
 	if !r.canAdvance() || r.pastSteps() {
 		return false
@@ -170,6 +175,7 @@ func (r *Rollout) stepEvent(reason string) {
 	r.normalEvent(reason, "Revision %d, %s: %d of %d pods", r.Revision, r.describeStep(), r.Count, total)
 }
 
+// isComplete reports whether the latest revision can become the stable one.
 func (r *Rollout) isComplete() bool {
 	observed := &r.observed
 	if !observed.Finished || observed.Unsettled {
@@ -186,6 +192,7 @@ func (r *Rollout) isComplete() bool {
 	return r.pastSteps() && !r.Aborted && !r.podsHaveFailed()
 }
 
+// complete makes the latest revision the stable one, and drops the state of the steps.
 func (r *Rollout) complete() {
 	previous := r.Previous
 	if r.canAbort() {

@@ -13,20 +13,20 @@ import (
 const (
 	StatusPrefix       = "status.muster.dev/"
 	progressAnnotation = StatusPrefix + "progress"
-	// canariesAnnotation stands apart since it can be long, and need not be decoded.
+	// canariesAnnotation is separate from the JSON because it can be long, and does not need decoding.
 	canariesAnnotation = StatusPrefix + "canaries"
-	// PauseAnnotation is there during a pause, and has the value that promotes past it.
+	// PauseAnnotation is present during a pause. A promote request must have the same value to end that pause.
 	PauseAnnotation = StatusPrefix + "pause"
 )
 
-// formatVersion is that of Progress and of the canaries annotation.
+// formatVersion is the version of the stored format, which covers Progress and the canaries annotation.
 const formatVersion = 1
 
-// IsStatusKey reports whether an annotation belongs to one revision, and must not be copied to another.
+// IsStatusKey reports whether an annotation describes one revision, and so must not be copied to another.
 func IsStatusKey(key string) bool { return strings.HasPrefix(key, StatusPrefix) }
 
-// ProgressOf returns the progress that is recorded on a revision. It is nil if there is
-// none, or if that is of another object or of an earlier turn of this one.
+// ProgressOf returns the progress that is stored on a revision. It returns nil if there is none, if it is invalid,
+// or if it belongs to another object or to an earlier rollout of this one. The only error is a newer format.
 func ProgressOf(revision Revision) (*Progress, error) {
 	annotations := revision.GetAnnotations()
 	encoded, found := annotations[progressAnnotation]
@@ -48,7 +48,7 @@ func ProgressOf(revision Revision) (*Progress, error) {
 	return &p, nil
 }
 
-// annotations returns what the revision is to have; an empty value stands for none.
+// annotations returns the annotations that store the progress. An empty value means that the key must be absent.
 func (p *Progress) annotations() map[string]string {
 	data, err := json.Marshal(p)
 	if err != nil {
@@ -61,7 +61,8 @@ func (p *Progress) annotations() map[string]string {
 	}
 }
 
-// writeProgress adds the write of whatever has changed, and reports whether there is one.
+// writeProgress adds a patch that stores the progress and removes the requests that have been handled. It reports
+// whether a patch was needed.
 func (r *Rollout) writeProgress(d *effect.Decision) bool {
 	stored := r.input.Latest.GetAnnotations()
 	changes := effect.MapChanges{}
@@ -92,8 +93,9 @@ func (r *Rollout) writeProgress(d *effect.Decision) bool {
 	return true
 }
 
-// Forget returns the write, if any, that takes the progress off a revision once a later one has gone
-// by without any. What it says is stable would otherwise be believed if the annotations came back.
+// Forget returns the write, if one is needed, that removes the progress from an old revision. Controllers call it
+// while the latest revision has no Rollout. If the annotations were added again later, the old progress would
+// otherwise name a stable revision that has since been replaced.
 func Forget(revision cluster.APIObject) []effect.Write {
 	removals := effect.MapChanges{}
 	for key := range revision.GetAnnotations() {

@@ -7,10 +7,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// ConditionType is the condition in which a workload shows its rollout.
+// ConditionType is the type of the status condition in which a workload reports its rollout.
 const ConditionType = "MusterRollout"
 
-// Condition has the fields of a StatefulSet's or a DaemonSet's condition.
+// Condition has the same fields as appsv1.StatefulSetCondition and appsv1.DaemonSetCondition, so that both can be
+// converted to it.
 type Condition[Type ~string] struct {
 	Type               Type
 	Status             corev1.ConditionStatus
@@ -24,7 +25,7 @@ func (r *Rollout) Condition() (status corev1.ConditionStatus, reason, message st
 	return phase.conditionStatus(), string(phase.Reason()), r.Summary()
 }
 
-// conditionStatus is true once the rollout is complete, and false if it needs attention.
+// conditionStatus is True once the rollout is complete, False if it needs attention, and otherwise Unknown.
 func (p Phase) conditionStatus() corev1.ConditionStatus {
 	switch p {
 	case Complete:
@@ -36,7 +37,8 @@ func (p Phase) conditionStatus() corev1.ConditionStatus {
 	}
 }
 
-// Show returns the conditions with that of the rollout brought up to date or, for a nil one, removed.
+// Show returns a copy of the conditions in which MusterRollout is up to date, or absent if r is nil. Call it after
+// Advance. The two functions convert from and to the workload's own type of condition.
 func Show[APICondition any, Type ~string](
 	r *Rollout,
 	conditions []APICondition,

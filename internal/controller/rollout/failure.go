@@ -9,36 +9,43 @@ import (
 )
 
 const (
-	// imagePullTimeout is how long a pod may fail to pull its image.
+	// imagePullTimeout is how long a new pod may have image pull errors before the rollout fails.
 	imagePullTimeout = time.Minute
-	// recoveryPeriod is how long the new pods must have been available for a hold to lift by itself.
-	// Without a readiness probe, a pod in a crash loop is available between its crashes.
+	// recoveryPeriod is how long the new pods must have been available before a hold ends by itself. A moment is
+	// not enough, because a crash-looping pod without a readiness probe is available between its crashes.
 	recoveryPeriod = time.Minute
 )
 
-// Failure is why a release is held or was aborted.
+// Failure is why a rollout is held or was aborted. It is part of the stored format.
 type Failure struct {
 	Cause Cause `json:"cause"`
-	// Detail is for people.
+	// Detail is a clause for messages to users. Code must not depend on its wording.
 	Detail string `json:"detail"`
 }
 
-// Cause is the kind of a Failure.
+// Cause is the kind of a Failure. The values are stored, and appear in JSON output.
 type Cause string
 
 // The causes of failure.
 const (
-	CrashLoop        Cause = "CrashLoop"
-	ImagePull        Cause = "ImagePull"
+	// CrashLoop means that a new pod is in CrashLoopBackOff.
+	CrashLoop Cause = "CrashLoop"
+	// ImagePull means that a new pod has had image pull errors for too long.
+	ImagePull Cause = "ImagePull"
+	// DeadlineExceeded means that the rollout made no progress within its progress deadline.
 	DeadlineExceeded Cause = "DeadlineExceeded"
-	Requested        Cause = "Requested"
+	// Requested means that a user aborted the rollout.
+	Requested Cause = "Requested"
 )
 
+// podsHaveFailed reports whether the Failure is a pod's. Unlike a missed deadline, that kind stays until the pods
+// have recovered.
 func (p *Progress) podsHaveFailed() bool {
 	return p.Failure != nil && (p.Failure.Cause == CrashLoop || p.Failure.Cause == ImagePull)
 }
 
-// checkPodFailures notes the first new pod that fails, and forgets it once all are well.
+// checkPodFailures sets Failure for the first new pod that fails. It clears Failure when the pods have recovered,
+// or when the workload's annotations have been removed.
 func (r *Rollout) checkPodFailures() {
 	if r.Aborted {
 		return
@@ -100,7 +107,8 @@ func (r *Rollout) resumeIfRecovered() {
 	r.normalEvent("RolloutResumed", "Revision %d goes on, since its pods have recovered", r.Revision)
 }
 
-// checkDeadline fails a rollout that has had no new pod become available for too long.
+// checkDeadline sets Failure while the rollout has made no progress within its progress deadline, and clears it
+// as soon as there is some. It does not replace the Failure of a pod or of an abort.
 func (r *Rollout) checkDeadline() {
 	r.updateDeadlineTimer()
 	deadline := r.input.Policy.Deadline
@@ -158,7 +166,7 @@ func (r *Rollout) handleFailure(before *Progress) {
 	}
 }
 
-// abort gives up on the release, for the reason that is in Failure.
+// abort marks the rollout as aborted, and ends its hold, its pause and its timers. The caller sets Failure first.
 func (r *Rollout) abort() {
 	r.Aborted = true
 	r.HeldTarget = nil
@@ -170,9 +178,10 @@ func (r *Rollout) abort() {
 	r.warningEvent("RolloutAborted", "%s", r.Summary())
 }
 
-// OwnsDeadline reports whether the rollout, which knows about pauses, enforces the progress deadline.
-// Otherwise a Deployment's controller enforces progressDeadlineSeconds as stock does.
+// OwnsDeadline reports whether the rollout enforces the progress deadline, which it does not run during a healthy
+// pause. Otherwise the Deployment controller enforces progressDeadlineSeconds as stock does.
 func (r *Rollout) OwnsDeadline() bool { return !r.Done && r.Phase() != Misconfigured }
 
-// TimedOut reports whether stock's tools should take the rollout as failed.
+// TimedOut reports whether a Deployment should report ProgressDeadlineExceeded. An abort counts too, because that
+// reason is how "kubectl rollout status" recognises a failure. The result is valid only after Advance.
 func (r *Rollout) TimedOut() bool { return r.Aborted || r.deadlineExceeded }

@@ -1,22 +1,25 @@
 package rollout
 
-// Goal is how a workload's pods are to be shared between two revisions. No other keeps any.
+// Goal says how a workload's pods are to be divided between the latest revision and the stable one. Every other
+// revision is to have no pods.
 type Goal struct {
-	// Stable has the pods that are not Count. It is "" if there is nothing to return to.
+	// Stable names the revision of the pods that are not canaries. It is "" if there is none to return to.
 	Stable string
-	// Count pods run the latest revision, and Canaries says which.
-	Count    int
+	// Count is how many pods are to run the latest revision. It has no meaning if Stable is "".
+	Count int
+	// Canaries says which pods those are, in the controller's own encoding. It is "" for a Deployment, after an
+	// abort, and when every pod is to be updated.
 	Canaries string
-	// All is set if every pod is to run it, and Plain if no step has had a say in that,
-	// so that it can be done in stock's way.
+	// All is set if every pod is to run the latest revision, as far as a partition allows.
 	All bool
 	// Plain is set if every pod is to be updated and no steps are in effect, so that the controller can follow
 	// stock's algorithm exactly.
-	Plain   bool
+	Plain bool
+	// Aborted is set if every pod is to return to the stable revision.
 	Aborted bool
 }
 
-// Goal returns the goal as last recorded. That of a nil Rollout is stock's.
+// Goal returns the goal that the progress describes. For a nil Rollout, that is to update every pod as stock does.
 func (r *Rollout) Goal() Goal {
 	if r == nil || !r.canAbort() {
 		return Goal{All: true, Plain: true}
@@ -32,7 +35,8 @@ func (r *Rollout) Goal() Goal {
 	}
 }
 
-// updateHold pins the number of new pods where it is, or lets go of it.
+// updateHold starts or ends a hold, which keeps the number of canaries where it is. A missed deadline needs no
+// HeldTarget, because a step that makes no progress does not end anyway.
 func (r *Rollout) updateHold() {
 	misconfigured := r.ConfigError != "" && !r.SkipSteps
 	specPaused := r.Frozen == FrozenSpecPaused && len(r.Course()) > 0
@@ -55,7 +59,7 @@ func (r *Rollout) newTarget(step Step) *Target {
 	return &Target{Step: step, CoversAll: total > 0 && step.PodsOutOf(total) == total}
 }
 
-// updateGoal works out how many pods are to be new, and which.
+// updateGoal sets the target from the current step, and computes how many pods are canaries and which.
 func (r *Rollout) updateGoal(before *Progress) {
 	step := r.Course().podStepAt(r.Step)
 	targetChanged := r.canAdvance() && (r.Target == nil || r.Target.Step != step)
@@ -107,12 +111,14 @@ func (r *Rollout) chooseCanaries(before *Progress) (canaries string, count int) 
 	}
 }
 
-// sameGoal reports whether the facts, which go by the goal that was recorded, still apply.
+// sameGoal reports whether the goal is still the one by which the controller counted its pods. If it is not, the
+// counts say nothing about the new goal, and the step cannot end before the next reconcile.
 func (r *Rollout) sameGoal(before *Progress) bool {
 	return r.Count == before.Count && r.Canaries == before.Canaries && r.activeTarget().Step == before.activeTarget().Step
 }
 
-// podsMatchGoal reports whether the pods are as the goal has them, and the new ones available.
+// podsMatchGoal reports whether each revision has exactly the pods that the goal asks for, and every canary is
+// available. The stable pods need not be available.
 func (r *Rollout) podsMatchGoal() bool {
 	observed := &r.observed
 	if observed.Unsettled {
@@ -127,5 +133,5 @@ func (r *Rollout) podsMatchGoal() bool {
 	return canariesMatch && othersMatch
 }
 
-// canariesHealthy reports whether the rollout has got where it was going, and its new pods are available.
+// canariesHealthy reports whether the goal has been reached, and its canaries are still available.
 func (r *Rollout) canariesHealthy() bool { return r.Reached && r.observed.Available >= r.Count }

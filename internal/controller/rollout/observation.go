@@ -7,17 +7,20 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// Facts are what a controller sees of its workload, judged by the goal as last recorded.
+// Facts holds what a controller sees of its workload in one reconcile. The controller classifies its pods by the
+// Goal that is stored, before it calls Rollout.Advance. The counts leave out terminating pods.
 type Facts struct {
-	// Total is the usual number of pods, and Reach how many the latest revision could have.
+	// Total is the workload's usual number of pods, to which a percentage applies. It is spec.replicas, or
+	// the number of nodes that are eligible for a DaemonSet's stable template (or, if none is, its latest).
 	Total int
 	// Reach is how many pods could run the latest revision. A StatefulSet's partition lowers it. For a
 	// DaemonSet, it is the number of nodes that are eligible for the latest template.
 	Reach int
-	// Wanted is how many pods the goal comes to in all. Only a DaemonSet's can differ from Total.
+	// Wanted is how many pods the goal asks for, of both revisions together. It is spec.replicas, or a
+	// DaemonSet's desiredNumberScheduled.
 	Wanted int
 
-	// These count pods that are not terminating. Available are among the Latest.
+	// Latest counts the pods of the latest revision.
 	Latest int
 	// Available counts the available pods of the latest revision.
 	Available int
@@ -26,51 +29,57 @@ type Facts struct {
 	Stable int
 	// Superseded counts the pods of all other revisions, such as the canaries of a superseded rollout.
 	Superseded int
-	Health     Health
+	// Health describes the pods of the latest revision.
+	Health Health
 
-	// A StatefulSet's canary may have to wait for pods that are being scaled away, and for stable ones.
-	// Surplus counts the former, and Prerequisite is when the last of the latter became available.
-	Surplus      int
+	// Surplus counts the pods that a StatefulSet is scaling down, even if they are terminating. A canary may
+	// have to wait for them, so each one that disappears counts as progress.
+	Surplus int
+	// Prerequisite is when a StatefulSet's pod of an old revision last became available. With the OrderedReady
+	// podManagementPolicy a canary has to wait for those pods, so this counts as progress too.
 	Prerequisite time.Time
 
-	// Unsettled is set while the counts may be out of date.
+	// Unsettled is set while the counts may be out of date, for example because a ReplicaSet's status lags
+	// behind its spec. The rollout does not treat its goal as reached in the meantime.
 	Unsettled bool
-	// Finished is set if every pod is of the latest revision, and available.
+	// Finished is set if every pod runs the latest revision and is available.
 	Finished bool
 	// Suspended is a Deployment's spec.paused.
 	Suspended bool
-	// OnDelete is set if someone else decides when pods are replaced.
+	// OnDelete is set if the update strategy is OnDelete, so that the user decides when pods are replaced.
 	OnDelete bool
-	// Stranded is set if the latest revision suits no node, though the stable one does.
+	// Stranded is set if no node is eligible for a DaemonSet's latest template, though some are for the stable one.
 	Stranded bool
 
-	// Pick is nil if any pod will do as a canary.
+	// Pick chooses the canaries. It is nil for a Deployment, whose pods are interchangeable.
 	Pick Picker
 }
 
-// Picker chooses canaries. It keeps up to most of those recorded that are still there,
-// adds others until there are least, and returns them and their number.
+// Picker chooses which ordinals or nodes are canaries. It keeps up to maxCount of the stored canaries that are
+// still eligible, and adds others until there are minCount. It returns the new set and its size, which can be
+// less than minCount. The controller defines the encoding of a set, and equal sets must encode equally.
 type Picker func(stored string, minCount, maxCount int) (canaries string, count int)
 
-// Health sums up the pods of the latest revision.
+// Health summarises pods, for detecting failure and progress. The zero value describes no pods.
 type Health struct {
-	// LastAvailable is when the last of those that are ready became available, or will.
+	// LastAvailable is the latest time at which a ready pod became available. It is in the future if a pod is
+	// still waiting out minReadySeconds, and zero if no pod is ready.
 	LastAvailable time.Time
-	// CrashLooping and PullFailing are the oldest pods with those troubles, or nil.
+	// CrashLooping is the oldest pod that is in CrashLoopBackOff after crashLoopRestarts restarts, or nil.
 	CrashLooping *cluster.Pod
 	// PullFailing is the oldest of the other pods that cannot pull an image, or nil.
 	PullFailing *cluster.Pod
 }
 
-// crashLoopRestarts is after how many restarts a crash loop counts as a failure.
+// crashLoopRestarts is the number of restarts after which CrashLoopBackOff fails a rollout.
 const crashLoopRestarts = 3
 
-// Troubled reports whether a pod bears on a rollout's failure.
+// Troubled reports whether a pod has a crash loop or an image pull error that can fail a rollout. The pod may be nil.
 func Troubled(pod *cluster.Pod) bool {
 	return pod != nil && pod.Active() && (pod.CrashLoopRestarts >= crashLoopRestarts || pod.PullFailing)
 }
 
-// Note takes in one pod.
+// Note includes a pod in the summary. The order of the calls does not matter.
 func (h *Health) Note(pod *cluster.Pod, minReadySeconds int32) {
 	if pod.Ready && pod.Active() {
 		// Pod.AvailableAt does not serve here, because it gives no time when minReadySeconds is zero.

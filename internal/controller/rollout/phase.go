@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Phase is the state of a rollout's steps.
+// Phase is the overall state of a rollout. It is derived from Progress, and never stored.
 type Phase uint8
 
 // The phases.
@@ -31,7 +31,8 @@ const (
 	Complete
 )
 
-// Phase sums up the progress. Outside this package, only analysis/status calls it; others read Status.Phase.
+// Phase classifies the progress. A pause counts as Stepping until its canaries have been available.
+// Outside this package, only analysis/status calls it; others read Status.Phase.
 func (p *Progress) Phase() Phase {
 	step, paused := p.currentPause()
 	switch {
@@ -69,7 +70,8 @@ func (p Phase) Reason() Reason {
 	}
 }
 
-// Summary is a sentence about the rollout, which changes only when the progress does.
+// Summary returns the message of the MusterRollout condition. It depends only on the progress, so that it causes no
+// status write as pods change or time passes.
 func (p *Progress) Summary() string {
 	phase := p.Phase()
 	summary := fmt.Sprintf("revision %d %s", p.Revision, p.describePhase(phase))
@@ -79,6 +81,7 @@ func (p *Progress) Summary() string {
 	return summary
 }
 
+// describePhase returns the words that follow "revision N" in the summary.
 func (p *Progress) describePhase(phase Phase) string {
 	switch phase {
 	case Complete:
@@ -107,6 +110,7 @@ func (p *Progress) describePhase(phase Phase) string {
 	}
 }
 
+// describeStep returns words such as "step 2 of 4 (pause)", or "100%" after the last step.
 func (p *Progress) describeStep() string {
 	if p.pastSteps() {
 		return Everything.String()

@@ -23,18 +23,21 @@ const (
 	DeadlineAnnotation  = PolicyPrefix + "progress-deadline"
 )
 
-// defaultDeadline is that of a Deployment, for the kinds that have none of their own.
+// defaultDeadline is the progress deadline of StatefulSets and DaemonSets. It matches the default of a
+// Deployment's progressDeadlineSeconds.
 const defaultDeadline = 10 * time.Minute
 
-// Policy is what a workload's annotations ask for.
+// Policy is the rollout configuration in a workload's annotations.
 type Policy struct {
-	// Given is whether it has any key with the prefix, right or wrong.
-	Given    bool
-	Steps    Steps
+	// Given is set if the workload has any muster.dev/ key, even an invalid or misplaced one.
+	Given bool
+	// Steps is nil if the annotation is absent or cannot be parsed.
+	Steps Steps
+	// Rollback is set if a failure aborts the rollout, instead of holding it.
 	Rollback bool
-	// Deadline is zero for none.
+	// Deadline is the progress deadline, or zero if there is none.
 	Deadline time.Duration
-	// ConfigError names the first thing that is wrong, if anything is.
+	// ConfigError describes the first error in the configuration, or is "" if there is none.
 	ConfigError string
 }
 
@@ -82,11 +85,13 @@ func deadlineOf(spec *workload.Spec) time.Duration {
 	return time.Duration(seconds) * time.Second
 }
 
-// IsPolicyKey reports whether a label or annotation is meant for rollouts.
+// IsPolicyKey reports whether a label or annotation is meant for rollouts. It ignores case, so that a key in the
+// wrong case is reported as unknown.
 func IsPolicyKey(key string) bool {
 	return len(key) >= len(PolicyPrefix) && strings.EqualFold(key[:len(PolicyPrefix)], PolicyPrefix)
 }
 
+// policyKeys returns the muster.dev/ keys in sorted order, so that the first error is always the same one.
 func policyKeys(entries map[string]string) []string {
 	var keys []string
 	for key := range entries {
@@ -98,7 +103,7 @@ func policyKeys(entries map[string]string) []string {
 	return keys
 }
 
-// parseAnnotation takes in one annotation, and returns what is wrong with it.
+// parseAnnotation sets the field that one annotation configures. The error is a message for the user.
 func (p *Policy) parseAnnotation(key, value string, spec *workload.Spec) error {
 	normalized := strings.ToLower(strings.TrimSpace(value))
 	switch key {

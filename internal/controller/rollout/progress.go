@@ -8,73 +8,111 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Progress is how far the rollout of one revision has come. It is stored as JSON, which
-// every later release must be able to read.
+// Progress is the state of one revision's rollout. It is stored as JSON in an annotation on that revision, and
+// every later version of Muster must be able to read it: never change a key, or the meaning of a value.
+//
+// Its times are in UTC, and a zero time is not stored.
 type Progress struct {
-	Version  int       `json:"version"`
-	UID      types.UID `json:"uid"`
-	Revision int64     `json:"revision"`
-	// Stable and Previous name the last revision that finished, and the one before it.
-	Stable   string `json:"stable,omitempty"`
+	// Version is the formatVersion with which the progress was written.
+	Version int `json:"version"`
+	// UID is the UID of the revision. Progress that was copied to another object does not match, and is ignored.
+	UID types.UID `json:"uid"`
+	// Revision is the revision's number. A revision gets a new number when its template is used again, so the
+	// progress of its earlier rollout does not match, and is ignored.
+	Revision int64 `json:"revision"`
+	// Stable names the stable revision, or is "" if there is none. Once Done is set, it names this revision.
+	Stable string `json:"stable,omitempty"`
+	// Previous names the revision that was stable before Stable, or is "". It may have been pruned since.
 	Previous string `json:"previous,omitempty"`
-	Done     bool   `json:"done,omitempty"`
+	// Done is set once this revision has become stable. Of the fields below, only ConfigError is then kept.
+	Done bool `json:"done,omitempty"`
 
-	// Steps are as last read, and Step is an index into Course.
+	// Steps are the steps from the last valid reading of the workload's annotations.
 	Steps Steps `json:"steps,omitempty"`
-	Step  int   `json:"step,omitempty"`
-	// ExtraPause stands in for the pauses that an edit took away.
+	// Step is the index of the current step among the steps in effect, counting from 0. An index past the last
+	// step means that the rollout is continuing to 100%.
+	Step int `json:"step,omitempty"`
+	// ExtraPause adds a manual pause after Steps. It is set when an edit would leave no pause to wait in.
 	ExtraPause bool `json:"extraPause,omitempty"`
-	// SkipSteps is set if the steps do not apply.
+	// SkipSteps is set if no steps are in effect, whatever Steps holds: there is no stable revision, this
+	// revision has been stable before, or a user has asked for a full promote.
 	SkipSteps bool `json:"skip,omitempty"`
-	// Pauses counts those that have begun, and PausedAt is when the current one did.
-	Pauses   int       `json:"pauses,omitempty"`
+	// Pauses counts the pauses that have begun. A retry does not reset it, so it identifies the current pause.
+	Pauses int `json:"pauses,omitempty"`
+	// PausedAt is when the current pause began, moved later by any time spent frozen. It is zero outside a pause.
 	PausedAt time.Time `json:"pausedAt,omitzero"`
 
-	// Target is what the steps ask for. HeldAt takes its place while they may not move.
-	Target     *Target `json:"aim,omitempty"`
+	// Target is the number of canaries that the steps ask for. It is nil until the first step begins, and does
+	// not change while the rollout is frozen, aborted or has a HeldTarget.
+	Target *Target `json:"aim,omitempty"`
+	// HeldTarget overrides Target while failed pods, a configuration error or spec.paused stop the steps. It is
+	// nil at other times.
 	HeldTarget *Target `json:"heldAt,omitempty"`
-	// Count is how many pods that comes to, and Most the highest that it has been.
+	// Count is how many pods are to run this revision: the active target, applied to the workload's present
+	// size. It is zero after an abort.
 	Count int `json:"count,omitempty"`
-	Most  int `json:"most,omitempty"`
-	// Reached is set once the pods have been as Count says.
+	// Most is the highest that Count has been, and at least the number of pods that the revision had when its
+	// rollout began. If the revision has more pods than this, another controller has created them.
+	Most int `json:"most,omitempty"`
+	// Reached is set once the pods have matched the goal, with every canary available. It stays set if a canary
+	// becomes unavailable later, and is cleared when the goal changes.
 	Reached bool `json:"reached,omitempty"`
 
-	Frozen   FreezeReason `json:"frozen,omitempty"`
-	FrozenAt time.Time    `json:"frozenAt,omitzero"`
-	// WaitingSince starts the deadline, and is renewed when Leaving falls: the number of
-	// pods that have to give way without a new one taking their place.
-	WaitingSince    time.Time `json:"waitingSince,omitzero"`
-	PodsToRemove    int       `json:"leaving,omitempty"`
+	// Frozen is why the current step and its timers are frozen, or "" if they are not.
+	Frozen FreezeReason `json:"frozen,omitempty"`
+	// FrozenAt is when the freeze began, even if its reason has changed since. It is zero if Frozen is "".
+	FrozenAt time.Time `json:"frozenAt,omitzero"`
+	// WaitingSince is when the progress deadline started or was last restarted. It is zero while the deadline
+	// does not run. A new pod that becomes available also puts off the deadline, but does not change this field.
+	WaitingSince time.Time `json:"waitingSince,omitzero"`
+	// PodsToRemove counts the pods that still have to go: superseded canaries, pods being scaled down, and
+	// canaries beyond Count. A decrease restarts the deadline. It is zero while the deadline does not run.
+	PodsToRemove int `json:"leaving,omitempty"`
+	// PullErrorsSince is the time since which there has always been a new pod with an image pull error. It is
+	// zero if there is no such pod, and after an abort.
 	PullErrorsSince time.Time `json:"pullErrorsSince,omitzero"`
 
-	ConfigError string   `json:"mistake,omitempty"`
-	Failure     *Failure `json:"failure,omitempty"`
-	Aborted     bool     `json:"aborted,omitempty"`
+	// ConfigError is what is wrong with the workload's annotations, or "". It holds the rollout unless
+	// SkipSteps is set. Storing it lets the Warning event be recorded once for each error.
+	ConfigError string `json:"mistake,omitempty"`
+	// Failure is why the rollout is held or was aborted, or nil if nothing has failed.
+	Failure *Failure `json:"failure,omitempty"`
+	// Aborted is set if every pod is to return to the stable revision. It is cleared by a retry, or if no
+	// revision is left to return to.
+	Aborted bool `json:"aborted,omitempty"`
 
-	// Canaries says which pods are the Count, in the words of the kind's Picker.
+	// Canaries says which ordinals or nodes make up Count, in the controller's own encoding. It is stored in
+	// an annotation of its own.
 	Canaries string `json:"-"`
 }
 
-// Target is an amount of pods.
+// Target is a number or percentage of canaries. It is part of the stored format. Copies of a Progress share their
+// Targets, so a Target is replaced and never modified.
 type Target struct {
+	// Step is of the kind Pods or Percent.
 	Step Step `json:"amount"`
-	// CoversAll is set if that was every pod when it was first asked for.
+	// CoversAll is set if Step came to every pod when the target was set. Otherwise at least one pod stays on the
+	// stable revision, however far the workload is scaled down.
 	CoversAll bool `json:"covers,omitempty"`
 }
 
-// FreezeReason is why a rollout's position and clocks stand still.
+// FreezeReason is why a rollout's current step and timers are frozen. The values are part of the stored format.
 type FreezeReason string
 
 // The reasons for a freeze.
 const (
+	// FrozenSpecPaused means that a Deployment's spec.paused is set.
 	FrozenSpecPaused FreezeReason = "Suspended"
-	NoPods           FreezeReason = "NoPods"
-	// FrozenSingleReplica has to be stable, which leaves none to be a canary.
+	// NoPods means that the workload has no replicas.
+	NoPods FreezeReason = "NoPods"
+	// FrozenSingleReplica means that the only replica has to remain stable, so there can be no canary.
 	FrozenSingleReplica FreezeReason = "OnePod"
-	FrozenByPartition   FreezeReason = "Partitioned"
+	// FrozenByPartition means that a StatefulSet's partition allows no pod to be updated.
+	FrozenByPartition FreezeReason = "Partitioned"
 )
 
-// Course is the steps in force.
+// Course returns the steps in effect, which take SkipSteps and ExtraPause into account. The caller may append to
+// the result, but must not change its elements.
 func (p *Progress) Course() Steps {
 	switch {
 	case p.SkipSteps:
@@ -85,7 +123,7 @@ func (p *Progress) Course() Steps {
 	return slices.Clip(p.Steps)
 }
 
-// pastSteps reports whether only the way to 100% is left.
+// pastSteps reports whether no step is left, so that the rollout continues to 100%.
 func (p *Progress) pastSteps() bool { return p.Step >= len(p.Course()) }
 
 // activeTarget returns the target that decides the goal. Before the first step begins, that is zero pods.
@@ -99,7 +137,7 @@ func (p *Progress) activeTarget() Target {
 	return Target{}
 }
 
-// currentPause returns the pause that the rollout is in.
+// currentPause returns the current step, if it is a pause that has begun.
 func (p *Progress) currentPause() (step Step, paused bool) {
 	if p.PausedAt.IsZero() || p.pastSteps() {
 		return Step{}, false
@@ -107,7 +145,8 @@ func (p *Progress) currentPause() (step Step, paused bool) {
 	return p.Course()[p.Step], true
 }
 
-// pauseName tells the current pause from every other of the workload. It is "" outside one.
+// pauseName identifies the current pause among all the workload's pauses: "4.2" is the second pause of revision 4.
+// It returns "" outside a pause.
 func (p *Progress) pauseName() string {
 	if _, paused := p.currentPause(); !paused {
 		return ""
@@ -115,7 +154,8 @@ func (p *Progress) pauseName() string {
 	return fmt.Sprintf("%d.%d", p.Revision, p.Pauses)
 }
 
-// PauseEnd is when the current pause has lasted long enough, or zero if it has no such time.
+// PauseEnd returns when the current timed pause will have lasted for its duration. It returns zero at any other
+// step, and while the rollout is frozen.
 func (p *Progress) PauseEnd() time.Time {
 	step, paused := p.currentPause()
 	if !paused || step.Kind != TimedPause || p.Frozen != "" {

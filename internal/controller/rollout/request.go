@@ -9,8 +9,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// Verb is something that a user asks of a rollout, by an annotation on its revision.
-// The controller removes that in the same write that records the outcome.
+// Verb is an action that a user requests by annotating the latest revision. The controller removes the
+// annotation in the same write that stores the outcome, so a crash can neither lose a request nor apply it twice.
 type Verb string
 
 // The verbs. Each value is the last part of an annotation key.
@@ -21,13 +21,14 @@ const (
 	PromoteFull Verb = "promote-full"
 )
 
-// verbOrder are in the order in which they are obeyed, so that an abort wins.
+// verbOrder is the order in which simultaneous requests are handled. It lets an abort win: the abort undoes a
+// retry, and causes a promote to be refused.
 var verbOrder = [...]Verb{Retry, Abort, Promote, PromoteFull}
 
-// Annotation is the key that asks for the verb.
+// Annotation returns the key of the annotation that requests the verb.
 func (v Verb) Annotation() string { return StatusPrefix + string(v) }
 
-// Pending reports whether a revision has a request that its controller has yet to answer.
+// Pending reports whether a revision has a request that its controller has not handled yet.
 func Pending(revision Revision) bool {
 	for _, verb := range verbOrder {
 		if _, found := revision.GetAnnotations()[verb.Annotation()]; found {
@@ -37,13 +38,16 @@ func Pending(revision Revision) bool {
 	return false
 }
 
-// Request returns the write that asks for a verb, or why it would be refused.
+// Request returns the write that requests a verb. If the controller would refuse the request at the given
+// progress, the error says why. The write is valid in either case.
 func Request(verb Verb, revision Revision, p *Progress) (effect.Write, error) {
 	write := effect.Annotate(revision.APIObject, effect.MapChanges{verb.Annotation(): new(p.requestValue(verb))})
 	return write, p.checkRequest(verb, revision.GetName())
 }
 
-// requestValue is the value that ties a request to this revision and, for a promote, this pause.
+// requestValue returns the value that a request's annotation must have: the name of the pause for a promote, and
+// otherwise the revision's number. The rollout can move on between a user's reading it and the request's arrival.
+// Without the value, a late or repeated promote would end a pause that the user has never seen.
 func (p *Progress) requestValue(verb Verb) string {
 	if verb == Promote {
 		return p.pauseName()
@@ -51,6 +55,7 @@ func (p *Progress) requestValue(verb Verb) string {
 	return strconv.FormatInt(p.Revision, 10)
 }
 
+// checkRequest returns why the verb is refused at this progress, or nil if it is allowed.
 func (p *Progress) checkRequest(verb Verb, revisionName string) error {
 	_, paused := p.currentPause()
 	switch {
@@ -76,7 +81,7 @@ func (p *Progress) checkRequest(verb Verb, revisionName string) error {
 	return nil
 }
 
-// handleRequests answers the requests on the revision.
+// handleRequests applies each request on the latest revision, or refuses it with a Warning event.
 func (r *Rollout) handleRequests() {
 	for _, verb := range verbOrder {
 		value, requested := r.input.Latest.GetAnnotations()[verb.Annotation()]
@@ -129,8 +134,8 @@ func (r *Rollout) retry() {
 	r.normalEvent("RolloutRetried", "Revision %d is tried again", r.Revision)
 }
 
-// Obeyed reports whether a request that has been answered took effect. After is nil if
-// the rollout is over, and its annotations have been removed.
+// Obeyed reports whether a request took effect, given the progress from before it was made and from after the
+// controller handled it. The latter is nil if the rollout is over and the workload has no annotations.
 func Obeyed(verb Verb, before, after *Progress) bool {
 	switch {
 	case after == nil:

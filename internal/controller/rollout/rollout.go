@@ -9,42 +9,50 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// Revision is a ReplicaSet or a ControllerRevision.
+// Revision is a ReplicaSet or a ControllerRevision. The zero value stands for one that does not exist yet.
 type Revision struct {
 	cluster.APIObject
+	// Number is a ReplicaSet's deployment.kubernetes.io/revision annotation, or a ControllerRevision's revision.
 	Number int64
 }
 
-// Subject is a workload and its revisions.
+// Subject is the workload and the revisions that a Rollout is about.
 type Subject struct {
+	// Workload is the object on which the rollout's events are recorded.
 	Workload cluster.APIObject
 	Policy   Policy
-	// Latest is the revision that is being rolled out. Others are those that could be returned to.
+	// Latest is the revision that is being rolled out. It must already be stored, with its number.
 	Latest Revision
+	// Others are the workload's remaining revisions. They leave out any that pods could not return to, such as
+	// a revision that is being deleted.
 	Others []Revision
-	// Current is a StatefulSet's currentRevision.
+	// Current is a StatefulSet's status.currentRevision. It is "" for the other kinds.
 	Current string
-	// Census counts the pods of a revision. It is seldom called.
+	// Census counts the active pods of the named revision, and returns zeros for an unknown name. It may be
+	// slow, because it is called only when the stable revision has to be found.
 	Census func(name string) (pods, available int)
 }
 
-// Rollout is a subject and its progress during one decision.
+// Rollout is a workload's rollout during one reconcile. Only the embedded Progress outlasts the reconcile, and
+// only this package may change it.
 type Rollout struct {
 	Progress
 	input Subject
-	// newerFormat is set if a newer release wrote the progress, which must then be left as it is.
+	// newerFormat is set if a newer version of Muster wrote the stored progress, which must not be overwritten.
 	newerFormat bool
 
+	// The remaining fields are set by Advance.
 	observed  Facts
 	now       time.Time
 	requeueAt time.Time
-	events    []*effect.Event
-	// deadlineExceeded is set if the deadline has passed.
+	// events are recorded only if the write of the progress succeeds, so a failed write does not repeat them.
+	events []*effect.Event
+	// deadlineExceeded is set if the progress deadline has passed, even if Failure has another cause.
 	deadlineExceeded bool
 }
 
-// Concerns reports whether a workload needs a Rollout. One that has begun is seen to its
-// end even if the annotations go, or an abort could be undone by accident.
+// Concerns reports whether a workload needs a Rollout. A rollout that has begun is tracked to its end even if
+// the annotations are removed, because removing them would otherwise undo an abort.
 func Concerns(policy Policy, latest Revision) bool {
 	if policy.Given {
 		return true
@@ -56,7 +64,8 @@ func Concerns(policy Policy, latest Revision) bool {
 	return err != nil || progress != nil && !progress.Done
 }
 
-// Open returns the rollout of a subject that it Concerns.
+// Open returns the rollout that is stored on the latest revision, or begins a new one. The caller must first
+// check that the workload needs a Rollout.
 func Open(input Subject) *Rollout {
 	r := &Rollout{input: input}
 	stored, err := ProgressOf(input.Latest)
@@ -76,6 +85,7 @@ func Open(input Subject) *Rollout {
 	return r
 }
 
+// initProgress begins the rollout of the latest revision.
 func (r *Rollout) initProgress() {
 	latest := r.input.Latest
 	r.Progress = Progress{Version: formatVersion, UID: latest.GetUID(), Revision: latest.Number}
@@ -98,6 +108,7 @@ func (r *Rollout) revisionExists(name string) bool {
 	return name == r.latestName() || slices.ContainsFunc(r.input.Others, hasName)
 }
 
+// nameIfExists returns the name if the workload has such a revision, and otherwise "".
 func (r *Rollout) nameIfExists(name string) string {
 	if !r.revisionExists(name) {
 		return ""
@@ -113,7 +124,7 @@ func (r *Rollout) warningEvent(reason, format string, args ...any) {
 	r.events = append(r.events, effect.Warning(r.input.Workload, reason, fmt.Sprintf(format, args...)))
 }
 
-// waitUntil reports whether a time has come, and otherwise asks to be woken then.
+// waitUntil reports whether the time has come. If it has not, the workload is requeued for that time.
 func (r *Rollout) waitUntil(at time.Time) (elapsed bool) {
 	if r.now.Before(at) {
 		r.requeueAt = effect.Earliest(r.requeueAt, at)

@@ -5,10 +5,14 @@ import (
 	"slices"
 )
 
+// canAbort reports whether there is a stable revision, other than the latest, for pods to return to.
 func (r *Rollout) canAbort() bool { return r.Stable != "" && r.Stable != r.latestName() }
 
-// previousProgress returns the progress of the rollout before this one. It returns nil if
-// releases have gone by unrecorded since: under stock, or without the annotations.
+// previousProgress returns the progress of the newest old revision that has any, or nil. It also returns nil if
+// that progress is out of date: its stable revision has no pods, while a later revision without progress has
+// some. That happens after a release under stock, or without the annotations.
+//
+// Only initProgress calls it, after it has counted the pods of the latest revision.
 func (r *Rollout) previousProgress() *Progress {
 	newestFirst := func(a, b Revision) int { return cmp.Compare(b.Number, a.Number) }
 	untrackedPods := r.Most > 0
@@ -31,7 +35,9 @@ func (r *Rollout) hasPods(name string) bool {
 	return pods > 0
 }
 
-// inferStable guesses at the stable revision. It returns "" if none has an available pod.
+// inferStable chooses a stable revision when the stored progress names none that exists. It prefers a
+// StatefulSet's currentRevision, and then the old revision with the most available pods. It returns "" if none
+// of those has an available pod.
 func (r *Rollout) inferStable() string {
 	_, currentAvailable := r.input.Census(r.input.Current)
 	if currentAvailable > 0 && r.revisionExists(r.input.Current) {

@@ -22,22 +22,22 @@ type Status struct {
 	// ConfigError is what is wrong with the workload's rollout annotations, or "". Unless Phase is
 	// Misconfigured, the error holds only the next release.
 	ConfigError string
-	// CanReturn is set if there is another, stable revision for an abort to return to.
+	// CanReturn is set if there is a stable revision, other than this one, for an abort to return to.
 	CanReturn bool
 }
 
-// Tracked reports whether Muster has recorded progress for the rollout.
+// Tracked reports whether Muster has stored progress for the rollout.
 func (s *Status) Tracked() bool { return s.Phase != Untracked }
 
 // Position is a rollout's place in its steps.
 type Position struct {
-	// Steps are the steps in force. There are none if the rollout is complete or skips them.
+	// Steps are the steps in effect. There are none if the rollout is complete or skips them.
 	Steps Steps
 	// Number is the current step, counting from 1. It exceeds len(Steps) on the way to 100%.
 	Number int
 	// NewPods is how many pods are to run the new revision at this step.
 	NewPods int
-	// Pauses counts the pauses that have begun for this revision, and so tells one pause from the next.
+	// Pauses counts the pauses that have begun for this revision, which distinguishes one pause from the next.
 	Pauses int
 	// PausedAt is when the current pause began. It is zero outside a pause.
 	PausedAt time.Time
@@ -46,7 +46,7 @@ type Position struct {
 	PauseEnds time.Time
 }
 
-// Current returns the current step. It returns false if only the way to 100% is left.
+// Current returns the current step. It returns false after the last step, and if there are no steps.
 func (p Position) Current() (Step, bool) {
 	if p.Number < 1 || p.Number > len(p.Steps) {
 		return Step{}, false
@@ -85,6 +85,6 @@ const (
 	ActionResume
 	// ActionRetry starts an aborted rollout again.
 	ActionRetry
-	// ActionInvestigate asks "muster why" about a rollout that is held or stuck.
+	// ActionInvestigate runs "muster why" on a rollout that is held or stuck.
 	ActionInvestigate
 )

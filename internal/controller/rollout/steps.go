@@ -16,32 +16,38 @@ import (
 // MaxSteps is how many steps a workload may have.
 const MaxSteps = 100
 
-// StepKind is what a step does.
+// StepKind is what a step does. The package comment says how to add a kind.
 type StepKind uint8
 
 // The kinds of step.
 const (
+	// Pods sets the number of canaries: "3".
 	Pods StepKind = iota
+	// Percent sets the number of canaries as a percentage of the workload's pods: "25%".
 	Percent
+	// ManualPause waits for a promote: "pause".
 	ManualPause
+	// TimedPause waits for a duration, and then until every canary is available: "pause 10m".
 	TimedPause
 )
 
-// Step is one entry of the steps annotation. The zero Step is "0".
+// Step is one entry of the steps annotation. The zero Step is "0". Steps are compared with ==, and stored as text.
 type Step struct {
 	Kind StepKind
-	// Amount is for Pods and Percent, and Duration for TimedPause.
-	Amount   int
+	// Amount is the number of pods or the percentage, and may exceed the workload's size or 100. It is never
+	// negative, and is zero for a pause.
+	Amount int
+	// Duration is the length of a TimedPause, and zero for the other kinds.
 	Duration time.Duration
 }
 
-// Everything is the step that follows the last.
+// Everything is the implicit step that follows the last one in the annotation.
 var Everything = Step{Kind: Percent, Amount: 100}
 
-// IsPause reports whether the step waits, where the others move pods.
+// IsPause reports whether the step waits. Every other step sets the number of canaries.
 func (s Step) IsPause() bool { return s.Kind == ManualPause || s.Kind == TimedPause }
 
-// PodsOutOf is how many of so many pods the step asks for.
+// PodsOutOf returns how many canaries the step asks for, rounded up and capped at the total.
 func (s Step) PodsOutOf(total int) int {
 	if s.Kind == Percent {
 		return (min(s.Amount, 100)*total + 99) / 100
@@ -49,6 +55,7 @@ func (s Step) PodsOutOf(total int) int {
 	return min(s.Amount, total)
 }
 
+// String returns the step as it is written in the annotation.
 func (s Step) String() string {
 	switch s.Kind {
 	case Percent:
@@ -82,7 +89,8 @@ func (s Steps) String() string {
 	return strings.Join(texts, ", ")
 }
 
-// podStepAt is the last step up to the index that moves pods.
+// podStepAt returns the step that sets the number of canaries at an index: the last one up to there that is not a
+// pause. That is "0" if there are only pauses, and "100%" if the index is past the end.
 func (s Steps) podStepAt(index int) Step {
 	if index >= len(s) {
 		return Everything
@@ -95,11 +103,13 @@ func (s Steps) podStepAt(index int) Step {
 	return Step{}
 }
 
+// hasPauseFrom reports whether there is a pause at the index or after it.
 func (s Steps) hasPauseFrom(index int) bool {
 	return slices.ContainsFunc(s[min(index, len(s)):], Step.IsPause)
 }
 
-// ParseSteps reads a list such as "1, pause, 25%, pause 10m".
+// ParseSteps parses a list such as "1, pause, 25%, pause 10m". Commas or newlines separate the steps, and letter
+// case and spaces do not matter. An empty list is an error.
 func ParseSteps(list string) (Steps, error) {
 	var steps Steps
 	for item := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == '\n' }) {
@@ -122,9 +132,10 @@ func ParseSteps(list string) (Steps, error) {
 	return steps, nil
 }
 
-// missingComma finds "1 2", which is far more likely a lost comma than twelve.
+// missingComma matches "1 2", which is far more likely to be two steps than the number twelve.
 var missingComma = regexp.MustCompile(`\d\s+\d`)
 
+// parseStep parses one step. Its errors complete a sentence whose subject is that step.
 func parseStep(item string) (Step, error) {
 	if missingComma.MatchString(item) {
 		return Step{}, errors.New("lacks a comma")
@@ -154,5 +165,5 @@ func parseStep(item string) (Step, error) {
 	return step, nil
 }
 
-// quote keeps a user's text short, since it goes into events and annotations.
+// quote quotes a user's input and truncates it, because it ends up in events and annotations.
 func quote(input string) string { return fmt.Sprintf("%.60q", input) }

@@ -19,7 +19,7 @@ type Adapter interface {
 	Kind() cluster.Kind
 	Spec(object cluster.Object) Spec
 	Counts(object cluster.Object) Counts
-	// Bounds returns the fewest available pods, and the most pods, that the workload's update strategy allows.
+	// Bounds returns the fewest available pods that maxUnavailable allows, and the most pods that maxSurge allows.
 	Bounds(object cluster.Object) (minAvailable, maxPods int)
 	Problems(object cluster.Object) Problems
 	// Revisions returns the workload's revisions in no particular order. A kind without rollouts has none.
@@ -54,14 +54,15 @@ type Spec struct {
 	ProgressDeadlineSeconds *int32
 }
 
-// Counts are a workload's pods, as its status gives them. Terminating pods are left out.
+// Counts are the pod counts in a workload's status. They leave out terminating pods.
 type Counts struct {
 	// Wanted is spec.replicas, or a DaemonSet's desiredNumberScheduled.
 	Wanted int32
-	// Total counts the pods of all revisions, and Updated those of the latest.
+	// Total counts the pods of all revisions.
 	Total int32
 	// Updated counts the pods of the latest revision.
-	Updated   int32
+	Updated int32
+	// Available counts the available pods of all revisions.
 	Available int32
 	// UpdateTarget is how many pods the strategy will update by itself. A partition or OnDelete lowers it.
 	UpdateTarget int32
@@ -77,7 +78,8 @@ func (c Counts) String() string {
 	return summary
 }
 
-// Problems are what stock's conditions say is wrong with a rollout. Only a Deployment has such conditions.
+// Problems are the failures that a workload reports in the conditions that stock also sets. They are read only
+// from a Deployment.
 type Problems struct {
 	// DeadlineExceeded is set if the rollout has made no progress for spec.progressDeadlineSeconds.
 	DeadlineExceeded bool
@@ -88,11 +90,12 @@ type Problems struct {
 // Revision is a ReplicaSet or a ControllerRevision, with a count of its pods.
 type Revision struct {
 	cluster.APIObject
+	// Number is the revision number that "kubectl rollout history" shows.
 	Number int64
 	// Template is nil if a ControllerRevision's data cannot be read.
 	Template *corev1.PodTemplateSpec
-	// Pods counts those that are not terminating, and Available is how many of them are available.
+	// Pods counts the revision's pods that are not terminating, and Available is how many of them are available.
 	Pods, Available int
-	// PodLabel is the controller-revision-hash of a ControllerRevision's pods. It is "" for a ReplicaSet.
+	// PodLabel is the controller-revision-hash label of a ControllerRevision's pods. It is "" for a ReplicaSet.
 	PodLabel string
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// RolloutKinds lists the kinds whose workloads have revisions, and so rollouts.
+// RolloutKinds lists the kinds of workload that have revisions and rollouts.
 func RolloutKinds() []cluster.Kind {
 	return []cluster.Kind{cluster.KindDeployment, cluster.KindStatefulSet, cluster.KindDaemonSet}
 }
@@ -14,7 +14,7 @@ func RolloutKinds() []cluster.Kind {
 // HasRollouts reports whether the kind is one of RolloutKinds.
 func HasRollouts(kind cluster.Kind) bool { return slices.Contains(RolloutKinds(), kind) }
 
-// All returns a view's workloads of the RolloutKinds, by namespace and name.
+// All returns the view's workloads of the RolloutKinds, sorted by namespace and name.
 func All(view *cluster.View) []cluster.APIObject {
 	var all []cluster.APIObject
 	for _, kind := range RolloutKinds() {

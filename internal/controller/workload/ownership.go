@@ -11,14 +11,14 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// ControllerRef is the owner reference that makes owner the controller of an object.
+// ControllerRef returns the owner reference that makes owner the controller of an object.
 func ControllerRef(owner cluster.APIObject) metav1.OwnerReference {
 	kind := cluster.KindOf(owner)
 	return *metav1.NewControllerRef(owner, kind.GroupVersion().WithKind(kind.String()))
 }
 
-// Selector converts a workload's selector. One that is empty or invalid, which the
-// API server does not admit, selects nothing.
+// Selector converts a workload's spec.selector. An empty or invalid selector, which the API server does not
+// admit, selects nothing.
 func Selector(selector *metav1.LabelSelector) labels.Selector {
 	if converted := cluster.Selector(selector); !converted.Empty() {
 		return converted
@@ -26,12 +26,13 @@ func Selector(selector *metav1.LabelSelector) labels.Selector {
 	return labels.Nothing()
 }
 
-// Selects returns the selector as a test on objects.
+// Selects returns a function that reports whether an object's labels match the selector.
 func Selects[T cluster.Object](selector labels.Selector) func(T) bool {
 	return func(object T) bool { return selector.Matches(labels.Set(object.GetLabels())) }
 }
 
-// SelectsPods is Selects for many pods, which mostly have one of a few shapes: it remembers its last answers.
+// SelectsPods returns a function that reports whether a pod's labels match the selector. The function caches its
+// results for the last few pod shapes, because a workload's pods have few shapes and a shape includes the labels.
 func SelectsPods(selector labels.Selector) func(*cluster.Pod) bool {
 	var shapes [8]*scheduler.Shape
 	var matches [len(shapes)]bool
@@ -48,9 +49,9 @@ func SelectsPods(selector labels.Selector) func(*cluster.Pod) bool {
 	}
 }
 
-// Claim returns the objects that the owner controls and that belong to it. It adds
-// to the decision the writes that release the others, and adopt the orphans that
-// belong to it. If it adds any, the result is about to be out of date.
+// Claim returns the objects that the owner controls and that match. It adds writes that release the controlled
+// objects that no longer match, and adopt the orphans that do. If it adds any, the result is about to be out of
+// date, and the caller should not act on it. An owner that is being deleted neither releases nor adopts.
 func Claim[T cluster.Object](d *effect.Decision, owner cluster.APIObject, store *cluster.Store[T], matches func(T) bool) []T {
 	controlled := store.ControlledBy(owner)
 	owned := make([]T, 0, len(controlled))
@@ -69,12 +70,12 @@ func Claim[T cluster.Object](d *effect.Decision, owner cluster.APIObject, store 
 	return owned
 }
 
-// Release adds the writes that take the owner's reference off the objects.
+// Release adds the writes that remove the owner's reference from the objects. It sorts the slice in place.
 func Release[T cluster.Object](d *effect.Decision, owner cluster.APIObject, objects []T) {
 	d.Then(patchOwners(objects, effect.Changes{RemoveOwner: owner.GetUID()})...)
 }
 
-// Adopt adds the writes that make the owner the controller of the orphans that belong to it.
+// Adopt adds the writes that make the owner the controller of the matching orphans in its namespace.
 func Adopt[T cluster.Object](d *effect.Decision, owner cluster.APIObject, store *cluster.Store[T], matches func(T) bool) {
 	var orphans []T
 	for _, object := range store.Orphans(owner.GetNamespace()) {
@@ -100,8 +101,8 @@ func patchOwners[T cluster.Object](objects []T, changes effect.Changes) []effect
 	return writes
 }
 
-// MarkOwners marks the controllers of the given kind that a changed object had or
-// has, and for an orphan every such owner that might adopt it.
+// MarkOwners enqueues the owners of the given kind that control a changed object, or did before the change. If the
+// object has become adoptable, it also enqueues every owner whose selector matches it.
 func MarkOwners[Owner cluster.Object](
 	change cluster.Change,
 	queue *effect.Queue,
@@ -127,6 +128,8 @@ func MarkOwners[Owner cluster.Object](
 	}
 }
 
+// newlyAdoptable reports whether the object is an orphan that is new, has just lost its controller, or has new
+// labels. No other change to an orphan can give it an owner.
 func newlyAdoptable(change cluster.Change) bool {
 	if change.New == nil || cluster.ControllerOf(change.New) != nil {
 		return false

@@ -13,8 +13,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// NewPod returns a nameless pod of the owner. It shares the template's maps and
-// slices, so change it only by replacing them.
+// NewPod returns a pod of the owner that has a generateName and no name yet. The pod shares the template's maps
+// and slices, so the caller must replace them instead of modifying them.
 func NewPod(owner cluster.APIObject, template *corev1.PodTemplateSpec) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
@@ -29,20 +29,20 @@ func NewPod(owner cluster.APIObject, template *corev1.PodTemplateSpec) *corev1.P
 	}
 }
 
-// Namer names pods as the API server would from their generateName. Knowing the
-// name beforehand is what lets a create be sent twice without making a twin.
+// Namer names pods from their generateName, as the API server would. A create that times out may still have
+// succeeded, and is then sent again. With a name chosen in advance, the second request cannot create a second pod.
 type Namer struct {
 	pods *cluster.Store[*cluster.Pod]
 	rand *rand.Rand
 	used map[string]bool
 }
 
-// NewNamer returns a Namer that avoids the names of existing pods.
+// NewNamer returns a namer for one reconcile. It avoids the names of existing pods, and never repeats a name.
 func NewNamer(pods *cluster.Store[*cluster.Pod], random *rand.Rand) *Namer {
 	return &Namer{pods: pods, rand: random, used: map[string]bool{}}
 }
 
-// Name gives the pod a name.
+// Name sets the pod's name to its generateName followed by five random characters.
 func (n *Namer) Name(pod *corev1.Pod) {
 	const (
 		// alphabet has no vowels, so that a suffix spells no word.
@@ -66,26 +66,27 @@ func (n *Namer) Name(pod *corev1.Pod) {
 // Truncate shortens a name to at most limit bytes.
 func Truncate(name string, limit int) string { return name[:min(len(name), limit)] }
 
-// CreatePod creates a pod, with the events that ReplicaSets and DaemonSets leave.
+// CreatePod returns the write that creates a pod, with the events that ReplicaSets and DaemonSets record.
 func CreatePod(owner cluster.APIObject, pod *corev1.Pod) effect.Write {
 	return effect.Create(pod).WithEvents(
 		effect.Normal(owner, "SuccessfulCreate", "Created pod: "+pod.Name),
 		effect.Warning(owner, "FailedCreate", "Error creating: "))
 }
 
-// DeletePod deletes a pod, with the events that ReplicaSets and DaemonSets leave.
+// DeletePod returns the write that deletes a pod, with the events that ReplicaSets and DaemonSets record.
 func DeletePod(owner cluster.APIObject, pod *cluster.Pod) effect.Write {
 	return effect.Delete(pod).WithEvents(
 		effect.Normal(owner, "SuccessfulDelete", "Deleted pod: "+pod.Name),
 		effect.Warning(owner, "FailedDelete", "Error deleting: "))
 }
 
-// Availability judges pods by a workload's minReadySeconds, and notes when the next
-// of those that it has judged will become available.
+// Availability applies a workload's minReadySeconds to pods. No watch event announces that a ready pod has become
+// available, so it also tracks when the controller must be requeued.
 type Availability struct {
 	minReady time.Duration
 	now      time.Time
-	// Next is that time, or zero.
+	// Next is the earliest time at which one of the pods checked so far will become available. It is zero if
+	// none of them is waiting out minReadySeconds.
 	Next time.Time
 }
 
@@ -94,7 +95,7 @@ func NewAvailability(minReadySeconds int32, now time.Time) *Availability {
 	return &Availability{minReady: time.Duration(minReadySeconds) * time.Second, now: now}
 }
 
-// Of reports whether the pod is available.
+// Of reports whether the pod is available. If the pod is only waiting out minReadySeconds, it updates Next.
 func (a *Availability) Of(pod *cluster.Pod) bool {
 	at, ready := pod.AvailableAt(a.minReady)
 	if ready && at.After(a.now) {
@@ -104,10 +105,12 @@ func (a *Availability) Of(pod *cluster.Pod) bool {
 	return ready
 }
 
-// maxPendingPods is enough for any autoscaler to act on, and little enough for etcd.
+// maxPendingPods limits a workload's pods that have not started. It is enough for any cluster autoscaler to act
+// on, and few enough that a mistyped replica count cannot fill etcd.
 const maxPendingPods = 5000
 
-// Room returns how many of the wanted pods may be made beside those that have not started. If that is none, it says why.
+// Room returns how many of the wanted pods may be created under the LimitPendingPods gate, given the number that
+// are already pending. If the limit has been reached, it adds a Warning event.
 func Room(d *effect.Decision, owner cluster.APIObject, gates controller.Gates, wanted, pending int) int {
 	if !gates.LimitPendingPods || wanted == 0 {
 		return wanted

@@ -7,7 +7,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// One counts a condition: it is 1 if that holds, and otherwise 0.
+// One returns 1 if the condition is true, and otherwise 0.
 func One(condition bool) int32 {
 	if condition {
 		return 1
@@ -15,13 +15,13 @@ func One(condition bool) int32 {
 	return 0
 }
 
-// ShouldReport reports whether a decision should write its workload's status. One that
-// changes pods leaves that to the next, whose counts will be fresh, unless the one
-// before did so too.
+// ShouldReport reports whether a reconcile should write its workload's status. A reconcile that changes pods leaves
+// that to the next one, whose counts include the changes. If the previous reconcile changed pods too, the status is
+// written anyway, so that it does not go stale during a long series of writes.
 func ShouldReport(d *effect.Decision, in controller.Input) bool {
 	return len(d.Stages) == 0 || in.WroteLastTime
 }
 
-// SameCount reports whether a status need not be written for the sake of terminatingReplicas. API servers
-// before 1.35 drop that field, so one that is missing is only ever sent along with some other change.
+// SameCount reports whether status.terminatingReplicas needs no write. API servers before 1.35 drop that field, and
+// writing it whenever it is missing would never end. A missing value is therefore sent only with another change.
 func SameCount(stored, wanted *int32) bool { return stored == nil || ptr.Equal(stored, wanted) }

@@ -15,8 +15,8 @@ import (
 	"k8s.io/utils/dump"
 )
 
-// TemplateHash names a revision, with the same result as stock 1.37. It is never
-// used to recognise one, since it changes whenever the pod type gains a field.
+// TemplateHash returns the hash that names a new revision, as in pod-template-hash. The result is the same as stock
+// 1.37's. Never use it to find an existing revision, because it changes whenever the pod type gains a field.
 func TemplateHash(template *corev1.PodTemplateSpec, collisionCount *int32) string {
 	input := []byte(dump.ForHash(*template))
 	if collisionCount != nil {
@@ -27,8 +27,8 @@ func TemplateHash(template *corev1.PodTemplateSpec, collisionCount *int32) strin
 	return EncodeHash(hash.Sum32())
 }
 
-// SameTemplate compares by meaning. Templates that mean the same nearly always encode
-// the same, which is far quicker to find out.
+// SameTemplate reports whether two templates are semantically equal. Equal templates nearly always have the same
+// protobuf encoding, and different ones usually differ in an image. Both checks are far faster than a deep comparison.
 func SameTemplate(a, b *corev1.PodTemplateSpec) bool {
 	if a.Size() == b.Size() {
 		left, _ := a.Marshal() // The generated Marshal cannot fail.
@@ -41,12 +41,12 @@ func SameTemplate(a, b *corev1.PodTemplateSpec) bool {
 	return slices.EqualFunc(a.Spec.Containers, b.Spec.Containers, sameImage) && equality.Semantic.DeepEqual(a, b)
 }
 
-// EncodeHash spells a hash without vowels, so that it forms no words.
+// EncodeHash formats a hash without vowels, so that it spells no words.
 func EncodeHash(sum uint32) string {
 	return rand.SafeEncodeString(strconv.FormatUint(uint64(sum), 10))
 }
 
-// WithLabel returns a copy of the labels with one more.
+// WithLabel returns a copy of the labels in which key is set to value. The original may be nil.
 func WithLabel(original map[string]string, key, value string) map[string]string {
 	extended := make(map[string]string, len(original)+1)
 	maps.Copy(extended, original)
@@ -63,8 +63,8 @@ const (
 	RoundDown Rounding = false
 )
 
-// Amount resolves a number or a percentage of total. One that is missing or
-// invalid, which the API server does not admit, is zero.
+// Amount resolves a number or a percentage of total, such as maxSurge or maxUnavailable. It returns zero for a
+// missing or invalid value, which the API server does not admit.
 func Amount(value *intstr.IntOrString, total int, rounding Rounding) int {
 	amount, err := intstr.GetScaledValueFromIntOrPercent(value, total, bool(rounding))
 	if err != nil {
