@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/muster-k8s/muster/internal/testing/transcript"
 )
@@ -38,6 +39,9 @@ func (r *author) say(format string, args ...any) {
 
 func scenario(seed uint64) []string {
 	r := &author{Rand: rand.New(rand.NewPCG(seed, 0))}
+	if interval := coalesceInterval(seed); interval > 0 {
+		r.say("coalesce %s", interval)
+	}
 	r.join(2 + r.IntN(2))
 	r.say("apply sc/disk")
 	r.say("apply pc/urgent value=10")
@@ -52,6 +56,13 @@ func scenario(seed uint64) []string {
 		r.episode()
 	}
 	return r.lines
+}
+
+// coalesceInterval is zero, the live driver's usual interval, or the longest that a slow API server causes. It has a
+// random stream of its own, so the rest of a seed's scenario does not depend on it.
+func coalesceInterval(seed uint64) time.Duration {
+	intervals := []time.Duration{0, 100 * time.Millisecond, time.Second}
+	return intervals[rand.New(rand.NewPCG(seed, 1)).IntN(len(intervals))]
 }
 
 // episode is some faults and some changes, and then time to come to rest.

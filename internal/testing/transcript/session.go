@@ -120,7 +120,8 @@ func (s *Session) run(command string, args []string) error {
 		run     func([]string) error
 	}{
 		"gates": {1, s.setGates}, "config": {1, s.setSchedulerConfig}, "controllers": {1, s.setControllers}, "restart": {0, s.restart},
-		"nodes": {1, s.addNodes}, "apply": {1, s.apply}, "status": {2, s.setStatus}, "delete": {1, s.delete},
+		"coalesce": {1, s.setCoalesce},
+		"nodes":    {1, s.addNodes}, "apply": {1, s.apply}, "status": {2, s.setStatus}, "delete": {1, s.delete},
 		"settle": {0, s.settle}, "wait": {1, s.wait},
 		"stall": {1, s.stall(true)}, "unstall": {1, s.stall(false)}, "fail": {3, s.addFault}, "heal": {0, s.heal}, "outage": {1, s.outage},
 		"flaky": {2, s.addFlakiness}, "lag": {2, s.lag}, "latency": {1, s.setLatency}, "relist": {1, s.relist}, "crash": {1, s.crash}, "handover": {1, s.handOver},
@@ -180,6 +181,17 @@ func (s *Session) setSchedulerConfig(args []string) error {
 	if _, err := s.config.Scheduler.Options(cluster.NewView()); err != nil {
 		return err
 	}
+	s.Sim.Restart()
+	return nil
+}
+
+// setCoalesce restarts the engine with the given engine.Options.Coalesce. A session starts with none.
+func (s *Session) setCoalesce(args []string) error {
+	interval, err := time.ParseDuration(args[0])
+	if err != nil {
+		return err
+	}
+	s.Sim.Coalesce = interval
 	s.Sim.Restart()
 	return nil
 }
