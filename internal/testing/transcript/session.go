@@ -45,6 +45,8 @@ type Session struct {
 	Sim *sim.Cluster
 	// OnChange, if set, is called after every change to a stored object.
 	OnChange func(apiserver.Event)
+	// OnEvent, if set, is called with each Kubernetes event that a controller records.
+	OnEvent func(*effect.Event)
 	// Sending is the write that the API server is carrying out, if it is the engine's.
 	Sending *Sent
 	// NoTimeline saves the time that one takes.

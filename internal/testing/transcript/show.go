@@ -130,6 +130,9 @@ func podState(pod *corev1.Pod) string {
 }
 
 func (s *Session) noteEvent(event *effect.Event) {
+	if s.OnEvent != nil {
+		s.OnEvent(event)
+	}
 	s.events = append(s.events, event)
 	s.journal.Note(event, s.Sim.Now())
 	if !slices.Contains(s.reasons, event.Reason) {
