@@ -39,9 +39,9 @@ type Report struct {
 	Text string
 	// Unobserved is set while the controller has not answered the last change. Set it with MarkUnobserved.
 	Unobserved bool
-	// Suspended is a Deployment's spec.paused.
-	Suspended bool
-	Counts    workload.Counts
+	// SpecPaused is a Deployment's spec.paused.
+	SpecPaused bool
+	Counts     workload.Counts
 	// Revisions are those with pods, and the newest and the stable one in any case. The newest is first.
 	Revisions []Revision
 	Policy    rollout.Policy
@@ -61,21 +61,21 @@ func Of(view *cluster.View, object cluster.APIObject, now time.Time) Report {
 		Ref:        ref,
 		Object:     object,
 		Unobserved: counts.ObservedGeneration < object.GetGeneration(),
-		Suspended:  spec.Paused,
+		SpecPaused: spec.Paused,
 		Counts:     counts,
 		Revisions:  newestFirst(adapter.Revisions(view, object, now)),
 		Policy:     rollout.PolicyOf(object, spec),
 	}
 	err := r.readProgress()
 	r.assignRoles()
-	r.judgeAsStock(&spec, adapter.Problems(object))
+	r.setOutcomeFromCounts(&spec, adapter.Problems(object))
 	switch {
 	case err != nil:
 		r.Outcome, r.Text = Failed, err.Error()
 	case r.Unobserved:
 		r.Outcome, r.Text = Running, "waiting for its controller"
 	case r.progress != nil && !r.progress.Done:
-		r.judgeSteps()
+		r.setOutcomeFromProgress()
 	}
 	r.Status = r.buildStatus()
 	return r

@@ -9,8 +9,8 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/workload"
 )
 
-// judgeAsStock sets the outcome from the workload's own status, as "kubectl rollout status" does.
-func (r *Report) judgeAsStock(spec *workload.Spec, problems workload.Problems) {
+// setOutcomeFromCounts sets the outcome from the workload's own status, as "kubectl rollout status" does.
+func (r *Report) setOutcomeFromCounts(spec *workload.Spec, problems workload.Problems) {
 	counts := r.Counts
 	if counts.Updated >= counts.UpdateTarget && counts.Total == counts.Wanted && counts.Available >= counts.Wanted {
 		r.Outcome = Complete
@@ -28,7 +28,7 @@ func (r *Report) judgeAsStock(spec *workload.Spec, problems workload.Problems) {
 	case problems.DeadlineExceeded:
 		r.Outcome = Failed
 		r.Text = fmt.Sprintf("stuck, with no progress for %ds: %s", ptr.Deref(spec.ProgressDeadlineSeconds, 0), detail)
-	case r.Suspended:
+	case r.SpecPaused:
 		r.Outcome = Paused
 		r.Text = "paused at " + detail
 	default:
@@ -37,8 +37,8 @@ func (r *Report) judgeAsStock(spec *workload.Spec, problems workload.Problems) {
 	}
 }
 
-// judgeSteps overrides the outcome that the workload's own status gave, for a tracked rollout that is under way.
-func (r *Report) judgeSteps() {
+// setOutcomeFromProgress overrides the outcome that the workload's own status gave, for a tracked rollout that is under way.
+func (r *Report) setOutcomeFromProgress() {
 	progress, counts := r.progress, r.Counts
 	switch progress.Phase() {
 	case rollout.Aborted, rollout.Misconfigured, rollout.Failing:
@@ -48,7 +48,7 @@ func (r *Report) judgeSteps() {
 	case rollout.AwaitingPromote:
 		r.Outcome = Paused
 	case rollout.Resting:
-		if r.Suspended && progress.Frozen != rollout.NoPods {
+		if r.SpecPaused && progress.Frozen != rollout.NoPods {
 			r.Outcome = Paused
 		} else if counts.Total == counts.Wanted && counts.Available >= counts.Wanted {
 			r.Outcome = Complete
@@ -118,7 +118,7 @@ func (r *Report) nextAction() rollout.Action {
 		return rollout.ActionRetry
 	case r.Outcome == Failed:
 		return rollout.ActionInvestigate
-	case r.Suspended:
+	case r.SpecPaused:
 		return rollout.ActionResume
 	case phase == rollout.AwaitingPromote, phase == rollout.AwaitingTime:
 		return rollout.ActionPromote

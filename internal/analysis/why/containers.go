@@ -15,15 +15,15 @@ import (
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
-// slowestPull is how long an image may take to arrive.
-const slowestPull = 15 * time.Minute
+// maxPullTime is how long an image may take to arrive.
+const maxPullTime = 15 * time.Minute
 
 // container is one of a pod's containers, and its status.
 type container struct {
 	*corev1.Container
 	status *corev1.ContainerStatus
-	// mustEnd is set for an init container that the others wait for.
-	mustEnd bool
+	// runsToCompletion is set for an init container that the others wait for.
+	runsToCompletion bool
 }
 
 func containersOf(pod *corev1.Pod) (all []container) {
@@ -37,11 +37,11 @@ func containersOf(pod *corev1.Pod) (all []container) {
 }
 
 // examineContainers is for a pod that is on a working node, and not ready.
-func (e *Explainer) examineContainers(pod *cluster.Pod) *trouble {
+func (e *Explainer) examineContainers(pod *cluster.Pod) *podProblem {
 	since := cmp.Or(pod.ReadyChanged, pod.Bound, pod.Created).Time()
 	whole, _ := e.Details.Whole(pod.Ref()).(*corev1.Pod)
 	if whole == nil {
-		return troubleOf(Starting, Progressing, since, "has just gone", "have just gone")
+		return newPodProblem(Starting, Progressing, since, "has just gone", "have just gone")
 	}
 	containers := containersOf(whole)
 	for _, c := range containers {
@@ -51,15 +51,15 @@ func (e *Explainer) examineContainers(pod *cluster.Pod) *trouble {
 		}
 	}
 	for _, c := range containers {
-		if c.status.State.Running != nil && (c.mustEnd || !c.status.Ready) {
+		if c.status.State.Running != nil && (c.runsToCompletion || !c.status.Ready) {
 			return e.examineRunning(pod, c, since)
 		}
 	}
 	if pod.ContainersReady && !pod.ReadinessGatesPassed {
-		return troubleOf(ReadinessGate, e.stateAfter(since, patience), since, "is not ready", "are not ready", closedGates(whole))
+		return newPodProblem(ReadinessGate, e.stateAfter(since, reactionTime), since, "is not ready", "are not ready", describeReadinessGates(whole))
 	}
 	if e.recent(since) {
-		return troubleOf(Starting, Progressing, since, "is starting", "are starting")
+		return newPodProblem(Starting, Progressing, since, "is starting", "are starting")
 	}
 	var last Event
 	if events := e.Details.Events(pod); len(events) > 0 {
@@ -67,11 +67,11 @@ func (e *Explainer) examineContainers(pod *cluster.Pod) *trouble {
 	}
 	switch last.Reason {
 	case "Pulling":
-		return troubleOf(ImagePull, e.stateAfter(last.At, slowestPull), since, "is pulling an image", "are pulling an image", passing(ImagePull, last.Message))
+		return newPodProblem(ImagePull, e.stateAfter(last.At, maxPullTime), since, "is pulling an image", "are pulling an image", progressing(ImagePull, last.Message))
 	case "FailedMount", "FailedAttachVolume":
-		return troubleOf(Volume, Stuck, since, "cannot mount a volume", "cannot mount a volume", stuck(Volume, last.Message, "create or free what that volume needs"))
+		return newPodProblem(Volume, Stuck, since, "cannot mount a volume", "cannot mount a volume", stuck(Volume, last.Message, "create or free what that volume needs"))
 	}
-	return troubleOf(Unknown, Stuck, since, "does not start", "do not start", e.unknown(pod))
+	return newPodProblem(Unknown, Stuck, since, "does not start", "do not start", e.unknownCause(pod))
 }
 
 func (e *Explainer) stateAfter(since time.Time, allowed time.Duration) State {
@@ -82,19 +82,19 @@ func (e *Explainer) stateAfter(since time.Time, allowed time.Duration) State {
 }
 
 // examineWaiting returns the trouble of a container that cannot run, or nil.
-func (e *Explainer) examineWaiting(pod *cluster.Pod, c container) *trouble {
+func (e *Explainer) examineWaiting(pod *cluster.Pod, c container) *podProblem {
 	waiting := cmp.Or(c.status.State.Waiting, &corev1.ContainerStateWaiting{})
 	ended := c.status.State.Terminated
 	switch {
 	case cluster.IsPullError(waiting.Reason):
 		cause := stuck(ImagePull, fmt.Sprintf("container %s has the image %s: %s", c.Name, c.Image, e.pullError(pod, waiting)),
 			"correct the image's name or tag", "give the pod imagePullSecrets for its registry")
-		return troubleOf(ImagePull, Stuck, time.Time{}, "cannot pull an image", "cannot pull an image", e.scripted(pod, cause))
-	case waiting.Reason == cluster.CrashLoopBackOff, ended != nil && c.status.RestartCount > 0 && (ended.ExitCode != 0 || !c.mustEnd):
-		return troubleOf(CrashLoop, Stuck, time.Time{}, "keeps crashing", "keep crashing", e.scripted(pod, e.crash(pod, c)))
+		return newPodProblem(ImagePull, Stuck, time.Time{}, "cannot pull an image", "cannot pull an image", e.noteSimulatedOutcome(pod, cause))
+	case waiting.Reason == cluster.CrashLoopBackOff, ended != nil && c.status.RestartCount > 0 && (ended.ExitCode != 0 || !c.runsToCompletion):
+		return newPodProblem(CrashLoop, Stuck, time.Time{}, "keeps crashing", "keep crashing", e.noteSimulatedOutcome(pod, e.explainCrash(pod, c)))
 	case strings.HasSuffix(waiting.Reason, "Error"):
 		cause := stuck(ContainerError, fmt.Sprintf("container %s has %s: %s", c.Name, waiting.Reason, waiting.Message), "supply what it lacks", "correct the template")
-		return troubleOf(ContainerError, Stuck, time.Time{}, "cannot start a container", "cannot start a container", cause)
+		return newPodProblem(ContainerError, Stuck, time.Time{}, "cannot start a container", "cannot start a container", cause)
 	}
 	return nil
 }
@@ -109,7 +109,7 @@ func (e *Explainer) pullError(pod *cluster.Pod, waiting *corev1.ContainerStateWa
 	return cmp.Or(waiting.Message, waiting.Reason)
 }
 
-func (e *Explainer) crash(pod *cluster.Pod, c container) *Finding {
+func (e *Explainer) explainCrash(pod *cluster.Pod, c container) *Finding {
 	last := cmp.Or(c.status.State.Terminated, c.status.LastTerminationState.Terminated, &corev1.ContainerStateTerminated{})
 	subject := fmt.Sprintf("container %s has restarted %s, and last", c.Name, text.Count(c.status.RestartCount, "time"))
 	if last.Reason == "OOMKilled" {
@@ -122,17 +122,17 @@ func (e *Explainer) crash(pod *cluster.Pod, c container) *Finding {
 	if last.Message != "" {
 		f.Notes = []string{fmt.Sprintf("its last words: %.300s", last.Message)}
 	}
-	if probe := e.lastEvent(pod, "Unhealthy"); probe != nil && !strings.HasPrefix(probe.Message, "Readiness") {
-		f.Notes, f.mends = append(f.Notes, probe.Message), append(f.mends, "give that probe more time")
+	if probe := e.lastWarning(pod, "Unhealthy"); probe != nil && !strings.HasPrefix(probe.Message, "Readiness") {
+		f.Notes, f.fixes = append(f.Notes, probe.Message), append(f.fixes, "give that probe more time")
 	}
 	return f
 }
 
-// scripted owns up to a failure that a simulated node was asked for.
-func (e *Explainer) scripted(pod *cluster.Pod, f *Finding) *Finding {
+// noteSimulatedOutcome owns up to a failure that a simulated node was asked for.
+func (e *Explainer) noteSimulatedOutcome(pod *cluster.Pod, f *Finding) *Finding {
 	if e.isSimulated(pod) && pod.SimAnnotations.Outcome != "" && pod.SimAnnotations.Outcome != "ready" {
 		f.Notes = append(f.Notes, fmt.Sprintf("as its annotation %s: %s asks of a simulated node", cluster.OutcomeAnnotation, pod.SimAnnotations.Outcome))
-		f.state, f.mends = Stuck, []string{"remove that annotation"}
+		f.state, f.fixes = Stuck, []string{"remove that annotation"}
 	}
 	return f
 }
@@ -143,8 +143,8 @@ func (e *Explainer) isSimulated(pod *cluster.Pod) bool {
 }
 
 // examineRunning is for a container that runs, and has yet to be ready or to end.
-func (e *Explainer) examineRunning(pod *cluster.Pod, c container, since time.Time) *trouble {
-	allowed := patience + allowance(c.StartupProbe) + allowance(c.ReadinessProbe)
+func (e *Explainer) examineRunning(pod *cluster.Pod, c container, since time.Time) *podProblem {
+	allowed := reactionTime + probeAllowance(c.StartupProbe) + probeAllowance(c.ReadinessProbe)
 	if e.isSimulated(pod) {
 		delay, _ := time.ParseDuration(pod.SimAnnotations.ReadyAfter)
 		allowed += delay
@@ -152,24 +152,24 @@ func (e *Explainer) examineRunning(pod *cluster.Pod, c container, since time.Tim
 	logs := "see what it is doing with " + e.command("kubectl logs -c "+c.Name, pod.Ref())
 	cause := stuck(NotReady, fmt.Sprintf("container %s is running, and has not reported ready", c.Name), logs)
 	switch {
-	case c.mustEnd:
+	case c.runsToCompletion:
 		cause.Text = fmt.Sprintf("init container %s has not finished", c.Name)
 	case c.StartupProbe != nil && !ptr.Deref(c.status.Started, true):
 		cause.Text = fmt.Sprintf("container %s has not passed its startup probe, %s", c.Name, describeProbe(c.StartupProbe))
 	case c.ReadinessProbe != nil:
 		cause.Text = fmt.Sprintf("container %s fails its readiness probe, %s", c.Name, describeProbe(c.ReadinessProbe))
 	}
-	if probe := e.lastEvent(pod, "Unhealthy"); probe != nil {
-		cause.Notes, cause.mends = []string{probe.Message}, append(cause.mends, "correct the probe")
+	if probe := e.lastWarning(pod, "Unhealthy"); probe != nil {
+		cause.Notes, cause.fixes = []string{probe.Message}, append(cause.fixes, "correct the probe")
 	}
 	if cause.state = e.stateAfter(c.status.State.Running.StartedAt.Time, allowed); cause.state == Progressing {
-		cause.mends = nil
+		cause.fixes = nil
 	}
-	return troubleOf(NotReady, e.scripted(pod, cause).state, since, "is not ready", "are not ready", cause)
+	return newPodProblem(NotReady, e.noteSimulatedOutcome(pod, cause).state, since, "is not ready", "are not ready", cause)
 }
 
-// allowance is how long a probe's author expects that it may fail.
-func allowance(probe *corev1.Probe) time.Duration {
+// probeAllowance is how long a probe's author expects that it may fail.
+func probeAllowance(probe *corev1.Probe) time.Duration {
 	if probe == nil {
 		return 0
 	}
@@ -188,28 +188,28 @@ func describeProbe(probe *corev1.Probe) string {
 	return "a command"
 }
 
-func closedGates(pod *corev1.Pod) *Finding {
+func describeReadinessGates(pod *corev1.Pod) *Finding {
 	var closed []string
 	for _, gate := range pod.Spec.ReadinessGates {
 		if !cluster.ReadinessGatePassed(pod, gate) {
 			closed = append(closed, string(gate.ConditionType))
 		}
 	}
-	return &Finding{Code: ReadinessGate, Text: "its containers are, but not its readiness gate " + text.List(closed), mends: []string{"check the controller that sets that condition"}}
+	return &Finding{Code: ReadinessGate, Text: "its containers are, but not its readiness gate " + text.List(closed), fixes: []string{"check the controller that sets that condition"}}
 }
 
-// failure explains a pod that has failed for good.
-func (e *Explainer) failure(pod *cluster.Pod) *Finding {
+// explainFailedPod explains a pod that has failed for good.
+func (e *Explainer) explainFailedPod(pod *cluster.Pod) *Finding {
 	if whole, _ := e.Details.Whole(pod.Ref()).(*corev1.Pod); whole != nil && whole.Status.Reason == "" {
 		for _, c := range containersOf(whole) {
 			if ended := c.status.State.Terminated; ended != nil && ended.ExitCode != 0 {
-				return e.scripted(pod, stuck(PodFailed, fmt.Sprintf("container %s exited with status %d (%s)", c.Name, ended.ExitCode, ended.Reason),
+				return e.noteSimulatedOutcome(pod, stuck(PodFailed, fmt.Sprintf("container %s exited with status %d (%s)", c.Name, ended.ExitCode, ended.Reason),
 					"find the fault with "+e.command("kubectl logs -c "+c.Name, pod.Ref())))
 			}
 		}
 	}
 	if pod.Failure == "" {
-		return e.unknown(pod)
+		return e.unknownCause(pod)
 	}
-	return e.scripted(pod, stuck(PodFailed, "its node says "+pod.Failure))
+	return e.noteSimulatedOutcome(pod, stuck(PodFailed, "its node says "+pod.Failure))
 }

@@ -17,11 +17,11 @@ var explainers = []struct {
 	// unlisted leaves the kind out of Kinds, so that only other packages, such as plan, can ask about it.
 	unlisted bool
 }{
-	{kind: cluster.KindDeployment, explain: withRollout((*Explainer).deployment)},
+	{kind: cluster.KindDeployment, explain: withRollout((*Explainer).deploymentCauses)},
 	{kind: cluster.KindReplicaSet, explain: typed((*Explainer).explainReplicaSet)},
 	{kind: cluster.KindReplicationController, explain: typed((*Explainer).explainReplicationController), unlisted: true},
-	{kind: cluster.KindStatefulSet, explain: withRollout((*Explainer).statefulSet)},
-	{kind: cluster.KindDaemonSet, explain: withRollout((*Explainer).daemonSet)},
+	{kind: cluster.KindStatefulSet, explain: withRollout((*Explainer).statefulSetCauses)},
+	{kind: cluster.KindDaemonSet, explain: withRollout((*Explainer).daemonSetCauses)},
 	{kind: cluster.KindPod, explain: typed((*Explainer).explainPod)},
 	{kind: cluster.KindNode, explain: typed((*Explainer).explainNode)},
 }

@@ -87,18 +87,18 @@ type Finding struct {
 	Causes []*Finding `json:"causes,omitempty"`
 
 	state State
-	// mends are alternatives, each in the imperative.
-	mends []string
-	// lastMends come after those of the causes.
-	lastMends []string
+	// fixes are alternatives, each in the imperative.
+	fixes []string
+	// lastFixes come after those of the causes.
+	lastFixes []string
 	since     time.Time
 }
 
 func stuck(code Code, text string, mends ...string) *Finding {
-	return &Finding{Code: code, Text: text, state: Stuck, mends: mends}
+	return &Finding{Code: code, Text: text, state: Stuck, fixes: mends}
 }
 
-func passing(code Code, text string) *Finding {
+func progressing(code Code, text string) *Finding {
 	return &Finding{Code: code, Text: text, state: Progressing}
 }
 
@@ -116,7 +116,7 @@ func walk(findings []*Finding, visit func(*Finding)) {
 	}
 }
 
-func worst(findings ...*Finding) (state State) {
+func worstState(findings ...*Finding) (state State) {
 	walk(findings, func(f *Finding) { state = max(state, f.state) })
 	return state
 }
@@ -133,27 +133,27 @@ type Explanation struct {
 	Summary string     `json:"message"`
 	Since   time.Time  `json:"since,omitzero"`
 	Causes  []*Finding `json:"causes,omitempty"`
-	// Alike are other pods of the same owner, with the same symptoms.
-	Alike []string `json:"alike,omitempty"`
+	// SimilarPods are other pods of the same owner, with the same symptoms.
+	SimilarPods []string `json:"alike,omitempty"`
 	// Fixes each answer one cause.
 	Fixes []string `json:"mends,omitempty"`
 }
 
-func explanation(ref cluster.Ref, summary string, causes ...*Finding) Explanation {
+func newExplanation(ref cluster.Ref, summary string, causes ...*Finding) Explanation {
 	x := Explanation{Ref: ref, Kind: ref.Kind.String(), Namespace: ref.Namespace, Name: ref.Name, Summary: summary}
 	x.Causes = new(Finding).because(causes...).Causes
-	slices.SortStableFunc(x.Causes, func(a, b *Finding) int { return int(worst(b)) - int(worst(a)) })
-	x.State = worst(x.Causes...)
+	slices.SortStableFunc(x.Causes, func(a, b *Finding) int { return int(worstState(b)) - int(worstState(a)) })
+	x.State = worstState(x.Causes...)
 	for next := x.Causes; len(next) > 0; next = next[0].Causes {
 		x.Reason = next[0].Code
 	}
 	for _, cause := range x.Causes {
 		walk([]*Finding{cause}, func(f *Finding) {
-			if worst(f) == x.State && x.Since.IsZero() {
+			if worstState(f) == x.State && x.Since.IsZero() {
 				x.Since = f.since
 			}
 		})
-		ways := cause.ways(nil)
+		ways := cause.appendFixes(nil)
 		if mend := strings.Join(ways, ", or "); mend != "" && !slices.Contains(x.Fixes, mend) {
 			x.Fixes = append(x.Fixes, mend)
 		}
@@ -161,8 +161,8 @@ func explanation(ref cluster.Ref, summary string, causes ...*Finding) Explanatio
 	return x
 }
 
-// ways adds the mends of a finding and its causes to those that are known.
-func (f *Finding) ways(known []string) []string {
+// appendFixes adds the mends of a finding and its causes to those that are known.
+func (f *Finding) appendFixes(known []string) []string {
 	add := func(mends []string) {
 		for _, mend := range mends {
 			if !slices.Contains(known, mend) {
@@ -170,15 +170,15 @@ func (f *Finding) ways(known []string) []string {
 			}
 		}
 	}
-	add(f.mends)
+	add(f.fixes)
 	for _, cause := range f.Causes {
-		known = cause.ways(known)
+		known = cause.appendFixes(known)
 	}
-	add(f.lastMends)
+	add(f.lastFixes)
 	return known
 }
 
 // Obvious is the explanation of an object that is stuck for one reason, which the caller knows.
 func Obvious(ref cluster.Ref, summary string, code Code, cause string, mends ...string) Explanation {
-	return explanation(ref, summary, stuck(code, cause, mends...))
+	return newExplanation(ref, summary, stuck(code, cause, mends...))
 }

@@ -48,7 +48,7 @@ func (e *Explainer) explainNode(node *corev1.Node) Explanation {
 	if down != nil && !node.Spec.Unschedulable {
 		summary, causes = "it is down", nil
 	}
-	return explanation(cluster.RefOf(node), summary, append(causes, down, e.deletion(node))...)
+	return newExplanation(cluster.RefOf(node), summary, append(causes, down, e.explainDeletion(node))...)
 }
 
 func (e *Explainer) drainBlockers(pods []*cluster.Pod) (causes []*Finding) {
@@ -63,7 +63,7 @@ func (e *Explainer) drainBlockers(pods []*cluster.Pod) (causes []*Finding) {
 		case len(against) > 0:
 			f := byBudget[against[0]]
 			if f == nil {
-				f = passing(DisruptionBudget, "").because(e.budget(against))
+				f = progressing(DisruptionBudget, "").because(e.explainBudgets(against))
 				byBudget[against[0]], causes = f, append(causes, f)
 			}
 			f.Pods = append(f.Pods, pod.Name)
@@ -76,11 +76,11 @@ func (e *Explainer) drainBlockers(pods []*cluster.Pod) (causes []*Finding) {
 		f := stuck(Unmanaged, fmt.Sprintf("%s %s no controller, and would not come back", text.List(unmanaged), text.Plural(len(unmanaged), "has", "have")), "drain with --force")
 		f.Pods, causes = unmanaged, append(causes, f)
 	}
-	return append(causes, e.pods(leaving, "", 0)...)
+	return append(causes, e.explainPods(leaving, "", 0)...)
 }
 
-// budget explains why budgets allow no eviction.
-func (e *Explainer) budget(against []*policyv1.PodDisruptionBudget) *Finding {
+// explainBudgets explains why budgets allow no eviction.
+func (e *Explainer) explainBudgets(against []*policyv1.PodDisruptionBudget) *Finding {
 	budget := against[0]
 	name, status := cluster.RefOf(budget).String(), &budget.Status
 	if len(against) > 1 {
@@ -92,9 +92,9 @@ func (e *Explainer) budget(against []*policyv1.PodDisruptionBudget) *Finding {
 		return stuck(DisruptionBudget, text+", so it never allows an eviction", "loosen "+name, "add a replica")
 	}
 	covered := slices.DeleteFunc(slices.Clone(e.View.Pods.In(budget.Namespace)), func(pod *cluster.Pod) bool { return !pod.Active() || !cluster.BudgetCovers(budget, pod) })
-	f := passing(DisruptionBudget, text).because(e.pods(covered, "", 0)...)
-	if worst(f) == Stuck {
-		f.lastMends = []string{"loosen " + name}
+	f := progressing(DisruptionBudget, text).because(e.explainPods(covered, "", 0)...)
+	if worstState(f) == Stuck {
+		f.lastFixes = []string{"loosen " + name}
 	}
 	return f
 }

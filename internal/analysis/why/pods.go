@@ -18,15 +18,15 @@ const (
 	maxCauses   = 3
 )
 
-// trouble is a finding about a pod that is yet to be given its subject.
-type trouble struct {
+// podProblem is a finding about a pod that is yet to be given its subject.
+type podProblem struct {
 	*Finding
 	// one and many follow "its pod" and "its pods".
 	one, many string
 }
 
-func troubleOf(code Code, state State, since time.Time, one, many string, causes ...*Finding) *trouble {
-	return &trouble{(&Finding{Code: code, state: state, since: since}).because(causes...), one, many}
+func newPodProblem(code Code, state State, since time.Time, one, many string, causes ...*Finding) *podProblem {
+	return &podProblem{(&Finding{Code: code, state: state, since: since}).because(causes...), one, many}
 }
 
 // symptoms are alike for pods that can be taken to have one cause.
@@ -57,14 +57,14 @@ func (e *Explainer) symptomsOf(pod *cluster.Pod) symptoms {
 	return s
 }
 
-// pods explains those that are not available, and groups them by what is wrong.
-func (e *Explainer) pods(all []*cluster.Pod, age string, minReadySeconds int32) []*Finding {
+// explainPods explains those that are not available, and groups them by what is wrong.
+func (e *Explainer) explainPods(all []*cluster.Pod, age string, minReadySeconds int32) []*Finding {
 	availability := workload.NewAvailability(minReadySeconds, e.Now)
 	unwell := slices.DeleteFunc(slices.Clone(all), func(pod *cluster.Pod) bool { return pod.Active() && availability.Of(pod) })
 	slices.SortFunc(unwell, cluster.ByAge)
 
-	var groups []*trouble
-	bySymptoms := map[symptoms]*trouble{}
+	var groups []*podProblem
+	bySymptoms := map[symptoms]*podProblem{}
 	for _, pod := range unwell {
 		key := e.symptomsOf(pod)
 		if len(bySymptoms) >= maxExamined {
@@ -72,7 +72,7 @@ func (e *Explainer) pods(all []*cluster.Pod, age string, minReadySeconds int32) 
 		}
 		group, examined := bySymptoms[key]
 		if !examined {
-			group = merge(&groups, e.examine(pod))
+			group = mergeProblem(&groups, e.examine(pod))
 			bySymptoms[key] = group
 		}
 		if group != nil {
@@ -90,12 +90,12 @@ func (e *Explainer) pods(all []*cluster.Pod, age string, minReadySeconds int32) 
 	return findings
 }
 
-// merge adds a trouble to the group that it is like, or to the list, and returns its group.
-func merge(groups *[]*trouble, t *trouble) *trouble {
+// mergeProblem adds a trouble to the group that it is like, or to the list, and returns its group.
+func mergeProblem(groups *[]*podProblem, t *podProblem) *podProblem {
 	if t == nil {
 		return nil
 	}
-	i := slices.IndexFunc(*groups, func(group *trouble) bool { return group.one == t.one && group.state == t.state })
+	i := slices.IndexFunc(*groups, func(group *podProblem) bool { return group.one == t.one && group.state == t.state })
 	if i < 0 {
 		*groups = append(*groups, t)
 		return t
@@ -111,19 +111,19 @@ func merge(groups *[]*trouble, t *trouble) *trouble {
 
 func (e *Explainer) explainPod(pod *cluster.Pod) Explanation {
 	if pod.Active() && pod.Ready {
-		return explanation(pod.Ref(), "it is ready, on "+pod.NodeName)
+		return newExplanation(pod.Ref(), "it is ready, on "+pod.NodeName)
 	}
 	t := e.examine(pod)
 	if t == nil {
-		return explanation(pod.Ref(), "it has finished")
+		return newExplanation(pod.Ref(), "it has finished")
 	}
-	x := explanation(pod.Ref(), "it "+t.one, t.Finding)
+	x := newExplanation(pod.Ref(), "it "+t.one, t.Finding)
 	x.Causes = t.Causes
 	return x
 }
 
 // examine returns what is wrong with a pod that is not available, or nil if it has done its work.
-func (e *Explainer) examine(pod *cluster.Pod) *trouble {
+func (e *Explainer) examine(pod *cluster.Pod) *podProblem {
 	var down *Finding
 	if node := e.View.Node(pod.NodeName); node != nil {
 		down = e.nodeDown(node)
@@ -134,35 +134,35 @@ func (e *Explainer) examine(pod *cluster.Pod) *trouble {
 	case pod.Phase == corev1.PodSucceeded:
 		return nil
 	case pod.Phase == corev1.PodFailed:
-		return troubleOf(PodFailed, Stuck, pod.Created.Time(), "has failed", "have failed", e.failure(pod))
+		return newPodProblem(PodFailed, Stuck, pod.Created.Time(), "has failed", "have failed", e.explainFailedPod(pod))
 	case pod.NodeName == "":
 		return e.examineUnscheduled(pod)
 	case e.View.Node(pod.NodeName) == nil && !e.Partial:
-		return troubleOf(NoNodes, Stuck, pod.Created.Time(), "has no node", "have no node", stuck(NoNodes, "there is no node "+pod.NodeName, "correct spec.nodeName"))
+		return newPodProblem(NoNodes, Stuck, pod.Created.Time(), "has no node", "have no node", stuck(NoNodes, "there is no node "+pod.NodeName, "correct spec.nodeName"))
 	case down != nil:
-		return troubleOf(NodeDown, Stuck, down.since, "is on a node that is down", "are on nodes that are down", down)
+		return newPodProblem(NodeDown, Stuck, down.since, "is on a node that is down", "are on nodes that are down", down)
 	case pod.Ready:
-		return troubleOf(Starting, Progressing, time.Time{}, "is ready, but not yet for minReadySeconds", "are ready, but not yet for minReadySeconds")
+		return newPodProblem(Starting, Progressing, time.Time{}, "is ready, but not yet for minReadySeconds", "are ready, but not yet for minReadySeconds")
 	}
 	return e.examineContainers(pod)
 }
 
-func (e *Explainer) examineDeleted(pod *cluster.Pod, down *Finding) *trouble {
+func (e *Explainer) examineDeleted(pod *cluster.Pod, down *Finding) *podProblem {
 	const one, many = "cannot finish terminating", "cannot finish terminating"
 	asked := pod.Deletion.Deadline.Add(-pod.Deletion.Grace)
 	var held *Finding
 	if whole := e.Details.Whole(pod.Ref()); whole != nil && len(whole.GetFinalizers()) > 0 {
-		held = e.deletion(whole)
+		held = e.explainDeletion(whole)
 	}
 	switch {
 	case down != nil && !pod.Finished():
 		down.Notes = append(down.Notes, "so nothing confirms that its containers have stopped")
-		down.mends = []string{"bring " + pod.NodeName + " back", "delete that node once you are sure that it is off"}
-		return troubleOf(Terminating, Stuck, asked, one, many, down)
+		down.fixes = []string{"bring " + pod.NodeName + " back", "delete that node once you are sure that it is off"}
+		return newPodProblem(Terminating, Stuck, asked, one, many, down)
 	case held != nil && (pod.Finished() || !pod.Deletion.Deadline.After(e.Now)):
-		return troubleOf(Terminating, Stuck, asked, one, many, held)
+		return newPodProblem(Terminating, Stuck, asked, one, many, held)
 	case e.recent(pod.Deletion.Deadline.Time):
-		return troubleOf(Terminating, Progressing, asked, "is terminating", "are terminating")
+		return newPodProblem(Terminating, Progressing, asked, "is terminating", "are terminating")
 	}
-	return troubleOf(Terminating, Stuck, asked, one, many, e.unknown(pod))
+	return newPodProblem(Terminating, Stuck, asked, one, many, e.unknownCause(pod))
 }

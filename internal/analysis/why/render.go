@@ -16,8 +16,8 @@ func (x *Explanation) Headline(name string, now time.Time) string {
 	if !x.Since.IsZero() && !now.IsZero() && x.State >= Waiting {
 		line += ", for " + ago(x.Since, now)
 	}
-	if len(x.Alike) > 0 {
-		line += "; likewise " + text.List(x.Alike)
+	if len(x.SimilarPods) > 0 {
+		line += "; likewise " + text.List(x.SimilarPods)
 	}
 	return text.EscapeLine(line)
 }
@@ -26,7 +26,7 @@ func ago(then, now time.Time) string { return duration.HumanDuration(max(now.Sub
 
 // Lines draws the causes as a tree, and then the mends. A width of zero wraps nothing.
 func (x *Explanation) Lines(width int) []string {
-	lines := tree(x.Causes, "", width)
+	lines := renderTree(x.Causes, "", width)
 	for _, mend := range x.Fixes {
 		// Not wrapped, since it may have a command to copy.
 		lines = append(lines, "Mend: "+text.EscapeLine(mend)+".")
@@ -34,7 +34,7 @@ func (x *Explanation) Lines(width int) []string {
 	return lines
 }
 
-func tree(findings []*Finding, margin string, width int) (lines []string) {
+func renderTree(findings []*Finding, margin string, width int) (lines []string) {
 	for i, f := range findings {
 		branch, below := margin+"├─ ", margin+"│  "
 		if i == len(findings)-1 {
@@ -49,7 +49,7 @@ func tree(findings []*Finding, margin string, width int) (lines []string) {
 				lines, branch = append(lines, branch+line), below
 			}
 		}
-		lines = append(lines, tree(f.Causes, below, width)...)
+		lines = append(lines, renderTree(f.Causes, below, width)...)
 	}
 	return lines
 }

@@ -15,17 +15,17 @@ import (
 )
 
 // examineUnscheduled explains a pod that has no node.
-func (e *Explainer) examineUnscheduled(pod *cluster.Pod) *trouble {
+func (e *Explainer) examineUnscheduled(pod *cluster.Pod) *podProblem {
 	since := pod.Created.Time()
 	schedulerName := cmp.Or(pod.Spec().SchedulerName, corev1.DefaultSchedulerName)
-	unschedulable := func(causes ...*Finding) *trouble {
-		return troubleOf(Unschedulable, worst(causes...), since, "cannot be placed", "cannot be placed", causes...)
+	unschedulable := func(causes ...*Finding) *podProblem {
+		return newPodProblem(Unschedulable, worstState(causes...), since, "cannot be placed", "cannot be placed", causes...)
 	}
 	if gates := pod.Spec().SchedulingGates; len(gates) > 0 {
 		return unschedulable(describeSchedulingGates(gates))
 	}
 	if pod.NominatedNode != "" {
-		return troubleOf(Starting, Progressing, since,
+		return newPodProblem(Starting, Progressing, since,
 			"waits for preempted pods to make room", "wait for preempted pods to make room")
 	}
 
@@ -43,7 +43,7 @@ func (e *Explainer) examineUnscheduled(pod *cluster.Pod) *trouble {
 	if !tried && !e.recent(since) {
 		return unschedulable(describeMissingScheduler(schedulerName))
 	}
-	return troubleOf(Starting, Progressing, since, "is about to be placed", "are about to be placed")
+	return newPodProblem(Starting, Progressing, since, "is about to be placed", "are about to be placed")
 }
 
 // trustsSchedulerMessage reports whether to quote the PodScheduled condition of a pod for which the filters here

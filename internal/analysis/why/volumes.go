@@ -64,13 +64,13 @@ func (e *Explainer) explainUnboundClaim(claim *corev1.PersistentVolumeClaim) *Fi
 	default:
 		finding = because("the provisioner "+class.Provisioner+" has not made one", "check that provisioner")
 	}
-	if failure := e.lastEvent(claim, "ProvisioningFailed"); failure != nil {
+	if failure := e.lastWarning(claim, "ProvisioningFailed"); failure != nil {
 		finding.Notes = []string{failure.Message}
 		return finding
 	}
 	if class != nil && e.recent(e.lastChange(claim)) {
 		// The volume may still be on its way.
-		return passing(Volume, finding.Text)
+		return progressing(Volume, finding.Text)
 	}
 	return finding
 }

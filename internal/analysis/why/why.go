@@ -56,10 +56,10 @@ type deciderKey struct {
 	stock bool
 }
 
-// patience is how long a controller, a scheduler or a kubelet may take to react.
-const patience = 30 * time.Second
+// reactionTime is how long a controller, a scheduler or a kubelet may take to react.
+const reactionTime = 30 * time.Second
 
-func (e *Explainer) recent(t time.Time) bool { return e.stateAfter(t, patience) == Progressing }
+func (e *Explainer) recent(t time.Time) bool { return e.stateAfter(t, reactionTime) == Progressing }
 
 func (e *Explainer) command(verb string, ref cluster.Ref) string {
 	return fmt.Sprintf(`"%s %s%s"`, verb, ref, e.Flags(ref))
@@ -138,7 +138,7 @@ func (e *Explainer) surveyOtherPods(namespace string) []Explanation {
 			key = fmt.Sprint(owner.UID, e.symptomsOf(pod))
 		}
 		if i, seen := told[key]; seen {
-			found[i].Alike = append(found[i].Alike, pod.Name)
+			found[i].SimilarPods = append(found[i].SimilarPods, pod.Name)
 		} else if x := e.explainPod(pod); x.State != Fine {
 			told[key], found = len(found), append(found, x)
 		}
@@ -157,8 +157,8 @@ func (e *Explainer) ownerOf(pod *cluster.Pod) cluster.Object {
 	return nil
 }
 
-// lastEvent returns the latest warning about an object with one of the reasons, or nil.
-func (e *Explainer) lastEvent(object cluster.Object, reasons ...string) *Event {
+// lastWarning returns the latest warning about an object with one of the reasons, or nil.
+func (e *Explainer) lastWarning(object cluster.Object, reasons ...string) *Event {
 	for _, event := range slices.Backward(e.Details.Events(object)) {
 		if event.Warning && slices.Contains(reasons, event.Reason) {
 			return &event
@@ -167,8 +167,8 @@ func (e *Explainer) lastEvent(object cluster.Object, reasons ...string) *Event {
 	return nil
 }
 
-// unknown owns up, and shows the latest events.
-func (e *Explainer) unknown(object cluster.Object) *Finding {
+// unknownCause owns up, and shows the latest events.
+func (e *Explainer) unknownCause(object cluster.Object) *Finding {
 	events := e.Details.Events(object)
 	if len(events) == 0 {
 		return stuck(Unknown, "the cause is not known, and there are no events about it")

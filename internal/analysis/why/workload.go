@@ -18,19 +18,19 @@ import (
 func (e *Explainer) explainWorkload(report *status.Report, causes []*Finding) Explanation {
 	object := report.Object
 	if object.GetDeletionTimestamp() != nil {
-		return explanation(report.Ref, "it is being deleted", append(causes, e.deletion(object))...)
+		return newExplanation(report.Ref, "it is being deleted", append(causes, e.explainDeletion(object))...)
 	}
-	causes = e.steps(report, causes)
+	causes = e.withRolloutCauses(report, causes)
 	if report.Outcome != status.Complete {
-		causes = e.orIdle(object, causes)
+		causes = e.withControllerCause(object, causes)
 	}
-	switch state := worst(causes...); {
+	switch state := worstState(causes...); {
 	case report.Outcome == status.Failed && state < Stuck:
-		causes = append(causes, stuck(Held, report.Text).because(e.unknown(object)))
+		causes = append(causes, stuck(Held, report.Text).because(e.unknownCause(object)))
 	case report.Outcome == status.Running && state == Fine:
-		causes = append(causes, passing(Starting, report.Text))
+		causes = append(causes, progressing(Starting, report.Text))
 	}
-	return explanation(report.Ref, summarize(report), causes...)
+	return newExplanation(report.Ref, summarize(report), causes...)
 }
 
 func summarize(report *status.Report) string {
@@ -49,11 +49,11 @@ func summarize(report *status.Report) string {
 		text.Plural(len(old), "revision", "revisions"), text.List(old))
 }
 
-// steps adds what the rollout's own state has to say to the findings about its pods.
-func (e *Explainer) steps(report *status.Report, pods []*Finding) []*Finding {
+// withRolloutCauses adds what the rollout's own state has to say to the findings about its pods.
+func (e *Explainer) withRolloutCauses(report *status.Report, pods []*Finding) []*Finding {
 	ref := report.Ref
-	if report.Suspended && report.Outcome != status.Complete {
-		pods = append(pods, &Finding{Code: Paused, Text: "spec.paused is set", state: Waiting, mends: []string{"run " + e.command("kubectl rollout resume", ref)}})
+	if report.SpecPaused && report.Outcome != status.Complete {
+		pods = append(pods, &Finding{Code: Paused, Text: "spec.paused is set", state: Waiting, fixes: []string{"run " + e.command("kubectl rollout resume", ref)}})
 	}
 	if report.Policy.Given && !e.ManagedBy.Manages(report.Object) {
 		return append(pods, &Finding{Code: StepsIgnored, Text: e.ManagedBy.WhyUnmanaged(report.Object)})
@@ -61,11 +61,11 @@ func (e *Explainer) steps(report *status.Report, pods []*Finding) []*Finding {
 	if report.Unobserved {
 		return pods
 	}
-	return e.explainPhase(report, pods)
+	return e.withPhaseCause(report, pods)
 }
 
-// explainPhase adds the finding for the rollout's phase. A hold has the findings about the pods as its causes.
-func (e *Explainer) explainPhase(report *status.Report, pods []*Finding) []*Finding {
+// withPhaseCause adds the finding for the rollout's phase. A hold has the findings about the pods as its causes.
+func (e *Explainer) withPhaseCause(report *status.Report, pods []*Finding) []*Finding {
 	current := &report.Status
 	switch current.Phase {
 	case rollout.Misconfigured:
@@ -76,46 +76,46 @@ func (e *Explainer) explainPhase(report *status.Report, pods []*Finding) []*Find
 	case rollout.Failing:
 		held := stuck(Held, current.Message).because(pods...)
 		if current.CanReturn {
-			held.lastMends = []string{"return to the stable revision with " + e.command("muster rollout abort", report.Ref)}
+			held.lastFixes = []string{"return to the stable revision with " + e.command("muster rollout abort", report.Ref)}
 		}
 		return []*Finding{held}
 	case rollout.AwaitingPromote:
 		promote := `run "` + report.NextCommand(e.Flags(report.Ref)) + `"`
-		paused := &Finding{Code: Paused, Text: current.Message, state: Waiting, since: current.Step.PausedAt, mends: []string{promote}}
+		paused := &Finding{Code: Paused, Text: current.Message, state: Waiting, since: current.Step.PausedAt, fixes: []string{promote}}
 		return append(pods, paused)
 	case rollout.AwaitingTime:
-		return append(pods, passing(Paused, current.Message))
+		return append(pods, progressing(Paused, current.Message))
 	default:
 		if current.ConfigError == "" {
 			return pods
 		}
 		message := "its next release will be held: " + current.ConfigError
-		return append(pods, &Finding{Code: BadSteps, Text: message, mends: []string{"correct the annotation"}})
+		return append(pods, &Finding{Code: BadSteps, Text: message, fixes: []string{"correct the annotation"}})
 	}
 }
 
-// orIdle blames the controller, if nothing else is to blame and it has work that it is not doing.
-func (e *Explainer) orIdle(object cluster.APIObject, causes []*Finding) []*Finding {
+// withControllerCause blames the controller, if nothing else is to blame and it has work that it is not doing.
+func (e *Explainer) withControllerCause(object cluster.APIObject, causes []*Finding) []*Finding {
 	causes = new(Finding).because(causes...).Causes
-	if worst(causes...) >= Waiting {
+	if worstState(causes...) >= Waiting {
 		return causes
 	}
 	d := e.decide(object)
 	if len(d.Stages) == 0 {
 		return causes
 	}
-	if refusal := e.lastEvent(object, "FailedCreate", "ReplicaSetCreateError"); refusal != nil && creates(&d) {
-		return append(causes, refused("its controller may not create what it needs", refusal.Message, time.Time{}))
+	if refusal := e.lastWarning(object, "FailedCreate", "ReplicaSetCreateError"); refusal != nil && hasCreate(&d) {
+		return append(causes, explainRefusedCreate("its controller may not create what it needs", refusal.Message, time.Time{}))
 	}
 	write := d.Stages[0][0]
-	idle := passing(ControllerIdle, fmt.Sprintf("its controller has yet to %s a %s", write.Verb, write.Ref.Kind))
+	idle := progressing(ControllerIdle, fmt.Sprintf("its controller has yet to %s a %s", write.Verb, write.Ref.Kind))
 	if len(causes) == 0 && !e.recent(e.lastChange(object)) {
-		idle.state, idle.mends = Stuck, []string{fmt.Sprintf("check that a %s controller is running, and read its log", cluster.KindOf(object))}
+		idle.state, idle.fixes = Stuck, []string{fmt.Sprintf("check that a %s controller is running, and read its log", cluster.KindOf(object))}
 	}
 	return append(causes, idle)
 }
 
-func creates(d *effect.Decision) bool {
+func hasCreate(d *effect.Decision) bool {
 	return slices.ContainsFunc(slices.Concat(d.Stages...), func(w effect.Write) bool { return w.Verb == effect.VerbCreate })
 }
 
@@ -132,8 +132,8 @@ func (e *Explainer) lastChange(object cluster.Object) time.Time {
 	return last
 }
 
-// deletion returns what keeps an object that was deleted from going, or nil.
-func (e *Explainer) deletion(object cluster.APIObject) *Finding {
+// explainDeletion returns what keeps an object that was deleted from going, or nil.
+func (e *Explainer) explainDeletion(object cluster.APIObject) *Finding {
 	if object.GetDeletionTimestamp() == nil {
 		return nil
 	}
@@ -141,7 +141,7 @@ func (e *Explainer) deletion(object cluster.APIObject) *Finding {
 		return name == metav1.FinalizerDeleteDependents || name == metav1.FinalizerOrphanDependents
 	})
 	if len(finalizers) == 0 {
-		return passing(Terminating, "it waits for the garbage collector to deal with its dependents")
+		return progressing(Terminating, "it waits for the garbage collector to deal with its dependents")
 	}
 	f := stuck(Finalizer,
 		fmt.Sprintf("the %s %s %s not been removed", text.Plural(len(finalizers), "finalizer", "finalizers"),

@@ -33,7 +33,7 @@ var (
 	red    = ansi.Style{}.ForegroundColor(ansi.Red)
 )
 
-func (p Painter) in(style ansi.Style, text string) string {
+func (p Painter) styled(style ansi.Style, text string) string {
 	if !p.Colour || text == "" {
 		return text
 	}
@@ -43,20 +43,20 @@ func (p Painter) in(style ansi.Style, text string) string {
 // Paint returns the lines of a report's picture. Only a suggested command can be wider than Width.
 func (p Painter) Paint(r *Report) []string {
 	style := [...]ansi.Style{Complete: green, Paused: yellow, Running: cyan, Failed: red}[r.Outcome]
-	lines := []string{p.in(bold, r.Ref.String()) + "  " + p.in(style, string(r.Status.Reason))}
+	lines := []string{p.styled(bold, r.Ref.String()) + "  " + p.styled(style, string(r.Status.Reason))}
 	if len(r.Status.Step.Steps) > 0 {
-		lines = append(lines, p.flow(p.steps(&r.Status, style), "  ")...)
+		lines = append(lines, p.wrap(p.steps(&r.Status, style), "  ")...)
 	}
 	lines = append(lines, p.bars(r)...)
-	lines = append(lines, p.flow(strings.Fields(text.EscapeLine(p.caption(r))), " ")...)
+	lines = append(lines, p.wrap(strings.Fields(text.EscapeLine(p.caption(r))), " ")...)
 	if next := r.NextCommand(p.Flags); next != "" {
-		lines = append(lines, indent+p.in(faint, "Next: ")+next)
+		lines = append(lines, indent+p.styled(faint, "Next: ")+next)
 	}
 	return lines
 }
 
-// flow fills lines with items, and breaks none that fits on one.
-func (p Painter) flow(items []string, gap string) []string {
+// wrap fills lines with items, and breaks none that fits on one.
+func (p Painter) wrap(items []string, gap string) []string {
 	lines := text.Wrap(items, gap, p.Width-len(indent))
 	for i, line := range lines {
 		lines[i] = ansi.Truncate(indent+line, p.Width, "…")
@@ -70,13 +70,13 @@ func (p Painter) steps(status *rollout.Status, current ansi.Style) []string {
 		number := i + 1
 		switch {
 		case number < status.Step.Number:
-			items = append(items, p.in(green, "✓ ")+step.String())
+			items = append(items, p.styled(green, "✓ ")+step.String())
 		case number > status.Step.Number:
-			items = append(items, p.in(faint, "· "+step.String()))
+			items = append(items, p.styled(faint, "· "+step.String()))
 		case status.Phase == rollout.Aborted:
-			items = append(items, p.in(current, "✗ "+step.String()))
+			items = append(items, p.styled(current, "✗ "+step.String()))
 		default:
-			items = append(items, p.in(current.Bold(), "▶ "+step.String()))
+			items = append(items, p.styled(current.Bold(), "▶ "+step.String()))
 		}
 	}
 	return items
@@ -103,8 +103,8 @@ func (p Painter) bars(r *Report) []string {
 		unready := cells(max(revision.Pods-revision.Available, 0))
 		available := min(cells(revision.Available), width-unready)
 		style := map[Role]ansi.Style{Stable: green, Latest: green, Canary: cyan, Old: faint}[revision.Role]
-		bar := p.in(style, strings.Repeat("█", available)) + p.in(red, strings.Repeat("▒", unready)) + p.in(faint, strings.Repeat("·", width-available-unready))
-		images := p.in(faint, shortImages(revision.images()))
+		bar := p.styled(style, strings.Repeat("█", available)) + p.styled(red, strings.Repeat("▒", unready)) + p.styled(faint, strings.Repeat("·", width-available-unready))
+		images := p.styled(faint, shortImages(revision.images()))
 		line := fmt.Sprintf("%s%-*s  %s  %-*s  %s", indent, labelWidth, labels[i], bar, countWidth, counts[i], images)
 		lines = append(lines, ansi.Truncate(line, p.Width, "…"))
 	}
