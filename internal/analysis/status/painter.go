@@ -1,7 +1,6 @@
 package status
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,10 +14,14 @@ import (
 
 // Painter draws reports for a terminal.
 type Painter struct {
-	Width  int
+	// Width is the number of columns available.
+	Width int
+	// Colour turns ANSI styles on.
 	Colour bool
-	Now    time.Time
-	// Flags end the commands that it suggests, so that those reach the same namespace and cluster.
+	// Now is used to count down a timed pause.
+	Now time.Time
+	// Flags are added to a suggested command, so that it reaches the same namespace and cluster. They need a
+	// leading space.
 	Flags string
 }
 
@@ -33,38 +36,65 @@ var (
 	red    = ansi.Style{}.ForegroundColor(ansi.Red)
 )
 
-func (p Painter) styled(style ansi.Style, text string) string {
-	if !p.Colour || text == "" {
-		return text
+func outcomeStyle(outcome Outcome) ansi.Style {
+	switch outcome {
+	case Complete:
+		return green
+	case Paused:
+		return yellow
+	case Running:
+		return cyan
+	default:
+		return red
 	}
-	return style.Styled(text)
 }
 
-// Paint returns the lines of a report's picture. Only a suggested command can be wider than Width.
-func (p Painter) Paint(r *Report) []string {
-	style := [...]ansi.Style{Complete: green, Paused: yellow, Running: cyan, Failed: red}[r.Outcome]
-	lines := []string{p.styled(bold, r.Ref.String()) + "  " + p.styled(style, string(r.Status.Reason))}
-	if len(r.Status.Step.Steps) > 0 {
-		lines = append(lines, p.wrap(p.steps(&r.Status, style), "  ")...)
+func roleStyle(role Role) ansi.Style {
+	switch role {
+	case Stable, Latest:
+		return green
+	case Canary:
+		return cyan
+	default:
+		return faint
 	}
-	lines = append(lines, p.bars(r)...)
-	lines = append(lines, p.wrap(strings.Fields(text.EscapeLine(p.caption(r))), " ")...)
-	if next := r.NextCommand(p.Flags); next != "" {
+}
+
+func (p Painter) styled(style ansi.Style, s string) string {
+	if !p.Colour || s == "" {
+		return s
+	}
+	return style.Styled(s)
+}
+
+// Paint draws a report: a title, the steps, a bar for each revision, a caption and the command to run next. It fits
+// the steps, the bars and the caption to Width, and leaves the command whole so that it can be copied.
+func (p Painter) Paint(report *Report) []string {
+	style := outcomeStyle(report.Outcome)
+	lines := []string{p.styled(bold, report.Ref.String()) + "  " + p.styled(style, string(report.Status.Reason))}
+	if len(report.Status.Step.Steps) > 0 {
+		lines = append(lines, p.wrap(p.steps(&report.Status, style), "  ")...)
+	}
+	lines = append(lines, p.revisionLines(report)...)
+	caption := text.EscapeLine(p.caption(report))
+	lines = append(lines, p.wrap(strings.Fields(caption), " ")...)
+	if next := report.NextCommand(p.Flags); next != "" {
 		lines = append(lines, indent+p.styled(faint, "Next: ")+next)
 	}
 	return lines
 }
 
-// wrap fills lines with items, and breaks none that fits on one.
-func (p Painter) wrap(items []string, gap string) []string {
-	lines := text.Wrap(items, gap, p.Width-len(indent))
+// wrap fills indented lines with items. It breaks no item that fits on a line.
+func (p Painter) wrap(items []string, separator string) []string {
+	lines := text.Wrap(items, separator, p.Width-len(indent))
 	for i, line := range lines {
 		lines[i] = ansi.Truncate(indent+line, p.Width, "…")
 	}
 	return lines
 }
 
-func (p Painter) steps(status *rollout.Status, current ansi.Style) []string {
+// steps returns an item for each step and for the final 100%, marked as done, current, aborted or still to come.
+func (p Painter) steps(status *rollout.Status, currentStyle ansi.Style) []string {
 	var items []string
 	for i, step := range append(slices.Clip(status.Step.Steps), rollout.Everything) {
 		number := i + 1
@@ -74,44 +104,62 @@ func (p Painter) steps(status *rollout.Status, current ansi.Style) []string {
 		case number > status.Step.Number:
 			items = append(items, p.styled(faint, "· "+step.String()))
 		case status.Phase == rollout.Aborted:
-			items = append(items, p.styled(current, "✗ "+step.String()))
+			items = append(items, p.styled(currentStyle, "✗ "+step.String()))
 		default:
-			items = append(items, p.styled(current.Bold(), "▶ "+step.String()))
+			items = append(items, p.styled(currentStyle.Bold(), "▶ "+step.String()))
 		}
 	}
 	return items
 }
 
-// bars gives each revision a line. All are to one scale, on which the full width is the pods wanted.
-func (p Painter) bars(r *Report) []string {
-	scale, labelWidth, countWidth := max(int(r.Counts.Wanted), 1), 0, 0
-	labels, counts := make([]string, len(r.Revisions)), make([]string, len(r.Revisions))
-	for i, revision := range r.Revisions {
-		labels[i], counts[i] = fmt.Sprintf("%-6s rev %d", revision.Role, revision.Number), fmt.Sprintf("%d available", revision.Available)
-		if unready := revision.Pods - revision.Available; unready > 0 {
-			counts[i] += fmt.Sprintf(", %d unready", unready)
-		}
-		scale, labelWidth, countWidth = max(scale, revision.Pods), max(labelWidth, len(labels[i])), max(countWidth, len(counts[i]))
+// revisionLines returns a line for each revision, in aligned columns. The bars share one scale: a full bar is the
+// number of pods wanted, or the largest revision's pods if those are more.
+func (p Painter) revisionLines(report *Report) []string {
+	fullBar := max(int(report.Counts.Wanted), 1)
+	var labelWidth, countsWidth int
+	for _, revision := range report.Revisions {
+		fullBar = max(fullBar, revision.Pods)
+		labelWidth = max(labelWidth, len(revisionLabel(revision)))
+		countsWidth = max(countsWidth, len(revisionCounts(revision)))
 	}
-	width := max(p.Width/4, 4)
-	if scale <= width {
-		width -= width % scale // so that every pod has as many cells
-	}
-	cells := func(pods int) int { return (pods*width + scale - 1) / scale }
 	var lines []string
-	for i, revision := range r.Revisions {
-		unready := cells(max(revision.Pods-revision.Available, 0))
-		available := min(cells(revision.Available), width-unready)
-		style := map[Role]ansi.Style{Stable: green, Latest: green, Canary: cyan, Old: faint}[revision.Role]
-		bar := p.styled(style, strings.Repeat("█", available)) + p.styled(red, strings.Repeat("▒", unready)) + p.styled(faint, strings.Repeat("·", width-available-unready))
+	for _, revision := range report.Revisions {
 		images := p.styled(faint, shortImages(revision.images()))
-		line := fmt.Sprintf("%s%-*s  %s  %-*s  %s", indent, labelWidth, labels[i], bar, countWidth, counts[i], images)
+		line := fmt.Sprintf("%s%-*s  %s  %-*s  %s",
+			indent, labelWidth, revisionLabel(revision), p.bar(revision, fullBar), countsWidth, revisionCounts(revision), images)
 		lines = append(lines, ansi.Truncate(line, p.Width, "…"))
 	}
 	return lines
 }
 
-// shortImages leaves out the registries, since the tags are what differs.
+func revisionLabel(revision Revision) string {
+	return fmt.Sprintf("%-6s rev %d", revision.Role, revision.Number)
+}
+
+func revisionCounts(revision Revision) string {
+	counts := fmt.Sprintf("%d available", revision.Available)
+	if unready := revision.Pods - revision.Available; unready > 0 {
+		counts += fmt.Sprintf(", %d unready", unready)
+	}
+	return counts
+}
+
+// bar draws a revision's available and unready pods, on a scale where fullBar pods fill the bar.
+func (p Painter) bar(revision Revision, fullBar int) string {
+	width := max(p.Width/4, 4)
+	if fullBar <= width {
+		width -= width % fullBar // Every pod then gets the same number of cells.
+	}
+	// Cells are rounded up, so that a single pod among many is still visible.
+	cells := func(pods int) int { return (pods*width + fullBar - 1) / fullBar }
+	unready := cells(max(revision.Pods-revision.Available, 0))
+	available := min(cells(revision.Available), width-unready)
+	return p.styled(roleStyle(revision.Role), strings.Repeat("█", available)) +
+		p.styled(red, strings.Repeat("▒", unready)) +
+		p.styled(faint, strings.Repeat("·", width-available-unready))
+}
+
+// shortImages joins the images without their registries and paths, because revisions usually differ in the tag.
 func shortImages(images []string) string {
 	short := make([]string, len(images))
 	for i, image := range images {
@@ -120,20 +168,22 @@ func shortImages(images []string) string {
 	return text.EscapeLine(strings.Join(short, " "))
 }
 
-func (p Painter) caption(r *Report) string {
-	if r.Unobserved {
-		return r.Text
+// caption returns the report's Text, except in a pause, where it says how the pause will end.
+func (p Painter) caption(report *Report) string {
+	if report.Unobserved {
+		return report.Text
 	}
-	switch r.Status.Phase {
+	counts := report.Counts
+	switch report.Status.Phase {
 	case rollout.AwaitingPromote:
-		return fmt.Sprintf("%d of %d pods are new. The pause lasts until you promote.", r.Counts.Updated, r.Counts.Wanted)
+		return fmt.Sprintf("%d of %d pods are new. The pause lasts until you promote.", counts.Updated, counts.Wanted)
 	case rollout.AwaitingTime:
 		end := "The pause ends once they are all available."
-		if left := r.Status.Step.PauseEnds.Sub(p.Now); left > 0 {
-			end = "The pause has " + text.Duration(cmp.Or(left.Round(time.Second), time.Second)) + " left."
+		if left := report.Status.Step.PauseEnds.Sub(p.Now); left > 0 {
+			end = "The pause has " + text.Duration(max(left.Round(time.Second), time.Second)) + " left."
 		}
-		return fmt.Sprintf("%d of %d pods are new. %s", r.Counts.Updated, r.Counts.Wanted, end)
+		return fmt.Sprintf("%d of %d pods are new. %s", counts.Updated, counts.Wanted, end)
 	default:
-		return r.Text
+		return report.Text
 	}
 }

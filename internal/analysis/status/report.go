@@ -1,5 +1,6 @@
-// Package status tells how far a workload's rollout has come, from what its controller has written.
-// Start at Of, which makes a Report; status.go derives the report's rollout.Status from the stored progress.
+// Package status reports how far a workload's rollout has come, from the workload's status and the progress that its
+// controller has stored. It does no I/O. Start at [Of], which makes a [Report]. outcome.go grades the rollout,
+// rollout_status.go builds its rollout.Status, and painter.go and summary.go present it as text and as JSON.
 package status
 
 import (
@@ -15,49 +16,39 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// Outcome grades a rollout for whoever waits on it, and decides the exit status. Later values are worse.
-type Outcome uint8
-
-// The outcomes.
-const (
-	Complete Outcome = iota
-	Paused
-	Running
-	Failed
-)
-
-func (o Outcome) String() string { return [...]string{"complete", "paused", "running", "failed"}[o] }
-
-// Report is a workload's rollout at one moment.
+// Report is the state of a workload's rollout at one moment. It points into the objects from which it was made.
 type Report struct {
 	Ref cluster.Ref
-	// Object is nil if the workload could not be read.
+	// Object is the workload. It is nil in a report from Unread.
 	Object  cluster.APIObject
 	Outcome Outcome
 	Status  rollout.Status
-	// Text is a line for people, which changes only when the rollout does.
+	// Text describes the rollout in one line. It does not depend on the clock, so a command that follows a rollout
+	// can print it whenever it changes.
 	Text string
-	// Unobserved is set while the controller has not answered the last change. Set it with MarkUnobserved.
+	// Unobserved is set while the controller has not acted on the latest change to the spec or the rollout
+	// annotations, or on a request such as a promote. Other packages set it only through MarkUnobserved.
 	Unobserved bool
 	// SpecPaused is a Deployment's spec.paused.
 	SpecPaused bool
 	Counts     workload.Counts
-	// Revisions are those with pods, and the newest and the stable one in any case. The newest is first.
+	// Revisions has the newest revision, the stable one, and any other that has pods. The newest is first.
 	Revisions []Revision
-	Policy    rollout.Policy
+	// Policy is what the workload's rollout annotations ask for.
+	Policy rollout.Policy
 
-	// progress is nil for an untracked rollout.
+	// progress is what the controller has stored on the newest revision. It is nil for an untracked rollout.
 	progress *rollout.Progress
 }
 
-// Of reports on a workload of a kind that has rollouts. The view must have the objects of its
-// adapter's RevisionKinds.
+// Of reports on a workload of one of the workload.RolloutKinds. The view must hold the objects of the kinds that
+// the adapter's RevisionKinds lists.
 func Of(view *cluster.View, object cluster.APIObject, now time.Time) Report {
 	ref := cluster.RefOf(object)
 	adapter := registry.AdapterFor(ref.Kind)
 	spec := adapter.Spec(object)
 	counts := adapter.Counts(object)
-	r := Report{
+	report := Report{
 		Ref:        ref,
 		Object:     object,
 		Unobserved: counts.ObservedGeneration < object.GetGeneration(),
@@ -66,35 +57,38 @@ func Of(view *cluster.View, object cluster.APIObject, now time.Time) Report {
 		Revisions:  newestFirst(adapter.Revisions(view, object, now)),
 		Policy:     rollout.PolicyOf(object, spec),
 	}
-	err := r.readProgress()
-	r.assignRoles()
-	r.setOutcomeFromCounts(&spec, adapter.Problems(object))
+	err := report.readProgress()
+	report.assignRoles()
+	report.dropUnusedRevisions()
+	report.setOutcomeFromCounts(&spec, adapter.Problems(object))
 	switch {
 	case err != nil:
-		r.Outcome, r.Text = Failed, err.Error()
-	case r.Unobserved:
-		r.Outcome, r.Text = Running, "waiting for its controller"
-	case r.progress != nil && !r.progress.Done:
-		r.setOutcomeFromProgress()
+		report.Outcome = Failed
+		report.Text = err.Error()
+	case report.Unobserved:
+		report.Outcome = Running
+		report.Text = "waiting for its controller"
+	case report.underWay():
+		report.setOutcomeFromProgress()
 	}
-	r.Status = r.buildStatus()
-	return r
+	report.Status = report.buildStatus()
+	return report
 }
 
-// Unread returns the report on a workload that has not been read, or could not be.
-func Unread(ref cluster.Ref, outcome Outcome, text string) Report {
-	r := Report{Ref: ref, Outcome: outcome, Text: text, Unobserved: true}
-	r.Status = r.buildStatus()
-	return r
+// Unread returns a placeholder report on a workload that has not been read yet, or could not be read.
+func Unread(ref cluster.Ref, outcome Outcome, message string) Report {
+	report := Report{Ref: ref, Outcome: outcome, Text: message, Unobserved: true}
+	report.Status = report.buildStatus()
+	return report
 }
 
-// MarkUnobserved notes that the report may be out of date, and so withdraws its next action.
+// MarkUnobserved records that the report may be out of date, and clears Status.NextAction.
 func (r *Report) MarkUnobserved() {
 	r.Unobserved = true
 	r.Status = r.buildStatus()
 }
 
-// Newest returns the revision that is being rolled out, or nil.
+// Newest returns the revision with the highest number, or nil if the workload has no revision.
 func (r *Report) Newest() *Revision {
 	if len(r.Revisions) == 0 {
 		return nil
@@ -102,35 +96,56 @@ func (r *Report) Newest() *Revision {
 	return &r.Revisions[0]
 }
 
+// underWay reports whether the rollout is tracked and has not finished.
+func (r *Report) underWay() bool { return r.progress != nil && !r.progress.Done }
+
+// readProgress sets r.progress if the newest revision has stored progress that still applies. It returns an error
+// if a later release of Muster stored the progress in a format that this one cannot read.
 func (r *Report) readProgress() error {
 	newest := r.Newest()
 	if newest == nil {
 		return nil
 	}
-	p, err := rollout.ProgressOf(newest.forRollout())
-	// More new pods than Muster ever allowed are another controller's doing.
-	if p == nil || !rollout.Concerns(r.Policy, newest.forRollout()) || !p.Done && newest.Pods > p.Most {
+	revision := newest.forRollout()
+	progress, err := rollout.ProgressOf(revision)
+	if progress == nil || !rollout.Concerns(r.Policy, revision) {
 		return err
 	}
-	edited := p.ConfigError != r.Policy.ConfigError || !p.Done && p.ConfigError == "" && !slices.Equal(p.Steps, r.Policy.Steps)
-	r.progress = p
-	r.Unobserved = r.Unobserved || edited || rollout.Pending(newest.forRollout())
+	if !progress.Done && newest.Pods > progress.Most {
+		// The revision has more pods than Muster ever allowed it, so another controller has taken the rollout over.
+		return nil
+	}
+	r.progress = progress
+	if policyChanged(progress, r.Policy) || rollout.Pending(revision) {
+		r.Unobserved = true
+	}
 	return nil
 }
 
-// Request returns the write that asks the rollout for something, or why it would be refused.
-func (r *Report) Request(verb rollout.Verb) (effect.Write, error) {
-	switch {
-	case r.progress == nil && r.Policy.Given:
-		return effect.Write{}, errors.New("no progress is recorded on it; Muster may not be serving its kind")
-	case r.progress == nil:
-		return effect.Write{}, fmt.Errorf("it has no %s annotation, and so rolls out as stock's do", rollout.PolicyPrefix)
+// policyChanged reports whether the rollout annotations have been edited since the controller stored the progress.
+// observedGeneration cannot tell, because an annotation does not change the generation of every kind.
+func policyChanged(progress *rollout.Progress, policy rollout.Policy) bool {
+	if progress.ConfigError != policy.ConfigError {
+		return true
 	}
-	return rollout.Request(verb, r.Newest().forRollout(), r.progress)
+	return !progress.Done && progress.ConfigError == "" && !slices.Equal(progress.Steps, policy.Steps)
 }
 
-// Obeyed reports whether a request that was made from this report took effect. The later report must be
-// one in which the controller has answered the request.
+// Request returns the write that asks the controller to promote, abort or retry the rollout. It returns an error if
+// the rollout is untracked, or if the controller would refuse the request.
+func (r *Report) Request(verb rollout.Verb) (effect.Write, error) {
+	switch {
+	case r.progress != nil:
+		return rollout.Request(verb, r.Newest().forRollout(), r.progress)
+	case r.Policy.Given:
+		return effect.Write{}, errors.New("no progress is recorded on it; Muster may not be serving its kind")
+	default:
+		return effect.Write{}, fmt.Errorf("it has no %s annotation, and so rolls out as stock's do", rollout.PolicyPrefix)
+	}
+}
+
+// Obeyed reports whether a request that was made from this report took effect. The later report must have been
+// made after the controller answered the request.
 func (r *Report) Obeyed(verb rollout.Verb, later *Report) bool {
 	return rollout.Obeyed(verb, r.progress, later.progress)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// Revision is one revision of a workload, and the part that it plays in the rollout.
+// Revision is one revision of a workload, with its role in the rollout.
 type Revision struct {
 	workload.Revision
 	Role Role
@@ -19,7 +19,7 @@ func (r *Revision) forRollout() rollout.Revision {
 	return rollout.Revision{APIObject: r.APIObject, Number: r.Number}
 }
 
-// images lists those of the revision's containers. It is nil if the template cannot be read.
+// images returns the images of the revision's containers. It returns nil if the template cannot be read.
 func (r *Revision) images() []string {
 	if r.Template == nil {
 		return nil
@@ -31,18 +31,23 @@ func (r *Revision) images() []string {
 	return images
 }
 
-// Role is the part that a revision plays in a rollout.
+// Role is what a revision is to the rollout. Scripts depend on the values.
 type Role string
 
-// The roles. The last two are for revisions that no steps bear on.
+// The roles.
 const (
+	// Stable is the last revision that finished a tracked rollout.
 	Stable Role = "stable"
+	// Canary is the newest revision, while another revision is stable.
 	Canary Role = "canary"
+	// Latest is the newest revision, if the rollout is untracked or no revision is stable yet.
 	Latest Role = "latest"
-	Old    Role = "old"
+	// Old is any other revision.
+	Old Role = "old"
 )
 
-// newestFirst returns the revisions in that order, with no roles.
+// newestFirst sorts revisions by descending number, and by descending creation time if their numbers are equal.
+// It assigns no roles.
 func newestFirst(unsorted []workload.Revision) []Revision {
 	var revisions []Revision
 	for _, revision := range unsorted {
@@ -52,10 +57,10 @@ func newestFirst(unsorted []workload.Revision) []Revision {
 	return revisions
 }
 
-// assignRoles also drops the revisions that are of no interest.
 func (r *Report) assignRoles() {
 	for i := range r.Revisions {
-		switch revision := &r.Revisions[i]; {
+		revision := &r.Revisions[i]
+		switch {
 		case r.progress != nil && r.progress.Stable == revision.GetName():
 			revision.Role = Stable
 		case i > 0:
@@ -66,5 +71,11 @@ func (r *Report) assignRoles() {
 			revision.Role = Latest
 		}
 	}
-	r.Revisions = slices.DeleteFunc(r.Revisions, func(revision Revision) bool { return revision.Role == Old && revision.Pods == 0 })
+}
+
+// dropUnusedRevisions removes the Old revisions that have no pods.
+func (r *Report) dropUnusedRevisions() {
+	r.Revisions = slices.DeleteFunc(r.Revisions, func(revision Revision) bool {
+		return revision.Role == Old && revision.Pods == 0
+	})
 }

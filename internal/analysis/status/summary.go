@@ -6,7 +6,7 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/rollout"
 )
 
-// Summary is a report as JSON. Scripts depend on its fields.
+// Summary is the JSON form of a Report. Scripts depend on its fields.
 type Summary struct {
 	Kind      string         `json:"kind"`
 	Namespace string         `json:"namespace"`
@@ -14,19 +14,25 @@ type Summary struct {
 	Outcome   string         `json:"outcome"`
 	Reason    rollout.Reason `json:"reason"`
 	Message   string         `json:"message"`
-	// Failure is why the rollout is held or was aborted.
-	Failure        rollout.Cause `json:"failure,omitempty"`
-	Revision       int64         `json:"revision"`
-	StableRevision int64         `json:"stableRevision,omitempty"`
-	Steps          rollout.Steps `json:"steps,omitempty"`
-	// Step counts from 1, and is one more than there are steps on the way to 100%.
-	Step      int               `json:"step,omitempty"`
-	PauseEnds time.Time         `json:"pauseEnds,omitzero"`
-	Pods      PodsSummary       `json:"pods"`
+	// Failure is why the rollout is held or was aborted, or "" if nothing has failed.
+	Failure rollout.Cause `json:"failure,omitempty"`
+	// Revision is the number of the newest revision, and StableRevision that of the stable one. Each is zero if
+	// there is no such revision.
+	Revision       int64 `json:"revision"`
+	StableRevision int64 `json:"stableRevision,omitempty"`
+	// Steps are the steps in force.
+	Steps rollout.Steps `json:"steps,omitempty"`
+	// Step is the current step, counting from 1. After the last step, on the way to 100%, it is len(Steps)+1. It is
+	// zero if there are no steps.
+	Step int `json:"step,omitempty"`
+	// PauseEnds is when the current timed pause can end. It is zero at any other step.
+	PauseEnds time.Time   `json:"pauseEnds,omitzero"`
+	Pods      PodsSummary `json:"pods"`
+	// Revisions are the report's, the newest first. The slice is never nil, so that JSON has a list.
 	Revisions []RevisionSummary `json:"revisions"`
 }
 
-// PodsSummary is a workload.Counts as JSON.
+// PodsSummary is the JSON form of a workload.Counts.
 type PodsSummary struct {
 	Wanted    int32 `json:"wanted"`
 	Total     int32 `json:"total"`
@@ -34,7 +40,7 @@ type PodsSummary struct {
 	Available int32 `json:"available"`
 }
 
-// RevisionSummary is a Revision as JSON.
+// RevisionSummary is the JSON form of a Revision.
 type RevisionSummary struct {
 	Revision  int64    `json:"revision"`
 	Name      string   `json:"name"`
@@ -44,25 +50,42 @@ type RevisionSummary struct {
 	Available int      `json:"available"`
 }
 
-// Summary returns the report for scripts.
+// Summary returns the JSON form of the report.
 func (r *Report) Summary() Summary {
-	s := Summary{
-		Kind: r.Ref.Kind.String(), Namespace: r.Ref.Namespace, Name: r.Ref.Name,
-		Outcome: r.Outcome.String(), Reason: r.Status.Reason, Message: r.Text, Failure: r.Status.Failure.Cause,
-		Steps: r.Status.Step.Steps, PauseEnds: r.Status.Step.PauseEnds, Revisions: []RevisionSummary{},
-		Pods: PodsSummary{Wanted: r.Counts.Wanted, Total: r.Counts.Total, Updated: r.Counts.Updated, Available: r.Counts.Available},
+	summary := Summary{
+		Kind:      r.Ref.Kind.String(),
+		Namespace: r.Ref.Namespace,
+		Name:      r.Ref.Name,
+		Outcome:   r.Outcome.String(),
+		Reason:    r.Status.Reason,
+		Message:   r.Text,
+		Failure:   r.Status.Failure.Cause,
+		Steps:     r.Status.Step.Steps,
+		PauseEnds: r.Status.Step.PauseEnds,
+		Pods: PodsSummary{
+			Wanted:    r.Counts.Wanted,
+			Total:     r.Counts.Total,
+			Updated:   r.Counts.Updated,
+			Available: r.Counts.Available,
+		},
+		Revisions: []RevisionSummary{},
 	}
 	for _, revision := range r.Revisions {
-		s.Revisions = append(s.Revisions, RevisionSummary{
-			Revision: revision.Number, Name: revision.GetName(), Role: revision.Role, Images: revision.images(),
-			Pods: revision.Pods, Available: revision.Available,
+		summary.Revisions = append(summary.Revisions, RevisionSummary{
+			Revision:  revision.Number,
+			Name:      revision.GetName(),
+			Role:      revision.Role,
+			Images:    revision.images(),
+			Pods:      revision.Pods,
+			Available: revision.Available,
 		})
-		if s.Revision = max(s.Revision, revision.Number); revision.Role == Stable {
-			s.StableRevision = revision.Number
+		summary.Revision = max(summary.Revision, revision.Number)
+		if revision.Role == Stable {
+			summary.StableRevision = revision.Number
 		}
 	}
-	if len(s.Steps) > 0 {
-		s.Step = r.Status.Step.Number
+	if len(summary.Steps) > 0 {
+		summary.Step = r.Status.Step.Number
 	}
-	return s
+	return summary
 }

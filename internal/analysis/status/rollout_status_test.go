@@ -12,8 +12,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// reportWithProgress reports on a Deployment of four pods, one of them new. The fields are added to the JSON
-// of the progress on its newest ReplicaSet; "" leaves that ReplicaSet without any.
+// reportWithProgress reports on a Deployment of four pods, of which one is new. The fields are added to the JSON
+// of the progress on its newest ReplicaSet. If they are "", that ReplicaSet has no progress.
 func reportWithProgress(fields string) Report {
 	deployment := &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{
