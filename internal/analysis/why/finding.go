@@ -2,16 +2,13 @@ package why
 
 import (
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// Code is the kind of a Finding. Scripts depend on the values.
+// Code is the category of a Finding. Scripts depend on the values, which docs/why.md lists.
 type Code string
 
-// The codes.
+// The codes, by area.
 const (
 	// Rollouts.
 	Paused       Code = "Paused"
@@ -25,7 +22,7 @@ const (
 	NameTaken        Code = "NameTaken"
 	QuotaExceeded    Code = "QuotaExceeded"
 	AdmissionRefused Code = "AdmissionRefused"
-	// Placement.
+	// Scheduling.
 	Unschedulable    Code = "Unschedulable"
 	SchedulingGated  Code = "SchedulingGated"
 	SchedulerMissing Code = "SchedulerMissing"
@@ -54,131 +51,122 @@ const (
 	DisruptionBudget Code = "DisruptionBudget"
 	Unmanaged        Code = "Unmanaged"
 
-	// Horizon is for a plan that ends too soon to tell.
+	// Horizon means that a plan ended while the object was still progressing.
 	Horizon Code = "Horizon"
+	// Unknown means that no cause was found.
 	Unknown Code = "Unknown"
 )
 
-// State is how bad things are. Later values are worse.
+// State grades a finding or an object. Later values are worse.
 type State uint8
 
 // The states.
 const (
+	// Fine means that nothing is wrong. A finding in this state is only information.
 	Fine State = iota
-	// Progressing is for what will end by itself, as far as can be told.
+	// Progressing means that the problem is expected to end without anyone's help.
 	Progressing
+	// Waiting means that a rollout is paused until a user promotes or resumes it.
 	Waiting
+	// Stuck means that something has to be fixed.
 	Stuck
 )
 
-func (s State) String() string { return [...]string{"ok", "progressing", "paused", "stuck"}[s] }
+// String returns the state's name in JSON output. Scripts depend on the names.
+func (s State) String() string {
+	switch s {
+	case Fine:
+		return "ok"
+	case Progressing:
+		return "progressing"
+	case Waiting:
+		return "paused"
+	default:
+		return "stuck"
+	}
+}
 
 // MarshalText implements encoding.TextMarshaler.
 func (s State) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
-// Finding is one link in a chain of causes.
+// Finding is one statement in a tree of causes.
 type Finding struct {
-	Code Code   `json:"code"`
+	Code Code `json:"code"`
+	// Text is a clause with no initial capital and no full stop, such as "its claim data does not exist".
 	Text string `json:"message"`
-	// Notes are further lines.
+	// Notes are further lines, printed below Text.
 	Notes []string `json:"notes,omitempty"`
-	// Pods are those that have this in common.
-	Pods   []string   `json:"pods,omitempty"`
+	// Pods names the pods that the finding is about, if it is about pods.
+	Pods []string `json:"pods,omitempty"`
+	// Causes explain this finding. A finding that has none is a root cause.
 	Causes []*Finding `json:"causes,omitempty"`
 
+	// state grades this finding alone. Use worstState to include its causes.
 	state State
-	// fixes are alternatives, each in the imperative.
+	// fixes are alternatives, each in the imperative, such as "add a node".
 	fixes []string
-	// lastFixes come after those of the causes.
+	// lastFixes are alternatives that are offered after the fixes of the causes.
 	lastFixes []string
-	since     time.Time
+	// since is when the problem began, or zero if that is not known.
+	since time.Time
 }
 
-func stuck(code Code, text string, mends ...string) *Finding {
-	return &Finding{Code: code, Text: text, state: Stuck, fixes: mends}
+// stuck returns a finding that needs a fix.
+func stuck(code Code, message string, fixes ...string) *Finding {
+	return &Finding{Code: code, Text: message, state: Stuck, fixes: fixes}
 }
 
-func progressing(code Code, text string) *Finding {
-	return &Finding{Code: code, Text: text, state: Progressing}
+// progressing returns a finding that is not itself a reason to call the object stuck, though its causes may be.
+func progressing(code Code, message string) *Finding {
+	return &Finding{Code: code, Text: message, state: Progressing}
 }
 
-// because adds causes, and passes over those that are nil.
+// because adds the causes that are not nil, and returns f.
 func (f *Finding) because(causes ...*Finding) *Finding {
-	f.Causes = append(f.Causes, slices.DeleteFunc(causes, func(cause *Finding) bool { return cause == nil })...)
+	f.Causes = append(f.Causes, withoutNil(causes)...)
 	return f
 }
 
-// walk visits findings before their causes.
+// withoutNil returns the findings that are not nil, in a new slice.
+func withoutNil(findings []*Finding) []*Finding {
+	var kept []*Finding
+	for _, finding := range findings {
+		if finding != nil {
+			kept = append(kept, finding)
+		}
+	}
+	return kept
+}
+
+// walk visits every finding in the trees, each before its causes.
 func walk(findings []*Finding, visit func(*Finding)) {
-	for _, f := range findings {
-		visit(f)
-		walk(f.Causes, visit)
+	for _, finding := range findings {
+		visit(finding)
+		walk(finding.Causes, visit)
 	}
 }
 
-func worstState(findings ...*Finding) (state State) {
-	walk(findings, func(f *Finding) { state = max(state, f.state) })
-	return state
+// worstState returns the worst state of the findings and all their causes.
+func worstState(findings ...*Finding) State {
+	worst := Fine
+	walk(findings, func(f *Finding) { worst = max(worst, f.state) })
+	return worst
 }
 
-// Explanation is the answer about one object.
-type Explanation struct {
-	Ref       cluster.Ref `json:"-"`
-	Kind      string      `json:"kind"`
-	Namespace string      `json:"namespace,omitempty"`
-	Name      string      `json:"name"`
-	State     State       `json:"state"`
-	// Reason is the code of the root cause.
-	Reason  Code       `json:"reason,omitempty"`
-	Summary string     `json:"message"`
-	Since   time.Time  `json:"since,omitzero"`
-	Causes  []*Finding `json:"causes,omitempty"`
-	// SimilarPods are other pods of the same owner, with the same symptoms.
-	SimilarPods []string `json:"alike,omitempty"`
-	// Fixes each answer one cause.
-	Fixes []string `json:"mends,omitempty"`
-}
-
-func newExplanation(ref cluster.Ref, summary string, causes ...*Finding) Explanation {
-	x := Explanation{Ref: ref, Kind: ref.Kind.String(), Namespace: ref.Namespace, Name: ref.Name, Summary: summary}
-	x.Causes = new(Finding).because(causes...).Causes
-	slices.SortStableFunc(x.Causes, func(a, b *Finding) int { return int(worstState(b)) - int(worstState(a)) })
-	x.State = worstState(x.Causes...)
-	for next := x.Causes; len(next) > 0; next = next[0].Causes {
-		x.Reason = next[0].Code
-	}
-	for _, cause := range x.Causes {
-		walk([]*Finding{cause}, func(f *Finding) {
-			if worstState(f) == x.State && x.Since.IsZero() {
-				x.Since = f.since
-			}
-		})
-		ways := cause.appendFixes(nil)
-		if mend := strings.Join(ways, ", or "); mend != "" && !slices.Contains(x.Fixes, mend) {
-			x.Fixes = append(x.Fixes, mend)
-		}
-	}
-	return x
-}
-
-// appendFixes adds the mends of a finding and its causes to those that are known.
-func (f *Finding) appendFixes(known []string) []string {
-	add := func(mends []string) {
-		for _, mend := range mends {
-			if !slices.Contains(known, mend) {
-				known = append(known, mend)
-			}
-		}
-	}
-	add(f.fixes)
+// appendFixes appends the fixes of a finding and of its causes, leaving out those that are in the list already.
+func (f *Finding) appendFixes(list []string) []string {
+	list = appendMissing(list, f.fixes...)
 	for _, cause := range f.Causes {
-		known = cause.appendFixes(known)
+		list = cause.appendFixes(list)
 	}
-	add(f.lastFixes)
-	return known
+	return appendMissing(list, f.lastFixes...)
 }
 
-// Obvious is the explanation of an object that is stuck for one reason, which the caller knows.
-func Obvious(ref cluster.Ref, summary string, code Code, cause string, mends ...string) Explanation {
-	return newExplanation(ref, summary, stuck(code, cause, mends...))
+func appendMissing(list []string, items ...string) []string {
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
 }

@@ -10,26 +10,27 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// keptEvents is how many events about one object a Journal keeps.
+// keptEvents is how many of the latest events about one object a Journal keeps.
 const keptEvents = 5
 
-// Journal is the Details of a simulation.
+// Journal implements Details for a simulation, whose API server does not store events.
 type Journal struct {
 	get    func(cluster.Ref) cluster.APIObject
 	events map[types.UID][]Event
 }
 
-// NewJournal returns one that finds whole objects with get.
+// NewJournal returns a Journal with no events. It reads objects with get, which returns nil for a missing one.
 func NewJournal(get func(cluster.Ref) cluster.APIObject) *Journal {
-	return &Journal{get, map[types.UID][]Event{}}
+	return &Journal{get: get, events: map[types.UID][]Event{}}
 }
 
-// Note takes in an event. Only warnings explain anything.
+// Note records an event if it is a warning. A simulation's other events explain nothing.
 func (j *Journal) Note(event *effect.Event, at time.Time) {
-	if event.Type == corev1.EventTypeWarning {
-		kept := j.events[event.UID]
-		j.events[event.UID] = append(kept[max(len(kept)-keptEvents+1, 0):], Event{true, event.Reason, event.Message, at})
+	if event.Type != corev1.EventTypeWarning {
+		return
 	}
+	events := append(j.events[event.UID], Event{Warning: true, Reason: event.Reason, Message: event.Message, At: at})
+	j.events[event.UID] = events[max(len(events)-keptEvents, 0):]
 }
 
 // Whole implements Details.

@@ -11,90 +11,121 @@ import (
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
-// nodeDown returns nil unless a node is not ready.
+// nodeDown returns a new finding if a node's Ready condition is False or Unknown, and otherwise nil.
 func (e *Explainer) nodeDown(node *corev1.Node) *Finding {
 	ready := cluster.NodeCondition(node, corev1.NodeReady)
 	if ready == nil || ready.Status == corev1.ConditionTrue {
 		return nil
 	}
 	since := ready.LastTransitionTime.Time
-	text := fmt.Sprintf("%s has been unreachable for %s", node.Name, ago(since, e.Now))
-	if ready.Status == corev1.ConditionFalse {
-		text = fmt.Sprintf("%s has been not ready for %s: %s", node.Name, ago(since, e.Now), ready.Message)
+	var message string
+	switch {
+	case e.Final:
+		// The duration would say only how long the simulation ran.
+		message = node.Name + " is down"
+	case ready.Status == corev1.ConditionFalse:
+		message = fmt.Sprintf("%s has been not ready for %s: %s", node.Name, ago(since, e.Now), ready.Message)
+	default:
+		message = fmt.Sprintf("%s has been unreachable for %s", node.Name, ago(since, e.Now))
 	}
-	if e.Final {
-		text = node.Name + " is down"
-	}
-	f := stuck(NodeDown, text, "bring "+node.Name+" back", "delete that node")
-	f.since = since
-	return f
+	finding := stuck(NodeDown, message, "bring "+node.Name+" back", "delete that node")
+	finding.since = since
+	return finding
 }
 
-// explainNode tells what holds up a drain or, on a node that is not cordoned, what would.
+// explainNode explains what blocks the drain of a cordoned node. For a node that is not cordoned, it reports that
+// the node is down, or else, as information only, what would block a drain.
 func (e *Explainer) explainNode(node *corev1.Node) Explanation {
-	pods := slices.DeleteFunc(slices.SortedFunc(slices.Values(e.View.PodsOn(node.Name)), cluster.ByName), func(pod *cluster.Pod) bool {
-		return cluster.StaysOnDrain(pod) || pod.Finished() && pod.Deletion == nil
-	})
+	ref := cluster.RefOf(node)
+	down := e.nodeDown(node)
+	if down != nil && !node.Spec.Unschedulable {
+		return newExplanation(ref, "it is down", down, e.explainDeletion(node))
+	}
+	pods := e.podsToDrain(node)
 	causes := e.drainBlockers(pods)
 	summary := "it is cordoned, with " + text.Count(len(pods), "pod") + " left to drain"
 	if !node.Spec.Unschedulable {
 		summary = "it is not being drained"
-		walk(causes, func(f *Finding) { f.state = Fine })
 		if len(causes) > 0 {
 			summary += ", but a drain would be held up"
 		}
+		walk(causes, func(f *Finding) { f.state = Fine })
 	}
-	down := e.nodeDown(node)
-	if down != nil && !node.Spec.Unschedulable {
-		summary, causes = "it is down", nil
-	}
-	return newExplanation(cluster.RefOf(node), summary, append(causes, down, e.explainDeletion(node))...)
+	return newExplanation(ref, summary, append(causes, down, e.explainDeletion(node))...)
 }
 
-func (e *Explainer) drainBlockers(pods []*cluster.Pod) (causes []*Finding) {
-	var leaving []*cluster.Pod
+// podsToDrain returns the pods that a drain has to evict or wait for, by namespace and name.
+func (e *Explainer) podsToDrain(node *corev1.Node) []*cluster.Pod {
+	pods := slices.SortedFunc(slices.Values(e.View.PodsOn(node.Name)), cluster.ByName)
+	return slices.DeleteFunc(pods, func(pod *cluster.Pod) bool { return cluster.StaysOnDrain(pod) || finishedAndKept(pod) })
+}
+
+// drainBlockers explains the pods that hold up "kubectl drain": those whose eviction a PodDisruptionBudget forbids,
+// those that have no controller, and those that are still terminating.
+func (e *Explainer) drainBlockers(pods []*cluster.Pod) []*Finding {
+	var causes []*Finding
+	var terminating []*cluster.Pod
 	var unmanaged []string
 	byBudget := map[*policyv1.PodDisruptionBudget]*Finding{}
 	for _, pod := range pods {
-		against := cluster.BudgetsBlockingEviction(pod, slices.SortedFunc(slices.Values(e.View.DisruptionBudgets.In(pod.GetNamespace())), cluster.ByName))
+		budgets := e.budgetsBlocking(pod)
 		switch {
 		case pod.Deletion != nil:
-			leaving = append(leaving, pod)
-		case len(against) > 0:
-			f := byBudget[against[0]]
-			if f == nil {
-				f = progressing(DisruptionBudget, "").because(e.explainBudgets(against))
-				byBudget[against[0]], causes = f, append(causes, f)
+			terminating = append(terminating, pod)
+		case len(budgets) > 0:
+			finding := byBudget[budgets[0]]
+			if finding == nil {
+				finding = progressing(DisruptionBudget, "").because(e.explainBudgets(budgets))
+				byBudget[budgets[0]] = finding
+				causes = append(causes, finding)
 			}
-			f.Pods = append(f.Pods, pod.Name)
-			f.Text = fmt.Sprintf("%s, in %s, cannot be evicted", text.List(f.Pods), pod.GetNamespace())
+			finding.Pods = append(finding.Pods, pod.Name)
+			finding.Text = fmt.Sprintf("%s, in %s, cannot be evicted", text.List(finding.Pods), pod.GetNamespace())
 		case cluster.ControllerOf(pod) == nil:
 			unmanaged = append(unmanaged, pod.Name)
 		}
 	}
 	if len(unmanaged) > 0 {
-		f := stuck(Unmanaged, fmt.Sprintf("%s %s no controller, and would not come back", text.List(unmanaged), text.Plural(len(unmanaged), "has", "have")), "drain with --force")
-		f.Pods, causes = unmanaged, append(causes, f)
+		causes = append(causes, describeUnmanaged(unmanaged))
 	}
-	return append(causes, e.explainPods(leaving, "", 0)...)
+	return append(causes, e.explainPods(terminating, noQualifier, 0)...)
 }
 
-// explainBudgets explains why budgets allow no eviction.
-func (e *Explainer) explainBudgets(against []*policyv1.PodDisruptionBudget) *Finding {
-	budget := against[0]
-	name, status := cluster.RefOf(budget).String(), &budget.Status
-	if len(against) > 1 {
-		return stuck(DisruptionBudget, fmt.Sprintf("both %s and %s cover it, and the API server evicts no pod that has two budgets", name, cluster.RefOf(against[1])),
-			"narrow the selector of one")
+func describeUnmanaged(pods []string) *Finding {
+	message := fmt.Sprintf("%s %s no controller, and would not come back", text.List(pods), text.Plural(len(pods), "has", "have"))
+	finding := stuck(Unmanaged, message, "drain with --force")
+	finding.Pods = pods
+	return finding
+}
+
+// budgetsBlocking returns the PodDisruptionBudgets for which the API server would refuse to evict a pod, by name.
+func (e *Explainer) budgetsBlocking(pod *cluster.Pod) []*policyv1.PodDisruptionBudget {
+	budgets := slices.SortedFunc(slices.Values(e.View.DisruptionBudgets.In(pod.GetNamespace())), cluster.ByName)
+	return cluster.BudgetsBlockingEviction(pod, budgets)
+}
+
+// explainBudgets explains why the budgets that block a pod's eviction do so. There must be at least one.
+func (e *Explainer) explainBudgets(budgets []*policyv1.PodDisruptionBudget) *Finding {
+	budget := budgets[0]
+	name := cluster.RefOf(budget).String()
+	if len(budgets) > 1 {
+		message := fmt.Sprintf("both %s and %s cover it, and the API server evicts no pod that has two budgets",
+			name, cluster.RefOf(budgets[1]))
+		return stuck(DisruptionBudget, message, "narrow the selector of one")
 	}
-	text := fmt.Sprintf("%s needs %d of its %s healthy, and has %d", name, status.DesiredHealthy, text.Count(status.ExpectedPods, "pod"), status.CurrentHealthy)
-	if status.DesiredHealthy >= status.ExpectedPods {
-		return stuck(DisruptionBudget, text+", so it never allows an eviction", "loosen "+name, "add a replica")
+	counts := &budget.Status
+	message := fmt.Sprintf("%s needs %d of its %s healthy, and has %d",
+		name, counts.DesiredHealthy, text.Count(counts.ExpectedPods, "pod"), counts.CurrentHealthy)
+	if counts.DesiredHealthy >= counts.ExpectedPods {
+		return stuck(DisruptionBudget, message+", so it never allows an eviction", "loosen "+name, "add a replica")
 	}
-	covered := slices.DeleteFunc(slices.Clone(e.View.Pods.In(budget.Namespace)), func(pod *cluster.Pod) bool { return !pod.Active() || !cluster.BudgetCovers(budget, pod) })
-	f := progressing(DisruptionBudget, text).because(e.explainPods(covered, "", 0)...)
-	if worstState(f) == Stuck {
-		f.lastFixes = []string{"loosen " + name}
+	// The budget will allow an eviction once more of its pods are healthy, so it is stuck only if they are.
+	covered := slices.DeleteFunc(slices.Clone(e.View.Pods.In(budget.Namespace)), func(pod *cluster.Pod) bool {
+		return !pod.Active() || !cluster.BudgetCovers(budget, pod)
+	})
+	finding := progressing(DisruptionBudget, message).because(e.explainPods(covered, noQualifier, 0)...)
+	if worstState(finding) == Stuck {
+		finding.lastFixes = []string{"loosen " + name}
 	}
-	return f
+	return finding
 }

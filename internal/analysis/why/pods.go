@@ -13,124 +13,155 @@ import (
 )
 
 const (
-	// maxExamined is how many pods of one workload are looked into, and maxCauses how many causes a group shows.
+	// maxExamined limits the work on a large workload. Once this many of its pods have been examined, the rest are
+	// no longer told apart by their nodes or claims.
 	maxExamined = 25
-	maxCauses   = 3
+	// maxCauses limits the causes that merging adds to a group of pods, and the nodes that a finding details.
+	maxCauses = 3
 )
 
-// podProblem is a finding about a pod that is yet to be given its subject.
+// podProblem is a finding about one pod or several. Its Text is written once their number is known.
 type podProblem struct {
 	*Finding
-	// one and many follow "its pod" and "its pods".
-	one, many string
+	// singular completes "its pod NAME", and plural completes "3 of its pods".
+	singular, plural string
 }
 
-func newPodProblem(code Code, state State, since time.Time, one, many string, causes ...*Finding) *podProblem {
-	return &podProblem{(&Finding{Code: code, state: state, since: since}).because(causes...), one, many}
+func newPodProblem(code Code, state State, since time.Time, singular, plural string, causes ...*Finding) *podProblem {
+	finding := &Finding{Code: code, state: state, since: since}
+	return &podProblem{Finding: finding.because(causes...), singular: singular, plural: plural}
 }
 
-// symptoms are alike for pods that can be taken to have one cause.
+// symptoms are what the view shows of a pod's problem. Pods of one owner that have equal symptoms are assumed to
+// have the same cause, and only the first is examined, because that can take requests to the API server.
 type symptoms struct {
-	phase                    corev1.PodPhase
-	bound, deleted, ready    bool
-	waiting, unplaced, fault string
-	// node is set if it is down, or is the only one that the pod may go to.
+	phase                 corev1.PodPhase
+	bound, deleted, ready bool
+	// waitingReason is that of a waiting container, and unscheduledReason that of the PodScheduled condition.
+	waitingReason, unscheduledReason string
+	failure                          string
+	// node is the pod's node if that is down, or the one node to which an unscheduled pod is pinned.
 	node string
-	// volumes is set for a pod that has claims of its own.
-	volumes string
+	// claims names an unscheduled pod's PersistentVolumeClaims, which differ between the pods of a StatefulSet.
+	claims string
 }
 
 func (e *Explainer) symptomsOf(pod *cluster.Pod) symptoms {
-	s := symptoms{phase: pod.Phase, bound: pod.NodeName != "", deleted: pod.Deletion != nil, ready: pod.Ready, waiting: pod.WaitingReason, fault: pod.Failure}
-	if pod.Unscheduled != nil {
-		s.unplaced = pod.Unscheduled.Reason
+	s := symptoms{
+		phase:         pod.Phase,
+		bound:         pod.NodeName != "",
+		deleted:       pod.Deletion != nil,
+		ready:         pod.Ready,
+		waitingReason: pod.WaitingReason,
+		failure:       pod.Failure,
 	}
-	if node := e.View.Node(pod.NodeName); node != nil && e.nodeDown(node) != nil {
-		s.node = node.Name
+	if pod.Unscheduled != nil {
+		s.unscheduledReason = pod.Unscheduled.Reason
+	}
+	if e.nodeDownUnder(pod) != nil {
+		s.node = pod.NodeName
 	}
 	if !s.bound {
 		s.node = pod.PinnedTo
 		for i := range pod.Spec().Volumes {
-			s.volumes += cluster.ClaimName(&pod.Spec().Volumes[i]) + " "
+			s.claims += cluster.ClaimName(&pod.Spec().Volumes[i]) + " "
 		}
 	}
 	return s
 }
 
-// explainPods explains those that are not available, and groups them by what is wrong.
-func (e *Explainer) explainPods(all []*cluster.Pod, age string, minReadySeconds int32) []*Finding {
-	availability := workload.NewAvailability(minReadySeconds, e.Now)
-	unwell := slices.DeleteFunc(slices.Clone(all), func(pod *cluster.Pod) bool { return pod.Active() && availability.Of(pod) })
-	slices.SortFunc(unwell, cluster.ByAge)
+// finishedAndKept reports whether a pod has succeeded or failed, and is not being deleted.
+func finishedAndKept(pod *cluster.Pod) bool { return pod.Finished() && pod.Deletion == nil }
 
-	var groups []*podProblem
+// explainPods returns a finding for each group of unavailable pods that have the same problem.
+func (e *Explainer) explainPods(pods []*cluster.Pod, qualifier podQualifier, minReadySeconds int32) []*Finding {
+	availability := workload.NewAvailability(minReadySeconds, e.Now)
+	unavailable := slices.DeleteFunc(slices.Clone(pods), func(pod *cluster.Pod) bool {
+		return pod.Active() && availability.Of(pod)
+	})
+	slices.SortFunc(unavailable, cluster.ByAge)
+
+	var findings []*Finding
+	for _, group := range e.groupByProblem(unavailable) {
+		if len(group.Pods) == 1 {
+			group.Text = fmt.Sprintf("its %spod %s %s", qualifier, group.Pods[0], group.singular)
+		} else {
+			group.Text = fmt.Sprintf("%d of its %spods %s (%s)", len(group.Pods), qualifier, group.plural, text.List(group.Pods))
+		}
+		findings = append(findings, group.Finding)
+	}
+	return findings
+}
+
+// groupByProblem returns the distinct problems of the pods, each with the names of the pods that have it.
+func (e *Explainer) groupByProblem(pods []*cluster.Pod) podProblems {
+	var groups podProblems
 	bySymptoms := map[symptoms]*podProblem{}
-	for _, pod := range unwell {
+	for _, pod := range pods {
 		key := e.symptomsOf(pod)
 		if len(bySymptoms) >= maxExamined {
-			key.node, key.volumes = "", ""
+			key.node = ""
+			key.claims = ""
 		}
 		group, examined := bySymptoms[key]
 		if !examined {
-			group = mergeProblem(&groups, e.examine(pod))
+			group = groups.merge(e.examine(pod))
 			bySymptoms[key] = group
 		}
 		if group != nil {
 			group.Pods = append(group.Pods, pod.Name)
 		}
 	}
-	findings := make([]*Finding, len(groups))
-	for i, group := range groups {
-		group.Text = fmt.Sprintf("its %spod %s %s", age, group.Pods[0], group.one)
-		if count := len(group.Pods); count > 1 {
-			group.Text = fmt.Sprintf("%d of its %spods %s (%s)", count, age, group.many, text.List(group.Pods))
-		}
-		findings[i] = group.Finding
-	}
-	return findings
+	return groups
 }
 
-// mergeProblem adds a trouble to the group that it is like, or to the list, and returns its group.
-func mergeProblem(groups *[]*podProblem, t *podProblem) *podProblem {
-	if t == nil {
+// podProblems is a list in which no two problems have the same wording and state.
+type podProblems []*podProblem
+
+// merge adds a problem's causes to the entry with the same wording and state, or appends the problem if there is
+// none. It returns the entry, or nil for a nil problem.
+func (p *podProblems) merge(problem *podProblem) *podProblem {
+	if problem == nil {
 		return nil
 	}
-	i := slices.IndexFunc(*groups, func(group *podProblem) bool { return group.one == t.one && group.state == t.state })
+	i := slices.IndexFunc(*p, func(entry *podProblem) bool {
+		return entry.singular == problem.singular && entry.state == problem.state
+	})
 	if i < 0 {
-		*groups = append(*groups, t)
-		return t
+		*p = append(*p, problem)
+		return problem
 	}
-	group := (*groups)[i]
-	for _, cause := range t.Causes {
-		if len(group.Causes) < maxCauses && !slices.ContainsFunc(group.Causes, func(known *Finding) bool { return known.Text == cause.Text }) {
-			group.Causes = append(group.Causes, cause)
+	entry := (*p)[i]
+	for _, cause := range problem.Causes {
+		known := slices.ContainsFunc(entry.Causes, func(other *Finding) bool { return other.Text == cause.Text })
+		if !known && len(entry.Causes) < maxCauses {
+			entry.Causes = append(entry.Causes, cause)
 		}
 	}
-	return group
+	return entry
 }
 
 func (e *Explainer) explainPod(pod *cluster.Pod) Explanation {
 	if pod.Active() && pod.Ready {
 		return newExplanation(pod.Ref(), "it is ready, on "+pod.NodeName)
 	}
-	t := e.examine(pod)
-	if t == nil {
+	problem := e.examine(pod)
+	if problem == nil {
 		return newExplanation(pod.Ref(), "it has finished")
 	}
-	x := newExplanation(pod.Ref(), "it "+t.one, t.Finding)
-	x.Causes = t.Causes
-	return x
+	// The problem decides the state and the fixes. The summary states it, so the tree starts at its causes.
+	explanation := newExplanation(pod.Ref(), "it "+problem.singular, problem.Finding)
+	explanation.Causes = problem.Causes
+	return explanation
 }
 
-// examine returns what is wrong with a pod that is not available, or nil if it has done its work.
+// examine returns the problem of a pod that is not available. It returns nil for a pod that has succeeded and is
+// not being deleted.
 func (e *Explainer) examine(pod *cluster.Pod) *podProblem {
-	var down *Finding
-	if node := e.View.Node(pod.NodeName); node != nil {
-		down = e.nodeDown(node)
-	}
+	nodeDown := e.nodeDownUnder(pod)
 	switch {
 	case pod.Deletion != nil:
-		return e.examineDeleted(pod, down)
+		return e.examineDeleted(pod, nodeDown)
 	case pod.Phase == corev1.PodSucceeded:
 		return nil
 	case pod.Phase == corev1.PodFailed:
@@ -138,31 +169,24 @@ func (e *Explainer) examine(pod *cluster.Pod) *podProblem {
 	case pod.NodeName == "":
 		return e.examineUnscheduled(pod)
 	case e.View.Node(pod.NodeName) == nil && !e.Partial:
-		return newPodProblem(NoNodes, Stuck, pod.Created.Time(), "has no node", "have no node", stuck(NoNodes, "there is no node "+pod.NodeName, "correct spec.nodeName"))
-	case down != nil:
-		return newPodProblem(NodeDown, Stuck, down.since, "is on a node that is down", "are on nodes that are down", down)
+		cause := stuck(NoNodes, "there is no node "+pod.NodeName, "correct spec.nodeName")
+		return newPodProblem(NoNodes, Stuck, pod.Created.Time(), "has no node", "have no node", cause)
+	case nodeDown != nil:
+		return newPodProblem(NodeDown, Stuck, nodeDown.since,
+			"is on a node that is down", "are on nodes that are down", nodeDown)
 	case pod.Ready:
-		return newPodProblem(Starting, Progressing, time.Time{}, "is ready, but not yet for minReadySeconds", "are ready, but not yet for minReadySeconds")
+		return newPodProblem(Starting, Progressing, time.Time{},
+			"is ready, but not yet for minReadySeconds", "are ready, but not yet for minReadySeconds")
+	default:
+		return e.examineContainers(pod)
 	}
-	return e.examineContainers(pod)
 }
 
-func (e *Explainer) examineDeleted(pod *cluster.Pod, down *Finding) *podProblem {
-	const one, many = "cannot finish terminating", "cannot finish terminating"
-	asked := pod.Deletion.Deadline.Add(-pod.Deletion.Grace)
-	var held *Finding
-	if whole := e.Details.Whole(pod.Ref()); whole != nil && len(whole.GetFinalizers()) > 0 {
-		held = e.explainDeletion(whole)
+// nodeDownUnder returns nodeDown for the pod's node, or nil if the pod has no node in the view.
+func (e *Explainer) nodeDownUnder(pod *cluster.Pod) *Finding {
+	node := e.View.Node(pod.NodeName)
+	if node == nil {
+		return nil
 	}
-	switch {
-	case down != nil && !pod.Finished():
-		down.Notes = append(down.Notes, "so nothing confirms that its containers have stopped")
-		down.fixes = []string{"bring " + pod.NodeName + " back", "delete that node once you are sure that it is off"}
-		return newPodProblem(Terminating, Stuck, asked, one, many, down)
-	case held != nil && (pod.Finished() || !pod.Deletion.Deadline.After(e.Now)):
-		return newPodProblem(Terminating, Stuck, asked, one, many, held)
-	case e.recent(pod.Deletion.Deadline.Time):
-		return newPodProblem(Terminating, Progressing, asked, "is terminating", "are terminating")
-	}
-	return newPodProblem(Terminating, Stuck, asked, one, many, e.unknownCause(pod))
+	return e.nodeDown(node)
 }

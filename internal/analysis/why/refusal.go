@@ -8,13 +8,15 @@ import (
 )
 
 var (
-	// refusalPreamble is all that comes before the server's reason.
+	// refusalPreamble matches what a controller and the API server put before the reason for a refusal.
 	refusalPreamble = regexp.MustCompile(`^.*?(is forbidden: |Error creating: |failed error: )+(\S+ "[^"]*" is forbidden: )?`)
-	exceededQuota   = regexp.MustCompile(`exceeded quota: (\S+), requested: (\S+), used: (\S+), limited: (\S+)`)
+	// exceededQuota matches a refusal by the ResourceQuota admission plugin.
+	exceededQuota = regexp.MustCompile(`exceeded quota: (\S+), requested: (\S+), used: (\S+), limited: (\S+)`)
 )
 
-// refusalFixes go by the API server's words, which are all that it gives.
-var refusalFixes = []struct{ sign, mend string }{
+// refusalFixes recognises a refusal by a part of its message, because an event or a condition keeps nothing else
+// of the API server's error. The first match wins.
+var refusalFixes = []struct{ substring, fix string }{
 	{"must specify", "give every container those requests and limits"},
 	{"violates PodSecurity", "bring the template's securityContext in line with the namespace's pod security level"},
 	{"serviceaccount", "create that service account"},
@@ -22,22 +24,31 @@ var refusalFixes = []struct{ sign, mend string }{
 	{"RuntimeClass", "create that RuntimeClass"},
 	{"failed calling webhook", "bring that webhook's server back"},
 	{"usage per", "bring the template's resources within the namespace's LimitRange"},
-	{"", "change the template so that it is admitted"},
 }
 
-// explainRefusedCreate explains an event or a condition that tells of a create which the server turned down.
-func explainRefusedCreate(text, message string, since time.Time) *Finding {
-	reason := refusalPreamble.ReplaceAllString(message, "")
-	cause := stuck(AdmissionRefused, "the API server refuses: "+reason)
-	if quota := exceededQuota.FindStringSubmatch(reason); quota != nil {
-		cause = stuck(QuotaExceeded, fmt.Sprintf("one more needs %s, and the quota %s has %s in use of %s", quota[2], quota[1], quota[3], quota[4]), "raise the quota "+quota[1])
+// explainRefusedCreate returns a finding with the given message, and with one cause: the API server's reason for
+// refusing a create. The refusal is the message of the event or the condition that reported it.
+func explainRefusedCreate(message, refusal string, since time.Time) *Finding {
+	cause := describeRefusal(refusalPreamble.ReplaceAllString(refusal, ""))
+	finding := stuck(cause.Code, message).because(cause)
+	finding.since = since
+	return finding
+}
+
+func describeRefusal(reason string) *Finding {
+	if match := exceededQuota.FindStringSubmatch(reason); match != nil {
+		quota := match[1]
+		message := fmt.Sprintf("one more needs %s, and the quota %s has %s in use of %s", match[2], quota, match[3], match[4])
+		return stuck(QuotaExceeded, message, "raise the quota "+quota)
 	}
+	return stuck(AdmissionRefused, "the API server refuses: "+reason, fixForRefusal(reason))
+}
+
+func fixForRefusal(reason string) string {
 	for _, known := range refusalFixes {
-		if len(cause.fixes) == 0 && strings.Contains(reason, known.sign) {
-			cause.fixes = []string{known.mend}
+		if strings.Contains(reason, known.substring) {
+			return known.fix
 		}
 	}
-	f := stuck(cause.Code, text).because(cause)
-	f.since = since
-	return f
+	return "change the template so that it is admitted"
 }

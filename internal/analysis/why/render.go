@@ -10,10 +10,11 @@ import (
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
-// Headline is the first line, about an object that is called name. With a zero time, it does not say for how long.
+// Headline returns the first line of the explanation, which calls the object by the given name. If now is zero, the
+// line does not say how long the object has been stuck or paused.
 func (x *Explanation) Headline(name string, now time.Time) string {
-	line := name + [...]string{Fine: " is fine: ", Progressing: " is on its way: ", Waiting: " is paused: ", Stuck: " is stuck: "}[x.State] + x.Summary
-	if !x.Since.IsZero() && !now.IsZero() && x.State >= Waiting {
+	line := name + " " + describeState(x.State) + ": " + x.Summary
+	if x.State >= Waiting && !x.Since.IsZero() && !now.IsZero() {
 		line += ", for " + ago(x.Since, now)
 	}
 	if len(x.SimilarPods) > 0 {
@@ -22,34 +23,57 @@ func (x *Explanation) Headline(name string, now time.Time) string {
 	return text.EscapeLine(line)
 }
 
+func describeState(state State) string {
+	switch state {
+	case Fine:
+		return "is fine"
+	case Progressing:
+		return "is on its way"
+	case Waiting:
+		return "is paused"
+	default:
+		return "is stuck"
+	}
+}
+
+// ago formats the time between then and now as kubectl formats an age.
 func ago(then, now time.Time) string { return duration.HumanDuration(max(now.Sub(then), 0)) }
 
-// Lines draws the causes as a tree, and then the mends. A width of zero wraps nothing.
+// Lines returns the lines below the headline: the tree of causes, and then the fixes. The tree is wrapped at width
+// columns, unless that is zero. A fix is never wrapped, because it may hold a command to copy.
 func (x *Explanation) Lines(width int) []string {
 	lines := renderTree(x.Causes, "", width)
-	for _, mend := range x.Fixes {
-		// Not wrapped, since it may have a command to copy.
-		lines = append(lines, "Mend: "+text.EscapeLine(mend)+".")
+	for _, fix := range x.Fixes {
+		lines = append(lines, "Mend: "+text.EscapeLine(fix)+".")
 	}
 	return lines
 }
 
-func renderTree(findings []*Finding, margin string, width int) (lines []string) {
-	for i, f := range findings {
-		branch, below := margin+"├─ ", margin+"│  "
+// renderTree draws findings and their causes. Every line starts with the margin.
+func renderTree(findings []*Finding, margin string, width int) []string {
+	var lines []string
+	for i, finding := range findings {
+		// The finding's first line starts with prefix, and every line below it with indent.
+		prefix, indent := margin+"├─ ", margin+"│  "
 		if i == len(findings)-1 {
-			branch, below = margin+"└─ ", margin+"   "
+			prefix, indent = margin+"└─ ", margin+"   "
 		}
-		for _, sentence := range append([]string{f.Text}, f.Notes...) {
-			wrapped := []string{text.EscapeLine(sentence)}
-			if width > 0 {
-				wrapped = text.Wrap(strings.Fields(wrapped[0]), " ", width-ansi.StringWidth(below))
-			}
-			for _, line := range wrapped {
-				lines, branch = append(lines, branch+line), below
+		for _, sentence := range append([]string{finding.Text}, finding.Notes...) {
+			for _, line := range wrapSentence(sentence, indent, width) {
+				lines = append(lines, prefix+line)
+				prefix = indent
 			}
 		}
-		lines = append(lines, renderTree(f.Causes, below, width)...)
+		lines = append(lines, renderTree(finding.Causes, indent, width)...)
 	}
 	return lines
+}
+
+// wrapSentence escapes a sentence, and breaks it into lines that fit in width once they are indented.
+func wrapSentence(sentence, indent string, width int) []string {
+	escaped := text.EscapeLine(sentence)
+	if width <= 0 {
+		return []string{escaped}
+	}
+	return text.Wrap(strings.Fields(escaped), " ", width-ansi.StringWidth(indent))
 }

@@ -75,8 +75,8 @@ func describeMissingScheduler(name string, otherFixes ...string) *Finding {
 	return stuck(SchedulerMissing, message, append([]string{"start that scheduler"}, otherFixes...)...)
 }
 
-// withServedProfile returns a pod that Muster's scheduler can judge. If the pod's schedulerName has no profile, the result
-// is a copy that names the scheduler's own.
+// withServedProfile returns a pod that Muster's scheduler can judge. If the pod's schedulerName has no profile,
+// the result is a copy that names the scheduler's own.
 func (e *Explainer) withServedProfile(pod *cluster.Pod) *cluster.Pod {
 	if e.scheduler().Serves(pod.Spec().SchedulerName) {
 		return pod

@@ -3,10 +3,7 @@ package why
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-k8s/muster/internal/analysis/status"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
@@ -15,6 +12,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
+// explainWorkload explains a workload that has rollouts, given the causes that are particular to its kind.
 func (e *Explainer) explainWorkload(report *status.Report, causes []*Finding) Explanation {
 	object := report.Object
 	if object.GetDeletionTimestamp() != nil {
@@ -24,7 +22,9 @@ func (e *Explainer) explainWorkload(report *status.Report, causes []*Finding) Ex
 	if report.Outcome != status.Complete {
 		causes = e.withControllerCause(object, causes)
 	}
-	switch state := worstState(causes...); {
+	// The explanation must not look better than "muster rollout status" does, even if no cause was found.
+	state := worstState(causes...)
+	switch {
 	case report.Outcome == status.Failed && state < Stuck:
 		causes = append(causes, stuck(Held, report.Text).because(e.unknownCause(object)))
 	case report.Outcome == status.Running && state == Fine:
@@ -33,120 +33,101 @@ func (e *Explainer) explainWorkload(report *status.Report, causes []*Finding) Ex
 	return newExplanation(report.Ref, summarize(report), causes...)
 }
 
+// summarize says how many pods still run old revisions during a rollout, and otherwise how many are available.
 func summarize(report *status.Report) string {
-	c := report.Counts
-	var old []string
-	pods := 0
-	for _, revision := range report.Revisions[min(1, len(report.Revisions)):] {
+	var oldRevisions []string
+	oldPods := 0
+	for _, revision := range olderRevisions(report) {
 		if revision.Pods > 0 {
-			old, pods = append(old, fmt.Sprint(revision.Number)), pods+revision.Pods
+			oldRevisions = append(oldRevisions, fmt.Sprint(revision.Number))
+			oldPods += revision.Pods
 		}
 	}
-	if pods == 0 || report.Outcome == status.Complete {
-		return fmt.Sprintf("%d of %s %s available", c.Available, text.Count(c.Wanted, "pod"), text.Plural(c.Wanted, "is", "are"))
+	wanted := int(report.Counts.Wanted)
+	if oldPods == 0 || report.Outcome == status.Complete {
+		return fmt.Sprintf("%d of %s %s available",
+			report.Counts.Available, text.Count(wanted, "pod"), text.Plural(wanted, "is", "are"))
 	}
-	return fmt.Sprintf("%d of %s still %s %s %s", pods, text.Count(max(int(c.Wanted), pods), "pod"), text.Plural(pods, "runs", "run"),
-		text.Plural(len(old), "revision", "revisions"), text.List(old))
+	return fmt.Sprintf("%d of %s still %s %s %s",
+		oldPods, text.Count(max(wanted, oldPods), "pod"), text.Plural(oldPods, "runs", "run"),
+		text.Plural(len(oldRevisions), "revision", "revisions"), text.List(oldRevisions))
 }
 
-// withRolloutCauses adds what the rollout's own state has to say to the findings about its pods.
-func (e *Explainer) withRolloutCauses(report *status.Report, pods []*Finding) []*Finding {
-	ref := report.Ref
+// withRolloutCauses adds the findings about the rollout itself to those about its pods.
+func (e *Explainer) withRolloutCauses(report *status.Report, causes []*Finding) []*Finding {
 	if report.SpecPaused && report.Outcome != status.Complete {
-		pods = append(pods, &Finding{Code: Paused, Text: "spec.paused is set", state: Waiting, fixes: []string{"run " + e.command("kubectl rollout resume", ref)}})
+		resume := "run " + e.command("kubectl rollout resume", report.Ref)
+		causes = append(causes, &Finding{Code: Paused, Text: "spec.paused is set", state: Waiting, fixes: []string{resume}})
 	}
 	if report.Policy.Given && !e.ManagedBy.Manages(report.Object) {
-		return append(pods, &Finding{Code: StepsIgnored, Text: e.ManagedBy.WhyUnmanaged(report.Object)})
+		return append(causes, &Finding{Code: StepsIgnored, Text: e.ManagedBy.WhyUnmanaged(report.Object)})
 	}
 	if report.Unobserved {
-		return pods
+		// The stored phase is from before the latest change, and may be wrong.
+		return causes
 	}
-	return e.withPhaseCause(report, pods)
+	return e.withPhaseCause(report, causes)
 }
 
-// withPhaseCause adds the finding for the rollout's phase. A hold has the findings about the pods as its causes.
-func (e *Explainer) withPhaseCause(report *status.Report, pods []*Finding) []*Finding {
+// withPhaseCause adds the finding for the rollout's phase. If failed pods hold the rollout, the other findings
+// become the causes of that hold.
+func (e *Explainer) withPhaseCause(report *status.Report, causes []*Finding) []*Finding {
 	current := &report.Status
 	switch current.Phase {
 	case rollout.Misconfigured:
-		return append(pods, stuck(BadSteps, current.Message, "correct the annotation"))
+		return append(causes, stuck(BadSteps, current.Message, "correct the annotation"))
 	case rollout.Aborted:
-		return append(pods, stuck(Aborted, fmt.Sprintf("revision %d was aborted: %s", current.Revision, current.Failure.Detail),
-			"revert the template at its source", "run "+e.command("muster rollout retry", report.Ref)))
+		message := fmt.Sprintf("revision %d was aborted: %s", current.Revision, current.Failure.Detail)
+		retry := "run " + e.command("muster rollout retry", report.Ref)
+		return append(causes, stuck(Aborted, message, "revert the template at its source", retry))
 	case rollout.Failing:
-		held := stuck(Held, current.Message).because(pods...)
+		held := stuck(Held, current.Message).because(causes...)
 		if current.CanReturn {
 			held.lastFixes = []string{"return to the stable revision with " + e.command("muster rollout abort", report.Ref)}
 		}
 		return []*Finding{held}
 	case rollout.AwaitingPromote:
 		promote := `run "` + report.NextCommand(e.Flags(report.Ref)) + `"`
-		paused := &Finding{Code: Paused, Text: current.Message, state: Waiting, since: current.Step.PausedAt, fixes: []string{promote}}
-		return append(pods, paused)
+		return append(causes, &Finding{
+			Code: Paused, Text: current.Message, state: Waiting, since: current.Step.PausedAt, fixes: []string{promote},
+		})
 	case rollout.AwaitingTime:
-		return append(pods, progressing(Paused, current.Message))
+		return append(causes, progressing(Paused, current.Message))
 	default:
 		if current.ConfigError == "" {
-			return pods
+			return causes
 		}
 		message := "its next release will be held: " + current.ConfigError
-		return append(pods, &Finding{Code: BadSteps, Text: message, fixes: []string{"correct the annotation"}})
+		return append(causes, &Finding{Code: BadSteps, Text: message, fixes: []string{"correct the annotation"}})
 	}
 }
 
-// withControllerCause blames the controller, if nothing else is to blame and it has work that it is not doing.
+// withControllerCause adds a finding about a workload's controller if a reconcile would write something, and no
+// other finding says that the workload is stuck or paused. Either the API server refuses the controller's creates,
+// or the controller is slow or not running. Causes that are nil are dropped.
 func (e *Explainer) withControllerCause(object cluster.APIObject, causes []*Finding) []*Finding {
-	causes = new(Finding).because(causes...).Causes
+	causes = withoutNil(causes)
 	if worstState(causes...) >= Waiting {
 		return causes
 	}
-	d := e.decide(object)
-	if len(d.Stages) == 0 {
+	decision := e.decide(object)
+	if len(decision.Stages) == 0 {
 		return causes
 	}
-	if refusal := e.lastWarning(object, "FailedCreate", "ReplicaSetCreateError"); refusal != nil && hasCreate(&d) {
+	refusal := e.lastWarning(object, "FailedCreate", "ReplicaSetCreateError")
+	if refusal != nil && hasCreate(&decision) {
 		return append(causes, explainRefusedCreate("its controller may not create what it needs", refusal.Message, time.Time{}))
 	}
-	write := d.Stages[0][0]
+	write := decision.Stages[0][0]
 	idle := progressing(ControllerIdle, fmt.Sprintf("its controller has yet to %s a %s", write.Verb, write.Ref.Kind))
 	if len(causes) == 0 && !e.recent(e.lastChange(object)) {
-		idle.state, idle.fixes = Stuck, []string{fmt.Sprintf("check that a %s controller is running, and read its log", cluster.KindOf(object))}
+		idle.state = Stuck
+		idle.fixes = []string{fmt.Sprintf("check that a %s controller is running, and read its log", cluster.KindOf(object))}
 	}
 	return append(causes, idle)
 }
 
-func hasCreate(d *effect.Decision) bool {
-	return slices.ContainsFunc(slices.Concat(d.Stages...), func(w effect.Write) bool { return w.Verb == effect.VerbCreate })
-}
-
-// lastChange is when anyone last wrote to the object, as far as the server remembers.
-func (e *Explainer) lastChange(object cluster.Object) time.Time {
-	last := object.GetCreationTimestamp().Time
-	if whole := e.Details.Whole(cluster.RefOf(object)); whole != nil {
-		for _, entry := range whole.GetManagedFields() {
-			if entry.Time != nil && entry.Time.After(last) {
-				last = entry.Time.Time
-			}
-		}
-	}
-	return last
-}
-
-// explainDeletion returns what keeps an object that was deleted from going, or nil.
-func (e *Explainer) explainDeletion(object cluster.APIObject) *Finding {
-	if object.GetDeletionTimestamp() == nil {
-		return nil
-	}
-	finalizers := slices.DeleteFunc(slices.Clone(object.GetFinalizers()), func(name string) bool {
-		return name == metav1.FinalizerDeleteDependents || name == metav1.FinalizerOrphanDependents
-	})
-	if len(finalizers) == 0 {
-		return progressing(Terminating, "it waits for the garbage collector to deal with its dependents")
-	}
-	f := stuck(Finalizer,
-		fmt.Sprintf("the %s %s %s not been removed", text.Plural(len(finalizers), "finalizer", "finalizers"),
-			strings.Join(finalizers, ", "), text.Plural(len(finalizers), "has", "have")),
-		"check the controller that set "+finalizers[0], "remove that finalizer by hand if the controller is gone for good")
-	f.since = object.GetDeletionTimestamp().Time
-	return f
+func hasCreate(decision *effect.Decision) bool {
+	writes := slices.Concat(decision.Stages...)
+	return slices.ContainsFunc(writes, func(write effect.Write) bool { return write.Verb == effect.VerbCreate })
 }

@@ -1,0 +1,55 @@
+package why
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/muster-k8s/muster/internal/analysis/status"
+	"github.com/muster-k8s/muster/internal/core/effect"
+)
+
+// daemonSetCauses explains a DaemonSet's unavailable pods, and what its controller waits for.
+func (e *Explainer) daemonSetCauses(report *status.Report) []*Finding {
+	set := report.Object.(*appsv1.DaemonSet)
+	causes := e.explainPodsByRevision(e.View.Pods.ControlledBy(set), report, set.Spec.MinReadySeconds)
+	// A DaemonSet that wants no pods counts as complete, and the user may still be asking why it has none.
+	rolledOut := report.Outcome == status.Complete && report.Counts.Wanted > 0
+	// The controller's decision depends on the nodes, which a partial view may lack.
+	if rolledOut || e.Partial {
+		return causes
+	}
+	waiting := e.decide(set).Waiting
+	switch waiting.Code {
+	case effect.LimitReached:
+		noteLimitReached(causes, waiting.Detail)
+	case effect.NoNodeSuits:
+		causes = append(causes, e.explainNoNodeSuits(set, report.Outcome))
+	default:
+	}
+	return causes
+}
+
+// noteLimitReached adds to the first stuck finding, if there is one, that its pods block the rest of a DaemonSet's
+// rolling update. The limit is a phrase such as "maxUnavailable of 1".
+func noteLimitReached(causes []*Finding, limit string) {
+	for _, cause := range causes {
+		if worstState(cause) == Stuck {
+			cause.Notes = append(cause.Notes, "which uses up its "+limit+", so no other node is updated")
+			cause.lastFixes = append(cause.lastFixes, "raise its "+limit)
+			return
+		}
+	}
+}
+
+// explainNoNodeSuits explains a DaemonSet whose template can run on no node. That is a problem only during a
+// rollout: it is normal to install a DaemonSet for a type of node that the cluster lacks.
+func (e *Explainer) explainNoNodeSuits(set *appsv1.DaemonSet, outcome status.Outcome) *Finding {
+	finding := &Finding{Code: NodeSelector, Text: "no node suits its template"}
+	finding.because(e.explainNoEligibleNode(set)...)
+	if outcome == status.Complete {
+		walk(finding.Causes, func(f *Finding) {
+			f.state = Fine
+			f.fixes = nil
+		})
+	}
+	return finding
+}

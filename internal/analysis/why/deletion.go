@@ -1,0 +1,59 @@
+package why
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/text"
+)
+
+// explainDeletion explains why an object that has a deletionTimestamp still exists. It returns nil for an object
+// that has none.
+func (e *Explainer) explainDeletion(object cluster.APIObject) *Finding {
+	if object.GetDeletionTimestamp() == nil {
+		return nil
+	}
+	finalizers := slices.DeleteFunc(slices.Clone(object.GetFinalizers()), isGarbageCollectorFinalizer)
+	if len(finalizers) == 0 {
+		return progressing(Terminating, "it waits for the garbage collector to deal with its dependents")
+	}
+	message := fmt.Sprintf("the %s %s %s not been removed", text.Plural(len(finalizers), "finalizer", "finalizers"),
+		strings.Join(finalizers, ", "), text.Plural(len(finalizers), "has", "have"))
+	finding := stuck(Finalizer, message,
+		"check the controller that set "+finalizers[0], "remove that finalizer by hand if the controller is gone for good")
+	finding.since = object.GetDeletionTimestamp().Time
+	return finding
+}
+
+func isGarbageCollectorFinalizer(name string) bool {
+	return name == metav1.FinalizerDeleteDependents || name == metav1.FinalizerOrphanDependents
+}
+
+// examineDeleted explains a pod that has a deletionTimestamp. nodeDown is nil unless the pod's node is down.
+func (e *Explainer) examineDeleted(pod *cluster.Pod, nodeDown *Finding) *podProblem {
+	deadline := pod.Deletion.Deadline.Time
+	deletedAt := deadline.Add(-pod.Deletion.Grace)
+	cannotFinish := func(cause *Finding) *podProblem {
+		return newPodProblem(Terminating, Stuck, deletedAt, "cannot finish terminating", "cannot finish terminating", cause)
+	}
+	var finalizers *Finding
+	if stored := e.Details.Whole(pod.Ref()); stored != nil && len(stored.GetFinalizers()) > 0 {
+		finalizers = e.explainDeletion(stored)
+	}
+	switch {
+	case nodeDown != nil && !pod.Finished():
+		nodeDown.Notes = append(nodeDown.Notes, "so nothing confirms that its containers have stopped")
+		nodeDown.fixes = []string{"bring " + pod.NodeName + " back", "delete that node once you are sure that it is off"}
+		return cannotFinish(nodeDown)
+	case finalizers != nil && (pod.Finished() || !deadline.After(e.Now)):
+		return cannotFinish(finalizers)
+	case e.recent(deadline):
+		return newPodProblem(Terminating, Progressing, deletedAt, "is terminating", "are terminating")
+	default:
+		return cannotFinish(e.unknownCause(pod))
+	}
+}

@@ -1,0 +1,33 @@
+// Package why explains what a workload, a pod or a node drain is stuck on. It reads a view of a cluster, asks the
+// controllers and the scheduler what they would do there, and writes nothing. The answer is an [Explanation]: a
+// tree of findings, each caused by those below it, with suggested fixes.
+//
+// Start at [Explainer.Explain] in kinds.go, and at [Finding].
+//
+// # Adding a cause
+//
+// A cause is a [Finding], made with stuck or progressing. If no [Code] in finding.go fits it, add one there and to
+// the table in docs/why.md. Then return the finding from the place that examines that part of the cluster:
+//
+//   - A container that does not run: examineWaiting, in containers.go.
+//   - A container that runs and is not ready: examineRunning, in readiness.go.
+//   - Any other state of a pod: examine, in pods.go. Pods with equal symptoms are examined only once, so add a
+//     field to symptoms if those that it has do not tell the new state apart.
+//   - A node that a scheduler filter rejects: declare a scheduling.Cause, give it a category in
+//     filter_categories.go, and word it in describeRejection, in filters.go.
+//   - Anything else that keeps a pod from being scheduled: unschedulable.go, or volumes.go for a claim.
+//   - A create that admission refuses: refusal.go.
+//   - A controller that waits: have it set an effect.Reason, and handle that reason's code in deployment.go,
+//     statefulset.go or daemonset.go.
+//   - A phase of a rollout: withPhaseCause, in workload.go.
+//   - Something that blocks a deletion: deletion.go.
+//   - Something that blocks a drain: drainBlockers, in node.go.
+//
+// Test it with a transcript in testdata.
+//
+// # Adding a kind
+//
+// Write a method that explains one object, and add it to the table explainers in kinds.go. For "muster why" to
+// report the kind without being given a name, add it to [Explainer.Survey] as well. Package query fills the
+// view from a live cluster, and must list the kind too.
+package why

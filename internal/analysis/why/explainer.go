@@ -1,0 +1,153 @@
+package why
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/controller/registry"
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
+)
+
+// Event is a Kubernetes event about an object.
+type Event struct {
+	// Warning is set for an event of the type Warning.
+	Warning         bool
+	Reason, Message string
+	// At is when the event last occurred.
+	At time.Time
+}
+
+// Details supplies what a view leaves out. On a live cluster a call can cost a request, so an Explainer asks about
+// only a few objects.
+type Details interface {
+	// Whole returns an object as the API server stores it, or nil if it is gone or cannot be read.
+	Whole(cluster.Ref) cluster.APIObject
+	// Events returns the events about an object, oldest first.
+	Events(cluster.Object) []Event
+}
+
+// Explainer explains the objects of one cluster at one moment. It caches the controllers that it builds, so neither
+// its fields nor the view may change after the first call, and it is not safe for concurrent use.
+type Explainer struct {
+	View *cluster.View
+	// Details must not be nil.
+	Details Details
+	// Now is the time at which the view was read.
+	Now time.Time
+	// ManagedBy says which controllers Muster runs on the cluster. The others are modelled as stock's.
+	ManagedBy registry.ManagedBy
+	// Config has the scheduler's configuration.
+	Config registry.Config
+	// Partial is set if the view lacks objects that scheduling depends on, because the user may not list them. The
+	// Explainer then quotes the cluster's scheduler, and does not run the filters itself.
+	Partial bool
+	// Final is set if nothing more will happen, as at the end of a simulation. No controller, scheduler or kubelet
+	// is then given time to react.
+	Final bool
+	// Flags returns the flags to append to a suggested command about an object, with a leading space, or "". It
+	// must not be nil.
+	Flags func(cluster.Ref) string
+
+	deciders map[deciderKey]controller.Controller
+}
+
+// deciderKey names a controller, and says whether it is to behave as stock's does or as Muster's.
+type deciderKey struct {
+	name  registry.Name
+	stock bool
+}
+
+// reactionTime is how long a controller, a scheduler or a kubelet may take to react before it is blamed.
+const reactionTime = 30 * time.Second
+
+// recent reports whether others may still be reacting to something that happened at the given time.
+func (e *Explainer) recent(at time.Time) bool { return e.stateAfter(at, reactionTime) == Progressing }
+
+// stateAfter grades a wait that began at since. It is Progressing for the allowed time, and then Stuck.
+func (e *Explainer) stateAfter(since time.Time, allowed time.Duration) State {
+	if e.Now.Sub(since) < allowed && !e.Final {
+		return Progressing
+	}
+	return Stuck
+}
+
+// command returns a command line about an object, in quotes, for use in a fix.
+func (e *Explainer) command(prefix string, ref cluster.Ref) string {
+	return fmt.Sprintf(`"%s %s%s"`, prefix, ref, e.Flags(ref))
+}
+
+// decider returns a controller that has observed every object that it watches, as it would under the engine.
+func (e *Explainer) decider(key deciderKey) controller.Controller {
+	if decider, built := e.deciders[key]; built {
+		return decider
+	}
+	managedBy := e.ManagedBy
+	if key.stock {
+		managedBy = registry.ManagedBy{}
+	}
+	view := cluster.NewView()
+	decider := managedBy.Build(key.name, view, e.Config)
+	controller.Replay(decider, view, e.View, e.Now)
+	if e.deciders == nil {
+		e.deciders = map[deciderKey]controller.Controller{}
+	}
+	e.deciders[key] = decider
+	return decider
+}
+
+func (e *Explainer) scheduler() *scheduling.Scheduler {
+	key := deciderKey{name: registry.Scheduler, stock: !e.ManagedBy.Runs(registry.Scheduler)}
+	return e.decider(key).(*scheduling.Scheduler)
+}
+
+// decide reconciles a workload once, and returns the decision without carrying it out.
+func (e *Explainer) decide(object cluster.APIObject) effect.Decision {
+	ref := cluster.RefOf(object)
+	key := deciderKey{name: registry.ControllerFor(ref.Kind), stock: !e.ManagedBy.Manages(object)}
+	return e.decider(key).Decide(ref, controller.Input{Now: e.Now, Rand: rand.New(rand.NewPCG(0, 0))})
+}
+
+// lastWarning returns the latest warning event about an object that has one of the reasons, or nil.
+func (e *Explainer) lastWarning(object cluster.Object, reasons ...string) *Event {
+	for _, event := range slices.Backward(e.Details.Events(object)) {
+		if event.Warning && slices.Contains(reasons, event.Reason) {
+			return &event
+		}
+	}
+	return nil
+}
+
+// lastChange returns when anyone last wrote to the object, according to its managedFields. Without those, it
+// returns the creationTimestamp.
+func (e *Explainer) lastChange(object cluster.Object) time.Time {
+	last := object.GetCreationTimestamp().Time
+	stored := e.Details.Whole(cluster.RefOf(object))
+	if stored == nil {
+		return last
+	}
+	for _, entry := range stored.GetManagedFields() {
+		if entry.Time != nil && entry.Time.After(last) {
+			last = entry.Time.Time
+		}
+	}
+	return last
+}
+
+// unknownCause returns the finding for an object that is stuck for no known reason. It quotes the latest events.
+func (e *Explainer) unknownCause(object cluster.Object) *Finding {
+	const maxQuoted = 3
+	events := e.Details.Events(object)
+	if len(events) == 0 {
+		return stuck(Unknown, "the cause is not known, and there are no events about it")
+	}
+	finding := stuck(Unknown, "the cause is not known; the latest events are:")
+	for _, event := range events[max(len(events)-maxQuoted, 0):] {
+		finding.Notes = append(finding.Notes, fmt.Sprintf("%s ago, %s: %s", ago(event.At, e.Now), event.Reason, event.Message))
+	}
+	return finding
+}

@@ -1,0 +1,88 @@
+package why
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// Explanation is the answer about one object. Scripts depend on its JSON fields.
+type Explanation struct {
+	// Ref names the object. Kind, Namespace and Name repeat it for JSON.
+	Ref       cluster.Ref `json:"-"`
+	Kind      string      `json:"kind"`
+	Namespace string      `json:"namespace,omitempty"`
+	Name      string      `json:"name"`
+	// State is that of the worst finding, or Fine if there is none.
+	State State `json:"state"`
+	// Reason is the code of the first root cause, or "" if nothing was found.
+	Reason Code `json:"reason,omitempty"`
+	// Summary describes the object itself, as in "2 of 3 pods are available".
+	Summary string `json:"message"`
+	// Since is when the object entered State, or zero if that is not known.
+	Since time.Time `json:"since,omitzero"`
+	// Causes are the top-level findings, the worst first.
+	Causes []*Finding `json:"causes,omitempty"`
+	// SimilarPods names the other pods that have the same owner and symptoms as this pod. Only Survey sets it.
+	SimilarPods []string `json:"alike,omitempty"`
+	// Fixes has at most one entry for each top-level finding, in which its alternatives are joined by "or".
+	Fixes []string `json:"mends,omitempty"`
+}
+
+// newExplanation sums up the findings about an object. It ignores those that are nil.
+func newExplanation(ref cluster.Ref, summary string, causes ...*Finding) Explanation {
+	causes = withoutNil(causes)
+	slices.SortStableFunc(causes, func(a, b *Finding) int { return cmp.Compare(worstState(b), worstState(a)) })
+	state := worstState(causes...)
+	return Explanation{
+		Ref:       ref,
+		Kind:      ref.Kind.String(),
+		Namespace: ref.Namespace,
+		Name:      ref.Name,
+		State:     state,
+		Reason:    rootCode(causes),
+		Summary:   summary,
+		Since:     stateSince(causes, state),
+		Causes:    causes,
+		Fixes:     joinFixes(causes),
+	}
+}
+
+// Obvious returns the explanation of an object that is stuck for one cause, which the caller has found itself.
+func Obvious(ref cluster.Ref, summary string, code Code, cause string, fixes ...string) Explanation {
+	return newExplanation(ref, summary, stuck(code, cause, fixes...))
+}
+
+// rootCode follows the first cause at each level, and returns the code of the last.
+func rootCode(causes []*Finding) Code {
+	var code Code
+	for len(causes) > 0 {
+		code = causes[0].Code
+		causes = causes[0].Causes
+	}
+	return code
+}
+
+// stateSince returns the time of the first finding that has a time and whose worstState is the given state.
+func stateSince(causes []*Finding, state State) time.Time {
+	var since time.Time
+	walk(causes, func(f *Finding) {
+		if since.IsZero() && worstState(f) == state {
+			since = f.since
+		}
+	})
+	return since
+}
+
+func joinFixes(causes []*Finding) []string {
+	var fixes []string
+	for _, cause := range causes {
+		if alternatives := cause.appendFixes(nil); len(alternatives) > 0 {
+			fixes = appendMissing(fixes, strings.Join(alternatives, ", or "))
+		}
+	}
+	return fixes
+}

@@ -1,0 +1,91 @@
+package why
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// Survey explains every object that is not Fine in a namespace, the worst first. The namespace "" stands for the
+// whole cluster, including its nodes. A workload's explanation covers its ReplicaSets and pods, which are not
+// listed separately.
+func (e *Explainer) Survey(namespace string) []Explanation {
+	var found []Explanation
+	for _, object := range e.surveyCandidates() {
+		if !inNamespace(object, namespace) {
+			continue
+		}
+		explanation := e.Explain(object)
+		if explanation.State != Fine {
+			found = append(found, explanation)
+		}
+	}
+	found = append(found, e.surveyOtherPods(namespace)...)
+	slices.SortStableFunc(found, func(a, b Explanation) int { return cmp.Compare(b.State, a.State) })
+	return found
+}
+
+func inNamespace(object cluster.Object, namespace string) bool {
+	return namespace == "" || object.GetNamespace() == namespace
+}
+
+// surveyCandidates returns the objects other than pods that a survey examines: the workloads that have rollouts,
+// the ReplicaSets that belong to no Deployment, and the nodes that are cordoned or down.
+func (e *Explainer) surveyCandidates() []cluster.Object {
+	var candidates []cluster.Object
+	for _, object := range workload.All(e.View) {
+		candidates = append(candidates, object)
+	}
+	for _, rs := range e.View.ReplicaSets.All() {
+		if !cluster.KindDeployment.MatchesOwner(cluster.ControllerOf(rs)) {
+			candidates = append(candidates, rs)
+		}
+	}
+	for _, node := range e.View.Nodes.All() {
+		if node.Spec.Unschedulable || e.nodeDown(node) != nil {
+			candidates = append(candidates, node)
+		}
+	}
+	return candidates
+}
+
+// surveyOtherPods explains the pods that no surveyed workload covers. Pods that have the same owner, such as a Job,
+// and the same symptoms share one explanation.
+func (e *Explainer) surveyOtherPods(namespace string) []Explanation {
+	var found []Explanation
+	indexByGroup := map[string]int{}
+	for _, pod := range e.View.Pods.All() {
+		healthy := pod.Active() && pod.Ready
+		if !inNamespace(pod, namespace) || healthy || finishedAndKept(pod) || e.hasSurveyedOwner(pod) {
+			continue
+		}
+		group := string(pod.UID)
+		if owner := cluster.ControllerOf(pod); owner != nil {
+			group = fmt.Sprint(owner.UID, e.symptomsOf(pod))
+		}
+		if i, seen := indexByGroup[group]; seen {
+			found[i].SimilarPods = append(found[i].SimilarPods, pod.Name)
+			continue
+		}
+		explanation := e.explainPod(pod)
+		if explanation.State != Fine {
+			indexByGroup[group] = len(found)
+			found = append(found, explanation)
+		}
+	}
+	return found
+}
+
+// hasSurveyedOwner reports whether the pod's controller is a ReplicaSet, StatefulSet or DaemonSet in the view.
+func (e *Explainer) hasSurveyedOwner(pod *cluster.Pod) bool {
+	owner := cluster.ControllerOf(pod)
+	for _, kind := range []cluster.Kind{cluster.KindReplicaSet, cluster.KindStatefulSet, cluster.KindDaemonSet} {
+		if kind.MatchesOwner(owner) {
+			return e.View.Get(cluster.Ref{Kind: kind, Namespace: pod.GetNamespace(), Name: owner.Name}) != nil
+		}
+	}
+	return false
+}
