@@ -49,21 +49,21 @@ func NoElection() Election {
 	return election
 }
 
-// office is some controllers, and the Lease that entitles a process to run them.
-type office struct {
-	*server
+// leaderElector is some controllers, and the Lease that entitles a process to run them.
+type leaderElector struct {
+	*manager
 	lease       cluster.Ref
 	controllers []registry.Name
 	lock        *resourcelock.LeaseLock
 
-	leads atomic.Bool
-	// tenure keeps the end of one from overtaking the start of the next.
-	tenure sync.Mutex
-	// mandate is the renew deadline after the last renewal, counted from before that was sent.
-	mandate atomic.Pointer[time.Time]
+	isLeader atomic.Bool
+	// callbackMutex keeps the end of one from overtaking the start of the next.
+	callbackMutex sync.Mutex
+	// writeDeadline is the renew deadline after the last renewal, counted from before that was sent.
+	writeDeadline atomic.Pointer[time.Time]
 }
 
-func usualLease(config registry.Config, name registry.Name) cluster.Ref {
+func defaultLease(config registry.Config, name registry.Name) cluster.Ref {
 	lease := registry.LeaseRef
 	switch name {
 	case registry.SimNodes:
@@ -79,7 +79,7 @@ func usualLease(config registry.Config, name registry.Name) cluster.Ref {
 	return lease
 }
 
-func (s *server) newOffices() (offices []*office, err error) {
+func (s *manager) newLeaderElectors() (electors []*leaderElector, err error) {
 	config := rest.CopyConfig(s.config)
 	config.QPS, config.Timeout = -1, s.Election.RenewDeadline/2
 	client, err := coordinationclient.NewForConfig(config)
@@ -89,34 +89,34 @@ func (s *server) newOffices() (offices []*office, err error) {
 	host, _ := os.Hostname()
 	identity := resourcelock.ResourceLockConfig{Identity: fmt.Sprintf("muster_%s_%s", host, uuid.NewUUID())}
 	for _, name := range s.Engine.Controllers {
-		lease := usualLease(s.Engine, name)
+		lease := defaultLease(s.Engine, name)
 		if name == registry.Scheduler {
 			lease.Name, lease.Namespace = cmp.Or(s.Election.SchedulerLease, lease.Name), cmp.Or(s.Election.SchedulerNamespace, lease.Namespace)
 		}
-		i := slices.IndexFunc(offices, func(o *office) bool { return o.lease == lease })
+		i := slices.IndexFunc(electors, func(o *leaderElector) bool { return o.lease == lease })
 		if i < 0 {
-			o := &office{server: s, lease: lease}
+			o := &leaderElector{manager: s, lease: lease}
 			o.lock = &resourcelock.LeaseLock{
-				LeaseMeta: metav1.ObjectMeta{Namespace: lease.Namespace, Name: lease.Name}, LockConfig: identity, Client: leases{client.Leases(lease.Namespace), o},
+				LeaseMeta: metav1.ObjectMeta{Namespace: lease.Namespace, Name: lease.Name}, LockConfig: identity, Client: leaseClient{client.Leases(lease.Namespace), o},
 			}
-			if _, err := o.newElector(); err != nil {
+			if _, err := o.newClientGoElector(); err != nil {
 				return nil, fmt.Errorf("leader election: %w", err)
 			}
-			i, offices = len(offices), append(offices, o)
+			i, electors = len(electors), append(electors, o)
 		}
-		offices[i].controllers = append(offices[i].controllers, name)
+		electors[i].controllers = append(electors[i].controllers, name)
 	}
-	return offices, nil
+	return electors, nil
 }
 
-func (o *office) newElector() (*leaderelection.LeaderElector, error) {
+func (o *leaderElector) newClientGoElector() (*leaderelection.LeaderElector, error) {
 	return leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: o.lock, Name: o.lease.Name,
 		LeaseDuration: o.Election.LeaseDuration, RenewDeadline: o.Election.RenewDeadline, RetryPeriod: o.Election.RetryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(ctx context.Context) {
-				o.tenure.Lock()
-				defer o.tenure.Unlock()
+				o.callbackMutex.Lock()
+				defer o.callbackMutex.Unlock()
 				o.setLeading(true)
 				<-ctx.Done()
 				o.setLeading(false)
@@ -126,23 +126,23 @@ func (o *office) newElector() (*leaderelection.LeaderElector, error) {
 	})
 }
 
-func (o *office) setLeading(leads bool) {
-	o.leads.Store(leads)
-	o.metrics.leading.WithLabelValues(o.lease.Name).Set(float64(workload.One(leads)))
-	o.notify()
+func (o *leaderElector) setLeading(isLeader bool) {
+	o.isLeader.Store(isLeader)
+	o.metrics.leading.WithLabelValues(o.lease.Name).Set(float64(workload.One(isLeader)))
+	o.requestRestart()
 }
 
-// campaign stands for election again and again, until ctx ends. It then gives up the Lease.
-func (o *office) campaign(ctx context.Context) {
+// run stands for election again and again, until ctx ends. It then gives up the Lease.
+func (o *leaderElector) run(ctx context.Context) {
 	o.metrics.leading.WithLabelValues(o.lease.Name).Set(0)
 	switch {
 	case o.Election.Elect:
 		for ctx.Err() == nil {
-			elector, _ := o.newElector() // it has been made once
+			elector, _ := o.newClientGoElector() // it has been made once
 			elector.Run(ctx)
 		}
 	case o.lease == registry.LeaseRef:
-		o.preside(ctx)
+		o.holdWithoutElection(ctx)
 	default:
 		o.setLeading(true)
 		return
@@ -155,8 +155,8 @@ func (o *office) campaign(ctx context.Context) {
 	}
 }
 
-// preside holds the Lease with no election, since commands read there what is served.
-func (o *office) preside(ctx context.Context) {
+// holdWithoutElection holds the Lease with no election, since commands read there what is served.
+func (o *leaderElector) holdWithoutElection(ctx context.Context) {
 	for since := metav1.Now(); ctx.Err() == nil; {
 		record := resourcelock.LeaderElectionRecord{
 			HolderIdentity: o.lock.Identity(), LeaseDurationSeconds: int(o.Election.LeaseDuration.Seconds()), AcquireTime: since, RenewTime: metav1.Now(),
@@ -170,7 +170,7 @@ func (o *office) preside(ctx context.Context) {
 		if err != nil && ctx.Err() == nil {
 			o.Log.Warn("Cannot renew the Lease, so commands will take this cluster for a stock one", "lease", o.lease.Name, "err", err)
 		}
-		if !o.leads.Load() {
+		if !o.isLeader.Load() {
 			o.setLeading(true)
 		}
 		select {
@@ -180,27 +180,27 @@ func (o *office) preside(ctx context.Context) {
 	}
 }
 
-// leases is the client of an office's lock. It puts on the Lease what is served, and notes each renewal.
-type leases struct {
+// leaseClient is the client of an office's lock. It puts on the Lease what is served, and notes each renewal.
+type leaseClient struct {
 	coordinationclient.LeaseInterface
-	office *office
+	leaderElector *leaderElector
 }
 
-func (l leases) Leases(string) coordinationclient.LeaseInterface { return l }
+func (l leaseClient) Leases(string) coordinationclient.LeaseInterface { return l }
 
-func (l leases) Create(ctx context.Context, lease *coordinationv1.Lease, options metav1.CreateOptions) (*coordinationv1.Lease, error) {
+func (l leaseClient) Create(ctx context.Context, lease *coordinationv1.Lease, options metav1.CreateOptions) (*coordinationv1.Lease, error) {
 	return l.renew(lease, func() (*coordinationv1.Lease, error) { return l.LeaseInterface.Create(ctx, lease, options) })
 }
 
-func (l leases) Update(ctx context.Context, lease *coordinationv1.Lease, options metav1.UpdateOptions) (*coordinationv1.Lease, error) {
+func (l leaseClient) Update(ctx context.Context, lease *coordinationv1.Lease, options metav1.UpdateOptions) (*coordinationv1.Lease, error) {
 	return l.renew(lease, func() (*coordinationv1.Lease, error) { return l.LeaseInterface.Update(ctx, lease, options) })
 }
 
-func (l leases) renew(lease *coordinationv1.Lease, write func() (*coordinationv1.Lease, error)) (*coordinationv1.Lease, error) {
-	o := l.office
+func (l leaseClient) renew(lease *coordinationv1.Lease, write func() (*coordinationv1.Lease, error)) (*coordinationv1.Lease, error) {
+	o := l.leaderElector
 	if o.lease == registry.LeaseRef {
 		served := o.Engine
-		served.Controllers = o.serving(served.Controllers)
+		served.Controllers = o.enabledControllers(served.Controllers)
 		for key, value := range served.Notice() {
 			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)
 		}
@@ -208,21 +208,21 @@ func (l leases) renew(lease *coordinationv1.Lease, write func() (*coordinationv1
 	until := time.Now().Add(o.Election.RenewDeadline)
 	written, err := write()
 	if err == nil {
-		o.mandate.Store(&until)
+		o.writeDeadline.Store(&until)
 	}
 	return written, err
 }
 
-var errMandateOver = errors.New("the Lease has not been renewed in time, so another process may be leading")
+var errRenewDeadlinePassed = errors.New("the Lease has not been renewed in time, so another process may be leading")
 
-// fence refuses every write past the renew deadline of any of the offices. The elector would notice
+// enforceRenewDeadline refuses every write past the renew deadline of any of the offices. The elector would notice
 // too, but later, and not before a process that was suspended has sent what it had in hand.
-func fence(offices []*office) transport.WrapperFunc {
+func enforceRenewDeadline(electors []*leaderElector) transport.WrapperFunc {
 	return func(next http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(request *http.Request) (*http.Response, error) {
-			for _, o := range offices {
-				if request.Method != http.MethodGet && o.Election.Elect && time.Now().After(*o.mandate.Load()) {
-					return nil, errMandateOver
+			for _, o := range electors {
+				if request.Method != http.MethodGet && o.Election.Elect && time.Now().After(*o.writeDeadline.Load()) {
+					return nil, errRenewDeadlinePassed
 				}
 			}
 			return next.RoundTrip(request)

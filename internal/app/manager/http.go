@@ -13,8 +13,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// listen serves health and metrics until ctx ends.
-func (s *server) listen(ctx context.Context, group *sync.WaitGroup) error {
+// startHTTPServer serves health and metrics until ctx ends.
+func (s *manager) startHTTPServer(ctx context.Context, group *sync.WaitGroup) error {
 	if s.Address == "" {
 		return nil
 	}
@@ -40,7 +40,7 @@ func (s *server) listen(ctx context.Context, group *sync.WaitGroup) error {
 
 // serveLiveness fails once the engine has stopped a controller. The kubelet then restarts the process, which also
 // lets a standby take over.
-func (s *server) serveLiveness(w http.ResponseWriter, _ *http.Request) {
+func (s *manager) serveLiveness(w http.ResponseWriter, _ *http.Request) {
 	if stopped := s.stopped.Load(); stopped != nil {
 		http.Error(w, "stopped after repeated panics: "+strings.Join(*stopped, ", "), http.StatusInternalServerError)
 		return
@@ -49,7 +49,7 @@ func (s *server) serveLiveness(w http.ResponseWriter, _ *http.Request) {
 }
 
 // serveReadiness passes on a standby too, because an update of Muster's own Deployment could otherwise never finish.
-func (s *server) serveReadiness(w http.ResponseWriter, request *http.Request) {
+func (s *manager) serveReadiness(w http.ResponseWriter, request *http.Request) {
 	if s.starting.Load() {
 		http.Error(w, "still reading the cluster", http.StatusServiceUnavailable)
 		return

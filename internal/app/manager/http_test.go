@@ -26,7 +26,7 @@ func (panickingController) Decide(cluster.Ref, controller.Input) effect.Decision
 }
 
 func TestHealthChecksFailOnceAControllerIsStopped(t *testing.T) {
-	s := &server{metrics: newMetrics()}
+	s := &manager{metrics: newMetrics()}
 	build := func(*cluster.View) []controller.Controller { return []controller.Controller{panickingController{}} }
 	e := engine.New(build, engine.Options{})
 	require := func(code int, body string) {

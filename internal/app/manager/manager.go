@@ -21,8 +21,8 @@ import (
 	"github.com/muster-k8s/muster/internal/engine"
 )
 
-// gatherFor is how long a change of leadership waits for others, as at the start, since each restarts the engine.
-const gatherFor = 200 * time.Millisecond
+// leadershipDebounce is how long a change of leadership waits for others, as at the start, since each restarts the engine.
+const leadershipDebounce = 200 * time.Millisecond
 
 // Options configure Run.
 type Options struct {
@@ -38,91 +38,91 @@ type Options struct {
 	MutatePod func(*corev1.Pod)
 }
 
-type server struct {
+type manager struct {
 	Options
-	config  *rest.Config
-	client  *live.Client
-	metrics *metrics
-	offices []*office
-	// changed is told when an office is won or lost, or a controller gives way.
-	changed chan struct{}
+	config   *rest.Config
+	client   *live.Client
+	metrics  *metrics
+	electors []*leaderElector
+	// restart is told when an office is won or lost, or a controller gives way.
+	restart chan struct{}
 	// starting is set while the engine is to run and has yet to read the cluster.
 	starting atomic.Bool
 	// stopped has the names of the controllers that the running engine has stopped, or is nil if there are none.
 	stopped atomic.Pointer[[]string]
 
-	mutex   sync.Mutex
-	yielded []registry.Name
+	mutex    sync.Mutex
+	disabled []registry.Name
 }
 
 // Run serves until ctx ends.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
-	s := &server{Options: options, config: config, metrics: newMetrics(), changed: make(chan struct{}, 1)}
+	s := &manager{Options: options, config: config, metrics: newMetrics(), restart: make(chan struct{}, 1)}
 	s.starting.Store(true)
 	var err error
 	if s.client, err = live.NewClient(config); err != nil {
 		return err
 	}
-	if s.offices, err = s.newOffices(); err != nil {
+	if s.electors, err = s.newLeaderElectors(); err != nil {
 		return err
 	}
 	var group sync.WaitGroup
 	defer group.Wait()
 	// The Leases outlast the engine, so that they are given up only after its last write.
-	tenure, resign := context.WithCancel(context.WithoutCancel(ctx))
-	defer resign()
-	if err := s.listen(tenure, &group); err != nil {
+	leaseCtx, releaseLeases := context.WithCancel(context.WithoutCancel(ctx))
+	defer releaseLeases()
+	if err := s.startHTTPServer(leaseCtx, &group); err != nil {
 		return err
 	}
-	for _, o := range s.offices {
-		group.Go(func() { o.campaign(tenure) })
+	for _, o := range s.electors {
+		group.Go(func() { o.run(leaseCtx) })
 	}
 	for ctx.Err() == nil {
-		s.gather(ctx)
-		if err := s.term(ctx); err != nil {
+		s.waitForOtherLeases(ctx)
+		if err := s.runEngine(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *server) gather(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, gatherFor)
+func (s *manager) waitForOtherLeases(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, leadershipDebounce)
 	defer cancel()
-	for ctx.Err() == nil && slices.ContainsFunc(s.offices, func(o *office) bool { return !o.leads.Load() }) {
+	for ctx.Err() == nil && slices.ContainsFunc(s.electors, func(o *leaderElector) bool { return !o.isLeader.Load() }) {
 		select {
-		case <-s.changed:
+		case <-s.restart:
 		case <-ctx.Done():
 		}
 	}
 }
 
-func (s *server) notify() {
+func (s *manager) requestRestart() {
 	select {
-	case s.changed <- struct{}{}:
+	case s.restart <- struct{}{}:
 	default:
 	}
 }
 
-// serving returns those of the controllers that have not given way.
-func (s *server) serving(names []registry.Name) []registry.Name {
+// enabledControllers returns those of the controllers that have not given way.
+func (s *manager) enabledControllers(names []registry.Name) []registry.Name {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	return slices.DeleteFunc(slices.Clone(names), func(name registry.Name) bool { return slices.Contains(s.yielded, name) })
+	return slices.DeleteFunc(slices.Clone(names), func(name registry.Name) bool { return slices.Contains(s.disabled, name) })
 }
 
-// term runs the controllers that this process leads, until that changes. Each term starts
+// runEngine runs the controllers that this process leads, until that changes. Each term starts
 // from fresh lists, which have all that an earlier leader wrote.
-func (s *server) term(parent context.Context) error {
+func (s *manager) runEngine(parent context.Context) error {
 	select {
-	case <-s.changed:
+	case <-s.restart:
 	default:
 	}
 	ctx, end := context.WithCancel(parent)
 	defer end()
 	go func() {
 		select {
-		case <-s.changed:
+		case <-s.restart:
 			end()
 		case <-ctx.Done():
 		}
@@ -130,10 +130,10 @@ func (s *server) term(parent context.Context) error {
 
 	engine := s.Engine
 	engine.Controllers = nil
-	var held []*office
-	for _, o := range s.offices {
-		if o.leads.Load() {
-			engine.Controllers, held = append(engine.Controllers, s.serving(o.controllers)...), append(held, o)
+	var held []*leaderElector
+	for _, o := range s.electors {
+		if o.isLeader.Load() {
+			engine.Controllers, held = append(engine.Controllers, s.enabledControllers(o.controllers)...), append(held, o)
 		}
 	}
 	if s.starting.Store(len(engine.Controllers) > 0); len(engine.Controllers) == 0 {
@@ -141,16 +141,16 @@ func (s *server) term(parent context.Context) error {
 		<-ctx.Done()
 		return nil
 	}
-	engine.Gates.NullTimestamps = s.olderThan(ctx, version.MajorMinor(1, 34))
+	engine.Gates.NullTimestamps = s.isServerOlderThan(ctx, version.MajorMinor(1, 34))
 	config := rest.CopyConfig(s.config)
 	config.Wrap(s.metrics.countRequests)
-	config.Wrap(fence(held))
+	config.Wrap(enforceRenewDeadline(held))
 	managedBy := engine.ManagedBy()
-	rivals := newRivalry(managedBy, func(kind cluster.Kind, sign cluster.Ref) { s.giveWay(parent, managedBy, kind, sign) })
+	conflicts := newConflictDetector(managedBy, func(kind cluster.Kind, seenOn cluster.Ref) { s.disableController(parent, managedBy, kind, seenOn) })
 	defer s.metrics.queueDepth.Reset()
 	defer s.stopped.Store(nil)
 	return live.Run(ctx, config, live.Options{
-		Build: engine.Build, Log: s.Log, OnObject: rivals.observe, OnStep: s.observeStep, MutatePod: s.MutatePod,
+		Build: engine.Build, Log: s.Log, OnObject: conflicts.observe, OnStep: s.observeStep, MutatePod: s.MutatePod,
 		OnSynced: func() {
 			s.starting.Store(false)
 			if s.Log.Info("Running", "controllers", registry.Join(engine.Controllers)); s.OnRunning != nil {
@@ -161,15 +161,15 @@ func (s *server) term(parent context.Context) error {
 }
 
 // observeStep runs on the engine's goroutine after each step.
-func (s *server) observeStep(e *engine.Engine, output engine.Output) {
+func (s *manager) observeStep(e *engine.Engine, output engine.Output) {
 	s.metrics.observe(e, output)
 	if stopped := e.Stopped(); len(stopped) > 0 {
 		s.stopped.Store(new(stopped))
 	}
 }
 
-// olderThan asks the API server for its release, until it answers.
-func (s *server) olderThan(ctx context.Context, release *version.Version) (older bool) {
+// isServerOlderThan asks the API server for its release, until it answers.
+func (s *manager) isServerOlderThan(ctx context.Context, release *version.Version) (older bool) {
 	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		own, err := s.client.ServerVersion(ctx)
 		if older = err == nil && own.LessThan(release); err != nil && ctx.Err() == nil {

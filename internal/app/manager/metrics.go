@@ -15,11 +15,11 @@ import (
 
 // metrics have stock's names where they measure the same.
 type metrics struct {
-	registry                     *prometheus.Registry
-	leading, yielded, queueDepth *prometheus.GaugeVec
-	requests, retries, attempts  *prometheus.CounterVec
-	steps, aborts                *prometheus.CounterVec
-	victims, evictions           prometheus.Counter
+	registry                          *prometheus.Registry
+	leading, stockRunning, queueDepth *prometheus.GaugeVec
+	requests, retries, attempts       *prometheus.CounterVec
+	steps, aborts                     *prometheus.CounterVec
+	victims, evictions                prometheus.Counter
 }
 
 func newMetrics() *metrics {
@@ -32,17 +32,17 @@ func newMetrics() *metrics {
 		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	return &metrics{
-		registry:   registry,
-		leading:    gauge("leader_election_master_status", "1 while this process holds the Lease.", "name"),
-		yielded:    gauge("muster_stock_controller_running", "1 once stock's controller has been seen at work, and Muster has stopped managing the kind.", "kind"),
-		queueDepth: gauge("workqueue_depth", "Keys that wait to be decided.", "name"),
-		requests:   counter("rest_client_requests_total", "Requests to the API server.", "code", "host", "method"),
-		retries:    counter("workqueue_retries_total", "Keys that are decided again after a refused write or a panic.", "name"),
-		attempts:   counter("scheduler_schedule_attempts_total", "Pods that were bound, and those that were given a new reason why they cannot be.", "profile", "result"),
-		steps:      counter("muster_rollout_steps_total", "Steps that rollouts have begun, pauses included.", "kind", "namespace"),
-		aborts:     counter("muster_rollout_aborts_total", "Rollouts that were aborted.", "kind", "namespace"),
-		victims:    counter("muster_preempted_pods_total", "Pods that were preempted.").WithLabelValues(),
-		evictions:  counter("taint_eviction_controller_pod_deletions_total", "Pods that were evicted for a NoExecute taint.").WithLabelValues(),
+		registry:     registry,
+		leading:      gauge("leader_election_master_status", "1 while this process holds the Lease.", "name"),
+		stockRunning: gauge("muster_stock_controller_running", "1 once stock's controller has been seen at work, and Muster has stopped managing the kind.", "kind"),
+		queueDepth:   gauge("workqueue_depth", "Keys that wait to be decided.", "name"),
+		requests:     counter("rest_client_requests_total", "Requests to the API server.", "code", "host", "method"),
+		retries:      counter("workqueue_retries_total", "Keys that are decided again after a refused write or a panic.", "name"),
+		attempts:     counter("scheduler_schedule_attempts_total", "Pods that were bound, and those that were given a new reason why they cannot be.", "profile", "result"),
+		steps:        counter("muster_rollout_steps_total", "Steps that rollouts have begun, pauses included.", "kind", "namespace"),
+		aborts:       counter("muster_rollout_aborts_total", "Rollouts that were aborted.", "kind", "namespace"),
+		victims:      counter("muster_preempted_pods_total", "Pods that were preempted.").WithLabelValues(),
+		evictions:    counter("taint_eviction_controller_pod_deletions_total", "Pods that were evicted for a NoExecute taint.").WithLabelValues(),
 	}
 }
 

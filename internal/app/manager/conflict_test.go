@@ -39,9 +39,9 @@ func TestStockIsNoticedOnlyOnWorkloadsThatMusterManages(t *testing.T) {
 		{"a StatefulSet's status", &appsv1.StatefulSet{}, "status", nil},
 	} {
 		var got []cluster.Kind
-		detector := newRivalry(managedBy, func(kind cluster.Kind, _ cluster.Ref) { got = append(got, kind) })
+		detector := newConflictDetector(managedBy, func(kind cluster.Kind, _ cluster.Ref) { got = append(got, kind) })
 		test.object.SetManagedFields([]metav1.ManagedFieldsEntry{
-			{Manager: stockManager, Subresource: test.subresource, Time: new(metav1.NewTime(time.Unix(1, 0))), FieldsV1: &replicas},
+			{Manager: stockFieldManager, Subresource: test.subresource, Time: new(metav1.NewTime(time.Unix(1, 0))), FieldsV1: &replicas},
 		})
 		detector.observe(test.object, live.Changed)
 		if !slices.Equal(got, test.want) {

@@ -23,12 +23,12 @@ type RBACRules map[string][]rbacv1.PolicyRule
 
 // RBACRulesFor works them out from what the controllers watch and write.
 func RBACRulesFor(config registry.Config) RBACRules {
-	everywhere, nodeLeases := grants{}, grants{}
+	clusterWide, nodeLeases := permissions{}, permissions{}
 	grant := func(kind cluster.Kind, subresource string, verbs ...string) {
 		if kind == cluster.KindLease {
 			nodeLeases.add(kind.GroupResource(), subresource, verbs...)
 		} else {
-			everywhere.add(kind.GroupResource(), subresource, verbs...)
+			clusterWide.add(kind.GroupResource(), subresource, verbs...)
 		}
 	}
 	for _, c := range config.Build(cluster.NewView()) {
@@ -36,13 +36,13 @@ func RBACRulesFor(config registry.Config) RBACRules {
 			grant(kind, "", "get", "list", "watch")
 		}
 	}
-	everywhere.add(corev1.Resource("events"), "", "create", "patch")
+	clusterWide.add(corev1.Resource("events"), "", "create", "patch")
 	leases := sets.New[string]()
 	for _, name := range config.Controllers {
-		leases.Insert(usualLease(config, name).Name)
+		leases.Insert(defaultLease(config, name).Name)
 		for kind, verbs := range name.Writes() {
 			for _, verb := range verbs {
-				subresource, apiVerb := request(verb)
+				subresource, apiVerb := rbacVerb(verb)
 				grant(kind, subresource, apiVerb)
 			}
 			if registry.ControllerFor(kind) == name {
@@ -50,20 +50,20 @@ func RBACRulesFor(config registry.Config) RBACRules {
 			}
 		}
 		if name == registry.Scheduler {
-			everywhere.add(schema.GroupResource{Group: "resource.k8s.io", Resource: "deviceclasses"}, "", "list")
+			clusterWide.add(schema.GroupResource{Group: "resource.k8s.io", Resource: "deviceclasses"}, "", "list")
 		}
 	}
 	lease := rbacv1.PolicyRule{APIGroups: []string{coordinationv1.GroupName}, Resources: []string{"leases"}}
 	create, renew := lease, lease // RBAC cannot limit a create to a name
 	create.Verbs, renew.Verbs, renew.ResourceNames = []string{"create"}, []string{"get", "update"}, sets.List(leases)
-	rights := RBACRules{"": everywhere.rules(), metav1.NamespaceSystem: {create, renew}}
+	rules := RBACRules{"": clusterWide.rules(), metav1.NamespaceSystem: {create, renew}}
 	if len(nodeLeases) > 0 {
-		rights[corev1.NamespaceNodeLease] = nodeLeases.rules()
+		rules[corev1.NamespaceNodeLease] = nodeLeases.rules()
 	}
-	return rights
+	return rules
 }
 
-func request(verb effect.Verb) (subresource, apiVerb string) {
+func rbacVerb(verb effect.Verb) (subresource, apiVerb string) {
 	switch verb {
 	case effect.VerbBind:
 		return "binding", "create"
@@ -74,16 +74,16 @@ func request(verb effect.Verb) (subresource, apiVerb string) {
 	}
 }
 
-// grants holds the verbs for each resource.
-type grants map[schema.GroupResource]sets.Set[string]
+// permissions holds the verbs for each resource.
+type permissions map[schema.GroupResource]sets.Set[string]
 
-func (g grants) add(resource schema.GroupResource, subresource string, verbs ...string) {
+func (g permissions) add(resource schema.GroupResource, subresource string, verbs ...string) {
 	resource.Resource = strings.TrimSuffix(resource.Resource+"/"+subresource, "/")
 	g[resource] = g[resource].Clone().Insert(verbs...)
 }
 
 // rules puts together the resources of a group that have the same verbs.
-func (g grants) rules() (rules []rbacv1.PolicyRule) {
+func (g permissions) rules() (rules []rbacv1.PolicyRule) {
 	for _, resource := range slices.SortedFunc(maps.Keys(g), func(a, b schema.GroupResource) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Resource, b.Resource))
 	}) {

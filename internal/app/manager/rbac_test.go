@@ -14,7 +14,7 @@ import (
 
 var rewrite = flag.Bool("rewrite", false, "write the RBAC in deploy/ instead of checking it")
 
-func TestDeployHasTheLeastRights(t *testing.T) {
+func TestDeployHasTheGeneratedRBACRules(t *testing.T) {
 	for _, base := range []struct{ folder, account, controllers, schedulerName string }{
 		{"scheduler", "muster-scheduler", "scheduler", "muster"},
 		{"controllers", "muster", "*,-nodelifecycle,-scheduler", ""},
