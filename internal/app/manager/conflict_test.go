@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"slices"
 	"testing"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,7 +14,7 @@ import (
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
-func TestStockIsNoticedOnlyOnWorkloadsThatMusterManages(t *testing.T) {
+func TestAConflictIsDetectedOnlyOnWorkloadsThatMusterManages(t *testing.T) {
 	var replicas metav1.FieldsV1
 	if err := json.Unmarshal([]byte(`{"f:spec":{"f:replicas":{}}}`), &replicas); err != nil {
 		t.Fatal(err)
@@ -24,6 +23,7 @@ func TestStockIsNoticedOnlyOnWorkloadsThatMusterManages(t *testing.T) {
 	owned.OwnerReferences = append(owned.OwnerReferences, workload.ControllerRef(&appsv1.Deployment{}))
 	managedBy := registry.Config{Controllers: []registry.Name{registry.Deployment}}.ManagedBy()
 	conflict := []cluster.Kind{cluster.KindDeployment}
+	writtenAt := metav1.Unix(1, 0)
 
 	for _, test := range []struct {
 		name        string
@@ -41,7 +41,7 @@ func TestStockIsNoticedOnlyOnWorkloadsThatMusterManages(t *testing.T) {
 		var got []cluster.Kind
 		detector := newConflictDetector(managedBy, func(kind cluster.Kind, _ cluster.Ref) { got = append(got, kind) })
 		test.object.SetManagedFields([]metav1.ManagedFieldsEntry{
-			{Manager: stockFieldManager, Subresource: test.subresource, Time: new(metav1.NewTime(time.Unix(1, 0))), FieldsV1: &replicas},
+			{Manager: stockFieldManager, Subresource: test.subresource, Time: &writtenAt, FieldsV1: &replicas},
 		})
 		detector.observe(test.object, live.Changed)
 		if !slices.Equal(got, test.want) {

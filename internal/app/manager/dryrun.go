@@ -16,38 +16,61 @@ import (
 )
 
 // DryRun returns the writes that the controllers would start with, and makes none.
-func DryRun(ctx context.Context, client *live.Client, config registry.Config) (writes []effect.Write, err error) {
-	read, loaded := cluster.NewView(), map[cluster.Kind]bool{}
-	for _, c := range config.Build(cluster.NewView()) {
-		for _, kind := range c.Watches() {
-			var scope live.Scope
-			if kind == cluster.KindLease {
-				scope.Namespace = corev1.NamespaceNodeLease
-			}
-			if !loaded[kind] {
-				if loaded[kind], err = true, client.Load(ctx, read, scope, kind); err != nil {
-					return nil, err
-				}
-			}
-		}
+func DryRun(ctx context.Context, client *live.Client, config registry.Config) ([]effect.Write, error) {
+	listed, err := listWatchedKinds(ctx, client, config)
+	if err != nil {
+		return nil, err
 	}
-	in := controller.Input{Now: time.Now(), Rand: rand.New(rand.NewPCG(config.Seed, 0))}
+	input := controller.Input{Now: time.Now(), Rand: rand.New(rand.NewPCG(config.Seed, 0))}
+	var writes []effect.Write
 	for _, name := range config.Controllers {
-		view, alone := cluster.NewView(), config
-		alone.Controllers = []registry.Name{name}
-		c := alone.Build(view)[0]
-		decided := map[cluster.Ref]bool{}
-		for _, mark := range controller.Replay(c, view, read, in.Now) {
-			if decided[mark.Key] {
+		writes = append(writes, reconcileOnce(config, name, listed, input)...)
+	}
+	return slices.DeleteFunc(writes, func(write effect.Write) bool {
+		return !write.Mutates() || write.Ref.Kind == cluster.KindLease
+	}), nil
+}
+
+// listWatchedKinds returns a view of every object that the controllers would watch.
+func listWatchedKinds(ctx context.Context, client *live.Client, config registry.Config) (*cluster.View, error) {
+	view := cluster.NewView()
+	loaded := map[cluster.Kind]bool{}
+	for _, decider := range config.Build(cluster.NewView()) {
+		for _, kind := range decider.Watches() {
+			if loaded[kind] {
 				continue
 			}
-			d := c.Decide(mark.Key, in)
-			if decided[mark.Key], writes = true, append(writes, slices.Concat(d.Stages...)...); d.Status != nil {
-				writes = append(writes, *d.Status)
+			loaded[kind] = true
+			var scope live.Scope
+			if kind == cluster.KindLease {
+				scope.Namespace = corev1.NamespaceNodeLease // Controllers watch only the nodes' heartbeats.
+			}
+			if err := client.Load(ctx, view, scope, kind); err != nil {
+				return nil, err
 			}
 		}
 	}
-	return slices.DeleteFunc(writes, func(w effect.Write) bool {
-		return !w.Mutates() || w.Ref.Kind == cluster.KindLease
-	}), nil
+	return view, nil
+}
+
+// reconcileOnce builds one controller, replays the listed objects to it, and returns its writes for each key
+// that it enqueues.
+func reconcileOnce(config registry.Config, name registry.Name, listed *cluster.View, input controller.Input) []effect.Write {
+	view := cluster.NewView()
+	config.Controllers = []registry.Name{name}
+	decider := config.Build(view)[0]
+	var writes []effect.Write
+	reconciled := map[cluster.Ref]bool{}
+	for _, item := range controller.Replay(decider, view, listed, input.Now) {
+		if reconciled[item.Key] {
+			continue
+		}
+		reconciled[item.Key] = true
+		decision := decider.Decide(item.Key, input)
+		writes = append(writes, slices.Concat(decision.Stages...)...)
+		if decision.Status != nil {
+			writes = append(writes, *decision.Status)
+		}
+	}
+	return writes
 }

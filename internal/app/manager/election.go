@@ -3,16 +3,13 @@ package manager
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,7 +18,6 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
-	"k8s.io/client-go/transport"
 
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/controller/workload"
@@ -30,10 +26,16 @@ import (
 
 // Election is the settings of stock's --leader-elect flags.
 type Election struct {
-	// Without Elect, the process leads whatever the Leases say.
-	Elect                                     bool
-	LeaseDuration, RenewDeadline, RetryPeriod time.Duration
-	// SchedulerLease and SchedulerNamespace, if set, replace the usual ones.
+	// Elect turns leader election on. If it is false, the process runs its controllers whoever holds the Leases.
+	Elect bool
+	// LeaseDuration is how long a standby waits before it takes over a Lease that has not been renewed.
+	LeaseDuration time.Duration
+	// RenewDeadline is how long a leader may keep writing after it last renewed its Lease. It must be shorter than
+	// LeaseDuration.
+	RenewDeadline time.Duration
+	// RetryPeriod is the interval between attempts to acquire or renew a Lease.
+	RetryPeriod time.Duration
+	// SchedulerLease and SchedulerNamespace, if not empty, override the name and namespace of the scheduler's Lease.
 	SchedulerLease, SchedulerNamespace string
 }
 
@@ -51,15 +53,18 @@ func NoElection() Election {
 
 // leaderElector is some controllers, and the Lease that entitles a process to run them.
 type leaderElector struct {
-	*manager
+	manager     *manager
 	lease       cluster.Ref
 	controllers []registry.Name
 	lock        *resourcelock.LeaseLock
 
 	isLeader atomic.Bool
-	// callbackMutex keeps the end of one from overtaking the start of the next.
+	// callbackMutex is held for the whole of OnStartedLeading, which client-go calls on a new goroutine each
+	// time. If the Lease is lost and quickly acquired again, the old call could otherwise clear isLeader after
+	// the new one has set it, and the process would hold the Lease without running the controllers.
 	callbackMutex sync.Mutex
-	// writeDeadline is the renew deadline after the last renewal, counted from before that was sent.
+	// writeDeadline is the time at which the last successful renewal was sent, plus the renew deadline. It is nil
+	// until the Lease has been acquired.
 	writeDeadline atomic.Pointer[time.Time]
 }
 
@@ -69,167 +74,153 @@ func defaultLease(config registry.Config, name registry.Name) cluster.Ref {
 	case registry.SimNodes:
 		lease.Name = "muster-simnodes"
 	case registry.Scheduler:
-		// With stock's own Lease, the two never place pods together, and each is the other's standby.
+		// The default scheduler shares kube-scheduler's Lease. The two then never schedule pods at the same time, and
+		// each is the other's standby.
 		lease.Name = "kube-scheduler"
-		if own := config.NewScheduler(cluster.NewView()); !own.Serves(corev1.DefaultSchedulerName) {
-			lease.Name = "muster-scheduler-" + own.Name()
+		scheduler := config.NewScheduler(cluster.NewView())
+		if !scheduler.Serves(corev1.DefaultSchedulerName) {
+			lease.Name = "muster-scheduler-" + scheduler.Name()
 		}
 	default:
 	}
 	return lease
 }
 
-func (s *manager) newLeaderElectors() (electors []*leaderElector, err error) {
-	config := rest.CopyConfig(s.config)
-	config.QPS, config.Timeout = -1, s.Election.RenewDeadline/2
+func (m *manager) leaseFor(name registry.Name) cluster.Ref {
+	lease := defaultLease(m.Engine, name)
+	if name == registry.Scheduler {
+		lease.Name = cmp.Or(m.Election.SchedulerLease, lease.Name)
+		lease.Namespace = cmp.Or(m.Election.SchedulerNamespace, lease.Namespace)
+	}
+	return lease
+}
+
+func (m *manager) newLeaderElectors() ([]*leaderElector, error) {
+	// A renewal must not wait for a rate limiter, and one that hangs must leave time for another attempt.
+	config := rest.CopyConfig(m.config)
+	config.QPS = -1
+	config.Timeout = m.Election.RenewDeadline / 2
 	client, err := coordinationclient.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
 	host, _ := os.Hostname()
-	identity := resourcelock.ResourceLockConfig{Identity: fmt.Sprintf("muster_%s_%s", host, uuid.NewUUID())}
-	for _, name := range s.Engine.Controllers {
-		lease := defaultLease(s.Engine, name)
-		if name == registry.Scheduler {
-			lease.Name, lease.Namespace = cmp.Or(s.Election.SchedulerLease, lease.Name), cmp.Or(s.Election.SchedulerNamespace, lease.Namespace)
+	identity := fmt.Sprintf("muster_%s_%s", host, uuid.NewUUID())
+
+	var electors []*leaderElector
+	for _, name := range m.Engine.Controllers {
+		lease := m.leaseFor(name)
+		i := slices.IndexFunc(electors, func(elector *leaderElector) bool { return elector.lease == lease })
+		if i >= 0 {
+			electors[i].controllers = append(electors[i].controllers, name)
+			continue
 		}
-		i := slices.IndexFunc(electors, func(o *leaderElector) bool { return o.lease == lease })
-		if i < 0 {
-			o := &leaderElector{manager: s, lease: lease}
-			o.lock = &resourcelock.LeaseLock{
-				LeaseMeta: metav1.ObjectMeta{Namespace: lease.Namespace, Name: lease.Name}, LockConfig: identity, Client: leaseClient{client.Leases(lease.Namespace), o},
-			}
-			if _, err := o.newClientGoElector(); err != nil {
-				return nil, fmt.Errorf("leader election: %w", err)
-			}
-			i, electors = len(electors), append(electors, o)
+		elector := &leaderElector{manager: m, lease: lease, controllers: []registry.Name{name}}
+		elector.lock = &resourcelock.LeaseLock{
+			LeaseMeta:  metav1.ObjectMeta{Namespace: lease.Namespace, Name: lease.Name},
+			LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
+			Client:     leaseClient{client.Leases(lease.Namespace), elector},
 		}
-		electors[i].controllers = append(electors[i].controllers, name)
+		// client-go validates the durations when it builds an elector.
+		if _, err := elector.newClientGoElector(); err != nil {
+			return nil, fmt.Errorf("leader election: %w", err)
+		}
+		electors = append(electors, elector)
 	}
 	return electors, nil
 }
 
-func (o *leaderElector) newClientGoElector() (*leaderelection.LeaderElector, error) {
+func (e *leaderElector) newClientGoElector() (*leaderelection.LeaderElector, error) {
+	election := e.manager.Election
 	return leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: o.lock, Name: o.lease.Name,
-		LeaseDuration: o.Election.LeaseDuration, RenewDeadline: o.Election.RenewDeadline, RetryPeriod: o.Election.RetryPeriod,
+		Lock:          e.lock,
+		Name:          e.lease.Name,
+		LeaseDuration: election.LeaseDuration,
+		RenewDeadline: election.RenewDeadline,
+		RetryPeriod:   election.RetryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(ctx context.Context) {
-				o.callbackMutex.Lock()
-				defer o.callbackMutex.Unlock()
-				o.setLeading(true)
+				e.callbackMutex.Lock()
+				defer e.callbackMutex.Unlock()
+				e.setLeading(true)
 				<-ctx.Done()
-				o.setLeading(false)
+				e.setLeading(false)
 			},
 			OnStoppedLeading: func() {},
 		},
 	})
 }
 
-func (o *leaderElector) setLeading(isLeader bool) {
-	o.isLeader.Store(isLeader)
-	o.metrics.leading.WithLabelValues(o.lease.Name).Set(float64(workload.One(isLeader)))
-	o.requestRestart()
+func (e *leaderElector) setLeading(isLeader bool) {
+	e.isLeader.Store(isLeader)
+	e.manager.metrics.leading.WithLabelValues(e.lease.Name).Set(float64(workload.One(isLeader)))
+	e.manager.requestRestart()
 }
 
 // run stands for election again and again, until ctx ends. It then gives up the Lease.
-func (o *leaderElector) run(ctx context.Context) {
-	o.metrics.leading.WithLabelValues(o.lease.Name).Set(0)
+func (e *leaderElector) run(ctx context.Context) {
+	e.manager.metrics.leading.WithLabelValues(e.lease.Name).Set(0)
 	switch {
-	case o.Election.Elect:
+	case e.manager.Election.Elect:
 		for ctx.Err() == nil {
-			elector, _ := o.newClientGoElector() // it has been made once
+			elector, _ := e.newClientGoElector() // newLeaderElectors has validated the same configuration.
 			elector.Run(ctx)
 		}
-	case o.lease == registry.LeaseRef:
-		o.holdWithoutElection(ctx)
+	case e.lease == registry.LeaseRef:
+		e.holdWithoutElection(ctx)
 	default:
-		o.setLeading(true)
+		e.setLeading(true)
 		return
 	}
-	// Not the elector's own release, which would also follow a failed renewal, while writes may be on their way.
-	ctx = context.WithoutCancel(ctx)
-	if record, _, err := o.lock.Get(ctx); err == nil && record.HolderIdentity == o.lock.Identity() {
-		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
-		_ = o.lock.Update(ctx, *record) // it runs out in any case
+	e.release(context.WithoutCancel(ctx))
+}
+
+// release gives up the Lease if this process holds it, so that a standby need not wait for it to expire.
+//
+// client-go's ReleaseOnCancel is not used, because it also releases the Lease after a failed renewal. A
+// standby could then take over while this process still has writes in flight.
+func (e *leaderElector) release(ctx context.Context) {
+	record, _, err := e.lock.Get(ctx)
+	if err != nil || record.HolderIdentity != e.lock.Identity() {
+		return
 	}
+	record.HolderIdentity = ""
+	record.LeaseDurationSeconds = 1
+	_ = e.lock.Update(ctx, *record) // If this fails, the Lease still expires.
 }
 
 // holdWithoutElection holds the Lease with no election, since commands read there what is served.
-func (o *leaderElector) holdWithoutElection(ctx context.Context) {
-	for since := metav1.Now(); ctx.Err() == nil; {
-		record := resourcelock.LeaderElectionRecord{
-			HolderIdentity: o.lock.Identity(), LeaseDurationSeconds: int(o.Election.LeaseDuration.Seconds()), AcquireTime: since, RenewTime: metav1.Now(),
+func (e *leaderElector) holdWithoutElection(ctx context.Context) {
+	acquiredAt := metav1.Now()
+	for ctx.Err() == nil {
+		if err := e.overwriteLease(ctx, acquiredAt); err != nil && ctx.Err() == nil {
+			e.manager.Log.Warn("Cannot renew the Lease, so commands will take this cluster for a stock one",
+				"lease", e.lease.Name, "err", err)
 		}
-		_, _, err := o.lock.Get(ctx)
-		if err == nil {
-			err = o.lock.Update(ctx, record)
-		} else if apierrors.IsNotFound(err) {
-			err = o.lock.Create(ctx, record)
-		}
-		if err != nil && ctx.Err() == nil {
-			o.Log.Warn("Cannot renew the Lease, so commands will take this cluster for a stock one", "lease", o.lease.Name, "err", err)
-		}
-		if !o.isLeader.Load() {
-			o.setLeading(true)
+		// The controllers start after the first attempt, even if it failed, so normally the Lease already lists them.
+		if !e.isLeader.Load() {
+			e.setLeading(true)
 		}
 		select {
-		case <-time.After(o.Election.RetryPeriod):
+		case <-time.After(e.manager.Election.RetryPeriod):
 		case <-ctx.Done():
 		}
 	}
 }
 
-// leaseClient is the client of an office's lock. It puts on the Lease what is served, and notes each renewal.
-type leaseClient struct {
-	coordinationclient.LeaseInterface
-	leaderElector *leaderElector
-}
-
-func (l leaseClient) Leases(string) coordinationclient.LeaseInterface { return l }
-
-func (l leaseClient) Create(ctx context.Context, lease *coordinationv1.Lease, options metav1.CreateOptions) (*coordinationv1.Lease, error) {
-	return l.renew(lease, func() (*coordinationv1.Lease, error) { return l.LeaseInterface.Create(ctx, lease, options) })
-}
-
-func (l leaseClient) Update(ctx context.Context, lease *coordinationv1.Lease, options metav1.UpdateOptions) (*coordinationv1.Lease, error) {
-	return l.renew(lease, func() (*coordinationv1.Lease, error) { return l.LeaseInterface.Update(ctx, lease, options) })
-}
-
-func (l leaseClient) renew(lease *coordinationv1.Lease, write func() (*coordinationv1.Lease, error)) (*coordinationv1.Lease, error) {
-	o := l.leaderElector
-	if o.lease == registry.LeaseRef {
-		served := o.Engine
-		served.Controllers = o.enabledControllers(served.Controllers)
-		for key, value := range served.Notice() {
-			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)
-		}
+func (e *leaderElector) overwriteLease(ctx context.Context, acquiredAt metav1.Time) error {
+	record := resourcelock.LeaderElectionRecord{
+		HolderIdentity:       e.lock.Identity(),
+		LeaseDurationSeconds: int(e.manager.Election.LeaseDuration.Seconds()),
+		AcquireTime:          acquiredAt,
+		RenewTime:            metav1.Now(),
 	}
-	until := time.Now().Add(o.Election.RenewDeadline)
-	written, err := write()
-	if err == nil {
-		o.writeDeadline.Store(&until)
+	_, _, err := e.lock.Get(ctx)
+	if apierrors.IsNotFound(err) {
+		return e.lock.Create(ctx, record)
 	}
-	return written, err
-}
-
-var errRenewDeadlinePassed = errors.New("the Lease has not been renewed in time, so another process may be leading")
-
-// enforceRenewDeadline refuses every write past the renew deadline of any of the offices. The elector would notice
-// too, but later, and not before a process that was suspended has sent what it had in hand.
-func enforceRenewDeadline(electors []*leaderElector) transport.WrapperFunc {
-	return func(next http.RoundTripper) http.RoundTripper {
-		return roundTripper(func(request *http.Request) (*http.Response, error) {
-			for _, o := range electors {
-				if request.Method != http.MethodGet && o.Election.Elect && time.Now().After(*o.writeDeadline.Load()) {
-					return nil, errRenewDeadlinePassed
-				}
-			}
-			return next.RoundTrip(request)
-		})
+	if err != nil {
+		return err
 	}
+	return e.lock.Update(ctx, record)
 }
-
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }

@@ -14,34 +14,34 @@ import (
 )
 
 // startHTTPServer serves health and metrics until ctx ends.
-func (s *manager) startHTTPServer(ctx context.Context, group *sync.WaitGroup) error {
-	if s.Address == "" {
+func (m *manager) startHTTPServer(ctx context.Context, group *sync.WaitGroup) error {
+	if m.Address == "" {
 		return nil
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.Address)
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", m.Address)
 	if err != nil {
 		return fmt.Errorf("serving health and metrics: %w", err)
 	}
 	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{}))
-	routes.HandleFunc("GET /healthz", s.serveLiveness)
-	routes.HandleFunc("GET /readyz", s.serveReadiness)
-	if s.Profiling {
+	routes.Handle("GET /metrics", promhttp.HandlerFor(m.metrics.registry, promhttp.HandlerOpts{}))
+	routes.HandleFunc("GET /healthz", m.serveLiveness)
+	routes.HandleFunc("GET /readyz", m.serveReadiness)
+	if m.Profiling {
 		routes.HandleFunc("/debug/pprof/", pprof.Index)
 		routes.HandleFunc("/debug/pprof/profile", pprof.Profile)
 		routes.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	}
-	web := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
-	context.AfterFunc(ctx, func() { _ = web.Close() })
-	group.Go(func() { _ = web.Serve(listener) })
-	s.Log.Info("Serving health and metrics", "address", listener.Addr().String())
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	group.Go(func() { _ = server.Serve(listener) })
+	m.Log.Info("Serving health and metrics", "address", listener.Addr().String())
 	return nil
 }
 
 // serveLiveness fails once the engine has stopped a controller. The kubelet then restarts the process, which also
 // lets a standby take over.
-func (s *manager) serveLiveness(w http.ResponseWriter, _ *http.Request) {
-	if stopped := s.stopped.Load(); stopped != nil {
+func (m *manager) serveLiveness(w http.ResponseWriter, _ *http.Request) {
+	if stopped := m.stopped.Load(); stopped != nil {
 		http.Error(w, "stopped after repeated panics: "+strings.Join(*stopped, ", "), http.StatusInternalServerError)
 		return
 	}
@@ -49,10 +49,10 @@ func (s *manager) serveLiveness(w http.ResponseWriter, _ *http.Request) {
 }
 
 // serveReadiness passes on a standby too, because an update of Muster's own Deployment could otherwise never finish.
-func (s *manager) serveReadiness(w http.ResponseWriter, request *http.Request) {
-	if s.starting.Load() {
+func (m *manager) serveReadiness(w http.ResponseWriter, request *http.Request) {
+	if m.starting.Load() {
 		http.Error(w, "still reading the cluster", http.StatusServiceUnavailable)
 		return
 	}
-	s.serveLiveness(w, request)
+	m.serveLiveness(w, request)
 }

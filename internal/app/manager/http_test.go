@@ -26,13 +26,13 @@ func (panickingController) Decide(cluster.Ref, controller.Input) effect.Decision
 }
 
 func TestHealthChecksFailOnceAControllerIsStopped(t *testing.T) {
-	s := &manager{metrics: newMetrics()}
+	m := &manager{metrics: newMetrics()}
 	build := func(*cluster.View) []controller.Controller { return []controller.Controller{panickingController{}} }
 	e := engine.New(build, engine.Options{})
-	require := func(code int, body string) {
+	expectResponse := func(code int, body string) {
 		t.Helper()
-		s.observeStep(e, e.TakeOutput())
-		for _, check := range []http.HandlerFunc{s.serveLiveness, s.serveReadiness} {
+		m.observeStep(e, e.TakeOutput())
+		for _, check := range []http.HandlerFunc{m.serveLiveness, m.serveReadiness} {
 			response := httptest.NewRecorder()
 			check(response, nil)
 			if got := strings.TrimSpace(response.Body.String()); response.Code != code || got != body {
@@ -43,8 +43,8 @@ func TestHealthChecksFailOnceAControllerIsStopped(t *testing.T) {
 
 	now := time.Unix(1000, 0)
 	e.ObserveList(cluster.KindNode, []cluster.Object{&corev1.Node{}}, "1", now)
-	require(http.StatusOK, "ok")
+	expectResponse(http.StatusOK, "ok")
 	// The step rebuilds the controller, which panics at the same node.
 	e.Step(now)
-	require(http.StatusInternalServerError, "stopped after repeated panics: panicking")
+	expectResponse(http.StatusInternalServerError, "stopped after repeated panics: panicking")
 }

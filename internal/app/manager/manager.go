@@ -1,5 +1,3 @@
-// Package manager runs the engine as one of a real cluster's control plane: it takes part in
-// elections, gives way to stock's controllers, and reports on itself.
 package manager
 
 import (
@@ -26,154 +24,195 @@ const leadershipDebounce = 200 * time.Millisecond
 
 // Options configure Run.
 type Options struct {
-	Engine   registry.Config
+	// Engine names the controllers to run, and configures them.
+	Engine registry.Config
+	// Election must start from DefaultElection or NoElection, because zero durations are invalid.
 	Election Election
-	// Address is where to serve health and metrics, if anywhere, and Profiling adds pprof.
-	Address   string
+	// Address is the TCP address on which to serve health checks and metrics. If it is empty, they are not served.
+	Address string
+	// Profiling also serves /debug/pprof on Address.
 	Profiling bool
-	Log       *slog.Logger
-	// OnRunning, if set, is called whenever the engine starts to decide. It must not block.
+	// Log must not be nil.
+	Log *slog.Logger
+	// OnRunning, if not nil, is called each time the engine has listed the cluster and starts to reconcile. That
+	// happens again after every change of leadership. It must not block.
 	OnRunning func()
-	// MutatePod is as in live.Options.
+	// MutatePod is passed to live.Options.MutatePod, and may be nil.
 	MutatePod func(*corev1.Pod)
 }
 
 type manager struct {
 	Options
-	config   *rest.Config
+	config *rest.Config
+	// client makes the manager's own requests. The engine has another, whose writes stop at the renew deadline.
 	client   *live.Client
 	metrics  *metrics
 	electors []*leaderElector
-	// restart is told when an office is won or lost, or a controller gives way.
+	// restart is signalled when the set of controllers to run changes, because a Lease was acquired or lost or a
+	// controller was disabled.
 	restart chan struct{}
-	// starting is set while the engine is to run and has yet to read the cluster.
+	// starting is true from the start of Run, and from each restart of the engine, until the engine has listed the
+	// cluster or the process has become a standby.
 	starting atomic.Bool
 	// stopped has the names of the controllers that the running engine has stopped, or is nil if there are none.
 	stopped atomic.Pointer[[]string]
 
+	// mutex guards disabled, which lists the controllers that disableController has turned off.
 	mutex    sync.Mutex
 	disabled []registry.Name
 }
 
 // Run serves until ctx ends.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
-	s := &manager{Options: options, config: config, metrics: newMetrics(), restart: make(chan struct{}, 1)}
-	s.starting.Store(true)
-	var err error
-	if s.client, err = live.NewClient(config); err != nil {
+	client, err := live.NewClient(config)
+	if err != nil {
 		return err
 	}
-	if s.electors, err = s.newLeaderElectors(); err != nil {
+	m := &manager{Options: options, config: config, client: client, metrics: newMetrics(), restart: make(chan struct{}, 1)}
+	m.starting.Store(true)
+	m.electors, err = m.newLeaderElectors()
+	if err != nil {
 		return err
 	}
 	var group sync.WaitGroup
 	defer group.Wait()
-	// The Leases outlast the engine, so that they are given up only after its last write.
+	// leaseCtx ends only after the engine has returned. If the Leases were released as soon as ctx ended, a standby
+	// could list the cluster while this process's last writes were in flight, and act without seeing them.
 	leaseCtx, releaseLeases := context.WithCancel(context.WithoutCancel(ctx))
 	defer releaseLeases()
-	if err := s.startHTTPServer(leaseCtx, &group); err != nil {
+	if err := m.startHTTPServer(leaseCtx, &group); err != nil {
 		return err
 	}
-	for _, o := range s.electors {
-		group.Go(func() { o.run(leaseCtx) })
+	for _, elector := range m.electors {
+		group.Go(func() { elector.run(leaseCtx) })
 	}
 	for ctx.Err() == nil {
-		s.waitForOtherLeases(ctx)
-		if err := s.runEngine(ctx); err != nil {
+		m.waitForOtherLeases(ctx)
+		if err := m.runEngine(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *manager) waitForOtherLeases(ctx context.Context) {
+func (m *manager) waitForOtherLeases(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, leadershipDebounce)
 	defer cancel()
-	for ctx.Err() == nil && slices.ContainsFunc(s.electors, func(o *leaderElector) bool { return !o.isLeader.Load() }) {
+	isStandby := func(elector *leaderElector) bool { return !elector.isLeader.Load() }
+	for ctx.Err() == nil && slices.ContainsFunc(m.electors, isStandby) {
 		select {
-		case <-s.restart:
+		case <-m.restart:
 		case <-ctx.Done():
 		}
 	}
 }
 
-func (s *manager) requestRestart() {
+func (m *manager) requestRestart() {
 	select {
-	case s.restart <- struct{}{}:
+	case m.restart <- struct{}{}:
 	default:
 	}
 }
 
-// enabledControllers returns those of the controllers that have not given way.
-func (s *manager) enabledControllers(names []registry.Name) []registry.Name {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	return slices.DeleteFunc(slices.Clone(names), func(name registry.Name) bool { return slices.Contains(s.disabled, name) })
+// untilRestart returns a context that ends at the next requestRestart. It discards any earlier request, so
+// read the leadership state only after calling it. A change between an earlier read and this call would be
+// lost.
+func (m *manager) untilRestart(parent context.Context) (context.Context, context.CancelFunc) {
+	select {
+	case <-m.restart:
+	default:
+	}
+	ctx, cancel := context.WithCancel(parent)
+	go func() {
+		select {
+		case <-m.restart:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
 }
 
 // runEngine runs the controllers that this process leads, until that changes. Each term starts
 // from fresh lists, which have all that an earlier leader wrote.
-func (s *manager) runEngine(parent context.Context) error {
-	select {
-	case <-s.restart:
-	default:
-	}
-	ctx, end := context.WithCancel(parent)
-	defer end()
-	go func() {
-		select {
-		case <-s.restart:
-			end()
-		case <-ctx.Done():
-		}
-	}()
+func (m *manager) runEngine(parent context.Context) error {
+	ctx, cancel := m.untilRestart(parent)
+	defer cancel()
 
-	engine := s.Engine
-	engine.Controllers = nil
-	var held []*leaderElector
-	for _, o := range s.electors {
-		if o.isLeader.Load() {
-			engine.Controllers, held = append(engine.Controllers, s.enabledControllers(o.controllers)...), append(held, o)
-		}
-	}
-	if s.starting.Store(len(engine.Controllers) > 0); len(engine.Controllers) == 0 {
-		s.Log.Info("Standing by")
+	controllers, leaders := m.controllersToRun()
+	m.starting.Store(len(controllers) > 0)
+	if len(controllers) == 0 {
+		m.Log.Info("Standing by")
 		<-ctx.Done()
 		return nil
 	}
-	engine.Gates.NullTimestamps = s.isServerOlderThan(ctx, version.MajorMinor(1, 34))
-	config := rest.CopyConfig(s.config)
-	config.Wrap(s.metrics.countRequests)
-	config.Wrap(enforceRenewDeadline(held))
-	managedBy := engine.ManagedBy()
-	conflicts := newConflictDetector(managedBy, func(kind cluster.Kind, seenOn cluster.Ref) { s.disableController(parent, managedBy, kind, seenOn) })
-	defer s.metrics.queueDepth.Reset()
-	defer s.stopped.Store(nil)
-	return live.Run(ctx, config, live.Options{
-		Build: engine.Build, Log: s.Log, OnObject: conflicts.observe, OnStep: s.observeStep, MutatePod: s.MutatePod,
+	engineConfig := m.Engine
+	engineConfig.Controllers = controllers
+	// Revisions must be written in the same form as by the stock controllers of the cluster's version.
+	engineConfig.Gates.NullTimestamps = m.isServerOlderThan(ctx, version.MajorMinor(1, 34))
+
+	restConfig := rest.CopyConfig(m.config)
+	restConfig.Wrap(m.metrics.countRequests)
+	restConfig.Wrap(enforceRenewDeadline(leaders))
+
+	managedBy := engineConfig.ManagedBy()
+	conflicts := newConflictDetector(managedBy, func(kind cluster.Kind, seenOn cluster.Ref) {
+		// Disabling a controller ends ctx, so the warning events must be sent under parent.
+		m.disableController(parent, managedBy, kind, seenOn)
+	})
+	defer m.metrics.queueDepth.Reset()
+	defer m.stopped.Store(nil)
+	return live.Run(ctx, restConfig, live.Options{
+		Build:     engineConfig.Build,
+		Log:       m.Log,
+		OnObject:  conflicts.observe,
+		OnStep:    m.observeStep,
+		MutatePod: m.MutatePod,
 		OnSynced: func() {
-			s.starting.Store(false)
-			if s.Log.Info("Running", "controllers", registry.Join(engine.Controllers)); s.OnRunning != nil {
-				s.OnRunning()
+			m.starting.Store(false)
+			m.Log.Info("Running", "controllers", registry.Join(controllers))
+			if m.OnRunning != nil {
+				m.OnRunning()
 			}
 		},
 	})
 }
 
+// controllersToRun returns the enabled controllers whose Leases this process holds, and the electors that hold a
+// Lease.
+func (m *manager) controllersToRun() (controllers []registry.Name, leaders []*leaderElector) {
+	for _, elector := range m.electors {
+		if elector.isLeader.Load() {
+			controllers = append(controllers, m.enabledControllers(elector.controllers)...)
+			leaders = append(leaders, elector)
+		}
+	}
+	return controllers, leaders
+}
+
+// enabledControllers returns those of the controllers that have not given way.
+func (m *manager) enabledControllers(names []registry.Name) []registry.Name {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	return slices.DeleteFunc(slices.Clone(names), func(name registry.Name) bool { return slices.Contains(m.disabled, name) })
+}
+
 // observeStep runs on the engine's goroutine after each step.
-func (s *manager) observeStep(e *engine.Engine, output engine.Output) {
-	s.metrics.observe(e, output)
+func (m *manager) observeStep(e *engine.Engine, output engine.Output) {
+	m.metrics.observe(e, output)
 	if stopped := e.Stopped(); len(stopped) > 0 {
-		s.stopped.Store(new(stopped))
+		m.stopped.Store(new(stopped))
 	}
 }
 
 // isServerOlderThan asks the API server for its release, until it answers.
-func (s *manager) isServerOlderThan(ctx context.Context, release *version.Version) (older bool) {
-	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-		own, err := s.client.ServerVersion(ctx)
-		if older = err == nil && own.LessThan(release); err != nil && ctx.Err() == nil {
-			s.Log.Warn("Cannot read the API server's version", "err", err)
+func (m *manager) isServerOlderThan(ctx context.Context, release *version.Version) (older bool) {
+	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (done bool, _ error) {
+		serverVersion, err := m.client.ServerVersion(ctx)
+		if err == nil {
+			older = serverVersion.LessThan(release)
+		} else if ctx.Err() == nil {
+			m.Log.Warn("Cannot read the API server's version", "err", err)
 		}
 		return err == nil, nil
 	})

@@ -15,11 +15,12 @@ import (
 
 // metrics have stock's names where they measure the same.
 type metrics struct {
-	registry                          *prometheus.Registry
-	leading, stockRunning, queueDepth *prometheus.GaugeVec
-	requests, retries, attempts       *prometheus.CounterVec
-	steps, aborts                     *prometheus.CounterVec
-	victims, evictions                prometheus.Counter
+	registry *prometheus.Registry
+
+	leading, stockRunning, queueDepth   *prometheus.GaugeVec
+	requests, retries, scheduleAttempts *prometheus.CounterVec
+	rolloutSteps, rolloutAborts         *prometheus.CounterVec
+	preemptedPods, taintEvictions       prometheus.Counter
 }
 
 func newMetrics() *metrics {
@@ -32,17 +33,27 @@ func newMetrics() *metrics {
 		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	return &metrics{
-		registry:     registry,
-		leading:      gauge("leader_election_master_status", "1 while this process holds the Lease.", "name"),
-		stockRunning: gauge("muster_stock_controller_running", "1 once stock's controller has been seen at work, and Muster has stopped managing the kind.", "kind"),
-		queueDepth:   gauge("workqueue_depth", "Keys that wait to be decided.", "name"),
-		requests:     counter("rest_client_requests_total", "Requests to the API server.", "code", "host", "method"),
-		retries:      counter("workqueue_retries_total", "Keys that are decided again after a refused write or a panic.", "name"),
-		attempts:     counter("scheduler_schedule_attempts_total", "Pods that were bound, and those that were given a new reason why they cannot be.", "profile", "result"),
-		steps:        counter("muster_rollout_steps_total", "Steps that rollouts have begun, pauses included.", "kind", "namespace"),
-		aborts:       counter("muster_rollout_aborts_total", "Rollouts that were aborted.", "kind", "namespace"),
-		victims:      counter("muster_preempted_pods_total", "Pods that were preempted.").WithLabelValues(),
-		evictions:    counter("taint_eviction_controller_pod_deletions_total", "Pods that were evicted for a NoExecute taint.").WithLabelValues(),
+		registry: registry,
+		leading: gauge("leader_election_master_status",
+			"1 while this process holds the Lease.", "name"),
+		stockRunning: gauge("muster_stock_controller_running",
+			"1 once stock's controller has been seen at work, and Muster has stopped managing the kind.", "kind"),
+		queueDepth: gauge("workqueue_depth",
+			"Keys that wait to be decided.", "name"),
+		requests: counter("rest_client_requests_total",
+			"Requests to the API server.", "code", "host", "method"),
+		retries: counter("workqueue_retries_total",
+			"Keys that are decided again after a refused write or a panic.", "name"),
+		scheduleAttempts: counter("scheduler_schedule_attempts_total",
+			"Pods that were bound, and those that were given a new reason why they cannot be.", "profile", "result"),
+		rolloutSteps: counter("muster_rollout_steps_total",
+			"Steps that rollouts have begun, pauses included.", "kind", "namespace"),
+		rolloutAborts: counter("muster_rollout_aborts_total",
+			"Rollouts that were aborted.", "kind", "namespace"),
+		preemptedPods: counter("muster_preempted_pods_total",
+			"Pods that were preempted.").WithLabelValues(),
+		taintEvictions: counter("taint_eviction_controller_pod_deletions_total",
+			"Pods that were evicted for a NoExecute taint.").WithLabelValues(),
 	}
 }
 
@@ -70,25 +81,28 @@ func (m *metrics) observe(e *engine.Engine, output engine.Output) {
 		m.retries.WithLabelValues(queueName(fault.Controller)).Inc()
 	}
 	for _, event := range output.Events {
-		m.count(event)
+		m.countEvent(event)
 	}
 }
 
-func (m *metrics) count(event *effect.Event) {
+// countEvent updates the counter for an event's reason. Controllers do no I/O and have no metrics of their
+// own, so their actions are counted from the events that they record.
+func (m *metrics) countEvent(event *effect.Event) {
 	switch event.Reason {
 	case effect.ReasonScheduled:
-		m.attempts.WithLabelValues(event.Source, "scheduled").Inc()
+		m.scheduleAttempts.WithLabelValues(event.Source, "scheduled").Inc()
 	case "FailedScheduling":
-		m.attempts.WithLabelValues(event.Source, "unschedulable").Inc()
+		m.scheduleAttempts.WithLabelValues(event.Source, "unschedulable").Inc()
 	case "Preempted":
-		m.victims.Inc()
+		m.preemptedPods.Inc()
 	case "TaintManagerEviction":
+		// A cancelled eviction has the same reason, with a different message.
 		if strings.HasPrefix(event.Message, "Marking") {
-			m.evictions.Inc()
+			m.taintEvictions.Inc()
 		}
 	case "RolloutStep", "RolloutPaused":
-		m.steps.WithLabelValues(event.InvolvedObject.Kind.String(), event.InvolvedObject.Namespace).Inc()
+		m.rolloutSteps.WithLabelValues(event.InvolvedObject.Kind.String(), event.InvolvedObject.Namespace).Inc()
 	case "RolloutAborted":
-		m.aborts.WithLabelValues(event.InvolvedObject.Kind.String(), event.InvolvedObject.Namespace).Inc()
+		m.rolloutAborts.WithLabelValues(event.InvolvedObject.Kind.String(), event.InvolvedObject.Namespace).Inc()
 	}
 }

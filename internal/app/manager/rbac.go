@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -23,44 +22,58 @@ type RBACRules map[string][]rbacv1.PolicyRule
 
 // RBACRulesFor works them out from what the controllers watch and write.
 func RBACRulesFor(config registry.Config) RBACRules {
-	clusterWide, nodeLeases := permissions{}, permissions{}
+	clusterWide := permissions{}
+	nodeLeases := permissions{}
 	grant := func(kind cluster.Kind, subresource string, verbs ...string) {
+		// The only Leases that controllers use are the nodes' heartbeats, which are all in one namespace.
 		if kind == cluster.KindLease {
 			nodeLeases.add(kind.GroupResource(), subresource, verbs...)
 		} else {
 			clusterWide.add(kind.GroupResource(), subresource, verbs...)
 		}
 	}
-	for _, c := range config.Build(cluster.NewView()) {
-		for _, kind := range c.Watches() {
+	for _, decider := range config.Build(cluster.NewView()) {
+		for _, kind := range decider.Watches() {
 			grant(kind, "", "get", "list", "watch")
 		}
 	}
 	clusterWide.add(corev1.Resource("events"), "", "create", "patch")
-	leases := sets.New[string]()
 	for _, name := range config.Controllers {
-		leases.Insert(defaultLease(config, name).Name)
 		for kind, verbs := range name.Writes() {
 			for _, verb := range verbs {
 				subresource, apiVerb := rbacVerb(verb)
 				grant(kind, subresource, apiVerb)
 			}
 			if registry.ControllerFor(kind) == name {
-				grant(kind, "finalizers", "update") // admission may ask for it, on account of blockOwnerDeletion
+				// The OwnerReferencesPermissionEnforcement admission plugin requires this of a client that sets
+				// blockOwnerDeletion in an owner reference.
+				grant(kind, "finalizers", "update")
 			}
 		}
 		if name == registry.Scheduler {
+			// "muster run" lists DeviceClasses at startup, to warn that dynamic resource allocation is not supported.
 			clusterWide.add(schema.GroupResource{Group: "resource.k8s.io", Resource: "deviceclasses"}, "", "list")
 		}
 	}
-	lease := rbacv1.PolicyRule{APIGroups: []string{coordinationv1.GroupName}, Resources: []string{"leases"}}
-	create, renew := lease, lease // RBAC cannot limit a create to a name
-	create.Verbs, renew.Verbs, renew.ResourceNames = []string{"create"}, []string{"get", "update"}, sets.List(leases)
-	rules := RBACRules{"": clusterWide.rules(), metav1.NamespaceSystem: {create, renew}}
+	rules := RBACRules{"": clusterWide.rules(), metav1.NamespaceSystem: leaderElectionRules(config)}
 	if len(nodeLeases) > 0 {
 		rules[corev1.NamespaceNodeLease] = nodeLeases.rules()
 	}
 	return rules
+}
+
+func leaderElectionRules(config registry.Config) []rbacv1.PolicyRule {
+	names := sets.New[string]()
+	for _, name := range config.Controllers {
+		names.Insert(defaultLease(config, name).Name)
+	}
+	groups := []string{coordinationv1.GroupName}
+	resources := []string{"leases"}
+	return []rbacv1.PolicyRule{
+		// RBAC cannot restrict a create by resourceNames.
+		{APIGroups: groups, Resources: resources, Verbs: []string{"create"}},
+		{APIGroups: groups, Resources: resources, Verbs: []string{"get", "update"}, ResourceNames: sets.List(names)},
+	}
 }
 
 func rbacVerb(verb effect.Verb) (subresource, apiVerb string) {
@@ -77,22 +90,30 @@ func rbacVerb(verb effect.Verb) (subresource, apiVerb string) {
 // permissions holds the verbs for each resource.
 type permissions map[schema.GroupResource]sets.Set[string]
 
-func (g permissions) add(resource schema.GroupResource, subresource string, verbs ...string) {
-	resource.Resource = strings.TrimSuffix(resource.Resource+"/"+subresource, "/")
-	g[resource] = g[resource].Clone().Insert(verbs...)
+func (p permissions) add(resource schema.GroupResource, subresource string, verbs ...string) {
+	if subresource != "" {
+		resource.Resource += "/" + subresource
+	}
+	if p[resource] == nil {
+		p[resource] = sets.New[string]()
+	}
+	p[resource].Insert(verbs...)
 }
 
 // rules puts together the resources of a group that have the same verbs.
-func (g permissions) rules() (rules []rbacv1.PolicyRule) {
-	for _, resource := range slices.SortedFunc(maps.Keys(g), func(a, b schema.GroupResource) int {
+func (p permissions) rules() []rbacv1.PolicyRule {
+	resources := slices.SortedFunc(maps.Keys(p), func(a, b schema.GroupResource) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Resource, b.Resource))
-	}) {
-		verbs := sets.List(g[resource])
-		i := slices.IndexFunc(rules, func(r rbacv1.PolicyRule) bool {
-			return r.APIGroups[0] == resource.Group && slices.Equal(r.Verbs, verbs)
+	})
+	var rules []rbacv1.PolicyRule
+	for _, resource := range resources {
+		verbs := sets.List(p[resource])
+		i := slices.IndexFunc(rules, func(rule rbacv1.PolicyRule) bool {
+			return rule.APIGroups[0] == resource.Group && slices.Equal(rule.Verbs, verbs)
 		})
 		if i < 0 {
-			i, rules = len(rules), append(rules, rbacv1.PolicyRule{APIGroups: []string{resource.Group}, Verbs: verbs})
+			i = len(rules)
+			rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{resource.Group}, Verbs: verbs})
 		}
 		rules[i].Resources = append(rules[i].Resources, resource.Resource)
 	}
@@ -100,21 +121,28 @@ func (g permissions) rules() (rules []rbacv1.PolicyRule) {
 }
 
 // Objects returns the roles and bindings that give the rights to a service account of kube-system, and are named after it.
-func (r RBACRules) Objects(account string) (objects []cluster.APIObject) {
+func (r RBACRules) Objects(account string) []cluster.APIObject {
 	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: metav1.NamespaceSystem, Name: account}}
-	of := func(kind string) metav1.TypeMeta {
+	typeMeta := func(kind string) metav1.TypeMeta {
 		return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
 	}
+	roleRef := func(kind string) rbacv1.RoleRef {
+		return rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: account}
+	}
+	var objects []cluster.APIObject
 	for _, namespace := range slices.Sorted(maps.Keys(r)) {
-		meta, role := metav1.ObjectMeta{Namespace: namespace, Name: account}, rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: account}
-		if namespace != "" {
-			objects = append(objects, &rbacv1.Role{TypeMeta: of(role.Kind), ObjectMeta: meta, Rules: r[namespace]},
-				&rbacv1.RoleBinding{TypeMeta: of("RoleBinding"), ObjectMeta: meta, RoleRef: role, Subjects: subjects})
+		meta := metav1.ObjectMeta{Namespace: namespace, Name: account}
+		if namespace == "" {
+			objects = append(objects,
+				&rbacv1.ClusterRole{TypeMeta: typeMeta("ClusterRole"), ObjectMeta: meta, Rules: r[namespace]},
+				&rbacv1.ClusterRoleBinding{
+					TypeMeta: typeMeta("ClusterRoleBinding"), ObjectMeta: meta, RoleRef: roleRef("ClusterRole"), Subjects: subjects,
+				})
 			continue
 		}
-		role.Kind = "ClusterRole"
-		objects = append(objects, &rbacv1.ClusterRole{TypeMeta: of(role.Kind), ObjectMeta: meta, Rules: r[namespace]},
-			&rbacv1.ClusterRoleBinding{TypeMeta: of("ClusterRoleBinding"), ObjectMeta: meta, RoleRef: role, Subjects: subjects})
+		objects = append(objects,
+			&rbacv1.Role{TypeMeta: typeMeta("Role"), ObjectMeta: meta, Rules: r[namespace]},
+			&rbacv1.RoleBinding{TypeMeta: typeMeta("RoleBinding"), ObjectMeta: meta, RoleRef: roleRef("Role"), Subjects: subjects})
 	}
 	return objects
 }

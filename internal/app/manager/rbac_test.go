@@ -26,11 +26,11 @@ func TestDeployHasTheGeneratedRBACRules(t *testing.T) {
 		config.Scheduler.SchedulerName = base.schedulerName
 		want := "# Written by \"go test ./internal/app/manager -rewrite\", from what the controllers watch and write.\n"
 		for _, object := range RBACRulesFor(config).Objects(base.account) {
-			text, err := yaml.Marshal(object)
+			document, err := yaml.Marshal(object)
 			if err != nil {
 				t.Fatal(err)
 			}
-			want += "---\n" + string(text)
+			want += "---\n" + string(document)
 		}
 		path := "../../../deploy/" + base.folder + "/rbac.yaml"
 		if *rewrite {

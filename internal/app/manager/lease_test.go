@@ -9,12 +9,15 @@ import (
 )
 
 func TestNoWriteStartsAfterTheRenewDeadline(t *testing.T) {
-	s := &manager{Options: Options{Election: DefaultElection()}}
-	current, expired := &leaderElector{manager: s}, &leaderElector{manager: s}
+	m := &manager{Options: Options{Election: DefaultElection()}}
+	current := &leaderElector{manager: m}
 	current.writeDeadline.Store(new(time.Now().Add(time.Hour)))
+	expired := &leaderElector{manager: m}
 	expired.writeDeadline.Store(new(time.Now().Add(-time.Millisecond)))
 	errSent := errors.New("sent")
-	for _, c := range []struct {
+	server := roundTripper(func(*http.Request) (*http.Response, error) { return nil, errSent })
+
+	for _, test := range []struct {
 		method   string
 		electors []*leaderElector
 		want     error
@@ -24,9 +27,11 @@ func TestNoWriteStartsAfterTheRenewDeadline(t *testing.T) {
 		{http.MethodDelete, []*leaderElector{expired}, errRenewDeadlinePassed},
 		{http.MethodGet, []*leaderElector{expired}, errSent},
 	} {
-		transport := enforceRenewDeadline(c.electors)(roundTripper(func(*http.Request) (*http.Response, error) { return nil, errSent }))
-		if _, err := transport.RoundTrip(httptest.NewRequestWithContext(t.Context(), c.method, "/", nil)); !errors.Is(err, c.want) { //nolint:bodyclose // there is no response
-			t.Errorf("%s with %d offices: got %v, want %v", c.method, len(c.electors), err, c.want)
+		transport := enforceRenewDeadline(test.electors)(server)
+		request := httptest.NewRequestWithContext(t.Context(), test.method, "/", nil)
+		_, err := transport.RoundTrip(request) //nolint:bodyclose // There is no response.
+		if !errors.Is(err, test.want) {
+			t.Errorf("%s with %d electors: got %v, want %v", test.method, len(test.electors), err, test.want)
 		}
 	}
 }

@@ -1,0 +1,88 @@
+package manager
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/transport"
+
+	"github.com/muster-k8s/muster/internal/controller/registry"
+)
+
+// leaseClient is the client of an office's lock. It puts on the Lease what is served, and notes each renewal.
+type leaseClient struct {
+	coordinationclient.LeaseInterface
+	elector *leaderElector
+}
+
+func (c leaseClient) Leases(string) coordinationclient.LeaseInterface { return c }
+
+func (c leaseClient) Create(
+	ctx context.Context, lease *coordinationv1.Lease, options metav1.CreateOptions,
+) (*coordinationv1.Lease, error) {
+	return c.renew(lease, func() (*coordinationv1.Lease, error) { return c.LeaseInterface.Create(ctx, lease, options) })
+}
+
+func (c leaseClient) Update(
+	ctx context.Context, lease *coordinationv1.Lease, options metav1.UpdateOptions,
+) (*coordinationv1.Lease, error) {
+	return c.renew(lease, func() (*coordinationv1.Lease, error) { return c.LeaseInterface.Update(ctx, lease, options) })
+}
+
+func (c leaseClient) renew(
+	lease *coordinationv1.Lease, write func() (*coordinationv1.Lease, error),
+) (*coordinationv1.Lease, error) {
+	m := c.elector.manager
+	if c.elector.lease == registry.LeaseRef {
+		m.annotateLease(lease)
+	}
+	// The deadline counts from before the request is sent. A standby starts to count the lease duration when it sees
+	// the write, which can be long before a delayed response reaches this process.
+	deadline := time.Now().Add(m.Election.RenewDeadline)
+	written, err := write()
+	if err == nil {
+		c.elector.writeDeadline.Store(&deadline)
+	}
+	return written, err
+}
+
+// annotateLease records the enabled controllers and the feature gates, which commands such as "muster apply"
+// read.
+func (m *manager) annotateLease(lease *coordinationv1.Lease) {
+	config := m.Engine
+	config.Controllers = m.enabledControllers(config.Controllers)
+	for key, value := range config.Notice() {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)
+	}
+}
+
+var errRenewDeadlinePassed = errors.New("the Lease has not been renewed in time, so another process may be leading")
+
+// enforceRenewDeadline refuses every write past the renew deadline of any of the offices. The elector would notice
+// too, but later, and not before a process that was suspended has sent what it had in hand.
+func enforceRenewDeadline(electors []*leaderElector) transport.WrapperFunc {
+	return func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(request *http.Request) (*http.Response, error) {
+			isWrite := request.Method != http.MethodGet
+			if isWrite && slices.ContainsFunc(electors, (*leaderElector).isPastWriteDeadline) {
+				return nil, errRenewDeadlinePassed
+			}
+			return next.RoundTrip(request)
+		})
+	}
+}
+
+// isPastWriteDeadline is always false if leader election is off.
+func (e *leaderElector) isPastWriteDeadline() bool {
+	return e.manager.Election.Elect && time.Now().After(*e.writeDeadline.Load())
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
