@@ -16,10 +16,12 @@ import (
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
+// stockFieldManager is the field manager of every write by kube-controller-manager.
 const stockFieldManager = "kube-controller-manager"
 
-// conflictDetector notices stock's controllers at work on the workloads that Muster manages, by the times in
-// managedFields. It compares those only with each other, so no clock has to be right.
+// conflictDetector detects a stock controller that writes to workloads that Muster manages. It looks for a watch
+// event in which the time of one of stock's managedFields entries has advanced. It compares those times only with
+// each other, so it does not depend on this process's clock agreeing with the API server's.
 type conflictDetector struct {
 	managedBy registry.ManagedBy
 	// onConflict is called for every such write, with the kind that the stock controller reconciles and the
@@ -32,7 +34,8 @@ type conflictDetector struct {
 	lastWrite map[writeKey]int64
 }
 
-// writeKey is what stock's controller of a kind has written to one object.
+// writeKey identifies the writes of one stock controller to one object. A ReplicaSet can have two keys,
+// because both the ReplicaSet controller and the Deployment controller write to it.
 type writeKey struct {
 	object types.UID
 	// controllerKind is the kind that the controller reconciles.
@@ -43,6 +46,7 @@ func newConflictDetector(managedBy registry.ManagedBy, onConflict func(cluster.K
 	return &conflictDetector{managedBy: managedBy, onConflict: onConflict, lastWrite: map[writeKey]int64{}}
 }
 
+// observe implements live.Options.OnObject.
 func (d *conflictDetector) observe(object cluster.APIObject, eventType live.EventType) {
 	for _, entry := range object.GetManagedFields() {
 		if entry.Manager != stockFieldManager || entry.Time == nil || entry.FieldsV1 == nil {
@@ -71,7 +75,8 @@ func (d *conflictDetector) observe(object cluster.APIObject, eventType live.Even
 	}
 }
 
-// recordWrite reports whether a trace is newer than it was when last seen.
+// recordWrite stores the time of a write, and reports whether the write is new. A write that is seen in a list is
+// never new, because it may date from before the takeover.
 func (d *conflictDetector) recordWrite(key writeKey, at int64, eventType live.EventType) (isNew bool) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
@@ -84,8 +89,9 @@ func (d *conflictDetector) recordWrite(key writeKey, at int64, eventType live.Ev
 	return eventType == live.Changed && at > previous
 }
 
-// disableController stops managing a kind for as long as the process lasts. Two controllers would undo each other's work without end.
-// The workloads with steps that it managed until then each get a warning.
+// disableController turns off Muster's controller for a kind until the process exits, because it and stock's
+// would undo each other's writes endlessly. It then tells the operator, with a metric, a log entry and events.
+// Later calls for the same kind do nothing. managedBy describes what Muster managed before the conflict.
 func (m *manager) disableController(ctx context.Context, managedBy registry.ManagedBy, kind cluster.Kind, seenOn cluster.Ref) {
 	name := registry.ControllerFor(kind)
 	alreadyDisabled := m.markDisabled(name)

@@ -15,7 +15,9 @@ import (
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
-// DryRun returns the writes that the controllers would start with, and makes none.
+// DryRun returns the writes that the controllers would make first, without making them. Each controller
+// reconciles each of its keys once, and does not see the other controllers' writes. Reads and writes to Leases
+// are left out.
 func DryRun(ctx context.Context, client *live.Client, config registry.Config) ([]effect.Write, error) {
 	listed, err := listWatchedKinds(ctx, client, config)
 	if err != nil {

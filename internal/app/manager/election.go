@@ -24,7 +24,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// Election is the settings of stock's --leader-elect flags.
+// Election holds the settings of the --leader-elect flags, which mean what they do in stock.
 type Election struct {
 	// Elect turns leader election on. If it is false, the process runs its controllers whoever holds the Leases.
 	Elect bool
@@ -44,14 +44,14 @@ func DefaultElection() Election {
 	return Election{Elect: true, LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second}
 }
 
-// NoElection is for a process that is known to be the only one.
+// NoElection turns leader election off, for a process that is known to be the only replica.
 func NoElection() Election {
 	election := DefaultElection()
 	election.Elect = false
 	return election
 }
 
-// leaderElector is some controllers, and the Lease that entitles a process to run them.
+// leaderElector competes for one Lease, whose holder runs a group of controllers. It wraps client-go's elector.
 type leaderElector struct {
 	manager     *manager
 	lease       cluster.Ref
@@ -68,6 +68,7 @@ type leaderElector struct {
 	writeDeadline atomic.Pointer[time.Time]
 }
 
+// defaultLease returns the Lease that a controller runs under, unless Election overrides it.
 func defaultLease(config registry.Config, name registry.Name) cluster.Ref {
 	lease := registry.LeaseRef
 	switch name {
@@ -95,6 +96,7 @@ func (m *manager) leaseFor(name registry.Name) cluster.Ref {
 	return lease
 }
 
+// newLeaderElectors groups the controllers by their Lease, and returns an elector for each group.
 func (m *manager) newLeaderElectors() ([]*leaderElector, error) {
 	// A renewal must not wait for a rate limiter, and one that hangs must leave time for another attempt.
 	config := rest.CopyConfig(m.config)
@@ -157,7 +159,8 @@ func (e *leaderElector) setLeading(isLeader bool) {
 	e.manager.requestRestart()
 }
 
-// run stands for election again and again, until ctx ends. It then gives up the Lease.
+// run competes for the Lease until ctx ends, starting again whenever it loses the Lease. It then releases the
+// Lease. With leader election off, it leads immediately, and writes no Lease other than Muster's own.
 func (e *leaderElector) run(ctx context.Context) {
 	e.manager.metrics.leading.WithLabelValues(e.lease.Name).Set(0)
 	switch {
@@ -189,7 +192,8 @@ func (e *leaderElector) release(ctx context.Context) {
 	_ = e.lock.Update(ctx, *record) // If this fails, the Lease still expires.
 }
 
-// holdWithoutElection holds the Lease with no election, since commands read there what is served.
+// holdWithoutElection keeps writing Muster's Lease until ctx ends, whoever held it before. The Lease is needed
+// even without leader election, because commands read from it which controllers Muster runs.
 func (e *leaderElector) holdWithoutElection(ctx context.Context) {
 	acquiredAt := metav1.Now()
 	for ctx.Err() == nil {

@@ -13,7 +13,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// startHTTPServer serves health and metrics until ctx ends.
+// startHTTPServer starts to serve health checks and metrics on Address, if that is set. The server runs in
+// group until ctx ends.
 func (m *manager) startHTTPServer(ctx context.Context, group *sync.WaitGroup) error {
 	if m.Address == "" {
 		return nil
@@ -48,7 +49,8 @@ func (m *manager) serveLiveness(w http.ResponseWriter, _ *http.Request) {
 	_, _ = fmt.Fprintln(w, "ok")
 }
 
-// serveReadiness passes on a standby too, because an update of Muster's own Deployment could otherwise never finish.
+// serveReadiness passes on a standby too, because an update of Muster's own Deployment could otherwise never
+// finish.
 func (m *manager) serveReadiness(w http.ResponseWriter, request *http.Request) {
 	if m.starting.Load() {
 		http.Error(w, "still reading the cluster", http.StatusServiceUnavailable)

@@ -15,12 +15,15 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/registry"
 )
 
-// leaseClient is the client of an office's lock. It puts on the Lease what is served, and notes each renewal.
+// leaseClient is the client through which an elector's lock reads and writes its Lease. It lists the running
+// controllers on Muster's own Lease, and extends the elector's writeDeadline after each successful write.
 type leaseClient struct {
 	coordinationclient.LeaseInterface
 	elector *leaderElector
 }
 
+// Leases implements the LeasesGetter that a LeaseLock needs. The client is already bound to the Lease's
+// namespace.
 func (c leaseClient) Leases(string) coordinationclient.LeaseInterface { return c }
 
 func (c leaseClient) Create(
@@ -64,8 +67,12 @@ func (m *manager) annotateLease(lease *coordinationv1.Lease) {
 
 var errRenewDeadlinePassed = errors.New("the Lease has not been renewed in time, so another process may be leading")
 
-// enforceRenewDeadline refuses every write past the renew deadline of any of the offices. The elector would notice
-// too, but later, and not before a process that was suspended has sent what it had in hand.
+// enforceRenewDeadline returns a transport wrapper that refuses every write once the renew deadline of any of the
+// electors has passed. Each elector must have acquired its Lease at least once.
+//
+// client-go's elector also notices a missed renewal, but too late. If the process is suspended for longer than
+// the lease duration, a standby takes over. When the process resumes, it would send its queued writes before
+// the elector had failed to renew.
 func enforceRenewDeadline(electors []*leaderElector) transport.WrapperFunc {
 	return func(next http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(request *http.Request) (*http.Response, error) {
@@ -83,6 +90,7 @@ func (e *leaderElector) isPastWriteDeadline() bool {
 	return e.manager.Election.Elect && time.Now().After(*e.writeDeadline.Load())
 }
 
+// roundTripper adapts a function to http.RoundTripper.
 type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }

@@ -19,7 +19,9 @@ import (
 	"github.com/muster-k8s/muster/internal/engine"
 )
 
-// leadershipDebounce is how long a change of leadership waits for others, as at the start, since each restarts the engine.
+// leadershipDebounce is how long the manager waits for the Leases that it lacks before it starts the engine.
+// Every change of leadership restarts the engine, and several Leases are often acquired together, as at
+// startup.
 const leadershipDebounce = 200 * time.Millisecond
 
 // Options configure Run.
@@ -41,6 +43,7 @@ type Options struct {
 	MutatePod func(*corev1.Pod)
 }
 
+// manager holds the state of one call of Run, which outlasts the restarts of the engine.
 type manager struct {
 	Options
 	config *rest.Config
@@ -62,7 +65,8 @@ type manager struct {
 	disabled []registry.Name
 }
 
-// Run serves until ctx ends.
+// Run takes part in leader election, and runs the controllers whose Leases it holds. It returns nil once ctx has
+// ended and the Leases are released. Losing a Lease is not an error: the process becomes a standby for it.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
 	client, err := live.NewClient(config)
 	if err != nil {
@@ -95,6 +99,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	return nil
 }
 
+// waitForOtherLeases returns when this process holds every Lease, or after leadershipDebounce.
 func (m *manager) waitForOtherLeases(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, leadershipDebounce)
 	defer cancel()
@@ -107,6 +112,8 @@ func (m *manager) waitForOtherLeases(ctx context.Context) {
 	}
 }
 
+// requestRestart makes runEngine return, so that Run calls it again. It never blocks. Change the state before
+// calling it, or the next engine could start from the old state with no restart pending.
 func (m *manager) requestRestart() {
 	select {
 	case m.restart <- struct{}{}:
@@ -133,8 +140,8 @@ func (m *manager) untilRestart(parent context.Context) (context.Context, context
 	return ctx, cancel
 }
 
-// runEngine runs the controllers that this process leads, until that changes. Each term starts
-// from fresh lists, which have all that an earlier leader wrote.
+// runEngine runs the controllers that this process leads, until that set changes or parent ends. Each call
+// starts a new engine from fresh lists, which include everything that an earlier leader wrote.
 func (m *manager) runEngine(parent context.Context) error {
 	ctx, cancel := m.untilRestart(parent)
 	defer cancel()
@@ -190,7 +197,7 @@ func (m *manager) controllersToRun() (controllers []registry.Name, leaders []*le
 	return controllers, leaders
 }
 
-// enabledControllers returns those of the controllers that have not given way.
+// enabledControllers returns a copy of names without the controllers that have been disabled.
 func (m *manager) enabledControllers(names []registry.Name) []registry.Name {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
@@ -205,7 +212,8 @@ func (m *manager) observeStep(e *engine.Engine, output engine.Output) {
 	}
 }
 
-// isServerOlderThan asks the API server for its release, until it answers.
+// isServerOlderThan compares the API server's version with a release. It retries until the server responds, and
+// returns false if ctx ends first.
 func (m *manager) isServerOlderThan(ctx context.Context, release *version.Version) (older bool) {
 	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (done bool, _ error) {
 		serverVersion, err := m.client.ServerVersion(ctx)

@@ -13,7 +13,8 @@ import (
 	"github.com/muster-k8s/muster/internal/engine"
 )
 
-// metrics have stock's names where they measure the same.
+// metrics holds the manager's Prometheus metrics. A metric that measures the same thing as one of stock's has
+// the same name, so existing dashboards and alerts keep working.
 type metrics struct {
 	registry *prometheus.Registry
 
@@ -57,6 +58,7 @@ func newMetrics() *metrics {
 	}
 }
 
+// countRequests is a transport wrapper for the engine's client.
 func (m *metrics) countRequests(next http.RoundTripper) http.RoundTripper {
 	return roundTripper(func(request *http.Request) (*http.Response, error) {
 		response, err := next.RoundTrip(request)
@@ -72,7 +74,8 @@ func (m *metrics) countRequests(next http.RoundTripper) http.RoundTripper {
 // queueName turns deployment-controller into deployment, as stock names its queues.
 func queueName(controller string) string { return strings.TrimSuffix(controller, "-controller") }
 
-// observe takes what one turn of the engine has done.
+// observe updates the metrics after a step of the engine. It must run on the engine's goroutine, because it
+// reads the work queues.
 func (m *metrics) observe(e *engine.Engine, output engine.Output) {
 	for controller, keys := range e.Queued() {
 		m.queueDepth.WithLabelValues(queueName(controller)).Set(float64(keys))

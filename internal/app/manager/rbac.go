@@ -17,10 +17,11 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// RBACRules are the least that Run needs, by namespace. Those under "" are for the whole cluster.
+// RBACRules holds RBAC rules by namespace. The rules under "" apply to the whole cluster.
 type RBACRules map[string][]rbacv1.PolicyRule
 
-// RBACRulesFor works them out from what the controllers watch and write.
+// RBACRulesFor returns the least permissions that Run needs, derived from what the controllers watch and
+// write. They cover only the default Leases, and not one that Election names for the scheduler.
 func RBACRulesFor(config registry.Config) RBACRules {
 	clusterWide := permissions{}
 	nodeLeases := permissions{}
@@ -76,6 +77,7 @@ func leaderElectionRules(config registry.Config) []rbacv1.PolicyRule {
 	}
 }
 
+// rbacVerb returns the subresource and the verb by which the API server authorizes a write.
 func rbacVerb(verb effect.Verb) (subresource, apiVerb string) {
 	switch verb {
 	case effect.VerbBind:
@@ -87,7 +89,7 @@ func rbacVerb(verb effect.Verb) (subresource, apiVerb string) {
 	}
 }
 
-// permissions holds the verbs for each resource.
+// permissions holds the allowed verbs for each resource or subresource.
 type permissions map[schema.GroupResource]sets.Set[string]
 
 func (p permissions) add(resource schema.GroupResource, subresource string, verbs ...string) {
@@ -100,7 +102,8 @@ func (p permissions) add(resource schema.GroupResource, subresource string, verb
 	p[resource].Insert(verbs...)
 }
 
-// rules puts together the resources of a group that have the same verbs.
+// rules returns the permissions in a fixed order. Resources of one API group that have the same verbs share a
+// rule.
 func (p permissions) rules() []rbacv1.PolicyRule {
 	resources := slices.SortedFunc(maps.Keys(p), func(a, b schema.GroupResource) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Resource, b.Resource))
@@ -120,7 +123,8 @@ func (p permissions) rules() []rbacv1.PolicyRule {
 	return rules
 }
 
-// Objects returns the roles and bindings that give the rights to a service account of kube-system, and are named after it.
+// Objects returns the roles and bindings that grant the rules to a service account in kube-system. They have the
+// same name as the account, and are sorted by namespace.
 func (r RBACRules) Objects(account string) []cluster.APIObject {
 	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: metav1.NamespaceSystem, Name: account}}
 	typeMeta := func(kind string) metav1.TypeMeta {
