@@ -94,8 +94,6 @@ func (l *ledger) waiting() effect.Reason {
 			field = "maxSurge"
 		}
 		return effect.Reason{Code: effect.LimitReached, Detail: fmt.Sprintf("%s of %d", field, l.limit())}
-	case l.sums.available < l.sums.desired:
-		return effect.Reason{Code: effect.PodsUnavailable}
 	}
 	return effect.Reason{}
 }

@@ -48,7 +48,6 @@ func (c *Controller) tendPod(d *effect.Decision, pod *cluster.Pod, now time.Time
 	case due.Before(c.started) && !c.nodes[node.Name].backlogReleased:
 		c.zones.backlogged[node.Name], c.zones.queues = true, nil
 		d.Enqueue.Add(zonesKey)
-		d.Waiting = effect.Reason{Code: effect.EvictionsHeld}
 	default:
 		if pod.Disruption != evictionReason {
 			d.Then(effect.SetPodCondition(pod, corev1.PodCondition{

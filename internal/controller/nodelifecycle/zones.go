@@ -116,6 +116,7 @@ func (c *Controller) judgeZones(d *effect.Decision, in controller.Input) {
 		c.drawUpQueues(d, in)
 	}
 	d.Coalesce = true
+	held := false
 	for _, q := range z.queues {
 		interval, evicts := q.census.interval()
 		for ; len(q.nodes) > 0; q.nodes = q.nodes[1:] {
@@ -126,7 +127,7 @@ func (c *Controller) judgeZones(d *effect.Decision, in controller.Input) {
 			if z.blackout || !evicts {
 				// The census may count a node as down whose heartbeat then turns up, unannounced.
 				d.Requeue(in.Now.Add(normalInterval))
-				d.Waiting = effect.Reason{Code: effect.EvictionsHeld}
+				held = true
 				break
 			}
 			if in.Now.Before(next) {
@@ -137,7 +138,7 @@ func (c *Controller) judgeZones(d *effect.Decision, in controller.Input) {
 			c.takeTurn(node, &d.Enqueue)
 		}
 	}
-	if d.Waiting.Code != "" {
+	if held {
 		d.Periodic = !slices.ContainsFunc(z.queues, func(q *queue) bool {
 			_, evicts := q.census.interval()
 			return evicts && !z.blackout && len(q.nodes) > 0
