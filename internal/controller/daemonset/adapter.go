@@ -47,12 +47,12 @@ func (Adapter) Counts(object cluster.Object) workload.Counts {
 // Bounds implements workload.Adapter, from maxSurge if that is set, and otherwise from maxUnavailable.
 func (Adapter) Bounds(object cluster.Object) (floor, ceiling int) {
 	set := object.(*appsv1.DaemonSet)
-	d := newDaemon(set, &history.Revision{}, nil)
+	d := newDaemonSet(set, &history.Revision{}, nil)
 	desired := int(set.Status.DesiredNumberScheduled)
 	if d.surges {
-		return desired, desired + d.limit(desired)
+		return desired, desired + d.updateBudget(desired)
 	}
-	return max(desired-d.limit(desired), 0), desired
+	return max(desired-d.updateBudget(desired), 0), desired
 }
 
 // Problems implements workload.Adapter.

@@ -27,12 +27,12 @@ import (
 type Controller struct {
 	view    *cluster.View
 	history *history.Keeper
-	ledgers map[types.UID]*ledger
+	caches  map[types.UID]*nodeStatusCache
 }
 
 // New returns the controller.
 func New(view *cluster.View, gates controller.Gates) *Controller {
-	return &Controller{view: view, history: history.NewKeeper(cluster.KindDaemonSet, view, gates), ledgers: map[types.UID]*ledger{}}
+	return &Controller{view: view, history: history.NewKeeper(cluster.KindDaemonSet, view, gates), caches: map[types.UID]*nodeStatusCache{}}
 }
 
 // Name implements controller.Controller.
@@ -50,7 +50,7 @@ func (c *Controller) Observe(change cluster.Change, marks *effect.Queue) {
 	switch change.Kind {
 	case cluster.KindDaemonSet:
 		if change.New == nil {
-			delete(c.ledgers, change.Old.GetUID())
+			delete(c.caches, change.Old.GetUID())
 		}
 		marks.Add(change.Ref())
 		return
@@ -59,10 +59,10 @@ func (c *Controller) Observe(change cluster.Change, marks *effect.Queue) {
 		return
 	case cluster.KindPod:
 		old, pod := cluster.Versions[*cluster.Pod](change)
-		if l := c.ledgerOf(old); l != nil {
+		if l := c.cacheOf(old); l != nil {
 			l.removePod(old)
 		}
-		if l := c.ledgerOf(pod); l != nil {
+		if l := c.cacheOf(pod); l != nil {
 			l.addPod(pod)
 		}
 	default:
@@ -71,12 +71,12 @@ func (c *Controller) Observe(change cluster.Change, marks *effect.Queue) {
 	workload.MarkOwners(change, marks, cluster.KindDaemonSet, &c.view.DaemonSets, selectorOf)
 }
 
-func (c *Controller) ledgerOf(pod *cluster.Pod) *ledger {
+func (c *Controller) cacheOf(pod *cluster.Pod) *nodeStatusCache {
 	if pod == nil {
 		return nil
 	}
 	if owner := cluster.ControllerOf(pod); owner != nil {
-		if l := c.ledgers[owner.UID]; l != nil && l.daemon.Namespace == pod.GetNamespace() {
+		if l := c.caches[owner.UID]; l != nil && l.set.Namespace == pod.GetNamespace() {
 			return l
 		}
 	}
@@ -88,11 +88,11 @@ func (c *Controller) observeNode(change cluster.Change, marks *effect.Queue) {
 	if old != nil && node != nil && maps.Equal(old.Labels, node.Labels) && cluster.SameTaints(old.Spec.Taints, node.Spec.Taints) {
 		return
 	}
-	byName := func(a, b *ledger) int { return cluster.ByName(a.daemon.DaemonSet, b.daemon.DaemonSet) }
-	for _, l := range slices.SortedFunc(maps.Values(c.ledgers), byName) {
-		if d := l.daemon; d.latest.standingOn(old) != d.latest.standingOn(node) || d.stable.standingOn(old) != d.stable.standingOn(node) {
-			l.touch(change.Ref().Name)
-			marks.Add(cluster.RefOf(l.daemon.DaemonSet))
+	byName := func(a, b *nodeStatusCache) int { return cluster.ByName(a.set.DaemonSet, b.set.DaemonSet) }
+	for _, l := range slices.SortedFunc(maps.Values(c.caches), byName) {
+		if d := l.set; d.latest.eligibilityOf(old) != d.latest.eligibilityOf(node) || d.stable.eligibilityOf(old) != d.stable.eligibilityOf(node) {
+			l.invalidate(change.Ref().Name)
+			marks.Add(cluster.RefOf(l.set.DaemonSet))
 		}
 	}
 }
@@ -115,23 +115,23 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	}
 
 	steps := c.history.Rollout(owner, revisions, "", in.Now)
-	l := c.review(set, revisions, steps.Goal(), in.Now)
+	l := c.refreshedCache(set, revisions, steps.Goal(), in.Now)
 	if steps != nil {
 		if !l.advance(&d, steps, in.Now) {
 			return d
 		}
-		l = c.review(set, revisions, steps.Goal(), in.Now)
+		l = c.refreshedCache(set, revisions, steps.Goal(), in.Now)
 	}
-	l.act(&d, in)
+	l.addPodWrites(&d, in)
 	if len(d.Stages) == 0 {
-		d.Then(l.prune(revisions)...)
+		d.Then(l.pruneRevisions(revisions)...)
 	}
 	if len(d.Stages) == 0 && steps == nil {
 		c.history.Forget(&d, revisions)
 	}
-	d.Requeue(l.nextReview())
+	d.Requeue(l.nextRecheck())
 
-	status := l.sums.status(set)
+	status := l.totals.status(set)
 	type shown = rollout.Condition[appsv1.DaemonSetConditionType]
 	status.Conditions = rollout.Show(steps, status.Conditions,
 		func(c appsv1.DaemonSetCondition) shown { return shown(c) }, func(c shown) appsv1.DaemonSetCondition { return appsv1.DaemonSetCondition(c) })
@@ -140,19 +140,19 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 		d.Coalesce = len(d.Stages) == 0 && status.NumberUnavailable > 1
 	}
 	if len(d.Stages) == 0 {
-		d.Waiting = l.waiting()
+		d.Waiting = l.waitingReason()
 	}
 	return d
 }
 
-// review returns the set's ledger, with every node judged by the goal.
-func (c *Controller) review(set *appsv1.DaemonSet, revisions history.History, goal rollout.Goal, now time.Time) *ledger {
-	l, stable := c.ledgers[set.UID], revisions.Named(goal.Stable)
-	if l == nil || !l.daemon.describes(set, revisions.Latest, stable) {
-		l = newLedger(newDaemon(set, revisions.Latest, stable), c.view)
-		c.ledgers[set.UID] = l
+// refreshedCache returns the set's ledger, with every node judged by the goal.
+func (c *Controller) refreshedCache(set *appsv1.DaemonSet, revisions history.History, goal rollout.Goal, now time.Time) *nodeStatusCache {
+	l, stable := c.caches[set.UID], revisions.Named(goal.Stable)
+	if l == nil || !l.set.isCurrent(set, revisions.Latest, stable) {
+		l = newNodeStatusCache(newDaemonSet(set, revisions.Latest, stable), c.view)
+		c.caches[set.UID] = l
 	}
-	l.adoptGoal(goal)
-	l.review(now)
+	l.setGoal(goal)
+	l.refresh(now)
 	return l
 }

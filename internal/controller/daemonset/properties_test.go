@@ -44,7 +44,7 @@ func TestUpdatesKeepTheirBounds(t *testing.T) {
 }
 
 // The running sums are right if a new engine, which counts afresh, finds nothing to change.
-func TestTheLedgerNeverDrifts(t *testing.T) {
+func TestTheNodeStatusCacheNeverDrifts(t *testing.T) {
 	transcript.Check(t, 60, func(t *rapid.T, s *transcript.Session, run func(string, ...any)) {
 		run("nodes 4\napply ds/agent ready-after=1s minReady=1 stop-after=1s pod.nodeSelector={kubernetes.io/os: linux} %s",
 			rapid.SampledFrom([]string{"", "maxUnavailable=0 maxSurge=1", "strategy.type=OnDelete"}).Draw(t, "strategy"))

@@ -23,13 +23,13 @@ var zonesKey = cluster.NodeRef("")
 
 // Controller is the node lifecycle controller.
 type Controller struct {
-	view  *cluster.View
-	gates controller.Gates
-	grace time.Duration
+	view        *cluster.View
+	gates       controller.Gates
+	gracePeriod time.Duration
 	// LongestToleration, if set, cuts tolerationSeconds short, for tests that cannot wait.
 	LongestToleration time.Duration
-	// lastHeard is set only in a simulation without heartbeats.
-	lastHeard func(*corev1.Node) time.Time
+	// simulatedHeartbeat is set only in a simulation without heartbeats.
+	simulatedHeartbeat func(*corev1.Node) time.Time
 
 	nodes map[string]*nodeState
 	zones zones
@@ -41,22 +41,22 @@ type Controller struct {
 
 // nodeState is what is known of a node beyond its object.
 type nodeState struct {
-	// last is the object as last seen, for an event after it has gone.
-	last       *corev1.Node
+	// lastSeen is the object as last seen, for an event after it has gone.
+	lastSeen   *corev1.Node
 	registered bool
-	pulse      pulse
-	// cleared is set when the zone's rate has let the node be tainted NoExecute.
-	cleared bool
-	// backlogReleased lets go the pods whose time under a taint ran out before this process started.
-	backlogReleased bool
-	// taintsSeen has when each NoExecute taint without a timeAdded was first seen.
-	taintsSeen map[string]time.Time
+	heartbeat  heartbeat
+	// mayTaint is set when the zone's rate has let the node be tainted NoExecute.
+	mayTaint bool
+	// mayEvictOverdue lets go the pods whose time under a taint ran out before this process started.
+	mayEvictOverdue bool
+	// taintFirstSeen has when each NoExecute taint without a timeAdded was first seen.
+	taintFirstSeen map[string]time.Time
 }
 
 // New returns the controller. A grace period of zero means the default.
 func New(view *cluster.View, gates controller.Gates, grace time.Duration) *Controller {
 	return &Controller{
-		view: view, gates: gates, grace: cmp.Or(grace, DefaultGracePeriod),
+		view: view, gates: gates, gracePeriod: cmp.Or(grace, DefaultGracePeriod),
 		nodes: map[string]*nodeState{}, zones: newZones(), evictions: map[cluster.Ref]time.Time{},
 	}
 }
@@ -64,7 +64,7 @@ func New(view *cluster.View, gates controller.Gates, grace time.Duration) *Contr
 // WithoutHeartbeats is for a simulation, which is spared most of its work if the controller is
 // simply told when a node fell silent. That is the zero time for one that has not.
 func (c *Controller) WithoutHeartbeats(lastHeard func(*corev1.Node) time.Time) {
-	c.lastHeard = lastHeard
+	c.simulatedHeartbeat = lastHeard
 }
 
 // Name implements controller.Controller.
@@ -81,31 +81,33 @@ func (c *Controller) Observe(change cluster.Change, marks *effect.Queue) {
 	case cluster.KindLease:
 		old, lease := cluster.Versions[*coordinationv1.Lease](change)
 		if state := c.nodes[change.Ref().Name]; state != nil && lease != nil && (old == nil || !old.Spec.RenewTime.Equal(lease.Spec.RenewTime)) {
-			state.pulse.beat(change)
+			state.heartbeat.record(change)
 		}
 	case cluster.KindNode:
 		c.observeNode(change, marks)
 	default:
 		if _, pod := cluster.Versions[*cluster.Pod](change); pod == nil {
 			delete(c.evictions, change.Ref())
-		} else if disturbsPods(c.view.Node(pod.NodeName)) {
+		} else if affectsPods(c.view.Node(pod.NodeName)) {
 			marks.Add(change.Ref())
 		}
 	}
 }
 
-func noExecute(node *corev1.Node) []corev1.Taint {
+func noExecuteTaints(node *corev1.Node) []corev1.Taint {
 	if node == nil || len(node.Spec.Taints) == 0 {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectNoExecute })
 }
 
-func isSilent(node *corev1.Node) bool {
+func isUnreachable(node *corev1.Node) bool {
 	return node != nil && cluster.NodeReadiness(node) == corev1.ConditionUnknown
 }
 
-func disturbsPods(node *corev1.Node) bool { return isSilent(node) || len(noExecute(node)) > 0 }
+func affectsPods(node *corev1.Node) bool {
+	return isUnreachable(node) || len(noExecuteTaints(node)) > 0
+}
 
 func (c *Controller) observeNode(change cluster.Change, marks *effect.Queue) {
 	old, node := cluster.Versions[*corev1.Node](change)
@@ -117,11 +119,11 @@ func (c *Controller) observeNode(change cluster.Change, marks *effect.Queue) {
 			c.started = effect.Earliest(c.started, change.At)
 		}
 		state := c.nodes[name]
-		state.last = node
-		if old == nil || reportedSince(old, node) {
-			state.pulse.beat(change)
+		state.lastSeen = node
+		if old == nil || kubeletPostedStatus(old, node) {
+			state.heartbeat.record(change)
 		}
-		state.noteTaints(noExecute(node), change.At)
+		state.recordTaints(noExecuteTaints(node), change.At)
 	}
 	if c.zones.observe(old, node) {
 		marks.Add(zonesKey)
@@ -129,12 +131,12 @@ func (c *Controller) observeNode(change cluster.Change, marks *effect.Queue) {
 	sameTaint := func(a, b corev1.Taint) bool {
 		return a.Key == b.Key && a.Value == b.Value && a.TimeAdded.Equal(b.TimeAdded)
 	}
-	if isSilent(node) && !isSilent(old) || !slices.EqualFunc(noExecute(old), noExecute(node), sameTaint) {
-		c.markPods(name, marks)
+	if isUnreachable(node) && !isUnreachable(old) || !slices.EqualFunc(noExecuteTaints(old), noExecuteTaints(node), sameTaint) {
+		c.enqueuePods(name, marks)
 	}
 }
 
-func (c *Controller) markPods(node string, marks *effect.Queue) {
+func (c *Controller) enqueuePods(node string, marks *effect.Queue) {
 	for _, pod := range c.view.PodsOn(node) {
 		marks.Add(pod.Ref())
 	}
@@ -145,21 +147,21 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	var d effect.Decision
 	switch {
 	case key == zonesKey:
-		c.judgeZones(&d, in)
+		c.reconcileZones(&d, in)
 	case key.Kind == cluster.KindNode:
-		c.tendNode(&d, key.Name, in)
+		c.reconcileNode(&d, key.Name, in)
 	default:
 		if pod := c.view.Pods.Get(key.Namespace, key.Name); pod != nil {
-			c.tendPod(&d, pod, in.Now)
+			c.reconcilePod(&d, pod, in.Now)
 		}
 	}
 	return d
 }
 
-func (c *Controller) tendNode(d *effect.Decision, name string, in controller.Input) {
+func (c *Controller) reconcileNode(d *effect.Decision, name string, in controller.Input) {
 	node, state := c.view.Node(name), c.nodes[name]
 	announce := func(reason, what string) {
-		d.Events = append(d.Events, effect.Normal(state.last, reason, "Node "+name+" event: "+what))
+		d.Events = append(d.Events, effect.Normal(state.lastSeen, reason, "Node "+name+" event: "+what))
 	}
 	switch {
 	case state == nil:
@@ -172,7 +174,7 @@ func (c *Controller) tendNode(d *effect.Decision, name string, in controller.Inp
 		announce("RegisteredNode", "Registered Node "+name+" in Controller")
 		state.registered = true
 	}
-	if c.checkPulse(d, node, &state.pulse, in); len(d.Stages) == 0 {
-		d.Then(reconcile(node, append(conditionTaints(node), c.evictionTaints(node, state)...), in.Now)...)
+	if c.monitorHeartbeat(d, node, &state.heartbeat, in); len(d.Stages) == 0 {
+		d.Then(patchTaintsAndLabels(node, append(conditionTaints(node), c.evictionTaints(node, state)...), in.Now)...)
 	}
 }

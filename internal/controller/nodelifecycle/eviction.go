@@ -13,22 +13,22 @@ import (
 
 const evictionReason = "DeletionByTaintManager"
 
-func (s *nodeState) noteTaints(taints []corev1.Taint, now time.Time) {
+func (s *nodeState) recordTaints(taints []corev1.Taint, now time.Time) {
 	var seen map[string]time.Time
 	for _, taint := range taints {
 		if taint.TimeAdded == nil {
 			if seen == nil {
 				seen = map[string]time.Time{}
 			}
-			seen[taint.Key] = effect.Earliest(s.taintsSeen[taint.Key], now)
+			seen[taint.Key] = effect.Earliest(s.taintFirstSeen[taint.Key], now)
 		}
 	}
-	s.taintsSeen = seen
+	s.taintFirstSeen = seen
 }
 
-func (c *Controller) tendPod(d *effect.Decision, pod *cluster.Pod, now time.Time) {
+func (c *Controller) reconcilePod(d *effect.Decision, pod *cluster.Pod, now time.Time) {
 	node := c.view.Node(pod.NodeName)
-	if isSilent(node) && pod.Ready {
+	if isUnreachable(node) && pod.Ready {
 		d.Status = new(effect.SetPodCondition(pod, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse}, now).
 			WithEvents(effect.Warning(pod, "NodeNotReady", "Node is not ready"), nil))
 	}
@@ -45,8 +45,8 @@ func (c *Controller) tendPod(d *effect.Decision, pod *cluster.Pod, now time.Time
 	switch {
 	case now.Before(due):
 		d.RequeueAt = due
-	case due.Before(c.started) && !c.nodes[node.Name].backlogReleased:
-		c.zones.backlogged[node.Name], c.zones.queues = true, nil
+	case due.Before(c.started) && !c.nodes[node.Name].mayEvictOverdue:
+		c.zones.overdue[node.Name], c.zones.queues = true, nil
 		d.Enqueue.Add(zonesKey)
 	default:
 		if pod.Disruption != evictionReason {
@@ -71,7 +71,7 @@ func (c *Controller) evictionTime(pod *cluster.Pod, node *corev1.Node, now time.
 		return due, false
 	}
 	untolerated := false
-	for _, taint := range noExecute(node) {
+	for _, taint := range noExecuteTaints(node) {
 		var stay time.Duration
 		switch toleration := cluster.TolerationFor(pod.Spec().Tolerations, &taint); {
 		case toleration == nil:
@@ -82,7 +82,7 @@ func (c *Controller) evictionTime(pod *cluster.Pod, node *corev1.Node, now time.
 			stay = time.Duration(min(max(*toleration.TolerationSeconds, 0), math.MaxInt32)) * time.Second
 			stay = min(stay, cmp.Or(c.LongestToleration, stay))
 		}
-		due, doomed = effect.Earliest(due, c.exposedSince(pod, node, &taint, now).Add(stay)), true
+		due, doomed = effect.Earliest(due, c.tolerationStart(pod, node, &taint, now).Add(stay)), true
 	}
 	// Stock counts from when it first saw the pod under a taint, and then sticks to that.
 	if first, scheduled := c.evictions[pod.Ref()]; scheduled && doomed && !untolerated && !c.gates.EvictFromTaintTime {
@@ -91,12 +91,12 @@ func (c *Controller) evictionTime(pod *cluster.Pod, node *corev1.Node, now time.
 	return due, doomed
 }
 
-// exposedSince is when the pod and the taint were first on the node together.
-func (c *Controller) exposedSince(pod *cluster.Pod, node *corev1.Node, taint *corev1.Taint, now time.Time) time.Time {
+// tolerationStart is when the pod and the taint were first on the node together.
+func (c *Controller) tolerationStart(pod *cluster.Pod, node *corev1.Node, taint *corev1.Taint, now time.Time) time.Time {
 	if !c.gates.EvictFromTaintTime {
 		return now
 	}
-	since := c.nodes[node.Name].taintsSeen[taint.Key]
+	since := c.nodes[node.Name].taintFirstSeen[taint.Key]
 	if taint.TimeAdded != nil {
 		since = taint.TimeAdded.Time
 	}

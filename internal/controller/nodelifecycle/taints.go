@@ -18,7 +18,7 @@ type taintRule struct {
 	wanted bool
 }
 
-func (r taintRule) covers(taint corev1.Taint) bool {
+func (r taintRule) matches(taint corev1.Taint) bool {
 	return taint.Key == r.key && taint.Effect == r.effect
 }
 
@@ -43,26 +43,26 @@ func conditionTaints(node *corev1.Node) []taintRule {
 	return rules
 }
 
-// olderLabels are still selected by old manifests, and follow the labels that replaced them.
-var olderLabels = [...][2]string{
+// deprecatedLabels are still selected by old manifests, and follow the labels that replaced them.
+var deprecatedLabels = [...][2]string{
 	{"beta.kubernetes.io/os", corev1.LabelOSStable},
 	{"beta.kubernetes.io/arch", corev1.LabelArchStable},
 }
 
-// reconcile returns the write, if one is needed, that makes the node's taints obey
+// patchTaintsAndLabels returns the write, if one is needed, that makes the node's taints obey
 // the rules and its older labels follow the newer. Other taints stay as they are.
-func reconcile(node *corev1.Node, rules []taintRule, now time.Time) []effect.Write {
+func patchTaintsAndLabels(node *corev1.Node, rules []taintRule, now time.Time) []effect.Write {
 	taints, changed := slices.Clone(node.Spec.Taints), false
 	for _, rule := range rules {
-		switch has := slices.ContainsFunc(taints, rule.covers); {
+		switch has := slices.ContainsFunc(taints, rule.matches); {
 		case rule.wanted && !has:
 			taints, changed = append(taints, corev1.Taint{Key: rule.key, Effect: rule.effect, TimeAdded: new(metav1.NewTime(now))}), true
 		case !rule.wanted && has:
-			taints, changed = slices.DeleteFunc(taints, rule.covers), true
+			taints, changed = slices.DeleteFunc(taints, rule.matches), true
 		}
 	}
 	labels := map[string]string{}
-	for _, pair := range olderLabels {
+	for _, pair := range deprecatedLabels {
 		if value, found := node.Labels[pair[1]]; found && node.Labels[pair[0]] != value {
 			labels[pair[0]] = value
 		}

@@ -16,14 +16,14 @@ import (
 
 // Stock's limits on how fast a zone's nodes are emptied.
 const (
-	normalInterval = 10 * time.Second
+	primaryEvictionInterval = 10 * time.Second
 	// A zone in which more than two nodes, and this share of all, are down is in trouble.
-	troubledPercent = 55
+	unhealthyZonePercent = 55
 	// A troubled zone of more than largeZone nodes is emptied slowly, and a smaller one not at all.
-	largeZone        = 50
-	troubledInterval = 100 * time.Second
+	largeZoneSize             = 50
+	secondaryEvictionInterval = 100 * time.Second
 
-	excludeLabel = "node.kubernetes.io/exclude-disruption"
+	excludeDisruptionLabel = "node.kubernetes.io/exclude-disruption"
 )
 
 // zones paces evictions. When many nodes seem to fail at once, the fault is more likely
@@ -31,25 +31,25 @@ const (
 type zones struct {
 	// down are the nodes that report not ready, or are silent.
 	down map[string]bool
-	// backlogged are the nodes whose backlog waits for its turn.
-	backlogged map[string]bool
-	lastTurn   map[string]time.Time
-	// blackout is set while no zone has a ready node, and lightsOn is when that last ended.
-	blackout bool
-	lightsOn time.Time
+	// overdue are the nodes whose backlog waits for its turn.
+	overdue      map[string]bool
+	lastEviction map[string]time.Time
+	// allDown is set while no zone has a ready node, and lightsOn is when that last ended.
+	allDown     bool
+	recoveredAt time.Time
 	// queues are by zone. They are nil when they have to be drawn up afresh, which takes a look at every node.
-	queues []*queue
+	queues []*zoneQueue
 }
 
-// queue is the nodes of one zone that wait for their turn, by how long they have been down.
-type queue struct {
+// zoneQueue is the nodes of one zone that wait for their turn, by how long they have been down.
+type zoneQueue struct {
 	zone   string
-	census census
+	health zoneHealth
 	nodes  []string
 }
 
 func newZones() zones {
-	return zones{down: map[string]bool{}, backlogged: map[string]bool{}, lastTurn: map[string]time.Time{}}
+	return zones{down: map[string]bool{}, overdue: map[string]bool{}, lastEviction: map[string]time.Time{}}
 }
 
 func isDown(node *corev1.Node) bool {
@@ -65,9 +65,9 @@ func (z *zones) observe(old, node *corev1.Node) bool {
 		delete(z.down, old.Name)
 	}
 	if node == nil {
-		delete(z.backlogged, old.Name)
+		delete(z.overdue, old.Name)
 	}
-	if len(z.down)+len(z.backlogged) == 0 && !z.blackout {
+	if len(z.down)+len(z.overdue) == 0 && !z.allDown {
 		z.queues = nil
 		return false
 	}
@@ -78,28 +78,28 @@ func (z *zones) observe(old, node *corev1.Node) bool {
 	return z.queues == nil
 }
 
-type census struct{ up, down int }
+type zoneHealth struct{ up, down int }
 
-// interval is the time between two nodes' turns, or false if they get none.
-func (c census) interval() (time.Duration, bool) {
+// evictionInterval is the time between two nodes' turns, or false if they get none.
+func (c zoneHealth) evictionInterval() (time.Duration, bool) {
 	size := c.up + c.down
-	if c.up == 0 || c.down <= 2 || c.down*100 < size*troubledPercent {
-		return normalInterval, true
+	if c.up == 0 || c.down <= 2 || c.down*100 < size*unhealthyZonePercent {
+		return primaryEvictionInterval, true
 	}
-	return troubledInterval, size > largeZone
+	return secondaryEvictionInterval, size > largeZoneSize
 }
 
-// takeCensus counts a node that is overdue as down already, or the first of many to be
+// healthByZone counts a node that is overdue as down already, or the first of many to be
 // marked would seem to have failed alone.
-func (c *Controller) takeCensus(in controller.Input) (byZone map[string]census, anyUp bool) {
-	byZone = map[string]census{}
+func (c *Controller) healthByZone(in controller.Input) (byZone map[string]zoneHealth, anyUp bool) {
+	byZone = map[string]zoneHealth{}
 	for _, node := range c.view.Nodes.In("") {
-		if _, excluded := node.Labels[excludeLabel]; excluded {
+		if _, excluded := node.Labels[excludeDisruptionLabel]; excluded {
 			continue
 		}
 		zone := topology.GetZoneKey(node)
 		count := byZone[zone]
-		if cluster.NodeReadiness(node) == corev1.ConditionTrue && in.Now.Before(c.silentAt(node, &c.nodes[node.Name].pulse, in)) {
+		if cluster.NodeReadiness(node) == corev1.ConditionTrue && in.Now.Before(c.heartbeatDeadline(node, &c.nodes[node.Name].heartbeat, in)) {
 			count.up, anyUp = count.up+1, true
 		} else {
 			count.down++
@@ -109,24 +109,24 @@ func (c *Controller) takeCensus(in controller.Input) (byZone map[string]census, 
 	return byZone, anyUp
 }
 
-// judgeZones gives nodes their turns: to be tainted NoExecute, or to have their backlog evicted.
-func (c *Controller) judgeZones(d *effect.Decision, in controller.Input) {
+// reconcileZones gives nodes their turns: to be tainted NoExecute, or to have their backlog evicted.
+func (c *Controller) reconcileZones(d *effect.Decision, in controller.Input) {
 	z := &c.zones
 	if z.queues == nil {
-		c.drawUpQueues(d, in)
+		c.rebuildQueues(d, in)
 	}
 	d.Coalesce = true
 	held := false
 	for _, q := range z.queues {
-		interval, evicts := q.census.interval()
+		interval, evicts := q.health.evictionInterval()
 		for ; len(q.nodes) > 0; q.nodes = q.nodes[1:] {
-			node, next := c.view.Node(q.nodes[0]), z.lastTurn[q.zone].Add(interval)
-			if hasEvictionTaint(node) && !z.backlogged[node.Name] {
+			node, next := c.view.Node(q.nodes[0]), z.lastEviction[q.zone].Add(interval)
+			if hasEvictionTaint(node) && !z.overdue[node.Name] {
 				continue
 			}
-			if z.blackout || !evicts {
+			if z.allDown || !evicts {
 				// The census may count a node as down whose heartbeat then turns up, unannounced.
-				d.Requeue(in.Now.Add(normalInterval))
+				d.Requeue(in.Now.Add(primaryEvictionInterval))
 				held = true
 				break
 			}
@@ -134,51 +134,51 @@ func (c *Controller) judgeZones(d *effect.Decision, in controller.Input) {
 				d.Requeue(next)
 				break
 			}
-			z.lastTurn[q.zone] = in.Now
-			c.takeTurn(node, &d.Enqueue)
+			z.lastEviction[q.zone] = in.Now
+			c.allowEviction(node, &d.Enqueue)
 		}
 	}
 	if held {
-		d.Periodic = !slices.ContainsFunc(z.queues, func(q *queue) bool {
-			_, evicts := q.census.interval()
-			return evicts && !z.blackout && len(q.nodes) > 0
+		d.Periodic = !slices.ContainsFunc(z.queues, func(q *zoneQueue) bool {
+			_, evicts := q.health.evictionInterval()
+			return evicts && !z.allDown && len(q.nodes) > 0
 		})
 		z.queues = nil
 	}
 }
 
-func (c *Controller) drawUpQueues(d *effect.Decision, in controller.Input) {
+func (c *Controller) rebuildQueues(d *effect.Decision, in controller.Input) {
 	z := &c.zones
-	byZone, anyUp := c.takeCensus(in)
-	if blackout := !anyUp && len(z.down) > 0; blackout != z.blackout {
-		if z.blackout = blackout; !blackout {
-			z.lightsOn = in.Now
+	byZone, anyUp := c.healthByZone(in)
+	if blackout := !anyUp && len(z.down) > 0; blackout != z.allDown {
+		if z.allDown = blackout; !blackout {
+			z.recoveredAt = in.Now
 		}
 		for _, name := range slices.Sorted(maps.Keys(z.down)) {
-			c.nodes[name].cleared = false
+			c.nodes[name].mayTaint = false
 			d.Enqueue.Add(cluster.NodeRef(name))
 		}
 	}
-	z.queues = []*queue{}
-	for _, node := range c.waitingForTurn() {
+	z.queues = []*zoneQueue{}
+	for _, node := range c.nodesAwaitingEviction() {
 		zone := topology.GetZoneKey(node)
-		i := slices.IndexFunc(z.queues, func(q *queue) bool { return q.zone == zone })
+		i := slices.IndexFunc(z.queues, func(q *zoneQueue) bool { return q.zone == zone })
 		if i < 0 {
-			i, z.queues = len(z.queues), append(z.queues, &queue{zone: zone, census: byZone[zone]})
+			i, z.queues = len(z.queues), append(z.queues, &zoneQueue{zone: zone, health: byZone[zone]})
 		}
 		z.queues[i].nodes = append(z.queues[i].nodes, node.Name)
 	}
 }
 
-// waitingForTurn lists nodes by how long they have been down.
-func (c *Controller) waitingForTurn() []*corev1.Node {
+// nodesAwaitingEviction lists nodes by how long they have been down.
+func (c *Controller) nodesAwaitingEviction() []*corev1.Node {
 	var waiting []*corev1.Node
 	for name := range c.zones.down {
-		if node := c.view.Node(name); !hasEvictionTaint(node) && !c.nodes[name].cleared && !c.zones.backlogged[name] {
+		if node := c.view.Node(name); !hasEvictionTaint(node) && !c.nodes[name].mayTaint && !c.zones.overdue[name] {
 			waiting = append(waiting, node)
 		}
 	}
-	for name := range c.zones.backlogged {
+	for name := range c.zones.overdue {
 		waiting = append(waiting, c.view.Node(name))
 	}
 	since := func(node *corev1.Node) int64 {
@@ -191,18 +191,18 @@ func (c *Controller) waitingForTurn() []*corev1.Node {
 	return waiting
 }
 
-func (c *Controller) takeTurn(node *corev1.Node, marks *effect.Queue) {
+func (c *Controller) allowEviction(node *corev1.Node, marks *effect.Queue) {
 	state := c.nodes[node.Name]
-	state.cleared, state.backlogReleased = isDown(node), true
+	state.mayTaint, state.mayEvictOverdue = isDown(node), true
 	marks.Add(cluster.NodeRef(node.Name))
-	if c.zones.backlogged[node.Name] {
-		delete(c.zones.backlogged, node.Name)
-		c.markPods(node.Name, marks)
+	if c.zones.overdue[node.Name] {
+		delete(c.zones.overdue, node.Name)
+		c.enqueuePods(node.Name, marks)
 	}
 }
 
 func hasEvictionTaint(node *corev1.Node) bool {
-	return slices.ContainsFunc(noExecute(node), func(t corev1.Taint) bool {
+	return slices.ContainsFunc(noExecuteTaints(node), func(t corev1.Taint) bool {
 		return t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
 	})
 }
@@ -210,10 +210,10 @@ func hasEvictionTaint(node *corev1.Node) bool {
 // evictionTaints are the two NoExecute taints. A node that has one swaps it for the other
 // without waiting for another turn.
 func (c *Controller) evictionTaints(node *corev1.Node, state *nodeState) []taintRule {
-	state.cleared = state.cleared && isDown(node) && !hasEvictionTaint(node)
-	allowed := !c.zones.blackout && (state.cleared || hasEvictionTaint(node))
+	state.mayTaint = state.mayTaint && isDown(node) && !hasEvictionTaint(node)
+	allowed := !c.zones.allDown && (state.mayTaint || hasEvictionTaint(node))
 	return []taintRule{
 		{corev1.TaintNodeNotReady, corev1.TaintEffectNoExecute, allowed && cluster.NodeReadiness(node) == corev1.ConditionFalse},
-		{corev1.TaintNodeUnreachable, corev1.TaintEffectNoExecute, allowed && isSilent(node)},
+		{corev1.TaintNodeUnreachable, corev1.TaintEffectNoExecute, allowed && isUnreachable(node)},
 	}
 }

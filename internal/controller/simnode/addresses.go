@@ -14,8 +14,8 @@ var (
 	sparePodRange = netip.MustParsePrefix("100.64.0.0/10")
 )
 
-// addressBook hands out addresses that nothing else in the cluster has.
-type addressBook struct {
+// ipAllocator hands out addresses that nothing else in the cluster has.
+type ipAllocator struct {
 	byHolder map[types.UID]netip.Addr
 	// holders counts, since a real pod may share an address with a finished one.
 	holders map[netip.Addr]int
@@ -23,11 +23,11 @@ type addressBook struct {
 	last map[netip.Prefix]netip.Addr
 }
 
-func newAddressBook() addressBook {
-	return addressBook{byHolder: map[types.UID]netip.Addr{}, holders: map[netip.Addr]int{}, last: map[netip.Prefix]netip.Addr{}}
+func newIPAllocator() ipAllocator {
+	return ipAllocator{byHolder: map[types.UID]netip.Addr{}, holders: map[netip.Addr]int{}, last: map[netip.Prefix]netip.Addr{}}
 }
 
-func (b *addressBook) note(holder types.UID, text string) {
+func (b *ipAllocator) record(holder types.UID, text string) {
 	if text == "" {
 		return
 	}
@@ -36,13 +36,13 @@ func (b *addressBook) note(holder types.UID, text string) {
 	}
 }
 
-func (b *addressBook) assign(holder types.UID, address netip.Addr) {
+func (b *ipAllocator) assign(holder types.UID, address netip.Addr) {
 	b.release(holder)
 	b.byHolder[holder] = address
 	b.holders[address]++
 }
 
-func (b *addressBook) release(holder types.UID) {
+func (b *ipAllocator) release(holder types.UID) {
 	if address, found := b.byHolder[holder]; found {
 		delete(b.byHolder, holder)
 		if b.holders[address]--; b.holders[address] == 0 {
@@ -51,27 +51,27 @@ func (b *addressBook) release(holder types.UID) {
 	}
 }
 
-func (b *addressBook) forNode(node *corev1.Node) string { return b.takeNext(node.UID, nodeRange) }
+func (b *ipAllocator) forNode(node *corev1.Node) string { return b.allocateNext(node.UID, nodeRange) }
 
-func (b *addressBook) forPod(pod types.UID, node *corev1.Node) string {
+func (b *ipAllocator) forPod(pod types.UID, node *corev1.Node) string {
 	if own, err := netip.ParsePrefix(node.Spec.PodCIDR); err == nil {
-		b.takeAfter(pod, own, own.Addr().Next())
+		b.allocateAfter(pod, own, own.Addr().Next())
 	}
-	return b.takeNext(pod, sparePodRange)
+	return b.allocateNext(pod, sparePodRange)
 }
 
-// takeNext goes round a large range, so that no search starts from its beginning.
-func (b *addressBook) takeNext(holder types.UID, within netip.Prefix) string {
+// allocateNext goes round a large range, so that no search starts from its beginning.
+func (b *ipAllocator) allocateNext(holder types.UID, within netip.Prefix) string {
 	if _, found := b.byHolder[holder]; !found {
-		b.takeAfter(holder, within, b.last[within])
-		b.takeAfter(holder, within, within.Addr())
+		b.allocateAfter(holder, within, b.last[within])
+		b.allocateAfter(holder, within, within.Addr())
 		b.last[within] = b.byHolder[holder]
 	}
 	return b.byHolder[holder].String()
 }
 
-// takeAfter gives the holder the first free address after the given one, unless it has one.
-func (b *addressBook) takeAfter(holder types.UID, within netip.Prefix, after netip.Addr) {
+// allocateAfter gives the holder the first free address after the given one, unless it has one.
+func (b *ipAllocator) allocateAfter(holder types.UID, within netip.Prefix, after netip.Addr) {
 	if _, found := b.byHolder[holder]; found {
 		return
 	}

@@ -35,19 +35,19 @@ func (c *Controller) runsPods(node *corev1.Node) bool {
 	return c.isAlive(node) && cluster.NodeReadiness(node) == corev1.ConditionTrue
 }
 
-func (c *Controller) tends(pod *cluster.Pod) bool {
+func (c *Controller) managesPod(pod *cluster.Pod) bool {
 	return c.runsPods(c.view.Node(pod.NodeName)) && (c.inherited == nil || pod.Deletion != nil || !c.inherited(pod))
 }
 
 // Controller is the kubelet of every simulated node.
 type Controller struct {
 	view          *cluster.View
-	addresses     addressBook
+	addresses     ipAllocator
 	renewInterval time.Duration
 	// admitted has the exact start of each pod admitted by this process. The API
 	// has it only later, and to the second.
 	admitted map[types.UID]time.Time
-	refused  map[types.UID]refusal
+	rejected map[types.UID]rejection
 	// inherited is set only for a stand-in.
 	inherited func(*cluster.Pod) bool
 }
@@ -57,7 +57,7 @@ type Controller struct {
 func New(view *cluster.View, gracePeriod time.Duration) *Controller {
 	return &Controller{
 		view: view, renewInterval: min(kubeletRenewInterval, gracePeriod/5),
-		addresses: newAddressBook(), admitted: map[types.UID]time.Time{}, refused: map[types.UID]refusal{},
+		addresses: newIPAllocator(), admitted: map[types.UID]time.Time{}, rejected: map[types.UID]rejection{},
 	}
 }
 
@@ -90,12 +90,12 @@ func (c *Controller) Observe(change cluster.Change, marks *effect.Queue) {
 		old, pod := cluster.Versions[*cluster.Pod](change)
 		if pod == nil {
 			delete(c.admitted, old.UID)
-			delete(c.refused, old.UID)
+			delete(c.rejected, old.UID)
 			c.addresses.release(old.UID)
 		} else if !pod.Spec().HostNetwork {
-			c.addresses.note(pod.UID, pod.IP)
+			c.addresses.record(pod.UID, pod.IP)
 		}
-		if pod == nil || c.tends(pod) {
+		if pod == nil || c.managesPod(pod) {
 			marks.Add(change.Ref())
 		}
 	}
@@ -106,7 +106,7 @@ func (c *Controller) observeNode(change cluster.Change, marks *effect.Queue) {
 	if node == nil {
 		c.addresses.release(old.UID)
 	} else if IsSimulated(node) {
-		c.addresses.note(node.UID, nodeAddress(node))
+		c.addresses.record(node.UID, nodeAddress(node))
 	}
 	if IsSimulated(old) || IsSimulated(node) {
 		marks.Add(change.Ref())
@@ -123,12 +123,12 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	var d effect.Decision
 	if key.Kind == cluster.KindNode {
 		if node := c.view.Node(key.Name); c.isAlive(node) && c.inherited == nil {
-			c.tendNode(&d, node, in.Now)
+			c.reconcileNode(&d, node, in.Now)
 		}
 		return d
 	}
-	if pod := c.view.Pods.Get(key.Namespace, key.Name); pod != nil && c.tends(pod) {
-		c.tendPod(&d, pod, c.view.Node(pod.NodeName), in.Now)
+	if pod := c.view.Pods.Get(key.Namespace, key.Name); pod != nil && c.managesPod(pod) {
+		c.reconcilePod(&d, pod, c.view.Node(pod.NodeName), in.Now)
 	}
 	return d
 }

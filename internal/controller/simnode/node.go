@@ -34,7 +34,7 @@ func nodeAddress(node *corev1.Node) string {
 	return ""
 }
 
-func (c *Controller) tendNode(d *effect.Decision, node *corev1.Node, now time.Time) {
+func (c *Controller) reconcileNode(d *effect.Decision, node *corev1.Node, now time.Time) {
 	if status := c.missingStatus(node, now); len(status.NodeConditions) > 0 || len(status.Fields) > 0 {
 		d.Status = new(effect.PatchStatus(node, status))
 	}

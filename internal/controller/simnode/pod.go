@@ -12,64 +12,64 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// settledRestarts is after how many restarts a crash loop is no longer news.
-const settledRestarts = 3
+// steadyCrashLoopRestarts is after how many restarts a crash loop is no longer news.
+const steadyCrashLoopRestarts = 3
 
-func (c *Controller) tendPod(d *effect.Decision, pod *cluster.Pod, node *corev1.Node, now time.Time) {
-	s, err := scriptOf(pod)
+func (c *Controller) reconcilePod(d *effect.Decision, pod *cluster.Pod, node *corev1.Node, now time.Time) {
+	s, err := behaviourOf(pod)
 	if pod.Deletion != nil {
-		c.stop(d, pod, node, s, now)
+		c.terminate(d, pod, node, s, now)
 		return
 	}
 	if pod.Finished() {
 		return
 	}
-	start, started := c.startOf(pod)
+	start, started := c.startTime(pod)
 	if !started {
-		if _, judged := c.refused[pod.UID]; !judged {
-			if why := c.refusal(pod, node, s); why != nil {
-				c.refused[pod.UID] = refusal{*why, now.Add(failureDelay)}
+		if _, judged := c.rejected[pod.UID]; !judged {
+			if why := c.admissionFailure(pod, node, s); why != nil {
+				c.rejected[pod.UID] = rejection{*why, now.Add(failureDelay)}
 			}
 		}
-		if r, refused := c.refused[pod.UID]; refused {
-			r.announce(d, pod, now)
+		if r, refused := c.rejected[pod.UID]; refused {
+			r.report(d, pod, now)
 			return
 		}
 		start, c.admitted[pod.UID] = now, now
 	}
 
-	current, until := s.at(now.Sub(start), pod)
+	current, until := s.stateAt(now.Sub(start), pod)
 	if err != nil {
-		current, until = stage{phase: corev1.PodPending, waiting: "CreateContainerConfigError", message: err.Error()}, 0
+		current, until = podState{phase: corev1.PodPending, waitingReason: "CreateContainerConfigError", message: err.Error()}, 0
 	}
 	if until > 0 {
-		d.RequeueAt, d.Periodic = start.Add(until), current.restarts >= settledRestarts
+		d.RequeueAt, d.Periodic = start.Add(until), current.restarts >= steadyCrashLoopRestarts
 	}
-	if current.shownBy(pod) {
+	if current.isReportedBy(pod) {
 		return
 	}
-	d.Status = new(effect.SetPodStatus(pod, c.status(pod, node, current, start, now)))
-	if current.waiting != "" && current.waiting != pod.WaitingReason {
+	d.Status = new(effect.SetPodStatus(pod, c.podStatus(pod, node, current, start, now)))
+	if current.waitingReason != "" && current.waitingReason != pod.WaitingReason {
 		reason := "Failed"
-		if strings.HasSuffix(current.waiting, "BackOff") {
+		if strings.HasSuffix(current.waitingReason, "BackOff") {
 			reason = "BackOff"
 		}
 		d.Events = append(d.Events, effect.Warning(pod, reason, current.message))
 	}
 }
 
-func (c *Controller) startOf(pod *cluster.Pod) (time.Time, bool) {
+func (c *Controller) startTime(pod *cluster.Pod) (time.Time, bool) {
 	if start, found := c.admitted[pod.UID]; found {
 		return start, true
 	}
 	return pod.Started.Time(), pod.Started != 0
 }
 
-// refusal returns why the kubelet would not take the pod, or nil. A pod that names
+// admissionFailure returns why the kubelet would not take the pod, or nil. A pod that names
 // its node, or that another scheduler placed, has had no other check.
-func (c *Controller) refusal(pod *cluster.Pod, object *corev1.Node, s script) *stage {
-	refused := func(reason, message string) *stage {
-		return &stage{phase: corev1.PodFailed, reason: reason, message: "Pod was rejected: " + message}
+func (c *Controller) admissionFailure(pod *cluster.Pod, object *corev1.Node, s behaviour) *podState {
+	refused := func(reason, message string) *podState {
+		return &podState{phase: corev1.PodFailed, reason: reason, message: "Pod was rejected: " + message}
 	}
 	if s.outcome == outcomeRejected {
 		return refused("UnexpectedAdmissionError", cluster.OutcomeAnnotation+" is "+string(outcomeRejected))
@@ -77,7 +77,7 @@ func (c *Controller) refusal(pod *cluster.Pod, object *corev1.Node, s script) *s
 	var node scheduler.Node
 	node.SetObject(object)
 	for _, other := range c.view.PodsOn(object.Name) {
-		if _, started := c.startOf(other); started && !other.Finished() {
+		if _, started := c.startTime(other); started && !other.Finished() {
 			node.Add(scheduler.Resident{Shape: other.Shape, Name: other.Name})
 		}
 	}
@@ -98,13 +98,13 @@ func (c *Controller) refusal(pod *cluster.Pod, object *corev1.Node, s script) *s
 	return nil
 }
 
-// refusal is why a pod will not run, and when it is told.
-type refusal struct {
-	stage
+// rejection is why a pod will not run, and when it is told.
+type rejection struct {
+	podState
 	due time.Time
 }
 
-func (r refusal) announce(d *effect.Decision, pod *cluster.Pod, now time.Time) {
+func (r rejection) report(d *effect.Decision, pod *cluster.Pod, now time.Time) {
 	if now.Before(r.due) {
 		d.RequeueAt = r.due
 		return
@@ -113,14 +113,14 @@ func (r refusal) announce(d *effect.Decision, pod *cluster.Pod, now time.Time) {
 	d.Status = new(effect.SetPodStatus(pod, status).WithEvents(effect.Warning(pod, r.reason, r.message), nil))
 }
 
-// stop removes a pod once its containers would have exited.
-func (c *Controller) stop(d *effect.Decision, pod *cluster.Pod, node *corev1.Node, s script, now time.Time) {
-	start, started := c.startOf(pod)
+// terminate removes a pod once its containers would have exited.
+func (c *Controller) terminate(d *effect.Decision, pod *cluster.Pod, node *corev1.Node, s behaviour, now time.Time) {
+	start, started := c.startTime(pod)
 	if pod.Deletion.Grace == 0 {
 		// Only a finalizer keeps it now, and whoever set that may wait for the pod to end.
 		if !pod.Finished() {
-			killed := stage{phase: corev1.PodFailed, restarts: pod.Restarts}
-			d.Status = new(effect.SetPodStatus(pod, c.status(pod, node, killed, effect.Earliest(start, now), now)))
+			killed := podState{phase: corev1.PodFailed, restarts: pod.Restarts}
+			d.Status = new(effect.SetPodStatus(pod, c.podStatus(pod, node, killed, effect.Earliest(start, now), now)))
 		}
 		return
 	}

@@ -9,14 +9,14 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-func condition(kind corev1.PodConditionType, holds bool, otherwise string, since time.Time) corev1.PodCondition {
+func podCondition(kind corev1.PodConditionType, holds bool, otherwise string, since time.Time) corev1.PodCondition {
 	if holds {
 		return corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(since)}
 	}
 	return corev1.PodCondition{Type: kind, Status: corev1.ConditionFalse, Reason: otherwise, LastTransitionTime: metav1.NewTime(since)}
 }
 
-func (c *Controller) status(pod *cluster.Pod, node *corev1.Node, s stage, start, now time.Time) corev1.PodStatus {
+func (c *Controller) podStatus(pod *cluster.Pod, node *corev1.Node, s podState, start, now time.Time) corev1.PodStatus {
 	hostIP := nodeAddress(node)
 	podIP := hostIP
 	if !pod.Spec().HostNetwork {
@@ -30,7 +30,7 @@ func (c *Controller) status(pod *cluster.Pod, node *corev1.Node, s stage, start,
 		status.Message = s.message
 	}
 	for i := range pod.Spec().InitContainers {
-		container, own := &pod.Spec().InitContainers[i], stage{phase: corev1.PodSucceeded, ready: true}
+		container, own := &pod.Spec().InitContainers[i], podState{phase: corev1.PodSucceeded, ready: true}
 		switch {
 		case s.phase == corev1.PodPending:
 			own = s
@@ -45,15 +45,15 @@ func (c *Controller) status(pod *cluster.Pod, node *corev1.Node, s stage, start,
 	for i := range pod.Spec().Containers {
 		own := s
 		if !initialized {
-			own = stage{phase: corev1.PodPending, waiting: "PodInitializing"}
+			own = podState{phase: corev1.PodPending, waitingReason: "PodInitializing"}
 		}
 		status.ContainerStatuses = append(status.ContainerStatuses, containerStatus(pod, &pod.Spec().Containers[i], own, start, now))
 	}
-	status.Conditions = conditions(pod, s, initialized, start, now)
+	status.Conditions = podConditions(pod, s, initialized, start, now)
 	return status
 }
 
-func conditions(pod *cluster.Pod, s stage, initialized bool, start, now time.Time) []corev1.PodCondition {
+func podConditions(pod *cluster.Pod, s podState, initialized bool, start, now time.Time) []corev1.PodCondition {
 	notReady := "ContainersNotReady"
 	switch {
 	case s.phase == corev1.PodSucceeded:
@@ -68,18 +68,18 @@ func conditions(pod *cluster.Pod, s stage, initialized bool, start, now time.Tim
 		since = pod.ReadyChanged.Time()
 	}
 	return []corev1.PodCondition{
-		condition(corev1.PodReadyToStartContainers, s.phase == corev1.PodPending || s.phase == corev1.PodRunning, "", start),
-		condition(corev1.PodInitialized, initialized, "ContainersNotInitialized", start),
-		condition(corev1.PodReady, ready, notReady, since),
-		condition(corev1.ContainersReady, s.ready, notReady, since),
-		condition(corev1.PodScheduled, true, "", start),
+		podCondition(corev1.PodReadyToStartContainers, s.phase == corev1.PodPending || s.phase == corev1.PodRunning, "", start),
+		podCondition(corev1.PodInitialized, initialized, "ContainersNotInitialized", start),
+		podCondition(corev1.PodReady, ready, notReady, since),
+		podCondition(corev1.ContainersReady, s.ready, notReady, since),
+		podCondition(corev1.PodScheduled, true, "", start),
 	}
 }
 
-func containerStatus(pod *cluster.Pod, container *corev1.Container, s stage, start, now time.Time) corev1.ContainerStatus {
+func containerStatus(pod *cluster.Pod, container *corev1.Container, s podState, start, now time.Time) corev1.ContainerStatus {
 	status := corev1.ContainerStatus{
 		Name: container.Name, Image: container.Image, Ready: s.ready, RestartCount: s.restarts,
-		Started: new(s.phase == corev1.PodRunning && s.waiting == ""),
+		Started: new(s.phase == corev1.PodRunning && s.waitingReason == ""),
 	}
 	if s.phase != corev1.PodPending {
 		status.ImageID, status.ContainerID = "simulated://"+container.Image, "simulated://"+string(pod.UID)+"-"+container.Name
@@ -90,8 +90,8 @@ func containerStatus(pod *cluster.Pod, container *corev1.Container, s stage, sta
 		}}
 	}
 	switch {
-	case s.waiting != "":
-		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: s.waiting, Message: s.message}
+	case s.waitingReason != "":
+		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: s.waitingReason, Message: s.message}
 	case s.phase == corev1.PodSucceeded:
 		status.State = exit(0, "Completed")
 	case s.phase == corev1.PodFailed:

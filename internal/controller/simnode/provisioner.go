@@ -33,10 +33,10 @@ func DefaultStorageClass() *storagev1.StorageClass {
 // Provisioner stands in for the provisioner of every storage class, for as long as the
 // cluster has only simulated nodes. Its volumes belong to a zone, and hold nothing.
 type Provisioner struct {
-	view            *cluster.View
-	simulated, real int
-	standIn         bool
-	unbound         map[cluster.Ref]bool
+	view                      *cluster.View
+	simulatedNodes, realNodes int
+	standIn                   bool
+	unbound                   map[cluster.Ref]bool
 }
 
 // NewProvisioner returns the provisioner.
@@ -59,7 +59,7 @@ func (*Provisioner) Watches() []cluster.Kind {
 	return []cluster.Kind{cluster.KindNode, cluster.KindClaim, cluster.KindVolume, cluster.KindStorageClass}
 }
 
-func (p *Provisioner) active() bool { return p.standIn || p.simulated > 0 && p.real == 0 }
+func (p *Provisioner) active() bool { return p.standIn || p.simulatedNodes > 0 && p.realNodes == 0 }
 
 // Observe implements controller.Controller.
 func (p *Provisioner) Observe(change cluster.Change, marks *effect.Queue) {
@@ -74,8 +74,8 @@ func (p *Provisioner) Observe(change cluster.Change, marks *effect.Queue) {
 		return
 	case cluster.KindNode:
 		old, node := cluster.Versions[*corev1.Node](change)
-		p.count(old, -1)
-		p.count(node, 1)
+		p.countNode(old, -1)
+		p.countNode(node, 1)
 		if old != nil && node != nil && maps.Equal(old.Labels, node.Labels) {
 			return
 		}
@@ -88,11 +88,11 @@ func (p *Provisioner) Observe(change cluster.Change, marks *effect.Queue) {
 	}
 }
 
-func (p *Provisioner) count(node *corev1.Node, change int) {
+func (p *Provisioner) countNode(node *corev1.Node, change int) {
 	if IsSimulated(node) {
-		p.simulated += change
+		p.simulatedNodes += change
 	} else if node != nil {
-		p.real += change
+		p.realNodes += change
 	}
 }
 
@@ -131,7 +131,7 @@ func (p *Provisioner) provision(d *effect.Decision, claim *corev1.PersistentVolu
 		if existing, _ := volume.FindMatchingVolume(claim, p.view.Volumes.In(""), nil, nil, false, true); existing != nil && volume.CheckAccessModes(claim, existing) {
 			return
 		}
-		if node = p.nodeFor(claim, class); node == nil {
+		if node = p.nodeForImmediateBinding(claim, class); node == nil {
 			return
 		}
 	}
@@ -144,9 +144,9 @@ func (p *Provisioner) provision(d *effect.Decision, claim *corev1.PersistentVolu
 		effect.Warning(claim, "ProvisioningFailed", "Failed to provision a simulated volume: ")))
 }
 
-// nodeFor picks a node in the zone for a claim that has no pod to go by. The claims of
+// nodeForImmediateBinding picks a node in the zone for a claim that has no pod to go by. The claims of
 // one StatefulSet take the zones in turn, and those of one pod the same zone.
-func (p *Provisioner) nodeFor(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) *corev1.Node {
+func (p *Provisioner) nodeForImmediateBinding(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) *corev1.Node {
 	zoneOf := func(node *corev1.Node) string { return node.Labels[corev1.LabelTopologyZone] }
 	nodes := slices.DeleteFunc(p.view.Nodes.All(), func(node *corev1.Node) bool { return !cluster.AllowsTopology(class, node) })
 	slices.SortStableFunc(nodes, func(a, b *corev1.Node) int { return strings.Compare(zoneOf(a), zoneOf(b)) })

@@ -17,15 +17,15 @@ import (
 // generationLabel is an older way to tell a pod's revision, which still counts.
 const generationLabel = "pod-template-generation"
 
-// daemon is one generation of a DaemonSet, made ready to judge nodes and pods by.
-type daemon struct {
+// daemonSet is one generation of a DaemonSet, made ready to judge nodes and pods by.
+type daemonSet struct {
 	*appsv1.DaemonSet
 	selector labels.Selector
 	// stable is nil unless a rollout could return to it.
 	latest, stable *template
-	// limits is nil under OnDelete.
-	limits *appsv1.RollingUpdateDaemonSet
-	surges bool
+	// rollingUpdate is nil under OnDelete.
+	rollingUpdate *appsv1.RollingUpdateDaemonSet
+	surges        bool
 }
 
 // template is one revision of a daemon's pod.
@@ -34,16 +34,16 @@ type template struct {
 	// hash and generation are the labels of its pods. Only the latest has a generation,
 	// since a pod that carries it counts as updated.
 	hash, generation string
-	nodes            nodeaffinity.RequiredNodeAffinity
+	nodeAffinity     nodeaffinity.RequiredNodeAffinity
 	tolerations      []corev1.Toleration
 }
 
 func newTemplate(pod *corev1.PodTemplateSpec, hash, generation string) *template {
-	return &template{pod, hash, generation, nodeaffinity.NewRequiredNodeAffinity(pod.Spec.NodeSelector, pod.Spec.Affinity), tolerationsOf(&pod.Spec)}
+	return &template{pod, hash, generation, nodeaffinity.NewRequiredNodeAffinity(pod.Spec.NodeSelector, pod.Spec.Affinity), withDaemonTolerations(&pod.Spec)}
 }
 
-func newDaemon(set *appsv1.DaemonSet, latest, stable *history.Revision) *daemon {
-	d := &daemon{
+func newDaemonSet(set *appsv1.DaemonSet, latest, stable *history.Revision) *daemonSet {
+	d := &daemonSet{
 		DaemonSet: set, selector: selectorOf(set),
 		latest: newTemplate(&set.Spec.Template, latest.PodLabel, set.Annotations[appsv1.DeprecatedTemplateGeneration]),
 	}
@@ -51,21 +51,21 @@ func newDaemon(set *appsv1.DaemonSet, latest, stable *history.Revision) *daemon 
 		d.stable = newTemplate(stable.Template, stable.PodLabel, "")
 	}
 	if set.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType {
-		if d.limits = set.Spec.UpdateStrategy.RollingUpdate; d.limits == nil {
-			d.limits = &appsv1.RollingUpdateDaemonSet{}
+		if d.rollingUpdate = set.Spec.UpdateStrategy.RollingUpdate; d.rollingUpdate == nil {
+			d.rollingUpdate = &appsv1.RollingUpdateDaemonSet{}
 		}
-		d.surges = workload.Amount(d.limits.MaxSurge, 1, workload.RoundUp) > 0
+		d.surges = workload.Amount(d.rollingUpdate.MaxSurge, 1, workload.RoundUp) > 0
 	}
 	return d
 }
 
-func (d *daemon) describes(set *appsv1.DaemonSet, latest, stable *history.Revision) bool {
+func (d *daemonSet) isCurrent(set *appsv1.DaemonSet, latest, stable *history.Revision) bool {
 	return d.Generation == set.Generation && d.latest.hash == latest.PodLabel && d.latest.generation == set.Annotations[appsv1.DeprecatedTemplateGeneration] &&
 		(d.stable == nil) == (stable == nil) && (stable == nil || d.stable.hash == stable.PodLabel)
 }
 
-// tolerationsOf adds those that every daemon pod has, since a node in trouble still needs its daemons.
-func tolerationsOf(spec *corev1.PodSpec) []corev1.Toleration {
+// withDaemonTolerations adds those that every daemon pod has, since a node in trouble still needs its daemons.
+func withDaemonTolerations(spec *corev1.PodSpec) []corev1.Toleration {
 	tolerations := slices.Clone(spec.Tolerations)
 	tolerate := func(effect corev1.TaintEffect, keys ...string) {
 		for _, key := range keys {
@@ -85,34 +85,34 @@ func tolerationsOf(spec *corev1.PodSpec) []corev1.Toleration {
 	return tolerations
 }
 
-// standing is what a node is to a daemon.
-type standing uint8
+// eligibility is what a node is to a daemon.
+type eligibility uint8
 
 const (
-	vanished standing = iota
-	barred
-	// tolerated nodes keep a pod that they have, but get no new one.
-	tolerated
+	nodeMissing eligibility = iota
+	ineligible
+	// keepsExistingPod nodes keep a pod that they have, but get no new one.
+	keepsExistingPod
 	eligible
 )
 
-// standingOn returns what a node is to the template. A nil template suits none.
-func (t *template) standingOn(node *corev1.Node) standing {
+// eligibilityOf returns what a node is to the template. A nil template suits none.
+func (t *template) eligibilityOf(node *corev1.Node) eligibility {
 	if node == nil || t == nil {
-		return vanished
+		return nodeMissing
 	}
-	selected, _ := t.nodes.Match(node) // a term that does not parse matches nothing
+	selected, _ := t.nodeAffinity.Match(node) // a term that does not parse matches nothing
 	switch named := t.Spec.NodeName; {
 	case !selected, named != "" && named != node.Name, cluster.CountUntolerated(node.Spec.Taints, t.tolerations, corev1.TaintEffectNoExecute) > 0:
-		return barred
+		return ineligible
 	case cluster.HasUntoleratedTaint(node.Spec.Taints, t.tolerations):
-		return tolerated
+		return keepsExistingPod
 	}
 	return eligible
 }
 
-// made reports whether the pod is of this revision.
-func (t *template) made(pod *cluster.Pod) bool {
+// matchesPod reports whether the pod is of this revision.
+func (t *template) matchesPod(pod *cluster.Pod) bool {
 	return t != nil && (history.RevisionOf(pod) == t.hash || t.generation != "" && pod.GetLabels()[generationLabel] == t.generation)
 }
 
@@ -127,8 +127,8 @@ func (t *template) newPod(set *appsv1.DaemonSet, node string) *corev1.Pod {
 	return pod
 }
 
-// nodeOf returns the node that a pod is on or is meant for, or "".
-func nodeOf(pod *cluster.Pod) string {
+// targetNode returns the node that a pod is on or is meant for, or "".
+func targetNode(pod *cluster.Pod) string {
 	if pod.NodeName != "" || pod.PinnedTo != "" {
 		return cmp.Or(pod.NodeName, pod.PinnedTo)
 	}

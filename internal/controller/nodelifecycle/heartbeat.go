@@ -11,61 +11,61 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// startupGrace is the least time that a new node has to report for the first time.
-const startupGrace = time.Minute
+// startupGracePeriod is the least time that a new node has to report for the first time.
+const startupGracePeriod = time.Minute
 
-// pulse is a node's last heartbeat, timed by this process as it arrived. The node's
+// heartbeat is a node's last heartbeat, timed by this process as it arrived. The node's
 // own clock is never trusted.
-type pulse struct {
+type heartbeat struct {
 	at time.Time
 	// downtime is the engine's total at that time.
 	downtime time.Duration
-	// checked is set once the Lease has been read again since.
-	checked bool
+	// leaseReread is set once the Lease has been read again since.
+	leaseReread bool
 }
 
-func (p *pulse) beat(change cluster.Change) {
+func (p *heartbeat) record(change cluster.Change) {
 	if change.At.After(p.at) || p.at.IsZero() {
-		*p = pulse{at: change.At, downtime: change.Downtime}
+		*p = heartbeat{at: change.At, downtime: change.Downtime}
 	}
 }
 
-// reportedSince reports whether the kubelet wrote the node's status between two versions.
-func reportedSince(old, node *corev1.Node) bool {
+// kubeletPostedStatus reports whether the kubelet wrote the node's status between two versions.
+func kubeletPostedStatus(old, node *corev1.Node) bool {
 	before, after := cluster.NodeCondition(old, corev1.NodeReady), cluster.NodeCondition(node, corev1.NodeReady)
 	return after != nil && (before == nil || !before.LastHeartbeatTime.Equal(&after.LastHeartbeatTime) ||
 		before.Status == corev1.ConditionUnknown && after.Status != corev1.ConditionUnknown)
 }
 
-// silentAt is when the node will have been silent for too long.
-func (c *Controller) silentAt(node *corev1.Node, p *pulse, in controller.Input) time.Time {
-	grace := c.grace
+// heartbeatDeadline is when the node will have been silent for too long.
+func (c *Controller) heartbeatDeadline(node *corev1.Node, p *heartbeat, in controller.Input) time.Time {
+	grace := c.gracePeriod
 	if cluster.NodeReadiness(node) == "" {
-		grace = max(grace, startupGrace)
+		grace = max(grace, startupGracePeriod)
 	}
 	last := p.at.Add(in.Downtime - p.downtime)
-	if c.lastHeard != nil {
-		if last = c.lastHeard(node); last.IsZero() {
+	if c.simulatedHeartbeat != nil {
+		if last = c.simulatedHeartbeat(node); last.IsZero() {
 			last = in.Now
 		}
 	}
-	if last.Before(c.zones.lightsOn) {
-		last = c.zones.lightsOn
+	if last.Before(c.zones.recoveredAt) {
+		last = c.zones.recoveredAt
 	}
 	return last.Add(grace)
 }
 
-// checkPulse marks a node Unknown once it has been silent for the grace period.
-func (c *Controller) checkPulse(d *effect.Decision, node *corev1.Node, p *pulse, in controller.Input) {
-	switch due := c.silentAt(node, p, in); {
-	case isSilent(node), c.lastHeard != nil && c.lastHeard(node).IsZero():
+// monitorHeartbeat marks a node Unknown once it has been silent for the grace period.
+func (c *Controller) monitorHeartbeat(d *effect.Decision, node *corev1.Node, p *heartbeat, in controller.Input) {
+	switch due := c.heartbeatDeadline(node, p, in); {
+	case isUnreachable(node), c.simulatedHeartbeat != nil && c.simulatedHeartbeat(node).IsZero():
 	case in.Now.Before(due):
-		p.checked = false
-		d.RequeueAt, d.Periodic = due, c.lastHeard == nil
-	case !p.checked || in.Failure != nil:
+		p.leaseReread = false
+		d.RequeueAt, d.Periodic = due, c.simulatedHeartbeat == nil
+	case !p.leaseReread || in.Failure != nil:
 		// The watch may be behind. If the read finds a newer Lease, the view has it
 		// by the next decision.
-		p.checked = true
+		p.leaseReread = true
 		d.Then(effect.Read(cluster.Ref{Kind: cluster.KindLease, Namespace: corev1.NamespaceNodeLease, Name: node.Name}))
 		d.RequeueAfterWrites = true
 	default:

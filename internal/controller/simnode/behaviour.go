@@ -15,34 +15,34 @@ import (
 type outcome string
 
 const (
-	outcomeReady     outcome = "ready"
-	outcomeUnready   outcome = "never-ready"
-	outcomeCrashLoop outcome = "crash-loop"
-	outcomePullError outcome = "image-pull-error"
-	outcomeRejected  outcome = "rejected"
-	outcomeFailed    outcome = "failed"
+	outcomeReady      outcome = "ready"
+	outcomeNeverReady outcome = "never-ready"
+	outcomeCrashLoop  outcome = "crash-loop"
+	outcomePullError  outcome = "image-pull-error"
+	outcomeRejected   outcome = "rejected"
+	outcomeFailed     outcome = "failed"
 )
 
-var outcomes = []outcome{outcomeReady, outcomeUnready, outcomeCrashLoop, outcomePullError, outcomeRejected, outcomeFailed}
+var outcomes = []outcome{outcomeReady, outcomeNeverReady, outcomeCrashLoop, outcomePullError, outcomeRejected, outcomeFailed}
 
 const (
 	// failureDelay is how long the quickest failure takes. Without it, a controller
 	// that replaces failed pods would spin for ever in one instant of simulated time.
 	failureDelay = 500 * time.Millisecond
 
-	firstCrashBackoff = 10 * time.Second
-	lastCrashBackoff  = 5 * time.Minute
-	pullRetry         = 10 * time.Second
+	initialCrashBackoff = 10 * time.Second
+	maxCrashBackoff     = 5 * time.Minute
+	pullRetry           = 10 * time.Second
 )
 
-// script is how a pod behaves.
-type script struct {
+// behaviour is how a pod behaves.
+type behaviour struct {
 	outcome               outcome
 	readyAfter, stopAfter time.Duration
 }
 
-func scriptOf(pod *cluster.Pod) (script, error) {
-	s := script{outcome: outcomeReady}
+func behaviourOf(pod *cluster.Pod) (behaviour, error) {
+	s := behaviour{outcome: outcomeReady}
 	if pod.SimAnnotations == nil {
 		return s, nil
 	}
@@ -66,60 +66,60 @@ func parseDelay(annotation, text string) (time.Duration, error) {
 	return delay, nil
 }
 
-// stage is where a pod stands in its script.
-type stage struct {
+// podState is where a pod stands in its script.
+type podState struct {
 	phase    corev1.PodPhase
 	ready    bool // the containers are, whatever the readiness gates say
 	restarts int32
-	// waiting is why the containers are not running.
-	waiting string
+	// waitingReason is why the containers are not running.
+	waitingReason string
 	// reason is why the kubelet refused the pod, and message explains either.
 	reason, message string
 }
 
-// shownBy reports whether the pod's status is already that of the stage.
-func (s stage) shownBy(pod *cluster.Pod) bool {
+// isReportedBy reports whether the pod's status is already that of the stage.
+func (s podState) isReportedBy(pod *cluster.Pod) bool {
 	return pod.Phase == s.phase && pod.ContainersReady == s.ready && pod.Ready == (s.ready && pod.ReadinessGatesPassed) &&
-		pod.Restarts == s.restarts && pod.WaitingReason == s.waiting &&
+		pod.Restarts == s.restarts && pod.WaitingReason == s.waitingReason &&
 		(pod.ObservedGeneration == pod.Generation || pod.ObservedGeneration == 0 && pod.Started != 0)
 }
 
-// at returns the stage of a pod some time after its start, and the age at which it
+// stateAt returns the stage of a pod some time after its start, and the age at which it
 // moves on, or zero.
-func (s script) at(age time.Duration, pod *cluster.Pod) (current stage, until time.Duration) {
-	running := stage{phase: corev1.PodRunning}
+func (s behaviour) stateAt(age time.Duration, pod *cluster.Pod) (current podState, until time.Duration) {
+	running := podState{phase: corev1.PodRunning}
 	switch {
-	case s.outcome == outcomeUnready:
+	case s.outcome == outcomeNeverReady:
 		return running, 0
 	case s.outcome == outcomePullError && age < pullRetry:
-		return stage{phase: corev1.PodPending, waiting: "ErrImagePull", message: "simulated failure to pull the image"}, pullRetry
+		return podState{phase: corev1.PodPending, waitingReason: "ErrImagePull", message: "simulated failure to pull the image"}, pullRetry
 	case s.outcome == outcomePullError:
-		return stage{phase: corev1.PodPending, waiting: "ImagePullBackOff", message: "Back-off pulling the image"}, 0
+		return podState{phase: corev1.PodPending, waitingReason: "ImagePullBackOff", message: "Back-off pulling the image"}, 0
 	case s.outcome == outcomeReady && age < s.readyAfter:
 		return running, s.readyAfter
 	case s.outcome == outcomeReady && isJobPod(pod):
-		return stage{phase: corev1.PodSucceeded}, 0
+		return podState{phase: corev1.PodSucceeded}, 0
 	case s.outcome == outcomeReady:
-		return stage{phase: corev1.PodRunning, ready: true}, 0
+		return podState{phase: corev1.PodRunning, ready: true}, 0
 	}
 	life := max(s.readyAfter, failureDelay)
 	switch {
 	case age < life:
 		return running, life
 	case s.outcome == outcomeFailed || pod.Spec().RestartPolicy == corev1.RestartPolicyNever:
-		return stage{phase: corev1.PodFailed, message: "a container exited with status 1"}, 0
+		return podState{phase: corev1.PodFailed, message: "a container exited with status 1"}, 0
 	}
 	return crashLoop(age-life, life)
 }
 
 // crashLoop follows the kubelet: the first restart is at once, and later ones back off.
-func crashLoop(sinceFirstCrash, offset time.Duration) (stage, time.Duration) {
-	restarts, next := 1, firstCrashBackoff
+func crashLoop(sinceFirstCrash, offset time.Duration) (podState, time.Duration) {
+	restarts, next := 1, initialCrashBackoff
 	for next <= sinceFirstCrash {
 		restarts++
-		next += controller.Backoff(firstCrashBackoff, lastCrashBackoff, restarts)
+		next += controller.Backoff(initialCrashBackoff, maxCrashBackoff, restarts)
 	}
-	return stage{phase: corev1.PodRunning, restarts: int32(restarts), waiting: "CrashLoopBackOff", message: "back-off restarting failed container"}, offset + next
+	return podState{phase: corev1.PodRunning, restarts: int32(restarts), waitingReason: "CrashLoopBackOff", message: "back-off restarting failed container"}, offset + next
 }
 
 func isJobPod(pod *cluster.Pod) bool {
