@@ -44,15 +44,16 @@ func (Adapter) Counts(object cluster.Object) workload.Counts {
 	return counts
 }
 
-// Bounds implements workload.Adapter, from maxSurge if that is set, and otherwise from maxUnavailable.
+// Bounds implements workload.Adapter. It applies maxSurge if that is above zero, and otherwise maxUnavailable.
 func (Adapter) Bounds(object cluster.Object) (floor, ceiling int) {
 	set := object.(*appsv1.DaemonSet)
-	d := newDaemonSet(set, &history.Revision{}, nil)
+	parsed := newDaemonSet(set, &history.Revision{}, nil)
 	desired := int(set.Status.DesiredNumberScheduled)
-	if d.surges {
-		return desired, desired + d.updateBudget(desired)
+	budget := parsed.updateBudget(desired)
+	if parsed.surges {
+		return desired, desired + budget
 	}
-	return max(desired-d.updateBudget(desired), 0), desired
+	return max(desired-budget, 0), desired
 }
 
 // Problems implements workload.Adapter.

@@ -16,7 +16,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// bench is the controller with a DaemonSet that runs on every node.
+// bench holds a controller and a DaemonSet that has a ready pod on every node.
 type bench struct {
 	*Controller
 	set       *appsv1.DaemonSet
@@ -25,6 +25,7 @@ type bench struct {
 	pods      []*cluster.Pod
 }
 
+// change delivers one watch event. old is nil for a creation, and current is nil for a deletion.
 func (b *bench) change(old, current cluster.Object) {
 	change := cluster.Change{Old: old, New: current}
 	change.Kind = cluster.KindOf(change.Latest())
@@ -36,12 +37,19 @@ func (b *bench) decide() effect.Decision { return b.Decide(cluster.RefOf(b.set),
 
 func newBench(nodes int) *bench {
 	labels := map[string]string{"app": "agent"}
-	b := &bench{Controller: New(cluster.NewView(), controller.Gates{Rollouts: true}), input: controller.Input{Now: time.Unix(1e9, 0), Rand: rand.New(rand.NewPCG(1, 1))}}
+	b := &bench{
+		Controller: New(cluster.NewView(), controller.Gates{Rollouts: true}),
+		input:      controller.Input{Now: time.Unix(1e9, 0), Rand: rand.New(rand.NewPCG(1, 1))},
+	}
 	b.set = &appsv1.DaemonSet{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "agent", UID: "agent"},
-		Spec: appsv1.DaemonSetSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "agent", Image: "v1"}}},
-		}},
+		Spec: appsv1.DaemonSetSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labels},
+				Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "agent", Image: "v1"}}},
+			},
+		},
 	}
 	b.change(nil, b.set)
 	for i := range nodes {
@@ -50,20 +58,28 @@ func newBench(nodes int) *bench {
 	for d := b.decide(); len(d.Stages) > 0; d = b.decide() {
 		for _, stage := range d.Stages {
 			for _, write := range stage {
-				write.Object.SetUID(types.UID(write.Ref.Name))
-				object := b.compactor.Compact(write.Object)
-				if pod, ok := object.(*cluster.Pod); ok {
-					pod.NodeName, pod.Phase, pod.Ready = pod.PinnedTo, corev1.PodRunning, true
-					b.pods = append(b.pods, pod)
-				}
-				b.change(nil, object)
+				b.applyCreate(write)
 			}
 		}
 	}
 	return b
 }
 
-// BenchmarkDaemonSetEvent times one change and the decision that follows it.
+// applyCreate adds the created object to the view. A pod is bound and ready from the start.
+func (b *bench) applyCreate(write effect.Write) {
+	write.Object.SetUID(types.UID(write.Ref.Name))
+	object := b.compactor.Compact(write.Object)
+	if pod, ok := object.(*cluster.Pod); ok {
+		pod.NodeName = pod.PinnedTo
+		pod.Phase = corev1.PodRunning
+		pod.Ready = true
+		b.pods = append(b.pods, pod)
+	}
+	b.change(nil, object)
+}
+
+// BenchmarkDaemonSetEvent times one watch event and the reconcile that follows it. The time should not depend on
+// the number of nodes.
 func BenchmarkDaemonSetEvent(b *testing.B) {
 	for _, nodes := range []int{500, 5000} {
 		b.Run(fmt.Sprint("pod-changes/nodes=", nodes), func(b *testing.B) {
@@ -72,13 +88,15 @@ func BenchmarkDaemonSetEvent(b *testing.B) {
 				changed := *rig.pods[i]
 				changed.Ready = !changed.Ready
 				rig.change(rig.pods[i], &changed)
-				if rig.pods[i] = &changed; rig.decide().Status == nil {
+				rig.pods[i] = &changed
+				if rig.decide().Status == nil {
 					b.Fatal("no status was written")
 				}
 			}
 		})
 		b.Run(fmt.Sprint("node-joins/nodes=", nodes), func(b *testing.B) {
-			rig, node := newBench(nodes), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "new"}}
+			rig := newBench(nodes)
+			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "new"}}
 			for b.Loop() {
 				rig.change(nil, node)
 				if len(rig.decide().Stages) != 1 {

@@ -1,7 +1,3 @@
-// Package daemonset keeps one pod of a DaemonSet on each node that should run it.
-//
-// It remembers a verdict on each node, and sums of those, so that an event costs the
-// same whether the cluster has five nodes or five thousand.
 package daemonset
 
 import (
@@ -11,7 +7,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -27,12 +22,17 @@ import (
 type Controller struct {
 	view    *cluster.View
 	history *history.Keeper
-	caches  map[types.UID]*nodeStatusCache
+	// caches is keyed by the DaemonSet's UID. A cache is built by the first reconcile that needs it.
+	caches map[types.UID]*nodeStatusCache
 }
 
-// New returns the controller.
+// New returns a controller that reads the given view.
 func New(view *cluster.View, gates controller.Gates) *Controller {
-	return &Controller{view: view, history: history.NewKeeper(cluster.KindDaemonSet, view, gates), caches: map[types.UID]*nodeStatusCache{}}
+	return &Controller{
+		view:    view,
+		history: history.NewKeeper(cluster.KindDaemonSet, view, gates),
+		caches:  map[types.UID]*nodeStatusCache{},
+	}
 }
 
 // Name implements controller.Controller.
@@ -46,113 +46,124 @@ func (*Controller) Watches() []cluster.Kind {
 func selectorOf(set *appsv1.DaemonSet) labels.Selector { return workload.Selector(set.Spec.Selector) }
 
 // Observe implements controller.Controller.
-func (c *Controller) Observe(change cluster.Change, marks *effect.Queue) {
+func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 	switch change.Kind {
 	case cluster.KindDaemonSet:
 		if change.New == nil {
 			delete(c.caches, change.Old.GetUID())
 		}
-		marks.Add(change.Ref())
+		queue.Add(change.Ref())
 		return
 	case cluster.KindNode:
-		c.observeNode(change, marks)
+		c.observeNode(change, queue)
 		return
 	case cluster.KindPod:
 		old, pod := cluster.Versions[*cluster.Pod](change)
-		if l := c.cacheOf(old); l != nil {
-			l.removePod(old)
+		if cache := c.cacheOf(old); cache != nil {
+			cache.removePod(old)
 		}
-		if l := c.cacheOf(pod); l != nil {
-			l.addPod(pod)
+		if cache := c.cacheOf(pod); cache != nil {
+			cache.addPod(pod)
 		}
 	default:
 		c.history.Observe(change)
 	}
-	workload.MarkOwners(change, marks, cluster.KindDaemonSet, &c.view.DaemonSets, selectorOf)
+	workload.MarkOwners(change, queue, cluster.KindDaemonSet, &c.view.DaemonSets, selectorOf)
 }
 
+// cacheOf returns the cache of the DaemonSet that controls the pod, or nil. The pod may be nil.
 func (c *Controller) cacheOf(pod *cluster.Pod) *nodeStatusCache {
 	if pod == nil {
 		return nil
 	}
-	if owner := cluster.ControllerOf(pod); owner != nil {
-		if l := c.caches[owner.UID]; l != nil && l.set.Namespace == pod.GetNamespace() {
-			return l
-		}
+	owner := cluster.ControllerOf(pod)
+	if owner == nil {
+		return nil
 	}
-	return nil
+	cache := c.caches[owner.UID]
+	// An owner reference is valid only within one namespace.
+	if cache == nil || cache.set.Namespace != pod.GetNamespace() {
+		return nil
+	}
+	return cache
 }
 
-func (c *Controller) observeNode(change cluster.Change, marks *effect.Queue) {
+// observeNode enqueues the DaemonSets for which the node's eligibility has changed. Only labels and taints affect
+// eligibility, so the frequent updates of a node's status enqueue nothing.
+func (c *Controller) observeNode(change cluster.Change, queue *effect.Queue) {
 	old, node := cluster.Versions[*corev1.Node](change)
-	if old != nil && node != nil && maps.Equal(old.Labels, node.Labels) && cluster.SameTaints(old.Spec.Taints, node.Spec.Taints) {
+	isUpdate := old != nil && node != nil
+	if isUpdate && maps.Equal(old.Labels, node.Labels) && cluster.SameTaints(old.Spec.Taints, node.Spec.Taints) {
 		return
 	}
 	byName := func(a, b *nodeStatusCache) int { return cluster.ByName(a.set.DaemonSet, b.set.DaemonSet) }
-	for _, l := range slices.SortedFunc(maps.Values(c.caches), byName) {
-		if d := l.set; d.latest.eligibilityOf(old) != d.latest.eligibilityOf(node) || d.stable.eligibilityOf(old) != d.stable.eligibilityOf(node) {
-			l.invalidate(change.Ref().Name)
-			marks.Add(cluster.RefOf(l.set.DaemonSet))
+	for _, cache := range slices.SortedFunc(maps.Values(c.caches), byName) {
+		if cache.set.eligibilityDiffers(old, node) {
+			cache.invalidate(change.Ref().Name)
+			queue.Add(cluster.RefOf(cache.set.DaemonSet))
 		}
 	}
 }
 
-// Decide implements controller.Controller.
+// Decide implements controller.Controller. The package comment lists its steps.
 func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decision {
 	var d effect.Decision
 	set := c.view.DaemonSets.Get(key.Namespace, key.Name)
 	if set == nil || set.DeletionTimestamp != nil {
 		return d
 	}
+
 	selector := selectorOf(set)
-	if workload.Adopt(&d, set, &c.view.Pods, workload.Selects[*cluster.Pod](selector)); len(d.Stages) > 0 {
+	workload.Adopt(&d, set, &c.view.Pods, workload.Selects[*cluster.Pod](selector))
+	if len(d.Stages) > 0 {
 		return d
 	}
+
 	owner := history.Owner{Object: set, Selector: selector, Spec: Adapter{}.Spec(set), CollisionCount: set.Status.CollisionCount}
 	revisions := c.history.Sync(&d, owner)
 	if len(d.Stages) > 0 {
 		return d
 	}
 
+	// steps is nil for a DaemonSet that has no rollout. Its goal is then to update every node, as stock does.
 	steps := c.history.Rollout(owner, revisions, "", in.Now)
-	l := c.refreshedCache(set, revisions, steps.Goal(), in.Now)
+	cache := c.refreshedCache(set, revisions, steps.Goal(), in.Now)
 	if steps != nil {
-		if !l.advance(&d, steps, in.Now) {
+		goalRecorded := steps.Advance(&d, cache.rolloutFacts(), in.Now)
+		if !goalRecorded {
 			return d
 		}
-		l = c.refreshedCache(set, revisions, steps.Goal(), in.Now)
+		cache = c.refreshedCache(set, revisions, steps.Goal(), in.Now)
 	}
-	l.addPodWrites(&d, in)
+
+	cache.addPodWrites(&d, in)
 	if len(d.Stages) == 0 {
-		d.Then(l.pruneRevisions(revisions)...)
+		d.Then(cache.pruneRevisions(revisions)...)
 	}
 	if len(d.Stages) == 0 && steps == nil {
 		c.history.Forget(&d, revisions)
 	}
-	d.Requeue(l.nextRecheck())
+	d.Requeue(cache.nextRecheck())
 
-	status := l.totals.status(set)
-	type shown = rollout.Condition[appsv1.DaemonSetConditionType]
-	status.Conditions = rollout.Show(steps, status.Conditions,
-		func(c appsv1.DaemonSetCondition) shown { return shown(c) }, func(c shown) appsv1.DaemonSetCondition { return appsv1.DaemonSetCondition(c) })
-	if workload.ShouldReport(&d, in) && !equality.Semantic.DeepEqual(&set.Status, &status) {
-		d.Status = new(effect.ChangeStatus(set, &set.Status, &status, nil))
-		d.Coalesce = len(d.Stages) == 0 && status.NumberUnavailable > 1
-	}
+	updateStatus(&d, set, newStatus(set, &cache.totals, steps), in)
 	if len(d.Stages) == 0 {
-		d.Waiting = l.waitingReason()
+		d.Waiting = cache.waitingReason()
 	}
 	return d
 }
 
-// refreshedCache returns the set's ledger, with every node judged by the goal.
-func (c *Controller) refreshedCache(set *appsv1.DaemonSet, revisions history.History, goal rollout.Goal, now time.Time) *nodeStatusCache {
-	l, stable := c.caches[set.UID], revisions.Named(goal.Stable)
-	if l == nil || !l.set.isCurrent(set, revisions.Latest, stable) {
-		l = newNodeStatusCache(newDaemonSet(set, revisions.Latest, stable), c.view)
-		c.caches[set.UID] = l
+// refreshedCache returns the DaemonSet's cache, with every node's status up to date for the goal. It builds a new
+// cache if the spec or the revisions have changed.
+func (c *Controller) refreshedCache(
+	set *appsv1.DaemonSet, revisions history.History, goal rollout.Goal, now time.Time,
+) *nodeStatusCache {
+	stable := revisions.Named(goal.Stable)
+	cache := c.caches[set.UID]
+	if cache == nil || !cache.set.isCurrent(set, revisions.Latest, stable) {
+		cache = newNodeStatusCache(newDaemonSet(set, revisions.Latest, stable), c.view)
+		c.caches[set.UID] = cache
 	}
-	l.setGoal(goal)
-	l.refresh(now)
-	return l
+	cache.setGoal(goal)
+	cache.refresh(now)
+	return cache
 }

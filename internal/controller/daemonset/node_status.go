@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -14,209 +13,206 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// nodeStatus is what one node needs, and what it counts for.
+// nodeStatus is the result of evaluating one node for one DaemonSet: the writes that the node needs, and what it
+// contributes to the totals.
 type nodeStatus struct {
+	// action says when the writes below may be made.
 	action action
-	// What a chore consists of. For the other tasks, remove has the old pod.
-	create          bool
-	remove, release []*cluster.Pod
+	// create is true if the node needs a new pod regardless of the update budget.
+	create bool
+	// remove lists the pods to delete. It is empty for an update with maxSurge, which starts by creating a pod.
+	remove []*cluster.Pod
+	// release lists the pods that the DaemonSet's selector does not match.
+	release []*cluster.Pod
 
 	counts counts
-	// recheckAt is when the verdict changes by the mere passing of time, or zero.
+	// recheckAt is when the status will change without any watch event, because minReadySeconds or a backoff
+	// ends. It is zero if there is no such time.
 	recheckAt time.Time
 }
 
+// action groups nodes by the limit that applies to their writes.
 type action uint8
 
 const (
 	noAction action = iota
-	// A syncPods is done whatever the update's limits say.
+	// syncPods creates a missing pod, or deletes or releases unwanted ones. The update budget does not limit it.
 	syncPods
-	// updatePod replaces an available old pod, when the limits allow.
+	// updatePod replaces an available old pod, when maxUnavailable or maxSurge allows.
 	updatePod
-	// updateSupersededCanary is an update of a canary of an earlier release, which goes before the others.
+	// updateSupersededCanary is updatePod for a canary of an earlier release. These nodes get the budget first.
 	updateSupersededCanary
-	// deleteMisscheduled removes an available old pod that a surge cannot replace, when enough others are available.
+	// deleteMisscheduled deletes an available old pod from a node that cannot get a surge pod, because of a
+	// NoSchedule taint. It waits until more nodes than desired have an available pod.
 	deleteMisscheduled
 
 	actionCount
 )
 
-// counts are counts of nodes.
+// counts holds the numbers for one node, or their sum over all nodes.
 type counts struct {
+	// These count nodes for the status fields desiredNumberScheduled, currentNumberScheduled, numberMisscheduled,
+	// numberReady, numberAvailable and updatedNumberScheduled.
 	desired, current, misscheduled, ready, available, updated int32
-	// budgetUsed counts against the update's limit: nodes that are unavailable or, with a surge, have two pods.
+	// budgetUsed counts the nodes that use up maxUnavailable because they have no available pod, or that use up
+	// maxSurge because they have two pods.
 	budgetUsed int32
-	// withAvailablePod counts nodes with an available pod, whether or not they should have one.
+	// withAvailablePod counts the nodes that have an available pod, even a misscheduled one. It is maintained only
+	// with maxSurge.
 	withAvailablePod int32
 
-	// For rollouts: the nodes that suit each template, and those that are judged by the latest and suit it.
-	eligibleForLatest, eligibleForStable, canaries int32
-	// Also for rollouts: pods, on nodes that should have one.
+	// These count the nodes that are eligible for each template, whichever template they are meant to run.
+	eligibleForLatest, eligibleForStable int32
+	// canaries counts the nodes that are meant to run the latest template and are eligible for it.
+	canaries int32
+	// These count the active pods on eligible nodes by revision. Superseded pods are neither latest nor stable.
 	latest, latestAvailable, stable, superseded int32
 }
 
-func (s *counts) add(other counts, sign int32) {
-	s.desired += sign * other.desired
-	s.current += sign * other.current
-	s.misscheduled += sign * other.misscheduled
-	s.ready += sign * other.ready
-	s.available += sign * other.available
-	s.updated += sign * other.updated
-	s.budgetUsed += sign * other.budgetUsed
-	s.withAvailablePod += sign * other.withAvailablePod
-	s.eligibleForLatest += sign * other.eligibleForLatest
-	s.eligibleForStable += sign * other.eligibleForStable
-	s.canaries += sign * other.canaries
-	s.latest += sign * other.latest
-	s.latestAvailable += sign * other.latestAvailable
-	s.stable += sign * other.stable
-	s.superseded += sign * other.superseded
+// add adds the other counts if sign is 1, and subtracts them if it is -1.
+func (c *counts) add(other counts, sign int32) {
+	c.desired += sign * other.desired
+	c.current += sign * other.current
+	c.misscheduled += sign * other.misscheduled
+	c.ready += sign * other.ready
+	c.available += sign * other.available
+	c.updated += sign * other.updated
+	c.budgetUsed += sign * other.budgetUsed
+	c.withAvailablePod += sign * other.withAvailablePod
+	c.eligibleForLatest += sign * other.eligibleForLatest
+	c.eligibleForStable += sign * other.eligibleForStable
+	c.canaries += sign * other.canaries
+	c.latest += sign * other.latest
+	c.latestAvailable += sign * other.latestAvailable
+	c.stable += sign * other.stable
+	c.superseded += sign * other.superseded
 }
 
-func (s *counts) status(set *appsv1.DaemonSet) appsv1.DaemonSetStatus {
-	return appsv1.DaemonSetStatus{
-		ObservedGeneration: set.Generation, CollisionCount: set.Status.CollisionCount, Conditions: set.Status.Conditions,
-		DesiredNumberScheduled: s.desired, CurrentNumberScheduled: s.current, NumberMisscheduled: s.misscheduled,
-		NumberReady: s.ready, NumberAvailable: s.available, NumberUnavailable: s.desired - s.available, UpdatedNumberScheduled: s.updated,
+// nodeEvaluation holds the state of one call of evaluateNode.
+type nodeEvaluation struct {
+	// nodeStatus is the result so far.
+	nodeStatus
+
+	set *daemonSet
+	// wanted is the template that the node is meant to run, and eligibility is the node's eligibility for it.
+	wanted       *template
+	eligibility  eligibility
+	availability workload.Availability
+	// inBackoff is true if the node keeps a failed pod because its backoff has not ended.
+	inBackoff bool
+}
+
+// evaluateNode returns the status of a node that is meant to run the wanted template. The node is nil if it does
+// not exist. The result depends on no other node, which is what allows it to be cached.
+func (s *daemonSet) evaluateNode(
+	node *corev1.Node, wanted *template, ownedPods []*cluster.Pod, backoffUntil, now time.Time,
+) nodeStatus {
+	e := nodeEvaluation{
+		set:          s,
+		wanted:       wanted,
+		eligibility:  wanted.eligibilityOf(node),
+		availability: *workload.NewAvailability(s.Spec.MinReadySeconds, now),
 	}
-}
-
-// evaluateNode decides about one node, which is to run the wanted template, from its pods alone.
-// A failed pod stays until holdUntil.
-func (d *daemonSet) evaluateNode(node *corev1.Node, wanted *template, all []*cluster.Pod, holdUntil, now time.Time) nodeStatus {
-	on := wanted.eligibilityOf(node)
-	var v nodeStatus
 	var pods []*cluster.Pod
-	for _, pod := range all {
-		if !d.selector.Matches(labels.Set(pod.GetLabels())) {
-			v.release = append(v.release, pod)
+	for _, pod := range ownedPods {
+		// A finished pod that has been deleted is ignored, although a finalizer may keep it in the API.
+		if !s.selector.Matches(labels.Set(pod.GetLabels())) {
+			e.release = append(e.release, pod)
 		} else if !pod.Finished() || pod.Deletion == nil {
 			pods = append(pods, pod)
 		}
 	}
-	// The first is the one that counts: a placed pod before an unplaced one, and then the older.
-	slices.SortFunc(pods, func(a, b *cluster.Pod) int {
-		return cmp.Or(cmp.Compare(workload.One(a.NodeName == ""), workload.One(b.NodeName == "")), cluster.ByAge(a, b))
-	})
-	availability := workload.NewAvailability(d.Spec.MinReadySeconds, now)
-	v.counts = d.count(on, pods, availability)
-	v.counts.eligibleForLatest, v.counts.eligibleForStable = workload.One(d.latest.eligibilityOf(node) == eligible), workload.One(d.stable.eligibilityOf(node) == eligible)
-	v.counts.canaries = workload.One(wanted == d.latest && on == eligible)
+	slices.SortFunc(pods, boundThenOldest)
 
-	var running []*cluster.Pod
-	held := false
-	for _, pod := range pods {
-		switch {
-		case pod.Deletion != nil, on == nodeMissing && pod.NodeName != "": // pod GC removes the latter
-		case on >= keepsExistingPod && pod.Phase == corev1.PodFailed && now.Before(holdUntil):
-			held, v.recheckAt = true, holdUntil
-		case on < keepsExistingPod || pod.Finished():
-			v.remove = append(v.remove, pod)
-		default:
-			running = append(running, pod)
+	e.countNode(node, pods)
+	active := e.removeUnwantedPods(pods, backoffUntil, now)
+	if e.eligibility.allowsExistingPod() {
+		if s.surges {
+			e.evaluateWithSurge(active)
+		} else {
+			e.evaluateWithoutSurge(active, len(pods) > 0)
 		}
 	}
-	switch {
-	case on < keepsExistingPod:
-	case d.surges:
-		d.evaluateWithSurge(&v, wanted, on, running, !held, availability)
-	default:
-		d.evaluateWithoutSurge(&v, wanted, on, running, len(pods), availability)
-	}
-	if v.action == noAction && (v.create || len(v.remove) > 0) || len(v.release) > 0 {
-		v.action = syncPods
-	}
-	if v.action == updatePod && d.stable != nil && v.counts.superseded > 0 {
-		v.action = updateSupersededCanary
-	}
-	v.recheckAt = effect.Earliest(v.recheckAt, availability.Next)
-	return v
+	e.action = e.finalAction()
+	e.recheckAt = effect.Earliest(e.recheckAt, e.availability.Next)
+	return e.nodeStatus
 }
 
-func (d *daemonSet) count(on eligibility, pods []*cluster.Pod, availability *workload.Availability) counts {
-	switch {
-	case on != eligible:
-		return counts{misscheduled: workload.One(on != nodeMissing && len(pods) > 0)}
-	case len(pods) == 0:
-		return counts{desired: 1}
-	}
-	s := counts{
-		desired: 1, current: 1,
-		ready: workload.One(pods[0].Ready), available: workload.One(availability.Of(pods[0])), updated: workload.One(d.latest.matchesPod(pods[0])),
-	}
-	for _, pod := range pods {
-		switch {
-		case !pod.Active():
-		case d.latest.matchesPod(pod):
-			s.latest++
-			s.latestAvailable += workload.One(availability.Of(pod))
-		case d.stable.matchesPod(pod):
-			s.stable++
-		default:
-			s.superseded++
-		}
-	}
-	return s
+// boundThenOldest orders the pods of one node. The first pod represents the node in the DaemonSet's status, and
+// duplicates after it are deleted.
+func boundThenOldest(a, b *cluster.Pod) int {
+	unboundLast := cmp.Compare(workload.One(a.NodeName == ""), workload.One(b.NodeName == ""))
+	return cmp.Or(unboundLast, cluster.ByAge(a, b))
 }
 
-// evaluateWithoutSurge is for a node that may never have two pods, not even a terminating one and a new one.
-func (d *daemonSet) evaluateWithoutSurge(v *nodeStatus, wanted *template, on eligibility, running []*cluster.Pod, pods int, availability *workload.Availability) {
-	if len(running) == 0 {
-		v.create, v.counts.budgetUsed = on == eligible && pods == 0, workload.One(on == eligible || pods > 0)
+// countNode fills in the counts that do not depend on the update strategy.
+func (e *nodeEvaluation) countNode(node *corev1.Node, pods []*cluster.Pod) {
+	c := &e.counts
+	c.eligibleForLatest = workload.One(e.set.latest.eligibilityOf(node) == eligible)
+	c.eligibleForStable = workload.One(e.set.stable.eligibilityOf(node) == eligible)
+	if e.eligibility != eligible {
+		c.misscheduled = workload.One(e.eligibility != nodeMissing && len(pods) > 0)
 		return
 	}
-	pod := running[0]
-	v.remove = append(v.remove, running[1:]...)
-	available := availability.Of(pod)
-	v.counts.budgetUsed = workload.One(!available)
-	if d.rollingUpdate != nil && !wanted.matchesPod(pod) && len(v.remove)+len(v.release) == 0 {
-		if v.remove = running[:1]; available {
-			v.action = updatePod
+	c.desired = 1
+	c.canaries = workload.One(e.wanted == e.set.latest)
+	if len(pods) == 0 {
+		return
+	}
+	c.current = 1
+	c.ready = workload.One(pods[0].Ready)
+	c.available = workload.One(e.availability.Of(pods[0]))
+	c.updated = workload.One(e.set.latest.matchesPod(pods[0]))
+	for _, pod := range pods {
+		if !pod.Active() {
+			continue
+		}
+		switch {
+		case e.set.latest.matchesPod(pod):
+			c.latest++
+			c.latestAvailable += workload.One(e.availability.Of(pod))
+		case e.set.stable.matchesPod(pod):
+			c.stable++
+		default:
+			c.superseded++
 		}
 	}
 }
 
-// evaluateWithSurge is for a node that keeps its old pod until a new one is available.
-func (d *daemonSet) evaluateWithSurge(v *nodeStatus, wanted *template, on eligibility, running []*cluster.Pod, mayCreate bool, availability *workload.Availability) {
-	var old, fresh *cluster.Pod
-	for _, pod := range running {
-		switch updated := wanted.matchesPod(pod); {
-		case updated && fresh == nil:
-			fresh = pod
-		case !updated && old == nil:
-			old = pod
-		case !updated && availability.Of(pod) && !availability.Of(old):
-			// A release overtook another. Of two old pods, the one that serves stays.
-			v.remove, old = append(v.remove, old), pod
+// removeUnwantedPods adds to remove the pods that have finished or may not stay on the node. It returns the active
+// pods that may stay, in their given order.
+func (e *nodeEvaluation) removeUnwantedPods(pods []*cluster.Pod, backoffUntil, now time.Time) (active []*cluster.Pod) {
+	mayStay := e.eligibility.allowsExistingPod()
+	for _, pod := range pods {
+		switch {
+		case pod.Deletion != nil:
+			// The pod is already terminating.
+		case e.eligibility == nodeMissing && pod.NodeName != "":
+			// The pod garbage collector deletes pods that are bound to a deleted node.
+		case mayStay && pod.Phase == corev1.PodFailed && now.Before(backoffUntil):
+			e.inBackoff = true
+			e.recheckAt = backoffUntil
+		case !mayStay || pod.Finished():
+			e.remove = append(e.remove, pod)
 		default:
-			v.remove = append(v.remove, pod)
+			active = append(active, pod)
 		}
 	}
-	oldServes, freshServes := old != nil && availability.Of(old), fresh != nil && availability.Of(fresh)
-	v.counts.withAvailablePod = workload.One(oldServes || freshServes)
-	v.counts.budgetUsed = workload.One(len(running) > 1)
+	return active
+}
+
+// needsCleanup reports whether any pod is to be deleted or released so far. An update waits until that is done.
+func (e *nodeEvaluation) needsCleanup() bool { return len(e.remove) > 0 || len(e.release) > 0 }
+
+// finalAction returns the action for the node's writes, given the one that the update strategy has set, if any.
+func (e *nodeEvaluation) finalAction() action {
 	switch {
-	case len(v.remove)+len(v.release) > 0:
-	case old == nil:
-		v.create = fresh == nil && on == eligible && mayCreate
-	case fresh != nil:
-		if freshServes || !old.Ready {
-			v.remove = append(v.remove, old)
-		}
-	case on == keepsExistingPod:
-		if v.remove = append(v.remove, old); oldServes {
-			v.action = deleteMisscheduled
-		}
-	case !mayCreate:
-	case oldServes:
-		v.action = updatePod
-	default:
-		// The node has nothing to lose. Stock lets it have two pods whatever the surge; steps keep to the limit.
-		if v.create = true; d.stable != nil {
-			v.remove = append(v.remove, old)
-		} else {
-			v.counts.budgetUsed = 1 // already, since the old pod may become available before the next decision
-		}
+	case len(e.release) > 0:
+		return syncPods
+	case e.action == noAction && (e.create || len(e.remove) > 0):
+		return syncPods
+	case e.action == updatePod && e.set.stable != nil && e.counts.superseded > 0:
+		return updateSupersededCanary
 	}
+	return e.action
 }

@@ -11,131 +11,176 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// nodeStatusCache holds a daemon's verdict on every node, the sums of those, and a list of the
-// nodes with each task.
+// nodeStatusCache holds one DaemonSet's nodeStatus for every node, so that a reconcile evaluates only the nodes
+// that have changed. Watch events invalidate entries, and refresh brings them up to date.
 type nodeStatusCache struct {
 	set  *daemonSet
 	view *cluster.View
 
-	entries  map[string]*nodeEntry
-	totals   counts
+	// entries is keyed by node name. A deleted node keeps its entry for as long as it has pods.
+	entries map[string]*nodeEntry
+	// totals is the sum of the entries' counts.
+	totals counts
+	// byAction lists the entries that need each action. Those that need noAction are not listed.
 	byAction [actionCount][]*nodeEntry
-	// stale are to be judged again, and reviews will be, in the order of their times.
-	stale    []*nodeEntry
+	// stale lists the entries that the next refresh must evaluate.
+	stale []*nodeEntry
+	// rechecks lists the entries that will become stale without any watch event, earliest first.
 	rechecks []recheck
-	// podsByRevision counts pods by their revision label.
+	// podsByRevision counts pods by their controller-revision-hash label.
 	podsByRevision map[string]int
 
+	// goal is the rollout goal for which the entries are evaluated.
 	goal rollout.Goal
-	// canaries has the digests of the nodes that the goal names.
+	// canaries is the set of node digests in goal.Canaries.
 	canaries map[string]bool
-	// troubled are the latest pods that may be failing, and health sums up the others.
-	troubled map[*cluster.Pod]bool
-	health   rollout.Health
+	// failingPods are the pods of the latest revision that are crash-looping or cannot pull an image.
+	failingPods map[*cluster.Pod]bool
+	// progress records when a pod of the latest revision last became available.
+	progress rollout.Health
 }
 
+// nodeEntry is what the cache holds for one node.
 type nodeEntry struct {
-	node    string
-	pods    []*cluster.Pod
-	status  nodeStatus
-	index   int // in the list of its task
+	node string
+	// pods are the DaemonSet's pods that are bound to the node or were created for it.
+	pods   []*cluster.Pod
+	status nodeStatus
+	// index is the entry's position in byAction[status.action].
+	index int
+	// stale is true while the entry is in the cache's stale list.
 	stale   bool
 	backoff failedPodBackoff
-	// lastAvailablePod is the last pod that counted as progress.
+	// lastAvailablePod is the last pod on the node that counted as rollout progress.
 	lastAvailablePod types.UID
 }
 
+// recheck is a time at which an entry must be evaluated again.
 type recheck struct {
 	at    time.Time
 	entry *nodeEntry
 }
 
-func newNodeStatusCache(d *daemonSet, view *cluster.View) *nodeStatusCache {
-	l := &nodeStatusCache{set: d, view: view, entries: map[string]*nodeEntry{}, podsByRevision: map[string]int{}, troubled: map[*cluster.Pod]bool{}}
-	l.invalidateAll()
-	for _, pod := range view.Pods.ControlledBy(d.DaemonSet) {
-		l.addPod(pod)
+// newNodeStatusCache returns a cache in which every node is stale.
+func newNodeStatusCache(set *daemonSet, view *cluster.View) *nodeStatusCache {
+	nc := &nodeStatusCache{
+		set:            set,
+		view:           view,
+		entries:        map[string]*nodeEntry{},
+		podsByRevision: map[string]int{},
+		failingPods:    map[*cluster.Pod]bool{},
 	}
-	return l
+	nc.invalidateAll()
+	for _, pod := range view.Pods.ControlledBy(set.DaemonSet) {
+		nc.addPod(pod)
+	}
+	return nc
 }
 
-func (l *nodeStatusCache) invalidateAll() {
-	for _, node := range l.view.Nodes.All() {
-		l.invalidate(node.Name)
-	}
-}
-
-// invalidate has a node judged again.
-func (l *nodeStatusCache) invalidate(node string) *nodeEntry {
-	e := l.entries[node]
-	if e == nil {
-		e = &nodeEntry{node: node}
-		l.entries[node] = e
-	}
-	if !e.stale {
-		e.stale, l.stale = true, append(l.stale, e)
-	}
-	return e
-}
-
-func (l *nodeStatusCache) addPod(pod *cluster.Pod) {
-	l.podsByRevision[history.RevisionOf(pod)]++
-	if rollout.Troubled(pod) && l.set.latest.matchesPod(pod) {
-		l.troubled[pod] = true
-	}
-	if node := targetNode(pod); node != "" {
-		e := l.invalidate(node)
-		e.pods = append(e.pods, pod)
+func (nc *nodeStatusCache) invalidateAll() {
+	for _, node := range nc.view.Nodes.All() {
+		nc.invalidate(node.Name)
 	}
 }
 
-func (l *nodeStatusCache) removePod(pod *cluster.Pod) {
-	l.podsByRevision[history.RevisionOf(pod)]--
-	delete(l.troubled, pod)
-	if node := targetNode(pod); node != "" {
-		e := l.invalidate(node)
-		e.pods = slices.DeleteFunc(e.pods, func(other *cluster.Pod) bool { return other == pod })
+// invalidate makes the next refresh evaluate the node. It returns the node's entry, which it creates if necessary.
+func (nc *nodeStatusCache) invalidate(nodeName string) *nodeEntry {
+	entry := nc.entries[nodeName]
+	if entry == nil {
+		entry = &nodeEntry{node: nodeName}
+		nc.entries[nodeName] = entry
+	}
+	if !entry.stale {
+		entry.stale = true
+		nc.stale = append(nc.stale, entry)
+	}
+	return entry
+}
+
+func (nc *nodeStatusCache) addPod(pod *cluster.Pod) {
+	nc.podsByRevision[history.RevisionOf(pod)]++
+	if rollout.Troubled(pod) && nc.set.latest.matchesPod(pod) {
+		nc.failingPods[pod] = true
+	}
+	if nodeName := targetNode(pod); nodeName != "" {
+		entry := nc.invalidate(nodeName)
+		entry.pods = append(entry.pods, pod)
 	}
 }
 
-// refresh judges the nodes that have changed, and those whose time has come.
-func (l *nodeStatusCache) refresh(now time.Time) {
-	for ; len(l.rechecks) > 0 && !l.rechecks[0].at.After(now); l.rechecks = l.rechecks[1:] {
-		l.invalidate(l.rechecks[0].entry.node)
+// removePod undoes addPod. It must be given the same pointer.
+func (nc *nodeStatusCache) removePod(pod *cluster.Pod) {
+	nc.podsByRevision[history.RevisionOf(pod)]--
+	delete(nc.failingPods, pod)
+	if nodeName := targetNode(pod); nodeName != "" {
+		entry := nc.invalidate(nodeName)
+		entry.pods = slices.DeleteFunc(entry.pods, func(other *cluster.Pod) bool { return other == pod })
 	}
-	for _, e := range l.stale {
-		node := l.view.Node(e.node)
-		l.record(e, l.set.evaluateNode(node, l.templateFor(e), e.pods, e.backoff.until, now))
-		l.recordProgress(e, now)
-		if e.stale = false; node == nil && len(e.pods) == 0 {
-			delete(l.entries, e.node)
+}
+
+// refresh evaluates the nodes that are stale or due for a recheck.
+func (nc *nodeStatusCache) refresh(now time.Time) {
+	for len(nc.rechecks) > 0 && !nc.rechecks[0].at.After(now) {
+		nc.invalidate(nc.rechecks[0].entry.node)
+		nc.rechecks = nc.rechecks[1:]
+	}
+	for _, entry := range nc.stale {
+		node := nc.view.Node(entry.node)
+		status := nc.set.evaluateNode(node, nc.templateFor(entry), entry.pods, entry.backoff.until, now)
+		nc.setStatus(entry, status)
+		nc.recordProgress(entry, now)
+		entry.stale = false
+		if node == nil && len(entry.pods) == 0 {
+			delete(nc.entries, entry.node)
 		}
 	}
-	l.stale = l.stale[:0]
+	nc.stale = nc.stale[:0]
 }
 
-func (l *nodeStatusCache) record(e *nodeEntry, v nodeStatus) {
-	l.totals.add(e.status.counts, -1)
-	l.totals.add(v.counts, 1)
-	if old := e.status.action; old != v.action && old != noAction {
-		list := l.byAction[old]
+// setStatus replaces the entry's status, and keeps totals, byAction and rechecks consistent with it.
+func (nc *nodeStatusCache) setStatus(entry *nodeEntry, status nodeStatus) {
+	nc.totals.add(entry.status.counts, -1)
+	nc.totals.add(status.counts, 1)
+	if status.action != entry.status.action {
+		nc.moveEntry(entry, entry.status.action, status.action)
+	}
+	if !status.recheckAt.IsZero() && !status.recheckAt.Equal(entry.status.recheckAt) {
+		nc.addRecheck(entry, status.recheckAt)
+	}
+	entry.status = status
+}
+
+// moveEntry moves an entry between two lists of byAction, in constant time.
+func (nc *nodeStatusCache) moveEntry(entry *nodeEntry, from, to action) {
+	if from != noAction {
+		list := nc.byAction[from]
 		last := list[len(list)-1]
-		list[e.index], last.index = last, e.index
-		l.byAction[old] = list[:len(list)-1]
+		last.index = entry.index
+		list[entry.index] = last
+		nc.byAction[from] = list[:len(list)-1]
 	}
-	if e.status.action != v.action && v.action != noAction {
-		e.index, l.byAction[v.action] = len(l.byAction[v.action]), append(l.byAction[v.action], e)
+	if to != noAction {
+		entry.index = len(nc.byAction[to])
+		nc.byAction[to] = append(nc.byAction[to], entry)
 	}
-	if !v.recheckAt.IsZero() && !v.recheckAt.Equal(e.status.recheckAt) {
-		i, _ := slices.BinarySearchFunc(l.rechecks, v.recheckAt.Add(1), func(r recheck, at time.Time) int { return r.at.Compare(at) })
-		l.rechecks = slices.Insert(l.rechecks, i, recheck{v.recheckAt, e})
-	}
-	e.status = v
 }
 
-func (l *nodeStatusCache) nextRecheck() time.Time {
-	if len(l.rechecks) == 0 {
+func (nc *nodeStatusCache) addRecheck(entry *nodeEntry, at time.Time) {
+	// Searching for the next nanosecond places the new recheck after any others with the same time.
+	compare := func(r recheck, target time.Time) int { return r.at.Compare(target) }
+	i, _ := slices.BinarySearchFunc(nc.rechecks, at.Add(time.Nanosecond), compare)
+	nc.rechecks = slices.Insert(nc.rechecks, i, recheck{at: at, entry: entry})
+}
+
+// nextRecheck returns the time of the earliest recheck, or the zero time if there is none.
+func (nc *nodeStatusCache) nextRecheck() time.Time {
+	if len(nc.rechecks) == 0 {
 		return time.Time{}
 	}
-	return l.rechecks[0].at
+	return nc.rechecks[0].at
+}
+
+// hasPendingUpdates reports whether any node needs the update budget to replace its pod.
+func (nc *nodeStatusCache) hasPendingUpdates() bool {
+	return len(nc.byAction[updatePod]) > 0 || len(nc.byAction[updateSupersededCanary]) > 0
 }

@@ -6,7 +6,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/muster-k8s/muster/internal/controller/history"
@@ -14,96 +13,91 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// generationLabel is an older way to tell a pod's revision, which still counts.
+// generationLabel is the label that identified a pod's revision before controller-revision-hash existed. A pod
+// that matches by either label counts as updated.
 const generationLabel = "pod-template-generation"
 
-// daemonSet is one generation of a DaemonSet, made ready to judge nodes and pods by.
-type daemonSet struct {
-	*appsv1.DaemonSet
-	selector labels.Selector
-	// stable is nil unless a rollout could return to it.
-	latest, stable *template
-	// rollingUpdate is nil under OnDelete.
-	rollingUpdate *appsv1.RollingUpdateDaemonSet
-	surges        bool
-}
-
-// template is one revision of a daemon's pod.
+// template is the pod template of one revision.
 type template struct {
 	*corev1.PodTemplateSpec
-	// hash and generation are the labels of its pods. Only the latest has a generation,
-	// since a pod that carries it counts as updated.
-	hash, generation string
-	nodeAffinity     nodeaffinity.RequiredNodeAffinity
-	tolerations      []corev1.Toleration
+	// hash is the value of its pods' controller-revision-hash label.
+	hash string
+	// generation is the value of its pods' generationLabel. It is empty for the stable template, because a pod
+	// that carries the current generation would count as updated.
+	generation string
+	// nodeAffinity combines the nodeSelector and the required node affinity.
+	nodeAffinity nodeaffinity.RequiredNodeAffinity
+	// tolerations include those that are added to every daemon pod.
+	tolerations []corev1.Toleration
 }
 
 func newTemplate(pod *corev1.PodTemplateSpec, hash, generation string) *template {
-	return &template{pod, hash, generation, nodeaffinity.NewRequiredNodeAffinity(pod.Spec.NodeSelector, pod.Spec.Affinity), withDaemonTolerations(&pod.Spec)}
+	return &template{
+		PodTemplateSpec: pod,
+		hash:            hash,
+		generation:      generation,
+		nodeAffinity:    nodeaffinity.NewRequiredNodeAffinity(pod.Spec.NodeSelector, pod.Spec.Affinity),
+		tolerations:     withDaemonTolerations(&pod.Spec),
+	}
 }
 
-func newDaemonSet(set *appsv1.DaemonSet, latest, stable *history.Revision) *daemonSet {
-	d := &daemonSet{
-		DaemonSet: set, selector: selectorOf(set),
-		latest: newTemplate(&set.Spec.Template, latest.PodLabel, set.Annotations[appsv1.DeprecatedTemplateGeneration]),
-	}
-	if stable != nil {
-		d.stable = newTemplate(stable.Template, stable.PodLabel, "")
-	}
-	if set.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType {
-		if d.rollingUpdate = set.Spec.UpdateStrategy.RollingUpdate; d.rollingUpdate == nil {
-			d.rollingUpdate = &appsv1.RollingUpdateDaemonSet{}
-		}
-		d.surges = workload.Amount(d.rollingUpdate.MaxSurge, 1, workload.RoundUp) > 0
-	}
-	return d
-}
-
-func (d *daemonSet) isCurrent(set *appsv1.DaemonSet, latest, stable *history.Revision) bool {
-	return d.Generation == set.Generation && d.latest.hash == latest.PodLabel && d.latest.generation == set.Annotations[appsv1.DeprecatedTemplateGeneration] &&
-		(d.stable == nil) == (stable == nil) && (stable == nil || d.stable.hash == stable.PodLabel)
-}
-
-// withDaemonTolerations adds those that every daemon pod has, since a node in trouble still needs its daemons.
+// withDaemonTolerations returns the spec's tolerations, plus those that every daemon pod has because an unhealthy
+// or cordoned node still needs its daemons. These replace matching tolerations in the spec, so any
+// tolerationSeconds on those is dropped.
 func withDaemonTolerations(spec *corev1.PodSpec) []corev1.Toleration {
 	tolerations := slices.Clone(spec.Tolerations)
-	tolerate := func(effect corev1.TaintEffect, keys ...string) {
-		for _, key := range keys {
-			forever := corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: effect}
-			if i := slices.IndexFunc(tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&forever) }); i >= 0 {
-				tolerations[i] = forever
-			} else {
-				tolerations = append(tolerations, forever)
-			}
+	tolerate := func(key string, taintEffect corev1.TaintEffect) {
+		added := corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: taintEffect}
+		i := slices.IndexFunc(tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&added) })
+		if i >= 0 {
+			tolerations[i] = added
+		} else {
+			tolerations = append(tolerations, added)
 		}
 	}
-	tolerate(corev1.TaintEffectNoExecute, corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable)
-	tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure, corev1.TaintNodeUnschedulable)
+	tolerate(corev1.TaintNodeNotReady, corev1.TaintEffectNoExecute)
+	tolerate(corev1.TaintNodeUnreachable, corev1.TaintEffectNoExecute)
+	tolerate(corev1.TaintNodeDiskPressure, corev1.TaintEffectNoSchedule)
+	tolerate(corev1.TaintNodeMemoryPressure, corev1.TaintEffectNoSchedule)
+	tolerate(corev1.TaintNodePIDPressure, corev1.TaintEffectNoSchedule)
+	tolerate(corev1.TaintNodeUnschedulable, corev1.TaintEffectNoSchedule)
 	if spec.HostNetwork {
-		tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeNetworkUnavailable)
+		tolerate(corev1.TaintNodeNetworkUnavailable, corev1.TaintEffectNoSchedule)
 	}
 	return tolerations
 }
 
-// eligibility is what a node is to a daemon.
+// eligibility says whether a node should run a daemon pod.
 type eligibility uint8
 
 const (
+	// nodeMissing means that the node does not exist.
 	nodeMissing eligibility = iota
+	// ineligible means that the node must not run the pod. It does not match the template's nodeName, nodeSelector
+	// or node affinity, or it has a NoExecute taint that the pod does not tolerate.
 	ineligible
-	// keepsExistingPod nodes keep a pod that they have, but get no new one.
+	// keepsExistingPod means that the node has a NoSchedule taint that the pod does not tolerate. It gets no new
+	// pod. An existing pod continues running, and counts as misscheduled.
 	keepsExistingPod
+	// eligible means that the node should run the pod.
 	eligible
 )
 
-// eligibilityOf returns what a node is to the template. A nil template suits none.
+// allowsExistingPod reports whether a pod that is already on the node may stay there.
+func (e eligibility) allowsExistingPod() bool { return e == eligible || e == keepsExistingPod }
+
+// eligibilityOf returns the node's eligibility for the template, or nodeMissing if either of them is nil.
 func (t *template) eligibilityOf(node *corev1.Node) eligibility {
 	if node == nil || t == nil {
 		return nodeMissing
 	}
-	selected, _ := t.nodeAffinity.Match(node) // a term that does not parse matches nothing
-	switch named := t.Spec.NodeName; {
-	case !selected, named != "" && named != node.Name, cluster.CountUntolerated(node.Spec.Taints, t.tolerations, corev1.TaintEffectNoExecute) > 0:
+	// The error can be ignored, because a term that does not parse matches no node.
+	matchesAffinity, _ := t.nodeAffinity.Match(node)
+	matchesName := t.Spec.NodeName == "" || t.Spec.NodeName == node.Name
+	switch {
+	case !matchesAffinity || !matchesName:
+		return ineligible
+	case cluster.CountUntolerated(node.Spec.Taints, t.tolerations, corev1.TaintEffectNoExecute) > 0:
 		return ineligible
 	case cluster.HasUntoleratedTaint(node.Spec.Taints, t.tolerations):
 		return keepsExistingPod
@@ -111,33 +105,44 @@ func (t *template) eligibilityOf(node *corev1.Node) eligibility {
 	return eligible
 }
 
-// matchesPod reports whether the pod is of this revision.
+// matchesPod reports whether the pod is of this revision. A nil template matches no pod.
 func (t *template) matchesPod(pod *cluster.Pod) bool {
-	return t != nil && (history.RevisionOf(pod) == t.hash || t.generation != "" && pod.GetLabels()[generationLabel] == t.generation)
+	if t == nil {
+		return false
+	}
+	if history.RevisionOf(pod) == t.hash {
+		return true
+	}
+	return t.generation != "" && pod.GetLabels()[generationLabel] == t.generation
 }
 
-// newPod returns a nameless pod that the scheduler can put only on the given node.
-func (t *template) newPod(set *appsv1.DaemonSet, node string) *corev1.Pod {
+// newPod returns a pod whose node affinity lets the scheduler bind it only to the given node. The caller names it.
+func (t *template) newPod(set *appsv1.DaemonSet, nodeName string) *corev1.Pod {
 	pod := workload.NewPod(set, t.PodTemplateSpec)
 	pod.Labels = workload.WithLabel(pod.Labels, appsv1.DefaultDaemonSetUniqueLabelKey, t.hash)
 	if t.generation != "" {
 		pod.Labels[generationLabel] = t.generation
 	}
-	pod.Spec.Tolerations, pod.Spec.Affinity = t.tolerations, cluster.RequireNode(pod.Spec.Affinity, node)
+	pod.Spec.Tolerations = t.tolerations
+	pod.Spec.Affinity = cluster.RequireNode(pod.Spec.Affinity, nodeName)
 	return pod
 }
 
-// targetNode returns the node that a pod is on or is meant for, or "".
+// targetNode returns the name of the node that a pod is bound to or was created for, or "" if there is none.
 func targetNode(pod *cluster.Pod) string {
-	if pod.NodeName != "" || pod.PinnedTo != "" {
-		return cmp.Or(pod.NodeName, pod.PinnedTo)
+	if name := cmp.Or(pod.NodeName, pod.PinnedTo); name != "" {
+		return name
 	}
-	// An admission webhook may have added to the term that pins it.
+	// PinnedTo is empty if an admission webhook has added requirements to the term that newPod wrote.
 	affinity := pod.Spec().Affinity
-	if affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+	if affinity == nil || affinity.NodeAffinity == nil {
 		return ""
 	}
-	for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+	required := affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	if required == nil {
+		return ""
+	}
+	for _, term := range required.NodeSelectorTerms {
 		for _, field := range term.MatchFields {
 			if field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
 				return field.Values[0]

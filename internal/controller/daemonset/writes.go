@@ -14,114 +14,90 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// maxNodesPerReconcile is how many nodes one decision acts on.
-const maxNodesPerReconcile = 250
-
 const (
-	initialBackoff = time.Second
-	maxBackoff     = 15 * time.Minute
-	// backoffExpiry is how long after its end a node's last hold still counts.
-	backoffExpiry = maxBackoff
+	// maxNodesPerReconcile limits the burst of pod writes from one reconcile.
+	maxNodesPerReconcile = 250
+
+	defaultRevisionHistoryLimit = 10
 )
 
-// failedPodBackoff spaces out the replacement of pods that keep failing on one node.
-type failedPodBackoff struct {
-	failures int
-	until    time.Time
+// nodesToChange returns the nodes whose writes the limits allow in this reconcile, as groups in order of priority.
+func (nc *nodeStatusCache) nodesToChange() [4][]*nodeEntry {
+	remaining := maxNodesPerReconcile
+	take := func(needed action, limit int) []*nodeEntry {
+		count := max(min(len(nc.byAction[needed]), limit, remaining), 0)
+		remaining -= count
+		return nc.byAction[needed][:count]
+	}
+	budgetLeft := nc.updateBudget() - int(nc.totals.budgetUsed)
+	surplusAvailable := int(nc.totals.withAvailablePod - nc.totals.desired)
+
+	toSync := take(syncPods, maxNodesPerReconcile)
+	superseded := take(updateSupersededCanary, budgetLeft)
+	toUpdate := take(updatePod, budgetLeft-len(superseded))
+	misscheduled := take(deleteMisscheduled, surplusAvailable)
+	return [...][]*nodeEntry{toSync, superseded, toUpdate, misscheduled}
 }
 
-func (b failedPodBackoff) after(now time.Time) failedPodBackoff {
-	if now.Sub(b.until) > backoffExpiry {
-		b.failures = 0
-	}
-	return failedPodBackoff{b.failures + 1, now.Add(controller.Backoff(initialBackoff, maxBackoff, b.failures+1))}
-}
-
-// addPodWrites adds the writes for the chores, and for as much of the update as its limit allows.
-func (l *nodeStatusCache) addPodWrites(d *effect.Decision, in controller.Input) {
-	room := maxNodesPerReconcile
-	take := func(t action, limit int) []*nodeEntry {
-		count := max(min(len(l.byAction[t]), limit, room), 0)
-		room -= count
-		return l.byAction[t][:count]
-	}
-	set, namer := l.set.DaemonSet, workload.NewNamer(&l.view.Pods, in.Rand)
-	var strays []*cluster.Pod
+// addPodWrites adds the writes that release, delete and create pods.
+func (nc *nodeStatusCache) addPodWrites(d *effect.Decision, in controller.Input) {
+	set := nc.set.DaemonSet
+	namer := workload.NewNamer(&nc.view.Pods, in.Rand)
+	var toRelease []*cluster.Pod
 	var creates, deletes []effect.Write
-	chores, budget := take(syncPods, room), l.limit()-int(l.totals.budgetUsed)
-	superseded := take(updateSupersededCanary, budget)
-	for _, entries := range [][]*nodeEntry{chores, superseded, take(updatePod, budget-len(superseded)), take(deleteMisscheduled, int(l.totals.withAvailablePod-l.totals.desired))} {
-		for _, e := range entries {
-			strays = append(strays, e.status.release...)
-			for _, pod := range e.status.remove {
+	for _, entries := range nc.nodesToChange() {
+		for _, entry := range entries {
+			status := &entry.status
+			toRelease = append(toRelease, status.release...)
+			for _, pod := range status.remove {
 				deletes = append(deletes, workload.DeletePod(set, pod))
-				l.recordFinishedPod(d, e, pod, in.Now)
+				nc.recordFinishedPod(d, entry, pod, in.Now)
 			}
-			if e.status.create || (e.status.action == updatePod || e.status.action == updateSupersededCanary) && l.set.surges {
-				pod := l.templateFor(e).newPod(set, e.node)
+			isUpdate := status.action == updatePod || status.action == updateSupersededCanary
+			needsSurgePod := isUpdate && nc.set.surges
+			if status.create || needsSurgePod {
+				pod := nc.templateFor(entry).newPod(set, entry.node)
 				namer.Name(pod)
 				creates = append(creates, workload.CreatePod(set, pod))
 			}
 		}
 	}
-	workload.Release(d, set, strays)
-	// Deletes go first, since a refused create must not hold up what may make room for it.
+	workload.Release(d, set, toRelease)
+	// Deletes go before creates, because a failed stage cancels the later ones. A create that a quota rejects must
+	// not block the deletes that would free the quota.
 	d.Then(deletes...)
 	d.SlowStart(creates)
 }
 
-// limit is how many nodes the update may have unavailable or, with a surge, doubled.
-func (l *nodeStatusCache) limit() int { return l.set.updateBudget(int(l.totals.desired)) }
-
-func (d *daemonSet) updateBudget(desired int) int {
-	switch {
-	case d.rollingUpdate == nil:
-		return 0
-	case d.surges:
-		return workload.Amount(d.rollingUpdate.MaxSurge, desired, workload.RoundUp)
-	}
-	return max(workload.Amount(d.rollingUpdate.MaxUnavailable, desired, workload.RoundUp), 1)
-}
-
-// waitingReason is the reason of a decision that has nothing to write.
-func (l *nodeStatusCache) waitingReason() effect.Reason {
-	switch {
-	case l.totals.eligibleForLatest == 0:
-		return effect.Reason{Code: effect.NoNodeSuits}
-	case len(l.byAction[updatePod])+len(l.byAction[updateSupersededCanary]) > 0:
-		field := "maxUnavailable"
-		if l.set.surges {
-			field = "maxSurge"
-		}
-		return effect.Reason{Code: effect.LimitReached, Detail: fmt.Sprintf("%s of %d", field, l.limit())}
-	}
-	return effect.Reason{}
-}
-
-// recordFinishedPod reports a pod that ended by itself, and holds back the next that fails.
-func (l *nodeStatusCache) recordFinishedPod(d *effect.Decision, e *nodeEntry, pod *cluster.Pod, now time.Time) {
-	found := func(how, remedy string) string {
-		return fmt.Sprintf("Found %s daemon pod %s/%s on node %s, will try to %s it", how, pod.GetNamespace(), pod.Name, e.node, remedy)
+// recordFinishedPod is called for each pod that is being deleted. If the pod has failed or succeeded, it adds an
+// event. A failure also extends the node's backoff.
+func (nc *nodeStatusCache) recordFinishedPod(d *effect.Decision, entry *nodeEntry, pod *cluster.Pod, now time.Time) {
+	message := func(phase, verb string) string {
+		return fmt.Sprintf("Found %s daemon pod %s/%s on node %s, will try to %s it",
+			phase, pod.GetNamespace(), pod.Name, entry.node, verb)
 	}
 	switch pod.Phase {
 	case corev1.PodFailed:
-		e.backoff = e.backoff.after(now)
-		l.invalidate(e.node)
-		d.Events = append(d.Events, effect.Warning(l.set.DaemonSet, "FailedDaemonPod", found("failed", "kill")))
+		entry.backoff.recordFailure(now)
+		nc.invalidate(entry.node)
+		d.Events = append(d.Events, effect.Warning(nc.set.DaemonSet, "FailedDaemonPod", message("failed", "kill")))
 	case corev1.PodSucceeded:
-		d.Events = append(d.Events, effect.Normal(l.set.DaemonSet, "SucceededDaemonPod", found("succeeded", "delete")))
+		d.Events = append(d.Events, effect.Normal(nc.set.DaemonSet, "SucceededDaemonPod", message("succeeded", "delete")))
 	default:
 	}
 }
 
-// pruneRevisions keeps revisionHistoryLimit old revisions, of which those in use are some.
-func (l *nodeStatusCache) pruneRevisions(revisions history.History) []effect.Write {
-	inUse := func(r *history.Revision) bool { return l.podsByRevision[r.PodLabel] > 0 || r.Name == l.goal.Stable }
-	keep := int(ptr.Deref(l.set.Spec.RevisionHistoryLimit, 10))
+// pruneRevisions returns the deletes that enforce revisionHistoryLimit. An old revision that has pods or is the
+// stable revision counts towards the limit, but is never deleted.
+func (nc *nodeStatusCache) pruneRevisions(revisions history.History) []effect.Write {
+	inUse := func(revision *history.Revision) bool {
+		return nc.podsByRevision[revision.PodLabel] > 0 || revision.Name == nc.goal.Stable
+	}
+	unusedToKeep := int(ptr.Deref(nc.set.Spec.RevisionHistoryLimit, defaultRevisionHistoryLimit))
 	for _, revision := range revisions.All {
 		if revision != revisions.Latest && inUse(revision) {
-			keep--
+			unusedToKeep--
 		}
 	}
-	return revisions.Prune(keep, inUse)
+	return revisions.Prune(unusedToKeep, inUse)
 }

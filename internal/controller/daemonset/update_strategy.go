@@ -1,0 +1,115 @@
+package daemonset
+
+import (
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// updateBudget returns how many of the desired nodes may be in the middle of an update at once. That is maxSurge
+// if it is above zero, and otherwise maxUnavailable, which is at least 1 so that the update can make progress.
+// Percentages are rounded up. The budget is zero under OnDelete.
+func (s *daemonSet) updateBudget(desired int) int {
+	switch {
+	case s.rollingUpdate == nil:
+		return 0
+	case s.surges:
+		return workload.Amount(s.rollingUpdate.MaxSurge, desired, workload.RoundUp)
+	}
+	return max(workload.Amount(s.rollingUpdate.MaxUnavailable, desired, workload.RoundUp), 1)
+}
+
+// updateBudget returns the budget for the current number of desired nodes.
+func (nc *nodeStatusCache) updateBudget() int { return nc.set.updateBudget(int(nc.totals.desired)) }
+
+// evaluateWithoutSurge implements maxUnavailable and OnDelete. A node gets a new pod only when it has no pod at
+// all, so hasPods includes pods that are terminating or have failed.
+func (e *nodeEvaluation) evaluateWithoutSurge(active []*cluster.Pod, hasPods bool) {
+	if len(active) == 0 {
+		e.create = e.eligibility == eligible && !hasPods
+		e.counts.budgetUsed = workload.One(e.eligibility == eligible || hasPods)
+		return
+	}
+	pod, duplicates := active[0], active[1:]
+	e.remove = append(e.remove, duplicates...)
+	available := e.availability.Of(pod)
+	e.counts.budgetUsed = workload.One(!available)
+
+	onDelete := e.set.rollingUpdate == nil
+	if onDelete || e.wanted.matchesPod(pod) || e.needsCleanup() {
+		return
+	}
+	// An unavailable old pod already counts against maxUnavailable, so it is deleted without waiting for the budget.
+	e.remove = active[:1]
+	if available {
+		e.action = updatePod
+	}
+}
+
+// evaluateWithSurge implements maxSurge. A node keeps its old pod until its new pod is available.
+func (e *nodeEvaluation) evaluateWithSurge(active []*cluster.Pod) {
+	oldPod, newPod := e.keepOneOldAndOneNewPod(active)
+	oldAvailable := oldPod != nil && e.availability.Of(oldPod)
+	newAvailable := newPod != nil && e.availability.Of(newPod)
+	e.counts.withAvailablePod = workload.One(oldAvailable || newAvailable)
+	e.counts.budgetUsed = workload.One(len(active) > 1)
+	if e.needsCleanup() {
+		return
+	}
+
+	switch {
+	case oldPod == nil:
+		e.create = newPod == nil && e.eligibility == eligible && !e.inBackoff
+	case newPod != nil:
+		if newAvailable || !oldPod.Ready {
+			e.remove = append(e.remove, oldPod)
+		}
+	case e.eligibility == keepsExistingPod:
+		// The old pod is misscheduled, and a new pod could not be scheduled beside it.
+		e.remove = append(e.remove, oldPod)
+		if oldAvailable {
+			e.action = deleteMisscheduled
+		}
+	case e.inBackoff:
+		// The node gets no surge pod until the backoff ends.
+	case oldAvailable:
+		e.action = updatePod
+	default:
+		e.replaceUnavailablePod(oldPod)
+	}
+}
+
+// keepOneOldAndOneNewPod returns the old and the new pod that the node keeps, either of which may be nil. It adds
+// the other pods to remove. A pod is new if it is of the wanted template.
+func (e *nodeEvaluation) keepOneOldAndOneNewPod(active []*cluster.Pod) (oldPod, newPod *cluster.Pod) {
+	for _, pod := range active {
+		isNew := e.wanted.matchesPod(pod)
+		switch {
+		case isNew && newPod == nil:
+			newPod = pod
+		case !isNew && oldPod == nil:
+			oldPod = pod
+		case !isNew && e.availability.Of(pod) && !e.availability.Of(oldPod):
+			// A node has two old pods if the template changes during its surge. It keeps the available one.
+			e.remove = append(e.remove, oldPod)
+			oldPod = pod
+		default:
+			e.remove = append(e.remove, pod)
+		}
+	}
+	return oldPod, newPod
+}
+
+// replaceUnavailablePod gives a node its new pod without waiting for the budget, because the node has no
+// availability to lose.
+func (e *nodeEvaluation) replaceUnavailablePod(oldPod *cluster.Pod) {
+	e.create = true
+	if e.set.stable != nil {
+		// A rollout with a stable revision never exceeds maxSurge, so it deletes the old pod first.
+		e.remove = append(e.remove, oldPod)
+		return
+	}
+	// Stock lets this node have two pods even beyond maxSurge. The node counts against the budget before its new
+	// pod exists. Otherwise this reconcile could give the budget to another node, the old pod here could then become
+	// available, and more than maxSurge nodes would have a surge pod beside an available one.
+	e.counts.budgetUsed = 1
+}
