@@ -1,10 +1,7 @@
-// Package nodelifecycle notices nodes that fail, taints them, and evicts the pods that
-// do not tolerate a taint.
 package nodelifecycle
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -15,56 +12,68 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// DefaultGracePeriod is how long a node may be silent before it is taken for dead.
+// DefaultGracePeriod is the default node monitor grace period (--node-monitor-grace-period): how long a node may
+// send no heartbeat before its conditions are set to Unknown.
 const DefaultGracePeriod = 50 * time.Second
 
-// zonesKey is the key under which all zones are judged together. The others are nodes and pods.
+// zonesKey is the key under which all zones are reconciled together. No node has an empty name.
 var zonesKey = cluster.NodeRef("")
 
 // Controller is the node lifecycle controller.
 type Controller struct {
+	// LongestToleration caps every pod's tolerationSeconds, for tests that cannot wait. Zero means no cap, and a
+	// toleration without tolerationSeconds is never capped. Set it before the controller starts.
+	LongestToleration time.Duration
+
 	view        *cluster.View
 	gates       controller.Gates
 	gracePeriod time.Duration
-	// LongestToleration, if set, cuts tolerationSeconds short, for tests that cannot wait.
-	LongestToleration time.Duration
-	// simulatedHeartbeat is set only in a simulation without heartbeats.
+	// simulatedHeartbeat is nil unless WithoutHeartbeats has been called.
 	simulatedHeartbeat func(*corev1.Node) time.Time
 
+	// nodes has an entry for every node in the view, and for each deleted node until it has been reconciled.
 	nodes map[string]*nodeState
 	zones zones
-	// evictions has the time at which each pod under a NoExecute taint is to go.
-	evictions map[cluster.Ref]time.Time
-	// started is when this process first heard of a node.
+	// evictionTimes holds the time at which each pod on a node with a NoExecute taint is due to be evicted.
+	evictionTimes map[cluster.Ref]time.Time
+	// started is when this controller observed its first node.
 	started time.Time
 }
 
-// nodeState is what is known of a node beyond its object.
+// nodeState is what the controller remembers about a node, beyond the Node object.
 type nodeState struct {
-	// lastSeen is the object as last seen, for an event after it has gone.
-	lastSeen   *corev1.Node
+	// lastSeen is the latest version of the node. The RemovingNode event needs it after the node is deleted.
+	lastSeen *corev1.Node
+	// registered is true once the RegisteredNode event has been recorded.
 	registered bool
 	heartbeat  heartbeat
-	// mayTaint is set when the zone's rate has let the node be tainted NoExecute.
+	// mayTaint is true from when the zone's eviction rate allows the NoExecute taint until the node has the taint or
+	// recovers. A failed write of the taint is therefore retried without waiting for the rate again.
 	mayTaint bool
-	// mayEvictOverdue lets go the pods whose time under a taint ran out before this process started.
+	// mayEvictOverdue is true once the zone's eviction rate has allowed the eviction of the pods whose
+	// tolerationSeconds expired before this controller started.
 	mayEvictOverdue bool
-	// taintFirstSeen has when each NoExecute taint without a timeAdded was first seen.
+	// taintFirstSeen holds, by taint key, when each NoExecute taint without a timeAdded was first observed.
 	taintFirstSeen map[string]time.Time
 }
 
-// New returns the controller. A grace period of zero means the default.
-func New(view *cluster.View, gates controller.Gates, grace time.Duration) *Controller {
+// New returns a controller with the given node monitor grace period. Zero means DefaultGracePeriod.
+func New(view *cluster.View, gates controller.Gates, gracePeriod time.Duration) *Controller {
 	return &Controller{
-		view: view, gates: gates, gracePeriod: cmp.Or(grace, DefaultGracePeriod),
-		nodes: map[string]*nodeState{}, zones: newZones(), evictions: map[cluster.Ref]time.Time{},
+		view:          view,
+		gates:         gates,
+		gracePeriod:   cmp.Or(gracePeriod, DefaultGracePeriod),
+		nodes:         map[string]*nodeState{},
+		zones:         newZones(),
+		evictionTimes: map[cluster.Ref]time.Time{},
 	}
 }
 
-// WithoutHeartbeats is for a simulation, which is spared most of its work if the controller is
-// simply told when a node fell silent. That is the zero time for one that has not.
-func (c *Controller) WithoutHeartbeats(lastHeard func(*corev1.Node) time.Time) {
-	c.simulatedHeartbeat = lastHeard
+// WithoutHeartbeats makes the controller ask lastHeartbeat about a node instead of timing its Lease and status
+// updates, which would be most of a simulation's work. The function returns when the node's heartbeats stopped, or
+// the zero time for a healthy node. Call it before the controller starts.
+func (c *Controller) WithoutHeartbeats(lastHeartbeat func(*corev1.Node) time.Time) {
+	c.simulatedHeartbeat = lastHeartbeat
 }
 
 // Name implements controller.Controller.
@@ -76,43 +85,46 @@ func (*Controller) Watches() []cluster.Kind {
 }
 
 // Observe implements controller.Controller.
-func (c *Controller) Observe(change cluster.Change, marks *effect.Queue) {
+func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 	switch change.Kind {
 	case cluster.KindLease:
-		old, lease := cluster.Versions[*coordinationv1.Lease](change)
-		if state := c.nodes[change.Ref().Name]; state != nil && lease != nil && (old == nil || !old.Spec.RenewTime.Equal(lease.Spec.RenewTime)) {
-			state.heartbeat.record(change)
-		}
+		c.observeLease(change)
 	case cluster.KindNode:
-		c.observeNode(change, marks)
+		c.observeNode(change, queue)
 	default:
-		if _, pod := cluster.Versions[*cluster.Pod](change); pod == nil {
-			delete(c.evictions, change.Ref())
-		} else if affectsPods(c.view.Node(pod.NodeName)) {
-			marks.Add(change.Ref())
-		}
+		c.observePod(change, queue)
 	}
 }
 
-func noExecuteTaints(node *corev1.Node) []corev1.Taint {
-	if node == nil || len(node.Spec.Taints) == 0 {
-		return nil
+// observeLease records a heartbeat. It enqueues nothing, because the node is already requeued for its old
+// deadline, and that reconcile finds the new one.
+func (c *Controller) observeLease(change cluster.Change) {
+	old, lease := cluster.Versions[*coordinationv1.Lease](change)
+	state := c.nodes[change.Ref().Name]
+	if state == nil || lease == nil {
+		return
 	}
-	return slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectNoExecute })
+	if old == nil || !old.Spec.RenewTime.Equal(lease.Spec.RenewTime) {
+		state.heartbeat.record(change)
+	}
 }
 
-func isUnreachable(node *corev1.Node) bool {
-	return node != nil && cluster.NodeReadiness(node) == corev1.ConditionUnknown
+func (c *Controller) observePod(change cluster.Change, queue *effect.Queue) {
+	_, pod := cluster.Versions[*cluster.Pod](change)
+	if pod == nil {
+		delete(c.evictionTimes, change.Ref())
+		return
+	}
+	node := c.view.Node(pod.NodeName)
+	if isUnreachable(node) || len(noExecuteTaints(node)) > 0 {
+		queue.Add(change.Ref())
+	}
 }
 
-func affectsPods(node *corev1.Node) bool {
-	return isUnreachable(node) || len(noExecuteTaints(node)) > 0
-}
-
-func (c *Controller) observeNode(change cluster.Change, marks *effect.Queue) {
+func (c *Controller) observeNode(change cluster.Change, queue *effect.Queue) {
 	old, node := cluster.Versions[*corev1.Node](change)
 	name := change.Ref().Name
-	marks.Add(change.Ref())
+	queue.Add(change.Ref())
 	if node != nil {
 		if old == nil {
 			c.nodes[name] = &nodeState{}
@@ -120,25 +132,25 @@ func (c *Controller) observeNode(change cluster.Change, marks *effect.Queue) {
 		}
 		state := c.nodes[name]
 		state.lastSeen = node
+		// A node that is observed for the first time gets a full grace period.
 		if old == nil || kubeletPostedStatus(old, node) {
 			state.heartbeat.record(change)
 		}
 		state.recordTaints(noExecuteTaints(node), change.At)
 	}
-	if c.zones.observe(old, node) {
-		marks.Add(zonesKey)
+	zonesChanged := c.zones.observe(old, node)
+	if zonesChanged {
+		queue.Add(zonesKey)
 	}
-	sameTaint := func(a, b corev1.Taint) bool {
-		return a.Key == b.Key && a.Value == b.Value && a.TimeAdded.Equal(b.TimeAdded)
-	}
-	if isUnreachable(node) && !isUnreachable(old) || !slices.EqualFunc(noExecuteTaints(old), noExecuteTaints(node), sameTaint) {
-		c.enqueuePods(name, marks)
+	becameUnreachable := isUnreachable(node) && !isUnreachable(old)
+	if becameUnreachable || !sameNoExecuteTaints(old, node) {
+		c.enqueuePods(name, queue)
 	}
 }
 
-func (c *Controller) enqueuePods(node string, marks *effect.Queue) {
-	for _, pod := range c.view.PodsOn(node) {
-		marks.Add(pod.Ref())
+func (c *Controller) enqueuePods(nodeName string, queue *effect.Queue) {
+	for _, pod := range c.view.PodsOn(nodeName) {
+		queue.Add(pod.Ref())
 	}
 }
 
@@ -159,22 +171,46 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 }
 
 func (c *Controller) reconcileNode(d *effect.Decision, name string, in controller.Input) {
-	node, state := c.view.Node(name), c.nodes[name]
-	announce := func(reason, what string) {
-		d.Events = append(d.Events, effect.Normal(state.lastSeen, reason, "Node "+name+" event: "+what))
-	}
-	switch {
-	case state == nil:
+	state := c.nodes[name]
+	if state == nil {
 		return
-	case node == nil:
-		announce("RemovingNode", "Removing Node "+name+" from Controller")
+	}
+	addEvent := func(reason, message string) {
+		d.Events = append(d.Events, effect.Normal(state.lastSeen, reason, "Node "+name+" event: "+message))
+	}
+	node := c.view.Node(name)
+	if node == nil {
+		addEvent("RemovingNode", "Removing Node "+name+" from Controller")
 		delete(c.nodes, name)
 		return
-	case !state.registered:
-		announce("RegisteredNode", "Registered Node "+name+" in Controller")
+	}
+	if !state.registered {
+		addEvent("RegisteredNode", "Registered Node "+name+" in Controller")
 		state.registered = true
 	}
-	if c.monitorHeartbeat(d, node, &state.heartbeat, in); len(d.Stages) == 0 {
-		d.Then(patchTaintsAndLabels(node, append(conditionTaints(node), c.evictionTaints(node, state)...), in.Now)...)
+
+	c.monitorHeartbeat(d, node, &state.heartbeat, in)
+	if len(d.Stages) > 0 {
+		// The taints depend on the conditions, which may be about to change.
+		return
 	}
+	if !isDown(node) || hasEvictionTaint(node) {
+		state.mayTaint = false
+	}
+	rules := append(conditionTaints(node), c.evictionTaints(node, state)...)
+	d.Then(patchTaintsAndLabels(node, rules, in.Now)...)
+}
+
+// isUnreachable reports whether the node's Ready condition is Unknown. The node may be nil.
+func isUnreachable(node *corev1.Node) bool {
+	return node != nil && cluster.NodeReadiness(node) == corev1.ConditionUnknown
+}
+
+// isDown reports whether the node has a Ready condition that is False or Unknown. The node may be nil.
+func isDown(node *corev1.Node) bool {
+	if node == nil {
+		return false
+	}
+	readiness := cluster.NodeReadiness(node)
+	return readiness != corev1.ConditionTrue && readiness != ""
 }

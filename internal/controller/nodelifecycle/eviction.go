@@ -1,7 +1,6 @@
 package nodelifecycle
 
 import (
-	"cmp"
 	"math"
 	"time"
 
@@ -11,97 +10,134 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
+// evictionReason is the reason of the DisruptionTarget condition that a pod gets before taint-based eviction.
 const evictionReason = "DeletionByTaintManager"
 
-func (s *nodeState) recordTaints(taints []corev1.Taint, now time.Time) {
-	var seen map[string]time.Time
-	for _, taint := range taints {
-		if taint.TimeAdded == nil {
-			if seen == nil {
-				seen = map[string]time.Time{}
-			}
-			seen[taint.Key] = effect.Earliest(s.taintFirstSeen[taint.Key], now)
-		}
-	}
-	s.taintFirstSeen = seen
-}
-
+// reconcilePod marks a pod on an unreachable node as not ready, and performs taint-based eviction.
 func (c *Controller) reconcilePod(d *effect.Decision, pod *cluster.Pod, now time.Time) {
 	node := c.view.Node(pod.NodeName)
 	if isUnreachable(node) && pod.Ready {
-		d.Status = new(effect.SetPodCondition(pod, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse}, now).
-			WithEvents(effect.Warning(pod, "NodeNotReady", "Node is not ready"), nil))
+		notReady := effect.SetPodCondition(pod, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse}, now)
+		d.Status = new(notReady.WithEvents(effect.Warning(pod, "NodeNotReady", "Node is not ready"), nil))
 	}
-	_, wasScheduled := c.evictions[pod.Ref()]
-	due, doomed := c.evictionTime(pod, node, now)
-	if !doomed {
-		delete(c.evictions, pod.Ref())
-		if wasScheduled && pod.Deletion == nil {
-			d.Events = append(d.Events, evictionEvent(pod, "Cancelling deletion of Pod "))
-		}
+
+	evictAt, mustEvict := c.evictionTime(pod, node, now)
+	if !mustEvict {
+		c.cancelEviction(d, pod)
 		return
 	}
-	c.evictions[pod.Ref()] = due
+	c.evictionTimes[pod.Ref()] = evictAt
 	switch {
-	case now.Before(due):
-		d.RequeueAt = due
-	case due.Before(c.started) && !c.nodes[node.Name].mayEvictOverdue:
-		c.zones.overdue[node.Name], c.zones.queues = true, nil
+	case now.Before(evictAt):
+		d.RequeueAt = evictAt
+	case evictAt.Before(c.started) && !c.nodes[node.Name].mayEvictOverdue:
+		// After a long time without a controller, the pods of many nodes can be overdue at once. They wait for the
+		// zone's eviction rate, so that starting the controller does not evict them all together.
+		c.zones.addOverdue(node.Name)
 		d.Enqueue.Add(zonesKey)
 	default:
-		if pod.Disruption != evictionReason {
-			d.Then(effect.SetPodCondition(pod, corev1.PodCondition{
-				Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, ObservedGeneration: pod.Generation,
-				Reason: evictionReason, Message: "Taint manager: deleting due to NoExecute taint",
-			}, now))
-		}
-		d.Then(effect.Delete(pod).WithEvents(evictionEvent(pod, "Marking for deletion Pod "), nil))
+		evict(d, pod, now)
 	}
 }
 
-func evictionEvent(pod *cluster.Pod, message string) *effect.Event {
-	event := effect.Normal(pod, "TaintManagerEviction", message+pod.GetNamespace()+"/"+pod.Name)
+// cancelEviction forgets the pod's eviction time, if it has one.
+func (c *Controller) cancelEviction(d *effect.Decision, pod *cluster.Pod) {
+	_, wasScheduled := c.evictionTimes[pod.Ref()]
+	delete(c.evictionTimes, pod.Ref())
+	if wasScheduled && pod.Deletion == nil {
+		d.Events = append(d.Events, evictionEvent(pod, "Cancelling deletion of Pod "))
+	}
+}
+
+// evict gives the pod the DisruptionTarget condition and then deletes it. As in stock, it does not use the Eviction
+// API, so PodDisruptionBudgets do not apply.
+func evict(d *effect.Decision, pod *cluster.Pod, now time.Time) {
+	if pod.Disruption != evictionReason {
+		condition := corev1.PodCondition{
+			Type:               corev1.DisruptionTarget,
+			Status:             corev1.ConditionTrue,
+			ObservedGeneration: pod.Generation,
+			Reason:             evictionReason,
+			Message:            "Taint manager: deleting due to NoExecute taint",
+		}
+		d.Then(effect.SetPodCondition(pod, condition, now))
+	}
+	d.Then(effect.Delete(pod).WithEvents(evictionEvent(pod, "Marking for deletion Pod "), nil))
+}
+
+func evictionEvent(pod *cluster.Pod, messagePrefix string) *effect.Event {
+	event := effect.Normal(pod, "TaintManagerEviction", messagePrefix+pod.GetNamespace()+"/"+pod.Name)
 	event.Source = "taint-eviction-controller"
 	return event
 }
 
-// evictionTime returns when the first of the pod's tolerations runs out, if any does.
-func (c *Controller) evictionTime(pod *cluster.Pod, node *corev1.Node, now time.Time) (due time.Time, doomed bool) {
+// evictionTime returns the earliest time at which the pod stops tolerating one of the node's NoExecute taints.
+// mustEvict is false if the pod tolerates all of them forever, or is already terminating. The node may be nil.
+func (c *Controller) evictionTime(pod *cluster.Pod, node *corev1.Node, now time.Time) (evictAt time.Time, mustEvict bool) {
 	if pod.Deletion != nil {
-		return due, false
+		return time.Time{}, false
 	}
-	untolerated := false
+	toleratesAll := true
 	for _, taint := range noExecuteTaints(node) {
-		var stay time.Duration
-		switch toleration := cluster.TolerationFor(pod.Spec().Tolerations, &taint); {
+		var toleratedFor time.Duration
+		toleration := cluster.TolerationFor(pod.Spec().Tolerations, &taint)
+		switch {
 		case toleration == nil:
-			untolerated = true
+			toleratesAll = false
 		case toleration.TolerationSeconds == nil:
 			continue
 		default:
-			stay = time.Duration(min(max(*toleration.TolerationSeconds, 0), math.MaxInt32)) * time.Second
-			stay = min(stay, cmp.Or(c.LongestToleration, stay))
+			toleratedFor = c.tolerationDuration(*toleration.TolerationSeconds)
 		}
-		due, doomed = effect.Earliest(due, c.tolerationStart(pod, node, &taint, now).Add(stay)), true
+		expiresAt := c.tolerationStart(pod, node, &taint, now).Add(toleratedFor)
+		evictAt = effect.Earliest(evictAt, expiresAt)
+		mustEvict = true
 	}
-	// Stock counts from when it first saw the pod under a taint, and then sticks to that.
-	if first, scheduled := c.evictions[pod.Ref()]; scheduled && doomed && !untolerated && !c.gates.EvictFromTaintTime {
-		return first, true
+	// Without EvictFromTaintTime the controller behaves as stock does: it keeps the time that it first computed for
+	// the pod, unless there is a taint that the pod does not tolerate at all.
+	scheduledAt, isScheduled := c.evictionTimes[pod.Ref()]
+	if !c.gates.EvictFromTaintTime && isScheduled && mustEvict && toleratesAll {
+		return scheduledAt, true
 	}
-	return due, doomed
+	return evictAt, mustEvict
 }
 
-// tolerationStart is when the pod and the taint were first on the node together.
+// tolerationDuration converts tolerationSeconds. A negative value means zero, and a huge value is capped so that the
+// duration cannot overflow.
+func (c *Controller) tolerationDuration(tolerationSeconds int64) time.Duration {
+	duration := time.Duration(min(max(tolerationSeconds, 0), math.MaxInt32)) * time.Second
+	if c.LongestToleration != 0 {
+		return min(duration, c.LongestToleration)
+	}
+	return duration
+}
+
+// tolerationStart returns the time from which tolerationSeconds counts. In stock, that is the current time. With
+// EvictFromTaintTime, it is when the taint was added or when the pod arrived on the node, whichever is later.
 func (c *Controller) tolerationStart(pod *cluster.Pod, node *corev1.Node, taint *corev1.Taint, now time.Time) time.Time {
 	if !c.gates.EvictFromTaintTime {
 		return now
 	}
-	since := c.nodes[node.Name].taintFirstSeen[taint.Key]
+	taintAdded := c.nodes[node.Name].taintFirstSeen[taint.Key]
 	if taint.TimeAdded != nil {
-		since = taint.TimeAdded.Time
+		taintAdded = taint.TimeAdded.Time
 	}
-	if arrived := max(pod.Bound, pod.Created).Time(); arrived.After(since) {
-		return arrived
+	podArrived := max(pod.Bound, pod.Created).Time()
+	return effect.Latest(podArrived, taintAdded)
+}
+
+// recordTaints updates taintFirstSeen from the node's current NoExecute taints. A taint that is removed and added
+// again gets a new time.
+func (s *nodeState) recordTaints(taints []corev1.Taint, now time.Time) {
+	var firstSeen map[string]time.Time
+	for _, taint := range taints {
+		if taint.TimeAdded != nil {
+			continue
+		}
+		if firstSeen == nil {
+			firstSeen = map[string]time.Time{}
+		}
+		firstSeen[taint.Key] = effect.Earliest(s.taintFirstSeen[taint.Key], now)
 	}
-	return since
+	s.taintFirstSeen = firstSeen
 }

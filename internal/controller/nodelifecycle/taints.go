@@ -11,69 +11,127 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// taintRule says whether a node should have one of the taints that are this controller's.
+// taintRule says whether a node should have one of the taints that this controller manages.
 type taintRule struct {
 	key    string
 	effect corev1.TaintEffect
 	wanted bool
 }
 
+func noScheduleRule(key string, wanted bool) taintRule {
+	return taintRule{key: key, effect: corev1.TaintEffectNoSchedule, wanted: wanted}
+}
+
+func noExecuteRule(key string, wanted bool) taintRule {
+	return taintRule{key: key, effect: corev1.TaintEffectNoExecute, wanted: wanted}
+}
+
 func (r taintRule) matches(taint corev1.Taint) bool {
 	return taint.Key == r.key && taint.Effect == r.effect
 }
 
-// conditionTaints are the NoSchedule taints, which follow the conditions and the cordon.
+// conditionTaints returns the rules for the NoSchedule taints, which mirror the node's conditions and
+// spec.unschedulable. Kubernetes calls this "taint nodes by condition".
 func conditionTaints(node *corev1.Node) []taintRule {
-	rule := func(key string, kind corev1.NodeConditionType, status corev1.ConditionStatus) taintRule {
-		condition := cluster.NodeCondition(node, kind)
-		return taintRule{key, corev1.TaintEffectNoSchedule, condition != nil && condition.Status == status}
+	isTrue := func(conditionType corev1.NodeConditionType) bool {
+		condition := cluster.NodeCondition(node, conditionType)
+		return condition != nil && condition.Status == corev1.ConditionTrue
 	}
+	readiness := cluster.NodeReadiness(node)
 	rules := []taintRule{
-		rule(corev1.TaintNodeMemoryPressure, corev1.NodeMemoryPressure, corev1.ConditionTrue),
-		rule(corev1.TaintNodeDiskPressure, corev1.NodeDiskPressure, corev1.ConditionTrue),
-		rule(corev1.TaintNodePIDPressure, corev1.NodePIDPressure, corev1.ConditionTrue),
-		rule(corev1.TaintNodeNetworkUnavailable, corev1.NodeNetworkUnavailable, corev1.ConditionTrue),
-		rule(corev1.TaintNodeUnreachable, corev1.NodeReady, corev1.ConditionUnknown),
-		{corev1.TaintNodeUnschedulable, corev1.TaintEffectNoSchedule, node.Spec.Unschedulable},
+		noScheduleRule(corev1.TaintNodeMemoryPressure, isTrue(corev1.NodeMemoryPressure)),
+		noScheduleRule(corev1.TaintNodeDiskPressure, isTrue(corev1.NodeDiskPressure)),
+		noScheduleRule(corev1.TaintNodePIDPressure, isTrue(corev1.NodePIDPressure)),
+		noScheduleRule(corev1.TaintNodeNetworkUnavailable, isTrue(corev1.NodeNetworkUnavailable)),
+		noScheduleRule(corev1.TaintNodeUnreachable, readiness == corev1.ConditionUnknown),
+		noScheduleRule(corev1.TaintNodeUnschedulable, node.Spec.Unschedulable),
 	}
-	// A node keeps the taint that it was admitted with until its kubelet has reported.
-	if cluster.NodeReadiness(node) != "" {
-		rules = append(rules, rule(corev1.TaintNodeNotReady, corev1.NodeReady, corev1.ConditionFalse))
+	// The API server gives each new node the not-ready taint. Removing it before the kubelet has posted a Ready
+	// condition would let the scheduler bind pods to a node that cannot run them yet.
+	if readiness != "" {
+		rules = append(rules, noScheduleRule(corev1.TaintNodeNotReady, readiness == corev1.ConditionFalse))
 	}
 	return rules
 }
 
-// deprecatedLabels are still selected by old manifests, and follow the labels that replaced them.
-var deprecatedLabels = [...][2]string{
-	{"beta.kubernetes.io/os", corev1.LabelOSStable},
-	{"beta.kubernetes.io/arch", corev1.LabelArchStable},
+// evictionTaints returns the rules for the not-ready and unreachable NoExecute taints. Adding one is limited by the
+// zone's eviction rate, but swapping one for the other is not. Both are removed while every zone is down.
+func (c *Controller) evictionTaints(node *corev1.Node, state *nodeState) []taintRule {
+	allowed := !c.zones.allDown && (state.mayTaint || hasEvictionTaint(node))
+	return []taintRule{
+		noExecuteRule(corev1.TaintNodeNotReady, allowed && cluster.NodeReadiness(node) == corev1.ConditionFalse),
+		noExecuteRule(corev1.TaintNodeUnreachable, allowed && isUnreachable(node)),
+	}
 }
 
-// patchTaintsAndLabels returns the write, if one is needed, that makes the node's taints obey
-// the rules and its older labels follow the newer. Other taints stay as they are.
+// hasEvictionTaint reports whether the node has the not-ready or the unreachable NoExecute taint.
+func hasEvictionTaint(node *corev1.Node) bool {
+	return slices.ContainsFunc(noExecuteTaints(node), func(taint corev1.Taint) bool {
+		return taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable
+	})
+}
+
+// noExecuteTaints returns all of the node's NoExecute taints, whoever added them. The node may be nil.
+func noExecuteTaints(node *corev1.Node) []corev1.Taint {
+	if node == nil || len(node.Spec.Taints) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectNoExecute
+	})
+}
+
+// sameNoExecuteTaints includes timeAdded in its comparison, because tolerationSeconds can count from that time.
+func sameNoExecuteTaints(old, node *corev1.Node) bool {
+	return slices.EqualFunc(noExecuteTaints(old), noExecuteTaints(node), func(a, b corev1.Taint) bool {
+		return a.Key == b.Key && a.Value == b.Value && a.TimeAdded.Equal(b.TimeAdded)
+	})
+}
+
+// patchTaintsAndLabels returns the write, if one is needed, that applies the rules to the node's taints and brings
+// its deprecatedLabels up to date. Taints that no rule matches are kept.
 func patchTaintsAndLabels(node *corev1.Node, rules []taintRule, now time.Time) []effect.Write {
-	taints, changed := slices.Clone(node.Spec.Taints), false
-	for _, rule := range rules {
-		switch has := slices.ContainsFunc(taints, rule.matches); {
-		case rule.wanted && !has:
-			taints, changed = append(taints, corev1.Taint{Key: rule.key, Effect: rule.effect, TimeAdded: new(metav1.NewTime(now))}), true
-		case !rule.wanted && has:
-			taints, changed = slices.DeleteFunc(taints, rule.matches), true
-		}
-	}
+	taints, taintsChanged := applyTaintRules(node.Spec.Taints, rules, now)
 	labels := map[string]string{}
-	for _, pair := range deprecatedLabels {
-		if value, found := node.Labels[pair[1]]; found && node.Labels[pair[0]] != value {
-			labels[pair[0]] = value
+	for _, label := range deprecatedLabels {
+		value, found := node.Labels[label.replacement]
+		if found && node.Labels[label.deprecated] != value {
+			labels[label.deprecated] = value
 		}
 	}
-	if !changed && len(labels) == 0 {
+	if !taintsChanged && len(labels) == 0 {
 		return nil
 	}
 	changes := effect.Changes{Labels: effect.SetAll(labels)}
-	if !changed {
+	if !taintsChanged {
 		return []effect.Write{effect.Patch(node, changes)}
 	}
+	// The patch replaces the whole list of taints. Without IfUnchanged, it would drop a taint that another client
+	// has added since the view's version of the node.
 	changes.Fields = []effect.Assignment{effect.NodeTaints.To(taints)}
 	return []effect.Write{effect.Patch(node, changes).IfUnchanged()}
+}
+
+// applyTaintRules returns a copy of the taints that satisfies the rules, and whether it differs from the original.
+func applyTaintRules(original []corev1.Taint, rules []taintRule, now time.Time) (taints []corev1.Taint, changed bool) {
+	taints = slices.Clone(original)
+	for _, rule := range rules {
+		present := slices.ContainsFunc(taints, rule.matches)
+		if present == rule.wanted {
+			continue
+		}
+		changed = true
+		if rule.wanted {
+			taints = append(taints, corev1.Taint{Key: rule.key, Effect: rule.effect, TimeAdded: new(metav1.NewTime(now))})
+		} else {
+			taints = slices.DeleteFunc(taints, rule.matches)
+		}
+	}
+	return taints, changed
+}
+
+// deprecatedLabels are kept equal to their replacements, because old manifests still select nodes by them.
+var deprecatedLabels = [...]struct{ deprecated, replacement string }{
+	{"beta.kubernetes.io/os", corev1.LabelOSStable},
+	{"beta.kubernetes.io/arch", corev1.LabelArchStable},
 }

@@ -14,34 +14,30 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// Stock's limits on how fast a zone's nodes are emptied.
-const (
-	primaryEvictionInterval = 10 * time.Second
-	// A zone in which more than two nodes, and this share of all, are down is in trouble.
-	unhealthyZonePercent = 55
-	// A troubled zone of more than largeZone nodes is emptied slowly, and a smaller one not at all.
-	largeZoneSize             = 50
-	secondaryEvictionInterval = 100 * time.Second
-
-	excludeDisruptionLabel = "node.kubernetes.io/exclude-disruption"
-)
-
-// zones paces evictions. When many nodes seem to fail at once, the fault is more likely
-// in the network or the control plane, and evicting their pods would only add to it.
+// zones holds the state that limits the rate of evictions in each zone. When many nodes seem to fail at once, the
+// fault is more likely in the network or the control plane, and evicting their pods would make the outage worse.
+//
+// The rate counts nodes, not pods. To evict a node means to allow its NoExecute taint or, for a node in overdue, the
+// deletion of its overdue pods.
 type zones struct {
-	// down are the nodes that report not ready, or are silent.
+	// down is the set of nodes for which isDown is true.
 	down map[string]bool
-	// overdue are the nodes whose backlog waits for its turn.
-	overdue      map[string]bool
+	// overdue is the set of nodes that wait to evict pods whose tolerationSeconds expired before the controller
+	// started.
+	overdue map[string]bool
+	// lastEviction holds the time of each zone's last eviction of a node.
 	lastEviction map[string]time.Time
-	// allDown is set while no zone has a ready node, and lightsOn is when that last ended.
-	allDown     bool
+	// allDown is true while every zone is in full disruption. No node is evicted then, and the not-ready and
+	// unreachable NoExecute taints are removed.
+	allDown bool
+	// recoveredAt is when allDown last became false.
 	recoveredAt time.Time
-	// queues are by zone. They are nil when they have to be drawn up afresh, which takes a look at every node.
+	// queues has a queue for each zone with nodes to evict. It is nil when it is out of date, and empty when no node
+	// waits. It is kept between reconciles because rebuilding it reads every node.
 	queues []*zoneQueue
 }
 
-// zoneQueue is the nodes of one zone that wait for their turn, by how long they have been down.
+// zoneQueue lists the nodes of one zone that wait for eviction, in the order of nodesAwaitingEviction.
 type zoneQueue struct {
 	zone   string
 	health zoneHealth
@@ -52,11 +48,8 @@ func newZones() zones {
 	return zones{down: map[string]bool{}, overdue: map[string]bool{}, lastEviction: map[string]time.Time{}}
 }
 
-func isDown(node *corev1.Node) bool {
-	return node != nil && cluster.NodeReadiness(node) != corev1.ConditionTrue && cluster.NodeReadiness(node) != ""
-}
-
-// observe reports whether the zones need judging after a node's change.
+// observe records a change to a node, and reports whether the zones must be reconciled. old is nil for a new node,
+// and node is nil for a deleted one.
 func (z *zones) observe(old, node *corev1.Node) bool {
 	switch {
 	case isDown(node):
@@ -67,153 +60,139 @@ func (z *zones) observe(old, node *corev1.Node) bool {
 	if node == nil {
 		delete(z.overdue, old.Name)
 	}
-	if len(z.down)+len(z.overdue) == 0 && !z.allDown {
+	if len(z.down) == 0 && len(z.overdue) == 0 && !z.allDown {
 		z.queues = nil
 		return false
 	}
-	if old == nil || node == nil || cluster.NodeReadiness(old) != cluster.NodeReadiness(node) ||
-		!maps.Equal(old.Labels, node.Labels) || hasEvictionTaint(old) && !hasEvictionTaint(node) {
+	if invalidatesQueues(old, node) {
 		z.queues = nil
 	}
 	return z.queues == nil
 }
 
-type zoneHealth struct{ up, down int }
-
-// evictionInterval is the time between two nodes' turns, or false if they get none.
-func (c zoneHealth) evictionInterval() (time.Duration, bool) {
-	size := c.up + c.down
-	if c.up == 0 || c.down <= 2 || c.down*100 < size*unhealthyZonePercent {
-		return primaryEvictionInterval, true
+// invalidatesQueues reports whether a change to a node can affect a zone's health or the nodes that await eviction.
+func invalidatesQueues(old, node *corev1.Node) bool {
+	if old == nil || node == nil {
+		return true
 	}
-	return secondaryEvictionInterval, size > largeZoneSize
+	if cluster.NodeReadiness(old) != cluster.NodeReadiness(node) || !maps.Equal(old.Labels, node.Labels) {
+		return true
+	}
+	return hasEvictionTaint(old) && !hasEvictionTaint(node)
 }
 
-// healthByZone counts a node that is overdue as down already, or the first of many to be
-// marked would seem to have failed alone.
-func (c *Controller) healthByZone(in controller.Input) (byZone map[string]zoneHealth, anyUp bool) {
-	byZone = map[string]zoneHealth{}
-	for _, node := range c.view.Nodes.In("") {
-		if _, excluded := node.Labels[excludeDisruptionLabel]; excluded {
-			continue
-		}
-		zone := topology.GetZoneKey(node)
-		count := byZone[zone]
-		if cluster.NodeReadiness(node) == corev1.ConditionTrue && in.Now.Before(c.heartbeatDeadline(node, &c.nodes[node.Name].heartbeat, in)) {
-			count.up, anyUp = count.up+1, true
-		} else {
-			count.down++
-		}
-		byZone[zone] = count
-	}
-	return byZone, anyUp
+// addOverdue makes the node wait for its zone's eviction rate. The caller must enqueue zonesKey.
+func (z *zones) addOverdue(nodeName string) {
+	z.overdue[nodeName] = true
+	z.queues = nil
 }
 
-// reconcileZones gives nodes their turns: to be tainted NoExecute, or to have their backlog evicted.
+// reconcileZones evicts the waiting nodes that the eviction rates allow, and requeues itself for the others.
 func (c *Controller) reconcileZones(d *effect.Decision, in controller.Input) {
 	z := &c.zones
 	if z.queues == nil {
 		c.rebuildQueues(d, in)
 	}
 	d.Coalesce = true
-	held := false
-	for _, q := range z.queues {
-		interval, evicts := q.health.evictionInterval()
-		for ; len(q.nodes) > 0; q.nodes = q.nodes[1:] {
-			node, next := c.view.Node(q.nodes[0]), z.lastEviction[q.zone].Add(interval)
+
+	var anySuspended, anyRateLimited bool
+	for _, waiting := range z.queues {
+		interval, evicts := waiting.health.evictionInterval()
+		for len(waiting.nodes) > 0 {
+			node := c.view.Node(waiting.nodes[0])
 			if hasEvictionTaint(node) && !z.overdue[node.Name] {
+				// The node was tainted after it was queued, so it does not use up the zone's rate.
+				waiting.nodes = waiting.nodes[1:]
 				continue
 			}
 			if z.allDown || !evicts {
-				// The census may count a node as down whose heartbeat then turns up, unannounced.
-				d.Requeue(in.Now.Add(primaryEvictionInterval))
-				held = true
+				anySuspended = true
 				break
 			}
-			if in.Now.Before(next) {
-				d.Requeue(next)
+			nextEviction := z.lastEviction[waiting.zone].Add(interval)
+			if in.Now.Before(nextEviction) {
+				anyRateLimited = true
+				d.Requeue(nextEviction)
 				break
 			}
-			z.lastEviction[q.zone] = in.Now
+			z.lastEviction[waiting.zone] = in.Now
 			c.allowEviction(node, &d.Enqueue)
+			waiting.nodes = waiting.nodes[1:]
 		}
 	}
-	if held {
-		d.Periodic = !slices.ContainsFunc(z.queues, func(q *zoneQueue) bool {
-			_, evicts := q.health.evictionInterval()
-			return evicts && !z.allDown && len(q.nodes) > 0
-		})
+
+	if anySuspended {
+		// healthByZone may have counted a Ready node as down because its heartbeat was late. The arrival of that
+		// heartbeat enqueues nothing, so the nodes are counted again at intervals while any evictions are suspended.
 		z.queues = nil
+		d.Requeue(in.Now.Add(primaryEvictionInterval))
+		d.Periodic = !anyRateLimited
 	}
 }
 
+// rebuildQueues recomputes the health of the zones, allDown and the queues.
 func (c *Controller) rebuildQueues(d *effect.Decision, in controller.Input) {
 	z := &c.zones
-	byZone, anyUp := c.healthByZone(in)
-	if blackout := !anyUp && len(z.down) > 0; blackout != z.allDown {
-		if z.allDown = blackout; !blackout {
+	health, anyUp := c.healthByZone(in)
+	allDown := !anyUp && len(z.down) > 0
+	if allDown != z.allDown {
+		z.allDown = allDown
+		if !allDown {
 			z.recoveredAt = in.Now
 		}
+		// The nodes that are down must lose their NoExecute taints, or wait for the eviction rate to get them again.
 		for _, name := range slices.Sorted(maps.Keys(z.down)) {
 			c.nodes[name].mayTaint = false
 			d.Enqueue.Add(cluster.NodeRef(name))
 		}
 	}
+
 	z.queues = []*zoneQueue{}
 	for _, node := range c.nodesAwaitingEviction() {
 		zone := topology.GetZoneKey(node)
 		i := slices.IndexFunc(z.queues, func(q *zoneQueue) bool { return q.zone == zone })
 		if i < 0 {
-			i, z.queues = len(z.queues), append(z.queues, &zoneQueue{zone: zone, health: byZone[zone]})
+			i = len(z.queues)
+			z.queues = append(z.queues, &zoneQueue{zone: zone, health: health[zone]})
 		}
 		z.queues[i].nodes = append(z.queues[i].nodes, node.Name)
 	}
 }
 
-// nodesAwaitingEviction lists nodes by how long they have been down.
+// nodesAwaitingEviction returns the nodes that need a NoExecute taint or have overdue pods. The node whose Ready
+// condition changed first, which has been down the longest, comes first.
 func (c *Controller) nodesAwaitingEviction() []*corev1.Node {
 	var waiting []*corev1.Node
 	for name := range c.zones.down {
-		if node := c.view.Node(name); !hasEvictionTaint(node) && !c.nodes[name].mayTaint && !c.zones.overdue[name] {
+		node := c.view.Node(name)
+		if !hasEvictionTaint(node) && !c.nodes[name].mayTaint && !c.zones.overdue[name] {
 			waiting = append(waiting, node)
 		}
 	}
 	for name := range c.zones.overdue {
 		waiting = append(waiting, c.view.Node(name))
 	}
-	since := func(node *corev1.Node) int64 {
+	lastTransition := func(node *corev1.Node) int64 {
 		if ready := cluster.NodeCondition(node, corev1.NodeReady); ready != nil {
 			return ready.LastTransitionTime.Unix()
 		}
 		return 0
 	}
-	slices.SortFunc(waiting, func(a, b *corev1.Node) int { return cmp.Or(cmp.Compare(since(a), since(b)), cluster.ByName(a, b)) })
+	slices.SortFunc(waiting, func(a, b *corev1.Node) int {
+		return cmp.Or(cmp.Compare(lastTransition(a), lastTransition(b)), cluster.ByName(a, b))
+	})
 	return waiting
 }
 
-func (c *Controller) allowEviction(node *corev1.Node, marks *effect.Queue) {
+// allowEviction lets the node get its NoExecute taint and lose its overdue pods. It enqueues the node and the pods,
+// whose own reconciles make the writes.
+func (c *Controller) allowEviction(node *corev1.Node, queue *effect.Queue) {
 	state := c.nodes[node.Name]
-	state.mayTaint, state.mayEvictOverdue = isDown(node), true
-	marks.Add(cluster.NodeRef(node.Name))
+	state.mayTaint = isDown(node)
+	state.mayEvictOverdue = true
+	queue.Add(cluster.NodeRef(node.Name))
 	if c.zones.overdue[node.Name] {
 		delete(c.zones.overdue, node.Name)
-		c.enqueuePods(node.Name, marks)
-	}
-}
-
-func hasEvictionTaint(node *corev1.Node) bool {
-	return slices.ContainsFunc(noExecuteTaints(node), func(t corev1.Taint) bool {
-		return t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
-	})
-}
-
-// evictionTaints are the two NoExecute taints. A node that has one swaps it for the other
-// without waiting for another turn.
-func (c *Controller) evictionTaints(node *corev1.Node, state *nodeState) []taintRule {
-	state.mayTaint = state.mayTaint && isDown(node) && !hasEvictionTaint(node)
-	allowed := !c.zones.allDown && (state.mayTaint || hasEvictionTaint(node))
-	return []taintRule{
-		{corev1.TaintNodeNotReady, corev1.TaintEffectNoExecute, allowed && cluster.NodeReadiness(node) == corev1.ConditionFalse},
-		{corev1.TaintNodeUnreachable, corev1.TaintEffectNoExecute, allowed && isUnreachable(node)},
+		c.enqueuePods(node.Name, queue)
 	}
 }
