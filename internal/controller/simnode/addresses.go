@@ -7,77 +7,92 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// The embedded API server refuses to dial either range.
+// A simulated address may belong to a real host, so the embedded API server refuses to dial either of these ranges.
 var (
 	nodeRange = netip.MustParsePrefix("198.18.0.0/15")
-	// sparePodRange serves nodes that have no pod range of their own, or a full one.
-	sparePodRange = netip.MustParsePrefix("100.64.0.0/10")
+	// fallbackPodRange is used for the pods of a node whose podCIDR is unset or full.
+	fallbackPodRange = netip.MustParsePrefix("100.64.0.0/10")
 )
 
-// ipAllocator hands out addresses that nothing else in the cluster has.
+// ipAllocator allocates IP addresses that no other pod or simulated node has. A holder is the UID of a pod or node,
+// and has at most one address.
 type ipAllocator struct {
 	byHolder map[types.UID]netip.Addr
-	// holders counts, since a real pod may share an address with a finished one.
-	holders map[netip.Addr]int
-	// last is the latest address given from each of the two large ranges.
+	// holderCount can exceed 1, because a real pod may have been given the address of a finished pod.
+	holderCount map[netip.Addr]int
+	// last is where allocateNext resumes its search in each range.
 	last map[netip.Prefix]netip.Addr
 }
 
 func newIPAllocator() ipAllocator {
-	return ipAllocator{byHolder: map[types.UID]netip.Addr{}, holders: map[netip.Addr]int{}, last: map[netip.Prefix]netip.Addr{}}
+	return ipAllocator{
+		byHolder:    map[types.UID]netip.Addr{},
+		holderCount: map[netip.Addr]int{},
+		last:        map[netip.Prefix]netip.Addr{},
+	}
 }
 
-func (b *ipAllocator) record(holder types.UID, text string) {
-	if text == "" {
+// record reserves an address that the holder already has in its status. It ignores an empty or invalid address.
+func (a *ipAllocator) record(holder types.UID, ip string) {
+	if ip == "" {
 		return
 	}
-	if address, err := netip.ParseAddr(text); err == nil && b.byHolder[holder] != address {
-		b.assign(holder, address)
+	address, err := netip.ParseAddr(ip)
+	if err == nil && a.byHolder[holder] != address {
+		a.assign(holder, address)
 	}
 }
 
-func (b *ipAllocator) assign(holder types.UID, address netip.Addr) {
-	b.release(holder)
-	b.byHolder[holder] = address
-	b.holders[address]++
+func (a *ipAllocator) assign(holder types.UID, address netip.Addr) {
+	a.release(holder)
+	a.byHolder[holder] = address
+	a.holderCount[address]++
 }
 
-func (b *ipAllocator) release(holder types.UID) {
-	if address, found := b.byHolder[holder]; found {
-		delete(b.byHolder, holder)
-		if b.holders[address]--; b.holders[address] == 0 {
-			delete(b.holders, address)
-		}
+func (a *ipAllocator) release(holder types.UID) {
+	address, found := a.byHolder[holder]
+	if !found {
+		return
+	}
+	delete(a.byHolder, holder)
+	a.holderCount[address]--
+	if a.holderCount[address] == 0 {
+		delete(a.holderCount, address)
 	}
 }
 
-func (b *ipAllocator) forNode(node *corev1.Node) string { return b.allocateNext(node.UID, nodeRange) }
+// forNode returns the node's address, and allocates one if it has none.
+func (a *ipAllocator) forNode(node *corev1.Node) string { return a.allocateNext(node.UID, nodeRange) }
 
-func (b *ipAllocator) forPod(pod types.UID, node *corev1.Node) string {
-	if own, err := netip.ParsePrefix(node.Spec.PodCIDR); err == nil {
-		b.allocateAfter(pod, own, own.Addr().Next())
+// forPod returns the pod's address. If the pod has none, it allocates one, from the node's podCIDR if possible.
+func (a *ipAllocator) forPod(pod types.UID, node *corev1.Node) string {
+	if podCIDR, err := netip.ParsePrefix(node.Spec.PodCIDR); err == nil {
+		gateway := podCIDR.Addr().Next()
+		a.allocateAfter(pod, podCIDR, gateway)
 	}
-	return b.allocateNext(pod, sparePodRange)
+	return a.allocateNext(pod, fallbackPodRange)
 }
 
-// allocateNext goes round a large range, so that no search starts from its beginning.
-func (b *ipAllocator) allocateNext(holder types.UID, within netip.Prefix) string {
-	if _, found := b.byHolder[holder]; !found {
-		b.allocateAfter(holder, within, b.last[within])
-		b.allocateAfter(holder, within, within.Addr())
-		b.last[within] = b.byHolder[holder]
+// allocateNext returns the holder's address, and allocates one from a large range if it has none. The search resumes
+// after the previous allocation and wraps around, which avoids scanning the used addresses every time.
+func (a *ipAllocator) allocateNext(holder types.UID, within netip.Prefix) string {
+	if _, found := a.byHolder[holder]; !found {
+		a.allocateAfter(holder, within, a.last[within])
+		a.allocateAfter(holder, within, within.Addr())
+		a.last[within] = a.byHolder[holder]
 	}
-	return b.byHolder[holder].String()
+	return a.byHolder[holder].String()
 }
 
-// allocateAfter gives the holder the first free address after the given one, unless it has one.
-func (b *ipAllocator) allocateAfter(holder types.UID, within netip.Prefix, after netip.Addr) {
-	if _, found := b.byHolder[holder]; found {
+// allocateAfter gives the holder the first free address after the given one, other than the range's broadcast
+// address. It does nothing if the holder already has an address, or if no such address is free.
+func (a *ipAllocator) allocateAfter(holder types.UID, within netip.Prefix, after netip.Addr) {
+	if _, found := a.byHolder[holder]; found {
 		return
 	}
 	for address := after.Next(); within.Contains(address.Next()); address = address.Next() {
-		if b.holders[address] == 0 {
-			b.assign(holder, address)
+		if a.holderCount[address] == 0 {
+			a.assign(holder, address)
 			return
 		}
 	}

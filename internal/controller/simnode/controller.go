@@ -1,4 +1,3 @@
-// Package simnode plays the kubelet for simulated nodes. They run no containers.
 package simnode
 
 import (
@@ -13,60 +12,78 @@ import (
 )
 
 const (
-	// Label is "true" on a simulated node. No other node is touched.
+	// Label is "true" on a simulated node. The controller that New returns ignores all other nodes.
 	Label = "sim.muster.dev/node"
-	// FailedAnnotation is "true" on a simulated node whose kubelet has gone silent.
+	// FailedAnnotation is "true" on a node whose simulated kubelet has stopped. The node sends no heartbeats, and
+	// its pods are neither updated nor terminated.
 	FailedAnnotation = "sim.muster.dev/failed"
 )
 
-// IsSimulated reports whether the node, which may be nil, is a simulated one.
+// IsSimulated reports whether the node has the Label. The node may be nil.
 func IsSimulated(node *corev1.Node) bool { return node != nil && node.Labels[Label] == "true" }
 
-// HasFailed reports whether the node has been told to go silent.
+// HasFailed reports whether the node has the FailedAnnotation. The node must not be nil.
 func HasFailed(node *corev1.Node) bool { return node.Annotations[FailedAnnotation] == "true" }
-
-func (c *Controller) isAlive(node *corev1.Node) bool {
-	return (IsSimulated(node) || node != nil && c.inherited != nil) && !HasFailed(node)
-}
-
-// runsPods is false while the node is not Ready, because node lifecycle then marks
-// its pods unready, and the two would undo each other's writes.
-func (c *Controller) runsPods(node *corev1.Node) bool {
-	return c.isAlive(node) && cluster.NodeReadiness(node) == corev1.ConditionTrue
-}
-
-func (c *Controller) managesPod(pod *cluster.Pod) bool {
-	return c.runsPods(c.view.Node(pod.NodeName)) && (c.inherited == nil || pod.Deletion != nil || !c.inherited(pod))
-}
 
 // Controller is the kubelet of every simulated node.
 type Controller struct {
 	view          *cluster.View
 	addresses     ipAllocator
 	renewInterval time.Duration
-	// admitted has the exact start of each pod admitted by this process. The API
-	// has it only later, and to the second.
+	// admitted holds the exact start time of each pod that this controller has admitted. status.startTime reaches
+	// the view only later, and is truncated to the second. Without this record, a second pod could be admitted
+	// before the first one's status arrives, and be given the same resources.
 	admitted map[types.UID]time.Time
-	rejected map[types.UID]rejection
-	// inherited is set only for a stand-in.
+	// rejected holds the pods that failed admission. A rejection is final, even if the pod would fit later.
+	rejected map[types.UID]*rejection
+	// inherited is nil unless NewStandIn made the controller.
 	inherited func(*cluster.Pod) bool
 }
 
-// New returns the controller. Its nodes renew their Leases as a kubelet does, or more
-// often if the time after which they would be taken for dead is short.
+// New returns the kubelet for the nodes that have the Label. gracePeriod is the node monitor grace period, and must
+// be positive. Nodes renew their Leases as often as a stock kubelet does, and at least five times in each period.
 func New(view *cluster.View, gracePeriod time.Duration) *Controller {
 	return &Controller{
-		view: view, renewInterval: min(kubeletRenewInterval, gracePeriod/5),
-		addresses: newIPAllocator(), admitted: map[types.UID]time.Time{}, rejected: map[types.UID]rejection{},
+		view:          view,
+		addresses:     newIPAllocator(),
+		renewInterval: min(kubeletRenewInterval, gracePeriod/5),
+		admitted:      map[types.UID]time.Time{},
+		rejected:      map[types.UID]*rejection{},
 	}
 }
 
-// NewStandIn returns a kubelet for every node of a simulation, real or not. It writes nothing about
-// the nodes themselves, and leaves inherited pods as they are until they are deleted.
+// NewStandIn returns a kubelet for a simulation of an existing cluster. It runs the pods of every node, with or
+// without the Label, and writes no node statuses or Leases. inherited must not be nil. The pods for which it returns
+// true keep their existing status until they are deleted.
 func NewStandIn(view *cluster.View, inherited func(*cluster.Pod) bool) *Controller {
 	c := New(view, 0)
 	c.inherited = inherited
 	return c
+}
+
+func (c *Controller) isStandIn() bool { return c.inherited != nil }
+
+// managesNode reports whether the controller is the node's kubelet, and has not been told to fail. The node may be nil.
+func (c *Controller) managesNode(node *corev1.Node) bool {
+	if node == nil {
+		return false
+	}
+	return (IsSimulated(node) || c.isStandIn()) && !HasFailed(node)
+}
+
+// runsPods reports whether the controller updates the node's pods. It does not while the node is not Ready. The node
+// lifecycle controller marks the pods of an unreachable node as not ready, so the two controllers would keep undoing
+// each other's writes.
+func (c *Controller) runsPods(node *corev1.Node) bool {
+	return c.managesNode(node) && cluster.NodeReadiness(node) == corev1.ConditionTrue
+}
+
+func (c *Controller) managesPod(pod *cluster.Pod) bool {
+	if !c.runsPods(c.view.Node(pod.NodeName)) {
+		return false
+	}
+	keepsExistingStatus := c.isStandIn() && pod.Deletion == nil && c.inherited(pod)
+	return !keepsExistingStatus
 }
 
 // Name implements controller.Controller.
@@ -78,42 +95,50 @@ func (*Controller) Watches() []cluster.Kind {
 }
 
 // Observe implements controller.Controller.
-func (c *Controller) Observe(change cluster.Change, marks *effect.Queue) {
+func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 	switch change.Kind {
 	case cluster.KindNode:
-		c.observeNode(change, marks)
+		c.observeNode(change, queue)
 	case cluster.KindLease:
 		if change.New == nil {
-			marks.Add(cluster.NodeRef(change.Old.GetName()))
+			queue.Add(cluster.NodeRef(change.Old.GetName()))
 		}
 	default:
-		old, pod := cluster.Versions[*cluster.Pod](change)
-		if pod == nil {
-			delete(c.admitted, old.UID)
-			delete(c.rejected, old.UID)
-			c.addresses.release(old.UID)
-		} else if !pod.Spec().HostNetwork {
-			c.addresses.record(pod.UID, pod.IP)
-		}
-		if pod == nil || c.managesPod(pod) {
-			marks.Add(change.Ref())
-		}
+		c.observePod(change, queue)
 	}
 }
 
-func (c *Controller) observeNode(change cluster.Change, marks *effect.Queue) {
+func (c *Controller) observePod(change cluster.Change, queue *effect.Queue) {
+	old, pod := cluster.Versions[*cluster.Pod](change)
+	if pod == nil {
+		delete(c.admitted, old.UID)
+		delete(c.rejected, old.UID)
+		c.addresses.release(old.UID)
+		// The reconcile of a pod that no longer exists cancels its pending requeue.
+		queue.Add(change.Ref())
+		return
+	}
+	if !pod.Spec().HostNetwork {
+		c.addresses.record(pod.UID, pod.IP)
+	}
+	if c.managesPod(pod) {
+		queue.Add(change.Ref())
+	}
+}
+
+func (c *Controller) observeNode(change cluster.Change, queue *effect.Queue) {
 	old, node := cluster.Versions[*corev1.Node](change)
 	if node == nil {
 		c.addresses.release(old.UID)
 	} else if IsSimulated(node) {
-		c.addresses.record(node.UID, nodeAddress(node))
+		c.addresses.record(node.UID, internalIP(node))
 	}
 	if IsSimulated(old) || IsSimulated(node) {
-		marks.Add(change.Ref())
+		queue.Add(change.Ref())
 	}
 	if c.runsPods(node) && !c.runsPods(old) {
 		for _, pod := range c.view.PodsOn(node.Name) {
-			marks.Add(pod.Ref())
+			queue.Add(pod.Ref())
 		}
 	}
 }
@@ -122,12 +147,14 @@ func (c *Controller) observeNode(change cluster.Change, marks *effect.Queue) {
 func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decision {
 	var d effect.Decision
 	if key.Kind == cluster.KindNode {
-		if node := c.view.Node(key.Name); c.isAlive(node) && c.inherited == nil {
+		node := c.view.Node(key.Name)
+		if c.managesNode(node) && !c.isStandIn() {
 			c.reconcileNode(&d, node, in.Now)
 		}
 		return d
 	}
-	if pod := c.view.Pods.Get(key.Namespace, key.Name); pod != nil && c.managesPod(pod) {
+	pod := c.view.Pods.Get(key.Namespace, key.Name)
+	if pod != nil && c.managesPod(pod) {
 		c.reconcilePod(&d, pod, c.view.Node(pod.NodeName), in.Now)
 	}
 	return d

@@ -13,19 +13,55 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
+// These are the defaults of a stock kubelet.
 const (
-	leaseSeconds         = 40
+	leaseDurationSeconds = 40
 	kubeletRenewInterval = 10 * time.Second
 )
 
 var healthyConditions = [...]corev1.NodeCondition{
-	{Type: corev1.NodeMemoryPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientMemory", Message: "kubelet has sufficient memory available"},
-	{Type: corev1.NodeDiskPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasNoDiskPressure", Message: "kubelet has no disk pressure"},
-	{Type: corev1.NodePIDPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientPID", Message: "kubelet has sufficient PID available"},
-	{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady", Message: "simulated by Muster: no containers run here"},
+	{
+		Type:    corev1.NodeMemoryPressure,
+		Status:  corev1.ConditionFalse,
+		Reason:  "KubeletHasSufficientMemory",
+		Message: "kubelet has sufficient memory available",
+	},
+	{
+		Type:    corev1.NodeDiskPressure,
+		Status:  corev1.ConditionFalse,
+		Reason:  "KubeletHasNoDiskPressure",
+		Message: "kubelet has no disk pressure",
+	},
+	{
+		Type:    corev1.NodePIDPressure,
+		Status:  corev1.ConditionFalse,
+		Reason:  "KubeletHasSufficientPID",
+		Message: "kubelet has sufficient PID available",
+	},
+	{
+		Type:    corev1.NodeReady,
+		Status:  corev1.ConditionTrue,
+		Reason:  "KubeletReady",
+		Message: "simulated by Muster: no containers run here",
+	},
 }
 
-func nodeAddress(node *corev1.Node) string {
+func withTimestamps(condition corev1.NodeCondition, now time.Time) corev1.NodeCondition {
+	condition.LastHeartbeatTime = metav1.NewTime(now)
+	condition.LastTransitionTime = metav1.NewTime(now)
+	return condition
+}
+
+// Ready appends the conditions of a healthy node to a node that has no conditions. It modifies and returns the node.
+func Ready(node *corev1.Node, now time.Time) *corev1.Node {
+	for _, healthy := range healthyConditions {
+		node.Status.Conditions = append(node.Status.Conditions, withTimestamps(healthy, now))
+	}
+	return node
+}
+
+// internalIP returns the node's first InternalIP address, or "" if it has none.
+func internalIP(node *corev1.Node) string {
 	for _, address := range node.Status.Addresses {
 		if address.Type == corev1.NodeInternalIP {
 			return address.Address
@@ -34,70 +70,75 @@ func nodeAddress(node *corev1.Node) string {
 	return ""
 }
 
+// reconcileNode completes the node's status, and sends its heartbeat by creating or renewing its Lease.
 func (c *Controller) reconcileNode(d *effect.Decision, node *corev1.Node, now time.Time) {
-	if status := c.missingStatus(node, now); len(status.NodeConditions) > 0 || len(status.Fields) > 0 {
-		d.Status = new(effect.PatchStatus(node, status))
+	changes := c.missingStatus(node, now)
+	if len(changes.NodeConditions) > 0 || len(changes.Fields) > 0 {
+		d.Status = new(effect.PatchStatus(node, changes))
 	}
-	d.RequeueAt, d.Periodic = now.Add(c.renewInterval), true
-	switch lease := c.view.Leases.Get(corev1.NamespaceNodeLease, node.Name); {
+
+	d.RequeueAt = now.Add(c.renewInterval)
+	d.Periodic = true
+	lease := c.view.Leases.Get(corev1.NamespaceNodeLease, node.Name)
+	switch {
 	case lease == nil:
 		d.Then(effect.Create(newLease(node, now)))
 	case lease.Spec.RenewTime == nil || !lease.Spec.RenewTime.Add(c.renewInterval).After(now):
 		d.Then(effect.SetFields(lease, effect.LeaseRenewTime.To(new(metav1.NewMicroTime(now)))))
 	default:
-		d.RequeueAt = effect.Earliest(d.RequeueAt, lease.Spec.RenewTime.Add(c.renewInterval))
+		d.Requeue(lease.Spec.RenewTime.Add(c.renewInterval))
 	}
 }
 
-// missingStatus fills in what the node lacks. A condition that someone has set to
-// true or false stays so, which lets a test put a node under pressure.
+// missingStatus returns the changes that fill in what the node's status lacks. A condition that is True or False
+// keeps its value, which lets a test put a node under pressure.
 func (c *Controller) missingStatus(node *corev1.Node, now time.Time) effect.Changes {
-	var status effect.Changes
+	var changes effect.Changes
 	for _, healthy := range healthyConditions {
-		if old := cluster.NodeCondition(node, healthy.Type); old == nil || old.Status == corev1.ConditionUnknown {
-			healthy.LastHeartbeatTime, healthy.LastTransitionTime = metav1.NewTime(now), metav1.NewTime(now)
-			status.NodeConditions = append(status.NodeConditions, healthy)
+		old := cluster.NodeCondition(node, healthy.Type)
+		if old == nil || old.Status == corev1.ConditionUnknown {
+			changes.NodeConditions = append(changes.NodeConditions, withTimestamps(healthy, now))
 		}
 	}
 	if len(node.Status.Allocatable) == 0 {
 		capacity := corev1.ResourceList{}
 		maps.Copy(capacity, node.Status.Capacity)
 		maps.Copy(capacity, DefaultCapacity())
-		status.Fields = append(status.Fields, effect.NodeCapacity.To(capacity), effect.NodeAllocatable.To(DefaultCapacity()))
+		changes.Fields = append(changes.Fields, effect.NodeCapacity.To(capacity), effect.NodeAllocatable.To(DefaultCapacity()))
 	}
-	if nodeAddress(node) == "" {
-		addresses := []corev1.NodeAddress{
-			{Type: corev1.NodeInternalIP, Address: c.addresses.forNode(node)},
-			{Type: corev1.NodeHostName, Address: node.Name},
-		}
-		for _, address := range node.Status.Addresses {
-			if address.Type != corev1.NodeInternalIP && address.Type != corev1.NodeHostName {
-				addresses = append(addresses, address)
-			}
-		}
+	if internalIP(node) == "" {
+		addresses := c.nodeAddresses(node)
 		features := []string{restartallcontainers.RestartAllContainersOnContainerExits}
-		status.Fields = append(status.Fields, effect.NodeAddresses.To(addresses), effect.NodeDeclaredFeatures.To(features))
+		changes.Fields = append(changes.Fields, effect.NodeAddresses.To(addresses), effect.NodeDeclaredFeatures.To(features))
 	}
-	return status
+	return changes
+}
+
+// nodeAddresses returns an allocated InternalIP and a Hostname, followed by the node's addresses of other types.
+func (c *Controller) nodeAddresses(node *corev1.Node) []corev1.NodeAddress {
+	addresses := []corev1.NodeAddress{
+		{Type: corev1.NodeInternalIP, Address: c.addresses.forNode(node)},
+		{Type: corev1.NodeHostName, Address: node.Name},
+	}
+	for _, address := range node.Status.Addresses {
+		if address.Type != corev1.NodeInternalIP && address.Type != corev1.NodeHostName {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
 }
 
 func newLease(node *corev1.Node, now time.Time) *coordinationv1.Lease {
 	return &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: node.Name, Namespace: corev1.NamespaceNodeLease,
+			Name:            node.Name,
+			Namespace:       corev1.NamespaceNodeLease,
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}},
 		},
 		Spec: coordinationv1.LeaseSpec{
-			HolderIdentity: &node.Name, LeaseDurationSeconds: new(int32(leaseSeconds)), RenewTime: new(metav1.NewMicroTime(now)),
+			HolderIdentity:       &node.Name,
+			LeaseDurationSeconds: new(int32(leaseDurationSeconds)),
+			RenewTime:            new(metav1.NewMicroTime(now)),
 		},
 	}
-}
-
-// Ready gives a node the conditions of a healthy one, and returns it.
-func Ready(node *corev1.Node, now time.Time) *corev1.Node {
-	for _, healthy := range healthyConditions {
-		healthy.LastHeartbeatTime, healthy.LastTransitionTime = metav1.NewTime(now), metav1.NewTime(now)
-		node.Status.Conditions = append(node.Status.Conditions, healthy)
-	}
-	return node
 }

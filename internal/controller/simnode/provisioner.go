@@ -18,33 +18,39 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// volumeDriver is the CSI driver, and the provisioner, of simulated volumes.
+// volumeDriver is the name of both the CSI driver and the provisioner of simulated volumes.
 const volumeDriver = "sim.muster.dev"
 
-// DefaultStorageClass returns the class that a local cluster starts with.
+// DefaultStorageClass returns a new copy of the StorageClass that a local cluster starts with.
 func DefaultStorageClass() *storagev1.StorageClass {
 	return &storagev1.StorageClass{
-		ObjectMeta:        metav1.ObjectMeta{Name: "standard", Annotations: map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}},
+		ObjectMeta: metav1.ObjectMeta{
+			Name:        "standard",
+			Annotations: map[string]string{"storageclass.kubernetes.io/is-default-class": "true"},
+		},
 		Provisioner:       volumeDriver,
 		VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
 	}
 }
 
-// Provisioner stands in for the provisioner of every storage class, for as long as the
-// cluster has only simulated nodes. Its volumes belong to a zone, and hold nothing.
+// Provisioner performs dynamic provisioning for every StorageClass, whichever provisioner the class names. Its
+// volumes belong to a zone and store no data. The PersistentVolume controller binds them to their claims.
 type Provisioner struct {
 	view                      *cluster.View
 	simulatedNodes, realNodes int
-	standIn                   bool
-	unbound                   map[cluster.Ref]bool
+	// standIn is true if NewStandInProvisioner made the provisioner.
+	standIn       bool
+	unboundClaims map[cluster.Ref]bool
 }
 
-// NewProvisioner returns the provisioner.
+// NewProvisioner returns a provisioner that creates volumes only while the cluster has nodes and all of them are
+// simulated, so that a real pod is not given a simulated volume.
 func NewProvisioner(view *cluster.View) *Provisioner {
-	return &Provisioner{view: view, unbound: map[cluster.Ref]bool{}}
+	return &Provisioner{view: view, unboundClaims: map[cluster.Ref]bool{}}
 }
 
-// NewStandInProvisioner returns one for a simulation, which serves whatever the nodes are.
+// NewStandInProvisioner returns a provisioner for a simulation of an existing cluster. It creates volumes whether
+// or not the nodes are simulated.
 func NewStandInProvisioner(view *cluster.View) *Provisioner {
 	p := NewProvisioner(view)
 	p.standIn = true
@@ -59,40 +65,50 @@ func (*Provisioner) Watches() []cluster.Kind {
 	return []cluster.Kind{cluster.KindNode, cluster.KindClaim, cluster.KindVolume, cluster.KindStorageClass}
 }
 
-func (p *Provisioner) active() bool { return p.standIn || p.simulatedNodes > 0 && p.realNodes == 0 }
+func (p *Provisioner) mayProvision() bool {
+	onlySimulatedNodes := p.simulatedNodes > 0 && p.realNodes == 0
+	return p.standIn || onlySimulatedNodes
+}
 
 // Observe implements controller.Controller.
-func (p *Provisioner) Observe(change cluster.Change, marks *effect.Queue) {
+func (p *Provisioner) Observe(change cluster.Change, queue *effect.Queue) {
 	switch change.Kind {
-	case cluster.KindClaim, cluster.KindVolume:
-		if claim, _ := change.New.(*corev1.PersistentVolumeClaim); claim != nil && claim.Spec.VolumeName == "" {
-			p.unbound[change.Ref()] = true
+	case cluster.KindClaim:
+		_, claim := cluster.Versions[*corev1.PersistentVolumeClaim](change)
+		if claim != nil && claim.Spec.VolumeName == "" {
+			p.unboundClaims[change.Ref()] = true
 		} else {
-			delete(p.unbound, change.Ref())
+			delete(p.unboundClaims, change.Ref())
 		}
-		marks.Add(change.Ref())
-		return
+		queue.Add(change.Ref())
+	case cluster.KindVolume:
+		queue.Add(change.Ref())
 	case cluster.KindNode:
 		old, node := cluster.Versions[*corev1.Node](change)
 		p.countNode(old, -1)
 		p.countNode(node, 1)
-		if old != nil && node != nil && maps.Equal(old.Labels, node.Labels) {
-			return
+		if old == nil || node == nil || !maps.Equal(old.Labels, node.Labels) {
+			p.enqueueUnboundClaims(queue)
 		}
 	default:
-	}
-	if p.active() {
-		for _, claim := range slices.SortedFunc(maps.Keys(p.unbound), cluster.Ref.Compare) {
-			marks.Add(claim)
-		}
+		p.enqueueUnboundClaims(queue)
 	}
 }
 
-func (p *Provisioner) countNode(node *corev1.Node, change int) {
+func (p *Provisioner) enqueueUnboundClaims(queue *effect.Queue) {
+	if !p.mayProvision() {
+		return
+	}
+	for _, claim := range slices.SortedFunc(maps.Keys(p.unboundClaims), cluster.Ref.Compare) {
+		queue.Add(claim)
+	}
+}
+
+func (p *Provisioner) countNode(node *corev1.Node, delta int) {
 	if IsSimulated(node) {
-		p.simulatedNodes += change
+		p.simulatedNodes += delta
 	} else if node != nil {
-		p.realNodes += change
+		p.realNodes += delta
 	}
 }
 
@@ -101,82 +117,123 @@ func (p *Provisioner) Decide(key cluster.Ref, _ controller.Input) effect.Decisio
 	var d effect.Decision
 	switch object := p.view.Get(key).(type) {
 	case *corev1.PersistentVolumeClaim:
-		if p.active() && object.Spec.VolumeName == "" && object.DeletionTimestamp == nil {
+		if p.mayProvision() && object.Spec.VolumeName == "" && object.DeletionTimestamp == nil {
 			p.provision(&d, object)
 		}
 	case *corev1.PersistentVolume:
-		if object.Annotations[volume.AnnDynamicallyProvisioned] == volumeDriver && object.DeletionTimestamp == nil &&
-			object.Status.Phase == corev1.VolumeReleased && object.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete {
+		if shouldReclaim(object) {
 			d.Then(effect.Delete(object))
 		}
 	}
 	return d
 }
 
+// shouldReclaim reports whether the volume is a released simulated volume with the reclaim policy Delete.
+func shouldReclaim(pv *corev1.PersistentVolume) bool {
+	return pv.Annotations[volume.AnnDynamicallyProvisioned] == volumeDriver &&
+		pv.DeletionTimestamp == nil &&
+		pv.Status.Phase == corev1.VolumeReleased &&
+		pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
+}
+
+// provision creates a volume for an unbound claim, as soon as the volume's zone is known.
 func (p *Provisioner) provision(d *effect.Decision, claim *corev1.PersistentVolumeClaim) {
-	class, name := p.view.StorageClasses.Get("", volume.GetPersistentVolumeClaimClass(claim)), "pvc-"+string(claim.UID)
+	class := p.view.StorageClasses.Get("", volume.GetPersistentVolumeClaimClass(claim))
+	name := "pvc-" + string(claim.UID)
 	if class == nil || !cluster.Provisions(class) || p.view.Volumes.Get("", name) != nil {
 		return
 	}
-	node := p.view.Node(claim.Annotations[volume.AnnSelectedNode])
-	switch {
-	case node != nil:
-	case claim.Annotations[volume.AnnSelectedNode] != "":
-		// This is how a provisioner sends a pod back to the scheduler.
+
+	selectedNode := claim.Annotations[volume.AnnSelectedNode]
+	node := p.view.Node(selectedNode)
+	if node == nil && selectedNode != "" {
+		// The node that the scheduler selected does not exist. Removing the annotation asks it to select another.
 		d.Then(effect.Annotate(claim, effect.MapChanges{volume.AnnSelectedNode: nil}))
 		return
-	case cluster.WaitsForConsumer(class):
+	}
+	if node == nil && !cluster.WaitsForConsumer(class) && !p.hasMatchingVolume(claim) {
+		node = p.nodeForImmediateBinding(claim, class)
+	}
+	if node == nil {
 		return
-	default:
-		if existing, _ := volume.FindMatchingVolume(claim, p.view.Volumes.In(""), nil, nil, false, true); existing != nil && volume.CheckAccessModes(claim, existing) {
-			return
-		}
-		if node = p.nodeForImmediateBinding(claim, class); node == nil {
-			return
-		}
 	}
-	zone := node.Labels[corev1.LabelTopologyZone]
+
+	zone := zoneOf(node)
 	if p.standIn && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) {
-		zone = "" // real volumes that many nodes share are seldom tied to one
+		// A stand-in predicts what a real provisioner would do, and real ReadWriteMany volumes are seldom zonal.
+		zone = ""
 	}
-	d.Then(effect.Create(newVolume(name, claim, class, zone)).WithEvents(
-		effect.Normal(claim, "ProvisioningSucceeded", "Provisioned simulated volume "+name),
-		effect.Warning(claim, "ProvisioningFailed", "Failed to provision a simulated volume: ")))
+	succeeded := effect.Normal(claim, "ProvisioningSucceeded", "Provisioned simulated volume "+name)
+	failed := effect.Warning(claim, "ProvisioningFailed", "Failed to provision a simulated volume: ")
+	d.Then(effect.Create(newVolume(name, claim, class, zone)).WithEvents(succeeded, failed))
 }
 
-// nodeForImmediateBinding picks a node in the zone for a claim that has no pod to go by. The claims of
-// one StatefulSet take the zones in turn, and those of one pod the same zone.
+// hasMatchingVolume reports whether the PersistentVolume controller can bind the claim to an existing volume.
+func (p *Provisioner) hasMatchingVolume(claim *corev1.PersistentVolumeClaim) bool {
+	const delayBinding, matchVolumeAttributesClass = false, true
+	existing, _ := volume.FindMatchingVolume(claim, p.view.Volumes.In(""), nil, nil, delayBinding, matchVolumeAttributesClass)
+	return existing != nil && volume.CheckAccessModes(claim, existing)
+}
+
+func zoneOf(node *corev1.Node) string { return node.Labels[corev1.LabelTopologyZone] }
+
+// nodeForImmediateBinding chooses the zone for a claim whose volumeBindingMode is Immediate, and returns a node in
+// that zone. It returns nil if the class's allowedTopologies match no node.
 func (p *Provisioner) nodeForImmediateBinding(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) *corev1.Node {
-	zoneOf := func(node *corev1.Node) string { return node.Labels[corev1.LabelTopologyZone] }
 	nodes := slices.DeleteFunc(p.view.Nodes.All(), func(node *corev1.Node) bool { return !cluster.AllowsTopology(class, node) })
 	slices.SortStableFunc(nodes, func(a, b *corev1.Node) int { return strings.Compare(zoneOf(a), zoneOf(b)) })
-	if nodes = slices.CompactFunc(nodes, func(a, b *corev1.Node) bool { return zoneOf(a) == zoneOf(b) }); len(nodes) == 0 {
+	onePerZone := slices.CompactFunc(nodes, func(a, b *corev1.Node) bool { return zoneOf(a) == zoneOf(b) })
+	if len(onePerZone) == 0 {
 		return nil
 	}
-	turn, err := strconv.ParseUint(claim.Name[strings.LastIndexByte(claim.Name, '-')+1:], 10, 32)
-	if err != nil {
-		hash := fnv.New32a()
-		_, _ = hash.Write([]byte(claim.Name))
-		turn = uint64(hash.Sum32())
-	}
-	return nodes[turn%uint64(len(nodes))]
+	return onePerZone[ordinalOrHash(claim.Name)%uint64(len(onePerZone))]
 }
 
-func newVolume(name string, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass, zone string) *corev1.PersistentVolume {
+// ordinalOrHash returns the number at the end of a claim's name, or a hash of the name if there is none. The name of
+// a StatefulSet's claim ends in its pod's ordinal, so the pods are spread across the zones, and all the claims of one
+// pod get the same zone.
+func ordinalOrHash(claimName string) uint64 {
+	suffix := claimName[strings.LastIndexByte(claimName, '-')+1:]
+	if ordinal, err := strconv.ParseUint(suffix, 10, 32); err == nil {
+		return ordinal
+	}
+	hash := fnv.New32a()
+	_, _ = hash.Write([]byte(claimName))
+	return uint64(hash.Sum32())
+}
+
+// newVolume returns a volume that is reserved for the claim. If the zone is "", any node can use the volume.
+func newVolume(
+	name string, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass, zone string,
+) *corev1.PersistentVolume {
 	pv := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{volume.AnnDynamicallyProvisioned: volumeDriver}},
 		Spec: corev1.PersistentVolumeSpec{
-			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: volumeDriver, VolumeHandle: name}},
-			ClaimRef:               &corev1.ObjectReference{APIVersion: "v1", Kind: cluster.KindClaim.String(), Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
-
-			Capacity:    corev1.ResourceList{corev1.ResourceStorage: *claim.Spec.Resources.Requests.Storage()},
-			AccessModes: claim.Spec.AccessModes, VolumeMode: claim.Spec.VolumeMode, VolumeAttributesClassName: claim.Spec.VolumeAttributesClassName,
-			StorageClassName: class.Name, MountOptions: class.MountOptions,
+			PersistentVolumeSource: corev1.PersistentVolumeSource{
+				CSI: &corev1.CSIPersistentVolumeSource{Driver: volumeDriver, VolumeHandle: name},
+			},
+			ClaimRef: &corev1.ObjectReference{
+				APIVersion: "v1",
+				Kind:       cluster.KindClaim.String(),
+				Namespace:  claim.Namespace,
+				Name:       claim.Name,
+				UID:        claim.UID,
+			},
+			Capacity:                      corev1.ResourceList{corev1.ResourceStorage: *claim.Spec.Resources.Requests.Storage()},
+			AccessModes:                   claim.Spec.AccessModes,
+			VolumeMode:                    claim.Spec.VolumeMode,
+			VolumeAttributesClassName:     claim.Spec.VolumeAttributesClassName,
+			StorageClassName:              class.Name,
+			MountOptions:                  class.MountOptions,
 			PersistentVolumeReclaimPolicy: ptr.Deref(class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete),
 		},
 	}
 	if zone != "" {
-		inZone := corev1.NodeSelectorRequirement{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{zone}}
+		inZone := corev1.NodeSelectorRequirement{
+			Key:      corev1.LabelTopologyZone,
+			Operator: corev1.NodeSelectorOpIn,
+			Values:   []string{zone},
+		}
 		pv.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{
 			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{inZone}}},
 		}}

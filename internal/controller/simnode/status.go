@@ -9,98 +9,128 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-func podCondition(kind corev1.PodConditionType, holds bool, otherwise string, since time.Time) corev1.PodCondition {
-	if holds {
-		return corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(since)}
-	}
-	return corev1.PodCondition{Type: kind, Status: corev1.ConditionFalse, Reason: otherwise, LastTransitionTime: metav1.NewTime(since)}
-}
-
-func (c *Controller) podStatus(pod *cluster.Pod, node *corev1.Node, s podState, start, now time.Time) corev1.PodStatus {
-	hostIP := nodeAddress(node)
+// podStatus expands a state into the status that a kubelet would write. It allocates the pod's IP address if necessary.
+func (c *Controller) podStatus(pod *cluster.Pod, node *corev1.Node, state podState, start, now time.Time) corev1.PodStatus {
+	spec := pod.Spec()
+	hostIP := internalIP(node)
 	podIP := hostIP
-	if !pod.Spec().HostNetwork {
+	if !spec.HostNetwork {
 		podIP = c.addresses.forPod(pod.UID, node)
 	}
+	// A Pending pod is stuck on its init containers, if it has any.
+	initialized := state.phase != corev1.PodPending || len(spec.InitContainers) == 0
 	status := corev1.PodStatus{
-		Phase: s.phase, ObservedGeneration: pod.Generation, StartTime: new(metav1.NewTime(start)),
-		HostIP: hostIP, HostIPs: []corev1.HostIP{{IP: hostIP}}, PodIP: podIP, PodIPs: []corev1.PodIP{{IP: podIP}},
+		Phase:              state.phase,
+		ObservedGeneration: pod.Generation,
+		StartTime:          new(metav1.NewTime(start)),
+		HostIP:             hostIP,
+		HostIPs:            []corev1.HostIP{{IP: hostIP}},
+		PodIP:              podIP,
+		PodIPs:             []corev1.PodIP{{IP: podIP}},
+		Conditions:         podConditions(pod, state, initialized, start, now),
 	}
-	if s.phase == corev1.PodFailed {
-		status.Message = s.message
+	if state.phase == corev1.PodFailed {
+		status.Message = state.message
 	}
-	for i := range pod.Spec().InitContainers {
-		container, own := &pod.Spec().InitContainers[i], podState{phase: corev1.PodSucceeded, ready: true}
-		switch {
-		case s.phase == corev1.PodPending:
-			own = s
-		case cluster.IsSidecar(container) && s.phase == corev1.PodRunning:
-			own.phase = corev1.PodRunning
-		case cluster.IsSidecar(container):
-			own.ready = false
-		}
-		status.InitContainerStatuses = append(status.InitContainerStatuses, containerStatus(pod, container, own, start, now))
+
+	for i := range spec.InitContainers {
+		container := &spec.InitContainers[i]
+		initStatus := containerStatus(pod, container, initContainerState(container, state), start, now)
+		status.InitContainerStatuses = append(status.InitContainerStatuses, initStatus)
 	}
-	initialized := s.phase != corev1.PodPending || len(pod.Spec().InitContainers) == 0
-	for i := range pod.Spec().Containers {
-		own := s
-		if !initialized {
-			own = podState{phase: corev1.PodPending, waitingReason: "PodInitializing"}
-		}
-		status.ContainerStatuses = append(status.ContainerStatuses, containerStatus(pod, &pod.Spec().Containers[i], own, start, now))
+	containerState := state
+	if !initialized {
+		containerState = podState{phase: corev1.PodPending, waitingReason: "PodInitializing"}
 	}
-	status.Conditions = podConditions(pod, s, initialized, start, now)
+	for i := range spec.Containers {
+		regularStatus := containerStatus(pod, &spec.Containers[i], containerState, start, now)
+		status.ContainerStatuses = append(status.ContainerStatuses, regularStatus)
+	}
 	return status
 }
 
-func podConditions(pod *cluster.Pod, s podState, initialized bool, start, now time.Time) []corev1.PodCondition {
-	notReady := "ContainersNotReady"
+// initContainerState returns the state of an init container in a pod with the given state. An ordinary init container
+// completes at once. A sidecar container runs for as long as the pod does.
+func initContainerState(container *corev1.Container, pod podState) podState {
 	switch {
-	case s.phase == corev1.PodSucceeded:
-		notReady = "PodCompleted"
-	case s.phase == corev1.PodFailed:
-		notReady = "PodFailed"
-	case s.ready:
-		notReady = "ReadinessGatesNotReady"
+	case pod.phase == corev1.PodPending:
+		return pod
+	case !cluster.IsSidecar(container):
+		return podState{phase: corev1.PodSucceeded, ready: true}
+	case pod.phase == corev1.PodRunning:
+		return podState{phase: corev1.PodRunning, ready: true}
 	}
-	ready, since := s.ready && pod.ReadinessGatesPassed, now
+	return podState{phase: corev1.PodSucceeded}
+}
+
+func podConditions(pod *cluster.Pod, state podState, initialized bool, start, now time.Time) []corev1.PodCondition {
+	notReadyReason := "ContainersNotReady"
+	switch {
+	case state.phase == corev1.PodSucceeded:
+		notReadyReason = "PodCompleted"
+	case state.phase == corev1.PodFailed:
+		notReadyReason = "PodFailed"
+	case state.ready:
+		notReadyReason = "ReadinessGatesNotReady"
+	}
+	ready := state.ready && pod.ReadinessGatesPassed
+	// minReadySeconds counts from the lastTransitionTime of Ready, so that time changes only when readiness does.
+	readyChanged := now
 	if ready == pod.Ready && pod.ReadyChanged != 0 {
-		since = pod.ReadyChanged.Time()
+		readyChanged = pod.ReadyChanged.Time()
 	}
+	hasSandbox := state.phase == corev1.PodPending || state.phase == corev1.PodRunning
 	return []corev1.PodCondition{
-		podCondition(corev1.PodReadyToStartContainers, s.phase == corev1.PodPending || s.phase == corev1.PodRunning, "", start),
+		podCondition(corev1.PodReadyToStartContainers, hasSandbox, "", start),
 		podCondition(corev1.PodInitialized, initialized, "ContainersNotInitialized", start),
-		podCondition(corev1.PodReady, ready, notReady, since),
-		podCondition(corev1.ContainersReady, s.ready, notReady, since),
+		podCondition(corev1.PodReady, ready, notReadyReason, readyChanged),
+		podCondition(corev1.ContainersReady, state.ready, notReadyReason, readyChanged),
 		podCondition(corev1.PodScheduled, true, "", start),
 	}
 }
 
-func containerStatus(pod *cluster.Pod, container *corev1.Container, s podState, start, now time.Time) corev1.ContainerStatus {
+func podCondition(conditionType corev1.PodConditionType, isTrue bool, reasonIfFalse string, since time.Time) corev1.PodCondition {
+	condition := corev1.PodCondition{Type: conditionType, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(since)}
+	if !isTrue {
+		condition.Status = corev1.ConditionFalse
+		condition.Reason = reasonIfFalse
+	}
+	return condition
+}
+
+// containerStatus returns the status of one container. The phase of the state describes that container alone.
+func containerStatus(pod *cluster.Pod, container *corev1.Container, state podState, start, now time.Time) corev1.ContainerStatus {
 	status := corev1.ContainerStatus{
-		Name: container.Name, Image: container.Image, Ready: s.ready, RestartCount: s.restarts,
-		Started: new(s.phase == corev1.PodRunning && s.waitingReason == ""),
+		Name:         container.Name,
+		Image:        container.Image,
+		Ready:        state.ready,
+		RestartCount: state.restarts,
+		Started:      new(state.phase == corev1.PodRunning && state.waitingReason == ""),
 	}
-	if s.phase != corev1.PodPending {
-		status.ImageID, status.ContainerID = "simulated://"+container.Image, "simulated://"+string(pod.UID)+"-"+container.Name
+	if state.phase != corev1.PodPending {
+		status.ImageID = "simulated://" + container.Image
+		status.ContainerID = "simulated://" + string(pod.UID) + "-" + container.Name
 	}
-	exit := func(code int32, reason string) corev1.ContainerState {
+	terminated := func(exitCode int32, reason string) corev1.ContainerState {
 		return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
-			ExitCode: code, Reason: reason, StartedAt: metav1.NewTime(start), FinishedAt: metav1.NewTime(now),
+			ExitCode:   exitCode,
+			Reason:     reason,
+			StartedAt:  metav1.NewTime(start),
+			FinishedAt: metav1.NewTime(now),
 		}}
 	}
 	switch {
-	case s.waitingReason != "":
-		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: s.waitingReason, Message: s.message}
-	case s.phase == corev1.PodSucceeded:
-		status.State = exit(0, "Completed")
-	case s.phase == corev1.PodFailed:
-		status.State = exit(1, "Error")
+	case state.waitingReason != "":
+		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: state.waitingReason, Message: state.message}
+	case state.phase == corev1.PodSucceeded:
+		status.State = terminated(0, "Completed")
+	case state.phase == corev1.PodFailed:
+		status.State = terminated(1, "Error")
 	default:
 		status.State.Running = &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(start)}
 	}
-	if s.restarts > 0 {
-		status.LastTerminationState = exit(1, "Error")
+	if state.restarts > 0 {
+		status.LastTerminationState = terminated(1, "Error")
 	}
 	return status
 }

@@ -10,10 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// KubeletVersion is what simulated nodes report.
+// KubeletVersion is the status.nodeInfo.kubeletVersion of simulated nodes.
 const KubeletVersion = "v1.37.2-simulated"
 
-// DefaultCapacity is the size of a simulated node.
+// DefaultCapacity returns the default capacity of a simulated node, in a new map that the caller may modify.
 func DefaultCapacity() corev1.ResourceList {
 	return corev1.ResourceList{
 		corev1.ResourceCPU:              resource.MustParse("32"),
@@ -23,17 +23,20 @@ func DefaultCapacity() corev1.ResourceList {
 	}
 }
 
-// Template describes simulated nodes. Capacity and Labels override the defaults.
+// Template describes simulated nodes. The zero value describes an untainted node with the default capacity.
 type Template struct {
+	// Capacity overrides DefaultCapacity, resource by resource. All of a node's capacity is allocatable.
 	Capacity corev1.ResourceList
-	Labels   map[string]string
-	Taints   []corev1.Taint
+	// Labels add to or override the hostname, zone, OS and architecture labels. They cannot override Label.
+	Labels map[string]string
+	// Taints is not copied, so all the nodes made from the template share the slice.
+	Taints []corev1.Taint
 }
 
-// NodeName names the node with that number.
+// NodeName returns the name of the node with the given number, such as node-0.
 func NodeName(number int) string { return fmt.Sprintf("node-%d", number) }
 
-// ZoneName names the zone with that number: zone-a to zone-z, then zone-aa.
+// ZoneName returns the name of the zone with the given number. From 0, the names are zone-a to zone-z, then zone-aa.
 func ZoneName(number int) string {
 	letters := ""
 	for ; number >= 0; number = number/26 - 1 {
@@ -42,7 +45,7 @@ func ZoneName(number int) string {
 	return "zone-" + letters
 }
 
-// Node returns a node to create. It becomes Ready once the controller has seen it.
+// Node returns a new Node object without conditions. Once it has been created, the Controller makes it Ready.
 func (t Template) Node(name, zone string) *corev1.Node {
 	labels := map[string]string{
 		corev1.LabelHostname:     name,
@@ -58,10 +61,14 @@ func (t Template) Node(name, zone string) *corev1.Node {
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels},
 		Spec:       corev1.NodeSpec{Taints: t.Taints},
 		Status: corev1.NodeStatus{
-			Capacity: capacity, Allocatable: capacity,
+			Capacity:    capacity,
+			Allocatable: capacity,
 			NodeInfo: corev1.NodeSystemInfo{
-				OperatingSystem: labels[corev1.LabelOSStable], Architecture: labels[corev1.LabelArchStable],
-				KubeletVersion: KubeletVersion, OSImage: "Muster simulated node", ContainerRuntimeVersion: "simulated://1",
+				OperatingSystem:         labels[corev1.LabelOSStable],
+				Architecture:            labels[corev1.LabelArchStable],
+				KubeletVersion:          KubeletVersion,
+				OSImage:                 "Muster simulated node",
+				ContainerRuntimeVersion: "simulated://1",
 			},
 		},
 	}

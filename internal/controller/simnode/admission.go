@@ -1,0 +1,82 @@
+package simnode
+
+import (
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster-k8s/muster/internal/controller/scheduling/plugins"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/scheduler"
+)
+
+// rejection is why a pod failed kubelet admission.
+type rejection struct {
+	reason, message string
+	// reportAt is when the pod's status is set to Failed. See failureDelay.
+	reportAt time.Time
+}
+
+// admit runs kubelet admission for a pod that has not started, and records the result. It returns nil if the pod is
+// admitted. A pod that sets spec.nodeName itself, or that another scheduler has bound, has had no other check.
+func (c *Controller) admit(pod *cluster.Pod, node *corev1.Node, wanted outcome, now time.Time) *rejection {
+	if earlier := c.rejected[pod.UID]; earlier != nil {
+		return earlier
+	}
+	reason, message := c.admissionFailure(pod, node, wanted)
+	if reason == "" {
+		c.admitted[pod.UID] = now
+		return nil
+	}
+	rejected := &rejection{reason: reason, message: "Pod was rejected: " + message, reportAt: now.Add(failureDelay)}
+	c.rejected[pod.UID] = rejected
+	return rejected
+}
+
+// admissionFailure returns why a kubelet would reject the pod, or empty strings if it would not. It uses the
+// scheduler's filters to check resource requests, node affinity and host ports against the pods that are running.
+func (c *Controller) admissionFailure(pod *cluster.Pod, node *corev1.Node, wanted outcome) (reason, message string) {
+	if wanted == outcomeRejected {
+		return "UnexpectedAdmissionError", cluster.OutcomeAnnotation + " is " + string(outcomeRejected)
+	}
+	var nodeInfo scheduler.Node
+	nodeInfo.SetObject(node)
+	for _, other := range c.view.PodsOn(node.Name) {
+		if _, started := c.startTime(other); started && !other.Finished() {
+			nodeInfo.Add(scheduler.Resident{Shape: other.Shape, Name: other.Name})
+		}
+	}
+	checks := []scheduler.FilterPlugin{plugins.NewFit(plugins.FitArgs{}), &plugins.NodeAffinity{}, plugins.NodePorts{}}
+	for _, plugin := range checks {
+		filter, _ := plugin.PreFilter(pod.Shape, nil)
+		if filter == nil {
+			continue
+		}
+		if failure := filter.Filter(&nodeInfo); failure != nil {
+			return kubeletReason(plugin.Name(), failure.Reasons[0])
+		}
+	}
+	return "", ""
+}
+
+// kubeletReason translates a filter's reason into the reason and message that a kubelet gives, such as OutOfcpu.
+func kubeletReason(pluginName, filterReason string) (reason, message string) {
+	for _, prefix := range [...]string{"Insufficient ", "Too many "} {
+		if resource, found := strings.CutPrefix(filterReason, prefix); found {
+			return "OutOf" + resource, "Node didn't have enough resource: " + resource
+		}
+	}
+	return pluginName, "Predicate " + pluginName + " failed: " + filterReason
+}
+
+// report sets the pod's status to Failed, or requeues the pod if it is too early for that.
+func (r *rejection) report(d *effect.Decision, pod *cluster.Pod, now time.Time) {
+	if now.Before(r.reportAt) {
+		d.RequeueAt = r.reportAt
+		return
+	}
+	status := corev1.PodStatus{Phase: corev1.PodFailed, Reason: r.reason, Message: r.message}
+	d.Status = new(effect.SetPodStatus(pod, status).WithEvents(effect.Warning(pod, r.reason, r.message), nil))
+}
