@@ -1,5 +1,8 @@
-// Package controller is the contract between the engine and the deciders.
-// Each controller is a package below it.
+// Package controller is the contract between the engine and the controllers, which are the packages below it. Start
+// with [Controller]; the package replicaset is its shortest implementation.
+//
+// Controllers are also called deciders, because they only decide: they return writes as values, and the engine
+// carries those out. That is what lets the same code run on a real cluster, in "plan" and in "why".
 package controller
 
 import (
@@ -11,36 +14,40 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// Controller decides about a set of keys. It reads the view that it was made with
-// and the values that it is handed, and nothing else: no client, clock or global.
-// Whatever else it holds can be rebuilt from the view, or lost without harm.
+// Controller reconciles a set of keys. It reads only the view that it was made with and its arguments: no client,
+// clock or global variable. Any state of its own must be rebuildable from the view, or harmless to lose.
+// The engine calls its methods from one goroutine.
 type Controller interface {
-	// Name is the source of the controller's events.
+	// Name is the source component of the controller's events.
 	Name() string
-	// Watches lists the kinds that the controller reads.
+	// Watches lists every kind that the controller reads or writes. The list never changes.
 	Watches() []cluster.Kind
-	// Observe is told of each change to those kinds, just after the view is, and
-	// marks the keys that it bears on. Kinds arrive in any order.
-	Observe(change cluster.Change, marks *effect.Queue)
-	// Decide is called only when the view shows every write that the key made before.
+	// Observe is the controller's event handler. It is called for each change to those kinds, just after the view
+	// has applied it, and enqueues the keys that the change affects. The changes of one kind arrive in order, but
+	// a pod may arrive before its owner or its node.
+	Observe(change cluster.Change, queue *effect.Queue)
+	// Decide reconciles one key, whose object may no longer exist. It is called only once the view shows all the
+	// writes of the key's last decision, so a controller needs no expectations.
 	Decide(key cluster.Ref, in Input) effect.Decision
 }
 
 // Input is what a decision depends on, besides the view.
 type Input struct {
-	Now  time.Time
+	Now time.Time
+	// Rand is the only source of randomness that a controller may use.
 	Rand *rand.Rand
-	// Failure is the first write that failed in the stages of the key's last decision.
+	// Failure is the first write that failed in the stages of the key's last decision, or nil.
 	Failure *effect.Failure
 	// CallResults are the outcomes of the calls in the key's last decision, in the order in which they ended.
 	CallResults []effect.CallResult
-	// Downtime is how long, in all, the API server has been out of reach.
+	// Downtime is the total time for which the API server has been unreachable since the engine started.
 	Downtime time.Duration
-	// WroteLastTime is set if the key's last decision had stages too.
+	// WroteLastTime is set if the key's last decision had stages. Like Failure, it is lost if the key had nothing
+	// pending in between.
 	WroteLastTime bool
 }
 
-// Refusal returns the last failure, if the server refused a write of that verb.
+// Refusal returns Failure if it is the server's refusal of a write with that verb, and otherwise nil.
 func (in Input) Refusal(verb effect.Verb) *effect.Failure {
 	if in.Failure != nil && in.Failure.Refused && in.Failure.Write.Verb == verb {
 		return in.Failure
@@ -48,29 +55,30 @@ func (in Input) Refusal(verb effect.Verb) *effect.Failure {
 	return nil
 }
 
-// Assumer is a Controller that counts on its writes before they land.
+// Assumer is a Controller that updates its own state as if its writes had succeeded, as a scheduler assumes a pod.
 type Assumer interface {
-	// RollBack is called as soon as the stages of the key's decision have failed.
-	RollBack(key cluster.Ref, marks *effect.Queue)
+	// RollBack is called as soon as a stage of the key's decision has failed. It must undo the assumption.
+	RollBack(key cluster.Ref, queue *effect.Queue)
 }
 
-// WholePodReader is a Controller that may need more of pods than their usual shapes keep.
+// WholePodReader is a Controller that may need more of each pod than a pod shape usually keeps.
 type WholePodReader interface {
+	// WantsWholePods is asked once, before any pod is watched. See cluster.Compactor.WholePods.
 	WantsWholePods() bool
 }
 
-// Backoff is the delay after a number of failures in a row: first after one,
-// doubling with each further one, and never more than limit.
-func Backoff(first, limit time.Duration, failures int) time.Duration {
-	delay := first
+// Backoff is the delay after a number of consecutive failures. It is initial after the first, doubles with each
+// further one, and never exceeds limit.
+func Backoff(initial, limit time.Duration, failures int) time.Duration {
+	delay := initial
 	for ; failures > 1 && delay < limit; failures-- {
 		delay *= 2
 	}
 	return min(delay, limit)
 }
 
-// CatchPanic calls code from outside, and turns its panic into an error, so that work
-// which is half done can be given up on in good order.
+// CatchPanic calls a user's code, such as a scheduler plugin, and returns its panic as an error. The caller can then
+// undo its unfinished work as after any other error.
 func CatchPanic(call func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
@@ -80,15 +88,16 @@ func CatchPanic(call func() error) (err error) {
 	return call()
 }
 
-// Replay shows a new controller the objects that it watches, as the engine would, and returns the keys
-// that it marks. Own is the empty view that it was made with.
-func Replay(c Controller, own, source *cluster.View, now time.Time) (marks effect.Queue) {
+// Replay shows a new controller the objects of source that it watches, as the engine would, and returns the keys
+// that it enqueues. own is the empty view that the controller was made with.
+func Replay(c Controller, own, source *cluster.View, now time.Time) effect.Queue {
+	var queue effect.Queue
 	for _, kind := range c.Watches() {
 		for _, object := range source.All(kind) {
 			change := cluster.Change{Kind: kind, New: object, At: now}
 			own.Apply(change)
-			c.Observe(change, &marks)
+			c.Observe(change, &queue)
 		}
 	}
-	return marks
+	return queue
 }

@@ -1,10 +1,11 @@
 package controller
 
-// Gates are Muster's departures from stock Kubernetes. The zero value is stock's behaviour.
+// Gates say where Muster behaves differently from stock Kubernetes. The zero value is stock's behaviour. All but the
+// first two are the feature gates of the same names.
 type Gates struct {
-	// Rollouts has the muster.dev/ annotations honoured. It is off only to model stock.
+	// Rollouts makes controllers obey the muster.dev/ annotations. It is off only when they model stock.
 	Rollouts bool
-	// NullTimestamps is no gate either. It has revisions written as stock did before 1.34.
+	// NullTimestamps writes ControllerRevisions as stock did before 1.34, with "creationTimestamp": null.
 	NullTimestamps bool
 	// SpreadAwareScaleDown keeps a ReplicaSet's topology spread as it shrinks.
 	SpreadAwareScaleDown bool
@@ -12,10 +13,9 @@ type Gates struct {
 	FailedPodBackoff bool
 	// EvictFromTaintTime counts tolerationSeconds from a taint's timeAdded.
 	EvictFromTaintTime bool
-	// LimitPendingPods makes no more pods for a workload that has thousands which have not started.
+	// LimitPendingPods stops creating pods for a workload that already has thousands of Pending ones.
 	LimitPendingPods bool
-	// ReplaceSupersededPod lets a StatefulSet replace an unready pod of a revision
-	// that is no longer wanted.
+	// ReplaceSupersededPod lets a StatefulSet replace an unready pod whose revision is neither current nor the latest.
 	ReplaceSupersededPod bool
 	// CountTerminatingPods counts terminating pods against a Deployment's maxSurge.
 	CountTerminatingPods bool

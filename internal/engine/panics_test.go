@@ -100,7 +100,10 @@ type buggyCluster struct {
 func newBuggyCluster(t *testing.T) *buggyCluster {
 	c := &buggyCluster{t: t}
 	c.Cluster = sim.New(sim.Options{Build: func(view *cluster.View) []controller.Controller {
-		return []controller.Controller{&binder{view: view, bugs: &c.bugs, podOn: map[string]string{}}, scripted{decided: &c.healthyKeys}}
+		return []controller.Controller{
+			&binder{view: view, bugs: &c.bugs, podOn: map[string]string{}},
+			scripted{decided: &c.healthyKeys},
+		}
 	}})
 	return c
 }

@@ -12,10 +12,11 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// Compactor turns API objects into what the view holds. Its zero value is ready,
-// and it is for one goroutine.
+// Compactor turns API objects into what the view holds. Its zero value is ready to use. It is not safe for
+// concurrent use, and only pods from the same Compactor share shapes.
 type Compactor struct {
-	// WholePods makes shapes keep all of a pod's metadata and spec.
+	// WholePods makes shapes keep all of a pod's metadata and spec, for scheduler plugins that need them. No two
+	// pods then share a shape.
 	WholePods bool
 	shapes    shapeTable
 }
@@ -64,9 +65,13 @@ func (p *Pod) readAnnotations(annotations map[string]string) {
 			p.DeletionCost = int32(cost)
 		}
 	}
-	script := SimAnnotations{annotations[ReadyAfterAnnotation], annotations[StopAfterAnnotation], annotations[OutcomeAnnotation]}
-	if script != (SimAnnotations{}) {
-		p.SimAnnotations = new(script)
+	sim := SimAnnotations{
+		ReadyAfter: annotations[ReadyAfterAnnotation],
+		StopAfter:  annotations[StopAfterAnnotation],
+		Outcome:    annotations[OutcomeAnnotation],
+	}
+	if sim != (SimAnnotations{}) {
+		p.SimAnnotations = new(sim)
 	}
 }
 
@@ -76,7 +81,8 @@ func (p *Pod) readConditions(pod *corev1.Pod) {
 		isTrue := condition.Status == corev1.ConditionTrue
 		switch {
 		case condition.Type == corev1.PodReady:
-			p.Ready, p.ReadyChanged = isTrue, timestampOf(&condition.LastTransitionTime)
+			p.Ready = isTrue
+			p.ReadyChanged = timestampOf(&condition.LastTransitionTime)
 		case condition.Type == corev1.ContainersReady:
 			p.ContainersReady = isTrue
 		case condition.Type == corev1.PodScheduled && !isTrue:
@@ -87,10 +93,11 @@ func (p *Pod) readConditions(pod *corev1.Pod) {
 			p.Disruption = condition.Reason
 		}
 	}
-	p.ReadinessGatesPassed = !slices.ContainsFunc(pod.Spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool { return !ReadinessGatePassed(pod, gate) })
+	isClosed := func(gate corev1.PodReadinessGate) bool { return !ReadinessGatePassed(pod, gate) }
+	p.ReadinessGatesPassed = !slices.ContainsFunc(pod.Spec.ReadinessGates, isClosed)
 }
 
-// ReadySince returns nil for a pod that is not ready.
+// ReadySince returns when a pod became ready, or nil if it is not ready.
 func ReadySince(pod *corev1.Pod) *metav1.Time {
 	for i, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue {
@@ -113,7 +120,8 @@ func (p *Pod) readContainers(pod *corev1.Pod) {
 		if waiting == nil {
 			return
 		}
-		p.WaitingReason, p.PullFailing = cmp.Or(p.WaitingReason, waiting.Reason), p.PullFailing || IsPullError(waiting.Reason)
+		p.WaitingReason = cmp.Or(p.WaitingReason, waiting.Reason)
+		p.PullFailing = p.PullFailing || IsPullError(waiting.Reason)
 		if waiting.Reason == CrashLoopBackOff {
 			p.CrashLoopRestarts = max(p.CrashLoopRestarts, status.RestartCount)
 		}
@@ -121,7 +129,8 @@ func (p *Pod) readContainers(pod *corev1.Pod) {
 	for i := range pod.Status.InitContainerStatuses {
 		status := &pod.Status.InitContainerStatuses[i]
 		noteWaiting(status)
-		if slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == status.Name && IsSidecar(&c) }) {
+		isThisSidecar := func(c corev1.Container) bool { return c.Name == status.Name && IsSidecar(&c) }
+		if slices.ContainsFunc(pod.Spec.InitContainers, isThisSidecar) {
 			p.SidecarRestarts = max(p.SidecarRestarts, status.RestartCount)
 		}
 	}
@@ -136,13 +145,14 @@ func IsSidecar(initContainer *corev1.Container) bool {
 	return ptr.Deref(initContainer.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
 }
 
-// CrashLoopBackOff is why a container that keeps crashing waits.
+// CrashLoopBackOff is the waiting reason of a container that keeps crashing.
 const CrashLoopBackOff = "CrashLoopBackOff"
 
-// IsPullError reports whether a container that waits for this reason lacks its image.
+// IsPullError reports whether a container's waiting reason means that its image cannot be pulled.
 func IsPullError(reason string) bool {
 	switch reason {
-	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable", "SignatureValidationFailed":
+	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull",
+		"RegistryUnavailable", "SignatureValidationFailed":
 		return true
 	}
 	return false

@@ -12,8 +12,9 @@ func BudgetCovers(budget *policyv1.PodDisruptionBudget, pod Object) bool {
 	return Selector(budget.Spec.Selector).Matches(labels.Set(pod.GetLabels()))
 }
 
-// BudgetsBlockingEviction returns those of its namespace's budgets for which the API server would
-// refuse to evict a pod: one that has no disruption to spare, or several of any kind.
+// BudgetsBlockingEviction returns the PodDisruptionBudgets for which the Eviction API would refuse to evict a pod.
+// That is the pod's one budget if it allows no disruption, or all its budgets if it has several, which the API
+// treats as an error. The given budgets must be those of the pod's namespace.
 func BudgetsBlockingEviction(pod *Pod, budgets []*policyv1.PodDisruptionBudget) []*policyv1.PodDisruptionBudget {
 	if !pod.Active() || pod.Phase == corev1.PodPending {
 		return nil
@@ -27,15 +28,20 @@ func BudgetsBlockingEviction(pod *Pod, budgets []*policyv1.PodDisruptionBudget) 
 	if len(covering) != 1 {
 		return covering
 	}
-	status, policy := &covering[0].Status, ptr.Deref(covering[0].Spec.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget)
-	costsNothing := !pod.Ready && (policy == policyv1.AlwaysAllow || status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0)
-	if costsNothing || status.DisruptionsAllowed > 0 && status.ObservedGeneration >= covering[0].Generation {
+	budget := covering[0]
+	status := &budget.Status
+	policy := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, policyv1.IfHealthyBudget)
+	isHealthy := status.CurrentHealthy >= status.DesiredHealthy && status.DesiredHealthy > 0
+	if !pod.Ready && (policy == policyv1.AlwaysAllow || isHealthy) {
+		return nil
+	}
+	if status.DisruptionsAllowed > 0 && status.ObservedGeneration >= budget.Generation {
 		return nil
 	}
 	return covering
 }
 
-// StaysOnDrain reports whether a drain leaves the pod where it is, as it does daemon pods and static ones.
+// StaysOnDrain reports whether a drain leaves the pod where it is, as it does a DaemonSet's pods and mirror pods.
 func StaysOnDrain(pod *Pod) bool {
 	owner := ControllerOf(pod)
 	return KindDaemonSet.MatchesOwner(owner) || KindNode.MatchesOwner(owner)

@@ -28,7 +28,7 @@ func NodeReadiness(node *corev1.Node) corev1.ConditionStatus {
 // TolerationFor returns the first toleration that covers the taint, or nil.
 func TolerationFor(tolerations []corev1.Toleration, taint *corev1.Taint) *corev1.Toleration {
 	for i := range tolerations {
-		// The logger serves only the comparison operators, which stock 1.37 has off.
+		// The logger is used only by the Lt and Gt operators, whose feature gate is off in stock 1.37.
 		if t := &tolerations[i]; (t.Effect == "" || t.Effect == taint.Effect) && t.ToleratesTaint(klog.Logger{}, taint, false) {
 			return &tolerations[i]
 		}
@@ -47,7 +47,7 @@ func CountUntolerated(taints []corev1.Taint, tolerations []corev1.Toleration, ef
 	return count
 }
 
-// HasUntoleratedTaint reports whether the taints keep a new pod with these tolerations away.
+// HasUntoleratedTaint reports whether a NoSchedule or NoExecute taint keeps a new pod with these tolerations off a node.
 func HasUntoleratedTaint(taints []corev1.Taint, tolerations []corev1.Toleration) bool {
 	for i := range taints {
 		if taints[i].Effect != corev1.TaintEffectPreferNoSchedule && TolerationFor(tolerations, &taints[i]) == nil {
@@ -57,7 +57,7 @@ func HasUntoleratedTaint(taints []corev1.Taint, tolerations []corev1.Toleration)
 	return false
 }
 
-// SameTaints compares taints but for their times.
+// SameTaints compares two lists of taints in order, ignoring timeAdded.
 func SameTaints(a, b []corev1.Taint) bool {
 	return slices.EqualFunc(a, b, func(x, y corev1.Taint) bool { return x.MatchTaint(&y) && x.Value == y.Value })
 }

@@ -17,8 +17,7 @@ type APIObject interface {
 	metav1.Object
 }
 
-// Object is what the view holds: an API object, or the record of a pod.
-// It is never changed; a new version takes its place.
+// Object is what the view holds: an APIObject or, for a pod, a *Pod. It is immutable: a new version replaces it.
 type Object interface {
 	GetNamespace() string
 	GetName() string
@@ -41,7 +40,7 @@ func ControllerOf(object Object) *metav1.OwnerReference {
 	return nil
 }
 
-// Selector converts a label selector. One that is missing or invalid selects nothing.
+// Selector converts a label selector. A nil or invalid one selects nothing, and an empty one selects everything.
 func Selector(selector *metav1.LabelSelector) labels.Selector {
 	converted, err := metav1.LabelSelectorAsSelector(selector)
 	if err != nil {

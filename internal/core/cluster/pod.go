@@ -10,48 +10,54 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// Pod is the compact record that the view keeps in place of a pod.
+// Pod is the compact record that the view keeps in place of a pod. It has only what controllers read, because pods
+// would otherwise take most of the memory.
 type Pod struct {
 	Name            string
 	UID             types.UID
 	ResourceVersion string
 	Generation      int64
-	// Shape has the namespace, labels, owners and what placement needs of the spec.
+	// Shape has the namespace, labels, owners and the parts of the spec that scheduling reads. It is never nil.
 	Shape *scheduler.Shape
 
+	// NodeName is empty until the pod is bound.
 	NodeName string
-	// PinnedTo is the one node that the pod's affinity names, as a daemon pod's does.
-	// The shape is without that term, so that all pods of a DaemonSet share it.
+	// PinnedTo is the one node that the pod's required node affinity names by metadata.name, as a DaemonSet's pod
+	// does. The shape leaves that term out, so that all pods of a DaemonSet share one shape.
 	PinnedTo string
-	// NominatedNode is where preemption is making room for the pod.
+	// NominatedNode is status.nominatedNodeName: the node on which preemption is making room for the pod.
 	NominatedNode string
 
+	// Created is the creationTimestamp, and Bound is when the PodScheduled condition became true.
 	Created, Bound Timestamp
-	// Deletion is nil until the pod is asked to stop.
-	Deletion     *Deletion
+	// Deletion is nil until the pod has a deletionTimestamp.
+	Deletion *Deletion
+	// DeletionCost is the pod-deletion-cost annotation, or zero if that is missing or invalid.
 	DeletionCost int32
 
-	Phase           corev1.PodPhase
-	Started         Timestamp
-	IP              string
+	Phase corev1.PodPhase
+	// Started is status.startTime.
+	Started Timestamp
+	IP      string
+	// Ready is the Ready condition, and ReadyChanged is its lastTransitionTime.
 	Ready           bool
 	ReadyChanged    Timestamp
 	ContainersReady bool
-	// ReadinessGatesPassed is whether every readiness gate of the pod is true.
+	// ReadinessGatesPassed is set if the condition of every readiness gate is true, or there is none.
 	ReadinessGatesPassed bool
-	// Restarts and SidecarRestarts are those of the container that has the most.
+	// Restarts is the highest restartCount of a container, and SidecarRestarts the highest of a sidecar.
 	Restarts        int32
 	SidecarRestarts int32
-	// CrashLoopRestarts are those of the container in CrashLoopBackOff that has the most, init containers included.
+	// CrashLoopRestarts is the highest restartCount of a container or init container in CrashLoopBackOff.
 	CrashLoopRestarts int32
-	// PullFailing is set while a container's image cannot be had.
+	// PullFailing is set while a container waits for an image that cannot be pulled.
 	PullFailing bool
-	// WaitingReason is that of the first container that is waiting to run.
+	// WaitingReason is the reason of the first waiting container. Init containers come first.
 	WaitingReason      string
 	ObservedGeneration int64
-	// Unscheduled is the PodScheduled condition, while that is false.
+	// Unscheduled is the PodScheduled condition while it is not true, and otherwise nil.
 	Unscheduled *corev1.PodCondition
-	// Failure is the reason and message of a pod that failed.
+	// Failure is the reason and message of a pod in the Failed phase.
 	Failure string
 	// Disruption is the reason of the DisruptionTarget condition, while that is true.
 	Disruption string
@@ -60,21 +66,21 @@ type Pod struct {
 	SimAnnotations *SimAnnotations
 }
 
-// Deletion is a request that a pod stop.
+// Deletion describes the graceful termination of a pod.
 type Deletion struct {
 	// Deadline is the deletionTimestamp: the time of the request plus Grace.
 	Deadline metav1.Time
 	Grace    time.Duration
 }
 
-// The annotations that steer a pod on a simulated node.
+// The annotations that control how a pod behaves on a simulated node.
 const (
 	ReadyAfterAnnotation = "sim.muster.dev/ready-after"
 	StopAfterAnnotation  = "sim.muster.dev/stop-after"
 	OutcomeAnnotation    = "sim.muster.dev/outcome"
 )
 
-// SimAnnotations holds those annotations as they were written.
+// SimAnnotations holds the values of those annotations, unparsed.
 type SimAnnotations struct{ ReadyAfter, StopAfter, Outcome string }
 
 // Timestamp is a time as the API stores it, in Unix seconds. Zero means never.
@@ -96,15 +102,15 @@ func (t Timestamp) Time() time.Time {
 }
 
 // Ref names the pod.
-func (p *Pod) Ref() Ref { return Ref{KindPod, p.GetNamespace(), p.Name} }
+func (p *Pod) Ref() Ref { return Ref{Kind: KindPod, Namespace: p.GetNamespace(), Name: p.Name} }
 
 // Spec is the part of the pod's spec that its shape keeps.
 func (p *Pod) Spec() *corev1.PodSpec { return &p.Shape.Pod.Spec }
 
-// Finished reports whether the pod's containers have ended for good.
+// Finished reports whether the pod has Succeeded or Failed.
 func (p *Pod) Finished() bool { return IsFinal(p.Phase) }
 
-// IsFinal reports whether a pod never leaves the phase.
+// IsFinal reports whether a phase is terminal: Succeeded or Failed.
 func IsFinal(phase corev1.PodPhase) bool {
 	return phase == corev1.PodSucceeded || phase == corev1.PodFailed
 }
@@ -112,14 +118,15 @@ func IsFinal(phase corev1.PodPhase) bool {
 // Active reports whether the pod counts as one of its owner's replicas.
 func (p *Pod) Active() bool { return p.Deletion == nil && !p.Finished() }
 
-// Pending reports whether the pod is active, and has yet to run.
+// Pending reports whether the pod is active and in the Pending phase.
 func (p *Pod) Pending() bool { return p.Deletion == nil && p.Phase == corev1.PodPending }
 
-// Terminating reports whether the pod was asked to stop and has not done so yet.
+// Terminating reports whether the pod has been deleted, and is not yet in a terminal phase.
 func (p *Pod) Terminating() bool { return p.Deletion != nil && !p.Finished() }
 
-// AvailableAt is when a pod that stays ready will have been so for minReady.
-// It is false for a pod that is not ready, or does not say since when.
+// AvailableAt is the one rule for minReadySeconds. It returns when the pod becomes available if it stays ready, which
+// is the zero time if minReady is zero. It reports false if the pod is not ready, or if minReady is set and the
+// Ready condition has no lastTransitionTime.
 func (p *Pod) AvailableAt(minReady time.Duration) (time.Time, bool) {
 	if minReady == 0 {
 		return time.Time{}, p.Ready
@@ -162,7 +169,7 @@ func (p *Pod) GetDeletionTimestamp() *metav1.Time {
 	return &p.Deletion.Deadline
 }
 
-// GetObjectMeta lets client-go's reflector key records while it gathers a list.
+// GetObjectMeta lets client-go's reflector compute the record's key while it collects a list.
 func (p *Pod) GetObjectMeta() metav1.Object {
 	return &metav1.ObjectMeta{Namespace: p.GetNamespace(), Name: p.Name, ResourceVersion: p.ResourceVersion}
 }

@@ -14,16 +14,18 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// shapeTable gives pods that are alike the same *Shape, and forgets a shape when
-// nothing else holds it.
+// shapeTable interns pod shapes: pods that differ in nothing that scheduling reads get the same *Shape. It holds
+// them weakly, so a shape is freed with its last pod.
 type shapeTable struct {
 	byEncoding map[string]weak.Pointer[scheduler.Shape]
-	sweepAt    int
+	// sweepAt is the size at which the entries of freed shapes are next removed.
+	sweepAt int
 	// The draft and its encoding are reused, so a known shape costs no allocation to find.
 	draft    corev1.Pod
 	encoding []byte
 }
 
+// of returns a pod's shape, and the node that Pod.PinnedTo holds.
 func (t *shapeTable) of(pod *corev1.Pod, whole bool) (shape *scheduler.Shape, pinnedTo string) {
 	pinnedTo = trim(&t.draft, pod)
 	draft := &t.draft
@@ -52,10 +54,11 @@ func (t *shapeTable) sweep() {
 			live[encoding] = shape
 		}
 	}
-	t.byEncoding, t.sweepAt = live, 2*len(live)+256
+	t.byEncoding = live
+	t.sweepAt = 2*len(live) + 256
 }
 
-// trim fills draft with what a shape keeps of the pod.
+// trim fills draft with what a shape keeps of the pod. A field that a scheduler plugin reads must be listed here.
 func trim(draft, pod *corev1.Pod) (pinnedTo string) {
 	from := &pod.Spec
 	affinity, pinnedTo := unpin(from.Affinity)
@@ -84,12 +87,15 @@ func trim(draft, pod *corev1.Pod) (pinnedTo string) {
 	return pinnedTo
 }
 
-// restore returns the whole pod, but for what changes as it runs, and with the pin and the
-// ephemeral volumes as the trimmed one has them.
+// restore returns the shape's pod for Compactor.WholePods: all metadata and spec, except what changes as the pod
+// runs. Its affinity and its ephemeral volumes are as in the trimmed pod, since the plugins expect that form.
 func restore(trimmed, pod *corev1.Pod) *corev1.Pod {
 	whole := &corev1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec, Status: trimmed.Status}
-	whole.ResourceVersion, whole.ManagedFields = "", nil
-	whole.Spec.NodeName, whole.Spec.Affinity, whole.Spec.Volumes = "", trimmed.Spec.Affinity, slices.Clone(pod.Spec.Volumes)
+	whole.ResourceVersion = ""
+	whole.ManagedFields = nil
+	whole.Spec.NodeName = ""
+	whole.Spec.Affinity = trimmed.Spec.Affinity
+	whole.Spec.Volumes = slices.Clone(pod.Spec.Volumes)
 	for i := range whole.Spec.Volumes {
 		if v := &whole.Spec.Volumes[i]; v.Ephemeral != nil {
 			v.Name = ephemeral.VolumeClaimName(pod, v)
@@ -109,7 +115,8 @@ func trimContainers(kept, containers []corev1.Container) []corev1.Container {
 			trimmed.Ports = c.Ports
 		}
 		for _, mount := range c.VolumeMounts {
-			if len(mount.BindMountOptions) > 0 { // only some kubelets have them
+			// Only some kubelets support bind mount options, so they restrict the choice of node.
+			if len(mount.BindMountOptions) > 0 {
 				trimmed.VolumeMounts = append(trimmed.VolumeMounts, mount)
 			}
 		}
@@ -118,9 +125,9 @@ func trimContainers(kept, containers []corev1.Container) []corev1.Container {
 	return kept
 }
 
-// trimVolumes drops the volumes that any node can serve, among them the token
-// volume whose random name would make every pod unique. An ephemeral volume keeps
-// only the name of its claim, as its own.
+// trimVolumes drops the volumes that every node can provide. They include the service account token, whose random
+// name would give each pod a shape of its own. An ephemeral volume is renamed after its claim, since the claim's
+// name is derived from the pod's, which the shape lacks.
 func trimVolumes(kept []corev1.Volume, pod *corev1.Pod) []corev1.Volume {
 	for i := range pod.Spec.Volumes {
 		switch v := &pod.Spec.Volumes[i]; {
@@ -137,8 +144,8 @@ func trimVolumes(kept []corev1.Volume, pod *corev1.Pod) []corev1.Volume {
 	return kept
 }
 
-// resizeStatus keeps the resources in a pod's status only while they differ from
-// its spec, which is while it is being resized.
+// resizeStatus keeps the resources in a pod's status only while they differ from its spec, as they do during an
+// in-place resize. The pod then occupies the larger of the two.
 func resizeStatus(pod *corev1.Pod) corev1.PodStatus {
 	status := &pod.Status
 	resizing := differFromSpec(status.ContainerStatuses, pod.Spec.Containers) ||
@@ -183,12 +190,16 @@ func differFromSpec(statuses []corev1.ContainerStatus, containers []corev1.Conta
 	return false
 }
 
-// unpin takes out a required node affinity that does nothing but name one node.
+// unpin removes a required node affinity that only names one node, and returns that node.
 func unpin(affinity *corev1.Affinity) (rest *corev1.Affinity, node string) {
-	if affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+	if affinity == nil || affinity.NodeAffinity == nil {
 		return affinity, ""
 	}
-	terms := affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
+	required := affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	if required == nil {
+		return affinity, ""
+	}
+	terms := required.NodeSelectorTerms
 	if len(terms) != 1 || len(terms[0].MatchExpressions) > 0 || len(terms[0].MatchFields) != 1 {
 		return affinity, ""
 	}

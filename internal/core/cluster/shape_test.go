@@ -16,7 +16,7 @@ func record(t *testing.T, c *Compactor, text string) *Pod {
 	return c.Pod(&pod)
 }
 
-func TestPodsShareAShapeUnlessPlacementCouldDiffer(t *testing.T) {
+func TestPodsShareAShapeUnlessSchedulingCouldDiffer(t *testing.T) {
 	const app = "containers: [{name: a, resources: {requests: {cpu: 1}}}]"
 	pin := func(node string) string {
 		return "spec: {affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: " +
@@ -26,13 +26,29 @@ func TestPodsShareAShapeUnlessPlacementCouldDiffer(t *testing.T) {
 		a, b string
 		same bool
 	}{
-		{"spec: {hostname: a, volumes: [{name: token-a, projected: {}}]}", "spec: {hostname: b, volumes: [{name: token-b, projected: {}}]}", true},
+		{
+			"spec: {hostname: a, volumes: [{name: token-a, projected: {}}]}",
+			"spec: {hostname: b, volumes: [{name: token-b, projected: {}}]}",
+			true,
+		},
 		{pin("a"), pin("b"), true},
-		{"spec: {" + app + "}", "{spec: {nodeName: a, " + app + "}, status: {containerStatuses: [{name: a, allocatedResources: {cpu: 1000m}}]}}", true},
-		{"spec: {" + app + "}", "{spec: {" + app + "}, status: {containerStatuses: [{name: a, resources: {requests: {cpu: 2}}}]}}", false},
+		{
+			"spec: {" + app + "}",
+			"{spec: {nodeName: a, " + app + "}, status: {containerStatuses: [{name: a, allocatedResources: {cpu: 1000m}}]}}",
+			true,
+		},
+		{
+			"spec: {" + app + "}",
+			"{spec: {" + app + "}, status: {containerStatuses: [{name: a, resources: {requests: {cpu: 2}}}]}}",
+			false,
+		},
 		{"metadata: {labels: {a: b}}", "metadata: {labels: {a: c}}", false},
 		{"metadata: {namespace: a}", "metadata: {namespace: b}", false},
-		{"{metadata: {name: a}, spec: {volumes: [{name: v, ephemeral: {}}]}}", "{metadata: {name: b}, spec: {volumes: [{name: v, ephemeral: {}}]}}", false},
+		{
+			"{metadata: {name: a}, spec: {volumes: [{name: v, ephemeral: {}}]}}",
+			"{metadata: {name: b}, spec: {volumes: [{name: v, ephemeral: {}}]}}",
+			false,
+		},
 	} {
 		var c Compactor
 		if a, b := record(t, &c, test.a), record(t, &c, test.b); (a.Shape == b.Shape) != test.same {

@@ -10,15 +10,16 @@ type objectName struct{ namespace, name string }
 
 func nameOf(object Object) objectName { return objectName{object.GetNamespace(), object.GetName()} }
 
-// bag is a set that can be read as a slice. Its order follows from the order of
-// changes alone, never from a map's.
-type bag[T Object] struct {
+// objectSet is a set that can be read as a slice. Its order depends only on the order of changes and never on map
+// iteration, which keeps simulations deterministic.
+type objectSet[T Object] struct {
 	items []T
-	place map[objectName]int32
+	// positions has each item's index in items.
+	positions map[objectName]int32
 }
 
-// index sorts objects into bags, and keeps no empty one.
-type index[K comparable, T Object] map[K]*bag[T]
+// index groups objects by a key. It removes a group once it is empty.
+type index[K comparable, T Object] map[K]*objectSet[T]
 
 func (x index[K, T]) items(key K) []T {
 	if b := x[key]; b != nil {
@@ -30,14 +31,14 @@ func (x index[K, T]) items(key K) []T {
 func (x index[K, T]) put(key K, object T) {
 	b := x[key]
 	if b == nil {
-		b = &bag[T]{place: map[objectName]int32{}}
+		b = &objectSet[T]{positions: map[objectName]int32{}}
 		x[key] = b
 	}
-	if i, found := b.place[nameOf(object)]; found {
+	if i, found := b.positions[nameOf(object)]; found {
 		b.items[i] = object
 		return
 	}
-	b.place[nameOf(object)] = int32(len(b.items))
+	b.positions[nameOf(object)] = int32(len(b.items))
 	b.items = append(b.items, object)
 }
 
@@ -48,16 +49,18 @@ func (x index[K, T]) remove(key K, object T) {
 		delete(x, key)
 		return
 	}
-	i := b.place[nameOf(object)]
+	// The last item fills the gap.
+	i := b.positions[nameOf(object)]
 	b.items[i] = b.items[last]
-	b.place[nameOf(b.items[i])] = i
-	delete(b.place, nameOf(object))
+	b.positions[nameOf(b.items[i])] = i
+	delete(b.positions, nameOf(object))
 	b.items = slices.Delete(b.items, last, last+1)
 }
 
 type ownerKey struct {
 	namespace string
-	uid       types.UID // empty for orphans
+	// uid is the controller's. It is empty for orphans.
+	uid types.UID
 }
 
 func ownerKeyOf(object Object) ownerKey {
@@ -68,8 +71,8 @@ func ownerKeyOf(object Object) ownerKey {
 	return key
 }
 
-// Store holds the objects of one kind. The slices that it returns belong to it,
-// last until the next change and are in no useful order, unless a method says otherwise.
+// Store holds the objects of one kind. The zero Store is empty. Unless a method says otherwise, a slice that it
+// returns is read-only, is valid until the next change, and is in no useful order.
 type Store[T Object] struct {
 	byNamespace index[string, T]
 	byOwner     index[ownerKey, T]
@@ -85,14 +88,14 @@ func (s *Store[T]) Get(namespace, name string) T {
 
 func (s *Store[T]) lookup(namespace, name string) (object T, found bool) {
 	if b := s.byNamespace[namespace]; b != nil {
-		if i, found := b.place[objectName{namespace, name}]; found {
+		if i, found := b.positions[objectName{namespace, name}]; found {
 			return b.items[i], true
 		}
 	}
 	return object, false
 }
 
-// In returns the objects of a namespace. Nodes and their like are in the namespace "".
+// In returns the objects of a namespace. Cluster-scoped objects are in the namespace "".
 func (s *Store[T]) In(namespace string) []T { return s.byNamespace.items(namespace) }
 
 // ControlledBy returns the objects whose controller is the owner.
@@ -100,8 +103,8 @@ func (s *Store[T]) ControlledBy(owner Object) []T {
 	return s.byOwner.items(ownerKey{owner.GetNamespace(), owner.GetUID()})
 }
 
-// Siblings returns the objects that have the same controller as the given one,
-// which is among them if it is of this kind. An orphan has none.
+// Siblings returns the objects that have the same controller as the given object, including that object if it is
+// of this kind. An orphan has no siblings.
 func (s *Store[T]) Siblings(object Object) []T {
 	if ControllerOf(object) == nil {
 		return nil
@@ -127,7 +130,7 @@ func (s *Store[T]) All() []T {
 // Len is how many objects there are.
 func (s *Store[T]) Len() int { return s.count }
 
-// Version rises with every change to the store.
+// Version increases with every change to the store, so a caller can tell whether a cached result is stale.
 func (s *Store[T]) Version() uint64 { return s.version }
 
 // anyStore is a Store without its type parameter.
@@ -154,7 +157,8 @@ func (s *Store[T]) all() []Object {
 
 func (s *Store[T]) replace(old, current Object) {
 	if s.byNamespace == nil {
-		s.byNamespace, s.byOwner = index[string, T]{}, index[ownerKey, T]{}
+		s.byNamespace = index[string, T]{}
+		s.byOwner = index[ownerKey, T]{}
 	}
 	s.version++
 	if old == nil {

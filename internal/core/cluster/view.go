@@ -1,4 +1,3 @@
-// Package cluster is the one view of a cluster that all deciders read.
 package cluster
 
 import (
@@ -11,7 +10,8 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 )
 
-// View holds the latest version seen of each watched object. Deciders only read it.
+// View holds the latest version seen of each watched object. Controllers only read it, and must not change
+// the objects in it. The store of a kind that nobody watches is empty.
 type View struct {
 	Pods                   Store[*Pod]
 	Nodes                  Store[*corev1.Node]
@@ -50,7 +50,7 @@ func NewView() *View {
 // StoreOf returns the store of any kind. T must be the type of the kind's objects in the view.
 func StoreOf[T Object](v *View, kind Kind) *Store[T] { return v.stores[kind].(*Store[T]) }
 
-// Get returns the named object, or nil.
+// Get returns the named object, or nil. A pod is a *Pod.
 func (v *View) Get(ref Ref) Object { return v.stores[ref.Kind].get(ref.Namespace, ref.Name) }
 
 // All returns every object of a kind, sorted by namespace and name.
@@ -59,21 +59,21 @@ func (v *View) All(kind Kind) []Object { return v.stores[kind].all() }
 // Node returns the named node, or nil.
 func (v *View) Node(name string) *corev1.Node { return v.Nodes.Get("", name) }
 
-// PodsOn returns the pods bound to a node, on the terms of a Store's slices.
+// PodsOn returns the pods bound to a node, in no useful order. The slice is valid until the next change.
 func (v *View) PodsOn(node string) []*Pod { return v.podsByNode.items(node) }
 
-// Change is one object appearing (Old is nil), changing or going (New is nil).
-// When both are set they have the same UID.
+// Change is a watch event: an object was added (Old is nil), updated, or deleted (New is nil). When both are set
+// they have the same UID.
 type Change struct {
 	Kind     Kind
 	Old, New Object
-	// At is when the news arrived, which may be well before it is acted on.
+	// At is when the watch event arrived. If the engine is busy, that may be well before it is handled.
 	At time.Time
-	// Downtime is how long, in all, the API server had been out of reach by then.
+	// Downtime is the total time for which the API server had been unreachable by then.
 	Downtime time.Duration
 }
 
-// Latest is the object after the change or, if it went, before.
+// Latest is the object after the change or, if it was deleted, its last state.
 func (c Change) Latest() Object {
 	if c.New != nil {
 		return c.New
@@ -83,7 +83,8 @@ func (c Change) Latest() Object {
 
 // Ref names the object that changed.
 func (c Change) Ref() Ref {
-	return Ref{c.Kind, c.Latest().GetNamespace(), c.Latest().GetName()}
+	object := c.Latest()
+	return Ref{Kind: c.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
 }
 
 // Versions returns both sides of a change in their own type; a missing side is nil.
@@ -108,7 +109,7 @@ func (v *View) Apply(c Change) {
 	}
 }
 
-// Add puts in an object, in the place of any that has its name.
+// Add adds an object, or replaces the one with its name.
 func (v *View) Add(object Object) {
 	ref := RefOf(object)
 	v.Apply(Change{Kind: ref.Kind, Old: v.Get(ref), New: object})

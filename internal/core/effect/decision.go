@@ -6,42 +6,44 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// Decision is everything that a decider wants done about one key.
+// Decision is the result of reconciling one key. The zero Decision does nothing.
 type Decision struct {
-	// Stages run in order, and the writes of one stage at the same time. No stage
-	// starts after one in which a write failed.
+	// Stages run in order, and the writes within one stage run concurrently. If a write fails, the later stages
+	// do not run. No stage may be empty.
 	Stages [][]Write
-	// Status is sent beside the stages, whatever becomes of them.
+	// Status, if set, is sent at the same time as the first stage, whatever happens to the stages.
 	Status *Write
+	// Events are recorded whatever happens to the writes. An event that depends on a write belongs on that Write.
 	Events []*Event
-	// Enqueue are other keys of the same controller that need deciding.
+	// Enqueue are other keys of the same controller that need to be reconciled.
 	Enqueue Queue
 
-	// RequeueAt is when to decide again even if nothing changes. It replaces any earlier wake-up.
+	// RequeueAt, unless it is zero, is when to reconcile the key again even if nothing changes. It replaces the
+	// time of every earlier decision.
 	RequeueAt time.Time
-	// Periodic marks a wake-up that recurs for ever, such as a heartbeat's, so that a
-	// simulation can tell when nothing else is left.
+	// Periodic says that the requeue recurs for ever, as a heartbeat's does. A simulation ends when only such
+	// requeues are left.
 	Periodic bool
-	// RequeueAfterWrites asks for another decision as soon as the view shows this one's writes.
-	// Writes to objects that the controller observes bring one without it.
+	// RequeueAfterWrites asks for another reconcile as soon as the view shows this decision's writes. It is not
+	// needed if Observe enqueues the key when those writes appear.
 	RequeueAfterWrites bool
-	// Coalesce says that more changes are on their way, and may be let gather for a
-	// moment before the next decision. That is how status writes are coalesced.
+	// Coalesce says that more changes are expected, so the engine may delay the key's next reconcile a little. One
+	// status write then covers several changes.
 	Coalesce bool
 
-	// Waiting says why the key has not reached its goal, if it is not for lack of writes.
+	// Waiting says what keeps the key from its desired state. Only "muster why" reads it.
 	Waiting Reason
 }
 
-// Then adds a stage, unless it is empty.
+// Then adds a stage, unless there are no writes.
 func (d *Decision) Then(writes ...Write) {
 	if len(writes) > 0 {
 		d.Stages = append(d.Stages, writes)
 	}
 }
 
-// SlowStart adds the writes in stages of 1, 2, 4 and so on, so that a refusal which
-// would hit them all, such as a full quota, costs one request.
+// SlowStart adds the writes in stages of 1, 2, 4 and so on. If the server refuses them all, as under a full quota,
+// only one request is sent.
 func (d *Decision) SlowStart(writes []Write) {
 	for size := 1; len(writes) > 0; size *= 2 {
 		size = min(size, len(writes))
@@ -50,10 +52,10 @@ func (d *Decision) SlowStart(writes []Write) {
 	}
 }
 
-// Requeue asks for a wake-up at t, unless t is zero or an earlier one is asked for.
+// Requeue brings RequeueAt forward to t. It ignores a zero t.
 func (d *Decision) Requeue(t time.Time) { d.RequeueAt = Earliest(d.RequeueAt, t) }
 
-// Earliest returns the earlier of two times, of which zero means never.
+// Earliest returns the earlier of two times. A zero time counts as never.
 func Earliest(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
@@ -69,17 +71,18 @@ func Latest(a, b time.Time) time.Time {
 	return b
 }
 
-// QueueItem is a key that needs deciding. A higher priority goes first.
+// QueueItem is a key that needs to be reconciled.
 type QueueItem struct {
-	Key      cluster.Ref
+	Key cluster.Ref
+	// Priority orders the keys of one controller, highest first. The usual priority is zero.
 	Priority int32
 }
 
-// Queue collects keys that need deciding.
+// Queue collects keys for the engine to add to a controller's work queue. A key may appear more than once.
 type Queue []QueueItem
 
-// Add marks a key, at the usual priority.
-func (m *Queue) Add(key cluster.Ref) { *m = append(*m, QueueItem{Key: key}) }
+// Add adds a key with the usual priority.
+func (q *Queue) Add(key cluster.Ref) { *q = append(*q, QueueItem{Key: key}) }
 
 // Reason is why a decider waits.
 type Reason struct {
@@ -112,12 +115,11 @@ const (
 	BackingOff      ReasonCode = "BackingOff"
 )
 
-// Failure is a write that did not land.
+// Failure is a write that was not applied, or a call that failed.
 type Failure struct {
 	Write *Write
 	Err   error
-	// Refused is set if the server would not have the write: quota, admission or
-	// permissions, say. Otherwise the view was out of date, or the namespace is
-	// going, and there is nothing to tell a user.
+	// Refused is set if users should hear of the failure, as when a quota, admission or RBAC rejected the write.
+	// It is not set if the view was out of date, the request was throttled, or the namespace is terminating.
 	Refused bool
 }

@@ -9,36 +9,46 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// Event is a Kubernetes event. Events are best effort: none holds up or fails a decision.
+// Event is a Kubernetes event. Events are best effort: they never delay or fail a write.
 type Event struct {
 	InvolvedObject cluster.Ref
-	UID            types.UID
-	// Source is the component that the event is from. If it is empty, the engine
-	// fills in the controller's.
-	Source  string
+	// UID is the involved object's.
+	UID types.UID
+	// Source is the reporting component. If it is empty, the engine fills in the controller's name.
+	Source string
+	// Type is Normal or Warning.
 	Type    string
 	Reason  string
 	Message string
-	// Milestone marks an event that is told once, and must not be thinned out with those that repeat.
+	// Milestone marks an event that happens once. It bypasses the aggregation and rate limit of repeated events.
 	Milestone bool
 	// Next, if set, is recorded along with this one.
 	Next *Event
 }
 
-// ReasonScheduled is that of the event that follows a bind.
+// ReasonScheduled is the reason of the event that follows a bind.
 const ReasonScheduled = "Scheduled"
 
-// Chain links milestones, for a write that does several things. It returns the first, or nil.
+// Chain marks the events as milestones and links them, so that one write can record them all. It returns the
+// first, or nil.
 func Chain(events []*Event) (first *Event) {
 	for _, event := range slices.Backward(events) {
-		event.Milestone, event.Next, first = true, first, event
+		event.Milestone = true
+		event.Next = first
+		first = event
 	}
 	return first
 }
 
 // Normal is an event about something that went as planned.
 func Normal(about cluster.Object, reason, message string) *Event {
-	return &Event{InvolvedObject: cluster.RefOf(about), UID: about.GetUID(), Type: corev1.EventTypeNormal, Reason: reason, Message: message}
+	return &Event{
+		InvolvedObject: cluster.RefOf(about),
+		UID:            about.GetUID(),
+		Type:           corev1.EventTypeNormal,
+		Reason:         reason,
+		Message:        message,
+	}
 }
 
 // Warning is an event about something that needs attention.

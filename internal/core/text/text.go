@@ -1,4 +1,5 @@
-// Package text spells things for people.
+// Package text formats counts, lists and durations for messages, and makes text from files and clusters safe to
+// print. Start with [Escape].
 package text
 
 import (
@@ -11,8 +12,8 @@ import (
 	"github.com/charmbracelet/x/ansi"
 )
 
-// Escape spells out the characters that a terminal would obey, since lines carry text
-// from files and clusters.
+// Escape replaces control characters, other than line feeds, with Go escapes. Text from a file or a cluster could
+// otherwise move the cursor, recolour or reorder what a terminal shows.
 func Escape(text string) string {
 	var safe strings.Builder
 	for _, r := range text {
@@ -25,7 +26,7 @@ func Escape(text string) string {
 	return safe.String()
 }
 
-// EscapeLine is Plain for text that must not start a line of its own.
+// EscapeLine is Escape for text that must stay on one line. It turns each run of white space into one space.
 func EscapeLine(text string) string { return Escape(strings.Join(strings.Fields(text), " ")) }
 
 // Count gives a number and its noun: 1 pod, 2 pods.
@@ -44,7 +45,7 @@ func Plural[Number ~int | ~int32 | ~int64](count Number, one, many string) strin
 // List joins up to three items as a sentence would, and counts the rest.
 func List(items []string) string { return ListOf(items, len(items)) }
 
-// ListOf is List for the first few of so many items.
+// ListOf is List for a caller that has kept only the first items, out of count.
 func ListOf(items []string, count int) string {
 	const most = 3
 	switch last := len(items) - 1; {
@@ -57,7 +58,7 @@ func ListOf(items []string, count int) string {
 	}
 }
 
-// Wrap joins items into lines of up to a width, and breaks none of them.
+// Wrap joins items with a gap into lines of up to width columns. It never splits an item.
 func Wrap(items []string, gap string, width int) (lines []string) {
 	for _, item := range items {
 		if last := len(lines) - 1; last >= 0 && ansi.StringWidth(lines[last]+gap+item) <= width {
@@ -69,13 +70,14 @@ func Wrap(items []string, gap string, width int) (lines []string) {
 	return lines
 }
 
-// Duration spells a duration exactly, without trailing zeros: 10m, not 10m0s.
+// Duration formats a duration exactly, without trailing zeros: 10m, not 10m0s.
 func Duration(duration time.Duration) string {
 	text := duration.String()
-	for _, zeros := range [...][2]string{{"m0s", "m"}, {"h0m", "h"}} {
-		if rest, found := strings.CutSuffix(text, zeros[0]); found {
-			text = rest + zeros[1]
-		}
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
 	}
 	return text
 }

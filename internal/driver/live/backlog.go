@@ -2,11 +2,12 @@ package live
 
 import "github.com/muster-k8s/muster/internal/engine"
 
-// backlog holds the requests that wait for a writer. It takes their keys in turn,
-// so that 500 creates for one workload hold up another's by one request.
+// backlog holds the requests that wait for a writer. It serves their keys round-robin, so that 500 creates for
+// one workload delay another workload by only one request.
 type backlog struct {
 	bySender map[engine.Sender][]*engine.Request
-	turns    []engine.Sender
+	// turns has each sender with waiting requests, in the order in which they will be served.
+	turns []engine.Sender
 }
 
 func (b *backlog) empty() bool { return len(b.turns) == 0 }
@@ -29,7 +30,8 @@ func (b *backlog) pop() *engine.Request {
 	if len(waiting) == 1 {
 		delete(b.bySender, sender)
 	} else {
-		b.bySender[sender], b.turns = waiting[1:], append(b.turns, sender)
+		b.bySender[sender] = waiting[1:]
+		b.turns = append(b.turns, sender)
 	}
 	return waiting[0]
 }

@@ -18,19 +18,19 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// FieldManager is the name under which the engine writes.
+// FieldManager is the name under which the engine's writes appear in managedFields.
 const FieldManager = "muster-controller"
 
-// requestTimeout is a little more than the API server allows a write itself.
+// requestTimeout is a little longer than the API server's own limit on a write, so the server usually answers first.
 const requestTimeout = 40 * time.Second
 
-// Client sends effects to an API server, over protobuf.
+// Client sends writes and reads to an API server, in protobuf for the built-in kinds. It is safe for concurrent use.
 type Client struct {
 	byVersion map[schema.GroupVersion]*rest.RESTClient
 }
 
-// NewClient returns a client. Unless config sets a QPS it has no rate limit of its
-// own, and the server's flow control sets the pace.
+// NewClient returns a client. Unless config sets a QPS it has no rate limit of its own, and the server's API
+// Priority and Fairness sets the pace.
 func NewClient(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.ContentType = runtime.ContentTypeProtobuf
@@ -75,20 +75,21 @@ func configFor(kind cluster.Kind, shared *rest.Config) *rest.Config {
 	return config
 }
 
-// request starts a request about a kind; in all namespaces if none is given.
+// request starts a request for a kind's resource. An empty namespace means all namespaces.
 func (c *Client) request(method string, kind cluster.Kind, namespace string) *rest.Request {
-	return c.byVersion[kind.GroupVersion()].Verb(method).NamespaceIfScoped(namespace, namespace != "").Resource(kind.Resource())
+	client := c.byVersion[kind.GroupVersion()]
+	return client.Verb(method).NamespaceIfScoped(namespace, namespace != "").Resource(kind.Resource())
 }
 
-// Do sends one write, and returns the object in the answer, if it has one.
+// Do sends one write, and returns the object in the response, if there is one.
 func (c *Client) Do(ctx context.Context, w *effect.Write) (cluster.APIObject, error) {
-	return wholeAnswer(c.send(ctx, w))
+	return decodeResponse(c.send(ctx, w))
 }
 
-// doBriefly is Do with a brief answer to a change.
-func (c *Client) doBriefly(ctx context.Context, w *effect.Write) (cluster.APIObject, error) {
+// doForEngine is Do, but after a change it may return only the object's resourceVersion.
+func (c *Client) doForEngine(ctx context.Context, w *effect.Write) (cluster.APIObject, error) {
 	if w.Mutates() {
-		return briefAnswer(c.send(ctx, w))
+		return decodeResourceVersion(c.send(ctx, w))
 	}
 	return c.Do(ctx, w)
 }
@@ -100,21 +101,27 @@ func (c *Client) send(ctx context.Context, w *effect.Write) rest.Result {
 }
 
 func (c *Client) requestFor(w *effect.Write) *rest.Request {
-	kind, namespace, name := w.Ref.Kind, w.Ref.Namespace, w.Ref.Name
+	kind := w.Ref.Kind
+	namespace, name := w.Ref.Namespace, w.Ref.Name
 	switch w.Verb {
 	case effect.VerbCreate:
 		return c.request("POST", kind, namespace).Param("fieldManager", FieldManager).Body(w.Object)
 	case effect.VerbPatch, effect.VerbPatchStatus:
 		patch := EncodePatch(w)
-		request := c.request("PATCH", kind, namespace).Name(name).Param("fieldManager", FieldManager).Param("fieldValidation", metav1.FieldValidationIgnore).
-			SetHeader("Content-Type", string(patch.Type)).Body(patch.Data)
+		request := c.request("PATCH", kind, namespace).Name(name).
+			Param("fieldManager", FieldManager).
+			Param("fieldValidation", metav1.FieldValidationIgnore).
+			SetHeader("Content-Type", string(patch.Type)).
+			Body(patch.Data)
 		if w.Verb == effect.VerbPatchStatus {
 			request.SubResource("status")
 		}
 		return request
 	case effect.VerbDelete:
 		return c.request("DELETE", kind, namespace).Name(name).Body(&metav1.DeleteOptions{
-			Preconditions: &metav1.Preconditions{UID: &w.UID}, GracePeriodSeconds: w.GraceSeconds, PropagationPolicy: w.Propagation,
+			Preconditions:      &metav1.Preconditions{UID: &w.UID},
+			GracePeriodSeconds: w.GraceSeconds,
+			PropagationPolicy:  w.Propagation,
 		})
 	case effect.VerbBind:
 		return c.request("POST", kind, namespace).Name(name).SubResource("binding").Body(&corev1.Binding{
@@ -124,6 +131,6 @@ func (c *Client) requestFor(w *effect.Write) *rest.Request {
 	case effect.VerbRead, effect.VerbConfirm:
 		return c.request("GET", kind, namespace).Name(name)
 	default:
-		panic(fmt.Sprintf("%s is no request", w))
+		panic(fmt.Sprintf("%s is not a request to the API server", w))
 	}
 }

@@ -10,10 +10,11 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// DryRun returns the object as the API server would store it, and stores nothing. It returns nil
-// if the user may not ask, or the server cannot tell: the namespace may be yet to come, or a webhook down.
+// DryRun returns the object as the API server would store it, and stores nothing. It returns neither an object nor
+// an error if the server gives no verdict on the object.
 func (c *Client) DryRun(ctx context.Context, object cluster.APIObject, exists bool) (cluster.APIObject, error) {
-	ref, draft := cluster.RefOf(object), object.DeepCopyObject().(cluster.APIObject)
+	ref := cluster.RefOf(object)
+	draft := object.DeepCopyObject().(cluster.APIObject)
 	draft.SetResourceVersion("")
 	request := c.request("POST", ref.Kind, ref.Namespace)
 	if exists {
@@ -25,10 +26,25 @@ func (c *Client) DryRun(ctx context.Context, object cluster.APIObject, exists bo
 		judged := answer.(cluster.APIObject)
 		judged.SetManagedFields(nil)
 		return judged, nil
-	case apierrors.IsNotFound(err), apierrors.IsAlreadyExists(err), apierrors.IsConflict(err), apierrors.IsInternalError(err),
-		apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot ") && strings.Contains(err.Error(), " resource "),
-		apierrors.IsBadRequest(err) && strings.Contains(err.Error(), "dry run"):
+	case isInconclusive(err):
 		return nil, nil
 	}
 	return nil, err
+}
+
+// isInconclusive reports whether the error of a dry run says nothing about the object itself.
+func isInconclusive(err error) bool {
+	message := err.Error()
+	switch {
+	case apierrors.IsForbidden(err):
+		// RBAC's refusal can be told from admission's only by its wording.
+		return strings.Contains(message, " cannot ") && strings.Contains(message, " resource ")
+	case apierrors.IsBadRequest(err):
+		// A webhook with side effects does not support dry runs.
+		return strings.Contains(message, "dry run")
+	default:
+		// The namespace may not exist yet, the object may have just changed, or a webhook may be down.
+		return apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) ||
+			apierrors.IsInternalError(err)
+	}
 }

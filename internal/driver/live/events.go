@@ -21,22 +21,24 @@ import (
 
 const (
 	eventWriters = 16
-	// How many events may wait for the correlator, and for each writer. More are dropped.
-	eventIntakeLength, eventQueueLength = 16384, 2048
-	maxEventMessage                     = 1024
-	// yieldFor is how old an event may get while it waits for real work to finish.
-	yieldFor = 30 * time.Second
+	// Up to eventIntakeLength events may wait for the correlator, and up to eventQueueLength for each writer.
+	// Further events are dropped.
+	eventIntakeLength = 16384
+	eventQueueLength  = 2048
+	maxEventMessage   = 1024
+	// maxEventDelay is how long an event may wait for the engine's writes to finish.
+	maxEventDelay = 30 * time.Second
 )
 
 type timedEvent struct {
 	*effect.Event
 	at time.Time
-	// correlated is nil for an event that goes as it is.
+	// correlated is nil for an event that bypasses the correlator.
 	correlated *record.EventCorrelateResult
 }
 
-// recorder writes events when the writers have nothing better to do. It counts
-// repeats and limits floods with client-go's correlator, as stock components do.
+// recorder writes Kubernetes events, at a lower priority than the engine's writes. Like stock's components, it
+// uses client-go's correlator to count repeats and to limit floods.
 type recorder struct {
 	client *Client
 	log    *slog.Logger
@@ -46,7 +48,7 @@ type recorder struct {
 	seed   maphash.Seed
 
 	mutex sync.Mutex
-	// quiet is closed while no real work is waiting.
+	// quiet is closed while the engine has few requests in flight.
 	quiet chan struct{}
 	busy  bool
 }
@@ -63,7 +65,7 @@ func newRecorder(client *Client, log *slog.Logger) *recorder {
 	return r
 }
 
-// add never blocks.
+// add queues an event, or drops it if the queue is full. It never blocks.
 func (r *recorder) add(event *effect.Event, at time.Time) {
 	r.offer(r.intake, timedEvent{Event: event, at: at})
 }
@@ -76,14 +78,16 @@ func (r *recorder) offer(queue chan<- timedEvent, event timedEvent) {
 	}
 }
 
-// correlate does not wait for real work, so that a flood about one object never fills a queue.
+// correlate passes events from the intake to the writers' queues. It runs even while the engine is busy, so that a
+// flood of events about one object is thinned out before it can fill a queue.
 func (r *recorder) correlate(ctx context.Context) {
 	correlator := record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{LRUCacheSize: 1024})
 	each(ctx, r.intake, func(event timedEvent) {
-		// A pod is scheduled once. Those events would only push out the ones that repeat.
+		// A Scheduled event never repeats, and would only evict the events that do from the correlator's cache.
 		if !event.Milestone && event.Reason != effect.ReasonScheduled {
 			var err error
-			if event.correlated, err = correlator.EventCorrelate(apiEvent(event.Event, event.at)); err != nil || event.correlated.Skip {
+			event.correlated, err = correlator.EventCorrelate(apiEvent(event.Event, event.at))
+			if err != nil || event.correlated.Skip {
 				return
 			}
 		}
@@ -114,7 +118,8 @@ func (r *recorder) setBusy(busy bool) {
 	r.busy = busy
 }
 
-func (r *recorder) yield(ctx context.Context, until time.Time) {
+// waitUntilQuiet returns once the engine is not busy, or at the given time.
+func (r *recorder) waitUntilQuiet(ctx context.Context, until time.Time) {
 	r.mutex.Lock()
 	quiet := r.quiet
 	r.mutex.Unlock()
@@ -125,9 +130,9 @@ func (r *recorder) yield(ctx context.Context, until time.Time) {
 	}
 }
 
-func (r *recorder) run(ctx context.Context, queue <-chan timedEvent) {
+func (r *recorder) runWriter(ctx context.Context, queue <-chan timedEvent) {
 	each(ctx, queue, func(event timedEvent) {
-		r.yield(ctx, event.at.Add(yieldFor))
+		r.waitUntilQuiet(ctx, event.at.Add(maxEventDelay))
 		if err := r.write(ctx, event); err != nil {
 			r.log.Debug("Could not write an event", "about", event.InvolvedObject, "reason", event.Reason, "err", err)
 		}
@@ -140,9 +145,12 @@ func (r *recorder) write(ctx context.Context, timed timedEvent) error {
 	if timed.correlated == nil {
 		return r.client.createEvent(ctx, apiEvent(timed.Event, timed.at))
 	}
-	event, core := timed.correlated.Event, r.client.byVersion[corev1.SchemeGroupVersion]
+	event := timed.correlated.Event
 	if event.Count > 1 {
-		err := core.Patch(types.StrategicMergePatchType).Namespace(event.Namespace).Resource("events").Name(event.Name).Body(timed.correlated.Patch).Do(ctx).Error()
+		err := r.client.byVersion[corev1.SchemeGroupVersion].Patch(types.StrategicMergePatchType).
+			Namespace(event.Namespace).Resource("events").Name(event.Name).
+			Body(timed.correlated.Patch).Do(ctx).Error()
+		// The first event may have expired, and is then created again.
 		if !apierrors.IsNotFound(err) {
 			return err
 		}
@@ -150,7 +158,7 @@ func (r *recorder) write(ctx context.Context, timed timedEvent) error {
 	return r.client.createEvent(ctx, event)
 }
 
-// Record writes one event at once.
+// Record writes one event immediately, without correlating it.
 func (c *Client) Record(ctx context.Context, event *effect.Event) error {
 	return c.createEvent(ctx, apiEvent(event, time.Now()))
 }

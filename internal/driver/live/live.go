@@ -1,5 +1,7 @@
-// Package live drives the engine against a real API server. All I/O is here:
-// reflectors bring changes in, and a bounded pool of writers takes requests out.
+// Package live drives the engine against a real API server. Reflectors bring watch events in, and a bounded pool of
+// writers takes requests out. Its [Client] also serves the commands that read or write a cluster without an engine.
+//
+// Start with [Run]. Only one goroutine touches the engine, and all others post messages to it.
 package live
 
 import (
@@ -13,49 +15,42 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/engine"
 )
 
 const (
+	// writers is how many requests may be in flight at once.
 	writers = 32
-	// busyAbove is how many writes may be out before events wait for them.
+	// busyAbove is how many requests may be in flight before Kubernetes events wait for them.
 	busyAbove = 4
-	// inboxLength is also the most messages taken in before the engine gets a turn.
+	// inboxLength is also the most messages that are handled between two steps of the engine.
 	inboxLength = 1024
-	coalesce    = 100 * time.Millisecond
-	// lingerFor is how long writes that are on their way get to land, so that whoever comes next sees them.
-	lingerFor = 3 * time.Second
+	// coalesce is engine.Options.Coalesce.
+	coalesce = 100 * time.Millisecond
+	// shutdownGrace is how long the requests in flight may take once Run is told to stop. A write that was abandoned
+	// could reach the server after the next leader had listed the cluster, and that leader would repeat it.
+	shutdownGrace = 3 * time.Second
 )
 
-// Options configure Run.
+// Options configure Run. Build and Log are required.
 type Options struct {
 	// Build makes the controllers.
-	Build func(*cluster.View) []controller.Controller
+	Build engine.BuildFunc
 	Log   *slog.Logger
-	// OnSynced, if set, is called once, when the engine starts to decide. It must not block.
+	// OnSynced is called once, when every kind has been listed. It must not block.
 	OnSynced func()
-	// OnObject, if set, sees each object but pods as it arrives, with its managed fields, on its kind's goroutine.
+	// OnObject is called with each watched object other than a pod, before its managedFields are dropped. Each kind
+	// calls it from a goroutine of its own.
 	OnObject func(cluster.APIObject, EventType)
-	// MutatePod, if set, may change each pod as it arrives, on the same goroutine each time.
+	// MutatePod may change each pod before the engine sees it. It is always called from the same goroutine.
 	MutatePod func(*corev1.Pod)
-	// OnStep, if set, is called on the engine's goroutine with all that it hands over.
+	// OnStep is called on the engine's goroutine after each step, with that step's output.
 	OnStep func(*engine.Engine, engine.Output)
 }
 
-// EventType is how an object arrives.
-type EventType uint8
-
-// The kinds of news.
-const (
-	Listed EventType = iota
-	Changed
-	Deleted
-)
-
-// message is something for the engine's goroutine to do.
+// message is work for the engine's goroutine.
 type message func(*engine.Engine)
 
 type driver struct {
@@ -63,50 +58,44 @@ type driver struct {
 	client   *Client
 	pacer    *pacer
 	log      *slog.Logger
-	engine   *engine.Engine
 	recorder *recorder
-	inbox    chan message
-	outbox   chan *engine.Request
-	group    sync.WaitGroup
+	// inbox leads to the engine's goroutine.
+	inbox chan message
+	// outbox leads to the writers. It has room for every request in flight, so sending never blocks the engine.
+	outbox chan *engine.Request
+	group  sync.WaitGroup
 
 	// Only the engine's goroutine uses these.
+	engine   *engine.Engine
 	backlog  backlog
 	inFlight int
 }
 
-// Run runs controllers until ctx ends. It rides out an API server that goes away.
+// Run runs controllers until ctx ends. It keeps trying while the API server is unreachable.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
-	pace := new(pacer)
-	config = pace.apply(config)
-	config.DisableCompression = true // a watch would be compressed a change at a time
+	pacer := new(pacer)
+	config = pacer.apply(config)
+	// The server would compress a watch one event at a time, which costs CPU and saves little.
+	config.DisableCompression = true
 	client, err := NewClient(config)
 	if err != nil {
 		return err
 	}
 	d := &driver{
-		options: options, client: client, pacer: pace, log: options.Log, recorder: newRecorder(client, options.Log),
-		engine: engine.New(options.Build, engine.Options{Seed: rand.Uint64(), Coalesce: coalesce}),
-		inbox:  make(chan message, inboxLength), outbox: make(chan *engine.Request, writers),
+		options:  options,
+		client:   client,
+		pacer:    pacer,
+		log:      options.Log,
+		recorder: newRecorder(client, options.Log),
+		inbox:    make(chan message, inboxLength),
+		outbox:   make(chan *engine.Request, writers),
+		engine:   engine.New(options.Build, engine.Options{Seed: rand.Uint64(), Coalesce: coalesce}),
 	}
 
-	group := &d.group
-	defer group.Wait()
+	defer d.group.Wait()
 	ctx, stop := context.WithCancel(logr.NewContextWithSlogLogger(ctx, options.Log))
 	defer stop()
-	for _, kind := range d.engine.Kinds() {
-		compactor := d.engine.NewCompactor()
-		group.Go(func() { d.watch(ctx, kind, compactor) })
-	}
-	sending, abandon := context.WithCancel(context.WithoutCancel(ctx))
-	context.AfterFunc(ctx, func() { time.AfterFunc(lingerFor, abandon) })
-	for range writers {
-		group.Go(func() { d.write(ctx, sending) })
-	}
-	group.Go(func() { d.recorder.correlate(ctx) })
-	for _, queue := range d.recorder.queues {
-		group.Go(func() { d.recorder.run(ctx, queue) })
-	}
-
+	d.startWorkers(ctx)
 	for !d.engine.Synced() && ctx.Err() == nil {
 		d.receive(ctx, nil)
 	}
@@ -117,6 +106,24 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	return nil
 }
 
+// startWorkers starts the reflectors, the writers and the event recorder.
+func (d *driver) startWorkers(ctx context.Context) {
+	for _, kind := range d.engine.Kinds() {
+		compactor := d.engine.NewCompactor()
+		d.group.Go(func() { d.watch(ctx, kind, compactor) })
+	}
+	requestCtx, abandonRequests := context.WithCancel(context.WithoutCancel(ctx))
+	context.AfterFunc(ctx, func() { time.AfterFunc(shutdownGrace, abandonRequests) })
+	for range writers {
+		d.group.Go(func() { d.runWriter(ctx, requestCtx) })
+	}
+	d.group.Go(func() { d.recorder.correlate(ctx) })
+	for _, queue := range d.recorder.queues {
+		d.group.Go(func() { d.recorder.runWriter(ctx, queue) })
+	}
+}
+
+// loop is the engine's goroutine.
 func (d *driver) loop(ctx context.Context) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -136,11 +143,11 @@ func (d *driver) loop(ctx context.Context) {
 	}
 }
 
-// receive waits for a message or the timer, and then takes in whatever else has arrived.
+// receive waits for a message or the timer, and then handles every message that has arrived.
 func (d *driver) receive(ctx context.Context, timer <-chan time.Time) {
 	select {
-	case m := <-d.inbox:
-		m(d.engine)
+	case handle := <-d.inbox:
+		handle(d.engine)
 	case <-timer:
 	case <-ctx.Done():
 	}
@@ -149,10 +156,12 @@ func (d *driver) receive(ctx context.Context, timer <-chan time.Time) {
 
 func (d *driver) drainInbox() {
 	for range len(d.inbox) {
-		(<-d.inbox)(d.engine)
+		handle := <-d.inbox
+		handle(d.engine)
 	}
 }
 
+// post sends a message to the engine's goroutine. It blocks while the inbox is full, which slows the watches down.
 func (d *driver) post(ctx context.Context, m message) {
 	select {
 	case d.inbox <- m:
@@ -160,6 +169,7 @@ func (d *driver) post(ctx context.Context, m message) {
 	}
 }
 
+// dispatch hands the output of a step to the workers.
 func (d *driver) dispatch(ctx context.Context, output engine.Output, now time.Time) {
 	if d.options.OnStep != nil {
 		d.options.OnStep(d.engine, output)
@@ -171,8 +181,9 @@ func (d *driver) dispatch(ctx context.Context, output engine.Output, now time.Ti
 			d.backlog.push(request)
 		}
 	}
-	for ; d.inFlight < writers && !d.backlog.empty(); d.inFlight++ {
+	for d.inFlight < writers && !d.backlog.empty() {
 		d.outbox <- d.backlog.pop()
+		d.inFlight++
 	}
 	d.recorder.setBusy(d.inFlight > busyAbove)
 	for _, event := range output.Events {
@@ -184,7 +195,8 @@ func (d *driver) dispatch(ctx context.Context, output engine.Output, now time.Ti
 }
 
 func (d *driver) logFault(fault engine.Fault) {
-	log := d.log.With("controller", fault.Controller, "namespace", fault.Key.Namespace, "object", fault.Key.String(), "err", fault.Err)
+	key := fault.Key
+	log := d.log.With("controller", fault.Controller, "namespace", key.Namespace, "object", key.String(), "err", fault.Err)
 	switch fault.Kind {
 	case engine.WriteRefused:
 		log.Warn("A write was refused")
@@ -197,24 +209,30 @@ func (d *driver) logFault(fault engine.Fault) {
 	}
 }
 
-func (d *driver) write(ctx, sending context.Context) {
+// runWriter sends requests until ctx ends. The requests themselves use requestCtx, which ends a little later.
+func (d *driver) runWriter(ctx, requestCtx context.Context) {
 	for ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
-			return
 		case request := <-d.outbox:
-			sent := time.Now()
-			object, err := d.client.doBriefly(sending, request.Write)
-			d.pacer.note(time.Since(sent))
-			if d.log.Enabled(ctx, slog.LevelDebug) {
-				d.log.Debug("Request", "verb", request.Verb.String(), "namespace", request.Ref.Namespace, "object", request.Ref.String(), "err", err)
-			}
+			result := d.send(requestCtx, request)
 			d.post(ctx, func(e *engine.Engine) {
 				d.inFlight--
-				e.Complete(request, engine.Result{Object: object, Err: err}, time.Now())
+				e.Complete(request, result, time.Now())
 			})
 		}
 	}
+}
+
+func (d *driver) send(ctx context.Context, request *engine.Request) engine.Result {
+	start := time.Now()
+	object, err := d.client.doForEngine(ctx, request.Write)
+	d.pacer.recordLatency(time.Since(start))
+	if d.log.Enabled(ctx, slog.LevelDebug) {
+		ref := request.Ref
+		d.log.Debug("Request", "verb", request.Verb.String(), "namespace", ref.Namespace, "object", ref.String(), "err", err)
+	}
+	return engine.Result{Object: object, Err: err}
 }
 
 // startCall makes an outside call on a goroutine of its own. It may be slow, so it must not occupy a writer.

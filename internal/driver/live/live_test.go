@@ -36,7 +36,7 @@ func clientOf(t *testing.T, handler http.HandlerFunc) *Client {
 	return client
 }
 
-func TestABriefAnswerSaysWhatTheWholeOneDoes(t *testing.T) {
+func TestDecodingOnlyTheResourceVersionKeepsTheMeaningOfAResponse(t *testing.T) {
 	encoded := func(object runtime.Object) string {
 		data, err := runtime.Encode(protobuf.NewSerializer(scheme.Scheme, scheme.Scheme), object)
 		if err != nil {
@@ -45,16 +45,23 @@ func TestABriefAnswerSaysWhatTheWholeOneDoes(t *testing.T) {
 		return string(data)
 	}
 	status := func(outcome string, reason metav1.StatusReason) string {
-		return encoded(&metav1.Status{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, ListMeta: metav1.ListMeta{ResourceVersion: "7"}, Status: outcome, Reason: reason})
+		return encoded(&metav1.Status{
+			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
+			ListMeta: metav1.ListMeta{ResourceVersion: "7"},
+			Status:   outcome,
+			Reason:   reason,
+		})
 	}
+	alreadyExists := status(metav1.StatusFailure, metav1.StatusReasonAlreadyExists)
+	const podInJSON = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"resourceVersion": "43"}}`
 	for _, c := range []struct {
 		code                  int
 		mediaType, body, want string
 	}{
 		{http.StatusOK, runtime.ContentTypeProtobuf, encoded(somePod), "version 42"},
-		{http.StatusOK, runtime.ContentTypeJSON, `{"apiVersion": "v1", "kind": "Pod", "metadata": {"resourceVersion": "43"}}`, "version 43"},
+		{http.StatusOK, runtime.ContentTypeJSON, podInJSON, "version 43"},
 		{http.StatusCreated, runtime.ContentTypeProtobuf, status(metav1.StatusSuccess, ""), "no object"},
-		{http.StatusConflict, runtime.ContentTypeProtobuf, status(metav1.StatusFailure, metav1.StatusReasonAlreadyExists), "error AlreadyExists"},
+		{http.StatusConflict, runtime.ContentTypeProtobuf, alreadyExists, "error AlreadyExists"},
 		{http.StatusOK, runtime.ContentTypeProtobuf, encoded(somePod)[:30], "error "},
 	} {
 		client := clientOf(t, func(w http.ResponseWriter, _ *http.Request) {
@@ -63,7 +70,7 @@ func TestABriefAnswerSaysWhatTheWholeOneDoes(t *testing.T) {
 			_, _ = io.WriteString(w, c.body)
 		})
 		got := "no object"
-		if object, err := client.doBriefly(t.Context(), new(effect.Delete(somePod))); err != nil {
+		if object, err := client.doForEngine(t.Context(), new(effect.Delete(somePod))); err != nil {
 			got = fmt.Sprint("error ", apierrors.ReasonForError(err))
 		} else if object != nil {
 			got = "version " + object.GetResourceVersion()
@@ -74,7 +81,7 @@ func TestABriefAnswerSaysWhatTheWholeOneDoes(t *testing.T) {
 	}
 }
 
-func TestAFloodOfEventsCrowdsOutNoOther(t *testing.T) {
+func TestAFloodOfOneEventDropsNoOtherEvent(t *testing.T) {
 	r := newRecorder(nil, slog.New(slog.DiscardHandler))
 	for range 2 * eventQueueLength {
 		r.add(effect.Normal(somePod, "Again", "and again"), time.Now())

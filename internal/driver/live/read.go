@@ -14,13 +14,13 @@ import (
 
 // Scope narrows a list. The zero Scope is the whole cluster.
 type Scope struct {
-	// Namespace does not apply to nodes and their like.
+	// Namespace is ignored for a cluster-scoped kind. Empty means all namespaces.
 	Namespace string
-	// Labels and Fields are selectors.
+	// Labels and Fields are a label selector and a field selector, as kubectl takes them.
 	Labels, Fields string
 }
 
-// Each visits the objects of a kind, and holds only a page or two of them at a time.
+// Each calls visit for each object of a kind, and stops at its first error. It keeps only a page or two in memory.
 func (c *Client) Each(ctx context.Context, kind cluster.Kind, scope Scope, visit func(cluster.APIObject) error) error {
 	if !kind.Namespaced() {
 		scope.Namespace = ""
@@ -57,12 +57,14 @@ func (c *Client) Load(ctx context.Context, view *cluster.View, scope Scope, kind
 	return nil
 }
 
-// ServerVersion returns the API server's release. One that was built without a version is taken for this build's.
+// ServerVersion returns the API server's release. A server that was built without a version counts as the release
+// that Muster is built against.
 func (c *Client) ServerVersion(ctx context.Context) (*version.Version, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var info struct{ GitVersion string }
-	answer, err := c.byVersion[cluster.KindPod.GroupVersion()].Get().AbsPath("/version").SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
+	client := c.byVersion[cluster.KindPod.GroupVersion()]
+	answer, err := client.Get().AbsPath("/version").SetHeader("Accept", runtime.ContentTypeJSON).DoRaw(ctx)
 	if err == nil {
 		err = json.Unmarshal(answer, &info)
 	}

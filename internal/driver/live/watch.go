@@ -15,19 +15,35 @@ import (
 	"github.com/muster-k8s/muster/internal/engine"
 )
 
-// reconnect is quicker than client-go's default, which after a long outage would
-// leave the view stale for up to a minute more.
+// EventType says how an object reached Options.OnObject.
+type EventType uint8
+
+// The types of event.
+const (
+	// Listed objects are part of a list, so they may not have changed for a long time.
+	Listed EventType = iota
+	// Changed objects come from an ADDED or MODIFIED watch event.
+	Changed
+	// Deleted objects come from a DELETED watch event.
+	Deleted
+)
+
+// reconnect is a quicker backoff than client-go's default, which would leave the view stale for up to a minute after
+// a long outage.
 var reconnect = wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 6, Cap: 3 * time.Second}
 
 func (c *Client) listWatch(kind cluster.Kind) *cache.ListWatch {
 	var namespace string
 	if kind == cluster.KindLease {
+		// Controllers read only the nodes' heartbeats.
 		namespace = corev1.NamespaceNodeLease
 	}
 	return &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			// A list at "0" may come from a cache that lacks the previous leader's last writes, which the
+			// controllers would then repeat. An empty resourceVersion asks for a consistent list.
 			if options.ResourceVersion == "0" {
-				options.ResourceVersion = "" // "0" may be older than the last leader's writes
+				options.ResourceVersion = ""
 			}
 			return c.request("GET", kind, namespace).VersionedParams(&options, metav1.ParameterCodec).Do(ctx).Get()
 		},
@@ -38,12 +54,13 @@ func (c *Client) listWatch(kind cluster.Kind) *cache.ListWatch {
 	}
 }
 
+// watch passes the objects of one kind to the engine until ctx ends.
 func (d *driver) watch(ctx context.Context, kind cluster.Kind, compactor *cluster.Compactor) {
 	store := &watchStore{kind: kind, compactor: compactor, post: func(m message) { d.post(ctx, m) }}
 	if kind != cluster.KindPod {
 		store.onObject = d.options.OnObject
-	} else if alter := d.options.MutatePod; alter != nil {
-		store.onObject = func(pod cluster.APIObject, _ EventType) { alter(pod.(*corev1.Pod)) }
+	} else if mutate := d.options.MutatePod; mutate != nil {
+		store.onObject = func(pod cluster.APIObject, _ EventType) { mutate(pod.(*corev1.Pod)) }
 	}
 	source := d.client.listWatch(kind)
 	open := source.WatchFuncWithContext
@@ -64,8 +81,9 @@ func (d *driver) watch(ctx context.Context, kind cluster.Kind, compactor *cluste
 	run(ctx, source)
 }
 
-// watchStore is a reflector's store that keeps nothing. It compacts each object on
-// the reflector's goroutine, stamps the time, and passes it to the engine.
+// watchStore is a reflector's store that keeps nothing. It compacts each object on the reflector's goroutine,
+// and passes it to the engine with its time of arrival. A heartbeat that then waits behind a backlog still counts
+// from when it arrived.
 type watchStore struct {
 	kind      cluster.Kind
 	post      func(message)
@@ -73,23 +91,24 @@ type watchStore struct {
 	onObject  func(cluster.APIObject, EventType)
 }
 
-func (s *watchStore) tell(item any, news EventType) {
+func (s *watchStore) notify(item any, eventType EventType) {
 	if s.onObject != nil {
-		s.onObject(item.(cluster.APIObject), news)
+		s.onObject(item.(cluster.APIObject), eventType)
 	}
 }
 
-func (s *watchStore) compact(item any, news EventType) cluster.Object {
+func (s *watchStore) compact(item any, eventType EventType) cluster.Object {
 	object, whole := item.(cluster.APIObject)
 	if !whole {
-		return item.(cluster.Object) // the transformer has been here
+		// The transformer has already compacted this pod.
+		return item.(cluster.Object)
 	}
-	s.tell(object, news)
+	s.notify(object, eventType)
 	object.SetManagedFields(nil)
 	return s.compactor.Compact(object)
 }
 
-// Transformer compacts pods while a first list streams in, so that they are never all held whole.
+// Transformer compacts pods while the first list streams in, so that the whole pods are never all in memory.
 func (s *watchStore) Transformer() cache.TransformFunc {
 	return func(item any) (any, error) { return s.compact(item, Listed), nil }
 }
@@ -97,20 +116,23 @@ func (s *watchStore) Transformer() cache.TransformFunc {
 func (s *watchStore) Add(item any) error { return s.Update(item) }
 
 func (s *watchStore) Update(item any) error {
-	object, at := s.compact(item, Changed), time.Now()
+	object := s.compact(item, Changed)
+	at := time.Now()
 	s.post(func(e *engine.Engine) { e.Observe(s.kind, object, at) })
 	return nil
 }
 
 func (s *watchStore) Delete(item any) error {
-	object, at := item.(cluster.Object), time.Now()
-	s.tell(item, Deleted)
+	object := item.(cluster.Object)
+	at := time.Now()
+	s.notify(item, Deleted)
 	s.post(func(e *engine.Engine) { e.ObserveDeleted(s.kind, object, at) })
 	return nil
 }
 
 func (s *watchStore) Replace(items []any, resourceVersion string) error {
-	objects, at := make([]cluster.Object, len(items)), time.Now()
+	at := time.Now()
+	objects := make([]cluster.Object, len(items))
 	for i, item := range items {
 		objects[i] = s.compact(item, Listed)
 	}

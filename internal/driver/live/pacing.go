@@ -10,22 +10,23 @@ import (
 )
 
 const (
-	// pauseShare is how many times longer a write takes than a pause.
+	// A pause between reads is the latency of a write divided by pauseShare.
 	pauseShare = 8
 	// A shorter pause would cost more than it saves.
 	shortestPause = time.Millisecond
 	longestPause  = 25 * time.Millisecond
-	// smoothing is about how many writes the pause goes by.
+	// smoothing is roughly the number of writes in the moving average of the pause.
 	smoothing = 8
 )
 
-// pacer has the connection to a slow API server read in batches. Waking for each answer
-// and each change costs more CPU than the work that they bring.
+// pacer makes the client read from a slow API server in batches, by pausing briefly between reads. Waking up for
+// each response and each watch event costs more CPU than handling them does.
 type pacer struct{ pause atomic.Int64 }
 
-// note takes the time of a write.
-func (p *pacer) note(latency time.Duration) {
-	p.pause.Add((int64(min(latency/pauseShare, longestPause)) - p.pause.Load()) / smoothing)
+// recordLatency moves the pause towards the one that suits a write's latency.
+func (p *pacer) recordLatency(latency time.Duration) {
+	target := int64(min(latency/pauseShare, longestPause))
+	p.pause.Add((target - p.pause.Load()) / smoothing)
 }
 
 // apply returns a copy of config whose connections are paced.
@@ -48,16 +49,18 @@ func (p *pacer) apply(config *rest.Config) *rest.Config {
 type pacedConnection struct {
 	net.Conn
 	pacer *pacer
-	// drained is when a read last took all that there was. It is zero if more may be waiting.
+	// drained is when a read last emptied the socket. It is zero if more may be waiting.
 	drained time.Time
 }
 
 func (c *pacedConnection) Read(buffer []byte) (int, error) {
-	if left := time.Until(c.drained.Add(time.Duration(c.pacer.pause.Load()))); left > shortestPause {
+	pause := time.Duration(c.pacer.pause.Load())
+	if left := time.Until(c.drained.Add(pause)); left > shortestPause {
 		time.Sleep(left)
 	}
 	count, err := c.Conn.Read(buffer)
-	if c.drained = (time.Time{}); count < len(buffer) {
+	c.drained = time.Time{}
+	if count < len(buffer) {
 		c.drained = time.Now()
 	}
 	return count, err
