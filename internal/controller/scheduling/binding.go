@@ -224,7 +224,7 @@ func (s *Scheduler) failBinding(d *effect.Decision, assumed assumedPod, err erro
 
 // backoff returns the delay after that number of consecutive failures.
 func (s *Scheduler) backoff(failures int) time.Duration {
-	return controller.Backoff(s.options.FirstBackoff, s.options.LastBackoff, failures)
+	return controller.Backoff(s.options.InitialBackoff, s.options.MaxBackoff, failures)
 }
 
 // RollBack implements controller.Assumer. If the pod is assumed, RollBack takes it off its node, and requeues the

@@ -92,8 +92,8 @@ func (a attempt) candidates() []scheduler.Node {
 
 // addRejectingPlugin makes sure that the pod is retried whenever the plugin's result could change.
 func (d *diagnosis) addRejectingPlugin(plugin scheduler.Plugin) {
-	if waker, ok := plugin.(Waker); ok {
-		d.requeueOn |= waker.WakesOn()
+	if waker, ok := plugin.(RequeueHinter); ok {
+		d.requeueOn |= waker.RequeueOn()
 		return
 	}
 	d.requeueOn = anyEvent

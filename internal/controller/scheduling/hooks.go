@@ -30,10 +30,10 @@ const (
 	anyEvent   = Events(1<<eventCount - 1)
 )
 
-// Waker is a filter plugin that declares which events should requeue the pods that it rejects, like
+// RequeueHinter is a filter plugin that declares which events should requeue the pods that it rejects, like
 // kube-scheduler's EventsToRegister. If a plugin does not implement it, every event requeues them.
-type Waker interface {
-	WakesOn() Events
+type RequeueHinter interface {
+	RequeueOn() Events
 }
 
 // Reader is a filter or score plugin that reads other kinds from the view than pods and nodes.

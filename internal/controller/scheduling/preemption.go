@@ -17,10 +17,10 @@ import (
 // Preemption holds the args of the DefaultPreemption plugin. They set how many candidate nodes to find before
 // choosing the best of them. The larger of the two numbers applies.
 type Preemption struct {
-	// Percent is minCandidateNodesPercentage, a percentage of the nodes on which preemption might help.
-	Percent int
-	// AtLeast is minCandidateNodesAbsolute.
-	AtLeast int
+	// MinCandidateNodesPercentage is minCandidateNodesPercentage, a percentage of the nodes on which preemption might help.
+	MinCandidateNodesPercentage int
+	// MinCandidateNodesAbsolute is minCandidateNodesAbsolute.
+	MinCandidateNodesAbsolute int
 }
 
 // preemptionCandidate is a node, and the pods to delete there to make room. The zero value means no preemption.
@@ -70,7 +70,7 @@ func (a attempt) planPreemption(d *diagnosis, preemptible []*scheduler.Node, now
 // violates no PodDisruptionBudget. It returns the best, or the zero value. It adds to reasons why the other
 // nodes are not candidates.
 func (a attempt) bestCandidate(d *diagnosis, nodes []*scheduler.Node, reasons *reasonCounts, now time.Time) preemptionCandidate {
-	wanted := max(len(nodes)*a.profile.Preemption.Percent/100, a.profile.Preemption.AtLeast, 1)
+	wanted := max(len(nodes)*a.profile.Preemption.MinCandidateNodesPercentage/100, a.profile.Preemption.MinCandidateNodesAbsolute, 1)
 	budgets := budgetCache{view: a.view}
 	// The search starts at a pseudo-random node, so that the same nodes are not always the ones considered.
 	start := int(Mix(a.nodes.seed, a.nodes.logEnd()) >> 33)

@@ -11,9 +11,9 @@ type Profile struct {
 	// Filters run in order. The first one that rejects a node gives the reason in the pod's condition.
 	Filters []scheduler.FilterPlugin
 	Scorers []WeightedPlugin
-	// Percentage is percentageOfNodesToScore. 100 scores every node, and 0 selects stock's adaptive percentage,
+	// PercentageOfNodesToScore is percentageOfNodesToScore. 100 scores every node, and 0 selects stock's adaptive percentage,
 	// which falls as the cluster grows.
-	Percentage int
+	PercentageOfNodesToScore int
 	// Preemption is nil if the DefaultPreemption plugin is disabled.
 	Preemption *Preemption
 
@@ -29,7 +29,7 @@ type Profile struct {
 // percentageOfNodesToScore. In a small cluster that is more than the number of nodes.
 func (p *Profile) sampleSize(nodes int) int {
 	const minNodes, minPercent = 100, 5
-	percent := p.Percentage
+	percent := p.PercentageOfNodesToScore
 	if percent == 0 {
 		percent = max(50-nodes/125, minPercent)
 	}

@@ -17,9 +17,9 @@ type Options struct {
 	Seed uint64
 	// Parallel divides the nodes among goroutines when a new shape is ranked. If it is nil, none are started.
 	Parallel Parallel
-	// FirstBackoff and LastBackoff are podInitialBackoffSeconds and podMaxBackoffSeconds. The backoff follows a
+	// InitialBackoff and MaxBackoff are podInitialBackoffSeconds and podMaxBackoffSeconds. The backoff follows a
 	// failed binding cycle. For an unschedulable pod, it delays only expensive work: see Scheduler.schedule.
-	FirstBackoff, LastBackoff time.Duration
+	InitialBackoff, MaxBackoff time.Duration
 }
 
 // Parallel calls work on disjoint ranges [from, to) that together cover [0, items). The calls may be concurrent.

@@ -226,8 +226,8 @@ func makePreemption(_ *cluster.View, raw pluginArgs) (scheduler.Plugin, error) {
 		return nil, err
 	}
 	limits := &scheduling.Preemption{
-		Percent: int(ptr.Deref(args.MinCandidateNodesPercentage, 10)),
-		AtLeast: int(ptr.Deref(args.MinCandidateNodesAbsolute, 100)),
+		MinCandidateNodesPercentage: int(ptr.Deref(args.MinCandidateNodesPercentage, 10)),
+		MinCandidateNodesAbsolute:   int(ptr.Deref(args.MinCandidateNodesAbsolute, 100)),
 	}
 	return preemptionPlugin{defaultPreemption, limits}, nil
 }

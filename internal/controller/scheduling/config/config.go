@@ -78,7 +78,7 @@ func (c Config) Options(view *cluster.View) (scheduling.Options, error) {
 	if err != nil {
 		return scheduling.Options{}, err
 	}
-	return scheduling.Options{Profiles: profiles, FirstBackoff: initialBackoff, LastBackoff: maxBackoff}, nil
+	return scheduling.Options{Profiles: profiles, InitialBackoff: initialBackoff, MaxBackoff: maxBackoff}, nil
 }
 
 func (c Config) backoff() (initial, longest time.Duration, err error) {
@@ -117,7 +117,7 @@ func (c Config) profiles(view *cluster.View) ([]*scheduling.Profile, error) {
 			return nil, err
 		}
 		percentage := cmp.Or(spec.PercentageOfNodesToScore, c.File.PercentageOfNodesToScore)
-		profile.Percentage = int(ptr.Deref(percentage, 100))
+		profile.PercentageOfNodesToScore = int(ptr.Deref(percentage, 100))
 		profiles = append(profiles, profile)
 	}
 	return profiles, nil

@@ -59,10 +59,10 @@ profiles: [{schedulerName: a}, {schedulerName: b, percentageOfNodesToScore: 70}]
 	if err != nil {
 		t.Fatal(err)
 	}
-	if options.FirstBackoff != 2*time.Second || options.LastBackoff != 30*time.Second {
-		t.Errorf("the backoff is from %s to %s", options.FirstBackoff, options.LastBackoff)
+	if options.InitialBackoff != 2*time.Second || options.MaxBackoff != 30*time.Second {
+		t.Errorf("the backoff is from %s to %s", options.InitialBackoff, options.MaxBackoff)
 	}
-	if a, b := options.Profiles[0], options.Profiles[1]; a.Percentage != 40 || b.Percentage != 70 {
-		t.Errorf("the percentages are %d and %d", a.Percentage, b.Percentage)
+	if a, b := options.Profiles[0], options.Profiles[1]; a.PercentageOfNodesToScore != 40 || b.PercentageOfNodesToScore != 70 {
+		t.Errorf("the percentages are %d and %d", a.PercentageOfNodesToScore, b.PercentageOfNodesToScore)
 	}
 }

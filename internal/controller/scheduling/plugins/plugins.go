@@ -8,21 +8,21 @@ import (
 // dependsOnNode is embedded by plugins whose answers depend only on the Node object.
 type dependsOnNode struct{}
 
-func (dependsOnNode) Scope() scheduler.Scope     { return scheduler.NodeScope }
-func (dependsOnNode) WakesOn() scheduling.Events { return scheduling.NodeChanged }
+func (dependsOnNode) Scope() scheduler.Scope       { return scheduler.NodeScope }
+func (dependsOnNode) RequeueOn() scheduling.Events { return scheduling.NodeChanged }
 
 // dependsOnNodePods is embedded by plugins whose answers depend on a node and the pods on it.
 type dependsOnNodePods struct{}
 
-func (dependsOnNodePods) Scope() scheduler.Scope     { return scheduler.NodeScope }
-func (dependsOnNodePods) WakesOn() scheduling.Events { return scheduling.PodLeft }
+func (dependsOnNodePods) Scope() scheduler.Scope       { return scheduler.NodeScope }
+func (dependsOnNodePods) RequeueOn() scheduling.Events { return scheduling.PodLeft }
 
 // dependsOnDomains is embedded by plugins whose answer for one node depends on other nodes, such as those of the
 // same topology domain.
 type dependsOnDomains struct{}
 
 func (dependsOnDomains) Scope() scheduler.Scope { return scheduler.DomainScope }
-func (dependsOnDomains) WakesOn() scheduling.Events {
+func (dependsOnDomains) RequeueOn() scheduling.Events {
 	return scheduling.PodLeft | scheduling.PodArrived | scheduling.ObjectChanged
 }
 

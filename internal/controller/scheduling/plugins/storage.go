@@ -16,7 +16,7 @@ type dependsOnStorage struct{ view *cluster.View }
 
 func (dependsOnStorage) Scope() scheduler.Scope { return scheduler.NodeScope }
 
-func (dependsOnStorage) WakesOn() scheduling.Events {
+func (dependsOnStorage) RequeueOn() scheduling.Events {
 	return scheduling.ObjectChanged | scheduling.PodLeft
 }
 
