@@ -195,3 +195,32 @@ func TestEveryNodeIsScoredUnlessASampleIsAskedFor(t *testing.T) {
 		}
 	}
 }
+
+// reasonlessPlugin rejects the pods labelled app=urgent on every node but node-0, and gives no reason.
+type reasonlessPlugin struct{ namedPlugin }
+
+func (p reasonlessPlugin) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
+	if pod.Pod.Labels["app"] != "urgent" {
+		return nil, nil
+	}
+	return p, nil
+}
+
+func (reasonlessPlugin) Filter(node *scheduler.Node) *scheduler.Rejection {
+	if node.Object.Name == "node-0" {
+		return nil
+	}
+	return &scheduler.Rejection{}
+}
+
+func TestPreemptionSkipsANodeThatAPluginRejectsWithoutAReason(t *testing.T) {
+	session := transcript.NewSession(1)
+	session.Register(register(reasonlessPlugin{}))
+	expect(t, session, `nodes 3 cpu=1
+		apply pc/high value=10
+		apply filler replicas=3 cpu=1
+		settle
+		apply pod/urgent labels={app: urgent} cpu=1 pod.priorityClassName=high
+		settle
+		pods urgent`, "urgent  v1  node-0  Ready")
+}

@@ -79,7 +79,8 @@ func (a attempt) bestCandidate(d *diagnosis, nodes []*scheduler.Node, reasons *r
 	found := 0
 	for i := range nodes {
 		candidate, whyNot := a.selectVictims(nodes[(start+i)%len(nodes)], d, &budgets, now)
-		if whyNot != nil {
+		// A custom plugin may reject a node without giving a reason.
+		if len(candidate.victims) == 0 {
 			reasons.add(1, whyNot...)
 			continue
 		}
