@@ -48,11 +48,11 @@ func (Adapter) Counts(object cluster.Object) workload.Counts {
 
 // Bounds implements workload.Adapter, from maxUnavailable and maxSurge. Recreate takes every pod down.
 func (Adapter) Bounds(object cluster.Object) (floor, ceiling int) {
-	r := newRelease(object.(*appsv1.Deployment), controller.Gates{})
-	if r.recreates() {
+	r := newReconciler(object.(*appsv1.Deployment), controller.Gates{})
+	if r.usesRecreate() {
 		return 0, r.replicas
 	}
-	return r.floor(), r.ceiling()
+	return r.minAvailable(), r.maxReplicas()
 }
 
 // Problems implements workload.Adapter, from the Progressing and ReplicaFailure conditions.

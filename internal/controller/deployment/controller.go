@@ -19,13 +19,13 @@ import (
 type Controller struct {
 	view  *cluster.View
 	gates controller.Gates
-	// memos are by Deployment.
-	memos map[types.UID]*memo
+	// matchCaches are by Deployment.
+	matchCaches map[types.UID]*matchCache
 }
 
 // New returns the controller.
 func New(view *cluster.View, gates controller.Gates) *Controller {
-	return &Controller{view: view, gates: gates, memos: map[types.UID]*memo{}}
+	return &Controller{view: view, gates: gates, matchCaches: map[types.UID]*matchCache{}}
 }
 
 // Name implements controller.Controller.
@@ -39,14 +39,14 @@ func (*Controller) Watches() []cluster.Kind {
 func selectorOf(d *appsv1.Deployment) labels.Selector { return workload.Selector(d.Spec.Selector) }
 
 // Observe implements controller.Controller.
-func (c *Controller) Observe(change cluster.Change, marks *effect.Queue) {
+func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 	switch change.Kind {
 	case cluster.KindDeployment:
-		if marks.Add(change.Ref()); change.New == nil {
-			delete(c.memos, change.Old.GetUID())
+		if queue.Add(change.Ref()); change.New == nil {
+			delete(c.matchCaches, change.Old.GetUID())
 		}
 	case cluster.KindReplicaSet:
-		workload.MarkOwners(change, marks, cluster.KindDeployment, &c.view.Deployments, selectorOf)
+		workload.MarkOwners(change, queue, cluster.KindDeployment, &c.view.Deployments, selectorOf)
 	default:
 		// The ReplicaSets tell of all but the end of an old pod, for Recreate, and a new one's failure.
 		old, pod := cluster.Versions[*cluster.Pod](change)
@@ -56,7 +56,7 @@ func (c *Controller) Observe(change cluster.Change, marks *effect.Queue) {
 			return
 		}
 		if d := c.deploymentOf(change.Latest().(*cluster.Pod)); d != nil && (troubled || d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType) {
-			marks.Add(cluster.RefOf(d))
+			queue.Add(cluster.RefOf(d))
 		}
 	}
 }
@@ -80,47 +80,47 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	if deployment == nil {
 		return d
 	}
-	m := c.memoFor(deployment)
+	m := c.matchCacheFor(deployment)
 	sets := workload.Claim(&d, deployment, &c.view.ReplicaSets, m.selects)
 	if len(d.Stages) > 0 {
 		return d
 	}
-	r := newRelease(deployment, c.gates)
-	r.sort(sets, m.hasTemplate)
+	r := newReconciler(deployment, c.gates)
+	r.classifyRevisions(sets, m.hasTemplate)
 	if deployment.DeletionTimestamp != nil {
-		r.report(&d, in)
+		r.updateStatus(&d, in)
 		return d
 	}
 
 	policy := rollout.PolicyOf(deployment, Adapter{}.Spec(deployment))
-	r.chooseCandidate(policy)
+	r.chooseCanary(policy)
 	// The candidate is stored first, and then its progress. Only then do pods move.
-	preparing := r.candidate != nil && !r.candidate.numbered()
+	preparing := r.canary != nil && !r.canary.numberIsStored()
 	if !preparing {
-		if r.candidate != nil && !r.advance(&d, policy, &c.view.Pods, in.Now) {
+		if r.canary != nil && !r.advanceSteps(&d, policy, &c.view.Pods, in.Now) {
 			return d
 		}
-		r.move(c.stillRunning)
+		r.scaleRevisions(c.hasUnfinishedPods)
 		if r.waitingForOldPods {
 			d.Waiting = effect.Reason{Code: effect.PodsTerminating}
 		}
 	}
-	if r.latest != nil && r.latest.unborn() && c.view.ReplicaSets.Get(key.Namespace, r.latest.Name) != nil {
-		d.Status = r.reportCollision()
+	if r.latest != nil && r.latest.isDraft() && c.view.ReplicaSets.Get(key.Namespace, r.latest.Name) != nil {
+		d.Status = r.incrementCollisionCount()
 		return d
 	}
 	if preparing {
-		d.Then(r.candidate.writes(deployment)...)
+		d.Then(r.canary.writes(deployment)...)
 	} else {
-		r.write(&d)
+		r.addReplicaSetWrites(&d)
 	}
-	if !r.reportRefusal(&d, in) && !preparing {
-		r.report(&d, in)
+	if !r.reportRefusedCreate(&d, in) && !preparing {
+		r.updateStatus(&d, in)
 	}
 	return d
 }
 
-// stillRunning reports whether any pod of the set, terminating or not, has yet to finish.
-func (c *Controller) stillRunning(rs *appsv1.ReplicaSet) bool {
+// hasUnfinishedPods reports whether any pod of the set, terminating or not, has yet to finish.
+func (c *Controller) hasUnfinishedPods(rs *appsv1.ReplicaSet) bool {
 	return slices.ContainsFunc(c.view.Pods.ControlledBy(rs), func(pod *cluster.Pod) bool { return !pod.Finished() })
 }

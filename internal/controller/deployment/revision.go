@@ -18,19 +18,19 @@ import (
 
 const (
 	revisionAnnotation = "deployment.kubernetes.io/revision"
-	// historyAnnotation lists the numbers that a revision had before it was rolled back to.
-	historyAnnotation = "deployment.kubernetes.io/revision-history"
+	// revisionHistoryAnnotation lists the numbers that a revision had before it was rolled back to.
+	revisionHistoryAnnotation = "deployment.kubernetes.io/revision-history"
 	// These two record the Deployment's replicas and ceiling when the set was last sized.
-	desiredAnnotation = "deployment.kubernetes.io/desired-replicas"
-	ceilingAnnotation = "deployment.kubernetes.io/max-replicas"
+	desiredReplicasAnnotation = "deployment.kubernetes.io/desired-replicas"
+	maxReplicasAnnotation     = "deployment.kubernetes.io/max-replicas"
 
-	maxHistoryBytes = 2000
+	maxRevisionHistoryBytes = 2000
 )
 
-// inherited reports whether a Deployment's annotation is copied to its latest revision.
-func inherited(key string) bool {
+// isInheritedAnnotation reports whether a Deployment's annotation is copied to its latest revision.
+func isInheritedAnnotation(key string) bool {
 	switch key {
-	case revisionAnnotation, historyAnnotation, desiredAnnotation, ceilingAnnotation,
+	case revisionAnnotation, revisionHistoryAnnotation, desiredReplicasAnnotation, maxReplicasAnnotation,
 		corev1.LastAppliedConfigAnnotation, appsv1.DeprecatedRollbackTo:
 		return false
 	}
@@ -41,26 +41,26 @@ func inherited(key string) bool {
 type revision struct {
 	*appsv1.ReplicaSet
 	size int
-	// keep is the size below which a step does not shrink it.
-	keep            int
+	// minSize is the size below which a step does not shrink it.
+	minSize         int
 	minReadySeconds int32
-	// newAnnotations are only those that differ.
-	newAnnotations     map[string]string
-	droppedAnnotations []string
+	// changedAnnotations are only those that differ.
+	changedAnnotations map[string]string
+	removedAnnotations []string
 }
 
-func revisionOf(rs *appsv1.ReplicaSet) *revision {
+func newRevision(rs *appsv1.ReplicaSet) *revision {
 	rev := &revision{ReplicaSet: rs, minReadySeconds: rs.Spec.MinReadySeconds}
-	rev.size = rev.formerSize()
+	rev.size = rev.storedSize()
 	return rev
 }
 
-func (rev *revision) formerSize() int { return int(ptr.Deref(rev.Spec.Replicas, 1)) }
+func (rev *revision) storedSize() int { return int(ptr.Deref(rev.Spec.Replicas, 1)) }
 func (rev *revision) pods() int       { return rev.size }
-func (rev *revision) unborn() bool    { return rev.UID == "" }
+func (rev *revision) isDraft() bool   { return rev.UID == "" }
 
 func (rev *revision) annotation(key string) string {
-	if value, found := rev.newAnnotations[key]; found {
+	if value, found := rev.changedAnnotations[key]; found {
 		return value
 	}
 	return rev.Annotations[key]
@@ -70,19 +70,19 @@ func (rev *revision) annotate(key, value string) {
 	if old, found := rev.Annotations[key]; found && old == value {
 		return
 	}
-	if rev.newAnnotations == nil {
-		rev.newAnnotations = map[string]string{}
+	if rev.changedAnnotations == nil {
+		rev.changedAnnotations = map[string]string{}
 	}
-	rev.newAnnotations[key] = value
+	rev.changedAnnotations[key] = value
 }
 
-func (rev *revision) numberIn(key string) (int, bool) {
+func (rev *revision) intAnnotation(key string) (int, bool) {
 	number, err := strconv.Atoi(rev.annotation(key))
 	return number, err == nil && number >= 0
 }
 
 func (rev *revision) number() int {
-	number, _ := rev.numberIn(revisionAnnotation)
+	number, _ := rev.intAnnotation(revisionAnnotation)
 	return number
 }
 
@@ -102,14 +102,14 @@ func (rev *revision) unhealthy() int {
 }
 
 // resize sets a revision's size, and records for what it was chosen.
-func (r *release) resize(rev *revision, size int) {
+func (r *reconciler) resize(rev *revision, size int) {
 	rev.size = size
-	rev.annotate(desiredAnnotation, strconv.Itoa(r.replicas))
-	rev.annotate(ceilingAnnotation, strconv.Itoa(r.ceiling()))
+	rev.annotate(desiredReplicasAnnotation, strconv.Itoa(r.replicas))
+	rev.annotate(maxReplicasAnnotation, strconv.Itoa(r.maxReplicas()))
 }
 
 // ensureLatest drafts the ReplicaSet for the Deployment's template, if there is none.
-func (r *release) ensureLatest() {
+func (r *reconciler) ensureLatest() {
 	if r.latest != nil {
 		return
 	}
@@ -118,7 +118,7 @@ func (r *release) ensureLatest() {
 	template, selector := r.Spec.Template, *r.Spec.Selector
 	template.Labels = workload.WithLabel(template.Labels, hashLabel, hash)
 	selector.MatchLabels = workload.WithLabel(selector.MatchLabels, hashLabel, hash)
-	r.latest = revisionOf(&appsv1.ReplicaSet{
+	r.latest = newRevision(&appsv1.ReplicaSet{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:            workload.Truncate(r.Name, validation.DNS1123SubdomainMaxLength-len(hash)-1) + "-" + hash,
 			Namespace:       r.Namespace,
@@ -132,14 +132,14 @@ func (r *release) ensureLatest() {
 }
 
 // refreshLatest gives the latest revision the highest number, and what it inherits.
-func (r *release) refreshLatest() {
+func (r *reconciler) refreshLatest() {
 	rev := r.latest
 	if rev == nil {
 		return
 	}
 	rev.minReadySeconds = r.Spec.MinReadySeconds
 	for key, value := range r.Annotations {
-		if inherited(key) {
+		if isInheritedAnnotation(key) {
 			rev.annotate(key, value)
 		}
 	}
@@ -151,14 +151,14 @@ func (r *release) refreshLatest() {
 		return
 	}
 	if former := rev.annotation(revisionAnnotation); former != "" {
-		rev.annotate(historyAnnotation, extendHistory(rev.annotation(historyAnnotation), former))
+		rev.annotate(revisionHistoryAnnotation, appendRevisionHistory(rev.annotation(revisionHistoryAnnotation), former))
 	}
 	rev.annotate(revisionAnnotation, strconv.Itoa(next))
 }
 
-func extendHistory(history, number string) string {
+func appendRevisionHistory(history, number string) string {
 	history = strings.TrimPrefix(history+","+number, ",")
-	for len(history) > maxHistoryBytes {
+	for len(history) > maxRevisionHistoryBytes {
 		_, history, _ = strings.Cut(history, ",")
 	}
 	return history
@@ -167,17 +167,17 @@ func extendHistory(history, number string) string {
 // writes returns the one write that the revision needs, if it needs one.
 func (rev *revision) writes(owner *appsv1.Deployment) []effect.Write {
 	var scaled *effect.Event
-	if from := rev.formerSize(); rev.size != from {
+	if from := rev.storedSize(); rev.size != from {
 		direction := "up"
 		if rev.size < from {
 			direction = "down"
 		}
 		scaled = effect.Normal(owner, "ScalingReplicaSet", fmt.Sprintf("Scaled %s replica set %s from %d to %d", direction, rev.Name, from, rev.size))
 	}
-	if rev.unborn() {
+	if rev.isDraft() {
 		rs := *rev.ReplicaSet
-		rs.Annotations, rs.Spec.Replicas, rs.Spec.MinReadySeconds = rev.newAnnotations, new(int32(rev.size)), rev.minReadySeconds
-		return []effect.Write{effect.Create(&rs).WithEvents(scaled, effect.Warning(owner, reasonCreateFailed, createFailed(rs.Name)))}
+		rs.Annotations, rs.Spec.Replicas, rs.Spec.MinReadySeconds = rev.changedAnnotations, new(int32(rev.size)), rev.minReadySeconds
+		return []effect.Write{effect.Create(&rs).WithEvents(scaled, effect.Warning(owner, reasonCreateFailed, createFailedPrefix(rs.Name)))}
 	}
 
 	var fields []effect.Assignment
@@ -187,8 +187,8 @@ func (rev *revision) writes(owner *appsv1.Deployment) []effect.Write {
 	if rev.minReadySeconds != rev.Spec.MinReadySeconds {
 		fields = append(fields, effect.MinReadySeconds.To(rev.minReadySeconds))
 	}
-	annotations := effect.SetAll(rev.newAnnotations)
-	for _, key := range rev.droppedAnnotations {
+	annotations := effect.SetAll(rev.changedAnnotations)
+	for _, key := range rev.removedAnnotations {
 		annotations[key] = nil
 	}
 	if len(fields) == 0 && len(annotations) == 0 {
@@ -197,6 +197,6 @@ func (rev *revision) writes(owner *appsv1.Deployment) []effect.Write {
 	return []effect.Write{effect.PatchIfSpecUnchanged(rev.ReplicaSet, annotations, fields...).WithEvents(scaled, nil)}
 }
 
-func createFailed(name string) string {
+func createFailedPrefix(name string) string {
 	return fmt.Sprintf("Failed to create new replica set %q: ", name)
 }

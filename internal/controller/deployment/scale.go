@@ -8,52 +8,52 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-func (r *release) nonEmpty() []*revision {
-	return slices.DeleteFunc(slices.Clone(r.all()), func(rev *revision) bool { return rev.size == 0 })
+func (r *reconciler) activeRevisions() []*revision {
+	return slices.DeleteFunc(slices.Clone(r.allRevisions()), func(rev *revision) bool { return rev.size == 0 })
 }
 
-// wasScaled reports whether the Deployment's replicas changed since its sets were sized.
-func (r *release) wasScaled() bool {
-	return slices.ContainsFunc(r.nonEmpty(), func(rev *revision) bool {
-		desired, known := rev.numberIn(desiredAnnotation)
+// replicasChanged reports whether the Deployment's replicas changed since its sets were sized.
+func (r *reconciler) replicasChanged() bool {
+	return slices.ContainsFunc(r.activeRevisions(), func(rev *revision) bool {
+		desired, known := rev.intAnnotation(desiredReplicasAnnotation)
 		return known && desired != r.replicas
 	})
 }
 
-// scale follows the replica count without moving the rollout on. It reports false
+// scaleWithoutRollout follows the replica count without moving the rollout on. It reports false
 // if it leaves the matter to the strategy.
-func (r *release) scale() bool {
-	active := r.nonEmpty()
+func (r *reconciler) scaleWithoutRollout() bool {
+	active := r.activeRevisions()
 	switch {
 	case len(active) == 1:
 		r.resize(active[0], r.replicas)
 	case len(active) == 0:
-		if all := r.all(); len(all) > 0 && r.replicas > 0 {
+		if all := r.allRevisions(); len(all) > 0 && r.replicas > 0 {
 			r.resize(all[len(all)-1], r.replicas)
 		}
-	case r.latestIsFull():
+	case r.latestIsSaturated():
 		for _, rev := range active[:len(active)-1] {
 			r.resize(rev, 0)
 		}
-	case r.recreates():
+	case r.usesRecreate():
 		return false
-	case r.lagging() == nil:
+	case r.revisionWithStaleStatus() == nil:
 		r.scaleProportionally(active)
 	}
 	return true
 }
 
-func (r *release) latestIsFull() bool {
+func (r *reconciler) latestIsSaturated() bool {
 	if r.latest == nil || r.replicas == 0 {
 		return false
 	}
-	desired, _ := r.latest.numberIn(desiredAnnotation)
+	desired, _ := r.latest.intAnnotation(desiredReplicasAnnotation)
 	return desired == r.replicas && r.latest.size == r.replicas && r.latest.available() == r.replicas
 }
 
 // scaleProportionally moves the total to the new ceiling, and keeps each revision's share of it.
-func (r *release) scaleProportionally(active []*revision) {
-	target := r.ceiling()
+func (r *reconciler) scaleProportionally(active []*revision) {
+	target := r.maxReplicas()
 	if r.replicas == 0 {
 		target = 0
 	}
@@ -70,7 +70,7 @@ func (r *release) scaleProportionally(active []*revision) {
 	})
 	left := change
 	for _, rev := range active {
-		step := r.share(rev, target) - rev.size
+		step := r.proportionalSize(rev, target) - rev.size
 		switch {
 		case left == 0:
 			step = 0
@@ -85,9 +85,9 @@ func (r *release) scaleProportionally(active []*revision) {
 	active[0].size = max(active[0].size+left, 0)
 }
 
-// share is the size at which a revision has the part of target that it had of the old ceiling.
-func (r *release) share(rev *revision, target int) int {
-	former, known := rev.numberIn(ceilingAnnotation)
+// proportionalSize is the size at which a revision has the part of target that it had of the old ceiling.
+func (r *reconciler) proportionalSize(rev *revision, target int) int {
+	former, known := rev.intAnnotation(maxReplicasAnnotation)
 	if !known || former == 0 {
 		former = int(r.Status.Replicas)
 	}

@@ -29,56 +29,56 @@ const (
 	reasonResumed      = "DeploymentResumed"
 )
 
-// reportRefusal adds the status write for a ReplicaSet that could not be created, if that is so.
-func (r *release) reportRefusal(d *effect.Decision, in controller.Input) bool {
+// reportRefusedCreate adds the status write for a ReplicaSet that could not be created, if that is so.
+func (r *reconciler) reportRefusedCreate(d *effect.Decision, in controller.Input) bool {
 	refusal := in.Refusal(effect.VerbCreate)
-	if refusal == nil || r.latest == nil || !r.latest.unborn() {
+	if refusal == nil || r.latest == nil || !r.latest.isDraft() {
 		return false
 	}
-	c := conditions{list: slices.Clone(r.Status.Conditions), now: in.Now}
-	if _, timed := r.deadline(); timed {
-		c.progress(corev1.ConditionFalse, reasonCreateFailed, createFailed(r.latest.Name)+refusal.Err.Error())
+	c := conditionEditor{list: slices.Clone(r.Status.Conditions), now: in.Now}
+	if _, timed := r.progressDeadline(); timed {
+		c.setProgressing(corev1.ConditionFalse, reasonCreateFailed, createFailedPrefix(r.latest.Name)+refusal.Err.Error())
 	}
 	status := r.Status
 	status.Conditions = c.list
-	d.Status = r.writeStatus(&status, nil)
+	d.Status = r.statusWrite(&status, nil)
 	return true
 }
 
-// report adds the status write, and the wake-up for the progress deadline.
-func (r *release) report(d *effect.Decision, in controller.Input) {
-	status := r.counts()
-	c := conditions{list: slices.Clone(r.Status.Conditions), now: in.Now}
-	creating := r.latest != nil && r.latest.unborn()
-	if r.DeletionTimestamp == nil && !r.timedOut() {
-		r.noteMilestones(&c)
+// updateStatus adds the status write, and the wake-up for the progress deadline.
+func (r *reconciler) updateStatus(d *effect.Decision, in controller.Input) {
+	status := r.countReplicas()
+	c := conditionEditor{list: slices.Clone(r.Status.Conditions), now: in.Now}
+	creating := r.latest != nil && r.latest.isDraft()
+	if r.DeletionTimestamp == nil && !r.stepsTimedOut() {
+		r.recordLifecycleProgress(&c)
 	}
-	if int(status.AvailableReplicas) >= r.floor() {
+	if int(status.AvailableReplicas) >= r.minAvailable() {
 		c.set(appsv1.DeploymentAvailable, corev1.ConditionTrue, "MinimumReplicasAvailable", "Deployment has minimum availability.")
 	} else {
 		c.set(appsv1.DeploymentAvailable, corev1.ConditionFalse, "MinimumReplicasUnavailable", "Deployment does not have minimum availability.")
 	}
 	if r.DeletionTimestamp == nil && !r.Spec.Paused {
-		if !r.timedOut() {
-			d.Requeue(r.noteProgress(&c, &status))
+		if !r.stepsTimedOut() {
+			d.Requeue(r.updateProgressingCondition(&c, &status))
 		}
-		r.noteReplicaFailure(&c)
+		r.updateReplicaFailureCondition(&c)
 	}
 	if r.DeletionTimestamp == nil {
-		r.noteSteps(&c)
+		r.updateRolloutCondition(&c)
 	}
 	status.Conditions = c.list
 
-	write := r.writeStatus(&status, r.revisionNumber())
+	write := r.statusWrite(&status, r.revisionAnnotationChange())
 	if creating && write != nil {
 		d.Then(*write) // it tells of the new ReplicaSet, so it waits for it
 		return
 	}
 	d.Status = write
-	d.Coalesce = write != nil && len(d.Stages) == 0 && !r.complete(&status) && r.lagging() == nil
+	d.Coalesce = write != nil && len(d.Stages) == 0 && !r.isComplete(&status) && r.revisionWithStaleStatus() == nil
 }
 
-func (r *release) writeStatus(status *appsv1.DeploymentStatus, annotations map[string]string) *effect.Write {
+func (r *reconciler) statusWrite(status *appsv1.DeploymentStatus, annotations map[string]string) *effect.Write {
 	rest := *status
 	rest.TerminatingReplicas = r.Status.TerminatingReplicas
 	if annotations == nil && equality.Semantic.DeepEqual(&r.Status, &rest) && workload.SameCount(rest.TerminatingReplicas, status.TerminatingReplicas) {
@@ -87,27 +87,27 @@ func (r *release) writeStatus(status *appsv1.DeploymentStatus, annotations map[s
 	return new(effect.ChangeStatus(r.Deployment, &r.Status, status, annotations))
 }
 
-// revisionNumber returns the Deployment's revision annotation, if that has to change.
-func (r *release) revisionNumber() map[string]string {
-	if r.latest == nil || r.candidate != nil && r.candidate != r.latest || r.latest.annotation(revisionAnnotation) == r.Annotations[revisionAnnotation] {
+// revisionAnnotationChange returns the Deployment's revision annotation, if that has to change.
+func (r *reconciler) revisionAnnotationChange() map[string]string {
+	if r.latest == nil || r.canary != nil && r.canary != r.latest || r.latest.annotation(revisionAnnotation) == r.Annotations[revisionAnnotation] {
 		return nil
 	}
 	return map[string]string{revisionAnnotation: r.latest.annotation(revisionAnnotation)}
 }
 
-// reportCollision raises collisionCount, so that the template hashes to another name.
-func (r *release) reportCollision() *effect.Write {
+// incrementCollisionCount raises collisionCount, so that the template hashes to another name.
+func (r *reconciler) incrementCollisionCount() *effect.Write {
 	status := r.Status
 	status.CollisionCount = new(ptr.Deref(status.CollisionCount, 0) + 1)
-	return r.writeStatus(&status, nil)
+	return r.statusWrite(&status, nil)
 }
 
-func (r *release) counts() appsv1.DeploymentStatus {
+func (r *reconciler) countReplicas() appsv1.DeploymentStatus {
 	status := appsv1.DeploymentStatus{
 		ObservedGeneration: r.Generation, CollisionCount: r.Status.CollisionCount, TerminatingReplicas: new(int32),
 	}
 	wanted := 0
-	for _, rev := range r.all() {
+	for _, rev := range r.allRevisions() {
 		wanted += rev.size
 		status.Replicas += rev.Status.Replicas
 		status.ReadyReplicas += rev.Status.ReadyReplicas
@@ -126,37 +126,37 @@ func (r *release) counts() appsv1.DeploymentStatus {
 	return status
 }
 
-func (r *release) complete(status *appsv1.DeploymentStatus) bool {
+func (r *reconciler) isComplete(status *appsv1.DeploymentStatus) bool {
 	want := int32(r.replicas)
 	return status.ObservedGeneration >= r.Generation &&
 		status.Replicas == want && status.UpdatedReplicas == want && status.AvailableReplicas == want
 }
 
-func (r *release) deadline() (time.Duration, bool) {
+func (r *reconciler) progressDeadline() (time.Duration, bool) {
 	seconds := ptr.Deref(r.Spec.ProgressDeadlineSeconds, math.MaxInt32)
 	return time.Duration(seconds) * time.Second, seconds != math.MaxInt32
 }
 
-// noteMilestones records a pause, a resumption or a new ReplicaSet. Each restarts the deadline.
-func (r *release) noteMilestones(c *conditions) {
-	if _, timed := r.deadline(); !timed {
+// recordLifecycleProgress records a pause, a resumption or a new ReplicaSet. Each restarts the deadline.
+func (r *reconciler) recordLifecycleProgress(c *conditionEditor) {
+	if _, timed := r.progressDeadline(); !timed {
 		return
 	}
-	switch reason := c.progressReason(); {
-	case r.latest != nil && r.latest.unborn():
-		c.progress(corev1.ConditionTrue, reasonCreated, fmt.Sprintf("Created new replica set %q", r.latest.Name))
+	switch reason := c.progressingReason(); {
+	case r.latest != nil && r.latest.isDraft():
+		c.setProgressing(corev1.ConditionTrue, reasonCreated, fmt.Sprintf("Created new replica set %q", r.latest.Name))
 	case r.Spec.Paused && reason != reasonTimedOut:
-		c.progress(corev1.ConditionUnknown, reasonPaused, "Deployment is paused")
+		c.setProgressing(corev1.ConditionUnknown, reasonPaused, "Deployment is paused")
 	case !r.Spec.Paused && reason == reasonPaused:
-		c.progress(corev1.ConditionUnknown, reasonResumed, "Deployment is resumed")
+		c.setProgressing(corev1.ConditionUnknown, reasonResumed, "Deployment is resumed")
 	case r.latest != nil && reason == "":
-		c.progress(corev1.ConditionTrue, reasonFound, fmt.Sprintf("Found new replica set %q", r.latest.Name))
+		c.setProgressing(corev1.ConditionTrue, reasonFound, fmt.Sprintf("Found new replica set %q", r.latest.Name))
 	}
 }
 
-// noteProgress keeps the Progressing condition, and returns when its deadline runs out.
-func (r *release) noteProgress(c *conditions, status *appsv1.DeploymentStatus) (wake time.Time) {
-	deadline, timed := r.deadline()
+// updateProgressingCondition keeps the Progressing condition, and returns when its deadline runs out.
+func (r *reconciler) updateProgressingCondition(c *conditionEditor, status *appsv1.DeploymentStatus) (wake time.Time) {
+	deadline, timed := r.progressDeadline()
 	if !timed {
 		c.remove(appsv1.DeploymentProgressing)
 		return time.Time{}
@@ -166,54 +166,54 @@ func (r *release) noteProgress(c *conditions, status *appsv1.DeploymentStatus) (
 		subject = fmt.Sprintf("ReplicaSet %q", r.latest.Name)
 	}
 	switch {
-	case c.progressReason() == reasonComplete && status.Replicas == status.UpdatedReplicas:
+	case c.progressingReason() == reasonComplete && status.Replicas == status.UpdatedReplicas:
 		// Scaling, or the loss of a pod, is no new rollout.
-	case r.complete(status):
-		c.progress(corev1.ConditionTrue, reasonComplete, subject+" has successfully progressed.")
-	case advanced(&r.Status, status), r.stepsKeepTime() && c.progressIsOver():
-		c.renew(appsv1.DeploymentProgressing, corev1.ConditionTrue, reasonProgressing, subject+" is progressing.")
+	case r.isComplete(status):
+		c.setProgressing(corev1.ConditionTrue, reasonComplete, subject+" has successfully progressed.")
+	case madeProgress(&r.Status, status), r.stepsOwnDeadline() && c.isCompleteOrTimedOut():
+		c.overwrite(appsv1.DeploymentProgressing, corev1.ConditionTrue, reasonProgressing, subject+" is progressing.")
 	}
-	if c.progressReason() == "" || c.progressIsOver() || r.stepsKeepTime() {
+	if c.progressingReason() == "" || c.isCompleteOrTimedOut() || r.stepsOwnDeadline() {
 		return time.Time{}
 	}
 	due := c.find(appsv1.DeploymentProgressing).LastUpdateTime.Add(deadline)
 	if c.now.After(due) {
-		c.progress(corev1.ConditionFalse, reasonTimedOut, subject+" has timed out progressing.")
+		c.setProgressing(corev1.ConditionFalse, reasonTimedOut, subject+" has timed out progressing.")
 		return time.Time{}
 	}
 	// The stored time is rounded down to a second.
 	return due.Add(time.Second)
 }
 
-// stepsKeepTime reports whether the deadline is the rollout's affair, which knows of pauses.
-func (r *release) stepsKeepTime() bool {
+// stepsOwnDeadline reports whether the deadline is the rollout's affair, which knows of pauses.
+func (r *reconciler) stepsOwnDeadline() bool {
 	return r.steps != nil && r.steps.OwnsDeadline()
 }
 
-func (r *release) timedOut() bool { return r.steps != nil && r.steps.TimedOut() }
+func (r *reconciler) stepsTimedOut() bool { return r.steps != nil && r.steps.TimedOut() }
 
-// noteSteps shows the rollout, and its failure in the one way that "kubectl rollout status" understands.
-func (r *release) noteSteps(c *conditions) {
+// updateRolloutCondition shows the rollout, and its failure in the one way that "kubectl rollout status" understands.
+func (r *reconciler) updateRolloutCondition(c *conditionEditor) {
 	if r.steps == nil {
 		c.remove(rollout.ConditionType)
 		return
 	}
 	status, reason, message := r.steps.Condition()
-	if r.timedOut() {
-		c.progress(corev1.ConditionFalse, reasonTimedOut, message)
+	if r.stepsTimedOut() {
+		c.setProgressing(corev1.ConditionFalse, reasonTimedOut, message)
 	}
 	if old := c.find(rollout.ConditionType); old == nil || old.Reason != reason || old.Message != message {
-		c.renew(rollout.ConditionType, status, reason, message)
+		c.overwrite(rollout.ConditionType, status, reason, message)
 	}
 }
 
-func advanced(from, to *appsv1.DeploymentStatus) bool {
+func madeProgress(from, to *appsv1.DeploymentStatus) bool {
 	return to.UpdatedReplicas > from.UpdatedReplicas || to.Replicas-to.UpdatedReplicas < from.Replicas-from.UpdatedReplicas ||
 		to.ReadyReplicas > from.ReadyReplicas || to.AvailableReplicas > from.AvailableReplicas
 }
 
-// noteReplicaFailure passes on a ReplicaSet's failure, the latest one's before any other.
-func (r *release) noteReplicaFailure(c *conditions) {
+// updateReplicaFailureCondition passes on a ReplicaSet's failure, the latest one's before any other.
+func (r *reconciler) updateReplicaFailureCondition(c *conditionEditor) {
 	sets := r.old
 	if r.latest != nil {
 		sets = append([]*revision{r.latest}, r.old...)
@@ -221,7 +221,7 @@ func (r *release) noteReplicaFailure(c *conditions) {
 	for _, rev := range sets {
 		for _, failure := range rev.Status.Conditions {
 			if failure.Type == appsv1.ReplicaSetReplicaFailure {
-				dated := conditions{list: c.list, now: failure.LastTransitionTime.Time}
+				dated := conditionEditor{list: c.list, now: failure.LastTransitionTime.Time}
 				dated.set(appsv1.DeploymentReplicaFailure, failure.Status, failure.Reason, failure.Message)
 				c.list = dated.list
 				return

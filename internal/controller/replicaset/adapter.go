@@ -31,7 +31,7 @@ func (a adapter) Spec(object cluster.Object) workload.Spec {
 
 // Counts takes every pod to be updated, because a change of the template replaces no pod.
 func (adapter) Counts(object cluster.Object) workload.Counts {
-	s := setOf(object)
+	s := asReplicaSet(object)
 	return workload.Counts{
 		Wanted:             s.replicas,
 		Total:              s.status.Replicas,
@@ -42,7 +42,7 @@ func (adapter) Counts(object cluster.Object) workload.Counts {
 }
 
 func (adapter) Bounds(object cluster.Object) (floor, ceiling int) {
-	replicas := int(setOf(object).replicas)
+	replicas := int(asReplicaSet(object).replicas)
 	return replicas, replicas
 }
 

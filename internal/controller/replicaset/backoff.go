@@ -12,26 +12,26 @@ import (
 )
 
 const (
-	// quickFailure is how soon after its creation a pod must fail to count as failing at once.
-	quickFailure = time.Minute
+	// earlyFailureWindow is how soon after its creation a pod must fail to count as failing at once.
+	earlyFailureWindow = time.Minute
 
-	firstHold = time.Second
-	lastHold  = 5 * time.Minute
-	// streakMemory is how long after its last hold a streak still counts.
-	streakMemory = 2 * lastHold
+	initialBackoff = time.Second
+	maxBackoff     = 5 * time.Minute
+	// backoffResetAfter is how long after its last hold a streak still counts.
+	backoffResetAfter = 2 * maxBackoff
 )
 
-// failureStreak is a run of replacements that all failed at once.
-type failureStreak struct {
+// failedPodBackoff is a run of replacements that all failed at once.
+type failedPodBackoff struct {
 	rounds    int
 	until     time.Time
 	cause     string
 	announced bool
 }
 
-// noteOutcome lengthens the owner's streak when a pod fails at once, and ends it
+// updateBackoff lengthens the owner's streak when a pod fails at once, and ends it
 // when one becomes ready.
-func (c *Controller) noteOutcome(change cluster.Change) {
+func (c *Controller) updateBackoff(change cluster.Change) {
 	old, pod := cluster.Versions[*cluster.Pod](change)
 	if old == nil || pod == nil {
 		return
@@ -41,38 +41,38 @@ func (c *Controller) noteOutcome(change cluster.Change) {
 		return
 	}
 	if pod.Ready && !old.Ready {
-		delete(c.failures, owner.UID)
+		delete(c.backoffs, owner.UID)
 	}
 	failedAtOnce := old.Active() && !old.Ready && pod.Phase == corev1.PodFailed && pod.Deletion == nil &&
-		change.At.Sub(pod.Created.Time()) < quickFailure
-	streak := c.failures[owner.UID]
+		change.At.Sub(pod.Created.Time()) < earlyFailureWindow
+	streak := c.backoffs[owner.UID]
 	// Pods that fail during a hold were made in the round that caused it.
 	if !failedAtOnce || change.At.Before(streak.until) ||
 		c.view.Get(cluster.Ref{Kind: c.kind, Namespace: pod.GetNamespace(), Name: owner.Name}) == nil {
 		return
 	}
-	if change.At.Sub(streak.until) > streakMemory {
+	if change.At.Sub(streak.until) > backoffResetAfter {
 		streak.rounds = 0
 	}
-	c.failures[owner.UID] = failureStreak{
+	c.backoffs[owner.UID] = failedPodBackoff{
 		rounds: streak.rounds + 1,
-		until:  change.At.Add(controller.Backoff(firstHold, lastHold, streak.rounds+1)),
+		until:  change.At.Add(controller.Backoff(initialBackoff, maxBackoff, streak.rounds+1)),
 		cause:  fmt.Sprintf("pod %s failed at once (%s)", pod.Name, pod.Failure),
 	}
 }
 
-// holdBack reports whether the set must wait before it creates pods, and says why.
-func (c *Controller) holdBack(d *effect.Decision, s set, now time.Time) bool {
-	streak := c.failures[s.object.GetUID()]
+// waitForBackoff reports whether the set must wait before it creates pods, and says why.
+func (c *Controller) waitForBackoff(d *effect.Decision, s replicaSet, now time.Time) bool {
+	streak := c.backoffs[s.object.GetUID()]
 	if !now.Before(streak.until) {
 		return false
 	}
 	d.Requeue(streak.until)
 	if !streak.announced {
-		hold := controller.Backoff(firstHold, lastHold, streak.rounds)
+		hold := controller.Backoff(initialBackoff, maxBackoff, streak.rounds)
 		d.Events = append(d.Events, effect.Warning(s.object, "FailedPodBackoff", fmt.Sprintf("Waiting %s to create pods, because %s", hold, streak.cause)))
 		streak.announced = true
-		c.failures[s.object.GetUID()] = streak
+		c.backoffs[s.object.GetUID()] = streak
 	}
 	return true
 }

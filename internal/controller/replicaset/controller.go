@@ -13,21 +13,21 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// maxChanges is how many pods one decision creates or deletes.
-const maxChanges = 500
+// burstReplicas is how many pods one decision creates or deletes.
+const burstReplicas = 500
 
 // Controller serves one of the two kinds.
 type Controller struct {
 	kind     cluster.Kind
 	view     *cluster.View
 	gates    controller.Gates
-	failures map[types.UID]failureStreak
-	tallies  map[types.UID]*tally
+	backoffs map[types.UID]failedPodBackoff
+	counts   map[types.UID]*podCounts
 }
 
 // New returns the controller for KindReplicaSet or KindReplicationController.
 func New(kind cluster.Kind, view *cluster.View, gates controller.Gates) *Controller {
-	return &Controller{kind: kind, view: view, gates: gates, failures: map[types.UID]failureStreak{}, tallies: map[types.UID]*tally{}}
+	return &Controller{kind: kind, view: view, gates: gates, backoffs: map[types.UID]failedPodBackoff{}, counts: map[types.UID]*podCounts{}}
 }
 
 // Name implements controller.Controller.
@@ -44,30 +44,30 @@ func (c *Controller) Watches() []cluster.Kind {
 }
 
 // Observe implements controller.Controller.
-func (c *Controller) Observe(change cluster.Change, marks *effect.Queue) {
+func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 	switch {
 	case change.Kind == c.kind && change.New == nil:
-		delete(c.failures, change.Old.GetUID())
-		delete(c.tallies, change.Old.GetUID())
+		delete(c.backoffs, change.Old.GetUID())
+		delete(c.counts, change.Old.GetUID())
 	case change.Kind == c.kind:
-		marks.Add(change.Ref())
-	case change.Kind == cluster.KindPod && matters(cluster.Versions[*cluster.Pod](change)):
+		queue.Add(change.Ref())
+	case change.Kind == cluster.KindPod && affectsCounts(cluster.Versions[*cluster.Pod](change)):
 		old, pod := cluster.Versions[*cluster.Pod](change)
-		c.recount(old, -1)
-		c.recount(pod, 1)
+		c.adjustCounts(old, -1)
+		c.adjustCounts(pod, 1)
 		if c.kind == cluster.KindReplicaSet {
-			workload.MarkOwners(change, marks, c.kind, &c.view.ReplicaSets, replicaSetSelector)
+			workload.MarkOwners(change, queue, c.kind, &c.view.ReplicaSets, replicaSetSelector)
 		} else {
-			workload.MarkOwners(change, marks, c.kind, &c.view.ReplicationControllers, replicationControllerSelector)
+			workload.MarkOwners(change, queue, c.kind, &c.view.ReplicationControllers, replicationControllerSelector)
 		}
 		if c.gates.FailedPodBackoff {
-			c.noteOutcome(change)
+			c.updateBackoff(change)
 		}
 	}
 }
 
-// matters reports whether a pod's change can alter its owner's counts.
-func matters(old, current *cluster.Pod) bool {
+// affectsCounts reports whether a pod's change can alter its owner's counts.
+func affectsCounts(old, current *cluster.Pod) bool {
 	return old == nil || current == nil || old.Shape != current.Shape ||
 		old.Ready != current.Ready || old.ReadyChanged != current.ReadyChanged ||
 		old.Active() != current.Active() || old.Pending() != current.Pending() || old.Terminating() != current.Terminating()
@@ -80,15 +80,15 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	if object == nil {
 		return d
 	}
-	s := setOf(object)
-	count := c.tallyOf(s)
+	s := asReplicaSet(object)
+	count := c.countsFor(s)
 	available, next := count.available(in.Now)
 	d.Requeue(next)
 	activePods := func(selected bool) []*cluster.Pod {
 		return slices.DeleteFunc(slices.Clone(c.view.Pods.ControlledBy(s.object)), func(pod *cluster.Pod) bool { return !pod.Active() || count.selects(pod) != selected })
 	}
 	if s.object.GetDeletionTimestamp() == nil {
-		if count.strays > 0 {
+		if count.unselected > 0 {
 			workload.Release(&d, s.object, activePods(false))
 		}
 		workload.Adopt(&d, s.object, &c.view.Pods, func(pod *cluster.Pod) bool { return pod.Active() && count.selects(pod) })
@@ -98,25 +98,25 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	switch {
 	case len(d.Stages) > 0 || s.object.GetDeletionTimestamp() != nil:
 	case missing > 0:
-		c.grow(&d, s, workload.Room(&d, s.object, c.gates, min(missing, maxChanges), int(count.pending)), in)
+		c.scaleUp(&d, s, workload.Room(&d, s.object, c.gates, min(missing, burstReplicas), int(count.pending)), in)
 	case missing < 0:
 		var deletes []effect.Write
-		for _, pod := range c.victims(s, activePods(true), min(-missing, maxChanges), in.Now) {
+		for _, pod := range c.podsToDelete(s, activePods(true), min(-missing, burstReplicas), in.Now) {
 			deletes = append(deletes, workload.DeletePod(s.object, pod))
 		}
 		d.Then(deletes...)
 	}
 
 	if workload.ShouldReport(&d, in) {
-		d.Status = s.writeStatus(nextStatus(s, count, available, in))
+		d.Status = s.statusWrite(calculateStatus(s, count, available, in))
 		d.Coalesce = d.Status != nil && len(d.Stages) == 0 && (available < s.replicas || count.terminating > 0) &&
 			s.status.ObservedGeneration == s.object.GetGeneration()
 	}
 	return d
 }
 
-func (c *Controller) grow(d *effect.Decision, s set, count int, in controller.Input) {
-	if c.holdBack(d, s, in.Now) || s.template == nil {
+func (c *Controller) scaleUp(d *effect.Decision, s replicaSet, count int, in controller.Input) {
+	if c.waitForBackoff(d, s, in.Now) || s.template == nil {
 		return
 	}
 	namer := workload.NewNamer(&c.view.Pods, in.Rand)

@@ -8,12 +8,12 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// keepSpread picks victims one at a time: of the ranked pods that are worth least,
+// pickKeepingSpread picks victims one at a time: of the ranked pods that are worth least,
 // the one in the most crowded domains, and among those the first.
-func keepSpread(view *cluster.View, ranked, family []*cluster.Pod, count int, byWorth func(a, b *cluster.Pod) int) []*cluster.Pod {
-	crowds := newCrowds(view, spreadLabels(ranked[0].Spec()))
+func pickKeepingSpread(view *cluster.View, ranked, family []*cluster.Pod, count int, byWorth func(a, b *cluster.Pod) int) []*cluster.Pod {
+	crowds := newDomainCounts(view, topologyKeys(ranked[0].Spec()))
 	for _, pod := range family {
-		for _, crowd := range crowds.around(pod) {
+		for _, crowd := range crowds.countersFor(pod) {
 			*crowd++
 		}
 	}
@@ -23,7 +23,7 @@ func keepSpread(view *cluster.View, ranked, family []*cluster.Pod, count int, by
 	}
 	candidates := make([]candidate, len(ranked))
 	for i, pod := range ranked {
-		candidates[i] = candidate{pod, crowds.around(pod)}
+		candidates[i] = candidate{pod, crowds.countersFor(pod)}
 	}
 	victims := make([]*cluster.Pod, 0, count)
 	for len(victims) < count {
@@ -42,9 +42,9 @@ func keepSpread(view *cluster.View, ranked, family []*cluster.Pod, count int, by
 	return victims
 }
 
-// spreadLabels are the node labels over which a pod spreads, the weightiest first:
+// topologyKeys are the node labels over which a pod spreads, the weightiest first:
 // its required constraints, its preferred ones, and then what the scheduler does by default.
-func spreadLabels(spec *corev1.PodSpec) []string {
+func topologyKeys(spec *corev1.PodSpec) []string {
 	var required, preferred []string
 	for _, constraint := range spec.TopologySpreadConstraints {
 		if constraint.WhenUnsatisfiable == corev1.DoNotSchedule {
@@ -56,26 +56,26 @@ func spreadLabels(spec *corev1.PodSpec) []string {
 	return slices.Concat(required, preferred, []string{corev1.LabelTopologyZone, corev1.LabelHostname})
 }
 
-// crowds counts pods in each domain of each label. Nodes without a label form one domain.
-type crowds struct {
+// domainCounts counts pods in each domain of each label. Nodes without a label form one domain.
+type domainCounts struct {
 	view   *cluster.View
-	labels []string
+	keys   []string
 	counts []map[string]*int
 }
 
-func newCrowds(view *cluster.View, labels []string) crowds {
-	c := crowds{view: view, labels: labels}
+func newDomainCounts(view *cluster.View, labels []string) domainCounts {
+	c := domainCounts{view: view, keys: labels}
 	for range labels {
 		c.counts = append(c.counts, map[string]*int{})
 	}
 	return c
 }
 
-// around returns the counters of the pod's domains, one for each label.
-func (c crowds) around(pod *cluster.Pod) []*int {
+// countersFor returns the counters of the pod's domains, one for each label.
+func (c domainCounts) countersFor(pod *cluster.Pod) []*int {
 	node := c.view.Node(pod.NodeName)
-	counters := make([]*int, len(c.labels))
-	for i, label := range c.labels {
+	counters := make([]*int, len(c.keys))
+	for i, label := range c.keys {
 		var domain string
 		if node != nil {
 			domain = node.Labels[label]

@@ -11,7 +11,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-func nextStatus(s set, count *tally, available int32, in controller.Input) appsv1.ReplicaSetStatus {
+func calculateStatus(s replicaSet, count *podCounts, available int32, in controller.Input) appsv1.ReplicaSetStatus {
 	status := appsv1.ReplicaSetStatus{
 		Replicas:             count.active,
 		FullyLabeledReplicas: count.fullyLabeled,
@@ -24,14 +24,14 @@ func nextStatus(s set, count *tally, available int32, in controller.Input) appsv
 	isFailure := func(c appsv1.ReplicaSetCondition) bool { return c.Type == appsv1.ReplicaSetReplicaFailure }
 	if status.Replicas == s.replicas || in.WroteLastTime && in.Failure == nil {
 		status.Conditions = slices.DeleteFunc(status.Conditions, isFailure)
-	} else if failure := failureCondition(in); failure != nil && !slices.ContainsFunc(status.Conditions, isFailure) {
+	} else if failure := replicaFailureCondition(in); failure != nil && !slices.ContainsFunc(status.Conditions, isFailure) {
 		// The first message stands. Each names another pod, and would be a write of its own.
 		status.Conditions = append(status.Conditions, *failure)
 	}
 	return status
 }
 
-func failureCondition(in controller.Input) *appsv1.ReplicaSetCondition {
+func replicaFailureCondition(in controller.Input) *appsv1.ReplicaSetCondition {
 	condition := &appsv1.ReplicaSetCondition{
 		Type: appsv1.ReplicaSetReplicaFailure, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(in.Now),
 	}

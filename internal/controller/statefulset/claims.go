@@ -18,26 +18,26 @@ import (
 // The set never deletes a claim itself. It gives the claim an owner, the set or a pod
 // that is scaled away, and the garbage collector does the rest.
 
-func (s *set) claimName(template string, ordinal int) string {
+func (s *reconciler) claimName(template string, ordinal int) string {
 	return template + "-" + s.podName(ordinal)
 }
 
-func (s *set) deletesWhenScaled() bool {
+func (s *reconciler) deletesClaimsWhenScaled() bool {
 	policy := s.Spec.PersistentVolumeClaimRetentionPolicy
 	return policy != nil && policy.WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType
 }
 
-// keeper returns the owner of the claims that are in use, or nil if they outlive the set.
-func (s *set) keeper() *metav1.OwnerReference {
+// defaultClaimOwner returns the owner of the claims that are in use, or nil if they outlive the set.
+func (s *reconciler) defaultClaimOwner() *metav1.OwnerReference {
 	if policy := s.Spec.PersistentVolumeClaimRetentionPolicy; policy != nil && policy.WhenDeleted == appsv1.DeletePersistentVolumeClaimRetentionPolicyType {
 		return new(workload.ControllerRef(s.StatefulSet))
 	}
 	return nil
 }
 
-// claimsFor returns the creates of an ordinal's missing claims, and what keeps a new pod
+// missingClaims returns the creates of an ordinal's missing claims, and what keeps a new pod
 // from using the others: a claim that is being deleted, or is about to be with its last pod.
-func (s *set) claimsFor(ordinal int) (creates []effect.Write, obstacle effect.Reason) {
+func (s *reconciler) missingClaims(ordinal int) (creates []effect.Write, obstacle effect.Reason) {
 	ofLastPod := func(owner metav1.OwnerReference) bool {
 		return cluster.KindPod.MatchesOwner(&owner) && owner.Name == s.podName(ordinal)
 	}
@@ -53,13 +53,13 @@ func (s *set) claimsFor(ordinal int) (creates []effect.Write, obstacle effect.Re
 	return creates, obstacle
 }
 
-func (s *set) createClaim(template *corev1.PersistentVolumeClaim, ordinal int) effect.Write {
+func (s *reconciler) createClaim(template *corev1.PersistentVolumeClaim, ordinal int) effect.Write {
 	claim := template.DeepCopy()
 	claim.Name, claim.Namespace, claim.Status = s.claimName(template.Name, ordinal), s.Namespace, corev1.PersistentVolumeClaimStatus{}
 	claim.Labels = map[string]string{}
 	maps.Copy(claim.Labels, template.Labels)
 	maps.Copy(claim.Labels, s.Spec.Selector.MatchLabels)
-	if keeper := s.keeper(); keeper != nil && cluster.ControllerOf(claim) == nil {
+	if keeper := s.defaultClaimOwner(); keeper != nil && cluster.ControllerOf(claim) == nil {
 		claim.OwnerReferences = append(claim.OwnerReferences, *keeper)
 	}
 	const subject = "Create Claim %s%s Pod %s in StatefulSet %s "
@@ -68,18 +68,18 @@ func (s *set) createClaim(template *corev1.PersistentVolumeClaim, ordinal int) e
 		effect.Warning(s.StatefulSet, "FailedCreate", fmt.Sprintf(subject+"failed error: ", claim.Name, " for", s.podName(ordinal), s.Name)))
 }
 
-// handOverClaims makes a pod that is scaled away the owner of its claims, if the policy says so.
-func (s *set) handOverClaims(d *effect.Decision, pod member) []effect.Write {
-	if s.inRange(pod.ordinal) || !s.deletesWhenScaled() {
+// transferClaimsToPod makes a pod that is scaled away the owner of its claims, if the policy says so.
+func (s *reconciler) transferClaimsToPod(d *effect.Decision, pod ordinalPod) []effect.Write {
+	if s.inRange(pod.ordinal) || !s.deletesClaimsWhenScaled() {
 		return nil
 	}
-	return s.ownClaims(d, pod, &metav1.OwnerReference{
+	return s.setClaimOwners(d, pod, &metav1.OwnerReference{
 		APIVersion: "v1", Kind: cluster.KindPod.String(), Name: pod.Name, UID: pod.UID, Controller: new(true), BlockOwnerDeletion: new(true),
 	})
 }
 
-// ownClaims gives a pod's claims the wanted owner, or none, in place of the set and the pod.
-func (s *set) ownClaims(d *effect.Decision, pod member, wanted *metav1.OwnerReference) []effect.Write {
+// setClaimOwners gives a pod's claims the wanted owner, or none, in place of the set and the pod.
+func (s *reconciler) setClaimOwners(d *effect.Decision, pod ordinalPod, wanted *metav1.OwnerReference) []effect.Write {
 	var writes []effect.Write
 	for i := range s.Spec.VolumeClaimTemplates {
 		claim := s.view.Claims.Get(s.Namespace, s.claimName(s.Spec.VolumeClaimTemplates[i].Name, pod.ordinal))
@@ -93,15 +93,15 @@ func (s *set) ownClaims(d *effect.Decision, pod member, wanted *metav1.OwnerRefe
 			d.Events = append(d.Events, effect.Warning(s.StatefulSet, "ConflictingController",
 				fmt.Sprintf("PersistentVolumeClaim %s is controlled by %s %s, so the retention policy does not apply to it", claim.Name, rival.Kind, rival.Name)))
 		}
-		writes = append(writes, changeOwner(claim, ours, owner)...)
+		writes = append(writes, replaceOwner(claim, ours, owner)...)
 	}
 	return writes
 }
 
-// releaseClaims lets go of the claims left by earlier scale-downs, once the policy says
+// releaseUnusedClaims lets go of the claims left by earlier scale-downs, once the policy says
 // that they outlive the set. They have no pod through which they would be found.
-func (s *set) releaseClaims() []effect.Write {
-	if s.keeper() != nil {
+func (s *reconciler) releaseUnusedClaims() []effect.Write {
+	if s.defaultClaimOwner() != nil {
 		return nil
 	}
 	var writes []effect.Write
@@ -111,14 +111,14 @@ func (s *set) releaseClaims() []effect.Write {
 			return s.claimName(t.Name, ordinal) == claim.Name
 		})
 		if fromTemplate && s.view.Pods.Get(s.Namespace, s.podName(ordinal)) == nil {
-			writes = append(writes, changeOwner(claim, func(owner metav1.OwnerReference) bool { return owner.UID == s.UID }, nil)...)
+			writes = append(writes, replaceOwner(claim, func(owner metav1.OwnerReference) bool { return owner.UID == s.UID }, nil)...)
 		}
 	}
 	return writes
 }
 
-// changeOwner returns the one write, if any, that replaces our references with the wanted one.
-func changeOwner(claim *corev1.PersistentVolumeClaim, ours func(metav1.OwnerReference) bool, wanted *metav1.OwnerReference) []effect.Write {
+// replaceOwner returns the one write, if any, that replaces our references with the wanted one.
+func replaceOwner(claim *corev1.PersistentVolumeClaim, ours func(metav1.OwnerReference) bool, wanted *metav1.OwnerReference) []effect.Write {
 	var owners []metav1.OwnerReference
 	upToDate := wanted == nil
 	stale := false

@@ -37,32 +37,32 @@ func (*Controller) Watches() []cluster.Kind {
 func selectorOf(set *appsv1.StatefulSet) labels.Selector { return workload.Selector(set.Spec.Selector) }
 
 // Observe implements controller.Controller.
-func (c *Controller) Observe(change cluster.Change, marks *effect.Queue) {
+func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 	key := change.Ref()
 	switch change.Kind {
 	case cluster.KindStatefulSet:
-		marks.Add(key)
+		queue.Add(key)
 	case cluster.KindControllerRevision:
 		c.history.Observe(change)
-		workload.MarkOwners(change, marks, cluster.KindStatefulSet, &c.view.StatefulSets, selectorOf)
+		workload.MarkOwners(change, queue, cluster.KindStatefulSet, &c.view.StatefulSets, selectorOf)
 	case cluster.KindPod:
-		workload.MarkOwners(change, marks, cluster.KindStatefulSet, &c.view.StatefulSets, selectorOf)
+		workload.MarkOwners(change, queue, cluster.KindStatefulSet, &c.view.StatefulSets, selectorOf)
 		// Someone else's pod may have been holding one of a set's names.
 		if stem, _, ok := splitOrdinal(key.Name); ok && change.New == nil {
-			c.markIfSet(key.Namespace, stem, marks)
+			c.enqueueIfExists(key.Namespace, stem, queue)
 		}
 	default:
 		// A claim is named TEMPLATE-SET-ORDINAL, and either name may have dashes in it.
 		for stem, _, more := splitOrdinal(key.Name); more; {
 			_, stem, more = strings.Cut(stem, "-")
-			c.markIfSet(key.Namespace, stem, marks)
+			c.enqueueIfExists(key.Namespace, stem, queue)
 		}
 	}
 }
 
-func (c *Controller) markIfSet(namespace, name string, marks *effect.Queue) {
+func (c *Controller) enqueueIfExists(namespace, name string, queue *effect.Queue) {
 	if set := c.view.StatefulSets.Get(namespace, name); set != nil {
-		marks.Add(cluster.RefOf(set))
+		queue.Add(cluster.RefOf(set))
 	}
 }
 
@@ -90,20 +90,20 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 		return d
 	}
 
-	s := newSet(object, c.view, c.gates, revisions, pods, in)
+	s := newReconciler(object, c.view, c.gates, revisions, pods, in)
 	if object.DeletionTimestamp == nil {
 		s.steps = c.history.Rollout(owner, revisions, object.Status.CurrentRevision, in.Now)
-		if s.adoptGoal(); s.steps != nil && !s.advance(&d, in.Now) {
+		if s.loadGoal(); s.steps != nil && !s.advanceSteps(&d, in.Now) {
 			return d
 		}
-		s.converge(&d)
+		s.reconcilePods(&d)
 		if len(d.Stages) == 0 {
-			d.Then(s.prune()...)
+			d.Then(s.pruneHistory()...)
 		}
 		if len(d.Stages) == 0 && s.steps == nil {
 			c.history.Forget(&d, revisions)
 		}
 	}
-	s.report(&d, in)
+	s.updateStatus(&d, in)
 	return d
 }

@@ -6,30 +6,30 @@ import (
 	"strings"
 )
 
-// ordinals is a set of them, which costs little however many there are. It lists,
+// ordinalSet is a set of them, which costs little however many there are. It lists,
 // in rising order, where each run starts and the first ordinal after it.
-type ordinals []int
+type ordinalSet []int
 
-func between(from, end int) ordinals {
+func ordinalRange(from, end int) ordinalSet {
 	if from >= end {
 		return nil
 	}
-	return ordinals{from, end}
+	return ordinalSet{from, end}
 }
 
-func (o ordinals) has(ordinal int) bool {
+func (o ordinalSet) has(ordinal int) bool {
 	edges, _ := slices.BinarySearch(o, ordinal+1)
 	return edges%2 == 1
 }
 
-func (o ordinals) size() (count int) {
+func (o ordinalSet) size() (count int) {
 	for run := range slices.Chunk(o, 2) {
 		count += run[1] - run[0]
 	}
 	return count
 }
 
-func (o ordinals) combine(other ordinals, keep func(here, there bool) bool) (result ordinals) {
+func (o ordinalSet) combine(other ordinalSet, keep func(here, there bool) bool) (result ordinalSet) {
 	for _, edge := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(o, other)))) {
 		if inside := len(result)%2 == 1; keep(o.has(edge), other.has(edge)) != inside {
 			result = append(result, edge)
@@ -38,29 +38,29 @@ func (o ordinals) combine(other ordinals, keep func(here, there bool) bool) (res
 	return result
 }
 
-func (o ordinals) with(other ordinals) ordinals {
+func (o ordinalSet) union(other ordinalSet) ordinalSet {
 	return o.combine(other, func(here, there bool) bool { return here || there })
 }
 
-func (o ordinals) within(other ordinals) ordinals {
+func (o ordinalSet) intersection(other ordinalSet) ordinalSet {
 	return o.combine(other, func(here, there bool) bool { return here && there })
 }
 
-func (o ordinals) without(other ordinals) ordinals {
+func (o ordinalSet) difference(other ordinalSet) ordinalSet {
 	return o.combine(other, func(here, there bool) bool { return here && !there })
 }
 
-func (o ordinals) highest(count int) ordinals {
+func (o ordinalSet) highest(count int) ordinalSet {
 	for i := len(o) - 2; i >= 0; i -= 2 {
 		if count -= o[i+1] - o[i]; count <= 0 {
-			return o.within(between(o[i]-count, o[len(o)-1]))
+			return o.intersection(ordinalRange(o[i]-count, o[len(o)-1]))
 		}
 	}
 	return o
 }
 
 // String is the stored form: "2,7-9".
-func (o ordinals) String() string {
+func (o ordinalSet) String() string {
 	var runs []string
 	for run := range slices.Chunk(o, 2) {
 		text := strconv.Itoa(run[0])
@@ -73,7 +73,7 @@ func (o ordinals) String() string {
 }
 
 // parseOrdinals passes over what it cannot read, which is then chosen afresh.
-func parseOrdinals(text string) (o ordinals) {
+func parseOrdinals(text string) (o ordinalSet) {
 	for run := range strings.SplitSeq(text, ",") {
 		from, to, isRange := strings.Cut(run, "-")
 		if !isRange {
@@ -82,7 +82,7 @@ func parseOrdinals(text string) (o ordinals) {
 		first, firstErr := strconv.Atoi(from)
 		last, lastErr := strconv.Atoi(to)
 		if firstErr == nil && lastErr == nil {
-			o = o.with(between(first, last+1))
+			o = o.union(ordinalRange(first, last+1))
 		}
 	}
 	return o

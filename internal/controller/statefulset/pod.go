@@ -12,7 +12,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-func (s *set) newPod(ordinal int) *corev1.Pod {
+func (s *reconciler) newPod(ordinal int) *corev1.Pod {
 	revision := s.revisionFor(ordinal)
 	pod := workload.NewPod(s.StatefulSet, revision.Template)
 	pod.Name = s.podName(ordinal)
@@ -35,36 +35,36 @@ func (s *set) newPod(ordinal int) *corev1.Pod {
 	return pod
 }
 
-// repairs returns the writes that mend what the set already has: identity labels, the
+// repairIdentityAndClaims returns the writes that mend what the set already has: identity labels, the
 // claims of pods that have yet to start, and the owners of claims.
-func (s *set) repairs(d *effect.Decision) []effect.Write {
-	writes := s.releaseClaims()
-	for _, pod := range s.wanted {
+func (s *reconciler) repairIdentityAndClaims(d *effect.Decision) []effect.Write {
+	writes := s.releaseUnusedClaims()
+	for _, pod := range s.replicas {
 		if pod.Active() && pod.GetLabels()[appsv1.StatefulSetPodNameLabel] != pod.Name {
 			identity := map[string]string{appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: strconv.Itoa(pod.ordinal)}
-			writes = append(writes, s.reporting(effect.Patch(pod.Pod, effect.Changes{Labels: effect.SetAll(identity)}), "Update", pod.Name))
+			writes = append(writes, s.withPodEvents(effect.Patch(pod.Pod, effect.Changes{Labels: effect.SetAll(identity)}), "Update", pod.Name))
 		}
 		if pod.Active() && pod.Phase == corev1.PodPending {
-			missing, _ := s.claimsFor(pod.ordinal)
+			missing, _ := s.missingClaims(pod.ordinal)
 			writes = append(writes, missing...)
 		}
-		writes = append(writes, s.ownClaims(d, pod, s.keeper())...)
+		writes = append(writes, s.setClaimOwners(d, pod, s.defaultClaimOwner())...)
 	}
-	for _, pod := range s.surplus {
-		if s.deletesWhenScaled() && pod.Deletion != nil {
-			writes = append(writes, s.handOverClaims(d, pod)...)
-		} else if !s.deletesWhenScaled() {
-			writes = append(writes, s.ownClaims(d, pod, s.keeper())...)
+	for _, pod := range s.condemned {
+		if s.deletesClaimsWhenScaled() && pod.Deletion != nil {
+			writes = append(writes, s.transferClaimsToPod(d, pod)...)
+		} else if !s.deletesClaimsWhenScaled() {
+			writes = append(writes, s.setClaimOwners(d, pod, s.defaultClaimOwner())...)
 		}
 	}
 	return writes
 }
 
-func (s *set) events(verb, pod string) (success, failure *effect.Event) {
+func (s *reconciler) podEvents(verb, pod string) (success, failure *effect.Event) {
 	subject := fmt.Sprintf("%s Pod %s in StatefulSet %s", verb, pod, s.Name)
 	return effect.Normal(s.StatefulSet, "Successful"+verb, subject+" successful"), effect.Warning(s.StatefulSet, "Failed"+verb, subject+" failed error: ")
 }
 
-func (s *set) reporting(write effect.Write, verb, pod string) effect.Write {
-	return write.WithEvents(s.events(verb, pod))
+func (s *reconciler) withPodEvents(write effect.Write, verb, pod string) effect.Write {
+	return write.WithEvents(s.podEvents(verb, pod))
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// adoptGoal makes the rollout's goal the set's.
-func (s *set) adoptGoal() {
+// loadGoal makes the rollout's goal the set's.
+func (s *reconciler) loadGoal() {
 	s.goal = s.steps.Goal()
 	s.canaries = parseOrdinals(s.goal.Canaries)
 	if s.goal.Stable != "" {
@@ -19,48 +19,50 @@ func (s *set) adoptGoal() {
 	}
 }
 
-// destined returns the revision that an ordinal at or above the partition is to run.
-func (s *set) destined(ordinal int) *history.Revision {
+// goalRevision returns the revision that an ordinal at or above the partition is to run.
+func (s *reconciler) goalRevision(ordinal int) *history.Revision {
 	if s.goal.All || s.canaries.has(ordinal) {
 		return s.history.Latest
 	}
 	return s.current
 }
 
-// due reports whether an update is to replace the pod.
-func (s *set) due(pod member) bool {
+// needsUpdate reports whether an update is to replace the pod.
+func (s *reconciler) needsUpdate(pod ordinalPod) bool {
 	reachable := pod.ordinal >= s.partition() || s.goal.Aborted && s.isLatest(pod)
-	return s.rolls() && reachable && history.RevisionOf(pod.Pod) != s.destined(pod.ordinal).PodLabel
+	return s.usesRollingUpdate() && reachable && history.RevisionOf(pod.Pod) != s.goalRevision(pod.ordinal).PodLabel
 }
 
-// isSuperseded reports whether the pod is a canary of an earlier release.
-func (s *set) isSuperseded(pod member) bool {
+// isSupersededCanary reports whether the pod is a canary of an earlier release.
+func (s *reconciler) isSupersededCanary(pod ordinalPod) bool {
 	return s.goal.Stable != "" && !s.isLatest(pod) && history.RevisionOf(pod.Pod) != s.current.PodLabel
 }
 
 // failedCanaries returns those that are unready and no longer wanted. They go out of turn,
 // since they may be why a pod below them is unready.
-func (s *set) failedCanaries() []member {
+func (s *reconciler) failedCanaries() []ordinalPod {
 	if s.goal.Stable == "" {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(s.wanted), func(pod member) bool { return history.RevisionOf(pod.Pod) == s.current.PodLabel || !s.beyondHope(pod) })
+	return slices.DeleteFunc(slices.Clone(s.replicas), func(pod ordinalPod) bool {
+		return history.RevisionOf(pod.Pod) == s.current.PodLabel || !s.mustReplace(pod)
+	})
 }
 
-// advance moves the set through its steps, and reports whether its goal is recorded.
-func (s *set) advance(d *effect.Decision, now time.Time) bool {
-	total := s.end - s.first
+// advanceSteps moves the set through its steps, and reports whether its goal is recorded.
+func (s *reconciler) advanceSteps(d *effect.Decision, now time.Time) bool {
+	total := s.endOrdinal - s.startOrdinal
 	f := rollout.Facts{
-		Total: total, Wanted: total, Reach: max(s.end-s.partition(), 0), Pick: s.pick, OnDelete: !s.rolls(),
-		Surplus: len(s.surplus), Unsettled: len(s.surplus) > 0, Finished: len(s.wanted) == total,
+		Total: total, Wanted: total, Reach: max(s.endOrdinal-s.partition(), 0), Pick: s.pickCanaries, OnDelete: !s.usesRollingUpdate(),
+		Surplus: len(s.condemned), Unsettled: len(s.condemned) > 0, Finished: len(s.replicas) == total,
 	}
 	var others rollout.Health
-	for _, pod := range s.wanted {
-		f.Finished = f.Finished && s.isLatest(pod) && s.healthy(pod)
-		f.Unsettled = f.Unsettled || s.due(pod) && !s.isLatest(pod)
+	for _, pod := range s.replicas {
+		f.Finished = f.Finished && s.isLatest(pod) && s.isHealthy(pod)
+		f.Unsettled = f.Unsettled || s.needsUpdate(pod) && !s.isLatest(pod)
 		if s.isLatest(pod) {
 			f.Health.Note(pod.Pod, s.Spec.MinReadySeconds)
-		} else if s.healthy(pod) {
+		} else if s.isHealthy(pod) {
 			others.Note(pod.Pod, s.Spec.MinReadySeconds)
 		}
 		switch {
@@ -69,7 +71,7 @@ func (s *set) advance(d *effect.Decision, now time.Time) bool {
 			f.Stable++
 		case !s.isLatest(pod):
 			f.Superseded++
-		case s.healthy(pod):
+		case s.isHealthy(pod):
 			f.Available++
 			fallthrough
 		default:
@@ -78,15 +80,15 @@ func (s *set) advance(d *effect.Decision, now time.Time) bool {
 	}
 	f.Prerequisite = others.LastAvailable
 	recorded := s.steps.Advance(d, f, now)
-	s.adoptGoal()
+	s.loadGoal()
 	return recorded
 }
 
-// pick is a rollout.Picker. It prefers pods that are new already, and then the highest ordinals.
-func (s *set) pick(recorded string, least, most int) (string, int) {
-	reachable := between(s.partition(), s.end)
-	var updated ordinals
-	for _, pod := range s.wanted {
+// pickCanaries is a rollout.Picker. It prefers pods that are new already, and then the highest ordinals.
+func (s *reconciler) pickCanaries(recorded string, least, most int) (string, int) {
+	reachable := ordinalRange(s.partition(), s.endOrdinal)
+	var updated ordinalSet
+	for _, pod := range s.replicas {
 		switch last := len(updated) - 1; {
 		case !pod.Active() || !s.isLatest(pod) || !reachable.has(pod.ordinal):
 		case last > 0 && updated[last] == pod.ordinal:
@@ -95,15 +97,15 @@ func (s *set) pick(recorded string, least, most int) (string, int) {
 			updated = append(updated, pod.ordinal, pod.ordinal+1)
 		}
 	}
-	for _, pod := range s.surplus {
+	for _, pod := range s.condemned {
 		// A canary that is being scaled away gets no successor until it has gone.
 		least -= int(workload.One(pod.Active() && s.isLatest(pod)))
 	}
-	kept := parseOrdinals(recorded).within(reachable)
+	kept := parseOrdinals(recorded).intersection(reachable)
 	count := min(max(kept.size(), least), most)
-	var chosen ordinals
-	for _, source := range []ordinals{kept.within(updated), updated, kept, reachable} {
-		chosen = chosen.with(source.without(chosen).highest(count - chosen.size()))
+	var chosen ordinalSet
+	for _, source := range []ordinalSet{kept.intersection(updated), updated, kept, reachable} {
+		chosen = chosen.union(source.difference(chosen).highest(count - chosen.size()))
 	}
 	return chosen.String(), chosen.size()
 }

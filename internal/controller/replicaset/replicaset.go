@@ -13,9 +13,9 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// set is a ReplicaSet or a ReplicationController. Their statuses are the same in
+// replicaSet is a ReplicaSet or a ReplicationController. Their statuses are the same in
 // JSON, but for terminatingReplicas, which only the first has.
-type set struct {
+type replicaSet struct {
 	object   cluster.APIObject
 	replicas int32
 	template *corev1.PodTemplateSpec
@@ -30,9 +30,9 @@ func replicationControllerSelector(rc *corev1.ReplicationController) labels.Sele
 	return workload.Selector(&metav1.LabelSelector{MatchLabels: rc.Spec.Selector})
 }
 
-func setOf(object cluster.Object) set {
+func asReplicaSet(object cluster.Object) replicaSet {
 	if rs, ok := object.(*appsv1.ReplicaSet); ok {
-		return set{rs, ptr.Deref(rs.Spec.Replicas, 1), &rs.Spec.Template, rs.Status}
+		return replicaSet{rs, ptr.Deref(rs.Spec.Replicas, 1), &rs.Spec.Template, rs.Status}
 	}
 	rc := object.(*corev1.ReplicationController)
 	status := appsv1.ReplicaSetStatus{
@@ -46,11 +46,11 @@ func setOf(object cluster.Object) set {
 			LastTransitionTime: c.LastTransitionTime, Reason: c.Reason, Message: c.Message,
 		})
 	}
-	return set{rc, ptr.Deref(rc.Spec.Replicas, 1), rc.Spec.Template, status}
+	return replicaSet{rc, ptr.Deref(rc.Spec.Replicas, 1), rc.Spec.Template, status}
 }
 
-func (s set) terms() terms {
-	t := terms{namespace: s.object.GetNamespace()}
+func (s replicaSet) countingRules() countingRules {
+	t := countingRules{namespace: s.object.GetNamespace()}
 	switch o := s.object.(type) {
 	case *appsv1.ReplicaSet:
 		t.minReadySeconds, t.selector = o.Spec.MinReadySeconds, replicaSetSelector(o)
@@ -63,8 +63,8 @@ func (s set) terms() terms {
 	return t
 }
 
-// writeStatus returns the write that gives the set this status, or nil if it has it.
-func (s set) writeStatus(status appsv1.ReplicaSetStatus) *effect.Write {
+// statusWrite returns the write that gives the set this status, or nil if it has it.
+func (s replicaSet) statusWrite(status appsv1.ReplicaSetStatus) *effect.Write {
 	if _, ok := s.object.(*corev1.ReplicationController); ok {
 		status.TerminatingReplicas = nil
 	}

@@ -31,13 +31,13 @@ func splitOrdinal(name string) (stem string, ordinal int, ok bool) {
 	return name[:dash], ordinal, err == nil
 }
 
-type member struct {
+type ordinalPod struct {
 	*cluster.Pod
 	ordinal int
 }
 
-// set is a StatefulSet and its pods during one decision.
-type set struct {
+// reconciler is a StatefulSet and its pods during one decision.
+type reconciler struct {
 	*appsv1.StatefulSet
 	view    *cluster.View
 	gates   controller.Gates
@@ -48,16 +48,16 @@ type set struct {
 	// steps is nil for a set that goes in stock's way.
 	steps    *rollout.Rollout
 	goal     rollout.Goal
-	canaries ordinals
+	canaries ordinalSet
 
-	// The set's ordinals run from first up to, but not including, end.
-	first, end int
-	// wanted are the pods within that range and surplus those outside it, by rising ordinal.
-	wanted, surplus []member
+	// The set's ordinals run from startOrdinal up to, but not including, endOrdinal.
+	startOrdinal, endOrdinal int
+	// replicas are the pods within that range and condemned those outside it, by rising ordinal.
+	replicas, condemned []ordinalPod
 }
 
-func newSet(object *appsv1.StatefulSet, view *cluster.View, gates controller.Gates, revisions history.History, pods []*cluster.Pod, in controller.Input) *set {
-	s := &set{
+func newReconciler(object *appsv1.StatefulSet, view *cluster.View, gates controller.Gates, revisions history.History, pods []*cluster.Pod, in controller.Input) *reconciler {
+	s := &reconciler{
 		StatefulSet: object, view: view, gates: gates, history: revisions,
 		current:      revisions.Named(object.Status.CurrentRevision),
 		availability: workload.NewAvailability(object.Spec.MinReadySeconds, in.Now),
@@ -66,54 +66,60 @@ func newSet(object *appsv1.StatefulSet, view *cluster.View, gates controller.Gat
 		s.current = revisions.Latest
 	}
 	if object.Spec.Ordinals != nil {
-		s.first = int(object.Spec.Ordinals.Start)
+		s.startOrdinal = int(object.Spec.Ordinals.Start)
 	}
-	s.end = s.first + int(ptr.Deref(object.Spec.Replicas, 1))
+	s.endOrdinal = s.startOrdinal + int(ptr.Deref(object.Spec.Replicas, 1))
 	for _, pod := range pods {
 		if _, ordinal, _ := splitOrdinal(pod.Name); s.inRange(ordinal) {
-			s.wanted = append(s.wanted, member{pod, ordinal})
+			s.replicas = append(s.replicas, ordinalPod{pod, ordinal})
 		} else {
-			s.surplus = append(s.surplus, member{pod, ordinal})
+			s.condemned = append(s.condemned, ordinalPod{pod, ordinal})
 		}
 	}
-	byOrdinal := func(a, b member) int { return cmp.Compare(a.ordinal, b.ordinal) }
-	slices.SortFunc(s.wanted, byOrdinal)
-	slices.SortFunc(s.surplus, byOrdinal)
+	byOrdinal := func(a, b ordinalPod) int { return cmp.Compare(a.ordinal, b.ordinal) }
+	slices.SortFunc(s.replicas, byOrdinal)
+	slices.SortFunc(s.condemned, byOrdinal)
 	return s
 }
 
-func (s *set) inRange(ordinal int) bool   { return s.first <= ordinal && ordinal < s.end }
-func (s *set) podName(ordinal int) string { return s.Name + "-" + strconv.Itoa(ordinal) }
-func (s *set) ordered() bool              { return s.Spec.PodManagementPolicy != appsv1.ParallelPodManagement }
+func (s *reconciler) inRange(ordinal int) bool {
+	return s.startOrdinal <= ordinal && ordinal < s.endOrdinal
+}
+func (s *reconciler) podName(ordinal int) string { return s.Name + "-" + strconv.Itoa(ordinal) }
+func (s *reconciler) isOrderedReady() bool {
+	return s.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
+}
 
-func (s *set) rolls() bool {
+func (s *reconciler) usesRollingUpdate() bool {
 	return cmp.Or(s.Spec.UpdateStrategy.Type, appsv1.RollingUpdateStatefulSetStrategyType) == appsv1.RollingUpdateStatefulSetStrategyType
 }
 
-// healthy reports whether the pod is available, and is staying.
-func (s *set) healthy(pod member) bool { return s.availability.Of(pod.Pod) && pod.Active() }
+// isHealthy reports whether the pod is available, and is staying.
+func (s *reconciler) isHealthy(pod ordinalPod) bool {
+	return s.availability.Of(pod.Pod) && pod.Active()
+}
 
-func (s *set) isLatest(pod member) bool {
+func (s *reconciler) isLatest(pod ordinalPod) bool {
 	return history.RevisionOf(pod.Pod) == s.history.Latest.PodLabel
 }
 
 // partition is the lowest ordinal that an update reaches.
-func (s *set) partition() int {
+func (s *reconciler) partition() int {
 	if limits := s.Spec.UpdateStrategy.RollingUpdate; limits != nil {
-		return s.first + int(ptr.Deref(limits.Partition, 0))
+		return s.startOrdinal + int(ptr.Deref(limits.Partition, 0))
 	}
-	return s.first
+	return s.startOrdinal
 }
 
 // revisionFor returns the revision from which an ordinal's pod is made.
-func (s *set) revisionFor(ordinal int) *history.Revision {
+func (s *reconciler) revisionFor(ordinal int) *history.Revision {
 	if !s.goal.All {
-		return s.destined(ordinal)
+		return s.goalRevision(ordinal)
 	}
 	boundary := s.partition()
-	if s.rolls() && s.Spec.UpdateStrategy.RollingUpdate == nil {
+	if s.usesRollingUpdate() && s.Spec.UpdateStrategy.RollingUpdate == nil {
 		// With no partition to go by, pods that the update has not reached stay as they were.
-		boundary = s.first + int(s.Status.CurrentReplicas)
+		boundary = s.startOrdinal + int(s.Status.CurrentReplicas)
 	}
 	if ordinal < boundary {
 		return s.current
@@ -121,9 +127,9 @@ func (s *set) revisionFor(ordinal int) *history.Revision {
 	return s.history.Latest
 }
 
-func (s *set) prune() []effect.Write {
+func (s *reconciler) pruneHistory() []effect.Write {
 	used := map[string]bool{s.current.PodLabel: true}
-	for _, pod := range slices.Concat(s.wanted, s.surplus) {
+	for _, pod := range slices.Concat(s.replicas, s.condemned) {
 		used[history.RevisionOf(pod.Pod)] = true
 	}
 	keep := int(ptr.Deref(s.Spec.RevisionHistoryLimit, 10))
@@ -133,7 +139,7 @@ func (s *set) prune() []effect.Write {
 	return s.history.Prune(keep, func(r *history.Revision) bool { return used[r.PodLabel] })
 }
 
-func (s *set) report(d *effect.Decision, in controller.Input) {
+func (s *reconciler) updateStatus(d *effect.Decision, in controller.Input) {
 	status := appsv1.StatefulSetStatus{
 		ObservedGeneration: s.Generation, CurrentRevision: s.current.Name, UpdateRevision: s.history.Latest.Name,
 		CollisionCount: new(ptr.Deref(s.Status.CollisionCount, 0)), Conditions: s.Status.Conditions,
@@ -143,7 +149,7 @@ func (s *set) report(d *effect.Decision, in controller.Input) {
 		status.Conditions = rollout.Show(s.steps, status.Conditions,
 			func(c appsv1.StatefulSetCondition) shown { return shown(c) }, func(c shown) appsv1.StatefulSetCondition { return appsv1.StatefulSetCondition(c) })
 	}
-	for _, pod := range slices.Concat(s.wanted, s.surplus) {
+	for _, pod := range slices.Concat(s.replicas, s.condemned) {
 		ready, staying := pod.Ready && pod.Phase == corev1.PodRunning, pod.Deletion == nil
 		status.Replicas++
 		status.ReadyReplicas += workload.One(ready)
@@ -151,7 +157,7 @@ func (s *set) report(d *effect.Decision, in controller.Input) {
 		status.CurrentReplicas += workload.One(staying && history.RevisionOf(pod.Pod) == s.current.PodLabel)
 		status.UpdatedReplicas += workload.One(staying && s.isLatest(pod))
 	}
-	want := int32(s.end - s.first)
+	want := int32(s.endOrdinal - s.startOrdinal)
 	done := status.Replicas == want && status.UpdatedReplicas == want && status.ReadyReplicas == want
 	if done && s.goal.Stable == "" {
 		status.CurrentRevision, status.CurrentReplicas = status.UpdateRevision, want
@@ -159,6 +165,6 @@ func (s *set) report(d *effect.Decision, in controller.Input) {
 	d.Requeue(s.availability.Next)
 	if workload.ShouldReport(d, in) && !equality.Semantic.DeepEqual(&s.Status, &status) {
 		d.Status = new(effect.ChangeStatus(s.StatefulSet, &s.Status, &status, nil))
-		d.Coalesce = len(d.Stages) == 0 && !done && !s.ordered()
+		d.Coalesce = len(d.Stages) == 0 && !done && !s.isOrderedReady()
 	}
 }
