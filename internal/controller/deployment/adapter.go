@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
@@ -48,11 +47,12 @@ func (Adapter) Counts(object cluster.Object) workload.Counts {
 
 // Bounds implements workload.Adapter, from maxUnavailable and maxSurge. Recreate takes every pod down.
 func (Adapter) Bounds(object cluster.Object) (floor, ceiling int) {
-	r := newReconciler(object.(*appsv1.Deployment), controller.Gates{})
-	if r.usesRecreate() {
-		return 0, r.replicas
+	deployment := object.(*appsv1.Deployment)
+	resolved := limitsOf(deployment)
+	if usesRecreate(deployment) {
+		return 0, resolved.replicas
 	}
-	return r.minAvailable(), r.maxReplicas()
+	return resolved.minAvailable(), resolved.maxReplicas()
 }
 
 // Problems implements workload.Adapter, from the Progressing and ReplicaFailure conditions.

@@ -12,7 +12,12 @@ import (
 // conditionEditor edits a Deployment's conditions. The one changed last stands last.
 type conditionEditor struct {
 	list []appsv1.DeploymentCondition
-	now  time.Time
+	// now is the time that changed conditions get.
+	now time.Time
+}
+
+func (r *reconciler) editConditions(now time.Time) conditionEditor {
+	return conditionEditor{list: slices.Clone(r.Status.Conditions), now: now}
 }
 
 func (c *conditionEditor) find(kind appsv1.DeploymentConditionType) *appsv1.DeploymentCondition {
@@ -30,7 +35,8 @@ func (c *conditionEditor) remove(kind appsv1.DeploymentConditionType) {
 
 // set changes a condition, unless it has that status and reason already.
 func (c *conditionEditor) set(kind appsv1.DeploymentConditionType, status corev1.ConditionStatus, reason, message string) {
-	if old := c.find(kind); old == nil || old.Status != status || old.Reason != reason {
+	old := c.find(kind)
+	if old == nil || old.Status != status || old.Reason != reason {
 		c.overwrite(kind, status, reason, message)
 	}
 }
@@ -61,5 +67,6 @@ func (c *conditionEditor) progressingReason() string {
 
 // isCompleteOrTimedOut reports whether the Progressing condition tells of an end, good or bad.
 func (c *conditionEditor) isCompleteOrTimedOut() bool {
-	return c.progressingReason() == reasonComplete || c.progressingReason() == reasonTimedOut
+	reason := c.progressingReason()
+	return reason == reasonComplete || reason == reasonTimedOut
 }

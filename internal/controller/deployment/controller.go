@@ -2,8 +2,6 @@
 package deployment
 
 import (
-	"slices"
-
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -19,7 +17,7 @@ import (
 type Controller struct {
 	view  *cluster.View
 	gates controller.Gates
-	// matchCaches are by Deployment.
+	// matchCaches is keyed by the UID of the Deployment.
 	matchCaches map[types.UID]*matchCache
 }
 
@@ -36,28 +34,39 @@ func (*Controller) Watches() []cluster.Kind {
 	return []cluster.Kind{cluster.KindDeployment, cluster.KindReplicaSet, cluster.KindPod}
 }
 
-func selectorOf(d *appsv1.Deployment) labels.Selector { return workload.Selector(d.Spec.Selector) }
+func selectorOf(deployment *appsv1.Deployment) labels.Selector {
+	return workload.Selector(deployment.Spec.Selector)
+}
 
 // Observe implements controller.Controller.
 func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 	switch change.Kind {
 	case cluster.KindDeployment:
-		if queue.Add(change.Ref()); change.New == nil {
+		queue.Add(change.Ref())
+		if change.New == nil {
 			delete(c.matchCaches, change.Old.GetUID())
 		}
 	case cluster.KindReplicaSet:
 		workload.MarkOwners(change, queue, cluster.KindDeployment, &c.view.Deployments, selectorOf)
 	default:
-		// The ReplicaSets tell of all but the end of an old pod, for Recreate, and a new one's failure.
-		old, pod := cluster.Versions[*cluster.Pod](change)
-		ended := old != nil && (pod == nil || pod.Finished() || pod.Shape != old.Shape)
-		troubled := rollout.Troubled(old) || rollout.Troubled(pod)
-		if !ended && !troubled {
-			return
-		}
-		if d := c.deploymentOf(change.Latest().(*cluster.Pod)); d != nil && (troubled || d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType) {
-			queue.Add(cluster.RefOf(d))
-		}
+		c.observePod(change, queue)
+	}
+}
+
+// observePod enqueues a pod's Deployment for the two changes that a ReplicaSet's status does not
+// show: the end of an old pod, which the Recreate strategy waits for, and a crash loop or image
+// pull error, which can fail a rollout.
+func (c *Controller) observePod(change cluster.Change, queue *effect.Queue) {
+	old, pod := cluster.Versions[*cluster.Pod](change)
+	// The shape includes the owner references, so a new shape can mean that the pod has left its ReplicaSet.
+	ended := old != nil && (pod == nil || pod.Finished() || pod.Shape != old.Shape)
+	failing := rollout.Troubled(old) || rollout.Troubled(pod)
+	if !ended && !failing {
+		return
+	}
+	deployment := c.deploymentOf(change.Latest().(*cluster.Pod))
+	if deployment != nil && (failing || usesRecreate(deployment)) {
+		queue.Add(cluster.RefOf(deployment))
 	}
 }
 
@@ -80,47 +89,18 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	if deployment == nil {
 		return d
 	}
-	m := c.matchCacheFor(deployment)
-	sets := workload.Claim(&d, deployment, &c.view.ReplicaSets, m.selects)
+	cache := c.matchCacheFor(deployment)
+	replicaSets := workload.Claim(&d, deployment, &c.view.ReplicaSets, cache.selects)
 	if len(d.Stages) > 0 {
+		// An adoption or a release is about to change which ReplicaSets the Deployment has.
 		return d
 	}
-	r := newReconciler(deployment, c.gates)
-	r.classifyRevisions(sets, m.hasTemplate)
+	r := &reconciler{Deployment: deployment, limits: limitsOf(deployment), view: c.view, gates: c.gates}
+	r.classifyRevisions(replicaSets, cache.hasTemplate)
 	if deployment.DeletionTimestamp != nil {
-		r.updateStatus(&d, in)
+		r.updateStatus(&d, in.Now)
 		return d
 	}
-
-	policy := rollout.PolicyOf(deployment, Adapter{}.Spec(deployment))
-	r.chooseCanary(policy)
-	// The candidate is stored first, and then its progress. Only then do pods move.
-	preparing := r.canary != nil && !r.canary.numberIsStored()
-	if !preparing {
-		if r.canary != nil && !r.advanceSteps(&d, policy, &c.view.Pods, in.Now) {
-			return d
-		}
-		r.scaleRevisions(c.hasUnfinishedPods)
-		if r.waitingForOldPods {
-			d.Waiting = effect.Reason{Code: effect.PodsTerminating}
-		}
-	}
-	if r.latest != nil && r.latest.isDraft() && c.view.ReplicaSets.Get(key.Namespace, r.latest.Name) != nil {
-		d.Status = r.incrementCollisionCount()
-		return d
-	}
-	if preparing {
-		d.Then(r.canary.writes(deployment)...)
-	} else {
-		r.addReplicaSetWrites(&d)
-	}
-	if !r.reportRefusedCreate(&d, in) && !preparing {
-		r.updateStatus(&d, in)
-	}
+	r.reconcile(&d, in)
 	return d
-}
-
-// hasUnfinishedPods reports whether any pod of the set, terminating or not, has yet to finish.
-func (c *Controller) hasUnfinishedPods(rs *appsv1.ReplicaSet) bool {
-	return slices.ContainsFunc(c.view.Pods.ControlledBy(rs), func(pod *cluster.Pod) bool { return !pod.Finished() })
 }

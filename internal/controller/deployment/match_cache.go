@@ -12,8 +12,9 @@ import (
 
 // matchCache keeps the costly answers that hold for one generation of a Deployment.
 type matchCache struct {
-	deployment  *appsv1.Deployment
-	selects     func(*appsv1.ReplicaSet) bool
+	deployment *appsv1.Deployment
+	selects    func(*appsv1.ReplicaSet) bool
+	// comparisons is keyed by the UID of the ReplicaSet.
 	comparisons map[types.UID]templateComparison
 }
 
@@ -23,31 +24,35 @@ type templateComparison struct {
 	same       bool
 }
 
-func (c *Controller) matchCacheFor(d *appsv1.Deployment) *matchCache {
-	m := c.matchCaches[d.UID]
-	if m == nil || m.deployment.Generation != d.Generation {
-		m = &matchCache{selects: workload.Selects[*appsv1.ReplicaSet](selectorOf(d)), comparisons: map[types.UID]templateComparison{}}
-		c.matchCaches[d.UID] = m
+func (c *Controller) matchCacheFor(deployment *appsv1.Deployment) *matchCache {
+	cache := c.matchCaches[deployment.UID]
+	if cache == nil || cache.deployment.Generation != deployment.Generation {
+		cache = &matchCache{
+			selects:     workload.Selects[*appsv1.ReplicaSet](selectorOf(deployment)),
+			comparisons: map[types.UID]templateComparison{},
+		}
+		c.matchCaches[deployment.UID] = cache
 	}
-	m.deployment = d
-	return m
+	cache.deployment = deployment
+	return cache
 }
 
 func (m *matchCache) hasTemplate(rs *appsv1.ReplicaSet) bool {
-	c, known := m.comparisons[rs.UID]
-	if !known || c.generation != rs.Generation {
-		c = templateComparison{rs.Generation, sameTemplate(&rs.Spec.Template, &m.deployment.Spec.Template)}
-		m.comparisons[rs.UID] = c
+	comparison, cached := m.comparisons[rs.UID]
+	if !cached || comparison.generation != rs.Generation {
+		same := sameTemplate(&rs.Spec.Template, &m.deployment.Spec.Template)
+		comparison = templateComparison{generation: rs.Generation, same: same}
+		m.comparisons[rs.UID] = comparison
 	}
-	return c.same
+	return comparison.same
 }
 
 // sameTemplate compares by content, the hash label aside.
 func sameTemplate(a, b *corev1.PodTemplateSpec) bool {
-	unlabelled := func(template corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
+	withoutHash := func(template corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
 		template.Labels = maps.Clone(template.Labels)
 		delete(template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
 		return &template
 	}
-	return workload.SameTemplate(unlabelled(*a), unlabelled(*b))
+	return workload.SameTemplate(withoutHash(*a), withoutHash(*b))
 }

@@ -1,16 +1,12 @@
 package deployment
 
 import (
-	"cmp"
-	"math"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
-	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
@@ -19,37 +15,30 @@ import (
 // set sizes on it, and write turns the differences into effects.
 type reconciler struct {
 	*appsv1.Deployment
+	limits
+	view  *cluster.View
 	gates controller.Gates
 
-	replicas, maxSurge, maxUnavailable int
-	// latest has the Deployment's template, and is nil until it is needed.
+	// latest is the revision with the Deployment's pod template. If no ReplicaSet has that template, latest is
+	// nil until ensureLatest drafts one.
 	latest *revision
-	// old are the others, oldest first.
+	// old holds the other revisions, oldest first.
 	old []*revision
-	// canary is the revision that goes through steps. Both are nil if none does.
+
+	// canary is the revision whose rollout goes, or went, through steps. It is the latest revision, unless the
+	// template changed while spec.paused was set. It is nil if the Deployment is rolled out as under stock.
 	canary *revision
-	steps  *rollout.Rollout
+	// steps is the canary's rollout. It is nil until advanceSteps opens it.
+	steps *rollout.Rollout
+
 	// waitingForOldPods is set if the Recreate strategy is waiting for the pods of other revisions to end.
 	waitingForOldPods bool
 }
 
-func newReconciler(d *appsv1.Deployment, gates controller.Gates) *reconciler {
-	r := &reconciler{Deployment: d, gates: gates, replicas: int(ptr.Deref(d.Spec.Replicas, 1))}
-	if limits := d.Spec.Strategy.RollingUpdate; limits != nil && !r.usesRecreate() {
-		r.maxSurge = workload.Amount(limits.MaxSurge, r.replicas, workload.RoundUp)
-		r.maxUnavailable = workload.Amount(limits.MaxUnavailable, r.replicas, workload.RoundDown)
-		if r.maxSurge == 0 && r.maxUnavailable == 0 {
-			r.maxUnavailable = 1 // rounding must not leave a rollout unable to move
-		}
-		r.maxUnavailable = min(r.maxUnavailable, r.replicas)
-	}
-	return r
-}
-
 // classifyRevisions tells the latest revision from the old ones.
-func (r *reconciler) classifyRevisions(sets []*appsv1.ReplicaSet, hasTemplate func(*appsv1.ReplicaSet) bool) {
-	slices.SortFunc(sets, cluster.ByAge)
-	for _, rs := range sets {
+func (r *reconciler) classifyRevisions(replicaSets []*appsv1.ReplicaSet, hasTemplate func(*appsv1.ReplicaSet) bool) {
+	slices.SortFunc(replicaSets, cluster.ByAge)
+	for _, rs := range replicaSets {
 		if r.latest == nil && hasTemplate(rs) {
 			r.latest = newRevision(rs)
 		} else {
@@ -58,35 +47,56 @@ func (r *reconciler) classifyRevisions(sets []*appsv1.ReplicaSet, hasTemplate fu
 	}
 }
 
-// maxReplicas is the most pods that the Deployment may have, and floor the fewest available.
-func (r *reconciler) maxReplicas() int  { return min(r.replicas+r.maxSurge, math.MaxInt32) }
-func (r *reconciler) minAvailable() int { return r.replicas - r.maxUnavailable }
-
-// allRevisions returns the old revisions and then the latest, if there is one.
-func (r *reconciler) allRevisions() []*revision {
-	if r.latest == nil {
-		return r.old
-	}
-	return append(slices.Clip(r.old), r.latest)
-}
-
-func sum(revisions []*revision, count func(*revision) int) int {
-	total := 0
-	for _, rev := range revisions {
-		total += count(rev)
-	}
-	return total
-}
-
-// revisionWithStaleStatus returns a revision whose status is from before its last resize, or nil.
-// While there is one, nobody knows how many pods the Deployment has.
-func (r *reconciler) revisionWithStaleStatus() *revision {
-	for _, rev := range r.allRevisions() {
-		if rev.Status.ObservedGeneration < rev.Generation {
-			return rev
+// reconcile adds the writes for a Deployment that is not being deleted.
+//
+// A rollout with steps stores the canary's ReplicaSet first, then its progress, and only then moves
+// pods. Each of these takes a reconcile of its own, so a crash in between leaves no pod that the
+// stored progress does not explain.
+func (r *reconciler) reconcile(d *effect.Decision, in controller.Input) {
+	policy := rollout.PolicyOf(r.Deployment, Adapter{}.Spec(r.Deployment))
+	r.chooseCanary(policy)
+	if r.canary != nil {
+		if !r.canary.numberIsStored() {
+			r.storeCanary(d, in)
+			return
+		}
+		recorded := r.advanceSteps(d, policy, in.Now)
+		if !recorded {
+			return
 		}
 	}
-	return nil
+
+	r.scaleRevisions()
+	if r.waitingForOldPods {
+		d.Waiting = effect.Reason{Code: effect.PodsTerminating}
+	}
+	if r.hasNameCollision() {
+		d.Status = r.incrementCollisionCount()
+		return
+	}
+	r.addReplicaSetWrites(d)
+	if err := r.createRefusal(in); err != nil {
+		d.Status = r.reportRefusedCreate(err, in.Now)
+		return
+	}
+	r.updateStatus(d, in.Now)
+}
+
+// scaleRevisions sizes the revisions for one step of the rollout.
+func (r *reconciler) scaleRevisions() {
+	goal := r.steps.Goal()
+	switch {
+	case !goal.Plain:
+		r.scaleTowardsGoal(goal)
+	case r.Spec.Paused:
+		r.scaleWithoutRollout()
+	case r.replicasChanged() && r.canScaleWithoutRollout():
+		r.scaleWithoutRollout()
+	case usesRecreate(r.Deployment):
+		r.recreate(r.latest)
+	default:
+		r.rollingUpdate()
+	}
 }
 
 // addReplicaSetWrites adds the writes that bring the ReplicaSets to what was decided.
@@ -97,11 +107,12 @@ func (r *reconciler) addReplicaSetWrites(d *effect.Decision) {
 	if r.latest != nil {
 		d.Then(r.latest.writes(r.Deployment)...)
 	}
-	var changes []effect.Write
+	var oldWrites []effect.Write
 	for _, rev := range r.old {
-		changes = append(changes, rev.writes(r.Deployment)...)
+		oldWrites = append(oldWrites, rev.writes(r.Deployment)...)
 	}
-	d.Then(changes...)
+	d.Then(oldWrites...)
+
 	if len(d.Stages) == 0 && (r.Spec.Paused || r.isComplete(&r.Status)) {
 		d.Then(r.pruneHistory()...)
 	}
@@ -112,19 +123,19 @@ func (r *reconciler) addReplicaSetWrites(d *effect.Decision) {
 	}
 }
 
-// pruneHistory deletes the empty ones among the revisions that are past the history limit.
-func (r *reconciler) pruneHistory() []effect.Write {
-	history := slices.DeleteFunc(slices.Clone(r.old), func(rev *revision) bool { return rev.DeletionTimestamp != nil })
-	slices.SortStableFunc(history, func(a, b *revision) int { return cmp.Compare(a.number(), b.number()) })
-	excess := len(history) - int(ptr.Deref(r.Spec.RevisionHistoryLimit, math.MaxInt32))
-	var deletes []effect.Write
-	for _, rev := range history[:max(excess, 0)] {
-		if rev == r.canary || r.steps != nil && rev.Name == r.steps.Stable {
-			continue
-		}
-		if rev.size == 0 && rev.Status.Replicas == 0 && rev.Status.ObservedGeneration >= rev.Generation {
-			deletes = append(deletes, effect.Delete(rev.ReplicaSet))
-		}
+// allRevisions returns the old revisions and then the latest, if there is one.
+func (r *reconciler) allRevisions() []*revision {
+	if r.latest == nil {
+		return r.old
 	}
-	return deletes
+	return append(slices.Clip(r.old), r.latest)
+}
+
+// hasStaleStatus reports whether any ReplicaSet's status predates its spec.
+//
+// This controller resizes a ReplicaSet first, and the ReplicaSet controller changes the pods and
+// writes the status afterwards. In between, the number of pods is unknown, and another resize could
+// break maxSurge or maxUnavailable.
+func (r *reconciler) hasStaleStatus() bool {
+	return slices.ContainsFunc(r.allRevisions(), (*revision).statusIsStale)
 }

@@ -1,50 +1,38 @@
 package deployment
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
-	"github.com/muster-k8s/muster/internal/controller/rollout"
-	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
+// The annotations that a Deployment keeps on its ReplicaSets.
 const (
+	// revisionAnnotation holds the revision number. The Deployment itself has that of its latest revision.
 	revisionAnnotation = "deployment.kubernetes.io/revision"
-	// revisionHistoryAnnotation lists the numbers that a revision had before it was rolled back to.
+	// revisionHistoryAnnotation lists the numbers that a revision had before rollbacks to it gave it new ones.
 	revisionHistoryAnnotation = "deployment.kubernetes.io/revision-history"
-	// These two record the Deployment's replicas and ceiling when the set was last sized.
+	// desiredReplicasAnnotation holds the Deployment's spec.replicas as of the ReplicaSet's last resize.
 	desiredReplicasAnnotation = "deployment.kubernetes.io/desired-replicas"
-	maxReplicasAnnotation     = "deployment.kubernetes.io/max-replicas"
-
-	maxRevisionHistoryBytes = 2000
+	// maxReplicasAnnotation holds spec.replicas plus maxSurge as of the same moment, for proportional scaling.
+	maxReplicasAnnotation = "deployment.kubernetes.io/max-replicas"
 )
-
-// isInheritedAnnotation reports whether a Deployment's annotation is copied to its latest revision.
-func isInheritedAnnotation(key string) bool {
-	switch key {
-	case revisionAnnotation, revisionHistoryAnnotation, desiredReplicasAnnotation, maxReplicasAnnotation,
-		corev1.LastAppliedConfigAnnotation, appsv1.DeprecatedRollbackTo:
-		return false
-	}
-	return !rollout.IsStatusKey(key)
-}
 
 // revision is a ReplicaSet as it is, and what it is to become.
 type revision struct {
 	*appsv1.ReplicaSet
+	// size is the wanted spec.replicas.
 	size int
-	// minSize is the size below which a step does not shrink it.
-	minSize         int
+	// minSize is the size below which scaleDown does not take the revision. Only the goal of a step sets it.
+	minSize int
+	// minReadySeconds is the wanted spec.minReadySeconds.
 	minReadySeconds int32
-	// changedAnnotations are only those that differ.
+	// changedAnnotations holds only the annotations whose wanted value differs from the stored one.
 	changedAnnotations map[string]string
 	removedAnnotations []string
 }
@@ -56,8 +44,16 @@ func newRevision(rs *appsv1.ReplicaSet) *revision {
 }
 
 func (rev *revision) storedSize() int { return int(ptr.Deref(rev.Spec.Replicas, 1)) }
-func (rev *revision) pods() int       { return rev.size }
-func (rev *revision) isDraft() bool   { return rev.UID == "" }
+
+func (rev *revision) isDraft() bool { return rev.UID == "" }
+
+func (rev *revision) statusIsStale() bool { return rev.Status.ObservedGeneration < rev.Generation }
+
+// isScaledToZero reports whether the ReplicaSet wants no pods, and its status confirms that it has no active
+// ones. It may still have terminating pods.
+func (rev *revision) isScaledToZero() bool {
+	return rev.size == 0 && rev.Status.Replicas == 0 && !rev.statusIsStale()
+}
 
 func (rev *revision) annotation(key string) string {
 	if value, found := rev.changedAnnotations[key]; found {
@@ -67,7 +63,7 @@ func (rev *revision) annotation(key string) string {
 }
 
 func (rev *revision) annotate(key, value string) {
-	if old, found := rev.Annotations[key]; found && old == value {
+	if stored, found := rev.Annotations[key]; found && stored == value {
 		return
 	}
 	if rev.changedAnnotations == nil {
@@ -76,9 +72,9 @@ func (rev *revision) annotate(key, value string) {
 	rev.changedAnnotations[key] = value
 }
 
-func (rev *revision) intAnnotation(key string) (int, bool) {
-	number, err := strconv.Atoi(rev.annotation(key))
-	return number, err == nil && number >= 0
+func (rev *revision) intAnnotation(key string) (value int, valid bool) {
+	value, err := strconv.Atoi(rev.annotation(key))
+	return value, err == nil && value >= 0
 }
 
 func (rev *revision) number() int {
@@ -86,11 +82,13 @@ func (rev *revision) number() int {
 	return number
 }
 
+func byNumber(a, b *revision) int { return cmp.Compare(a.number(), b.number()) }
+
 // available is how many available pods the set is sure to keep at its new size.
 // It sheds unready pods first, but under stock may then prefer any of the ready ones.
 func (rev *revision) available() int {
-	shed := max(int(rev.Status.ReadyReplicas)-rev.size, 0)
-	return max(int(rev.Status.AvailableReplicas)-shed, 0)
+	readyToDelete := max(int(rev.Status.ReadyReplicas)-rev.size, 0)
+	return max(int(rev.Status.AvailableReplicas)-readyToDelete, 0)
 }
 
 // unhealthy is how many pods the set can shed without losing an available one.
@@ -101,6 +99,17 @@ func (rev *revision) unhealthy() int {
 	return rev.size - int(rev.Status.ReadyReplicas)
 }
 
+// wantedSize is the size field as a function, for sum and scaleDown.
+func (rev *revision) wantedSize() int { return rev.size }
+
+func sum(revisions []*revision, count func(*revision) int) int {
+	total := 0
+	for _, rev := range revisions {
+		total += count(rev)
+	}
+	return total
+}
+
 // resize sets a revision's size, and records for what it was chosen.
 func (r *reconciler) resize(rev *revision, size int) {
 	rev.size = size
@@ -108,80 +117,13 @@ func (r *reconciler) resize(rev *revision, size int) {
 	rev.annotate(maxReplicasAnnotation, strconv.Itoa(r.maxReplicas()))
 }
 
-// ensureLatest drafts the ReplicaSet for the Deployment's template, if there is none.
-func (r *reconciler) ensureLatest() {
-	if r.latest != nil {
-		return
-	}
-	const hashLabel = appsv1.DefaultDeploymentUniqueLabelKey
-	hash := workload.TemplateHash(&r.Spec.Template, r.Status.CollisionCount)
-	template, selector := r.Spec.Template, *r.Spec.Selector
-	template.Labels = workload.WithLabel(template.Labels, hashLabel, hash)
-	selector.MatchLabels = workload.WithLabel(selector.MatchLabels, hashLabel, hash)
-	r.latest = newRevision(&appsv1.ReplicaSet{
-		ObjectMeta: metav1.ObjectMeta{
-			Name:            workload.Truncate(r.Name, validation.DNS1123SubdomainMaxLength-len(hash)-1) + "-" + hash,
-			Namespace:       r.Namespace,
-			Labels:          template.Labels,
-			OwnerReferences: []metav1.OwnerReference{workload.ControllerRef(r.Deployment)},
-		},
-		Spec: appsv1.ReplicaSetSpec{Replicas: new(int32), Selector: &selector, Template: template},
-	})
-	r.refreshLatest()
-	r.resize(r.latest, 0)
-}
-
-// refreshLatest gives the latest revision the highest number, and what it inherits.
-func (r *reconciler) refreshLatest() {
-	rev := r.latest
-	if rev == nil {
-		return
-	}
-	rev.minReadySeconds = r.Spec.MinReadySeconds
-	for key, value := range r.Annotations {
-		if isInheritedAnnotation(key) {
-			rev.annotate(key, value)
-		}
-	}
-	next := 1
-	for _, old := range r.old {
-		next = max(next, old.number()+1)
-	}
-	if rev.number() >= next {
-		return
-	}
-	if former := rev.annotation(revisionAnnotation); former != "" {
-		rev.annotate(revisionHistoryAnnotation, appendRevisionHistory(rev.annotation(revisionHistoryAnnotation), former))
-	}
-	rev.annotate(revisionAnnotation, strconv.Itoa(next))
-}
-
-func appendRevisionHistory(history, number string) string {
-	history = strings.TrimPrefix(history+","+number, ",")
-	for len(history) > maxRevisionHistoryBytes {
-		_, history, _ = strings.Cut(history, ",")
-	}
-	return history
-}
-
 // writes returns the one write that the revision needs, if it needs one.
 func (rev *revision) writes(owner *appsv1.Deployment) []effect.Write {
-	var scaled *effect.Event
-	if from := rev.storedSize(); rev.size != from {
-		direction := "up"
-		if rev.size < from {
-			direction = "down"
-		}
-		scaled = effect.Normal(owner, "ScalingReplicaSet", fmt.Sprintf("Scaled %s replica set %s from %d to %d", direction, rev.Name, from, rev.size))
-	}
 	if rev.isDraft() {
-		rs := *rev.ReplicaSet
-		rs.Annotations, rs.Spec.Replicas, rs.Spec.MinReadySeconds = rev.changedAnnotations, new(int32(rev.size)), rev.minReadySeconds
-		return []effect.Write{effect.Create(&rs).WithEvents(scaled, effect.Warning(owner, reasonCreateFailed, createFailedPrefix(rs.Name)))}
+		return []effect.Write{rev.create(owner)}
 	}
-
 	var fields []effect.Assignment
-	if scaled != nil {
+	if rev.size != rev.storedSize() {
 		fields = append(fields, effect.Replicas.To(new(int32(rev.size))))
 	}
 	if rev.minReadySeconds != rev.Spec.MinReadySeconds {
@@ -194,7 +136,33 @@ func (rev *revision) writes(owner *appsv1.Deployment) []effect.Write {
 	if len(fields) == 0 && len(annotations) == 0 {
 		return nil
 	}
-	return []effect.Write{effect.PatchIfSpecUnchanged(rev.ReplicaSet, annotations, fields...).WithEvents(scaled, nil)}
+	// The new size was computed from the spec in the view. If someone has resized the ReplicaSet since, or if a
+	// delayed copy of this patch arrives after a later one, applying it could break maxSurge or maxUnavailable.
+	patch := effect.PatchIfSpecUnchanged(rev.ReplicaSet, annotations, fields...)
+	return []effect.Write{patch.WithEvents(rev.scalingEvent(owner), nil)}
+}
+
+func (rev *revision) create(owner *appsv1.Deployment) effect.Write {
+	rs := *rev.ReplicaSet
+	rs.Annotations = rev.changedAnnotations
+	rs.Spec.Replicas = new(int32(rev.size))
+	rs.Spec.MinReadySeconds = rev.minReadySeconds
+	refused := effect.Warning(owner, reasonCreateFailed, createFailedPrefix(rs.Name))
+	return effect.Create(&rs).WithEvents(rev.scalingEvent(owner), refused)
+}
+
+// scalingEvent returns the ScalingReplicaSet event, or nil if the size is unchanged.
+func (rev *revision) scalingEvent(owner *appsv1.Deployment) *effect.Event {
+	from := rev.storedSize()
+	if rev.size == from {
+		return nil
+	}
+	direction := "up"
+	if rev.size < from {
+		direction = "down"
+	}
+	message := fmt.Sprintf("Scaled %s replica set %s from %d to %d", direction, rev.Name, from, rev.size)
+	return effect.Normal(owner, "ScalingReplicaSet", message)
 }
 
 func createFailedPrefix(name string) string {

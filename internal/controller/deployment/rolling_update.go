@@ -1,45 +1,26 @@
 package deployment
 
-import (
-	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/utils/ptr"
-)
-
-// scaleRevisions sizes the revisions for one step of the rollout.
-func (r *reconciler) scaleRevisions(stillRunning func(*appsv1.ReplicaSet) bool) {
-	switch goal := r.steps.Goal(); {
-	case !goal.Plain:
-		r.scaleTowardsGoal(goal, stillRunning)
-	case r.Spec.Paused:
-		r.scaleWithoutRollout()
-	case r.replicasChanged() && r.scaleWithoutRollout():
-	case r.usesRecreate():
-		r.recreate(r.latest, stillRunning)
-	default:
-		r.rollingUpdate()
-	}
-}
-
-func (r *reconciler) usesRecreate() bool {
-	return r.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
-}
+import "k8s.io/utils/ptr"
 
 // rollingUpdate takes one step of a rolling update: it grows the latest revision up to the
 // ceiling, and shrinks the old ones down to the floor.
 func (r *reconciler) rollingUpdate() {
-	if r.revisionWithStaleStatus() != nil {
+	if r.hasStaleStatus() {
 		return
 	}
 	r.ensureLatest()
-	if r.scaleUpWithinMaxSurge(r.latest, r.replicas); r.latest.size > r.replicas {
+	r.scaleUpWithinMaxSurge(r.latest, r.replicas)
+	if r.latest.size > r.replicas {
 		r.resize(r.latest, r.replicas)
 	}
 	r.scaleDownWithinMaxUnavailable(r.old)
 }
 
 // scaleUpWithinMaxSurge takes a revision as far towards a size as the ceiling allows.
-func (r *reconciler) scaleUpWithinMaxSurge(rev *revision, size int) {
-	if size = min(rev.size+r.maxReplicas()-sum(r.allRevisions(), r.podsAgainstMaxSurge), size); size > rev.size {
+func (r *reconciler) scaleUpWithinMaxSurge(rev *revision, target int) {
+	room := r.maxReplicas() - sum(r.allRevisions(), r.podsAgainstMaxSurge)
+	size := min(rev.size+room, target)
+	if size > rev.size {
 		r.resize(rev, size)
 	}
 }
@@ -55,47 +36,26 @@ func (r *reconciler) podsAgainstMaxSurge(rev *revision) int {
 }
 
 // scaleDownWithinMaxUnavailable takes from the given revisions, in order, all that the floor allows.
-func (r *reconciler) scaleDownWithinMaxUnavailable(leaving []*revision) {
-	size, available := (*revision).pods, (*revision).available
-	// Unhealthy pods go first and cost no availability. But they may yet recover, so
-	// as many stay as would be needed to reach the floor.
-	staying := sum(r.allRevisions(), available) - sum(leaving, available)
-	r.scaleDown(leaving, sum(leaving, size)+staying-r.minAvailable(), (*revision).unhealthy)
-	r.scaleDown(leaving, sum(r.allRevisions(), available)-r.minAvailable(), size)
+func (r *reconciler) scaleDownWithinMaxUnavailable(outgoing []*revision) {
+	// Unhealthy pods go first, because removing them costs no availability. They may still recover, though, so
+	// the outgoing revisions keep as many pods as the other revisions lack to reach minAvailable.
+	availableElsewhere := r.totalAvailable() - sum(outgoing, (*revision).available)
+	stillNeeded := r.minAvailable() - availableElsewhere
+	r.scaleDown(outgoing, sum(outgoing, (*revision).wantedSize)-stillNeeded, (*revision).unhealthy)
+
+	// Any further pod may be an available one.
+	r.scaleDown(outgoing, r.totalAvailable()-r.minAvailable(), (*revision).wantedSize)
 }
 
+func (r *reconciler) totalAvailable() int { return sum(r.allRevisions(), (*revision).available) }
+
 // scaleDown removes up to budget pods from the revisions, in order, and from each up to its limit.
-func (r *reconciler) scaleDown(from []*revision, budget int, limit func(*revision) int) {
-	for _, rev := range from {
-		if count := min(budget, limit(rev), rev.size-rev.minSize); count > 0 {
+func (r *reconciler) scaleDown(revisions []*revision, budget int, removable func(*revision) int) {
+	for _, rev := range revisions {
+		count := min(budget, removable(rev), rev.size-rev.minSize)
+		if count > 0 {
 			r.resize(rev, rev.size-count)
 			budget -= count
 		}
-	}
-}
-
-// recreate empties the other revisions, and fills this one once their pods have ended.
-// A nil one is the latest, which is yet to be made.
-func (r *reconciler) recreate(wanted *revision, stillRunning func(*appsv1.ReplicaSet) bool) {
-	for _, rev := range r.allRevisions() {
-		if rev == wanted {
-			continue
-		}
-		if rev.size > 0 || rev.Status.Replicas > 0 || rev.Status.ObservedGeneration < rev.Generation || stillRunning(rev.ReplicaSet) {
-			r.waitingForOldPods = true
-		}
-		if rev.size > 0 {
-			r.resize(rev, 0)
-		}
-	}
-	if r.waitingForOldPods {
-		return
-	}
-	if wanted == nil {
-		r.ensureLatest()
-		wanted = r.latest
-	}
-	if wanted.size != r.replicas {
-		r.resize(wanted, r.replicas)
 	}
 }

@@ -20,27 +20,33 @@ func (r *reconciler) replicasChanged() bool {
 	})
 }
 
+// canScaleWithoutRollout reports whether scaleWithoutRollout can handle the Deployment. Proportional scaling does
+// not apply to the Recreate strategy, so that strategy has to resolve several active revisions itself.
+func (r *reconciler) canScaleWithoutRollout() bool {
+	return !usesRecreate(r.Deployment) || len(r.activeRevisions()) <= 1 || r.latestIsSaturated()
+}
+
 // scaleWithoutRollout follows the replica count without moving the rollout on. It reports false
 // if it leaves the matter to the strategy.
-func (r *reconciler) scaleWithoutRollout() bool {
+func (r *reconciler) scaleWithoutRollout() {
 	active := r.activeRevisions()
 	switch {
 	case len(active) == 1:
 		r.resize(active[0], r.replicas)
 	case len(active) == 0:
-		if all := r.allRevisions(); len(all) > 0 && r.replicas > 0 {
+		// The latest revision gets the pods, or the newest old revision if there is no latest.
+		all := r.allRevisions()
+		if len(all) > 0 && r.replicas > 0 {
 			r.resize(all[len(all)-1], r.replicas)
 		}
 	case r.latestIsSaturated():
+		// The last active revision is the latest, and the others are not needed.
 		for _, rev := range active[:len(active)-1] {
 			r.resize(rev, 0)
 		}
-	case r.usesRecreate():
-		return false
-	case r.revisionWithStaleStatus() == nil:
+	case !usesRecreate(r.Deployment) && !r.hasStaleStatus():
 		r.scaleProportionally(active)
 	}
-	return true
 }
 
 func (r *reconciler) latestIsSaturated() bool {
@@ -53,46 +59,47 @@ func (r *reconciler) latestIsSaturated() bool {
 
 // scaleProportionally moves the total to the new ceiling, and keeps each revision's share of it.
 func (r *reconciler) scaleProportionally(active []*revision) {
-	target := r.maxReplicas()
+	total := r.maxReplicas()
 	if r.replicas == 0 {
-		target = 0
+		total = 0
 	}
-	change := target - sum(active, (*revision).pods)
+	remaining := total - sum(active, (*revision).wantedSize)
+	scalingUp := remaining > 0
 
-	// The largest goes first, and takes what rounding leaves over. Of equals, growth
-	// favours the newer and shrinking hits the older.
+	// The largest revision goes first. Among revisions of equal size, a scale-up starts with the newest, and a
+	// scale-down with the oldest.
 	slices.SortFunc(active, func(a, b *revision) int {
-		older := cluster.ByAge(a.ReplicaSet, b.ReplicaSet)
-		if change > 0 {
-			older = -older
+		byAge := cluster.ByAge(a.ReplicaSet, b.ReplicaSet)
+		if scalingUp {
+			byAge = -byAge
 		}
-		return cmp.Or(cmp.Compare(b.size, a.size), older)
+		return cmp.Or(cmp.Compare(b.size, a.size), byAge)
 	})
-	left := change
 	for _, rev := range active {
-		step := r.proportionalSize(rev, target) - rev.size
+		change := r.proportionalSize(rev, total) - rev.size
 		switch {
-		case left == 0:
-			step = 0
-		case change > 0:
-			step = min(step, left)
+		case remaining == 0:
+			change = 0
+		case scalingUp:
+			change = min(change, remaining)
 		default:
-			step = max(step, left)
+			change = max(change, remaining)
 		}
-		r.resize(rev, rev.size+step)
-		left -= step
+		r.resize(rev, rev.size+change)
+		remaining -= change
 	}
-	active[0].size = max(active[0].size+left, 0)
+	// The largest revision absorbs what rounding has left over.
+	active[0].size = max(active[0].size+remaining, 0)
 }
 
 // proportionalSize is the size at which a revision has the part of target that it had of the old ceiling.
-func (r *reconciler) proportionalSize(rev *revision, target int) int {
-	former, known := rev.intAnnotation(maxReplicasAnnotation)
-	if !known || former == 0 {
-		former = int(r.Status.Replicas)
+func (r *reconciler) proportionalSize(rev *revision, total int) int {
+	previousTotal, known := rev.intAnnotation(maxReplicasAnnotation)
+	if !known || previousTotal == 0 {
+		previousTotal = int(r.Status.Replicas)
 	}
-	if former == 0 && target > 0 {
+	if previousTotal == 0 && total > 0 {
 		return rev.size
 	}
-	return int(math.Round(float64(rev.size) * float64(target) / float64(max(former, 1))))
+	return int(math.Round(float64(rev.size) * float64(total) / float64(max(previousTotal, 1))))
 }

@@ -1,14 +1,13 @@
 package deployment
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
-	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
@@ -42,16 +41,18 @@ func (r *reconciler) countPods(name string) (pods, available int) {
 // chooseCanary brings the latest revision up to date, and finds the one that goes
 // through steps, if any does.
 func (r *reconciler) chooseCanary(policy rollout.Policy) {
-	concerns := func(rev *revision) bool { return r.gates.Rollouts && rollout.Concerns(policy, rev.forRollout()) }
+	usesSteps := func(rev *revision) bool { return r.gates.Rollouts && rollout.Concerns(policy, rev.forRollout()) }
 	if r.Spec.Paused && len(r.old) > 0 {
-		// A template that arrives during a pause waits for its end, and the rollout that was under way stands.
-		newest := slices.MaxFunc(r.allRevisions(), func(a, b *revision) int { return cmp.Compare(a.number(), b.number()) })
-		if newest != r.latest && concerns(newest) {
-			r.canary = newest
+		// A template that is set while spec.paused is true waits until the Deployment is resumed. Until then, the
+		// rollout that was in progress stays the current one.
+		highest := slices.MaxFunc(r.allRevisions(), byNumber)
+		if highest != r.latest && usesSteps(highest) {
+			r.canary = highest
 			return
 		}
 	}
-	if r.refreshLatest(); !concerns(r.latest) {
+	r.refreshLatest()
+	if !usesSteps(r.latest) {
 		return
 	}
 	if !r.Spec.Paused {
@@ -66,8 +67,20 @@ func (rev *revision) numberIsStored() bool {
 	return !pending
 }
 
+// storeCanary creates or renumbers the canary's ReplicaSet, and moves no pods.
+func (r *reconciler) storeCanary(d *effect.Decision, in controller.Input) {
+	if r.hasNameCollision() {
+		d.Status = r.incrementCollisionCount()
+		return
+	}
+	d.Then(r.canary.writes(r.Deployment)...)
+	if err := r.createRefusal(in); err != nil {
+		d.Status = r.reportRefusedCreate(err, in.Now)
+	}
+}
+
 // advanceSteps moves the candidate through its steps, and reports whether its goal is recorded.
-func (r *reconciler) advanceSteps(d *effect.Decision, policy rollout.Policy, pods *cluster.Store[*cluster.Pod], now time.Time) bool {
+func (r *reconciler) advanceSteps(d *effect.Decision, policy rollout.Policy, now time.Time) (recorded bool) {
 	subject := rollout.Subject{Workload: r.Deployment, Policy: policy, Latest: r.canary.forRollout(), Census: r.countPods}
 	for _, rev := range r.allRevisions() {
 		if rev != r.canary && rev.DeletionTimestamp == nil {
@@ -75,54 +88,84 @@ func (r *reconciler) advanceSteps(d *effect.Decision, policy rollout.Policy, pod
 		}
 	}
 	r.steps = rollout.Open(subject)
+	return r.steps.Advance(d, r.rolloutFacts(), now)
+}
 
-	f := rollout.Facts{
-		Total: r.replicas, Reach: r.replicas, Wanted: r.replicas, Suspended: r.Spec.Paused,
-		Latest: r.canary.size, Available: r.canary.available(), Unsettled: r.revisionWithStaleStatus() != nil,
+// rolloutFacts describes the Deployment's pods to package rollout. The counts come from the ReplicaSets, so they
+// are unsettled until every ReplicaSet has as many pods as it wants.
+func (r *reconciler) rolloutFacts() rollout.Facts {
+	facts := rollout.Facts{
+		Total:     r.replicas,
+		Reach:     r.replicas,
+		Wanted:    r.replicas,
+		Latest:    r.canary.size,
+		Available: r.canary.available(),
+		Unsettled: r.hasStaleStatus(),
+		Suspended: r.Spec.Paused,
 	}
+	stableName := r.steps.Goal().Stable
 	for _, rev := range r.allRevisions() {
-		f.Unsettled = f.Unsettled || rev.size != int(rev.Status.Replicas)
-		if rev.Name == r.steps.Goal().Stable {
-			f.Stable = rev.size
+		if rev.size != int(rev.Status.Replicas) {
+			facts.Unsettled = true
+		}
+		if rev.Name == stableName {
+			facts.Stable = rev.size
 		} else if rev != r.canary {
-			f.Superseded += rev.size
+			facts.Superseded += rev.size
 		}
 	}
-	f.Finished = f.Latest == r.replicas && f.Available == r.replicas && f.Stable+f.Superseded == 0
+	facts.Finished = facts.Latest == r.replicas && facts.Available == r.replicas && facts.Stable+facts.Superseded == 0
 	if !r.steps.Done {
-		for _, pod := range pods.ControlledBy(r.canary.ReplicaSet) {
-			f.Health.Note(pod, r.Spec.MinReadySeconds)
+		for _, pod := range r.view.Pods.ControlledBy(r.canary.ReplicaSet) {
+			facts.Health.Note(pod, r.Spec.MinReadySeconds)
 		}
 	}
-	return r.steps.Advance(d, f, now)
+	return facts
 }
 
 // scaleTowardsGoal takes one step towards a goal that shares the pods between two revisions.
-func (r *reconciler) scaleTowardsGoal(goal rollout.Goal, stillRunning func(*appsv1.ReplicaSet) bool) {
-	stable, candidate := r.revisionNamed(goal.Stable), r.canary
-	candidate.minSize, stable.minSize = goal.Count, r.replicas-goal.Count
+func (r *reconciler) scaleTowardsGoal(goal rollout.Goal) {
+	stable := r.revisionNamed(goal.Stable)
+	stable.minSize = r.replicas - goal.Count
+	r.canary.minSize = goal.Count
+
+	// A Recreate Deployment cannot have steps, but its rollout can be held or aborted.
+	recreating := usesRecreate(r.Deployment)
 	switch {
-	case r.usesRecreate() && candidate.minSize == 0:
-		r.recreate(stable, stillRunning)
-		return
-	case r.usesRecreate() && (stable.minSize == 0 || stable.size == 0):
-		r.recreate(candidate, stillRunning)
-		return
-	case r.revisionWithStaleStatus() != nil:
-		return
+	case recreating && r.canary.minSize == 0:
+		r.recreate(stable)
+	case recreating && (stable.minSize == 0 || stable.size == 0):
+		r.recreate(r.canary)
+	case !r.hasStaleStatus():
+		r.rollTowardsGoal(stable, r.canary)
 	}
-	for _, rev := range []*revision{stable, candidate} {
-		if r.scaleUpWithinMaxSurge(rev, rev.minSize); rev.size > 0 {
-			r.resize(rev, rev.size) // notes the replicas that it is sized for
+}
+
+// rollTowardsGoal moves both revisions towards their minSize, within maxSurge and maxUnavailable.
+func (r *reconciler) rollTowardsGoal(stable, canary *revision) {
+	for _, rev := range []*revision{stable, canary} {
+		r.scaleUpWithinMaxSurge(rev, rev.minSize)
+		if rev.size > 0 {
+			// This updates the desired-replicas and max-replicas annotations, even if the size is unchanged.
+			r.resize(rev, rev.size)
 		}
 	}
-	superseded := slices.DeleteFunc(slices.Clone(r.allRevisions()), func(rev *revision) bool { return rev == stable || rev == candidate })
-	// Nobody waits for an unwanted canary to recover.
-	r.scaleDown(append(superseded, candidate), r.maxReplicas(), (*revision).unhealthy)
-	r.scaleDownWithinMaxUnavailable(slices.DeleteFunc(append(superseded, candidate, stable), func(rev *revision) bool { return rev.size <= rev.minSize }))
-	// After a scale-down, the floor may keep so many stable pods that the canaries have no room.
-	candidate.minSize = 0
-	r.scaleDown([]*revision{candidate}, sum(r.allRevisions(), (*revision).pods)-r.maxReplicas(), (*revision).unhealthy)
+
+	// Pods are removed from the superseded revisions first, then from the canary, and last from the
+	// stable revision.
+	outgoing := slices.DeleteFunc(slices.Clone(r.allRevisions()), func(rev *revision) bool { return rev == stable || rev == canary })
+	outgoing = append(outgoing, canary)
+	// Unhealthy canaries beyond the goal are removed at once, because nothing is gained if they recover.
+	r.scaleDown(outgoing, r.maxReplicas(), (*revision).unhealthy)
+	outgoing = append(outgoing, stable)
+	outgoing = slices.DeleteFunc(outgoing, func(rev *revision) bool { return rev.size <= rev.minSize })
+	r.scaleDownWithinMaxUnavailable(outgoing)
+
+	// After spec.replicas is lowered, maxUnavailable may keep so many stable pods that the total still exceeds
+	// maxSurge. Unhealthy canaries then have to go, even if the goal wants them.
+	canary.minSize = 0
+	excess := sum(r.allRevisions(), (*revision).wantedSize) - r.maxReplicas()
+	r.scaleDown([]*revision{canary}, excess, (*revision).unhealthy)
 }
 
 // copyRolloutAnnotations gives every revision the Deployment's rollout annotations and no others,
@@ -130,7 +173,8 @@ func (r *reconciler) scaleTowardsGoal(goal rollout.Goal, stillRunning func(*apps
 func (r *reconciler) copyRolloutAnnotations() {
 	for _, rev := range r.allRevisions() {
 		for key := range rev.Annotations {
-			if _, kept := r.Annotations[key]; !kept && rollout.IsPolicyKey(key) {
+			_, onDeployment := r.Annotations[key]
+			if !onDeployment && rollout.IsPolicyKey(key) {
 				rev.removedAnnotations = append(rev.removedAnnotations, key)
 			}
 		}

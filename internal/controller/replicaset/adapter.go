@@ -31,13 +31,13 @@ func (a adapter) Spec(object cluster.Object) workload.Spec {
 
 // Counts takes every pod to be updated, because a change of the template replaces no pod.
 func (adapter) Counts(object cluster.Object) workload.Counts {
-	s := asReplicaSet(object)
+	rs := asReplicaSet(object)
 	return workload.Counts{
-		Wanted:             s.replicas,
-		Total:              s.status.Replicas,
-		Updated:            s.status.Replicas,
-		Available:          s.status.AvailableReplicas,
-		ObservedGeneration: s.status.ObservedGeneration,
+		Wanted:             rs.replicas,
+		Total:              rs.status.Replicas,
+		Updated:            rs.status.Replicas,
+		Available:          rs.status.AvailableReplicas,
+		ObservedGeneration: rs.status.ObservedGeneration,
 	}
 }
 

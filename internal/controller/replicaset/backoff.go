@@ -12,27 +12,30 @@ import (
 )
 
 const (
-	// earlyFailureWindow is how soon after its creation a pod must fail to count as failing at once.
+	// earlyFailureWindow is how soon after its creation a pod must fail to cause a backoff.
 	earlyFailureWindow = time.Minute
 
 	initialBackoff = time.Second
 	maxBackoff     = 5 * time.Minute
-	// backoffResetAfter is how long after its last hold a streak still counts.
+	// backoffResetAfter is how long after the end of a backoff the next one starts from initialBackoff again.
 	backoffResetAfter = 2 * maxBackoff
 )
 
 // failedPodBackoff is a run of replacements that all failed at once.
 type failedPodBackoff struct {
-	rounds    int
-	until     time.Time
-	cause     string
+	// rounds counts how many times in a row the replacement pods have failed early.
+	rounds int
+	// until is when the ReplicaSet may create pods again.
+	until time.Time
+	// cause describes the failure, for the event.
+	cause string
+	// announced is set once the event for this round has been recorded.
 	announced bool
 }
 
 // updateBackoff lengthens the owner's streak when a pod fails at once, and ends it
 // when one becomes ready.
-func (c *Controller) updateBackoff(change cluster.Change) {
-	old, pod := cluster.Versions[*cluster.Pod](change)
+func (c *Controller) updateBackoff(old, pod *cluster.Pod, now time.Time) {
 	if old == nil || pod == nil {
 		return
 	}
@@ -43,36 +46,46 @@ func (c *Controller) updateBackoff(change cluster.Change) {
 	if pod.Ready && !old.Ready {
 		delete(c.backoffs, owner.UID)
 	}
-	failedAtOnce := old.Active() && !old.Ready && pod.Phase == corev1.PodFailed && pod.Deletion == nil &&
-		change.At.Sub(pod.Created.Time()) < earlyFailureWindow
-	streak := c.backoffs[owner.UID]
-	// Pods that fail during a hold were made in the round that caused it.
-	if !failedAtOnce || change.At.Before(streak.until) ||
-		c.view.Get(cluster.Ref{Kind: c.kind, Namespace: pod.GetNamespace(), Name: owner.Name}) == nil {
+	if !failedEarly(old, pod, now) {
 		return
 	}
-	if change.At.Sub(streak.until) > backoffResetAfter {
-		streak.rounds = 0
+	backoff := c.backoffs[owner.UID]
+	if now.Before(backoff.until) {
+		// This pod was created in the round that caused the current backoff, and that round is already counted.
+		return
+	}
+	if c.view.Get(cluster.Ref{Kind: c.kind, Namespace: pod.GetNamespace(), Name: owner.Name}) == nil {
+		// The owner is gone, so nothing would ever remove its entry from the map.
+		return
+	}
+	rounds := backoff.rounds + 1
+	if now.Sub(backoff.until) > backoffResetAfter {
+		rounds = 1
 	}
 	c.backoffs[owner.UID] = failedPodBackoff{
-		rounds: streak.rounds + 1,
-		until:  change.At.Add(controller.Backoff(initialBackoff, maxBackoff, streak.rounds+1)),
+		rounds: rounds,
+		until:  now.Add(controller.Backoff(initialBackoff, maxBackoff, rounds)),
 		cause:  fmt.Sprintf("pod %s failed at once (%s)", pod.Name, pod.Failure),
 	}
 }
 
+// failedEarly reports whether an unready pod has just failed, soon after its creation and without being deleted.
+func failedEarly(old, pod *cluster.Pod, now time.Time) bool {
+	wasStarting := old.Active() && !old.Ready
+	failed := pod.Phase == corev1.PodFailed && pod.Deletion == nil
+	return wasStarting && failed && now.Sub(pod.Created.Time()) < earlyFailureWindow
+}
+
 // waitForBackoff reports whether the set must wait before it creates pods, and says why.
-func (c *Controller) waitForBackoff(d *effect.Decision, s replicaSet, now time.Time) bool {
-	streak := c.backoffs[s.object.GetUID()]
-	if !now.Before(streak.until) {
-		return false
+func (c *Controller) waitForBackoff(d *effect.Decision, rs replicaSet) {
+	backoff := c.backoffs[rs.object.GetUID()]
+	d.Requeue(backoff.until)
+	if backoff.announced {
+		return
 	}
-	d.Requeue(streak.until)
-	if !streak.announced {
-		hold := controller.Backoff(initialBackoff, maxBackoff, streak.rounds)
-		d.Events = append(d.Events, effect.Warning(s.object, "FailedPodBackoff", fmt.Sprintf("Waiting %s to create pods, because %s", hold, streak.cause)))
-		streak.announced = true
-		c.backoffs[s.object.GetUID()] = streak
-	}
-	return true
+	delay := controller.Backoff(initialBackoff, maxBackoff, backoff.rounds)
+	message := fmt.Sprintf("Waiting %s to create pods, because %s", delay, backoff.cause)
+	d.Events = append(d.Events, effect.Warning(rs.object, "FailedPodBackoff", message))
+	backoff.announced = true
+	c.backoffs[rs.object.GetUID()] = backoff
 }

@@ -13,21 +13,28 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// burstReplicas is how many pods one decision creates or deletes.
+// burstReplicas is the most pods that one reconcile creates or deletes.
 const burstReplicas = 500
 
 // Controller serves one of the two kinds.
 type Controller struct {
-	kind     cluster.Kind
-	view     *cluster.View
-	gates    controller.Gates
+	kind  cluster.Kind
+	view  *cluster.View
+	gates controller.Gates
+	// Both maps are keyed by the UID of the ReplicaSet.
 	backoffs map[types.UID]failedPodBackoff
 	counts   map[types.UID]*podCounts
 }
 
 // New returns the controller for KindReplicaSet or KindReplicationController.
 func New(kind cluster.Kind, view *cluster.View, gates controller.Gates) *Controller {
-	return &Controller{kind: kind, view: view, gates: gates, backoffs: map[types.UID]failedPodBackoff{}, counts: map[types.UID]*podCounts{}}
+	return &Controller{
+		kind:     kind,
+		view:     view,
+		gates:    gates,
+		backoffs: map[types.UID]failedPodBackoff{},
+		counts:   map[types.UID]*podCounts{},
+	}
 }
 
 // Name implements controller.Controller.
@@ -51,26 +58,26 @@ func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 		delete(c.counts, change.Old.GetUID())
 	case change.Kind == c.kind:
 		queue.Add(change.Ref())
-	case change.Kind == cluster.KindPod && affectsCounts(cluster.Versions[*cluster.Pod](change)):
-		old, pod := cluster.Versions[*cluster.Pod](change)
-		c.adjustCounts(old, -1)
-		c.adjustCounts(pod, 1)
-		if c.kind == cluster.KindReplicaSet {
-			workload.MarkOwners(change, queue, c.kind, &c.view.ReplicaSets, replicaSetSelector)
-		} else {
-			workload.MarkOwners(change, queue, c.kind, &c.view.ReplicationControllers, replicationControllerSelector)
-		}
-		if c.gates.FailedPodBackoff {
-			c.updateBackoff(change)
-		}
+	case change.Kind == cluster.KindPod:
+		c.observePod(change, queue)
 	}
 }
 
-// affectsCounts reports whether a pod's change can alter its owner's counts.
-func affectsCounts(old, current *cluster.Pod) bool {
-	return old == nil || current == nil || old.Shape != current.Shape ||
-		old.Ready != current.Ready || old.ReadyChanged != current.ReadyChanged ||
-		old.Active() != current.Active() || old.Pending() != current.Pending() || old.Terminating() != current.Terminating()
+func (c *Controller) observePod(change cluster.Change, queue *effect.Queue) {
+	old, pod := cluster.Versions[*cluster.Pod](change)
+	if !affectsCounts(old, pod) {
+		return
+	}
+	c.adjustCounts(old, -1)
+	c.adjustCounts(pod, 1)
+	if c.kind == cluster.KindReplicaSet {
+		workload.MarkOwners(change, queue, c.kind, &c.view.ReplicaSets, replicaSetSelector)
+	} else {
+		workload.MarkOwners(change, queue, c.kind, &c.view.ReplicationControllers, replicationControllerSelector)
+	}
+	if c.gates.FailedPodBackoff {
+		c.updateBackoff(old, pod, change.At)
+	}
 }
 
 // Decide implements controller.Controller.
@@ -80,55 +87,47 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	if object == nil {
 		return d
 	}
-	s := asReplicaSet(object)
-	count := c.countsFor(s)
-	available, next := count.available(in.Now)
-	d.Requeue(next)
-	activePods := func(selected bool) []*cluster.Pod {
-		return slices.DeleteFunc(slices.Clone(c.view.Pods.ControlledBy(s.object)), func(pod *cluster.Pod) bool { return !pod.Active() || count.selects(pod) != selected })
-	}
-	if s.object.GetDeletionTimestamp() == nil {
-		if count.unselected > 0 {
-			workload.Release(&d, s.object, activePods(false))
-		}
-		workload.Adopt(&d, s.object, &c.view.Pods, func(pod *cluster.Pod) bool { return pod.Active() && count.selects(pod) })
-	}
+	rs := asReplicaSet(object)
+	counts := c.countsFor(rs)
+	d.Requeue(counts.markAvailable(in.Now))
 
-	missing := int(s.replicas - count.active)
-	switch {
-	case len(d.Stages) > 0 || s.object.GetDeletionTimestamp() != nil:
-	case missing > 0:
-		c.scaleUp(&d, s, workload.Room(&d, s.object, c.gates, min(missing, burstReplicas), int(count.pending)), in)
-	case missing < 0:
-		var deletes []effect.Write
-		for _, pod := range c.podsToDelete(s, activePods(true), min(-missing, burstReplicas), in.Now) {
-			deletes = append(deletes, workload.DeletePod(s.object, pod))
+	if rs.object.GetDeletionTimestamp() == nil {
+		c.claimPods(&d, rs, counts)
+		// An adoption or a release is about to change the counts, so scaling has to wait for it.
+		if len(d.Stages) == 0 {
+			c.scale(&d, rs, counts, in)
 		}
-		d.Then(deletes...)
 	}
-
 	if workload.ShouldReport(&d, in) {
-		d.Status = s.statusWrite(calculateStatus(s, count, available, in))
-		d.Coalesce = d.Status != nil && len(d.Stages) == 0 && (available < s.replicas || count.terminating > 0) &&
-			s.status.ObservedGeneration == s.object.GetGeneration()
+		updateStatus(&d, rs, counts, in)
 	}
 	return d
 }
 
-func (c *Controller) scaleUp(d *effect.Decision, s replicaSet, count int, in controller.Input) {
-	if c.waitForBackoff(d, s, in.Now) || s.template == nil {
-		return
+// claimPods releases the active pods that the selector does not match, and adopts the active
+// orphans that it does.
+func (c *Controller) claimPods(d *effect.Decision, rs replicaSet, counts *podCounts) {
+	if counts.unselected > 0 {
+		workload.Release(d, rs.object, slices.DeleteFunc(c.activePods(rs), counts.selects))
 	}
-	namer := workload.NewNamer(&c.view.Pods, in.Rand)
-	if in.Failure != nil {
-		// Slow start would stop at the first pod anyway, unless the trouble is over.
-		count = min(count, 1)
+	workload.Adopt(d, rs.object, &c.view.Pods, func(pod *cluster.Pod) bool { return pod.Active() && counts.selects(pod) })
+}
+
+// scale creates or deletes pods to reach spec.replicas. Every active pod of the ReplicaSet must
+// match its selector.
+func (c *Controller) scale(d *effect.Decision, rs replicaSet, counts *podCounts, in controller.Input) {
+	missing := int(rs.replicas - counts.active)
+	switch {
+	case missing > 0:
+		allowed := workload.Room(d, rs.object, c.gates, min(missing, burstReplicas), int(counts.pending))
+		c.scaleUp(d, rs, allowed, in)
+	case missing < 0:
+		c.scaleDown(d, rs, min(-missing, burstReplicas), in.Now)
 	}
-	creates := make([]effect.Write, count)
-	for i := range creates {
-		pod := workload.NewPod(s.object, s.template)
-		namer.Name(pod)
-		creates[i] = workload.CreatePod(s.object, pod)
-	}
-	d.SlowStart(creates)
+}
+
+// activePods returns a new slice of the ReplicaSet's pods that are neither terminating nor finished.
+func (c *Controller) activePods(rs replicaSet) []*cluster.Pod {
+	pods := slices.Clone(c.view.Pods.ControlledBy(rs.object))
+	return slices.DeleteFunc(pods, func(pod *cluster.Pod) bool { return !pod.Active() })
 }

@@ -19,75 +19,108 @@ type countingRules struct {
 	templateLabels  map[string]string
 }
 
-func (t *countingRules) equal(other *countingRules) bool {
-	return t.minReadySeconds == other.minReadySeconds && maps.Equal(t.templateLabels, other.templateLabels) && t.selector.String() == other.selector.String()
+func (r *countingRules) equal(other *countingRules) bool {
+	return r.minReadySeconds == other.minReadySeconds &&
+		maps.Equal(r.templateLabels, other.templateLabels) &&
+		r.selector.String() == other.selector.String()
 }
 
 // podCounts keeps count of a set's pods as they change, so that an event costs the same in a set of any size.
 type podCounts struct {
 	countingRules
-	generation            int64
+	// generation is the last generation of the ReplicaSet that is known to have these rules.
+	generation int64
+	// selects tests a pod against the selector, and hasAllLabels against the labels of the pod template.
 	selects, hasAllLabels func(*cluster.Pod) bool
 
+	// These count the pods that the selector matches. The pending, fullyLabeled and ready pods are
+	// among the active.
 	active, pending, fullyLabeled, ready, terminating int32
-	// unselected are active pods that the selector no longer matches.
+	// unselected counts the active pods that the selector does not match, which have to be released.
 	unselected int32
-	// awaitingMinReady are the ready pods that have not been seen to be available yet.
+	// awaitingMinReady holds the ready pods that markAvailable has not yet found to be available.
 	awaitingMinReady map[types.UID]*cluster.Pod
 }
 
+func newPodCounts(rules countingRules, pods []*cluster.Pod) *podCounts {
+	counts := &podCounts{
+		countingRules:    rules,
+		selects:          workload.SelectsPods(rules.selector),
+		hasAllLabels:     workload.SelectsPods(labels.SelectorFromValidatedSet(rules.templateLabels)),
+		awaitingMinReady: map[types.UID]*cluster.Pod{},
+	}
+	for _, pod := range pods {
+		counts.add(pod, 1)
+	}
+	return counts
+}
+
 // countsFor returns the set's tally, counted afresh if its terms have changed.
-func (c *Controller) countsFor(s replicaSet) *podCounts {
-	t := c.counts[s.object.GetUID()]
-	if t != nil && t.generation == s.object.GetGeneration() {
-		return t
+func (c *Controller) countsFor(rs replicaSet) *podCounts {
+	counts := c.counts[rs.object.GetUID()]
+	if counts != nil && counts.generation == rs.object.GetGeneration() {
+		return counts
 	}
-	if current := s.countingRules(); t == nil || !t.equal(&current) {
-		t = &podCounts{
-			countingRules: current, awaitingMinReady: map[types.UID]*cluster.Pod{},
-			selects: workload.SelectsPods(current.selector), hasAllLabels: workload.SelectsPods(labels.SelectorFromValidatedSet(current.templateLabels)),
-		}
-		for _, pod := range c.view.Pods.ControlledBy(s.object) {
-			t.add(pod, 1)
-		}
-		c.counts[s.object.GetUID()] = t
+	rules := rs.countingRules()
+	if counts == nil || !counts.equal(&rules) {
+		counts = newPodCounts(rules, c.view.Pods.ControlledBy(rs.object))
+		c.counts[rs.object.GetUID()] = counts
 	}
-	t.generation = s.object.GetGeneration()
-	return t
+	counts.generation = rs.object.GetGeneration()
+	return counts
+}
+
+// affectsCounts reports whether a pod's change can alter its owner's counts.
+func affectsCounts(old, pod *cluster.Pod) bool {
+	if old == nil || pod == nil {
+		return true
+	}
+	readinessChanged := old.Ready != pod.Ready || old.ReadyChanged != pod.ReadyChanged
+	stateChanged := old.Active() != pod.Active() || old.Pending() != pod.Pending() || old.Terminating() != pod.Terminating()
+	return old.Shape != pod.Shape || readinessChanged || stateChanged
 }
 
 // adjustCounts moves a pod, which may be nil, into or out of its owner's tally.
-func (c *Controller) adjustCounts(pod *cluster.Pod, sign int32) {
+func (c *Controller) adjustCounts(pod *cluster.Pod, delta int32) {
 	if pod == nil {
 		return
 	}
-	if owner := cluster.ControllerOf(pod); owner != nil {
-		if t := c.counts[owner.UID]; t != nil && t.namespace == pod.GetNamespace() {
-			t.add(pod, sign)
+	owner := cluster.ControllerOf(pod)
+	if owner == nil {
+		return
+	}
+	// An owner reference is valid only within one namespace, even if the UID matches.
+	counts := c.counts[owner.UID]
+	if counts != nil && counts.namespace == pod.GetNamespace() {
+		counts.add(pod, delta)
+	}
+}
+
+func (c *podCounts) add(pod *cluster.Pod, delta int32) {
+	switch {
+	case !c.selects(pod):
+		c.unselected += delta * workload.One(pod.Active())
+	case !pod.Active():
+		c.terminating += delta * workload.One(pod.Terminating())
+	default:
+		c.active += delta
+		c.pending += delta * workload.One(pod.Pending())
+		c.fullyLabeled += delta * workload.One(c.hasAllLabels(pod))
+		c.ready += delta * workload.One(pod.Ready)
+		delete(c.awaitingMinReady, pod.UID)
+		if delta > 0 && pod.Ready && c.minReadySeconds > 0 {
+			c.awaitingMinReady[pod.UID] = pod
 		}
 	}
 }
 
-func (t *podCounts) add(pod *cluster.Pod, sign int32) {
-	switch {
-	case !t.selects(pod):
-		t.unselected += sign * workload.One(pod.Active())
-	case !pod.Active():
-		t.terminating += sign * workload.One(pod.Terminating())
-	default:
-		t.active += sign
-		t.pending += sign * workload.One(pod.Pending())
-		t.fullyLabeled += sign * workload.One(t.hasAllLabels(pod))
-		t.ready += sign * workload.One(pod.Ready)
-		if delete(t.awaitingMinReady, pod.UID); sign > 0 && pod.Ready && t.minReadySeconds > 0 {
-			t.awaitingMinReady[pod.UID] = pod
-		}
-	}
+// markAvailable counts the pods that have been ready for minReadySeconds as available. It returns when the next
+// pod will become available, or zero if none is waiting to.
+func (c *podCounts) markAvailable(now time.Time) (next time.Time) {
+	availability := workload.NewAvailability(c.minReadySeconds, now)
+	maps.DeleteFunc(c.awaitingMinReady, func(_ types.UID, pod *cluster.Pod) bool { return availability.Of(pod) })
+	return availability.Next
 }
 
 // available returns how many pods are, and when the next will be.
-func (t *podCounts) available(now time.Time) (count int32, next time.Time) {
-	availability := workload.NewAvailability(t.minReadySeconds, now)
-	maps.DeleteFunc(t.awaitingMinReady, func(_ types.UID, pod *cluster.Pod) bool { return availability.Of(pod) })
-	return t.ready - int32(len(t.awaitingMinReady)), availability.Next
-}
+func (c *podCounts) available() int32 { return c.ready - int32(len(c.awaitingMinReady)) }

@@ -10,36 +10,33 @@ import (
 
 // pickKeepingSpread picks victims one at a time: of the ranked pods that are worth least,
 // the one in the most crowded domains, and among those the first.
-func pickKeepingSpread(view *cluster.View, ranked, family []*cluster.Pod, count int, byWorth func(a, b *cluster.Pod) int) []*cluster.Pod {
-	crowds := newDomainCounts(view, topologyKeys(ranked[0].Spec()))
-	for _, pod := range family {
-		for _, crowd := range crowds.countersFor(pod) {
-			*crowd++
-		}
+func pickKeepingSpread(view *cluster.View, ranked, related []*cluster.Pod, count int, byHealthAndCost podOrder) []*cluster.Pod {
+	domains := newDomainCounts(view, topologyKeys(ranked[0].Spec()))
+	for _, pod := range related {
+		domains.countersFor(pod).add(1)
 	}
 	type candidate struct {
-		pod    *cluster.Pod
-		crowds []*int
+		pod      *cluster.Pod
+		counters domainCounters
 	}
 	candidates := make([]candidate, len(ranked))
 	for i, pod := range ranked {
-		candidates[i] = candidate{pod, crowds.countersFor(pod)}
+		candidates[i] = candidate{pod: pod, counters: domains.countersFor(pod)}
 	}
-	victims := make([]*cluster.Pod, 0, count)
-	for len(victims) < count {
+
+	picked := make([]*cluster.Pod, 0, count)
+	for len(picked) < count {
 		best := 0
-		for i := 1; i < len(candidates) && byWorth(candidates[i].pod, candidates[0].pod) == 0; i++ {
-			if slices.CompareFunc(candidates[i].crowds, candidates[best].crowds, func(a, b *int) int { return *a - *b }) > 0 {
+		for i := 1; i < len(candidates) && byHealthAndCost(candidates[i].pod, candidates[0].pod) == 0; i++ {
+			if candidates[i].counters.exceeds(candidates[best].counters) {
 				best = i
 			}
 		}
-		for _, crowd := range candidates[best].crowds {
-			*crowd--
-		}
-		victims = append(victims, candidates[best].pod)
+		candidates[best].counters.add(-1)
+		picked = append(picked, candidates[best].pod)
 		candidates = slices.Delete(candidates, best, best+1)
 	}
-	return victims
+	return picked
 }
 
 // topologyKeys are the node labels over which a pod spreads, the weightiest first:
@@ -58,27 +55,28 @@ func topologyKeys(spec *corev1.PodSpec) []string {
 
 // domainCounts counts pods in each domain of each label. Nodes without a label form one domain.
 type domainCounts struct {
-	view   *cluster.View
-	keys   []string
+	view *cluster.View
+	keys []string
+	// counts has one map for each of the keys, from the label's value to the domain's counter.
 	counts []map[string]*int
 }
 
-func newDomainCounts(view *cluster.View, labels []string) domainCounts {
-	c := domainCounts{view: view, keys: labels}
-	for range labels {
-		c.counts = append(c.counts, map[string]*int{})
+func newDomainCounts(view *cluster.View, keys []string) domainCounts {
+	domains := domainCounts{view: view, keys: keys}
+	for range keys {
+		domains.counts = append(domains.counts, map[string]*int{})
 	}
-	return c
+	return domains
 }
 
 // countersFor returns the counters of the pod's domains, one for each label.
-func (c domainCounts) countersFor(pod *cluster.Pod) []*int {
+func (c domainCounts) countersFor(pod *cluster.Pod) domainCounters {
 	node := c.view.Node(pod.NodeName)
-	counters := make([]*int, len(c.keys))
-	for i, label := range c.keys {
+	counters := make(domainCounters, len(c.keys))
+	for i, key := range c.keys {
 		var domain string
 		if node != nil {
-			domain = node.Labels[label]
+			domain = node.Labels[key]
 		}
 		if c.counts[i][domain] == nil {
 			c.counts[i][domain] = new(int)
@@ -86,4 +84,19 @@ func (c domainCounts) countersFor(pod *cluster.Pod) []*int {
 		counters[i] = c.counts[i][domain]
 	}
 	return counters
+}
+
+// domainCounters points to the counters of one pod's domains, in the order of the topology keys. All the pods
+// of a domain share its counter.
+type domainCounters []*int
+
+func (c domainCounters) add(delta int) {
+	for _, counter := range c {
+		*counter += delta
+	}
+}
+
+// exceeds reports whether c has the higher count for the first topology key on which the two differ.
+func (c domainCounters) exceeds(other domainCounters) bool {
+	return slices.CompareFunc(c, other, func(a, b *int) int { return *a - *b }) > 0
 }

@@ -5,43 +5,87 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-func calculateStatus(s replicaSet, count *podCounts, available int32, in controller.Input) appsv1.ReplicaSetStatus {
+// updateStatus adds the status write, if one is needed.
+func updateStatus(d *effect.Decision, rs replicaSet, counts *podCounts, in controller.Input) {
+	d.Status = rs.statusWrite(calculateStatus(rs, counts, in))
+
+	// While pods are starting or stopping, more status changes will follow, and they can share one write.
+	podsAreChanging := counts.available() < rs.replicas || counts.terminating > 0
+	specIsObserved := rs.status.ObservedGeneration == rs.object.GetGeneration()
+	d.Coalesce = d.Status != nil && len(d.Stages) == 0 && podsAreChanging && specIsObserved
+}
+
+func calculateStatus(rs replicaSet, counts *podCounts, in controller.Input) appsv1.ReplicaSetStatus {
 	status := appsv1.ReplicaSetStatus{
-		Replicas:             count.active,
-		FullyLabeledReplicas: count.fullyLabeled,
-		ReadyReplicas:        count.ready,
-		AvailableReplicas:    available,
-		TerminatingReplicas:  new(count.terminating),
-		ObservedGeneration:   s.object.GetGeneration(),
-		Conditions:           slices.Clone(s.status.Conditions),
+		Replicas:             counts.active,
+		FullyLabeledReplicas: counts.fullyLabeled,
+		ReadyReplicas:        counts.ready,
+		AvailableReplicas:    counts.available(),
+		TerminatingReplicas:  new(counts.terminating),
+		ObservedGeneration:   rs.object.GetGeneration(),
+		Conditions:           slices.Clone(rs.status.Conditions),
 	}
-	isFailure := func(c appsv1.ReplicaSetCondition) bool { return c.Type == appsv1.ReplicaSetReplicaFailure }
-	if status.Replicas == s.replicas || in.WroteLastTime && in.Failure == nil {
-		status.Conditions = slices.DeleteFunc(status.Conditions, isFailure)
-	} else if failure := replicaFailureCondition(in); failure != nil && !slices.ContainsFunc(status.Conditions, isFailure) {
-		// The first message stands. Each names another pod, and would be a write of its own.
+	lastWritesSucceeded := in.WroteLastTime && in.Failure == nil
+	if status.Replicas == rs.replicas || lastWritesSucceeded {
+		status.Conditions = slices.DeleteFunc(status.Conditions, isReplicaFailure)
+		return status
+	}
+	// An existing ReplicaFailure condition keeps its message. Each retry's error names a different pod, so
+	// updating the message would cost a status write per retry.
+	failure := replicaFailureCondition(in)
+	if failure != nil && !slices.ContainsFunc(status.Conditions, isReplicaFailure) {
 		status.Conditions = append(status.Conditions, *failure)
 	}
 	return status
 }
 
+func isReplicaFailure(condition appsv1.ReplicaSetCondition) bool {
+	return condition.Type == appsv1.ReplicaSetReplicaFailure
+}
+
 func replicaFailureCondition(in controller.Input) *appsv1.ReplicaSetCondition {
-	condition := &appsv1.ReplicaSetCondition{
-		Type: appsv1.ReplicaSetReplicaFailure, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(in.Now),
+	condition := func(reason, message string) *appsv1.ReplicaSetCondition {
+		return &appsv1.ReplicaSetCondition{
+			Type:               appsv1.ReplicaSetReplicaFailure,
+			Status:             corev1.ConditionTrue,
+			LastTransitionTime: metav1.NewTime(in.Now),
+			Reason:             reason,
+			Message:            message,
+		}
 	}
 	if refusal := in.Refusal(effect.VerbCreate); refusal != nil {
-		condition.Reason, condition.Message = "FailedCreate", refusal.Err.Error()
-		return condition
+		return condition("FailedCreate", refusal.Err.Error())
 	}
 	if refusal := in.Refusal(effect.VerbDelete); refusal != nil {
-		condition.Reason, condition.Message = "FailedDelete", "unable to delete pods: "+refusal.Err.Error()
-		return condition
+		return condition("FailedDelete", "unable to delete pods: "+refusal.Err.Error())
 	}
 	return nil
+}
+
+// statusWrite returns the write that gives the set this status, or nil if it has it.
+func (rs replicaSet) statusWrite(status appsv1.ReplicaSetStatus) *effect.Write {
+	rc, isReplicationController := rs.object.(*corev1.ReplicationController)
+	if isReplicationController {
+		status.TerminatingReplicas = nil
+	}
+	// terminatingReplicas is compared separately, because older API servers drop the field.
+	otherFields := status
+	otherFields.TerminatingReplicas = rs.status.TerminatingReplicas
+	unchanged := equality.Semantic.DeepEqual(&rs.status, &otherFields) &&
+		workload.SameCount(rs.status.TerminatingReplicas, status.TerminatingReplicas)
+	if unchanged {
+		return nil
+	}
+	if isReplicationController {
+		return new(effect.ChangeStatus(rc, &rc.Status, replicationControllerStatus(&status), nil))
+	}
+	return new(effect.ChangeStatus(rs.object, &rs.status, &status, nil))
 }

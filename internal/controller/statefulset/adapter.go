@@ -55,8 +55,8 @@ func (Adapter) Bounds(object cluster.Object) (floor, ceiling int) {
 	spec := &object.(*appsv1.StatefulSet).Spec
 	replicas := int(ptr.Deref(spec.Replicas, 1))
 	maxUnavailable := 1
-	if limits := spec.UpdateStrategy.RollingUpdate; limits != nil {
-		maxUnavailable = max(workload.Amount(limits.MaxUnavailable, replicas, workload.RoundDown), 1)
+	if rollingUpdate := spec.UpdateStrategy.RollingUpdate; rollingUpdate != nil {
+		maxUnavailable = max(workload.Amount(rollingUpdate.MaxUnavailable, replicas, workload.RoundDown), 1)
 	}
 	return max(replicas-maxUnavailable, 0), replicas
 }

@@ -15,128 +15,151 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// The set never deletes a claim itself. It gives the claim an owner, the set or a pod
-// that is scaled away, and the garbage collector does the rest.
+// This file creates claims from volumeClaimTemplates, and implements persistentVolumeClaimRetentionPolicy.
+//
+// The controller never deletes a claim. It sets the claim's owner reference, and the garbage collector deletes
+// the claim along with that owner. For whenDeleted: Delete, the owner is the StatefulSet. For whenScaled:
+// Delete, the owner is the pod, from the moment that a scale-down deletes it.
 
-func (s *reconciler) claimName(template string, ordinal int) string {
-	return template + "-" + s.podName(ordinal)
+func (r *reconciler) claimName(templateName string, ordinal int) string {
+	return templateName + "-" + r.podName(ordinal)
 }
 
-func (s *reconciler) deletesClaimsWhenScaled() bool {
-	policy := s.Spec.PersistentVolumeClaimRetentionPolicy
+func (r *reconciler) deletesClaimsWhenScaled() bool {
+	policy := r.Spec.PersistentVolumeClaimRetentionPolicy
 	return policy != nil && policy.WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType
 }
 
 // defaultClaimOwner returns the owner of the claims that are in use, or nil if they outlive the set.
-func (s *reconciler) defaultClaimOwner() *metav1.OwnerReference {
-	if policy := s.Spec.PersistentVolumeClaimRetentionPolicy; policy != nil && policy.WhenDeleted == appsv1.DeletePersistentVolumeClaimRetentionPolicyType {
-		return new(workload.ControllerRef(s.StatefulSet))
+func (r *reconciler) defaultClaimOwner() *metav1.OwnerReference {
+	policy := r.Spec.PersistentVolumeClaimRetentionPolicy
+	if policy == nil || policy.WhenDeleted != appsv1.DeletePersistentVolumeClaimRetentionPolicyType {
+		return nil
 	}
-	return nil
+	return new(workload.ControllerRef(r.StatefulSet))
 }
 
 // missingClaims returns the creates of an ordinal's missing claims, and what keeps a new pod
 // from using the others: a claim that is being deleted, or is about to be with its last pod.
-func (s *reconciler) missingClaims(ordinal int) (creates []effect.Write, obstacle effect.Reason) {
-	ofLastPod := func(owner metav1.OwnerReference) bool {
-		return cluster.KindPod.MatchesOwner(&owner) && owner.Name == s.podName(ordinal)
+func (r *reconciler) missingClaims(ordinal int) (creates []effect.Write, blocker effect.Reason) {
+	isPreviousPod := func(owner metav1.OwnerReference) bool {
+		return cluster.KindPod.MatchesOwner(&owner) && owner.Name == r.podName(ordinal)
 	}
-	for i := range s.Spec.VolumeClaimTemplates {
-		template := &s.Spec.VolumeClaimTemplates[i]
-		switch claim := s.view.Claims.Get(s.Namespace, s.claimName(template.Name, ordinal)); {
+	for i := range r.Spec.VolumeClaimTemplates {
+		template := &r.Spec.VolumeClaimTemplates[i]
+		claim := r.view.Claims.Get(r.Namespace, r.claimName(template.Name, ordinal))
+		switch {
 		case claim == nil:
-			creates = append(creates, s.createClaim(template, ordinal))
-		case claim.DeletionTimestamp != nil || slices.ContainsFunc(claim.OwnerReferences, ofLastPod):
-			obstacle = effect.Reason{Code: effect.ClaimStale, On: cluster.RefOf(claim)}
+			creates = append(creates, r.createClaim(template, ordinal))
+		case claim.DeletionTimestamp != nil || slices.ContainsFunc(claim.OwnerReferences, isPreviousPod):
+			blocker = effect.Reason{Code: effect.ClaimStale, On: cluster.RefOf(claim)}
 		}
 	}
-	return creates, obstacle
+	return creates, blocker
 }
 
-func (s *reconciler) createClaim(template *corev1.PersistentVolumeClaim, ordinal int) effect.Write {
+func (r *reconciler) createClaim(template *corev1.PersistentVolumeClaim, ordinal int) effect.Write {
 	claim := template.DeepCopy()
-	claim.Name, claim.Namespace, claim.Status = s.claimName(template.Name, ordinal), s.Namespace, corev1.PersistentVolumeClaimStatus{}
+	claim.Name = r.claimName(template.Name, ordinal)
+	claim.Namespace = r.Namespace
+	claim.Status = corev1.PersistentVolumeClaimStatus{}
 	claim.Labels = map[string]string{}
 	maps.Copy(claim.Labels, template.Labels)
-	maps.Copy(claim.Labels, s.Spec.Selector.MatchLabels)
-	if keeper := s.defaultClaimOwner(); keeper != nil && cluster.ControllerOf(claim) == nil {
-		claim.OwnerReferences = append(claim.OwnerReferences, *keeper)
+	maps.Copy(claim.Labels, r.Spec.Selector.MatchLabels)
+	owner := r.defaultClaimOwner()
+	if owner != nil && cluster.ControllerOf(claim) == nil {
+		claim.OwnerReferences = append(claim.OwnerReferences, *owner)
 	}
-	const subject = "Create Claim %s%s Pod %s in StatefulSet %s "
+
+	podName := r.podName(ordinal)
+	success := fmt.Sprintf("Create Claim %s Pod %s in StatefulSet %s success", claim.Name, podName, r.Name)
+	failure := fmt.Sprintf("Create Claim %s for Pod %s in StatefulSet %s failed error: ", claim.Name, podName, r.Name)
 	return effect.Create(claim).WithEvents(
-		effect.Normal(s.StatefulSet, "SuccessfulCreate", fmt.Sprintf(subject+"success", claim.Name, "", s.podName(ordinal), s.Name)),
-		effect.Warning(s.StatefulSet, "FailedCreate", fmt.Sprintf(subject+"failed error: ", claim.Name, " for", s.podName(ordinal), s.Name)))
+		effect.Normal(r.StatefulSet, "SuccessfulCreate", success),
+		effect.Warning(r.StatefulSet, "FailedCreate", failure))
 }
 
 // transferClaimsToPod makes a pod that is scaled away the owner of its claims, if the policy says so.
-func (s *reconciler) transferClaimsToPod(d *effect.Decision, pod ordinalPod) []effect.Write {
-	if s.inRange(pod.ordinal) || !s.deletesClaimsWhenScaled() {
+func (r *reconciler) transferClaimsToPod(d *effect.Decision, pod ordinalPod) []effect.Write {
+	if r.inRange(pod.ordinal) || !r.deletesClaimsWhenScaled() {
 		return nil
 	}
-	return s.setClaimOwners(d, pod, &metav1.OwnerReference{
-		APIVersion: "v1", Kind: cluster.KindPod.String(), Name: pod.Name, UID: pod.UID, Controller: new(true), BlockOwnerDeletion: new(true),
+	return r.setClaimOwners(d, pod, &metav1.OwnerReference{
+		APIVersion:         "v1",
+		Kind:               cluster.KindPod.String(),
+		Name:               pod.Name,
+		UID:                pod.UID,
+		Controller:         new(true),
+		BlockOwnerDeletion: new(true),
 	})
 }
 
 // setClaimOwners gives a pod's claims the wanted owner, or none, in place of the set and the pod.
-func (s *reconciler) setClaimOwners(d *effect.Decision, pod ordinalPod, wanted *metav1.OwnerReference) []effect.Write {
+func (r *reconciler) setClaimOwners(d *effect.Decision, pod ordinalPod, wanted *metav1.OwnerReference) []effect.Write {
+	isSetOrPod := func(owner metav1.OwnerReference) bool { return owner.UID == r.UID || owner.UID == pod.UID }
 	var writes []effect.Write
-	for i := range s.Spec.VolumeClaimTemplates {
-		claim := s.view.Claims.Get(s.Namespace, s.claimName(s.Spec.VolumeClaimTemplates[i].Name, pod.ordinal))
+	for i := range r.Spec.VolumeClaimTemplates {
+		claim := r.view.Claims.Get(r.Namespace, r.claimName(r.Spec.VolumeClaimTemplates[i].Name, pod.ordinal))
 		if claim == nil {
 			continue
 		}
-		ours := func(owner metav1.OwnerReference) bool { return owner.UID == s.UID || owner.UID == pod.UID }
 		owner := wanted
-		if rival := cluster.ControllerOf(claim); owner != nil && rival != nil && !ours(*rival) {
+		existing := cluster.ControllerOf(claim)
+		if wanted != nil && existing != nil && !isSetOrPod(*existing) {
 			owner = nil
-			d.Events = append(d.Events, effect.Warning(s.StatefulSet, "ConflictingController",
-				fmt.Sprintf("PersistentVolumeClaim %s is controlled by %s %s, so the retention policy does not apply to it", claim.Name, rival.Kind, rival.Name)))
+			message := fmt.Sprintf("PersistentVolumeClaim %s is controlled by %s %s, so the retention policy does not apply to it",
+				claim.Name, existing.Kind, existing.Name)
+			d.Events = append(d.Events, effect.Warning(r.StatefulSet, "ConflictingController", message))
 		}
-		writes = append(writes, replaceOwner(claim, ours, owner)...)
+		writes = append(writes, replaceOwner(claim, isSetOrPod, owner)...)
 	}
 	return writes
 }
 
 // releaseUnusedClaims lets go of the claims left by earlier scale-downs, once the policy says
 // that they outlive the set. They have no pod through which they would be found.
-func (s *reconciler) releaseUnusedClaims() []effect.Write {
-	if s.defaultClaimOwner() != nil {
+func (r *reconciler) releaseUnusedClaims() []effect.Write {
+	if r.defaultClaimOwner() != nil {
 		return nil
 	}
+	isSet := func(owner metav1.OwnerReference) bool { return owner.UID == r.UID }
 	var writes []effect.Write
-	for _, claim := range slices.SortedFunc(slices.Values(s.view.Claims.ControlledBy(s.StatefulSet)), cluster.ByName) {
+	for _, claim := range slices.SortedFunc(slices.Values(r.view.Claims.ControlledBy(r.StatefulSet)), cluster.ByName) {
 		_, ordinal, _ := splitOrdinal(claim.Name)
-		fromTemplate := slices.ContainsFunc(s.Spec.VolumeClaimTemplates, func(t corev1.PersistentVolumeClaim) bool {
-			return s.claimName(t.Name, ordinal) == claim.Name
+		fromTemplate := slices.ContainsFunc(r.Spec.VolumeClaimTemplates, func(template corev1.PersistentVolumeClaim) bool {
+			return r.claimName(template.Name, ordinal) == claim.Name
 		})
-		if fromTemplate && s.view.Pods.Get(s.Namespace, s.podName(ordinal)) == nil {
-			writes = append(writes, replaceOwner(claim, func(owner metav1.OwnerReference) bool { return owner.UID == s.UID }, nil)...)
+		if fromTemplate && r.view.Pods.Get(r.Namespace, r.podName(ordinal)) == nil {
+			writes = append(writes, replaceOwner(claim, isSet, nil)...)
 		}
 	}
 	return writes
 }
 
 // replaceOwner returns the one write, if any, that replaces our references with the wanted one.
-func replaceOwner(claim *corev1.PersistentVolumeClaim, ours func(metav1.OwnerReference) bool, wanted *metav1.OwnerReference) []effect.Write {
+func replaceOwner(
+	claim *corev1.PersistentVolumeClaim, isManaged func(metav1.OwnerReference) bool, wanted *metav1.OwnerReference,
+) []effect.Write {
 	var owners []metav1.OwnerReference
-	upToDate := wanted == nil
-	stale := false
+	lacksWanted := wanted != nil
+	hasUnwanted := false
 	for _, owner := range claim.OwnerReferences {
 		switch {
-		case !ours(owner):
+		case !isManaged(owner):
 			owners = append(owners, owner)
 		case wanted != nil && owner.UID == wanted.UID && ptr.Deref(owner.Controller, false):
-			upToDate = true
+			lacksWanted = false
 		default:
-			stale = true
+			hasUnwanted = true
 		}
 	}
-	if upToDate && !stale {
+	if !lacksWanted && !hasUnwanted {
 		return nil
 	}
 	if wanted != nil {
 		owners = append(owners, *wanted)
 	}
+	// The write replaces the whole list. Without the precondition, it would drop a reference that someone else
+	// added after the view's copy of the claim was made.
 	return []effect.Write{effect.SetFields(claim, effect.OwnerReferences.To(owners)).IfUnchanged()}
 }

@@ -47,16 +47,25 @@ func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 		workload.MarkOwners(change, queue, cluster.KindStatefulSet, &c.view.StatefulSets, selectorOf)
 	case cluster.KindPod:
 		workload.MarkOwners(change, queue, cluster.KindStatefulSet, &c.view.StatefulSets, selectorOf)
-		// Someone else's pod may have been holding one of a set's names.
-		if stem, _, ok := splitOrdinal(key.Name); ok && change.New == nil {
-			c.enqueueIfExists(key.Namespace, stem, queue)
+		// A StatefulSet may be waiting for the name of a deleted pod, even if it did not own that pod.
+		if setName, _, ok := splitOrdinal(key.Name); ok && change.New == nil {
+			c.enqueueIfExists(key.Namespace, setName, queue)
 		}
 	default:
-		// A claim is named TEMPLATE-SET-ORDINAL, and either name may have dashes in it.
-		for stem, _, more := splitOrdinal(key.Name); more; {
-			_, stem, more = strings.Cut(stem, "-")
-			c.enqueueIfExists(key.Namespace, stem, queue)
-		}
+		c.enqueueForClaim(key, queue)
+	}
+}
+
+// enqueueForClaim enqueues every StatefulSet that a claim may belong to. A claim is named TEMPLATE-SET-ORDINAL,
+// and both TEMPLATE and SET can contain dashes, so the StatefulSet's name may start after any dash.
+func (c *Controller) enqueueForClaim(claim cluster.Ref, queue *effect.Queue) {
+	name, _, ok := splitOrdinal(claim.Name)
+	if !ok {
+		return
+	}
+	for strings.Contains(name, "-") {
+		_, name, _ = strings.Cut(name, "-")
+		c.enqueueIfExists(claim.Namespace, name, queue)
 	}
 }
 
@@ -69,41 +78,54 @@ func (c *Controller) enqueueIfExists(namespace, name string, queue *effect.Queue
 // Decide implements controller.Controller.
 func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decision {
 	var d effect.Decision
-	object := c.view.StatefulSets.Get(key.Namespace, key.Name)
-	if object == nil {
+	set := c.view.StatefulSets.Get(key.Namespace, key.Name)
+	if set == nil {
 		return d
 	}
-	selector := selectorOf(object)
-	selects := workload.Selects[*cluster.Pod](selector)
-	pods := workload.Claim(&d, object, &c.view.Pods, func(pod *cluster.Pod) bool {
-		stem, _, ok := splitOrdinal(pod.Name)
-		return ok && stem == object.Name && selects(pod)
-	})
+	selector := selectorOf(set)
+	pods := c.claimPods(&d, set, selector)
 	if len(d.Stages) > 0 {
+		// An adoption or a release is about to change which pods the StatefulSet has.
 		return d
 	}
-	owner := history.Owner{
-		Object: object, Selector: selector, Spec: Adapter{}.Spec(object), CollisionCount: object.Status.CollisionCount,
-	}
+	owner := history.Owner{Object: set, Selector: selector, Spec: Adapter{}.Spec(set), CollisionCount: set.Status.CollisionCount}
 	revisions := c.history.Sync(&d, owner)
 	if len(d.Stages) > 0 || revisions.Latest == nil {
 		return d
 	}
 
-	s := newReconciler(object, c.view, c.gates, revisions, pods, in)
-	if object.DeletionTimestamp == nil {
-		s.steps = c.history.Rollout(owner, revisions, object.Status.CurrentRevision, in.Now)
-		if s.loadGoal(); s.steps != nil && !s.advanceSteps(&d, in.Now) {
+	r := c.newReconciler(set, revisions, pods, in.Now)
+	if set.DeletionTimestamp != nil {
+		r.updateStatus(&d, in)
+		return d
+	}
+	r.steps = c.history.Rollout(owner, revisions, set.Status.CurrentRevision, in.Now)
+	r.loadGoal()
+	if r.steps != nil {
+		recorded := r.advanceSteps(&d, in.Now)
+		if !recorded {
 			return d
 		}
-		s.reconcilePods(&d)
-		if len(d.Stages) == 0 {
-			d.Then(s.pruneHistory()...)
-		}
-		if len(d.Stages) == 0 && s.steps == nil {
-			c.history.Forget(&d, revisions)
-		}
 	}
-	s.updateStatus(&d, in)
+	r.reconcilePods(&d)
+
+	// Cleanup waits for a reconcile that has nothing else to write.
+	if len(d.Stages) == 0 {
+		d.Then(r.pruneHistory()...)
+	}
+	if len(d.Stages) == 0 && r.steps == nil {
+		c.history.Forget(&d, revisions)
+	}
+	r.updateStatus(&d, in)
 	return d
+}
+
+// claimPods adopts and releases pods, and returns those that the StatefulSet controls and keeps. A pod belongs
+// to the StatefulSet if it matches the selector and is named SET-ORDINAL.
+func (c *Controller) claimPods(d *effect.Decision, set *appsv1.StatefulSet, selector labels.Selector) []*cluster.Pod {
+	selects := workload.Selects[*cluster.Pod](selector)
+	return workload.Claim(d, set, &c.view.Pods, func(pod *cluster.Pod) bool {
+		setName, _, ok := splitOrdinal(pod.Name)
+		return ok && setName == set.Name && selects(pod)
+	})
 }

@@ -10,80 +10,100 @@ import (
 // in rising order, where each run starts and the first ordinal after it.
 type ordinalSet []int
 
-func ordinalRange(from, end int) ordinalSet {
-	if from >= end {
+func ordinalRange(start, end int) ordinalSet {
+	if start >= end {
 		return nil
 	}
-	return ordinalSet{from, end}
+	return ordinalSet{start, end}
 }
 
-func (o ordinalSet) has(ordinal int) bool {
-	edges, _ := slices.BinarySearch(o, ordinal+1)
-	return edges%2 == 1
+func (s ordinalSet) has(ordinal int) bool {
+	// An ordinal is inside a range if an odd number of boundaries are at or below it.
+	boundaries, _ := slices.BinarySearch(s, ordinal+1)
+	return boundaries%2 == 1
 }
 
-func (o ordinalSet) size() (count int) {
-	for run := range slices.Chunk(o, 2) {
-		count += run[1] - run[0]
+func (s ordinalSet) size() int {
+	count := 0
+	for bounds := range slices.Chunk(s, 2) {
+		count += bounds[1] - bounds[0]
 	}
 	return count
 }
 
-func (o ordinalSet) combine(other ordinalSet, keep func(here, there bool) bool) (result ordinalSet) {
-	for _, edge := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(o, other)))) {
-		if inside := len(result)%2 == 1; keep(o.has(edge), other.has(edge)) != inside {
-			result = append(result, edge)
+// addHighest adds an ordinal in place. It must be higher than every ordinal in the set.
+func (s *ordinalSet) addHighest(ordinal int) {
+	last := len(*s) - 1
+	if last > 0 && (*s)[last] == ordinal {
+		(*s)[last]++
+		return
+	}
+	*s = append(*s, ordinal, ordinal+1)
+}
+
+func (s ordinalSet) combine(other ordinalSet, include func(inThis, inOther bool) bool) ordinalSet {
+	boundaries := slices.Concat(s, other)
+	slices.Sort(boundaries)
+	var result ordinalSet
+	for _, boundary := range slices.Compact(boundaries) {
+		rangeIsOpen := len(result)%2 == 1
+		if include(s.has(boundary), other.has(boundary)) != rangeIsOpen {
+			result = append(result, boundary)
 		}
 	}
 	return result
 }
 
-func (o ordinalSet) union(other ordinalSet) ordinalSet {
-	return o.combine(other, func(here, there bool) bool { return here || there })
+func (s ordinalSet) union(other ordinalSet) ordinalSet {
+	return s.combine(other, func(inThis, inOther bool) bool { return inThis || inOther })
 }
 
-func (o ordinalSet) intersection(other ordinalSet) ordinalSet {
-	return o.combine(other, func(here, there bool) bool { return here && there })
+func (s ordinalSet) intersection(other ordinalSet) ordinalSet {
+	return s.combine(other, func(inThis, inOther bool) bool { return inThis && inOther })
 }
 
-func (o ordinalSet) difference(other ordinalSet) ordinalSet {
-	return o.combine(other, func(here, there bool) bool { return here && !there })
+func (s ordinalSet) difference(other ordinalSet) ordinalSet {
+	return s.combine(other, func(inThis, inOther bool) bool { return inThis && !inOther })
 }
 
-func (o ordinalSet) highest(count int) ordinalSet {
-	for i := len(o) - 2; i >= 0; i -= 2 {
-		if count -= o[i+1] - o[i]; count <= 0 {
-			return o.intersection(ordinalRange(o[i]-count, o[len(o)-1]))
+func (s ordinalSet) highest(count int) ordinalSet {
+	for i := len(s) - 2; i >= 0; i -= 2 {
+		start, end := s[i], s[i+1]
+		if count <= end-start {
+			return s.intersection(ordinalRange(end-count, s[len(s)-1]))
 		}
+		count -= end - start
 	}
-	return o
+	return s
 }
 
 // String is the stored form: "2,7-9".
-func (o ordinalSet) String() string {
-	var runs []string
-	for run := range slices.Chunk(o, 2) {
-		text := strconv.Itoa(run[0])
-		if last := run[1] - 1; last > run[0] {
-			text += "-" + strconv.Itoa(last)
+func (s ordinalSet) String() string {
+	var parts []string
+	for bounds := range slices.Chunk(s, 2) {
+		first, last := bounds[0], bounds[1]-1
+		part := strconv.Itoa(first)
+		if last > first {
+			part += "-" + strconv.Itoa(last)
 		}
-		runs = append(runs, text)
+		parts = append(parts, part)
 	}
-	return strings.Join(runs, ",")
+	return strings.Join(parts, ",")
 }
 
 // parseOrdinals passes over what it cannot read, which is then chosen afresh.
-func parseOrdinals(text string) (o ordinalSet) {
-	for run := range strings.SplitSeq(text, ",") {
-		from, to, isRange := strings.Cut(run, "-")
+func parseOrdinals(stored string) ordinalSet {
+	var set ordinalSet
+	for part := range strings.SplitSeq(stored, ",") {
+		from, to, isRange := strings.Cut(part, "-")
 		if !isRange {
 			to = from
 		}
 		first, firstErr := strconv.Atoi(from)
 		last, lastErr := strconv.Atoi(to)
 		if firstErr == nil && lastErr == nil {
-			o = o.union(ordinalRange(first, last+1))
+			set = set.union(ordinalRange(first, last+1))
 		}
 	}
-	return o
+	return set
 }

@@ -7,35 +7,54 @@ import (
 	"pgregory.net/rapid"
 )
 
-func TestOrdinalsAgreeWithPlainLists(t *testing.T) {
-	list := func(o ordinalSet) (all []int) {
-		for ordinal := range 20 {
-			if o.has(ordinal) {
-				all = append(all, ordinal)
-			}
-		}
-		return all
+// ordinalLimit is above every ordinal that the test draws.
+const ordinalLimit = 20
+
+func setOf(ordinals []int) ordinalSet {
+	var set ordinalSet
+	for _, ordinal := range ordinals {
+		set = set.union(ordinalRange(ordinal, ordinal+1))
 	}
-	lists := rapid.SliceOfDistinct(rapid.IntRange(0, 19), rapid.ID)
+	return set
+}
+
+func listOf(set ordinalSet) []int {
+	var ordinals []int
+	for ordinal := range ordinalLimit {
+		if set.has(ordinal) {
+			ordinals = append(ordinals, ordinal)
+		}
+	}
+	return ordinals
+}
+
+func TestOrdinalSetsAgreeWithPlainLists(t *testing.T) {
+	lists := rapid.SliceOfDistinct(rapid.IntRange(0, ordinalLimit-1), rapid.ID)
 	for seed := range 300 {
-		a, b := slices.Sorted(slices.Values(lists.Example(seed))), lists.Example(seed+1000)
-		var left, right ordinalSet
-		for _, n := range a {
-			left = left.union(ordinalRange(n, n+1))
-		}
-		for _, n := range b {
-			right = right.union(ordinalRange(n, n+1))
-		}
-		count := seed % 8
-		for name, pair := range map[string][2][]int{
-			"stored":  {list(parseOrdinals(left.String())), a},
-			"within":  {list(left.intersection(right)), slices.DeleteFunc(slices.Clone(a), func(n int) bool { return !slices.Contains(b, n) })},
-			"without": {list(left.difference(right)), slices.DeleteFunc(slices.Clone(a), func(n int) bool { return slices.Contains(b, n) })},
-			"highest": {list(left.highest(count)), a[max(len(a)-count, 0):]},
-		} {
-			if !slices.Equal(pair[0], pair[1]) || left.size() != len(a) {
-				t.Fatalf("%s of %v and %v: got %v, want %v", name, a, b, pair[0], pair[1])
+		left := slices.Sorted(slices.Values(lists.Example(seed)))
+		right := lists.Example(seed + 1000)
+		inRight := func(ordinal int) bool { return slices.Contains(right, ordinal) }
+		notInRight := func(ordinal int) bool { return !inRight(ordinal) }
+		check := func(operation string, got ordinalSet, want []int) {
+			if !slices.Equal(listOf(got), want) {
+				t.Fatalf("%s of %v and %v: got %v, want %v", operation, left, right, listOf(got), want)
 			}
 		}
+
+		set := setOf(left)
+		if set.size() != len(left) {
+			t.Fatalf("size of %v: got %d", left, set.size())
+		}
+		check("round trip", parseOrdinals(set.String()), left)
+		check("intersection", set.intersection(setOf(right)), slices.DeleteFunc(slices.Clone(left), notInRight))
+		check("difference", set.difference(setOf(right)), slices.DeleteFunc(slices.Clone(left), inRight))
+		count := seed % 8
+		check("highest", set.highest(count), left[max(len(left)-count, 0):])
+
+		var ascending ordinalSet
+		for _, ordinal := range left {
+			ascending.addHighest(ordinal)
+		}
+		check("addHighest", ascending, left)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -12,59 +13,72 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-func (s *reconciler) newPod(ordinal int) *corev1.Pod {
-	revision := s.revisionFor(ordinal)
-	pod := workload.NewPod(s.StatefulSet, revision.Template)
-	pod.Name = s.podName(ordinal)
-	pod.Labels = workload.WithLabel(pod.Labels, appsv1.ControllerRevisionHashLabelKey, revision.PodLabel)
-	pod.Labels[appsv1.StatefulSetPodNameLabel], pod.Labels[appsv1.PodIndexLabel] = pod.Name, strconv.Itoa(ordinal)
-	pod.Spec.Hostname, pod.Spec.Subdomain = pod.Name, s.Spec.ServiceName
+func (r *reconciler) podName(ordinal int) string { return r.Name + "-" + strconv.Itoa(ordinal) }
 
-	// A claim template takes the place of a volume with its name.
-	var volumes []corev1.Volume
-	for _, template := range s.Spec.VolumeClaimTemplates {
-		source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: s.claimName(template.Name, ordinal)}
-		volumes = append(volumes, corev1.Volume{Name: template.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: source}})
+// splitOrdinal takes a name such as db-2 apart. It accepts only the one spelling of a
+// number, or db-02 could be a second pod for that ordinal.
+func splitOrdinal(name string) (prefix string, ordinal int, ok bool) {
+	dash := strings.LastIndexByte(name, '-')
+	if dash < 0 {
+		return "", 0, false
 	}
-	for _, volume := range pod.Spec.Volumes {
-		if !slices.ContainsFunc(volumes, func(v corev1.Volume) bool { return v.Name == volume.Name }) {
-			volumes = append(volumes, volume)
-		}
+	digits := name[dash+1:]
+	isNumber := digits != "" && strings.Trim(digits, "0123456789") == ""
+	hasLeadingZero := len(digits) > 1 && digits[0] == '0'
+	if !isNumber || hasLeadingZero {
+		return "", 0, false
 	}
-	pod.Spec.Volumes = volumes
+	ordinal, err := strconv.Atoi(digits)
+	return name[:dash], ordinal, err == nil
+}
+
+func (r *reconciler) newPod(ordinal int) *corev1.Pod {
+	revision := r.revisionFor(ordinal)
+	pod := workload.NewPod(r.StatefulSet, revision.Template)
+	pod.Name = r.podName(ordinal)
+	// WithLabel copies the template's map, so the labels after it can be set in place.
+	pod.Labels = workload.WithLabel(pod.Labels, appsv1.ControllerRevisionHashLabelKey, revision.PodLabel)
+	pod.Labels[appsv1.StatefulSetPodNameLabel] = pod.Name
+	pod.Labels[appsv1.PodIndexLabel] = strconv.Itoa(ordinal)
+	pod.Spec.Hostname = pod.Name
+	pod.Spec.Subdomain = r.Spec.ServiceName
+	pod.Spec.Volumes = r.volumesFor(ordinal, pod.Spec.Volumes)
 	return pod
 }
 
-// repairIdentityAndClaims returns the writes that mend what the set already has: identity labels, the
-// claims of pods that have yet to start, and the owners of claims.
-func (s *reconciler) repairIdentityAndClaims(d *effect.Decision) []effect.Write {
-	writes := s.releaseUnusedClaims()
-	for _, pod := range s.replicas {
-		if pod.Active() && pod.GetLabels()[appsv1.StatefulSetPodNameLabel] != pod.Name {
-			identity := map[string]string{appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: strconv.Itoa(pod.ordinal)}
-			writes = append(writes, s.withPodEvents(effect.Patch(pod.Pod, effect.Changes{Labels: effect.SetAll(identity)}), "Update", pod.Name))
-		}
-		if pod.Active() && pod.Phase == corev1.PodPending {
-			missing, _ := s.missingClaims(pod.ordinal)
-			writes = append(writes, missing...)
-		}
-		writes = append(writes, s.setClaimOwners(d, pod, s.defaultClaimOwner())...)
+// volumesFor returns a volume for each of the volumeClaimTemplates, followed by the pod template's volumes. A
+// claim template replaces a volume of the same name.
+func (r *reconciler) volumesFor(ordinal int, templateVolumes []corev1.Volume) []corev1.Volume {
+	var volumes []corev1.Volume
+	for _, template := range r.Spec.VolumeClaimTemplates {
+		claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: r.claimName(template.Name, ordinal)}
+		volumes = append(volumes, corev1.Volume{Name: template.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}})
 	}
-	for _, pod := range s.condemned {
-		if s.deletesClaimsWhenScaled() && pod.Deletion != nil {
-			writes = append(writes, s.transferClaimsToPod(d, pod)...)
-		} else if !s.deletesClaimsWhenScaled() {
-			writes = append(writes, s.setClaimOwners(d, pod, s.defaultClaimOwner())...)
+	for _, volume := range templateVolumes {
+		replaced := slices.ContainsFunc(volumes, func(other corev1.Volume) bool { return other.Name == volume.Name })
+		if !replaced {
+			volumes = append(volumes, volume)
 		}
 	}
-	return writes
+	return volumes
 }
 
-func (s *reconciler) podEvents(verb, pod string) (success, failure *effect.Event) {
-	subject := fmt.Sprintf("%s Pod %s in StatefulSet %s", verb, pod, s.Name)
-	return effect.Normal(s.StatefulSet, "Successful"+verb, subject+" successful"), effect.Warning(s.StatefulSet, "Failed"+verb, subject+" failed error: ")
+// eventVerb is the part of an event's reason that follows "Successful" or "Failed".
+type eventVerb string
+
+const (
+	verbCreate eventVerb = "Create"
+	verbUpdate eventVerb = "Update"
+	verbDelete eventVerb = "Delete"
+)
+
+func (r *reconciler) podEvents(verb eventVerb, podName string) (success, failure *effect.Event) {
+	action := fmt.Sprintf("%s Pod %s in StatefulSet %s", verb, podName, r.Name)
+	success = effect.Normal(r.StatefulSet, "Successful"+string(verb), action+" successful")
+	failure = effect.Warning(r.StatefulSet, "Failed"+string(verb), action+" failed error: ")
+	return success, failure
 }
 
-func (s *reconciler) withPodEvents(write effect.Write, verb, pod string) effect.Write {
-	return write.WithEvents(s.podEvents(verb, pod))
+func (r *reconciler) withPodEvents(write effect.Write, verb eventVerb, podName string) effect.Write {
+	return write.WithEvents(r.podEvents(verb, podName))
 }

@@ -3,39 +3,87 @@ package statefulset
 import (
 	"slices"
 
-	"github.com/muster-k8s/muster/internal/controller/history"
+	appsv1 "k8s.io/api/apps/v1"
+
 	"github.com/muster-k8s/muster/internal/controller/workload"
-	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// maxPodChanges is how many pods one decision creates, and how many it deletes.
+// maxPodChanges is the most pods that one reconcile creates, and also the most that it deletes.
 const maxPodChanges = 500
+
+func (r *reconciler) isOrderedReady() bool {
+	return r.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
+}
 
 // reconcilePods fills the range, then empties what is outside it, then updates. An
 // OrderedReady set takes one step at a time, and only while all before it is well.
-func (s *reconciler) reconcilePods(d *effect.Decision) {
-	if repairs := s.repairIdentityAndClaims(d); len(repairs) > 0 {
+func (r *reconciler) reconcilePods(d *effect.Decision) {
+	repairs := r.repairIdentityAndClaims(d)
+	switch {
+	case len(repairs) > 0:
 		d.Then(repairs...)
+	case r.isOrderedReady():
+		r.reconcileOrderedReady(d)
+	default:
+		r.reconcileParallel(d)
+	}
+}
+
+// reconcileOrderedReady implements the OrderedReady policy. It scales up, then scales down, and then updates.
+// Each of these starts only when the one before has nothing left to do or to wait for.
+func (r *reconciler) reconcileOrderedReady(d *effect.Decision) {
+	if failed := r.failedCanaries(); len(failed) > 0 {
+		r.deletePods(d, failed)
 		return
 	}
-	if s.isOrderedReady() {
-		if unwanted := s.failedCanaries(); len(unwanted) > 0 {
-			s.deletePods(d, unwanted)
-		} else if !s.scaleUpInOrder(d) && !s.scaleDownInOrder(d) {
-			s.deletePods(d, s.podsToUpdate())
+	allHealthy := r.scaleUpInOrder(d)
+	if !allHealthy {
+		return
+	}
+	if len(r.condemned) > 0 {
+		r.scaleDownInOrder(d)
+		return
+	}
+	r.deletePods(d, r.podsToUpdate())
+}
+
+// scaleUpInOrder tends the lowest ordinal without a healthy pod, and reports whether there is one.
+func (r *reconciler) scaleUpInOrder(d *effect.Decision) (allHealthy bool) {
+	missing := r.missingOrdinals(1)
+	for _, pod := range r.replicas {
+		if len(missing) > 0 && missing[0] < pod.ordinal {
+			break
 		}
-		return
+		if r.isHealthy(pod) {
+			continue
+		}
+		if r.mustReplace(pod) {
+			r.deletePods(d, []ordinalPod{pod})
+		} else {
+			d.Waiting = waitingFor(pod)
+		}
+		return false
 	}
-	doomed := slices.DeleteFunc(slices.Clone(s.replicas), func(pod ordinalPod) bool { return !s.mustReplace(pod) })
-	leaving := slices.DeleteFunc(slices.Clone(s.condemned), func(pod ordinalPod) bool { return pod.Deletion != nil })
-	slices.Reverse(leaving)
-	s.deletePods(d, slices.Concat(doomed, leaving, s.podsToUpdate()))
-	vacant, pending := s.missingOrdinals(maxPodChanges), 0
-	for _, pod := range s.replicas {
-		pending += int(workload.One(pod.Pending()))
+	r.createPods(d, missing)
+	return len(missing) == 0
+}
+
+// scaleDownInOrder tends the highest surplus pod, and reports whether there is one.
+func (r *reconciler) scaleDownInOrder(d *effect.Decision) {
+	last := len(r.condemned) - 1
+	highest := r.condemned[last]
+	firstUnhealthy := slices.IndexFunc(r.condemned, func(pod ordinalPod) bool { return !r.isHealthy(pod) })
+	switch {
+	case highest.Deletion != nil:
+		d.Waiting = waitingFor(highest)
+	case !r.isHealthy(highest) && firstUnhealthy < last:
+		// An unhealthy pod is deleted only if no lower pod is unhealthy too, because the lower pod
+		// may be the cause.
+		d.Waiting = waitingFor(r.condemned[firstUnhealthy])
+	default:
+		r.deletePods(d, []ordinalPod{highest})
 	}
-	s.createPods(d, vacant[:workload.Room(d, s.StatefulSet, s.gates, len(vacant), pending)])
 }
 
 func waitingFor(pod ordinalPod) effect.Reason {
@@ -45,130 +93,84 @@ func waitingFor(pod ordinalPod) effect.Reason {
 	return effect.Reason{Code: effect.PodsUnavailable, On: pod.Ref()}
 }
 
+// reconcileParallel implements the Parallel policy, under which scaling waits for no pod. Updates still respect
+// maxUnavailable.
+func (r *reconciler) reconcileParallel(d *effect.Decision) {
+	broken := filterPods(r.replicas, r.mustReplace)
+	condemned := filterPods(r.condemned, func(pod ordinalPod) bool { return pod.Deletion == nil })
+	slices.Reverse(condemned)
+	r.deletePods(d, slices.Concat(broken, condemned, r.podsToUpdate()))
+
+	pending := 0
+	for _, pod := range r.replicas {
+		if pod.Pending() {
+			pending++
+		}
+	}
+	missing := r.missingOrdinals(maxPodChanges)
+	allowed := workload.Room(d, r.StatefulSet, r.gates, len(missing), pending)
+	r.createPods(d, missing[:allowed])
+}
+
 // missingOrdinals returns the lowest ordinals that have no pod, up to a limit.
-func (s *reconciler) missingOrdinals(limit int) []int {
-	var vacant []int
-	taken := s.replicas
-	for ordinal := s.startOrdinal; ordinal < s.endOrdinal && len(vacant) < limit; ordinal++ {
-		if len(taken) > 0 && taken[0].ordinal == ordinal {
-			taken = taken[1:]
+func (r *reconciler) missingOrdinals(limit int) []int {
+	var missing []int
+	remaining := r.replicas
+	for ordinal := r.startOrdinal; ordinal < r.endOrdinal && len(missing) < limit; ordinal++ {
+		if len(remaining) > 0 && remaining[0].ordinal == ordinal {
+			remaining = remaining[1:]
 		} else {
-			vacant = append(vacant, ordinal)
+			missing = append(missing, ordinal)
 		}
 	}
-	return vacant
-}
-
-// scaleUpInOrder tends the lowest ordinal without a healthy pod, and reports whether there is one.
-func (s *reconciler) scaleUpInOrder(d *effect.Decision) bool {
-	vacant := s.missingOrdinals(1)
-	for _, pod := range s.replicas {
-		switch {
-		case len(vacant) > 0 && vacant[0] < pod.ordinal, s.isHealthy(pod):
-			continue
-		case s.mustReplace(pod):
-			s.deletePods(d, []ordinalPod{pod})
-		default:
-			d.Waiting = waitingFor(pod)
-		}
-		return true
-	}
-	s.createPods(d, vacant)
-	return len(vacant) > 0
-}
-
-// scaleDownInOrder tends the highest surplus pod, and reports whether there is one.
-func (s *reconciler) scaleDownInOrder(d *effect.Decision) bool {
-	if len(s.condemned) == 0 {
-		return false
-	}
-	last := s.condemned[len(s.condemned)-1]
-	// An unhealthy pod goes only if it is the one such: with more, the trouble may lie below it.
-	lowestUnhealthy := slices.IndexFunc(s.condemned, func(pod ordinalPod) bool { return !s.isHealthy(pod) })
-	switch {
-	case last.Deletion != nil:
-		d.Waiting = waitingFor(last)
-	case !s.isHealthy(last) && lowestUnhealthy < len(s.condemned)-1:
-		d.Waiting = waitingFor(s.condemned[lowestUnhealthy])
-	default:
-		s.deletePods(d, []ordinalPod{last})
-	}
-	return true
-}
-
-// mustReplace reports whether a pod is to be replaced, whatever else is going on.
-func (s *reconciler) mustReplace(pod ordinalPod) bool {
-	switch {
-	case pod.Deletion != nil:
-		return false
-	case pod.Finished():
-		return true
-	case s.needsUpdate(pod) && !s.isOrderedReady():
-		return !s.isHealthy(pod)
-	}
-	superseded := s.needsUpdate(pod) || s.usesRollingUpdate() && !s.isLatest(pod) && history.RevisionOf(pod.Pod) != s.current.PodLabel
-	return superseded && !pod.Ready && (s.gates.ReplaceSupersededPod || s.steps != nil)
-}
-
-// podsToUpdate returns the healthy pods that the update may take down now: superseded
-// canaries, and then the highest.
-func (s *reconciler) podsToUpdate() []ordinalPod {
-	if !s.usesRollingUpdate() {
-		return nil
-	}
-	healthy := slices.DeleteFunc(slices.Clone(s.replicas), func(pod ordinalPod) bool { return !s.isHealthy(pod) })
-	floor, _ := Adapter{}.Bounds(s.StatefulSet)
-	budget := len(healthy) - floor
-	due := slices.DeleteFunc(healthy, func(pod ordinalPod) bool { return !s.needsUpdate(pod) })
-	slices.Reverse(due)
-	slices.SortStableFunc(due, func(a, b ordinalPod) int {
-		return int(workload.One(s.isSupersededCanary(b)) - workload.One(s.isSupersededCanary(a)))
-	})
-	return due[:min(max(budget, 0), len(due))]
+	return missing
 }
 
 // deletePods deletes pods, once the claims that are to go with them are theirs.
-func (s *reconciler) deletePods(d *effect.Decision, pods []ordinalPod) {
-	var handovers, deletes []effect.Write
+func (r *reconciler) deletePods(d *effect.Decision, pods []ordinalPod) {
+	var transfers, deletes []effect.Write
 	for _, pod := range pods[:min(len(pods), maxPodChanges)] {
-		handovers = append(handovers, s.transferClaimsToPod(d, pod)...)
-		deletes = append(deletes, s.withPodEvents(effect.Delete(pod.Pod), "Delete", pod.Name))
+		transfers = append(transfers, r.transferClaimsToPod(d, pod)...)
+		deletes = append(deletes, r.withPodEvents(effect.Delete(pod.Pod), verbDelete, pod.Name))
 	}
-	d.Then(handovers...)
+	d.Then(transfers...)
 	d.SlowStart(deletes)
 }
 
 // createPods creates pods in batches of 1, 2, 4 and so on, each after its claims.
-func (s *reconciler) createPods(d *effect.Decision, ordinals []int) {
-	var claims, pods []effect.Write
-	batch := 1
+func (r *reconciler) createPods(d *effect.Decision, ordinals []int) {
+	var claimCreates, podCreates []effect.Write
+	batchSize := 1
 	for i, ordinal := range ordinals {
-		missing, obstacle := s.missingClaims(ordinal)
-		if other := s.view.Pods.Get(s.Namespace, s.podName(ordinal)); other != nil {
-			obstacle = effect.Reason{Code: effect.NameTaken, On: other.Ref()}
+		name := r.podName(ordinal)
+		claims, blocker := r.missingClaims(ordinal)
+		if other := r.view.Pods.Get(r.Namespace, name); other != nil {
+			blocker = effect.Reason{Code: effect.NameTaken, On: other.Ref()}
 		}
-		if obstacle.Code != "" {
-			d.Waiting = obstacle
-			s.warnCreateBlocked(d, obstacle, ordinal)
+		if blocker.Code != "" {
+			d.Waiting = blocker
+			r.warnCreateBlocked(d, blocker, name)
 		} else {
-			claims = append(claims, missing...)
-			pods = append(pods, s.withPodEvents(effect.Create(s.newPod(ordinal)), "Create", s.podName(ordinal)))
+			claimCreates = append(claimCreates, claims...)
+			podCreates = append(podCreates, r.withPodEvents(effect.Create(r.newPod(ordinal)), verbCreate, name))
 		}
-		if len(pods) == batch || i == len(ordinals)-1 {
-			d.Then(claims...)
-			d.Then(pods...)
-			claims, pods, batch = nil, nil, 2*batch
+		if len(podCreates) == batchSize || i == len(ordinals)-1 {
+			d.Then(claimCreates...)
+			d.Then(podCreates...)
+			claimCreates = nil
+			podCreates = nil
+			batchSize *= 2
 		}
 	}
 }
 
 // warnCreateBlocked leaves an event, since nothing else would show why a pod is missing.
-func (s *reconciler) warnCreateBlocked(d *effect.Decision, obstacle effect.Reason, ordinal int) {
-	why := "pvc " + obstacle.On.Name + " is being deleted"
-	if obstacle.On.Kind == cluster.KindPod {
-		why = "a pod of that name exists, and is not this set's"
+func (r *reconciler) warnCreateBlocked(d *effect.Decision, blocker effect.Reason, podName string) {
+	_, failure := r.podEvents(verbCreate, podName)
+	if blocker.Code == effect.NameTaken {
+		failure.Message += "a pod of that name exists, and is not this set's"
+	} else {
+		failure.Message += "pvc " + blocker.On.Name + " is being deleted"
 	}
-	_, failure := s.podEvents("Create", s.podName(ordinal))
-	failure.Message += why
 	d.Events = append(d.Events, failure)
 }

@@ -1,111 +1,128 @@
 package statefulset
 
 import (
-	"slices"
 	"time"
 
 	"github.com/muster-k8s/muster/internal/controller/history"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
-	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
 // loadGoal makes the rollout's goal the set's.
-func (s *reconciler) loadGoal() {
-	s.goal = s.steps.Goal()
-	s.canaries = parseOrdinals(s.goal.Canaries)
-	if s.goal.Stable != "" {
-		s.current = s.history.Named(s.goal.Stable)
+func (r *reconciler) loadGoal() {
+	r.goal = r.steps.Goal()
+	r.canaries = parseOrdinals(r.goal.Canaries)
+	if r.goal.Stable != "" {
+		r.current = r.history.Named(r.goal.Stable)
 	}
 }
 
 // goalRevision returns the revision that an ordinal at or above the partition is to run.
-func (s *reconciler) goalRevision(ordinal int) *history.Revision {
-	if s.goal.All || s.canaries.has(ordinal) {
-		return s.history.Latest
+func (r *reconciler) goalRevision(ordinal int) *history.Revision {
+	if r.goal.All || r.canaries.has(ordinal) {
+		return r.history.Latest
 	}
-	return s.current
-}
-
-// needsUpdate reports whether an update is to replace the pod.
-func (s *reconciler) needsUpdate(pod ordinalPod) bool {
-	reachable := pod.ordinal >= s.partition() || s.goal.Aborted && s.isLatest(pod)
-	return s.usesRollingUpdate() && reachable && history.RevisionOf(pod.Pod) != s.goalRevision(pod.ordinal).PodLabel
+	return r.current
 }
 
 // isSupersededCanary reports whether the pod is a canary of an earlier release.
-func (s *reconciler) isSupersededCanary(pod ordinalPod) bool {
-	return s.goal.Stable != "" && !s.isLatest(pod) && history.RevisionOf(pod.Pod) != s.current.PodLabel
+func (r *reconciler) isSupersededCanary(pod ordinalPod) bool {
+	return r.goal.Stable != "" && !r.isLatest(pod) && !r.isCurrent(pod)
 }
 
 // failedCanaries returns those that are unready and no longer wanted. They go out of turn,
 // since they may be why a pod below them is unready.
-func (s *reconciler) failedCanaries() []ordinalPod {
-	if s.goal.Stable == "" {
+func (r *reconciler) failedCanaries() []ordinalPod {
+	if r.goal.Stable == "" {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(s.replicas), func(pod ordinalPod) bool {
-		return history.RevisionOf(pod.Pod) == s.current.PodLabel || !s.mustReplace(pod)
-	})
+	return filterPods(r.replicas, func(pod ordinalPod) bool { return !r.isCurrent(pod) && r.mustReplace(pod) })
 }
 
 // advanceSteps moves the set through its steps, and reports whether its goal is recorded.
-func (s *reconciler) advanceSteps(d *effect.Decision, now time.Time) bool {
-	total := s.endOrdinal - s.startOrdinal
-	f := rollout.Facts{
-		Total: total, Wanted: total, Reach: max(s.endOrdinal-s.partition(), 0), Pick: s.pickCanaries, OnDelete: !s.usesRollingUpdate(),
-		Surplus: len(s.condemned), Unsettled: len(s.condemned) > 0, Finished: len(s.replicas) == total,
-	}
-	var others rollout.Health
-	for _, pod := range s.replicas {
-		f.Finished = f.Finished && s.isLatest(pod) && s.isHealthy(pod)
-		f.Unsettled = f.Unsettled || s.needsUpdate(pod) && !s.isLatest(pod)
-		if s.isLatest(pod) {
-			f.Health.Note(pod.Pod, s.Spec.MinReadySeconds)
-		} else if s.isHealthy(pod) {
-			others.Note(pod.Pod, s.Spec.MinReadySeconds)
-		}
-		switch {
-		case !pod.Active():
-		case pod.ordinal < s.partition(), s.goal.Stable != "" && history.RevisionOf(pod.Pod) == s.current.PodLabel:
-			f.Stable++
-		case !s.isLatest(pod):
-			f.Superseded++
-		case s.isHealthy(pod):
-			f.Available++
-			fallthrough
-		default:
-			f.Latest++
-		}
-	}
-	f.Prerequisite = others.LastAvailable
-	recorded := s.steps.Advance(d, f, now)
-	s.loadGoal()
+func (r *reconciler) advanceSteps(d *effect.Decision, now time.Time) (recorded bool) {
+	recorded = r.steps.Advance(d, r.rolloutFacts(), now)
+	r.loadGoal()
 	return recorded
 }
 
-// pickCanaries is a rollout.Picker. It prefers pods that are new already, and then the highest ordinals.
-func (s *reconciler) pickCanaries(recorded string, least, most int) (string, int) {
-	reachable := ordinalRange(s.partition(), s.endOrdinal)
-	var updated ordinalSet
-	for _, pod := range s.replicas {
-		switch last := len(updated) - 1; {
-		case !pod.Active() || !s.isLatest(pod) || !reachable.has(pod.ordinal):
-		case last > 0 && updated[last] == pod.ordinal:
-			updated[last]++
-		default:
-			updated = append(updated, pod.ordinal, pod.ordinal+1)
+// rolloutFacts describes the StatefulSet's pods to package rollout.
+func (r *reconciler) rolloutFacts() rollout.Facts {
+	desired := r.desiredReplicas()
+	facts := rollout.Facts{
+		Total:     desired,
+		Wanted:    desired,
+		Reach:     max(r.endOrdinal-r.partition(), 0),
+		Surplus:   len(r.condemned),
+		Unsettled: len(r.condemned) > 0,
+		Finished:  len(r.replicas) == desired,
+		OnDelete:  !r.usesRollingUpdate(),
+		Pick:      r.pickCanaries,
+	}
+	// A canary may have to wait for other pods to become available, and the progress deadline allows for that.
+	var otherPods rollout.Health
+	for _, pod := range r.replicas {
+		latest := r.isLatest(pod)
+		healthy := r.isHealthy(pod)
+		if !latest || !healthy {
+			facts.Finished = false
+		}
+		if !latest && r.needsUpdate(pod) {
+			facts.Unsettled = true
+		}
+		if latest {
+			facts.Health.Note(pod.Pod, r.Spec.MinReadySeconds)
+		} else if healthy {
+			otherPods.Note(pod.Pod, r.Spec.MinReadySeconds)
+		}
+		if pod.Active() {
+			r.countByRevision(&facts, pod)
 		}
 	}
-	for _, pod := range s.condemned {
-		// A canary that is being scaled away gets no successor until it has gone.
-		least -= int(workload.One(pod.Active() && s.isLatest(pod)))
+	facts.Prerequisite = otherPods.LastAvailable
+	return facts
+}
+
+// countByRevision counts an active pod as stable, superseded or latest. A pod below the partition counts as
+// stable whichever revision it runs, because no step can change it.
+func (r *reconciler) countByRevision(facts *rollout.Facts, pod ordinalPod) {
+	runsStable := r.goal.Stable != "" && r.isCurrent(pod)
+	switch {
+	case runsStable || pod.ordinal < r.partition():
+		facts.Stable++
+	case !r.isLatest(pod):
+		facts.Superseded++
+	default:
+		facts.Latest++
+		if r.isHealthy(pod) {
+			facts.Available++
+		}
 	}
-	kept := parseOrdinals(recorded).intersection(reachable)
-	count := min(max(kept.size(), least), most)
+}
+
+// pickCanaries is a rollout.Picker. It prefers pods that are new already, and then the highest ordinals.
+func (r *reconciler) pickCanaries(recorded string, least, most int) (canaries string, count int) {
+	eligible := ordinalRange(r.partition(), r.endOrdinal)
+	var updated ordinalSet
+	for _, pod := range r.replicas {
+		if pod.Active() && r.isLatest(pod) && eligible.has(pod.ordinal) {
+			updated.addHighest(pod.ordinal)
+		}
+	}
+	for _, pod := range r.condemned {
+		// A condemned canary counts until it is deleted. Choosing its successor earlier would
+		// exceed the step's count.
+		if pod.Active() && r.isLatest(pod) {
+			least--
+		}
+	}
+	previous := parseOrdinals(recorded).intersection(eligible)
+	wanted := min(max(previous.size(), least), most)
+
 	var chosen ordinalSet
-	for _, source := range []ordinalSet{kept.intersection(updated), updated, kept, reachable} {
-		chosen = chosen.union(source.difference(chosen).highest(count - chosen.size()))
+	for _, preferred := range []ordinalSet{previous.intersection(updated), updated, previous, eligible} {
+		additions := preferred.difference(chosen).highest(wanted - chosen.size())
+		chosen = chosen.union(additions)
 	}
 	return chosen.String(), chosen.size()
 }

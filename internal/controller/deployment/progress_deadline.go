@@ -1,0 +1,106 @@
+package deployment
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+)
+
+// The reasons of the Progressing condition.
+const (
+	reasonCreated      = "NewReplicaSetCreated"
+	reasonFound        = "FoundNewReplicaSet"
+	reasonCreateFailed = "ReplicaSetCreateError"
+	reasonProgressing  = "ReplicaSetUpdated"
+	reasonComplete     = "NewReplicaSetAvailable"
+	reasonTimedOut     = "ProgressDeadlineExceeded"
+	reasonPaused       = "DeploymentPaused"
+	reasonResumed      = "DeploymentResumed"
+)
+
+// noDeadline is the value of progressDeadlineSeconds that turns off the deadline and the Progressing condition.
+const noDeadline = math.MaxInt32
+
+func (r *reconciler) hasProgressDeadline() bool {
+	return ptr.Deref(r.Spec.ProgressDeadlineSeconds, noDeadline) != noDeadline
+}
+
+func (r *reconciler) progressDeadline() time.Duration {
+	return time.Duration(ptr.Deref(r.Spec.ProgressDeadlineSeconds, noDeadline)) * time.Second
+}
+
+// recordLifecycleProgress records a pause, a resumption or a new ReplicaSet. Each restarts the deadline.
+func (r *reconciler) recordLifecycleProgress(conditions *conditionEditor) {
+	if !r.hasProgressDeadline() {
+		return
+	}
+	reason := conditions.progressingReason()
+	switch {
+	case r.latestIsDraft():
+		conditions.setProgressing(corev1.ConditionTrue, reasonCreated, fmt.Sprintf("Created new replica set %q", r.latest.Name))
+	case r.Spec.Paused && reason != reasonTimedOut:
+		conditions.setProgressing(corev1.ConditionUnknown, reasonPaused, "Deployment is paused")
+	case !r.Spec.Paused && reason == reasonPaused:
+		conditions.setProgressing(corev1.ConditionUnknown, reasonResumed, "Deployment is resumed")
+	case r.latest != nil && reason == "":
+		conditions.setProgressing(corev1.ConditionTrue, reasonFound, fmt.Sprintf("Found new replica set %q", r.latest.Name))
+	}
+}
+
+// updateProgressingCondition keeps the Progressing condition, and returns when its deadline runs out.
+func (r *reconciler) updateProgressingCondition(conditions *conditionEditor, status *appsv1.DeploymentStatus) time.Time {
+	if !r.hasProgressDeadline() {
+		conditions.remove(appsv1.DeploymentProgressing)
+		return time.Time{}
+	}
+	subject := fmt.Sprintf("Deployment %q", r.Name)
+	if r.latest != nil {
+		subject = fmt.Sprintf("ReplicaSet %q", r.latest.Name)
+	}
+	// While the steps are running, a condition that says "complete" or "timed out" is left over from before.
+	conditionIsOutdated := r.stepsOwnDeadline() && conditions.isCompleteOrTimedOut()
+	switch {
+	case conditions.progressingReason() == reasonComplete && status.Replicas == status.UpdatedReplicas:
+		// The rollout stays complete. Scaling, or the loss of a pod, does not start a new one.
+	case r.isComplete(status):
+		conditions.setProgressing(corev1.ConditionTrue, reasonComplete, subject+" has successfully progressed.")
+	case madeProgress(&r.Status, status) || conditionIsOutdated:
+		conditions.overwrite(appsv1.DeploymentProgressing, corev1.ConditionTrue, reasonProgressing, subject+" is progressing.")
+	}
+	return r.enforceProgressDeadline(conditions, subject)
+}
+
+// enforceProgressDeadline sets ProgressDeadlineExceeded if the deadline has passed. It returns when to check
+// again, or zero if no deadline is running. The subject starts the condition's message.
+func (r *reconciler) enforceProgressDeadline(conditions *conditionEditor, subject string) time.Time {
+	if conditions.progressingReason() == "" || conditions.isCompleteOrTimedOut() || r.stepsOwnDeadline() {
+		return time.Time{}
+	}
+	deadline := conditions.find(appsv1.DeploymentProgressing).LastUpdateTime.Add(r.progressDeadline())
+	if conditions.now.After(deadline) {
+		conditions.setProgressing(corev1.ConditionFalse, reasonTimedOut, subject+" has timed out progressing.")
+		return time.Time{}
+	}
+	// The extra second makes up for lastUpdateTime, which is rounded down to a whole second.
+	return deadline.Add(time.Second)
+}
+
+func madeProgress(before, after *appsv1.DeploymentStatus) bool {
+	oldPodsBefore := before.Replicas - before.UpdatedReplicas
+	oldPodsAfter := after.Replicas - after.UpdatedReplicas
+	return after.UpdatedReplicas > before.UpdatedReplicas ||
+		after.ReadyReplicas > before.ReadyReplicas ||
+		after.AvailableReplicas > before.AvailableReplicas ||
+		oldPodsAfter < oldPodsBefore
+}
+
+// stepsOwnDeadline reports whether the deadline is the rollout's affair, which knows of pauses.
+func (r *reconciler) stepsOwnDeadline() bool {
+	return r.steps != nil && r.steps.OwnsDeadline()
+}
+
+func (r *reconciler) stepsTimedOut() bool { return r.steps != nil && r.steps.TimedOut() }

@@ -1,0 +1,30 @@
+package replicaset
+
+import (
+	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/core/effect"
+)
+
+func (c *Controller) scaleUp(d *effect.Decision, rs replicaSet, count int, in controller.Input) {
+	if in.Now.Before(c.backoffs[rs.object.GetUID()].until) {
+		c.waitForBackoff(d, rs)
+		return
+	}
+	if rs.template == nil {
+		return
+	}
+	if in.Failure != nil {
+		// A write failed in the previous reconcile. If the cause is still there, slow start will stop at the
+		// first pod, so building any more would be wasted work.
+		count = min(count, 1)
+	}
+	namer := workload.NewNamer(&c.view.Pods, in.Rand)
+	creates := make([]effect.Write, count)
+	for i := range creates {
+		pod := workload.NewPod(rs.object, rs.template)
+		namer.Name(pod)
+		creates[i] = workload.CreatePod(rs.object, pod)
+	}
+	d.SlowStart(creates)
+}

@@ -1,0 +1,89 @@
+package statefulset
+
+import (
+	"cmp"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-k8s/muster/internal/controller/history"
+	"github.com/muster-k8s/muster/internal/controller/workload"
+)
+
+func (r *reconciler) usesRollingUpdate() bool {
+	strategy := r.Spec.UpdateStrategy.Type
+	return strategy == "" || strategy == appsv1.RollingUpdateStatefulSetStrategyType
+}
+
+// partition is the lowest ordinal that an update reaches.
+func (r *reconciler) partition() int {
+	if rollingUpdate := r.Spec.UpdateStrategy.RollingUpdate; rollingUpdate != nil {
+		return r.startOrdinal + int(ptr.Deref(rollingUpdate.Partition, 0))
+	}
+	return r.startOrdinal
+}
+
+// revisionFor returns the revision from which an ordinal's pod is made.
+func (r *reconciler) revisionFor(ordinal int) *history.Revision {
+	if !r.goal.All {
+		return r.goalRevision(ordinal)
+	}
+	lowestUpdated := r.partition()
+	if r.usesRollingUpdate() && r.Spec.UpdateStrategy.RollingUpdate == nil {
+		// There is no partition field, so status.currentReplicas shows how far down the update has got. A pod
+		// below that point is recreated from the current revision.
+		lowestUpdated = r.startOrdinal + int(r.Status.CurrentReplicas)
+	}
+	if ordinal < lowestUpdated {
+		return r.current
+	}
+	return r.history.Latest
+}
+
+// needsUpdate reports whether an update is to replace the pod.
+func (r *reconciler) needsUpdate(pod ordinalPod) bool {
+	runsAbortedRevision := r.goal.Aborted && r.isLatest(pod)
+	eligible := pod.ordinal >= r.partition() || runsAbortedRevision
+	return r.usesRollingUpdate() && eligible && !pod.runs(r.goalRevision(pod.ordinal))
+}
+
+// mustReplace reports whether a pod is to be replaced, whatever else is going on.
+func (r *reconciler) mustReplace(pod ordinalPod) bool {
+	switch {
+	case pod.Deletion != nil:
+		return false
+	case pod.Finished():
+		return true
+	case r.needsUpdate(pod) && !r.isOrderedReady():
+		// Under Parallel, an unavailable pod is updated out of turn, because deleting it costs no availability.
+		return !r.isHealthy(pod)
+	}
+	// Stock waits for an unready pod even if its revision is not wanted, so reverting a bad
+	// template does not repair the StatefulSet. The ReplaceSupersededPod gate, or any rollout
+	// annotation, replaces such a pod instead.
+	replacesSuperseded := r.gates.ReplaceSupersededPod || r.steps != nil
+	if !replacesSuperseded || pod.Ready {
+		return false
+	}
+	runsThirdRevision := !r.isLatest(pod) && !r.isCurrent(pod)
+	return r.needsUpdate(pod) || r.usesRollingUpdate() && runsThirdRevision
+}
+
+// podsToUpdate returns the healthy pods that the update may take down now: superseded
+// canaries, and then the highest.
+func (r *reconciler) podsToUpdate() []ordinalPod {
+	if !r.usesRollingUpdate() {
+		return nil
+	}
+	pods := filterPods(r.replicas, r.isHealthy)
+	minAvailable, _ := Adapter{}.Bounds(r.StatefulSet)
+	budget := max(len(pods)-minAvailable, 0)
+
+	pods = slices.DeleteFunc(pods, func(pod ordinalPod) bool { return !r.needsUpdate(pod) })
+	slices.Reverse(pods)
+	slices.SortStableFunc(pods, func(a, b ordinalPod) int {
+		return cmp.Compare(workload.One(r.isSupersededCanary(b)), workload.One(r.isSupersededCanary(a)))
+	})
+	return pods[:min(budget, len(pods))]
+}
