@@ -12,6 +12,8 @@ import (
 	"github.com/muster-k8s/muster/internal/testing/transcript"
 )
 
+// drawLimit draws a maxSurge or maxUnavailable. It returns the value as a manifest spells it, and
+// as a number of pods.
 func drawLimit(t *rapid.T, name string, replicas int, roundUp bool) (value string, pods int) {
 	inPercent := rapid.Bool().Draw(t, name+" in percent")
 	if !inPercent {

@@ -9,7 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// conditionEditor edits a Deployment's conditions. The one changed last stands last.
+// conditionEditor edits a copy of a Deployment's conditions. A condition that changes moves to the
+// end of the list.
 type conditionEditor struct {
 	list []appsv1.DeploymentCondition
 	// now is the time that changed conditions get.
@@ -20,6 +21,7 @@ func (r *reconciler) editConditions(now time.Time) conditionEditor {
 	return conditionEditor{list: slices.Clone(r.Status.Conditions), now: now}
 }
 
+// find returns the condition of the given type, or nil. The pointer is valid only until the next edit.
 func (c *conditionEditor) find(kind appsv1.DeploymentConditionType) *appsv1.DeploymentCondition {
 	for i := range c.list {
 		if c.list[i].Type == kind {
@@ -33,7 +35,8 @@ func (c *conditionEditor) remove(kind appsv1.DeploymentConditionType) {
 	c.list = slices.DeleteFunc(c.list, func(condition appsv1.DeploymentCondition) bool { return condition.Type == kind })
 }
 
-// set changes a condition, unless it has that status and reason already.
+// set changes a condition, unless it already has the given status and reason. A new message alone
+// changes nothing.
 func (c *conditionEditor) set(kind appsv1.DeploymentConditionType, status corev1.ConditionStatus, reason, message string) {
 	old := c.find(kind)
 	if old == nil || old.Status != status || old.Reason != reason {
@@ -41,7 +44,8 @@ func (c *conditionEditor) set(kind appsv1.DeploymentConditionType, status corev1
 	}
 }
 
-// overwrite changes a condition and its update time in any case.
+// overwrite always replaces a condition, and so resets its lastUpdateTime. It keeps lastTransitionTime if the
+// status is unchanged.
 func (c *conditionEditor) overwrite(kind appsv1.DeploymentConditionType, status corev1.ConditionStatus, reason, message string) {
 	now := metav1.NewTime(c.now.Truncate(time.Second))
 	condition := appsv1.DeploymentCondition{
@@ -58,6 +62,7 @@ func (c *conditionEditor) setProgressing(status corev1.ConditionStatus, reason, 
 	c.set(appsv1.DeploymentProgressing, status, reason, message)
 }
 
+// progressingReason returns the reason of the Progressing condition, or "" if there is no such condition.
 func (c *conditionEditor) progressingReason() string {
 	if condition := c.find(appsv1.DeploymentProgressing); condition != nil {
 		return condition.Reason
@@ -65,7 +70,7 @@ func (c *conditionEditor) progressingReason() string {
 	return ""
 }
 
-// isCompleteOrTimedOut reports whether the Progressing condition tells of an end, good or bad.
+// isCompleteOrTimedOut reports whether the Progressing condition says that the rollout has ended, in either way.
 func (c *conditionEditor) isCompleteOrTimedOut() bool {
 	reason := c.progressingReason()
 	return reason == reasonComplete || reason == reasonTimedOut

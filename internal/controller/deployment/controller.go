@@ -1,4 +1,3 @@
-// Package deployment rolls Deployments out, by sizing their ReplicaSets.
 package deployment
 
 import (
@@ -21,7 +20,7 @@ type Controller struct {
 	matchCaches map[types.UID]*matchCache
 }
 
-// New returns the controller.
+// New returns a Deployment controller that reads the given view.
 func New(view *cluster.View, gates controller.Gates) *Controller {
 	return &Controller{view: view, gates: gates, matchCaches: map[types.UID]*matchCache{}}
 }
@@ -70,6 +69,7 @@ func (c *Controller) observePod(change cluster.Change, queue *effect.Queue) {
 	}
 }
 
+// deploymentOf returns the Deployment that controls the pod's ReplicaSet, or nil.
 func (c *Controller) deploymentOf(pod *cluster.Pod) *appsv1.Deployment {
 	owner := cluster.ControllerOf(pod)
 	if !cluster.KindReplicaSet.MatchesOwner(owner) {
@@ -82,7 +82,7 @@ func (c *Controller) deploymentOf(pod *cluster.Pod) *appsv1.Deployment {
 	return c.view.Deployments.Get(rs.Namespace, cluster.ControllerOf(rs).Name)
 }
 
-// Decide implements controller.Controller.
+// Decide implements controller.Controller. The package comment lists what it does, in order.
 func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decision {
 	var d effect.Decision
 	deployment := c.view.Deployments.Get(key.Namespace, key.Name)

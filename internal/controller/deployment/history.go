@@ -9,7 +9,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// pruneHistory deletes the empty ones among the revisions that are past the history limit.
+// pruneHistory returns the deletes that enforce revisionHistoryLimit, lowest revision number first. It keeps a
+// ReplicaSet beyond the limit if that may still have pods, or if it is the canary or the stable revision.
 func (r *reconciler) pruneHistory() []effect.Write {
 	revisions := slices.DeleteFunc(slices.Clone(r.old), func(rev *revision) bool { return rev.DeletionTimestamp != nil })
 	slices.SortStableFunc(revisions, byNumber)

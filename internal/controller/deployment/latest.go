@@ -18,7 +18,8 @@ import (
 // maxRevisionHistoryBytes limits the length of the revision-history annotation.
 const maxRevisionHistoryBytes = 2000
 
-// ensureLatest drafts the ReplicaSet for the Deployment's template, if there is none.
+// ensureLatest drafts a new ReplicaSet of size 0 for the Deployment's template, unless there is one already.
+// The pod-template-hash label keeps the selectors of the Deployment's ReplicaSets from overlapping.
 func (r *reconciler) ensureLatest() {
 	if r.latest != nil {
 		return
@@ -45,7 +46,8 @@ func (r *reconciler) ensureLatest() {
 // latestIsDraft reports whether this reconcile wants to create the latest revision's ReplicaSet.
 func (r *reconciler) latestIsDraft() bool { return r.latest != nil && r.latest.isDraft() }
 
-// refreshLatest gives the latest revision the highest number, and what it inherits.
+// refreshLatest gives the latest revision, if there is one, the Deployment's minReadySeconds and annotations, and
+// the highest revision number.
 func (r *reconciler) refreshLatest() {
 	if r.latest == nil {
 		return
@@ -87,6 +89,8 @@ func (r *reconciler) numberLatest() {
 	latest.annotate(revisionAnnotation, strconv.Itoa(next))
 }
 
+// appendRevisionHistory adds a number to a comma-separated list, and drops the oldest numbers if
+// the list gets too long.
 func appendRevisionHistory(numbers, number string) string {
 	numbers = strings.TrimPrefix(numbers+","+number, ",")
 	for len(numbers) > maxRevisionHistoryBytes {
@@ -100,7 +104,8 @@ func (r *reconciler) hasNameCollision() bool {
 	return r.latestIsDraft() && r.view.ReplicaSets.Get(r.Namespace, r.latest.Name) != nil
 }
 
-// incrementCollisionCount raises collisionCount, so that the template hashes to another name.
+// incrementCollisionCount returns the write that raises status.collisionCount. The count is an input of the
+// template hash, so the next reconcile drafts the ReplicaSet under another name.
 func (r *reconciler) incrementCollisionCount() *effect.Write {
 	status := r.Status
 	status.CollisionCount = new(ptr.Deref(status.CollisionCount, 0) + 1)

@@ -10,7 +10,8 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/workload"
 )
 
-// matchCache keeps the costly answers that hold for one generation of a Deployment.
+// matchCache matches ReplicaSets against the selector and the pod template of one generation of a Deployment.
+// Parsing the selector and comparing templates are too slow to repeat in every reconcile.
 type matchCache struct {
 	deployment *appsv1.Deployment
 	selects    func(*appsv1.ReplicaSet) bool
@@ -18,12 +19,13 @@ type matchCache struct {
 	comparisons map[types.UID]templateComparison
 }
 
-// templateComparison is whether one generation of a ReplicaSet has the Deployment's template.
+// templateComparison records whether one generation of a ReplicaSet has the Deployment's template.
 type templateComparison struct {
 	generation int64
 	same       bool
 }
 
+// matchCacheFor returns the Deployment's cache, which starts empty whenever the spec changes.
 func (c *Controller) matchCacheFor(deployment *appsv1.Deployment) *matchCache {
 	cache := c.matchCaches[deployment.UID]
 	if cache == nil || cache.deployment.Generation != deployment.Generation {
@@ -37,6 +39,7 @@ func (c *Controller) matchCacheFor(deployment *appsv1.Deployment) *matchCache {
 	return cache
 }
 
+// hasTemplate reports whether the ReplicaSet has the Deployment's pod template.
 func (m *matchCache) hasTemplate(rs *appsv1.ReplicaSet) bool {
 	comparison, cached := m.comparisons[rs.UID]
 	if !cached || comparison.generation != rs.Generation {
@@ -47,7 +50,7 @@ func (m *matchCache) hasTemplate(rs *appsv1.ReplicaSet) bool {
 	return comparison.same
 }
 
-// sameTemplate compares by content, the hash label aside.
+// sameTemplate compares two pod templates by content, ignoring the pod-template-hash label.
 func sameTemplate(a, b *corev1.PodTemplateSpec) bool {
 	withoutHash := func(template corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
 		template.Labels = maps.Clone(template.Labels)

@@ -29,11 +29,13 @@ func (r *reconciler) hasProgressDeadline() bool {
 	return ptr.Deref(r.Spec.ProgressDeadlineSeconds, noDeadline) != noDeadline
 }
 
+// progressDeadline returns progressDeadlineSeconds, which counts from the Progressing condition's lastUpdateTime.
 func (r *reconciler) progressDeadline() time.Duration {
 	return time.Duration(ptr.Deref(r.Spec.ProgressDeadlineSeconds, noDeadline)) * time.Second
 }
 
-// recordLifecycleProgress records a pause, a resumption or a new ReplicaSet. Each restarts the deadline.
+// recordLifecycleProgress sets the Progressing condition when the Deployment gets a new ReplicaSet, is paused
+// or is resumed. Each of these restarts the progress deadline.
 func (r *reconciler) recordLifecycleProgress(conditions *conditionEditor) {
 	if !r.hasProgressDeadline() {
 		return
@@ -51,7 +53,8 @@ func (r *reconciler) recordLifecycleProgress(conditions *conditionEditor) {
 	}
 }
 
-// updateProgressingCondition keeps the Progressing condition, and returns when its deadline runs out.
+// updateProgressingCondition records whether the rollout has completed, made progress or exceeded
+// progressDeadlineSeconds. It returns when to check the deadline again, or zero if no deadline is running.
 func (r *reconciler) updateProgressingCondition(conditions *conditionEditor, status *appsv1.DeploymentStatus) time.Time {
 	if !r.hasProgressDeadline() {
 		conditions.remove(appsv1.DeploymentProgressing)
@@ -89,6 +92,7 @@ func (r *reconciler) enforceProgressDeadline(conditions *conditionEditor, subjec
 	return deadline.Add(time.Second)
 }
 
+// madeProgress reports whether the new status has more updated, ready or available pods, or fewer old ones.
 func madeProgress(before, after *appsv1.DeploymentStatus) bool {
 	oldPodsBefore := before.Replicas - before.UpdatedReplicas
 	oldPodsAfter := after.Replicas - after.UpdatedReplicas
@@ -98,9 +102,11 @@ func madeProgress(before, after *appsv1.DeploymentStatus) bool {
 		oldPodsAfter < oldPodsBefore
 }
 
-// stepsOwnDeadline reports whether the deadline is the rollout's affair, which knows of pauses.
+// stepsOwnDeadline reports whether package rollout enforces the deadline instead of this file. It does so while
+// the steps are running, because the deadline must not run out during a pause step.
 func (r *reconciler) stepsOwnDeadline() bool {
 	return r.steps != nil && r.steps.OwnsDeadline()
 }
 
+// stepsTimedOut reports whether a rollout with steps was aborted or has missed its deadline.
 func (r *reconciler) stepsTimedOut() bool { return r.steps != nil && r.steps.TimedOut() }

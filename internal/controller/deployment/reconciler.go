@@ -11,8 +11,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// reconciler is a Deployment and its revisions during one decision. The strategies
-// set sizes on it, and write turns the differences into effects.
+// reconciler holds a Deployment and its revisions during one reconcile. The strategies change the sizes of the
+// revisions in memory, and addReplicaSetWrites then turns the differences into writes.
 type reconciler struct {
 	*appsv1.Deployment
 	limits
@@ -35,7 +35,8 @@ type reconciler struct {
 	waitingForOldPods bool
 }
 
-// classifyRevisions tells the latest revision from the old ones.
+// classifyRevisions sets latest and old. If several ReplicaSets have the Deployment's template, the oldest of
+// them is the latest revision.
 func (r *reconciler) classifyRevisions(replicaSets []*appsv1.ReplicaSet, hasTemplate func(*appsv1.ReplicaSet) bool) {
 	slices.SortFunc(replicaSets, cluster.ByAge)
 	for _, rs := range replicaSets {
@@ -82,7 +83,7 @@ func (r *reconciler) reconcile(d *effect.Decision, in controller.Input) {
 	r.updateStatus(d, in.Now)
 }
 
-// scaleRevisions sizes the revisions for one step of the rollout.
+// scaleRevisions chooses the size of every revision for this reconcile.
 func (r *reconciler) scaleRevisions() {
 	goal := r.steps.Goal()
 	switch {
@@ -99,7 +100,9 @@ func (r *reconciler) scaleRevisions() {
 	}
 }
 
-// addReplicaSetWrites adds the writes that bring the ReplicaSets to what was decided.
+// addReplicaSetWrites adds the writes that give the ReplicaSets their chosen sizes and annotations. The latest
+// revision has a stage of its own, so the old ones are not scaled down if its write fails. Cleanup waits for a
+// reconcile that has nothing else to write.
 func (r *reconciler) addReplicaSetWrites(d *effect.Decision) {
 	if r.gates.Rollouts {
 		r.copyRolloutAnnotations()
@@ -123,7 +126,8 @@ func (r *reconciler) addReplicaSetWrites(d *effect.Decision) {
 	}
 }
 
-// allRevisions returns the old revisions and then the latest, if there is one.
+// allRevisions returns the old revisions, followed by the latest if there is one. The caller must not modify the
+// slice.
 func (r *reconciler) allRevisions() []*revision {
 	if r.latest == nil {
 		return r.old

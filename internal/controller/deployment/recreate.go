@@ -12,8 +12,9 @@ func usesRecreate(deployment *appsv1.Deployment) bool {
 	return deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
 }
 
-// recreate empties the other revisions, and fills this one once their pods have ended.
-// A nil one is the latest, which is yet to be made.
+// recreate does one round of the Recreate strategy. It scales every revision except target to zero, and scales
+// target to spec.replicas once all their pods have ended. A nil target stands for the latest revision, whose
+// ReplicaSet is not created until then.
 func (r *reconciler) recreate(target *revision) {
 	for _, rev := range r.allRevisions() {
 		if rev == target {

@@ -23,7 +23,8 @@ const (
 	maxReplicasAnnotation = "deployment.kubernetes.io/max-replicas"
 )
 
-// revision is a ReplicaSet as it is, and what it is to become.
+// revision is a ReplicaSet, together with the changes that this reconcile wants to make to it.
+// The ReplicaSet belongs to the view, and must not be modified.
 type revision struct {
 	*appsv1.ReplicaSet
 	// size is the wanted spec.replicas.
@@ -37,6 +38,7 @@ type revision struct {
 	removedAnnotations []string
 }
 
+// newRevision returns a revision without any changes.
 func newRevision(rs *appsv1.ReplicaSet) *revision {
 	rev := &revision{ReplicaSet: rs, minReadySeconds: rs.Spec.MinReadySeconds}
 	rev.size = rev.storedSize()
@@ -45,6 +47,7 @@ func newRevision(rs *appsv1.ReplicaSet) *revision {
 
 func (rev *revision) storedSize() int { return int(ptr.Deref(rev.Spec.Replicas, 1)) }
 
+// isDraft reports whether the ReplicaSet exists only in memory, and still has to be created.
 func (rev *revision) isDraft() bool { return rev.UID == "" }
 
 func (rev *revision) statusIsStale() bool { return rev.Status.ObservedGeneration < rev.Generation }
@@ -55,6 +58,7 @@ func (rev *revision) isScaledToZero() bool {
 	return rev.size == 0 && rev.Status.Replicas == 0 && !rev.statusIsStale()
 }
 
+// annotation returns an annotation's value, including any change made in this reconcile.
 func (rev *revision) annotation(key string) string {
 	if value, found := rev.changedAnnotations[key]; found {
 		return value
@@ -72,11 +76,14 @@ func (rev *revision) annotate(key, value string) {
 	rev.changedAnnotations[key] = value
 }
 
+// intAnnotation parses an annotation. The result is not valid if the annotation is missing,
+// malformed or negative.
 func (rev *revision) intAnnotation(key string) (value int, valid bool) {
 	value, err := strconv.Atoi(rev.annotation(key))
 	return value, err == nil && value >= 0
 }
 
+// number returns the revision number, or 0 if there is none.
 func (rev *revision) number() int {
 	number, _ := rev.intAnnotation(revisionAnnotation)
 	return number
@@ -84,14 +91,16 @@ func (rev *revision) number() int {
 
 func byNumber(a, b *revision) int { return cmp.Compare(a.number(), b.number()) }
 
-// available is how many available pods the set is sure to keep at its new size.
-// It sheds unready pods first, but under stock may then prefer any of the ready ones.
+// available returns how many available pods the ReplicaSet is certain to keep at its wanted size.
+//
+// A ReplicaSet deletes its unready pods first. After those, the stock ReplicaSet controller may delete any ready
+// pod, available or not, so each ready pod that has to go is assumed to be an available one.
 func (rev *revision) available() int {
 	readyToDelete := max(int(rev.Status.ReadyReplicas)-rev.size, 0)
 	return max(int(rev.Status.AvailableReplicas)-readyToDelete, 0)
 }
 
-// unhealthy is how many pods the set can shed without losing an available one.
+// unhealthy returns by how many pods the ReplicaSet can be scaled down with no risk of losing an available one.
 func (rev *revision) unhealthy() int {
 	if rev.available() == 0 {
 		return rev.size
@@ -110,14 +119,14 @@ func sum(revisions []*revision, count func(*revision) int) int {
 	return total
 }
 
-// resize sets a revision's size, and records for what it was chosen.
+// resize sets a revision's size, and records the Deployment's replica counts that the size was chosen for.
 func (r *reconciler) resize(rev *revision, size int) {
 	rev.size = size
 	rev.annotate(desiredReplicasAnnotation, strconv.Itoa(r.replicas))
 	rev.annotate(maxReplicasAnnotation, strconv.Itoa(r.maxReplicas()))
 }
 
-// writes returns the one write that the revision needs, if it needs one.
+// writes returns the one create or patch that applies the revision's changes, or nothing if it has none.
 func (rev *revision) writes(owner *appsv1.Deployment) []effect.Write {
 	if rev.isDraft() {
 		return []effect.Write{rev.create(owner)}
@@ -165,6 +174,7 @@ func (rev *revision) scalingEvent(owner *appsv1.Deployment) *effect.Event {
 	return effect.Normal(owner, "ScalingReplicaSet", message)
 }
 
+// createFailedPrefix returns the start of a message that ends with the API server's error.
 func createFailedPrefix(name string) string {
 	return fmt.Sprintf("Failed to create new replica set %q: ", name)
 }

@@ -2,8 +2,8 @@ package deployment
 
 import "k8s.io/utils/ptr"
 
-// rollingUpdate takes one step of a rolling update: it grows the latest revision up to the
-// ceiling, and shrinks the old ones down to the floor.
+// rollingUpdate does one round of the RollingUpdate strategy. It scales the latest revision up as far as maxSurge
+// allows, and the old revisions down as far as maxUnavailable allows.
 func (r *reconciler) rollingUpdate() {
 	if r.hasStaleStatus() {
 		return
@@ -16,7 +16,7 @@ func (r *reconciler) rollingUpdate() {
 	r.scaleDownWithinMaxUnavailable(r.old)
 }
 
-// scaleUpWithinMaxSurge takes a revision as far towards a size as the ceiling allows.
+// scaleUpWithinMaxSurge raises a revision's size as close to target as maxSurge allows. It never lowers the size.
 func (r *reconciler) scaleUpWithinMaxSurge(rev *revision, target int) {
 	room := r.maxReplicas() - sum(r.allRevisions(), r.podsAgainstMaxSurge)
 	size := min(rev.size+room, target)
@@ -25,8 +25,10 @@ func (r *reconciler) scaleUpWithinMaxSurge(rev *revision, target int) {
 	}
 }
 
-// podsAgainstMaxSurge is how much of the ceiling a revision takes. Pods that it has been told
-// to shed count until they are terminating, or for an instant there would be too many.
+// podsAgainstMaxSurge returns how many pods of a revision count towards maxReplicas.
+//
+// A ReplicaSet deletes its pods some time after it is scaled down, and they count until they are terminating.
+// Otherwise another ReplicaSet could create their replacements first, and briefly exceed maxSurge.
 func (r *reconciler) podsAgainstMaxSurge(rev *revision) int {
 	pods := max(rev.size, int(rev.Status.Replicas))
 	if r.gates.CountTerminatingPods {
@@ -35,7 +37,7 @@ func (r *reconciler) podsAgainstMaxSurge(rev *revision) int {
 	return pods
 }
 
-// scaleDownWithinMaxUnavailable takes from the given revisions, in order, all that the floor allows.
+// scaleDownWithinMaxUnavailable scales down the outgoing revisions, in order, as far as maxUnavailable allows.
 func (r *reconciler) scaleDownWithinMaxUnavailable(outgoing []*revision) {
 	// Unhealthy pods go first, because removing them costs no availability. They may still recover, though, so
 	// the outgoing revisions keep as many pods as the other revisions lack to reach minAvailable.
@@ -49,7 +51,8 @@ func (r *reconciler) scaleDownWithinMaxUnavailable(outgoing []*revision) {
 
 func (r *reconciler) totalAvailable() int { return sum(r.allRevisions(), (*revision).available) }
 
-// scaleDown removes up to budget pods from the revisions, in order, and from each up to its limit.
+// scaleDown removes up to budget pods in all from the revisions, in order. It removes at most removable(rev) pods
+// from each, and takes none below its minSize. A negative budget removes nothing.
 func (r *reconciler) scaleDown(revisions []*revision, budget int, removable func(*revision) int) {
 	for _, rev := range revisions {
 		count := min(budget, removable(rev), rev.size-rev.minSize)

@@ -8,11 +8,12 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
+// activeRevisions returns a new slice of the revisions whose size is above zero, in the order of allRevisions.
 func (r *reconciler) activeRevisions() []*revision {
 	return slices.DeleteFunc(slices.Clone(r.allRevisions()), func(rev *revision) bool { return rev.size == 0 })
 }
 
-// replicasChanged reports whether the Deployment's replicas changed since its sets were sized.
+// replicasChanged reports whether spec.replicas has changed since any active ReplicaSet was last resized.
 func (r *reconciler) replicasChanged() bool {
 	return slices.ContainsFunc(r.activeRevisions(), func(rev *revision) bool {
 		desired, known := rev.intAnnotation(desiredReplicasAnnotation)
@@ -26,8 +27,8 @@ func (r *reconciler) canScaleWithoutRollout() bool {
 	return !usesRecreate(r.Deployment) || len(r.activeRevisions()) <= 1 || r.latestIsSaturated()
 }
 
-// scaleWithoutRollout follows the replica count without moving the rollout on. It reports false
-// if it leaves the matter to the strategy.
+// scaleWithoutRollout makes the ReplicaSets follow spec.replicas, and does not advance the rollout. It handles a
+// paused Deployment, and a Deployment that has just been scaled.
 func (r *reconciler) scaleWithoutRollout() {
 	active := r.activeRevisions()
 	switch {
@@ -49,6 +50,8 @@ func (r *reconciler) scaleWithoutRollout() {
 	}
 }
 
+// latestIsSaturated reports whether the latest revision alone has spec.replicas available pods, and was sized for
+// that number.
 func (r *reconciler) latestIsSaturated() bool {
 	if r.latest == nil || r.replicas == 0 {
 		return false
@@ -57,7 +60,9 @@ func (r *reconciler) latestIsSaturated() bool {
 	return desired == r.replicas && r.latest.size == r.replicas && r.latest.available() == r.replicas
 }
 
-// scaleProportionally moves the total to the new ceiling, and keeps each revision's share of it.
+// scaleProportionally implements proportional scaling, for a Deployment that is scaled in the
+// middle of a rollout. It brings the total size to spec.replicas plus maxSurge, and preserves each
+// revision's share of the total.
 func (r *reconciler) scaleProportionally(active []*revision) {
 	total := r.maxReplicas()
 	if r.replicas == 0 {
@@ -92,7 +97,8 @@ func (r *reconciler) scaleProportionally(active []*revision) {
 	active[0].size = max(active[0].size+remaining, 0)
 }
 
-// proportionalSize is the size at which a revision has the part of target that it had of the old ceiling.
+// proportionalSize returns the size that gives a revision the same share of the new total as it had of the
+// previous one. The previous total is in the max-replicas annotation, and status.replicas is the fallback.
 func (r *reconciler) proportionalSize(rev *revision, total int) int {
 	previousTotal, known := rev.intAnnotation(maxReplicasAnnotation)
 	if !known || previousTotal == 0 {

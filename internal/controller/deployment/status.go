@@ -14,7 +14,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// updateStatus adds the status write, and the wake-up for the progress deadline.
+// updateStatus adds the status write, if one is needed, and requeues the Deployment for its progress deadline.
 func (r *reconciler) updateStatus(d *effect.Decision, now time.Time) {
 	status := r.countReplicas()
 	conditions := r.editConditions(now)
@@ -54,6 +54,7 @@ func (r *reconciler) updateConditions(conditions *conditionEditor, status *appsv
 	return requeueAt
 }
 
+// countReplicas returns a status without conditions, whose counts are summed from the ReplicaSets.
 func (r *reconciler) countReplicas() appsv1.DeploymentStatus {
 	status := appsv1.DeploymentStatus{
 		ObservedGeneration:  r.Generation,
@@ -82,6 +83,8 @@ func (r *reconciler) countReplicas() appsv1.DeploymentStatus {
 	return status
 }
 
+// isComplete reports whether a status shows exactly spec.replicas pods, all updated and available,
+// for the current spec.
 func (r *reconciler) isComplete(status *appsv1.DeploymentStatus) bool {
 	wanted := int32(r.replicas)
 	return status.ObservedGeneration >= r.Generation &&
@@ -98,7 +101,8 @@ func (r *reconciler) updateAvailableCondition(conditions *conditionEditor, statu
 	}
 }
 
-// updateReplicaFailureCondition passes on a ReplicaSet's failure, the latest one's before any other.
+// updateReplicaFailureCondition copies the ReplicaFailure condition of a ReplicaSet to the Deployment. It prefers
+// that of the latest revision.
 func (r *reconciler) updateReplicaFailureCondition(conditions *conditionEditor) {
 	revisions := r.old
 	if r.latest != nil {
@@ -119,7 +123,8 @@ func (r *reconciler) updateReplicaFailureCondition(conditions *conditionEditor) 
 	conditions.remove(appsv1.DeploymentReplicaFailure)
 }
 
-// updateRolloutCondition shows the rollout, and its failure in the one way that "kubectl rollout status" understands.
+// updateRolloutCondition maintains the MusterRollout condition. It also reports an aborted or overdue rollout as
+// ProgressDeadlineExceeded, which is the only failure that "kubectl rollout status" recognizes.
 func (r *reconciler) updateRolloutCondition(conditions *conditionEditor) {
 	if r.steps == nil {
 		conditions.remove(rollout.ConditionType)
@@ -145,7 +150,8 @@ func (r *reconciler) createRefusal(in controller.Input) error {
 	return refusal.Err
 }
 
-// reportRefusedCreate adds the status write for a ReplicaSet that could not be created, if that is so.
+// reportRefusedCreate returns the write that shows a refused create in the Progressing condition, or nil if the
+// status needs no change.
 func (r *reconciler) reportRefusedCreate(err error, now time.Time) *effect.Write {
 	conditions := r.editConditions(now)
 	if r.hasProgressDeadline() {
@@ -156,7 +162,7 @@ func (r *reconciler) reportRefusedCreate(err error, now time.Time) *effect.Write
 	return r.statusWrite(&status, nil)
 }
 
-// revisionAnnotationChange returns the Deployment's revision annotation, if that has to change.
+// revisionAnnotationChange returns the Deployment's new revision annotation, or nil if it is to stay as it is.
 func (r *reconciler) revisionAnnotationChange() map[string]string {
 	latestWaitsForResume := r.canary != nil && r.canary != r.latest
 	if r.latest == nil || latestWaitsForResume {
@@ -169,6 +175,7 @@ func (r *reconciler) revisionAnnotationChange() map[string]string {
 	return map[string]string{revisionAnnotation: number}
 }
 
+// statusWrite returns the write that sets the status and the given annotations, or nil if nothing would change.
 func (r *reconciler) statusWrite(status *appsv1.DeploymentStatus, annotations map[string]string) *effect.Write {
 	// terminatingReplicas is compared separately, because older API servers drop the field.
 	otherFields := *status

@@ -11,6 +11,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
+// forRollout converts the revision for package rollout. A nil revision gives the zero value.
 func (rev *revision) forRollout() rollout.Revision {
 	if rev == nil {
 		return rollout.Revision{}
@@ -18,10 +19,11 @@ func (rev *revision) forRollout() rollout.Revision {
 	return rollout.Revision{APIObject: rev.ReplicaSet, Number: int64(rev.number())}
 }
 
-// RevisionOf numbers a ReplicaSet as its Deployment does.
+// RevisionOf returns a ReplicaSet with the number in its deployment.kubernetes.io/revision annotation.
+// The number is 0 if the annotation is missing.
 func RevisionOf(rs *appsv1.ReplicaSet) rollout.Revision { return newRevision(rs).forRollout() }
 
-// revisionNamed returns the revision with that name, or nil.
+// revisionNamed returns the revision whose ReplicaSet has the given name, or nil.
 func (r *reconciler) revisionNamed(name string) *revision {
 	for _, rev := range r.allRevisions() {
 		if rev.Name == name {
@@ -31,6 +33,7 @@ func (r *reconciler) revisionNamed(name string) *revision {
 	return nil
 }
 
+// countPods returns the size and the available pods of the named revision, or zeros if there is no such revision.
 func (r *reconciler) countPods(name string) (pods, available int) {
 	if rev := r.revisionNamed(name); rev != nil {
 		return rev.size, rev.available()
@@ -38,8 +41,8 @@ func (r *reconciler) countPods(name string) (pods, available int) {
 	return 0, 0
 }
 
-// chooseCanary brings the latest revision up to date, and finds the one that goes
-// through steps, if any does.
+// chooseCanary sets r.canary if a revision goes through steps. It also refreshes the latest revision, unless that
+// revision has to wait for the Deployment to be resumed.
 func (r *reconciler) chooseCanary(policy rollout.Policy) {
 	usesSteps := func(rev *revision) bool { return r.gates.Rollouts && rollout.Concerns(policy, rev.forRollout()) }
 	if r.Spec.Paused && len(r.old) > 0 {
@@ -61,7 +64,8 @@ func (r *reconciler) chooseCanary(policy rollout.Policy) {
 	r.canary = r.latest
 }
 
-// numberIsStored reports whether the revision is stored with its number, as its progress requires.
+// numberIsStored reports whether the ReplicaSet exists and has its final revision number. A rollout's progress
+// includes the UID and that number, so it cannot be recorded any earlier.
 func (rev *revision) numberIsStored() bool {
 	_, pending := rev.changedAnnotations[revisionAnnotation]
 	return !pending
@@ -79,7 +83,8 @@ func (r *reconciler) storeCanary(d *effect.Decision, in controller.Input) {
 	}
 }
 
-// advanceSteps moves the candidate through its steps, and reports whether its goal is recorded.
+// advanceSteps opens the canary's rollout and advances it. It reports whether the goal is already recorded.
+// If it is not, the decision has the write that records it, and no pod may move yet.
 func (r *reconciler) advanceSteps(d *effect.Decision, policy rollout.Policy, now time.Time) (recorded bool) {
 	subject := rollout.Subject{Workload: r.Deployment, Policy: policy, Latest: r.canary.forRollout(), Census: r.countPods}
 	for _, rev := range r.allRevisions() {
@@ -123,7 +128,8 @@ func (r *reconciler) rolloutFacts() rollout.Facts {
 	return facts
 }
 
-// scaleTowardsGoal takes one step towards a goal that shares the pods between two revisions.
+// scaleTowardsGoal does one round of scaling towards a goal, which divides spec.replicas between the canary and
+// the stable revision. Every other revision is scaled down to zero.
 func (r *reconciler) scaleTowardsGoal(goal rollout.Goal) {
 	stable := r.revisionNamed(goal.Stable)
 	stable.minSize = r.replicas - goal.Count
@@ -168,8 +174,8 @@ func (r *reconciler) rollTowardsGoal(stable, canary *revision) {
 	r.scaleDown([]*revision{canary}, excess, (*revision).unhealthy)
 }
 
-// copyRolloutAnnotations gives every revision the Deployment's rollout annotations and no others,
-// since "kubectl rollout undo" puts a revision's annotations in the Deployment's place.
+// copyRolloutAnnotations makes the rollout annotations of every revision equal to the Deployment's. "kubectl
+// rollout undo" replaces the Deployment's annotations with a revision's, and would otherwise change the steps.
 func (r *reconciler) copyRolloutAnnotations() {
 	for _, rev := range r.allRevisions() {
 		for key := range rev.Annotations {

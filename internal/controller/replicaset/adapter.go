@@ -29,7 +29,7 @@ func (a adapter) Spec(object cluster.Object) workload.Spec {
 	return workload.Spec{Selector: selector, Template: spec.Template, MinReadySeconds: spec.MinReadySeconds}
 }
 
-// Counts takes every pod to be updated, because a change of the template replaces no pod.
+// Counts reports every pod as updated, because a change of the template replaces no pod.
 func (adapter) Counts(object cluster.Object) workload.Counts {
 	rs := asReplicaSet(object)
 	return workload.Counts{

@@ -21,7 +21,8 @@ const (
 	backoffResetAfter = 2 * maxBackoff
 )
 
-// failedPodBackoff is a run of replacements that all failed at once.
+// failedPodBackoff is one ReplicaSet's state for the FailedPodBackoff gate. Without the gate, pods that fail at
+// once, such as those that the kubelet rejects, are replaced in a tight loop. The zero value means no backoff.
 type failedPodBackoff struct {
 	// rounds counts how many times in a row the replacement pods have failed early.
 	rounds int
@@ -33,8 +34,8 @@ type failedPodBackoff struct {
 	announced bool
 }
 
-// updateBackoff lengthens the owner's streak when a pod fails at once, and ends it
-// when one becomes ready.
+// updateBackoff starts or extends the backoff of a pod's owner when the pod fails early, and resets it when the
+// pod becomes ready. Either version of the pod may be nil.
 func (c *Controller) updateBackoff(old, pod *cluster.Pod, now time.Time) {
 	if old == nil || pod == nil {
 		return
@@ -76,7 +77,8 @@ func failedEarly(old, pod *cluster.Pod, now time.Time) bool {
 	return wasStarting && failed && now.Sub(pod.Created.Time()) < earlyFailureWindow
 }
 
-// waitForBackoff reports whether the set must wait before it creates pods, and says why.
+// waitForBackoff requeues the ReplicaSet for the end of its backoff, and records one
+// FailedPodBackoff event per round.
 func (c *Controller) waitForBackoff(d *effect.Decision, rs replicaSet) {
 	backoff := c.backoffs[rs.object.GetUID()]
 	d.Requeue(backoff.until)

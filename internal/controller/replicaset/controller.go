@@ -1,4 +1,3 @@
-// Package replicaset keeps the pod count of ReplicaSets and ReplicationControllers.
 package replicaset
 
 import (
@@ -16,7 +15,7 @@ import (
 // burstReplicas is the most pods that one reconcile creates or deletes.
 const burstReplicas = 500
 
-// Controller serves one of the two kinds.
+// Controller reconciles either ReplicaSets or ReplicationControllers.
 type Controller struct {
 	kind  cluster.Kind
 	view  *cluster.View
@@ -37,12 +36,12 @@ func New(kind cluster.Kind, view *cluster.View, gates controller.Gates) *Control
 	}
 }
 
-// Name implements controller.Controller.
+// Name implements controller.Controller. It returns "replicaset-controller" or "replication-controller".
 func (c *Controller) Name() string {
 	return strings.TrimSuffix(strings.ToLower(c.kind.String()), "controller") + "-controller"
 }
 
-// Watches implements controller.Controller.
+// Watches implements controller.Controller. Only SpreadAwareScaleDown reads nodes, for their topology labels.
 func (c *Controller) Watches() []cluster.Kind {
 	if c.gates.SpreadAwareScaleDown {
 		return []cluster.Kind{c.kind, cluster.KindPod, cluster.KindNode}
@@ -80,7 +79,7 @@ func (c *Controller) observePod(change cluster.Change, queue *effect.Queue) {
 	}
 }
 
-// Decide implements controller.Controller.
+// Decide implements controller.Controller. The package comment lists what it does, in order.
 func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decision {
 	var d effect.Decision
 	object := c.view.Get(key)

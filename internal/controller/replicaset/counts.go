@@ -11,7 +11,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// countingRules are what a set's pods are counted by.
+// countingRules holds the parts of a ReplicaSet that determine how its pods are counted.
 type countingRules struct {
 	namespace       string
 	minReadySeconds int32
@@ -19,13 +19,15 @@ type countingRules struct {
 	templateLabels  map[string]string
 }
 
+// equal compares the rules of two generations of one ReplicaSet, whose namespace cannot change.
 func (r *countingRules) equal(other *countingRules) bool {
 	return r.minReadySeconds == other.minReadySeconds &&
 		maps.Equal(r.templateLabels, other.templateLabels) &&
 		r.selector.String() == other.selector.String()
 }
 
-// podCounts keeps count of a set's pods as they change, so that an event costs the same in a set of any size.
+// podCounts counts the pods that one ReplicaSet controls. Each watch event adjusts the counts, so the cost of
+// an event does not depend on the size of the ReplicaSet.
 type podCounts struct {
 	countingRules
 	// generation is the last generation of the ReplicaSet that is known to have these rules.
@@ -55,7 +57,7 @@ func newPodCounts(rules countingRules, pods []*cluster.Pod) *podCounts {
 	return counts
 }
 
-// countsFor returns the set's tally, counted afresh if its terms have changed.
+// countsFor returns the ReplicaSet's counts. It counts all the pods only on first use, and when the rules change.
 func (c *Controller) countsFor(rs replicaSet) *podCounts {
 	counts := c.counts[rs.object.GetUID()]
 	if counts != nil && counts.generation == rs.object.GetGeneration() {
@@ -70,7 +72,8 @@ func (c *Controller) countsFor(rs replicaSet) *podCounts {
 	return counts
 }
 
-// affectsCounts reports whether a pod's change can alter its owner's counts.
+// affectsCounts reports whether a change to a pod can alter its owner's counts. It must compare everything that
+// podCounts.add and markAvailable read. The shape covers the labels and the owner references.
 func affectsCounts(old, pod *cluster.Pod) bool {
 	if old == nil || pod == nil {
 		return true
@@ -80,7 +83,7 @@ func affectsCounts(old, pod *cluster.Pod) bool {
 	return old.Shape != pod.Shape || readinessChanged || stateChanged
 }
 
-// adjustCounts moves a pod, which may be nil, into or out of its owner's tally.
+// adjustCounts adds a pod to its owner's counts if delta is 1, and removes it if delta is -1. The pod may be nil.
 func (c *Controller) adjustCounts(pod *cluster.Pod, delta int32) {
 	if pod == nil {
 		return
@@ -96,6 +99,7 @@ func (c *Controller) adjustCounts(pod *cluster.Pod, delta int32) {
 	}
 }
 
+// add counts a pod if delta is 1, and undoes that if delta is -1.
 func (c *podCounts) add(pod *cluster.Pod, delta int32) {
 	switch {
 	case !c.selects(pod):
@@ -122,5 +126,5 @@ func (c *podCounts) markAvailable(now time.Time) (next time.Time) {
 	return availability.Next
 }
 
-// available returns how many pods are, and when the next will be.
+// available returns the number of available pods, as of the last call of markAvailable.
 func (c *podCounts) available() int32 { return c.ready - int32(len(c.awaitingMinReady)) }

@@ -11,8 +11,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// replicaSet is a ReplicaSet or a ReplicationController. Their statuses are the same in
-// JSON, but for terminatingReplicas, which only the first has.
+// replicaSet is a ReplicaSet, or a ReplicationController presented as one. The two statuses have the same JSON
+// fields, except that only a ReplicaSet has terminatingReplicas.
 type replicaSet struct {
 	object   cluster.APIObject
 	replicas int32
@@ -21,6 +21,7 @@ type replicaSet struct {
 	status   appsv1.ReplicaSetStatus
 }
 
+// asReplicaSet panics unless the object is a ReplicaSet or a ReplicationController.
 func asReplicaSet(object cluster.Object) replicaSet {
 	if rs, ok := object.(*appsv1.ReplicaSet); ok {
 		return replicaSet{object: rs, replicas: ptr.Deref(rs.Spec.Replicas, 1), template: &rs.Spec.Template, status: rs.Status}

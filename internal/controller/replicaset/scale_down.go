@@ -25,7 +25,19 @@ func (c *Controller) scaleDown(d *effect.Decision, rs replicaSet, count int, now
 	d.Then(deletes...)
 }
 
-// podsToDelete picks the pods that a shrinking set can best do without.
+// podsToDelete chooses count of the active pods. In the order of pods on scale-down, the first of these rules
+// that tells two pods apart decides which is deleted first:
+//
+//  1. A pod without a node goes before one that has a node.
+//  2. Pending goes before Unknown, and Unknown before Running.
+//  3. An unready pod goes before a ready one.
+//  4. A pod that has not been ready for minReadySeconds goes before an available one. Stock lacks this rule.
+//  5. The lower controller.kubernetes.io/pod-deletion-cost goes first.
+//  6. With the SpreadAwareScaleDown gate, the pod whose topology domain has more pods goes first.
+//  7. The pod whose node has more related pods goes first.
+//  8. The pod that became ready more recently goes first.
+//  9. The pod with more container restarts goes first.
+//  10. The newer pod goes first.
 func (c *Controller) podsToDelete(rs replicaSet, active []*cluster.Pod, count int, now time.Time) []*cluster.Pod {
 	// Sorting by name first makes the result deterministic for pods that no rule tells apart.
 	ranked := slices.SortedFunc(slices.Values(active), cluster.ByName)
@@ -54,8 +66,8 @@ func (c *Controller) podsToDelete(rs replicaSet, active []*cluster.Pod, count in
 	return pickKeepingSpread(c.view, ranked, related, count, byHealthAndCost)
 }
 
-// relatedPods returns the active pods of all sets that share this one's controller,
-// such as the other revisions of a Deployment. A set without a controller has none.
+// relatedPods returns the active pods of every ReplicaSet that has the same controller as rs, including rs
+// itself. For a Deployment, those are the pods of all its revisions. It returns nil if rs has no controller.
 func (c *Controller) relatedPods(rs replicaSet) []*cluster.Pod {
 	var related []*cluster.Pod
 	addPodsOf := func(sibling cluster.Object) {
@@ -74,8 +86,11 @@ func (c *Controller) relatedPods(rs replicaSet) []*cluster.Pod {
 	return related
 }
 
-// byHealthAndDeletionCost returns the order that puts first the pod that is less far along, and then the cheaper to lose. Availability
-// counts, since a Deployment may have taken for unready a pod that has become ready since.
+// byHealthAndDeletionCost returns the order for rules 1 to 5 of podsToDelete.
+//
+// Rule 4 prevents a race. A Deployment sees an unready pod, and scales the ReplicaSet down to
+// remove it. The pod becomes ready before the ReplicaSet acts. If an available pod were deleted
+// instead, that would break maxUnavailable.
 func byHealthAndDeletionCost(now time.Time, minReadySeconds int32) podOrder {
 	isAvailable := workload.NewAvailability(minReadySeconds, now).Of
 	return func(a, b *cluster.Pod) int {
@@ -87,7 +102,8 @@ func byHealthAndDeletionCost(now time.Time, minReadySeconds int32) podOrder {
 	}
 }
 
-// startupRank weighs having a node above the phase, and the phase above readiness.
+// startupRank is higher the further a pod has got in starting. Having a node outweighs the phase, and the phase
+// outweighs readiness.
 func startupRank(pod *cluster.Pod) int {
 	rank := 0
 	if pod.NodeName != "" {
@@ -106,8 +122,8 @@ func startupRank(pod *cluster.Pod) int {
 	return rank
 }
 
-// byAgeAndRestarts puts first the pod that has been ready for less long, then the one with
-// more restarts, then the younger.
+// byAgeAndRestarts is the order for rules 8 to 10 of podsToDelete. The restarts of regular
+// containers outweigh those of sidecars.
 func byAgeAndRestarts(a, b *cluster.Pod, now time.Time) int {
 	newerFirst := func(timeOfA, timeOfB cluster.Timestamp) int {
 		if timeOfA == timeOfB {
@@ -127,7 +143,7 @@ func byAgeAndRestarts(a, b *cluster.Pod, now time.Time) int {
 	)
 }
 
-// logarithmicAge grows by one each time the age of t doubles. An unknown time is the newest of all.
+// logarithmicAge grows by one each time the age of a timestamp doubles. A missing timestamp counts as the newest.
 func logarithmicAge(timestamp cluster.Timestamp, now time.Time) int {
 	if timestamp == 0 {
 		return -1

@@ -6,6 +6,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
+// scaleUp creates up to count pods with slow start: in batches of 1, 2, 4 and so on, which stop at
+// the first failure.
 func (c *Controller) scaleUp(d *effect.Decision, rs replicaSet, count int, in controller.Input) {
 	if in.Now.Before(c.backoffs[rs.object.GetUID()].until) {
 		c.waitForBackoff(d, rs)

@@ -8,8 +8,11 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// pickKeepingSpread picks victims one at a time: of the ranked pods that are worth least,
-// the one in the most crowded domains, and among those the first.
+// pickKeepingSpread implements the SpreadAwareScaleDown gate. It picks count of the ranked pods, one at a time,
+// because each pick changes how many of the related pods are left in its topology domains.
+//
+// Each pick considers only the pods that tie for first place by health and deletion cost. Among those, it takes
+// the pod whose domains have the most pods, and the order of ranked breaks any remaining tie.
 func pickKeepingSpread(view *cluster.View, ranked, related []*cluster.Pod, count int, byHealthAndCost podOrder) []*cluster.Pod {
 	domains := newDomainCounts(view, topologyKeys(ranked[0].Spec()))
 	for _, pod := range related {
@@ -39,8 +42,9 @@ func pickKeepingSpread(view *cluster.View, ranked, related []*cluster.Pod, count
 	return picked
 }
 
-// topologyKeys are the node labels over which a pod spreads, the weightiest first:
-// its required constraints, its preferred ones, and then what the scheduler does by default.
+// topologyKeys returns the node labels that a pod is spread over, most important first: those of its
+// DoNotSchedule topologySpreadConstraints, those of its ScheduleAnyway ones, and then the scheduler's defaults
+// of zone and hostname.
 func topologyKeys(spec *corev1.PodSpec) []string {
 	var required, preferred []string
 	for _, constraint := range spec.TopologySpreadConstraints {
@@ -53,7 +57,8 @@ func topologyKeys(spec *corev1.PodSpec) []string {
 	return slices.Concat(required, preferred, []string{corev1.LabelTopologyZone, corev1.LabelHostname})
 }
 
-// domainCounts counts pods in each domain of each label. Nodes without a label form one domain.
+// domainCounts counts the pods in each domain of each topology key. The nodes that lack a key's
+// label form one domain.
 type domainCounts struct {
 	view *cluster.View
 	keys []string
@@ -69,7 +74,7 @@ func newDomainCounts(view *cluster.View, keys []string) domainCounts {
 	return domains
 }
 
-// countersFor returns the counters of the pod's domains, one for each label.
+// countersFor returns the counters of the domains that the pod's node is in.
 func (c domainCounts) countersFor(pod *cluster.Pod) domainCounters {
 	node := c.view.Node(pod.NodeName)
 	counters := make(domainCounters, len(c.keys))

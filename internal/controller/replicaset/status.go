@@ -51,6 +51,8 @@ func isReplicaFailure(condition appsv1.ReplicaSetCondition) bool {
 	return condition.Type == appsv1.ReplicaSetReplicaFailure
 }
 
+// replicaFailureCondition returns the ReplicaFailure condition if the API server refused to create or delete a
+// pod in the previous reconcile. Otherwise it returns nil.
 func replicaFailureCondition(in controller.Input) *appsv1.ReplicaSetCondition {
 	condition := func(reason, message string) *appsv1.ReplicaSetCondition {
 		return &appsv1.ReplicaSetCondition{
@@ -70,7 +72,7 @@ func replicaFailureCondition(in controller.Input) *appsv1.ReplicaSetCondition {
 	return nil
 }
 
-// statusWrite returns the write that gives the set this status, or nil if it has it.
+// statusWrite returns the write that sets the status, or nil if nothing would change.
 func (rs replicaSet) statusWrite(status appsv1.ReplicaSetStatus) *effect.Write {
 	rc, isReplicationController := rs.object.(*corev1.ReplicationController)
 	if isReplicationController {

@@ -50,7 +50,8 @@ func (Adapter) Counts(object cluster.Object) workload.Counts {
 	return counts
 }
 
-// Bounds implements workload.Adapter, from maxUnavailable. A StatefulSet never surges.
+// Bounds implements workload.Adapter, from maxUnavailable, which is rounded down but is at least 1.
+// A StatefulSet never surges.
 func (Adapter) Bounds(object cluster.Object) (floor, ceiling int) {
 	spec := &object.(*appsv1.StatefulSet).Spec
 	replicas := int(ptr.Deref(spec.Replicas, 1))

@@ -30,7 +30,8 @@ func (r *reconciler) deletesClaimsWhenScaled() bool {
 	return policy != nil && policy.WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType
 }
 
-// defaultClaimOwner returns the owner of the claims that are in use, or nil if they outlive the set.
+// defaultClaimOwner returns the owner of every claim that a scale-down is not deleting. That is the StatefulSet
+// if whenDeleted is Delete, and nil if it is Retain.
 func (r *reconciler) defaultClaimOwner() *metav1.OwnerReference {
 	policy := r.Spec.PersistentVolumeClaimRetentionPolicy
 	if policy == nil || policy.WhenDeleted != appsv1.DeletePersistentVolumeClaimRetentionPolicyType {
@@ -39,8 +40,13 @@ func (r *reconciler) defaultClaimOwner() *metav1.OwnerReference {
 	return new(workload.ControllerRef(r.StatefulSet))
 }
 
-// missingClaims returns the creates of an ordinal's missing claims, and what keeps a new pod
-// from using the others: a claim that is being deleted, or is about to be with its last pod.
+// missingClaims returns the creates for the claims that an ordinal lacks. It also returns a
+// ClaimStale reason if one of the existing claims is being deleted, or is still owned by the
+// ordinal's previous pod. No pod may be created then.
+//
+// That prevents a race. A scale-down deletes a pod that owns its claims, and a scale-up follows
+// before the garbage collector has acted. A new pod would start on the old claim, and the garbage
+// collector would then delete that claim.
 func (r *reconciler) missingClaims(ordinal int) (creates []effect.Write, blocker effect.Reason) {
 	isPreviousPod := func(owner metav1.OwnerReference) bool {
 		return cluster.KindPod.MatchesOwner(&owner) && owner.Name == r.podName(ordinal)
@@ -79,7 +85,8 @@ func (r *reconciler) createClaim(template *corev1.PersistentVolumeClaim, ordinal
 		effect.Warning(r.StatefulSet, "FailedCreate", failure))
 }
 
-// transferClaimsToPod makes a pod that is scaled away the owner of its claims, if the policy says so.
+// transferClaimsToPod returns the writes that make a pod the owner of its claims. It returns none unless the
+// pod is condemned and whenScaled is Delete.
 func (r *reconciler) transferClaimsToPod(d *effect.Decision, pod ordinalPod) []effect.Write {
 	if r.inRange(pod.ordinal) || !r.deletesClaimsWhenScaled() {
 		return nil
@@ -94,7 +101,9 @@ func (r *reconciler) transferClaimsToPod(d *effect.Decision, pod ordinalPod) []e
 	})
 }
 
-// setClaimOwners gives a pod's claims the wanted owner, or none, in place of the set and the pod.
+// setClaimOwners returns the writes that give a pod's claims the wanted owner, in place of any reference to the
+// StatefulSet or the pod. A nil owner only removes those references. A claim that has some other controller
+// gets no new owner, and a ConflictingController event is added to the decision instead.
 func (r *reconciler) setClaimOwners(d *effect.Decision, pod ordinalPod, wanted *metav1.OwnerReference) []effect.Write {
 	isSetOrPod := func(owner metav1.OwnerReference) bool { return owner.UID == r.UID || owner.UID == pod.UID }
 	var writes []effect.Write
@@ -116,8 +125,9 @@ func (r *reconciler) setClaimOwners(d *effect.Decision, pod ordinalPod, wanted *
 	return writes
 }
 
-// releaseUnusedClaims lets go of the claims left by earlier scale-downs, once the policy says
-// that they outlive the set. They have no pod through which they would be found.
+// releaseUnusedClaims returns the writes that remove the StatefulSet's owner reference from claims
+// without a pod, once whenDeleted is Retain. Earlier scale-downs leave such claims, and
+// setClaimOwners finds claims only through their pods.
 func (r *reconciler) releaseUnusedClaims() []effect.Write {
 	if r.defaultClaimOwner() != nil {
 		return nil
@@ -136,7 +146,8 @@ func (r *reconciler) releaseUnusedClaims() []effect.Write {
 	return writes
 }
 
-// replaceOwner returns the one write, if any, that replaces our references with the wanted one.
+// replaceOwner returns the write that replaces a claim's managed owner references with the wanted one, which
+// may be nil. Other references are kept. It returns nothing if the claim is already correct.
 func replaceOwner(
 	claim *corev1.PersistentVolumeClaim, isManaged func(metav1.OwnerReference) bool, wanted *metav1.OwnerReference,
 ) []effect.Write {

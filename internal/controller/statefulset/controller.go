@@ -1,4 +1,3 @@
-// Package statefulset keeps one pod, and its claims, for each ordinal of a StatefulSet.
 package statefulset
 
 import (
@@ -21,7 +20,7 @@ type Controller struct {
 	history *history.Keeper
 }
 
-// New returns the controller.
+// New returns a StatefulSet controller that reads the given view.
 func New(view *cluster.View, gates controller.Gates) *Controller {
 	return &Controller{view: view, gates: gates, history: history.NewKeeper(cluster.KindStatefulSet, view, gates)}
 }
@@ -75,7 +74,7 @@ func (c *Controller) enqueueIfExists(namespace, name string, queue *effect.Queue
 	}
 }
 
-// Decide implements controller.Controller.
+// Decide implements controller.Controller. The package comment lists what it does, in order.
 func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decision {
 	var d effect.Decision
 	set := c.view.StatefulSets.Get(key.Namespace, key.Name)

@@ -6,10 +6,12 @@ import (
 	"strings"
 )
 
-// ordinalSet is a set of them, which costs little however many there are. It lists,
-// in rising order, where each run starts and the first ordinal after it.
+// ordinalSet is a set of ordinals, stored as ranges so that its cost does not depend on spec.replicas. The
+// slice holds the boundaries in ascending order: the first ordinal of each range, and then the first ordinal
+// after it. For example, {2, 3, 7, 10} is the set of 2, 7, 8 and 9. The nil value is the empty set.
 type ordinalSet []int
 
+// ordinalRange returns the ordinals from start up to but excluding end.
 func ordinalRange(start, end int) ordinalSet {
 	if start >= end {
 		return nil
@@ -41,6 +43,8 @@ func (s *ordinalSet) addHighest(ordinal int) {
 	*s = append(*s, ordinal, ordinal+1)
 }
 
+// combine returns the ordinals for which include is true, given whether each set has the ordinal. The answer
+// can change only at a boundary of one of the sets, so only the boundaries are tested.
 func (s ordinalSet) combine(other ordinalSet, include func(inThis, inOther bool) bool) ordinalSet {
 	boundaries := slices.Concat(s, other)
 	slices.Sort(boundaries)
@@ -66,6 +70,7 @@ func (s ordinalSet) difference(other ordinalSet) ordinalSet {
 	return s.combine(other, func(inThis, inOther bool) bool { return inThis && !inOther })
 }
 
+// highest returns the count highest ordinals, or the whole set if it has fewer.
 func (s ordinalSet) highest(count int) ordinalSet {
 	for i := len(s) - 2; i >= 0; i -= 2 {
 		start, end := s[i], s[i+1]
@@ -77,7 +82,7 @@ func (s ordinalSet) highest(count int) ordinalSet {
 	return s
 }
 
-// String is the stored form: "2,7-9".
+// String returns the form that the status.muster.dev/canaries annotation stores, such as "2,7-9".
 func (s ordinalSet) String() string {
 	var parts []string
 	for bounds := range slices.Chunk(s, 2) {
@@ -91,7 +96,8 @@ func (s ordinalSet) String() string {
 	return strings.Join(parts, ",")
 }
 
-// parseOrdinals passes over what it cannot read, which is then chosen afresh.
+// parseOrdinals is the inverse of String. It skips malformed parts, and pickCanaries then chooses other
+// ordinals in their place.
 func parseOrdinals(stored string) ordinalSet {
 	var set ordinalSet
 	for part := range strings.SplitSeq(stored, ",") {

@@ -15,8 +15,8 @@ import (
 
 func (r *reconciler) podName(ordinal int) string { return r.Name + "-" + strconv.Itoa(ordinal) }
 
-// splitOrdinal takes a name such as db-2 apart. It accepts only the one spelling of a
-// number, or db-02 could be a second pod for that ordinal.
+// splitOrdinal splits a name such as "db-2" into "db" and 2. It rejects leading zeros and signs, because "db-02"
+// would otherwise be a second pod for the same ordinal.
 func splitOrdinal(name string) (prefix string, ordinal int, ok bool) {
 	dash := strings.LastIndexByte(name, '-')
 	if dash < 0 {
@@ -32,6 +32,8 @@ func splitOrdinal(name string) (prefix string, ordinal int, ok bool) {
 	return name[:dash], ordinal, err == nil
 }
 
+// newPod returns the pod for an ordinal, with its stable identity: its name, labels, hostname,
+// subdomain and claims.
 func (r *reconciler) newPod(ordinal int) *corev1.Pod {
 	revision := r.revisionFor(ordinal)
 	pod := workload.NewPod(r.StatefulSet, revision.Template)
@@ -72,6 +74,8 @@ const (
 	verbDelete eventVerb = "Delete"
 )
 
+// podEvents returns the events for both outcomes of a write to a pod. The cause is to be appended
+// to failure's message.
 func (r *reconciler) podEvents(verb eventVerb, podName string) (success, failure *effect.Event) {
 	action := fmt.Sprintf("%s Pod %s in StatefulSet %s", verb, podName, r.Name)
 	success = effect.Normal(r.StatefulSet, "Successful"+string(verb), action+" successful")

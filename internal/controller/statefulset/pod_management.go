@@ -12,12 +12,12 @@ import (
 // maxPodChanges is the most pods that one reconcile creates, and also the most that it deletes.
 const maxPodChanges = 500
 
+// isOrderedReady reports whether podManagementPolicy is OrderedReady, which is the default.
 func (r *reconciler) isOrderedReady() bool {
 	return r.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
 }
 
-// reconcilePods fills the range, then empties what is outside it, then updates. An
-// OrderedReady set takes one step at a time, and only while all before it is well.
+// reconcilePods adds the writes to pods and claims. No pod is created or deleted while anything needs repair.
 func (r *reconciler) reconcilePods(d *effect.Decision) {
 	repairs := r.repairIdentityAndClaims(d)
 	switch {
@@ -48,7 +48,8 @@ func (r *reconciler) reconcileOrderedReady(d *effect.Decision) {
 	r.deletePods(d, r.podsToUpdate())
 }
 
-// scaleUpInOrder tends the lowest ordinal without a healthy pod, and reports whether there is one.
+// scaleUpInOrder finds the lowest ordinal that lacks a healthy pod, and creates, replaces or waits for that pod.
+// It returns true if every ordinal already has a healthy pod.
 func (r *reconciler) scaleUpInOrder(d *effect.Decision) (allHealthy bool) {
 	missing := r.missingOrdinals(1)
 	for _, pod := range r.replicas {
@@ -69,7 +70,8 @@ func (r *reconciler) scaleUpInOrder(d *effect.Decision) (allHealthy bool) {
 	return len(missing) == 0
 }
 
-// scaleDownInOrder tends the highest surplus pod, and reports whether there is one.
+// scaleDownInOrder deletes the condemned pod with the highest ordinal, or waits until it can be deleted or has
+// gone. There must be a condemned pod.
 func (r *reconciler) scaleDownInOrder(d *effect.Decision) {
 	last := len(r.condemned) - 1
 	highest := r.condemned[last]
@@ -86,6 +88,7 @@ func (r *reconciler) scaleDownInOrder(d *effect.Decision) {
 	}
 }
 
+// waitingFor returns the reason from which "muster why" learns which pod blocks an OrderedReady StatefulSet.
 func waitingFor(pod ordinalPod) effect.Reason {
 	if pod.Deletion != nil {
 		return effect.Reason{Code: effect.PodsTerminating, On: pod.Ref()}
@@ -112,7 +115,8 @@ func (r *reconciler) reconcileParallel(d *effect.Decision) {
 	r.createPods(d, missing[:allowed])
 }
 
-// missingOrdinals returns the lowest ordinals that have no pod, up to a limit.
+// missingOrdinals returns the lowest ordinals that have no pod, up to limit of them. A terminating pod still
+// occupies its ordinal, because its containers may be running.
 func (r *reconciler) missingOrdinals(limit int) []int {
 	var missing []int
 	remaining := r.replicas
@@ -126,7 +130,10 @@ func (r *reconciler) missingOrdinals(limit int) []int {
 	return missing
 }
 
-// deletePods deletes pods, once the claims that are to go with them are theirs.
+// deletePods deletes pods with slow start.
+//
+// If whenScaled is Delete, it first makes each condemned pod the owner of its claims. In the opposite order, a
+// crash between the two writes would leave the claims behind, with no pod through which to find them.
 func (r *reconciler) deletePods(d *effect.Decision, pods []ordinalPod) {
 	var transfers, deletes []effect.Write
 	for _, pod := range pods[:min(len(pods), maxPodChanges)] {
@@ -137,7 +144,8 @@ func (r *reconciler) deletePods(d *effect.Decision, pods []ordinalPod) {
 	d.SlowStart(deletes)
 }
 
-// createPods creates pods in batches of 1, 2, 4 and so on, each after its claims.
+// createPods creates pods with slow start, in batches of 1, 2, 4 and so on. The claims of each batch are created
+// before its pods. An ordinal is skipped if another pod has its name, or if one of its claims is stale.
 func (r *reconciler) createPods(d *effect.Decision, ordinals []int) {
 	var claimCreates, podCreates []effect.Write
 	batchSize := 1
@@ -164,7 +172,8 @@ func (r *reconciler) createPods(d *effect.Decision, ordinals []int) {
 	}
 }
 
-// warnCreateBlocked leaves an event, since nothing else would show why a pod is missing.
+// warnCreateBlocked records a FailedCreate event for a pod that was skipped. No request is sent for such a pod,
+// so nothing else would show why it is missing.
 func (r *reconciler) warnCreateBlocked(d *effect.Decision, blocker effect.Reason, podName string) {
 	_, failure := r.podEvents(verbCreate, podName)
 	if blocker.Code == effect.NameTaken {

@@ -19,12 +19,13 @@ import (
 // defaultRevisionHistoryLimit is the API's default for revisionHistoryLimit.
 const defaultRevisionHistoryLimit = 10
 
+// ordinalPod is a pod of the StatefulSet, with the ordinal from its name.
 type ordinalPod struct {
 	*cluster.Pod
 	ordinal int
 }
 
-// reconciler is a StatefulSet and its pods during one decision.
+// reconciler holds a StatefulSet, its revisions and its pods during one reconcile.
 type reconciler struct {
 	*appsv1.StatefulSet
 	view    *cluster.View
@@ -95,7 +96,7 @@ func (r *reconciler) inRange(ordinal int) bool {
 // desiredReplicas returns spec.replicas.
 func (r *reconciler) desiredReplicas() int { return r.endOrdinal - r.startOrdinal }
 
-// isHealthy reports whether the pod is available, and is staying.
+// isHealthy reports whether the pod has been ready for minReadySeconds, and is neither terminating nor finished.
 func (r *reconciler) isHealthy(pod ordinalPod) bool {
 	return r.availability.Of(pod.Pod) && pod.Active()
 }
@@ -113,6 +114,8 @@ func filterPods(pods []ordinalPod, keep func(ordinalPod) bool) []ordinalPod {
 	return slices.DeleteFunc(slices.Clone(pods), func(pod ordinalPod) bool { return !keep(pod) })
 }
 
+// pruneHistory returns the deletes that enforce revisionHistoryLimit. The latest and current revisions, and any
+// that a pod still runs, are kept and do not count towards the limit. A negative limit keeps every revision.
 func (r *reconciler) pruneHistory() []effect.Write {
 	limit := int(ptr.Deref(r.Spec.RevisionHistoryLimit, defaultRevisionHistoryLimit))
 	if limit < 0 {

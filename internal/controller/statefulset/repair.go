@@ -9,8 +9,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// repairIdentityAndClaims returns the writes that mend what the set already has: identity labels, the
-// claims of pods that have yet to start, and the owners of claims.
+// repairIdentityAndClaims returns the writes that fix what already exists: the identity labels of pods, the
+// missing claims of pending pods, and the owner references of claims. It adds only events to the decision.
 func (r *reconciler) repairIdentityAndClaims(d *effect.Decision) []effect.Write {
 	writes := r.releaseUnusedClaims()
 	for _, pod := range r.replicas {

@@ -14,6 +14,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
+// updateStatus adds the status write, if one is needed, and requeues the StatefulSet for the moment when the
+// next pod will have been ready for minReadySeconds.
 func (r *reconciler) updateStatus(d *effect.Decision, in controller.Input) {
 	status := r.calculateStatus()
 	desired := int32(r.desiredReplicas())

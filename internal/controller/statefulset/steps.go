@@ -8,7 +8,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// loadGoal makes the rollout's goal the set's.
+// loadGoal sets goal, canaries and current from the rollout. It also works if r.steps is nil.
 func (r *reconciler) loadGoal() {
 	r.goal = r.steps.Goal()
 	r.canaries = parseOrdinals(r.goal.Canaries)
@@ -17,7 +17,7 @@ func (r *reconciler) loadGoal() {
 	}
 }
 
-// goalRevision returns the revision that an ordinal at or above the partition is to run.
+// goalRevision returns the revision that the goal wants an ordinal to run. It does not check the partition.
 func (r *reconciler) goalRevision(ordinal int) *history.Revision {
 	if r.goal.All || r.canaries.has(ordinal) {
 		return r.history.Latest
@@ -25,13 +25,13 @@ func (r *reconciler) goalRevision(ordinal int) *history.Revision {
 	return r.current
 }
 
-// isSupersededCanary reports whether the pod is a canary of an earlier release.
+// isSupersededCanary reports whether the pod is a canary of an earlier rollout that never finished.
 func (r *reconciler) isSupersededCanary(pod ordinalPod) bool {
 	return r.goal.Stable != "" && !r.isLatest(pod) && !r.isCurrent(pod)
 }
 
-// failedCanaries returns those that are unready and no longer wanted. They go out of turn,
-// since they may be why a pod below them is unready.
+// failedCanaries returns the canaries that have finished, or that are unready and not wanted by the goal. Even
+// under OrderedReady they are deleted out of turn, because they may be the reason why a lower pod is unready.
 func (r *reconciler) failedCanaries() []ordinalPod {
 	if r.goal.Stable == "" {
 		return nil
@@ -39,7 +39,8 @@ func (r *reconciler) failedCanaries() []ordinalPod {
 	return filterPods(r.replicas, func(pod ordinalPod) bool { return !r.isCurrent(pod) && r.mustReplace(pod) })
 }
 
-// advanceSteps moves the set through its steps, and reports whether its goal is recorded.
+// advanceSteps advances the rollout, and reports whether its goal is already recorded. If it is not, the
+// decision has the write that records it, and no pod may change yet.
 func (r *reconciler) advanceSteps(d *effect.Decision, now time.Time) (recorded bool) {
 	recorded = r.steps.Advance(d, r.rolloutFacts(), now)
 	r.loadGoal()
@@ -100,7 +101,9 @@ func (r *reconciler) countByRevision(facts *rollout.Facts, pod ordinalPod) {
 	}
 }
 
-// pickCanaries is a rollout.Picker. It prefers pods that are new already, and then the highest ordinals.
+// pickCanaries is the StatefulSet's rollout.Picker. It chooses among the ordinals at or above the
+// partition. It prefers those that already run the latest revision, then those that were recorded
+// as canaries, and then the highest.
 func (r *reconciler) pickCanaries(recorded string, least, most int) (canaries string, count int) {
 	eligible := ordinalRange(r.partition(), r.endOrdinal)
 	var updated ordinalSet

@@ -11,12 +11,15 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/workload"
 )
 
+// usesRollingUpdate reports whether the updateStrategy is RollingUpdate, which is the default. Under OnDelete,
+// a pod is updated only when someone else deletes it.
 func (r *reconciler) usesRollingUpdate() bool {
 	strategy := r.Spec.UpdateStrategy.Type
 	return strategy == "" || strategy == appsv1.RollingUpdateStatefulSetStrategyType
 }
 
-// partition is the lowest ordinal that an update reaches.
+// partition returns the lowest ordinal that an update applies to. The partition field counts from
+// spec.ordinals.start.
 func (r *reconciler) partition() int {
 	if rollingUpdate := r.Spec.UpdateStrategy.RollingUpdate; rollingUpdate != nil {
 		return r.startOrdinal + int(ptr.Deref(rollingUpdate.Partition, 0))
@@ -24,7 +27,7 @@ func (r *reconciler) partition() int {
 	return r.startOrdinal
 }
 
-// revisionFor returns the revision from which an ordinal's pod is made.
+// revisionFor returns the revision from which a new pod for the ordinal is created.
 func (r *reconciler) revisionFor(ordinal int) *history.Revision {
 	if !r.goal.All {
 		return r.goalRevision(ordinal)
@@ -41,14 +44,16 @@ func (r *reconciler) revisionFor(ordinal int) *history.Revision {
 	return r.history.Latest
 }
 
-// needsUpdate reports whether an update is to replace the pod.
+// needsUpdate reports whether the rolling update has to replace the pod, now or later. Pods below the partition
+// are left alone, except that an abort also reverts those that run the aborted revision.
 func (r *reconciler) needsUpdate(pod ordinalPod) bool {
 	runsAbortedRevision := r.goal.Aborted && r.isLatest(pod)
 	eligible := pod.ordinal >= r.partition() || runsAbortedRevision
 	return r.usesRollingUpdate() && eligible && !pod.runs(r.goalRevision(pod.ordinal))
 }
 
-// mustReplace reports whether a pod is to be replaced, whatever else is going on.
+// mustReplace reports whether a pod has to be deleted so that it can be recreated, regardless of maxUnavailable.
+// It is never true for a healthy pod.
 func (r *reconciler) mustReplace(pod ordinalPod) bool {
 	switch {
 	case pod.Deletion != nil:
@@ -70,8 +75,8 @@ func (r *reconciler) mustReplace(pod ordinalPod) bool {
 	return r.needsUpdate(pod) || r.usesRollingUpdate() && runsThirdRevision
 }
 
-// podsToUpdate returns the healthy pods that the update may take down now: superseded
-// canaries, and then the highest.
+// podsToUpdate returns the healthy pods that the rolling update can delete now without exceeding maxUnavailable.
+// Superseded canaries go first, and then the highest ordinals.
 func (r *reconciler) podsToUpdate() []ordinalPod {
 	if !r.usesRollingUpdate() {
 		return nil
