@@ -93,13 +93,13 @@ func (r *reconciler) advanceSteps(d *effect.Decision, policy rollout.Policy, now
 		}
 	}
 	r.steps = rollout.Open(subject)
-	return r.steps.Advance(d, r.rolloutFacts(), now)
+	return r.steps.Advance(d, r.observePods(), now)
 }
 
-// rolloutFacts describes the Deployment's pods to package rollout. The counts come from the ReplicaSets, so they
+// observePods describes the Deployment's pods to package rollout. The counts come from the ReplicaSets, so they
 // are unsettled until every ReplicaSet has as many pods as it wants.
-func (r *reconciler) rolloutFacts() rollout.Facts {
-	facts := rollout.Facts{
+func (r *reconciler) observePods() rollout.Facts {
+	observed := rollout.Facts{
 		Total:     r.replicas,
 		Reach:     r.replicas,
 		Wanted:    r.replicas,
@@ -111,21 +111,22 @@ func (r *reconciler) rolloutFacts() rollout.Facts {
 	stableName := r.steps.Goal().Stable
 	for _, rev := range r.allRevisions() {
 		if rev.size != int(rev.Status.Replicas) {
-			facts.Unsettled = true
+			observed.Unsettled = true
 		}
 		if rev.Name == stableName {
-			facts.Stable = rev.size
+			observed.Stable = rev.size
 		} else if rev != r.canary {
-			facts.Superseded += rev.size
+			observed.Superseded += rev.size
 		}
 	}
-	facts.Finished = facts.Latest == r.replicas && facts.Available == r.replicas && facts.Stable+facts.Superseded == 0
+	observed.Finished = observed.Latest == r.replicas && observed.Available == r.replicas &&
+		observed.Stable+observed.Superseded == 0
 	if !r.steps.Done {
 		for _, pod := range r.view.Pods.ControlledBy(r.canary.ReplicaSet) {
-			facts.Health.Note(pod, r.Spec.MinReadySeconds)
+			observed.Health.Note(pod, r.Spec.MinReadySeconds)
 		}
 	}
-	return facts
+	return observed
 }
 
 // scaleTowardsGoal does one round of scaling towards a goal, which divides spec.replicas between the canary and

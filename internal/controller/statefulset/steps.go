@@ -42,15 +42,15 @@ func (r *reconciler) failedCanaries() []ordinalPod {
 // advanceSteps advances the rollout, and reports whether its goal is already recorded. If it is not, the
 // decision has the write that records it, and no pod may change yet.
 func (r *reconciler) advanceSteps(d *effect.Decision, now time.Time) (recorded bool) {
-	recorded = r.steps.Advance(d, r.rolloutFacts(), now)
+	recorded = r.steps.Advance(d, r.observePods(), now)
 	r.loadGoal()
 	return recorded
 }
 
-// rolloutFacts describes the StatefulSet's pods to package rollout.
-func (r *reconciler) rolloutFacts() rollout.Facts {
+// observePods describes the StatefulSet's pods to package rollout.
+func (r *reconciler) observePods() rollout.Facts {
 	desired := r.desiredReplicas()
-	facts := rollout.Facts{
+	observed := rollout.Facts{
 		Total:     desired,
 		Wanted:    desired,
 		Reach:     max(r.endOrdinal-r.partition(), 0),
@@ -66,44 +66,43 @@ func (r *reconciler) rolloutFacts() rollout.Facts {
 		latest := r.isLatest(pod)
 		healthy := r.isHealthy(pod)
 		if !latest || !healthy {
-			facts.Finished = false
+			observed.Finished = false
 		}
 		if !latest && r.needsUpdate(pod) {
-			facts.Unsettled = true
+			observed.Unsettled = true
 		}
 		if latest {
-			facts.Health.Note(pod.Pod, r.Spec.MinReadySeconds)
+			observed.Health.Note(pod.Pod, r.Spec.MinReadySeconds)
 		} else if healthy {
 			otherPods.Note(pod.Pod, r.Spec.MinReadySeconds)
 		}
 		if pod.Active() {
-			r.countByRevision(&facts, pod)
+			r.countByRevision(&observed, pod)
 		}
 	}
-	facts.Prerequisite = otherPods.LastAvailable
-	return facts
+	observed.Prerequisite = otherPods.LastAvailable
+	return observed
 }
 
 // countByRevision counts an active pod as stable, superseded or latest. A pod below the partition counts as
 // stable whichever revision it runs, because no step can change it.
-func (r *reconciler) countByRevision(facts *rollout.Facts, pod ordinalPod) {
+func (r *reconciler) countByRevision(observed *rollout.Facts, pod ordinalPod) {
 	runsStable := r.goal.Stable != "" && r.isCurrent(pod)
 	switch {
 	case runsStable || pod.ordinal < r.partition():
-		facts.Stable++
+		observed.Stable++
 	case !r.isLatest(pod):
-		facts.Superseded++
+		observed.Superseded++
 	default:
-		facts.Latest++
+		observed.Latest++
 		if r.isHealthy(pod) {
-			facts.Available++
+			observed.Available++
 		}
 	}
 }
 
-// pickCanaries is the StatefulSet's rollout.Picker. It chooses among the ordinals at or above the
-// partition. It prefers those that already run the latest revision, then those that were recorded
-// as canaries, and then the highest.
+// pickCanaries chooses the canaries for package rollout, among the ordinals at or above the partition. It prefers
+// those that already run the latest revision, then those that were recorded as canaries, and then the highest.
 func (r *reconciler) pickCanaries(recorded string, least, most int) (canaries string, count int) {
 	eligible := ordinalRange(r.partition(), r.endOrdinal)
 	var updated ordinalSet
