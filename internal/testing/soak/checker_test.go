@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	longestStory = 20_000
-	// mostWrites is far more than any scenario needs.
-	mostWrites = 5000
+	maxTraceBytes = 20_000
+	// maxWrites is far more than any scenario needs.
+	maxWrites = 5000
 )
 
 // checker judges every write by what the API server holds, and uses none of the controllers' arithmetic.
@@ -30,39 +30,39 @@ const (
 // missed any death, since the cluster was last at rest with no fault.
 type checker struct {
 	*transcript.Session
-	narrates bool
-	story    strings.Builder
-	faulty   bool
-	writes   int
-	// frozen is set while the controllers should have nothing to write.
-	frozen bool
+	tracing      bool
+	trace        strings.Builder
+	faultsActive bool
+	writes       int
+	// expectNoWrites is set while the controllers should have nothing to write.
+	expectNoWrites bool
 
-	objects map[types.UID]*tracked
-	apps    map[cluster.Ref]*ledger
+	objects map[types.UID]*trackedObject
+	bounds  map[cluster.Ref]*workloadBounds
 	// changedNodes are those that have joined, left or had their taints changed since the last rest.
 	changedNodes map[string]bool
 }
 
-// tracked is an object as it was before the latest change.
-type tracked struct {
+// trackedObject is an object as it was before the latest change.
+type trackedObject struct {
 	cluster.APIObject
-	born int
+	createdAt int
 	// owners are the controllers that it has had since the last rest, as KIND/NAME.
 	owners map[string]bool
 }
 
 func newChecker(narrates bool) *checker {
 	c := &checker{
-		Session: transcript.NewSession(1), narrates: narrates,
-		objects: map[types.UID]*tracked{}, apps: map[cluster.Ref]*ledger{}, changedNodes: map[string]bool{},
+		Session: transcript.NewSession(1), tracing: narrates,
+		objects: map[types.UID]*trackedObject{}, bounds: map[cluster.Ref]*workloadBounds{}, changedNodes: map[string]bool{},
 	}
 	c.OnChange, c.NoTimeline = c.observe, true
 	return c
 }
 
-func (c *checker) tell(format string, args ...any) {
-	if c.narrates && c.story.Len() < longestStory {
-		c.story.WriteString(fmt.Sprintf(format, args...) + "\n")
+func (c *checker) tracef(format string, args ...any) {
+	if c.tracing && c.trace.Len() < maxTraceBytes {
+		c.trace.WriteString(fmt.Sprintf(format, args...) + "\n")
 	}
 }
 
@@ -84,14 +84,14 @@ func (c *checker) observe(event apiserver.Event) {
 	}
 	object, t := event.Object, c.objects[event.Object.GetUID()]
 	if t == nil {
-		t = &tracked{born: versionOf(object.GetResourceVersion()), owners: map[string]bool{}}
+		t = &trackedObject{createdAt: versionOf(object.GetResourceVersion()), owners: map[string]bool{}}
 		c.objects[object.GetUID()] = t
 	}
 	// Whatever else changes during a write is the housekeeping's doing.
-	var sent *transcript.Sent
-	if c.Sending != nil && c.Sending.Mutates() && c.Sending.Ref == cluster.RefOf(object) && (!event.Deleted || c.Sending.Verb != effect.VerbPatchStatus) {
-		sent, c.Sending = c.Sending, nil
-		c.narrate(sent, object)
+	var sent *transcript.EngineWrite
+	if c.CurrentWrite != nil && c.CurrentWrite.Mutates() && c.CurrentWrite.Ref == cluster.RefOf(object) && (!event.Deleted || c.CurrentWrite.Verb != effect.VerbPatchStatus) {
+		sent, c.CurrentWrite = c.CurrentWrite, nil
+		c.traceWrite(sent, object)
 		c.checkWrite(sent, t)
 	}
 	switch o := object.(type) {
@@ -102,22 +102,22 @@ func (c *checker) observe(event apiserver.Event) {
 		old, _ := t.APIObject.(*corev1.Node)
 		if old == nil || event.Deleted || !cluster.SameTaints(old.Spec.Taints, o.Spec.Taints) || old.Spec.Unschedulable != o.Spec.Unschedulable {
 			c.changedNodes[o.Name] = true
-			c.noteTotals()
+			c.updateDaemonSetBounds()
 		}
 	case *corev1.PersistentVolumeClaim:
 		if o.DeletionTimestamp != nil && t.GetDeletionTimestamp() == nil {
-			c.checkClaim(o)
+			c.checkClaimDeletion(o)
 		}
 	default:
 		if sent == nil || sent.Ref != sent.Key && sent.Verb == effect.VerbPatch && cluster.ControllerOf(object) == nil {
-			c.noteEdit(t.APIObject, object)
+			c.observeEdit(t.APIObject, object)
 		}
 	}
 	t.APIObject, t.owners[ownerName(object)] = object, true
 }
 
-func (c *checker) narrate(sent *transcript.Sent, object cluster.APIObject) {
-	if !c.narrates || sent.Verb == effect.VerbPatchStatus && sent.Ref.Kind != cluster.KindPod && !c.frozen || sent.Ref.Kind == cluster.KindVolume {
+func (c *checker) traceWrite(sent *transcript.EngineWrite, object cluster.APIObject) {
+	if !c.tracing || sent.Verb == effect.VerbPatchStatus && sent.Ref.Kind != cluster.KindPod && !c.expectNoWrites || sent.Ref.Kind == cluster.KindVolume {
 		return
 	}
 	detail := ""
@@ -127,43 +127,43 @@ func (c *checker) narrate(sent *transcript.Sent, object cluster.APIObject) {
 	case *appsv1.ReplicaSet:
 		detail = fmt.Sprint(o.Spec.Template.Spec.Containers[0].Image, " replicas=", *o.Spec.Replicas)
 	}
-	if c.frozen && sent.Changes != nil {
+	if c.expectNoWrites && sent.Changes != nil {
 		detail += string(live.EncodePatch(sent.Write).Data)
 	}
-	c.tell("#   %7.3fs %s: %s %s", c.Sim.Now().Sub(sim.Epoch).Seconds(), sent.Controller, sent.Write, detail)
+	c.tracef("#   %7.3fs %s: %s %s", c.Sim.Now().Sub(sim.Epoch).Seconds(), sent.Controller, sent.Write, detail)
 }
 
-func (c *checker) checkWrite(sent *transcript.Sent, t *tracked) {
-	if c.writes++; c.writes > mostWrites {
-		broken("no controller spins", "%s keeps doing %s", sent.Controller, sent.Write)
+func (c *checker) checkWrite(sent *transcript.EngineWrite, t *trackedObject) {
+	if c.writes++; c.writes > maxWrites {
+		violate("no controller spins", "%s keeps doing %s", sent.Controller, sent.Write)
 	}
-	if c.frozen && sent.Controller != registry.SimNodes {
-		broken("nothing is left undone, and a cluster at rest gets no writes", "%s did %s", sent.Controller, sent.Write)
+	if c.expectNoWrites && sent.Controller != registry.SimNodes {
+		violate("nothing is left undone, and a cluster at rest gets no writes", "%s did %s", sent.Controller, sent.Write)
 	}
 	if t.APIObject == nil {
 		return
 	}
-	if versionOf(sent.ResourceVersion) < t.born {
-		broken("no write hits a namesake", "%s did %s", sent.Controller, sent.Write)
+	if versionOf(sent.ResourceVersion) < t.createdAt {
+		violate("no write hits a namesake", "%s did %s", sent.Controller, sent.Write)
 	}
 	sender := sent.Key.Kind.String() + "/" + sent.Key.Name
 	if owner := ownerName(t); registry.ControllerFor(sent.Key.Kind) == sent.Controller && sent.Ref != sent.Key &&
 		sent.Ref.Kind != cluster.KindClaim && owner != "" && !t.owners[sender] {
-		broken("no controller writes to another's object", "%s did %s, which belongs to %s", sender, sent.Write, owner)
+		violate("no controller writes to another's object", "%s did %s, which belongs to %s", sender, sent.Write, owner)
 	}
 }
 
-// rest follows a settling with no faults.
-func (c *checker) rest(output string) {
+// markSettled follows a settling with no faults.
+func (c *checker) markSettled(output string) {
 	if strings.Contains(output, "still busy") && !c.Sim.OnlyRetrying() {
-		broken("everything comes to rest", "%s", output)
+		violate("everything comes to rest", "%s", output)
 	}
 	clear(c.changedNodes)
 	for _, t := range c.objects {
 		t.owners = map[string]bool{ownerName(t): true}
 	}
 	for _, w := range transcript.Workloads(c.Sim.API) {
-		c.apps[cluster.RefOf(w.Object)].restart(c, w)
+		c.bounds[cluster.RefOf(w.Object)].reset(c, w)
 	}
 }
 
@@ -172,12 +172,12 @@ func (c *checker) finish() {
 	c.run("heal")
 	c.run("wait 70s") // for silent nodes to be noticed
 	c.run("settle")
-	c.frozen = true
+	c.expectNoWrites = true
 	c.run("restart")
 	c.run("wait 1s")
-	c.frozen = false
+	c.expectNoWrites = false
 
 	for _, w := range transcript.Workloads(c.Sim.API) {
-		c.checkCount(w)
+		c.checkConverged(w)
 	}
 }

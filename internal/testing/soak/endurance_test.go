@@ -56,7 +56,7 @@ func TestMemoryComesBackAfterPodsHaveGone(t *testing.T) {
 			delete rc
 			delete node
 			settle quiet`, round)
-		s.Forget()
+		s.DropHistory()
 	}
 	// The scheduler's cache of shapes is still filling, at a few kilobytes each.
 	if growth := int64(liveHeap() - before); growth > 2<<20 {

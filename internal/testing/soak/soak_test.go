@@ -25,25 +25,25 @@ var (
 	failures  = flag.Int64("failures", 3, "after how many failures to stop")
 )
 
-// breach is a broken promise. It is thrown, from the depths of a write.
-type breach struct{ promise, detail string }
+// violation is a broken promise. It is thrown, from the depths of a write.
+type violation struct{ promise, detail string }
 
-func (b *breach) Error() string { return b.promise + ": " + b.detail }
+func (b *violation) Error() string { return b.promise + ": " + b.detail }
 
-func broken(promise, format string, args ...any) {
-	panic(&breach{promise, fmt.Sprintf(format, args...)})
+func violate(promise, format string, args ...any) {
+	panic(&violation{promise, fmt.Sprintf(format, args...)})
 }
 
-// play runs a scenario, and returns the first breach and, if asked, what led to it.
-func play(lines []string, narrate bool) (story string, found *breach) {
+// runScenario runs a scenario, and returns the first breach and, if asked, what led to it.
+func runScenario(lines []string, narrate bool) (story string, found *violation) {
 	c := newChecker(narrate)
 	defer func() {
 		if value := recover(); value != nil {
-			if found, _ = value.(*breach); found == nil {
-				found = &breach{"no panic", fmt.Sprintf("%v\n%s", value, debug.Stack())}
+			if found, _ = value.(*violation); found == nil {
+				found = &violation{"no panic", fmt.Sprintf("%v\n%s", value, debug.Stack())}
 			}
 		}
-		story = c.story.String()
+		story = c.trace.String()
 	}()
 	for _, line := range lines {
 		c.run(line)
@@ -54,18 +54,18 @@ func play(lines []string, narrate bool) (story string, found *breach) {
 
 // run passes over a command that has nothing to act on, or that the API server refuses.
 func (c *checker) run(line string) string {
-	c.tell("%s", line)
+	c.tracef("%s", line)
 	output, err := c.Run(line)
 	if _, refused := errors.AsType[*apierrors.StatusError](err); err != nil && !refused && !errors.Is(err, transcript.ErrNoMatch) {
-		broken("the engine runs", "%v", err)
+		violate("the engine runs", "%v", err)
 	}
 	if line == "heal" {
-		c.faulty = false
+		c.faultsActive = false
 	} else if word, _, _ := strings.Cut(line, " "); slices.Contains([]string{"lag", "latency", "fail", "flaky", "crash", "stall"}, word) {
-		c.faulty = true
+		c.faultsActive = true
 	}
-	if line == "settle" && !c.faulty {
-		c.rest(output)
+	if line == "settle" && !c.faultsActive {
+		c.markSettled(output)
 	}
 	return output
 }
@@ -82,7 +82,7 @@ func TestRandomFaults(t *testing.T) {
 				if i > 0 && i%10_000 == 0 {
 					t.Logf("%d seeds", i)
 				}
-				if report := try(*firstSeed + i); report != "" {
+				if report := runSeed(*firstSeed + i); report != "" {
 					failed.Add(1)
 					t.Error(report)
 				}
@@ -92,14 +92,14 @@ func TestRandomFaults(t *testing.T) {
 	workers.Wait()
 }
 
-func try(seed uint64) (report string) {
-	lines := scenario(seed)
-	_, first := play(lines, false)
+func runSeed(seed uint64) (report string) {
+	lines := generateScenario(seed)
+	_, first := runScenario(lines, false)
 	if first == nil {
 		return ""
 	}
-	story, found := play(shrink(lines, func(fewer []string) bool {
-		_, found := play(fewer, false)
+	story, found := runScenario(shrink(lines, func(fewer []string) bool {
+		_, found := runScenario(fewer, false)
 		return found != nil && found.promise == first.promise
 	}), true)
 	return fmt.Sprintf("seed %d breaks the promise that %v\n\n%s", seed, found, story)
@@ -109,7 +109,7 @@ func try(seed uint64) (report string) {
 func TestTranscripts(t *testing.T) {
 	transcript.RunAll(t, "testdata")
 	for _, path := range transcript.Files(t, "testdata") {
-		if story, found := play(transcript.Commands(t, path), true); found != nil {
+		if story, found := runScenario(transcript.Commands(t, path), true); found != nil {
 			t.Errorf("%s breaks the promise that %v\n\n%s", path, found, story)
 		}
 	}

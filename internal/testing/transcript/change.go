@@ -23,11 +23,11 @@ import (
 // ErrNoMatch is the error of a command whose target is not there.
 var ErrNoMatch = errors.New("nothing matches")
 
-// everywhere makes the writes on the simulation, and on the mirror if there is one.
-func (s *Session) everywhere(writesFor func(Store) ([]effect.Write, error)) error {
+// writeToAll makes the writes on the simulation, and on the mirror if there is one.
+func (s *Session) writeToAll(writesFor func(Store) ([]effect.Write, error)) error {
 	stores := []Store{s.Sim.API}
-	if s.mirror != nil {
-		stores = append(stores, s.mirror)
+	if s.live != nil {
+		stores = append(stores, s.live)
 	}
 	for _, store := range stores {
 		writes, err := writesFor(store)
@@ -49,7 +49,7 @@ func (s *Session) changeEach(text string, write func(cluster.APIObject) (effect.
 	if err != nil {
 		return err
 	}
-	return s.everywhere(func(store Store) (writes []effect.Write, err error) {
+	return s.writeToAll(func(store Store) (writes []effect.Write, err error) {
 		for _, object := range t.find(store) {
 			w, err := write(object)
 			if err != nil {
@@ -82,7 +82,7 @@ func (s *Session) addNodes(args []string) error {
 		creates = append(creates, effect.Create(template.Node(simnode.NodeName(s.nodeCount), simnode.ZoneName(s.nodeCount%zones))))
 		s.nodeCount++
 	}
-	return s.everywhere(func(Store) ([]effect.Write, error) { return creates, err })
+	return s.writeToAll(func(Store) ([]effect.Write, error) { return creates, err })
 }
 
 // apply patches what the target matches, or creates it.
@@ -103,7 +103,7 @@ func (s *Session) apply(args []string) error {
 	if err != nil {
 		return err
 	}
-	return s.everywhere(func(Store) ([]effect.Write, error) { return []effect.Write{effect.Create(object)}, nil })
+	return s.writeToAll(func(Store) ([]effect.Write, error) { return []effect.Write{effect.Create(object)}, nil })
 }
 
 // newObject starts from the least that the kind needs, labelled app=NAME.

@@ -23,8 +23,8 @@ type fault struct {
 	kind    cluster.Kind
 	percent int
 	mode    faultMode
-	// left is how many more it spoils; negative for all.
-	left int
+	// remaining is how many more it spoils; negative for all.
+	remaining int
 }
 
 type faultMode string
@@ -46,7 +46,7 @@ func parseMode(text string) (faultMode, error) {
 	return "", fmt.Errorf("no such mode: %s", text)
 }
 
-func (m faultMode) spoil(ref cluster.Ref, send func() engine.Result) error {
+func (m faultMode) inject(ref cluster.Ref, send func() engine.Result) error {
 	switch m {
 	case refused:
 		return apierrors.NewForbidden(ref.Kind.GroupResource(), ref.Name, errors.New("denied by the test"))
@@ -81,9 +81,9 @@ func verbName(verb effect.Verb) string {
 func (s *Session) addFault(args []string) (err error) {
 	kind, kindErr := parseKind(args[1])
 	mode, modeErr := parseMode(args[2])
-	f := &fault{verb: args[0], kind: kind, mode: mode, left: -1}
+	f := &fault{verb: args[0], kind: kind, mode: mode, remaining: -1}
 	if len(args) > 3 {
-		f.left, err = strconv.Atoi(args[3])
+		f.remaining, err = strconv.Atoi(args[3])
 	}
 	s.faults = append(s.faults, f)
 	return errors.Join(kindErr, modeErr, err)
@@ -93,7 +93,7 @@ func (s *Session) addFault(args []string) (err error) {
 func (s *Session) addFlakiness(args []string) error {
 	mode, modeErr := parseMode(args[0])
 	percent, err := strconv.Atoi(strings.TrimSuffix(args[1], "%"))
-	s.faults = append(s.faults, &fault{percent: percent, mode: mode, left: -1})
+	s.faults = append(s.faults, &fault{percent: percent, mode: mode, remaining: -1})
 	return errors.Join(modeErr, err)
 }
 
@@ -105,8 +105,8 @@ func (s *Session) heal([]string) error {
 
 // outage is "wait" with the API server out of reach.
 func (s *Session) outage(args []string) error {
-	s.cutOff = true
-	defer func() { s.cutOff = false }()
+	s.unreachable = true
+	defer func() { s.unreachable = false }()
 	return s.wait(args)
 }
 
@@ -150,25 +150,25 @@ func (s *Session) handOver(args []string) error {
 
 func (s *Session) intercept(request *engine.Request, deliver func() engine.Result) engine.Result {
 	sender := s.senderOf(request)
-	if s.cutOff {
+	if s.unreachable {
 		return engine.Result{Err: errTimeout}
 	}
 	send := func() engine.Result {
-		s.Sending = &Sent{request.Write, sender, request.Sender().Key()}
-		defer func() { s.Sending = nil }()
+		s.CurrentWrite = &EngineWrite{request.Write, sender, request.Sender().Key()}
+		defer func() { s.CurrentWrite = nil }()
 		return deliver()
 	}
 	var result engine.Result
 	if i := slices.IndexFunc(s.faults, func(f *fault) bool {
-		return f.left != 0 && f.kind == request.Ref.Kind && f.verb == verbName(request.Verb) || f.percent > 0 && s.rand.IntN(100) < f.percent
+		return f.remaining != 0 && f.kind == request.Ref.Kind && f.verb == verbName(request.Verb) || f.percent > 0 && s.rand.IntN(100) < f.percent
 	}); i >= 0 {
-		s.faults[i].left--
-		result.Err = s.faults[i].mode.spoil(request.Ref, send)
+		s.faults[i].remaining--
+		result.Err = s.faults[i].mode.inject(request.Ref, send)
 	} else {
 		result = send()
 	}
 	if request.Object != nil {
-		s.aliases.learn(request.Object)
+		s.aliases.add(request.Object)
 	}
 	if request.Ref.Kind != cluster.KindLease {
 		line := verbName(request.Verb) + " " + request.Ref.String()
@@ -180,8 +180,8 @@ func (s *Session) intercept(request *engine.Request, deliver func() engine.Resul
 	return result
 }
 
-// Sent is a write of the engine's, and the controller and key that it comes from.
-type Sent struct {
+// EngineWrite is a write of the engine's, and the controller and key that it comes from.
+type EngineWrite struct {
 	*effect.Write
 	Controller registry.Name
 	Key        cluster.Ref
@@ -190,7 +190,7 @@ type Sent struct {
 // senderOf panics at a request that RBAC would refuse on a real cluster.
 func (s *Session) senderOf(request *engine.Request) registry.Name {
 	index := request.Sender().ControllerIndex()
-	sender := s.built[index]
+	sender := s.controllers[index]
 	name := s.config.Controllers[min(index, len(s.config.Controllers)-1)] // the last may be two
 	if !slices.Contains(sender.Watches(), request.Ref.Kind) || request.Mutates() && !slices.Contains(name.Writes()[request.Ref.Kind], request.Verb) {
 		panic(fmt.Sprintf("%s has no right to %s", name, request.Write))

@@ -52,7 +52,7 @@ type aliases map[string]string
 
 var namePattern = regexp.MustCompile(`[a-z0-9][a-z0-9.-]*[a-z0-9]`)
 
-func (a aliases) learn(object cluster.APIObject) {
+func (a aliases) add(object cluster.APIObject) {
 	if _, known := a[object.GetName()]; !known {
 		a[object.GetName()] = alias(object)
 	}

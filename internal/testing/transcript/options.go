@@ -35,17 +35,17 @@ var rolloutAnnotations = map[string]string{
 	"progress": rollout.StatusPrefix + "progress", "canaries": rollout.StatusPrefix + "canaries", "pause": rollout.PauseAnnotation,
 }
 
-func expand(kind cluster.Kind, key string) []string {
+func expandPath(kind cluster.Kind, key string) []string {
 	if annotation, found := rolloutAnnotations[key]; found {
-		return append(expand(kind, "annotations"), annotation)
+		return append(expandPath(kind, "annotations"), annotation)
 	}
 	if annotation, found := podAnnotations[key]; found {
-		return append(expand(kind, "podAnnotations"), annotation)
+		return append(expandPath(kind, "podAnnotations"), annotation)
 	}
 	first, rest, _ := strings.Cut(key, ".")
 	switch long, found := shorthands[first]; {
 	case found:
-		return expand(kind, strings.TrimSuffix(long+"."+rest, "."))
+		return expandPath(kind, strings.TrimSuffix(long+"."+rest, "."))
 	case first == "template" && kind == cluster.KindPod:
 		key = rest
 	case first == "strategy" && kind != cluster.KindDeployment:
@@ -77,7 +77,7 @@ func parseOptions(kind cluster.Kind, options []string) (patchFields, error) {
 		if err := yaml.Unmarshal([]byte(text), &value); err != nil {
 			return nil, fmt.Errorf("%s: %w", option, err)
 		}
-		setPath(fields, expand(kind, key), value)
+		setPath(fields, expandPath(kind, key), value)
 	}
 	return fields, nil
 }

@@ -34,13 +34,13 @@ func reportOn(store Store, object cluster.APIObject, now time.Time) status.Repor
 	return status.Of(viewOf(store, cluster.KindReplicaSet, cluster.KindControllerRevision, cluster.KindPod), object, now)
 }
 
-// onWorkload makes the writes for the one workload that a target matches.
-func (s *Session) onWorkload(text string, writes func(Store, cluster.APIObject) ([]effect.Write, error)) error {
+// changeWorkload makes the writes for the one workload that a target matches.
+func (s *Session) changeWorkload(text string, writes func(Store, cluster.APIObject) ([]effect.Write, error)) error {
 	t, err := parseTarget(text)
 	if err != nil {
 		return err
 	}
-	return s.everywhere(func(store Store) ([]effect.Write, error) {
+	return s.writeToAll(func(store Store) ([]effect.Write, error) {
 		found := t.find(store)
 		if len(found) != 1 {
 			return nil, ErrNoMatch
@@ -49,10 +49,10 @@ func (s *Session) onWorkload(text string, writes func(Store, cluster.APIObject) 
 	})
 }
 
-// request does what "muster rollout VERB" does, and prints a refusal.
-func (s *Session) request(verb rollout.Verb) func([]string) error {
+// requestRollout does what "muster rollout VERB" does, and prints a refusal.
+func (s *Session) requestRollout(verb rollout.Verb) func([]string) error {
 	return func(args []string) error {
-		return s.onWorkload(args[0], func(store Store, object cluster.APIObject) ([]effect.Write, error) {
+		return s.changeWorkload(args[0], func(store Store, object cluster.APIObject) ([]effect.Write, error) {
 			report := reportOn(store, object, s.Sim.Now())
 			write, err := report.Request(verb)
 			if err == nil {
@@ -68,7 +68,7 @@ func (s *Session) request(verb rollout.Verb) func([]string) error {
 
 // showRollout prints what "muster rollout status --watch=false" does.
 func (s *Session) showRollout(args []string) error {
-	return s.onWorkload(args[0], func(store Store, object cluster.APIObject) ([]effect.Write, error) {
+	return s.changeWorkload(args[0], func(store Store, object cluster.APIObject) ([]effect.Write, error) {
 		if store == Store(s.Sim.API) {
 			report := reportOn(store, object, s.Sim.Now())
 			for _, line := range (status.Painter{Width: 100, Now: s.Sim.Now()}).Paint(&report) {
@@ -82,7 +82,7 @@ func (s *Session) showRollout(args []string) error {
 // undo takes a Deployment and an image. Like "kubectl rollout undo", it puts back that
 // revision's template and also its annotations.
 func (s *Session) undo(args []string) error {
-	return s.onWorkload(args[0], func(store Store, object cluster.APIObject) ([]effect.Write, error) {
+	return s.changeWorkload(args[0], func(store Store, object cluster.APIObject) ([]effect.Write, error) {
 		sets := store.List(cluster.KindReplicaSet)
 		i := slices.IndexFunc(sets, func(rs cluster.APIObject) bool { return alias(rs) == fmt.Sprint(object.GetName(), "-", args[1]) })
 		if i < 0 {

@@ -23,8 +23,8 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// horizon is how long "settle" waits for a cluster to come to rest.
-const horizon = 30 * time.Minute
+// settleLimit is how long "settle" waits for a cluster to come to rest.
+const settleLimit = 30 * time.Minute
 
 // Store is an API server, simulated or real.
 type Store interface {
@@ -32,8 +32,8 @@ type Store interface {
 	List(cluster.Kind) []cluster.APIObject
 }
 
-// Mirror is a real cluster that is held to the same results as the simulation.
-type Mirror interface {
+// LiveCluster is a real cluster that is held to the same results as the simulation.
+type LiveCluster interface {
 	Store
 	// Await returns once the cluster has the given Digest, and has recorded events
 	// with these reasons.
@@ -47,28 +47,28 @@ type Session struct {
 	OnChange func(apiserver.Event)
 	// OnEvent, if set, is called with each Kubernetes event that a controller records.
 	OnEvent func(*effect.Event)
-	// Sending is the write that the API server is carrying out, if it is the engine's.
-	Sending *Sent
+	// CurrentWrite is the write that the API server is carrying out, if it is the engine's.
+	CurrentWrite *EngineWrite
 	// NoTimeline saves the time that one takes.
 	NoTimeline bool
 
-	config   registry.Config
-	built    []controller.Controller
-	mirror   Mirror
-	journal  *why.Journal
-	output   strings.Builder
-	timeline timeline
+	config      registry.Config
+	controllers []controller.Controller
+	live        LiveCluster
+	journal     *why.Journal
+	output      strings.Builder
+	timeline    timeline
 	// proposed are the manifests for the next plan.
-	proposed bytes.Buffer
-	aliases  aliases
-	faults   []*fault
-	rand     *rand.Rand
-	cutOff   bool
+	proposed    bytes.Buffer
+	aliases     aliases
+	faults      []*fault
+	rand        *rand.Rand
+	unreachable bool
 	// events and writes have gathered since a command last showed them.
-	events    []*effect.Event
-	writes    []string
-	reasons   []string
-	nodeCount int
+	events       []*effect.Event
+	writes       []string
+	eventReasons []string
+	nodeCount    int
 }
 
 // NewSession returns an empty cluster that runs every controller, with the default gates.
@@ -77,27 +77,27 @@ func NewSession(seed uint64) *Session {
 	s := &Session{config: registry.Config{Controllers: registry.All(), Gates: gates, Seed: seed}, aliases: aliases{}, rand: rand.New(rand.NewPCG(seed, 2))}
 	s.Sim = sim.New(sim.Options{
 		Build: func(view *cluster.View) []controller.Controller {
-			s.built = s.config.Build(view)
-			return s.built
+			s.controllers = s.config.Build(view)
+			return s.controllers
 		},
 		Seed: seed,
 		OnChange: func(event apiserver.Event) {
-			s.aliases.learn(event.Object)
-			s.timeline.stale = s.timeline.stale || event.Kind != cluster.KindLease && !s.NoTimeline
+			s.aliases.add(event.Object)
+			s.timeline.dirty = s.timeline.dirty || event.Kind != cluster.KindLease && !s.NoTimeline
 			if s.OnChange != nil {
 				s.OnChange(event)
 			}
 		},
-		OnInstant: func() { s.timeline.note(s.Sim.API, s.Sim.Now()) },
-		OnEvent:   s.noteEvent,
+		OnInstant: func() { s.timeline.record(s.Sim.API, s.Sim.Now()) },
+		OnEvent:   s.recordEvent,
 	})
 	s.Sim.Intercept, s.journal = s.intercept, why.NewJournal(s.Sim.API.Get)
 	return s
 }
 
-// Forget drops what the session itself remembers of objects, so that the engine's memory can be measured.
-func (s *Session) Forget() {
-	s.aliases, s.reasons, s.journal = aliases{}, nil, why.NewJournal(s.Sim.API.Get)
+// DropHistory drops what the session itself remembers of objects, so that the engine's memory can be measured.
+func (s *Session) DropHistory() {
+	s.aliases, s.eventReasons, s.journal = aliases{}, nil, why.NewJournal(s.Sim.API.Get)
 }
 
 // Run carries out commands, one to a line, and returns their output.
@@ -127,8 +127,8 @@ func (s *Session) run(command string, args []string) error {
 		"settle": {0, s.settle}, "wait": {1, s.wait},
 		"stall": {1, s.stall(true)}, "unstall": {1, s.stall(false)}, "fail": {3, s.addFault}, "heal": {0, s.heal}, "outage": {1, s.outage},
 		"flaky": {2, s.addFlakiness}, "lag": {2, s.lag}, "latency": {1, s.setLatency}, "relist": {1, s.relist}, "crash": {1, s.crash}, "handover": {1, s.handOver},
-		"promote": {1, s.request(rollout.Promote)}, "promote-full": {1, s.request(rollout.PromoteFull)},
-		"abort": {1, s.request(rollout.Abort)}, "retry": {1, s.request(rollout.Retry)}, "undo": {2, s.undo}, "rollout": {1, s.showRollout}, "why": {0, s.explain},
+		"promote": {1, s.requestRollout(rollout.Promote)}, "promote-full": {1, s.requestRollout(rollout.PromoteFull)},
+		"abort": {1, s.requestRollout(rollout.Abort)}, "retry": {1, s.requestRollout(rollout.Retry)}, "undo": {2, s.undo}, "rollout": {1, s.showRollout}, "why": {0, s.showWhy},
 		"propose": {1, s.propose}, "plan": {0, s.showPlan},
 		"get": {1, s.get}, "pods": {0, s.showPods}, "events": {0, s.showEvents}, "writes": {0, s.showWrites},
 	}
@@ -210,13 +210,13 @@ func (s *Session) restart([]string) error {
 }
 
 func (s *Session) settle(args []string) error {
-	settled, err := s.Sim.Settle(horizon)
-	s.flush(args)
+	settled, err := s.Sim.Settle(settleLimit)
+	s.printTimeline(args)
 	if !settled {
-		s.printf("still busy after %s", horizon)
+		s.printf("still busy after %s", settleLimit)
 	}
-	if err == nil && s.mirror != nil {
-		err = s.mirror.Await(Digest(s.Sim.API), s.reasons)
+	if err == nil && s.live != nil {
+		err = s.live.Await(Digest(s.Sim.API), s.eventReasons)
 	}
 	return err
 }
@@ -227,13 +227,13 @@ func (s *Session) wait(args []string) error {
 		return err
 	}
 	err = s.Sim.RunFor(duration)
-	s.flush(args[1:])
+	s.printTimeline(args[1:])
 	return err
 }
 
-// flush prints the timeline or, when told to be quiet, starts everything that is
+// printTimeline prints the timeline or, when told to be quiet, starts everything that is
 // shown afresh from here.
-func (s *Session) flush(args []string) {
+func (s *Session) printTimeline(args []string) {
 	lines := s.timeline.take()
 	if len(args) > 0 && args[0] == "quiet" {
 		s.timeline.origin, s.events, s.writes = s.Sim.Now(), nil, nil

@@ -86,7 +86,7 @@ func field(object cluster.APIObject, path string) string {
 		return entries(func(t map[string]any) string { return fmt.Sprintf("%v:%v", t["key"], t["effect"]) }, "spec", "taints")
 	}
 	unstructured.RemoveNestedField(fields, "status", "conditions")
-	value, _, _ := unstructured.NestedFieldNoCopy(fields, expand(cluster.KindOf(object), path)...)
+	value, _, _ := unstructured.NestedFieldNoCopy(fields, expandPath(cluster.KindOf(object), path)...)
 	if nested, isMap := value.(map[string]any); isMap {
 		var parts []string
 		for _, key := range slices.Sorted(maps.Keys(nested)) {
@@ -129,14 +129,14 @@ func podState(pod *corev1.Pod) string {
 	return cmp.Or(pod.Status.Reason, string(pod.Status.Phase))
 }
 
-func (s *Session) noteEvent(event *effect.Event) {
+func (s *Session) recordEvent(event *effect.Event) {
 	if s.OnEvent != nil {
 		s.OnEvent(event)
 	}
 	s.events = append(s.events, event)
 	s.journal.Note(event, s.Sim.Now())
-	if !slices.Contains(s.reasons, event.Reason) {
-		s.reasons = append(s.reasons, event.Reason)
+	if !slices.Contains(s.eventReasons, event.Reason) {
+		s.eventReasons = append(s.eventReasons, event.Reason)
 	}
 }
 

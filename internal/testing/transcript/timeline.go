@@ -14,7 +14,7 @@ import (
 // timeline has a line for each instant after which a workload looked different.
 type timeline struct {
 	origin time.Time
-	stale  bool
+	dirty  bool
 	last   map[string]string
 	lines  []string
 }
@@ -25,8 +25,8 @@ func (t *timeline) take() []string {
 	return lines
 }
 
-func (t *timeline) note(store Store, now time.Time) {
-	if !t.stale {
+func (t *timeline) record(store Store, now time.Time) {
+	if !t.dirty {
 		return
 	}
 	current := map[string]string{}
@@ -44,7 +44,7 @@ func (t *timeline) note(store Store, now time.Time) {
 			t.lines = append(t.lines, fmt.Sprintf("%4gs  %s  %s", now.Sub(t.origin).Seconds(), name, state))
 		}
 	}
-	t.last, t.stale = current, false
+	t.last, t.dirty = current, false
 }
 
 // describeOrdinals lists a StatefulSet's pods. One that is not available is in brackets.
@@ -60,7 +60,7 @@ func (w *Workload) describeOrdinals(now time.Time) string {
 		}
 		parts = append(parts, part)
 	}
-	return strings.TrimSpace(strings.Join(append(parts, w.verdict()), " "))
+	return strings.TrimSpace(strings.Join(append(parts, w.rolloutState()), " "))
 }
 
 // describe gives available and active pods for each image.
@@ -87,10 +87,10 @@ func (w *Workload) describe(now time.Time) string {
 	if len(parts) == 0 {
 		parts = []string{"no pods"}
 	}
-	return strings.TrimSpace(strings.Join(append(parts, w.verdict()), "  "))
+	return strings.TrimSpace(strings.Join(append(parts, w.rolloutState()), "  "))
 }
 
-func (w *Workload) verdict() string {
+func (w *Workload) rolloutState() string {
 	if w.Object.GetDeletionTimestamp() != nil {
 		return "deleting"
 	}

@@ -43,14 +43,14 @@ func Files(t *testing.T, folder string) []string {
 
 // RunFile runs one transcript. With a mirror, it makes each change there too, and
 // has it reach the same state as the simulation whenever that settles.
-func RunFile(t *testing.T, path string, mirror Mirror) {
+func RunFile(t *testing.T, path string, mirror LiveCluster) {
 	t.Helper()
 	data, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
 	session := NewSession(1)
-	session.mirror = mirror
+	session.live = mirror
 	var recorded []string
 	for block := range strings.SplitSeq(strings.TrimRight(string(data), "\n"), "\n\n") {
 		commands, want, checked := strings.Cut(block+"\n", separator+"\n")

@@ -6,8 +6,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// explain prints what "muster why" does: about a target or, with none, about all that is not fine.
-func (s *Session) explain(args []string) error {
+// showWhy prints what "muster why" does: about a target or, with none, about all that is not fine.
+func (s *Session) showWhy(args []string) error {
 	e := &why.Explainer{
 		View: viewOf(s.Sim.API, cluster.AllKinds()...), Details: s.journal, Now: s.Sim.Now(), Config: s.config,
 		Flags: func(cluster.Ref) string { return "" },
