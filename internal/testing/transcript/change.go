@@ -1,7 +1,6 @@
 package transcript
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -20,10 +19,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// ErrNoMatch is the error of a command whose target is not there.
-var ErrNoMatch = errors.New("nothing matches")
-
-// writeToAll makes the writes on the simulation, and on the mirror if there is one.
+// writeToAll makes writes on the simulation, and on the live cluster if there is one. It asks for each store's writes
+// separately, because pod names and UIDs differ between the two.
 func (s *Session) writeToAll(writesFor func(Store) ([]effect.Write, error)) error {
 	stores := []Store{s.Sim.API}
 	if s.live != nil {
@@ -43,19 +40,24 @@ func (s *Session) writeToAll(writesFor func(Store) ([]effect.Write, error)) erro
 	return nil
 }
 
-// changeEach makes one write for each object that the target matches.
-func (s *Session) changeEach(text string, write func(cluster.APIObject) (effect.Write, error)) error {
-	t, err := parseTarget(text)
+func (s *Session) create(object cluster.APIObject) error {
+	return s.writeToAll(func(Store) ([]effect.Write, error) { return []effect.Write{effect.Create(object)}, nil })
+}
+
+// changeEach makes one write for each object that a target matches. It returns ErrNoMatch if there is none.
+func (s *Session) changeEach(targetWord string, writeFor func(cluster.APIObject) (effect.Write, error)) error {
+	t, err := parseTarget(targetWord)
 	if err != nil {
 		return err
 	}
-	return s.writeToAll(func(store Store) (writes []effect.Write, err error) {
+	return s.writeToAll(func(store Store) ([]effect.Write, error) {
+		var writes []effect.Write
 		for _, object := range t.find(store) {
-			w, err := write(object)
+			write, err := writeFor(object)
 			if err != nil {
 				return nil, err
 			}
-			writes = append(writes, w)
+			writes = append(writes, write)
 		}
 		if len(writes) == 0 {
 			return nil, ErrNoMatch
@@ -64,28 +66,35 @@ func (s *Session) changeEach(text string, write func(cluster.APIObject) (effect.
 	})
 }
 
-// addNodes takes a count, and then zones=N or a capacity such as cpu=4.
+// addNodes runs "nodes N [zones=N] [RESOURCE=QUANTITY ...]".
 func (s *Session) addNodes(args []string) error {
 	count, err := strconv.Atoi(args[0])
-	zones, template := 3, simnode.Template{Capacity: corev1.ResourceList{}}
+	if err != nil {
+		return err
+	}
+	zones := 3
+	template := simnode.Template{Capacity: corev1.ResourceList{}}
 	for _, option := range args[1:] {
-		var optionErr error
-		if key, value, _ := strings.Cut(option, "="); key == "zones" {
-			zones, optionErr = strconv.Atoi(value)
+		key, value, _ := strings.Cut(option, "=")
+		if key == "zones" {
+			zones, err = strconv.Atoi(value)
 		} else {
-			template.Capacity[corev1.ResourceName(key)], optionErr = resource.ParseQuantity(value)
+			template.Capacity[corev1.ResourceName(key)], err = resource.ParseQuantity(value)
 		}
-		err = cmp.Or(err, optionErr)
+		if err != nil {
+			return err
+		}
 	}
 	var creates []effect.Write
 	for range count {
-		creates = append(creates, effect.Create(template.Node(simnode.NodeName(s.nodeCount), simnode.ZoneName(s.nodeCount%zones))))
+		node := template.Node(simnode.NodeName(s.nodeCount), simnode.ZoneName(s.nodeCount%zones))
+		creates = append(creates, effect.Create(node))
 		s.nodeCount++
 	}
-	return s.writeToAll(func(Store) ([]effect.Write, error) { return creates, err })
+	return s.writeToAll(func(Store) ([]effect.Write, error) { return creates, nil })
 }
 
-// apply patches what the target matches, or creates it.
+// apply runs "apply TARGET PATH=YAML ...". It patches the objects that the target matches, or else creates one.
 func (s *Session) apply(args []string) error {
 	err := s.changeEach(args[0], func(object cluster.APIObject) (effect.Write, error) {
 		fields, err := parseOptions(cluster.KindOf(object), args[1:])
@@ -98,38 +107,22 @@ func (s *Session) apply(args []string) error {
 	if !errors.Is(err, ErrNoMatch) {
 		return err
 	}
-	t, _ := parseTarget(args[0])
-	object, err := newObject(t, args[1:])
+	object, err := newObject(args[0], args[1:])
 	if err != nil {
 		return err
 	}
-	return s.writeToAll(func(Store) ([]effect.Write, error) { return []effect.Write{effect.Create(object)}, nil })
+	return s.create(object)
 }
 
-// newObject starts from the least that the kind needs, labelled app=NAME.
-func newObject(t target, options []string) (cluster.APIObject, error) {
-	app := "{app: " + t.name + "}"
-	var basics []string
-	switch t.kind {
-	case cluster.KindPod:
-		basics = []string{"image=v1"}
-	case cluster.KindService:
-		basics = []string{"spec.selector=" + app, "spec.ports=[{port: 80}]"}
-	case cluster.KindReplicationController:
-		basics = []string{"image=v1", "podLabels=" + app}
-	case cluster.KindDeployment, cluster.KindReplicaSet, cluster.KindStatefulSet, cluster.KindDaemonSet:
-		basics = []string{"image=v1", "podLabels=" + app, "spec.selector.matchLabels=" + app}
-	case cluster.KindClaim:
-		basics = []string{"spec.accessModes=[ReadWriteOnce]", "spec.resources.requests.storage=1Gi"}
-	case cluster.KindVolume:
-		basics = []string{"spec.accessModes=[ReadWriteOnce]", "spec.capacity.storage=1Gi", "spec.csi={driver: disk, volumeHandle: " + t.name + "}"}
-	case cluster.KindStorageClass:
-		basics = []string{"provisioner=disk", "volumeBindingMode=WaitForFirstConsumer"}
-	default:
+// newObject returns the object that a target names, with the options applied over its kind's defaultOptions.
+func newObject(targetWord string, options []string) (cluster.APIObject, error) {
+	t, err := parseTarget(targetWord)
+	if err != nil {
+		return nil, err
 	}
 	object := t.kind.New()
 	data := []byte("{}")
-	for _, layer := range [][]string{basics, options} {
+	for _, layer := range [][]string{defaultOptions(t.kind, t.name), options} {
 		fields, err := parseOptions(t.kind, layer)
 		if err != nil {
 			return nil, err
@@ -138,19 +131,47 @@ func newObject(t target, options []string) (cluster.APIObject, error) {
 		if err != nil {
 			return nil, err
 		}
-		if data, err = strategicpatch.StrategicMergePatch(data, patch, object); err != nil {
+		data, err = strategicpatch.StrategicMergePatch(data, patch, object)
+		if err != nil {
 			return nil, err
 		}
 	}
-	err := yaml.UnmarshalStrict(data, object)
-	object.SetName(t.name)
-	if t.kind.Namespaced() {
-		object.SetNamespace(cmp.Or(object.GetNamespace(), metav1.NamespaceDefault))
+	if err := yaml.UnmarshalStrict(data, object); err != nil {
+		return nil, err
 	}
-	return object, err
+	object.SetName(t.name)
+	if t.kind.Namespaced() && object.GetNamespace() == "" {
+		object.SetNamespace(metav1.NamespaceDefault)
+	}
+	return object, nil
 }
 
-// setStatus patches a status, as a kubelet or another controller would.
+// defaultOptions returns the fewest options that make a valid object of a kind. Selectors and pod templates use the
+// label app=NAME.
+func defaultOptions(kind cluster.Kind, name string) []string {
+	app := "{app: " + name + "}"
+	switch kind {
+	case cluster.KindPod:
+		return []string{"image=v1"}
+	case cluster.KindService:
+		return []string{"spec.selector=" + app, "spec.ports=[{port: 80}]"}
+	case cluster.KindReplicationController:
+		return []string{"image=v1", "podLabels=" + app}
+	case cluster.KindDeployment, cluster.KindReplicaSet, cluster.KindStatefulSet, cluster.KindDaemonSet:
+		return []string{"image=v1", "podLabels=" + app, "spec.selector.matchLabels=" + app}
+	case cluster.KindClaim:
+		return []string{"spec.accessModes=[ReadWriteOnce]", "spec.resources.requests.storage=1Gi"}
+	case cluster.KindVolume:
+		source := "spec.csi={driver: disk, volumeHandle: " + name + "}"
+		return []string{"spec.accessModes=[ReadWriteOnce]", "spec.capacity.storage=1Gi", source}
+	case cluster.KindStorageClass:
+		return []string{"provisioner=disk", "volumeBindingMode=WaitForFirstConsumer"}
+	default:
+		return nil
+	}
+}
+
+// setStatus runs "status TARGET PATH=YAML ...". It patches a status, as a kubelet or another controller would.
 func (s *Session) setStatus(args []string) error {
 	return s.changeEach(args[0], func(object cluster.APIObject) (effect.Write, error) {
 		fields, err := parseOptions(cluster.KindOf(object), args[1:])
@@ -162,21 +183,21 @@ func (s *Session) setStatus(args []string) error {
 	})
 }
 
-// delete takes "orphan", "foreground" or "force" after the target.
+// delete runs "delete TARGET [orphan|foreground|force]".
 func (s *Session) delete(args []string) error {
 	return s.changeEach(args[0], func(object cluster.APIObject) (effect.Write, error) {
-		w := effect.Delete(object)
+		write := effect.Delete(object)
 		switch {
 		case slices.Contains(args, "orphan"):
-			w.Propagation = new(metav1.DeletePropagationOrphan)
+			write.Propagation = new(metav1.DeletePropagationOrphan)
 		case slices.Contains(args, "foreground"):
-			w.Propagation = new(metav1.DeletePropagationForeground)
+			write.Propagation = new(metav1.DeletePropagationForeground)
 		default:
-			w.Propagation = new(metav1.DeletePropagationBackground)
+			write.Propagation = new(metav1.DeletePropagationBackground)
 		}
 		if slices.Contains(args, "force") {
-			w.GraceSeconds = new(int64)
+			write.GraceSeconds = new(int64(0))
 		}
-		return w, nil
+		return write, nil
 	})
 }

@@ -3,49 +3,60 @@ package transcript
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"math/rand/v2"
 	"strconv"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
-	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/driver/sim"
 	"github.com/muster-k8s/muster/internal/engine"
 )
 
-// fault spoils requests of one verb and kind, or a share of all.
+// fault makes requests fail: either those of one verb and kind, or a percentage of all.
 type fault struct {
+	mode faultMode
+	// verb and kind are set by "fail", and percent by "flaky".
 	verb    string
 	kind    cluster.Kind
 	percent int
-	mode    faultMode
-	// remaining is how many more it spoils; negative for all.
+	// remaining is how many more requests of that verb and kind fail. It is negative if there is no limit.
 	remaining int
 }
 
+// matches reports whether the fault applies to a request. A fault with a percentage draws a random number for that.
+func (f *fault) matches(request *engine.Request, random *rand.Rand) bool {
+	if f.percent > 0 {
+		return random.IntN(100) < f.percent
+	}
+	return f.remaining != 0 && f.kind == request.Ref.Kind && f.verb == verbName(request.Verb)
+}
+
+// faultMode is the way in which a request fails. The values are the words that transcripts use.
 type faultMode string
 
 const (
-	refused    faultMode = "refused" // the server says no
-	conflicted faultMode = "conflicted"
-	throttled  faultMode = "throttled"
-	dropped    faultMode = "dropped" // it times out and does not land
-	unheard    faultMode = "unheard" // it lands, but the answer is lost
+	refused    faultMode = "refused"    // The server answers 403 Forbidden.
+	conflicted faultMode = "conflicted" // The server answers 409 Conflict.
+	throttled  faultMode = "throttled"  // The server answers 429 Too Many Requests.
+	dropped    faultMode = "dropped"    // The request times out, and is not applied.
+	unheard    faultMode = "unheard"    // The request is applied, and times out because its response is lost.
 )
 
 var errTimeout = errors.New("the request timed out")
 
-func parseMode(text string) (faultMode, error) {
-	if mode := faultMode(text); slices.Contains([]faultMode{refused, conflicted, throttled, dropped, unheard}, mode) {
+func parseMode(word string) (faultMode, error) {
+	switch mode := faultMode(word); mode {
+	case refused, conflicted, throttled, dropped, unheard:
 		return mode, nil
+	default:
+		return "", fmt.Errorf("no such mode: %s", word)
 	}
-	return "", fmt.Errorf("no such mode: %s", text)
 }
 
+// inject returns the error that the engine gets for a request. It calls send if the request still reaches the server.
 func (m faultMode) inject(ref cluster.Ref, send func() engine.Result) error {
 	switch m {
 	case refused:
@@ -61,139 +72,105 @@ func (m faultMode) inject(ref cluster.Ref, send func() engine.Result) error {
 	return errTimeout
 }
 
-func parseKind(text string) (cluster.Kind, error) {
-	kind, known := cluster.ParseKind(text)
-	if !known {
-		return 0, fmt.Errorf("no such kind: %s", text)
+// addFault runs "fail VERB KIND MODE [N]".
+func (s *Session) addFault(args []string) error {
+	kind, err := parseKind(args[1])
+	if err != nil {
+		return err
 	}
-	return kind, nil
-}
-
-// verbName is one word for each verb, which is "status" for a status patch.
-func verbName(verb effect.Verb) string {
-	if verb == effect.VerbPatchStatus {
-		return "status"
+	mode, err := parseMode(args[2])
+	if err != nil {
+		return err
 	}
-	return verb.String()
-}
-
-// addFault takes VERB KIND MODE, and optionally how many times.
-func (s *Session) addFault(args []string) (err error) {
-	kind, kindErr := parseKind(args[1])
-	mode, modeErr := parseMode(args[2])
-	f := &fault{verb: args[0], kind: kind, mode: mode, remaining: -1}
+	times := -1
 	if len(args) > 3 {
-		f.remaining, err = strconv.Atoi(args[3])
+		times, err = strconv.Atoi(args[3])
+		if err != nil {
+			return err
+		}
 	}
-	s.faults = append(s.faults, f)
-	return errors.Join(kindErr, modeErr, err)
-}
-
-// addFlakiness takes MODE and a share of all requests, such as 20%.
-func (s *Session) addFlakiness(args []string) error {
-	mode, modeErr := parseMode(args[0])
-	percent, err := strconv.Atoi(strings.TrimSuffix(args[1], "%"))
-	s.faults = append(s.faults, &fault{percent: percent, mode: mode, remaining: -1})
-	return errors.Join(modeErr, err)
-}
-
-// heal ends every fault but a stall.
-func (s *Session) heal([]string) error {
-	s.faults, s.Sim.Network = nil, sim.Network{Intercept: s.intercept, Stalled: s.Sim.Stalled}
+	s.faults = append(s.faults, &fault{mode: mode, verb: args[0], kind: kind, remaining: times})
 	return nil
 }
 
-// outage is "wait" with the API server out of reach.
+// addFlakiness runs "flaky MODE PERCENT%".
+func (s *Session) addFlakiness(args []string) error {
+	mode, err := parseMode(args[0])
+	if err != nil {
+		return err
+	}
+	percent, err := strconv.Atoi(strings.TrimSuffix(args[1], "%"))
+	if err != nil {
+		return err
+	}
+	s.faults = append(s.faults, &fault{mode: mode, percent: percent})
+	return nil
+}
+
+// heal runs "heal", which ends every fault except a stall.
+func (s *Session) heal([]string) error {
+	s.faults = nil
+	s.Sim.Network = sim.Network{Intercept: s.intercept, Stalled: s.Sim.Stalled}
+	return nil
+}
+
+// outage runs "outage DURATION [quiet]", which is "wait" during which every request times out.
 func (s *Session) outage(args []string) error {
 	s.unreachable = true
 	defer func() { s.unreachable = false }()
 	return s.wait(args)
 }
 
-func (s *Session) stall(stalled bool) func([]string) error {
-	return func(args []string) error {
+// stallCommand returns the command "stall KIND" or, for false, "unstall KIND".
+func stallCommand(stalled bool) commandFunc {
+	return func(s *Session, args []string) error {
 		kind, err := parseKind(args[0])
+		if err != nil {
+			return err
+		}
 		s.Sim.Stalled[kind] = stalled
-		return err
+		return nil
 	}
 }
 
+// lag runs "lag KIND DURATION".
 func (s *Session) lag(args []string) error {
 	kind, err := parseKind(args[0])
-	if err == nil {
-		s.Sim.Lag[kind], err = time.ParseDuration(args[1])
+	if err != nil {
+		return err
 	}
+	s.Sim.Lag[kind], err = time.ParseDuration(args[1])
 	return err
 }
 
+// setLatency runs "latency DURATION".
 func (s *Session) setLatency(args []string) (err error) {
 	s.Sim.Latency, err = time.ParseDuration(args[0])
 	return err
 }
 
+// relist runs "relist KIND".
 func (s *Session) relist(args []string) error {
 	kind, err := parseKind(args[0])
+	if err != nil {
+		return err
+	}
 	s.Sim.Relist(kind)
-	return err
+	return nil
 }
 
+// crash runs "crash N".
 func (s *Session) crash(args []string) (err error) {
 	s.Sim.CrashIn, err = strconv.Atoi(args[0])
 	return err
 }
 
+// handOver runs "handover DURATION".
 func (s *Session) handOver(args []string) error {
 	gap, err := time.ParseDuration(args[0])
+	if err != nil {
+		return err
+	}
 	s.Sim.RestartAfter(gap)
-	return err
-}
-
-func (s *Session) intercept(request *engine.Request, deliver func() engine.Result) engine.Result {
-	sender := s.senderOf(request)
-	if s.unreachable {
-		return engine.Result{Err: errTimeout}
-	}
-	send := func() engine.Result {
-		s.CurrentWrite = &EngineWrite{request.Write, sender, request.Sender().Key()}
-		defer func() { s.CurrentWrite = nil }()
-		return deliver()
-	}
-	var result engine.Result
-	if i := slices.IndexFunc(s.faults, func(f *fault) bool {
-		return f.remaining != 0 && f.kind == request.Ref.Kind && f.verb == verbName(request.Verb) || f.percent > 0 && s.rand.IntN(100) < f.percent
-	}); i >= 0 {
-		s.faults[i].remaining--
-		result.Err = s.faults[i].mode.inject(request.Ref, send)
-	} else {
-		result = send()
-	}
-	if request.Object != nil {
-		s.aliases.add(request.Object)
-	}
-	if request.Ref.Kind != cluster.KindLease {
-		line := verbName(request.Verb) + " " + request.Ref.String()
-		if result.Err != nil {
-			line += " (failed)"
-		}
-		s.writes = append(s.writes, line)
-	}
-	return result
-}
-
-// EngineWrite is a write of the engine's, and the controller and key that it comes from.
-type EngineWrite struct {
-	*effect.Write
-	Controller registry.Name
-	Key        cluster.Ref
-}
-
-// senderOf panics at a request that RBAC would refuse on a real cluster.
-func (s *Session) senderOf(request *engine.Request) registry.Name {
-	index := request.Sender().ControllerIndex()
-	sender := s.controllers[index]
-	name := s.config.Controllers[min(index, len(s.config.Controllers)-1)] // the last may be two
-	if !slices.Contains(sender.Watches(), request.Ref.Kind) || request.Mutates() && !slices.Contains(name.Writes()[request.Ref.Kind], request.Verb) {
-		panic(fmt.Sprintf("%s has no right to %s", name, request.Write))
-	}
-	return name
+	return nil
 }

@@ -13,50 +13,75 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// shorthands stand for the start of a path. They may use each other.
+// shorthands maps the first element of a path to a longer path, which may start with another shorthand. expandPath
+// also resolves "template" and "strategy", whose meaning depends on the kind.
 var shorthands = map[string]string{
-	"replicas": "spec.replicas", "minReady": "spec.minReadySeconds", "paused": "spec.paused",
-	"deadline": "spec.progressDeadlineSeconds", "history": "spec.revisionHistoryLimit",
-	"labels": "metadata.labels", "annotations": "metadata.annotations",
-	"maxSurge": "strategy.rollingUpdate.maxSurge", "maxUnavailable": "strategy.rollingUpdate.maxUnavailable",
-	"policy": "spec.podManagementPolicy", "claims": "spec.volumeClaimTemplates", "retention": "spec.persistentVolumeClaimRetentionPolicy",
-	"partition": "strategy.rollingUpdate.partition",
-	"pod":       "template.spec", "podLabels": "template.metadata.labels", "podAnnotations": "template.metadata.annotations",
-	"container": "pod.containers.app", "image": "container.image",
-	"cpu": "container.resources.requests.cpu", "memory": "container.resources.requests.memory",
+	"labels":      "metadata.labels",
+	"annotations": "metadata.annotations",
+
+	"replicas":  "spec.replicas",
+	"minReady":  "spec.minReadySeconds",
+	"paused":    "spec.paused",
+	"deadline":  "spec.progressDeadlineSeconds",
+	"history":   "spec.revisionHistoryLimit",
+	"policy":    "spec.podManagementPolicy",
+	"claims":    "spec.volumeClaimTemplates",
+	"retention": "spec.persistentVolumeClaimRetentionPolicy",
+
+	"maxSurge":       "strategy.rollingUpdate.maxSurge",
+	"maxUnavailable": "strategy.rollingUpdate.maxUnavailable",
+	"partition":      "strategy.rollingUpdate.partition",
+
+	"podLabels":      "template.metadata.labels",
+	"podAnnotations": "template.metadata.annotations",
+	"pod":            "template.spec",
+	"container":      "pod.containers.app",
+	"image":          "container.image",
+	"cpu":            "container.resources.requests.cpu",
+	"memory":         "container.resources.requests.memory",
 }
 
+// podAnnotations has the short names of the annotations that tell a simulated node how a pod behaves.
 var podAnnotations = map[string]string{
-	"ready-after": cluster.ReadyAfterAnnotation, "stop-after": cluster.StopAfterAnnotation, "outcome": cluster.OutcomeAnnotation,
+	"ready-after": cluster.ReadyAfterAnnotation,
+	"stop-after":  cluster.StopAfterAnnotation,
+	"outcome":     cluster.OutcomeAnnotation,
 }
 
+// rolloutAnnotations has the short names of the annotations of a workload or a revision.
 var rolloutAnnotations = map[string]string{
-	"steps": rollout.StepsAnnotation, "on-failure": rollout.OnFailureAnnotation, "progress-deadline": rollout.DeadlineAnnotation,
-	"progress": rollout.StatusPrefix + "progress", "canaries": rollout.StatusPrefix + "canaries", "pause": rollout.PauseAnnotation,
+	"steps":             rollout.StepsAnnotation,
+	"on-failure":        rollout.OnFailureAnnotation,
+	"progress-deadline": rollout.DeadlineAnnotation,
+	"pause":             rollout.PauseAnnotation,
+	"progress":          rollout.StatusPrefix + "progress",
+	"canaries":          rollout.StatusPrefix + "canaries",
 }
 
-func expandPath(kind cluster.Kind, key string) []string {
-	if annotation, found := rolloutAnnotations[key]; found {
+// expandPath resolves the shorthands in a dotted path, and returns its elements.
+func expandPath(kind cluster.Kind, path string) []string {
+	if annotation, found := rolloutAnnotations[path]; found {
 		return append(expandPath(kind, "annotations"), annotation)
 	}
-	if annotation, found := podAnnotations[key]; found {
+	if annotation, found := podAnnotations[path]; found {
 		return append(expandPath(kind, "podAnnotations"), annotation)
 	}
-	first, rest, _ := strings.Cut(key, ".")
-	switch long, found := shorthands[first]; {
-	case found:
+	first, rest, _ := strings.Cut(path, ".")
+	if long, found := shorthands[first]; found {
 		return expandPath(kind, strings.TrimSuffix(long+"."+rest, "."))
-	case first == "template" && kind == cluster.KindPod:
-		key = rest
-	case first == "strategy" && kind != cluster.KindDeployment:
-		key = strings.TrimSuffix("spec.updateStrategy."+rest, ".")
-	case first == "template" || first == "strategy":
-		key = "spec." + key
 	}
-	return strings.Split(key, ".")
+	switch {
+	case first == "template" && kind == cluster.KindPod:
+		path = rest
+	case first == "strategy" && kind != cluster.KindDeployment:
+		path = strings.TrimSuffix("spec.updateStrategy."+rest, ".")
+	case first == "template" || first == "strategy":
+		path = "spec." + path
+	}
+	return strings.Split(path, ".")
 }
 
-// patchFields is an object in a strategic merge patch.
+// patchFields is a JSON object in a patch.
 type patchFields map[string]any
 
 // userPatch returns a patch as a user would send it with kubectl.
@@ -69,39 +94,49 @@ func userPatch[Patch any](patchType types.PatchType, patch Patch) (effect.Change
 func parseOptions(kind cluster.Kind, options []string) (patchFields, error) {
 	fields := patchFields{}
 	for _, option := range options {
-		key, text, found := strings.Cut(option, "=")
+		path, source, found := strings.Cut(option, "=")
 		if !found {
 			return nil, fmt.Errorf("%s is not PATH=VALUE", option)
 		}
 		var value any
-		if err := yaml.Unmarshal([]byte(text), &value); err != nil {
+		if err := yaml.Unmarshal([]byte(source), &value); err != nil {
 			return nil, fmt.Errorf("%s: %w", option, err)
 		}
-		setPath(fields, expandPath(kind, key), value)
+		fields.set(expandPath(kind, path), value)
 	}
 	return fields, nil
 }
 
-func setPath(fields patchFields, path []string, value any) {
+// set stores a value at a path. A map is merged with what earlier options have put there.
+func (f patchFields) set(path []string, value any) {
 	key := path[0]
-	switch nested, isMap := value.(map[string]any); {
-	case key == "containers" && len(path) > 2:
-		if fields[key] == nil {
-			fields[key] = []patchFields{{"name": path[1]}}
+	rest := path[1:]
+	entries, _ := value.(map[string]any)
+	switch {
+	case key == "containers" && len(rest) > 1:
+		// The element after "containers" is a container's name. One patch can set the fields of only one container.
+		if f[key] == nil {
+			f[key] = []patchFields{{"name": rest[0]}}
 		}
-		setPath(fields[key].([]patchFields)[0], path[2:], value)
-	case len(path) == 1 && (!isMap || len(nested) == 0):
-		fields[key] = value
+		container := f[key].([]patchFields)[0]
+		container.set(rest[1:], value)
+	case len(rest) > 0:
+		f.child(key).set(rest, value)
+	case len(entries) > 0:
+		for name, entry := range entries {
+			f.child(key).set([]string{name}, entry)
+		}
 	default:
-		if _, found := fields[key].(patchFields); !found {
-			fields[key] = patchFields{}
-		}
-		if len(path) > 1 {
-			setPath(fields[key].(patchFields), path[1:], value)
-			return
-		}
-		for name, inner := range nested {
-			setPath(fields[key].(patchFields), []string{name}, inner)
-		}
+		f[key] = value
 	}
+}
+
+// child returns the object under a key, and creates it if there is none.
+func (f patchFields) child(key string) patchFields {
+	child, found := f[key].(patchFields)
+	if !found {
+		child = patchFields{}
+		f[key] = child
+	}
+	return child
 }

@@ -2,7 +2,6 @@ package transcript
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"regexp"
@@ -22,7 +21,8 @@ func encodeInto(out *bytes.Buffer, object cluster.APIObject) error {
 	return json.NewEncoder(out).Encode(cluster.WithKind(object))
 }
 
-// Snapshot returns the simulated cluster, by way of a file such as kubectl writes.
+// Snapshot returns a snapshot of the simulated cluster. It encodes the objects as kubectl does and reads them back, so
+// that plans in transcripts also test the snapshot reader.
 func (s *Session) Snapshot() (*snapshot.Snapshot, error) {
 	var file bytes.Buffer
 	for _, kind := range cluster.AllKinds() {
@@ -33,49 +33,58 @@ func (s *Session) Snapshot() (*snapshot.Snapshot, error) {
 		}
 	}
 	start, err := snapshot.Read("snapshot", &file, func(int) error { return nil })
-	if err == nil {
-		for kind := range start.Has {
-			start.Has[kind] = cluster.Kind(kind) != cluster.KindNamespace
-		}
-		start.Taken = s.Sim.Now().Truncate(time.Second)
+	if err != nil {
+		return nil, err
 	}
-	return start, err
+	// Transcripts use namespaces without creating them, so the snapshot must not claim to list those.
+	for kind := range start.Has {
+		start.Has[kind] = cluster.Kind(kind) != cluster.KindNamespace
+	}
+	start.Taken = s.Sim.Now().Truncate(time.Second)
+	return start, nil
 }
 
-// propose takes what "apply" does for a new object, and keeps that as a manifest for the next plan.
+// propose runs "propose TARGET PATH=YAML ...". It builds the object that "apply" would create, and keeps it as a
+// manifest for the next plan.
 func (s *Session) propose(args []string) error {
-	t, err := parseTarget(args[0])
-	if err != nil {
-		return err
-	}
-	object, err := newObject(t, args[1:])
+	object, err := newObject(args[0], args[1:])
 	if err != nil {
 		return err
 	}
 	return encodeInto(&s.proposed, object)
 }
 
-// Plan takes the flags of "muster plan" that change nodes, and --muster.
+// Plan plans the proposed manifests on a snapshot of the cluster, and then discards them. It takes the flags of
+// "muster plan" that change nodes, and --muster, which stands for "--under muster".
 func (s *Session) Plan(args ...string) (*plan.Report, error) {
-	r := plan.Request{Namespace: "default", Flags: func(cluster.Ref) string { return "" }, Progress: func(int, time.Duration) {}}
+	request := plan.Request{
+		Namespace: "default",
+		Flags:     func(cluster.Ref) string { return "" },
+		Progress:  func(int, time.Duration) {},
+	}
 	flags := pflag.NewFlagSet("plan", pflag.ContinueOnError)
-	r.AddFlags(flags)
+	request.AddFlags(flags)
 	muster := flags.Bool("muster", false, "")
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
 	if *muster {
-		r.Service = registry.ManagedByMusterDefaults()
+		request.Service = registry.ManagedByMusterDefaults()
 	}
-	var startErr, manifestErr error
-	r.Start, startErr = s.Snapshot()
-	r.Manifests, manifestErr = manifest.Parse("proposed", &s.proposed)
-	if err := cmp.Or(startErr, manifestErr); err != nil {
+	var err error
+	request.Start, err = s.Snapshot()
+	if err != nil {
 		return nil, err
 	}
-	return plan.Run(context.Background(), r)
+	request.Manifests, err = manifest.Parse("proposed", &s.proposed)
+	if err != nil {
+		return nil, err
+	}
+	return plan.Run(context.Background(), request)
 }
 
+// showPlan runs "plan [FLAGS]". It prints a plan's error, so that transcripts can test it. It leaves out empty lines,
+// which would end the block.
 func (s *Session) showPlan(args []string) error {
 	report, err := s.Plan(args...)
 	if err != nil {
@@ -90,5 +99,6 @@ func (s *Session) showPlan(args []string) error {
 	return nil
 }
 
-// podSuffix is what is hashed or random in the name of a pod that only a plan has seen.
+// podSuffix matches the template hash and the random suffix of a pod's name. A pod that exists only in a plan has no
+// alias, so its name is shortened with this instead.
 var podSuffix = regexp.MustCompile(`\b([a-z]+)(-[4-9b-f]{8,10})?-[bcdfghj-np-tv-xz24-9]{5}\b`)

@@ -2,10 +2,8 @@ package transcript
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"reflect"
-	"slices"
 	"strings"
 	"time"
 
@@ -31,80 +29,90 @@ func viewOf(store Store, kinds ...cluster.Kind) *cluster.View {
 }
 
 func reportOn(store Store, object cluster.APIObject, now time.Time) status.Report {
-	return status.Of(viewOf(store, cluster.KindReplicaSet, cluster.KindControllerRevision, cluster.KindPod), object, now)
+	view := viewOf(store, cluster.KindReplicaSet, cluster.KindControllerRevision, cluster.KindPod)
+	return status.Of(view, object, now)
 }
 
-// changeWorkload makes the writes for the one workload that a target matches.
-func (s *Session) changeWorkload(text string, writes func(Store, cluster.APIObject) ([]effect.Write, error)) error {
-	t, err := parseTarget(text)
+// findOne returns ErrNoMatch unless the target matches exactly one object.
+func findOne(store Store, targetWord string) (cluster.APIObject, error) {
+	t, err := parseTarget(targetWord)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return s.writeToAll(func(store Store) ([]effect.Write, error) {
-		found := t.find(store)
-		if len(found) != 1 {
-			return nil, ErrNoMatch
-		}
-		return writes(store, found[0])
-	})
+	found := t.find(store)
+	if len(found) != 1 {
+		return nil, ErrNoMatch
+	}
+	return found[0], nil
 }
 
-// requestRollout does what "muster rollout VERB" does, and prints a refusal.
-func (s *Session) requestRollout(verb rollout.Verb) func([]string) error {
-	return func(args []string) error {
-		return s.changeWorkload(args[0], func(store Store, object cluster.APIObject) ([]effect.Write, error) {
-			report := reportOn(store, object, s.Sim.Now())
-			write, err := report.Request(verb)
-			if err == nil {
+// rolloutCommand returns the command that does what "muster rollout VERB TARGET" does. A refusal is printed, and is
+// not an error.
+func rolloutCommand(verb rollout.Verb) commandFunc {
+	return func(s *Session, args []string) error {
+		return s.writeToAll(func(store Store) ([]effect.Write, error) {
+			workload, err := findOne(store, args[0])
+			if err != nil {
+				return nil, err
+			}
+			report := reportOn(store, workload, s.Sim.Now())
+			write, refusal := report.Request(verb)
+			if refusal == nil {
 				return []effect.Write{write}, nil
 			}
 			if store == Store(s.Sim.API) {
-				s.printf("refused: %v", err)
+				s.printf("refused: %v", refusal)
 			}
 			return nil, nil
 		})
 	}
 }
 
-// showRollout prints what "muster rollout status --watch=false" does.
+// showRollout runs "rollout TARGET", which prints what "muster rollout status --watch=false" does.
 func (s *Session) showRollout(args []string) error {
-	return s.changeWorkload(args[0], func(store Store, object cluster.APIObject) ([]effect.Write, error) {
-		if store == Store(s.Sim.API) {
-			report := reportOn(store, object, s.Sim.Now())
-			for _, line := range (status.Painter{Width: 100, Now: s.Sim.Now()}).Paint(&report) {
-				s.printf("%s", line)
-			}
-		}
-		return nil, nil
-	})
+	workload, err := findOne(s.Sim.API, args[0])
+	if err != nil {
+		return err
+	}
+	report := reportOn(s.Sim.API, workload, s.Sim.Now())
+	painter := status.Painter{Width: 100, Now: s.Sim.Now()}
+	for _, line := range painter.Paint(&report) {
+		s.printf("%s", line)
+	}
+	return nil
 }
 
-// undo takes a Deployment and an image. Like "kubectl rollout undo", it puts back that
-// revision's template and also its annotations.
+// undo runs "undo DEPLOYMENT IMAGE". Like "kubectl rollout undo", it restores both the pod template and the
+// annotations of the revision with that image.
 func (s *Session) undo(args []string) error {
-	return s.changeWorkload(args[0], func(store Store, object cluster.APIObject) ([]effect.Write, error) {
-		sets := store.List(cluster.KindReplicaSet)
-		i := slices.IndexFunc(sets, func(rs cluster.APIObject) bool { return alias(rs) == fmt.Sprint(object.GetName(), "-", args[1]) })
-		if i < 0 {
+	return s.writeToAll(func(store Store) ([]effect.Write, error) {
+		deployment, err := findOne(store, args[0])
+		if err != nil {
+			return nil, err
+		}
+		revisions := target{kind: cluster.KindReplicaSet, name: deployment.GetName() + "-" + args[1]}.find(store)
+		if len(revisions) == 0 {
 			return nil, errors.New("no such revision")
 		}
-		rs := sets[i].(*appsv1.ReplicaSet).DeepCopy()
+		rs := revisions[0].(*appsv1.ReplicaSet).DeepCopy()
 		delete(rs.Spec.Template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
 		maps.DeleteFunc(rs.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, "deployment.kubernetes.io/") })
 		changes, err := userPatch(types.JSONPatchType, []patchFields{
 			{"op": "add", "path": "/spec/template", "value": rs.Spec.Template},
 			{"op": "add", "path": "/metadata/annotations", "value": rs.Annotations},
 		})
-		return []effect.Write{effect.Patch(object, changes)}, err
+		return []effect.Write{effect.Patch(deployment, changes)}, err
 	})
 }
 
 // RolloutReason returns the reason of the workload's MusterRollout condition, or "".
 func RolloutReason(object cluster.APIObject) string {
+	// Each kind has its own type of condition, with the same field names.
 	conditions := reflect.ValueOf(object).Elem().FieldByName("Status").FieldByName("Conditions")
 	for i := range conditions.Len() {
-		if c := conditions.Index(i); c.FieldByName("Type").String() == rollout.ConditionType {
-			return c.FieldByName("Reason").String()
+		condition := conditions.Index(i)
+		if condition.FieldByName("Type").String() == rollout.ConditionType {
+			return condition.FieldByName("Reason").String()
 		}
 	}
 	return ""

@@ -8,15 +8,19 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 )
 
-// timeline has a line for each instant after which a workload looked different.
+// timeline is what "settle" and "wait" print. It gets a line whenever a workload's description has changed by the end
+// of an instant, so states that last no time are not shown.
 type timeline struct {
+	// origin is the time that is printed as 0s.
 	origin time.Time
-	dirty  bool
-	last   map[string]string
-	lines  []string
+	// dirty is set if an object has changed since the last call of record.
+	dirty bool
+	// last has each workload's latest description, by name.
+	last map[string]string
+	// lines are those that have not been printed.
+	lines []string
 }
 
 func (t *timeline) take() []string {
@@ -44,15 +48,18 @@ func (t *timeline) record(store Store, now time.Time) {
 			t.lines = append(t.lines, fmt.Sprintf("%4gs  %s  %s", now.Sub(t.origin).Seconds(), name, state))
 		}
 	}
-	t.last, t.dirty = current, false
+	t.last = current
+	t.dirty = false
 }
 
-// describeOrdinals lists a StatefulSet's pods. One that is not available is in brackets.
+// describeOrdinals lists a StatefulSet's pods as ORDINAL:IMAGE, in parentheses if they are not available.
 func (w *Workload) describeOrdinals(now time.Time) string {
 	var parts []string
 	for _, pod := range w.Pods {
 		part := strings.TrimPrefix(pod.Name, w.Object.GetName()+"-") + ":" + ImageOf(pod)
-		switch count := (&Workload{MinReady: w.MinReady, Pods: []*corev1.Pod{pod}}).Count("", now); {
+		var count Count
+		count.add(pod, w.MinReady, now)
+		switch {
 		case count.Terminating > 0:
 			part = "(" + part + " terminating)"
 		case count.Available == 0:
@@ -63,7 +70,7 @@ func (w *Workload) describeOrdinals(now time.Time) string {
 	return strings.TrimSpace(strings.Join(append(parts, w.rolloutState()), " "))
 }
 
-// describe gives available and active pods for each image.
+// describe returns a workload's pods, as IMAGE AVAILABLE/ACTIVE for each image, and the state of its rollout.
 func (w *Workload) describe(now time.Time) string {
 	if _, ok := w.Object.(*appsv1.StatefulSet); ok && len(w.Pods) > 0 {
 		return w.describeOrdinals(now)
@@ -90,6 +97,8 @@ func (w *Workload) describe(now time.Time) string {
 	return strings.TrimSpace(strings.Join(append(parts, w.rolloutState()), "  "))
 }
 
+// rolloutState returns the reason of the MusterRollout condition or, for a Deployment without one, a word for its
+// Progressing condition. It returns "" if there is nothing to report.
 func (w *Workload) rolloutState() string {
 	if w.Object.GetDeletionTimestamp() != nil {
 		return "deleting"
@@ -97,14 +106,21 @@ func (w *Workload) rolloutState() string {
 	if reason := RolloutReason(w.Object); reason != "" {
 		return reason
 	}
-	d, ok := w.Object.(*appsv1.Deployment)
+	deployment, ok := w.Object.(*appsv1.Deployment)
 	if !ok {
 		return ""
 	}
-	verdicts := map[string]string{"NewReplicaSetAvailable": "complete", "ProgressDeadlineExceeded": "timed out", "DeploymentPaused": "paused"}
-	for _, condition := range d.Status.Conditions {
-		if verdict := verdicts[condition.Reason]; verdict != "" && (verdict != "complete" || d.Status.AvailableReplicas == *d.Spec.Replicas) {
-			return verdict
+	for _, condition := range deployment.Status.Conditions {
+		switch condition.Reason {
+		case "NewReplicaSetAvailable":
+			// The condition keeps this reason when pods become unavailable after the rollout.
+			if deployment.Status.AvailableReplicas == *deployment.Spec.Replicas {
+				return "complete"
+			}
+		case "ProgressDeadlineExceeded":
+			return "timed out"
+		case "DeploymentPaused":
+			return "paused"
 		}
 	}
 	return ""

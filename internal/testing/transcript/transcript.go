@@ -1,9 +1,3 @@
-// Package transcript runs tests that read like the rollouts that they check.
-//
-// A file holds blocks, which share one simulated cluster. A block is some commands,
-// a line "----", and their output up to the next empty line. Lines that start with
-// "#" are comments. Running the tests with -rewrite records the output.
-// docs/testing.md lists the commands.
 package transcript
 
 import (
@@ -31,7 +25,7 @@ func RunAll(t *testing.T, folder string) {
 	}
 }
 
-// Files lists the transcripts of a folder, of which there must be some.
+// Files returns the paths of the transcripts in a folder. It fails the test if there are none.
 func Files(t *testing.T, folder string) []string {
 	t.Helper()
 	paths, err := filepath.Glob(filepath.Join(folder, "*.txt"))
@@ -41,39 +35,40 @@ func Files(t *testing.T, folder string) []string {
 	return paths
 }
 
-// RunFile runs one transcript. With a mirror, it makes each change there too, and
-// has it reach the same state as the simulation whenever that settles.
-func RunFile(t *testing.T, path string, mirror LiveCluster) {
+// RunFile runs one transcript, and compares each block's output with the recorded one. If live is not nil, every
+// change is also made there, and it must reach the simulation's state after each "settle".
+func RunFile(t *testing.T, path string, live LiveCluster) {
 	t.Helper()
 	data, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
 	session := NewSession(1)
-	session.live = mirror
+	session.live = live
 	var recorded []string
 	for block := range strings.SplitSeq(strings.TrimRight(string(data), "\n"), "\n\n") {
-		commands, want, checked := strings.Cut(block+"\n", separator+"\n")
-		got, err := session.Run(commands)
+		input, want, hasOutput := strings.Cut(block+"\n", separator+"\n")
+		got, err := session.Run(input)
 		if err != nil {
 			t.Fatalf("%s: %v", path, err)
 		}
-		if checked || got != "" {
-			commands += separator + "\n" + got
+		if hasOutput || got != "" {
+			input += separator + "\n" + got
 		}
-		recorded = append(recorded, commands)
+		recorded = append(recorded, input)
 		if got != want && !*rewrite {
-			t.Errorf("%s: after\n%s\n(-want +got)\n%s", path, block, cmp.Diff(strings.Split(want, "\n"), strings.Split(got, "\n")))
+			diff := cmp.Diff(strings.Split(want, "\n"), strings.Split(got, "\n"))
+			t.Errorf("%s: after\n%s\n(-want +got)\n%s", path, block, diff)
 		}
 	}
-	if *rewrite && mirror == nil {
+	if *rewrite && live == nil {
 		if err := os.WriteFile(path, []byte(strings.Join(recorded, "\n")), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
 }
 
-// Commands returns the commands of a transcript, one to a line, without their recorded output.
+// Commands returns the lines of a transcript, including its comments, without the recorded output.
 func Commands(t *testing.T, path string) []string {
 	t.Helper()
 	data, err := os.ReadFile(path)
@@ -82,8 +77,8 @@ func Commands(t *testing.T, path string) []string {
 	}
 	var lines []string
 	for block := range strings.SplitSeq(string(data), "\n\n") {
-		commands, _, _ := strings.Cut(block, "\n"+separator)
-		lines = append(lines, strings.Split(commands, "\n")...)
+		input, _, _ := strings.Cut(block, "\n"+separator)
+		lines = append(lines, strings.Split(input, "\n")...)
 	}
 	return lines
 }

@@ -6,30 +6,33 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// showWhy prints what "muster why" does: about a target or, with none, about all that is not fine.
+// showWhy runs "why [TARGET]", which prints what "muster why" does. Without a target, it explains every problem.
 func (s *Session) showWhy(args []string) error {
-	e := &why.Explainer{
-		View: viewOf(s.Sim.API, cluster.AllKinds()...), Details: s.journal, Now: s.Sim.Now(), Config: s.config,
-		Flags: func(cluster.Ref) string { return "" },
+	explainer := &why.Explainer{
+		View:    viewOf(s.Sim.API, cluster.AllKinds()...),
+		Details: s.journal,
+		Now:     s.Sim.Now(),
+		Config:  s.config,
+		Flags:   func(cluster.Ref) string { return "" },
 	}
 	if s.config.Gates.Rollouts {
-		e.ManagedBy = registry.ManagedByMuster(s.config.Gates)
+		explainer.ManagedBy = registry.ManagedByMuster(s.config.Gates)
 	}
 	var found []why.Explanation
 	if len(args) == 0 {
-		found = e.Survey("")
+		found = explainer.Survey("")
 	} else {
 		t, err := parseTarget(args[0])
 		if err != nil {
 			return err
 		}
 		for _, object := range t.find(s.Sim.API) {
-			found = append(found, e.Explain(e.View.Get(cluster.RefOf(object))))
+			found = append(found, explainer.Explain(explainer.View.Get(cluster.RefOf(object))))
 		}
 	}
-	for _, x := range found {
-		s.printf("%s", x.Headline(x.Ref.String(), e.Now))
-		for _, line := range x.Lines(0) {
+	for _, explanation := range found {
+		s.printf("%s", explanation.Headline(explanation.Ref.String(), explainer.Now))
+		for _, line := range explanation.Lines(0) {
 			s.printf("%s", line)
 		}
 	}

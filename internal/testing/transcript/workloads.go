@@ -10,31 +10,48 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// Workload is an object that nothing controls, and the pods below it.
+// Workload is a Deployment, StatefulSet, DaemonSet, ReplicaSet or ReplicationController that has no controller itself.
 type Workload struct {
-	Object   cluster.APIObject
+	// Object is the stored object, which must not be changed.
+	Object cluster.APIObject
+	// MinReady is the object's spec.minReadySeconds.
 	MinReady time.Duration
-	Pods     []*corev1.Pod
+	// Pods are those that it controls, directly or through ReplicaSets, including terminating and finished ones.
+	Pods []*corev1.Pod
 }
 
-// Workloads returns the workloads in a store.
+// workloadKinds lists ReplicaSets last, so that each is visited after its owner.
+var workloadKinds = []cluster.Kind{
+	cluster.KindDeployment,
+	cluster.KindStatefulSet,
+	cluster.KindDaemonSet,
+	cluster.KindReplicationController,
+	cluster.KindReplicaSet,
+}
+
+// Workloads returns the workloads in a store, ordered by kind.
 func Workloads(store Store) []*Workload {
 	var workloads []*Workload
+	// byUID finds a workload by its own UID, or by that of one of its ReplicaSets.
 	byUID := map[types.UID]*Workload{}
-	for _, kind := range []cluster.Kind{
-		cluster.KindDeployment, cluster.KindStatefulSet, cluster.KindDaemonSet, cluster.KindReplicationController, cluster.KindReplicaSet, cluster.KindPod,
-	} {
+	for _, kind := range workloadKinds {
 		for _, object := range store.List(kind) {
-			pod, isPod := object.(*corev1.Pod)
-			switch owner := cluster.ControllerOf(object); {
-			case owner != nil && isPod && byUID[owner.UID] != nil:
-				byUID[owner.UID].Pods = append(byUID[owner.UID].Pods, pod)
-			case owner != nil && !isPod:
+			if owner := cluster.ControllerOf(object); owner != nil {
 				byUID[object.GetUID()] = byUID[owner.UID]
-			case !isPod:
-				byUID[object.GetUID()] = &Workload{Object: object, MinReady: time.Duration(minReadySeconds(object)) * time.Second}
-				workloads = append(workloads, byUID[object.GetUID()])
+				continue
 			}
+			workload := &Workload{Object: object, MinReady: time.Duration(minReadySeconds(object)) * time.Second}
+			byUID[object.GetUID()] = workload
+			workloads = append(workloads, workload)
+		}
+	}
+	for _, pod := range store.List(cluster.KindPod) {
+		owner := cluster.ControllerOf(pod)
+		if owner == nil {
+			continue
+		}
+		if workload := byUID[owner.UID]; workload != nil {
+			workload.Pods = append(workload.Pods, pod.(*corev1.Pod))
 		}
 	}
 	return workloads
@@ -55,26 +72,48 @@ func minReadySeconds(object cluster.APIObject) int32 {
 	}
 }
 
-// Count is a number of pods. It is worked out here from the pods themselves, and so
-// is a check on the controllers' own arithmetic.
-type Count struct{ Active, Available, Terminating, Failed int }
+// Count counts pods by state. It is computed from the pods themselves, so tests can use it to check the controllers'
+// own arithmetic. Succeeded pods are not counted.
+type Count struct {
+	// Active counts the pods that have not finished and are not terminating.
+	Active int
+	// Available counts the active pods that have been ready for minReadySeconds.
+	Available int
+	// Terminating counts the pods that have a deletionTimestamp and have not finished.
+	Terminating int
+	// Failed counts the pods in the phase Failed.
+	Failed int
+}
 
-// Count counts the workload's pods that have the image, or all for "".
+// Count counts the workload's pods that have the image, or all of its pods if the image is "".
 func (w *Workload) Count(image string, now time.Time) Count {
 	var count Count
 	for _, pod := range w.Pods {
-		switch {
-		case image != "" && ImageOf(pod) != image, pod.Status.Phase == corev1.PodSucceeded:
-		case pod.Status.Phase == corev1.PodFailed:
-			count.Failed++
-		case pod.DeletionTimestamp != nil:
-			count.Terminating++
-		default:
-			count.Active++
-			if since := cluster.ReadySince(pod); since != nil && !since.Add(w.MinReady).After(now) {
-				count.Available++
-			}
+		if image == "" || ImageOf(pod) == image {
+			count.add(pod, w.MinReady, now)
 		}
 	}
 	return count
+}
+
+// IsAvailable reports whether a pod would count as available in the workload. It need not be one of Pods.
+func (w *Workload) IsAvailable(pod *corev1.Pod, now time.Time) bool {
+	var count Count
+	count.add(pod, w.MinReady, now)
+	return count.Available > 0
+}
+
+func (c *Count) add(pod *corev1.Pod, minReady time.Duration, now time.Time) {
+	switch {
+	case pod.Status.Phase == corev1.PodSucceeded:
+	case pod.Status.Phase == corev1.PodFailed:
+		c.Failed++
+	case pod.DeletionTimestamp != nil:
+		c.Terminating++
+	default:
+		c.Active++
+		if since := cluster.ReadySince(pod); since != nil && !since.Add(minReady).After(now) {
+			c.Available++
+		}
+	}
 }
