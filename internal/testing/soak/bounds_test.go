@@ -3,6 +3,7 @@ package soak
 import (
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -13,175 +14,267 @@ import (
 	"github.com/muster-k8s/muster/internal/testing/transcript"
 )
 
-// specLimits are what a workload's spec asks for.
+// specLimits is what one version of a workload's spec asks for, with percentages resolved.
 type specLimits struct {
-	total, surge, unavailable int
-	image                     string
-	recreates                 bool
+	// replicas is the number of nodes for a DaemonSet.
+	replicas       int
+	maxSurge       int
+	maxUnavailable int
+	image          string
+	// recreate is set for a Deployment with the Recreate strategy.
+	recreate bool
 }
 
-func scaled(amount *intstr.IntOrString, total int, roundUp bool) int {
-	value, _ := intstr.GetScaledValueFromIntOrPercent(amount, total, roundUp)
-	return value
-}
-
-// limitsOf reports false for an object that is no workload.
-func (c *checker) limitsOf(object cluster.APIObject) (t specLimits, ok bool) {
+// limitsOf reports false for an object that is not a workload, such as the ReplicaSet of a Deployment.
+func (c *checker) limitsOf(object cluster.APIObject) (limits specLimits, isWorkload bool) {
 	var template *corev1.PodTemplateSpec
 	switch o := object.(type) {
 	case *appsv1.Deployment:
-		template, t.total, t.recreates = &o.Spec.Template, int(*o.Spec.Replicas), o.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
-		if t.unavailable = t.total; !t.recreates {
-			limits := o.Spec.Strategy.RollingUpdate
-			t.surge, t.unavailable = scaled(limits.MaxSurge, t.total, true), scaled(limits.MaxUnavailable, t.total, false)
-			if t.surge+t.unavailable == 0 {
-				t.unavailable = 1
-			}
-		}
+		template = &o.Spec.Template
+		limits = deploymentLimits(o)
 	case *appsv1.StatefulSet:
-		template, t.total, t.unavailable = &o.Spec.Template, int(*o.Spec.Replicas), 1
-		if limits := o.Spec.UpdateStrategy.RollingUpdate; limits != nil {
-			t.unavailable = max(scaled(limits.MaxUnavailable, t.total, false), 1)
+		template = &o.Spec.Template
+		limits = specLimits{replicas: int(*o.Spec.Replicas), maxUnavailable: 1}
+		if rolling := o.Spec.UpdateStrategy.RollingUpdate; rolling != nil {
+			limits.maxUnavailable = max(roundedDown(rolling.MaxUnavailable, limits.replicas), 1)
 		}
 	case *appsv1.DaemonSet:
-		limits := o.Spec.UpdateStrategy.RollingUpdate
-		template, t.total = &o.Spec.Template, len(c.Sim.API.List(cluster.KindNode))
-		t.surge, t.unavailable = scaled(limits.MaxSurge, t.total, true), scaled(limits.MaxUnavailable, t.total, true)
+		template = &o.Spec.Template
+		rolling := o.Spec.UpdateStrategy.RollingUpdate
+		limits.replicas = len(c.Sim.API.List(cluster.KindNode))
+		limits.maxSurge = roundedUp(rolling.MaxSurge, limits.replicas)
+		limits.maxUnavailable = roundedUp(rolling.MaxUnavailable, limits.replicas)
 	case *appsv1.ReplicaSet:
-		template, t.total = &o.Spec.Template, int(*o.Spec.Replicas)
+		template = &o.Spec.Template
+		limits.replicas = int(*o.Spec.Replicas)
 	case *corev1.ReplicationController:
-		template, t.total = o.Spec.Template, int(*o.Spec.Replicas)
+		template = o.Spec.Template
+		limits.replicas = int(*o.Spec.Replicas)
 	default:
-		return t, false
+		return limits, false
 	}
-	t.image = template.Spec.Containers[0].Image
-	return t, cluster.ControllerOf(object) == nil
+	limits.image = template.Spec.Containers[0].Image
+	return limits, cluster.ControllerOf(object) == nil
 }
 
-// workloadBounds is what may be expected of the workloads of one name.
+func deploymentLimits(deployment *appsv1.Deployment) specLimits {
+	replicas := int(*deployment.Spec.Replicas)
+	if deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
+		return specLimits{replicas: replicas, maxUnavailable: replicas, recreate: true}
+	}
+	rolling := deployment.Spec.Strategy.RollingUpdate
+	limits := specLimits{
+		replicas:       replicas,
+		maxSurge:       roundedUp(rolling.MaxSurge, replicas),
+		maxUnavailable: roundedDown(rolling.MaxUnavailable, replicas),
+	}
+	// If both round to zero, no pod could ever be replaced, so Kubernetes allows one to be unavailable.
+	if limits.maxSurge+limits.maxUnavailable == 0 {
+		limits.maxUnavailable = 1
+	}
+	return limits
+}
+
+func roundedUp(amount *intstr.IntOrString, total int) int {
+	value, _ := intstr.GetScaledValueFromIntOrPercent(amount, total, true)
+	return value
+}
+
+func roundedDown(amount *intstr.IntOrString, total int) int {
+	value, _ := intstr.GetScaledValueFromIntOrPercent(amount, total, false)
+	return value
+}
+
+// workloadBounds is what a controller may do to a workload. It is kept by kind and name, so it also covers a workload
+// that is deleted and created again.
 type workloadBounds struct {
+	// specLimits are those of the current spec.
 	specLimits
-	// These hold for all specs since the last rest.
-	minReplicas, minAvailable, maxPods int
-	stepLists                          []string
-	// lostPods counts the available pods that something else than its controller has taken since then.
+
+	// The next three are the loosest bounds of all the specs since the cluster last settled.
+	minReplicas  int
+	minAvailable int
+	maxPods      int
+	// stepLists has the value of the steps annotation in each of those specs.
+	stepLists []string
+	// lostPods counts the available pods that were lost since the cluster last settled, other than to a rolling update.
 	lostPods int
-	// scaledDown is set if it was scaled down since then, and ownershipChanged if it was made, deleted or orphaned.
-	scaledDown, ownershipChanged bool
-	// claimsDeletedWithSet is set once a set has been deleted whose claims go with it.
-	claimsDeletedWithSet, claimsDeletedOnScaleDown bool
-	// firstCondemned is the lowest ordinal that has been scaled away, and may not have gone yet.
+	// scaledDown is set if replicas was lowered since the cluster last settled.
+	scaledDown bool
+	// ownershipChanged is set if the workload was created, deleted or orphaned since the cluster last settled. Its
+	// pods may then be changing owners, so they are not counted against any bound.
+	ownershipChanged bool
+
+	// claimsDeletedWithSet is set once a StatefulSet with the retention policy whenDeleted: Delete has been deleted.
+	claimsDeletedWithSet bool
+	// claimsDeletedOnScaleDown is set once a StatefulSet has had the retention policy whenScaled: Delete.
+	claimsDeletedOnScaleDown bool
+	// firstCondemned is the lowest ordinal that a scale-down has condemned, and whose pod may still exist.
 	firstCondemned int
 
-	// nameReused is set if a namesake came before. As in stock, a DaemonSet takes the pods of that one's first template for its own.
+	// nameReused is set if an earlier workload had the same kind and name.
 	nameReused bool
-	// hasStableRevision is set once it has had a stable revision. Only then do releases take steps.
+	// hasStableRevision is set once a rollout has completed. Until then, a new revision takes no steps.
 	hasStableRevision bool
-	releases          map[string]*release
+	// releases has the releases that take steps, by image.
+	releases map[string]*release
 }
 
-type release struct{ promotions, allowed int }
+// release is the rollout of one image in steps.
+type release struct {
+	promotions int
+	// maxCanaries is the most pods of the image that any step so far has allowed.
+	maxCanaries int
+}
 
-// observeEdit takes what the user, or the garbage collector, has done to a workload or a revision.
-func (c *checker) observeEdit(old, object cluster.APIObject) {
-	if key := rollout.Promote.Annotation(); old != nil && object.GetAnnotations()[key] != old.GetAnnotations()[key] {
-		if l := c.boundsOf(object); l != nil && l.releases[transcript.ImageOf(object)] != nil {
-			l.releases[transcript.ImageOf(object)].promotions++
-			c.allow(l)
-		}
+// boundsOf returns the bounds of the workload that an object belongs to, or nil if it belongs to none.
+func (c *checker) boundsOf(object cluster.APIObject) *workloadBounds {
+	if root := c.rootOwner(object); root != nil {
+		return c.bounds[cluster.RefOf(root)]
 	}
-	t, isWorkload := c.limitsOf(object)
+	return nil
+}
+
+// observeEdit widens the bounds after a user or the garbage collector has changed a workload or a revision. The old
+// object is nil for a creation.
+func (c *checker) observeEdit(old, object cluster.APIObject) {
+	c.observePromotion(old, object)
+	limits, isWorkload := c.limitsOf(object)
 	if !isWorkload {
 		return
 	}
-	l := c.bounds[cluster.RefOf(object)]
-	if l != nil && old == nil {
-		l.nameReused = true
-	} else if l == nil {
-		l = &workloadBounds{specLimits: t, minReplicas: t.total, firstCondemned: t.total}
-		c.bounds[cluster.RefOf(object)] = l
+	bounds := c.bounds[cluster.RefOf(object)]
+	switch {
+	case bounds == nil:
+		bounds = &workloadBounds{specLimits: limits, minReplicas: limits.replicas, firstCondemned: limits.replicas}
+		c.bounds[cluster.RefOf(object)] = bounds
+	case old == nil:
+		bounds.nameReused = true
 	}
 	if old == nil || object.GetDeletionTimestamp() != nil || ownerName(old) != "" {
-		l.ownershipChanged, l.hasStableRevision, l.releases = true, false, map[string]*release{}
+		bounds.ownershipChanged = true
+		bounds.hasStableRevision = false
+		bounds.releases = map[string]*release{}
 	}
 	if set, ok := object.(*appsv1.StatefulSet); ok {
-		policy := set.Spec.PersistentVolumeClaimRetentionPolicy
-		l.claimsDeletedOnScaleDown = l.claimsDeletedOnScaleDown || policy.WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType
-		l.claimsDeletedWithSet = l.claimsDeletedWithSet || set.DeletionTimestamp != nil && policy.WhenDeleted == appsv1.DeletePersistentVolumeClaimRetentionPolicyType
+		bounds.observeRetentionPolicy(set)
 	}
 	if steps := object.GetAnnotations()[rollout.StepsAnnotation]; steps != "" {
-		if l.stepLists = append(l.stepLists, steps); l.hasStableRevision && t.image != l.image {
-			l.releases[t.image] = &release{}
+		bounds.stepLists = append(bounds.stepLists, steps)
+		if bounds.hasStableRevision && limits.image != bounds.image {
+			bounds.releases[limits.image] = &release{}
 		}
 	}
-	l.widen(t)
-	c.allow(l)
+	bounds.widen(limits)
+	bounds.raiseCanaryLimits()
 }
 
-func (l *workloadBounds) widen(t specLimits) {
-	l.scaledDown, l.firstCondemned = l.scaledDown || t.total < l.total, min(l.firstCondemned, t.total)
-	l.specLimits, l.minReplicas, l.minAvailable, l.maxPods = t, min(l.minReplicas, t.total), min(l.minAvailable, t.total-t.unavailable), max(l.maxPods, t.total+t.surge)
+// observePromotion counts a change to the annotation with which "muster rollout promote" marks a revision.
+func (c *checker) observePromotion(old, object cluster.APIObject) {
+	key := rollout.Promote.Annotation()
+	if old == nil || object.GetAnnotations()[key] == old.GetAnnotations()[key] {
+		return
+	}
+	bounds := c.boundsOf(object)
+	if bounds == nil {
+		return
+	}
+	if promoted := bounds.releases[transcript.ImageOf(object)]; promoted != nil {
+		promoted.promotions++
+		bounds.raiseCanaryLimits()
+	}
 }
 
-// updateDaemonSetBounds follows the nodes, for DaemonSets.
+// updateDaemonSetBounds is called when the nodes change, because a DaemonSet's bounds depend on their number.
 func (c *checker) updateDaemonSetBounds() {
 	for _, set := range c.Sim.API.List(cluster.KindDaemonSet) {
-		l := c.bounds[cluster.RefOf(set)]
-		t, _ := c.limitsOf(set)
-		l.widen(t)
-		l.scaledDown = false
-		c.allow(l)
+		limits, _ := c.limitsOf(set)
+		bounds := c.bounds[cluster.RefOf(set)]
+		bounds.widen(limits)
+		bounds.scaledDown = false
+		bounds.raiseCanaryLimits()
 	}
 }
 
-// allow raises each release's allowance to the most that its steps, which are "A, pause, B, pause", may have come to.
-func (c *checker) allow(l *workloadBounds) {
-	for _, r := range l.releases {
-		for _, steps := range l.stepLists {
-			amounts := append(slices.DeleteFunc(strings.Split(steps, ", "), func(step string) bool { return step == "pause" }), "100%")
-			for _, amount := range amounts[:min(r.promotions+1, len(amounts))] {
-				if amount == "100%" {
-					amount = "1000"
-				}
-				r.allowed = max(r.allowed, scaled(new(intstr.Parse(amount)), l.maxPods-l.surge, true))
-			}
+func (b *workloadBounds) observeRetentionPolicy(set *appsv1.StatefulSet) {
+	const deletes = appsv1.DeletePersistentVolumeClaimRetentionPolicyType
+	policy := set.Spec.PersistentVolumeClaimRetentionPolicy
+	if policy.WhenScaled == deletes {
+		b.claimsDeletedOnScaleDown = true
+	}
+	if policy.WhenDeleted == deletes && set.DeletionTimestamp != nil {
+		b.claimsDeletedWithSet = true
+	}
+}
+
+// widen makes the limits current, and loosens the bounds as far as they require.
+func (b *workloadBounds) widen(limits specLimits) {
+	if limits.replicas < b.replicas {
+		b.scaledDown = true
+	}
+	b.specLimits = limits
+	b.firstCondemned = min(b.firstCondemned, limits.replicas)
+	b.minReplicas = min(b.minReplicas, limits.replicas)
+	b.minAvailable = min(b.minAvailable, limits.replicas-limits.maxUnavailable)
+	b.maxPods = max(b.maxPods, limits.replicas+limits.maxSurge)
+}
+
+// raiseCanaryLimits gives each release the largest step that its promotions can have reached in any of the step lists.
+func (b *workloadBounds) raiseCanaryLimits() {
+	maxReplicas := b.maxPods - b.maxSurge
+	for _, r := range b.releases {
+		for _, steps := range b.stepLists {
+			sizes := stepSizes(steps, maxReplicas)
+			reached := sizes[:min(r.promotions+1, len(sizes))]
+			r.maxCanaries = max(r.maxCanaries, slices.Max(reached))
 		}
 	}
 }
 
-// reset forgets all that the controllers must have heard of by now.
-func (l *workloadBounds) reset(c *checker, w *transcript.Workload) {
-	count := w.Count("", c.Sim.Now())
-	l.minReplicas, l.minAvailable, l.maxPods = l.total, l.total-l.unavailable, l.total+l.surge
-	l.lostPods, l.scaledDown, l.ownershipChanged = 0, false, w.Object.GetDeletionTimestamp() != nil
-	l.stepLists = l.stepLists[max(len(l.stepLists)-1, 0):]
-	switch o := w.Object.(type) {
+// stepSizes returns how many canaries are allowed after 0, 1, 2... promotions. It relies on the form of the steps that
+// scenarios use, "A, pause, B, pause". After the last pause there is no limit.
+func stepSizes(steps string, replicas int) []int {
+	const unlimited = 1000
+	var sizes []int
+	for step := range strings.SplitSeq(steps, ", ") {
+		switch step {
+		case "pause":
+		case "100%":
+			sizes = append(sizes, unlimited)
+		default:
+			sizes = append(sizes, roundedUp(new(intstr.Parse(step)), replicas))
+		}
+	}
+	return append(sizes, unlimited)
+}
+
+// reset narrows the bounds to those of the current spec, once the cluster has settled.
+func (b *workloadBounds) reset(workload *transcript.Workload, now time.Time) {
+	b.minReplicas = b.replicas
+	b.minAvailable = b.replicas - b.maxUnavailable
+	b.maxPods = b.replicas + b.maxSurge
+	b.stepLists = b.stepLists[max(len(b.stepLists)-1, 0):]
+	b.lostPods = 0
+	b.scaledDown = false
+	b.ownershipChanged = workload.Object.GetDeletionTimestamp() != nil
+
+	switch o := workload.Object.(type) {
 	case *appsv1.DaemonSet:
-		l.minAvailable = int(o.Status.DesiredNumberScheduled) - l.unavailable
-	case *appsv1.StatefulSet: // it sheds no pod while one below is unwell
-		if !slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return ordinalOf(pod.Name) >= l.total }) {
-			l.firstCondemned = l.total
+		b.minAvailable = int(o.Status.DesiredNumberScheduled) - b.maxUnavailable
+	case *appsv1.StatefulSet:
+		// Condemned pods can remain in a settled cluster, because an OrderedReady set does not scale down while a pod
+		// with a lower ordinal is unavailable.
+		isCondemned := func(pod *corev1.Pod) bool { return ordinalOf(pod.Name) >= b.replicas }
+		if !slices.ContainsFunc(workload.Pods, isCondemned) {
+			b.firstCondemned = b.replicas
 		}
 	}
-	l.minAvailable = min(l.minAvailable, count.Available) // one that is removed may just have become available
-	l.hasStableRevision = l.hasStableRevision || count.Available > 0 && transcript.RolloutReason(w.Object) == "Complete"
-}
 
-// rootOwner returns the workload that an object belongs to, or nil.
-func (c *checker) rootOwner(object cluster.APIObject) cluster.APIObject {
-	owner := cluster.ControllerOf(object)
-	if owner == nil {
-		return object
+	// A workload may settle below its minimum. Its controller may then delete an unavailable pod that has become
+	// available just before, which leaves as many as there are here.
+	available := workload.Count("", now).Available
+	b.minAvailable = min(b.minAvailable, available)
+	if available > 0 && transcript.RolloutReason(workload.Object) == "Complete" {
+		b.hasStableRevision = true
 	}
-	if above := c.objects[owner.UID]; above != nil && above.APIObject != nil {
-		return c.rootOwner(above.APIObject)
-	}
-	return nil
-}
-
-func (c *checker) boundsOf(object cluster.APIObject) *workloadBounds {
-	if top := c.rootOwner(object); top != nil {
-		return c.bounds[cluster.RefOf(top)]
-	}
-	return nil
 }

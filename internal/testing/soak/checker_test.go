@@ -1,12 +1,15 @@
 package soak
 
 import (
+	"errors"
 	"fmt"
+	"runtime/debug"
 	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-k8s/muster/internal/controller/registry"
@@ -20,57 +23,243 @@ import (
 
 const (
 	maxTraceBytes = 20_000
-	// maxWrites is far more than any scenario needs.
+	// maxWrites is far more than any scenario needs, so only a controller in a loop reaches it.
 	maxWrites = 5000
 )
 
-// checker judges every write by what the API server holds, and uses none of the controllers' arithmetic.
+// checker runs one scenario, and checks every write against what the API server stores. It shares no arithmetic
+// with the controllers, so that a bug in theirs cannot hide itself.
 //
-// A controller cannot be blamed for what it may not have heard of. So it may go by any spec, and may have
-// missed any death, since the cluster was last at rest with no fault.
+// A controller whose watch lags acts on an old view, and that is not a bug. The checker therefore accepts any spec
+// that a workload has had since the cluster last settled with no fault active. It also allows for every pod that
+// has become unavailable since then. "Settled" has that meaning throughout this package.
 type checker struct {
 	*transcript.Session
-	tracing      bool
-	trace        strings.Builder
+
+	// tracing turns on the trace, which lists the commands, with the writes that they cause as comments.
+	tracing bool
+	trace   strings.Builder
+
+	// faultsActive is set from a command that starts a fault until the next "heal".
 	faultsActive bool
-	writes       int
 	// expectNoWrites is set while the controllers should have nothing to write.
 	expectNoWrites bool
+	writes         int
 
+	// objects has every object that has existed, including the deleted ones.
 	objects map[types.UID]*trackedObject
 	bounds  map[cluster.Ref]*workloadBounds
-	// changedNodes are those that have joined, left or had their taints changed since the last rest.
+	// changedNodes has the nodes that were added or deleted, or whose taints or spec.unschedulable changed, since
+	// the cluster last settled.
 	changedNodes map[string]bool
 }
 
-// trackedObject is an object as it was before the latest change.
+// trackedObject is what the checker remembers of an object.
 type trackedObject struct {
+	// APIObject is the version before the change that is being checked. It is nil if that change is the creation.
 	cluster.APIObject
+	// createdAt is the object's first resourceVersion.
 	createdAt int
-	// owners are the controllers that it has had since the last rest, as KIND/NAME.
+	// owners has each controller, as KIND/NAME, that the object has had since the cluster last settled.
 	owners map[string]bool
 }
 
-func newChecker(narrates bool) *checker {
+func newChecker() *checker {
 	c := &checker{
-		Session: transcript.NewSession(1), tracing: narrates,
-		objects: map[types.UID]*trackedObject{}, bounds: map[cluster.Ref]*workloadBounds{}, changedNodes: map[string]bool{},
+		Session:      transcript.NewSession(1),
+		objects:      map[types.UID]*trackedObject{},
+		bounds:       map[cluster.Ref]*workloadBounds{},
+		changedNodes: map[string]bool{},
 	}
-	c.OnChange, c.NoTimeline = c.observe, true
+	c.OnChange = c.observe
+	c.NoTimeline = true
 	return c
+}
+
+// runScenario runs the commands and the final checks. It returns the first violation, or nil.
+func (c *checker) runScenario(lines []string) (found *violation) {
+	defer func() {
+		switch value := recover().(type) {
+		case nil:
+		case *violation:
+			found = value
+		default:
+			found = &violation{promise: promiseNoPanic, detail: fmt.Sprintf("%v\n%s", value, debug.Stack())}
+		}
+	}()
+	for _, line := range lines {
+		c.runCommand(line)
+	}
+	c.checkFinalState()
+	return nil
+}
+
+// runCommand ignores a command whose target does not exist, or that the API server rejects. Both are normal, because
+// scenarios are generated and shrunk without looking at the cluster.
+func (c *checker) runCommand(line string) {
+	c.tracef("%s", line)
+	output, err := c.Run(line)
+	_, rejected := errors.AsType[*apierrors.StatusError](err)
+	if err != nil && !rejected && !errors.Is(err, transcript.ErrNoMatch) {
+		violate(promiseEngineRuns, "%v", err)
+	}
+
+	command, _, _ := strings.Cut(line, " ")
+	switch command {
+	case "lag", "latency", "fail", "flaky", "crash", "stall":
+		c.faultsActive = true
+	case "heal":
+		c.faultsActive = false
+	}
+	if line == "settle" && !c.faultsActive {
+		if strings.Contains(output, "still busy") && !c.Sim.OnlyRetrying() {
+			violate(promiseSettles, "%s", output)
+		}
+		c.markSettled()
+	}
+}
+
+// markSettled drops the allowances for stale views, because the controllers have seen every change.
+func (c *checker) markSettled() {
+	clear(c.changedNodes)
+	for _, tracked := range c.objects {
+		tracked.owners = map[string]bool{ownerName(tracked): true}
+	}
+	for _, workload := range transcript.Workloads(c.Sim.API) {
+		c.bounds[cluster.RefOf(workload.Object)].reset(workload, c.Sim.Now())
+	}
+}
+
+// observe is called after every change to a stored object, whoever made it.
+func (c *checker) observe(event apiserver.Event) {
+	if event.Kind == cluster.KindLease {
+		return
+	}
+	object := event.Object
+	tracked := c.objects[object.GetUID()]
+	if tracked == nil {
+		tracked = &trackedObject{createdAt: parseVersion(object.GetResourceVersion()), owners: map[string]bool{}}
+		c.objects[object.GetUID()] = tracked
+	}
+	write := c.takeWriteBehind(event)
+	if write != nil {
+		c.traceWrite(write, object)
+		c.checkWrite(write, tracked)
+	}
+
+	switch current := object.(type) {
+	case *corev1.Pod:
+		old, _ := tracked.APIObject.(*corev1.Pod)
+		c.observePod(write, old, current, event.Deleted)
+	case *corev1.Node:
+		old, _ := tracked.APIObject.(*corev1.Node)
+		c.observeNode(old, current, event.Deleted)
+	case *corev1.PersistentVolumeClaim:
+		if current.DeletionTimestamp != nil && tracked.GetDeletionTimestamp() == nil {
+			c.checkClaimDeletion(current)
+		}
+	default:
+		// A ReplicaSet that its Deployment releases becomes a workload of its own, as if a user had made it.
+		if write == nil || leavesOrphan(write, object) {
+			c.observeEdit(tracked.APIObject, object)
+		}
+	}
+	tracked.APIObject = object
+	tracked.owners[ownerName(object)] = true
+}
+
+// takeWriteBehind returns the engine's write that made a change. It returns nil for a change by the scenario, or by
+// the API server's housekeeping. Housekeeping, such as garbage collection, runs during the write that triggers it, so
+// a write accounts for only the first change to its own object, and a status patch never accounts for a deletion.
+func (c *checker) takeWriteBehind(event apiserver.Event) *transcript.EngineWrite {
+	write := c.CurrentWrite
+	if write == nil || !write.Mutates() || write.Ref != cluster.RefOf(event.Object) {
+		return nil
+	}
+	if event.Deleted && write.Verb == effect.VerbPatchStatus {
+		return nil
+	}
+	c.CurrentWrite = nil
+	return write
+}
+
+// leavesOrphan reports whether a write patched a dependent object, which has no controller afterwards.
+func leavesOrphan(write *transcript.EngineWrite, object cluster.APIObject) bool {
+	return write.Verb == effect.VerbPatch && write.Ref != write.Key && cluster.ControllerOf(object) == nil
+}
+
+// fromWorkloadController reports whether a write was made by the controller of the key's kind. That excludes, for
+// example, the scheduler and the simulated kubelet.
+func fromWorkloadController(write *transcript.EngineWrite) bool {
+	return write != nil && registry.ControllerFor(write.Key.Kind) == write.Controller
+}
+
+func (c *checker) observeNode(old, node *corev1.Node, deleted bool) {
+	unchanged := old != nil && !deleted &&
+		cluster.SameTaints(old.Spec.Taints, node.Spec.Taints) && old.Spec.Unschedulable == node.Spec.Unschedulable
+	if !unchanged {
+		c.changedNodes[node.Name] = true
+		c.updateDaemonSetBounds()
+	}
+}
+
+// checkWrite checks the promises that apply to every write of the engine.
+func (c *checker) checkWrite(write *transcript.EngineWrite, target *trackedObject) {
+	c.writes++
+	if c.writes > maxWrites {
+		violate(promiseNoHotLoop, "%s keeps doing %s", write.Controller, write.Write)
+	}
+	if c.expectNoWrites && write.Controller != registry.SimNodes {
+		violate(promiseNoMissedWork, "%s did %s", write.Controller, write.Write)
+	}
+	if target.APIObject == nil {
+		return
+	}
+	// A write that was decided from a version older than its target was meant for an earlier object of that name.
+	if parseVersion(write.ResourceVersion) < target.createdAt {
+		violate(promiseSameUID, "%s did %s", write.Controller, write.Write)
+	}
+	// Claims are exempt, because a StatefulSet also manages the claims that its pods own.
+	writesDependent := fromWorkloadController(write) && write.Ref != write.Key && write.Ref.Kind != cluster.KindClaim
+	writer := write.Key.Kind.String() + "/" + write.Key.Name
+	if owner := ownerName(target); writesDependent && owner != "" && !target.owners[writer] {
+		violate(promiseOwnership, "%s did %s, which belongs to %s", writer, write.Write, owner)
+	}
 }
 
 func (c *checker) tracef(format string, args ...any) {
 	if c.tracing && c.trace.Len() < maxTraceBytes {
-		c.trace.WriteString(fmt.Sprintf(format, args...) + "\n")
+		fmt.Fprintf(&c.trace, format+"\n", args...)
 	}
 }
 
-func versionOf(text string) int {
-	version, _ := strconv.Atoi(text)
+// traceWrite leaves out the writes that rarely explain a failure: those to volumes, and the status writes of anything
+// but pods, unless no write is expected at all.
+func (c *checker) traceWrite(write *transcript.EngineWrite, object cluster.APIObject) {
+	routineStatus := write.Verb == effect.VerbPatchStatus && write.Ref.Kind != cluster.KindPod && !c.expectNoWrites
+	if !c.tracing || routineStatus || write.Ref.Kind == cluster.KindVolume {
+		return
+	}
+	detail := ""
+	switch o := object.(type) {
+	case *corev1.Pod:
+		detail = fmt.Sprintf("%s %s ready=%t", transcript.ImageOf(o), o.Spec.NodeName, isReady(o))
+	case *appsv1.ReplicaSet:
+		detail = fmt.Sprintf("%s replicas=%d", transcript.ImageOf(o), *o.Spec.Replicas)
+	}
+	if c.expectNoWrites && write.Changes != nil {
+		detail += string(live.EncodePatch(write.Write).Data)
+	}
+	c.tracef("#   %7.3fs %s: %s %s", c.Sim.Now().Sub(sim.Epoch).Seconds(), write.Controller, write.Write, detail)
+}
+
+// parseVersion returns a resourceVersion as a number, or zero if it is empty.
+func parseVersion(resourceVersion string) int {
+	version, _ := strconv.Atoi(resourceVersion)
 	return version
 }
 
+// ownerName returns an object's controller as KIND/NAME, or "" if it has none.
 func ownerName(object cluster.APIObject) string {
 	if owner := cluster.ControllerOf(object); owner != nil {
 		return owner.Kind + "/" + owner.Name
@@ -78,106 +267,15 @@ func ownerName(object cluster.APIObject) string {
 	return ""
 }
 
-func (c *checker) observe(event apiserver.Event) {
-	if event.Kind == cluster.KindLease {
-		return
+// rootOwner follows controller references upwards, and returns the first object that has none. It returns nil if a
+// reference names an object that never existed.
+func (c *checker) rootOwner(object cluster.APIObject) cluster.APIObject {
+	reference := cluster.ControllerOf(object)
+	if reference == nil {
+		return object
 	}
-	object, t := event.Object, c.objects[event.Object.GetUID()]
-	if t == nil {
-		t = &trackedObject{createdAt: versionOf(object.GetResourceVersion()), owners: map[string]bool{}}
-		c.objects[object.GetUID()] = t
+	if owner := c.objects[reference.UID]; owner != nil && owner.APIObject != nil {
+		return c.rootOwner(owner.APIObject)
 	}
-	// Whatever else changes during a write is the housekeeping's doing.
-	var sent *transcript.EngineWrite
-	if c.CurrentWrite != nil && c.CurrentWrite.Mutates() && c.CurrentWrite.Ref == cluster.RefOf(object) && (!event.Deleted || c.CurrentWrite.Verb != effect.VerbPatchStatus) {
-		sent, c.CurrentWrite = c.CurrentWrite, nil
-		c.traceWrite(sent, object)
-		c.checkWrite(sent, t)
-	}
-	switch o := object.(type) {
-	case *corev1.Pod:
-		old, _ := t.APIObject.(*corev1.Pod)
-		c.observePod(sent, old, o, event.Deleted)
-	case *corev1.Node:
-		old, _ := t.APIObject.(*corev1.Node)
-		if old == nil || event.Deleted || !cluster.SameTaints(old.Spec.Taints, o.Spec.Taints) || old.Spec.Unschedulable != o.Spec.Unschedulable {
-			c.changedNodes[o.Name] = true
-			c.updateDaemonSetBounds()
-		}
-	case *corev1.PersistentVolumeClaim:
-		if o.DeletionTimestamp != nil && t.GetDeletionTimestamp() == nil {
-			c.checkClaimDeletion(o)
-		}
-	default:
-		if sent == nil || sent.Ref != sent.Key && sent.Verb == effect.VerbPatch && cluster.ControllerOf(object) == nil {
-			c.observeEdit(t.APIObject, object)
-		}
-	}
-	t.APIObject, t.owners[ownerName(object)] = object, true
-}
-
-func (c *checker) traceWrite(sent *transcript.EngineWrite, object cluster.APIObject) {
-	if !c.tracing || sent.Verb == effect.VerbPatchStatus && sent.Ref.Kind != cluster.KindPod && !c.expectNoWrites || sent.Ref.Kind == cluster.KindVolume {
-		return
-	}
-	detail := ""
-	switch o := object.(type) {
-	case *corev1.Pod:
-		detail = fmt.Sprint(o.Spec.Containers[0].Image, " ", o.Spec.NodeName, " ready=", isReady(o))
-	case *appsv1.ReplicaSet:
-		detail = fmt.Sprint(o.Spec.Template.Spec.Containers[0].Image, " replicas=", *o.Spec.Replicas)
-	}
-	if c.expectNoWrites && sent.Changes != nil {
-		detail += string(live.EncodePatch(sent.Write).Data)
-	}
-	c.tracef("#   %7.3fs %s: %s %s", c.Sim.Now().Sub(sim.Epoch).Seconds(), sent.Controller, sent.Write, detail)
-}
-
-func (c *checker) checkWrite(sent *transcript.EngineWrite, t *trackedObject) {
-	if c.writes++; c.writes > maxWrites {
-		violate("no controller spins", "%s keeps doing %s", sent.Controller, sent.Write)
-	}
-	if c.expectNoWrites && sent.Controller != registry.SimNodes {
-		violate("nothing is left undone, and a cluster at rest gets no writes", "%s did %s", sent.Controller, sent.Write)
-	}
-	if t.APIObject == nil {
-		return
-	}
-	if versionOf(sent.ResourceVersion) < t.createdAt {
-		violate("no write hits a namesake", "%s did %s", sent.Controller, sent.Write)
-	}
-	sender := sent.Key.Kind.String() + "/" + sent.Key.Name
-	if owner := ownerName(t); registry.ControllerFor(sent.Key.Kind) == sent.Controller && sent.Ref != sent.Key &&
-		sent.Ref.Kind != cluster.KindClaim && owner != "" && !t.owners[sender] {
-		violate("no controller writes to another's object", "%s did %s, which belongs to %s", sender, sent.Write, owner)
-	}
-}
-
-// markSettled follows a settling with no faults.
-func (c *checker) markSettled(output string) {
-	if strings.Contains(output, "still busy") && !c.Sim.OnlyRetrying() {
-		violate("everything comes to rest", "%s", output)
-	}
-	clear(c.changedNodes)
-	for _, t := range c.objects {
-		t.owners = map[string]bool{ownerName(t): true}
-	}
-	for _, w := range transcript.Workloads(c.Sim.API) {
-		c.bounds[cluster.RefOf(w.Object)].reset(c, w)
-	}
-}
-
-// finish checks that nothing was missed, which a new engine would find, and that each workload is where it should be.
-func (c *checker) finish() {
-	c.run("heal")
-	c.run("wait 70s") // for silent nodes to be noticed
-	c.run("settle")
-	c.expectNoWrites = true
-	c.run("restart")
-	c.run("wait 1s")
-	c.expectNoWrites = false
-
-	for _, w := range transcript.Workloads(c.Sim.API) {
-		c.checkConverged(w)
-	}
+	return nil
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/muster-k8s/muster/internal/testing/transcript"
 )
 
-func session(t *testing.T) (*transcript.Session, func(string, ...any) string) {
+// newSession returns a session, and a function that formats commands, runs them and returns their output.
+func newSession(t *testing.T) (*transcript.Session, func(string, ...any) string) {
 	s := transcript.NewSession(1)
 	s.NoTimeline = true
 	return s, func(format string, args ...any) string {
@@ -30,14 +31,18 @@ func liveHeap() uint64 {
 	return memory.HeapAlloc
 }
 
-// Each round has workloads and nodes of names never seen before, so whatever is kept by name shows.
-func TestMemoryComesBackAfterPodsHaveGone(t *testing.T) {
+// Each round uses new names for its workloads and nodes, so an entry that is kept by name and never removed adds up.
+func TestMemoryIsFreedAfterPodsAreDeleted(t *testing.T) {
 	skipIfShort(t)
-	s, run := session(t)
-	const rounds, podsPerRound = 40, 500
+	s, run := newSession(t)
+	const (
+		warmUpRounds = 5
+		rounds       = 40
+		podsPerRound = 500
+	)
 	var before uint64
-	for round := range rounds + 5 {
-		if round == 5 {
+	for round := range warmUpRounds + rounds {
+		if round == warmUpRounds {
 			before = liveHeap()
 		}
 		run(`nodes 5
@@ -58,7 +63,7 @@ func TestMemoryComesBackAfterPodsHaveGone(t *testing.T) {
 			settle quiet`, round)
 		s.DropHistory()
 	}
-	// The scheduler's cache of shapes is still filling, at a few kilobytes each.
+	// Some growth is expected, because the scheduler's cache of pod shapes is still filling, at a few kilobytes each.
 	if growth := int64(liveHeap() - before); growth > 2<<20 {
 		t.Errorf("%d pods have left %d KiB behind", rounds*podsPerRound, growth>>10)
 	}
@@ -66,7 +71,7 @@ func TestMemoryComesBackAfterPodsHaveGone(t *testing.T) {
 }
 
 func TestAnIdleClusterGetsNoWritesButLeases(t *testing.T) {
-	_, run := session(t)
+	_, run := newSession(t)
 	run(`nodes 3
 		apply deploy/paused replicas=3 steps="1, pause"
 		apply deploy/unready outcome=never-ready
@@ -81,26 +86,37 @@ func TestAnIdleClusterGetsNoWritesButLeases(t *testing.T) {
 	}
 }
 
-func TestTwoBillionReplicasStarveNobody(t *testing.T) {
+func TestTwoBillionReplicasStarveNoOtherWorkload(t *testing.T) {
 	skipIfShort(t)
 	for _, huge := range []string{"deploy/huge", "sts/huge policy=Parallel"} {
-		s, run := session(t)
-		run("nodes 2\napply %s replicas=2000000000 pod.nodeSelector={kubernetes.io/hostname: node-0}\napply deploy/small replicas=2\nwait 1h", huge)
-		const onItsNode, pending, small = 110, 5000, 2
-		if pods := len(s.Sim.API.List(cluster.KindPod)); pods > onItsNode+pending+small {
+		s, run := newSession(t)
+		run(`nodes 2
+			apply %s replicas=2000000000 pod.nodeSelector={kubernetes.io/hostname: node-0}
+			apply deploy/small replicas=2
+			wait 1h`, huge)
+		const (
+			podsPerNode    = 110
+			maxPendingPods = 5000
+			smallReplicas  = 2
+		)
+		if pods := len(s.Sim.API.List(cluster.KindPod)); pods > podsPerNode+maxPendingPods+smallReplicas {
 			t.Errorf("%s: there are %d pods", huge, pods)
 		}
-		if output := run("get deploy/small status.availableReplicas\nevents TooManyPendingPods"); !strings.Contains(output, "availableReplicas=2") || !strings.Contains(output, "5000 have not started") {
+		output := run("get deploy/small status.availableReplicas\nevents TooManyPendingPods")
+		if !strings.Contains(output, "availableReplicas=2") || !strings.Contains(output, "5000 have not started") {
 			t.Errorf("%s:\n%s", huge, output)
 		}
 	}
 }
 
-func TestCreatesThatAlwaysFailAreFewAndStarveNobody(t *testing.T) {
-	_, run := session(t)
-	run("nodes 1\napply deploy/refused replicas=2000000000 pod.priorityClassName=missing\nwait 10m quiet\napply deploy/small replicas=2")
+func TestCreatesThatAlwaysFailBackOffAndStarveNoOtherWorkload(t *testing.T) {
+	_, run := newSession(t)
+	run(`nodes 1
+		apply deploy/refused replicas=2000000000 pod.priorityClassName=missing
+		wait 10m quiet
+		apply deploy/small replicas=2`)
 	output := run("wait 1h\nwrites create\nget deploy/small status.availableReplicas")
-	// One a minute.
+	// The backoff has reached its maximum, so the hour has one failed create a minute.
 	if !strings.Contains(output, "(failed)  ×60\n") || !strings.Contains(output, "availableReplicas=2") {
 		t.Error(output)
 	}

@@ -6,56 +6,83 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/muster-k8s/muster/internal/testing/transcript"
 )
 
-// generator writes a random scenario, in the commands of a transcript. It never sees the
-// cluster, so any line can be left out and the rest still run.
+const (
+	// waitForNodeLifecycle is long enough for node lifecycle to notice a node that has stopped its heartbeats.
+	// "settle" does not wait for that, because it ignores periodic work.
+	waitForNodeLifecycle = "wait 70s"
+	// foreignPod matches a workload's selector, and has a controller that Muster does not know.
+	foreignPod = "foreign"
+)
+
+// generator writes a random scenario as the commands of a transcript. It never looks at the cluster, so shrinking can
+// remove any line and the rest still run.
+//
+// A seed's scenario depends on the order of the random draws. Adding, removing or moving a draw changes the scenario
+// of every seed.
 type generator struct {
-	*rand.Rand
+	rand      *rand.Rand
 	lines     []string
 	workloads []*workloadSpec
-	// nodes are those that have not been deleted, and joined counts all.
-	nodes      []string
+	// nodes has the targets of the nodes that have not been deleted.
+	nodes []string
+	// nodesAdded counts the deleted nodes too, so it is the number in the next node's name.
 	nodesAdded int
-	// images counts the releases, each of which has an image of its own.
+	// images counts the releases. Each has its own image, by which the checker tells revisions apart.
 	images int
 }
 
+// workloadSpec is a workload of a scenario.
 type workloadSpec struct {
-	target, options   string
-	hasSteps, deleted bool
+	// kind is the short name that transcripts use, such as "sts".
+	kind string
+	name string
+	// options are the PATH=YAML options that stay the same each time the workload is created.
+	options  string
+	hasSteps bool
+	deleted  bool
 }
 
-func (a *workloadSpec) kind() string { return a.target[:strings.IndexByte(a.target, '/')] }
-func (a *workloadSpec) name() string { return a.target[len(a.kind())+1:] }
+func (w *workloadSpec) target() string { return w.kind + "/" + w.name }
 
-func pick[T any](r *generator, choices ...T) T { return choices[r.IntN(len(choices))] }
+// pick returns a random choice. A choice that is listed several times is that much more likely.
+func pick[T any](g *generator, choices ...T) T { return choices[g.rand.IntN(len(choices))] }
 
-func (r *generator) emit(format string, args ...any) {
-	r.lines = append(r.lines, strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " "))
+// between returns a random number from low to high, inclusive.
+func (g *generator) between(low, high int) int { return low + g.rand.IntN(high-low+1) }
+
+// oneIn returns true with a probability of 1/n.
+func (g *generator) oneIn(n int) bool { return g.rand.IntN(n) == 0 }
+
+// emit adds a command, without the extra spaces that empty options leave.
+func (g *generator) emit(format string, args ...any) {
+	words := strings.Fields(fmt.Sprintf(format, args...))
+	g.lines = append(g.lines, strings.Join(words, " "))
 }
 
+// generateScenario returns commands that set up a few nodes and one or two workloads, and then run up to three rounds.
 func generateScenario(seed uint64) []string {
-	r := &generator{Rand: rand.New(rand.NewPCG(seed, 0))}
+	g := &generator{rand: rand.New(rand.NewPCG(seed, 0))}
 	if interval := coalesceInterval(seed); interval > 0 {
-		r.emit("coalesce %s", interval)
+		g.emit("coalesce %s", interval)
 	}
-	r.addNodes(2 + r.IntN(2))
-	r.emit("apply sc/disk")
-	r.emit("apply pc/urgent value=10")
-	for _, name := range []string{"a", "b"}[:1+r.IntN(2)] {
-		r.workloads = append(r.workloads, r.newWorkload(name))
-		r.create(r.workloads[len(r.workloads)-1])
+	g.addNodes(g.between(2, 3))
+	g.emit("apply sc/disk")
+	g.emit("apply pc/urgent value=10")
+	names := []string{"a", "b"}
+	for _, name := range names[:g.between(1, 2)] {
+		workload := g.newWorkload(name)
+		g.workloads = append(g.workloads, workload)
+		g.create(workload)
 	}
-	if r.IntN(5) > 0 {
-		r.emit("settle")
+	if !g.oneIn(5) {
+		g.emit("settle")
 	}
-	for range 1 + r.IntN(3) {
-		r.round()
+	for range g.between(1, 3) {
+		g.round()
 	}
-	return r.lines
+	return g.lines
 }
 
 // coalesceInterval is zero, the live driver's usual interval, or the longest that a slow API server causes. It has a
@@ -65,206 +92,222 @@ func coalesceInterval(seed uint64) time.Duration {
 	return intervals[rand.New(rand.NewPCG(seed, 1)).IntN(len(intervals))]
 }
 
-// round is some faults and some changes, and then time to come to rest.
-func (r *generator) round() {
-	for range 1 + r.IntN(3) {
-		r.startFault()
+// round starts some faults, makes some changes, and then ends the faults and lets the cluster settle.
+func (g *generator) round() {
+	for range g.between(1, 3) {
+		g.startFault()
 	}
-	for range 1 + r.IntN(6) {
-		pick(r, r.changeWorkload, r.changeWorkload, r.changeWorkload, r.changePod, r.changeNode)()
-		if r.IntN(3) == 0 {
-			r.interrupt()
+	for range g.between(1, 6) {
+		change := pick(g, g.changeWorkload, g.changeWorkload, g.changeWorkload, g.changePod, g.changeNode)
+		change()
+		if g.oneIn(3) {
+			g.interrupt()
 		}
-		if r.IntN(4) > 0 {
-			r.emit("wait %s", pick(r, "100ms", "500ms", "1s", "2s", "4s", "8s", "15s"))
+		if !g.oneIn(4) {
+			g.emit("wait %s", pick(g, "100ms", "500ms", "1s", "2s", "4s", "8s", "15s"))
 		}
 	}
-	r.emit("heal")
-	r.emit("settle")
+	g.emit("heal")
+	g.emit("settle")
 }
 
-func (r *generator) watchedKind() string {
-	owner := pick(r, r.workloads...).kind()
-	return pick(r, "pod", "pod", "pod", owner, owner, "rs", "controllerrevision", "node", "pvc", "pv")
-}
-
-func (r *generator) startFault() {
-	mode := pick(r, "refused", "conflicted", "throttled", "dropped", "unheard", "unheard")
-	switch r.IntN(6) {
+// startFault starts a fault that affects the changes that follow it.
+func (g *generator) startFault() {
+	mode := pick(g, "refused", "conflicted", "throttled", "dropped", "unheard", "unheard")
+	switch g.rand.IntN(6) {
 	case 0, 1:
-		r.emit("lag %s %s", r.watchedKind(), pick(r, "300ms", "2s", "10s"))
+		g.emit("lag %s %s", g.watchedKind(), pick(g, "300ms", "2s", "10s"))
 	case 2:
-		r.emit("latency %s", pick(r, "20ms", "500ms", "2s"))
+		g.emit("latency %s", pick(g, "20ms", "500ms", "2s"))
 	case 3:
-		r.emit("fail %s %s %d", pick(r, "create pod", "delete pod", "bind pod", "patch rs", "create rs", "status rs", "patch controllerrevision", "patch pvc"), mode, 1+r.IntN(4))
+		request := pick(g, "create pod", "delete pod", "bind pod", "patch rs", "create rs", "status rs",
+			"patch controllerrevision", "patch pvc")
+		g.emit("fail %s %s %d", request, mode, g.between(1, 4))
 	case 4:
-		r.emit("flaky %s %d%%", mode, pick(r, 10, 30, 60))
+		g.emit("flaky %s %d%%", mode, pick(g, 10, 30, 60))
 	default:
-		r.emit("crash %d", 1+r.IntN(15))
+		g.emit("crash %d", g.between(1, 15))
 	}
 }
 
-func (r *generator) interrupt() {
-	switch r.IntN(5) {
+// interrupt breaks the engine, a watch or the connection while a change is in progress.
+func (g *generator) interrupt() {
+	switch g.rand.IntN(5) {
 	case 0:
-		r.emit("handover %s", pick(r, "0s", "15s"))
+		g.emit("handover %s", pick(g, "0s", "15s"))
 	case 1, 2:
-		r.emit("relist %s", r.watchedKind())
+		g.emit("relist %s", g.watchedKind())
 	case 3:
-		r.emit("outage %s", pick(r, "2s", "60s"))
+		g.emit("outage %s", pick(g, "2s", "60s"))
 	default:
-		r.emit("crash %d", 1+r.IntN(8))
+		g.emit("crash %d", g.between(1, 8))
 	}
 }
 
-func (r *generator) newWorkload(name string) *workloadSpec {
-	a := &workloadSpec{target: pick(r, "deploy", "deploy", "deploy", "sts", "sts", "ds", "ds", "rs", "rc") + "/" + name}
-	options := []string{fmt.Sprintf("ready-after=%ds", r.IntN(3)), pick(r, "", "stop-after=2s"), pick(r, "", "", "", "minReady=2")}
-	limit := 1 + r.IntN(2)
-	switch a.hasSteps = r.IntN(3) > 0; a.kind() {
+func (g *generator) watchedKind() string {
+	owner := pick(g, g.workloads...).kind
+	return pick(g, "pod", "pod", "pod", owner, owner, "rs", "controllerrevision", "node", "pvc", "pv")
+}
+
+func (g *generator) newWorkload(name string) *workloadSpec {
+	w := &workloadSpec{kind: pick(g, "deploy", "deploy", "deploy", "sts", "sts", "ds", "ds", "rs", "rc"), name: name}
+	options := []string{
+		fmt.Sprintf("ready-after=%ds", g.between(0, 2)),
+		pick(g, "", "stop-after=2s"),
+		pick(g, "", "", "", "minReady=2"),
+	}
+	// The limit is the value of maxSurge or maxUnavailable.
+	limit := g.between(1, 2)
+	w.hasSteps = !g.oneIn(3)
+	switch w.kind {
 	case "deploy":
-		strategy := pick(r, fmt.Sprintf("maxSurge=%d maxUnavailable=%d", limit, r.IntN(2)), fmt.Sprintf("maxSurge=0 maxUnavailable=%d", limit), "", "strategy.type=Recreate")
-		options, a.hasSteps = append(options, strategy, "deadline=30"), a.hasSteps && !strings.Contains(strategy, "Recreate")
+		const recreate = "strategy.type=Recreate"
+		surging := fmt.Sprintf("maxSurge=%d maxUnavailable=%d", limit, g.between(0, 1))
+		strategy := pick(g, surging, fmt.Sprintf("maxSurge=0 maxUnavailable=%d", limit), "", recreate)
+		options = append(options, strategy, "deadline=30")
+		if strategy == recreate {
+			w.hasSteps = false
+		}
 	case "sts":
-		options = append(options, pick(r, "", "policy=Parallel"), fmt.Sprint("maxUnavailable=", limit))
-		if r.IntN(2) == 0 {
-			options = append(options, fmt.Sprintf("retention={whenScaled: %s, whenDeleted: %s}", pick(r, "Retain", "Delete"), pick(r, "Retain", "Delete")),
-				"claims=[{metadata: {name: data}, spec: {storageClassName: disk, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]")
+		options = append(options, pick(g, "", "policy=Parallel"), fmt.Sprint("maxUnavailable=", limit))
+		if g.oneIn(2) {
+			options = append(options, g.claimOptions())
 		}
 	case "ds":
-		options = append(options, pick(r, fmt.Sprint("maxUnavailable=", limit), fmt.Sprint("maxUnavailable=0 maxSurge=", limit)))
+		options = append(options, pick(g, fmt.Sprint("maxUnavailable=", limit), fmt.Sprint("maxUnavailable=0 maxSurge=", limit)))
 	default:
-		a.hasSteps = false
+		w.hasSteps = false
 	}
-	if a.hasSteps {
-		if options = append(options, pick(r, "", "on-failure=rollback")); a.kind() != "deploy" {
+	if w.hasSteps {
+		options = append(options, pick(g, "", "on-failure=rollback"))
+		if w.kind != "deploy" {
 			options = append(options, "progress-deadline=30s")
 		}
 	}
-	if a.kind() != "ds" {
-		options = append(options, pick(r, "", "", "cpu=1", "cpu=2", "cpu=2 pod.priorityClassName=urgent", "pod.nodeSelector={topology.kubernetes.io/zone: zone-a}",
-			"pod.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution=[{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: "+name+"}}}]"))
+	if w.kind != "ds" {
+		options = append(options, g.schedulingOptions(name))
 	}
-	a.options = strings.Join(options, " ")
-	return a
+	w.options = strings.Join(options, " ")
+	return w
 }
 
-func (r *generator) replicas(a *workloadSpec) string {
-	if a.kind() == "ds" {
+func (g *generator) claimOptions() string {
+	const claims = "claims=[{metadata: {name: data}, " +
+		"spec: {storageClassName: disk, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"
+	whenScaled := pick(g, "Retain", "Delete")
+	whenDeleted := pick(g, "Retain", "Delete")
+	return fmt.Sprintf("retention={whenScaled: %s, whenDeleted: %s} %s", whenScaled, whenDeleted, claims)
+}
+
+func (g *generator) schedulingOptions(name string) string {
+	const oneZone = "pod.nodeSelector={topology.kubernetes.io/zone: zone-a}"
+	onePerNode := "pod.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution=" +
+		"[{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: " + name + "}}}]"
+	return pick(g, "", "", "cpu=1", "cpu=2", "cpu=2 pod.priorityClassName=urgent", oneZone, onePerNode)
+}
+
+func (g *generator) replicasOption(w *workloadSpec) string {
+	if w.kind == "ds" {
 		return ""
 	}
-	return fmt.Sprint("replicas=", pick(r, 0, 1, 2, 2, 3, 3, 4, 5))
+	return fmt.Sprint("replicas=", pick(g, 0, 1, 2, 2, 3, 3, 4, 5))
 }
 
-func (r *generator) steps(a *workloadSpec) string {
-	if !a.hasSteps {
+// stepsOption must keep the form that stepSizes reads.
+func (g *generator) stepsOption(w *workloadSpec) string {
+	if !w.hasSteps {
 		return ""
 	}
-	return fmt.Sprintf(`steps="%s, pause, %s, pause"`, pick(r, "0", "1", "1", "2", "30%"), pick(r, "1", "2", "3", "50%"))
+	return fmt.Sprintf(`steps="%s, pause, %s, pause"`, pick(g, "0", "1", "1", "2", "30%"), pick(g, "1", "2", "3", "50%"))
 }
 
-func (r *generator) image() string {
-	r.images++
-	return fmt.Sprint("image=v", r.images)
+func (g *generator) newImageOption() string {
+	g.images++
+	return fmt.Sprint("image=v", g.images)
 }
 
-func (r *generator) create(a *workloadSpec) {
-	r.emit("apply %s %s %s %s %s", a.target, r.image(), r.replicas(a), r.steps(a), a.options)
-	a.deleted = false
+func (g *generator) create(w *workloadSpec) {
+	g.emit("apply %s %s %s %s %s", w.target(), g.newImageOption(), g.replicasOption(w), g.stepsOption(w), w.options)
+	w.deleted = false
 }
 
-func (r *generator) changeWorkload() {
-	a := pick(r, r.workloads...)
-	switch choice := r.IntN(12); {
-	case a.deleted:
-		r.create(a)
+// changeWorkload creates, deletes or scales a workload, steers its rollout, or gives it a new image.
+func (g *generator) changeWorkload() {
+	w := pick(g, g.workloads...)
+	target := w.target()
+	choice := g.rand.IntN(12)
+	switch {
+	case w.deleted:
+		g.create(w)
 	case choice == 0:
-		r.emit("delete %s %s", a.target, pick(r, "", "orphan", "foreground"))
-		if a.deleted = true; r.IntN(2) == 0 {
-			r.create(a)
+		g.emit("delete %s %s", target, pick(g, "", "orphan", "foreground"))
+		w.deleted = true
+		if g.oneIn(2) {
+			g.create(w)
 		}
-	case choice < 3 && a.kind() != "ds":
-		r.emit("apply %s %s", a.target, r.replicas(a))
-	case choice < 5 && a.hasSteps:
-		r.emit("%s", pick(r, "promote "+a.target, "promote "+a.target, "abort "+a.target, "retry "+a.target, "apply "+a.target+" "+r.steps(a)))
+	case choice < 3 && w.kind != "ds":
+		g.emit("apply %s %s", target, g.replicasOption(w))
+	case choice < 5 && w.hasSteps:
+		editSteps := "apply " + target + " " + g.stepsOption(w)
+		g.emit("%s", pick(g, "promote "+target, "promote "+target, "abort "+target, "retry "+target, editSteps))
 	default:
-		r.emit("apply %s %s outcome=%s", a.target, r.image(), pick(r, "ready", "ready", "ready", "never-ready", "crash-loop"))
-		if a.hasSteps && r.IntN(2) == 0 {
-			r.emit("wait 8s")
-			r.emit("%s %s", pick(r, "promote", "promote", "abort"), a.target)
+		outcome := pick(g, "ready", "ready", "ready", "never-ready", "crash-loop")
+		g.emit("apply %s %s outcome=%s", target, g.newImageOption(), outcome)
+		if w.hasSteps && g.oneIn(2) {
+			g.emit("wait 8s")
+			g.emit("%s %s", pick(g, "promote", "promote", "abort"), target)
 		}
 	}
 }
 
-func (r *generator) changePod() {
-	name := pick(r, r.workloads...).name()
-	switch r.IntN(7) {
+// changePod fails, relabels or deletes the oldest pods, or adds a pod that belongs to no workload.
+func (g *generator) changePod() {
+	name := pick(g, g.workloads...).name
+	switch g.rand.IntN(7) {
 	case 0:
-		r.emit("status pod:1 phase=Failed")
+		g.emit("status pod:1 phase=Failed")
 	case 1:
-		r.emit("apply pod:1 labels={app: loose}")
-	case 2: // one that matches a selector, and is another's
-		r.emit("apply pod/foreign labels={app: %s} metadata.ownerReferences=[{apiVersion: example.com/v1, kind: Thing, name: thing, uid: thing, controller: true}]", name)
-	case 3: // one with no owner, and then a namesake
-		r.emit("apply pod/solo cpu=1")
-		r.emit("wait %s", pick(r, "0s", "100ms", "1s"))
-		r.emit("delete pod/solo force")
-		r.emit("apply pod/solo cpu=4")
-	default:
-		r.emit("delete pod:%d %s", 1+r.IntN(2), pick(r, "", "force"))
-	}
-}
-
-func (r *generator) addNodes(count int) {
-	r.emit("nodes %d cpu=4 zones=2", count)
-	for range count {
-		r.nodes, r.nodesAdded = append(r.nodes, fmt.Sprint("node/node-", r.nodesAdded)), r.nodesAdded+1
-	}
-}
-
-func (r *generator) changeNode() {
-	node := pick(r, r.nodes...)
-	switch choice := r.IntN(6); choice {
-	case 0, 1:
-		if choice == 0 || len(r.nodes) == 1 {
-			r.addNodes(1)
-		}
-		if choice == 1 {
-			r.emit("delete %s", node)
-			r.nodes = slices.DeleteFunc(r.nodes, func(other string) bool { return other == node })
-		}
+		g.emit("apply pod:1 labels={app: loose}")
 	case 2:
-		r.emit("apply %s annotations={sim.muster.dev/failed: %q}", node, pick(r, "true", "true", "false"))
-		r.emit("wait 70s")
+		const owner = "{apiVersion: example.com/v1, kind: Thing, name: thing, uid: thing, controller: true}"
+		g.emit("apply pod/%s labels={app: %s} metadata.ownerReferences=[%s]", foreignPod, name, owner)
 	case 3:
-		r.emit("apply %s spec.unschedulable=%s", node, pick(r, "true", "false"))
+		// A pod is replaced by a larger one of the same name. A late bind for the first must not bind the second.
+		g.emit("apply pod/solo cpu=1")
+		g.emit("wait %s", pick(g, "0s", "100ms", "1s"))
+		g.emit("delete pod/solo force")
+		g.emit("apply pod/solo cpu=4")
 	default:
-		r.emit("apply %s spec.taints=%s", node, pick(r, "[{key: k, effect: NoSchedule}]", "[{key: k, effect: NoExecute}]", "null"))
+		g.emit("delete pod:%d %s", g.between(1, 2), pick(g, "", "force"))
 	}
 }
 
-// shrink leaves out every line that it can, as long as the scenario still fails in the same way.
-func shrink(lines []string, fails func([]string) bool) []string {
-	for size := len(lines) / 2; size > 0; {
-		before := len(lines)
-		for i := len(lines) - size; i >= 0; i = min(i-1, len(lines)-size) {
-			if shorter := slices.Delete(slices.Clone(lines), i, i+size); fails(shorter) {
-				lines = shorter
-			}
-		}
-		if len(lines) == before || size > 1 {
-			size /= 2
-		}
+func (g *generator) addNodes(count int) {
+	g.emit("nodes %d cpu=4 zones=2", count)
+	for range count {
+		g.nodes = append(g.nodes, fmt.Sprint("node/node-", g.nodesAdded))
+		g.nodesAdded++
 	}
-	// Then the options of each line.
-	for i := range lines {
-		words := transcript.Split(lines[i])
-		for j := len(words) - 1; j > 1 && words[0] == "apply"; j-- {
-			plainer, fewer := slices.Clone(lines), slices.Delete(slices.Clone(words), j, j+1)
-			if plainer[i] = strings.Join(fewer, " "); fails(plainer) {
-				lines, words = plainer, fewer
-			}
+}
+
+// changeNode adds, deletes, fails, cordons or taints a node, or reverses one of the last three.
+func (g *generator) changeNode() {
+	node := pick(g, g.nodes...)
+	switch g.rand.IntN(6) {
+	case 0:
+		g.addNodes(1)
+	case 1:
+		if len(g.nodes) == 1 {
+			g.addNodes(1)
 		}
+		g.emit("delete %s", node)
+		g.nodes = slices.DeleteFunc(g.nodes, func(other string) bool { return other == node })
+	case 2:
+		g.emit("apply %s annotations={sim.muster.dev/failed: %q}", node, pick(g, "true", "true", "false"))
+		g.emit(waitForNodeLifecycle)
+	case 3:
+		g.emit("apply %s spec.unschedulable=%s", node, pick(g, "true", "false"))
+	default:
+		g.emit("apply %s spec.taints=%s", node, pick(g, "[{key: k, effect: NoSchedule}]", "[{key: k, effect: NoExecute}]", "null"))
 	}
-	return lines
 }
