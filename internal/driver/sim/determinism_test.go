@@ -160,9 +160,11 @@ var determinismScenarios = []struct {
 	},
 }
 
-const claimTemplates = "claims=[" +
-	"{metadata: {name: data}, spec: {storageClassName: disk, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}," +
-	"{metadata: {name: logs}, spec: {storageClassName: disk, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"
+const (
+	claimSpec      = "{storageClassName: disk, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"
+	claimTemplates = "claims=[{metadata: {name: data}, spec: " + claimSpec + "}, " +
+		"{metadata: {name: logs}, spec: " + claimSpec + "}]"
+)
 
 func TestASeedDecidesTheWholeHistory(t *testing.T) {
 	// Go may iterate over a small map in the same order twice by chance, so one repetition is not enough.
