@@ -29,9 +29,9 @@ type drawing struct {
 	Row    row
 	Areas  []area
 	Pods   string
-	Bounds []mark
-	XTicks []mark
-	YTicks []mark
+	Bounds []axisMark
+	XTicks []axisMark
+	YTicks []axisMark
 }
 
 type area struct {
@@ -39,7 +39,7 @@ type area struct {
 	Colour      int
 }
 
-type mark struct {
+type axisMark struct {
 	At    float64
 	Label string
 }
@@ -66,17 +66,17 @@ func draw(row row) drawing {
 		d.Areas = append(d.Areas, area{text.EscapeLine(name), fmt.Sprintf("%sV%gH%gZ", path, plotBottom, plotLeft), i % colours})
 	}
 	if c.floor == c.ceiling {
-		d.Bounds = []mark{{y(c.floor), fmt.Sprint("wanted ", c.floor)}}
+		d.Bounds = []axisMark{{y(c.floor), fmt.Sprint("wanted ", c.floor)}}
 	} else {
-		d.Bounds = []mark{{y(c.ceiling), fmt.Sprint("ceiling ", c.ceiling)}, {y(c.floor), fmt.Sprint("floor ", c.floor)}}
+		d.Bounds = []axisMark{{y(c.ceiling), fmt.Sprint("ceiling ", c.ceiling)}, {y(c.floor), fmt.Sprint("floor ", c.floor)}}
 	}
-	d.XTicks = []mark{{x(0), "0s"}, {x(end), clock(end)}}
+	d.XTicks = []axisMark{{x(0), "0s"}, {x(end), formatSeconds(end)}}
 	if end >= 4 {
 		middle := float64(int(end / 2))
-		d.XTicks = append(d.XTicks, mark{x(middle), clock(middle)})
+		d.XTicks = append(d.XTicks, axisMark{x(middle), formatSeconds(middle)})
 	}
 	for _, pods := range slices.Compact([]int{0, top / 2, top}) {
-		d.YTicks = append(d.YTicks, mark{y(pods), fmt.Sprint(pods)})
+		d.YTicks = append(d.YTicks, axisMark{y(pods), fmt.Sprint(pods)})
 	}
 	return d
 }

@@ -28,8 +28,8 @@ type edit struct {
 	source manifest.Object
 	// live is nil for a new object.
 	live cluster.APIObject
-	// judged is set if the cluster's own API server has admitted it.
-	judged bool
+	// dryRunPassed is set if the cluster's own API server has admitted it.
+	dryRunPassed bool
 }
 
 func specOf(object cluster.APIObject) any {
@@ -39,8 +39,8 @@ func specOf(object cluster.APIObject) any {
 	return object
 }
 
-// matters reports whether the edit changes more than labels and idle annotations.
-func (e edit) matters() bool {
+// changesBehavior reports whether the edit changes more than labels and idle annotations.
+func (e edit) changesBehavior() bool {
 	if e.live == nil {
 		return true
 	}
@@ -112,13 +112,13 @@ func (c *change) mergeOne(r *Request, ref cluster.Ref, e *edit) (err error) {
 	if !slices.Contains(workloadKinds, ref.Kind) && ref.Kind != cluster.KindPod {
 		return nil
 	}
-	if e.live != nil && before == nil && keepsMore(e.APIObject, wanted) {
+	if e.live != nil && before == nil && keepsUnlistedFields(e.APIObject, wanted) {
 		c.warnings = append(c.warnings, Remark{FieldsKept, fmt.Sprintf("%s has no record of its last apply, so the fields that the manifest leaves out are kept", ref)})
 	}
 	if problem := apiserver.Validate(e.live, e.APIObject); problem != nil {
 		return e.source.FieldError(problem.Field, problem)
 	}
-	if r.DryRun == nil || ref.Kind == cluster.KindPod || !e.matters() {
+	if r.DryRun == nil || ref.Kind == cluster.KindPod || !e.changesBehavior() {
 		return nil
 	}
 	judged, err := r.DryRun(e.APIObject, e.live != nil)
@@ -126,7 +126,7 @@ func (c *change) mergeOne(r *Request, ref cluster.Ref, e *edit) (err error) {
 		return e.source.Explain(err)
 	}
 	if judged != nil {
-		e.APIObject, e.judged = judged, true
+		e.APIObject, e.dryRunPassed = judged, true
 	}
 	return nil
 }
@@ -136,8 +136,8 @@ func hasReplicas(fields map[string]any) bool {
 	return found
 }
 
-// keepsMore reports whether a merged workload's template has more than its manifest gives it.
-func keepsMore(merged cluster.APIObject, manifest map[string]any) bool {
+// keepsUnlistedFields reports whether a merged workload's template has more than its manifest gives it.
+func keepsUnlistedFields(merged cluster.APIObject, manifest map[string]any) bool {
 	kind := cluster.KindOf(merged)
 	alone, err := mergeFields(kind, nil, nil, manifest)
 	if err != nil || !workload.HasRollouts(kind) {

@@ -11,8 +11,8 @@ import (
 // markup is whatever a forge could take for formatting, a link, a mention or a reference.
 var markup = regexp.MustCompile("[\\\\`*_\\[\\]<>&|~#@!$]|:[/a-z+]|www\\.")
 
-// literal has text from the cluster shown as it is. A zero-width space follows the characters that a forge acts on even when they are escaped.
-func literal(text string) string {
+// escapeMarkdown has text from the cluster shown as it is. A zero-width space follows the characters that a forge acts on even when they are escaped.
+func escapeMarkdown(text string) string {
 	return markup.ReplaceAllStringFunc(text, func(found string) string {
 		switch {
 		case found == "@" || found == "#":
@@ -24,8 +24,8 @@ func literal(text string) string {
 	})
 }
 
-// fenced makes a block of code that its own lines cannot end.
-func fenced(lines []string) string {
+// codeBlock makes a block of code that its own lines cannot end.
+func codeBlock(lines []string) string {
 	text, fence := strings.Join(lines, "\n"), "```"
 	for strings.Contains(text, fence) {
 		fence += "`"
@@ -40,22 +40,22 @@ func (r *Report) Markdown() string {
 	write := func(format string, args ...any) { _, _ = fmt.Fprintf(&out, format, args...) }
 	paragraph := func(text string) {
 		if text != "" {
-			write("%s\n\n", literal(text))
+			write("%s\n\n", escapeMarkdown(text))
 		}
 	}
 	folded := func(title string, lines []string) {
 		if len(lines) > 0 {
-			write("<details><summary>%s</summary>\n\n%s</details>\n\n", title, fenced(lines))
+			write("<details><summary>%s</summary>\n\n%s</details>\n\n", title, codeBlock(lines))
 		}
 	}
 
-	write("### %s %s: %s\n\n", map[bool]string{true: "✅", false: "❌"}[p.Good], p.Verdict, literal(p.Headline))
+	write("### %s %s: %s\n\n", map[bool]string{true: "✅", false: "❌"}[p.Good], p.Verdict, escapeMarkdown(p.Headline))
 	paragraph(p.Setting)
 	for _, warning := range p.Warnings {
-		write("> **Warning:** %s.\n\n", literal(warning))
+		write("> **Warning:** %s.\n\n", escapeMarkdown(warning))
 	}
 	for _, line := range p.Unmodelled {
-		write("> **Not modelled:** %s.\n\n", literal(line))
+		write("> **Not modelled:** %s.\n\n", escapeMarkdown(line))
 	}
 	var details, broken, timeline []string
 	for i, row := range p.Rows {
@@ -63,7 +63,7 @@ func (r *Report) Markdown() string {
 			write("| %s |\n|%s\n", strings.Join(columns[:], " | "), strings.Repeat("---|", len(columns)))
 		}
 		for _, cell := range row.cells() {
-			write("| %s ", literal(cell))
+			write("| %s ", escapeMarkdown(cell))
 		}
 		write("|\n%s", strings.Repeat("\n", int(workload.One(i == len(p.Rows)-1))))
 		if len(row.Details) > 0 {
@@ -75,7 +75,7 @@ func (r *Report) Markdown() string {
 	}
 	paragraph(p.Drains)
 	for _, x := range p.Stuck {
-		write("%s", fenced(append([]string{x.Headline}, x.Lines...)))
+		write("%s", codeBlock(append([]string{x.Headline}, x.Lines...)))
 	}
 	paragraph(p.MoreNodes)
 	for _, x := range p.Broken {

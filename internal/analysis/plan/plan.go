@@ -90,8 +90,8 @@ func Run(ctx context.Context, request Request) (*Report, error) {
 	return worst, nil
 }
 
-// harm is what a try is judged by, the gravest first.
-func (r *Report) harm() (harm [4]int) {
+// severity is what a try is judged by, the gravest first.
+func (r *Report) severity() (harm [4]int) {
 	for _, w := range r.Workloads {
 		for i, holds := range []bool{w.Outcome == Stuck, w.Downtime, w.Preempted > 0} {
 			harm[i] += int(workload.One(holds))
@@ -105,7 +105,7 @@ func (r *Report) harm() (harm [4]int) {
 }
 
 func compareReports(a, b *Report) int {
-	first, second := a.harm(), b.harm()
+	first, second := a.severity(), b.severity()
 	return slices.Compare(first[:], second[:])
 }
 
@@ -129,7 +129,7 @@ func (r *Report) markTieBreaks(tries []*Report) {
 }
 func (r *Report) addWarnings() {
 	var down, victims []string
-	preempted := r.preemptedStrays
+	preempted := r.preemptedUnmodelled
 	for _, w := range r.Workloads {
 		if w.Downtime {
 			down = append(down, r.nameOf(w.ref))
@@ -138,7 +138,7 @@ func (r *Report) addWarnings() {
 			victims, preempted = append(victims, r.nameOf(w.ref)), preempted+w.Preempted
 		}
 	}
-	if r.preemptedStrays > 0 {
+	if r.preemptedUnmodelled > 0 {
 		victims = append(victims, "owners that are not modelled")
 	}
 	if preempted > 0 {

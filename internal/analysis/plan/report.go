@@ -34,7 +34,7 @@ type Report struct {
 
 	namespace               string
 	zonesBefore, zonesAfter []zone
-	preemptedStrays         int
+	preemptedUnmodelled     int
 }
 
 // Verdict is ok or stuck.
@@ -98,9 +98,9 @@ type Workload struct {
 	TimeToReady   *TimeToReady     `json:"timeToReady,omitempty"`
 	Why           *why.Explanation `json:"why,omitempty"`
 
-	ref    cluster.Ref
-	listed bool
-	chart  chart
+	ref         cluster.Ref
+	inManifests bool
+	chart       chart
 }
 
 // chart is a workload's history, and the bounds of its strategy.

@@ -14,7 +14,7 @@ import (
 )
 
 // unmodelled lists what would have a say in this change on the real cluster, and has none here.
-func (t *trial) unmodelled(r *Report) []Remark {
+func (t *simulation) unmodelled(r *Report) []Remark {
 	remarks := slices.Collect(maps.Keys(t.kubelets.assumed))
 	for _, other := range t.otherKinds {
 		remarks = append(remarks, Remark{OtherKind, fmt.Sprintf("%s %s: any pods that come of it are left out", other.kind, text.List(other.names))})
@@ -22,14 +22,14 @@ func (t *trial) unmodelled(r *Report) []Remark {
 	if len(t.ignored) > 0 {
 		remarks = append(remarks, Remark{OtherKind, "any change to " + text.List(t.ignored) + ": pods and nodes that exist stay as they are"})
 	}
-	for kind, pods := range t.ledger.strays {
+	for kind, pods := range t.tracker.strays {
 		remarks = append(remarks, Remark{OtherKind, fmt.Sprintf("the controller of the kind %s, which loses %s: it is taken to replace each like for like, and is not judged", kind, text.Count(pods, "pod"))})
 	}
 
 	moved, written := map[cluster.Ref]bool{}, map[string]bool{}
 	for _, w := range r.Workloads {
 		moved[w.ref] = w.Outcome != Unchanged
-		if a := t.ledger.accounts[w.ref]; a.edited && !a.judged {
+		if a := t.tracker.stats[w.ref]; a.edited && !a.dryRunPassed {
 			written[w.ref.Kind.Resource()] = true
 		}
 	}
@@ -45,15 +45,15 @@ func (t *trial) unmodelled(r *Report) []Remark {
 	if len(autoscaled) > 0 {
 		remarks = append(remarks, Remark{Autoscaler, "the autoscaling of " + text.List(autoscaled) + ": replicas stay as they are"})
 	}
-	if webhooks := t.webhooksOn(written); len(webhooks) > 0 {
+	if webhooks := t.matchingWebhooks(written); len(webhooks) > 0 {
 		remarks = append(remarks, Remark{Webhook, "the webhooks of " + text.List(webhooks) + ": they may change or refuse pods and workloads"})
 	}
 	slices.SortFunc(remarks, func(a, b Remark) int { return cmp.Or(cmp.Compare(a.Code, b.Code), cmp.Compare(a.Message, b.Message)) })
 	return remarks
 }
 
-// webhooksOn names the configurations that have a rule on one of the resources.
-func (t *trial) webhooksOn(resources map[string]bool) (names []string) {
+// matchingWebhooks names the configurations that have a rule on one of the resources.
+func (t *simulation) matchingWebhooks(resources map[string]bool) (names []string) {
 	for _, object := range slices.Concat(t.sim.API.List(cluster.KindMutatingWebhooks), t.sim.API.List(cluster.KindValidatingWebhooks)) {
 		var rules []admissionv1.RuleWithOperations
 		switch o := object.(type) {

@@ -33,7 +33,7 @@ const (
 	nodeDown     nodeState = "down"
 )
 
-func (t *trial) zones() (zones []zone) {
+func (t *simulation) zones() (zones []zone) {
 	byName := map[string][]nodeLoad{}
 	for _, node := range t.sim.View().Nodes.All() {
 		n := nodeLoad{name: node.Name, state: nodeReady}

@@ -16,54 +16,54 @@ import (
 )
 
 const (
-	// startUp is what a container is taken to need before its probes begin.
-	startUp = 2 * time.Second
+	// containerStartTime is what a container is taken to need before its probes begin.
+	containerStartTime = 2 * time.Second
 	// A pod that took longer than slowestStart to be ready has more likely lost its readiness since, and regained it.
-	slowestStart = 30 * time.Minute
+	maxTimeToReady = 30 * time.Minute
 	// A pod of the snapshot that is overdue by lateBy is taken never to become ready.
-	lateBy = 2 * time.Minute
+	readinessGracePeriod = 2 * time.Minute
 )
 
-// lineage is the pods of one revision of one owner.
-type lineage struct {
+// revisionKey is the pods of one revision of one owner.
+type revisionKey struct {
 	owner    types.UID
 	revision string
 }
 
-func lineageOf(pod *corev1.Pod) lineage {
+func revisionKeyOf(pod *corev1.Pod) revisionKey {
 	if owner := cluster.ControllerOf(pod); owner != nil {
-		return lineage{owner.UID, pod.Labels[appsv1.ControllerRevisionHashLabelKey]}
+		return revisionKey{owner.UID, pod.Labels[appsv1.ControllerRevisionHashLabelKey]}
 	}
-	return lineage{owner: pod.UID}
+	return revisionKey{owner: pod.UID}
 }
 
 // kubelets tell the stand-in kubelet how pods behave, by the annotations of simulated nodes.
 type kubelets struct {
-	ledger    *ledger
+	ledger    *podTracker
 	slimmer   *snapshot.PodTrimmer
 	scheduler *scheduling.Scheduler
 	start     *snapshot.Snapshot
 	// starting are the snapshot's pods that are on their way up. The others stay as they are.
 	starting map[types.UID]*corev1.Pod
 	// doomed has the outcome of the revisions that have broken pods and no ready one.
-	doomed map[lineage]string
+	doomed map[revisionKey]string
 	// assumed has what was taken off new pods, since nothing here would see to it.
 	assumed map[Remark]bool
 	created int
 	err     error
 }
 
-func newKubelets(r *Request, l *ledger) *kubelets {
+func newKubelets(r *Request, l *podTracker) *kubelets {
 	k := &kubelets{
 		ledger: l, slimmer: snapshot.NewPodTrimmer(), start: r.Start,
-		starting: map[types.UID]*corev1.Pod{}, doomed: map[lineage]string{}, assumed: map[Remark]bool{},
+		starting: map[types.UID]*corev1.Pod{}, doomed: map[revisionKey]string{}, assumed: map[Remark]bool{},
 	}
 	var unready []*corev1.Pod
-	working := map[lineage]bool{}
+	working := map[revisionKey]bool{}
 	for _, object := range r.Start.Of(cluster.KindPod) {
 		switch pod := object.(*corev1.Pod); {
 		case cluster.ReadySince(pod) != nil:
-			working[lineageOf(pod)] = true
+			working[revisionKeyOf(pod)] = true
 			k.learnFrom(pod)
 		case pod.DeletionTimestamp == nil && !cluster.IsFinal(pod.Status.Phase):
 			unready = append(unready, pod)
@@ -76,8 +76,8 @@ func newKubelets(r *Request, l *ledger) *kubelets {
 		case node != nil && cluster.NodeReadiness(node) != corev1.ConditionTrue:
 		case outcome == "":
 			k.starting[pod.UID] = k.script(pod.DeepCopy())
-		case !working[lineageOf(pod)]:
-			k.doomed[lineageOf(pod)] = outcome
+		case !working[revisionKeyOf(pod)]:
+			k.doomed[revisionKeyOf(pod)] = outcome
 		}
 	}
 	return k
@@ -86,7 +86,7 @@ func newKubelets(r *Request, l *ledger) *kubelets {
 func (k *kubelets) learnFrom(pod *corev1.Pod) {
 	restarted := slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.RestartCount > 0 })
 	if w := k.ledger.of(pod); w != nil && pod.Status.StartTime != nil && !restarted {
-		if took := cluster.ReadySince(pod).Sub(pod.Status.StartTime.Time); took >= 0 && took <= slowestStart {
+		if took := cluster.ReadySince(pod).Sub(pod.Status.StartTime.Time); took >= 0 && took <= maxTimeToReady {
 			w.startUps = append(w.startUps, took)
 		}
 	}
@@ -100,7 +100,7 @@ func (k *kubelets) diagnose(pod *corev1.Pod, record *cluster.Pod) string {
 		return "image-pull-error"
 	case record.CrashLoopRestarts > 0:
 		return "crash-loop"
-	case record.Started != 0 && k.start.Taken.Sub(record.Started.Time()) > delay+lateBy:
+	case record.Started != 0 && k.start.Taken.Sub(record.Started.Time()) > delay+readinessGracePeriod:
 		return "never-ready"
 	}
 	return ""
@@ -127,9 +127,9 @@ func (k *kubelets) timeToReady(pod *corev1.Pod) (time.Duration, Basis) {
 		slowest = max(slowest, wait)
 	}
 	if slowest == 0 {
-		return startUp, Assumed
+		return containerStartTime, Assumed
 	}
-	return startUp + time.Duration(slowest)*time.Second, FromProbes
+	return containerStartTime + time.Duration(slowest)*time.Second, FromProbes
 }
 
 // script annotates a pod with how it will behave.
@@ -139,7 +139,7 @@ func (k *kubelets) script(pod *corev1.Pod) *corev1.Pod {
 		w.timeToReady = &TimeToReady{seconds(delay), basis}
 	}
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, cluster.ReadyAfterAnnotation, cmp.Or(pod.Annotations[cluster.ReadyAfterAnnotation], delay.String()))
-	if outcome := cmp.Or(pod.Annotations[cluster.OutcomeAnnotation], k.doomed[lineageOf(pod)]); outcome != "" {
+	if outcome := cmp.Or(pod.Annotations[cluster.OutcomeAnnotation], k.doomed[revisionKeyOf(pod)]); outcome != "" {
 		pod.Annotations[cluster.OutcomeAnnotation] = outcome
 	}
 	return pod

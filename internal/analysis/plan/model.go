@@ -12,19 +12,19 @@ import (
 )
 
 // act does, between instants, what people and their tools would.
-func (t *trial) act() {
+func (t *simulation) act() {
 	if !t.begun {
 		return
 	}
-	t.ledger.sample(t.sim.Now())
+	t.tracker.sample(t.sim.Now())
 	t.promote()
 	t.replaceStrays()
 	t.drain()
 }
 
 // replaceStrays stands in for Jobs and operators, or a budget over their pods would hold up a drain for ever.
-func (t *trial) replaceStrays() {
-	for _, old := range t.ledger.unreplaced {
+func (t *simulation) replaceStrays() {
+	for _, old := range t.tracker.unreplaced {
 		pod := &corev1.Pod{Spec: old.Spec, ObjectMeta: metav1.ObjectMeta{
 			Namespace: old.Namespace, Name: old.Name + "-next", Labels: old.Labels, OwnerReferences: old.OwnerReferences,
 		}}
@@ -32,11 +32,11 @@ func (t *trial) replaceStrays() {
 			_ = t.sim.API.Put(pod) // its owner might be refused too
 		}
 	}
-	t.ledger.unreplaced = nil
+	t.tracker.unreplaced = nil
 }
 
 // promote passes the manual pauses of the releases that the plan is about.
-func (t *trial) promote() {
+func (t *simulation) promote() {
 	paused := t.paused
 	t.paused = nil
 	for _, ref := range slices.Compact(paused) {
@@ -44,7 +44,7 @@ func (t *trial) promote() {
 		if revision == nil {
 			continue
 		}
-		w := t.ledger.of(revision)
+		w := t.tracker.of(revision)
 		if w == nil || !w.edited {
 			continue
 		}
@@ -53,7 +53,7 @@ func (t *trial) promote() {
 }
 
 // promoteWorkload promotes a rollout that has reached a manual pause, and records the pause once for each step.
-func (t *trial) promoteWorkload(w *account) {
+func (t *simulation) promoteWorkload(w *workloadStats) {
 	report := status.Of(t.sim.View(), t.sim.API.Get(w.ref), t.sim.Now())
 	if report.Unobserved || report.Status.Phase != rollout.AwaitingPromote {
 		return

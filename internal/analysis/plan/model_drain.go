@@ -13,7 +13,7 @@ type drainer struct {
 
 // drain evicts what it may from the nodes whose turn it is. A node's turn ends when its pods
 // have gone, not when they are back elsewhere: only disruption budgets wait for that.
-func (t *trial) drain() {
+func (t *simulation) drain() {
 	d := &t.drainer
 	for i := 0; ; {
 		if len(d.running) < t.MaxParallel && len(d.waiting) > 0 {
@@ -24,7 +24,7 @@ func (t *trial) drain() {
 		}
 		if drain := d.running[i]; t.evictFrom(drain) {
 			drain.Outcome, drain.Seconds, d.running = Complete, seconds(t.elapsed()), slices.Delete(d.running, i, i+1)
-			t.note("%s is drained", drain.Node)
+			t.addToTimeline("%s is drained", drain.Node)
 		} else {
 			i++
 		}
@@ -32,7 +32,7 @@ func (t *trial) drain() {
 }
 
 // evictFrom reports whether the node is empty.
-func (t *trial) evictFrom(drain *Drain) (empty bool) {
+func (t *simulation) evictFrom(drain *Drain) (empty bool) {
 	pods := slices.DeleteFunc(slices.Clone(t.sim.View().PodsOn(drain.Node)), cluster.StaysOnDrain)
 	slices.SortFunc(pods, cluster.ByName)
 	for _, pod := range pods {

@@ -31,7 +31,7 @@ type page struct {
 	Rows                       []row
 	// Omitted tells of the workloads that have no row.
 	Omitted       string
-	Stuck, Broken []explained
+	Stuck, Broken []explanationText
 	MoreNodes     string
 	Drains        string
 	Unmodelled    []string
@@ -45,12 +45,12 @@ type row struct {
 	workload                                 *Workload
 }
 
-type explained struct {
+type explanationText struct {
 	Headline string
 	Lines    []string
 }
 
-func clock(seconds float64) string {
+func formatSeconds(seconds float64) string {
 	return text.Duration(time.Duration(seconds * float64(time.Second)).Round(time.Second))
 }
 
@@ -66,9 +66,9 @@ func (r *Report) page(width int) page {
 	for _, remark := range r.Unmodelled {
 		p.Unmodelled = append(p.Unmodelled, text.EscapeLine(remark.Message))
 	}
-	explain := func(list *[]explained, x *why.Explanation) {
+	explain := func(list *[]explanationText, x *why.Explanation) {
 		if x != nil && len(*list) < shownExplanations {
-			*list = append(*list, explained{x.Headline(r.nameOf(x.Ref), time.Time{}), x.Lines(width)})
+			*list = append(*list, explanationText{x.Headline(r.nameOf(x.Ref), time.Time{}), x.Lines(width)})
 		}
 	}
 	for _, drain := range r.Drains {
@@ -91,7 +91,7 @@ func (r *Report) page(width int) page {
 		explain(&p.Broken, &r.AlreadyBroken[i])
 	}
 	if more := len(r.AlreadyBroken) - len(p.Broken); more > 0 {
-		p.Broken = append(p.Broken, explained{Headline: fmt.Sprintf("and %d more", more)})
+		p.Broken = append(p.Broken, explanationText{Headline: fmt.Sprintf("and %d more", more)})
 	}
 	p.MoreNodes, p.Timeline = r.moreNodes(), r.timeline()
 	return p
@@ -108,7 +108,7 @@ func (r *Report) headline() string {
 			stuck = append(stuck, r.nameOf(w.ref))
 		}
 	}
-	headline := "it settles in " + clock(r.Seconds)
+	headline := "it settles in " + formatSeconds(r.Seconds)
 	switch {
 	case len(stuck) > 0:
 		headline = text.List(stuck) + text.Plural(len(stuck), " does", " do") + " not finish"
@@ -121,7 +121,7 @@ func (r *Report) headline() string {
 		headline += fmt.Sprintf("; it fails on %s", strings.Trim(strings.ReplaceAll(fmt.Sprint(r.FailedOn), " ", " and "), "[]"))
 	}
 	if !r.Settled {
-		headline += "; the cluster was still changing when the plan ended, after " + clock(r.Horizon)
+		headline += "; the cluster was still changing when the plan ended, after " + formatSeconds(r.Horizon)
 	}
 	if r.TieBreak {
 		headline += "; that turns on a tie-break, and another try went the other way"
@@ -149,9 +149,9 @@ func (r *Report) row(w *Workload) row {
 	}
 	switch w.Outcome {
 	case Complete:
-		row.Outcome += " in " + clock(w.Seconds)
+		row.Outcome += " in " + formatSeconds(w.Seconds)
 	case Stuck:
-		row.Outcome += " after " + clock(w.Seconds)
+		row.Outcome += " after " + formatSeconds(w.Seconds)
 	default:
 		return row
 	}
@@ -214,7 +214,7 @@ func (r *Report) drains() string {
 	if len(r.Drains) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%d of %s drained in %s, with %s evicted.", done, text.Count(len(r.Drains), "node"), clock(last), text.Count(evicted, "pod"))
+	return fmt.Sprintf("%d of %s drained in %s, with %s evicted.", done, text.Count(len(r.Drains), "node"), formatSeconds(last), text.Count(evicted, "pod"))
 }
 
 func (r *Report) moreNodes() string {
@@ -233,7 +233,7 @@ func (r *Report) timeline() (lines [][2]string) {
 	for i, moment := range r.Timeline {
 		switch cut := len(r.Timeline) - shownMoments; {
 		case i < shownMoments/2 || i >= shownMoments/2+cut:
-			lines = append(lines, [2]string{clock(moment.Seconds), text.EscapeLine(moment.Message)})
+			lines = append(lines, [2]string{formatSeconds(moment.Seconds), text.EscapeLine(moment.Message)})
 		case i == shownMoments/2:
 			lines = append(lines, [2]string{"", fmt.Sprintf("(%d more)", cut)})
 		}

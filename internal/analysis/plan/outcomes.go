@@ -19,8 +19,8 @@ import (
 
 // health is how a workload stands.
 type health struct {
-	wanted, lacking, notUpdated int
-	outcome                     status.Outcome
+	wanted, unavailable, notUpdated int
+	outcome                         status.Outcome
 	// broken is set if it would not mend by itself. It is known only before the change.
 	broken bool
 }
@@ -36,14 +36,14 @@ func healthOf(view *cluster.View, object cluster.APIObject, now time.Time) healt
 	kind := cluster.KindOf(object)
 	counts := registry.AdapterFor(kind).Counts(object)
 	h := health{
-		wanted:     int(counts.Wanted),
-		lacking:    int(max(counts.Wanted-counts.Available, 0)),
-		notUpdated: int(counts.Total - counts.Updated),
+		wanted:      int(counts.Wanted),
+		unavailable: int(max(counts.Wanted-counts.Available, 0)),
+		notUpdated:  int(counts.Total - counts.Updated),
 	}
 	switch {
 	case workload.HasRollouts(kind):
 		h.outcome = status.Of(view, object, now).Outcome
-	case h.lacking > 0:
+	case h.unavailable > 0:
 		h.outcome = status.Running
 	}
 	return h
@@ -54,25 +54,25 @@ func healthOfPod(pod *corev1.Pod) health {
 	case pod.DeletionTimestamp != nil, pod.Status.Phase == corev1.PodSucceeded:
 		return health{}
 	case cluster.ReadySince(pod) == nil:
-		return health{wanted: 1, lacking: 1, outcome: status.Running}
+		return health{wanted: 1, unavailable: 1, outcome: status.Running}
 	}
 	return health{wanted: 1}
 }
 
-func (t *trial) report(zonesBefore []zone, settled bool) *Report {
+func (t *simulation) report(zonesBefore []zone, settled bool) *Report {
 	r := &Report{
 		Verdict: OK, Settled: settled, Changes: append([]string{}, t.describe(t.Request)...), Workloads: []*Workload{}, Drains: []*Drain{},
 		Cluster:  Cluster{len(t.Start.Of(cluster.KindNode)), len(t.Start.Of(cluster.KindPod)), append([]string{}, t.Service.Controllers()...)},
-		Warnings: slices.Clone(t.warnings), namespace: t.Namespace, zonesBefore: zonesBefore, zonesAfter: t.zones(), preemptedStrays: t.ledger.preemptedStrays,
+		Warnings: slices.Clone(t.warnings), namespace: t.Namespace, zonesBefore: zonesBefore, zonesAfter: t.zones(), preemptedUnmodelled: t.tracker.preemptedUnmodelled,
 	}
 	if !settled {
-		if r.Horizon = seconds(t.Horizon); t.ledger.failedPods > maxFailedPods {
+		if r.Horizon = seconds(t.Horizon); t.tracker.failedPods > maxFailedPods {
 			r.Horizon = seconds(t.elapsed())
 		}
 	}
 	e := t.explainer(settled)
-	for _, ref := range slices.SortedFunc(maps.Keys(t.ledger.accounts), compareRefs) {
-		t.judge(r, e, t.ledger.accounts[ref])
+	for _, ref := range slices.SortedFunc(maps.Keys(t.tracker.stats), compareRefs) {
+		t.judge(r, e, t.tracker.stats[ref])
 	}
 	for _, drain := range t.drainer.all {
 		judged := *drain
@@ -96,23 +96,23 @@ func compareRefs(a, b cluster.Ref) int {
 
 // rank puts first what a reader most needs to see.
 func (w *Workload) rank() int {
-	return slices.Index([]bool{w.Outcome == Stuck, w.Downtime, w.Preempted > 0, w.listed && w.Outcome != Unchanged, w.Outcome != Unchanged, true}, true)
+	return slices.Index([]bool{w.Outcome == Stuck, w.Downtime, w.Preempted > 0, w.inManifests && w.Outcome != Unchanged, w.Outcome != Unchanged, true}, true)
 }
 
-func (t *trial) judge(r *Report, e *why.Explainer, a *account) {
+func (t *simulation) judge(r *Report, e *why.Explainer, a *workloadStats) {
 	object := t.sim.API.Get(a.ref)
-	after, touched := healthOf(t.sim.View(), object, t.sim.Now()), !a.lastMove.IsZero()
-	well := after.outcome == status.Complete || after.outcome == status.Paused && after.lacking == 0 && !a.edited
+	after, touched := healthOf(t.sim.View(), object, t.sim.Now()), !a.lastChange.IsZero()
+	well := after.outcome == status.Complete || after.outcome == status.Paused && after.unavailable == 0 && !a.edited
 	// A status may not know yet of a lost node.
 	well = well && a.available >= after.wanted
-	w := t.figures(a, object, after)
-	switch refusal := t.refusal(a, object); {
+	w := t.describeWorkload(a, object, after)
+	switch refusal := t.explainBadAnnotations(a, object); {
 	case refusal != nil:
 		w.Outcome, w.Why = Stuck, refusal
 	case well && (touched || a.edited):
 		w.Outcome = Complete
 	case well:
-	case !a.edited && a.before.broken && after.lacking <= a.before.lacking:
+	case !a.edited && a.before.broken && after.unavailable <= a.before.unavailable:
 		r.AlreadyBroken, touched = append(r.AlreadyBroken, t.explain(e, object, r)), a.preempted.count+a.evicted.count > 0
 	default:
 		w.Outcome, w.Why = Stuck, new(t.explain(e, object, r))
@@ -120,12 +120,12 @@ func (t *trial) judge(r *Report, e *why.Explainer, a *account) {
 	if w.Outcome == Stuck {
 		r.Verdict, w.Reason = GetsStuck, cmp.Or(w.Why.Reason, why.Unknown)
 	}
-	if a.listed || touched || w.Outcome == Stuck {
+	if a.inManifests || touched || w.Outcome == Stuck {
 		r.Workloads, r.Seconds = append(r.Workloads, w), max(r.Seconds, w.Seconds)
 	}
 }
 
-func (t *trial) explain(e *why.Explainer, object cluster.APIObject, r *Report) why.Explanation {
+func (t *simulation) explain(e *why.Explainer, object cluster.APIObject, r *Report) why.Explanation {
 	x := e.Explain(t.sim.View().Get(cluster.RefOf(object)))
 	if x.State < why.Waiting && !r.Settled {
 		x = why.Obvious(x.Ref, x.Summary, why.Horizon, "it is still on its way when the plan ends", "look further ahead with --horizon")
@@ -133,8 +133,8 @@ func (t *trial) explain(e *why.Explainer, object cluster.APIObject, r *Report) w
 	return x
 }
 
-// refusal explains rollout annotations that would not do what they say, or is nil.
-func (t *trial) refusal(a *account, object cluster.APIObject) *why.Explanation {
+// explainBadAnnotations explains rollout annotations that would not do what they say, or is nil.
+func (t *simulation) explainBadAnnotations(a *workloadStats, object cluster.APIObject) *why.Explanation {
 	if !a.edited || !workload.HasRollouts(a.ref.Kind) {
 		return nil
 	}
@@ -149,9 +149,9 @@ func (t *trial) refusal(a *account, object cluster.APIObject) *why.Explanation {
 	return nil
 }
 
-func (t *trial) figures(a *account, object cluster.APIObject, after health) *Workload {
+func (t *simulation) describeWorkload(a *workloadStats, object cluster.APIObject, after health) *Workload {
 	w := &Workload{
-		Kind: a.ref.Kind.String(), Namespace: a.ref.Namespace, Name: a.ref.Name, Outcome: Unchanged, ref: a.ref, listed: a.listed,
+		Kind: a.ref.Kind.String(), Namespace: a.ref.Namespace, Name: a.ref.Name, Outcome: Unchanged, ref: a.ref, inManifests: a.inManifests,
 		NotUpdated: after.notUpdated, Gone: object == nil || object.GetDeletionTimestamp() != nil,
 		Wanted: after.wanted, StartAvailable: a.startAvailable, MinAvailable: a.minAvailable, EndAvailable: a.available,
 		Downtime: a.startAvailable > 0 && a.minAvailable == 0 && (after.wanted > 0 || a.ref.Kind == cluster.KindPod),
@@ -159,10 +159,10 @@ func (t *trial) figures(a *account, object cluster.APIObject, after health) *Wor
 		Preempted: a.preempted.count, PreemptedPods: slices.Clone(a.preempted.names), Evicted: a.evicted.count, EvictedPods: slices.Clone(a.evicted.names),
 		Pauses: slices.Clone(a.pauses), chart: chart{samples: slices.Clone(a.samples), floor: after.wanted, ceiling: after.wanted},
 	}
-	if a.lastMove.IsZero() {
+	if a.lastChange.IsZero() {
 		return w
 	}
-	w.Seconds, w.TimeToReady = seconds(a.lastMove.Sub(t.origin)), a.timeToReady
+	w.Seconds, w.TimeToReady = seconds(a.lastChange.Sub(t.origin)), a.timeToReady
 	var revisions []workload.Revision
 	if adapter := registry.AdapterFor(a.ref.Kind); adapter != nil && object != nil {
 		w.chart.floor, w.chart.ceiling = adapter.Bounds(object)

@@ -15,11 +15,11 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// maxModels is how many kinds of node are tried on pods that have no room.
-const maxModels = 12
+// maxNodeTemplates is how many kinds of node are tried on pods that have no room.
+const maxNodeTemplates = 12
 
-// blank returns a healthy node like the model, with nothing on it and no name.
-func blank(model *corev1.Node) *corev1.Node {
+// emptyNodeLike returns a healthy node like the model, with nothing on it and no name.
+func emptyNodeLike(model *corev1.Node) *corev1.Node {
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Labels: maps.Clone(model.Labels)},
 		Spec: corev1.NodeSpec{Taints: slices.DeleteFunc(slices.Clone(model.Spec.Taints), func(taint corev1.Taint) bool {
@@ -31,11 +31,11 @@ func blank(model *corev1.Node) *corev1.Node {
 	return node
 }
 
-func (t *trial) addNodes(model *corev1.Node, count int) (names []string, err error) {
+func (t *simulation) addNodes(model *corev1.Node, count int) (names []string, err error) {
 	for len(names) < count {
-		t.added++
-		node := simnode.Ready(blank(model), t.sim.Now())
-		node.Name = fmt.Sprint("new-node-", t.added)
+		t.addedNodes++
+		node := simnode.Ready(emptyNodeLike(model), t.sim.Now())
+		node.Name = fmt.Sprint("new-node-", t.addedNodes)
 		if t.sim.API.Get(cluster.RefOf(node)) != nil {
 			continue
 		}
@@ -51,15 +51,15 @@ func (t *trial) addNodes(model *corev1.Node, count int) (names []string, err err
 	return names, nil
 }
 
-// models returns one node of each kind, the commonest first. Kinds that have been lost altogether are left out.
-func (t *trial) models() (models []*corev1.Node) {
+// nodeTemplates returns one node of each kind, the commonest first. Kinds that have been lost altogether are left out.
+func (t *simulation) nodeTemplates() (models []*corev1.Node) {
 	counts, keys := map[string]int{}, map[*corev1.Node]string{}
 	for _, object := range slices.SortedFunc(slices.Values(t.Start.Of(cluster.KindNode)), cluster.ByName) {
 		node := object.(*corev1.Node)
 		if slices.Contains(t.LoseZones, zoneOf(node)) {
 			continue
 		}
-		like := blank(node)
+		like := emptyNodeLike(node)
 		maps.DeleteFunc(like.Labels, func(_, value string) bool { return value == node.Name })
 		key := fmt.Sprint(like.Labels, like.Spec.Taints, like.Status.Allocatable.Cpu(), like.Status.Allocatable.Memory().ScaledValue(9))
 		if counts[key]++; counts[key] == 1 {
@@ -70,14 +70,14 @@ func (t *trial) models() (models []*corev1.Node) {
 	return models
 }
 
-// homeless returns the pods that the change has left with no node, and that another node could help.
-func (t *trial) homeless(r *Report) (pods []*cluster.Pod) {
-	stuck := map[*account]bool{}
+// unschedulablePods returns the pods that the change has left with no node, and that another node could help.
+func (t *simulation) unschedulablePods(r *Report) (pods []*cluster.Pod) {
+	stuck := map[*workloadStats]bool{}
 	for _, w := range r.Workloads {
-		stuck[t.ledger.accounts[w.ref]] = w.Outcome == Stuck
+		stuck[t.tracker.stats[w.ref]] = w.Outcome == Stuck
 	}
 	for _, pod := range t.sim.View().Pods.All() {
-		if pod.NodeName == "" && pod.Active() && pod.PinnedTo == "" && stuck[t.ledger.of(pod)] {
+		if pod.NodeName == "" && pod.Active() && pod.PinnedTo == "" && stuck[t.tracker.of(pod)] {
 			pods = append(pods, pod)
 		}
 	}
@@ -86,14 +86,14 @@ func (t *trial) homeless(r *Report) (pods []*cluster.Pod) {
 
 // findMoreNodes goes on with the simulation, and adds nodes until every pod has one. It returns
 // nil if no kind of node that the cluster has would do.
-func (t *trial) findMoreNodes(r *Report) (more []MoreNodes, err error) {
-	if r.Verdict == OK || !r.Settled || len(t.homeless(r)) == 0 {
+func (t *simulation) findMoreNodes(r *Report) (more []MoreNodes, err error) {
+	if r.Verdict == OK || !r.Settled || len(t.unschedulablePods(r)) == 0 {
 		return nil, nil
 	}
-	models := t.models()
+	models := t.nodeTemplates()
 	for helped := true; helped; {
 		helped = false
-		for _, model := range models[:min(len(models), maxModels)] {
+		for _, model := range models[:min(len(models), maxNodeTemplates)] {
 			count, err := t.fillWith(model, r)
 			if err != nil {
 				return nil, err
@@ -103,7 +103,7 @@ func (t *trial) findMoreNodes(r *Report) (more []MoreNodes, err error) {
 			} else if count > 0 {
 				more = append(more, MoreNodes{count, model.Name})
 			}
-			if helped = helped || count > 0; len(t.homeless(r)) == 0 {
+			if helped = helped || count > 0; len(t.unschedulablePods(r)) == 0 {
 				return more, nil
 			}
 		}
@@ -112,8 +112,8 @@ func (t *trial) findMoreNodes(r *Report) (more []MoreNodes, err error) {
 }
 
 // fillWith adds nodes like the model for as long as they take homeless pods, and returns how many did.
-func (t *trial) fillWith(model *corev1.Node, r *Report) (used int, err error) {
-	for batch := 1; len(t.homeless(r)) > 0; {
+func (t *simulation) fillWith(model *corev1.Node, r *Report) (used int, err error) {
+	for batch := 1; len(t.unschedulablePods(r)) > 0; {
 		names, err := t.addNodes(model, batch)
 		if err == nil {
 			_, err = t.settle()
@@ -131,7 +131,7 @@ func (t *trial) fillWith(model *corev1.Node, r *Report) (used int, err error) {
 			break
 		}
 		// Half of what seems to be needed, so that the last few are added one at a time.
-		batch = max(len(t.homeless(r))/most/2, 1)
+		batch = max(len(t.unschedulablePods(r))/most/2, 1)
 	}
 	return used, nil
 }

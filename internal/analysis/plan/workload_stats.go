@@ -16,13 +16,13 @@ const (
 	maxNames   = 20
 )
 
-// account is the figures of one workload.
-type account struct {
+// workloadStats is the figures of one workload.
+type workloadStats struct {
 	ref cluster.Ref
-	// listed is set if it is in the manifests, edited if they change it, and judged if the cluster's API server admitted that.
-	listed, edited, judged bool
-	startUps               []time.Duration
-	timeToReady            *TimeToReady
+	// inManifests is set if it is in the manifests, edited if they change it, and dryRunPassed if the cluster's API server admitted that.
+	inManifests, edited, dryRunPassed bool
+	startUps                          []time.Duration
+	timeToReady                       *TimeToReady
 
 	pods, available int
 	requests        Requests
@@ -37,11 +37,11 @@ type account struct {
 	minAvailable       int
 	peakPods           int
 	peakRequests       Requests
-	preempted, evicted oustings
+	preempted, evicted disruptions
 	pauses             []Pause
-	// lastMove is zero if the change has not touched it.
-	lastMove time.Time
-	samples  []sample
+	// lastChange is zero if the change has not touched it.
+	lastChange time.Time
+	samples    []sample
 	// lowest is byRevision at the worst moment since the last sample.
 	lowest    []int
 	unsampled bool
@@ -61,19 +61,19 @@ func total(counts []int) (sum int) {
 	return sum
 }
 
-type oustings struct {
+type disruptions struct {
 	count int
 	names []string
 	first time.Time
 }
 
-func (o *oustings) add(name string, at time.Time) {
+func (o *disruptions) add(name string, at time.Time) {
 	if o.count++; o.count <= maxNames {
 		o.names, o.first = append(o.names, name), effect.Earliest(o.first, at)
 	}
 }
 
-func (w *account) revision(name string) int {
+func (w *workloadStats) revisionIndex(name string) int {
 	i := slices.Index(w.revisions, name)
 	if i < 0 {
 		i, w.revisions, w.byRevision = len(w.revisions), append(w.revisions, name), append(w.byRevision, 0)
@@ -81,7 +81,7 @@ func (w *account) revision(name string) int {
 	return i
 }
 
-func (w *account) count(s *standing, sign int) {
+func (w *workloadStats) count(s *podState, sign int) {
 	if !s.active {
 		return
 	}
@@ -99,14 +99,14 @@ func (w *account) count(s *standing, sign int) {
 	}
 }
 
-func (w *account) open(before health) {
+func (w *workloadStats) start(before health) {
 	w.before, w.zonesBefore, w.startAvailable = before, maps.Clone(w.zones), w.available
 	w.minAvailable, w.peakPods, w.peakRequests = w.available, w.pods, w.requests
-	w.lastMove, w.lowest, w.unsampled = time.Time{}, nil, false
-	w.sample(0)
+	w.lastChange, w.lowest, w.unsampled = time.Time{}, nil, false
+	w.takeSample(0)
 }
 
-func (w *account) noteExtremes() {
+func (w *workloadStats) recordExtremes() {
 	w.minAvailable, w.peakPods = min(w.minAvailable, w.available), max(w.peakPods, w.pods)
 	w.peakRequests = Requests{max(w.peakRequests.MilliCPU, w.requests.MilliCPU), max(w.peakRequests.Memory, w.requests.Memory)}
 	if w.lowest == nil || w.available < total(w.lowest) {
@@ -114,7 +114,7 @@ func (w *account) noteExtremes() {
 	}
 }
 
-func (w *account) sample(seconds float64) {
+func (w *workloadStats) takeSample(seconds float64) {
 	if len(w.samples) == 0 && w.unsampled {
 		w.samples = []sample{{}} // it is new
 	}

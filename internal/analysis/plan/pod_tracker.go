@@ -17,52 +17,52 @@ import (
 	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
 )
 
-// ledger follows every pod, and keeps the figures of each workload up to date.
-type ledger struct {
-	get      func(cluster.Ref) cluster.APIObject
-	accounts map[cluster.Ref]*account
-	byOwner  map[types.UID]*account
-	pods     map[types.UID]*standing
-	// ripening are ready pods that are not yet available, and nextRipe is when the first will be.
-	ripening []*standing
-	nextRipe time.Time
-	// changed are the accounts to sample at the end of the instant.
-	changed []*account
+// podTracker follows every pod, and keeps the figures of each workload up to date.
+type podTracker struct {
+	get     func(cluster.Ref) cluster.APIObject
+	stats   map[cluster.Ref]*workloadStats
+	byOwner map[types.UID]*workloadStats
+	pods    map[types.UID]*podState
+	// awaitingMinReady are ready pods that are not yet available, and nextRipe is when the first will be.
+	awaitingMinReady []*podState
+	nextAvailable    time.Time
+	// unsampled are the accounts to sample at the end of the instant.
+	unsampled []*workloadStats
 	// strays counts, by the kind of their owner, the pods that were removed and whose controller is not modelled.
 	// Unreplaced are those that have no successor yet.
-	strays          map[string]int
-	preemptedStrays int
-	unreplaced      []*corev1.Pod
+	strays              map[string]int
+	preemptedUnmodelled int
+	unreplaced          []*corev1.Pod
 
-	origin, lastMove time.Time
-	failedPods       int
+	origin, lastChange time.Time
+	failedPods         int
 }
 
-// standing is what a pod counts for.
-type standing struct {
-	account  *account
+// podState is what a pod counts for.
+type podState struct {
+	workload *workloadStats
 	revision int
 	requests Requests
 	zone     string
 	// availableAt is zero unless the pod is ready.
-	availableAt                     time.Time
-	active, available, lost, ousted bool
+	availableAt                          time.Time
+	active, available, lost, terminating bool
 }
 
-func newLedger(get func(cluster.Ref) cluster.APIObject) *ledger {
-	return &ledger{get: get, accounts: map[cluster.Ref]*account{}, byOwner: map[types.UID]*account{}, pods: map[types.UID]*standing{}, strays: map[string]int{}}
+func newPodTracker(get func(cluster.Ref) cluster.APIObject) *podTracker {
+	return &podTracker{get: get, stats: map[cluster.Ref]*workloadStats{}, byOwner: map[types.UID]*workloadStats{}, pods: map[types.UID]*podState{}, strays: map[string]int{}}
 }
 
 // named returns the account of a workload or of a pod without one, and nil for any other kind.
-func (l *ledger) named(ref cluster.Ref) *account {
-	if l.accounts[ref] == nil && (ref.Kind == cluster.KindPod || slices.Contains(workloadKinds, ref.Kind)) {
-		l.accounts[ref] = &account{ref: ref, zones: map[string]int{}}
+func (l *podTracker) named(ref cluster.Ref) *workloadStats {
+	if l.stats[ref] == nil && (ref.Kind == cluster.KindPod || slices.Contains(workloadKinds, ref.Kind)) {
+		l.stats[ref] = &workloadStats{ref: ref, zones: map[string]int{}}
 	}
-	return l.accounts[ref]
+	return l.stats[ref]
 }
 
 // of returns the account that a pod or a revision belongs to. It is nil under an owner that is not modelled.
-func (l *ledger) of(object cluster.Object) *account {
+func (l *podTracker) of(object cluster.Object) *workloadStats {
 	owner := cluster.ControllerOf(object)
 	if owner == nil {
 		return l.named(cluster.RefOf(object))
@@ -83,8 +83,8 @@ func (l *ledger) of(object cluster.Object) *account {
 	return w
 }
 
-// open starts the books with the pods that are there before the change.
-func (l *ledger) open(api *apiserver.Server, now time.Time, healthOf func(cluster.Ref) health) {
+// start starts the books with the pods that are there before the change.
+func (l *podTracker) start(api *apiserver.Server, now time.Time, healthOf func(cluster.Ref) health) {
 	for _, kind := range workloadKinds {
 		for _, object := range api.List(kind) {
 			if ownerKind(object) != cluster.KindDeployment {
@@ -95,25 +95,25 @@ func (l *ledger) open(api *apiserver.Server, now time.Time, healthOf func(cluste
 	for _, pod := range api.List(cluster.KindPod) {
 		l.observe(pod.(*corev1.Pod), false, now)
 	}
-	l.origin, l.lastMove, l.failedPods, l.changed = now, now, 0, nil
-	for _, w := range l.accounts {
-		w.open(healthOf(w.ref))
+	l.origin, l.lastChange, l.failedPods, l.unsampled = now, now, 0, nil
+	for _, w := range l.stats {
+		w.start(healthOf(w.ref))
 	}
 }
 
-func (l *ledger) observe(pod *corev1.Pod, gone bool, now time.Time) {
-	l.ripen(now)
+func (l *podTracker) observe(pod *corev1.Pod, gone bool, now time.Time) {
+	l.markAvailable(now)
 	s := l.pods[pod.UID]
 	if s == nil {
-		s = l.enter(pod)
+		s = l.addPod(pod)
 	}
 	if gone {
 		delete(l.pods, pod.UID)
 	}
-	if !s.ousted && pod.DeletionTimestamp != nil {
-		l.noteOusting(s, pod)
+	if !s.terminating && pod.DeletionTimestamp != nil {
+		l.recordDisruption(s, pod)
 	}
-	if s.account == nil {
+	if s.workload == nil {
 		return
 	}
 	next := *s
@@ -126,12 +126,12 @@ func (l *ledger) observe(pod *corev1.Pod, gone bool, now time.Time) {
 	}
 	next.availableAt = time.Time{}
 	if since := cluster.ReadySince(pod); since != nil && next.active && !s.lost {
-		next.availableAt = effect.Latest(since.Time, time.Unix(1, 0)).Add(minReadyOf(l.get(s.account.ref)))
+		next.availableAt = effect.Latest(since.Time, time.Unix(1, 0)).Add(minReadyOf(l.get(s.workload.ref)))
 	}
 	next.available = !next.availableAt.IsZero() && !next.availableAt.After(now)
 	if !next.available && !next.availableAt.IsZero() && !next.availableAt.Equal(s.availableAt) {
-		l.ripening = append(l.ripening, s)
-		l.nextRipe = effect.Earliest(l.nextRipe, next.availableAt)
+		l.awaitingMinReady = append(l.awaitingMinReady, s)
+		l.nextAvailable = effect.Earliest(l.nextAvailable, next.availableAt)
 	}
 	l.update(s, next, now)
 }
@@ -143,12 +143,12 @@ func minReadyOf(object cluster.APIObject) time.Duration {
 	return time.Duration(registry.SpecOf(object).MinReadySeconds) * time.Second
 }
 
-func (l *ledger) enter(pod *corev1.Pod) *standing {
-	s := &standing{account: l.of(pod)}
-	if l.pods[pod.UID] = s; s.account != nil {
+func (l *podTracker) addPod(pod *corev1.Pod) *podState {
+	s := &podState{workload: l.of(pod)}
+	if l.pods[pod.UID] = s; s.workload != nil {
 		requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 		s.requests = Requests{requests.Cpu().MilliValue(), requests.Memory().Value()}
-		s.revision = s.account.revision(revisionOf(pod))
+		s.revision = s.workload.revisionIndex(revisionOf(pod))
 	}
 	return s
 }
@@ -161,24 +161,24 @@ func revisionOf(pod *corev1.Pod) string {
 	return pod.Labels[appsv1.ControllerRevisionHashLabelKey]
 }
 
-func (l *ledger) noteOusting(s *standing, pod *corev1.Pod) {
-	s.ousted = true
+func (l *podTracker) recordDisruption(s *podState, pod *corev1.Pod) {
+	s.terminating = true
 	i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.DisruptionTarget })
 	switch {
 	case i < 0 || l.origin.IsZero():
-	case s.account == nil:
+	case s.workload == nil:
 		l.strays[cluster.ControllerOf(pod).Kind]++
 		l.unreplaced = append(l.unreplaced, pod)
-		l.preemptedStrays += int(workload.One(pod.Status.Conditions[i].Reason == corev1.PodReasonPreemptionByScheduler))
+		l.preemptedUnmodelled += int(workload.One(pod.Status.Conditions[i].Reason == corev1.PodReasonPreemptionByScheduler))
 	case pod.Status.Conditions[i].Reason == corev1.PodReasonPreemptionByScheduler:
-		s.account.preempted.add(pod.Name, pod.Status.Conditions[i].LastTransitionTime.Time)
+		s.workload.preempted.add(pod.Name, pod.Status.Conditions[i].LastTransitionTime.Time)
 	default:
-		s.account.evicted.add(pod.Name, pod.Status.Conditions[i].LastTransitionTime.Time)
+		s.workload.evicted.add(pod.Name, pod.Status.Conditions[i].LastTransitionTime.Time)
 	}
 }
 
-func (l *ledger) update(s *standing, next standing, now time.Time) {
-	w, moved := s.account, next.active != s.active || next.available != s.available || next.zone != s.zone
+func (l *podTracker) update(s *podState, next podState, now time.Time) {
+	w, moved := s.workload, next.active != s.active || next.available != s.available || next.zone != s.zone
 	if !moved {
 		*s = next
 		return
@@ -186,22 +186,22 @@ func (l *ledger) update(s *standing, next standing, now time.Time) {
 	w.count(s, -1)
 	*s = next
 	w.count(s, 1)
-	w.noteExtremes()
-	if w.lastMove = now; !w.unsampled {
-		w.unsampled, l.changed = true, append(l.changed, w)
+	w.recordExtremes()
+	if w.lastChange = now; !w.unsampled {
+		w.unsampled, l.unsampled = true, append(l.unsampled, w)
 	}
-	l.lastMove = now
+	l.lastChange = now
 }
 
-// ripen counts the pods that have been ready for long enough.
-func (l *ledger) ripen(now time.Time) {
-	if l.nextRipe.IsZero() || l.nextRipe.After(now) {
+// markAvailable counts the pods that have been ready for long enough.
+func (l *podTracker) markAvailable(now time.Time) {
+	if l.nextAvailable.IsZero() || l.nextAvailable.After(now) {
 		return
 	}
-	l.nextRipe = time.Time{}
-	l.ripening = slices.DeleteFunc(l.ripening, func(s *standing) bool {
+	l.nextAvailable = time.Time{}
+	l.awaitingMinReady = slices.DeleteFunc(l.awaitingMinReady, func(s *podState) bool {
 		if s.availableAt.After(now) {
-			l.nextRipe = effect.Earliest(l.nextRipe, s.availableAt)
+			l.nextAvailable = effect.Earliest(l.nextAvailable, s.availableAt)
 			return false
 		}
 		next := *s
@@ -211,10 +211,10 @@ func (l *ledger) ripen(now time.Time) {
 	})
 }
 
-// lose counts pods as unavailable from the moment that their node goes, not from when that is noticed.
-func (l *ledger) lose(pods []*cluster.Pod, now time.Time) {
+// markLost counts pods as unavailable from the moment that their node goes, not from when that is noticed.
+func (l *podTracker) markLost(pods []*cluster.Pod, now time.Time) {
 	for _, pod := range pods {
-		if s := l.pods[pod.UID]; s != nil && s.account != nil {
+		if s := l.pods[pod.UID]; s != nil && s.workload != nil {
 			next := *s
 			next.lost, next.available, next.availableAt = true, false, time.Time{}
 			l.update(s, next, now)
@@ -222,10 +222,10 @@ func (l *ledger) lose(pods []*cluster.Pod, now time.Time) {
 	}
 }
 
-func (l *ledger) sample(now time.Time) {
-	l.ripen(now)
-	for _, w := range l.changed {
-		w.sample(seconds(now.Sub(l.origin)))
+func (l *podTracker) sample(now time.Time) {
+	l.markAvailable(now)
+	for _, w := range l.unsampled {
+		w.takeSample(seconds(now.Sub(l.origin)))
 	}
-	l.changed = l.changed[:0]
+	l.unsampled = l.unsampled[:0]
 }
