@@ -26,7 +26,7 @@ func FuzzWhatASnapshotHoldsCanBePlanned(f *testing.F) {
 		if err != nil {
 			return
 		}
-		request := plan.Request{Start: start, LoseZones: []string{"z"}, Tries: 1, MaxParallel: 1, Horizon: time.Hour, Progress: func(int, time.Duration) {}}
+		request := plan.Request{Start: start, Scenario: plan.Scenario{LoseZones: []string{"z"}}, Tries: 1, Horizon: time.Hour, Progress: func(int, time.Duration) {}}
 		if _, err := plan.Run(t.Context(), request); err != nil && strings.Contains(err.Error(), "panic") {
 			t.Error(err)
 		}

@@ -53,9 +53,9 @@ func (e edit) changesBehavior() bool {
 }
 
 // merge turns the manifests into edits, and refuses those that the API server would.
-func (c *change) merge(r *Request) error {
+func (c *change) mergeManifests(b *Baseline) error {
 	place := map[cluster.Ref]int{}
-	for _, source := range r.Manifests {
+	for _, source := range c.scenario.Manifests {
 		if err := source.CheckWithoutCluster(); err != nil {
 			return err
 		}
@@ -64,18 +64,18 @@ func (c *change) merge(r *Request) error {
 			c.noteOtherKind(source)
 			continue
 		}
-		if err := source.PrepareForApply(kind.Namespaced(), r.Namespace, r.Enforced); err != nil {
+		if err := source.PrepareForApply(kind.Namespaced(), b.namespace, b.enforceNamespace); err != nil {
 			return err
 		}
 		ref := cluster.Ref{Kind: kind, Namespace: source.GetNamespace(), Name: source.GetName()}
-		e := edit{source: source, live: r.Start.Get(ref)}
+		e := edit{source: source, live: b.start.Get(ref)}
 		if e.live != nil && (kind == cluster.KindPod || kind == cluster.KindClaim || kind == cluster.KindVolume || kind == cluster.KindNode) {
 			if kind == cluster.KindPod || kind == cluster.KindNode {
 				c.ignored = append(c.ignored, ref.String())
 			}
 			continue
 		}
-		if err := c.mergeOne(r, ref, &e); err != nil {
+		if err := c.mergeOne(b, ref, &e); err != nil {
 			return err
 		}
 		if i, twice := place[ref]; twice {
@@ -89,13 +89,13 @@ func (c *change) merge(r *Request) error {
 		return slices.Index([]cluster.Kind{cluster.KindClaim, cluster.KindPod}, cluster.KindOf(e.APIObject))
 	}
 	slices.SortStableFunc(c.edits, func(a, b edit) int { return admitted(a) - admitted(b) })
-	return c.checkTotals(r.Start, place)
+	return c.checkTotals(b.start, place)
 }
 
-func (c *change) mergeOne(r *Request, ref cluster.Ref, e *edit) (err error) {
-	wanted, before := e.source.DeepCopy().Object, r.Start.LastApplied(ref)
+func (c *change) mergeOne(b *Baseline, ref cluster.Ref, e *edit) (err error) {
+	wanted, before := e.source.DeepCopy().Object, b.start.LastApplied(ref)
 	unstructured.RemoveNestedField(wanted, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
-	r.Start.Redact(wanted)
+	b.start.Redact(wanted)
 	manifest.DropServerFields(before)
 	if hasReplicas(before) && !hasReplicas(wanted) && ptr.Deref(cluster.Replicas(e.live), 1) != 1 {
 		c.warnings = append(c.warnings, Remark{FieldsKept, fmt.Sprintf("the manifest of %s no longer has replicas; the plan keeps the live count, but an apply may reset it to 1", ref)})
@@ -118,10 +118,10 @@ func (c *change) mergeOne(r *Request, ref cluster.Ref, e *edit) (err error) {
 	if problem := apiserver.Validate(e.live, e.APIObject); problem != nil {
 		return e.source.FieldError(problem.Field, problem)
 	}
-	if r.DryRun == nil || ref.Kind == cluster.KindPod || !e.changesBehavior() {
+	if b.dryRun == nil || ref.Kind == cluster.KindPod || !e.changesBehavior() {
 		return nil
 	}
-	judged, err := r.DryRun(e.APIObject, e.live != nil)
+	judged, err := b.dryRun(e.APIObject, e.live != nil)
 	if err != nil {
 		return e.source.Explain(err)
 	}

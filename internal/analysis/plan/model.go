@@ -1,72 +1,32 @@
 package plan
 
 import (
-	"slices"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/muster-k8s/muster/internal/analysis/status"
-	"github.com/muster-k8s/muster/internal/controller/rollout"
-	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/analysis/why"
+	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
 )
 
-// act does, between instants, what people and their tools would.
-func (t *simulation) act() {
-	if !t.begun {
-		return
-	}
-	t.tracker.sample(t.sim.Now())
-	t.promote()
-	t.replaceStrays()
-	t.drain()
+// model stands in for a person or a program outside Muster that reacts to the cluster, such as "kubectl drain".
+// To add one, write it in a model_*.go file and list it in newModels.
+//
+// Each simulation has its own models, which may keep state. They must not change the baseline or the change, and
+// must not let map order decide their writes. A model cannot ask to be called at a later time: anything that
+// needs a timer must be a controller, listed in simulation.buildControllers.
+type model interface {
+	// observe is called after every write to the API server, including the model's own. It must not write.
+	observe(event apiserver.Event)
+	// act is called whenever the controllers have nothing more to do at the current time. If any model writes to
+	// the API server, the controllers react, and every model is called again before time advances.
+	act()
+	// addToReport is called once, after the workloads have been added. The report must not share memory that the
+	// model changes later, because findMoreNodes may continue the simulation.
+	addToReport(report *Report, explainer *why.Explainer)
 }
 
-// replaceStrays stands in for Jobs and operators, or a budget over their pods would hold up a drain for ever.
-func (t *simulation) replaceStrays() {
-	for _, old := range t.tracker.unreplaced {
-		pod := &corev1.Pod{Spec: old.Spec, ObjectMeta: metav1.ObjectMeta{
-			Namespace: old.Namespace, Name: old.Name + "-next", Labels: old.Labels, OwnerReferences: old.OwnerReferences,
-		}}
-		if pod.Spec.NodeName = ""; ownerKind(old) == 0 && !cluster.KindNode.MatchesOwner(cluster.ControllerOf(old)) {
-			_ = t.sim.API.Put(pod) // its owner might be refused too
-		}
-	}
-	t.tracker.unreplaced = nil
-}
-
-// promote passes the manual pauses of the releases that the plan is about.
-func (t *simulation) promote() {
-	paused := t.paused
-	t.paused = nil
-	for _, ref := range slices.Compact(paused) {
-		revision := t.sim.API.Get(ref)
-		if revision == nil {
-			continue
-		}
-		w := t.tracker.of(revision)
-		if w == nil || !w.edited {
-			continue
-		}
-		t.promoteWorkload(w)
-	}
-}
-
-// promoteWorkload promotes a rollout that has reached a manual pause, and records the pause once for each step.
-func (t *simulation) promoteWorkload(w *workloadStats) {
-	report := status.Of(t.sim.View(), t.sim.API.Get(w.ref), t.sim.Now())
-	if report.Unobserved || report.Status.Phase != rollout.AwaitingPromote {
-		return
-	}
-	write, err := report.Request(rollout.Promote)
-	if err != nil {
-		return
-	}
-	if _, err := t.sim.API.Do(&write); err != nil {
-		return
-	}
-	step := report.Status.Step
-	if !slices.ContainsFunc(w.pauses, func(p Pause) bool { return p.Step == step.Number }) {
-		w.pauses = append(w.pauses, Pause{Step: step.Number, Seconds: seconds(t.elapsed()), NewPods: step.NewPods})
+// newModels returns the models of one simulation, in the order in which they act.
+func newModels(s *simulation) []model {
+	return []model{
+		newPromoter(s),
+		newPodReplacer(s),
+		newDrainer(s),
 	}
 }

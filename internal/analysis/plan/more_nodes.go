@@ -40,7 +40,7 @@ func (t *simulation) addNodes(model *corev1.Node, count int) (names []string, er
 			continue
 		}
 		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelHostname, node.Name)
-		if drivers, _ := t.Start.Get(cluster.Ref{Kind: cluster.KindCSINode, Name: model.Name}).(*storagev1.CSINode); drivers != nil {
+		if drivers, _ := t.baseline.start.Get(cluster.Ref{Kind: cluster.KindCSINode, Name: model.Name}).(*storagev1.CSINode); drivers != nil {
 			err = t.sim.API.Put(&storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: node.Name}, Spec: drivers.Spec})
 		}
 		if err = cmp.Or(err, t.sim.API.Put(node)); err != nil {
@@ -52,11 +52,10 @@ func (t *simulation) addNodes(model *corev1.Node, count int) (names []string, er
 }
 
 // nodeTemplates returns one node of each kind, the commonest first. Kinds that have been lost altogether are left out.
-func (t *simulation) nodeTemplates() (models []*corev1.Node) {
+func chooseNodeTemplates(nodes []*corev1.Node, lostZones []string) (models []*corev1.Node) {
 	counts, keys := map[string]int{}, map[*corev1.Node]string{}
-	for _, object := range slices.SortedFunc(slices.Values(t.Start.Of(cluster.KindNode)), cluster.ByName) {
-		node := object.(*corev1.Node)
-		if slices.Contains(t.LoseZones, zoneOf(node)) {
+	for _, node := range nodes {
+		if slices.Contains(lostZones, zoneOf(node)) {
 			continue
 		}
 		like := emptyNodeLike(node)
@@ -74,10 +73,10 @@ func (t *simulation) nodeTemplates() (models []*corev1.Node) {
 func (t *simulation) unschedulablePods(r *Report) (pods []*cluster.Pod) {
 	stuck := map[*workloadStats]bool{}
 	for _, w := range r.Workloads {
-		stuck[t.tracker.stats[w.ref]] = w.Outcome == Stuck
+		stuck[t.workloads.stats[w.ref]] = w.Outcome == Stuck
 	}
 	for _, pod := range t.sim.View().Pods.All() {
-		if pod.NodeName == "" && pod.Active() && pod.PinnedTo == "" && stuck[t.tracker.of(pod)] {
+		if pod.NodeName == "" && pod.Active() && pod.PinnedTo == "" && stuck[t.workloads.of(pod)] {
 			pods = append(pods, pod)
 		}
 	}
@@ -90,7 +89,7 @@ func (t *simulation) findMoreNodes(r *Report) (more []MoreNodes, err error) {
 	if r.Verdict == OK || !r.Settled || len(t.unschedulablePods(r)) == 0 {
 		return nil, nil
 	}
-	models := t.nodeTemplates()
+	models := t.change.nodeTemplates()
 	for helped := true; helped; {
 		helped = false
 		for _, model := range models[:min(len(models), maxNodeTemplates)] {
@@ -123,7 +122,7 @@ func (t *simulation) fillWith(model *corev1.Node, r *Report) (used int, err erro
 		}
 		taken, most := 0, 0
 		for _, name := range names {
-			if guests := len(slices.DeleteFunc(slices.Clone(t.sim.View().PodsOn(name)), cluster.StaysOnDrain)); guests > 0 {
+			if guests := len(t.drainablePods(name)); guests > 0 {
 				taken, most = taken+1, max(most, guests)
 			}
 		}

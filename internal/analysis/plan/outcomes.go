@@ -21,8 +21,6 @@ import (
 type health struct {
 	wanted, unavailable, notUpdated int
 	outcome                         status.Outcome
-	// broken is set if it would not mend by itself. It is known only before the change.
-	broken bool
 }
 
 // healthOf takes a workload, a pod that has no controller, or nil for an object that does not exist.
@@ -59,29 +57,23 @@ func healthOfPod(pod *corev1.Pod) health {
 	return health{wanted: 1}
 }
 
-func (t *simulation) report(zonesBefore []zone, settled bool) *Report {
+func (t *simulation) report(settled bool) *Report {
 	r := &Report{
-		Verdict: OK, Settled: settled, Changes: append([]string{}, t.describe(t.Request)...), Workloads: []*Workload{}, Drains: []*Drain{},
-		Cluster:  Cluster{len(t.Start.Of(cluster.KindNode)), len(t.Start.Of(cluster.KindPod)), append([]string{}, t.Service.Controllers()...)},
-		Warnings: slices.Clone(t.warnings), namespace: t.Namespace, zonesBefore: zonesBefore, zonesAfter: t.zones(), preemptedUnmodelled: t.tracker.preemptedUnmodelled,
+		Verdict: OK, Settled: settled, Changes: t.change.describe(), Workloads: []*Workload{}, Drains: []*Drain{},
+		Cluster:  Cluster{len(t.baseline.start.Of(cluster.KindNode)), len(t.baseline.start.Of(cluster.KindPod)), append([]string{}, t.baseline.managedBy.Controllers()...)},
+		Warnings: slices.Concat(t.baseline.warnings, t.change.warnings), namespace: t.baseline.namespace, zonesBefore: t.zonesBefore, zonesAfter: t.zones(), preemptedUnmodelled: t.tracker.preemptedUnmodelled,
 	}
 	if !settled {
-		if r.Horizon = seconds(t.Horizon); t.tracker.failedPods > maxFailedPods {
+		if r.Horizon = seconds(t.baseline.horizon); t.tracker.failedPods > maxFailedPods {
 			r.Horizon = seconds(t.elapsed())
 		}
 	}
 	e := t.explainer(settled)
-	for _, ref := range slices.SortedFunc(maps.Keys(t.tracker.stats), compareRefs) {
-		t.judge(r, e, t.tracker.stats[ref])
+	for _, ref := range slices.SortedFunc(maps.Keys(t.workloads.stats), compareRefs) {
+		t.judge(r, e, t.workloads.stats[ref])
 	}
-	for _, drain := range t.drainer.all {
-		judged := *drain
-		if drain.Outcome == "" {
-			if judged.Outcome, r.Verdict = Stuck, GetsStuck; slices.Contains(t.drainer.running, drain) {
-				judged.Why = new(e.Explain(t.sim.View().Node(drain.Node)))
-			}
-		}
-		r.Drains, r.Seconds = append(r.Drains, &judged), max(r.Seconds, drain.Seconds)
+	for _, m := range t.models {
+		m.addToReport(r, e)
 	}
 	slices.SortStableFunc(r.Workloads, func(a, b *Workload) int { return cmp.Compare(a.rank(), b.rank()) })
 	r.Timeline = slices.Concat([]Moment{}, t.timeline, t.milestones(r))
@@ -112,7 +104,7 @@ func (t *simulation) judge(r *Report, e *why.Explainer, a *workloadStats) {
 	case well && (touched || a.edited):
 		w.Outcome = Complete
 	case well:
-	case !a.edited && a.before.broken && after.unavailable <= a.before.unavailable:
+	case !a.edited && a.alreadyBroken && after.unavailable <= a.before.unavailable:
 		r.AlreadyBroken, touched = append(r.AlreadyBroken, t.explain(e, object, r)), a.preempted.count+a.evicted.count > 0
 	default:
 		w.Outcome, w.Why = Stuck, new(t.explain(e, object, r))
@@ -140,9 +132,9 @@ func (t *simulation) explainBadAnnotations(a *workloadStats, object cluster.APIO
 	}
 	policy := rollout.PolicyOf(object, registry.SpecOf(object))
 	switch {
-	case policy.Given && !t.Service.Manages(object):
+	case policy.Given && !t.baseline.managedBy.Manages(object):
 		return new(why.Obvious(a.ref, "every pod would be replaced without a pause", why.StepsIgnored,
-			t.Service.WhyUnmanaged(object), "remove the annotations", "have Muster serve that kind"))
+			t.baseline.managedBy.WhyUnmanaged(object), "remove the annotations", "have Muster serve that kind"))
 	case policy.ConfigError != "":
 		return new(why.Obvious(a.ref, "its releases would be held", why.BadSteps, policy.ConfigError, "correct the annotation"))
 	}
@@ -157,7 +149,7 @@ func (t *simulation) describeWorkload(a *workloadStats, object cluster.APIObject
 		Downtime: a.startAvailable > 0 && a.minAvailable == 0 && (after.wanted > 0 || a.ref.Kind == cluster.KindPod),
 		PeakPods: a.peakPods, PeakRequests: a.peakRequests, ZonesBefore: a.zonesBefore, ZonesAfter: maps.Clone(a.zones),
 		Preempted: a.preempted.count, PreemptedPods: slices.Clone(a.preempted.names), Evicted: a.evicted.count, EvictedPods: slices.Clone(a.evicted.names),
-		Pauses: slices.Clone(a.pauses), chart: chart{samples: slices.Clone(a.samples), floor: after.wanted, ceiling: after.wanted},
+		chart: chart{samples: slices.Clone(a.samples), floor: after.wanted, ceiling: after.wanted},
 	}
 	if a.lastChange.IsZero() {
 		return w

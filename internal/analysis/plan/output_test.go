@@ -52,15 +52,20 @@ func page(t *testing.T, report *plan.Report) string {
 	return out.String()
 }
 
-func TestTheSameInputGivesTheSameBytes(t *testing.T) {
-	everything := func() string {
-		report := busyPlan(t)
-		data, _ := json.Marshal(report)
-		return string(data) + report.Text(80) + report.Markdown() + page(t, report)
+// renderAllFormats returns the report as JSON, text, Markdown and HTML, one after another.
+func renderAllFormats(t *testing.T, report *plan.Report) string {
+	t.Helper()
+	data, err := json.Marshal(report)
+	if err != nil {
+		t.Fatal(err)
 	}
-	first := everything()
+	return string(data) + report.Text(80) + report.Markdown() + page(t, report)
+}
+
+func TestTheSameInputGivesTheSameBytes(t *testing.T) {
+	first := renderAllFormats(t, busyPlan(t))
 	for range 5 {
-		if again := everything(); again != first {
+		if again := renderAllFormats(t, busyPlan(t)); again != first {
 			t.Fatalf("two plans differ:\n%s\n%s", first, again)
 		}
 	}

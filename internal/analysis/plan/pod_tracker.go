@@ -19,20 +19,17 @@ import (
 
 // podTracker follows every pod, and keeps the figures of each workload up to date.
 type podTracker struct {
-	get     func(cluster.Ref) cluster.APIObject
-	stats   map[cluster.Ref]*workloadStats
-	byOwner map[types.UID]*workloadStats
-	pods    map[types.UID]*podState
+	get       func(cluster.Ref) cluster.APIObject
+	workloads *workloadIndex
+	pods      map[types.UID]*podState
 	// awaitingMinReady are ready pods that are not yet available, and nextRipe is when the first will be.
 	awaitingMinReady []*podState
 	nextAvailable    time.Time
 	// unsampled are the accounts to sample at the end of the instant.
 	unsampled []*workloadStats
-	// strays counts, by the kind of their owner, the pods that were removed and whose controller is not modelled.
-	// Unreplaced are those that have no successor yet.
-	strays              map[string]int
+	// disruptedUnmodelled are the evicted and preempted pods whose controller is not modelled.
+	disruptedUnmodelled []*corev1.Pod
 	preemptedUnmodelled int
-	unreplaced          []*corev1.Pod
 
 	origin, lastChange time.Time
 	failedPods         int
@@ -49,46 +46,22 @@ type podState struct {
 	active, available, lost, terminating bool
 }
 
-func newPodTracker(get func(cluster.Ref) cluster.APIObject) *podTracker {
-	return &podTracker{get: get, stats: map[cluster.Ref]*workloadStats{}, byOwner: map[types.UID]*workloadStats{}, pods: map[types.UID]*podState{}, strays: map[string]int{}}
+func newPodTracker(get func(cluster.Ref) cluster.APIObject, workloads *workloadIndex) *podTracker {
+	return &podTracker{get: get, workloads: workloads, pods: map[types.UID]*podState{}}
 }
 
-// named returns the account of a workload or of a pod without one, and nil for any other kind.
-func (l *podTracker) named(ref cluster.Ref) *workloadStats {
-	if l.stats[ref] == nil && (ref.Kind == cluster.KindPod || slices.Contains(workloadKinds, ref.Kind)) {
-		l.stats[ref] = &workloadStats{ref: ref, zones: map[string]int{}}
-	}
-	return l.stats[ref]
-}
-
-// of returns the account that a pod or a revision belongs to. It is nil under an owner that is not modelled.
-func (l *podTracker) of(object cluster.Object) *workloadStats {
-	owner := cluster.ControllerOf(object)
-	if owner == nil {
-		return l.named(cluster.RefOf(object))
-	}
-	w, known := l.byOwner[owner.UID]
-	if kind := ownerKind(object); !known && kind != 0 {
-		if found := l.get(cluster.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: owner.Name}); found != nil && found.GetUID() == owner.UID {
-			// A ReplicaSet counts for its Deployment. A workload that an operator owns counts for itself.
-			if cluster.KindDeployment.MatchesOwner(cluster.ControllerOf(found)) {
-				w = l.of(found)
-			}
-			if w == nil {
-				w = l.named(cluster.RefOf(found))
-			}
-		}
-	}
-	l.byOwner[owner.UID] = w
-	return w
+func (l *podTracker) takeDisruptedUnmodelled() []*corev1.Pod {
+	pods := l.disruptedUnmodelled
+	l.disruptedUnmodelled = nil
+	return pods
 }
 
 // start starts the books with the pods that are there before the change.
-func (l *podTracker) start(api *apiserver.Server, now time.Time, healthOf func(cluster.Ref) health) {
+func (l *podTracker) start(api *apiserver.Server, now time.Time) {
 	for _, kind := range workloadKinds {
 		for _, object := range api.List(kind) {
 			if ownerKind(object) != cluster.KindDeployment {
-				l.named(cluster.RefOf(object))
+				l.workloads.named(cluster.RefOf(object))
 			}
 		}
 	}
@@ -96,8 +69,8 @@ func (l *podTracker) start(api *apiserver.Server, now time.Time, healthOf func(c
 		l.observe(pod.(*corev1.Pod), false, now)
 	}
 	l.origin, l.lastChange, l.failedPods, l.unsampled = now, now, 0, nil
-	for _, w := range l.stats {
-		w.start(healthOf(w.ref))
+	for _, w := range l.workloads.stats {
+		w.start()
 	}
 }
 
@@ -144,7 +117,7 @@ func minReadyOf(object cluster.APIObject) time.Duration {
 }
 
 func (l *podTracker) addPod(pod *corev1.Pod) *podState {
-	s := &podState{workload: l.of(pod)}
+	s := &podState{workload: l.workloads.of(pod)}
 	if l.pods[pod.UID] = s; s.workload != nil {
 		requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 		s.requests = Requests{requests.Cpu().MilliValue(), requests.Memory().Value()}
@@ -167,8 +140,7 @@ func (l *podTracker) recordDisruption(s *podState, pod *corev1.Pod) {
 	switch {
 	case i < 0 || l.origin.IsZero():
 	case s.workload == nil:
-		l.strays[cluster.ControllerOf(pod).Kind]++
-		l.unreplaced = append(l.unreplaced, pod)
+		l.disruptedUnmodelled = append(l.disruptedUnmodelled, pod)
 		l.preemptedUnmodelled += int(workload.One(pod.Status.Conditions[i].Reason == corev1.PodReasonPreemptionByScheduler))
 	case pod.Status.Conditions[i].Reason == corev1.PodReasonPreemptionByScheduler:
 		s.workload.preempted.add(pod.Name, pod.Status.Conditions[i].LastTransitionTime.Time)

@@ -6,145 +6,169 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/muster-k8s/muster/internal/analysis/snapshot"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/text"
+	"github.com/muster-k8s/muster/internal/manifest"
 )
 
-// change is a request, checked against its cluster. It is the same in every try.
-type change struct {
-	edits []edit
-	// lost and drained are the names of nodes, and like is the model for new ones.
-	lost    map[string]bool
-	drained []string
-	like    *corev1.Node
+// Scenario is a change to a cluster. All its parts are made at the same moment, and the zero value changes
+// nothing. The name of a node may start with "node/".
+type Scenario struct {
+	// Manifests are applied as "kubectl apply" would apply them. Running the scenario fills in their namespaces,
+	// and removes the metadata that the API server sets.
+	Manifests []manifest.Object
 
-	warnings   []Remark
+	// LoseNodes and LoseZones name the nodes and the zones that stop responding permanently.
+	LoseNodes, LoseZones []string
+
+	// Drain names nodes to drain, in order. The nodes that match DrainSelector follow, sorted by name.
+	Drain []string
+	// DrainSelector is a label selector. If it is empty, it selects no nodes.
+	DrainSelector string
+	// MaxParallel is how many nodes are drained at a time. It must be at least 1 if any are drained.
+	MaxParallel int
+
+	// AddNodes is how many nodes to add. They have the size, labels and taints of the node that Like names.
+	AddNodes int
+	Like     string
+}
+
+// change is a Scenario that has been checked against a baseline. All the tries share it, and none changes it.
+type change struct {
+	scenario Scenario
+	// edits are the objects to write, in order.
+	edits []edit
+	// lost has the names of the nodes that stop responding.
+	lost map[string]bool
+	// drained has the names of the nodes to drain, in order.
+	drained []string
+	// like is the node that added nodes resemble, or nil if the scenario adds none.
+	like *corev1.Node
+	// nodeTemplates returns the nodes that findMoreNodes may copy. Most scenarios never call it.
+	nodeTemplates func() []*corev1.Node
+
+	// warnings are about the manifests.
+	warnings []Remark
+	// otherKinds are the manifests that are not simulated, although they may lead to pods.
 	otherKinds []namesOfKind
 	// ignored are the pods and nodes in the manifests that exist already.
 	ignored []string
 }
 
-func resolve(r *Request) (*change, error) {
-	c := &change{lost: map[string]bool{}}
-	if err := c.chooseNodes(r); err != nil {
+// resolve checks a scenario, finds the nodes that it names, and merges its manifests with the live objects.
+func (b *Baseline) resolve(scenario Scenario) (*change, error) {
+	c := &change{scenario: scenario, lost: map[string]bool{}}
+	c.nodeTemplates = sync.OnceValue(func() []*corev1.Node { return chooseNodeTemplates(b.nodes, scenario.LoseZones) })
+	if err := c.resolveNamedNodes(b); err != nil {
 		return nil, err
 	}
-	c.noteMissingKinds(r.Start)
-	return c, c.merge(r)
+	if err := c.resolveLostZones(b); err != nil {
+		return nil, err
+	}
+	if err := c.resolveDrainSelector(b); err != nil {
+		return nil, err
+	}
+	if err := c.mergeManifests(b); err != nil {
+		return nil, err
+	}
+	return c, nil
 }
 
-func zoneOf(node cluster.Object) string { return node.GetLabels()[corev1.LabelTopologyZone] }
+func (c *change) resolveNamedNodes(b *Baseline) error {
+	for _, name := range c.scenario.LoseNodes {
+		node, err := b.findNode("--lose-node", name)
+		if err != nil {
+			return err
+		}
+		c.lost[node.Name] = true
+	}
+	for _, name := range c.scenario.Drain {
+		node, err := b.findNode("--drain", name)
+		if err != nil {
+			return err
+		}
+		if !slices.Contains(c.drained, node.Name) {
+			c.drained = append(c.drained, node.Name)
+		}
+	}
+	if c.scenario.AddNodes > 0 {
+		node, err := b.findNode("--like", c.scenario.Like)
+		if err != nil {
+			return err
+		}
+		c.like = node
+	}
+	return nil
+}
 
-func (c *change) chooseNodes(r *Request) error {
-	nodes := slices.SortedFunc(slices.Values(r.Start.Of(cluster.KindNode)), cluster.ByName)
-	var err error
-	named := func(flag, name string) string {
-		if name = strings.TrimPrefix(name, "node/"); r.Start.Get(cluster.NodeRef(name)) == nil {
-			err = cmp.Or(err, fmt.Errorf("%s: there is no node %q", flag, name))
+// findNode returns the node that the value of a flag names.
+func (b *Baseline) findNode(flag, value string) (*corev1.Node, error) {
+	name := strings.TrimPrefix(value, "node/")
+	node, found := b.start.Get(cluster.NodeRef(name)).(*corev1.Node)
+	if !found {
+		return nil, fmt.Errorf("%s: there is no node %q", flag, name)
+	}
+	return node, nil
+}
+
+func (c *change) resolveLostZones(b *Baseline) error {
+	for _, zone := range c.scenario.LoseZones {
+		names, found := b.nodesByZone[zone]
+		if !found {
+			zones := strings.Join(slices.Sorted(maps.Keys(b.nodesByZone)), ", ")
+			return fmt.Errorf("--lose-zone: no node is in zone %q; the zones are: %s", zone, cmp.Or(zones, "none"))
 		}
-		return name
-	}
-	for _, name := range r.LoseNodes {
-		c.lost[named("--lose-node", name)] = true
-	}
-	for _, name := range r.Drain {
-		if name = named("--drain", name); !slices.Contains(c.drained, name) {
-			c.drained = append(c.drained, name)
-		}
-	}
-	if r.AddNodes > 0 {
-		c.like, _ = r.Start.Get(cluster.NodeRef(named("--like", r.Like))).(*corev1.Node)
-	}
-	zones := map[string]bool{}
-	for _, node := range nodes {
-		if zones[zoneOf(node)] = true; zoneOf(node) != "" && slices.Contains(r.LoseZones, zoneOf(node)) {
-			c.lost[node.GetName()] = true
-		}
-	}
-	delete(zones, "")
-	for _, zone := range r.LoseZones {
-		if !zones[zone] {
-			err = cmp.Or(err, fmt.Errorf("--lose-zone: no node is in zone %q; the zones are: %s", zone, cmp.Or(strings.Join(slices.Sorted(maps.Keys(zones)), ", "), "none")))
-		}
-	}
-	if r.DrainSelector == "" || err != nil {
-		return err
-	}
-	selector, err := labels.Parse(r.DrainSelector)
-	if err != nil {
-		return fmt.Errorf("--drain-selector: %w", err)
-	}
-	nodes = slices.DeleteFunc(nodes, func(node cluster.APIObject) bool { return !selector.Matches(labels.Set(node.GetLabels())) })
-	if len(nodes) == 0 {
-		return fmt.Errorf("--drain-selector: no node matches %s", selector)
-	}
-	byName := slices.Clone(c.drained)
-	for _, node := range nodes {
-		if !slices.Contains(byName, node.GetName()) {
-			c.drained = append(c.drained, node.GetName())
+		for _, name := range names {
+			c.lost[name] = true
 		}
 	}
 	return nil
 }
 
-// noteMissingKinds warns of the kinds that the snapshot left out, and that would change the outcome.
-func (c *change) noteMissingKinds(s *snapshot.Snapshot) {
-	usesClaims, owned := false, map[cluster.Kind]bool{}
-	for _, object := range slices.Concat(s.Of(cluster.KindPod), s.Of(cluster.KindReplicaSet)) {
-		if pod, isPod := object.(*corev1.Pod); isPod {
-			usesClaims = usesClaims || slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return cluster.ClaimName(&v) != "" })
-		}
-		owned[ownerKind(object)] = true
+func (c *change) resolveDrainSelector(b *Baseline) error {
+	if c.scenario.DrainSelector == "" {
+		return nil
 	}
-	matters := map[cluster.Kind]bool{
-		cluster.KindPod: true, cluster.KindDisruptionBudget: true, cluster.KindPriorityClass: true, cluster.KindResourceQuota: true, cluster.KindLimitRange: true,
-		cluster.KindClaim: usesClaims, cluster.KindVolume: usesClaims, cluster.KindStorageClass: true,
-		cluster.KindReplicaSet:         owned[cluster.KindReplicaSet] || len(s.Of(cluster.KindDeployment)) > 0,
-		cluster.KindControllerRevision: len(s.Of(cluster.KindStatefulSet))+len(s.Of(cluster.KindDaemonSet)) > 0,
+	selector, err := labels.Parse(c.scenario.DrainSelector)
+	if err != nil {
+		return fmt.Errorf("--drain-selector: %w", err)
 	}
-	var missing []string
-	for _, kind := range cluster.AllKinds() {
-		if !s.Has[kind] && (matters[kind] || owned[kind]) {
-			missing = append(missing, kind.Resource())
+	var matching []string
+	for _, node := range b.nodes {
+		if selector.Matches(labels.Set(node.Labels)) {
+			matching = append(matching, node.Name)
 		}
 	}
-	if len(missing) > 0 {
-		c.warnings = append(c.warnings, Remark{MissingKinds, "the snapshot has no " + strings.Join(missing, ", ") + "; the plan assumes that the cluster has none"})
+	if len(matching) == 0 {
+		return fmt.Errorf("--drain-selector: no node matches %s", selector)
 	}
+	matching = slices.DeleteFunc(matching, func(name string) bool { return slices.Contains(c.drained, name) })
+	c.drained = append(c.drained, matching...)
+	return nil
 }
 
-// ownerKind is that of the object's controller, or zero if it has none of a known kind.
-func ownerKind(object cluster.Object) cluster.Kind {
-	for _, kind := range workloadKinds {
-		if kind.MatchesOwner(cluster.ControllerOf(object)) {
-			return kind
-		}
+// describe lists the parts of the change for the top of a report. The result is never nil.
+func (c *change) describe() []string {
+	parts := []string{}
+	if len(c.scenario.Manifests) > 0 {
+		parts = append(parts, "apply "+text.Count(len(c.scenario.Manifests), "object"))
 	}
-	return 0
-}
-
-var workloadKinds = []cluster.Kind{cluster.KindReplicaSet, cluster.KindDeployment, cluster.KindStatefulSet, cluster.KindDaemonSet, cluster.KindReplicationController}
-
-// describe lists the change for the top of a report.
-func (c *change) describe(r *Request) (lines []string) {
-	if len(r.Manifests) > 0 {
-		lines = append(lines, "apply "+text.Count(len(r.Manifests), "object"))
-	}
-	if r.AddNodes > 0 {
-		lines = append(lines, fmt.Sprintf("add %s like %s", text.Count(r.AddNodes, "node"), c.like.Name))
+	if c.scenario.AddNodes > 0 {
+		parts = append(parts, fmt.Sprintf("add %s like %s", text.Count(c.scenario.AddNodes, "node"), c.like.Name))
 	}
 	if len(c.lost) > 0 {
-		lines = append(lines, "lose "+text.List(slices.Concat(r.LoseZones, r.LoseNodes)))
+		parts = append(parts, "lose "+text.List(slices.Concat(c.scenario.LoseZones, c.scenario.LoseNodes)))
 	}
-	if len(c.drained) > 1 {
-		lines = append(lines, fmt.Sprintf("drain %s, %d at a time", text.Count(len(c.drained), "node"), r.MaxParallel))
-	} else if len(c.drained) == 1 {
-		lines = append(lines, "drain "+c.drained[0])
+	switch {
+	case len(c.drained) == 1:
+		parts = append(parts, "drain "+c.drained[0])
+	case len(c.drained) > 1:
+		parts = append(parts, fmt.Sprintf("drain %s, %d at a time", text.Count(len(c.drained), "node"), c.scenario.MaxParallel))
 	}
-	return lines
+	return parts
 }

@@ -1,10 +1,7 @@
 package plan
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -16,10 +13,8 @@ import (
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/nodelifecycle"
 	"github.com/muster-k8s/muster/internal/controller/registry"
-	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/internal/controller/simnode"
-	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/core/text"
@@ -28,198 +23,245 @@ import (
 )
 
 const (
-	// quietPeriod is longer than a refused write ever waits to be tried again.
+	// quietPeriod is how long no pod may change before a simulation gives up on writes that keep being refused.
+	// It is longer than the backoff of such a write can be.
 	quietPeriod = 2 * time.Minute
-	// maxFailedPods is after how many a loop of failing pods is taken never to end.
+	// maxFailedPods is how many pods may fail before the plan assumes that they would go on failing endlessly.
 	maxFailedPods = 1000
 )
 
-// simulation is one run of the simulation.
+// simulation is one try of one scenario. It has two phases: startSimulation depends only on the baseline and the
+// seed, and run then makes the change.
 type simulation struct {
-	*Request
-	*change
-	sim      *sim.Cluster
-	journal  *why.Journal
-	tracker  *podTracker
-	kubelets *kubelets
-	drainer  drainer
-	// origin is when the change is made. Nothing is recorded before that.
-	origin   time.Time
-	begun    bool
+	baseline  *Baseline
+	sim       *sim.Cluster
+	journal   *why.Journal
+	workloads *workloadIndex
+	tracker   *podTracker
+	admission *podAdmission
+	// origin is the moment of the change, from which a report counts its times.
+	origin time.Time
+	// zonesBefore are the nodes at that moment.
+	zonesBefore []zone
+
+	// change is nil until run is called. No figures and no timeline are recorded while it is nil.
+	change   *change
+	models   []model
 	timeline []Moment
-	// paused are the revisions that may have reached a manual pause.
-	paused []cluster.Ref
-	// lossNoticed is set once the control plane knows of a lost node, and added counts the new ones.
+	// lossNoticed is set once node lifecycle has marked one of the lost nodes Unknown.
 	lossNoticed bool
-	addedNodes  int
+	// addedNodes is the number in the name of the last node that was added.
+	addedNodes int
 }
 
-func newTrial(ctx context.Context, r *Request, c *change, try int) *simulation {
-	t := &simulation{Request: r, change: c, origin: r.Start.Taken}
-	t.tracker = newPodTracker(r.Start.Get)
-	t.kubelets = newKubelets(r, t.tracker)
-	config := r.Config
-	config.Seed = r.Seed + uint64(try)
-	t.sim = sim.New(sim.Options{
-		Build: func(view *cluster.View) []controller.Controller { return t.controllers(view, config) },
-		Seed:  config.Seed, Start: r.Start.Taken, Objects: t.objects(),
-		OnChange: t.observe, OnInstant: t.act, OnEvent: t.observeEvent,
+// startSimulation loads the baseline into a new simulated cluster, and brings it to the moment before the change.
+// try counts from 0.
+func (b *Baseline) startSimulation(ctx context.Context, try int) (*simulation, error) {
+	s := &simulation{baseline: b, origin: b.start.Taken}
+	s.workloads = b.workloads.clone(s.get)
+	s.tracker = newPodTracker(s.get, s.workloads)
+	s.admission = newPodAdmission(b, s.workloads)
+	s.journal = why.NewJournal(s.get)
+	config := b.config
+	config.Seed = b.firstSeed + uint64(try)
+	s.sim = sim.New(sim.Options{
+		Build:     func(view *cluster.View) []controller.Controller { return s.buildControllers(view, config) },
+		Seed:      config.Seed,
+		Start:     b.start.Taken,
+		Objects:   slices.Values(b.objects),
+		OnChange:  s.observe,
+		OnInstant: s.endInstant,
+		OnEvent:   s.observeEvent,
 		OnRound: func() error {
-			r.Progress(try+1, t.elapsed())
+			b.progress(try+1, s.elapsed())
 			return ctx.Err()
 		},
 	})
-	t.sim.API.MutatePod, t.journal, t.tracker.get = t.kubelets.alter, why.NewJournal(t.sim.API.Get), t.sim.API.Get
-	return t
-}
-
-func (t *simulation) elapsed() time.Duration { return t.sim.Now().Sub(t.origin) }
-
-// objects are the snapshot's, with the pods that are still starting made ready for the stand-in kubelet.
-func (t *simulation) objects() iter.Seq[cluster.APIObject] {
-	return func(yield func(cluster.APIObject) bool) {
-		for _, kind := range cluster.AllKinds() {
-			for _, object := range t.Start.Of(kind) {
-				if starting := t.kubelets.starting[object.GetUID()]; starting != nil {
-					object = starting
-				}
-				if kind != cluster.KindLease && !yield(object) {
-					return
-				}
-			}
-		}
+	s.sim.API.MutatePod = s.admission.mutate
+	if err := s.catchUp(); err != nil {
+		return nil, err
 	}
+	s.recordStartingState()
+	return s, nil
 }
 
-func (t *simulation) controllers(view *cluster.View, config registry.Config) (built []controller.Controller) {
+// buildControllers returns the cluster's own controllers, and stand-ins for its kubelets and its provisioners.
+func (s *simulation) buildControllers(view *cluster.View, config registry.Config) (controllers []controller.Controller) {
 	for _, name := range registry.All() {
 		if name == registry.SimNodes {
 			continue
 		}
-		c := t.Service.Build(name, view, config)
-		switch c := c.(type) {
+		built := s.baseline.managedBy.Build(name, view, config)
+		switch built := built.(type) {
 		case *nodelifecycle.Controller:
-			c.WithoutHeartbeats(t.lastHeard)
+			built.WithoutHeartbeats(s.silentSince)
 		case *scheduling.Scheduler:
-			t.kubelets.scheduler = c
+			s.admission.scheduler = built
 		}
-		built = append(built, c)
+		controllers = append(controllers, built)
 	}
-	return append(built, simnode.NewStandIn(view, t.kubelets.inherited), simnode.NewStandInProvisioner(view))
+	kubelet := simnode.NewStandIn(view, s.baseline.behavior.keepsStatus)
+	return append(controllers, kubelet, simnode.NewStandInProvisioner(view))
 }
 
-func (t *simulation) lastHeard(node *corev1.Node) time.Time {
+// silentSince returns when a lost node sent its last heartbeat. It returns the zero time for any other node.
+func (s *simulation) silentSince(node *corev1.Node) time.Time {
 	if simnode.HasFailed(node) {
-		return t.origin
+		return s.origin
 	}
 	return time.Time{}
 }
 
-func (t *simulation) run() (*Report, error) {
-	// The controllers first catch up with the snapshot or, if that lacks their pods, make them.
-	err := t.sim.RunFor(0)
-	if err == nil && (!t.Start.Has[cluster.KindPod] || !t.Start.Has[cluster.KindReplicaSet] && len(t.Start.Of(cluster.KindDeployment)) > 0) {
-		_, err = t.sim.Settle(time.Hour)
+// catchUp lets the controllers reconcile the snapshot, without time passing. If the snapshot left out pods or
+// ReplicaSets, the controllers must create them, so they get up to an hour for the pods to become available.
+func (s *simulation) catchUp() error {
+	if err := s.sim.RunFor(0); err != nil {
+		return err
 	}
-	if err != nil {
-		return nil, err
+	start := s.baseline.start
+	lacksReplicaSets := !start.Has[cluster.KindReplicaSet] && len(start.Of(cluster.KindDeployment)) > 0
+	if start.Has[cluster.KindPod] && !lacksReplicaSets {
+		return nil
 	}
-	t.origin, t.begun = t.sim.Now(), true
-	e := t.explainer(false)
-	t.tracker.start(t.sim.API, t.origin, func(ref cluster.Ref) health {
-		h := healthOf(e.View, t.sim.API.Get(ref), t.origin)
-		h.broken = h.outcome != status.Complete && e.Explain(e.View.Get(ref)).State >= why.Waiting
-		return h
-	})
-	before := t.zones()
-	if err := t.makeChange(); err != nil {
-		return nil, err
-	}
-	settled, err := t.settle()
-	if err != nil {
-		return nil, err
-	}
-	return t.report(before, settled), nil
-}
-
-func (t *simulation) makeChange() error {
-	if t.AddNodes > 0 {
-		if _, err := t.addNodes(t.like, t.AddNodes); err != nil {
-			return err
-		}
-	}
-	for _, e := range t.edits {
-		if w := t.tracker.named(cluster.RefOf(e.APIObject)); w != nil {
-			w.inManifests, w.edited, w.dryRunPassed = true, e.changesBehavior(), e.dryRunPassed
-		}
-		if err := t.sim.API.Put(e.APIObject); err != nil {
-			return e.source.FieldError("", err)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(t.lost)) {
-		t.tracker.markLost(t.sim.View().PodsOn(name), t.origin)
-		if err := t.patchNode(name, effect.Changes{Annotations: effect.MapChanges{simnode.FailedAnnotation: new("true")}}); err != nil {
-			return err
-		}
-	}
-	// Like "kubectl drain", it cordons them all first, so that no pod moves twice.
-	for _, name := range t.drained {
-		t.drainer.waiting = append(t.drainer.waiting, &Drain{Node: name})
-		if err := t.patchNode(name, effect.Changes{Fields: []effect.Assignment{effect.NodeUnschedulable.To(true)}}); err != nil {
-			return err
-		}
-	}
-	t.drainer.all = slices.Clone(t.drainer.waiting)
-	return nil
-}
-
-func (t *simulation) patchNode(name string, changes effect.Changes) error {
-	_, err := t.sim.API.Do(new(effect.Patch(t.sim.API.Get(cluster.NodeRef(name)), changes)))
+	_, err := s.sim.Settle(time.Hour)
 	return err
 }
 
-// settle runs until nothing more will happen, and reports whether that came about.
-func (t *simulation) settle() (settled bool, err error) {
-	err = t.sim.Run(t.origin.Add(t.Horizon), func() bool {
-		settled = t.sim.Idle() || t.sim.Now().Sub(t.tracker.lastChange) > quietPeriod && t.sim.OnlyRetrying()
-		return settled || t.tracker.failedPods > maxFailedPods
+// recordStartingState records the state with which the report compares the end of the simulation.
+func (s *simulation) recordStartingState() {
+	s.origin = s.sim.Now()
+	s.tracker.start(s.sim.API, s.origin)
+	explainer := s.explainer(false)
+	for ref, stats := range s.workloads.stats {
+		stats.before = healthOf(explainer.View, s.get(ref), s.origin)
+		if stats.before.outcome != status.Complete {
+			stats.alreadyBroken = explainer.Explain(explainer.View.Get(ref)).State >= why.Waiting
+		}
+	}
+	s.zonesBefore = s.zones()
+}
+
+// run makes the change, runs until the cluster settles, and reports on the result. It may be called only once.
+func (s *simulation) run(c *change) (*Report, error) {
+	s.change = c
+	s.models = newModels(s)
+	if err := s.applyChange(); err != nil {
+		return nil, err
+	}
+	settled, err := s.settle()
+	if err != nil {
+		return nil, err
+	}
+	return s.report(settled), nil
+}
+
+func (s *simulation) applyChange() error {
+	if _, err := s.addNodes(s.change.like, s.change.scenario.AddNodes); err != nil {
+		return err
+	}
+	for _, e := range s.change.edits {
+		if stats := s.workloads.named(cluster.RefOf(e.APIObject)); stats != nil {
+			stats.inManifests = true
+			stats.edited = e.changesBehavior()
+			stats.dryRunPassed = e.dryRunPassed
+		}
+		if err := s.sim.API.Put(e.APIObject); err != nil {
+			return e.source.FieldError("", err)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.change.lost)) {
+		s.tracker.markLost(s.sim.View().PodsOn(name), s.origin)
+		fail := effect.Changes{Annotations: effect.MapChanges{simnode.FailedAnnotation: new("true")}}
+		if err := s.patchNode(name, fail); err != nil {
+			return err
+		}
+	}
+	// As in "kubectl drain", all the nodes are cordoned before the first eviction, so that no pod moves twice.
+	for _, name := range s.change.drained {
+		cordon := effect.Changes{Fields: []effect.Assignment{effect.NodeUnschedulable.To(true)}}
+		if err := s.patchNode(name, cordon); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *simulation) patchNode(name string, changes effect.Changes) error {
+	patch := effect.Patch(s.get(cluster.NodeRef(name)), changes)
+	_, err := s.sim.API.Do(&patch)
+	return err
+}
+
+// settle runs until nothing more will happen. settled is false if the horizon or maxFailedPods came first.
+func (s *simulation) settle() (settled bool, err error) {
+	err = s.sim.Run(s.origin.Add(s.baseline.horizon), func() bool {
+		isQuiet := s.sim.Now().Sub(s.tracker.lastChange) > quietPeriod
+		settled = s.sim.Idle() || isQuiet && s.sim.OnlyRetrying()
+		return settled || s.tracker.failedPods > maxFailedPods
 	})
-	return settled, cmp.Or(err, t.kubelets.err)
+	if err != nil {
+		return false, err
+	}
+	return settled, s.admission.err
 }
 
-func (t *simulation) addToTimeline(format string, args ...any) {
-	t.timeline = append(t.timeline, Moment{seconds(t.elapsed()), fmt.Sprintf(format, args...)})
-}
-
-func (t *simulation) observe(event apiserver.Event) {
-	if !t.begun {
+// observe is called after every write to the simulated API server.
+func (s *simulation) observe(event apiserver.Event) {
+	if s.change == nil {
 		return
 	}
 	switch object := event.Object.(type) {
 	case *corev1.Pod:
-		t.tracker.observe(object, event.Deleted, t.sim.Now())
+		s.tracker.observe(object, event.Deleted, s.sim.Now())
 	case *corev1.Node:
-		if t.lost[object.Name] && !t.lossNoticed && cluster.NodeReadiness(object) == corev1.ConditionUnknown {
-			t.lossNoticed = true
-			t.addToTimeline("the loss of %s is noticed", text.Count(len(t.lost), "node"))
+		if s.change.lost[object.Name] && !s.lossNoticed && cluster.NodeReadiness(object) == corev1.ConditionUnknown {
+			s.lossNoticed = true
+			s.addToTimeline("the loss of %s is noticed", text.Count(len(s.change.lost), "node"))
 		}
-	default:
-		if object.GetAnnotations()[rollout.PauseAnnotation] != "" && !workload.HasRollouts(event.Kind) && !event.Deleted {
-			t.paused = append(t.paused, cluster.RefOf(object))
-		}
+	}
+	for _, m := range s.models {
+		m.observe(event)
 	}
 }
 
-func (t *simulation) observeEvent(event *effect.Event) {
-	if t.journal.Note(event, t.sim.Now()); !t.begun || !event.Milestone {
+// observeEvent is called for every Kubernetes Event that a controller emits.
+func (s *simulation) observeEvent(event *effect.Event) {
+	s.journal.Note(event, s.sim.Now())
+	if s.change == nil || !event.Milestone {
 		return
 	}
-	t.tracker.named(event.InvolvedObject).lastChange = t.sim.Now()
+	// A milestone of a rollout counts as progress even if no pod changes.
+	s.workloads.named(event.InvolvedObject).lastChange = s.sim.Now()
 	if event.Reason == "RolloutPaused" || event.Type == corev1.EventTypeWarning {
-		t.addToTimeline("%s: %s", event.InvolvedObject, event.Message)
+		s.addToTimeline("%s: %s", event.InvolvedObject, event.Message)
 	}
 }
 
-func (t *simulation) explainer(final bool) *why.Explainer {
-	return &why.Explainer{View: t.sim.View(), Details: t.journal, Now: t.sim.Now(), ManagedBy: t.Service, Config: t.Config, Flags: t.Flags, Final: final}
+// endInstant is called whenever the controllers have nothing more to do at the current time.
+func (s *simulation) endInstant() {
+	if s.change == nil {
+		return
+	}
+	s.tracker.sample(s.sim.Now())
+	for _, m := range s.models {
+		m.act()
+	}
+}
+
+// get returns an object from the simulated API server, or nil.
+func (s *simulation) get(ref cluster.Ref) cluster.APIObject { return s.sim.API.Get(ref) }
+
+func (s *simulation) elapsed() time.Duration { return s.sim.Now().Sub(s.origin) }
+
+// explainer explains the cluster as it is at this moment. final says that nothing more will happen.
+func (s *simulation) explainer(final bool) *why.Explainer {
+	return &why.Explainer{
+		View:      s.sim.View(),
+		Details:   s.journal,
+		Now:       s.sim.Now(),
+		ManagedBy: s.baseline.managedBy,
+		Config:    s.baseline.config,
+		Flags:     s.baseline.commandFlags,
+		Final:     final,
+	}
 }

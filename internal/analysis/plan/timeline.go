@@ -13,7 +13,7 @@ func (t *simulation) milestones(r *Report) (moments []Moment) {
 	var evicted, preempted disruptions
 	bystanders, last := 0, 0.0
 	for _, w := range r.Workloads {
-		a := t.tracker.stats[w.ref]
+		a := t.workloads.stats[w.ref]
 		evicted = disruptions{count: evicted.count + a.evicted.count, first: effect.Earliest(evicted.first, a.evicted.first)}
 		preempted = disruptions{count: preempted.count + a.preempted.count, first: effect.Earliest(preempted.first, a.preempted.first)}
 		switch {
@@ -37,4 +37,9 @@ func (t *simulation) milestones(r *Report) (moments []Moment) {
 		moments = append(moments, Moment{last, fmt.Sprintf("%s %s settled again", text.Count(bystanders, "workload"), text.Plural(bystanders, "has", "have"))})
 	}
 	return append(first, moments...)
+}
+
+// addToTimeline records that something is happening at the current simulated time.
+func (t *simulation) addToTimeline(format string, args ...any) {
+	t.timeline = append(t.timeline, Moment{seconds(t.elapsed()), fmt.Sprintf(format, args...)})
 }

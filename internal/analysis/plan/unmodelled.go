@@ -15,25 +15,22 @@ import (
 
 // unmodelled lists what would have a say in this change on the real cluster, and has none here.
 func (t *simulation) unmodelled(r *Report) []Remark {
-	remarks := slices.Collect(maps.Keys(t.kubelets.assumed))
-	for _, other := range t.otherKinds {
+	remarks := slices.AppendSeq(r.Unmodelled, maps.Keys(t.admission.unmodelled))
+	for _, other := range t.change.otherKinds {
 		remarks = append(remarks, Remark{OtherKind, fmt.Sprintf("%s %s: any pods that come of it are left out", other.kind, text.List(other.names))})
 	}
-	if len(t.ignored) > 0 {
-		remarks = append(remarks, Remark{OtherKind, "any change to " + text.List(t.ignored) + ": pods and nodes that exist stay as they are"})
-	}
-	for kind, pods := range t.tracker.strays {
-		remarks = append(remarks, Remark{OtherKind, fmt.Sprintf("the controller of the kind %s, which loses %s: it is taken to replace each like for like, and is not judged", kind, text.Count(pods, "pod"))})
+	if len(t.change.ignored) > 0 {
+		remarks = append(remarks, Remark{OtherKind, "any change to " + text.List(t.change.ignored) + ": pods and nodes that exist stay as they are"})
 	}
 
 	moved, written := map[cluster.Ref]bool{}, map[string]bool{}
 	for _, w := range r.Workloads {
 		moved[w.ref] = w.Outcome != Unchanged
-		if a := t.tracker.stats[w.ref]; a.edited && !a.dryRunPassed {
+		if a := t.workloads.stats[w.ref]; a.edited && !a.dryRunPassed {
 			written[w.ref.Kind.Resource()] = true
 		}
 	}
-	written[cluster.KindPod.Resource()] = t.kubelets.created > 0
+	written[cluster.KindPod.Resource()] = t.admission.created > 0
 	var autoscaled []string
 	for _, object := range t.sim.API.List(cluster.KindHPA) {
 		target := object.(*autoscalingv2.HorizontalPodAutoscaler).Spec.ScaleTargetRef

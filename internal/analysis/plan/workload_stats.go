@@ -21,7 +21,7 @@ type workloadStats struct {
 	ref cluster.Ref
 	// inManifests is set if it is in the manifests, edited if they change it, and dryRunPassed if the cluster's API server admitted that.
 	inManifests, edited, dryRunPassed bool
-	startUps                          []time.Duration
+	medianTimeToReady                 time.Duration
 	timeToReady                       *TimeToReady
 
 	pods, available int
@@ -38,7 +38,7 @@ type workloadStats struct {
 	peakPods           int
 	peakRequests       Requests
 	preempted, evicted disruptions
-	pauses             []Pause
+	alreadyBroken      bool
 	// lastChange is zero if the change has not touched it.
 	lastChange time.Time
 	samples    []sample
@@ -99,8 +99,8 @@ func (w *workloadStats) count(s *podState, sign int) {
 	}
 }
 
-func (w *workloadStats) start(before health) {
-	w.before, w.zonesBefore, w.startAvailable = before, maps.Clone(w.zones), w.available
+func (w *workloadStats) start() {
+	w.zonesBefore, w.startAvailable = maps.Clone(w.zones), w.available
 	w.minAvailable, w.peakPods, w.peakRequests = w.available, w.pods, w.requests
 	w.lastChange, w.lowest, w.unsampled = time.Time{}, nil, false
 	w.takeSample(0)

@@ -42,7 +42,7 @@ func (t *simulation) zones() (zones []zone) {
 			n.state = nodeDown
 		case node.Spec.Unschedulable:
 			n.state = nodeCordoned
-		case t.Start.Get(cluster.RefOf(node)) == nil:
+		case t.baseline.start.Get(cluster.RefOf(node)) == nil:
 			n.state = nodeNew
 		}
 		var requested Requests

@@ -1,0 +1,165 @@
+package plan
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster-k8s/muster/internal/analysis/snapshot"
+	"github.com/muster-k8s/muster/internal/controller/registry"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// Baseline is a cluster that is prepared for planning. It holds everything that depends on neither the scenario
+// nor the seed. Nothing changes it after NewBaseline returns, so one scenario cannot affect another.
+type Baseline struct {
+	// These fields are copied from the Request, where they are described.
+	start            *snapshot.Snapshot
+	managedBy        registry.ManagedBy
+	config           registry.Config
+	namespace        string
+	enforceNamespace bool
+	dryRun           func(object cluster.APIObject, exists bool) (cluster.APIObject, error)
+	firstSeed        uint64
+	tries            int
+	horizon          time.Duration
+	commandFlags     func(cluster.Ref) string
+	progress         func(try int, elapsed time.Duration)
+
+	// nodes are the snapshot's nodes, sorted by name.
+	nodes []*corev1.Node
+	// nodesByZone has the names of the nodes in each zone. Nodes without a zone are left out.
+	nodesByZone map[string][]string
+	// workloads has what the snapshot's pods show about their workloads. Each simulation works on a copy.
+	workloads *workloadIndex
+	behavior  *podBehavior
+	// objects are what each simulation loads into its API server.
+	objects []cluster.APIObject
+	// warnings are about the snapshot, and so appear in every report.
+	warnings []Remark
+}
+
+// NewBaseline prepares the request's cluster. It uses every field of the request except Scenario.
+func NewBaseline(request Request) *Baseline {
+	b := &Baseline{
+		start:            request.Start,
+		managedBy:        request.Service,
+		config:           request.Config,
+		namespace:        request.Namespace,
+		enforceNamespace: request.Enforced,
+		dryRun:           request.DryRun,
+		firstSeed:        request.Seed,
+		tries:            request.Tries,
+		horizon:          request.Horizon,
+		commandFlags:     request.Flags,
+		progress:         request.Progress,
+	}
+	b.indexNodes()
+	b.workloads = newWorkloadIndex(b.start.Get)
+	b.behavior = learnPodBehavior(b.start, b.workloads)
+	b.objects = initialObjects(b.start, b.behavior)
+	if missing := missingResources(b.start); len(missing) > 0 {
+		message := "the snapshot has no " + strings.Join(missing, ", ") + "; the plan assumes that the cluster has none"
+		b.warnings = []Remark{{MissingKinds, message}}
+	}
+	return b
+}
+
+// Run simulates a scenario once for each seed, and reports the try that turned out worst.
+func (b *Baseline) Run(ctx context.Context, scenario Scenario) (*Report, error) {
+	change, err := b.resolve(scenario)
+	if err != nil {
+		return nil, err
+	}
+	var reports []*Report
+	var worst *Report
+	for try := range b.tries {
+		simulation, err := b.startSimulation(ctx, try)
+		if err != nil {
+			return nil, err
+		}
+		report, err := simulation.run(change)
+		if err != nil {
+			return nil, err
+		}
+		reports = append(reports, report)
+		if worst != nil && !report.isWorseThan(worst) {
+			continue
+		}
+		// The search for more nodes continues the simulation. Running it for each try that is the worst so far
+		// means that only one simulation is in memory at a time.
+		worst = report
+		worst.MoreNodes, err = simulation.findMoreNodes(worst)
+		if err != nil {
+			return nil, err
+		}
+	}
+	worst.markTieBreaks(reports)
+	worst.addWarnings()
+	return worst, nil
+}
+
+func (b *Baseline) indexNodes() {
+	b.nodesByZone = map[string][]string{}
+	for _, object := range slices.SortedFunc(slices.Values(b.start.Of(cluster.KindNode)), cluster.ByName) {
+		node := object.(*corev1.Node)
+		b.nodes = append(b.nodes, node)
+		if zone := zoneOf(node); zone != "" {
+			b.nodesByZone[zone] = append(b.nodesByZone[zone], node.Name)
+		}
+	}
+}
+
+func zoneOf(node cluster.Object) string { return node.GetLabels()[corev1.LabelTopologyZone] }
+
+// initialObjects returns the snapshot's objects, with each pod that is still starting replaced by its annotated
+// copy. Leases are left out, because a plan simulates no heartbeats and no leader election.
+func initialObjects(start *snapshot.Snapshot, behavior *podBehavior) (objects []cluster.APIObject) {
+	for _, kind := range cluster.AllKinds() {
+		if kind == cluster.KindLease {
+			continue
+		}
+		for _, object := range start.Of(kind) {
+			if annotated := behavior.starting[object.GetUID()]; annotated != nil {
+				object = annotated
+			}
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}
+
+// missingResources names the resources that the snapshot does not include, and that could change the outcome.
+func missingResources(start *snapshot.Snapshot) (missing []string) {
+	needed := map[cluster.Kind]bool{
+		cluster.KindPod:              true,
+		cluster.KindDisruptionBudget: true,
+		cluster.KindPriorityClass:    true,
+		cluster.KindResourceQuota:    true,
+		cluster.KindLimitRange:       true,
+		cluster.KindStorageClass:     true,
+
+		cluster.KindReplicaSet:         len(start.Of(cluster.KindDeployment)) > 0,
+		cluster.KindControllerRevision: len(start.Of(cluster.KindStatefulSet))+len(start.Of(cluster.KindDaemonSet)) > 0,
+	}
+	usesClaim := func(volume corev1.Volume) bool { return cluster.ClaimName(&volume) != "" }
+	for _, pod := range start.Of(cluster.KindPod) {
+		needed[ownerKind(pod)] = true
+		if slices.ContainsFunc(pod.(*corev1.Pod).Spec.Volumes, usesClaim) {
+			needed[cluster.KindClaim] = true
+			needed[cluster.KindVolume] = true
+		}
+	}
+	for _, replicaSet := range start.Of(cluster.KindReplicaSet) {
+		needed[ownerKind(replicaSet)] = true
+	}
+	for _, kind := range cluster.AllKinds() {
+		if needed[kind] && !start.Has[kind] {
+			missing = append(missing, kind.Resource())
+		}
+	}
+	return missing
+}
