@@ -42,8 +42,8 @@ type podState struct {
 	requests Requests
 	zone     string
 	// availableAt is zero unless the pod is ready.
-	availableAt                          time.Time
-	active, available, lost, terminating bool
+	availableAt                                 time.Time
+	active, ready, available, lost, terminating bool
 }
 
 func newPodTracker(get func(cluster.Ref) cluster.APIObject, workloads *workloadIndex) *podTracker {
@@ -97,16 +97,34 @@ func (l *podTracker) observe(pod *corev1.Pod, gone bool, now time.Time) {
 	if node := l.get(cluster.NodeRef(pod.Spec.NodeName)); node != nil {
 		next.zone = cmp.Or(zoneOf(node), noZone)
 	}
-	next.availableAt = time.Time{}
-	if since := cluster.ReadySince(pod); since != nil && next.active && !s.lost {
-		next.availableAt = effect.Latest(since.Time, time.Unix(1, 0)).Add(minReadyOf(l.get(s.workload.ref)))
+	next.availableAt, next.ready = time.Time{}, false
+	if next.active && !s.lost {
+		next.availableAt, next.ready = availableAt(pod, minReadyOf(l.get(s.workload.ref)))
 	}
-	next.available = !next.availableAt.IsZero() && !next.availableAt.After(now)
-	if !next.available && !next.availableAt.IsZero() && !next.availableAt.Equal(s.availableAt) {
+	next.available = next.ready && !next.availableAt.After(now)
+	if next.ready && !next.available && !next.availableAt.Equal(s.availableAt) {
 		l.awaitingMinReady = append(l.awaitingMinReady, s)
 		l.nextAvailable = effect.Earliest(l.nextAvailable, next.availableAt)
 	}
 	l.update(s, next, now)
+}
+
+// availableAt applies cluster.Pod.AvailableAt to a whole pod. It fills in only the fields which that method
+// reads, because compacting the pod after every write would be slow. The time is zero if the result is false.
+func availableAt(pod *corev1.Pod, minReady time.Duration) (time.Time, bool) {
+	since := cluster.ReadySince(pod)
+	if since == nil {
+		return time.Time{}, false
+	}
+	record := cluster.Pod{Ready: true}
+	if !since.IsZero() {
+		record.ReadyChanged = cluster.Timestamp(since.Unix())
+	}
+	at, ready := record.AvailableAt(minReady)
+	if !ready {
+		return time.Time{}, false
+	}
+	return at, true
 }
 
 func minReadyOf(object cluster.APIObject) time.Duration {
@@ -177,7 +195,7 @@ func (l *podTracker) markAvailable(now time.Time) {
 			return false
 		}
 		next := *s
-		next.available = !s.availableAt.IsZero()
+		next.available = s.ready
 		l.update(s, next, now)
 		return true
 	})
@@ -188,7 +206,7 @@ func (l *podTracker) markLost(pods []*cluster.Pod, now time.Time) {
 	for _, pod := range pods {
 		if s := l.pods[pod.UID]; s != nil && s.workload != nil {
 			next := *s
-			next.lost, next.available, next.availableAt = true, false, time.Time{}
+			next.lost, next.ready, next.available, next.availableAt = true, false, false, time.Time{}
 			l.update(s, next, now)
 		}
 	}
