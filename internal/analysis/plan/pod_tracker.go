@@ -127,11 +127,16 @@ func availableAt(pod *corev1.Pod, minReady time.Duration) (time.Time, bool) {
 	return at, true
 }
 
+// minReadyOf returns a workload's minReadySeconds. It returns 0 for nil, and for a pod without a controller.
 func minReadyOf(object cluster.APIObject) time.Duration {
-	if object == nil || !workload.HasRollouts(cluster.KindOf(object)) {
+	if object == nil {
 		return 0
 	}
-	return time.Duration(registry.SpecOf(object).MinReadySeconds) * time.Second
+	adapter := registry.AdapterFor(cluster.KindOf(object))
+	if adapter == nil {
+		return 0
+	}
+	return time.Duration(adapter.Spec(object).MinReadySeconds) * time.Second
 }
 
 func (l *podTracker) addPod(pod *corev1.Pod) *podState {
