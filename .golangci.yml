@@ -14,6 +14,7 @@ linters:
     - exhaustive
     - forbidigo
     - gocritic
+    - lll
     - misspell
     - nilerr
     - noctx
@@ -24,61 +25,150 @@ linters:
   settings:
     exhaustive:
       default-signifies-exhaustive: true
+    gocritic:
+      # This forbids a call or an increment in the header of an if or a switch.
+      enabled-checks: [initClause]
+    lll:
+      line-length: 130
     nolintlint:
       require-explanation: true
       require-specific: true
-    # Imports point one way: cli, drivers, engine, deciders, cluster and effect.
+    # Outside tests, each folder of internal/ imports only itself and the folders before it in this order:
+    # core, controller, engine, driver, manifest, analysis, app, cli, testing. docs/architecture.md has the picture.
     depguard:
       rules:
         root-module:
           files: ["$all", "!**/cmd/muster-apiserver/**", "!**/test/**"]
           deny:
             - { pkg: k8s.io/kubernetes, desc: it takes minutes to build and makes the module unimportable }
-        public:
+        plugin-api:
           files: ["${config-path}/scheduler/*.go"]
           deny:
-            - { pkg: github.com/muster-k8s/muster/internal, desc: the plugin interfaces are the bottom layer }
-        values:
+            - { pkg: github.com/muster-k8s/muster/internal, desc: the plugin API is below every layer }
+        core:
           list-mode: lax
-          files: ["**/internal/core/cluster/**", "**/internal/core/effect/**"]
-          allow: [github.com/muster-k8s/muster/internal/core/cluster]
-          deny:
-            - { pkg: github.com/muster-k8s/muster/internal, desc: the view and the effects depend on nothing above them }
-        deciders:
-          list-mode: lax
-          files: ["**/internal/controller/**", "**/internal/controller/scheduling/**", "**/internal/controller/rollout/**", "**/internal/controller/simnode/**", "!**/placementtest/**", "!$test"]
+          files: ["**/internal/core/**", "!$test"]
           allow:
-            - github.com/muster-k8s/muster/internal/core/cluster
-            - github.com/muster-k8s/muster/internal/controller
-            - github.com/muster-k8s/muster/internal/core/effect
-            - github.com/muster-k8s/muster/internal/controller/scheduling
-            - github.com/muster-k8s/muster/internal/controller/rollout
-            - github.com/muster-k8s/muster/internal/core/text
+            - github.com/muster-k8s/muster/internal/core
           deny:
-            - { pkg: github.com/muster-k8s/muster/internal, desc: deciders know nothing of the engine or a driver }
+            - { pkg: github.com/muster-k8s/muster/internal, desc: core is the first layer }
+        controller:
+          list-mode: lax
+          files: ["**/internal/controller/**", "!$test"]
+          allow:
+            - github.com/muster-k8s/muster/internal/core
+            - github.com/muster-k8s/muster/internal/controller
+          deny:
+            - { pkg: github.com/muster-k8s/muster/internal, desc: controllers know nothing of the engine or a driver }
         engine:
           list-mode: lax
           files: ["**/internal/engine/**", "!$test"]
           allow:
-            - github.com/muster-k8s/muster/internal/core/cluster
+            - github.com/muster-k8s/muster/internal/core
             - github.com/muster-k8s/muster/internal/controller$
-            - github.com/muster-k8s/muster/internal/core/effect
+            - github.com/muster-k8s/muster/internal/engine
           deny:
             - { pkg: github.com/muster-k8s/muster/internal, desc: the engine knows no driver and no particular controller }
-        pure:
+        driver:
+          list-mode: lax
+          files: ["**/internal/driver/**", "!$test"]
+          allow:
+            - github.com/muster-k8s/muster/internal/core
+            - github.com/muster-k8s/muster/internal/controller
+            - github.com/muster-k8s/muster/internal/engine
+            - github.com/muster-k8s/muster/internal/driver
+          deny:
+            - { pkg: github.com/muster-k8s/muster/internal, desc: a driver imports only the layers up to itself }
+        manifest:
+          list-mode: lax
+          files: ["**/internal/manifest/**", "!$test"]
+          allow:
+            - github.com/muster-k8s/muster/internal/core
+            - github.com/muster-k8s/muster/internal/controller
+            - github.com/muster-k8s/muster/internal/engine
+            - github.com/muster-k8s/muster/internal/driver
+            - github.com/muster-k8s/muster/internal/manifest
+          deny:
+            - { pkg: github.com/muster-k8s/muster/internal, desc: manifest imports only the layers up to itself }
+        analysis:
+          list-mode: lax
+          files: ["**/internal/analysis/**", "!$test"]
+          allow:
+            - github.com/muster-k8s/muster/internal/core
+            - github.com/muster-k8s/muster/internal/controller
+            - github.com/muster-k8s/muster/internal/engine
+            - github.com/muster-k8s/muster/internal/driver/sim
+            - github.com/muster-k8s/muster/internal/manifest
+            - github.com/muster-k8s/muster/internal/analysis
+          deny:
+            - { pkg: github.com/muster-k8s/muster/internal, desc: analysis imports only the layers up to itself and never the live driver }
+        app:
+          list-mode: lax
+          files: ["**/internal/app/**", "!$test"]
+          allow:
+            - github.com/muster-k8s/muster/internal/core
+            - github.com/muster-k8s/muster/internal/controller
+            - github.com/muster-k8s/muster/internal/engine
+            - github.com/muster-k8s/muster/internal/driver
+            - github.com/muster-k8s/muster/internal/manifest
+            - github.com/muster-k8s/muster/internal/analysis
+            - github.com/muster-k8s/muster/internal/app
+          deny:
+            - { pkg: github.com/muster-k8s/muster/internal, desc: app knows nothing of the command line or of test helpers }
+        cli:
+          list-mode: lax
+          files: ["**/internal/cli/**", "!$test"]
+          allow:
+            - github.com/muster-k8s/muster/internal/core
+            - github.com/muster-k8s/muster/internal/controller
+            - github.com/muster-k8s/muster/internal/engine
+            - github.com/muster-k8s/muster/internal/driver
+            - github.com/muster-k8s/muster/internal/manifest
+            - github.com/muster-k8s/muster/internal/analysis
+            - github.com/muster-k8s/muster/internal/app
+            - github.com/muster-k8s/muster/internal/cli
+          deny:
+            - { pkg: github.com/muster-k8s/muster/internal, desc: only tests import internal/testing }
+        testing:
+          files: ["**/internal/testing/**", "!$test"]
+          deny:
+            - { pkg: github.com/muster-k8s/muster/mustertest, desc: the public packages are above every layer }
+        unknown-layer:
           files:
-            ["**/internal/core/cluster/**", "**/internal/core/effect/**", "**/internal/engine/**", "**/internal/controller/**",
-             "**/internal/controller/scheduling/**", "**/internal/controller/rollout/**", "**/internal/controller/simnode/**", "**/internal/driver/sim/**", "!$test"]
+            - "**/internal/**"
+            - "!**/internal/core/**"
+            - "!**/internal/controller/**"
+            - "!**/internal/engine/**"
+            - "!**/internal/driver/**"
+            - "!**/internal/manifest/**"
+            - "!**/internal/analysis/**"
+            - "!**/internal/app/**"
+            - "!**/internal/cli/**"
+            - "!**/internal/testing/**"
           deny:
-            - { pkg: k8s.io/client-go, desc: only the live driver does I/O }
-            - { pkg: context$, desc: only the live driver does I/O }
-            - { pkg: os$, desc: only the live driver does I/O }
-            - { pkg: log, desc: deciders return reasons and events }
-            - { pkg: sync$, desc: one goroutine runs the engine }
-        below-the-cli:
-          files: ["**/internal/**", "!**/internal/cli/**"]
+            - { pkg: github.com/muster-k8s/muster, desc: a new folder of internal/ needs a place in the order and a rule of its own }
+        no-io:
+          files: ["**/internal/core/**", "**/internal/controller/**", "**/internal/engine/**", "**/internal/driver/sim/**", "!$test"]
           deny:
-            - { pkg: github.com/muster-k8s/muster/internal/cli, desc: the command line is the top layer }
+            - { pkg: k8s.io/client-go, desc: these layers do no I/O }
+            - { pkg: context$, desc: these layers do no I/O }
+            - { pkg: os$, desc: these layers do no I/O }
+            - { pkg: log, desc: controllers return reasons and events instead of logging }
+        one-goroutine:
+          files:
+            - "**/internal/core/**"
+            - "**/internal/controller/**"
+            - "**/internal/engine/**"
+            - "**/internal/driver/sim/**"
+            - "!**/internal/controller/registry/**"
+            - "!$test"
+          deny:
+            - { pkg: sync, desc: one goroutine runs the engine; only the registry starts others }
+        offline-analysis:
+          files: ["**/internal/analysis/**", "!$test"]
+          deny:
+            - { pkg: k8s.io/client-go/rest, desc: app/query reads the cluster and passes the result in }
+            - { pkg: os$, desc: the caller opens files and passes a reader or a writer in }
     forbidigo:
       analyze-types: true
       forbid:
@@ -88,7 +178,7 @@ linters:
     presets: [std-error-handling]
     rules:
       - linters: [forbidigo]
-        path-except: (^|/)(internal/(cluster|effect|engine|controller|placement|rollout|simnode|sim)|scheduler)/
+        path-except: (^|/)(internal/(core|controller|engine|driver/sim|analysis)|scheduler)/
 
 formatters:
   enable: [gofmt, goimports]
