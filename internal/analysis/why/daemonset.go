@@ -21,7 +21,7 @@ func (e *Explainer) daemonSetCauses(report *status.Report) []*Finding {
 	switch waiting.Code {
 	case effect.LimitReached:
 		noteLimitReached(causes, waiting.Detail)
-	case effect.NoNodeSuits:
+	case effect.NoEligibleNode:
 		causes = append(causes, e.explainNoNodeSuits(set, report.Outcome))
 	default:
 	}

@@ -45,7 +45,7 @@ func updateStatus(d *effect.Decision, set *appsv1.DaemonSet, status appsv1.Daemo
 // is eligible or the update budget is used up.
 func (nc *nodeStatusCache) waitingReason() effect.Reason {
 	if nc.totals.eligibleForLatest == 0 {
-		return effect.Reason{Code: effect.NoNodeSuits}
+		return effect.Reason{Code: effect.NoEligibleNode}
 	}
 	if !nc.hasPendingUpdates() {
 		return effect.Reason{}

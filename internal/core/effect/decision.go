@@ -84,35 +84,33 @@ type Queue []QueueItem
 // Add adds a key with the usual priority.
 func (q *Queue) Add(key cluster.Ref) { *q = append(*q, QueueItem{Key: key}) }
 
-// Reason is why a decider waits.
+// Reason is what a controller is waiting for. The zero Reason is nothing.
 type Reason struct {
 	Code ReasonCode
-	// On is the object that it waits for, if there is one.
+	// On is the object that it waits for, if the code has one.
 	On cluster.Ref
-	// Detail is for people.
+	// Detail is text for users, if the code has any.
 	Detail string
 }
 
-// ReasonCode is the kind of a Reason. The empty code means that nothing is awaited.
+// ReasonCode classifies a Reason. A code belongs here only if the package why turns it into a finding.
 type ReasonCode string
 
 // The reason codes.
 const (
-	Paused          ReasonCode = "Paused"
-	StatusPending   ReasonCode = "StatusPending"
+	// PodsUnavailable means that an OrderedReady StatefulSet waits for the pod On to become available.
 	PodsUnavailable ReasonCode = "PodsUnavailable"
+	// PodsTerminating means that an OrderedReady StatefulSet waits for the pod On to go, or that a Recreate
+	// Deployment waits for all its old pods to go.
 	PodsTerminating ReasonCode = "PodsTerminating"
-	WriteRefused    ReasonCode = "WriteRefused"
-	SchedulingGated ReasonCode = "SchedulingGated"
-	Unschedulable   ReasonCode = "Unschedulable"
-	NameTaken       ReasonCode = "NameTaken"
-	ClaimStale      ReasonCode = "ClaimStale"
-	VolumesPending  ReasonCode = "VolumesPending"
-	PermitPending   ReasonCode = "PermitPending"
-	EvictionsHeld   ReasonCode = "EvictionsHeld"
-	LimitReached    ReasonCode = "LimitReached"
-	NoNodeSuits     ReasonCode = "NoNodeSuits"
-	BackingOff      ReasonCode = "BackingOff"
+	// NameTaken means that the pod On has a name that a StatefulSet needs, and does not belong to it.
+	NameTaken ReasonCode = "NameTaken"
+	// ClaimStale means that a StatefulSet cannot create a pod until the claim On has been deleted.
+	ClaimStale ReasonCode = "ClaimStale"
+	// LimitReached means that a DaemonSet's update has used up the maxUnavailable or maxSurge that Detail gives.
+	LimitReached ReasonCode = "LimitReached"
+	// NoEligibleNode means that no node is eligible for a DaemonSet's pods.
+	NoEligibleNode ReasonCode = "NoEligibleNode"
 )
 
 // Failure is a write that was not applied, or a call that failed.
