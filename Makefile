@@ -2,7 +2,7 @@ GO ?= go
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 VERBOSE ?= -v
 
-.PHONY: build install demo test-programs stock test test-race test-node test-install parity soak lint bench dist tidy clean
+.PHONY: build install demo test-programs stock test test-race test-node test-install parity soak planted lint bench dist tidy clean
 
 build: ## bin/muster and bin/muster-apiserver
 	@test -x bin/muster-apiserver || echo "The first build compiles the Kubernetes API server, which takes about 12 minutes on 2 cores. Later ones take seconds." >&2
@@ -43,6 +43,9 @@ SEEDS ?= 100000
 FIRST ?= 1
 soak: ## random scenarios under random faults
 	$(GO) test -count=1 -timeout=0 -v ./internal/testing/soak -run Random -first $(FIRST) -seeds $(SEEDS)
+
+planted: ## deliberate bugs that the soak must catch; FAULTS names some of them
+	hack/planted.sh $(FAULTS)
 
 stock: test-programs
 	@hack/build.sh test ./cmd/stock bin/stock
