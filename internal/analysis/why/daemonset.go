@@ -22,7 +22,7 @@ func (e *Explainer) daemonSetCauses(report *status.Report) []*Finding {
 	case effect.LimitReached:
 		noteLimitReached(causes, waiting.Detail)
 	case effect.NoEligibleNode:
-		causes = append(causes, e.explainNoNodeSuits(set, report.Outcome))
+		causes = append(causes, e.explainIdleDaemonSet(set, report.Outcome))
 	default:
 	}
 	return causes
@@ -40,9 +40,9 @@ func noteLimitReached(causes []*Finding, limit string) {
 	}
 }
 
-// explainNoNodeSuits explains a DaemonSet whose template can run on no node. That is a problem only during a
+// explainIdleDaemonSet explains a DaemonSet whose template can run on no node. That is a problem only during a
 // rollout: it is normal to install a DaemonSet for a type of node that the cluster lacks.
-func (e *Explainer) explainNoNodeSuits(set *appsv1.DaemonSet, outcome status.Outcome) *Finding {
+func (e *Explainer) explainIdleDaemonSet(set *appsv1.DaemonSet, outcome status.Outcome) *Finding {
 	finding := &Finding{Code: NodeSelector, Text: "no node suits its template"}
 	finding.because(e.explainNoEligibleNode(set)...)
 	if outcome == status.Complete {
