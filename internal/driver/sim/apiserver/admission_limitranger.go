@@ -15,7 +15,7 @@ import (
 // the pod if it is outside their bounds.
 func admitLimitRanger(s *Server, pod *corev1.Pod) error {
 	var items []corev1.LimitRangeItem
-	for _, object := range s.In(cluster.KindLimitRange, pod.Namespace) {
+	for _, object := range s.listIn(cluster.KindLimitRange, pod.Namespace) {
 		items = append(items, object.(*corev1.LimitRange).Spec.Limits...)
 	}
 	for _, item := range items {

@@ -20,7 +20,7 @@ func admitResourceQuota(s *Server, object cluster.APIObject) error {
 	default:
 		return nil
 	}
-	for _, stored := range s.In(cluster.KindResourceQuota, object.GetNamespace()) {
+	for _, stored := range s.listIn(cluster.KindResourceQuota, object.GetNamespace()) {
 		quota := stored.(*corev1.ResourceQuota)
 		requested := usageOf(quota, object)
 		if requested == nil {

@@ -19,7 +19,7 @@ func (s *Server) quotaUsage(quota *corev1.ResourceQuota) corev1.ResourceList {
 		return used
 	}
 	used := corev1.ResourceList{}
-	for _, object := range slices.Concat(s.In(cluster.KindPod, quota.Namespace), s.In(cluster.KindClaim, quota.Namespace)) {
+	for _, object := range slices.Concat(s.listIn(cluster.KindPod, quota.Namespace), s.listIn(cluster.KindClaim, quota.Namespace)) {
 		accumulate(used, usageOf(quota, object), (*resource.Quantity).Add)
 	}
 	s.usageByQuota[ref] = used

@@ -115,8 +115,8 @@ func (s *Server) Get(ref cluster.Ref) cluster.APIObject {
 	return s.objects[ref.Kind][ref.Namespace][ref.Name]
 }
 
-// In returns the objects of a kind in one namespace, sorted by name.
-func (s *Server) In(kind cluster.Kind, namespace string) []cluster.APIObject {
+// listIn returns the objects of a kind in one namespace, sorted by name.
+func (s *Server) listIn(kind cluster.Kind, namespace string) []cluster.APIObject {
 	byName := func(a, b cluster.APIObject) int { return strings.Compare(a.GetName(), b.GetName()) }
 	return slices.SortedFunc(maps.Values(s.objects[kind][namespace]), byName)
 }
@@ -125,7 +125,7 @@ func (s *Server) In(kind cluster.Kind, namespace string) []cluster.APIObject {
 func (s *Server) List(kind cluster.Kind) []cluster.APIObject {
 	var all []cluster.APIObject
 	for _, namespace := range slices.Sorted(maps.Keys(s.objects[kind])) {
-		all = append(all, s.In(kind, namespace)...)
+		all = append(all, s.listIn(kind, namespace)...)
 	}
 	return all
 }

@@ -95,7 +95,7 @@ func (s *Server) claimInUse(claim *corev1.PersistentVolumeClaim) bool {
 	usesClaim := func(podVolume corev1.Volume) bool {
 		return podVolume.PersistentVolumeClaim != nil && podVolume.PersistentVolumeClaim.ClaimName == claim.Name
 	}
-	return slices.ContainsFunc(s.In(cluster.KindPod, claim.Namespace), func(object cluster.APIObject) bool {
+	return slices.ContainsFunc(s.listIn(cluster.KindPod, claim.Namespace), func(object cluster.APIObject) bool {
 		pod := object.(*corev1.Pod)
 		return pod.Spec.NodeName != "" && slices.ContainsFunc(pod.Spec.Volumes, usesClaim)
 	})
