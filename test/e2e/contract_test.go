@@ -18,8 +18,9 @@ import (
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-// Each scenario runs on the sim driver and on "muster run" at once, and after each
-// step the two must hold the same objects.
+// TestBothDriversAgree is the contract test of the in-memory API server. It runs each transcript on the sim
+// driver and, at the same time, on "muster run" with a real API server and stock's housekeeping controllers.
+// After each "settle", the real cluster must reach the same transcript.Digest as the simulation.
 func TestBothDriversAgree(t *testing.T) {
 	t.Parallel()
 	for _, path := range transcript.Files(t, harness.Root("internal", "driver", "sim", "testdata")) {
@@ -32,11 +33,12 @@ func TestBothDriversAgree(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			transcript.RunFile(t, path, &mirror{c, client, t.Context()})
+			transcript.RunFile(t, path, &mirror{Cluster: c, client: client, ctx: t.Context()})
 		})
 	}
 }
 
+// mirror implements transcript.Mirror for a real cluster.
 type mirror struct {
 	*harness.Cluster
 	client *live.Client
@@ -53,22 +55,27 @@ func (m *mirror) List(kind cluster.Kind) []cluster.APIObject {
 	return objects
 }
 
-func (m *mirror) Await(digest string, reasons []string) error {
+func (m *mirror) Await(digest string, eventReasons []string) error {
 	return harness.Await(func() error {
 		if diff := cmp.Diff(strings.Split(digest, "\n"), strings.Split(transcript.Digest(m), "\n")); diff != "" {
 			return fmt.Errorf("the drivers differ (-sim +live):\n%s", diff)
 		}
-		events, err := m.Client.CoreV1().Events("").List(m.ctx, metav1.ListOptions{})
-		if err != nil {
-			return err
-		}
-		missing := slices.Clone(reasons)
-		for _, event := range events.Items {
-			missing = slices.DeleteFunc(missing, func(reason string) bool { return reason == event.Reason })
-		}
-		if len(missing) > 0 {
-			return fmt.Errorf("the live driver left no events for %v", missing)
-		}
-		return nil
+		return m.checkEvents(eventReasons)
 	})
+}
+
+// checkEvents returns an error unless the cluster has an event for each of the reasons.
+func (m *mirror) checkEvents(reasons []string) error {
+	events, err := m.Client.CoreV1().Events("").List(m.ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	missing := slices.Clone(reasons)
+	for _, event := range events.Items {
+		missing = slices.DeleteFunc(missing, func(reason string) bool { return reason == event.Reason })
+	}
+	if len(missing) > 0 {
+		return fmt.Errorf("the live driver left no events for %v", missing)
+	}
+	return nil
 }

@@ -11,6 +11,17 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
+// QuotaStatus returns the status that stock's resource quota controller would give a stored quota, counting
+// pods and claims only. The server does not write this status, because admission counts the usage itself.
+func (s *Server) QuotaStatus(quota *corev1.ResourceQuota) corev1.ResourceQuotaStatus {
+	usage := s.quotaUsage(quota)
+	used := corev1.ResourceList{}
+	for name := range quota.Spec.Hard {
+		used[name] = usage[name].DeepCopy()
+	}
+	return corev1.ResourceQuotaStatus{Hard: quota.Spec.Hard.DeepCopy(), Used: used}
+}
+
 // quotaUsage returns the total usage of the pods and claims that a quota covers. It is summed when it is first
 // needed, and updateQuotaUsage keeps it current from then on.
 func (s *Server) quotaUsage(quota *corev1.ResourceQuota) corev1.ResourceList {
