@@ -23,16 +23,25 @@ func (s *Server) reconcileBudget(object cluster.APIObject) {
 		return
 	}
 	updated := s.budgetStatus(budget)
-	old := budget.Status
-	old.Conditions = nil
-	old.DisruptedPods = nil
-	if !reflect.DeepEqual(old, updated) {
+	if !reflect.DeepEqual(modelledFields(budget.Status), updated) {
 		edit(s, budget, func(b *policyv1.PodDisruptionBudget) { b.Status = updated })
 	}
 }
 
+func modelledFields(status policyv1.PodDisruptionBudgetStatus) policyv1.PodDisruptionBudgetStatus {
+	status.Conditions = nil
+	status.DisruptedPods = nil
+	return status
+}
+
 func (s *Server) budgetStatus(budget *policyv1.PodDisruptionBudget) policyv1.PodDisruptionBudgetStatus {
 	counts := s.countsFor(budget)
+	if needsReplicas(&budget.Spec) && counts.includesDaemonPods() {
+		// Stock fails to compute this budget. It then allows no disruption, and leaves the other counts alone.
+		failed := modelledFields(budget.Status)
+		failed.DisruptionsAllowed = 0
+		return failed
+	}
 	expected := s.expectedPods(budget, counts)
 	desired := desiredHealthy(&budget.Spec, expected)
 	allowed := 0
@@ -48,14 +57,20 @@ func (s *Server) budgetStatus(budget *policyv1.PodDisruptionBudget) policyv1.Pod
 	}
 }
 
-// expectedPods returns status.expectedPods. If minAvailable is a number, that is the number of selected pods.
-// A percentage, or any maxUnavailable, refers to the replicas of the pods' workloads instead.
+// needsReplicas reports whether a budget is relative to the replicas of its pods' workloads. Every form is,
+// except a minAvailable that is a number.
+func needsReplicas(spec *policyv1.PodDisruptionBudgetSpec) bool {
+	return spec.MaxUnavailable != nil || spec.MinAvailable != nil && spec.MinAvailable.Type == intstr.String
+}
+
+// expectedPods returns status.expectedPods, which is either the workloads' replicas or the number of selected
+// pods.
 func (s *Server) expectedPods(budget *policyv1.PodDisruptionBudget, counts *podCounts) int {
 	spec := &budget.Spec
 	switch {
 	case spec.MaxUnavailable == nil && spec.MinAvailable == nil:
 		return 0
-	case spec.MaxUnavailable == nil && spec.MinAvailable.Type == intstr.Int:
+	case !needsReplicas(spec):
 		return counts.pods
 	}
 	if replicas, known := s.expectedReplicas(counts); known {
@@ -148,6 +163,16 @@ func (c *podCounts) add(pod *corev1.Pod, sign int) bool {
 		delete(c.owners, owner.UID)
 	}
 	return true
+}
+
+// includesDaemonPods reports whether one of the pods belongs to a DaemonSet, which has no replicas.
+func (c *podCounts) includesDaemonPods() bool {
+	for _, owned := range c.owners {
+		if cluster.KindDaemonSet.MatchesOwner(cluster.ControllerOf(owned.samplePod)) {
+			return true
+		}
+	}
+	return false
 }
 
 func isHealthy(pod *corev1.Pod) bool {
