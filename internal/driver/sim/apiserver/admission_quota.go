@@ -81,8 +81,8 @@ func requireResources(quota *corev1.ResourceQuota, pod *corev1.Pod) error {
 	return fmt.Errorf("failed quota: %s: must specify %s", quota.Name, strings.Join(missing, "; "))
 }
 
-// containersOmitting returns the names of the containers that give no amount for a key of spec.hard, such as
-// "limits.cpu". It returns nil for resources other than CPU and memory, which a container may omit.
+// containersOmitting returns the sorted names of the containers that give no amount for a key of spec.hard, such
+// as "limits.cpu". It returns nil for resources other than CPU and memory, which a container may omit.
 func containersOmitting(pod *corev1.Pod, key corev1.ResourceName) []string {
 	name, isLimit := strings.CutPrefix(strings.TrimPrefix(string(key), "requests."), "limits.")
 	if name != "cpu" && name != "memory" {
@@ -98,5 +98,6 @@ func containersOmitting(pod *corev1.Pod, key corev1.ResourceName) []string {
 			containers = append(containers, container.Name)
 		}
 	})
+	slices.Sort(containers)
 	return containers
 }
