@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -108,13 +109,23 @@ func podUsage(pod *corev1.Pod) corev1.ResourceList {
 	}
 	usage[corev1.ResourcePods] = one
 	for name, amount := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
-		usage[name] = amount
 		usage["requests."+name] = amount
+		if canOvercommit(name) || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) {
+			usage[name] = amount
+		}
 	}
 	for name, amount := range resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}) {
-		usage["limits."+name] = amount
+		if canOvercommit(name) {
+			usage["limits."+name] = amount
+		}
 	}
 	return usage
+}
+
+// canOvercommit reports whether a resource's limit may exceed its request. A quota counts the limits of these
+// resources only, and ignores a key such as "limits.nvidia.com/gpu".
+func canOvercommit(name corev1.ResourceName) bool {
+	return name == corev1.ResourceCPU || name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage
 }
 
 // scopesOf returns spec.scopes and spec.scopeSelector as one list of requirements, all of which must be met.
