@@ -89,8 +89,15 @@ func checkRange(item corev1.LimitRangeItem, requests, limits corev1.ResourceList
 		if least, bounded := item.Min[name]; bounded && request.Cmp(least) < 0 {
 			return fmt.Errorf("minimum %s usage per %s is %s, but request is %s", name, item.Type, &least, &request)
 		}
+		_, hasLimit := limits[name]
+		if least, bounded := item.Min[name]; bounded && hasLimit && limit.Cmp(least) < 0 {
+			return fmt.Errorf("minimum %s usage per %s is %s, but limit is %s", name, item.Type, &least, &limit)
+		}
 		if most, bounded := item.Max[name]; bounded && (limit.IsZero() || limit.Cmp(most) > 0) {
 			return fmt.Errorf("maximum %s usage per %s is %s, but limit is %s", name, item.Type, &most, &limit)
+		}
+		if most, bounded := item.Max[name]; bounded && request.Cmp(most) > 0 {
+			return fmt.Errorf("maximum %s usage per %s is %s, but request is %s", name, item.Type, &most, &request)
 		}
 		ratio, bounded := item.MaxLimitRequestRatio[name]
 		highestLimit := ratio.AsApproximateFloat64() * request.AsApproximateFloat64() * ratioTolerance
