@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -14,17 +15,35 @@ import (
 // admitLimitRanger gives a pod's containers the default resources of the namespace's LimitRanges, and refuses
 // the pod if it is outside their bounds.
 func admitLimitRanger(s *Server, pod *corev1.Pod) error {
-	var items []corev1.LimitRangeItem
-	for _, object := range s.listIn(cluster.KindLimitRange, pod.Namespace) {
-		items = append(items, object.(*corev1.LimitRange).Spec.Limits...)
+	limitRanges := s.listIn(cluster.KindLimitRange, pod.Namespace)
+	if len(limitRanges) == 0 {
+		return nil
 	}
-	for _, item := range items {
-		if item.Type == corev1.LimitTypeContainer {
-			setDefaultResources(pod, item)
+	for _, limitRange := range limitRanges {
+		for _, item := range itemsOf(limitRange) {
+			if item.Type == corev1.LimitTypeContainer {
+				setDefaultResources(pod, item)
+			}
 		}
 	}
-	for _, item := range items {
-		if err := checkPodRange(pod, item); err != nil {
+	if err := validateDefaultedResources(pod); err != nil {
+		return err
+	}
+	return checkLimitRanges(limitRanges, func(item corev1.LimitRangeItem) []error { return podViolations(pod, item) })
+}
+
+func itemsOf(limitRange cluster.APIObject) []corev1.LimitRangeItem {
+	return limitRange.(*corev1.LimitRange).Spec.Limits
+}
+
+// checkLimitRanges returns every violation of the first LimitRange that has any, as one error.
+func checkLimitRanges(limitRanges []cluster.APIObject, violationsOf func(corev1.LimitRangeItem) []error) error {
+	for _, limitRange := range limitRanges {
+		var violations []error
+		for _, item := range itemsOf(limitRange) {
+			violations = append(violations, violationsOf(item)...)
+		}
+		if err := utilerrors.NewAggregate(violations); err != nil {
 			return err
 		}
 	}
@@ -59,54 +78,35 @@ func addMissing(list corev1.ResourceList, fallbacks ...corev1.ResourceList) core
 	return list
 }
 
-func checkPodRange(pod *corev1.Pod, item corev1.LimitRangeItem) error {
-	switch item.Type {
-	case corev1.LimitTypeContainer:
-		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-			// A default limit may be lower than the container's own request.
-			if err := checkRequestsWithinLimits(&container); err != nil {
-				return err
-			}
-			if err := checkRange(item, container.Resources.Requests, container.Resources.Limits); err != nil {
-				return err
-			}
+// validateDefaultedResources refuses a pod in which a default limit is lower than the container's own request.
+func validateDefaultedResources(pod *corev1.Pod) error {
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		if err := checkRequestsWithinLimits(&container); err != nil {
+			return err
 		}
-	case corev1.LimitTypePod:
-		options := resourcehelper.PodResourcesOptions{ExcludeOverhead: true}
-		return checkRange(item, resourcehelper.PodRequests(pod, options), resourcehelper.PodLimits(pod, options))
-	default:
 	}
 	return nil
 }
 
-// ratioTolerance keeps floating-point rounding from refusing a ratio that equals maxLimitRequestRatio.
-const ratioTolerance = 1 + 1e-9
-
-// checkRange returns an error for the first resource that violates min, max or maxLimitRequestRatio.
-func checkRange(item corev1.LimitRangeItem, requests, limits corev1.ResourceList) error {
-	for _, name := range slices.Sorted(maps.Keys(addMissing(nil, item.Min, item.Max, item.MaxLimitRequestRatio))) {
-		request, limit := requests[name], limits[name]
-		if least, bounded := item.Min[name]; bounded && request.Cmp(least) < 0 {
-			return fmt.Errorf("minimum %s usage per %s is %s, but request is %s", name, item.Type, &least, &request)
+// podViolations checks each container, or the pod as a whole, according to the item's type. The result may
+// contain nil errors.
+func podViolations(pod *corev1.Pod, item corev1.LimitRangeItem) []error {
+	switch item.Type {
+	case corev1.LimitTypeContainer:
+		var violations []error
+		for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
+			violations = append(violations, checkBounds(item, container.Resources)...)
 		}
-		_, hasLimit := limits[name]
-		if least, bounded := item.Min[name]; bounded && hasLimit && limit.Cmp(least) < 0 {
-			return fmt.Errorf("minimum %s usage per %s is %s, but limit is %s", name, item.Type, &least, &limit)
-		}
-		if most, bounded := item.Max[name]; bounded && (limit.IsZero() || limit.Cmp(most) > 0) {
-			return fmt.Errorf("maximum %s usage per %s is %s, but limit is %s", name, item.Type, &most, &limit)
-		}
-		if most, bounded := item.Max[name]; bounded && request.Cmp(most) > 0 {
-			return fmt.Errorf("maximum %s usage per %s is %s, but request is %s", name, item.Type, &most, &request)
-		}
-		ratio, bounded := item.MaxLimitRequestRatio[name]
-		highestLimit := ratio.AsApproximateFloat64() * request.AsApproximateFloat64() * ratioTolerance
-		if bounded && (limit.IsZero() || limit.AsApproximateFloat64() > highestLimit) {
-			return fmt.Errorf("%s max limit to request ratio per %s is %s, but request is %s and limit is %s",
-				name, item.Type, &ratio, &request, &limit)
-		}
+		return violations
+	case corev1.LimitTypePod:
+		options := resourcehelper.PodResourcesOptions{ExcludeOverhead: true}
+		return checkBounds(item, corev1.ResourceRequirements{
+			Requests: resourcehelper.PodRequests(pod, options),
+			Limits:   resourcehelper.PodLimits(pod, options),
+		})
+	default:
+		return nil
 	}
-	return nil
 }
 
 func checkRequestsWithinLimits(container *corev1.Container) error {
