@@ -45,12 +45,18 @@ func ruleFor[T cluster.APIObject](rule func(*Server, T) error) admissionRule {
 	}
 }
 
-// admit runs the admission rules on a new object. It returns the first refusal as a Forbidden error.
+// admit runs the admission rules on a new object, and returns the first refusal. That is a Forbidden error,
+// unless the rule found the object Invalid.
 func (s *Server) admit(ref cluster.Ref, object cluster.APIObject) error {
 	for _, rule := range admissionRules {
-		if err := rule(s, object); err != nil {
-			return apierrors.NewForbidden(ref.Kind.GroupResource(), ref.Name, err)
+		err := rule(s, object)
+		if err == nil {
+			continue
 		}
+		if apierrors.IsInvalid(err) {
+			return err
+		}
+		return apierrors.NewForbidden(ref.Kind.GroupResource(), ref.Name, err)
 	}
 	return nil
 }

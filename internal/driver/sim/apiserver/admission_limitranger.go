@@ -2,11 +2,13 @@ package apiserver
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -78,14 +80,30 @@ func addMissing(list corev1.ResourceList, fallbacks ...corev1.ResourceList) core
 	return list
 }
 
-// validateDefaultedResources refuses a pod in which a default limit is lower than the container's own request.
+// validateDefaultedResources returns an Invalid error if a default limit is lower than the container's own
+// request. The real server validates a pod after the defaults are added, and before the bounds are checked.
 func validateDefaultedResources(pod *corev1.Pod) error {
-	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		if err := checkRequestsWithinLimits(&container); err != nil {
-			return err
+	errs := slices.Concat(
+		requestsOverLimits(pod.Spec.Containers, specPath.Child("containers")),
+		requestsOverLimits(pod.Spec.InitContainers, specPath.Child("initContainers")),
+	)
+	if len(errs) == 0 {
+		return nil
+	}
+	return apierrors.NewInvalid(schema.GroupKind{Kind: cluster.KindPod.String()}, pod.Name, errs)
+}
+
+func requestsOverLimits(containers []corev1.Container, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	for i := range containers {
+		resources := &containers[i].Resources
+		for _, name := range resourcesOverLimit(resources) {
+			request, limit := resources.Requests[name], resources.Limits[name]
+			detail := fmt.Sprintf("must be less than or equal to %s limit of %s", name, &limit)
+			errs = append(errs, field.Invalid(path.Index(i).Child("resources", "requests"), request.String(), detail))
 		}
 	}
-	return nil
+	return errs
 }
 
 // podViolations checks each container, or the pod as a whole, according to the item's type. The result may
@@ -107,14 +125,4 @@ func podViolations(pod *corev1.Pod, item corev1.LimitRangeItem) []error {
 	default:
 		return nil
 	}
-}
-
-func checkRequestsWithinLimits(container *corev1.Container) error {
-	for _, name := range slices.Sorted(maps.Keys(container.Resources.Limits)) {
-		request, limit := container.Resources.Requests[name], container.Resources.Limits[name]
-		if request.Cmp(limit) > 0 {
-			return fmt.Errorf("container %s requests %s of %s, which is more than its limit of %s", container.Name, &request, name, &limit)
-		}
-	}
-	return nil
 }

@@ -181,9 +181,25 @@ func validateContainers(containers []corev1.Container, usedNames map[string]bool
 		if strings.TrimSpace(container.Image) == "" {
 			return field.Required(path.Child("image"), "")
 		}
-		if err := checkRequestsWithinLimits(container); err != nil {
-			return field.Invalid(path.Child("resources", "requests"), field.OmitValueType{}, err.Error())
+		if over := resourcesOverLimit(&container.Resources); len(over) > 0 {
+			name := over[0]
+			request, limit := container.Resources.Requests[name], container.Resources.Limits[name]
+			detail := fmt.Sprintf("container %s requests %s of %s, which is more than its limit of %s",
+				container.Name, &request, name, &limit)
+			return field.Invalid(path.Child("resources", "requests"), field.OmitValueType{}, detail)
 		}
 	}
 	return nil
+}
+
+// resourcesOverLimit returns the sorted names of the resources whose request is greater than their limit.
+func resourcesOverLimit(resources *corev1.ResourceRequirements) []corev1.ResourceName {
+	var names []corev1.ResourceName
+	for name, limit := range resources.Limits {
+		if request := resources.Requests[name]; request.Cmp(limit) > 0 {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
