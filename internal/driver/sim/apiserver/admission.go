@@ -20,11 +20,12 @@ var admissionRules = []admissionRule{
 	ruleFor(prepareClaimForCreate),
 	ruleFor(admitStorageObjectInUseProtection),
 	ruleFor(admitDefaultStorageClass),
+	ruleFor(admitLimitRangerForClaim),
 
 	ruleFor(preparePodStatusForCreate),
 	ruleFor(admitDefaultTolerationSeconds),
 	ruleFor(preparePodSelectorsForCreate),
-	ruleFor(admitLimitRanger),
+	ruleFor(admitLimitRangerForPod),
 	ruleFor(admitPriority),
 
 	admitResourceQuota,

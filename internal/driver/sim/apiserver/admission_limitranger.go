@@ -14,9 +14,9 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// admitLimitRanger gives a pod's containers the default resources of the namespace's LimitRanges, and refuses
-// the pod if it is outside their bounds.
-func admitLimitRanger(s *Server, pod *corev1.Pod) error {
+// admitLimitRangerForPod gives a pod's containers the default resources of the namespace's LimitRanges, and
+// refuses the pod if it is outside their bounds.
+func admitLimitRangerForPod(s *Server, pod *corev1.Pod) error {
 	limitRanges := s.listIn(cluster.KindLimitRange, pod.Namespace)
 	if len(limitRanges) == 0 {
 		return nil
@@ -32,6 +32,12 @@ func admitLimitRanger(s *Server, pod *corev1.Pod) error {
 		return err
 	}
 	return checkLimitRanges(limitRanges, func(item corev1.LimitRangeItem) []error { return podViolations(pod, item) })
+}
+
+// admitLimitRangerForClaim refuses a claim whose requested storage is outside the bounds of a LimitRange.
+func admitLimitRangerForClaim(s *Server, claim *corev1.PersistentVolumeClaim) error {
+	limitRanges := s.listIn(cluster.KindLimitRange, claim.Namespace)
+	return checkLimitRanges(limitRanges, func(item corev1.LimitRangeItem) []error { return claimViolations(claim, item) })
 }
 
 func itemsOf(limitRange cluster.APIObject) []corev1.LimitRangeItem {
@@ -125,4 +131,19 @@ func podViolations(pod *corev1.Pod, item corev1.LimitRangeItem) []error {
 	default:
 		return nil
 	}
+}
+
+// claimViolations checks a claim's requests. Its limits play no part. The result may contain nil errors.
+func claimViolations(claim *corev1.PersistentVolumeClaim, item corev1.LimitRangeItem) []error {
+	if item.Type != corev1.LimitTypePersistentVolumeClaim {
+		return nil
+	}
+	var violations []error
+	for _, b := range boundsOf(item, item.Min) {
+		violations = append(violations, b.checkAtLeast("request", claim.Spec.Resources.Requests))
+	}
+	for _, b := range boundsOf(item, item.Max) {
+		violations = append(violations, b.checkAtMost("request", claim.Spec.Resources.Requests))
+	}
+	return violations
 }
