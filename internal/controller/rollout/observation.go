@@ -82,8 +82,7 @@ func Troubled(pod *cluster.Pod) bool {
 // Note includes a pod in the summary. The order of the calls does not matter.
 func (h *Health) Note(pod *cluster.Pod, minReadySeconds int32) {
 	if pod.Ready && pod.Active() {
-		// Pod.AvailableAt does not serve here, because it gives no time when minReadySeconds is zero.
-		availableAt := pod.ReadyChanged.Time().Add(time.Duration(minReadySeconds) * time.Second)
+		availableAt := pod.MinReadyEnd(time.Duration(minReadySeconds) * time.Second)
 		h.LastAvailable = effect.Latest(h.LastAvailable, availableAt)
 	}
 	if !Troubled(pod) {

@@ -131,7 +131,12 @@ func (p *Pod) AvailableAt(minReady time.Duration) (time.Time, bool) {
 	if minReady == 0 {
 		return time.Time{}, p.Ready
 	}
-	return p.ReadyChanged.Time().Add(minReady), p.Ready && p.ReadyChanged != 0
+	return p.MinReadyEnd(minReady), p.Ready && p.ReadyChanged != 0
+}
+
+// MinReadyEnd is when a ready pod will have been ready for minReady, by its kubelet's clock.
+func (p *Pod) MinReadyEnd(minReady time.Duration) time.Time {
+	return p.ReadyChanged.Time().Add(minReady)
 }
 
 // Available reports whether the pod has been ready for minReady.
