@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"testing"
 
+	"github.com/muster-k8s/muster/internal/app/query"
 	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/driver/live"
 	"github.com/muster-k8s/muster/internal/testing/widgets"
@@ -30,7 +31,7 @@ spec:
 
 func TestTheEngineStartsWithoutAnOptionalKindAndServesItOnceInstalled(t *testing.T) {
 	t.Parallel()
-	c := harness.Up(t, "--bare")
+	c := harness.Up(t)
 	client, err := live.NewClient(c.Config)
 	if err != nil {
 		t.Fatal(err)
@@ -56,6 +57,11 @@ func TestTheEngineStartsWithoutAnOptionalKindAndServesItOnceInstalled(t *testing
 			return fmt.Errorf("the engine waits for %s", widgets.Kind.Resource())
 		}
 	})
+
+	taken, err := query.TakeSnapshot(ctx, client, func(int) error { return nil })
+	if err != nil || !taken.Has[widgets.Kind] {
+		t.Fatalf("a snapshot must count a missing optional kind as listed; the error is %v", err)
+	}
 
 	// The second round shows that the watch also outlasts the removal of the definition.
 	for range 2 {
