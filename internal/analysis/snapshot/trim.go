@@ -19,7 +19,7 @@ type PodTrimmer struct {
 	shapes map[*scheduler.Shape]bool
 }
 
-// NewPodTrimmer returns a Slimmer that has seen no pods.
+// NewPodTrimmer returns a PodTrimmer that has seen no pods.
 func NewPodTrimmer() *PodTrimmer { return &PodTrimmer{shapes: map[*scheduler.Shape]bool{}} }
 
 // keptPodAnnotations are the annotations that the controllers and the simulated kubelet read.

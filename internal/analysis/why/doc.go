@@ -10,11 +10,14 @@
 // the table in docs/why.md. Then return the finding from the place that examines that part of the cluster:
 //
 //   - A container that does not run: examineWaiting, in containers.go.
-//   - A container that runs and is not ready: examineRunning, in readiness.go.
+//   - A container that runs and is not ready: examineRunning, in readiness.go. It reports its finding as
+//     progressing while the probes allow more time, so return early for a cause that waiting cannot end.
 //   - Any other state of a pod: examine, in pods.go. Pods with equal symptoms are examined only once, so add a
 //     field to symptoms if those that it has do not tell the new state apart.
 //   - A node that a scheduler filter rejects: declare a scheduling.Cause, give it a category in
-//     filter_categories.go, and word it in describeRejection, in filters.go.
+//     filter_categories.go, and word it in describeRejection, in filters.go. A new category goes after
+//     tainted, because describeCategories treats the first two apart. If the wording can differ between nodes,
+//     group them in ruleOf.
 //   - Anything else that keeps a pod from being scheduled: unschedulable.go, or volumes.go for a claim.
 //   - A create that admission refuses: refusal.go.
 //   - A controller that waits: have it set an effect.Reason, and handle that reason's code in deployment.go,
@@ -23,7 +26,8 @@
 //   - Something that blocks a deletion: deletion.go.
 //   - Something that blocks a drain: drainBlockers, in node.go.
 //
-// Test it with a transcript in testdata.
+// The view's pods lack probes, environment and most ports, so get the stored pod from [Details] for those.
+// Test the cause with a transcript in testdata.
 //
 // # Adding a kind
 //

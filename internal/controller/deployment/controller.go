@@ -47,7 +47,7 @@ func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 		}
 	case cluster.KindReplicaSet:
 		workload.MarkOwners(change, queue, cluster.KindDeployment, &c.view.Deployments, selectorOf)
-	default:
+	case cluster.KindPod:
 		c.observePod(change, queue)
 	}
 }

@@ -45,7 +45,8 @@ func storedIn[T Object](field func(*View) *Store[T]) kindOption {
 	}
 }
 
-// optional marks a kind that a cluster may not serve. See Kind.Optional.
+// optional marks a kind that a cluster may not serve, such as one of a built-in API group that can be turned off.
+// A custom resource needs RegisterCustomResource instead, because kinds with a Go type are sent as protobuf.
 func optional(info *kindInfo) { info.optional = true }
 
 // register adds a kind whose Go type is T, and whose name is the name of that type. The short name is

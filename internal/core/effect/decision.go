@@ -42,8 +42,8 @@ func (d *Decision) Then(writes ...Write) {
 	}
 }
 
-// SlowStart adds the writes in stages of 1, 2, 4 and so on. If the server refuses them all, as under a full quota,
-// only one request is sent.
+// SlowStart is the slow start of stock's controllers. It adds the writes in stages of 1, 2, 4 and so on.
+// If the server refuses them all, as under a full quota, only one request is sent.
 func (d *Decision) SlowStart(writes []Write) {
 	for size := 1; len(writes) > 0; size *= 2 {
 		size = min(size, len(writes))
