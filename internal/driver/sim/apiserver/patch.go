@@ -78,7 +78,9 @@ func patched(w *effect.Write, old cluster.APIObject) (cluster.APIObject, error) 
 	} else {
 		object = old.DeepCopyObject().(cluster.APIObject)
 	}
-	object.SetUID(w.UID)
+	if w.UID != "" {
+		object.SetUID(w.UID)
+	}
 	if w.Precondition == effect.SameResourceVersion {
 		object.SetResourceVersion(w.ResourceVersion)
 	}
