@@ -100,7 +100,10 @@ func TestAKeyWaitsUntilTheWatchHasReachedItsWrite(t *testing.T) {
 	for name, catchUp := range map[string]func(*engine.Engine){
 		"event":    func(e *engine.Engine) { e.Observe(cluster.KindNode, node("other", 7), start) },
 		"bookmark": func(e *engine.Engine) { e.ObserveBookmark(cluster.KindNode, "8", start) },
-		"list":     func(e *engine.Engine) { e.ObserveList(cluster.KindNode, []cluster.Object{node("a", 7)}, "9", start) },
+		"kind removed": func(e *engine.Engine) {
+			e.ObserveList(cluster.KindNode, nil, "", start)
+		},
+		"list": func(e *engine.Engine) { e.ObserveList(cluster.KindNode, []cluster.Object{node("a", 7)}, "9", start) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			var decided []string

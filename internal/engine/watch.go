@@ -52,7 +52,8 @@ func (e *Engine) ObserveDeleted(kind cluster.Kind, object cluster.Object, at tim
 	e.ObserveBookmark(kind, object.GetResourceVersion(), at)
 }
 
-// ObserveList takes all objects of a kind, at the start or after a watch broke.
+// ObserveList takes all objects of a kind, at the start or after a watch broke. For an optional kind that the
+// cluster does not serve, the list and its resourceVersion are empty.
 func (e *Engine) ObserveList(kind cluster.Kind, objects []cluster.Object, resourceVersion string, at time.Time) {
 	listed := make(map[cluster.Ref]bool, len(objects))
 	for _, object := range objects {
@@ -84,6 +85,14 @@ func (e *Engine) ObserveList(kind cluster.Kind, objects []cluster.Object, resour
 	// A list can be older than the watch was, if etcd was restored from a backup.
 	w.version = 0
 	e.ObserveBookmark(kind, resourceVersion, at)
+	if resourceVersion == "" {
+		// The cluster no longer serves the kind, so no watch event will come for a write that a key is waiting for.
+		waiters := w.versionWaiters
+		w.versionWaiters = nil
+		for _, waiter := range waiters {
+			e.writeObserved(waiter.item, at)
+		}
+	}
 }
 
 // ObserveBookmark records that the view has every change to a kind up to a resourceVersion.

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"testing"
 
-	"github.com/muster-k8s/muster/internal/app/query"
 	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/driver/live"
 	"github.com/muster-k8s/muster/internal/testing/widgets"
@@ -31,7 +30,19 @@ spec:
 
 func TestTheEngineStartsWithoutAnOptionalKindAndServesItOnceInstalled(t *testing.T) {
 	t.Parallel()
-	c := harness.Up(t)
+	// Reflectors stream their first list from a current API server, and fall back to a plain list on an older one.
+	t.Run("current", func(t *testing.T) {
+		t.Parallel()
+		testOptionalKind(t, harness.Up(t, "--bare"))
+	})
+	t.Run("oldest", func(t *testing.T) {
+		t.Parallel()
+		releases := harness.OlderReleases(t)
+		testOptionalKind(t, harness.StartAPIServer(t, releases[len(releases)-1]))
+	})
+}
+
+func testOptionalKind(t *testing.T, c *harness.Cluster) {
 	client, err := live.NewClient(c.Config)
 	if err != nil {
 		t.Fatal(err)
@@ -58,9 +69,8 @@ func TestTheEngineStartsWithoutAnOptionalKindAndServesItOnceInstalled(t *testing
 		}
 	})
 
-	taken, err := query.TakeSnapshot(ctx, client, func(int) error { return nil })
-	if err != nil || !taken.Has[widgets.Kind] {
-		t.Fatalf("a snapshot must count a missing optional kind as listed; the error is %v", err)
+	if stored, err := client.List(ctx, widgets.Kind); len(stored) > 0 || err != nil {
+		t.Fatalf("a kind that is not served has the objects %v, and the error %v", stored, err)
 	}
 
 	// The second round shows that the watch also outlasts the removal of the definition.

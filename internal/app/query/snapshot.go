@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/muster-k8s/muster/internal/analysis/snapshot"
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -34,10 +32,6 @@ func TakeSnapshot(ctx context.Context, client *live.Client, progress func(object
 			scope = live.Scope{Namespace: registry.LeaseRef.Namespace, Fields: "metadata.name=" + registry.LeaseRef.Name}
 		}
 		err := client.Each(ctx, kind, scope, add)
-		if kind.Optional() && apierrors.IsNotFound(err) {
-			// A cluster that does not serve an optional kind has no objects of it, so nothing is missing.
-			err = nil
-		}
 		builder.SetListed(kind, err == nil)
 		required := kind == cluster.KindNode || kind == cluster.KindPod
 		if err != nil && (required || !isUnavailable(err)) {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/tools/pager"
@@ -26,11 +28,28 @@ func (c *Client) Each(ctx context.Context, kind cluster.Kind, scope Scope, visit
 		scope.Namespace = ""
 	}
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return c.request("GET", kind, scope.Namespace).VersionedParams(&options, metav1.ParameterCodec).Do(ctx).Get()
+		return c.listPage(ctx, kind, scope.Namespace, options)
 	})
 	pages.PageBufferSize = 1
 	options := metav1.ListOptions{LabelSelector: scope.Labels, FieldSelector: scope.Fields}
-	return pages.EachListItemWithAlloc(ctx, options, func(item runtime.Object) error { return visit(item.(cluster.APIObject)) })
+	err := pages.EachListItemWithAlloc(ctx, options, func(item runtime.Object) error { return visit(item.(cluster.APIObject)) })
+	if kind.Optional() && apierrors.IsNotFound(err) {
+		// A cluster that does not serve an optional kind has no objects of it.
+		return nil
+	}
+	return err
+}
+
+// listPage makes one list request.
+func (c *Client) listPage(
+	ctx context.Context, kind cluster.Kind, namespace string, options metav1.ListOptions,
+) (runtime.Object, error) {
+	list, err := c.request("GET", kind, namespace).VersionedParams(&options, metav1.ParameterCodec).Do(ctx).Get()
+	if custom, ok := list.(*unstructured.Unstructured); ok && err == nil {
+		// A reflector finds the items only in a type that has an Items field.
+		return custom.ToList()
+	}
+	return list, err
 }
 
 // List returns every object of a kind.

@@ -45,7 +45,7 @@ func (c *Client) listWatch(kind cluster.Kind) *cache.ListWatch {
 			if options.ResourceVersion == "0" {
 				options.ResourceVersion = ""
 			}
-			return c.request("GET", kind, namespace).VersionedParams(&options, metav1.ParameterCodec).Do(ctx).Get()
+			return c.listPage(ctx, kind, namespace, options)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.Watch = true
