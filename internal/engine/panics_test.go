@@ -35,6 +35,8 @@ type bugs struct {
 	// observePanics is how many more times Observe panics at the node "poison".
 	observePanics  int
 	rollBackPanics int
+	// preBind makes an outside call precede each bind.
+	preBind bool
 	// latest is the instance that last reconciled a key.
 	latest *binder
 }
@@ -69,6 +71,9 @@ func (b *binder) Decide(key cluster.Ref, _ controller.Input) (d effect.Decision)
 	for _, node := range b.view.Nodes.All() {
 		if node.Name != "poison" && b.podOn[node.Name] == "" {
 			b.podOn[node.Name] = pod.Name
+			if b.bugs.preBind {
+				d.Then(effect.MakeCall(pod, effect.Call{Request: effect.PreBind{}}))
+			}
 			d.Then(effect.Bind(pod, node.Name))
 			break
 		}
@@ -99,12 +104,14 @@ type buggyCluster struct {
 
 func newBuggyCluster(t *testing.T) *buggyCluster {
 	c := &buggyCluster{t: t}
-	c.Cluster = sim.New(sim.Options{Build: func(view *cluster.View) []controller.Controller {
+	build := func(view *cluster.View) []controller.Controller {
 		return []controller.Controller{
 			&binder{view: view, bugs: &c.bugs, podOn: map[string]string{}},
 			scripted{decided: &c.healthyKeys},
 		}
-	}})
+	}
+	answerSlowly := func(effect.CallRequest) sim.CallAnswer { return sim.CallAnswer{Duration: time.Hour} }
+	c.Cluster = sim.New(sim.Options{Build: build, AnswerCall: answerSlowly})
 	return c
 }
 
@@ -205,6 +212,31 @@ func TestARebuiltSchedulerWaitsToSeeTheBindsOfTheOldOne(t *testing.T) {
 	c.createNode("two")
 	c.runFor(time.Minute, 0)
 	c.requireNodes("two", "one")
+}
+
+func TestASlowCallDoesNotDelayTheRebuilding(t *testing.T) {
+	c := newBuggyCluster(t)
+	c.preBind = true
+	c.createNode("one")
+	c.createPod("b")
+	c.runFor(time.Second, 0)
+
+	c.preBind = false
+	c.observePanics = 1
+	c.createNode("poison")
+	c.createPod("a")
+	c.runFor(time.Second, 1)
+	requireOnePodBound := func() {
+		t.Helper()
+		isBound := func(pod cluster.APIObject) bool { return pod.(*corev1.Pod).Spec.NodeName != "" }
+		if pods := c.API.List(cluster.KindPod); isBound(pods[0]) == isBound(pods[1]) {
+			t.Fatalf("exactly one pod must have the node, but whether each is bound is %t", isBound(pods[0]))
+		}
+	}
+	requireOnePodBound()
+	// The abandoned call returns, and must not be followed by its bind.
+	c.runFor(2*time.Hour, 0)
+	requireOnePodBound()
 }
 
 func TestAControllerThatPanicsAgainIsStoppedAndTheOthersGoOn(t *testing.T) {

@@ -27,6 +27,8 @@ type workQueue struct {
 	sending int
 	// writing counts those keys, and also the keys whose writes are answered but not yet in the view.
 	writing int
+	// calls are the outside calls whose results the keys are waiting for.
+	calls []*Request
 }
 
 func newWorkQueue(c controller.Controller, index int) *workQueue {

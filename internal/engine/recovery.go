@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
@@ -68,12 +69,25 @@ func (e *Engine) recoverPanic(queue *workQueue, key cluster.Ref, now time.Time) 
 
 // continueRecovery moves a controller that has panicked on to its next state, if it is ready for that.
 func (e *Engine) continueRecovery(queue *workQueue, now time.Time) {
+	if queue.state == draining {
+		e.abandonCalls(queue, now)
+	}
 	if queue.state == draining && queue.writing == 0 {
 		queue.state = catchingUp
 		e.readUnboundPods(queue, now)
 	}
 	if queue.state == catchingUp && queue.writing == 0 {
 		e.rebuild(queue, now)
+	}
+}
+
+// abandonCalls fails the outside calls that the old instance is waiting for, because one without a timeout could
+// delay the recovery for ever. The stages after them do not run.
+func (e *Engine) abandonCalls(queue *workQueue, now time.Time) {
+	calls := queue.calls
+	queue.calls = nil
+	for _, r := range calls {
+		e.recordOutcome(r, &effect.Failure{Write: r.Write, Err: errors.New("the controller was replaced")}, now)
 	}
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -71,6 +72,12 @@ func (e *Engine) Complete(r *Request, result Result, now time.Time) {
 // API server, so it does not count as downtime.
 func (e *Engine) completeCall(r *Request, result Result, now time.Time) {
 	item := r.item
+	i := slices.Index(item.queue.calls, r)
+	if i < 0 {
+		// The call was abandoned when its controller panicked.
+		return
+	}
+	item.queue.calls = slices.Delete(item.queue.calls, i, i+1)
 	item.callResults = append(item.callResults, effect.CallResult{Call: r.Call, Reply: result.Reply, Err: result.Err})
 	if result.Err != nil {
 		e.recordOutcome(r, &effect.Failure{Write: r.Write, Err: result.Err, Refused: true}, now)

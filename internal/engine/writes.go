@@ -63,7 +63,12 @@ func (s Sender) ControllerIndex() int { return s.item.queue.index }
 // Key returns the key that was being reconciled.
 func (s Sender) Key() cluster.Ref { return s.item.key }
 
-func (e *Engine) send(r *Request) { e.output.Requests = append(e.output.Requests, r) }
+func (e *Engine) send(r *Request) {
+	if r.Verb == effect.VerbCall {
+		r.item.queue.calls = append(r.item.queue.calls, r)
+	}
+	e.output.Requests = append(e.output.Requests, r)
+}
 
 // startWrites sends a decision's status write and its first stage.
 func (e *Engine) startWrites(item *workItem, decision *effect.Decision, now time.Time) {

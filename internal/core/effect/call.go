@@ -35,10 +35,11 @@ type CallReply interface {
 // ErrCallTimeout is the error of a call that took longer than its Timeout.
 var ErrCallTimeout = errors.New("the call timed out")
 
-// CallResult is the outcome of a call, which the key's next reconcile receives.
+// CallResult is the outcome of a call, for the key's next reconcile. A reply or an error causes that reconcile. The
+// result of a call with neither is lost if nothing else requeues the key.
 type CallResult struct {
 	Call *Call
-	// Reply is nil after an error, and for a call that returns nothing. A reply requeues the key.
+	// Reply is nil after an error, and for a call that returns nothing.
 	Reply CallReply
 	Err   error
 }

@@ -63,7 +63,12 @@ type Write struct {
 	OnRefusal *Event
 }
 
-func (w *Write) String() string { return fmt.Sprintf("%s %s", w.Verb, w.Ref) }
+func (w *Write) String() string {
+	if w.Call != nil {
+		return fmt.Sprintf("call %s for %s", w.Call.Request, w.Ref)
+	}
+	return fmt.Sprintf("%s %s", w.Verb, w.Ref)
+}
 
 // Mutates reports whether the write may change an object.
 func (w *Write) Mutates() bool {
