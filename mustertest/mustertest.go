@@ -59,7 +59,7 @@ func WithNodes(nodes, zones int) Option {
 func WithNodeTimers(grace, toleration time.Duration) Option {
 	return func(s *settings) {
 		s.engine.NodeGracePeriod = max(grace, time.Second)
-		s.engine.LongestToleration = max(toleration, time.Second)
+		s.engine.MaxToleration = max(toleration, time.Second)
 	}
 }
 

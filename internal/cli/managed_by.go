@@ -42,7 +42,7 @@ func checkSteps(command *cobra.Command, conn *connection, objects []manifest.Obj
 			continue // The server-side dry run decides whether the object is valid.
 		}
 		policy := rollout.PolicyOf(typed, registry.SpecOf(typed))
-		if !policy.Given {
+		if !policy.Annotated {
 			continue
 		}
 		problem := policy.ConfigError

@@ -32,7 +32,7 @@ func readRollout(command *cobra.Command, target *clusterFlags, args []string) (*
 		return nil, report, describeReadError(ref, err)
 	}
 	managedBy, known := conn.readManagedBy(command.Context())
-	if report.Policy.Given && known && !managedBy.Manages(report.Object) {
+	if report.Policy.Annotated && known && !managedBy.Manages(report.Object) {
 		printNote(command, "Warning: %s", managedBy.WhyUnmanaged(report.Object))
 	}
 	return conn, report, nil

@@ -121,7 +121,7 @@ func (r *rolloutRequest) send(command *cobra.Command, conn *connection, initial 
 	if err != nil {
 		return fmt.Errorf("the request is stored, but %w", err)
 	}
-	if !report.Obeyed(r.verb, &after) {
+	if !report.RequestTookEffect(r.verb, &after) {
 		return fmt.Errorf("it changed meanwhile: %s", after.Text)
 	}
 	printResult(command, "%s: revision %d is %s", report.Ref, report.Status.Revision, r.successText)

@@ -65,7 +65,7 @@ func (r *Report) Markdown() string {
 		for _, cell := range row.cells() {
 			write("| %s ", escapeMarkdown(cell))
 		}
-		write("|\n%s", strings.Repeat("\n", int(workload.One(i == len(p.Rows)-1))))
+		write("|\n%s", strings.Repeat("\n", int(workload.CountIf(i == len(p.Rows)-1))))
 		if len(row.Details) > 0 {
 			details = append(details, row.Name+"\n  "+strings.Join(row.Details, "\n  "))
 		}

@@ -34,7 +34,7 @@ func emptyNodeLike(model *corev1.Node) *corev1.Node {
 func (t *simulation) addNodes(model *corev1.Node, count int) (names []string, err error) {
 	for len(names) < count {
 		t.addedNodes++
-		node := simnode.Ready(emptyNodeLike(model), t.sim.Now())
+		node := simnode.MarkReady(emptyNodeLike(model), t.sim.Now())
 		node.Name = fmt.Sprint("new-node-", t.addedNodes)
 		if t.sim.API.Get(cluster.RefOf(node)) != nil {
 			continue

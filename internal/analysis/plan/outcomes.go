@@ -120,7 +120,7 @@ func (t *simulation) judge(r *Report, e *why.Explainer, a *workloadStats) {
 func (t *simulation) explain(e *why.Explainer, object cluster.APIObject, r *Report) why.Explanation {
 	x := e.Explain(t.sim.View().Get(cluster.RefOf(object)))
 	if x.State < why.Waiting && !r.Settled {
-		x = why.Obvious(x.Ref, x.Summary, why.Horizon, "it is still on its way when the plan ends", "look further ahead with --horizon")
+		x = why.StuckExplanation(x.Ref, x.Summary, why.Horizon, "it is still on its way when the plan ends", "look further ahead with --horizon")
 	}
 	return x
 }
@@ -132,11 +132,11 @@ func (t *simulation) explainBadAnnotations(a *workloadStats, object cluster.APIO
 	}
 	policy := rollout.PolicyOf(object, registry.SpecOf(object))
 	switch {
-	case policy.Given && !t.baseline.managedBy.Manages(object):
-		return new(why.Obvious(a.ref, "every pod would be replaced without a pause", why.StepsIgnored,
+	case policy.Annotated && !t.baseline.managedBy.Manages(object):
+		return new(why.StuckExplanation(a.ref, "every pod would be replaced without a pause", why.StepsIgnored,
 			t.baseline.managedBy.WhyUnmanaged(object), "remove the annotations", "have Muster serve that kind"))
 	case policy.ConfigError != "":
-		return new(why.Obvious(a.ref, "its releases would be held", why.BadSteps, policy.ConfigError, "correct the annotation"))
+		return new(why.StuckExplanation(a.ref, "its releases would be held", why.BadSteps, policy.ConfigError, "correct the annotation"))
 	}
 	return nil
 }

@@ -164,7 +164,7 @@ func (l *podTracker) recordDisruption(s *podState, pod *corev1.Pod) {
 	case i < 0 || l.origin.IsZero():
 	case s.workload == nil:
 		l.disruptedUnmodelled = append(l.disruptedUnmodelled, pod)
-		l.preemptedUnmodelled += int(workload.One(pod.Status.Conditions[i].Reason == corev1.PodReasonPreemptionByScheduler))
+		l.preemptedUnmodelled += int(workload.CountIf(pod.Status.Conditions[i].Reason == corev1.PodReasonPreemptionByScheduler))
 	case pod.Status.Conditions[i].Reason == corev1.PodReasonPreemptionByScheduler:
 		s.workload.preempted.add(pod.Name, pod.Status.Conditions[i].LastTransitionTime.Time)
 	default:

@@ -35,7 +35,7 @@ const (
 type simulation struct {
 	baseline  *Baseline
 	sim       *sim.Cluster
-	journal   *why.Journal
+	journal   *why.EventLog
 	workloads *workloadIndex
 	tracker   *podTracker
 	admission *podAdmission
@@ -61,7 +61,7 @@ func (b *Baseline) startSimulation(ctx context.Context, try int) (*simulation, e
 	s.workloads = b.workloads.clone(s.get)
 	s.tracker = newPodTracker(s.get, s.workloads)
 	s.admission = newPodAdmission(b, s.workloads)
-	s.journal = why.NewJournal(s.get)
+	s.journal = why.NewEventLog(s.get)
 	config := b.config
 	config.Seed = b.firstSeed + uint64(try)
 	s.sim = sim.New(sim.Options{
@@ -226,7 +226,7 @@ func (s *simulation) observe(event apiserver.Event) {
 
 // observeEvent is called for every Kubernetes Event that a controller emits.
 func (s *simulation) observeEvent(event *effect.Event) {
-	s.journal.Note(event, s.sim.Now())
+	s.journal.RecordEvent(event, s.sim.Now())
 	if s.change == nil || !event.Milestone {
 		return
 	}

@@ -83,7 +83,7 @@ func (s *Snapshot) add(object cluster.APIObject) error {
 	case !ref.Kind.Namespaced():
 		ref.Namespace = ""
 	}
-	if err := apiserver.CheckWhole(object); err != nil {
+	if err := apiserver.CheckRequiredFields(object); err != nil {
 		return fmt.Errorf("%s: %w", ref, err)
 	}
 	s.count++
@@ -152,7 +152,7 @@ func Empty(nodes, zones int) (*Snapshot, error) {
 	objects := []cluster.APIObject{simnode.DefaultStorageClass()}
 	for i := range nodes {
 		node := simnode.Template{}.Node(simnode.NodeName(i), simnode.ZoneName(i%zones))
-		objects = append(objects, simnode.Ready(node, sim.Epoch))
+		objects = append(objects, simnode.MarkReady(node, sim.Epoch))
 	}
 	s := newSnapshot()
 	for _, object := range objects {

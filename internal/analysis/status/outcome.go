@@ -76,15 +76,15 @@ func (r *Report) setOutcomeFromProgress() {
 		return
 	case rollout.AwaitingPromote:
 		r.Outcome = Paused
-	case rollout.Resting:
+	case rollout.Idle:
 		// Only a change to the spec moves the rollout from here, so a command must not wait for the remaining steps.
-		if r.SpecPaused && progress.Frozen != rollout.NoPods {
+		if r.SpecPaused && progress.Frozen != rollout.FrozenNoReplicas {
 			r.Outcome = Paused
 		} else if r.fullyAvailable() {
 			r.Outcome = Complete
 		}
 	default:
-		if len(progress.Course()) == 0 {
+		if len(progress.EffectiveSteps()) == 0 {
 			// With no steps in force, the counts decide. Only the stored progress can fail a tracked rollout.
 			r.Outcome = min(r.Outcome, Running)
 			return

@@ -96,7 +96,7 @@ func (p Painter) wrap(items []string, separator string) []string {
 // steps returns an item for each step and for the final 100%, marked as done, current, aborted or still to come.
 func (p Painter) steps(status *rollout.Status, currentStyle ansi.Style) []string {
 	var items []string
-	for i, step := range append(slices.Clip(status.Step.Steps), rollout.Everything) {
+	for i, step := range append(slices.Clip(status.Step.Steps), rollout.FinalStep) {
 		number := i + 1
 		switch {
 		case number < status.Step.Number:

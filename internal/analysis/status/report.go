@@ -108,15 +108,15 @@ func (r *Report) readProgress() error {
 	}
 	revision := newest.forRollout()
 	progress, err := rollout.ProgressOf(revision)
-	if progress == nil || !rollout.Concerns(r.Policy, revision) {
+	if progress == nil || !rollout.IsTracked(r.Policy, revision) {
 		return err
 	}
-	if !progress.Done && newest.Pods > progress.Most {
+	if !progress.Done && newest.Pods > progress.MaxCount {
 		// The revision has more pods than Muster ever allowed it, so another controller has taken the rollout over.
 		return nil
 	}
 	r.progress = progress
-	if policyChanged(progress, r.Policy) || rollout.Pending(revision) {
+	if policyChanged(progress, r.Policy) || rollout.HasPendingRequest(revision) {
 		r.Unobserved = true
 	}
 	return nil
@@ -137,15 +137,15 @@ func (r *Report) Request(verb rollout.Verb) (effect.Write, error) {
 	switch {
 	case r.progress != nil:
 		return rollout.Request(verb, r.Newest().forRollout(), r.progress)
-	case r.Policy.Given:
+	case r.Policy.Annotated:
 		return effect.Write{}, errors.New("no progress is recorded on it; Muster may not be serving its kind")
 	default:
 		return effect.Write{}, fmt.Errorf("it has no %s annotation, and so rolls out as stock's do", rollout.PolicyPrefix)
 	}
 }
 
-// Obeyed reports whether a request that was made from this report took effect. The later report must have been
+// RequestTookEffect reports whether a request that was made from this report took effect. The later report must have been
 // made after the controller answered the request.
-func (r *Report) Obeyed(verb rollout.Verb, later *Report) bool {
-	return rollout.Obeyed(verb, r.progress, later.progress)
+func (r *Report) RequestTookEffect(verb rollout.Verb, later *Report) bool {
+	return rollout.RequestTookEffect(verb, r.progress, later.progress)
 }

@@ -15,7 +15,7 @@ func (r *Report) buildStatus() rollout.Status {
 	}
 	status.Phase = progress.Phase()
 	status.Step = rollout.Position{
-		Steps:     progress.Course(),
+		Steps:     progress.EffectiveSteps(),
 		Number:    progress.Step + 1,
 		NewPods:   progress.Count,
 		Pauses:    progress.Pauses,
@@ -25,7 +25,7 @@ func (r *Report) buildStatus() rollout.Status {
 	status.Revision = progress.Revision
 	status.Message = progress.Summary()
 	status.ConfigError = progress.ConfigError
-	status.CanReturn = progress.Stable != "" && progress.Stable != r.Newest().GetName()
+	status.CanAbort = progress.Stable != "" && progress.Stable != r.Newest().GetName()
 	if progress.Failure != nil {
 		status.Failure = *progress.Failure
 	}

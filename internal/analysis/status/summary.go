@@ -15,7 +15,7 @@ type Summary struct {
 	Reason    rollout.Reason `json:"reason"`
 	Message   string         `json:"message"`
 	// Failure is why the rollout is held or was aborted, or "" if nothing has failed.
-	Failure rollout.Cause `json:"failure,omitempty"`
+	Failure rollout.FailureCause `json:"failure,omitempty"`
 	// Revision is the number of the newest revision, and StableRevision that of the stable one. Each is zero if
 	// there is no such revision.
 	Revision       int64 `json:"revision"`

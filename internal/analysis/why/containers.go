@@ -47,7 +47,7 @@ func containersOf(pod *corev1.Pod) []container {
 // examineContainers explains a pod that is on a working node and is not ready.
 func (e *Explainer) examineContainers(pod *cluster.Pod) *podProblem {
 	since := cmp.Or(pod.ReadyChanged, pod.Bound, pod.Created).Time()
-	stored, _ := e.Details.Whole(pod.Ref()).(*corev1.Pod)
+	stored, _ := e.Details.StoredObject(pod.Ref()).(*corev1.Pod)
 	if stored == nil {
 		return newPodProblem(Starting, Progressing, since, "has just gone", "have just gone")
 	}
@@ -178,7 +178,7 @@ func (e *Explainer) explainFailedPod(pod *cluster.Pod) *Finding {
 // explainExitCode names the first container that exited with an error. It returns nil if there is none, or if the
 // pod has a status.reason.
 func (e *Explainer) explainExitCode(pod *cluster.Pod) *Finding {
-	stored, _ := e.Details.Whole(pod.Ref()).(*corev1.Pod)
+	stored, _ := e.Details.StoredObject(pod.Ref()).(*corev1.Pod)
 	if stored == nil || stored.Status.Reason != "" {
 		return nil
 	}

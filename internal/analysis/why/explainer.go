@@ -25,8 +25,8 @@ type Event struct {
 // Details supplies what a view leaves out. On a live cluster a call can cost a request, so an Explainer asks about
 // only a few objects.
 type Details interface {
-	// Whole returns an object as the API server stores it, or nil if it is gone or cannot be read.
-	Whole(cluster.Ref) cluster.APIObject
+	// StoredObject returns an object as the API server stores it, or nil if it is gone or cannot be read.
+	StoredObject(cluster.Ref) cluster.APIObject
 	// Events returns the events about an object, oldest first.
 	Events(cluster.Object) []Event
 }
@@ -126,7 +126,7 @@ func (e *Explainer) lastWarning(object cluster.Object, reasons ...string) *Event
 // returns the creationTimestamp.
 func (e *Explainer) lastChange(object cluster.Object) time.Time {
 	last := object.GetCreationTimestamp().Time
-	stored := e.Details.Whole(cluster.RefOf(object))
+	stored := e.Details.StoredObject(cluster.RefOf(object))
 	if stored == nil {
 		return last
 	}

@@ -51,8 +51,8 @@ func newExplanation(ref cluster.Ref, summary string, causes ...*Finding) Explana
 	}
 }
 
-// Obvious returns the explanation of an object that is stuck for one cause, which the caller has found itself.
-func Obvious(ref cluster.Ref, summary string, code Code, cause string, fixes ...string) Explanation {
+// StuckExplanation returns the explanation of an object that is stuck for one cause, which the caller has found itself.
+func StuckExplanation(ref cluster.Ref, summary string, code Code, cause string, fixes ...string) Explanation {
 	return newExplanation(ref, summary, stuck(code, cause, fixes...))
 }
 

@@ -77,7 +77,7 @@ func finishedAndKept(pod *cluster.Pod) bool { return pod.Finished() && pod.Delet
 func (e *Explainer) explainPods(pods []*cluster.Pod, qualifier podQualifier, minReadySeconds int32) []*Finding {
 	availability := workload.NewAvailability(minReadySeconds, e.Now)
 	unavailable := slices.DeleteFunc(slices.Clone(pods), func(pod *cluster.Pod) bool {
-		return pod.Active() && availability.Of(pod)
+		return pod.Active() && availability.IsAvailable(pod)
 	})
 	slices.SortFunc(unavailable, cluster.ByAge)
 

@@ -49,5 +49,5 @@ func (e *Explainer) explainPodsByRevision(pods []*cluster.Pod, report *status.Re
 // runsNewestRevision checks a pod's controller-revision-hash. It returns true if the workload has no revision yet.
 func runsNewestRevision(pod *cluster.Pod, report *status.Report) bool {
 	newest := report.Newest()
-	return newest == nil || history.RevisionOf(pod) == newest.PodLabel
+	return newest == nil || history.RevisionLabel(pod) == newest.PodLabel
 }

@@ -48,7 +48,7 @@ func (e *Explainer) explainBlockedOrdinal(report *status.Report, blocker *cluste
 
 	// This is the "forced rollback" of Kubernetes' manual. The pod's template has been reverted or replaced, so the
 	// fixes for its own causes would not help. The pod has to be deleted.
-	superseded := !runsNewestRevision(blocker, report) && history.RevisionOf(blocker) != set.Status.CurrentRevision
+	superseded := !runsNewestRevision(blocker, report) && history.RevisionLabel(blocker) != set.Status.CurrentRevision
 	if superseded && blocker.Active() && worstState(blocked) == Stuck {
 		blocked.Notes = []string{"that pod is of a revision that is no longer wanted, but is not replaced until it is ready"}
 		walk(blocked.Causes, func(f *Finding) { f.fixes = nil })

@@ -36,7 +36,7 @@ func inNamespace(object cluster.Object, namespace string) bool {
 // the ReplicaSets that belong to no Deployment, and the nodes that are cordoned or down.
 func (e *Explainer) surveyCandidates() []cluster.Object {
 	var candidates []cluster.Object
-	for _, object := range workload.All(e.View) {
+	for _, object := range workload.ListWithRollouts(e.View) {
 		candidates = append(candidates, object)
 	}
 	for _, rs := range e.View.ReplicaSets.All() {

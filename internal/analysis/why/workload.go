@@ -59,7 +59,7 @@ func (e *Explainer) withRolloutCauses(report *status.Report, causes []*Finding) 
 		resume := "run " + e.command("kubectl rollout resume", report.Ref)
 		causes = append(causes, &Finding{Code: Paused, Text: "spec.paused is set", state: Waiting, fixes: []string{resume}})
 	}
-	if report.Policy.Given && !e.ManagedBy.Manages(report.Object) {
+	if report.Policy.Annotated && !e.ManagedBy.Manages(report.Object) {
 		return append(causes, &Finding{Code: StepsIgnored, Text: e.ManagedBy.WhyUnmanaged(report.Object)})
 	}
 	if report.Unobserved {
@@ -82,7 +82,7 @@ func (e *Explainer) withPhaseCause(report *status.Report, causes []*Finding) []*
 		return append(causes, stuck(Aborted, message, "revert the template at its source", retry))
 	case rollout.Failing:
 		held := stuck(Held, current.Message).because(causes...)
-		if current.CanReturn {
+		if current.CanAbort {
 			held.lastFixes = []string{"return to the stable revision with " + e.command("muster rollout abort", report.Ref)}
 		}
 		return []*Finding{held}

@@ -129,7 +129,7 @@ func (m *manager) warnWorkloadsWithSteps(ctx context.Context, managedBy registry
 		"even one that is paused, held or aborted. To end that, %s", kind, fix)
 	var firstErr error
 	for _, report := range reports {
-		hasSteps := report.Policy.Given || report.Status.Tracked()
+		hasSteps := report.Policy.Annotated || report.Status.Tracked()
 		if report.Ref.Kind != kind || !managedBy.Manages(report.Object) || !hasSteps {
 			continue
 		}

@@ -155,7 +155,7 @@ func (e *leaderElector) newClientGoElector() (*leaderelection.LeaderElector, err
 
 func (e *leaderElector) setLeading(isLeader bool) {
 	e.isLeader.Store(isLeader)
-	e.manager.metrics.leading.WithLabelValues(e.lease.Name).Set(float64(workload.One(isLeader)))
+	e.manager.metrics.leading.WithLabelValues(e.lease.Name).Set(float64(workload.CountIf(isLeader)))
 	e.manager.requestRestart()
 }
 

@@ -60,7 +60,7 @@ func (c leaseClient) renew(
 func (m *manager) annotateLease(lease *coordinationv1.Lease) {
 	config := m.Engine
 	config.Controllers = m.enabledControllers(config.Controllers)
-	for key, value := range config.Notice() {
+	for key, value := range config.LeaseAnnotations() {
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)
 	}
 }

@@ -40,7 +40,7 @@ func RBACRulesFor(config registry.Config) RBACRules {
 	}
 	clusterWide.add(corev1.Resource("events"), "", "create", "patch")
 	for _, name := range config.Controllers {
-		for kind, verbs := range name.Writes() {
+		for kind, verbs := range name.WriteVerbs() {
 			for _, verb := range verbs {
 				subresource, apiVerb := rbacVerb(verb)
 				grant(kind, subresource, apiVerb)

@@ -113,8 +113,8 @@ func (c *Cluster) load(kind cluster.Kind, scope live.Scope, fallbackNamespace st
 // isUnavailable reports whether a list failed because the user lacks permission or the kind is not served.
 func isUnavailable(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) }
 
-// Whole implements why.Details. It returns nil if the object cannot be read.
-func (c *Cluster) Whole(ref cluster.Ref) cluster.APIObject {
+// StoredObject implements why.Details. It returns nil if the object cannot be read.
+func (c *Cluster) StoredObject(ref cluster.Ref) cluster.APIObject {
 	object, _ := c.client.Do(c.ctx, new(effect.Read(ref)))
 	return object
 }
@@ -159,7 +159,7 @@ func (c *Cluster) listEvents(namespace string, uid types.UID) []why.Event {
 // GuessManagedBy is for users who may not read Muster's Lease. It assumes that Muster runs every controller if
 // any workload has rollout progress recorded, and otherwise that the cluster is stock.
 func (c *Cluster) GuessManagedBy() registry.ManagedBy {
-	for _, object := range workload.All(c.View) {
+	for _, object := range workload.ListWithRollouts(c.View) {
 		if report := status.Of(c.View, object, time.Now()); report.Status.Tracked() {
 			return registry.ManagedByMusterDefaults()
 		}

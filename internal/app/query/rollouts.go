@@ -44,7 +44,7 @@ func Rollouts(ctx context.Context, client *live.Client, namespace string) ([]sta
 		return nil, err
 	}
 	var reports []status.Report
-	for _, object := range workload.All(view) {
+	for _, object := range workload.ListWithRollouts(view) {
 		reports = append(reports, status.Of(view, object, time.Now()))
 	}
 	return reports, nil

@@ -30,12 +30,12 @@ type canaryCandidate struct {
 	tier int
 }
 
-// pickCanaries is a rollout.Picker. A list of canaries is a string of sorted digests, separated by spaces. It takes
+// pickCanaries is a rollout.CanarySelector. A list of canaries is a string of sorted digests, separated by spaces. It takes
 // the candidates tier by tier, and spreads those of each tier across the zones.
 func (nc *nodeStatusCache) pickCanaries(recorded string, least, most int) (string, int) {
 	// Most reconciles keep the current canaries, and need not look at every node.
 	current := len(nc.canaries)
-	stillEligible := recorded == nc.goal.Canaries && !nc.goal.All && current == int(nc.totals.canaries)
+	stillEligible := recorded == nc.goal.Canaries && !nc.goal.UpdateAll && current == int(nc.totals.canaries)
 	if stillEligible && least <= current && current <= most {
 		return recorded, current
 	}

@@ -21,7 +21,7 @@ import (
 // Controller is the DaemonSet controller.
 type Controller struct {
 	view    *cluster.View
-	history *history.Keeper
+	history *history.Manager
 	// caches is keyed by the DaemonSet's UID. A cache is built by the first reconcile that needs it.
 	caches map[types.UID]*nodeStatusCache
 }
@@ -30,7 +30,7 @@ type Controller struct {
 func New(view *cluster.View, gates controller.Gates) *Controller {
 	return &Controller{
 		view:    view,
-		history: history.NewKeeper(cluster.KindDaemonSet, view, gates),
+		history: history.NewManager(cluster.KindDaemonSet, view, gates),
 		caches:  map[types.UID]*nodeStatusCache{},
 	}
 }
@@ -68,7 +68,7 @@ func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 	default:
 		c.history.Observe(change)
 	}
-	workload.MarkOwners(change, queue, cluster.KindDaemonSet, &c.view.DaemonSets, selectorOf)
+	workload.EnqueueOwners(change, queue, cluster.KindDaemonSet, &c.view.DaemonSets, selectorOf)
 }
 
 // cacheOf returns the cache of the DaemonSet that controls the pod, or nil. The pod may be nil.
@@ -114,7 +114,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	}
 
 	selector := selectorOf(set)
-	workload.Adopt(&d, set, &c.view.Pods, workload.Selects[*cluster.Pod](selector))
+	workload.Adopt(&d, set, &c.view.Pods, workload.Matcher[*cluster.Pod](selector))
 	if len(d.Stages) > 0 {
 		return d
 	}
@@ -126,7 +126,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	}
 
 	// steps is nil for a DaemonSet that has no rollout. Its goal is then to update every node, as stock does.
-	steps := c.history.Rollout(owner, revisions, "", in.Now)
+	steps := c.history.LoadRollout(owner, revisions, "", in.Now)
 	cache := c.refreshedCache(set, revisions, steps.Goal(), in.Now)
 	if steps != nil {
 		goalRecorded := steps.Advance(&d, cache.rolloutFacts(), in.Now)
@@ -141,7 +141,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 		d.Then(cache.pruneRevisions(revisions)...)
 	}
 	if len(d.Stages) == 0 && steps == nil {
-		c.history.Forget(&d, revisions)
+		c.history.ClearOldProgress(&d, revisions)
 	}
 	d.Requeue(cache.nextRecheck())
 

@@ -40,7 +40,7 @@ func newDaemonSet(set *appsv1.DaemonSet, latest, stable *history.Revision) *daem
 	if s.rollingUpdate == nil {
 		s.rollingUpdate = &appsv1.RollingUpdateDaemonSet{}
 	}
-	s.surges = workload.Amount(s.rollingUpdate.MaxSurge, 1, workload.RoundUp) > 0
+	s.surges = workload.ResolveIntOrPercent(s.rollingUpdate.MaxSurge, 1, workload.RoundUp) > 0
 	return s
 }
 

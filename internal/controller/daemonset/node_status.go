@@ -141,28 +141,28 @@ func (s *daemonSet) evaluateNode(
 // boundThenOldest orders the pods of one node. The first pod represents the node in the DaemonSet's status, and
 // duplicates after it are deleted.
 func boundThenOldest(a, b *cluster.Pod) int {
-	unboundLast := cmp.Compare(workload.One(a.NodeName == ""), workload.One(b.NodeName == ""))
+	unboundLast := cmp.Compare(workload.CountIf(a.NodeName == ""), workload.CountIf(b.NodeName == ""))
 	return cmp.Or(unboundLast, cluster.ByAge(a, b))
 }
 
 // countNode fills in the counts that do not depend on the update strategy.
 func (e *nodeEvaluation) countNode(node *corev1.Node, pods []*cluster.Pod) {
 	c := &e.counts
-	c.eligibleForLatest = workload.One(e.set.latest.eligibilityOf(node) == eligible)
-	c.eligibleForStable = workload.One(e.set.stable.eligibilityOf(node) == eligible)
+	c.eligibleForLatest = workload.CountIf(e.set.latest.eligibilityOf(node) == eligible)
+	c.eligibleForStable = workload.CountIf(e.set.stable.eligibilityOf(node) == eligible)
 	if e.eligibility != eligible {
-		c.misscheduled = workload.One(e.eligibility != nodeMissing && len(pods) > 0)
+		c.misscheduled = workload.CountIf(e.eligibility != nodeMissing && len(pods) > 0)
 		return
 	}
 	c.desired = 1
-	c.canaries = workload.One(e.wanted == e.set.latest)
+	c.canaries = workload.CountIf(e.wanted == e.set.latest)
 	if len(pods) == 0 {
 		return
 	}
 	c.current = 1
-	c.ready = workload.One(pods[0].Ready)
-	c.available = workload.One(e.availability.Of(pods[0]))
-	c.updated = workload.One(e.set.latest.matchesPod(pods[0]))
+	c.ready = workload.CountIf(pods[0].Ready)
+	c.available = workload.CountIf(e.availability.IsAvailable(pods[0]))
+	c.updated = workload.CountIf(e.set.latest.matchesPod(pods[0]))
 	for _, pod := range pods {
 		if !pod.Active() {
 			continue
@@ -170,7 +170,7 @@ func (e *nodeEvaluation) countNode(node *corev1.Node, pods []*cluster.Pod) {
 		switch {
 		case e.set.latest.matchesPod(pod):
 			c.latest++
-			c.latestAvailable += workload.One(e.availability.Of(pod))
+			c.latestAvailable += workload.CountIf(e.availability.IsAvailable(pod))
 		case e.set.stable.matchesPod(pod):
 			c.stable++
 		default:

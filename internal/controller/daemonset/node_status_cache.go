@@ -37,7 +37,7 @@ type nodeStatusCache struct {
 	// failingPods are the pods of the latest revision that are crash-looping or cannot pull an image.
 	failingPods map[*cluster.Pod]bool
 	// progress records when a pod of the latest revision last became available.
-	progress rollout.Health
+	progress rollout.PodHealth
 }
 
 // nodeEntry is what the cache holds for one node.
@@ -98,8 +98,8 @@ func (nc *nodeStatusCache) invalidate(nodeName string) *nodeEntry {
 }
 
 func (nc *nodeStatusCache) addPod(pod *cluster.Pod) {
-	nc.podsByRevision[history.RevisionOf(pod)]++
-	if rollout.Troubled(pod) && nc.set.latest.matchesPod(pod) {
+	nc.podsByRevision[history.RevisionLabel(pod)]++
+	if rollout.IsPodFailing(pod) && nc.set.latest.matchesPod(pod) {
 		nc.failingPods[pod] = true
 	}
 	if nodeName := targetNode(pod); nodeName != "" {
@@ -110,7 +110,7 @@ func (nc *nodeStatusCache) addPod(pod *cluster.Pod) {
 
 // removePod undoes addPod. It must be given the same pointer.
 func (nc *nodeStatusCache) removePod(pod *cluster.Pod) {
-	nc.podsByRevision[history.RevisionOf(pod)]--
+	nc.podsByRevision[history.RevisionLabel(pod)]--
 	delete(nc.failingPods, pod)
 	if nodeName := targetNode(pod); nodeName != "" {
 		entry := nc.invalidate(nodeName)

@@ -20,7 +20,7 @@ func newStatus(set *appsv1.DaemonSet, totals *counts, steps *rollout.Rollout) ap
 	return appsv1.DaemonSetStatus{
 		ObservedGeneration:     set.Generation,
 		CollisionCount:         set.Status.CollisionCount,
-		Conditions:             rollout.Show(steps, set.Status.Conditions, fromAPI, toAPI),
+		Conditions:             rollout.UpdateConditions(steps, set.Status.Conditions, fromAPI, toAPI),
 		DesiredNumberScheduled: totals.desired,
 		CurrentNumberScheduled: totals.current,
 		NumberMisscheduled:     totals.misscheduled,
@@ -33,7 +33,7 @@ func newStatus(set *appsv1.DaemonSet, totals *counts, steps *rollout.Rollout) ap
 
 // updateStatus adds a status write if one is needed. It must be called after the other writes have been added.
 func updateStatus(d *effect.Decision, set *appsv1.DaemonSet, status appsv1.DaemonSetStatus, in controller.Input) {
-	if !workload.ShouldReport(d, in) || equality.Semantic.DeepEqual(&set.Status, &status) {
+	if !workload.ShouldWriteStatus(d, in) || equality.Semantic.DeepEqual(&set.Status, &status) {
 		return
 	}
 	d.Status = new(effect.ChangeStatus(set, &set.Status, &status, nil))

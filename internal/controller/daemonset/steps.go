@@ -11,7 +11,7 @@ import (
 
 // setGoal stores the rollout's goal. If the goal can change the template of any node, it invalidates every node.
 func (nc *nodeStatusCache) setGoal(goal rollout.Goal) {
-	sameTemplates := goal.All == nc.goal.All && goal.Canaries == nc.goal.Canaries && goal.Aborted == nc.goal.Aborted
+	sameTemplates := goal.UpdateAll == nc.goal.UpdateAll && goal.Canaries == nc.goal.Canaries && goal.Aborted == nc.goal.Aborted
 	nc.goal = goal
 	if sameTemplates {
 		return
@@ -26,7 +26,7 @@ func (nc *nodeStatusCache) setGoal(goal rollout.Goal) {
 // templateFor returns the template that the node is meant to run under the current goal.
 func (nc *nodeStatusCache) templateFor(entry *nodeEntry) *template {
 	latest, stable := nc.set.latest, nc.set.stable
-	if nc.goal.All || nc.isCanary(entry.node) {
+	if nc.goal.UpdateAll || nc.isCanary(entry.node) {
 		return latest
 	}
 	// A former canary node that has a NoSchedule taint keeps its pod, because no stable pod could be scheduled in
@@ -39,29 +39,29 @@ func (nc *nodeStatusCache) templateFor(entry *nodeEntry) *template {
 }
 
 // rolloutFacts describes the DaemonSet to package rollout. The cache must have been refreshed.
-func (nc *nodeStatusCache) rolloutFacts() rollout.Facts {
+func (nc *nodeStatusCache) rolloutFacts() rollout.Observation {
 	totals := &nc.totals
 	allAvailable := totals.latestAvailable == totals.desired && totals.desired == totals.eligibleForLatest
 	hasOldPods := totals.stable+totals.superseded > 0
-	facts := rollout.Facts{
-		Total:      int(cmp.Or(totals.eligibleForStable, totals.eligibleForLatest)),
-		Reach:      int(totals.eligibleForLatest),
-		Wanted:     int(totals.desired),
-		Latest:     int(totals.latest),
-		Available:  int(totals.latestAvailable),
-		Stable:     int(totals.stable),
-		Superseded: int(totals.superseded),
-		Health:     rollout.Health{LastAvailable: nc.progress.LastAvailable},
-		Unsettled:  nc.hasPendingUpdates() && totals.latest != totals.desired,
-		Finished:   allAvailable && !hasOldPods,
-		OnDelete:   nc.set.rollingUpdate == nil,
-		Stranded:   totals.eligibleForLatest == 0 && totals.eligibleForStable > 0,
-		Pick:       nc.pickCanaries,
+	observed := rollout.Observation{
+		Replicas:         int(cmp.Or(totals.eligibleForStable, totals.eligibleForLatest)),
+		Updatable:        int(totals.eligibleForLatest),
+		Desired:          int(totals.desired),
+		Updated:          int(totals.latest),
+		UpdatedAvailable: int(totals.latestAvailable),
+		Stable:           int(totals.stable),
+		Superseded:       int(totals.superseded),
+		Health:           rollout.PodHealth{LastAvailable: nc.progress.LastAvailable},
+		CountsStale:      nc.hasPendingUpdates() && totals.latest != totals.desired,
+		FullyUpdated:     allAvailable && !hasOldPods,
+		OnDelete:         nc.set.rollingUpdate == nil,
+		NoEligibleNode:   totals.eligibleForLatest == 0 && totals.eligibleForStable > 0,
+		SelectCanaries:   nc.pickCanaries,
 	}
 	for pod := range nc.failingPods {
-		facts.Health.Note(pod, nc.set.Spec.MinReadySeconds)
+		observed.Health.Add(pod, nc.set.Spec.MinReadySeconds)
 	}
-	return facts
+	return observed
 }
 
 // recordProgress records each pod of the latest revision once, when it first becomes available. If a pod counted
@@ -72,7 +72,7 @@ func (nc *nodeStatusCache) recordProgress(entry *nodeEntry, now time.Time) {
 	for _, pod := range entry.pods {
 		if pod.UID != entry.lastAvailablePod && nc.set.latest.matchesPod(pod) && pod.Available(minReady, now) {
 			entry.lastAvailablePod = pod.UID
-			nc.progress.Note(pod, minReadySeconds)
+			nc.progress.Add(pod, minReadySeconds)
 		}
 	}
 }

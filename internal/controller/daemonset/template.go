@@ -110,7 +110,7 @@ func (t *template) matchesPod(pod *cluster.Pod) bool {
 	if t == nil {
 		return false
 	}
-	if history.RevisionOf(pod) == t.hash {
+	if history.RevisionLabel(pod) == t.hash {
 		return true
 	}
 	return t.generation != "" && pod.GetLabels()[generationLabel] == t.generation

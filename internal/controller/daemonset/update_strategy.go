@@ -13,9 +13,9 @@ func (s *daemonSet) updateBudget(desired int) int {
 	case s.rollingUpdate == nil:
 		return 0
 	case s.surges:
-		return workload.Amount(s.rollingUpdate.MaxSurge, desired, workload.RoundUp)
+		return workload.ResolveIntOrPercent(s.rollingUpdate.MaxSurge, desired, workload.RoundUp)
 	}
-	return max(workload.Amount(s.rollingUpdate.MaxUnavailable, desired, workload.RoundUp), 1)
+	return max(workload.ResolveIntOrPercent(s.rollingUpdate.MaxUnavailable, desired, workload.RoundUp), 1)
 }
 
 // updateBudget returns the budget for the current number of desired nodes.
@@ -26,13 +26,13 @@ func (nc *nodeStatusCache) updateBudget() int { return nc.set.updateBudget(int(n
 func (e *nodeEvaluation) evaluateWithoutSurge(active []*cluster.Pod, hasPods bool) {
 	if len(active) == 0 {
 		e.create = e.eligibility == eligible && !hasPods
-		e.counts.budgetUsed = workload.One(e.eligibility == eligible || hasPods)
+		e.counts.budgetUsed = workload.CountIf(e.eligibility == eligible || hasPods)
 		return
 	}
 	pod, duplicates := active[0], active[1:]
 	e.remove = append(e.remove, duplicates...)
-	available := e.availability.Of(pod)
-	e.counts.budgetUsed = workload.One(!available)
+	available := e.availability.IsAvailable(pod)
+	e.counts.budgetUsed = workload.CountIf(!available)
 
 	onDelete := e.set.rollingUpdate == nil
 	if onDelete || e.wanted.matchesPod(pod) || e.needsCleanup() {
@@ -48,10 +48,10 @@ func (e *nodeEvaluation) evaluateWithoutSurge(active []*cluster.Pod, hasPods boo
 // evaluateWithSurge implements maxSurge. A node keeps its old pod until its new pod is available.
 func (e *nodeEvaluation) evaluateWithSurge(active []*cluster.Pod) {
 	oldPod, newPod := e.keepOneOldAndOneNewPod(active)
-	oldAvailable := oldPod != nil && e.availability.Of(oldPod)
-	newAvailable := newPod != nil && e.availability.Of(newPod)
-	e.counts.withAvailablePod = workload.One(oldAvailable || newAvailable)
-	e.counts.budgetUsed = workload.One(len(active) > 1)
+	oldAvailable := oldPod != nil && e.availability.IsAvailable(oldPod)
+	newAvailable := newPod != nil && e.availability.IsAvailable(newPod)
+	e.counts.withAvailablePod = workload.CountIf(oldAvailable || newAvailable)
+	e.counts.budgetUsed = workload.CountIf(len(active) > 1)
 	if e.needsCleanup() {
 		return
 	}
@@ -88,7 +88,7 @@ func (e *nodeEvaluation) keepOneOldAndOneNewPod(active []*cluster.Pod) (oldPod, 
 			newPod = pod
 		case !isNew && oldPod == nil:
 			oldPod = pod
-		case !isNew && e.availability.Of(pod) && !e.availability.Of(oldPod):
+		case !isNew && e.availability.IsAvailable(pod) && !e.availability.IsAvailable(oldPod):
 			// A node has two old pods if the template changes during its surge. It keeps the available one.
 			e.remove = append(e.remove, oldPod)
 			oldPod = pod

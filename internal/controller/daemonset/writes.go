@@ -42,7 +42,7 @@ func (nc *nodeStatusCache) nodesToChange() [4][]*nodeEntry {
 // addPodWrites adds the writes that release, delete and create pods.
 func (nc *nodeStatusCache) addPodWrites(d *effect.Decision, in controller.Input) {
 	set := nc.set.DaemonSet
-	namer := workload.NewNamer(&nc.view.Pods, in.Rand)
+	namer := workload.NewPodNamer(&nc.view.Pods, in.Rand)
 	var toRelease []*cluster.Pod
 	var creates, deletes []effect.Write
 	for _, entries := range nc.nodesToChange() {
@@ -57,7 +57,7 @@ func (nc *nodeStatusCache) addPodWrites(d *effect.Decision, in controller.Input)
 			needsSurgePod := isUpdate && nc.set.surges
 			if status.create || needsSurgePod {
 				pod := nc.templateFor(entry).newPod(set, entry.node)
-				namer.Name(pod)
+				namer.SetName(pod)
 				creates = append(creates, workload.CreatePod(set, pod))
 			}
 		}

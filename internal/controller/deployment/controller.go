@@ -46,7 +46,7 @@ func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 			delete(c.matchCaches, change.Old.GetUID())
 		}
 	case cluster.KindReplicaSet:
-		workload.MarkOwners(change, queue, cluster.KindDeployment, &c.view.Deployments, selectorOf)
+		workload.EnqueueOwners(change, queue, cluster.KindDeployment, &c.view.Deployments, selectorOf)
 	case cluster.KindPod:
 		c.observePod(change, queue)
 	}
@@ -59,7 +59,7 @@ func (c *Controller) observePod(change cluster.Change, queue *effect.Queue) {
 	old, pod := cluster.Versions[*cluster.Pod](change)
 	// The shape includes the owner references, so a new shape can mean that the pod has left its ReplicaSet.
 	ended := old != nil && (pod == nil || pod.Finished() || pod.Shape != old.Shape)
-	failing := rollout.Troubled(old) || rollout.Troubled(pod)
+	failing := rollout.IsPodFailing(old) || rollout.IsPodFailing(pod)
 	if !ended && !failing {
 		return
 	}

@@ -22,8 +22,8 @@ func limitsOf(deployment *appsv1.Deployment) limits {
 	if strategy == nil || usesRecreate(deployment) {
 		return limits{replicas: replicas}
 	}
-	maxSurge := workload.Amount(strategy.MaxSurge, replicas, workload.RoundUp)
-	maxUnavailable := workload.Amount(strategy.MaxUnavailable, replicas, workload.RoundDown)
+	maxSurge := workload.ResolveIntOrPercent(strategy.MaxSurge, replicas, workload.RoundUp)
+	maxUnavailable := workload.ResolveIntOrPercent(strategy.MaxUnavailable, replicas, workload.RoundDown)
 	if maxSurge == 0 && maxUnavailable == 0 {
 		// Rounding can make both zero, and then the rollout could neither add nor remove a pod.
 		maxUnavailable = 1

@@ -30,7 +30,7 @@ func (c *Controller) matchCacheFor(deployment *appsv1.Deployment) *matchCache {
 	cache := c.matchCaches[deployment.UID]
 	if cache == nil || cache.deployment.Generation != deployment.Generation {
 		cache = &matchCache{
-			selects:     workload.Selects[*appsv1.ReplicaSet](selectorOf(deployment)),
+			selects:     workload.Matcher[*appsv1.ReplicaSet](selectorOf(deployment)),
 			comparisons: map[types.UID]templateComparison{},
 		}
 		c.matchCaches[deployment.UID] = cache

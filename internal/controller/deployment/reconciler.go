@@ -87,7 +87,7 @@ func (r *reconciler) reconcile(d *effect.Decision, in controller.Input) {
 func (r *reconciler) scaleRevisions() {
 	goal := r.steps.Goal()
 	switch {
-	case !goal.Plain:
+	case !goal.LikeStock:
 		r.scaleTowardsGoal(goal)
 	case r.Spec.Paused:
 		r.scaleWithoutRollout()
@@ -121,7 +121,7 @@ func (r *reconciler) addReplicaSetWrites(d *effect.Decision) {
 	}
 	if len(d.Stages) == 0 && r.gates.Rollouts && r.canary == nil {
 		for _, rev := range r.old {
-			d.Then(rollout.Forget(rev.ReplicaSet)...)
+			d.Then(rollout.ClearProgress(rev.ReplicaSet)...)
 		}
 	}
 }

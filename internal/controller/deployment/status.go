@@ -182,7 +182,7 @@ func (r *reconciler) statusWrite(status *appsv1.DeploymentStatus, annotations ma
 	otherFields.TerminatingReplicas = r.Status.TerminatingReplicas
 	unchanged := annotations == nil &&
 		equality.Semantic.DeepEqual(&r.Status, &otherFields) &&
-		workload.SameCount(r.Status.TerminatingReplicas, status.TerminatingReplicas)
+		workload.SameTerminatingReplicas(r.Status.TerminatingReplicas, status.TerminatingReplicas)
 	if unchanged {
 		return nil
 	}

@@ -44,7 +44,7 @@ func (r *reconciler) countPods(name string) (pods, available int) {
 // chooseCanary sets r.canary if a revision goes through steps. It also refreshes the latest revision, unless that
 // revision has to wait for the Deployment to be resumed.
 func (r *reconciler) chooseCanary(policy rollout.Policy) {
-	usesSteps := func(rev *revision) bool { return r.gates.Rollouts && rollout.Concerns(policy, rev.forRollout()) }
+	usesSteps := func(rev *revision) bool { return r.gates.Rollouts && rollout.IsTracked(policy, rev.forRollout()) }
 	if r.Spec.Paused && len(r.old) > 0 {
 		// A template that is set while spec.paused is true waits until the Deployment is resumed. Until then, the
 		// rollout that was in progress stays the current one.
@@ -86,32 +86,32 @@ func (r *reconciler) storeCanary(d *effect.Decision, in controller.Input) {
 // advanceSteps opens the canary's rollout and advances it. It reports whether the goal is already recorded.
 // If it is not, the decision has the write that records it, and no pod may move yet.
 func (r *reconciler) advanceSteps(d *effect.Decision, policy rollout.Policy, now time.Time) (recorded bool) {
-	subject := rollout.Subject{Workload: r.Deployment, Policy: policy, Latest: r.canary.forRollout(), Census: r.countPods}
+	subject := rollout.Input{Workload: r.Deployment, Policy: policy, Latest: r.canary.forRollout(), CountPods: r.countPods}
 	for _, rev := range r.allRevisions() {
 		if rev != r.canary && rev.DeletionTimestamp == nil {
-			subject.Others = append(subject.Others, rev.forRollout())
+			subject.OldRevisions = append(subject.OldRevisions, rev.forRollout())
 		}
 	}
-	r.steps = rollout.Open(subject)
+	r.steps = rollout.Load(subject)
 	return r.steps.Advance(d, r.observePods(), now)
 }
 
 // observePods describes the Deployment's pods to package rollout. The counts come from the ReplicaSets, so they
 // are unsettled until every ReplicaSet has as many pods as it wants.
-func (r *reconciler) observePods() rollout.Facts {
-	observed := rollout.Facts{
-		Total:     r.replicas,
-		Reach:     r.replicas,
-		Wanted:    r.replicas,
-		Latest:    r.canary.size,
-		Available: r.canary.available(),
-		Unsettled: r.hasStaleStatus(),
-		Suspended: r.Spec.Paused,
+func (r *reconciler) observePods() rollout.Observation {
+	observed := rollout.Observation{
+		Replicas:         r.replicas,
+		Updatable:        r.replicas,
+		Desired:          r.replicas,
+		Updated:          r.canary.size,
+		UpdatedAvailable: r.canary.available(),
+		CountsStale:      r.hasStaleStatus(),
+		SpecPaused:       r.Spec.Paused,
 	}
 	stableName := r.steps.Goal().Stable
 	for _, rev := range r.allRevisions() {
 		if rev.size != int(rev.Status.Replicas) {
-			observed.Unsettled = true
+			observed.CountsStale = true
 		}
 		if rev.Name == stableName {
 			observed.Stable = rev.size
@@ -119,11 +119,11 @@ func (r *reconciler) observePods() rollout.Facts {
 			observed.Superseded += rev.size
 		}
 	}
-	observed.Finished = observed.Latest == r.replicas && observed.Available == r.replicas &&
+	observed.FullyUpdated = observed.Updated == r.replicas && observed.UpdatedAvailable == r.replicas &&
 		observed.Stable+observed.Superseded == 0
 	if !r.steps.Done {
 		for _, pod := range r.view.Pods.ControlledBy(r.canary.ReplicaSet) {
-			observed.Health.Note(pod, r.Spec.MinReadySeconds)
+			observed.Health.Add(pod, r.Spec.MinReadySeconds)
 		}
 	}
 	return observed

@@ -8,7 +8,7 @@ import (
 
 // Revisions returns the ControllerRevisions of a StatefulSet or a DaemonSet, for its workload.Adapter.
 func Revisions(view *cluster.View, owner cluster.Object, availability *workload.Availability) []workload.Revision {
-	manager := NewKeeper(cluster.KindOf(owner), view, controller.Gates{})
+	manager := NewManager(cluster.KindOf(owner), view, controller.Gates{})
 	var revisions []workload.Revision
 	for _, stored := range view.ControllerRevisions.ControlledBy(owner) {
 		decoded := manager.decodeRevision(stored)

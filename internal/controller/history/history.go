@@ -47,8 +47,8 @@ type Owner struct {
 	CollisionCount *int32
 }
 
-// Keeper manages the revisions of all the workloads of one kind.
-type Keeper struct {
+// Manager manages the revisions of all the workloads of one kind.
+type Manager struct {
 	view   *cluster.View
 	gates  controller.Gates
 	format format
@@ -56,19 +56,19 @@ type Keeper struct {
 	templates map[types.UID]*corev1.PodTemplateSpec
 }
 
-// NewKeeper returns a manager of revisions for KindStatefulSet or KindDaemonSet.
-func NewKeeper(kind cluster.Kind, view *cluster.View, gates controller.Gates) *Keeper {
-	return &Keeper{view: view, gates: gates, format: formats[kind], templates: map[types.UID]*corev1.PodTemplateSpec{}}
+// NewManager returns a manager of revisions for KindStatefulSet or KindDaemonSet.
+func NewManager(kind cluster.Kind, view *cluster.View, gates controller.Gates) *Manager {
+	return &Manager{view: view, gates: gates, format: formats[kind], templates: map[types.UID]*corev1.PodTemplateSpec{}}
 }
 
 // Observe drops the cached template of a deleted revision. Call it for every change to a ControllerRevision.
-func (m *Keeper) Observe(change cluster.Change) {
+func (m *Manager) Observe(change cluster.Change) {
 	if change.New == nil {
 		delete(m.templates, change.Old.GetUID())
 	}
 }
 
-func (m *Keeper) decodeRevision(object *appsv1.ControllerRevision) *Revision {
+func (m *Manager) decodeRevision(object *appsv1.ControllerRevision) *Revision {
 	template, cached := m.templates[object.UID]
 	if !cached {
 		template = decodeTemplate(object.Data.Raw)
@@ -80,7 +80,7 @@ func (m *Keeper) decodeRevision(object *appsv1.ControllerRevision) *Revision {
 // Sync returns the owner's history, and adds the next writes that the history needs: adopting, releasing, labelling,
 // creating, merging or renumbering revisions. The caller may act on the history only if Sync added no write and
 // Latest is set. Sync adds no writes for an owner that is being deleted.
-func (m *Keeper) Sync(d *effect.Decision, owner Owner) History {
+func (m *Manager) Sync(d *effect.Decision, owner Owner) History {
 	stagesBefore := len(d.Stages)
 	h := History{All: m.claimRevisions(d, owner)}
 	var matching []*Revision
@@ -116,8 +116,8 @@ func (m *Keeper) Sync(d *effect.Decision, owner Owner) History {
 func (r *Revision) usable() bool { return r.Template != nil && r.DeletionTimestamp == nil }
 
 // claimRevisions adopts and releases revisions, and returns the owner's own in the order of History.All.
-func (m *Keeper) claimRevisions(d *effect.Decision, owner Owner) []*Revision {
-	matches := workload.Selects[*appsv1.ControllerRevision](owner.Selector)
+func (m *Manager) claimRevisions(d *effect.Decision, owner Owner) []*Revision {
+	matches := workload.Matcher[*appsv1.ControllerRevision](owner.Selector)
 	var revisions []*Revision
 	for _, object := range workload.Claim(d, owner.Object, &m.view.ControllerRevisions, matches) {
 		revisions = append(revisions, m.decodeRevision(object))
@@ -130,7 +130,7 @@ func (m *Keeper) claimRevisions(d *effect.Decision, owner Owner) []*Revision {
 
 // createRevision returns the write that creates a revision for the owner's template. If the name is taken, the write
 // raises status.collisionCount instead, which changes the hash and so gives the next attempt another name.
-func (m *Keeper) createRevision(owner Owner, number int64) effect.Write {
+func (m *Manager) createRevision(owner Owner, number int64) effect.Write {
 	revision := m.format.newRevision(owner, number, m.gates.NullTimestamps)
 	if m.view.ControllerRevisions.Get(revision.Namespace, revision.Name) != nil {
 		collisions := effect.CollisionCount.To(new(ptr.Deref(owner.CollisionCount, 0) + 1))
@@ -145,7 +145,7 @@ func setLabel(object cluster.Object, key, value string) effect.Write {
 
 // addMissingHashLabels returns a write for each revision that has no hash label. The value is the revision's name,
 // or a hash of its data if the name is not a valid label value.
-func (m *Keeper) addMissingHashLabels(revisions []*Revision) []effect.Write {
+func (m *Manager) addMissingHashLabels(revisions []*Revision) []effect.Write {
 	var writes []effect.Write
 	for _, revision := range revisions {
 		if _, found := revision.Labels[m.format.hashLabel]; found {
@@ -162,10 +162,10 @@ func (m *Keeper) addMissingHashLabels(revisions []*Revision) []effect.Write {
 
 // mergeDuplicates relabels the pods of duplicate revisions as pods of the kept one, and then deletes the duplicates.
 // In the opposite order, a crash in between would leave pods without a revision, and they would be replaced.
-func (m *Keeper) mergeDuplicates(d *effect.Decision, owner Owner, duplicates []*Revision, kept *Revision) {
+func (m *Manager) mergeDuplicates(d *effect.Decision, owner Owner, duplicates []*Revision, kept *Revision) {
 	var relabels, deletes []effect.Write
 	for _, pod := range slices.SortedFunc(slices.Values(m.view.Pods.ControlledBy(owner.Object)), cluster.ByName) {
-		label := RevisionOf(pod)
+		label := RevisionLabel(pod)
 		ofDuplicate := slices.ContainsFunc(duplicates, func(r *Revision) bool { return r.PodLabel == label })
 		if ofDuplicate && label != kept.PodLabel {
 			relabels = append(relabels, setLabel(pod, appsv1.ControllerRevisionHashLabelKey, kept.PodLabel))
@@ -178,8 +178,8 @@ func (m *Keeper) mergeDuplicates(d *effect.Decision, owner Owner, duplicates []*
 	d.Then(deletes...)
 }
 
-// RevisionOf returns the pod's controller-revision-hash label, which equals the PodLabel of its revision.
-func RevisionOf(pod *cluster.Pod) string {
+// RevisionLabel returns the pod's controller-revision-hash label, which equals the PodLabel of its revision.
+func RevisionLabel(pod *cluster.Pod) string {
 	return pod.GetLabels()[appsv1.ControllerRevisionHashLabelKey]
 }
 

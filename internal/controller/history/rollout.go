@@ -14,53 +14,53 @@ func (r *Revision) ForRollout() rollout.Revision {
 	return rollout.Revision{APIObject: r.ControllerRevision, Number: r.Revision}
 }
 
-// Rollout returns the owner's rollout, or nil if the owner is to be updated as stock would update it. The history
+// LoadRollout returns the owner's rollout, or nil if the owner is to be updated as stock would update it. The history
 // must have a Latest. The currentRevision comes from a StatefulSet's status, and is "" for a DaemonSet.
-func (m *Keeper) Rollout(owner Owner, h History, currentRevision string, now time.Time) *rollout.Rollout {
+func (m *Manager) LoadRollout(owner Owner, h History, currentRevision string, now time.Time) *rollout.Rollout {
 	policy := rollout.PolicyOf(owner.Object, owner.Spec)
 	latest := h.Latest.ForRollout()
-	if !m.gates.Rollouts || !rollout.Concerns(policy, latest) {
+	if !m.gates.Rollouts || !rollout.IsTracked(policy, latest) {
 		return nil
 	}
-	input := rollout.Subject{Workload: owner.Object, Policy: policy, Latest: latest, Current: currentRevision}
+	input := rollout.Input{Workload: owner.Object, Policy: policy, Latest: latest, CurrentRevision: currentRevision}
 	for _, revision := range h.All {
 		if revision != h.Latest && revision.usable() {
-			input.Others = append(input.Others, revision.ForRollout())
+			input.OldRevisions = append(input.OldRevisions, revision.ForRollout())
 		}
 	}
 	availability := workload.NewAvailability(owner.Spec.MinReadySeconds, now)
-	input.Census = func(name string) (pods, available int) {
+	input.CountPods = func(name string) (pods, available int) {
 		return m.countPods(owner.Object, h.Named(name), availability)
 	}
-	return rollout.Open(input)
+	return rollout.Load(input)
 }
 
 // countPods counts the active pods of a revision. A nil revision has none.
-func (m *Keeper) countPods(owner cluster.Object, revision *Revision, availability *workload.Availability) (pods, available int) {
+func (m *Manager) countPods(owner cluster.Object, revision *Revision, availability *workload.Availability) (pods, available int) {
 	if revision == nil {
 		return 0, 0
 	}
 	for _, pod := range m.view.Pods.ControlledBy(owner) {
-		if !pod.Active() || RevisionOf(pod) != revision.PodLabel {
+		if !pod.Active() || RevisionLabel(pod) != revision.PodLabel {
 			continue
 		}
 		pods++
-		if availability.Of(pod) {
+		if availability.IsAvailable(pod) {
 			available++
 		}
 	}
 	return pods, available
 }
 
-// Forget removes out-of-date rollout progress from the old revisions. Call it for an owner that has no rollout, when
+// ClearOldProgress removes out-of-date rollout progress from the old revisions. Call it for an owner that has no rollout, when
 // the reconcile has nothing else to write.
-func (m *Keeper) Forget(d *effect.Decision, h History) {
+func (m *Manager) ClearOldProgress(d *effect.Decision, h History) {
 	if !m.gates.Rollouts {
 		return
 	}
 	for _, revision := range h.All {
 		if revision != h.Latest {
-			d.Then(rollout.Forget(revision.ControllerRevision)...)
+			d.Then(rollout.ClearProgress(revision.ControllerRevision)...)
 		}
 	}
 }

@@ -21,9 +21,9 @@ var zonesKey = cluster.NodeRef("")
 
 // Controller is the node lifecycle controller.
 type Controller struct {
-	// LongestToleration caps every pod's tolerationSeconds, for tests that cannot wait. Zero means no cap, and a
+	// MaxToleration caps every pod's tolerationSeconds, for tests that cannot wait. Zero means no cap, and a
 	// toleration without tolerationSeconds is never capped. Set it before the controller starts.
-	LongestToleration time.Duration
+	MaxToleration time.Duration
 
 	view        *cluster.View
 	gates       controller.Gates

@@ -106,8 +106,8 @@ func (c *Controller) evictionTime(pod *cluster.Pod, node *corev1.Node, now time.
 // duration cannot overflow.
 func (c *Controller) tolerationDuration(tolerationSeconds int64) time.Duration {
 	duration := time.Duration(min(max(tolerationSeconds, 0), math.MaxInt32)) * time.Second
-	if c.LongestToleration != 0 {
-		return min(duration, c.LongestToleration)
+	if c.MaxToleration != 0 {
+		return min(duration, c.MaxToleration)
 	}
 	return duration
 }

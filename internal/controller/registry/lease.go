@@ -26,8 +26,8 @@ const (
 	maxClockSkew = time.Minute
 )
 
-// Notice returns the annotations that a process with this configuration puts on the Lease.
-func (c Config) Notice() map[string]string {
+// LeaseAnnotations returns the annotations that a process with this configuration puts on the Lease.
+func (c Config) LeaseAnnotations() map[string]string {
 	var gates []string
 	for _, gate := range gateTable {
 		gates = append(gates, fmt.Sprintf("%s=%t", gate.name, *gate.field(&c.Gates)))

@@ -102,8 +102,8 @@ type Config struct {
 	// NodeGracePeriod is how long a node may go without a heartbeat before it is marked Unknown, like stock's
 	// --node-monitor-grace-period. Zero selects the default.
 	NodeGracePeriod time.Duration
-	// LongestToleration caps the tolerationSeconds of every pod, for tests that cannot wait. Zero means no cap.
-	LongestToleration time.Duration
+	// MaxToleration caps the tolerationSeconds of every pod, for tests that cannot wait. Zero means no cap.
+	MaxToleration time.Duration
 	// Seed seeds the scheduler's random choices.
 	Seed uint64
 }
@@ -131,7 +131,7 @@ func (c Config) build(name Name, view *cluster.View) controller.Controller {
 		return replicaset.New(cluster.KindReplicationController, view, c.Gates)
 	case NodeLifecycle:
 		lifecycle := nodelifecycle.New(view, c.Gates, c.NodeGracePeriod)
-		lifecycle.LongestToleration = c.LongestToleration
+		lifecycle.MaxToleration = c.MaxToleration
 		return lifecycle
 	case StatefulSet:
 		return statefulset.New(view, c.Gates)

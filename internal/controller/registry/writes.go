@@ -5,9 +5,9 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// Writes returns the verbs with which a controller changes each kind. The controller's RBAC rules are generated from
+// WriteVerbs returns the verbs with which a controller changes each kind. The controller's RBAC rules are generated from
 // the result, and every transcript checks that the controller makes no other write.
-func (n Name) Writes() map[cluster.Kind][]effect.Verb {
+func (n Name) WriteVerbs() map[cluster.Kind][]effect.Verb {
 	var (
 		patchStatus = []effect.Verb{effect.VerbPatchStatus}
 		patch       = []effect.Verb{effect.VerbPatch}

@@ -70,9 +70,9 @@ func (c *Controller) observePod(change cluster.Change, queue *effect.Queue) {
 	c.adjustCounts(old, -1)
 	c.adjustCounts(pod, 1)
 	if c.kind == cluster.KindReplicaSet {
-		workload.MarkOwners(change, queue, c.kind, &c.view.ReplicaSets, replicaSetSelector)
+		workload.EnqueueOwners(change, queue, c.kind, &c.view.ReplicaSets, replicaSetSelector)
 	} else {
-		workload.MarkOwners(change, queue, c.kind, &c.view.ReplicationControllers, replicationControllerSelector)
+		workload.EnqueueOwners(change, queue, c.kind, &c.view.ReplicationControllers, replicationControllerSelector)
 	}
 	if c.gates.FailedPodBackoff {
 		c.updateBackoff(old, pod, change.At)
@@ -97,7 +97,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 			c.scale(&d, rs, counts, in)
 		}
 	}
-	if workload.ShouldReport(&d, in) {
+	if workload.ShouldWriteStatus(&d, in) {
 		updateStatus(&d, rs, counts, in)
 	}
 	return d
@@ -118,7 +118,7 @@ func (c *Controller) scale(d *effect.Decision, rs replicaSet, counts *podCounts,
 	missing := int(rs.replicas - counts.active)
 	switch {
 	case missing > 0:
-		allowed := workload.Room(d, rs.object, c.gates, min(missing, burstReplicas), int(counts.pending))
+		allowed := workload.AllowedCreates(d, rs.object, c.gates, min(missing, burstReplicas), int(counts.pending))
 		c.scaleUp(d, rs, allowed, in)
 	case missing < 0:
 		c.scaleDown(d, rs, min(-missing, burstReplicas), in.Now)

@@ -47,8 +47,8 @@ type podCounts struct {
 func newPodCounts(rules countingRules, pods []*cluster.Pod) *podCounts {
 	counts := &podCounts{
 		countingRules:    rules,
-		selects:          workload.SelectsPods(rules.selector),
-		hasAllLabels:     workload.SelectsPods(labels.SelectorFromValidatedSet(rules.templateLabels)),
+		selects:          workload.PodMatcher(rules.selector),
+		hasAllLabels:     workload.PodMatcher(labels.SelectorFromValidatedSet(rules.templateLabels)),
 		awaitingMinReady: map[types.UID]*cluster.Pod{},
 	}
 	for _, pod := range pods {
@@ -103,14 +103,14 @@ func (c *Controller) adjustCounts(pod *cluster.Pod, delta int32) {
 func (c *podCounts) add(pod *cluster.Pod, delta int32) {
 	switch {
 	case !c.selects(pod):
-		c.unselected += delta * workload.One(pod.Active())
+		c.unselected += delta * workload.CountIf(pod.Active())
 	case !pod.Active():
-		c.terminating += delta * workload.One(pod.Terminating())
+		c.terminating += delta * workload.CountIf(pod.Terminating())
 	default:
 		c.active += delta
-		c.pending += delta * workload.One(pod.Pending())
-		c.fullyLabeled += delta * workload.One(c.hasAllLabels(pod))
-		c.ready += delta * workload.One(pod.Ready)
+		c.pending += delta * workload.CountIf(pod.Pending())
+		c.fullyLabeled += delta * workload.CountIf(c.hasAllLabels(pod))
+		c.ready += delta * workload.CountIf(pod.Ready)
 		delete(c.awaitingMinReady, pod.UID)
 		if delta > 0 && pod.Ready && c.minReadySeconds > 0 {
 			c.awaitingMinReady[pod.UID] = pod
@@ -122,7 +122,7 @@ func (c *podCounts) add(pod *cluster.Pod, delta int32) {
 // pod will become available, or zero if none is waiting to.
 func (c *podCounts) markAvailable(now time.Time) (next time.Time) {
 	availability := workload.NewAvailability(c.minReadySeconds, now)
-	maps.DeleteFunc(c.awaitingMinReady, func(_ types.UID, pod *cluster.Pod) bool { return availability.Of(pod) })
+	maps.DeleteFunc(c.awaitingMinReady, func(_ types.UID, pod *cluster.Pod) bool { return availability.IsAvailable(pod) })
 	return availability.Next
 }
 

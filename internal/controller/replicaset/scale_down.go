@@ -92,11 +92,11 @@ func (c *Controller) relatedPods(rs replicaSet) []*cluster.Pod {
 // remove it. The pod becomes ready before the ReplicaSet acts. If an available pod were deleted
 // instead, that would break maxUnavailable.
 func byHealthAndDeletionCost(now time.Time, minReadySeconds int32) podOrder {
-	isAvailable := workload.NewAvailability(minReadySeconds, now).Of
+	isAvailable := workload.NewAvailability(minReadySeconds, now).IsAvailable
 	return func(a, b *cluster.Pod) int {
 		return cmp.Or(
 			cmp.Compare(startupRank(a), startupRank(b)),
-			cmp.Compare(workload.One(isAvailable(a)), workload.One(isAvailable(b))),
+			cmp.Compare(workload.CountIf(isAvailable(a)), workload.CountIf(isAvailable(b))),
 			cmp.Compare(a.DeletionCost, b.DeletionCost),
 		)
 	}

@@ -21,11 +21,11 @@ func (c *Controller) scaleUp(d *effect.Decision, rs replicaSet, count int, in co
 		// first pod, so building any more would be wasted work.
 		count = min(count, 1)
 	}
-	namer := workload.NewNamer(&c.view.Pods, in.Rand)
+	namer := workload.NewPodNamer(&c.view.Pods, in.Rand)
 	creates := make([]effect.Write, count)
 	for i := range creates {
 		pod := workload.NewPod(rs.object, rs.template)
-		namer.Name(pod)
+		namer.SetName(pod)
 		creates[i] = workload.CreatePod(rs.object, pod)
 	}
 	d.SlowStart(creates)

@@ -82,7 +82,7 @@ func (rs replicaSet) statusWrite(status appsv1.ReplicaSetStatus) *effect.Write {
 	otherFields := status
 	otherFields.TerminatingReplicas = rs.status.TerminatingReplicas
 	unchanged := equality.Semantic.DeepEqual(&rs.status, &otherFields) &&
-		workload.SameCount(rs.status.TerminatingReplicas, status.TerminatingReplicas)
+		workload.SameTerminatingReplicas(rs.status.TerminatingReplicas, status.TerminatingReplicas)
 	if unchanged {
 		return nil
 	}

@@ -10,7 +10,7 @@ import (
 // Advance brings the progress up to date, and reports whether the controller may act on the Goal. If the progress
 // has to be stored first, Advance adds that write and returns false, and the controller must end its reconcile.
 // Call it once for each Rollout.
-func (r *Rollout) Advance(d *effect.Decision, observed Facts, now time.Time) (stored bool) {
+func (r *Rollout) Advance(d *effect.Decision, observed Observation, now time.Time) (stored bool) {
 	r.observed = observed
 	r.now = now.UTC().Truncate(time.Millisecond)
 	before := r.Progress
@@ -50,7 +50,7 @@ func (r *Rollout) replaceSteps(steps Steps) {
 	if r.pastSteps() {
 		index = min(r.Step, len(steps))
 	}
-	hadPauseAhead := r.Course().hasPauseFrom(r.Step)
+	hadPauseAhead := r.EffectiveSteps().hasPauseFrom(r.Step)
 
 	r.Steps = steps
 	r.Step = index
@@ -98,13 +98,13 @@ func (r *Rollout) updateFreeze() {
 func (r *Rollout) freezeReason() FreezeReason {
 	observed := &r.observed
 	switch {
-	case observed.Total == 0:
-		return NoPods
-	case observed.Suspended:
+	case observed.Replicas == 0:
+		return FrozenNoReplicas
+	case observed.SpecPaused:
 		return FrozenSpecPaused
-	case observed.Total == 1 && r.needsCanaryAndStablePod():
+	case observed.Replicas == 1 && r.needsCanaryAndStablePod():
 		return FrozenSingleReplica
-	case observed.Reach == 0 && !observed.Stranded:
+	case observed.Updatable == 0 && !observed.NoEligibleNode:
 		// A DaemonSet without an eligible node is not frozen, so that it runs into its progress deadline.
 		return FrozenByPartition
 	}
@@ -117,7 +117,7 @@ func (r *Rollout) needsCanaryAndStablePod() bool {
 	if r.pastSteps() || r.Target == nil {
 		return false
 	}
-	hasBegun := r.Target.Step == r.Course().podStepAt(r.Step)
+	hasBegun := r.Target.Step == r.EffectiveSteps().podStepAt(r.Step)
 	return hasBegun && r.Target.Step.Amount > 0 && !r.Target.CoversAll
 }
 
@@ -152,7 +152,7 @@ func (r *Rollout) runStep(before *Progress) (over bool) {
 	if !r.canAdvance() || r.pastSteps() {
 		return false
 	}
-	step := r.Course()[r.Step]
+	step := r.EffectiveSteps()[r.Step]
 	if !step.IsPause() {
 		return r.sameGoal(before) && r.podsMatchGoal()
 	}
@@ -171,22 +171,22 @@ func (r *Rollout) nextStep() {
 
 // stepEvent records an event that names the current step and its number of canaries.
 func (r *Rollout) stepEvent(reason string) {
-	total := max(r.observed.Total, r.Count)
+	total := max(r.observed.Replicas, r.Count)
 	r.normalEvent(reason, "Revision %d, %s: %d of %d pods", r.Revision, r.describeStep(), r.Count, total)
 }
 
 // isComplete reports whether the latest revision can become the stable one.
 func (r *Rollout) isComplete() bool {
 	observed := &r.observed
-	if !observed.Finished || observed.Unsettled {
+	if !observed.FullyUpdated || observed.CountsStale {
 		return false
 	}
 	// A revision that has no pods is untested, so it does not become stable.
-	if observed.Total == 0 || observed.Stranded && !r.SkipSteps {
+	if observed.Replicas == 0 || observed.NoEligibleNode && !r.SkipSteps {
 		return false
 	}
 	// If more pods are updated than the steps ever allowed, another controller has finished the rollout.
-	if observed.Wanted > r.Most {
+	if observed.Desired > r.MaxCount {
 		return true
 	}
 	return r.pastSteps() && !r.Aborted && !r.podsHaveFailed()

@@ -93,10 +93,10 @@ func (r *Rollout) writeProgress(d *effect.Decision) bool {
 	return true
 }
 
-// Forget returns the write, if one is needed, that removes the progress from an old revision. Controllers call it
+// ClearProgress returns the write, if one is needed, that removes the progress from an old revision. Controllers call it
 // while the latest revision has no Rollout. If the annotations were added again later, the old progress would
 // otherwise name a stable revision that has since been replaced.
-func Forget(revision cluster.APIObject) []effect.Write {
+func ClearProgress(revision cluster.APIObject) []effect.Write {
 	removals := effect.MapChanges{}
 	for key := range revision.GetAnnotations() {
 		if IsStatusKey(key) {

@@ -37,9 +37,9 @@ func (p Phase) conditionStatus() corev1.ConditionStatus {
 	}
 }
 
-// Show returns a copy of the conditions in which MusterRollout is up to date, or absent if r is nil. Call it after
+// UpdateConditions returns a copy of the conditions in which MusterRollout is up to date, or absent if r is nil. Call it after
 // Advance. The two functions convert from and to the workload's own type of condition.
-func Show[APICondition any, Type ~string](
+func UpdateConditions[APICondition any, Type ~string](
 	r *Rollout,
 	conditions []APICondition,
 	fromAPI func(APICondition) Condition[Type],

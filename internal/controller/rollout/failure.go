@@ -18,24 +18,24 @@ const (
 
 // Failure is why a rollout is held or was aborted. It is part of the stored format.
 type Failure struct {
-	Cause Cause `json:"cause"`
+	Cause FailureCause `json:"cause"`
 	// Detail is a clause for messages to users. Code must not depend on its wording.
 	Detail string `json:"detail"`
 }
 
-// Cause is the kind of a Failure. The values are stored, and appear in JSON output.
-type Cause string
+// FailureCause is the kind of a Failure. The values are stored, and appear in JSON output.
+type FailureCause string
 
 // The causes of failure.
 const (
 	// CrashLoop means that a new pod is in CrashLoopBackOff.
-	CrashLoop Cause = "CrashLoop"
+	CrashLoop FailureCause = "CrashLoop"
 	// ImagePull means that a new pod has had image pull errors for too long.
-	ImagePull Cause = "ImagePull"
+	ImagePull FailureCause = "ImagePull"
 	// DeadlineExceeded means that the rollout made no progress within its progress deadline.
-	DeadlineExceeded Cause = "DeadlineExceeded"
+	DeadlineExceeded FailureCause = "DeadlineExceeded"
 	// Requested means that a user aborted the rollout.
-	Requested Cause = "Requested"
+	Requested FailureCause = "Requested"
 )
 
 // podsHaveFailed reports whether the Failure is a pod's. Unlike a missed deadline, that kind stays until the pods
@@ -56,7 +56,7 @@ func (r *Rollout) checkPodFailures() {
 		r.PullErrorsSince = r.now
 	}
 
-	if !r.input.Policy.Given {
+	if !r.input.Policy.Annotated {
 		r.Failure = nil
 		return
 	}
@@ -92,7 +92,7 @@ func (r *Rollout) findPodFailure() *Failure {
 func (r *Rollout) resumeIfRecovered() {
 	observed := &r.observed
 	stillFailing := observed.Health.CrashLooping != nil || observed.Health.PullFailing != nil
-	allAvailable := observed.Latest > 0 && observed.Available >= observed.Latest
+	allAvailable := observed.Updated > 0 && observed.UpdatedAvailable >= observed.Updated
 	if stillFailing || !allAvailable {
 		return
 	}
@@ -100,7 +100,7 @@ func (r *Rollout) resumeIfRecovered() {
 		return
 	}
 	// Deleting the failed pod is not a recovery: its replacement has to become available too.
-	if r.HeldTarget != nil && observed.Available < r.Count {
+	if r.HeldTarget != nil && observed.UpdatedAvailable < r.Count {
 		return
 	}
 	r.Failure = nil
@@ -120,7 +120,7 @@ func (r *Rollout) checkDeadline() {
 	switch {
 	case !r.deadlineExceeded:
 		r.Failure = nil
-	case r.observed.Stranded:
+	case r.observed.NoEligibleNode:
 		r.Failure = &Failure{Cause: DeadlineExceeded, Detail: "no node has suited its pods for " + text.Duration(deadline)}
 	default:
 		r.Failure = &Failure{Cause: DeadlineExceeded, Detail: "it has made no progress for " + text.Duration(deadline)}
@@ -131,7 +131,7 @@ func (r *Rollout) checkDeadline() {
 func (r *Rollout) updateDeadlineTimer() {
 	observed := &r.observed
 	// With OnDelete, a rollout whose new pods are all available is waiting for the user to delete the next pod.
-	waitsForUser := observed.OnDelete && observed.Available >= observed.Latest
+	waitsForUser := observed.OnDelete && observed.UpdatedAvailable >= observed.Updated
 	expectsProgress := !r.Aborted && r.Frozen == "" && !r.canariesHealthy() && !waitsForUser
 	if r.input.Policy.Deadline == 0 || !expectsProgress {
 		r.WaitingSince = time.Time{}
@@ -139,13 +139,13 @@ func (r *Rollout) updateDeadlineTimer() {
 		return
 	}
 
-	podsToRemove := observed.Superseded + observed.Surplus + max(observed.Latest-r.Count, 0)
+	podsToRemove := observed.Superseded + observed.ScalingDown + max(observed.Updated-r.Count, 0)
 	switch {
 	case r.WaitingSince.IsZero() || podsToRemove < r.PodsToRemove:
 		r.WaitingSince = r.now
-	case observed.Available == observed.Latest:
+	case observed.UpdatedAvailable == observed.Updated:
 		// No new pod is at fault, so the old pods that the next canary waits for count as progress.
-		r.WaitingSince = effect.Latest(r.WaitingSince, observed.Prerequisite)
+		r.WaitingSince = effect.Latest(r.WaitingSince, observed.OldLastAvailable)
 	}
 	r.PodsToRemove = podsToRemove
 }

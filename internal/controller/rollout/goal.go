@@ -10,11 +10,11 @@ type Goal struct {
 	// Canaries says which pods those are, in the controller's own encoding. It is "" for a Deployment, after an
 	// abort, and when every pod is to be updated.
 	Canaries string
-	// All is set if every pod is to run the latest revision, as far as a partition allows.
-	All bool
-	// Plain is set if every pod is to be updated and no steps are in effect, so that the controller can follow
+	// UpdateAll is set if every pod is to run the latest revision, as far as a partition allows.
+	UpdateAll bool
+	// LikeStock is set if every pod is to be updated and no steps are in effect, so that the controller can follow
 	// stock's algorithm exactly.
-	Plain bool
+	LikeStock bool
 	// Aborted is set if every pod is to return to the stable revision.
 	Aborted bool
 }
@@ -22,16 +22,16 @@ type Goal struct {
 // Goal returns the goal that the progress describes. For a nil Rollout, that is to update every pod as stock does.
 func (r *Rollout) Goal() Goal {
 	if r == nil || !r.canAbort() {
-		return Goal{All: true, Plain: true}
+		return Goal{UpdateAll: true, LikeStock: true}
 	}
 	updateAll := r.pastSteps() && r.HeldTarget == nil && !r.Aborted
 	return Goal{
-		Stable:   r.Stable,
-		Count:    r.Count,
-		Canaries: r.Canaries,
-		All:      updateAll,
-		Plain:    updateAll && len(r.Course()) == 0,
-		Aborted:  r.Aborted,
+		Stable:    r.Stable,
+		Count:     r.Count,
+		Canaries:  r.Canaries,
+		UpdateAll: updateAll,
+		LikeStock: updateAll && len(r.EffectiveSteps()) == 0,
+		Aborted:   r.Aborted,
 	}
 }
 
@@ -39,7 +39,7 @@ func (r *Rollout) Goal() Goal {
 // HeldTarget, because a step that makes no progress does not end anyway.
 func (r *Rollout) updateHold() {
 	misconfigured := r.ConfigError != "" && !r.SkipSteps
-	specPaused := r.Frozen == FrozenSpecPaused && len(r.Course()) > 0
+	specPaused := r.Frozen == FrozenSpecPaused && len(r.EffectiveSteps()) > 0
 	held := misconfigured || specPaused || r.podsHaveFailed()
 	switch {
 	case !held || r.Aborted:
@@ -50,29 +50,29 @@ func (r *Rollout) updateHold() {
 		// The step has all its canaries. Keeping its target lets a percentage follow scaling.
 		r.HeldTarget = r.Target
 	default:
-		r.HeldTarget = r.newTarget(Step{Kind: Pods, Amount: r.observed.Latest})
+		r.HeldTarget = r.newTarget(Step{Kind: Pods, Amount: r.observed.Updated})
 	}
 }
 
 func (r *Rollout) newTarget(step Step) *Target {
-	total := r.observed.Total
+	total := r.observed.Replicas
 	return &Target{Step: step, CoversAll: total > 0 && step.PodsOutOf(total) == total}
 }
 
 // updateGoal sets the target from the current step, and computes how many pods are canaries and which.
 func (r *Rollout) updateGoal(before *Progress) {
-	step := r.Course().podStepAt(r.Step)
+	step := r.EffectiveSteps().podStepAt(r.Step)
 	targetChanged := r.canAdvance() && (r.Target == nil || r.Target.Step != step)
 	if targetChanged {
 		r.Target = r.newTarget(step)
 	}
 	r.Canaries, r.Count = r.chooseCanaries(before)
-	r.Most = max(r.Most, r.Count)
+	r.MaxCount = max(r.MaxCount, r.Count)
 	r.Reached = r.sameGoal(before) && (before.Reached || r.podsMatchGoal())
 
 	// A pause has its own event, which runStep records.
-	atPause := !r.pastSteps() && r.Course()[r.Step].IsPause()
-	if targetChanged && len(r.Course()) > 0 && !atPause {
+	atPause := !r.pastSteps() && r.EffectiveSteps()[r.Step].IsPause()
+	if targetChanged && len(r.EffectiveSteps()) > 0 && !atPause {
 		r.stepEvent("RolloutStep")
 	}
 }
@@ -83,31 +83,31 @@ func (r *Rollout) chooseCanaries(before *Progress) (canaries string, count int) 
 	if r.Aborted {
 		return "", 0
 	}
-	if r.Goal().All {
-		return "", observed.Reach
+	if r.Goal().UpdateAll {
+		return "", observed.Updatable
 	}
 
 	target := r.activeTarget()
-	limit := observed.Reach
+	limit := observed.Updatable
 	if !target.CoversAll {
 		// One stable pod remains, so that scaling down never completes the rollout.
-		limit = min(limit, max(observed.Total-1, 0))
+		limit = min(limit, max(observed.Replicas-1, 0))
 	}
 	// A number is capped only by the limit, since a DaemonSet's new template can match more nodes than its old one.
 	count = target.Step.Amount
 	if target.Step.Kind == Percent {
-		count = target.Step.PodsOutOf(observed.Total)
+		count = target.Step.PodsOutOf(observed.Replicas)
 	}
 	count = min(count, limit)
 
 	switch {
-	case observed.Pick == nil:
+	case observed.SelectCanaries == nil:
 		return "", count
 	case target.Step == before.activeTarget().Step:
 		// Existing canaries stay even if scaling has lowered the count. Only a new target moves any back.
-		return observed.Pick(before.Canaries, count, limit)
+		return observed.SelectCanaries(before.Canaries, count, limit)
 	default:
-		return observed.Pick(before.Canaries, count, count)
+		return observed.SelectCanaries(before.Canaries, count, count)
 	}
 }
 
@@ -121,17 +121,17 @@ func (r *Rollout) sameGoal(before *Progress) bool {
 // available. The stable pods need not be available.
 func (r *Rollout) podsMatchGoal() bool {
 	observed := &r.observed
-	if observed.Unsettled {
+	if observed.CountsStale {
 		return false
 	}
 	// Without an eligible node the count is zero, which must not pass for having the step's canaries.
-	if observed.Stranded && r.activeTarget().Step.Amount != 0 {
+	if observed.NoEligibleNode && r.activeTarget().Step.Amount != 0 {
 		return false
 	}
-	canariesMatch := observed.Latest == r.Count && observed.Available == r.Count
-	othersMatch := observed.Superseded == 0 && observed.Stable == observed.Wanted-r.Count
+	canariesMatch := observed.Updated == r.Count && observed.UpdatedAvailable == r.Count
+	othersMatch := observed.Superseded == 0 && observed.Stable == observed.Desired-r.Count
 	return canariesMatch && othersMatch
 }
 
 // canariesHealthy reports whether the goal has been reached, and its canaries are still available.
-func (r *Rollout) canariesHealthy() bool { return r.Reached && r.observed.Available >= r.Count }
+func (r *Rollout) canariesHealthy() bool { return r.Reached && r.observed.UpdatedAvailable >= r.Count }

@@ -7,61 +7,61 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// Facts holds what a controller sees of its workload in one reconcile. The controller classifies its pods by the
+// Observation holds what a controller sees of its workload in one reconcile. The controller classifies its pods by the
 // Goal that is stored, before it calls Rollout.Advance. The counts leave out terminating pods.
-type Facts struct {
-	// Total is the workload's usual number of pods, to which a percentage applies. It is spec.replicas, or
+type Observation struct {
+	// Replicas is the workload's usual number of pods, to which a percentage applies. It is spec.replicas, or
 	// the number of nodes that are eligible for a DaemonSet's stable template (or, if none is, its latest).
-	Total int
-	// Reach is how many pods could run the latest revision. A StatefulSet's partition lowers it. For a
+	Replicas int
+	// Updatable is how many pods could run the latest revision. A StatefulSet's partition lowers it. For a
 	// DaemonSet, it is the number of nodes that are eligible for the latest template.
-	Reach int
-	// Wanted is how many pods the goal asks for, of both revisions together. It is spec.replicas, or a
+	Updatable int
+	// Desired is how many pods the goal asks for, of both revisions together. It is spec.replicas, or a
 	// DaemonSet's desiredNumberScheduled.
-	Wanted int
+	Desired int
 
-	// Latest counts the pods of the latest revision.
-	Latest int
-	// Available counts the available pods of the latest revision.
-	Available int
+	// Updated counts the pods of the latest revision.
+	Updated int
+	// UpdatedAvailable counts the available pods of the latest revision.
+	UpdatedAvailable int
 	// Stable counts the pods of the stable revision. A StatefulSet counts every pod below its partition here,
 	// and in no other count.
 	Stable int
 	// Superseded counts the pods of all other revisions, such as the canaries of a superseded rollout.
 	Superseded int
 	// Health describes the pods of the latest revision.
-	Health Health
+	Health PodHealth
 
-	// Surplus counts the pods that a StatefulSet is scaling down, even if they are terminating. A canary may
+	// ScalingDown counts the pods that a StatefulSet is scaling down, even if they are terminating. A canary may
 	// have to wait for them, so each one that disappears counts as progress.
-	Surplus int
-	// Prerequisite is when a StatefulSet's pod of an old revision last became available. With the OrderedReady
+	ScalingDown int
+	// OldLastAvailable is when a StatefulSet's pod of an old revision last became available. With the OrderedReady
 	// podManagementPolicy a canary has to wait for those pods, so this counts as progress too.
-	Prerequisite time.Time
+	OldLastAvailable time.Time
 
-	// Unsettled is set while the counts may be out of date, for example because a ReplicaSet's status lags
+	// CountsStale is set while the counts may be out of date, for example because a ReplicaSet's status lags
 	// behind its spec. The rollout does not treat its goal as reached in the meantime.
-	Unsettled bool
-	// Finished is set if every pod runs the latest revision and is available.
-	Finished bool
-	// Suspended is a Deployment's spec.paused.
-	Suspended bool
+	CountsStale bool
+	// FullyUpdated is set if every pod runs the latest revision and is available.
+	FullyUpdated bool
+	// SpecPaused is a Deployment's spec.paused.
+	SpecPaused bool
 	// OnDelete is set if the update strategy is OnDelete, so that the user decides when pods are replaced.
 	OnDelete bool
-	// Stranded is set if no node is eligible for a DaemonSet's latest template, though some are for the stable one.
-	Stranded bool
+	// NoEligibleNode is set if no node is eligible for a DaemonSet's latest template, though some are for the stable one.
+	NoEligibleNode bool
 
-	// Pick chooses the canaries. It is nil for a Deployment, whose pods are interchangeable.
-	Pick Picker
+	// SelectCanaries chooses the canaries. It is nil for a Deployment, whose pods are interchangeable.
+	SelectCanaries CanarySelector
 }
 
-// Picker chooses which ordinals or nodes are canaries. It keeps up to maxCount of the stored canaries that are
+// CanarySelector chooses which ordinals or nodes are canaries. It keeps up to maxCount of the stored canaries that are
 // still eligible, and adds others until there are minCount. It returns the new set and its size, which can be
 // less than minCount. The controller defines the encoding of a set, and equal sets must encode equally.
-type Picker func(stored string, minCount, maxCount int) (canaries string, count int)
+type CanarySelector func(stored string, minCount, maxCount int) (canaries string, count int)
 
-// Health summarises pods, for detecting failure and progress. The zero value describes no pods.
-type Health struct {
+// PodHealth summarises pods, for detecting failure and progress. The zero value describes no pods.
+type PodHealth struct {
 	// LastAvailable is the latest time at which a ready pod became available. It is in the future if a pod is
 	// still waiting out minReadySeconds, and zero if no pod is ready.
 	LastAvailable time.Time
@@ -74,18 +74,18 @@ type Health struct {
 // crashLoopRestarts is the number of restarts after which CrashLoopBackOff fails a rollout.
 const crashLoopRestarts = 3
 
-// Troubled reports whether a pod has a crash loop or an image pull error that can fail a rollout. The pod may be nil.
-func Troubled(pod *cluster.Pod) bool {
+// IsPodFailing reports whether a pod has a crash loop or an image pull error that can fail a rollout. The pod may be nil.
+func IsPodFailing(pod *cluster.Pod) bool {
 	return pod != nil && pod.Active() && (pod.CrashLoopRestarts >= crashLoopRestarts || pod.PullFailing)
 }
 
-// Note includes a pod in the summary. The order of the calls does not matter.
-func (h *Health) Note(pod *cluster.Pod, minReadySeconds int32) {
+// Add includes a pod in the summary. The order of the calls does not matter.
+func (h *PodHealth) Add(pod *cluster.Pod, minReadySeconds int32) {
 	if pod.Ready && pod.Active() {
 		availableAt := pod.MinReadyEnd(time.Duration(minReadySeconds) * time.Second)
 		h.LastAvailable = effect.Latest(h.LastAvailable, availableAt)
 	}
-	if !Troubled(pod) {
+	if !IsPodFailing(pod) {
 		return
 	}
 	oldest := &h.PullFailing

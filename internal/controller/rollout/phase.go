@@ -19,8 +19,8 @@ const (
 	AwaitingPromote
 	// AwaitingTime means that the rollout has reached a timed pause.
 	AwaitingTime
-	// Resting means that the rollout is frozen, or has gone as far as a partition allows.
-	Resting
+	// Idle means that the rollout is frozen, or has gone as far as a partition allows.
+	Idle
 	// Misconfigured means that an error in the annotations holds the rollout.
 	Misconfigured
 	// Failing means that a Failure holds the rollout.
@@ -45,7 +45,7 @@ func (p *Progress) Phase() Phase {
 	case p.Failure != nil:
 		return Failing
 	case p.Frozen != "", p.Reached && p.pastSteps():
-		return Resting
+		return Idle
 	case !paused || !p.Reached:
 		return Stepping
 	case step.Kind == TimedPause:
@@ -57,7 +57,7 @@ func (p *Progress) Phase() Phase {
 // Reason returns the reason of the MusterRollout condition.
 func (p Phase) Reason() Reason {
 	switch p {
-	case AwaitingPromote, AwaitingTime, Resting:
+	case AwaitingPromote, AwaitingTime, Idle:
 		return ReasonPaused
 	case Misconfigured, Failing:
 		return ReasonHeld
@@ -100,7 +100,7 @@ func (p *Progress) describePhase(phase Phase) string {
 		return "is paused at " + p.describeStep() + " until it is promoted"
 	case AwaitingTime:
 		return "is paused at " + p.describeStep() + " until " + p.PauseEnd().Format(time.RFC3339)
-	case Resting:
+	case Idle:
 		return "rests at " + p.describeStep() + ", since " + p.describeFreeze()
 	default:
 		if p.pastSteps() {
@@ -113,9 +113,9 @@ func (p *Progress) describePhase(phase Phase) string {
 // describeStep returns words such as "step 2 of 4 (pause)", or "100%" after the last step.
 func (p *Progress) describeStep() string {
 	if p.pastSteps() {
-		return Everything.String()
+		return FinalStep.String()
 	}
-	steps := p.Course()
+	steps := p.EffectiveSteps()
 	return fmt.Sprintf("step %d of %d (%s)", p.Step+1, len(steps), steps[p.Step])
 }
 
@@ -124,7 +124,7 @@ func (p *Progress) describeFreeze() string {
 	switch p.Frozen {
 	case FrozenSpecPaused:
 		return "spec.paused is set"
-	case NoPods:
+	case FrozenNoReplicas:
 		return "no pods are wanted"
 	case FrozenSingleReplica:
 		return "its one pod stays stable"

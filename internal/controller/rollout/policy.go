@@ -29,8 +29,8 @@ const defaultDeadline = 10 * time.Minute
 
 // Policy is the rollout configuration in a workload's annotations.
 type Policy struct {
-	// Given is set if the workload has any muster.dev/ key, even an invalid or misplaced one.
-	Given bool
+	// Annotated is set if the workload has any muster.dev/ key, even an invalid or misplaced one.
+	Annotated bool
 	// Steps is nil if the annotation is absent or cannot be parsed.
 	Steps Steps
 	// Rollback is set if a failure aborts the rollout, instead of holding it.
@@ -46,7 +46,7 @@ func PolicyOf(object cluster.APIObject, spec workload.Spec) Policy {
 	p := Policy{Deadline: deadlineOf(&spec)}
 	annotations := object.GetAnnotations()
 	for _, key := range policyKeys(annotations) {
-		p.Given = true
+		p.Annotated = true
 		if err := p.parseAnnotation(key, annotations[key], &spec); err != nil {
 			p.addError(err.Error())
 		}
@@ -67,7 +67,7 @@ func (p *Policy) addError(message string) { p.ConfigError = cmp.Or(p.ConfigError
 // pod of a workload whose author expects canaries.
 func (p *Policy) rejectMisplacedKeys(object cluster.APIObject, place string, entries map[string]string) {
 	for _, key := range policyKeys(entries) {
-		p.Given = true
+		p.Annotated = true
 		p.addError(fmt.Sprintf("%s is %s, and belongs in the %s's own metadata.annotations", key, place, cluster.KindOf(object)))
 	}
 }

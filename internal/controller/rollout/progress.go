@@ -51,9 +51,9 @@ type Progress struct {
 	// Count is how many pods are to run this revision: the active target, applied to the workload's present
 	// size. It is zero after an abort.
 	Count int `json:"count,omitempty"`
-	// Most is the highest that Count has been, and at least the number of pods that the revision had when its
+	// MaxCount is the highest that Count has been, and at least the number of pods that the revision had when its
 	// rollout began. If the revision has more pods than this, another controller has created them.
-	Most int `json:"most,omitempty"`
+	MaxCount int `json:"most,omitempty"`
 	// Reached is set once the pods have matched the goal, with every canary available. It stays set if a canary
 	// becomes unavailable later, and is cleared when the goal changes.
 	Reached bool `json:"reached,omitempty"`
@@ -103,17 +103,17 @@ type FreezeReason string
 const (
 	// FrozenSpecPaused means that a Deployment's spec.paused is set.
 	FrozenSpecPaused FreezeReason = "Suspended"
-	// NoPods means that the workload has no replicas.
-	NoPods FreezeReason = "NoPods"
+	// FrozenNoReplicas means that the workload has no replicas.
+	FrozenNoReplicas FreezeReason = "NoPods"
 	// FrozenSingleReplica means that the only replica has to remain stable, so there can be no canary.
 	FrozenSingleReplica FreezeReason = "OnePod"
 	// FrozenByPartition means that a StatefulSet's partition allows no pod to be updated.
 	FrozenByPartition FreezeReason = "Partitioned"
 )
 
-// Course returns the steps in effect, which take SkipSteps and ExtraPause into account. The caller may append to
+// EffectiveSteps returns the steps in effect, which take SkipSteps and ExtraPause into account. The caller may append to
 // the result, but must not change its elements.
-func (p *Progress) Course() Steps {
+func (p *Progress) EffectiveSteps() Steps {
 	switch {
 	case p.SkipSteps:
 		return nil
@@ -124,7 +124,7 @@ func (p *Progress) Course() Steps {
 }
 
 // pastSteps reports whether no step is left, so that the rollout continues to 100%.
-func (p *Progress) pastSteps() bool { return p.Step >= len(p.Course()) }
+func (p *Progress) pastSteps() bool { return p.Step >= len(p.EffectiveSteps()) }
 
 // activeTarget returns the target that decides the goal. Before the first step begins, that is zero pods.
 func (p *Progress) activeTarget() Target {
@@ -142,7 +142,7 @@ func (p *Progress) currentPause() (step Step, paused bool) {
 	if p.PausedAt.IsZero() || p.pastSteps() {
 		return Step{}, false
 	}
-	return p.Course()[p.Step], true
+	return p.EffectiveSteps()[p.Step], true
 }
 
 // pauseName identifies the current pause among all the workload's pauses: "4.2" is the second pause of revision 4.

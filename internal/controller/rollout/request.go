@@ -28,8 +28,8 @@ var verbOrder = [...]Verb{Retry, Abort, Promote, PromoteFull}
 // Annotation returns the key of the annotation that requests the verb.
 func (v Verb) Annotation() string { return StatusPrefix + string(v) }
 
-// Pending reports whether a revision has a request that its controller has not handled yet.
-func Pending(revision Revision) bool {
+// HasPendingRequest reports whether a revision has a request that its controller has not handled yet.
+func HasPendingRequest(revision Revision) bool {
 	for _, verb := range verbOrder {
 		if _, found := revision.GetAnnotations()[verb.Annotation()]; found {
 			return true
@@ -134,9 +134,9 @@ func (r *Rollout) retry() {
 	r.normalEvent("RolloutRetried", "Revision %d is tried again", r.Revision)
 }
 
-// Obeyed reports whether a request took effect, given the progress from before it was made and from after the
+// RequestTookEffect reports whether a request took effect, given the progress from before it was made and from after the
 // controller handled it. The latter is nil if the rollout is over and the workload has no annotations.
-func Obeyed(verb Verb, before, after *Progress) bool {
+func RequestTookEffect(verb Verb, before, after *Progress) bool {
 	switch {
 	case after == nil:
 		return verb != Abort

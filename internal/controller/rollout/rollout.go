@@ -16,33 +16,33 @@ type Revision struct {
 	Number int64
 }
 
-// Subject is the workload and the revisions that a Rollout is about.
-type Subject struct {
+// Input is the workload and the revisions that a Rollout is about.
+type Input struct {
 	// Workload is the object on which the rollout's events are recorded.
 	Workload cluster.APIObject
 	Policy   Policy
 	// Latest is the revision that is being rolled out. It must already be stored, with its number.
 	Latest Revision
-	// Others are the workload's remaining revisions. They leave out any that pods could not return to, such as
+	// OldRevisions are the workload's remaining revisions. They leave out any that pods could not return to, such as
 	// a revision that is being deleted.
-	Others []Revision
-	// Current is a StatefulSet's status.currentRevision. It is "" for the other kinds.
-	Current string
-	// Census counts the active pods of the named revision, and returns zeros for an unknown name. It may be
+	OldRevisions []Revision
+	// CurrentRevision is a StatefulSet's status.currentRevision. It is "" for the other kinds.
+	CurrentRevision string
+	// CountPods counts the active pods of the named revision, and returns zeros for an unknown name. It may be
 	// slow, because it is called only when the stable revision has to be found.
-	Census func(name string) (pods, available int)
+	CountPods func(name string) (pods, available int)
 }
 
 // Rollout is a workload's rollout during one reconcile. Only the embedded Progress outlasts the reconcile, and
 // only this package may change it.
 type Rollout struct {
 	Progress
-	input Subject
+	input Input
 	// newerFormat is set if a newer version of Muster wrote the stored progress, which must not be overwritten.
 	newerFormat bool
 
 	// The remaining fields are set by Advance.
-	observed  Facts
+	observed  Observation
 	now       time.Time
 	requeueAt time.Time
 	// events are recorded only if the write of the progress succeeds, so a failed write does not repeat them.
@@ -51,10 +51,10 @@ type Rollout struct {
 	deadlineExceeded bool
 }
 
-// Concerns reports whether a workload needs a Rollout. A rollout that has begun is tracked to its end even if
+// IsTracked reports whether a workload needs a Rollout. A rollout that has begun is tracked to its end even if
 // the annotations are removed, because removing them would otherwise undo an abort.
-func Concerns(policy Policy, latest Revision) bool {
-	if policy.Given {
+func IsTracked(policy Policy, latest Revision) bool {
+	if policy.Annotated {
 		return true
 	}
 	if latest.APIObject == nil {
@@ -64,9 +64,9 @@ func Concerns(policy Policy, latest Revision) bool {
 	return err != nil || progress != nil && !progress.Done
 }
 
-// Open returns the rollout that is stored on the latest revision, or begins a new one. The caller must first
+// Load returns the rollout that is stored on the latest revision, or begins a new one. The caller must first
 // check that the workload needs a Rollout.
-func Open(input Subject) *Rollout {
+func Load(input Input) *Rollout {
 	r := &Rollout{input: input}
 	stored, err := ProgressOf(input.Latest)
 	if err != nil {
@@ -89,7 +89,7 @@ func Open(input Subject) *Rollout {
 func (r *Rollout) initProgress() {
 	latest := r.input.Latest
 	r.Progress = Progress{Version: formatVersion, UID: latest.GetUID(), Revision: latest.Number}
-	r.Most, _ = r.input.Census(r.latestName())
+	r.MaxCount, _ = r.input.CountPods(r.latestName())
 	if previous := r.previousProgress(); previous != nil {
 		r.Stable = r.nameIfExists(previous.Stable)
 		r.Previous = previous.Previous
@@ -105,7 +105,7 @@ func (r *Rollout) latestName() string { return r.input.Latest.GetName() }
 
 func (r *Rollout) revisionExists(name string) bool {
 	hasName := func(revision Revision) bool { return revision.GetName() == name }
-	return name == r.latestName() || slices.ContainsFunc(r.input.Others, hasName)
+	return name == r.latestName() || slices.ContainsFunc(r.input.OldRevisions, hasName)
 }
 
 // nameIfExists returns the name if the workload has such a revision, and otherwise "".

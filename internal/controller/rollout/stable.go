@@ -15,8 +15,8 @@ func (r *Rollout) canAbort() bool { return r.Stable != "" && r.Stable != r.lates
 // Only initProgress calls it, after it has counted the pods of the latest revision.
 func (r *Rollout) previousProgress() *Progress {
 	newestFirst := func(a, b Revision) int { return cmp.Compare(b.Number, a.Number) }
-	untrackedPods := r.Most > 0
-	for _, revision := range slices.SortedStableFunc(slices.Values(r.input.Others), newestFirst) {
+	untrackedPods := r.MaxCount > 0
+	for _, revision := range slices.SortedStableFunc(slices.Values(r.input.OldRevisions), newestFirst) {
 		progress, _ := ProgressOf(revision)
 		switch {
 		case progress == nil:
@@ -31,7 +31,7 @@ func (r *Rollout) previousProgress() *Progress {
 }
 
 func (r *Rollout) hasPods(name string) bool {
-	pods, _ := r.input.Census(name)
+	pods, _ := r.input.CountPods(name)
 	return pods > 0
 }
 
@@ -39,9 +39,9 @@ func (r *Rollout) hasPods(name string) bool {
 // StatefulSet's currentRevision, and then the old revision with the most available pods. It returns "" if none
 // of those has an available pod.
 func (r *Rollout) inferStable() string {
-	_, currentAvailable := r.input.Census(r.input.Current)
-	if currentAvailable > 0 && r.revisionExists(r.input.Current) {
-		return r.input.Current
+	_, currentAvailable := r.input.CountPods(r.input.CurrentRevision)
+	if currentAvailable > 0 && r.revisionExists(r.input.CurrentRevision) {
+		return r.input.CurrentRevision
 	}
 	best, bestAvailable := r.mostAvailableOldRevision()
 	if bestAvailable == 0 {
@@ -49,7 +49,7 @@ func (r *Rollout) inferStable() string {
 	}
 	// If the latest revision is the older object and has as many available pods, the user has reverted the
 	// template in the middle of a rollout. That is a return to the stable revision, not a release.
-	_, latestAvailable := r.input.Census(r.latestName())
+	_, latestAvailable := r.input.CountPods(r.latestName())
 	latestIsOlder := r.input.Latest.GetCreationTimestamp().Time.Before(best.GetCreationTimestamp().Time)
 	if latestIsOlder && latestAvailable >= bestAvailable {
 		return r.latestName()
@@ -60,8 +60,8 @@ func (r *Rollout) inferStable() string {
 // mostAvailableOldRevision breaks ties in favour of the lower revision number. It returns zero values if no old
 // revision has an available pod.
 func (r *Rollout) mostAvailableOldRevision() (best Revision, bestAvailable int) {
-	for _, revision := range r.input.Others {
-		_, available := r.input.Census(revision.GetName())
+	for _, revision := range r.input.OldRevisions {
+		_, available := r.input.CountPods(revision.GetName())
 		winsTie := available > 0 && available == bestAvailable && revision.Number < best.Number
 		if available > bestAvailable || winsTie {
 			best = revision

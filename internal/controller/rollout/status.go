@@ -22,8 +22,8 @@ type Status struct {
 	// ConfigError is what is wrong with the workload's rollout annotations, or "". Unless Phase is
 	// Misconfigured, the error holds only the next release.
 	ConfigError string
-	// CanReturn is set if there is a stable revision, other than this one, for an abort to return to.
-	CanReturn bool
+	// CanAbort is set if there is a stable revision, other than this one, for an abort to return to.
+	CanAbort bool
 }
 
 // Tracked reports whether Muster has stored progress for the rollout.

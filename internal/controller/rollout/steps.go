@@ -41,8 +41,8 @@ type Step struct {
 	Duration time.Duration
 }
 
-// Everything is the implicit step that follows the last one in the annotation.
-var Everything = Step{Kind: Percent, Amount: 100}
+// FinalStep is the implicit step that follows the last one in the annotation.
+var FinalStep = Step{Kind: Percent, Amount: 100}
 
 // IsPause reports whether the step waits. Every other step sets the number of canaries.
 func (s Step) IsPause() bool { return s.Kind == ManualPause || s.Kind == TimedPause }
@@ -93,7 +93,7 @@ func (s Steps) String() string {
 // pause. That is "0" if there are only pauses, and "100%" if the index is past the end.
 func (s Steps) podStepAt(index int) Step {
 	if index >= len(s) {
-		return Everything
+		return FinalStep
 	}
 	for _, step := range slices.Backward(s[:index+1]) {
 		if !step.IsPause() {

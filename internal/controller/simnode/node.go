@@ -52,8 +52,8 @@ func withTimestamps(condition corev1.NodeCondition, now time.Time) corev1.NodeCo
 	return condition
 }
 
-// Ready appends the conditions of a healthy node to a node that has no conditions. It modifies and returns the node.
-func Ready(node *corev1.Node, now time.Time) *corev1.Node {
+// MarkReady appends the conditions of a healthy node to a node that has no conditions. It modifies and returns the node.
+func MarkReady(node *corev1.Node, now time.Time) *corev1.Node {
 	for _, healthy := range healthyConditions {
 		node.Status.Conditions = append(node.Status.Conditions, withTimestamps(healthy, now))
 	}

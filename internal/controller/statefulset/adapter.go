@@ -57,7 +57,7 @@ func (Adapter) Bounds(object cluster.Object) (floor, ceiling int) {
 	replicas := int(ptr.Deref(spec.Replicas, 1))
 	maxUnavailable := 1
 	if rollingUpdate := spec.UpdateStrategy.RollingUpdate; rollingUpdate != nil {
-		maxUnavailable = max(workload.Amount(rollingUpdate.MaxUnavailable, replicas, workload.RoundDown), 1)
+		maxUnavailable = max(workload.ResolveIntOrPercent(rollingUpdate.MaxUnavailable, replicas, workload.RoundDown), 1)
 	}
 	return max(replicas-maxUnavailable, 0), replicas
 }

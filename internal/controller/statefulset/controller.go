@@ -17,12 +17,12 @@ import (
 type Controller struct {
 	view    *cluster.View
 	gates   controller.Gates
-	history *history.Keeper
+	history *history.Manager
 }
 
 // New returns a StatefulSet controller that reads the given view.
 func New(view *cluster.View, gates controller.Gates) *Controller {
-	return &Controller{view: view, gates: gates, history: history.NewKeeper(cluster.KindStatefulSet, view, gates)}
+	return &Controller{view: view, gates: gates, history: history.NewManager(cluster.KindStatefulSet, view, gates)}
 }
 
 // Name implements controller.Controller.
@@ -43,9 +43,9 @@ func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 		queue.Add(key)
 	case cluster.KindControllerRevision:
 		c.history.Observe(change)
-		workload.MarkOwners(change, queue, cluster.KindStatefulSet, &c.view.StatefulSets, selectorOf)
+		workload.EnqueueOwners(change, queue, cluster.KindStatefulSet, &c.view.StatefulSets, selectorOf)
 	case cluster.KindPod:
-		workload.MarkOwners(change, queue, cluster.KindStatefulSet, &c.view.StatefulSets, selectorOf)
+		workload.EnqueueOwners(change, queue, cluster.KindStatefulSet, &c.view.StatefulSets, selectorOf)
 		// A StatefulSet may be waiting for the name of a deleted pod, even if it did not own that pod.
 		if setName, _, ok := splitOrdinal(key.Name); ok && change.New == nil {
 			c.enqueueIfExists(key.Namespace, setName, queue)
@@ -98,7 +98,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 		r.updateStatus(&d, in)
 		return d
 	}
-	r.steps = c.history.Rollout(owner, revisions, set.Status.CurrentRevision, in.Now)
+	r.steps = c.history.LoadRollout(owner, revisions, set.Status.CurrentRevision, in.Now)
 	r.loadGoal()
 	if r.steps != nil {
 		recorded := r.advanceSteps(&d, in.Now)
@@ -113,7 +113,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 		d.Then(r.pruneHistory()...)
 	}
 	if len(d.Stages) == 0 && r.steps == nil {
-		c.history.Forget(&d, revisions)
+		c.history.ClearOldProgress(&d, revisions)
 	}
 	r.updateStatus(&d, in)
 	return d
@@ -122,7 +122,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 // claimPods adopts and releases pods, and returns those that the StatefulSet controls and keeps. A pod belongs
 // to the StatefulSet if it matches the selector and is named SET-ORDINAL.
 func (c *Controller) claimPods(d *effect.Decision, set *appsv1.StatefulSet, selector labels.Selector) []*cluster.Pod {
-	selects := workload.Selects[*cluster.Pod](selector)
+	selects := workload.Matcher[*cluster.Pod](selector)
 	return workload.Claim(d, set, &c.view.Pods, func(pod *cluster.Pod) bool {
 		setName, _, ok := splitOrdinal(pod.Name)
 		return ok && setName == set.Name && selects(pod)

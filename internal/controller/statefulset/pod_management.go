@@ -111,7 +111,7 @@ func (r *reconciler) reconcileParallel(d *effect.Decision) {
 		}
 	}
 	missing := r.missingOrdinals(maxPodChanges)
-	allowed := workload.Room(d, r.StatefulSet, r.gates, len(missing), pending)
+	allowed := workload.AllowedCreates(d, r.StatefulSet, r.gates, len(missing), pending)
 	r.createPods(d, missing[:allowed])
 }
 

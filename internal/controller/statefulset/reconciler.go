@@ -98,12 +98,12 @@ func (r *reconciler) desiredReplicas() int { return r.endOrdinal - r.startOrdina
 
 // isHealthy reports whether the pod has been ready for minReadySeconds, and is neither terminating nor finished.
 func (r *reconciler) isHealthy(pod ordinalPod) bool {
-	return r.availability.Of(pod.Pod) && pod.Active()
+	return r.availability.IsAvailable(pod.Pod) && pod.Active()
 }
 
 // runs reports whether the pod was created from the revision.
 func (p ordinalPod) runs(revision *history.Revision) bool {
-	return history.RevisionOf(p.Pod) == revision.PodLabel
+	return history.RevisionLabel(p.Pod) == revision.PodLabel
 }
 
 func (r *reconciler) isLatest(pod ordinalPod) bool  { return pod.runs(r.history.Latest) }
@@ -123,7 +123,7 @@ func (r *reconciler) pruneHistory() []effect.Write {
 	}
 	inUse := map[string]bool{r.current.PodLabel: true}
 	for _, pod := range slices.Concat(r.replicas, r.condemned) {
-		inUse[history.RevisionOf(pod.Pod)] = true
+		inUse[history.RevisionLabel(pod.Pod)] = true
 	}
 	return r.history.Prune(limit, func(revision *history.Revision) bool { return inUse[revision.PodLabel] })
 }

@@ -26,7 +26,7 @@ func (r *reconciler) updateStatus(d *effect.Decision, in controller.Input) {
 		status.CurrentReplicas = desired
 	}
 	d.Requeue(r.availability.Next)
-	if !workload.ShouldReport(d, in) || equality.Semantic.DeepEqual(&r.Status, &status) {
+	if !workload.ShouldWriteStatus(d, in) || equality.Semantic.DeepEqual(&r.Status, &status) {
 		return
 	}
 	d.Status = new(effect.ChangeStatus(r.StatefulSet, &r.Status, &status, nil))
@@ -46,10 +46,10 @@ func (r *reconciler) calculateStatus() appsv1.StatefulSetStatus {
 		ready := pod.Ready && pod.Phase == corev1.PodRunning
 		deleted := pod.Deletion != nil
 		status.Replicas++
-		status.ReadyReplicas += workload.One(ready)
-		status.AvailableReplicas += workload.One(ready && r.availability.Of(pod.Pod))
-		status.CurrentReplicas += workload.One(!deleted && r.isCurrent(pod))
-		status.UpdatedReplicas += workload.One(!deleted && r.isLatest(pod))
+		status.ReadyReplicas += workload.CountIf(ready)
+		status.AvailableReplicas += workload.CountIf(ready && r.availability.IsAvailable(pod.Pod))
+		status.CurrentReplicas += workload.CountIf(!deleted && r.isCurrent(pod))
+		status.UpdatedReplicas += workload.CountIf(!deleted && r.isLatest(pod))
 	}
 	return status
 }
@@ -63,5 +63,5 @@ func (r *reconciler) conditions() []appsv1.StatefulSetCondition {
 	type generic = rollout.Condition[appsv1.StatefulSetConditionType]
 	toGeneric := func(condition appsv1.StatefulSetCondition) generic { return generic(condition) }
 	fromGeneric := func(condition generic) appsv1.StatefulSetCondition { return appsv1.StatefulSetCondition(condition) }
-	return rollout.Show(r.steps, r.Status.Conditions, toGeneric, fromGeneric)
+	return rollout.UpdateConditions(r.steps, r.Status.Conditions, toGeneric, fromGeneric)
 }

@@ -19,7 +19,7 @@ func (r *reconciler) loadGoal() {
 
 // goalRevision returns the revision that the goal wants an ordinal to run. It does not check the partition.
 func (r *reconciler) goalRevision(ordinal int) *history.Revision {
-	if r.goal.All || r.canaries.has(ordinal) {
+	if r.goal.UpdateAll || r.canaries.has(ordinal) {
 		return r.history.Latest
 	}
 	return r.current
@@ -48,45 +48,45 @@ func (r *reconciler) advanceSteps(d *effect.Decision, now time.Time) (recorded b
 }
 
 // observePods describes the StatefulSet's pods to package rollout.
-func (r *reconciler) observePods() rollout.Facts {
+func (r *reconciler) observePods() rollout.Observation {
 	desired := r.desiredReplicas()
-	observed := rollout.Facts{
-		Total:     desired,
-		Wanted:    desired,
-		Reach:     max(r.endOrdinal-r.partition(), 0),
-		Surplus:   len(r.condemned),
-		Unsettled: len(r.condemned) > 0,
-		Finished:  len(r.replicas) == desired,
-		OnDelete:  !r.usesRollingUpdate(),
-		Pick:      r.pickCanaries,
+	observed := rollout.Observation{
+		Replicas:       desired,
+		Desired:        desired,
+		Updatable:      max(r.endOrdinal-r.partition(), 0),
+		ScalingDown:    len(r.condemned),
+		CountsStale:    len(r.condemned) > 0,
+		FullyUpdated:   len(r.replicas) == desired,
+		OnDelete:       !r.usesRollingUpdate(),
+		SelectCanaries: r.pickCanaries,
 	}
 	// A canary may have to wait for other pods to become available, and the progress deadline allows for that.
-	var otherPods rollout.Health
+	var otherPods rollout.PodHealth
 	for _, pod := range r.replicas {
 		latest := r.isLatest(pod)
 		healthy := r.isHealthy(pod)
 		if !latest || !healthy {
-			observed.Finished = false
+			observed.FullyUpdated = false
 		}
 		if !latest && r.needsUpdate(pod) {
-			observed.Unsettled = true
+			observed.CountsStale = true
 		}
 		if latest {
-			observed.Health.Note(pod.Pod, r.Spec.MinReadySeconds)
+			observed.Health.Add(pod.Pod, r.Spec.MinReadySeconds)
 		} else if healthy {
-			otherPods.Note(pod.Pod, r.Spec.MinReadySeconds)
+			otherPods.Add(pod.Pod, r.Spec.MinReadySeconds)
 		}
 		if pod.Active() {
 			r.countByRevision(&observed, pod)
 		}
 	}
-	observed.Prerequisite = otherPods.LastAvailable
+	observed.OldLastAvailable = otherPods.LastAvailable
 	return observed
 }
 
 // countByRevision counts an active pod as stable, superseded or latest. A pod below the partition counts as
 // stable whichever revision it runs, because no step can change it.
-func (r *reconciler) countByRevision(observed *rollout.Facts, pod ordinalPod) {
+func (r *reconciler) countByRevision(observed *rollout.Observation, pod ordinalPod) {
 	runsStable := r.goal.Stable != "" && r.isCurrent(pod)
 	switch {
 	case runsStable || pod.ordinal < r.partition():
@@ -94,9 +94,9 @@ func (r *reconciler) countByRevision(observed *rollout.Facts, pod ordinalPod) {
 	case !r.isLatest(pod):
 		observed.Superseded++
 	default:
-		observed.Latest++
+		observed.Updated++
 		if r.isHealthy(pod) {
-			observed.Available++
+			observed.UpdatedAvailable++
 		}
 	}
 }

@@ -29,7 +29,7 @@ func (r *reconciler) partition() int {
 
 // revisionFor returns the revision from which a new pod for the ordinal is created.
 func (r *reconciler) revisionFor(ordinal int) *history.Revision {
-	if !r.goal.All {
+	if !r.goal.UpdateAll {
 		return r.goalRevision(ordinal)
 	}
 	lowestUpdated := r.partition()
@@ -88,7 +88,7 @@ func (r *reconciler) podsToUpdate() []ordinalPod {
 	pods = slices.DeleteFunc(pods, func(pod ordinalPod) bool { return !r.needsUpdate(pod) })
 	slices.Reverse(pods)
 	slices.SortStableFunc(pods, func(a, b ordinalPod) int {
-		return cmp.Compare(workload.One(r.isSupersededCanary(b)), workload.One(r.isSupersededCanary(a)))
+		return cmp.Compare(workload.CountIf(r.isSupersededCanary(b)), workload.CountIf(r.isSupersededCanary(a)))
 	})
 	return pods[:min(budget, len(pods))]
 }

@@ -14,8 +14,8 @@ func RolloutKinds() []cluster.Kind {
 // HasRollouts reports whether the kind is one of RolloutKinds.
 func HasRollouts(kind cluster.Kind) bool { return slices.Contains(RolloutKinds(), kind) }
 
-// All returns the view's workloads of the RolloutKinds, sorted by namespace and name.
-func All(view *cluster.View) []cluster.APIObject {
+// ListWithRollouts returns the view's workloads of the RolloutKinds, sorted by namespace and name.
+func ListWithRollouts(view *cluster.View) []cluster.APIObject {
 	var all []cluster.APIObject
 	for _, kind := range RolloutKinds() {
 		for _, object := range view.All(kind) {

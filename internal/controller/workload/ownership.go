@@ -26,14 +26,14 @@ func Selector(selector *metav1.LabelSelector) labels.Selector {
 	return labels.Nothing()
 }
 
-// Selects returns a function that reports whether an object's labels match the selector.
-func Selects[T cluster.Object](selector labels.Selector) func(T) bool {
+// Matcher returns a function that reports whether an object's labels match the selector.
+func Matcher[T cluster.Object](selector labels.Selector) func(T) bool {
 	return func(object T) bool { return selector.Matches(labels.Set(object.GetLabels())) }
 }
 
-// SelectsPods returns a function that reports whether a pod's labels match the selector. The function caches its
+// PodMatcher returns a function that reports whether a pod's labels match the selector. The function caches its
 // results for the last few pod shapes, because a workload's pods have few shapes and a shape includes the labels.
-func SelectsPods(selector labels.Selector) func(*cluster.Pod) bool {
+func PodMatcher(selector labels.Selector) func(*cluster.Pod) bool {
 	var shapes [8]*scheduler.Shape
 	var matches [len(shapes)]bool
 	next := 0
@@ -101,9 +101,9 @@ func patchOwners[T cluster.Object](objects []T, changes effect.Changes) []effect
 	return writes
 }
 
-// MarkOwners enqueues the owners of the given kind that control a changed object, or did before the change. If the
+// EnqueueOwners enqueues the owners of the given kind that control a changed object, or did before the change. If the
 // object has become adoptable, it also enqueues every owner whose selector matches it.
-func MarkOwners[Owner cluster.Object](
+func EnqueueOwners[Owner cluster.Object](
 	change cluster.Change,
 	queue *effect.Queue,
 	kind cluster.Kind,

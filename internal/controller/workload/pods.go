@@ -29,21 +29,21 @@ func NewPod(owner cluster.APIObject, template *corev1.PodTemplateSpec) *corev1.P
 	}
 }
 
-// Namer names pods from their generateName, as the API server would. A create that times out may still have
+// PodNamer names pods from their generateName, as the API server would. A create that times out may still have
 // succeeded, and is then sent again. With a name chosen in advance, the second request cannot create a second pod.
-type Namer struct {
+type PodNamer struct {
 	pods *cluster.Store[*cluster.Pod]
 	rand *rand.Rand
 	used map[string]bool
 }
 
-// NewNamer returns a namer for one reconcile. It avoids the names of existing pods, and never repeats a name.
-func NewNamer(pods *cluster.Store[*cluster.Pod], random *rand.Rand) *Namer {
-	return &Namer{pods: pods, rand: random, used: map[string]bool{}}
+// NewPodNamer returns a namer for one reconcile. It avoids the names of existing pods, and never repeats a name.
+func NewPodNamer(pods *cluster.Store[*cluster.Pod], random *rand.Rand) *PodNamer {
+	return &PodNamer{pods: pods, rand: random, used: map[string]bool{}}
 }
 
-// Name sets the pod's name to its generateName followed by five random characters.
-func (n *Namer) Name(pod *corev1.Pod) {
+// SetName sets the pod's name to its generateName followed by five random characters.
+func (n *PodNamer) SetName(pod *corev1.Pod) {
 	const (
 		// alphabet has no vowels, so that a suffix spells no word.
 		alphabet = "bcdfghjklmnpqrstvwxz2456789"
@@ -95,8 +95,8 @@ func NewAvailability(minReadySeconds int32, now time.Time) *Availability {
 	return &Availability{minReady: time.Duration(minReadySeconds) * time.Second, now: now}
 }
 
-// Of reports whether the pod is available. If the pod is only waiting out minReadySeconds, it updates Next.
-func (a *Availability) Of(pod *cluster.Pod) bool {
+// IsAvailable reports whether the pod is available. If the pod is only waiting out minReadySeconds, it updates Next.
+func (a *Availability) IsAvailable(pod *cluster.Pod) bool {
 	at, ready := pod.AvailableAt(a.minReady)
 	if ready && at.After(a.now) {
 		a.Next = effect.Earliest(a.Next, at)
@@ -109,9 +109,9 @@ func (a *Availability) Of(pod *cluster.Pod) bool {
 // on, and few enough that a mistyped replica count cannot fill etcd.
 const maxPendingPods = 5000
 
-// Room returns how many of the wanted pods may be created under the LimitPendingPods gate, given the number that
+// AllowedCreates returns how many of the wanted pods may be created under the LimitPendingPods gate, given the number that
 // are already pending. If the limit has been reached, it adds a Warning event.
-func Room(d *effect.Decision, owner cluster.APIObject, gates controller.Gates, wanted, pending int) int {
+func AllowedCreates(d *effect.Decision, owner cluster.APIObject, gates controller.Gates, wanted, pending int) int {
 	if !gates.LimitPendingPods || wanted == 0 {
 		return wanted
 	}

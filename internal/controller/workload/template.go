@@ -63,9 +63,9 @@ const (
 	RoundDown Rounding = false
 )
 
-// Amount resolves a number or a percentage of total, such as maxSurge or maxUnavailable. It returns zero for a
+// ResolveIntOrPercent resolves a number or a percentage of total, such as maxSurge or maxUnavailable. It returns zero for a
 // missing or invalid value, which the API server does not admit.
-func Amount(value *intstr.IntOrString, total int, rounding Rounding) int {
+func ResolveIntOrPercent(value *intstr.IntOrString, total int, rounding Rounding) int {
 	amount, err := intstr.GetScaledValueFromIntOrPercent(value, total, bool(rounding))
 	if err != nil {
 		return 0

@@ -50,7 +50,7 @@ func (s *Session) authorize(request *engine.Request) registry.Name {
 	name := s.config.Controllers[min(index, len(s.config.Controllers)-1)]
 	kind := request.Ref.Kind
 	mayRead := slices.Contains(s.controllers[index].Watches(), kind)
-	if !mayRead || request.Mutates() && !slices.Contains(name.Writes()[kind], request.Verb) {
+	if !mayRead || request.Mutates() && !slices.Contains(name.WriteVerbs()[kind], request.Verb) {
 		panic(fmt.Sprintf("%s has no RBAC permission to %s", name, request.Write))
 	}
 	return name

@@ -64,8 +64,8 @@ type Session struct {
 	output   strings.Builder
 	timeline timeline
 	aliases  aliases
-	// journal gives "why" the events that it would read from a real cluster.
-	journal *why.Journal
+	// eventLog gives "why" the events that it would read from a real cluster.
+	eventLog *why.EventLog
 	// events and writes are those since the commands of the same names last printed them.
 	events []*effect.Event
 	writes []string
@@ -90,7 +90,7 @@ func NewSession(seed uint64) *Session {
 		OnEvent:   s.recordEvent,
 	})
 	s.Sim.Intercept = s.intercept
-	s.journal = why.NewJournal(s.Sim.API.Get)
+	s.eventLog = why.NewEventLog(s.Sim.API.Get)
 	return s
 }
 
@@ -111,7 +111,7 @@ func (s *Session) recordChange(event apiserver.Event) {
 
 func (s *Session) recordEvent(event *effect.Event) {
 	s.events = append(s.events, event)
-	s.journal.Note(event, s.Sim.Now())
+	s.eventLog.RecordEvent(event, s.Sim.Now())
 	if !slices.Contains(s.eventReasons, event.Reason) {
 		s.eventReasons = append(s.eventReasons, event.Reason)
 	}
@@ -125,7 +125,7 @@ func (s *Session) recordEvent(event *effect.Event) {
 func (s *Session) DropHistory() {
 	s.aliases = aliases{}
 	s.eventReasons = nil
-	s.journal = why.NewJournal(s.Sim.API.Get)
+	s.eventLog = why.NewEventLog(s.Sim.API.Get)
 }
 
 // printf adds a line to the output, with each object's name replaced by its alias.

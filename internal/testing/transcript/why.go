@@ -10,7 +10,7 @@ import (
 func (s *Session) showWhy(args []string) error {
 	explainer := &why.Explainer{
 		View:    viewOf(s.Sim.API, cluster.AllKinds()...),
-		Details: s.journal,
+		Details: s.eventLog,
 		Now:     s.Sim.Now(),
 		Config:  s.config,
 		Flags:   func(cluster.Ref) string { return "" },

@@ -49,9 +49,9 @@ func Validate(old, object cluster.APIObject) *field.Error {
 	return kindErr
 }
 
-// CheckWhole returns an error if a workload has no selector or no containers. The controllers assume that it
+// CheckRequiredFields returns an error if a workload has no selector or no containers. The controllers assume that it
 // has both, because a real API server stores no other.
-func CheckWhole(object cluster.APIObject) error {
+func CheckRequiredFields(object cluster.APIObject) error {
 	switch object.(type) {
 	case *appsv1.Deployment, *appsv1.ReplicaSet, *appsv1.StatefulSet, *appsv1.DaemonSet:
 		if selectorOf(object) == nil || len(templateOf(object).Spec.Containers) == 0 {

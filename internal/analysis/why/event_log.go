@@ -1,0 +1,40 @@
+package why
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
+)
+
+// keptEvents is how many of the latest events about one object an EventLog keeps.
+const keptEvents = 5
+
+// EventLog implements Details for a simulation, whose API server does not store events.
+type EventLog struct {
+	get    func(cluster.Ref) cluster.APIObject
+	events map[types.UID][]Event
+}
+
+// NewEventLog returns an EventLog with no events. It reads objects with get, which returns nil for a missing one.
+func NewEventLog(get func(cluster.Ref) cluster.APIObject) *EventLog {
+	return &EventLog{get: get, events: map[types.UID][]Event{}}
+}
+
+// RecordEvent records an event if it is a warning. A simulation's other events explain nothing.
+func (j *EventLog) RecordEvent(event *effect.Event, at time.Time) {
+	if event.Type != corev1.EventTypeWarning {
+		return
+	}
+	events := append(j.events[event.UID], Event{Warning: true, Reason: event.Reason, Message: event.Message, At: at})
+	j.events[event.UID] = events[max(len(events)-keptEvents, 0):]
+}
+
+// StoredObject implements Details.
+func (j *EventLog) StoredObject(ref cluster.Ref) cluster.APIObject { return j.get(ref) }
+
+// Events implements Details.
+func (j *EventLog) Events(object cluster.Object) []Event { return j.events[object.GetUID()] }
