@@ -2,6 +2,9 @@ package plan_test
 
 import (
 	"bytes"
+	"context"
+	"fmt"
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -10,24 +13,80 @@ import (
 	"github.com/muster-k8s/muster/internal/analysis/snapshot"
 )
 
-// Nothing has validated a snapshot's objects, so they may lack what the API server always fills in.
-func FuzzWhatASnapshotHoldsCanBePlanned(f *testing.F) {
-	const node = "{apiVersion: v1, kind: Node, metadata: {name: n, labels: {topology.kubernetes.io/zone: z}}, status: {allocatable: {pods: 9}, conditions: [{type: Ready, status: 'True'}]}}\n"
-	const pods = "selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i}]}}"
+// seedNodes are in every seed. The plan loses zone z, and the other node can take the pods. No name is "n" or
+// "y", which YAML reads as booleans.
+const seedNodes = `
+{apiVersion: v1, kind: Node, metadata: {name: n0, labels: {topology.kubernetes.io/zone: z}},
+ status: {allocatable: {pods: 9}, conditions: [{type: Ready, status: 'True'}]}}
+---
+{apiVersion: v1, kind: Node, metadata: {name: n1},
+ status: {allocatable: {pods: 1}, conditions: [{type: Ready, status: 'True'}]}}
+---
+`
+
+// seedFile returns a snapshot with the nodes and one other object.
+func seedFile(apiVersion, kind, spec string) []byte {
+	const object = "{apiVersion: %s, kind: %s, metadata: {name: w, namespace: d}, spec: {%s}}"
+	return fmt.Appendf([]byte(seedNodes), object, apiVersion, kind, spec)
+}
+
+// validSeeds returns the seeds that snapshot.Read must accept.
+func validSeeds() (seeds [][]byte) {
+	const (
+		template    = "template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i}]}}"
+		usualSpec   = "replicas: 2, selector: {matchLabels: {a: b}}, " + template
+		minimalSpec = "selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{}]}}"
+	)
 	for _, kind := range []string{"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "ControllerRevision"} {
-		f.Add([]byte(node + "---\n{apiVersion: apps/v1, kind: " + kind + ", metadata: {name: w, namespace: d}, spec: {replicas: 2, " + pods + "}}"))
-		f.Add([]byte(node + "---\n{apiVersion: apps/v1, kind: " + kind + ", metadata: {name: w, namespace: d}}"))
+		seeds = append(seeds, seedFile("apps/v1", kind, usualSpec), seedFile("apps/v1", kind, minimalSpec))
 	}
-	for _, kind := range []string{"Pod", "ReplicationController", "PersistentVolumeClaim", "PersistentVolume", "Service", "ResourceQuota"} {
-		f.Add([]byte(node + "---\n{apiVersion: v1, kind: " + kind + ", metadata: {name: w, namespace: d}, spec: {nodeName: n}}"))
+	for _, kind := range []string{
+		"Pod", "ReplicationController", "PersistentVolumeClaim", "PersistentVolume", "Service", "ResourceQuota",
+	} {
+		seeds = append(seeds, seedFile("v1", kind, "nodeName: n0"))
+	}
+	return seeds
+}
+
+// planFile reads a snapshot, plans the loss of zone z, and renders the report.
+func planFile(ctx context.Context, data []byte) error {
+	start, err := snapshot.Read("file", bytes.NewReader(data), func(int) error { return nil })
+	if err != nil {
+		return err
+	}
+	request := newRequest(start)
+	request.LoseZones = []string{"z"}
+	report, err := plan.Run(ctx, request)
+	if err != nil {
+		return err
+	}
+	return report.HTML(io.Discard)
+}
+
+// The fuzz target accepts errors, so it would pass without testing anything if its seeds were rejected.
+func TestEveryValidFuzzSeedIsPlanned(t *testing.T) {
+	for _, seed := range validSeeds() {
+		if err := planFile(t.Context(), seed); err != nil {
+			t.Errorf("%v\n%s", err, seed)
+		}
+	}
+}
+
+// No API server has validated the objects in a file, so they may lack fields that the controllers rely on.
+func FuzzWhatASnapshotHoldsCanBePlanned(f *testing.F) {
+	for _, seed := range validSeeds() {
+		f.Add(seed)
+	}
+	// A workload without a spec must be rejected before a controller sees it.
+	for _, kind := range []string{"Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"} {
+		f.Add(seedFile("apps/v1", kind, ""))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		start, err := snapshot.Read("file", bytes.NewReader(data), func(int) error { return nil })
-		if err != nil {
-			return
-		}
-		request := plan.Request{Start: start, Scenario: plan.Scenario{LoseZones: []string{"z"}}, Tries: 1, Horizon: time.Hour, Progress: func(int, time.Duration) {}}
-		if _, err := plan.Run(t.Context(), request); err != nil && strings.Contains(err.Error(), "panic") {
+		// A few more digits in spec.replicas would make a valid plan that takes minutes.
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		defer cancel()
+		// The sim driver turns a controller's panic into an error, which includes the stack.
+		if err := planFile(ctx, data); err != nil && strings.Contains(err.Error(), "panic") {
 			t.Error(err)
 		}
 	})
