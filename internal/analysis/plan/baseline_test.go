@@ -96,7 +96,13 @@ func TestScenariosOnOneBaselineDoNotAffectEachOther(t *testing.T) {
 			mentions: []string{"waits for a promote", "more nodes like", "readiness gates", "has no limitranges"},
 		},
 		{
-			Scenario: plan.Scenario{LoseZones: []string{"zone-b"}, Drain: []string{"node-0"}, MaxParallel: 1, AddNodes: 1, Like: "node-0"},
+			Scenario: plan.Scenario{
+				LoseZones:   []string{"zone-b"},
+				Drain:       []string{"node-0"},
+				MaxParallel: 1,
+				AddNodes:    1,
+				Like:        "node-0",
+			},
 			mentions: []string{"node-0 is drained", "the kind Job", "is noticed", "going by its running pods"},
 		},
 	}

@@ -22,16 +22,24 @@ import (
 	"github.com/muster-k8s/muster/internal/manifest"
 )
 
-// edit is an object as a manifest would leave it.
+// edit is an object as it will be after its manifest is applied.
 type edit struct {
 	cluster.APIObject
 	source manifest.Object
-	// live is nil for a new object.
+	// live is the object in the snapshot, or nil if the manifest creates it.
 	live cluster.APIObject
-	// dryRunPassed is set if the cluster's own API server has admitted it.
+	// dryRunPassed is set if the cluster's own API server accepted the object in a dry run.
 	dryRunPassed bool
 }
 
+// changesBehavior reports whether the edit creates the object, or changes its spec or its rollout annotations.
+func (e edit) changesBehavior() bool {
+	return e.live == nil ||
+		!equality.Semantic.DeepEqual(specOf(e.live), specOf(e.APIObject)) ||
+		!maps.Equal(rolloutAnnotations(e.live), rolloutAnnotations(e.APIObject))
+}
+
+// specOf returns an object's spec, or the whole object if its kind has no spec.
 func specOf(object cluster.APIObject) any {
 	if spec := reflect.ValueOf(object).Elem().FieldByName("Spec"); spec.IsValid() {
 		return spec.Interface()
@@ -39,96 +47,128 @@ func specOf(object cluster.APIObject) any {
 	return object
 }
 
-// changesBehavior reports whether the edit changes more than labels and idle annotations.
-func (e edit) changesBehavior() bool {
-	if e.live == nil {
-		return true
-	}
-	policy := func(object cluster.APIObject) map[string]string {
-		annotations := maps.Clone(object.GetAnnotations())
-		maps.DeleteFunc(annotations, func(key, _ string) bool { return !rollout.IsPolicyKey(key) })
-		return annotations
-	}
-	return !equality.Semantic.DeepEqual(specOf(e.live), specOf(e.APIObject)) || !maps.Equal(policy(e.live), policy(e.APIObject))
+func rolloutAnnotations(object cluster.APIObject) map[string]string {
+	annotations := maps.Clone(object.GetAnnotations())
+	maps.DeleteFunc(annotations, func(key, _ string) bool { return !rollout.IsPolicyKey(key) })
+	return annotations
 }
 
-// merge turns the manifests into edits, and refuses those that the API server would.
+// mergeManifests turns the scenario's manifests into edits. It fails on any that the API server would reject.
 func (c *change) mergeManifests(b *Baseline) error {
-	place := map[cluster.Ref]int{}
+	positions := map[cluster.Ref]int{}
 	for _, source := range c.scenario.Manifests {
 		if err := source.CheckWithoutCluster(); err != nil {
 			return err
 		}
 		kind, known := source.Kind()
 		if !known || kind == cluster.KindLease {
-			c.noteOtherKind(source)
+			c.recordOtherKind(source)
 			continue
 		}
 		if err := source.PrepareForApply(kind.Namespaced(), b.namespace, b.enforceNamespace); err != nil {
 			return err
 		}
 		ref := cluster.Ref{Kind: kind, Namespace: source.GetNamespace(), Name: source.GetName()}
-		e := edit{source: source, live: b.start.Get(ref)}
-		if e.live != nil && (kind == cluster.KindPod || kind == cluster.KindClaim || kind == cluster.KindVolume || kind == cluster.KindNode) {
-			if kind == cluster.KindPod || kind == cluster.KindNode {
-				c.ignored = append(c.ignored, ref.String())
-			}
+		// Edits to existing objects of these kinds are not simulated. The report mentions pods and nodes.
+		exists := b.start.Get(ref) != nil
+		switch {
+		case exists && (kind == cluster.KindPod || kind == cluster.KindNode):
+			c.ignored = append(c.ignored, ref.String())
+			continue
+		case exists && (kind == cluster.KindClaim || kind == cluster.KindVolume):
 			continue
 		}
-		if err := c.mergeOne(b, ref, &e); err != nil {
+		e, err := c.newEdit(b, ref, source)
+		if err != nil {
 			return err
 		}
-		if i, twice := place[ref]; twice {
+		// If several manifests have the same object, the last one wins.
+		if i, repeated := positions[ref]; repeated {
 			c.edits[i] = e
-		} else {
-			place[ref], c.edits = len(c.edits), append(c.edits, e)
+			continue
 		}
+		positions[ref] = len(c.edits)
+		c.edits = append(c.edits, e)
 	}
-	// What admits pods and claims must be there before they are.
-	admitted := func(e edit) int {
-		return slices.Index([]cluster.Kind{cluster.KindClaim, cluster.KindPod}, cluster.KindOf(e.APIObject))
-	}
-	slices.SortStableFunc(c.edits, func(a, b edit) int { return admitted(a) - admitted(b) })
-	return c.checkTotals(b.start, place)
+	slices.SortStableFunc(c.edits, func(x, y edit) int { return x.applyOrder() - y.applyOrder() })
+	return c.checkNamespacesAndPodLimit(b.start)
 }
 
-func (c *change) mergeOne(b *Baseline, ref cluster.Ref, e *edit) (err error) {
-	wanted, before := e.source.DeepCopy().Object, b.start.LastApplied(ref)
+// applyOrder puts claims and then pods last. Their admission reads other objects, such as StorageClasses,
+// PriorityClasses and LimitRanges, which must exist by then.
+func (e edit) applyOrder() int {
+	switch cluster.KindOf(e.APIObject) {
+	case cluster.KindClaim:
+		return 1
+	case cluster.KindPod:
+		return 2
+	default:
+		return 0
+	}
+}
+
+// newEdit merges one manifest with its live object as "kubectl apply" would, and validates the result.
+func (c *change) newEdit(b *Baseline, ref cluster.Ref, source manifest.Object) (edit, error) {
+	live := b.start.Get(ref)
+	wanted := source.DeepCopy().Object
 	unstructured.RemoveNestedField(wanted, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
+	// The manifest is redacted as the snapshot was, so that an unchanged value still compares as equal.
 	b.start.Redact(wanted)
-	manifest.DropServerFields(before)
-	if hasReplicas(before) && !hasReplicas(wanted) && ptr.Deref(cluster.Replicas(e.live), 1) != 1 {
-		c.warnings = append(c.warnings, Remark{FieldsKept, fmt.Sprintf("the manifest of %s no longer has replicas; the plan keeps the live count, but an apply may reset it to 1", ref)})
+	dropTypeAndStatus(wanted)
+
+	lastApplied := b.start.LastApplied(ref)
+	manifest.DropServerFields(lastApplied)
+	dropTypeAndStatus(lastApplied)
+	if hasReplicas(lastApplied) && !hasReplicas(wanted) && ptr.Deref(cluster.Replicas(live), 1) != 1 {
+		c.warnFieldsKept(ref,
+			"the manifest of %s no longer has replicas; the plan keeps the live count, but an apply may reset it to 1")
 	}
-	unstructured.RemoveNestedField(before, "spec", "replicas") // an autoscaler may own the count by now
-	for _, fields := range []map[string]any{wanted, before} {
-		for _, name := range []string{"apiVersion", "kind", "status"} {
-			delete(fields, name)
-		}
-	}
-	if e.APIObject, err = mergeFields(ref.Kind, e.live, before, wanted); err != nil {
-		return e.source.FieldError("", err)
-	}
-	if !slices.Contains(workloadKinds, ref.Kind) && ref.Kind != cluster.KindPod {
-		return nil
-	}
-	if e.live != nil && before == nil && keepsUnlistedFields(e.APIObject, wanted) {
-		c.warnings = append(c.warnings, Remark{FieldsKept, fmt.Sprintf("%s has no record of its last apply, so the fields that the manifest leaves out are kept", ref)})
-	}
-	if problem := apiserver.Validate(e.live, e.APIObject); problem != nil {
-		return e.source.FieldError(problem.Field, problem)
-	}
-	if b.dryRun == nil || ref.Kind == cluster.KindPod || !e.changesBehavior() {
-		return nil
-	}
-	judged, err := b.dryRun(e.APIObject, e.live != nil)
+	// The merge must not remove spec.replicas, because an autoscaler may have taken it over since the last apply.
+	unstructured.RemoveNestedField(lastApplied, "spec", "replicas")
+
+	merged, err := mergeFields(ref.Kind, live, lastApplied, wanted)
 	if err != nil {
-		return e.source.Explain(err)
+		return edit{}, source.FieldError("", err)
 	}
-	if judged != nil {
-		e.APIObject, e.dryRunPassed = judged, true
+	e := edit{APIObject: merged, source: source, live: live}
+	if !slices.Contains(workloadKinds, ref.Kind) && ref.Kind != cluster.KindPod {
+		return e, nil
 	}
-	return nil
+	if live != nil && lastApplied == nil && keepsUnlistedFields(merged, wanted) {
+		c.warnFieldsKept(ref, "%s has no record of its last apply, so the fields that the manifest leaves out are kept")
+	}
+	return b.validate(e)
+}
+
+// warnFieldsKept adds a warning whose format has one verb, for the object.
+func (c *change) warnFieldsKept(ref cluster.Ref, format string) {
+	c.warnings = append(c.warnings, Remark{FieldsKept, fmt.Sprintf(format, ref)})
+}
+
+// validate checks the edit of a workload or a pod. A changed workload also gets a dry run if that is possible,
+// and the result then has the object that the cluster's API server returned.
+func (b *Baseline) validate(e edit) (edit, error) {
+	if problem := apiserver.Validate(e.live, e.APIObject); problem != nil {
+		return edit{}, e.source.FieldError(problem.Field, problem)
+	}
+	if b.dryRun == nil || cluster.KindOf(e.APIObject) == cluster.KindPod || !e.changesBehavior() {
+		return e, nil
+	}
+	admitted, err := b.dryRun(e.APIObject, e.live != nil)
+	if err != nil {
+		return edit{}, e.source.Explain(err)
+	}
+	if admitted != nil {
+		e.APIObject = admitted
+		e.dryRunPassed = true
+	}
+	return e, nil
+}
+
+func dropTypeAndStatus(fields map[string]any) {
+	delete(fields, "apiVersion")
+	delete(fields, "kind")
+	delete(fields, "status")
 }
 
 func hasReplicas(fields map[string]any) bool {
@@ -136,56 +176,85 @@ func hasReplicas(fields map[string]any) bool {
 	return found
 }
 
-// keepsUnlistedFields reports whether a merged workload's template has more than its manifest gives it.
-func keepsUnlistedFields(merged cluster.APIObject, manifest map[string]any) bool {
+// keepsUnlistedFields reports whether a merged workload's pod template has fields that its manifest does not set.
+func keepsUnlistedFields(merged cluster.APIObject, wanted map[string]any) bool {
 	kind := cluster.KindOf(merged)
-	alone, err := mergeFields(kind, nil, nil, manifest)
-	if err != nil || !workload.HasRollouts(kind) {
+	if !workload.HasRollouts(kind) {
 		return false
 	}
-	kept := registry.SpecOf(merged).Template.DeepCopy()
-	delete(kept.Annotations, "kubectl.kubernetes.io/restartedAt")
-	return !workload.SameTemplate(kept, registry.SpecOf(alone).Template)
+	fromManifest, err := mergeFields(kind, nil, nil, wanted)
+	if err != nil {
+		return false
+	}
+	template := registry.SpecOf(merged).Template.DeepCopy()
+	// "kubectl rollout restart" sets this annotation, and a real apply keeps it too.
+	delete(template.Annotations, "kubectl.kubernetes.io/restartedAt")
+	return !workload.SameTemplate(template, registry.SpecOf(fromManifest).Template)
 }
 
-func mergeFields(kind cluster.Kind, live cluster.APIObject, before, wanted map[string]any) (cluster.APIObject, error) {
-	var lastApplied []byte
-	data, err := json.Marshal(wanted)
-	if before != nil && err == nil {
-		lastApplied, err = json.Marshal(before)
-	}
+// mergeFields does the three-way merge of "kubectl apply". live and lastApplied may be nil.
+func mergeFields(kind cluster.Kind, live cluster.APIObject, lastApplied, wanted map[string]any) (cluster.APIObject, error) {
+	wantedJSON, err := json.Marshal(wanted)
 	if err != nil {
 		return nil, err
 	}
-	return apiserver.Merge(kind, live, lastApplied, data)
+	var lastAppliedJSON []byte
+	if lastApplied != nil {
+		lastAppliedJSON, err = json.Marshal(lastApplied)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return apiserver.Merge(kind, live, lastAppliedJSON, wantedJSON)
 }
 
-// noteOtherKind lists an object that may run pods in ways that are not known here.
-func (c *change) noteOtherKind(source manifest.Object) {
-	kind := source.GroupVersionKind()
-	inert := scheme.Scheme.Recognizes(kind) && kind.Group != "batch" && kind.Group != "autoscaling" ||
-		kind.Group == "apiextensions.k8s.io" || kind.Group == "apiregistration.k8s.io"
-	if inert {
-		return
-	}
-	i := slices.IndexFunc(c.otherKinds, func(other namesOfKind) bool { return other.kind == kind.Kind })
-	if i < 0 {
-		i, c.otherKinds = len(c.otherKinds), append(c.otherKinds, namesOfKind{kind: kind.Kind})
-	}
-	c.otherKinds[i].names = append(c.otherKinds[i].names, source.GetName())
-}
-
+// namesOfKind lists the manifests of one kind that is not simulated.
 type namesOfKind struct {
 	kind  string
 	names []string
 }
 
-func (c *change) checkTotals(s *snapshot.Snapshot, inInput map[cluster.Ref]int) error {
-	pods := len(s.Of(cluster.KindPod))
+// recordOtherKind adds a manifest that is not simulated to otherKinds, if it could lead to pods.
+func (c *change) recordOtherKind(source manifest.Object) {
+	if !mayLeadToPods(source) {
+		return
+	}
+	kind := source.GroupVersionKind().Kind
+	i := slices.IndexFunc(c.otherKinds, func(other namesOfKind) bool { return other.kind == kind })
+	if i < 0 {
+		i = len(c.otherKinds)
+		c.otherKinds = append(c.otherKinds, namesOfKind{kind: kind})
+	}
+	c.otherKinds[i].names = append(c.otherKinds[i].names, source.GetName())
+}
+
+// mayLeadToPods is true for Jobs, CronJobs, autoscalers and custom resources, and false for other built-in kinds.
+func mayLeadToPods(source manifest.Object) bool {
+	kind := source.GroupVersionKind()
+	switch kind.Group {
+	case "batch", "autoscaling":
+		return true
+	case "apiextensions.k8s.io", "apiregistration.k8s.io":
+		// These groups are built in, although client-go's scheme does not have them.
+		return false
+	}
+	return !scheme.Scheme.Recognizes(kind)
+}
+
+// checkNamespacesAndPodLimit fails on the first edit whose namespace will not exist, or whose replicas take the
+// cluster past snapshot.MaxPods.
+func (c *change) checkNamespacesAndPodLimit(start *snapshot.Snapshot) error {
+	inManifests := map[cluster.Ref]bool{}
+	for _, e := range c.edits {
+		inManifests[cluster.RefOf(e.APIObject)] = true
+	}
+	pods := len(start.Of(cluster.KindPod))
 	for _, e := range c.edits {
 		namespace := cluster.Ref{Kind: cluster.KindNamespace, Name: e.GetNamespace()}
-		if _, coming := inInput[namespace]; namespace.Name != "" && s.Has[cluster.KindNamespace] && s.Get(namespace) == nil && !coming {
-			return e.source.FieldError("metadata.namespace", fmt.Errorf("there is no namespace %s, on the cluster or in the input", namespace.Name))
+		canCheck := namespace.Name != "" && start.Has[cluster.KindNamespace]
+		if canCheck && start.Get(namespace) == nil && !inManifests[namespace] {
+			err := fmt.Errorf("there is no namespace %s, on the cluster or in the input", namespace.Name)
+			return e.source.FieldError("metadata.namespace", err)
 		}
 		pods += int(ptr.Deref(cluster.Replicas(e.APIObject), 0) - ptr.Deref(cluster.Replicas(e.live), 0))
 		if pods > snapshot.MaxPods {

@@ -4,88 +4,108 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-
-	"github.com/muster-k8s/muster/internal/controller/workload"
 )
 
-// markup is whatever a forge could take for formatting, a link, a mention or a reference.
+// Markdown renders the report as a comment for a pull request.
+func (r *Report) Markdown() string {
+	p := r.page(0)
+	icon := "❌"
+	if p.Good {
+		icon = "✅"
+	}
+	var out markdownWriter
+	out.printf("### %s %s: %s\n\n", icon, p.Verdict, escapeMarkdown(p.Headline))
+	out.paragraph(p.Subtitle)
+	for _, warning := range p.Warnings {
+		out.printf("> **Warning:** %s.\n\n", escapeMarkdown(warning))
+	}
+	for _, message := range p.Unmodelled {
+		out.printf("> **Not modelled:** %s.\n\n", escapeMarkdown(message))
+	}
+	out.table(p.Rows)
+	if p.Omitted != "" {
+		out.paragraph("Not shown: " + p.Omitted + ".")
+	}
+	out.paragraph(p.Drains)
+	for _, explanation := range p.Stuck {
+		out.printf("%s", codeBlock(explanation.allLines()))
+	}
+	out.paragraph(p.MoreNodes)
+	out.collapsed("Zones, evictions and estimates", detailLines(p.Rows))
+	out.collapsed("Already broken", p.brokenLines())
+	out.collapsed("Timeline", p.timelineLines())
+	return strings.TrimSuffix(out.String(), "\n")
+}
+
+// detailLines returns the details of each row that has some, under the name of its workload.
+func detailLines(rows []row) (lines []string) {
+	for _, row := range rows {
+		if len(row.Details) > 0 {
+			lines = append(lines, row.Name)
+			lines = append(lines, indent(row.Details)...)
+		}
+	}
+	return lines
+}
+
+// markdownWriter writes blocks that each end with an empty line. A block without content is left out.
+type markdownWriter struct{ strings.Builder }
+
+func (w *markdownWriter) printf(format string, args ...any) { _, _ = fmt.Fprintf(w, format, args...) }
+
+func (w *markdownWriter) paragraph(content string) {
+	if content != "" {
+		w.printf("%s\n\n", escapeMarkdown(content))
+	}
+}
+
+// collapsed writes a code block that is hidden until the reader clicks its title.
+func (w *markdownWriter) collapsed(title string, lines []string) {
+	if len(lines) > 0 {
+		w.printf("<details><summary>%s</summary>\n\n%s</details>\n\n", title, codeBlock(lines))
+	}
+}
+
+func (w *markdownWriter) table(rows []row) {
+	if len(rows) == 0 {
+		return
+	}
+	w.printf("| %s |\n", strings.Join(columns[:], " | "))
+	w.printf("|%s\n", strings.Repeat("---|", len(columns)))
+	for _, row := range rows {
+		for _, cell := range row.cells() {
+			w.printf("| %s ", escapeMarkdown(cell))
+		}
+		w.printf("|\n")
+	}
+	w.printf("\n")
+}
+
+// markup matches whatever GitHub or GitLab could turn into formatting, a link, an emoji, a mention or a reference.
 var markup = regexp.MustCompile("[\\\\`*_\\[\\]<>&|~#@!$]|:[/a-z+]|www\\.")
 
-// escapeMarkdown has text from the cluster shown as it is. A zero-width space follows the characters that a forge acts on even when they are escaped.
-func escapeMarkdown(text string) string {
-	return markup.ReplaceAllStringFunc(text, func(found string) string {
+// escapeMarkdown makes text from the cluster or a manifest appear literally. A backslash does not prevent
+// mentions, references, emoji or automatic links, so those are broken up with a zero-width space.
+func escapeMarkdown(content string) string {
+	const zeroWidthSpace = "&#8203;"
+	return markup.ReplaceAllStringFunc(content, func(match string) string {
 		switch {
-		case found == "@" || found == "#":
-			return `\` + found + "&#8203;"
-		case len(found) > 1:
-			return found[:1] + "&#8203;" + found[1:]
+		case match == "@" || match == "#":
+			return `\` + match + zeroWidthSpace
+		case len(match) > 1:
+			return match[:1] + zeroWidthSpace + match[1:]
 		}
-		return `\` + found
+		return `\` + match
 	})
 }
 
-// codeBlock makes a block of code that its own lines cannot end.
+// codeBlock returns a fenced code block. The fence is longer than any run of backticks in the lines, so that they
+// cannot end the block.
 func codeBlock(lines []string) string {
-	text, fence := strings.Join(lines, "\n"), "```"
-	for strings.Contains(text, fence) {
+	content := strings.Join(lines, "\n")
+	fence := "```"
+	for strings.Contains(content, fence) {
 		fence += "`"
 	}
-	return fence + "text\n" + text + "\n" + fence + "\n\n"
-}
-
-// Markdown lays the report out as a comment on a pull request.
-func (r *Report) Markdown() string {
-	p := r.page(0)
-	var out strings.Builder
-	write := func(format string, args ...any) { _, _ = fmt.Fprintf(&out, format, args...) }
-	paragraph := func(text string) {
-		if text != "" {
-			write("%s\n\n", escapeMarkdown(text))
-		}
-	}
-	folded := func(title string, lines []string) {
-		if len(lines) > 0 {
-			write("<details><summary>%s</summary>\n\n%s</details>\n\n", title, codeBlock(lines))
-		}
-	}
-
-	write("### %s %s: %s\n\n", map[bool]string{true: "✅", false: "❌"}[p.Good], p.Verdict, escapeMarkdown(p.Headline))
-	paragraph(p.Setting)
-	for _, warning := range p.Warnings {
-		write("> **Warning:** %s.\n\n", escapeMarkdown(warning))
-	}
-	for _, line := range p.Unmodelled {
-		write("> **Not modelled:** %s.\n\n", escapeMarkdown(line))
-	}
-	var details, broken, timeline []string
-	for i, row := range p.Rows {
-		if i == 0 {
-			write("| %s |\n|%s\n", strings.Join(columns[:], " | "), strings.Repeat("---|", len(columns)))
-		}
-		for _, cell := range row.cells() {
-			write("| %s ", escapeMarkdown(cell))
-		}
-		write("|\n%s", strings.Repeat("\n", int(workload.CountIf(i == len(p.Rows)-1))))
-		if len(row.Details) > 0 {
-			details = append(details, row.Name+"\n  "+strings.Join(row.Details, "\n  "))
-		}
-	}
-	if p.Omitted != "" {
-		paragraph("Not shown: " + p.Omitted + ".")
-	}
-	paragraph(p.Drains)
-	for _, x := range p.Stuck {
-		write("%s", codeBlock(append([]string{x.Headline}, x.Lines...)))
-	}
-	paragraph(p.MoreNodes)
-	for _, x := range p.Broken {
-		broken = append(append(broken, x.Headline), x.Lines...)
-	}
-	for _, moment := range p.Timeline {
-		timeline = append(timeline, fmt.Sprintf("%9s  %s", moment[0], moment[1]))
-	}
-	folded("Zones, evictions and estimates", details)
-	folded("Already broken", broken)
-	folded("Timeline", timeline)
-	return strings.TrimSuffix(out.String(), "\n")
+	return fence + "text\n" + content + "\n" + fence + "\n\n"
 }

@@ -1,136 +1,126 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/muster-k8s/muster/internal/controller/simnode"
-	"github.com/muster-k8s/muster/internal/core/cluster"
+	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// maxNodeTemplates is how many kinds of node are tried on pods that have no room.
+// maxNodeTemplates limits how many types of node findMoreNodes tries.
 const maxNodeTemplates = 12
 
-// emptyNodeLike returns a healthy node like the model, with nothing on it and no name.
-func emptyNodeLike(model *corev1.Node) *corev1.Node {
-	node := &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Labels: maps.Clone(model.Labels)},
-		Spec: corev1.NodeSpec{Taints: slices.DeleteFunc(slices.Clone(model.Spec.Taints), func(taint corev1.Taint) bool {
-			return strings.HasPrefix(taint.Key, "node.kubernetes.io/") || taint.Key == "ToBeDeletedByClusterAutoscaler"
-		})},
-		Status: corev1.NodeStatus{Capacity: model.Status.Capacity, Allocatable: model.Status.Allocatable, DeclaredFeatures: model.Status.DeclaredFeatures},
+// findMoreNodes says which nodes to add so that the pods of the stuck workloads can be scheduled. It finds out by
+// continuing the simulation, and adding nodes to it. It returns nil if no pod is unschedulable, or if the types
+// of node that the cluster has cannot take them all.
+func (s *simulation) findMoreNodes(report *Report) ([]MoreNodes, error) {
+	if report.Verdict == OK || !report.Settled || s.unschedulablePods(report) == 0 {
+		return nil, nil
 	}
-	delete(node.Labels, corev1.LabelHostname)
-	return node
+	var needed []MoreNodes
+	// Nodes of one type can let a rollout go on to pods that need another, so the types are tried repeatedly.
+	for {
+		helped := false
+		for _, template := range s.change.nodeTemplates() {
+			used, err := s.addNodesWhileUsed(template, report)
+			if err != nil {
+				return nil, err
+			}
+			if used > 0 {
+				helped = true
+				needed = addMoreNodes(needed, MoreNodes{used, template.Name})
+			}
+			if s.unschedulablePods(report) == 0 {
+				return needed, nil
+			}
+		}
+		if !helped {
+			return nil, nil
+		}
+	}
 }
 
-func (t *simulation) addNodes(model *corev1.Node, count int) (names []string, err error) {
-	for len(names) < count {
-		t.addedNodes++
-		node := simnode.MarkReady(emptyNodeLike(model), t.sim.Now())
-		node.Name = fmt.Sprint("new-node-", t.addedNodes)
-		if t.sim.API.Get(cluster.RefOf(node)) != nil {
-			continue
-		}
-		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelHostname, node.Name)
-		if drivers, _ := t.baseline.start.Get(cluster.Ref{Kind: cluster.KindCSINode, Name: model.Name}).(*storagev1.CSINode); drivers != nil {
-			err = t.sim.API.Put(&storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: node.Name}, Spec: drivers.Spec})
-		}
-		if err = cmp.Or(err, t.sim.API.Put(node)); err != nil {
-			return nil, err
-		}
-		names = append(names, node.Name)
+// addMoreNodes adds to the list's entry for the same template, or appends an entry if there is none.
+func addMoreNodes(list []MoreNodes, more MoreNodes) []MoreNodes {
+	i := slices.IndexFunc(list, func(entry MoreNodes) bool { return entry.Like == more.Like })
+	if i < 0 {
+		return append(list, more)
 	}
-	return names, nil
+	list[i].Count += more.Count
+	return list
 }
 
-// nodeTemplates returns one node of each kind, the commonest first. Kinds that have been lost altogether are left out.
-func chooseNodeTemplates(nodes []*corev1.Node, lostZones []string) (models []*corev1.Node) {
-	counts, keys := map[string]int{}, map[*corev1.Node]string{}
+// addNodesWhileUsed adds batches of nodes until no pod is unschedulable, or a new node stays empty. It returns
+// how many of the nodes received pods, other than DaemonSet pods.
+func (s *simulation) addNodesWhileUsed(template *corev1.Node, report *Report) (used int, err error) {
+	batch := 1
+	for s.unschedulablePods(report) > 0 {
+		names, err := s.addNodes(template, batch)
+		if err != nil {
+			return 0, err
+		}
+		if _, err := s.settle(); err != nil {
+			return 0, err
+		}
+		var usedInBatch, mostPods int
+		for _, name := range names {
+			if pods := len(s.drainablePods(name)); pods > 0 {
+				usedInBatch++
+				mostPods = max(mostPods, pods)
+			}
+		}
+		used += usedInBatch
+		if usedInBatch < batch {
+			break
+		}
+		// The next batch is half of what seems to be needed, so that the last few nodes are added one at a time.
+		batch = max(s.unschedulablePods(report)/mostPods/2, 1)
+	}
+	return used, nil
+}
+
+// unschedulablePods counts the pods that have no node, in the workloads that the report calls stuck. It leaves out
+// pods that are pinned to one node, as a DaemonSet's are, because another node would not help them.
+func (s *simulation) unschedulablePods(report *Report) (count int) {
+	stuck := map[*workloadStats]bool{}
+	for _, w := range report.Workloads {
+		stuck[s.workloads.stats[w.ref]] = w.Outcome == Stuck
+	}
+	for _, pod := range s.sim.View().Pods.All() {
+		if pod.NodeName == "" && pod.Active() && pod.PinnedTo == "" && stuck[s.workloads.of(pod)] {
+			count++
+		}
+	}
+	return count
+}
+
+// chooseNodeTemplates returns the first node of each of the most common types, with the most common first. It
+// leaves out the nodes in lost zones, where no node can be added.
+func chooseNodeTemplates(nodes []*corev1.Node, lostZones []string) (templates []*corev1.Node) {
+	counts := map[string]int{}
+	typeOfTemplate := map[*corev1.Node]string{}
 	for _, node := range nodes {
 		if slices.Contains(lostZones, zoneOf(node)) {
 			continue
 		}
-		like := emptyNodeLike(node)
-		maps.DeleteFunc(like.Labels, func(_, value string) bool { return value == node.Name })
-		key := fmt.Sprint(like.Labels, like.Spec.Taints, like.Status.Allocatable.Cpu(), like.Status.Allocatable.Memory().ScaledValue(9))
-		if counts[key]++; counts[key] == 1 {
-			models, keys[node] = append(models, node), key
+		nodeType := nodeTypeOf(node)
+		if counts[nodeType] == 0 {
+			templates = append(templates, node)
+			typeOfTemplate[node] = nodeType
 		}
+		counts[nodeType]++
 	}
-	slices.SortStableFunc(models, func(a, b *corev1.Node) int { return counts[keys[b]] - counts[keys[a]] })
-	return models
+	slices.SortStableFunc(templates, func(a, b *corev1.Node) int { return counts[typeOfTemplate[b]] - counts[typeOfTemplate[a]] })
+	return templates[:min(len(templates), maxNodeTemplates)]
 }
 
-// unschedulablePods returns the pods that the change has left with no node, and that another node could help.
-func (t *simulation) unschedulablePods(r *Report) (pods []*cluster.Pod) {
-	stuck := map[*workloadStats]bool{}
-	for _, w := range r.Workloads {
-		stuck[t.workloads.stats[w.ref]] = w.Outcome == Stuck
-	}
-	for _, pod := range t.sim.View().Pods.All() {
-		if pod.NodeName == "" && pod.Active() && pod.PinnedTo == "" && stuck[t.workloads.of(pod)] {
-			pods = append(pods, pod)
-		}
-	}
-	return pods
-}
-
-// findMoreNodes goes on with the simulation, and adds nodes until every pod has one. It returns
-// nil if no kind of node that the cluster has would do.
-func (t *simulation) findMoreNodes(r *Report) (more []MoreNodes, err error) {
-	if r.Verdict == OK || !r.Settled || len(t.unschedulablePods(r)) == 0 {
-		return nil, nil
-	}
-	models := t.change.nodeTemplates()
-	for helped := true; helped; {
-		helped = false
-		for _, model := range models[:min(len(models), maxNodeTemplates)] {
-			count, err := t.fillWith(model, r)
-			if err != nil {
-				return nil, err
-			}
-			if i := slices.IndexFunc(more, func(m MoreNodes) bool { return m.Like == model.Name }); i >= 0 {
-				more[i].Count += count
-			} else if count > 0 {
-				more = append(more, MoreNodes{count, model.Name})
-			}
-			if helped = helped || count > 0; len(t.unschedulablePods(r)) == 0 {
-				return more, nil
-			}
-		}
-	}
-	return nil, nil
-}
-
-// fillWith adds nodes like the model for as long as they take homeless pods, and returns how many did.
-func (t *simulation) fillWith(model *corev1.Node, r *Report) (used int, err error) {
-	for batch := 1; len(t.unschedulablePods(r)) > 0; {
-		names, err := t.addNodes(model, batch)
-		if err == nil {
-			_, err = t.settle()
-		}
-		if err != nil {
-			return 0, err
-		}
-		taken, most := 0, 0
-		for _, name := range names {
-			if guests := len(t.drainablePods(name)); guests > 0 {
-				taken, most = taken+1, max(most, guests)
-			}
-		}
-		if used += taken; taken < batch {
-			break
-		}
-		// Half of what seems to be needed, so that the last few are added one at a time.
-		batch = max(len(t.unschedulablePods(r))/most/2, 1)
-	}
-	return used, nil
+// nodeTypeOf returns a key that is equal for nodes with the same labels, taints and size. It ignores labels that
+// repeat the node's name. It rounds memory to gigabytes, because identical machines report slightly different sizes.
+func nodeTypeOf(node *corev1.Node) string {
+	empty := emptyNodeLike(node)
+	maps.DeleteFunc(empty.Labels, func(_, value string) bool { return value == node.Name })
+	allocatable := empty.Status.Allocatable
+	return fmt.Sprint(empty.Labels, empty.Spec.Taints, allocatable.Cpu(), allocatable.Memory().ScaledValue(resource.Giga))
 }

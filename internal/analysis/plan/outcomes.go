@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster-k8s/muster/internal/analysis/status"
 	"github.com/muster-k8s/muster/internal/analysis/why"
@@ -17,153 +14,204 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// health is how a workload stands.
-type health struct {
-	wanted, unavailable, notUpdated int
-	outcome                         status.Outcome
+// report returns the result of the simulation. It copies what it takes from the workloadStats, because
+// findMoreNodes may continue the simulation afterwards.
+func (s *simulation) report(settled bool) *Report {
+	report := s.newReport(settled)
+	explainer := s.explainer(settled)
+	for _, ref := range slices.SortedFunc(maps.Keys(s.workloads.stats), compareRefs) {
+		s.addWorkload(report, explainer, s.workloads.stats[ref])
+	}
+	for _, m := range s.models {
+		m.addToReport(report, explainer)
+	}
+	slices.SortStableFunc(report.Workloads, func(a, b *Workload) int { return cmp.Compare(a.rank(), b.rank()) })
+
+	report.Timeline = slices.Concat(s.timeline, s.disruptionMoments(report), outcomeMoments(report))
+	slices.SortStableFunc(report.Timeline, func(a, b Moment) int { return cmp.Compare(a.Seconds, b.Seconds) })
+
+	report.Unmodelled = append(report.Unmodelled, s.unmodelled(report)...)
+	slices.SortFunc(report.Unmodelled, func(a, b Remark) int {
+		return cmp.Or(cmp.Compare(a.Code, b.Code), cmp.Compare(a.Message, b.Message))
+	})
+	return report
 }
 
-// healthOf takes a workload, a pod that has no controller, or nil for an object that does not exist.
-func healthOf(view *cluster.View, object cluster.APIObject, now time.Time) health {
-	if object == nil {
-		return health{}
-	}
-	if pod, ok := object.(*corev1.Pod); ok {
-		return healthOfPod(pod)
-	}
-	kind := cluster.KindOf(object)
-	counts := registry.AdapterFor(kind).Counts(object)
-	h := health{
-		wanted:      int(counts.Wanted),
-		unavailable: int(max(counts.Wanted-counts.Available, 0)),
-		notUpdated:  int(counts.Total - counts.Updated),
+// newReport returns a report that describes the cluster and the change, and has no workloads yet.
+func (s *simulation) newReport(settled bool) *Report {
+	report := &Report{
+		Verdict: OK,
+		Settled: settled,
+		Cluster: Cluster{
+			Nodes:  len(s.baseline.nodes),
+			Pods:   len(s.baseline.start.Of(cluster.KindPod)),
+			Muster: append([]string{}, s.baseline.managedBy.Controllers()...),
+		},
+		Changes:   s.change.describe(),
+		Workloads: []*Workload{},
+		Drains:    []*Drain{},
+		Warnings:  slices.Concat(s.baseline.warnings, s.change.warnings),
+
+		namespace:           s.baseline.namespace,
+		zonesBefore:         s.zonesBefore,
+		zonesAfter:          s.zones(),
+		preemptedUnmodelled: s.tracker.preemptedUnmodelled,
 	}
 	switch {
-	case workload.HasRollouts(kind):
-		h.outcome = status.Of(view, object, now).Outcome
-	case h.unavailable > 0:
-		h.outcome = status.Running
+	case settled:
+	case s.tracker.failedPods > maxFailedPods:
+		report.Horizon = seconds(s.elapsed())
+	default:
+		report.Horizon = seconds(s.baseline.horizon)
 	}
-	return h
+	return report
 }
 
-func healthOfPod(pod *corev1.Pod) health {
-	switch {
-	case pod.DeletionTimestamp != nil, pod.Status.Phase == corev1.PodSucceeded:
-		return health{}
-	case cluster.ReadySince(pod) == nil:
-		return health{wanted: 1, unavailable: 1, outcome: status.Running}
-	}
-	return health{wanted: 1}
-}
-
-func (t *simulation) report(settled bool) *Report {
-	r := &Report{
-		Verdict: OK, Settled: settled, Changes: t.change.describe(), Workloads: []*Workload{}, Drains: []*Drain{},
-		Cluster:  Cluster{len(t.baseline.start.Of(cluster.KindNode)), len(t.baseline.start.Of(cluster.KindPod)), append([]string{}, t.baseline.managedBy.Controllers()...)},
-		Warnings: slices.Concat(t.baseline.warnings, t.change.warnings), namespace: t.baseline.namespace, zonesBefore: t.zonesBefore, zonesAfter: t.zones(), preemptedUnmodelled: t.tracker.preemptedUnmodelled,
-	}
-	if !settled {
-		if r.Horizon = seconds(t.baseline.horizon); t.tracker.failedPods > maxFailedPods {
-			r.Horizon = seconds(t.elapsed())
-		}
-	}
-	e := t.explainer(settled)
-	for _, ref := range slices.SortedFunc(maps.Keys(t.workloads.stats), compareRefs) {
-		t.judge(r, e, t.workloads.stats[ref])
-	}
-	for _, m := range t.models {
-		m.addToReport(r, e)
-	}
-	slices.SortStableFunc(r.Workloads, func(a, b *Workload) int { return cmp.Compare(a.rank(), b.rank()) })
-	r.Timeline = slices.Concat([]Moment{}, t.timeline, t.milestones(r))
-	slices.SortStableFunc(r.Timeline, func(a, b Moment) int { return cmp.Compare(a.Seconds, b.Seconds) })
-	r.Unmodelled = t.unmodelled(r)
-	return r
-}
-
+// compareRefs orders objects by namespace, then name, then kind.
 func compareRefs(a, b cluster.Ref) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), a.Compare(b))
 }
 
-// rank puts first what a reader most needs to see.
+// rank is lowest for the workloads that a reader most needs to see.
 func (w *Workload) rank() int {
-	return slices.Index([]bool{w.Outcome == Stuck, w.Downtime, w.Preempted > 0, w.inManifests && w.Outcome != Unchanged, w.Outcome != Unchanged, true}, true)
+	switch {
+	case w.Outcome == Stuck:
+		return 0
+	case w.Downtime:
+		return 1
+	case w.Preempted > 0:
+		return 2
+	case w.Outcome != Unchanged && w.inManifests:
+		return 3
+	case w.Outcome != Unchanged:
+		return 4
+	}
+	return 5
 }
 
-func (t *simulation) judge(r *Report, e *why.Explainer, a *workloadStats) {
-	object := t.sim.API.Get(a.ref)
-	after, touched := healthOf(t.sim.View(), object, t.sim.Now()), !a.lastChange.IsZero()
-	well := after.outcome == status.Complete || after.outcome == status.Paused && after.unavailable == 0 && !a.edited
-	// A status may not know yet of a lost node.
-	well = well && a.available >= after.wanted
-	w := t.describeWorkload(a, object, after)
-	switch refusal := t.explainBadAnnotations(a, object); {
-	case refusal != nil:
-		w.Outcome, w.Why = Stuck, refusal
-	case well && (touched || a.edited):
-		w.Outcome = Complete
-	case well:
-	case !a.edited && a.alreadyBroken && after.unavailable <= a.before.unavailable:
-		r.AlreadyBroken, touched = append(r.AlreadyBroken, t.explain(e, object, r)), a.preempted.count+a.evicted.count > 0
+// addWorkload decides a workload's outcome. It adds the workload to the report, unless the change left it alone.
+func (s *simulation) addWorkload(report *Report, explainer *why.Explainer, stats *workloadStats) {
+	object := s.get(stats.ref)
+	after := healthOf(s.sim.View(), object, s.sim.Now())
+	w := s.describeWorkload(stats, object, after)
+	affected := !stats.lastChange.IsZero()
+	badAnnotations := s.explainBadAnnotations(stats, object)
+	switch {
+	case badAnnotations != nil:
+		w.Outcome = Stuck
+		w.Why = badAnnotations
+	case stats.endsHealthy(after):
+		if affected || stats.edited {
+			w.Outcome = Complete
+		}
+	case stats.alreadyBroken && !stats.edited && after.unavailable <= stats.before.unavailable:
+		// The change made it no worse. It is listed as a workload too only if the change disrupted its pods.
+		report.AlreadyBroken = append(report.AlreadyBroken, explainUnhealthy(explainer, stats.ref, report.Settled))
+		affected = stats.preempted.count+stats.evicted.count > 0
 	default:
-		w.Outcome, w.Why = Stuck, new(t.explain(e, object, r))
+		w.Outcome = Stuck
+		w.Why = new(explainUnhealthy(explainer, stats.ref, report.Settled))
 	}
 	if w.Outcome == Stuck {
-		r.Verdict, w.Reason = GetsStuck, cmp.Or(w.Why.Reason, why.Unknown)
+		w.Reason = cmp.Or(w.Why.Reason, why.Unknown)
+		report.Verdict = GetsStuck
 	}
-	if a.inManifests || touched || w.Outcome == Stuck {
-		r.Workloads, r.Seconds = append(r.Workloads, w), max(r.Seconds, w.Seconds)
+	if stats.inManifests || affected || w.Outcome == Stuck {
+		report.Workloads = append(report.Workloads, w)
+		report.Seconds = max(report.Seconds, w.Seconds)
 	}
 }
 
-func (t *simulation) explain(e *why.Explainer, object cluster.APIObject, r *Report) why.Explanation {
-	x := e.Explain(t.sim.View().Get(cluster.RefOf(object)))
-	if x.State < why.Waiting && !r.Settled {
-		x = why.StuckExplanation(x.Ref, x.Summary, why.Horizon, "it is still on its way when the plan ends", "look further ahead with --horizon")
+// endsHealthy reports whether nothing is wrong with a workload at the end of the simulation.
+func (w *workloadStats) endsHealthy(after health) bool {
+	// The podTracker's count is checked too, because the status may not yet reflect the loss of a node.
+	if w.available < after.wanted {
+		return false
 	}
-	return x
+	// A paused rollout is not a problem if it has all its pods, and is not one that the scenario asks for.
+	isHarmlessPause := after.outcome == status.Paused && after.unavailable == 0 && !w.edited
+	return after.outcome == status.Complete || isHarmlessPause
 }
 
-// explainBadAnnotations explains rollout annotations that would not do what they say, or is nil.
-func (t *simulation) explainBadAnnotations(a *workloadStats, object cluster.APIObject) *why.Explanation {
-	if !a.edited || !workload.HasRollouts(a.ref.Kind) {
+// explainUnhealthy explains a workload as "muster why" would. If it was still progressing when the plan was cut
+// off, the explanation blames the horizon instead.
+func explainUnhealthy(explainer *why.Explainer, ref cluster.Ref, settled bool) why.Explanation {
+	explanation := explainer.Explain(explainer.View.Get(ref))
+	if settled || explanation.State >= why.Waiting {
+		return explanation
+	}
+	return why.StuckExplanation(explanation.Ref, explanation.Summary, why.Horizon,
+		"it is still on its way when the plan ends", "look further ahead with --horizon")
+}
+
+// explainBadAnnotations returns an explanation if an edited workload has rollout annotations that are invalid, or
+// that no controller would honour. Otherwise it returns nil.
+func (s *simulation) explainBadAnnotations(stats *workloadStats, object cluster.APIObject) *why.Explanation {
+	if !stats.edited || !workload.HasRollouts(stats.ref.Kind) {
 		return nil
 	}
 	policy := rollout.PolicyOf(object, registry.SpecOf(object))
 	switch {
-	case policy.Annotated && !t.baseline.managedBy.Manages(object):
-		return new(why.StuckExplanation(a.ref, "every pod would be replaced without a pause", why.StepsIgnored,
-			t.baseline.managedBy.WhyUnmanaged(object), "remove the annotations", "have Muster serve that kind"))
+	case policy.Annotated && !s.baseline.managedBy.Manages(object):
+		return new(why.StuckExplanation(stats.ref, "every pod would be replaced without a pause", why.StepsIgnored,
+			s.baseline.managedBy.WhyUnmanaged(object), "remove the annotations", "have Muster serve that kind"))
 	case policy.ConfigError != "":
-		return new(why.StuckExplanation(a.ref, "its releases would be held", why.BadSteps, policy.ConfigError, "correct the annotation"))
+		return new(why.StuckExplanation(stats.ref, "its releases would be held", why.BadSteps,
+			policy.ConfigError, "correct the annotation"))
 	}
 	return nil
 }
 
-func (t *simulation) describeWorkload(a *workloadStats, object cluster.APIObject, after health) *Workload {
+// describeWorkload returns a workload's figures, with the outcome Unchanged. object is nil if it has been deleted.
+func (s *simulation) describeWorkload(stats *workloadStats, object cluster.APIObject, after health) *Workload {
+	// Scaling to zero is not downtime, but the removal of a pod that has no controller is.
+	shouldHavePods := after.wanted > 0 || stats.ref.Kind == cluster.KindPod
 	w := &Workload{
-		Kind: a.ref.Kind.String(), Namespace: a.ref.Namespace, Name: a.ref.Name, Outcome: Unchanged, ref: a.ref, inManifests: a.inManifests,
-		NotUpdated: after.notUpdated, Gone: object == nil || object.GetDeletionTimestamp() != nil,
-		Wanted: after.wanted, StartAvailable: a.startAvailable, MinAvailable: a.minAvailable, EndAvailable: a.available,
-		Downtime: a.startAvailable > 0 && a.minAvailable == 0 && (after.wanted > 0 || a.ref.Kind == cluster.KindPod),
-		PeakPods: a.peakPods, PeakRequests: a.peakRequests, ZonesBefore: a.zonesBefore, ZonesAfter: maps.Clone(a.zones),
-		Preempted: a.preempted.count, PreemptedPods: slices.Clone(a.preempted.names), Evicted: a.evicted.count, EvictedPods: slices.Clone(a.evicted.names),
-		chart: chart{samples: slices.Clone(a.samples), floor: after.wanted, ceiling: after.wanted},
+		Kind:      stats.ref.Kind.String(),
+		Namespace: stats.ref.Namespace,
+		Name:      stats.ref.Name,
+		Outcome:   Unchanged,
+
+		Wanted:         after.wanted,
+		StartAvailable: stats.startAvailable,
+		MinAvailable:   stats.minAvailable,
+		EndAvailable:   stats.available,
+		Downtime:       shouldHavePods && stats.startAvailable > 0 && stats.minAvailable == 0,
+		NotUpdated:     after.notUpdated,
+		Gone:           object == nil || object.GetDeletionTimestamp() != nil,
+
+		PeakPods:     stats.peakPods,
+		PeakRequests: stats.peakRequests,
+		ZonesBefore:  stats.zonesBefore,
+		ZonesAfter:   maps.Clone(stats.zones),
+
+		Preempted:     stats.preempted.count,
+		PreemptedPods: slices.Clone(stats.preempted.names),
+		Evicted:       stats.evicted.count,
+		EvictedPods:   slices.Clone(stats.evicted.names),
+
+		ref:         stats.ref,
+		inManifests: stats.inManifests,
 	}
-	if a.lastChange.IsZero() {
-		return w
-	}
-	w.Seconds, w.TimeToReady = seconds(a.lastChange.Sub(t.origin)), a.timeToReady
-	var revisions []workload.Revision
-	if adapter := registry.AdapterFor(a.ref.Kind); adapter != nil && object != nil {
-		w.chart.floor, w.chart.ceiling = adapter.Bounds(object)
-		revisions = adapter.Revisions(t.sim.View(), object, t.sim.Now())
-	}
-	for _, name := range a.revisions {
-		w.chart.revisions = append(w.chart.revisions, revisionTitle(revisions, name))
+	if !stats.lastChange.IsZero() {
+		w.Seconds = seconds(stats.lastChange.Sub(s.origin))
+		w.TimeToReady = stats.timeToReady
+		w.chart = s.chartOf(stats, object, after.wanted)
 	}
 	return w
+}
+
+func (s *simulation) chartOf(stats *workloadStats, object cluster.APIObject, wanted int) chart {
+	c := chart{samples: slices.Clone(stats.samples), floor: wanted, ceiling: wanted}
+	var revisions []workload.Revision
+	if adapter := registry.AdapterFor(stats.ref.Kind); adapter != nil && object != nil {
+		c.floor, c.ceiling = adapter.Bounds(object)
+		revisions = adapter.Revisions(s.sim.View(), object, s.sim.Now())
+	}
+	for _, name := range stats.revisions {
+		c.revisions = append(c.revisions, revisionTitle(revisions, name))
+	}
+	return c
 }
 
 // revisionTitle labels a revision in a chart. The name is that of a ReplicaSet, or a pod's controller-revision-hash.

@@ -11,102 +11,152 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/muster-k8s/muster/internal/controller/registry"
-	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
 )
 
-// podTracker follows every pod, and keeps the figures of each workload up to date.
+// podTracker updates the workloadStats after every write to a pod. A workload's status would not be enough: it is
+// written only now and then, and so could miss the lowest availability or the peak number of pods.
 type podTracker struct {
 	get       func(cluster.Ref) cluster.APIObject
 	workloads *workloadIndex
 	pods      map[types.UID]*podState
-	// awaitingMinReady are ready pods that are not yet available, and nextRipe is when the first will be.
+
+	// awaitingMinReady are ready pods that are waiting out minReadySeconds. No write tells of the end of that
+	// wait, so markAvailable checks them once nextAvailable has come. nextAvailable is zero if there are none.
 	awaitingMinReady []*podState
 	nextAvailable    time.Time
-	// unsampled are the accounts to sample at the end of the instant.
+	// unsampled are the workloads that have changed since the last call of sample.
 	unsampled []*workloadStats
-	// disruptedUnmodelled are the evicted and preempted pods whose controller is not modelled.
+
+	// disruptedUnmodelled are the pods that takeDisruptedUnmodelled will return.
 	disruptedUnmodelled []*corev1.Pod
+	// preemptedUnmodelled counts the preempted pods whose controller is not modelled.
 	preemptedUnmodelled int
 
-	origin, lastChange time.Time
-	failedPods         int
+	// origin is the moment of the change. It is zero until start has counted the existing pods.
+	origin time.Time
+	// lastChange is when the figures of any workload last changed.
+	lastChange time.Time
+	// failedPods counts the workloads' pods that have entered the Failed phase since origin.
+	failedPods int
 }
 
-// podState is what a pod counts for.
+// podState is what one pod contributes to the stats of its workload.
 type podState struct {
+	// workload is nil if the pod's controller is not modelled. Only terminating is then kept up to date.
 	workload *workloadStats
+	// revision is an index into workload.revisions.
 	revision int
 	requests Requests
-	zone     string
-	// availableAt is zero unless the pod is ready.
-	availableAt                                 time.Time
-	active, ready, available, lost, terminating bool
+	// zone is "" until the pod is bound to a node that exists.
+	zone string
+
+	// active is set while the pod is neither terminating nor finished. Only active pods are counted.
+	active bool
+	// ready is set if the pod is available, or will be at availableAt. Otherwise availableAt is zero.
+	ready       bool
+	availableAt time.Time
+	available   bool
+	// lost is set if the scenario has lost the pod's node.
+	lost bool
+	// terminating is set once the pod's deletion has been seen, so that a disruption is recorded only once.
+	terminating bool
 }
 
 func newPodTracker(get func(cluster.Ref) cluster.APIObject, workloads *workloadIndex) *podTracker {
 	return &podTracker{get: get, workloads: workloads, pods: map[types.UID]*podState{}}
 }
 
-func (l *podTracker) takeDisruptedUnmodelled() []*corev1.Pod {
-	pods := l.disruptedUnmodelled
-	l.disruptedUnmodelled = nil
-	return pods
-}
-
-// start starts the books with the pods that are there before the change.
-func (l *podTracker) start(api *apiserver.Server, now time.Time) {
+// start counts the pods that exist before the change, and makes those counts each workload's starting figures.
+func (t *podTracker) start(api *apiserver.Server, now time.Time) {
+	// A workload without pods needs stats too, because it may be broken.
 	for _, kind := range workloadKinds {
 		for _, object := range api.List(kind) {
 			if ownerKind(object) != cluster.KindDeployment {
-				l.workloads.named(cluster.RefOf(object))
+				t.workloads.named(cluster.RefOf(object))
 			}
 		}
 	}
 	for _, pod := range api.List(cluster.KindPod) {
-		l.observe(pod.(*corev1.Pod), false, now)
+		t.observe(pod.(*corev1.Pod), false, now)
 	}
-	l.origin, l.lastChange, l.failedPods, l.unsampled = now, now, 0, nil
-	for _, w := range l.workloads.stats {
-		w.start()
+	t.origin = now
+	t.lastChange = now
+	t.failedPods = 0
+	t.unsampled = nil
+	for _, stats := range t.workloads.stats {
+		stats.start()
 	}
 }
 
-func (l *podTracker) observe(pod *corev1.Pod, gone bool, now time.Time) {
-	l.markAvailable(now)
-	s := l.pods[pod.UID]
-	if s == nil {
-		s = l.addPod(pod)
+// observe takes in a new version of a pod. deleted says that the pod has been removed from the API server.
+func (t *podTracker) observe(pod *corev1.Pod, deleted bool, now time.Time) {
+	t.markAvailable(now)
+	state := t.pods[pod.UID]
+	if state == nil {
+		state = t.addPod(pod)
 	}
-	if gone {
-		delete(l.pods, pod.UID)
+	if deleted {
+		delete(t.pods, pod.UID)
 	}
-	if !s.terminating && pod.DeletionTimestamp != nil {
-		l.recordDisruption(s, pod)
+	if !state.terminating && pod.DeletionTimestamp != nil {
+		state.terminating = true
+		t.recordDisruption(state.workload, pod)
 	}
-	if s.workload == nil {
+	if state.workload == nil {
 		return
 	}
-	next := *s
-	next.active = pod.DeletionTimestamp == nil && !cluster.IsFinal(pod.Status.Phase)
-	if s.active && pod.Status.Phase == corev1.PodFailed {
-		l.failedPods++
+	if state.active && pod.Status.Phase == corev1.PodFailed {
+		t.failedPods++
 	}
-	if node := l.get(cluster.NodeRef(pod.Spec.NodeName)); node != nil {
-		next.zone = cmp.Or(zoneOf(node), noZone)
+	next := t.nextState(*state, pod, now)
+	if next.ready && !next.available && !next.availableAt.Equal(state.availableAt) {
+		t.awaitingMinReady = append(t.awaitingMinReady, state)
+		t.nextAvailable = effect.Earliest(t.nextAvailable, next.availableAt)
 	}
-	next.availableAt, next.ready = time.Time{}, false
-	if next.active && !s.lost {
-		next.availableAt, next.ready = availableAt(pod, minReadyOf(l.get(s.workload.ref)))
+	t.update(state, next, now)
+}
+
+func (t *podTracker) addPod(pod *corev1.Pod) *podState {
+	state := &podState{workload: t.workloads.of(pod)}
+	t.pods[pod.UID] = state
+	if state.workload != nil {
+		requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+		state.requests = Requests{requests.Cpu().MilliValue(), requests.Memory().Value()}
+		state.revision = state.workload.revisionIndex(revisionOf(pod))
 	}
-	next.available = next.ready && !next.availableAt.After(now)
-	if next.ready && !next.available && !next.availableAt.Equal(s.availableAt) {
-		l.awaitingMinReady = append(l.awaitingMinReady, s)
-		l.nextAvailable = effect.Earliest(l.nextAvailable, next.availableAt)
+	return state
+}
+
+// revisionOf returns the name of a pod's ReplicaSet, or else its controller-revision-hash label.
+func revisionOf(pod *corev1.Pod) string {
+	if owner := cluster.ControllerOf(pod); cluster.KindReplicaSet.MatchesOwner(owner) {
+		return owner.Name
 	}
-	l.update(s, next, now)
+	return pod.Labels[appsv1.ControllerRevisionHashLabelKey]
+}
+
+// nextState returns a pod's state, brought up to date with a new version of the pod.
+func (t *podTracker) nextState(state podState, pod *corev1.Pod, now time.Time) podState {
+	state.active = isActive(pod)
+	if node := t.get(cluster.NodeRef(pod.Spec.NodeName)); node != nil {
+		state.zone = cmp.Or(zoneOf(node), noZone)
+	}
+	if !state.active || state.lost {
+		state.clearReady()
+		return state
+	}
+	state.availableAt, state.ready = availableAt(pod, minReadyOf(t.get(state.workload.ref)))
+	state.available = state.ready && !state.availableAt.After(now)
+	return state
+}
+
+func (s *podState) clearReady() {
+	s.ready = false
+	s.availableAt = time.Time{}
+	s.available = false
 }
 
 // availableAt applies cluster.Pod.AvailableAt to a whole pod. It fills in only the fields which that method
@@ -139,88 +189,96 @@ func minReadyOf(object cluster.APIObject) time.Duration {
 	return time.Duration(adapter.Spec(object).MinReadySeconds) * time.Second
 }
 
-func (l *podTracker) addPod(pod *corev1.Pod) *podState {
-	s := &podState{workload: l.workloads.of(pod)}
-	if l.pods[pod.UID] = s; s.workload != nil {
-		requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
-		s.requests = Requests{requests.Cpu().MilliValue(), requests.Memory().Value()}
-		s.revision = s.workload.revisionIndex(revisionOf(pod))
-	}
-	return s
-}
-
-// revisionOf is the name of a pod's ReplicaSet, or the label of its ControllerRevision.
-func revisionOf(pod *corev1.Pod) string {
-	if owner := cluster.ControllerOf(pod); cluster.KindReplicaSet.MatchesOwner(owner) {
-		return owner.Name
-	}
-	return pod.Labels[appsv1.ControllerRevisionHashLabelKey]
-}
-
-func (l *podTracker) recordDisruption(s *podState, pod *corev1.Pod) {
-	s.terminating = true
+// recordDisruption records a pod that has begun to terminate, if it has a DisruptionTarget condition. Every cause
+// other than preemption counts as an eviction. stats is nil if the pod's controller is not modelled.
+func (t *podTracker) recordDisruption(stats *workloadStats, pod *corev1.Pod) {
 	i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.DisruptionTarget })
+	isBeforeChange := t.origin.IsZero()
+	if i < 0 || isBeforeChange {
+		return
+	}
+	condition := &pod.Status.Conditions[i]
+	preempted := condition.Reason == corev1.PodReasonPreemptionByScheduler
 	switch {
-	case i < 0 || l.origin.IsZero():
-	case s.workload == nil:
-		l.disruptedUnmodelled = append(l.disruptedUnmodelled, pod)
-		l.preemptedUnmodelled += int(workload.CountIf(pod.Status.Conditions[i].Reason == corev1.PodReasonPreemptionByScheduler))
-	case pod.Status.Conditions[i].Reason == corev1.PodReasonPreemptionByScheduler:
-		s.workload.preempted.add(pod.Name, pod.Status.Conditions[i].LastTransitionTime.Time)
+	case stats == nil:
+		t.disruptedUnmodelled = append(t.disruptedUnmodelled, pod)
+		if preempted {
+			t.preemptedUnmodelled++
+		}
+	case preempted:
+		stats.preempted.add(pod.Name, condition.LastTransitionTime.Time)
 	default:
-		s.workload.evicted.add(pod.Name, pod.Status.Conditions[i].LastTransitionTime.Time)
+		stats.evicted.add(pod.Name, condition.LastTransitionTime.Time)
 	}
 }
 
-func (l *podTracker) update(s *podState, next podState, now time.Time) {
-	w, moved := s.workload, next.active != s.active || next.available != s.available || next.zone != s.zone
-	if !moved {
-		*s = next
-		return
-	}
-	w.count(s, -1)
-	*s = next
-	w.count(s, 1)
-	w.recordExtremes()
-	if w.lastChange = now; !w.unsampled {
-		w.unsampled, l.unsampled = true, append(l.unsampled, w)
-	}
-	l.lastChange = now
+// takeDisruptedUnmodelled returns the pods that have been evicted or preempted since the last call, and whose
+// controller is not modelled.
+func (t *podTracker) takeDisruptedUnmodelled() []*corev1.Pod {
+	pods := t.disruptedUnmodelled
+	t.disruptedUnmodelled = nil
+	return pods
 }
 
-// markAvailable counts the pods that have been ready for long enough.
-func (l *podTracker) markAvailable(now time.Time) {
-	if l.nextAvailable.IsZero() || l.nextAvailable.After(now) {
+// update replaces a pod's state, and adjusts the stats of its workload by the difference.
+func (t *podTracker) update(state *podState, next podState, now time.Time) {
+	previous := *state
+	*state = next
+	if next.active == previous.active && next.available == previous.available && next.zone == previous.zone {
 		return
 	}
-	l.nextAvailable = time.Time{}
-	l.awaitingMinReady = slices.DeleteFunc(l.awaitingMinReady, func(s *podState) bool {
-		if s.availableAt.After(now) {
-			l.nextAvailable = effect.Earliest(l.nextAvailable, s.availableAt)
-			return false
+	stats := state.workload
+	stats.count(&previous, -1)
+	stats.count(&next, +1)
+	stats.recordExtremes()
+	stats.lastChange = now
+	t.lastChange = now
+	if !stats.unsampled {
+		stats.unsampled = true
+		t.unsampled = append(t.unsampled, stats)
+	}
+}
+
+// markAvailable counts the pods that have been ready for minReadySeconds as available.
+func (t *podTracker) markAvailable(now time.Time) {
+	if t.nextAvailable.IsZero() || t.nextAvailable.After(now) {
+		return
+	}
+	t.nextAvailable = time.Time{}
+	stillWaiting := t.awaitingMinReady[:0]
+	for _, state := range t.awaitingMinReady {
+		if state.availableAt.After(now) {
+			t.nextAvailable = effect.Earliest(t.nextAvailable, state.availableAt)
+			stillWaiting = append(stillWaiting, state)
+			continue
 		}
-		next := *s
-		next.available = s.ready
-		l.update(s, next, now)
-		return true
-	})
+		next := *state
+		next.available = state.ready // The pod may have lost its readiness while it waited.
+		t.update(state, next, now)
+	}
+	t.awaitingMinReady = stillWaiting
 }
 
-// markLost counts pods as unavailable from the moment that their node goes, not from when that is noticed.
-func (l *podTracker) markLost(pods []*cluster.Pod, now time.Time) {
+// markLost counts pods as unavailable from the moment that their node is lost. Their Ready conditions change only
+// later, when node lifecycle notices the missing heartbeats.
+func (t *podTracker) markLost(pods []*cluster.Pod, now time.Time) {
 	for _, pod := range pods {
-		if s := l.pods[pod.UID]; s != nil && s.workload != nil {
-			next := *s
-			next.lost, next.ready, next.available, next.availableAt = true, false, false, time.Time{}
-			l.update(s, next, now)
+		state := t.pods[pod.UID]
+		if state == nil || state.workload == nil {
+			continue
 		}
+		next := *state
+		next.lost = true
+		next.clearReady()
+		t.update(state, next, now)
 	}
 }
 
-func (l *podTracker) sample(now time.Time) {
-	l.markAvailable(now)
-	for _, w := range l.unsampled {
-		w.takeSample(seconds(now.Sub(l.origin)))
+// sample adds a point to the chart of each workload that has changed since the last call.
+func (t *podTracker) sample(now time.Time) {
+	t.markAvailable(now)
+	for _, stats := range t.unsampled {
+		stats.takeSample(seconds(now.Sub(t.origin)))
 	}
-	l.unsampled = l.unsampled[:0]
+	t.unsampled = t.unsampled[:0]
 }

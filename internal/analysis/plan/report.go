@@ -9,169 +9,213 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// Report is a plan. Scripts depend on its JSON.
+// Report is the result of a plan. Scripts depend on its JSON, which docs/plan.md describes. Every time in it is
+// in simulated seconds since the change. The caller owns it, and may change it.
 type Report struct {
 	Verdict Verdict `json:"verdict"`
-	// TieBreak is set if another try had the other verdict.
+	// TieBreak is set if another try reached the opposite verdict.
 	TieBreak bool `json:"tieBreak,omitempty"`
-	// Seconds is when the last thing happened. If it is not Settled, the plan was cut off at Horizon.
+	// Seconds is when the last workload or drain completed, or stopped making progress.
 	Seconds float64 `json:"seconds"`
-	Settled bool    `json:"settled"`
+	// Settled is false if the cluster was still changing when the plan was cut off.
+	Settled bool `json:"settled"`
+	// Horizon is when the plan was cut off. It is zero if the plan settled.
 	Horizon float64 `json:"horizonSeconds,omitempty"`
-	// FailedOn is for the caller to fill in.
+	// FailedOn lists the values of --fail-on that apply. The caller fills it in, before rendering the report.
 	FailedOn []Concern `json:"failedOn,omitempty"`
 
-	Cluster   Cluster     `json:"cluster"`
-	Changes   []string    `json:"changes"`
+	Cluster Cluster `json:"cluster"`
+	// Changes has a phrase for each part of the scenario.
+	Changes []string `json:"changes"`
+	// Workloads are those in the manifests and those that the change affects, with the worst first.
 	Workloads []*Workload `json:"workloads"`
-	Drains    []*Drain    `json:"drains,omitempty"`
-	// MoreNodes would give room to every pod that has none.
-	MoreNodes     []MoreNodes       `json:"moreNodes,omitempty"`
-	Warnings      []Remark          `json:"warnings,omitempty"`
-	Unmodelled    []Remark          `json:"unmodelled,omitempty"`
+	// Drains are in the order in which the nodes are drained.
+	Drains []*Drain `json:"drains,omitempty"`
+	// MoreNodes are the nodes to add so that the pods of the stuck workloads can be scheduled. It is nil if none
+	// are needed, or if no type of node in the cluster would help.
+	MoreNodes []MoreNodes `json:"moreNodes,omitempty"`
+	Warnings  []Remark    `json:"warnings,omitempty"`
+	// Unmodelled lists what could affect this change on the real cluster, and is not simulated.
+	Unmodelled []Remark `json:"unmodelled,omitempty"`
+	// AlreadyBroken explains the workloads that were broken before the change, and that it makes no worse.
 	AlreadyBroken []why.Explanation `json:"alreadyBroken,omitempty"`
-	Timeline      []Moment          `json:"timeline"`
+	// Timeline is sorted by time.
+	Timeline []Moment `json:"timeline"`
 
+	// namespace is left out of the names that the report prints.
 	namespace               string
 	zonesBefore, zonesAfter []zone
-	preemptedUnmodelled     int
+	// preemptedUnmodelled counts the preempted pods that belong to none of the Workloads.
+	preemptedUnmodelled int
 }
 
-// Verdict is ok or stuck.
+// Verdict is the overall result of a plan.
 type Verdict string
 
-// The verdicts.
 const (
-	OK        Verdict = "ok"
+	// OK means that no workload and no drain is stuck.
+	OK Verdict = "ok"
+	// GetsStuck means that at least one is.
 	GetsStuck Verdict = "stuck"
 )
 
 // Outcome is how a workload or a drain ends.
 type Outcome string
 
-// The outcomes.
 const (
+	// Unchanged is for a workload that the change does not affect, or that was already broken and is no worse.
 	Unchanged Outcome = "unchanged"
-	Complete  Outcome = "complete"
-	Stuck     Outcome = "stuck"
+	// Complete is for a drain that finishes, and for a workload that the change affects and that ends healthy.
+	Complete Outcome = "complete"
+	// Stuck is for a workload or a drain that does not finish, and for rollout annotations that would not work.
+	Stuck Outcome = "stuck"
 )
 
-// Cluster is what the plan starts from.
+// Cluster describes the snapshot from which the plan starts.
 type Cluster struct {
 	Nodes int `json:"nodes"`
 	Pods  int `json:"pods"`
-	// Muster lists the controllers that are not stock's.
+	// Muster names the controllers that Muster runs in place of stock's. It is empty, but not nil, if there are none.
 	Muster []string `json:"musterControllers"`
 }
 
-// Workload is what becomes of one.
+// Workload is the result for one workload, or for one pod that has no controller. Its counts of pods leave out
+// those that are terminating or finished.
 type Workload struct {
 	Kind      string  `json:"kind"`
 	Namespace string  `json:"namespace"`
 	Name      string  `json:"name"`
 	Outcome   Outcome `json:"outcome"`
-	// Reason is empty unless it is stuck, and then has the code of the root cause.
-	Reason   why.Code `json:"reason"`
-	TieBreak bool     `json:"tieBreak,omitempty"`
-	// Seconds is when it completes, or stops moving.
+	// Reason is the code of the root cause if the workload is stuck, and empty otherwise.
+	Reason why.Code `json:"reason"`
+	// TieBreak is set if another try differed in whether the workload is stuck, has downtime or is preempted.
+	TieBreak bool `json:"tieBreak,omitempty"`
+	// Seconds is when the workload completes, or stops making progress.
 	Seconds float64 `json:"seconds"`
 
-	Wanted         int  `json:"wanted"`
-	StartAvailable int  `json:"startAvailable"`
-	MinAvailable   int  `json:"minAvailable"`
-	EndAvailable   int  `json:"endAvailable"`
-	Downtime       bool `json:"downtime,omitempty"`
-	// NotUpdated pods are left on an old revision. Gone is for a pod that has no controller to bring it back.
-	NotUpdated int  `json:"notUpdated,omitempty"`
-	Gone       bool `json:"gone,omitempty"`
+	// Wanted is the desired number of pods at the end.
+	Wanted int `json:"wanted"`
+	// StartAvailable, MinAvailable and EndAvailable count the available pods before the change, at the lowest
+	// point, and at the end.
+	StartAvailable int `json:"startAvailable"`
+	MinAvailable   int `json:"minAvailable"`
+	EndAvailable   int `json:"endAvailable"`
+	// Downtime is set if the workload had available pods and drops to none, unless it is scaled to zero.
+	Downtime bool `json:"downtime,omitempty"`
+	// NotUpdated counts the pods that are left on an old revision.
+	NotUpdated int `json:"notUpdated,omitempty"`
+	// Gone is set if the object is deleted, which happens to an evicted pod that has no controller.
+	Gone bool `json:"gone,omitempty"`
 
-	PeakPods     int            `json:"peakPods"`
-	PeakRequests Requests       `json:"peakRequests"`
-	ZonesBefore  map[string]int `json:"zonesBefore,omitempty"`
-	ZonesAfter   map[string]int `json:"zonesAfter,omitempty"`
+	// PeakPods and PeakRequests are the highest values at any moment. CPU and memory may peak at different times.
+	PeakPods     int      `json:"peakPods"`
+	PeakRequests Requests `json:"peakRequests"`
+	// ZonesBefore and ZonesAfter count the pods in each zone. ZonesAfter leaves out the pods on lost nodes.
+	ZonesBefore map[string]int `json:"zonesBefore,omitempty"`
+	ZonesAfter  map[string]int `json:"zonesAfter,omitempty"`
 
-	Preempted     int              `json:"preempted,omitempty"`
-	PreemptedPods []string         `json:"preemptedPods,omitempty"`
-	Evicted       int              `json:"evicted,omitempty"`
-	EvictedPods   []string         `json:"evictedPods,omitempty"`
-	Pauses        []Pause          `json:"pauses,omitempty"`
-	TimeToReady   *TimeToReady     `json:"timeToReady,omitempty"`
-	Why           *why.Explanation `json:"why,omitempty"`
+	// Preempted and Evicted count pods. PreemptedPods and EvictedPods name the first 20 of each.
+	Preempted     int      `json:"preempted,omitempty"`
+	PreemptedPods []string `json:"preemptedPods,omitempty"`
+	Evicted       int      `json:"evicted,omitempty"`
+	EvictedPods   []string `json:"evictedPods,omitempty"`
+	Pauses        []Pause  `json:"pauses,omitempty"`
+	// TimeToReady is nil if the workload has no pod that needs to start, or the change does not affect it.
+	TimeToReady *TimeToReady `json:"timeToReady,omitempty"`
+	// Why is nil unless the workload is stuck.
+	Why *why.Explanation `json:"why,omitempty"`
 
 	ref         cluster.Ref
 	inManifests bool
-	chart       chart
+	// chart is empty if the change does not affect the workload's pods.
+	chart chart
 }
 
-// chart is a workload's history, and the bounds of its strategy.
+// chart is a workload's pods over time, for the HTML page.
 type chart struct {
-	revisions      []string
-	samples        []sample
+	// revisions has a title for each element of sample.byRevision.
+	revisions []string
+	samples   []sample
+	// floor is the fewest available pods that maxUnavailable allows, and ceiling the most pods that maxSurge allows.
 	floor, ceiling int
 }
 
-// Requests are those of pods that are not terminating.
+// Requests is the sum of some pods' resource requests.
 type Requests struct {
 	MilliCPU int64 `json:"milliCPU"`
-	Memory   int64 `json:"memoryBytes"`
+	// Memory is in bytes.
+	Memory int64 `json:"memoryBytes"`
 }
 
-// Pause is a manual one, which the plan passes at once.
+// Pause is a manual pause in a rollout. The plan promotes it immediately.
 type Pause struct {
+	// Step is the number of the step, counting from 1.
 	Step    int     `json:"step"`
 	Seconds float64 `json:"seconds"`
-	NewPods int     `json:"newPods"`
+	// NewPods is how many pods run the new revision during the pause.
+	NewPods int `json:"newPods"`
 }
 
-// TimeToReady is how long a new pod is taken to need.
+// TimeToReady is how long the plan assumes that a new pod takes from starting to being ready.
 type TimeToReady struct {
 	Seconds float64 `json:"seconds"`
 	Basis   Basis   `json:"basis"`
 }
 
-// Basis is where that comes from.
+// Basis is the source of a TimeToReady.
 type Basis string
 
-// The bases, in order of preference.
+// The plan uses the first of these sources that is available.
 const (
+	// FromAnnotation is the pod's sim.muster.dev/ready-after annotation.
 	FromAnnotation Basis = "annotation"
-	FromPods       Basis = "pods"
-	FromProbes     Basis = "probes"
-	Assumed        Basis = "assumed"
+	// FromPods is the median of the workload's ready pods in the snapshot.
+	FromPods Basis = "pods"
+	// FromProbes is a fixed start-up time, plus the delays of the pod's startup and readiness probes.
+	FromProbes Basis = "probes"
+	// Assumed is the fixed start-up time alone.
+	Assumed Basis = "assumed"
 )
 
-// Drain is what becomes of one. It has no Why if it never gets its turn.
+// Drain is the result of draining one node.
 type Drain struct {
-	Node     string           `json:"node"`
-	Outcome  Outcome          `json:"outcome"`
-	TieBreak bool             `json:"tieBreak,omitempty"`
-	Seconds  float64          `json:"seconds"`
-	Evicted  int              `json:"evicted"`
-	Why      *why.Explanation `json:"why,omitempty"`
+	Node string `json:"node"`
+	// Outcome is Complete or Stuck.
+	Outcome Outcome `json:"outcome"`
+	// TieBreak is set if another try had the other outcome.
+	TieBreak bool `json:"tieBreak,omitempty"`
+	// Seconds is when the last pod left the node. It is zero if the drain is stuck.
+	Seconds float64 `json:"seconds"`
+	Evicted int     `json:"evicted"`
+	// Why explains a stuck drain. It is nil if the drain never started, because earlier drains were stuck.
+	Why *why.Explanation `json:"why,omitempty"`
 }
 
-// MoreNodes are nodes to add.
+// MoreNodes recommends adding Count nodes that resemble the node named Like.
 type MoreNodes struct {
 	Count int    `json:"count"`
 	Like  string `json:"like"`
 }
 
-// Remark is a warning, or something that is not modelled.
+// Remark is a warning, or a statement that something is not modelled.
 type Remark struct {
 	Code    RemarkCode `json:"code"`
 	Message string     `json:"message"`
 }
 
-// RemarkCode is the kind of a Remark.
+// RemarkCode identifies the subject of a Remark, for scripts.
 type RemarkCode string
 
-// The codes of warnings, and then those of what is not modelled.
+// These codes appear in Report.Warnings.
 const (
 	Downtime     RemarkCode = "Downtime"
 	Preemption   RemarkCode = "Preemption"
 	MissingKinds RemarkCode = "MissingKinds"
 	FieldsKept   RemarkCode = "FieldsKept"
+)
 
+// These codes appear in Report.Unmodelled.
+const (
 	Webhook        RemarkCode = "Webhook"
 	Autoscaler     RemarkCode = "Autoscaler"
 	OtherScheduler RemarkCode = "OtherScheduler"
@@ -179,22 +223,27 @@ const (
 	Gates          RemarkCode = "Gates"
 )
 
-// Moment is a line of the timeline.
+// Moment is one entry in the timeline.
 type Moment struct {
 	Seconds float64 `json:"seconds"`
 	Message string  `json:"message"`
 }
 
+// seconds converts a duration to the unit that reports use, rounded to a millisecond.
 func seconds(duration time.Duration) float64 { return duration.Round(time.Millisecond).Seconds() }
 
-// Concern is something for which a plan that settles can be failed all the same.
+// Concern is a value of --fail-on: a reason to fail a plan in which nothing is stuck.
 type Concern string
 
-// Concerns are the values of --fail-on.
-var Concerns = []Concern{"downtime", "preemption", "unmodelled"}
+const concernUnmodelled Concern = "unmodelled"
 
-// Has reports whether the plan gives cause for the concern.
+// Concerns lists every Concern. All but "unmodelled" are the codes of warnings, in lower case.
+var Concerns = []Concern{"downtime", "preemption", concernUnmodelled}
+
+// Has reports whether a concern applies to the plan.
 func (r *Report) Has(concern Concern) bool {
-	return concern == "unmodelled" && len(r.Unmodelled) > 0 ||
-		slices.ContainsFunc(r.Warnings, func(w Remark) bool { return strings.EqualFold(string(w.Code), string(concern)) })
+	if concern == concernUnmodelled {
+		return len(r.Unmodelled) > 0
+	}
+	return slices.ContainsFunc(r.Warnings, func(w Remark) bool { return strings.EqualFold(string(w.Code), string(concern)) })
 }

@@ -35,7 +35,7 @@ const (
 type simulation struct {
 	baseline  *Baseline
 	sim       *sim.Cluster
-	journal   *why.EventLog
+	eventLog  *why.EventLog
 	workloads *workloadIndex
 	tracker   *podTracker
 	admission *podAdmission
@@ -61,7 +61,7 @@ func (b *Baseline) startSimulation(ctx context.Context, try int) (*simulation, e
 	s.workloads = b.workloads.clone(s.get)
 	s.tracker = newPodTracker(s.get, s.workloads)
 	s.admission = newPodAdmission(b, s.workloads)
-	s.journal = why.NewEventLog(s.get)
+	s.eventLog = why.NewEventLog(s.get)
 	config := b.config
 	config.Seed = b.firstSeed + uint64(try)
 	s.sim = sim.New(sim.Options{
@@ -226,7 +226,7 @@ func (s *simulation) observe(event apiserver.Event) {
 
 // observeEvent is called for every Kubernetes Event that a controller emits.
 func (s *simulation) observeEvent(event *effect.Event) {
-	s.journal.RecordEvent(event, s.sim.Now())
+	s.eventLog.RecordEvent(event, s.sim.Now())
 	if s.change == nil || !event.Milestone {
 		return
 	}
@@ -257,7 +257,7 @@ func (s *simulation) elapsed() time.Duration { return s.sim.Now().Sub(s.origin) 
 func (s *simulation) explainer(final bool) *why.Explainer {
 	return &why.Explainer{
 		View:      s.sim.View(),
-		Details:   s.journal,
+		Details:   s.eventLog,
 		Now:       s.sim.Now(),
 		ManagedBy: s.baseline.managedBy,
 		Config:    s.baseline.config,

@@ -1,93 +1,78 @@
 package plan
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
 )
 
-var columns = [...]string{"Workload", "Outcome", "Lowest", "Peak pods", "Peak requests"}
-
-func (r row) cells() [len(columns)]string {
-	return [...]string{r.Name, r.Outcome, r.Available, r.Pods, r.Requests}
-}
-
-// Text lays the report out for a terminal of that width or, for zero, for a file.
+// Text renders the report for a terminal that is width columns wide. If width is zero, the text is meant for a
+// file: it has no colours, and is not wrapped.
 func (r *Report) Text(width int) string {
 	p := r.page(width)
-	in := func(style ansi.Style, text string) string {
-		if width == 0 {
-			return text
-		}
-		return style.Styled(text)
-	}
-	bold, colour := ansi.Style{}.Bold(), map[bool]ansi.Color{true: ansi.Green, false: ansi.Red}
-	var blocks [][]string
-	block := func(title string, lines []string) {
-		if len(lines) > 0 && title != "" {
-			lines = append([]string{in(bold, title)}, lines...)
-		}
-		if len(lines) > 0 {
-			blocks = append(blocks, lines)
-		}
-	}
-
-	top := []string{in(bold.ForegroundColor(colour[p.Good]), p.Verdict+": ") + in(bold, p.Headline), p.Setting}
-	for _, warning := range p.Warnings {
-		top = append(top, in(ansi.Style{}.Bold().ForegroundColor(ansi.Yellow), "Warning: ")+warning+".")
-	}
-	block("", top)
-	block("", p.table(func(line string) string { return in(ansi.Style{}.Faint(), line) }))
-	for _, x := range p.Stuck {
-		block(x.Headline, x.Lines)
+	out := terminalWriter{styled: width != 0}
+	out.addBlock("", out.headerLines(&p))
+	out.addBlock("", out.workloadLines(&p))
+	for _, explanation := range p.Stuck {
+		out.addBlock(explanation.Headline, explanation.Lines)
 	}
 	if p.MoreNodes != "" {
-		block("", []string{p.MoreNodes})
+		out.addBlock("", []string{p.MoreNodes})
 	}
-	var broken, unmodelled, timeline []string
-	for _, x := range p.Broken {
-		for _, line := range append([]string{x.Headline}, x.Lines...) {
-			broken = append(broken, "  "+line)
-		}
-	}
-	for _, line := range p.Unmodelled {
-		unmodelled = append(unmodelled, "  "+line)
-	}
-	for _, moment := range p.Timeline {
-		timeline = append(timeline, fmt.Sprintf("%9s  %s", moment[0], moment[1]))
-	}
-	block("Already broken", broken)
-	block("Warning: not modelled", unmodelled)
-	block("Timeline", timeline)
-
-	var text strings.Builder
-	for i, lines := range blocks {
-		text.WriteString(strings.Repeat("\n", min(i, 1)) + strings.Join(lines, "\n") + "\n")
-	}
-	return text.String()
+	out.addBlock("Already broken", indent(p.brokenLines()))
+	out.addBlock("Warning: not modelled", indent(p.Unmodelled))
+	out.addBlock("Timeline", p.timelineLines())
+	return strings.Join(out.blocks, "\n")
 }
 
-func (p *page) table(faint func(string) string) (lines []string) {
-	widths := [len(columns)]int{}
+// terminalWriter collects blocks of lines, which Text separates with empty lines.
+type terminalWriter struct {
+	styled bool
+	blocks []string
+}
+
+func (w *terminalWriter) style(style ansi.Style, content string) string {
+	if !w.styled {
+		return content
+	}
+	return style.Styled(content)
+}
+
+// addBlock adds some lines under a title, which may be "". It adds nothing if there are no lines.
+func (w *terminalWriter) addBlock(title string, lines []string) {
+	if len(lines) == 0 {
+		return
+	}
+	block := strings.Join(lines, "\n") + "\n"
+	if title != "" {
+		block = w.style(ansi.Style{}.Bold(), title) + "\n" + block
+	}
+	w.blocks = append(w.blocks, block)
+}
+
+func (w *terminalWriter) headerLines(p *page) []string {
+	colour := ansi.Red
+	if p.Good {
+		colour = ansi.Green
+	}
+	verdict := w.style(ansi.Style{}.Bold().ForegroundColor(colour), p.Verdict+": ")
+	lines := []string{verdict + w.style(ansi.Style{}.Bold(), p.Headline), p.Subtitle}
+	for _, warning := range p.Warnings {
+		lines = append(lines, w.style(ansi.Style{}.Bold().ForegroundColor(ansi.Yellow), "Warning: ")+warning+".")
+	}
+	return lines
+}
+
+// workloadLines returns the table of workloads, followed by the summary of the drains.
+func (w *terminalWriter) workloadLines(p *page) (lines []string) {
+	widths := columnWidths(p.Rows)
+	if len(p.Rows) > 0 {
+		lines = append(lines, strings.ToUpper(alignCells(columns, widths)))
+	}
 	for _, row := range p.Rows {
-		for i, cell := range row.cells() {
-			widths[i] = max(widths[i], ansi.StringWidth(cell), len(columns[i]))
-		}
-	}
-	align := func(cells [len(columns)]string) (line string) {
-		for i, cell := range cells {
-			line += cell + strings.Repeat(" ", widths[i]-ansi.StringWidth(cell)+2)
-		}
-		return strings.TrimRight(line, " ")
-	}
-	for i, row := range p.Rows {
-		if i == 0 {
-			lines = append(lines, strings.ToUpper(align(columns)))
-		}
-		lines = append(lines, align(row.cells()))
-		for _, detail := range row.Details {
-			lines = append(lines, faint("  "+detail))
+		lines = append(lines, alignCells(row.cells(), widths))
+		for _, detail := range indent(row.Details) {
+			lines = append(lines, w.style(ansi.Style{}.Faint(), detail))
 		}
 	}
 	if p.Omitted != "" {
@@ -97,4 +82,30 @@ func (p *page) table(faint func(string) string) (lines []string) {
 		lines = append(lines, p.Drains)
 	}
 	return lines
+}
+
+func columnWidths(rows []row) (widths [len(columns)]int) {
+	for _, row := range rows {
+		for i, cell := range row.cells() {
+			widths[i] = max(widths[i], ansi.StringWidth(cell), len(columns[i]))
+		}
+	}
+	return widths
+}
+
+func alignCells(cells [len(columns)]string, widths [len(columns)]int) string {
+	const gap = 2
+	var line strings.Builder
+	for i, cell := range cells {
+		line.WriteString(cell)
+		line.WriteString(strings.Repeat(" ", widths[i]-ansi.StringWidth(cell)+gap))
+	}
+	return strings.TrimRight(line.String(), " ")
+}
+
+func indent(lines []string) (indented []string) {
+	for _, line := range lines {
+		indented = append(indented, "  "+line)
+	}
+	return indented
 }

@@ -1,10 +1,10 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -13,65 +13,90 @@ import (
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
-// unmodelled lists what would have a say in this change on the real cluster, and has none here.
-func (t *simulation) unmodelled(r *Report) []Remark {
-	remarks := slices.AppendSeq(r.Unmodelled, maps.Keys(t.admission.unmodelled))
-	for _, other := range t.change.otherKinds {
-		remarks = append(remarks, Remark{OtherKind, fmt.Sprintf("%s %s: any pods that come of it are left out", other.kind, text.List(other.names))})
+// unmodelled lists, in no particular order, what could affect this change on the real cluster and is not simulated.
+func (s *simulation) unmodelled(report *Report) []Remark {
+	remarks := slices.Collect(maps.Keys(s.admission.unmodelled))
+	add := func(code RemarkCode, format string, args ...any) {
+		remarks = append(remarks, Remark{code, fmt.Sprintf(format, args...)})
 	}
-	if len(t.change.ignored) > 0 {
-		remarks = append(remarks, Remark{OtherKind, "any change to " + text.List(t.change.ignored) + ": pods and nodes that exist stay as they are"})
+	for _, other := range s.change.otherKinds {
+		add(OtherKind, "%s %s: any pods that come of it are left out", other.kind, text.List(other.names))
 	}
-
-	moved, written := map[cluster.Ref]bool{}, map[string]bool{}
-	for _, w := range r.Workloads {
-		moved[w.ref] = w.Outcome != Unchanged
-		if a := t.workloads.stats[w.ref]; a.edited && !a.dryRunPassed {
-			written[w.ref.Kind.Resource()] = true
-		}
+	if len(s.change.ignored) > 0 {
+		add(OtherKind, "any change to %s: pods and nodes that exist stay as they are", text.List(s.change.ignored))
 	}
-	written[cluster.KindPod.Resource()] = t.admission.created > 0
-	var autoscaled []string
-	for _, object := range t.sim.API.List(cluster.KindHPA) {
-		target := object.(*autoscalingv2.HorizontalPodAutoscaler).Spec.ScaleTargetRef
-		kind, _ := cluster.ParseKind(target.Kind)
-		if ref := (cluster.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: target.Name}); moved[ref] {
-			autoscaled = append(autoscaled, r.nameOf(ref))
-		}
+	if names := s.autoscaledWorkloads(report); len(names) > 0 {
+		add(Autoscaler, "the autoscaling of %s: replicas stay as they are", text.List(names))
 	}
-	if len(autoscaled) > 0 {
-		remarks = append(remarks, Remark{Autoscaler, "the autoscaling of " + text.List(autoscaled) + ": replicas stay as they are"})
+	if names := s.matchingWebhooks(s.uncheckedResources(report)); len(names) > 0 {
+		add(Webhook, "the webhooks of %s: they may change or refuse pods and workloads", text.List(names))
 	}
-	if webhooks := t.matchingWebhooks(written); len(webhooks) > 0 {
-		remarks = append(remarks, Remark{Webhook, "the webhooks of " + text.List(webhooks) + ": they may change or refuse pods and workloads"})
-	}
-	slices.SortFunc(remarks, func(a, b Remark) int { return cmp.Or(cmp.Compare(a.Code, b.Code), cmp.Compare(a.Message, b.Message)) })
 	return remarks
 }
 
-// matchingWebhooks names the configurations that have a rule on one of the resources.
-func (t *simulation) matchingWebhooks(resources map[string]bool) (names []string) {
-	for _, object := range slices.Concat(t.sim.API.List(cluster.KindMutatingWebhooks), t.sim.API.List(cluster.KindValidatingWebhooks)) {
-		var rules []admissionv1.RuleWithOperations
-		switch o := object.(type) {
-		case *admissionv1.MutatingWebhookConfiguration:
-			for _, webhook := range o.Webhooks {
-				rules = append(rules, webhook.Rules...)
-			}
-		case *admissionv1.ValidatingWebhookConfiguration:
-			for _, webhook := range o.Webhooks {
-				rules = append(rules, webhook.Rules...)
-			}
+// autoscaledWorkloads names the workloads that the change affects, and that a HorizontalPodAutoscaler targets.
+func (s *simulation) autoscaledWorkloads(report *Report) (names []string) {
+	affected := map[cluster.Ref]bool{}
+	for _, w := range report.Workloads {
+		affected[w.ref] = w.Outcome != Unchanged
+	}
+	for _, object := range s.sim.API.List(cluster.KindHPA) {
+		target := object.(*autoscalingv2.HorizontalPodAutoscaler).Spec.ScaleTargetRef
+		kind, _ := cluster.ParseKind(target.Kind)
+		ref := cluster.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: target.Name}
+		if affected[ref] {
+			names = append(names, report.nameOf(ref))
 		}
-		for _, rule := range rules {
-			ours := slices.ContainsFunc(rule.APIGroups, func(group string) bool { return group == "" || group == "apps" || group == "*" })
-			if ours && slices.ContainsFunc(rule.Resources, func(name string) bool {
-				return resources[name] || name != "" && name[0] == '*' && slices.Contains(slices.Collect(maps.Values(resources)), true)
-			}) {
-				names = append(names, object.GetName())
+	}
+	return names
+}
+
+// uncheckedResources returns the set of resources, such as "pods", to which the plan wrote an object that the
+// cluster's admission webhooks have not seen. They have seen a workload that passed a dry run.
+func (s *simulation) uncheckedResources(report *Report) map[string]bool {
+	resources := map[string]bool{}
+	for _, w := range report.Workloads {
+		if stats := s.workloads.stats[w.ref]; stats.edited && !stats.dryRunPassed {
+			resources[w.ref.Kind.Resource()] = true
+		}
+	}
+	if s.admission.created > 0 {
+		resources[cluster.KindPod.Resource()] = true
+	}
+	return resources
+}
+
+// matchingWebhooks names the webhook configurations that have a rule for any of the resources, in sorted order.
+func (s *simulation) matchingWebhooks(resources map[string]bool) (names []string) {
+	configurations := slices.Concat(s.sim.API.List(cluster.KindMutatingWebhooks), s.sim.API.List(cluster.KindValidatingWebhooks))
+	for _, configuration := range configurations {
+		for _, rule := range webhookRules(configuration) {
+			if ruleMatches(rule, resources) {
+				names = append(names, configuration.GetName())
 			}
 		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+func webhookRules(configuration cluster.APIObject) (rules []admissionv1.RuleWithOperations) {
+	switch configuration := configuration.(type) {
+	case *admissionv1.MutatingWebhookConfiguration:
+		for _, webhook := range configuration.Webhooks {
+			rules = append(rules, webhook.Rules...)
+		}
+	case *admissionv1.ValidatingWebhookConfiguration:
+		for _, webhook := range configuration.Webhooks {
+			rules = append(rules, webhook.Rules...)
+		}
+	}
+	return rules
+}
+
+// ruleMatches reports whether a rule covers any of the resources, all of which are in the core or the apps group.
+func ruleMatches(rule admissionv1.RuleWithOperations, resources map[string]bool) bool {
+	matchesGroup := func(group string) bool { return group == "" || group == "apps" || group == "*" }
+	matchesResource := func(name string) bool { return resources[name] || strings.HasPrefix(name, "*") && len(resources) > 0 }
+	return slices.ContainsFunc(rule.APIGroups, matchesGroup) && slices.ContainsFunc(rule.Resources, matchesResource)
 }

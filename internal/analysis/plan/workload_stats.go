@@ -10,126 +10,182 @@ import (
 )
 
 const (
+	// noZone is shown as the zone of a node that has no zone label.
 	noZone = "(none)"
-	// maxSamples bounds a workload's history, and maxNames its lists of pods.
+	// maxSamples limits the points in a workload's chart.
 	maxSamples = 256
-	maxNames   = 20
+	// maxNames limits the names in a workload's lists of evicted and preempted pods.
+	maxNames = 20
 )
 
-// workloadStats is the figures of one workload.
+// workloadStats holds the figures of one workload in one simulation.
 type workloadStats struct {
 	ref cluster.Ref
-	// inManifests is set if it is in the manifests, edited if they change it, and dryRunPassed if the cluster's API server admitted that.
-	inManifests, edited, dryRunPassed bool
-	medianTimeToReady                 time.Duration
-	timeToReady                       *TimeToReady
 
+	// medianTimeToReady is that of the workload's ready pods in the snapshot. It is zero if it is not known.
+	medianTimeToReady time.Duration
+	// timeToReady is the estimate for the pod that started last. It is nil if no pod has had to start.
+	timeToReady *TimeToReady
+
+	// inManifests is set if the scenario has a manifest for the workload.
+	inManifests bool
+	// edited is set if that manifest creates the workload, or changes its spec or its rollout annotations.
+	edited bool
+	// dryRunPassed is set if the cluster's own API server accepted that manifest in a dry run.
+	dryRunPassed bool
+
+	// These fields count the active pods at the current time.
 	pods, available int
 	requests        Requests
-	zones           map[string]int
-	revisions       []string
-	// byRevision counts the available pods of each.
+	// zones leaves out the pods on lost nodes.
+	zones map[string]int
+	// revisions has each result of revisionOf, in the order in which they were first seen.
+	revisions []string
+	// byRevision counts the available pods of each of those revisions.
 	byRevision []int
 
-	before             health
-	zonesBefore        map[string]int
-	startAvailable     int
+	// These fields describe the moment before the change. They are zero for a new workload.
+	before         health
+	zonesBefore    map[string]int
+	startAvailable int
+	// alreadyBroken is set if the workload was stuck or paused, and so would not have recovered by itself.
+	alreadyBroken bool
+
+	// These fields cover the time since the change.
 	minAvailable       int
 	peakPods           int
 	peakRequests       Requests
 	preempted, evicted disruptions
-	alreadyBroken      bool
-	// lastChange is zero if the change has not touched it.
+	// lastChange is when the counts last changed, or the rollout reached a milestone. It is zero if neither has.
 	lastChange time.Time
-	samples    []sample
-	// lowest is byRevision at the worst moment since the last sample.
-	lowest    []int
+
+	samples []sample
+	// lowest is byRevision at the moment with the fewest available pods since the last sample, or nil.
+	lowest []int
+	// unsampled is set if the counts have changed since the last sample.
 	unsampled bool
 }
 
-// sample is the available pods of each revision, from some time on.
+// sample is one point in a workload's chart. Its counts hold until the next sample.
 type sample struct {
-	seconds    float64
+	seconds float64
+	// byRevision counts the available pods of each revision. Revisions that appeared later are missing.
 	byRevision []int
-	pods       int
+	// pods counts all the active pods.
+	pods int
 }
 
-func total(counts []int) (sum int) {
+func sum(counts []int) (total int) {
 	for _, count := range counts {
-		sum += count
+		total += count
 	}
-	return sum
+	return total
 }
 
+// disruptions records the pods of a workload that were evicted, or those that were preempted.
 type disruptions struct {
 	count int
+	// names has the first maxNames pods.
 	names []string
+	// first is the time of the first disruption.
 	first time.Time
 }
 
-func (o *disruptions) add(name string, at time.Time) {
-	if o.count++; o.count <= maxNames {
-		o.names, o.first = append(o.names, name), effect.Earliest(o.first, at)
+func (d *disruptions) add(name string, at time.Time) {
+	d.count++
+	if d.count > maxNames {
+		return
 	}
+	d.names = append(d.names, name)
+	d.first = effect.Earliest(d.first, at)
 }
 
+// addTotals adds the count and the first time of other, but not its names.
+func (d *disruptions) addTotals(other disruptions) {
+	d.count += other.count
+	d.first = effect.Earliest(d.first, other.first)
+}
+
+// revisionIndex returns the position of a revision in revisions and byRevision, and adds it if it is new.
 func (w *workloadStats) revisionIndex(name string) int {
-	i := slices.Index(w.revisions, name)
-	if i < 0 {
-		i, w.revisions, w.byRevision = len(w.revisions), append(w.revisions, name), append(w.byRevision, 0)
+	if i := slices.Index(w.revisions, name); i >= 0 {
+		return i
 	}
-	return i
+	w.revisions = append(w.revisions, name)
+	w.byRevision = append(w.byRevision, 0)
+	return len(w.revisions) - 1
 }
 
-func (w *workloadStats) count(s *podState, sign int) {
-	if !s.active {
+// count adds a pod to the current counts if sign is +1, and removes it if sign is -1.
+func (w *workloadStats) count(pod *podState, sign int) {
+	if !pod.active {
 		return
 	}
 	w.pods += sign
-	w.requests.MilliCPU += int64(sign) * s.requests.MilliCPU
-	w.requests.Memory += int64(sign) * s.requests.Memory
-	if s.zone != "" && !s.lost {
-		if w.zones[s.zone] += sign; w.zones[s.zone] == 0 {
-			delete(w.zones, s.zone)
+	w.requests.MilliCPU += int64(sign) * pod.requests.MilliCPU
+	w.requests.Memory += int64(sign) * pod.requests.Memory
+	if pod.zone != "" && !pod.lost {
+		w.zones[pod.zone] += sign
+		if w.zones[pod.zone] == 0 {
+			delete(w.zones, pod.zone)
 		}
 	}
-	if s.available {
+	if pod.available {
 		w.available += sign
-		w.byRevision[s.revision] += sign
+		w.byRevision[pod.revision] += sign
 	}
 }
 
+// start makes the current counts the starting figures. It discards the extremes that were recorded while the
+// existing pods were counted one by one.
 func (w *workloadStats) start() {
-	w.zonesBefore, w.startAvailable = maps.Clone(w.zones), w.available
-	w.minAvailable, w.peakPods, w.peakRequests = w.available, w.pods, w.requests
-	w.lastChange, w.lowest, w.unsampled = time.Time{}, nil, false
+	w.zonesBefore = maps.Clone(w.zones)
+	w.startAvailable = w.available
+	w.minAvailable = w.available
+	w.peakPods = w.pods
+	w.peakRequests = w.requests
+	w.lastChange = time.Time{}
+	w.lowest = nil
+	w.unsampled = false
 	w.takeSample(0)
 }
 
 func (w *workloadStats) recordExtremes() {
-	w.minAvailable, w.peakPods = min(w.minAvailable, w.available), max(w.peakPods, w.pods)
-	w.peakRequests = Requests{max(w.peakRequests.MilliCPU, w.requests.MilliCPU), max(w.peakRequests.Memory, w.requests.Memory)}
-	if w.lowest == nil || w.available < total(w.lowest) {
+	w.minAvailable = min(w.minAvailable, w.available)
+	w.peakPods = max(w.peakPods, w.pods)
+	w.peakRequests.MilliCPU = max(w.peakRequests.MilliCPU, w.requests.MilliCPU)
+	w.peakRequests.Memory = max(w.peakRequests.Memory, w.requests.Memory)
+	if w.lowest == nil || w.available < sum(w.lowest) {
 		w.lowest = slices.Clone(w.byRevision)
 	}
 }
 
-func (w *workloadStats) takeSample(seconds float64) {
+// takeSample adds the current counts to the chart, at the given number of seconds after the change.
+func (w *workloadStats) takeSample(at float64) {
 	if len(w.samples) == 0 && w.unsampled {
-		w.samples = []sample{{}} // it is new
+		// The change created the workload, so its chart starts with no pods.
+		w.samples = []sample{{}}
 	}
-	if w.lowest != nil && total(w.lowest) < w.available && total(w.lowest) == w.minAvailable {
-		w.samples = append(w.samples, sample{seconds, w.lowest, w.pods}) // a dip within the instant
+	if lowest := sum(w.lowest); w.lowest != nil && lowest < w.available && lowest == w.minAvailable {
+		// Availability fell to its minimum and recovered without time passing. The chart must still show it.
+		w.samples = append(w.samples, sample{seconds: at, byRevision: w.lowest, pods: w.pods})
 	}
-	w.samples, w.lowest, w.unsampled = append(w.samples, sample{seconds, slices.Clone(w.byRevision), w.pods}), nil, false
-	if len(w.samples) <= maxSamples {
-		return
+	w.samples = append(w.samples, sample{seconds: at, byRevision: slices.Clone(w.byRevision), pods: w.pods})
+	w.lowest = nil
+	w.unsampled = false
+	if len(w.samples) > maxSamples {
+		w.samples = downsample(w.samples)
 	}
-	// Of each two, the lower stays, and so do the first and the last.
-	thinned := w.samples[:1:1]
-	for pair := range slices.Chunk(w.samples[1:len(w.samples)-1], 2) {
-		thinned = append(thinned, slices.MinFunc(pair, func(a, b sample) int { return total(a.byRevision) - total(b.byRevision) }))
+}
+
+// downsample halves a chart. It keeps the first and the last sample, and from each pair between them the one with
+// fewer available pods, so that the lowest point survives.
+func downsample(samples []sample) []sample {
+	byAvailable := func(a, b sample) int { return sum(a.byRevision) - sum(b.byRevision) }
+	last := len(samples) - 1
+	kept := []sample{samples[0]}
+	for pair := range slices.Chunk(samples[1:last], 2) {
+		kept = append(kept, slices.MinFunc(pair, byAvailable))
 	}
-	thinned = append(thinned, w.samples[len(w.samples)-1])
-	w.samples = thinned
+	return append(kept, samples[last])
 }

@@ -1,0 +1,159 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/muster-k8s/muster/internal/core/text"
+)
+
+// columns are the headings of the table of workloads, in the terminal and in Markdown.
+var columns = [...]string{"Workload", "Outcome", "Lowest", "Peak pods", "Peak requests"}
+
+// row is one workload in the table. Its fields are exported for page.html.
+type row struct {
+	Name, Outcome, Available, Pods, Requests string
+	// Good is false if the workload is stuck.
+	Good bool
+	// Details are the lines of smaller print that go with the row.
+	Details  []string
+	workload *Workload
+}
+
+func (r row) cells() [len(columns)]string {
+	return [...]string{r.Name, r.Outcome, r.Available, r.Pods, r.Requests}
+}
+
+// rows returns the table of workloads, and a phrase that counts those that it leaves out.
+func (r *Report) rows() (rows []row, omitted string) {
+	showUnchanged := len(r.Workloads) <= maxWorkloadsToShowUnchanged
+	omittedCounts := map[Outcome]int{}
+	for _, w := range r.Workloads {
+		if len(rows) < shownWorkloads && (w.Outcome != Unchanged || showUnchanged) {
+			rows = append(rows, r.rowOf(w))
+		} else {
+			omittedCounts[w.Outcome]++
+		}
+	}
+	var parts []string
+	for _, outcome := range []Outcome{Stuck, Complete, Unchanged} {
+		if count := omittedCounts[outcome]; count > 0 {
+			parts = append(parts, fmt.Sprintf("%s %s", text.Count(count, "workload"), outcome))
+		}
+	}
+	return rows, strings.Join(parts, ", ")
+}
+
+func (r *Report) rowOf(w *Workload) row {
+	return row{
+		Name:      text.EscapeLine(r.nameOf(w.ref)),
+		Outcome:   w.outcomeText(),
+		Available: fmt.Sprintf("%d of %d", w.MinAvailable, max(w.Wanted, w.MinAvailable)),
+		Pods:      fmt.Sprint(w.PeakPods),
+		Requests:  w.PeakRequests.String(),
+		Good:      w.Outcome != Stuck,
+		Details:   w.details(),
+		workload:  w,
+	}
+}
+
+func (w *Workload) outcomeText() string {
+	switch {
+	case w.Outcome == Unchanged:
+		return "unchanged"
+	case w.Gone:
+		return "gone"
+	case w.Outcome == Stuck:
+		return "stuck after " + formatSeconds(w.Seconds)
+	}
+	return "complete in " + formatSeconds(w.Seconds)
+}
+
+func (w *Workload) details() (lines []string) {
+	if w.Outcome == Unchanged {
+		return nil
+	}
+	add := func(format string, args ...any) {
+		lines = append(lines, text.EscapeLine(fmt.Sprintf(format, args...)))
+	}
+	if w.TieBreak {
+		add("this turns on a tie-break: another try went otherwise")
+	}
+	if w.Gone {
+		add("it has no controller, and does not come back")
+	}
+	if w.Outcome == Complete && w.NotUpdated > 0 {
+		add("%s left on an old revision, by a partition, OnDelete or a pause", text.Count(w.NotUpdated, "pod"))
+	}
+	if zones := w.zoneChanges(); len(zones) > 0 {
+		add("pods by zone: %s", strings.Join(zones, ", "))
+	}
+	if w.Preempted > 0 {
+		add("%d preempted: %s", w.Preempted, text.ListOf(w.PreemptedPods, w.Preempted))
+	}
+	if w.Evicted > 0 {
+		add("%d evicted: %s", w.Evicted, text.ListOf(w.EvictedPods, w.Evicted))
+	}
+	if len(w.Pauses) > 0 {
+		add("waits for a promote at %s; the times leave that out", newPodsAt(w.Pauses))
+	}
+	if w.TimeToReady != nil {
+		add("a pod is ready in %s, %s", text.Duration(durationOf(w.TimeToReady.Seconds)), w.TimeToReady.Basis.phrase())
+	}
+	return lines
+}
+
+// zoneChanges gives the number of pods before and after the change, for each zone in sorted order.
+func (w *Workload) zoneChanges() (changes []string) {
+	names := slices.Collect(maps.Keys(w.ZonesBefore))
+	names = slices.AppendSeq(names, maps.Keys(w.ZonesAfter))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		changes = append(changes, fmt.Sprintf("%s %d → %d", name, w.ZonesBefore[name], w.ZonesAfter[name]))
+	}
+	return changes
+}
+
+// newPodsAt returns a phrase such as "1 new pod" or "2 and 4 new pods".
+func newPodsAt(pauses []Pause) string {
+	var counts []string
+	for _, pause := range pauses {
+		counts = append(counts, fmt.Sprint(pause.NewPods))
+	}
+	if len(pauses) == 1 && pauses[0].NewPods <= 1 {
+		return counts[0] + " new pod"
+	}
+	return text.List(counts) + " new pods"
+}
+
+func (b Basis) phrase() string {
+	switch b {
+	case FromAnnotation:
+		return "as its annotation says"
+	case FromPods:
+		return "going by its running pods"
+	case FromProbes:
+		return "going by its probes"
+	default:
+		return "assumed for want of probes"
+	}
+}
+
+// String returns text such as "1500m CPU, 2Gi", or "none". Memory is rounded up to whole mebibytes.
+func (r Requests) String() string {
+	var parts []string
+	if r.MilliCPU > 0 {
+		parts = append(parts, resource.NewMilliQuantity(r.MilliCPU, resource.DecimalSI).String()+" CPU")
+	}
+	if r.Memory > 0 {
+		const mebibyte = 1 << 20
+		rounded := (r.Memory + mebibyte - 1) / mebibyte * mebibyte
+		parts = append(parts, resource.NewQuantity(rounded, resource.BinarySI).String())
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none")
+}
