@@ -151,7 +151,7 @@ func (p *planCommand) run() (*plan.Report, error) {
 	// These values apply when there is no kubeconfig context. readCluster replaces the namespace and the flags.
 	request := &p.request
 	request.Namespace = cmp.Or(p.target.namespace, "default")
-	request.Enforced = p.target.namespace != ""
+	request.EnforceNamespace = p.target.namespace != ""
 	offline := &connection{namespace: "default", flags: p.target}
 	request.Flags = offline.flagsFor
 
@@ -167,7 +167,7 @@ func (p *planCommand) run() (*plan.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	request.Service = p.managedBy()
+	request.ManagedBy = p.managedBy()
 	request.Progress = func(try int, elapsed time.Duration) {
 		if progress.due() {
 			progress.show("Planning: try %d of %d is at %s", try, request.Tries, text.Duration(elapsed.Round(time.Second)))

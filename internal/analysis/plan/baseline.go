@@ -46,10 +46,10 @@ type Baseline struct {
 func NewBaseline(request Request) *Baseline {
 	b := &Baseline{
 		start:            request.Start,
-		managedBy:        request.Service,
+		managedBy:        request.ManagedBy,
 		config:           request.Config,
 		namespace:        request.Namespace,
-		enforceNamespace: request.Enforced,
+		enforceNamespace: request.EnforceNamespace,
 		dryRun:           request.DryRun,
 		firstSeed:        request.Seed,
 		tries:            request.Tries,

@@ -76,7 +76,7 @@ func newUntidyBaseline(t *testing.T) *plan.Baseline {
 	}
 	start.Has[cluster.KindLimitRange] = false // The baseline then has a warning, which every report repeats.
 	request := newRequest(start)
-	request.Service = registry.ManagedByMusterDefaults()
+	request.ManagedBy = registry.ManagedByMusterDefaults()
 	request.Tries = 2
 	return plan.NewBaseline(request)
 }

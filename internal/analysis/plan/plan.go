@@ -18,8 +18,8 @@ const DefaultHorizon = 7 * 24 * time.Hour
 type Request struct {
 	// Start is the cluster before the change. It must not be nil.
 	Start *snapshot.Snapshot
-	// Service says which controllers Muster runs on that cluster. The others behave as stock's do.
-	Service registry.ManagedBy
+	// ManagedBy says which controllers Muster runs on that cluster. The others behave as stock's do.
+	ManagedBy registry.ManagedBy
 	// Config has the scheduler's configuration. Its Seed is replaced in each try.
 	Config registry.Config
 
@@ -28,8 +28,8 @@ type Request struct {
 
 	// Namespace is the default for manifests that name none. Reports leave it out of the names that they print.
 	Namespace string
-	// Enforced makes it an error for a manifest to name any other namespace, as kubectl's -n does.
-	Enforced bool
+	// EnforceNamespace makes it an error for a manifest to name any other namespace, as kubectl's -n does.
+	EnforceNamespace bool
 	// DryRun, if not nil, validates a changed workload with a server-side dry run, and returns the object as the
 	// API server would store it. It returns nil and no error if the user lacks permission for the dry run.
 	DryRun func(object cluster.APIObject, exists bool) (cluster.APIObject, error)

@@ -69,7 +69,7 @@ func (s *Session) Plan(args ...string) (*plan.Report, error) {
 		return nil, err
 	}
 	if *muster {
-		request.Service = registry.ManagedByMusterDefaults()
+		request.ManagedBy = registry.ManagedByMusterDefaults()
 	}
 	var err error
 	request.Start, err = s.Snapshot()
