@@ -25,16 +25,17 @@ func NewEventLog(get func(cluster.Ref) cluster.APIObject) *EventLog {
 }
 
 // RecordEvent records an event if it is a warning. A simulation's other events explain nothing.
-func (j *EventLog) RecordEvent(event *effect.Event, at time.Time) {
+func (l *EventLog) RecordEvent(event *effect.Event, at time.Time) {
 	if event.Type != corev1.EventTypeWarning {
 		return
 	}
-	events := append(j.events[event.UID], Event{Warning: true, Reason: event.Reason, Message: event.Message, At: at})
-	j.events[event.UID] = events[max(len(events)-keptEvents, 0):]
+	events := l.events[event.UID]
+	events = append(events, Event{Warning: true, Reason: event.Reason, Message: event.Message, At: at})
+	l.events[event.UID] = events[max(len(events)-keptEvents, 0):]
 }
 
 // StoredObject implements Details.
-func (j *EventLog) StoredObject(ref cluster.Ref) cluster.APIObject { return j.get(ref) }
+func (l *EventLog) StoredObject(ref cluster.Ref) cluster.APIObject { return l.get(ref) }
 
 // Events implements Details.
-func (j *EventLog) Events(object cluster.Object) []Event { return j.events[object.GetUID()] }
+func (l *EventLog) Events(object cluster.Object) []Event { return l.events[object.GetUID()] }
