@@ -45,7 +45,10 @@ func validSeeds() (seeds [][]byte) {
 	} {
 		seeds = append(seeds, seedFile("v1", kind, "nodeName: n0"))
 	}
-	return seeds
+	// The API server does not check where an owner reference leads, so an object can be its own controller.
+	const ownsItself = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: w, namespace: d, uid: u,
+ ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: w, uid: u, controller: true}]}, spec: {%s}}`
+	return append(seeds, fmt.Appendf([]byte(seedNodes), ownsItself, usualSpec))
 }
 
 // planFile reads a snapshot, plans the loss of zone z, and renders the report.

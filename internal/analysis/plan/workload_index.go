@@ -92,7 +92,7 @@ func (x *workloadIndex) of(object cluster.Object) *workloadStats {
 // ofOwner returns the stats in which an owner's pods are counted. A ReplicaSet's pods count for its Deployment,
 // if that exists. Any other owner has stats of its own, even if an operator controls it.
 func (x *workloadIndex) ofOwner(owner cluster.APIObject) *workloadStats {
-	if ownerKind(owner) == cluster.KindDeployment {
+	if cluster.KindOf(owner) == cluster.KindReplicaSet && ownerKind(owner) == cluster.KindDeployment {
 		if stats := x.of(owner); stats != nil {
 			return stats
 		}
