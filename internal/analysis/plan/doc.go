@@ -5,8 +5,9 @@
 //
 //   - A Baseline holds what depends only on the snapshot. It is built once and never changed, so any number of
 //     scenarios can be run on it.
-//   - A Scenario is the change. It is checked against the baseline once, which gives a change (scenario.go).
+//   - A Scenario says what to change. It is resolved against the baseline once, for all tries (scenario.go).
 //   - A simulation is one try of one scenario, with one seed. A podTracker keeps each workload's figures while
 //     it runs, and models (model.go) stand in for the people and programs outside the cluster.
-//   - A Report is the result (outcomes.go). page.go puts it into words for the terminal, Markdown and HTML.
+//   - A Report (report.go) is the result, which outcomes.go fills in. page.go puts it into words for the terminal,
+//     Markdown and HTML.
 package plan

@@ -89,7 +89,8 @@ func (w *Workload) rank() int {
 	return 5
 }
 
-// addWorkload decides a workload's outcome. It adds the workload to the report, unless the change left it alone.
+// addWorkload decides a workload's outcome. It adds the workload to the report if it is in the manifests or the
+// change affected it, and updates the report's Verdict and AlreadyBroken.
 func (s *simulation) addWorkload(report *Report, explainer *why.Explainer, stats *workloadStats) {
 	object := s.get(stats.ref)
 	after := healthOf(s.sim.View(), object, s.sim.Now())

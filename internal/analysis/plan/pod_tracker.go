@@ -30,7 +30,7 @@ type podTracker struct {
 	// unsampled are the workloads that have changed since the last call of sample.
 	unsampled []*workloadStats
 
-	// disruptedUnmodelled are the pods that takeDisruptedUnmodelled will return.
+	// disruptedUnmodelled are evicted or preempted pods whose controller is not modelled, until a model takes them.
 	disruptedUnmodelled []*corev1.Pod
 	// preemptedUnmodelled counts the preempted pods whose controller is not modelled.
 	preemptedUnmodelled int
@@ -55,7 +55,8 @@ type podState struct {
 
 	// active is set while the pod is neither terminating nor finished. Only active pods are counted.
 	active bool
-	// ready is set if the pod is available, or will be at availableAt. Otherwise availableAt is zero.
+	// ready is set if the pod has been ready since a known time. availableAt is then the end of minReadySeconds,
+	// and is zero for any other pod.
 	ready       bool
 	availableAt time.Time
 	available   bool
@@ -177,7 +178,8 @@ func availableAt(pod *corev1.Pod, minReady time.Duration) (time.Time, bool) {
 	return at, true
 }
 
-// minReadyOf returns a workload's minReadySeconds. It returns 0 for nil, and for a pod without a controller.
+// minReadyOf returns a workload's minReadySeconds. It returns 0 for nil, and for a bare pod, which a plan treats as
+// a workload of its own.
 func minReadyOf(object cluster.APIObject) time.Duration {
 	if object == nil {
 		return 0

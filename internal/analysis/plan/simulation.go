@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	// quietPeriod is how long no pod may change before a simulation gives up on writes that keep being refused.
-	// It is longer than the backoff of such a write can be.
+	// quietPeriod is how long the counts of pods must stay the same before a simulation gives up on writes that
+	// keep being refused. It is longer than the backoff of such a write can be.
 	quietPeriod = 2 * time.Minute
 	// maxFailedPods is how many pods may fail before the plan assumes that they would go on failing endlessly.
 	maxFailedPods = 1000
@@ -39,12 +39,13 @@ type simulation struct {
 	workloads *workloadIndex
 	tracker   *podTracker
 	admission *podAdmission
-	// origin is the moment of the change, from which a report counts its times.
+	// origin is the moment of the change, from which a report counts its times. Before run is called, it is the
+	// time of the snapshot.
 	origin time.Time
 	// zonesBefore are the nodes at that moment.
 	zonesBefore []zone
 
-	// change is nil until run is called. No figures and no timeline are recorded while it is nil.
+	// change is nil until run is called. Until then, the figures describe only the starting state.
 	change   *change
 	models   []model
 	timeline []Moment
@@ -230,7 +231,7 @@ func (s *simulation) observeEvent(event *effect.Event) {
 	if s.change == nil || !event.Milestone {
 		return
 	}
-	// A milestone of a rollout counts as progress even if no pod changes.
+	// A milestone of a rollout moves the workload's reported time on, even if no pod changes.
 	s.workloads.named(event.InvolvedObject).lastChange = s.sim.Now()
 	if event.Reason == "RolloutPaused" || event.Type == corev1.EventTypeWarning {
 		s.addToTimeline("%s: %s", event.InvolvedObject, event.Message)

@@ -27,6 +27,7 @@
 //   - Something that blocks a drain: drainBlockers, in node.go.
 //
 // The view's pods lack probes, environment and most ports, so get the stored pod from [Details] for those.
+// In a plan that pod is trimmed too, so keep any further field in snapshot.PodTrimmer.
 // Test the cause with a transcript in testdata.
 //
 // # Adding a kind

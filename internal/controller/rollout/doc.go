@@ -27,15 +27,19 @@
 //     because every other step is taken to set the number of canaries.
 //   - Advancing, in advance.go: Rollout.runStep starts the current step and decides when it is over. State that
 //     must survive a restart goes in Progress. Progress.checkRequest decides whether a promote can end the step.
-//     A pause that ends by itself also needs Progress.PauseEnd, which is zero for any step but a timed pause,
+//     A pause that ends at a time also needs Progress.PauseEnd, which is zero for any step but a timed pause,
 //     and Rollout.timedPauseHasElapsed. Rollout.updateFreeze moves PausedAt on by the time spent frozen.
-//     All times are in UTC.
+//     All times are in UTC. A step that depends on another object needs a field in Observation, which each of
+//     the three controllers fills in, and they must watch that object's kind.
 //   - Status, in phase.go: Progress.Phase classifies the step, Phase.Reason gives the condition's reason, and
 //     Progress.describePhase words its message. Package analysis/status builds the Status (status.go) that why,
-//     plan and the commands read.
+//     plan and the commands read. Progress.Phase takes a pause of an unknown kind for a manual one, which plan
+//     would promote. A new Phase also needs a case in outcome.go, painter.go and rollout_status.go of
+//     analysis/status, and in withPhaseCause of analysis/why.
 //
 // An older version of Muster cannot decode a step that it does not know. It would discard the progress and start
 // the steps again, unless the progress has a higher format version, in which case it holds the rollout. So store
 // a higher Version in exactly the progress that contains the new step, including when an edit adds that step, and
-// raise the version that annotations.go accepts. All other progress stays readable by older versions.
+// accept it in annotations.go. Keep it apart from formatVersion, which is stamped on all new progress, so that
+// all other progress stays readable by older versions.
 package rollout

@@ -11,9 +11,9 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 )
 
-// The kinds that Muster reads or writes. One entry here is all that a kind needs: the view stores it, both
-// drivers can list, watch and write it, and snapshots include it. The view's store is then StoreOf(view, kind),
-// and storedIn is only for the kinds that also have a named field in View.
+// The kinds that Muster reads or writes. With an entry here, the view stores a kind, both drivers can list, watch
+// and write it, and snapshots include it, so secret values in it must be redacted there. CONTRIBUTING.md has the
+// other steps. The view's store is StoreOf(view, kind); storedIn is only for kinds with a named field in View.
 //
 // Output is sorted by kind in this order, so a new kind goes at the end.
 var (

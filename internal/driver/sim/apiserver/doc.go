@@ -1,12 +1,14 @@
-// Package apiserver is the in-memory API server of the sim driver. It is the one place that models what Muster
-// leaves to stock Kubernetes:
+// Package apiserver is the in-memory API server of the sim driver. It models the parts of the control plane that
+// Muster leaves to stock Kubernetes:
 //
-//   - defaulting, validation and "kubectl apply", in defaults.go, validation.go and apply.go;
+//   - defaulting and "kubectl apply", in defaults.go and apply.go;
+//   - validation, in validation.go, which the server does not run itself: a plan calls it on users' manifests;
 //   - admission, as the list of rules in admission.go;
 //   - patches, deletion, binding and eviction, each in the file of that name;
 //   - the housekeeping controllers, such as the garbage collector, which housekeeping.go lists.
 //
-// Start with Server.Do in server.go. Every change ends in Server.store, in store.go.
+// Start with Server.Do in server.go. Server.Put and Server.Evict are the other ways to write.
+// Every change ends in Server.store, in store.go.
 //
 // TestBothDriversAgree in test/e2e compares this package with a real API server, by running the transcripts in
 // ../testdata on both. Add to those transcripts when you model another rule.

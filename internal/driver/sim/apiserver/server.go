@@ -157,6 +157,7 @@ func (s *Server) Do(w *effect.Write) (cluster.APIObject, error) {
 		}
 		return s.delete(object, w.GraceSeconds, w.Propagation), nil
 	default:
+		// The other verbs are reads.
 		return object, nil
 	}
 }
