@@ -78,5 +78,5 @@ func (r *rejection) report(d *effect.Decision, pod *cluster.Pod, now time.Time) 
 		return
 	}
 	status := corev1.PodStatus{Phase: corev1.PodFailed, Reason: r.reason, Message: r.message}
-	d.Status = new(effect.SetPodStatus(pod, status).WithEvents(effect.Warning(pod, r.reason, r.message), nil))
+	d.Status = new(writeStatus(pod, status).WithEvents(effect.Warning(pod, r.reason, r.message), nil))
 }

@@ -1,9 +1,9 @@
 // Package simnode acts as the kubelet and the volume provisioner for simulated nodes. Pods on these nodes get
 // statuses and IP addresses, but no containers run.
 //
-// Start with Decide in controller.go. The reconcile of a node (node.go) fills in whatever its status lacks, and
-// renews its Lease. The reconcile of a pod (pod.go) terminates the pod if it has been deleted. Otherwise it does the
-// following, in order:
+// Start with Decide in controller.go. The reconcile of a node (node.go) fills in whatever its status lacks, makes
+// its capacity allocatable (resources.go), and renews its Lease. The reconcile of a pod (pod.go) terminates the pod
+// if it has been deleted. Otherwise it does the following, in order:
 //
 //  1. It runs kubelet admission, if the pod has not started (admission.go).
 //  2. It computes the pod's state from its age and its sim.muster.dev annotations (behaviour.go).

@@ -1,7 +1,6 @@
 package simnode
 
 import (
-	"maps"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -73,7 +72,7 @@ func internalIP(node *corev1.Node) string {
 // reconcileNode completes the node's status, and sends its heartbeat by creating or renewing its Lease.
 func (c *Controller) reconcileNode(d *effect.Decision, node *corev1.Node, now time.Time) {
 	changes := c.missingStatus(node, now)
-	if len(changes.NodeConditions) > 0 || len(changes.Fields) > 0 {
+	if len(changes.NodeConditions) > 0 || len(changes.Allocatable) > 0 || len(changes.Fields) > 0 {
 		d.Status = new(effect.PatchStatus(node, changes))
 	}
 
@@ -100,12 +99,7 @@ func (c *Controller) missingStatus(node *corev1.Node, now time.Time) effect.Chan
 			changes.NodeConditions = append(changes.NodeConditions, withTimestamps(healthy, now))
 		}
 	}
-	if len(node.Status.Allocatable) == 0 {
-		capacity := corev1.ResourceList{}
-		maps.Copy(capacity, node.Status.Capacity)
-		maps.Copy(capacity, DefaultCapacity())
-		changes.Fields = append(changes.Fields, effect.NodeCapacity.To(capacity), effect.NodeAllocatable.To(DefaultCapacity()))
-	}
+	changes.Capacity, changes.Allocatable = resourceChanges(&node.Status)
 	if internalIP(node) == "" {
 		addresses := c.nodeAddresses(node)
 		features := []string{restartallcontainers.RestartAllContainersOnContainerExits}

@@ -59,7 +59,7 @@ func (c *Controller) reportState(d *effect.Decision, pod *cluster.Pod, node *cor
 	if state.isReportedBy(pod) {
 		return
 	}
-	d.Status = new(effect.SetPodStatus(pod, c.podStatus(pod, node, state, start, now)))
+	d.Status = new(writeStatus(pod, c.podStatus(pod, node, state, start, now)))
 	if state.waitingReason == "" || state.waitingReason == pod.WaitingReason {
 		return
 	}
@@ -79,7 +79,7 @@ func (c *Controller) terminate(d *effect.Decision, pod *cluster.Pod, node *corev
 		// The pod still exists only because of a finalizer, whose controller may be waiting for a terminal phase.
 		if !pod.Finished() {
 			killed := podState{phase: corev1.PodFailed, restarts: pod.Restarts}
-			d.Status = new(effect.SetPodStatus(pod, c.podStatus(pod, node, killed, effect.Earliest(start, now), now)))
+			d.Status = new(writeStatus(pod, c.podStatus(pod, node, killed, effect.Earliest(start, now), now)))
 		}
 		return
 	}

@@ -7,7 +7,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
 )
+
+// writeStatus returns the write that reports a pod's status. Someone else may have given the pod a terminal phase
+// since the view saw it, or may do so before a lost write is sent again. The scheduler then gives the pod's place to
+// another pod, so the write must fail instead of making the pod run again. Only the resourceVersion can guard a patch
+// that merges conditions.
+func writeStatus(pod *cluster.Pod, status corev1.PodStatus) effect.Write {
+	return effect.SetPodStatus(pod, status).IfUnchanged()
+}
 
 // podStatus expands a state into the status that a kubelet would write. It allocates the pod's IP address if necessary.
 func (c *Controller) podStatus(pod *cluster.Pod, node *corev1.Node, state podState, start, now time.Time) corev1.PodStatus {

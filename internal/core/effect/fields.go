@@ -23,8 +23,6 @@ var (
 
 	NodeTaints           = Field[[]corev1.Taint]{InSpec, "taints"}
 	NodeUnschedulable    = Field[bool]{InSpec, "unschedulable"}
-	NodeCapacity         = Field[corev1.ResourceList]{InStatus, "capacity"}
-	NodeAllocatable      = Field[corev1.ResourceList]{InStatus, "allocatable"}
 	NodeAddresses        = Field[[]corev1.NodeAddress]{InStatus, "addresses"}
 	NodeDeclaredFeatures = Field[[]string]{InStatus, "declaredFeatures"}
 )

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -33,6 +34,8 @@ type Changes struct {
 	NodeConditions []corev1.NodeCondition
 	// ClearReasons makes an empty reason in PodConditions remove the old reason.
 	ClearReasons bool
+	// Capacity and Allocatable are merged into a node's status.
+	Capacity, Allocatable ResourceChanges
 
 	// Raw, if set, is the whole patch, and the fields above are ignored.
 	Raw *RawPatch
@@ -46,6 +49,9 @@ type RawPatch struct {
 
 // MapChanges are changes to labels or annotations. A nil value removes its key.
 type MapChanges map[string]*string
+
+// ResourceChanges are changes to a list of resources. A nil amount removes its resource.
+type ResourceChanges map[corev1.ResourceName]*resource.Quantity
 
 // SetAll returns the changes that set each of the values.
 func SetAll(values map[string]string) MapChanges {

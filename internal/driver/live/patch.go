@@ -60,6 +60,12 @@ func mergePatch(w *effect.Write) jsonObject {
 	if len(changes.NodeConditions) > 0 {
 		patch.set(effect.InStatus, "conditions", changes.NodeConditions)
 	}
+	if len(changes.Capacity) > 0 {
+		patch.set(effect.InStatus, "capacity", changes.Capacity)
+	}
+	if len(changes.Allocatable) > 0 {
+		patch.set(effect.InStatus, "allocatable", changes.Allocatable)
+	}
 	for _, field := range changes.Fields {
 		patch.set(field.Path.Section, field.Path.Name, field.Value)
 	}

@@ -52,13 +52,17 @@ func (p *Fit) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Fi
 	return filter, nil
 }
 
-// ignores applies ignoredResources and ignoredResourceGroups, which cover only extended resources: those whose
-// name has a domain outside kubernetes.io.
+// IsExtendedResource reports whether the name of a resource has a domain outside kubernetes.io.
+func IsExtendedResource(resource string) bool {
+	return strings.Contains(resource, "/") && !strings.Contains(resource, corev1.ResourceDefaultNamespacePrefix)
+}
+
+// ignores applies ignoredResources and ignoredResourceGroups, which cover only extended resources.
 func (p *Fit) ignores(resource string) bool {
-	group, _, hasDomain := strings.Cut(resource, "/")
-	if !hasDomain || strings.Contains(resource, corev1.ResourceDefaultNamespacePrefix) {
+	if !IsExtendedResource(resource) {
 		return false
 	}
+	group, _, _ := strings.Cut(resource, "/")
 	return slices.Contains(p.args.IgnoredResources, resource) || slices.Contains(p.args.IgnoredResourceGroups, group)
 }
 

@@ -37,6 +37,11 @@ func applyChanges(object cluster.APIObject, changes *effect.Changes) error {
 		status := &object.(*corev1.Node).Status
 		status.Conditions = mergeNodeConditions(status.Conditions, changes.NodeConditions)
 	}
+	if len(changes.Capacity) > 0 || len(changes.Allocatable) > 0 {
+		status := &object.(*corev1.Node).Status
+		status.Capacity = mergeMap(status.Capacity, changes.Capacity)
+		status.Allocatable = mergeMap(status.Allocatable, changes.Allocatable)
+	}
 	for _, field := range changes.Fields {
 		if err := assign(object, field); err != nil {
 			return err
@@ -65,8 +70,8 @@ func checkJSONPatch(w *effect.Write, old cluster.APIObject) error {
 	return nil
 }
 
-func mergeMap(old map[string]string, changes effect.MapChanges) map[string]string {
-	merged := make(map[string]string, len(old)+len(changes))
+func mergeMap[Key comparable, Value any](old map[Key]Value, changes map[Key]*Value) map[Key]Value {
+	merged := make(map[Key]Value, len(old)+len(changes))
 	maps.Copy(merged, old)
 	for key, value := range changes {
 		if value == nil {
