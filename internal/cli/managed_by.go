@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/internal/core/text"
 	"github.com/muster-k8s/muster/internal/manifest"
 )
 
@@ -55,7 +55,7 @@ func checkSteps(command *cobra.Command, conn *connection, objects []manifest.Obj
 			problem = managedBy.WhyUnmanaged(typed) + ", and every pod would be replaced without a pause"
 		}
 		if problem != "" {
-			return fmt.Errorf("%w\nNothing was applied", object.FieldError("metadata.annotations", errors.New(problem)))
+			return text.AddLines(object.FieldError("metadata.annotations", errors.New(problem)), "Nothing was applied")
 		}
 	}
 	return nil

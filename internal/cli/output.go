@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"unicode"
@@ -15,8 +16,8 @@ import (
 // schemaVersion is the value of the schemaVersion field in the output of every -o json.
 const schemaVersion = 1
 
-// printFunc is printResult or printNote. Both escape control characters, because a line may contain text from
-// a file or a cluster.
+// printFunc is printResult or printNote. Both print exactly one line, and escape control characters and line
+// breaks, because the line may contain text from a file or a cluster.
 type printFunc func(command *cobra.Command, format string, args ...any)
 
 // printResult prints a line to standard output.
@@ -24,9 +25,19 @@ func printResult(command *cobra.Command, format string, args ...any) {
 	_, _ = fmt.Fprintln(command.OutOrStdout(), text.Escape(fmt.Sprintf(format, args...)))
 }
 
-// printNote prints a line to standard error. It is for progress, warnings and errors.
+// printNote prints a line to standard error. It is for progress and warnings.
 func printNote(command *cobra.Command, format string, args ...any) {
 	_, _ = fmt.Fprintln(command.ErrOrStderr(), text.Escape(fmt.Sprintf(format, args...)))
+}
+
+// printError prints the error that ends a command. It prints nothing if the message is empty.
+func printError(command *cobra.Command, err error) {
+	if err.Error() == "" {
+		return
+	}
+	for _, line := range text.ErrorLines(fmt.Errorf("muster: %w", err)) {
+		printNote(command, "%s", line)
+	}
 }
 
 // shellQuote quotes a word if it has a character that a shell might interpret.
@@ -79,7 +90,18 @@ func addFormatFlag(command *cobra.Command, extra ...outputFormat) *outputFormat 
 }
 
 func printJSON[Report any](command *cobra.Command, report Report) error {
-	encoder := json.NewEncoder(command.OutOrStdout())
+	encoder := json.NewEncoder(escapingJSONWriter{command.OutOrStdout()})
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(report)
+}
+
+// escapingJSONWriter applies text.EscapeJSON to each write. A write must not end within a character, so it suits
+// encoders that write a whole value at a time.
+type escapingJSONWriter struct{ out io.Writer }
+
+func (w escapingJSONWriter) Write(data []byte) (int, error) {
+	if _, err := w.out.Write(text.EscapeJSON(data)); err != nil {
+		return 0, err
+	}
+	return len(data), nil
 }

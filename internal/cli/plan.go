@@ -208,7 +208,7 @@ func (p *planCommand) readSnapshot(progress *progressReporter) (*snapshot.Snapsh
 func (p *planCommand) readCluster(progress *progressReporter) error {
 	conn, err := p.target.connect(p.Command)
 	if err != nil {
-		return fmt.Errorf("%w\nTo plan without a cluster, give --snapshot or --nodes", err)
+		return text.AddLines(err, "To plan without a cluster, give --snapshot or --nodes")
 	}
 	printNote(p.Command, "Reading %s", conn)
 	p.request.Namespace = conn.namespace

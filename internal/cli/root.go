@@ -52,9 +52,7 @@ func Main(plugins []scheduler.Registration) int {
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted")
 	}
-	if err.Error() != "" {
-		printNote(root, "muster: %v", err)
-	}
+	printError(root, err)
 	if exitErr, ok := errors.AsType[*exitStatusError](err); ok {
 		return int(exitErr.status)
 	}

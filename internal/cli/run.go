@@ -169,7 +169,7 @@ func (run *runCommand) newLogger() *slog.Logger {
 	// klog's verbosity N corresponds to slog's level -N.
 	options := &slog.HandlerOptions{Level: slog.Level(-run.verbosity)}
 	if run.logFormat == "json" {
-		return slog.New(slog.NewJSONHandler(run.ErrOrStderr(), options))
+		return slog.New(slog.NewJSONHandler(escapingJSONWriter{run.ErrOrStderr()}, options))
 	}
 	return slog.New(slog.NewTextHandler(run.ErrOrStderr(), options))
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/muster-k8s/muster/internal/core/text"
 )
 
 // These are the limits on input.
@@ -31,8 +33,10 @@ type Object struct {
 	index  int
 }
 
-// String returns the object's kind and name, such as "Deployment web".
-func (o Object) String() string { return strings.TrimSpace(o.GetKind() + " " + o.GetName()) }
+// String returns the object's kind and name, such as "Deployment web". Control characters are escaped.
+func (o Object) String() string {
+	return strings.TrimSpace(text.Escape(o.GetKind() + " " + o.GetName()))
+}
 
 // FieldError returns err as an *Error at the line of a field, such as spec.containers[0].image. If the file
 // does not set that field, the line is that of its nearest ancestor. An empty path means the whole object.

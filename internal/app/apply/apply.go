@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"github.com/muster-k8s/muster/internal/core/text"
 	"github.com/muster-k8s/muster/internal/manifest"
 )
 
@@ -107,7 +108,7 @@ func Apply(ctx context.Context, config *rest.Config, objects []manifest.Object, 
 	}
 	for i, item := range items {
 		if err := a.write(ctx, item); err != nil {
-			return fmt.Errorf("%w\n%d of %d objects were applied before this one", item.Explain(err), i, len(items))
+			return text.AddLines(item.Explain(err), fmt.Sprintf("%d of %d objects were applied before this one", i, len(items)))
 		}
 	}
 	return nil

@@ -2,11 +2,12 @@ package apply
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-k8s/muster/internal/core/text"
 )
 
 // dryRun has the API server validate the items without storing them. A dry run creates nothing, so an item
@@ -25,7 +26,7 @@ func (a *applier) dryRun(ctx context.Context, items []item) error {
 			err = a.dryRunInDefaultNamespace(ctx, i)
 		}
 		if err != nil && !isMissingDependency(err) {
-			return fmt.Errorf("%w\nNothing was applied", i.Explain(err))
+			return text.AddLines(i.Explain(err), "Nothing was applied")
 		}
 	}
 	return nil

@@ -130,5 +130,5 @@ func (f Folder) explainIfDiskFull(err error) error {
 		return err
 	}
 	return fmt.Errorf("the disk that holds %s is full, with %d MiB free of the %d that etcd needs. "+
-		"What was stored is safe: make room, and run \"muster up\" again.\n%w", f, free>>20, etcdMinFreeBytes>>20, err)
+		"What was stored is safe: make room, and run \"muster up\" again. The error was: %w", f, free>>20, etcdMinFreeBytes>>20, err)
 }

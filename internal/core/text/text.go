@@ -4,30 +4,11 @@ package text
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/charmbracelet/x/ansi"
 )
-
-// Escape replaces control characters, other than line feeds, with Go escapes. Text from a file or a cluster could
-// otherwise move the cursor, recolour or reorder what a terminal shows.
-func Escape(text string) string {
-	var safe strings.Builder
-	for _, r := range text {
-		if r != '\n' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
-			safe.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			safe.WriteRune(r)
-		}
-	}
-	return safe.String()
-}
-
-// EscapeLine is Escape for text that must stay on one line. It turns each run of white space into one space.
-func EscapeLine(text string) string { return Escape(strings.Join(strings.Fields(text), " ")) }
 
 // Count gives a number and its noun: 1 pod, 2 pods.
 func Count[Number ~int | ~int32 | ~int64](count Number, noun string) string {

@@ -10,10 +10,12 @@ import (
 	"fmt"
 	"iter"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/internal/core/text"
 	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
 	"github.com/muster-k8s/muster/internal/engine"
 )
@@ -201,7 +203,8 @@ func (c *Cluster) report(output engine.Output) error {
 	var panics []error
 	for _, fault := range output.Faults {
 		if fault.Kind != engine.WriteRefused {
-			panics = append(panics, fmt.Errorf("%s, handling %s: %w\n%s", fault.Controller, fault.Key, fault.Err, fault.Stack))
+			err := fmt.Errorf("%s, handling %s: %w", fault.Controller, fault.Key, fault.Err)
+			panics = append(panics, text.AddLines(err, strings.Split(string(fault.Stack), "\n")...))
 		}
 	}
 	if len(panics) > 0 {
