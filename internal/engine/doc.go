@@ -7,7 +7,7 @@
 // Start with [Engine.Step]. One key goes through these files in turn:
 //
 //   - watch.go applies a watch event to the view, and lets each controller enqueue keys;
-//   - queue.go holds each controller's work queue, and heap.go its order and the timers;
+//   - queue.go holds each controller's work queue, ready.go its order, and heap.go the timers;
 //   - reconcile.go calls the controller's Decide;
 //   - writes.go sends the decision's writes, stage by stage;
 //   - responses.go works out whether each write was applied;

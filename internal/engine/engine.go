@@ -11,13 +11,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-const (
-	// keysPerStep is how many keys one Step reconciles before it returns to the driver.
-	keysPerStep = 128
-	// maxKeysSending is how many keys of one controller may have unanswered requests. The rest of a backlog stays
-	// in the work queue, where priorities apply and it does not delay the requests of other controllers.
-	maxKeysSending = 128
-)
+// keysPerStep is how many keys one Step reconciles before it returns to the driver.
+const keysPerStep = 128
 
 // Options tune an engine.
 type Options struct {
@@ -161,7 +156,7 @@ func (e *Engine) nextItem() *workItem {
 	for range e.queues {
 		queue := e.queues[e.nextQueue]
 		e.nextQueue = (e.nextQueue + 1) % len(e.queues)
-		if queue.state == running && queue.ready.Len() > 0 && queue.sending < maxKeysSending {
+		if queue.state == running && queue.ready.canPop() {
 			return queue.ready.pop()
 		}
 	}
@@ -191,7 +186,7 @@ func (e *Engine) NextTimer() time.Time {
 func (e *Engine) Queued() iter.Seq2[string, int] {
 	return func(yield func(string, int) bool) {
 		for _, queue := range e.queues {
-			if !yield(queue.controller.Name(), queue.ready.Len()) {
+			if !yield(queue.controller.Name(), queue.ready.length) {
 				return
 			}
 		}

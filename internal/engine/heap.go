@@ -5,35 +5,34 @@ import (
 	"time"
 )
 
-// itemHeap orders work items. It stores each item's index in the item, so that any item can be moved or removed.
-type itemHeap struct {
-	items  []*workItem
-	before func(a, b *workItem) bool
+// indexedHeap stores each item's index in the item, so that any item can be moved or removed.
+type indexedHeap[T any] struct {
+	items  []*T
+	before func(a, b *T) bool
 	// index returns the field in which this heap stores the item's index.
-	index func(*workItem) *int
+	index func(*T) *int
 }
 
-func (h *itemHeap) push(item *workItem)   { heap.Push(h, item) }
-func (h *itemHeap) pop() *workItem        { return heap.Pop(h).(*workItem) }
-func (h *itemHeap) remove(item *workItem) { heap.Remove(h, *h.index(item)) }
-func (h *itemHeap) fix(item *workItem)    { heap.Fix(h, *h.index(item)) }
+func (h *indexedHeap[T]) push(item *T)   { heap.Push(h, item) }
+func (h *indexedHeap[T]) remove(item *T) { heap.Remove(h, *h.index(item)) }
+func (h *indexedHeap[T]) fix(item *T)    { heap.Fix(h, *h.index(item)) }
 
-func (h *itemHeap) Len() int           { return len(h.items) }
-func (h *itemHeap) Less(a, b int) bool { return h.before(h.items[a], h.items[b]) }
+func (h *indexedHeap[T]) Len() int           { return len(h.items) }
+func (h *indexedHeap[T]) Less(a, b int) bool { return h.before(h.items[a], h.items[b]) }
 
-func (h *itemHeap) Swap(a, b int) {
+func (h *indexedHeap[T]) Swap(a, b int) {
 	h.items[a], h.items[b] = h.items[b], h.items[a]
 	*h.index(h.items[a]) = a
 	*h.index(h.items[b]) = b
 }
 
-func (h *itemHeap) Push(value any) {
-	item := value.(*workItem)
+func (h *indexedHeap[T]) Push(value any) {
+	item := value.(*T)
 	*h.index(item) = len(h.items)
 	h.items = append(h.items, item)
 }
 
-func (h *itemHeap) Pop() any {
+func (h *indexedHeap[T]) Pop() any {
 	last := len(h.items) - 1
 	item := h.items[last]
 	h.items[last] = nil
@@ -43,14 +42,14 @@ func (h *itemHeap) Pop() any {
 
 // timers holds at most one timer for each work item.
 type timers struct {
-	heap itemHeap
+	heap indexedHeap[workItem]
 	// nonPeriodic counts the timers that keep the engine from being idle. An item's periodic field must not
 	// change while it has a timer.
 	nonPeriodic int
 }
 
 func newTimers() timers {
-	return timers{heap: itemHeap{
+	return timers{heap: indexedHeap[workItem]{
 		before: func(a, b *workItem) bool {
 			if !a.timerDue.Equal(b.timerDue) {
 				return a.timerDue.Before(b.timerDue)

@@ -21,30 +21,19 @@ type workQueue struct {
 
 	// items has every key that is queued, has pending writes or has a timer.
 	items map[cluster.Ref]*workItem
-	// ready has the queued items, by priority and then in order of arrival.
-	ready itemHeap
-	// sending counts the keys that have unanswered requests.
-	sending int
-	// writing counts those keys, and also the keys whose writes are answered but not yet in the view.
+	// ready has the queued items.
+	ready *readyQueue
+	// writing counts the keys whose writes are unanswered, or not yet in the view.
 	writing int
 	// calls are the outside calls whose results the keys are waiting for.
 	calls []*Request
 }
 
 func newWorkQueue(c controller.Controller, index int) *workQueue {
-	ready := itemHeap{
-		before: func(a, b *workItem) bool {
-			if a.priority != b.priority {
-				return a.priority > b.priority
-			}
-			return a.sequence < b.sequence
-		},
-		index: func(item *workItem) *int { return &item.queueIndex },
-	}
-	return &workQueue{controller: c, index: index, items: map[cluster.Ref]*workItem{}, ready: ready}
+	return &workQueue{controller: c, index: index, items: map[cluster.Ref]*workItem{}, ready: newReadyQueue()}
 }
 
-func (q *workQueue) busy() bool { return q.writing > 0 || q.state != stopped && q.ready.Len() > 0 }
+func (q *workQueue) busy() bool { return q.writing > 0 || q.state != stopped && q.ready.length > 0 }
 
 type itemState uint8
 
@@ -106,8 +95,7 @@ func (e *Engine) enqueueKeys(queue *workQueue, keys effect.Queue) {
 			item.priority = entry.Priority
 			e.enqueue(item)
 		case entry.Priority > item.priority:
-			item.priority = entry.Priority
-			queue.ready.fix(item)
+			queue.ready.raise(item, entry.Priority)
 		}
 	}
 }

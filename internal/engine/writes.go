@@ -77,7 +77,7 @@ func (e *Engine) startWrites(item *workItem, decision *effect.Decision, now time
 	if decision.Coalesce {
 		item.writes.coalesceFrom = now
 	}
-	item.queue.sending++
+	item.queue.ready.addSending(item.key.Namespace, 1)
 	item.queue.writing++
 	if decision.Status != nil {
 		item.writes.statusUnanswered = true
@@ -100,7 +100,7 @@ func (e *Engine) continueWrites(item *workItem, now time.Time) {
 	if !writes.answered() {
 		return
 	}
-	item.queue.sending--
+	item.queue.ready.addSending(item.key.Namespace, -1)
 	if writes.failure != nil {
 		e.rollBack(item, now)
 	}

@@ -40,9 +40,13 @@ type timedEvent struct {
 // recorder writes Kubernetes events, at a lower priority than the engine's writes. Like stock's components, it
 // uses client-go's correlator to count repeats and to limit floods.
 type recorder struct {
-	client *Client
-	log    *slog.Logger
-	intake chan timedEvent
+	client  *Client
+	limiter *rateLimiter
+	// limiterTurn lets one event at a time wait for the rate limit, as one of the engine's requests at a time does.
+	// Otherwise the event writers would take most of the rate.
+	limiterTurn chan struct{}
+	log         *slog.Logger
+	intake      chan timedEvent
 	// Each object's events use one queue, and so stay in order.
 	queues [eventWriters]chan timedEvent
 	seed   maphash.Seed
@@ -53,10 +57,10 @@ type recorder struct {
 	busy  bool
 }
 
-func newRecorder(client *Client, log *slog.Logger) *recorder {
+func newRecorder(client *Client, limiter *rateLimiter, log *slog.Logger) *recorder {
 	r := &recorder{
 		client: client, log: log, seed: maphash.MakeSeed(), quiet: make(chan struct{}),
-		intake: make(chan timedEvent, eventIntakeLength),
+		intake: make(chan timedEvent, eventIntakeLength), limiter: limiter, limiterTurn: make(chan struct{}, 1),
 	}
 	close(r.quiet)
 	for i := range r.queues {
@@ -140,7 +144,13 @@ func (r *recorder) runWriter(ctx context.Context, queue <-chan timedEvent) {
 }
 
 func (r *recorder) write(ctx context.Context, timed timedEvent) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	r.limiterTurn <- struct{}{}
+	err := r.limiter.Wait(ctx)
+	<-r.limiterTurn
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(withToken(ctx), requestTimeout)
 	defer cancel()
 	if timed.correlated == nil {
 		return r.client.createEvent(ctx, apiEvent(timed.Event, timed.at))

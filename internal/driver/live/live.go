@@ -21,9 +21,7 @@ import (
 )
 
 const (
-	// writers is how many requests may be in flight at once.
-	writers = 32
-	// busyAbove is how many requests may be in flight before Kubernetes events wait for them.
+	// busyAbove is how many requests may be in flight before Kubernetes events wait for them. Slow ones do not count.
 	busyAbove = 4
 	// inboxLength is also the most messages that are handled between two steps of the engine.
 	inboxLength = 1024
@@ -57,18 +55,19 @@ type driver struct {
 	options  Options
 	client   *Client
 	pacer    *pacer
+	limiter  *rateLimiter
 	log      *slog.Logger
 	recorder *recorder
 	// inbox leads to the engine's goroutine.
 	inbox chan message
-	// outbox leads to the writers. It has room for every request in flight, so sending never blocks the engine.
-	outbox chan *engine.Request
-	group  sync.WaitGroup
+	group sync.WaitGroup
+	// requestCtx is for the engine's requests. It ends shutdownGrace after Run is told to stop.
+	requestCtx context.Context
 
 	// Only the engine's goroutine uses these.
-	engine   *engine.Engine
-	backlog  backlog
-	inFlight int
+	engine  *engine.Engine
+	backlog *backlog
+	token   tokenState
 }
 
 // Run runs controllers until ctx ends. It keeps trying while the API server is unreachable.
@@ -77,6 +76,8 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	config = pacer.apply(config)
 	// The server would compress a watch one event at a time, which costs CPU and saves little.
 	config.DisableCompression = true
+	limiter := newRateLimiter(config)
+	config = limiter.apply(config)
 	client, err := NewClient(config)
 	if err != nil {
 		return err
@@ -85,10 +86,11 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		options:  options,
 		client:   client,
 		pacer:    pacer,
+		limiter:  limiter,
 		log:      options.Log,
-		recorder: newRecorder(client, options.Log),
+		recorder: newRecorder(client, limiter, options.Log),
 		inbox:    make(chan message, inboxLength),
-		outbox:   make(chan *engine.Request, writers),
+		backlog:  newBacklog(),
 		engine:   engine.New(options.Build, engine.Options{Seed: rand.Uint64(), Coalesce: coalesce}),
 	}
 
@@ -106,7 +108,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	return nil
 }
 
-// startWorkers starts the reflectors, the writers and the event recorder.
+// startWorkers starts the reflectors and the event recorder.
 func (d *driver) startWorkers(ctx context.Context) {
 	for _, kind := range d.engine.Kinds() {
 		compactor := d.engine.NewCompactor()
@@ -114,9 +116,7 @@ func (d *driver) startWorkers(ctx context.Context) {
 	}
 	requestCtx, abandonRequests := context.WithCancel(context.WithoutCancel(ctx))
 	context.AfterFunc(ctx, func() { time.AfterFunc(shutdownGrace, abandonRequests) })
-	for range writers {
-		d.group.Go(func() { d.runWriter(ctx, requestCtx) })
-	}
+	d.requestCtx = requestCtx
 	d.group.Go(func() { d.recorder.correlate(ctx) })
 	for _, queue := range d.recorder.queues {
 		d.group.Go(func() { d.recorder.runWriter(ctx, queue) })
@@ -131,7 +131,8 @@ func (d *driver) loop(ctx context.Context) {
 		now := time.Now()
 		more := d.engine.Step(now)
 		d.dispatch(ctx, d.engine.TakeOutput(), now)
-		switch next := d.engine.NextTimer(); {
+		next := effect.Earliest(d.engine.NextTimer(), d.backlog.nextOverdue())
+		switch {
 		case more:
 			d.drainInbox()
 		case next.IsZero():
@@ -181,11 +182,8 @@ func (d *driver) dispatch(ctx context.Context, output engine.Output, now time.Ti
 			d.backlog.push(request)
 		}
 	}
-	for d.inFlight < writers && !d.backlog.empty() {
-		d.outbox <- d.backlog.pop()
-		d.inFlight++
-	}
-	d.recorder.setBusy(d.inFlight > busyAbove)
+	d.startWrites(ctx, now)
+	d.recorder.setBusy(d.backlog.inUse[promptPool] > busyAbove || d.token == tokenAwaited)
 	for _, event := range output.Events {
 		d.recorder.add(event, now)
 	}
@@ -207,32 +205,6 @@ func (d *driver) logFault(fault engine.Fault) {
 	case engine.ControllerStopped:
 		log.Error("A controller panicked again, and has been stopped", "stack", string(fault.Stack))
 	}
-}
-
-// runWriter sends requests until ctx ends. The requests themselves use requestCtx, which ends a little later.
-func (d *driver) runWriter(ctx, requestCtx context.Context) {
-	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case request := <-d.outbox:
-			result := d.send(requestCtx, request)
-			d.post(ctx, func(e *engine.Engine) {
-				d.inFlight--
-				e.Complete(request, result, time.Now())
-			})
-		}
-	}
-}
-
-func (d *driver) send(ctx context.Context, request *engine.Request) engine.Result {
-	start := time.Now()
-	object, err := d.client.doForEngine(ctx, request.Write)
-	d.pacer.recordLatency(time.Since(start))
-	if d.log.Enabled(ctx, slog.LevelDebug) {
-		ref := request.Ref
-		d.log.Debug("Request", "verb", request.Verb.String(), "namespace", ref.Namespace, "object", ref.String(), "err", err)
-	}
-	return engine.Result{Object: object, Err: err}
 }
 
 // startCall makes an outside call on a goroutine of its own. It may be slow, so it must not occupy a writer.

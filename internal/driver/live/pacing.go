@@ -15,6 +15,9 @@ const (
 	// A shorter pause would cost more than it saves.
 	shortestPause = time.Millisecond
 	longestPause  = 25 * time.Millisecond
+	// When a write takes longer than longestLatency, as in a slow webhook, responses are too far apart for a pause to
+	// gather several. The pause would only delay the requests that are quick.
+	longestLatency = 500 * time.Millisecond
 	// smoothing is roughly the number of writes in the moving average of the pause.
 	smoothing = 8
 )
@@ -26,6 +29,9 @@ type pacer struct{ pause atomic.Int64 }
 // recordLatency moves the pause towards the one that suits a write's latency.
 func (p *pacer) recordLatency(latency time.Duration) {
 	target := int64(min(latency/pauseShare, longestPause))
+	if latency > longestLatency {
+		target = 0
+	}
 	p.pause.Add((target - p.pause.Load()) / smoothing)
 }
 

@@ -1,0 +1,61 @@
+package live
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/muster-k8s/muster/internal/engine"
+)
+
+// tokenState says whether the driver has a token of the rate limiter for its next request.
+type tokenState uint8
+
+const (
+	noToken tokenState = iota
+	tokenAwaited
+	tokenHeld
+)
+
+// startWrites sends as many of the waiting requests as the writers and the rate limit allow.
+func (d *driver) startWrites(ctx context.Context, now time.Time) {
+	d.backlog.advance(now)
+	for ctx.Err() == nil && d.token != tokenAwaited {
+		flow := d.backlog.next()
+		if flow == nil {
+			return
+		}
+		if d.token == noToken && !d.limiter.TryAccept() {
+			d.awaitToken(ctx)
+			return
+		}
+		d.token = noToken
+		flight := d.backlog.start(flow, now)
+		d.group.Go(func() { d.write(ctx, flight) })
+	}
+}
+
+func (d *driver) awaitToken(ctx context.Context) {
+	d.token = tokenAwaited
+	d.group.Go(func() {
+		if d.limiter.Wait(ctx) == nil {
+			d.post(ctx, func(*engine.Engine) { d.token = tokenHeld })
+		}
+	})
+}
+
+// write sends one request, and posts the response to the engine.
+func (d *driver) write(ctx context.Context, flight *flight) {
+	start := time.Now()
+	object, err := d.client.doForEngine(withToken(d.requestCtx), flight.Write)
+	answered := time.Now()
+	d.pacer.recordLatency(answered.Sub(start))
+	if d.log.Enabled(ctx, slog.LevelDebug) {
+		ref := flight.Ref
+		d.log.Debug("Request", "verb", flight.Verb.String(), "namespace", ref.Namespace, "object", ref.String(), "err", err)
+	}
+	d.post(ctx, func(e *engine.Engine) {
+		d.backlog.finish(flight, answered)
+		e.Complete(flight.Request, engine.Result{Object: object, Err: err}, time.Now())
+	})
+}
