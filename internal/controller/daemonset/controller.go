@@ -20,8 +20,9 @@ import (
 
 // Controller is the DaemonSet controller.
 type Controller struct {
-	view    *cluster.View
-	history *history.Manager
+	view         *cluster.View
+	history      *history.Manager
+	predecessors *workload.Predecessors
 	// caches is keyed by the DaemonSet's UID. A cache is built by the first reconcile that needs it.
 	caches map[types.UID]*nodeStatusCache
 }
@@ -29,9 +30,10 @@ type Controller struct {
 // New returns a controller that reads the given view.
 func New(view *cluster.View, gates controller.Gates) *Controller {
 	return &Controller{
-		view:    view,
-		history: history.NewManager(cluster.KindDaemonSet, view, gates),
-		caches:  map[types.UID]*nodeStatusCache{},
+		view:         view,
+		history:      history.NewManager(cluster.KindDaemonSet, view, gates),
+		predecessors: workload.NewPredecessors(cluster.KindDaemonSet, view),
+		caches:       map[types.UID]*nodeStatusCache{},
 	}
 }
 
@@ -47,6 +49,7 @@ func selectorOf(set *appsv1.DaemonSet) labels.Selector { return workload.Selecto
 
 // Observe implements controller.Controller.
 func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
+	c.predecessors.Observe(change)
 	switch change.Kind {
 	case cluster.KindDaemonSet:
 		if change.New == nil {
@@ -113,8 +116,12 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 		return d
 	}
 
+	c.predecessors.CatchUp(&d, Adapter{}, set, in)
+	if len(d.Stages) > 0 {
+		return d
+	}
 	selector := selectorOf(set)
-	workload.Adopt(&d, set, &c.view.Pods, workload.Matcher[*cluster.Pod](selector))
+	c.adoptPods(&d, set, selector)
 	if len(d.Stages) > 0 {
 		return d
 	}
@@ -150,6 +157,19 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 		d.Waiting = cache.waitingReason()
 	}
 	return d
+}
+
+// adoptPods adopts the matching orphans. It removes the generationLabel from each pod that also has a hash, because
+// that label counts the templates of the pod's former DaemonSet. A new DaemonSet counts from 1 again, and would take
+// the pod for up to date whenever the two numbers are equal.
+func (c *Controller) adoptPods(d *effect.Decision, set *appsv1.DaemonSet, selector labels.Selector) {
+	relabel := func(pod *cluster.Pod) effect.MapChanges {
+		if pod.GetLabels()[generationLabel] == "" || history.RevisionLabel(pod) == "" {
+			return nil
+		}
+		return effect.MapChanges{generationLabel: nil}
+	}
+	workload.AdoptAndRelabel(d, set, &c.view.Pods, workload.Matcher[*cluster.Pod](selector), relabel)
 }
 
 // refreshedCache returns the DaemonSet's cache, with every node's status up to date for the goal. It builds a new

@@ -32,6 +32,8 @@ func newDaemonSet(set *appsv1.DaemonSet, latest, stable *history.Revision) *daem
 	}
 	if stable != nil {
 		s.stable = newTemplate(stable.Template, stable.PodLabel, "")
+		// Stock leaves the generationLabel of a former DaemonSet on the pods that it adopts. They must not pass for canaries.
+		s.latest.generationSince = set.CreationTimestamp.Time
 	}
 	if set.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
 		return s

@@ -3,6 +3,7 @@ package daemonset
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +15,8 @@ import (
 )
 
 // generationLabel is the label that identified a pod's revision before controller-revision-hash existed. A pod
-// that matches by either label counts as updated.
+// that matches by either label counts as updated, so that no pod restarts when a newer API server adds a default to
+// the template, which changes the hash.
 const generationLabel = "pod-template-generation"
 
 // template is the pod template of one revision.
@@ -25,6 +27,8 @@ type template struct {
 	// generation is the value of its pods' generationLabel. It is empty for the stable template, because a pod
 	// that carries the current generation would count as updated.
 	generation string
+	// generationSince, unless it is zero, is the time before which no pod with that label is of this template.
+	generationSince time.Time
 	// nodeAffinity combines the nodeSelector and the required node affinity.
 	nodeAffinity nodeaffinity.RequiredNodeAffinity
 	// tolerations include those that are added to every daemon pod.
@@ -113,7 +117,8 @@ func (t *template) matchesPod(pod *cluster.Pod) bool {
 	if history.RevisionLabel(pod) == t.hash {
 		return true
 	}
-	return t.generation != "" && pod.GetLabels()[generationLabel] == t.generation
+	sameGeneration := t.generation != "" && pod.GetLabels()[generationLabel] == t.generation
+	return sameGeneration && !pod.Created.Time().Before(t.generationSince)
 }
 
 // newPod returns a pod whose node affinity lets the scheduler bind it only to the given node. The caller names it.

@@ -17,12 +17,18 @@ type Controller struct {
 	view  *cluster.View
 	gates controller.Gates
 	// matchCaches is keyed by the UID of the Deployment.
-	matchCaches map[types.UID]*matchCache
+	matchCaches  map[types.UID]*matchCache
+	predecessors *workload.Predecessors
 }
 
 // New returns a Deployment controller that reads the given view.
 func New(view *cluster.View, gates controller.Gates) *Controller {
-	return &Controller{view: view, gates: gates, matchCaches: map[types.UID]*matchCache{}}
+	return &Controller{
+		view:         view,
+		gates:        gates,
+		matchCaches:  map[types.UID]*matchCache{},
+		predecessors: workload.NewPredecessors(cluster.KindDeployment, view),
+	}
 }
 
 // Name implements controller.Controller.
@@ -39,6 +45,7 @@ func selectorOf(deployment *appsv1.Deployment) labels.Selector {
 
 // Observe implements controller.Controller.
 func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
+	c.predecessors.Observe(change)
 	switch change.Kind {
 	case cluster.KindDeployment:
 		queue.Add(change.Ref())
@@ -87,6 +94,10 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	var d effect.Decision
 	deployment := c.view.Deployments.Get(key.Namespace, key.Name)
 	if deployment == nil {
+		return d
+	}
+	c.predecessors.CatchUp(&d, Adapter{}, deployment, in)
+	if len(d.Stages) > 0 {
 		return d
 	}
 	cache := c.matchCacheFor(deployment)

@@ -113,6 +113,10 @@ func (r *Rollout) checkDeadline() {
 	r.updateDeadlineTimer()
 	deadline := r.input.Policy.Deadline
 	lastProgress := effect.Latest(r.WaitingSince, r.observed.Health.LastAvailable)
+	if r.Failure == nil {
+		// A workload that was orphaned and applied again could make no progress in between.
+		lastProgress = effect.Latest(lastProgress, r.input.Workload.GetCreationTimestamp().Time)
+	}
 	r.deadlineExceeded = !r.WaitingSince.IsZero() && r.waitUntil(lastProgress.Add(deadline))
 	if r.Aborted || r.podsHaveFailed() {
 		return

@@ -15,14 +15,20 @@ import (
 
 // Controller is the StatefulSet controller.
 type Controller struct {
-	view    *cluster.View
-	gates   controller.Gates
-	history *history.Manager
+	view         *cluster.View
+	gates        controller.Gates
+	history      *history.Manager
+	predecessors *workload.Predecessors
 }
 
 // New returns a StatefulSet controller that reads the given view.
 func New(view *cluster.View, gates controller.Gates) *Controller {
-	return &Controller{view: view, gates: gates, history: history.NewManager(cluster.KindStatefulSet, view, gates)}
+	return &Controller{
+		view:         view,
+		gates:        gates,
+		history:      history.NewManager(cluster.KindStatefulSet, view, gates),
+		predecessors: workload.NewPredecessors(cluster.KindStatefulSet, view),
+	}
 }
 
 // Name implements controller.Controller.
@@ -37,6 +43,7 @@ func selectorOf(set *appsv1.StatefulSet) labels.Selector { return workload.Selec
 
 // Observe implements controller.Controller.
 func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
+	c.predecessors.Observe(change)
 	key := change.Ref()
 	switch change.Kind {
 	case cluster.KindStatefulSet:
@@ -79,6 +86,10 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	var d effect.Decision
 	set := c.view.StatefulSets.Get(key.Namespace, key.Name)
 	if set == nil {
+		return d
+	}
+	c.predecessors.CatchUp(&d, Adapter{}, set, in)
+	if len(d.Stages) > 0 {
 		return d
 	}
 	selector := selectorOf(set)

@@ -71,7 +71,23 @@ func (c *Controller) newReconciler(
 	}
 	r.endOrdinal = r.startOrdinal + int(ptr.Deref(set.Spec.Replicas, 1))
 	r.classifyPods(pods)
+	if set.Status.CurrentRevision == "" {
+		r.recoverCurrentRevision()
+	}
 	return r
+}
+
+// recoverCurrentRevision is for a StatefulSet that has no status yet, and may have adopted the pods of an earlier one.
+// The pods below the partition show which revision was current, and must still be recreated from that one.
+func (r *reconciler) recoverCurrentRevision() {
+	if len(r.replicas) == 0 || r.replicas[0].ordinal >= r.partition() {
+		return
+	}
+	for _, revision := range r.history.All {
+		if revision.Template != nil && r.replicas[0].runs(revision) {
+			r.current = revision
+		}
+	}
 }
 
 // classifyPods sets replicas and condemned.

@@ -72,11 +72,18 @@ func Claim[T cluster.Object](d *effect.Decision, owner cluster.APIObject, store 
 
 // Release adds the writes that remove the owner's reference from the objects. It sorts the slice in place.
 func Release[T cluster.Object](d *effect.Decision, owner cluster.APIObject, objects []T) {
-	d.Then(patchOwners(objects, effect.Changes{RemoveOwner: owner.GetUID()})...)
+	d.Then(patchEach(objects, func(T) effect.Changes { return effect.Changes{RemoveOwner: owner.GetUID()} })...)
 }
 
 // Adopt adds the writes that make the owner the controller of the matching orphans in its namespace.
 func Adopt[T cluster.Object](d *effect.Decision, owner cluster.APIObject, store *cluster.Store[T], matches func(T) bool) {
+	AdoptAndRelabel(d, owner, store, matches, func(T) effect.MapChanges { return nil })
+}
+
+// AdoptAndRelabel is Adopt that changes each orphan's labels in the same write.
+func AdoptAndRelabel[T cluster.Object](
+	d *effect.Decision, owner cluster.APIObject, store *cluster.Store[T], matches func(T) bool, relabel func(T) effect.MapChanges,
+) {
 	var orphans []T
 	for _, object := range store.Orphans(owner.GetNamespace()) {
 		if object.GetDeletionTimestamp() == nil && matches(object) {
@@ -88,15 +95,18 @@ func Adopt[T cluster.Object](d *effect.Decision, owner cluster.APIObject, store 
 		// that deletion. Adopting them would give them an owner that is gone, and the garbage collector would delete
 		// them. The adoption therefore waits for the API server to confirm that the owner exists.
 		d.Then(effect.Confirm(owner))
-		d.Then(patchOwners(orphans, effect.Changes{AddOwner: new(ControllerRef(owner))})...)
+		reference := new(ControllerRef(owner))
+		d.Then(patchEach(orphans, func(orphan T) effect.Changes {
+			return effect.Changes{AddOwner: reference, Labels: relabel(orphan)}
+		})...)
 	}
 }
 
-func patchOwners[T cluster.Object](objects []T, changes effect.Changes) []effect.Write {
+func patchEach[T cluster.Object](objects []T, changes func(T) effect.Changes) []effect.Write {
 	slices.SortFunc(objects, cluster.ByName)
 	var writes []effect.Write
 	for _, object := range objects {
-		writes = append(writes, effect.Patch(object, changes))
+		writes = append(writes, effect.Patch(object, changes(object)))
 	}
 	return writes
 }
