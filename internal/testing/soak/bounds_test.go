@@ -101,9 +101,12 @@ type workloadBounds struct {
 	lostPods int
 	// scaledDown is set if replicas was lowered since the cluster last settled.
 	scaledDown bool
-	// ownershipChanged is set if the workload was created, deleted or orphaned since the cluster last settled. Its
-	// pods may then be changing owners, so they are not counted against any bound.
+	// ownershipChanged is set if the workload was created or deleted since the cluster last settled. Its pods may then
+	// be changing owners, so they are not counted against any bound.
 	ownershipChanged bool
+	// orphaning is set from the deletion of a workload with the orphan policy until the cluster settles with its
+	// successor. The successor inherits the bounds and the releases, so this does not count as a change of ownership.
+	orphaning bool
 
 	// claimsDeletedWithSet is set once a StatefulSet with the retention policy whenDeleted: Delete has been deleted.
 	claimsDeletedWithSet bool
@@ -112,8 +115,6 @@ type workloadBounds struct {
 	// firstCondemned is the lowest ordinal that a scale-down has condemned, and whose pod may still exist.
 	firstCondemned int
 
-	// nameReused is set if an earlier workload had the same kind and name.
-	nameReused bool
 	// hasStableRevision is set once a rollout has completed. Until then, a new revision takes no steps.
 	hasStableRevision bool
 	// releases has the releases that take steps, by image.
@@ -144,14 +145,14 @@ func (c *checker) observeEdit(old, object cluster.APIObject) {
 		return
 	}
 	bounds := c.bounds[cluster.RefOf(object)]
-	switch {
-	case bounds == nil:
+	if bounds == nil {
 		bounds = &workloadBounds{specLimits: limits, minReplicas: limits.replicas, firstCondemned: limits.replicas}
 		c.bounds[cluster.RefOf(object)] = bounds
-	case old == nil:
-		bounds.nameReused = true
 	}
-	if old == nil || object.GetDeletionTimestamp() != nil || ownerName(old) != "" {
+	if old != nil && old.GetDeletionTimestamp() == nil && object.GetDeletionTimestamp() != nil {
+		bounds.orphaning = orphansItsRevisions(object)
+	}
+	if !bounds.orphaning && (old == nil || object.GetDeletionTimestamp() != nil || ownerName(old) != "") {
 		bounds.ownershipChanged = true
 		bounds.hasStableRevision = false
 		bounds.releases = map[string]*release{}
@@ -257,6 +258,7 @@ func (b *workloadBounds) reset(workload *transcript.Workload, now time.Time) {
 	b.lostPods = 0
 	b.scaledDown = false
 	b.ownershipChanged = workload.Object.GetDeletionTimestamp() != nil
+	b.orphaning = false
 
 	switch o := workload.Object.(type) {
 	case *appsv1.DaemonSet:

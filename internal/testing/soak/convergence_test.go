@@ -69,7 +69,7 @@ func (c *checker) checkConverged(workload *transcript.Workload) {
 	case "Aborted":
 		converged = updated == 0
 	case "", "Complete":
-		converged = updated == bounds.replicas || !replacesOldPods(ref.Kind, bounds)
+		converged = updated == bounds.replicas || !replacesOldPods(ref.Kind)
 	}
 	if !converged {
 		violate(promiseConverges, "%s is %q, with %d of %d pods updated", ref, reason, updated, bounds.replicas)
@@ -77,15 +77,6 @@ func (c *checker) checkConverged(workload *transcript.Workload) {
 }
 
 // replacesOldPods reports whether a workload must end with every pod on its current template.
-func replacesOldPods(kind cluster.Kind, bounds *workloadBounds) bool {
-	switch kind {
-	case cluster.KindReplicaSet, cluster.KindReplicationController:
-		return false
-	case cluster.KindDaemonSet:
-		// As in stock, a DaemonSet that adopts the pods of an earlier one of the same name treats the pods of the
-		// earlier set's first template as up to date.
-		return !bounds.nameReused
-	default:
-		return true
-	}
+func replacesOldPods(kind cluster.Kind) bool {
+	return kind != cluster.KindReplicaSet && kind != cluster.KindReplicationController
 }

@@ -25,6 +25,9 @@ func (c *checker) observePod(write *transcript.EngineWrite, old, pod *corev1.Pod
 	if write != nil && write.Verb == effect.VerbDelete && gone {
 		checkNotForceDeleted(write, pod)
 	}
+	if c.observeOrphanedPod(old, pod, gone) {
+		return
+	}
 	bounds := c.boundsOf(cmp.Or(old, pod))
 	if bounds == nil {
 		return

@@ -42,6 +42,8 @@ type workloadSpec struct {
 	options  string
 	hasSteps bool
 	deleted  bool
+	// template has the options of the latest release.
+	template string
 }
 
 func (w *workloadSpec) target() string { return w.kind + "/" + w.name }
@@ -227,8 +229,20 @@ func (g *generator) newImageOption() string {
 }
 
 func (g *generator) create(w *workloadSpec) {
-	g.emit("apply %s %s %s %s %s", w.target(), g.newImageOption(), g.replicasOption(w), g.stepsOption(w), w.options)
+	w.template = g.newImageOption()
+	g.applyWhole(w)
+}
+
+func (g *generator) applyWhole(w *workloadSpec) {
+	g.emit("apply %s %s %s %s %s", w.target(), w.template, g.replicasOption(w), g.stepsOption(w), w.options)
 	w.deleted = false
+}
+
+// orphanAndApplyAgain replaces a workload, but not its pods and revisions. The new one has the same template or another.
+func (g *generator) orphanAndApplyAgain(w *workloadSpec) {
+	g.emit("delete %s orphan", w.target())
+	g.emit("wait %s", pick(g, "0s", "0s", "1s", "40s"))
+	pick(g, g.applyWhole, g.create)(w)
 }
 
 // changeWorkload creates, deletes or scales a workload, steers its rollout, or gives it a new image.
@@ -245,6 +259,8 @@ func (g *generator) changeWorkload() {
 		if g.oneIn(2) {
 			g.create(w)
 		}
+	case g.oneIn(10):
+		g.orphanAndApplyAgain(w)
 	case choice < 3 && w.kind != "ds":
 		g.emit("apply %s %s", target, g.replicasOption(w))
 	case choice < 5 && w.hasSteps:
@@ -252,7 +268,8 @@ func (g *generator) changeWorkload() {
 		g.emit("%s", pick(g, "promote "+target, "promote "+target, "abort "+target, "retry "+target, editSteps))
 	default:
 		outcome := pick(g, "ready", "ready", "ready", "never-ready", "crash-loop")
-		g.emit("apply %s %s outcome=%s", target, g.newImageOption(), outcome)
+		w.template = g.newImageOption() + " outcome=" + outcome
+		g.emit("apply %s %s", target, w.template)
 		if w.hasSteps && g.oneIn(2) {
 			g.emit("wait 8s")
 			g.emit("%s %s", pick(g, "promote", "promote", "abort"), target)
