@@ -79,17 +79,19 @@ func (c *Controller) evictionTime(pod *cluster.Pod, node *corev1.Node, now time.
 	}
 	toleratesAll := true
 	for _, taint := range noExecuteTaints(node) {
-		var toleratedFor time.Duration
-		toleration := cluster.TolerationFor(pod.Spec().Tolerations, &taint)
-		switch {
-		case toleration == nil:
-			toleratesAll = false
-		case toleration.TolerationSeconds == nil:
+		start := c.tolerationStart(pod, node, &taint, now)
+		expiresAt := c.expiry(pod, &taint, start)
+		if expiresAt.IsZero() {
 			continue
-		default:
-			toleratedFor = c.tolerationDuration(*toleration.TolerationSeconds)
 		}
-		expiresAt := c.tolerationStart(pod, node, &taint, now).Add(toleratedFor)
+		if c.gates.EvictFromTaintTime && isEvictionTaint(taint) {
+			// The node may have had the other eviction taint since the start, and the pod may tolerate that for longer.
+			// It is evicted once it has outstayed this toleration since the last swing, or both since the start.
+			afterSwing := c.expiry(pod, &taint, effect.Latest(start, lastSwing(node, taint)))
+			afterOther := c.expiry(pod, otherEvictionTaint(taint), start)
+			expiresAt = effect.Latest(expiresAt, effect.Earliest(afterSwing, afterOther))
+		}
+		toleratesAll = toleratesAll && cluster.TolerationFor(pod.Spec().Tolerations, &taint) != nil
 		evictAt = effect.Earliest(evictAt, expiresAt)
 		mustEvict = true
 	}
@@ -100,6 +102,19 @@ func (c *Controller) evictionTime(pod *cluster.Pod, node *corev1.Node, now time.
 		return scheduledAt, true
 	}
 	return evictAt, mustEvict
+}
+
+// expiry returns when the pod stops tolerating a taint, counted from start. It is zero if the pod never does.
+func (c *Controller) expiry(pod *cluster.Pod, taint *corev1.Taint, start time.Time) time.Time {
+	toleration := cluster.TolerationFor(pod.Spec().Tolerations, taint)
+	switch {
+	case toleration == nil:
+		return start
+	case toleration.TolerationSeconds == nil:
+		return time.Time{}
+	default:
+		return start.Add(c.tolerationDuration(*toleration.TolerationSeconds))
+	}
 }
 
 // tolerationDuration converts tolerationSeconds. A negative value means zero, and a huge value is capped so that the

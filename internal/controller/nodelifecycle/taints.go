@@ -1,6 +1,7 @@
 package nodelifecycle
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -16,14 +17,16 @@ type taintRule struct {
 	key    string
 	effect corev1.TaintEffect
 	wanted bool
+	// since is the timeAdded that the taint gets if it is added. Nil means the current time.
+	since *metav1.Time
 }
 
 func noScheduleRule(key string, wanted bool) taintRule {
 	return taintRule{key: key, effect: corev1.TaintEffectNoSchedule, wanted: wanted}
 }
 
-func noExecuteRule(key string, wanted bool) taintRule {
-	return taintRule{key: key, effect: corev1.TaintEffectNoExecute, wanted: wanted}
+func noExecuteRule(key string, wanted bool, since *metav1.Time) taintRule {
+	return taintRule{key: key, effect: corev1.TaintEffectNoExecute, wanted: wanted, since: since}
 }
 
 func (r taintRule) matches(taint corev1.Taint) bool {
@@ -56,19 +59,49 @@ func conditionTaints(node *corev1.Node) []taintRule {
 
 // evictionTaints returns the rules for the not-ready and unreachable NoExecute taints. Adding one is limited by the
 // zone's eviction rate, but swapping one for the other is not. Both are removed while every zone is down.
+//
+// With EvictFromTaintTime, a swap keeps timeAdded. Otherwise a node that swings between NotReady and Unknown would
+// restart the count of every toleration at each swing, and never be emptied.
 func (c *Controller) evictionTaints(node *corev1.Node, state *nodeState) []taintRule {
 	allowed := !c.zones.allDown && (state.mayTaint || hasEvictionTaint(node))
+	var since *metav1.Time
+	if i := slices.IndexFunc(node.Spec.Taints, isEvictionTaint); i >= 0 && c.gates.EvictFromTaintTime {
+		since = node.Spec.Taints[i].TimeAdded
+	}
 	return []taintRule{
-		noExecuteRule(corev1.TaintNodeNotReady, allowed && cluster.NodeReadiness(node) == corev1.ConditionFalse),
-		noExecuteRule(corev1.TaintNodeUnreachable, allowed && isUnreachable(node)),
+		noExecuteRule(corev1.TaintNodeNotReady, allowed && cluster.NodeReadiness(node) == corev1.ConditionFalse, since),
+		noExecuteRule(corev1.TaintNodeUnreachable, allowed && isUnreachable(node), since),
 	}
 }
 
-// hasEvictionTaint reports whether the node has the not-ready or the unreachable NoExecute taint.
+// isEvictionTaint reports whether a taint is the not-ready or the unreachable NoExecute taint.
+func isEvictionTaint(taint corev1.Taint) bool {
+	return taint.Effect == corev1.TaintEffectNoExecute &&
+		(taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable)
+}
+
+// hasEvictionTaint reports whether the node has such a taint. The node may be nil.
 func hasEvictionTaint(node *corev1.Node) bool {
-	return slices.ContainsFunc(noExecuteTaints(node), func(taint corev1.Taint) bool {
-		return taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable
-	})
+	return node != nil && slices.ContainsFunc(node.Spec.Taints, isEvictionTaint)
+}
+
+// otherEvictionTaint returns the eviction taint for which this one is swapped.
+func otherEvictionTaint(taint corev1.Taint) *corev1.Taint {
+	other := &corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoExecute}
+	if taint.Key == corev1.TaintNodeNotReady {
+		other.Key = corev1.TaintNodeUnreachable
+	}
+	return other
+}
+
+// lastSwing returns when the node entered the state that an eviction taint stands for, or the zero time if that is not
+// known. The NoSchedule taint with the same key records it. The Ready condition's own time is by the node's clock.
+func lastSwing(node *corev1.Node, taint corev1.Taint) time.Time {
+	i := slices.IndexFunc(node.Spec.Taints, noScheduleRule(taint.Key, true).matches)
+	if i < 0 || node.Spec.Taints[i].TimeAdded == nil {
+		return time.Time{}
+	}
+	return node.Spec.Taints[i].TimeAdded.Time
 }
 
 // noExecuteTaints returns all of the node's NoExecute taints, whoever added them. The node may be nil.
@@ -122,7 +155,8 @@ func applyTaintRules(original []corev1.Taint, rules []taintRule, now time.Time) 
 		}
 		changed = true
 		if rule.wanted {
-			taints = append(taints, corev1.Taint{Key: rule.key, Effect: rule.effect, TimeAdded: new(metav1.NewTime(now))})
+			timeAdded := cmp.Or(rule.since, new(metav1.NewTime(now)))
+			taints = append(taints, corev1.Taint{Key: rule.key, Effect: rule.effect, TimeAdded: timeAdded})
 		} else {
 			taints = slices.DeleteFunc(taints, rule.matches)
 		}
