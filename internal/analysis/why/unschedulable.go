@@ -25,8 +25,7 @@ func (e *Explainer) examineUnscheduled(pod *cluster.Pod) *podProblem {
 		return unschedulable(describeSchedulingGates(gates))
 	}
 	if pod.NominatedNode != "" {
-		return newPodProblem(Starting, Progressing, since,
-			"waits for preempted pods to make room", "wait for preempted pods to make room")
+		return e.examineNominated(pod)
 	}
 
 	// A scheduler that tries a pod and fails sets the condition PodScheduled to False.
@@ -45,6 +44,24 @@ func (e *Explainer) examineUnscheduled(pod *cluster.Pod) *podProblem {
 	}
 	return newPodProblem(Starting, Progressing, since, "is about to be placed", "are about to be placed")
 }
+
+// examineNominated explains a pod with a nominatedNodeName. A scheduler nominates a pod that has preempted others, and
+// also one that waits for its volumes or for a Permit plugin.
+func (e *Explainer) examineNominated(pod *cluster.Pod) *podProblem {
+	since := pod.Created.Time()
+	if claim := e.explainClaims(pod); claim != nil && !e.Partial {
+		return newPodProblem(Unschedulable, worstState(claim), since, "cannot be placed", "cannot be placed", claim)
+	}
+	// A partial view may lack the victims.
+	mayHaveVictims := e.Partial || slices.ContainsFunc(e.View.PodsOn(pod.NominatedNode), isPreempted)
+	if pod.Unscheduled != nil && mayHaveVictims {
+		return newPodProblem(Starting, Progressing, since,
+			"waits for preempted pods to make room", "wait for preempted pods to make room")
+	}
+	return newPodProblem(Starting, Progressing, since, "is about to be placed", "are about to be placed")
+}
+
+func isPreempted(pod *cluster.Pod) bool { return pod.Disruption == corev1.PodReasonPreemptionByScheduler }
 
 // trustsSchedulerMessage reports whether to quote the PodScheduled condition of a pod for which the filters here
 // found no cause. They cannot judge the pod on a partial view, or if it has resourceClaims. Otherwise a node has

@@ -22,7 +22,7 @@ type Preview struct {
 func (s *Scheduler) Preview(pod *cluster.Pod, now time.Time) Preview {
 	a := s.placer.beginAttempt(pod)
 	var preview Preview
-	if node := a.findNode(); node != nil {
+	if node := a.findNode(nil); node != nil {
 		preview.Node = node.Object.Name
 	} else {
 		d := a.diagnose(now)

@@ -46,8 +46,9 @@ func shapeWithPin(pod *cluster.Pod) *scheduler.Shape {
 	return scheduler.NewShape(&pinned)
 }
 
-// findNode returns the best feasible node for the pod, or nil if there is none.
-func (a attempt) findNode() *scheduler.Node {
+// findNode returns the best feasible node for the pod, or nil if there is none. The retry is nil unless a binding
+// cycle of the pod has failed.
+func (a attempt) findNode(retry *retry) *scheduler.Node {
 	if a.rejectingPreFilter() >= 0 {
 		return nil
 	}
@@ -55,8 +56,11 @@ func (a attempt) findNode() *scheduler.Node {
 		return a.nodeIfFits(a.pod.PinnedTo)
 	}
 	// As in stock, a pod that fits on its nominatedNodeName goes there without any scoring.
-	if node := a.nodeIfFits(a.nominations.nodeOf(a.pod)); node != nil {
+	if node := a.nodeIfFits(a.nominations.nodeOf(a.pod)); node != nil && !retry.failedOn(node) {
 		return node
+	}
+	if retry != nil {
+		return a.bestForRetry(retry)
 	}
 	if !a.key.ranked {
 		return a.bestOfSample(a.profile.sampleSize(len(a.nodes.nodes)))

@@ -19,7 +19,7 @@ type Preparer interface {
 	// the pod is assumed. The writes are sent only after every Permit plugin has allowed the pod.
 	Prepare(pod *cluster.Pod, node *scheduler.Node) Preparation
 	// Prepared reports whether the pod can be bound. It is not called until the view shows the writes. An error
-	// means that the pod will never be ready on this node.
+	// means that the pod will never be ready on this node, and a [RescheduleError] that it should try another.
 	Prepared(pod *cluster.Pod, node *scheduler.Node) (bool, error)
 	// Release drops the reservation, once the pod is bound or its binding cycle has failed.
 	Release(pod *cluster.Pod)
@@ -62,14 +62,6 @@ const (
 	bindSent
 )
 
-// bindBackoff delays the next scheduling cycle of a pod whose binding cycle failed before the bind was sent.
-// After a failed write, the engine applies its own backoff instead.
-type bindBackoff struct {
-	// failures is the number of binding cycles that have failed.
-	failures int
-	until    time.Time
-}
-
 // assume adds the pod to the node in the scheduler's own state, and starts its binding cycle. Without this, a
 // second pod scheduled before the first one's bind appears in the view could be given the same resources.
 func (s *Scheduler) assume(d *effect.Decision, pod *cluster.Pod, node *scheduler.Node, now time.Time) {
@@ -78,6 +70,10 @@ func (s *Scheduler) assume(d *effect.Decision, pod *cluster.Pod, node *scheduler
 	assumed := assumedPod{pod: pod, node: node.Object.Name, since: now}
 	for _, preparer := range profile.preparers {
 		assumed.preparation.add(preparer.Prepare(pod, node))
+	}
+	if len(assumed.preparation.Awaits) > 0 {
+		// The wait also ends if the node is deleted.
+		assumed.preparation.Awaits = append(assumed.preparation.Awaits, cluster.NodeRef(assumed.node))
 	}
 
 	// This pod may be what other pods' Permit plugins are waiting for.
@@ -129,8 +125,20 @@ func (s *Scheduler) continueBinding(d *effect.Decision, assumed assumedPod, now 
 		err = s.bindIfPrepared(d, profile.Profile, &assumed, now)
 	}
 	s.assumed[assumed.pod.Ref()] = assumed
-	if err != nil {
+	switch {
+	case err != nil:
 		s.failBinding(d, assumed, err, now)
+	case assumed.stage != bindSent:
+		// The pod has to wait. Its nomination tells autoscalers that it needs no new node, and that this one is in use.
+		s.publishNomination(d, assumed.pod.Ref(), assumed.node)
+	}
+}
+
+// publishNomination sets a pod's nominatedNodeName, which may be "". The binding cycle goes on if the write fails.
+func (s *Scheduler) publishNomination(d *effect.Decision, key cluster.Ref, node string) {
+	pod := s.view.Pods.Get(key.Namespace, key.Name)
+	if pod.NominatedNode != node {
+		d.Status = new(effect.PatchStatus(pod, effect.Changes{Fields: []effect.Assignment{effect.NominatedNodeName.To(node)}}))
 	}
 }
 
@@ -213,13 +221,17 @@ func fromSchedulerOf(pod *cluster.Pod, event *effect.Event) *effect.Event {
 func (s *Scheduler) failBinding(d *effect.Decision, assumed assumedPod, err error, now time.Time) {
 	key := assumed.pod.Ref()
 	s.RollBack(key, &d.Enqueue)
+	s.publishNomination(d, key, "")
 
-	failures := s.bindBackoffs[key].failures + 1
-	until := now.Add(s.backoff(failures))
-	s.bindBackoffs[key] = bindBackoff{failures: failures, until: until}
+	retry := s.retries[key]
+	retry.backoffs++
+	retry.notBefore = now.Add(s.backoff(retry.backoffs))
+	if errors.As(err, new(RescheduleError)) {
+		retry.recordReschedule(s.placer.nodes.get(assumed.node))
+	}
 
 	d.Events = append(d.Events, schedulerWarning(assumed.pod, err.Error()))
-	d.RequeueAt = until
+	d.RequeueAt = retry.notBefore
 }
 
 // backoff returns the delay after that number of consecutive failures.
@@ -234,6 +246,11 @@ func (s *Scheduler) RollBack(key cluster.Ref, queue *effect.Queue) {
 	if !found {
 		return
 	}
+	if s.retries[key] == nil {
+		s.retries[key] = newRetry()
+	}
+	s.retries[key].recordFailure(assumed.node)
+
 	s.forget(assumed, false, queue)
 	s.placer.removePod(assumed.node, assumed.pod)
 	s.unschedulable.requeueFor(PodLeft, queue)

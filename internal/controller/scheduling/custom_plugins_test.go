@@ -111,7 +111,9 @@ func TestPermitHoldsAPodUntilItsPluginAgrees(t *testing.T) {
 	session := transcript.NewSession(1)
 	session.Register(register(&pairPlugin{}))
 	expect(t, session, "nodes 1\napply pod/first\nwait 59s\npods", "first  v1  -  Pending")
-	expect(t, session, "wait 2s\nevents FailedScheduling", `running Permit plugin "Outside": no permit after 1m0s`)
+	expect(t, session, "get pod/first status.nominatedNodeName", "nominatedNodeName=node-0")
+	expect(t, session, "wait 1s\nget pod/first status.nominatedNodeName", "nominatedNodeName=null")
+	expect(t, session, "wait 1s\nevents FailedScheduling", `running Permit plugin "Outside": no permit after 1m0s`)
 	expect(t, session, "wait 10s\napply pod/second\nwait 1s\npods", "first  v1  node-0  Ready\nsecond  v1  node-0  Ready")
 }
 

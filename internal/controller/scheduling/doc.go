@@ -10,8 +10,9 @@
 //  3. attempt.findNode filters and scores the nodes, and returns the best one.
 //  4. If there is a node, Scheduler.assume adds the pod to it at once, so that the next pod need not wait for the
 //     API server. The binding cycle follows: Reserve, Permit, volume binding, PreBind and the bind. Whenever it
-//     has to wait, Decide returns, and a later reconcile continues. The pod stays assumed until a watch event
-//     shows it bound. If a step fails, the pod is taken off the node, and is retried after a backoff.
+//     has to wait, Decide sets the pod's nominatedNodeName and returns, and a later reconcile continues. The pod
+//     stays assumed until a watch event shows it bound. If a step fails, the pod is taken off the node, and is
+//     retried after a backoff: see retry.go.
 //  5. If there is no node, attempt.diagnose works out why, and looks for pods to preempt. Then
 //     Scheduler.handleUnschedulable deletes the victims, sets the pod's PodScheduled condition and
 //     nominatedNodeName, and adds the pod to unschedulablePods. It stays there until a cluster event that
@@ -37,7 +38,7 @@
 // # kube-scheduler's terms
 //
 //	active queue              the engine's queue for this controller
-//	backoff queue             Decision.RequeueAt, from bindBackoff or unschedulableGroup.backoffUntil
+//	backoff queue             Decision.RequeueAt, from retry.notBefore or unschedulableGroup.backoffUntil
 //	unschedulable pods        unschedulable_pods.go
 //	queueing hints            Events, in hooks.go
 //	event handlers            observe.go

@@ -7,9 +7,9 @@ import (
 	"github.com/muster-k8s/muster/scheduler"
 )
 
-// nominations indexes the pending pods that have a nominatedNodeName. Such a pod has preempted others on that
-// node, and is waiting for them to terminate. The nomination stops pods of equal or lower priority from taking
-// the room first.
+// nominations indexes the pending pods that have a nominatedNodeName. Such a pod has usually preempted others on
+// that node, and is waiting for them to terminate. The nomination stops pods of equal or lower priority from taking
+// the room first. An assumed pod is not in the index, because it already counts on its node.
 type nominations struct {
 	byPod  map[cluster.Ref]string
 	byNode map[string][]*cluster.Pod

@@ -26,6 +26,9 @@ func (s *Scheduler) Observe(change cluster.Change, queue *effect.Queue) {
 		if couldHelp {
 			s.unschedulable.requeueFor(NodeChanged, queue)
 		}
+		if node == nil {
+			s.enqueueAwaiting(change.Ref(), queue)
+		}
 	case cluster.KindReplicaSet, cluster.KindReplicationController, cluster.KindStatefulSet:
 		// Plugins read only the selectors of these kinds. Updates are ignored, because their statuses change constantly.
 		if change.Old == nil || change.New == nil {
@@ -114,7 +117,7 @@ func (s *Scheduler) observePendingPod(key cluster.Ref, old, pod *cluster.Pod, qu
 		return
 	}
 	s.unschedulable.remove(key, queue)
-	delete(s.bindBackoffs, key)
+	delete(s.retries, key)
 	if isPending {
 		*queue = append(*queue, effect.QueueItem{Key: key, Priority: pod.Shape.Priority()})
 	}

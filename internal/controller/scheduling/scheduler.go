@@ -34,8 +34,9 @@ type Scheduler struct {
 	unschedulable *unschedulablePods
 	assumed       map[cluster.Ref]assumedPod
 	// awaited maps an object, such as a PersistentVolumeClaim, to the assumed pods that wait for it to change.
-	awaited      map[cluster.Ref][]cluster.Ref
-	bindBackoffs map[cluster.Ref]bindBackoff
+	awaited map[cluster.Ref][]cluster.Ref
+	// retries has the pending pods for which a binding cycle has failed.
+	retries map[cluster.Ref]*retry
 }
 
 // New returns a scheduler that reads the view. It learns of pods and nodes only through Observe, which must be
@@ -48,7 +49,7 @@ func New(view *cluster.View, options Options) *Scheduler {
 		unschedulable: newUnschedulablePods(),
 		assumed:       map[cluster.Ref]assumedPod{},
 		awaited:       map[cluster.Ref][]cluster.Ref{},
-		bindBackoffs:  map[cluster.Ref]bindBackoff{},
+		retries:       map[cluster.Ref]*retry{},
 	}
 }
 
@@ -87,8 +88,8 @@ func (s *Scheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision
 		s.continueBinding(&d, assumed, in.Now)
 		return d
 	}
-	if until := s.bindBackoffs[key].until; in.Now.Before(until) {
-		d.RequeueAt = until
+	if retry := s.retries[key]; retry != nil && in.Now.Before(retry.notBefore) {
+		d.RequeueAt = retry.notBefore
 		return d
 	}
 	if len(pod.Spec().SchedulingGates) > 0 {
@@ -114,7 +115,7 @@ func (s *Scheduler) schedule(d *effect.Decision, key cluster.Ref, pod *cluster.P
 	}
 
 	a := s.placer.beginAttempt(pod)
-	node := a.findNode()
+	node := a.findNode(s.retries[key])
 	switch {
 	case node != nil:
 		s.assume(d, pod, node, now)

@@ -67,8 +67,8 @@ func (p *VolumeBinding) Prepared(pod *cluster.Pod, node *scheduler.Node) (bool, 
 			}
 			ready = ready && pv != nil
 		case planned.volume == nil && claim.Annotations[volume.AnnSelectedNode] != planned.node:
-			// A provisioner that fails removes the annotation, to have the pod scheduled again.
-			return false, fmt.Errorf("provisioning failed for PVC %q", claim.Name)
+			// A provisioner that cannot make the volume there removes the annotation, to have the pod scheduled again.
+			return false, scheduling.RescheduleError(fmt.Sprintf("provisioning failed for PVC %q", claim.Name))
 		case planned.volume != nil && !p.isStillPreBound(planned):
 			return false, fmt.Errorf("pv %q is no longer meant for PVC %q", planned.volume.Name, claim.Name)
 		default:
