@@ -6,8 +6,8 @@ type Registration struct {
 	// Name must equal what the plugin's Name method returns, and must differ from the name of every other plugin.
 	Name string
 	// New creates an instance of the plugin for one profile. It gets the args of the profile's pluginConfig entry
-	// as JSON, or nil if there are none. If it returns an error, the configuration is rejected. New is required,
-	// and may be called more than once for the same profile.
+	// as JSON, or nil if there are none. If it returns an error or panics, the configuration is rejected. New is
+	// required, and may be called more than once for the same profile.
 	New func(args []byte) (Plugin, error)
 	// Weight multiplies the plugin's scores, unless the configuration sets another weight. It must be from 0 to
 	// 100,000, where 0 means 1.

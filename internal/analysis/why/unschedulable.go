@@ -61,7 +61,9 @@ func (e *Explainer) examineNominated(pod *cluster.Pod) *podProblem {
 	return newPodProblem(Starting, Progressing, since, "is about to be placed", "are about to be placed")
 }
 
-func isPreempted(pod *cluster.Pod) bool { return pod.Disruption == corev1.PodReasonPreemptionByScheduler }
+func isPreempted(pod *cluster.Pod) bool {
+	return pod.Disruption == corev1.PodReasonPreemptionByScheduler
+}
 
 // trustsSchedulerMessage reports whether to quote the PodScheduled condition of a pod for which the filters here
 // found no cause. They cannot judge the pod on a partial view, or if it has resourceClaims. Otherwise a node has

@@ -2,6 +2,7 @@ package manager
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -26,7 +27,13 @@ func DryRun(ctx context.Context, client *live.Client, config registry.Config) ([
 	input := controller.Input{Now: time.Now(), Rand: rand.New(rand.NewPCG(config.Seed, 0))}
 	var writes []effect.Write
 	for _, name := range config.Controllers {
-		writes = append(writes, reconcileOnce(config, name, listed, input)...)
+		err := controller.CatchPanic(func() error {
+			writes = append(writes, reconcileOnce(config, name, listed, input)...)
+			return nil
+		})
+		if err != nil {
+			return nil, fmt.Errorf("running the controller %s: %w", name, err)
+		}
 	}
 	return slices.DeleteFunc(writes, func(write effect.Write) bool {
 		return !write.Mutates() || write.Ref.Kind == cluster.KindLease

@@ -1,7 +1,9 @@
 package registry
 
 import (
+	"fmt"
 	"runtime"
+	"runtime/debug"
 	"sync"
 )
 
@@ -14,9 +16,18 @@ const minItemsPerWorker = 1000
 func parallel(limit int) func(items int, work func(from, to int)) {
 	return func(items int, work func(from, to int)) {
 		workers := max(min(limit, runtime.GOMAXPROCS(0), items/minItemsPerWorker), 1)
-		panics := make([]any, workers)
+		if workers == 1 {
+			work(0, items)
+			return
+		}
+		panics := make([]string, workers)
 		runWorker := func(i int) {
-			defer func() { panics[i] = recover() }()
+			defer func() {
+				if value := recover(); value != nil {
+					// The stack of the second panic would not show which plugin is at fault.
+					panics[i] = fmt.Sprintf("%v\n%s", value, debug.Stack())
+				}
+			}()
 			work(items*i/workers, items*(i+1)/workers)
 		}
 		var group sync.WaitGroup
@@ -26,7 +37,7 @@ func parallel(limit int) func(items int, work func(from, to int)) {
 		runWorker(0)
 		group.Wait()
 		for _, value := range panics {
-			if value != nil {
+			if value != "" {
 				panic(value)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/scheduling/plugins"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/scheduler"
@@ -113,7 +114,11 @@ func newImageLocality(*cluster.View) *plugins.ImageLocality { return plugins.New
 // outOfTreeFactory checks that the plugin that a registration makes has the registered name, and some extension point.
 func outOfTreeFactory(r scheduler.Registration) pluginFactory {
 	return func(_ *cluster.View, args pluginArgs) (scheduler.Plugin, error) {
-		plugin, err := r.New(args.json)
+		var plugin scheduler.Plugin
+		err := controller.CatchPanic(func() (err error) {
+			plugin, err = r.New(args.json)
+			return err
+		})
 		switch {
 		case err != nil:
 			return nil, fieldError(args.path, "plugin %s: %v", r.Name, err)
