@@ -53,7 +53,9 @@ func newApply() *cobra.Command {
 		if err != nil || !*wait {
 			return err
 		}
-		_, err = followRollouts(command, conn, workloads, timeout, newRolloutDisplay(command, conn))
+		limit, stop := startWaitLimit(command, timeout)
+		defer stop()
+		_, err = followRollouts(command, conn, workloads, limit, newRolloutDisplay(command, conn))
 		return err
 	}
 	return command

@@ -20,17 +20,23 @@ import (
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
-// connectTimeout limits the first request, which checks that the API server is reachable.
+// connectTimeout limits the first request, which checks that the API server is reachable, unless
+// --request-timeout is given.
 const connectTimeout = 10 * time.Second
 
 // clusterFlags holds kubectl's flags for choosing a cluster. A field is empty if its flag was not given.
-type clusterFlags struct{ kubeconfig, context, namespace string }
+type clusterFlags struct {
+	kubeconfig, context, namespace string
+	requestTimeout                 time.Duration
+}
 
 func addClusterFlags(command *cobra.Command) *clusterFlags {
 	var f clusterFlags
 	command.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig file (default $KUBECONFIG, or ~/.kube/config)")
 	command.Flags().StringVar(&f.context, "context", "", "the kubeconfig context to use")
 	command.Flags().StringVarP(&f.namespace, "namespace", "n", "", "the namespace (default from the context)")
+	command.Flags().DurationVar(&f.requestTimeout, "request-timeout", 0,
+		"how long to wait for the answer to one request (default "+live.DefaultRequestTimeout.String()+")")
 	completeFlag(command, "context", f.completeContexts)
 	completeFlag(command, "namespace", f.completeNames(cluster.KindNamespace))
 	return &f
@@ -58,6 +64,9 @@ type connection struct {
 
 // connect loads the kubeconfig, and checks that the API server responds and accepts the credentials.
 func (f *clusterFlags) connect(command *cobra.Command) (*connection, error) {
+	if command.Flags().Changed("request-timeout") && f.requestTimeout <= 0 {
+		return nil, errors.New("--request-timeout must be above zero")
+	}
 	loader := f.loader()
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
@@ -74,6 +83,8 @@ func (f *clusterFlags) connect(command *cobra.Command) (*connection, error) {
 		return nil, err
 	}
 	config.UserAgent = "muster/" + buildVersion()
+	// The limit covers the body of a response too. A watch must use conn.client, which exempts it.
+	config.Timeout = cmp.Or(f.requestTimeout, live.DefaultRequestTimeout)
 	config.QPS = -1 // A negative value turns off client-go's rate limiter.
 	config.WarningHandlerWithContext = &warningPrinter{command: command, seen: map[string]bool{}}
 	conn.client, err = live.NewClient(config)
@@ -88,19 +99,22 @@ func (c *connection) checkReachable(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	requestCtx, cancel := context.WithTimeout(ctx, connectTimeout)
+	timeout := cmp.Or(c.flags.requestTimeout, connectTimeout)
+	requestCtx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	err = client.RESTClient().Get().AbsPath("/version").Do(requestCtx).Error()
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		err = urlErr.Err // The messages below already name the server.
 	}
 	switch {
-	case err == nil || ctx.Err() != nil:
+	case err == nil || errors.Is(ctx.Err(), context.Canceled):
 		return ctx.Err()
+	case ctx.Err() != nil:
+		return fmt.Errorf("cannot reach %s: no answer in time", c)
 	case apierrors.IsUnauthorized(err):
 		return fmt.Errorf("%s does not accept the credentials", c)
 	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("cannot reach %s: no answer in %s", c, connectTimeout)
+		return fmt.Errorf("cannot reach %s: no answer in %s", c, timeout)
 	}
 	return fmt.Errorf("cannot reach %s: %w", c, err)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/muster-k8s/muster/internal/analysis/plan"
 	"github.com/muster-k8s/muster/internal/analysis/snapshot"
@@ -17,6 +18,7 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/text"
+	"github.com/muster-k8s/muster/internal/driver/live"
 	"github.com/muster-k8s/muster/internal/manifest"
 	"github.com/muster-k8s/muster/scheduler"
 )
@@ -95,7 +97,7 @@ func (p *planCommand) addPlanFlags() {
 	flags.IntVar(&p.nodes, "nodes", 0, "start from this number of empty nodes")
 	flags.IntVar(&p.zones, "zones", 3, "the number of zones that --nodes are spread over")
 	p.request.AddFlags(flags)
-	flags.StringSliceVar(&p.failOn, "fail-on", nil, "also exit with status 3 on these warnings: downtime, preemption, unmodelled")
+	flags.StringSliceVar(&p.failOn, "fail-on", nil, "also exit with status 3 on these warnings: "+concernNames())
 	flags.StringVar(&p.under, "under", "",
 		"the controllers to simulate: muster, or stock for upstream Kubernetes (default from Muster's Lease)")
 	completeFlag(p.Command, "fail-on", completeOneOf(plan.Concerns...))
@@ -107,11 +109,19 @@ func (p *planCommand) addPlanFlags() {
 	p.MarkFlagsRequiredTogether("add-nodes", "like")
 }
 
+func concernNames() string {
+	var names []string
+	for _, concern := range plan.Concerns {
+		names = append(names, string(concern))
+	}
+	return strings.Join(names, ", ")
+}
+
 func (p *planCommand) validateFlags(manifestPaths []string) error {
 	flags := p.Flags()
 	for _, concern := range p.failOn {
 		if !slices.Contains(plan.Concerns, plan.Concern(concern)) {
-			return fmt.Errorf("--fail-on: %q is none of downtime, preemption, unmodelled", concern)
+			return fmt.Errorf("--fail-on: %q is none of %s", concern, concernNames())
 		}
 	}
 	for _, name := range []string{"nodes", "zones", "add-nodes", "max-parallel", "tries"} {
@@ -168,6 +178,7 @@ func (p *planCommand) run() (*plan.Report, error) {
 		return nil, err
 	}
 	request.ManagedBy = p.managedBy()
+	request.ManagedByIsGiven = p.under != ""
 	request.Progress = func(try int, elapsed time.Duration) {
 		if progress.due() {
 			progress.show("Planning: try %d of %d is at %s", try, request.Tries, text.Duration(elapsed.Round(time.Second)))
@@ -214,10 +225,25 @@ func (p *planCommand) readCluster(progress *progressReporter) error {
 	p.request.Namespace = conn.namespace
 	p.request.Flags = conn.flagsFor
 	p.request.DryRun = func(object cluster.APIObject, exists bool) (cluster.APIObject, error) {
-		return conn.client.DryRun(p.Context(), object, exists)
+		admitted, err := conn.client.DryRun(p.Context(), object, exists)
+		return admitted, describeDryRunError(err)
 	}
 	p.request.Start, err = query.TakeSnapshot(p.Context(), conn.client, progress.countObjects)
 	return err
+}
+
+// describeDryRunError tells a refusal of the object, which it leaves as it is, from a dry run that gave no verdict.
+func describeDryRunError(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case live.IsInconclusive(err):
+		return &plan.NoVerdictError{Cause: err}
+	case apierrors.IsInvalid(err), apierrors.IsForbidden(err), apierrors.IsBadRequest(err):
+		return err
+	default:
+		return fmt.Errorf("its dry run failed: %w", err)
+	}
 }
 
 // recordFailedOn adds to the report the values of --fail-on that apply to it.

@@ -5,8 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
+	"github.com/muster-k8s/muster/internal/app/query"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/text"
 )
@@ -76,11 +75,11 @@ func (c *connection) flagsFor(ref cluster.Ref) string {
 	return text.Escape(flags)
 }
 
-// describeReadError replaces a NotFound error with a message that names the namespace. Other errors are
+// describeReadError replaces the error for a missing object with a message that names the namespace. Other errors are
 // unchanged.
 func describeReadError(ref cluster.Ref, err error) error {
 	switch {
-	case !apierrors.IsNotFound(err):
+	case !query.IsMissing(err):
 		return err
 	case ref.Kind.Namespaced():
 		return fmt.Errorf("there is no %s in namespace %s", ref, ref.Namespace)

@@ -31,8 +31,13 @@ func readRollout(command *cobra.Command, target *clusterFlags, args []string) (*
 	if err != nil {
 		return nil, report, describeReadError(ref, err)
 	}
-	managedBy, known := conn.readManagedBy(command.Context())
-	if report.Policy.Annotated && known && !managedBy.Manages(report.Object) {
+	if !report.Policy.Annotated {
+		return conn, report, nil
+	}
+	managedBy, unreadLease := query.ManagedBy(command.Context(), conn.client)
+	if unreadLease != nil {
+		warnStepsUnknown(command, ref, unreadLease)
+	} else if !managedBy.Manages(report.Object) {
 		printNote(command, "Warning: %s", managedBy.WhyUnmanaged(report.Object))
 	}
 	return conn, report, nil

@@ -2,6 +2,9 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,23 +19,54 @@ import (
 // rolloutDisplay shows the latest reports on the rollouts that are being followed. It is called after every poll.
 type rolloutDisplay func([]status.Report)
 
-// followRollouts waits until each rollout has ended or paused, or until the timeout expires. A zero timeout
-// means no limit. It returns the last reports together with their rolloutExitError, or nil reports if the
-// command was interrupted.
-func followRollouts(
-	command *cobra.Command, conn *connection, workloads []cluster.Ref, timeout time.Duration, display rolloutDisplay,
-) ([]status.Report, error) {
-	ctx := command.Context()
-	if timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeout)
-		defer cancel()
+// lastReadTime is how long the read that is under way when --timeout expires may still take. A command that gets no
+// answer by then cannot say that the rollout has timed out, only that it cannot be read.
+const lastReadTime = 2 * time.Second
+
+// waitLimit is a --timeout that has started to run.
+type waitLimit struct {
+	// timeout is zero, and expired is nil, if there is no limit.
+	timeout time.Duration
+	expired <-chan struct{}
+}
+
+// startWaitLimit starts the timeout, and makes every request of the command end lastReadTime after it. The caller must
+// call stop.
+func startWaitLimit(command *cobra.Command, timeout time.Duration) (_ waitLimit, stop func()) {
+	if timeout == 0 {
+		return waitLimit{}, func() {}
 	}
-	reports := query.FollowRollouts(ctx, conn.client, workloads, display)
-	if err := command.Context().Err(); err != nil {
+	parent := command.Context()
+	waiting, stopWaiting := context.WithTimeout(parent, timeout)
+	reading, stopReading := context.WithDeadline(parent, time.Now().Add(timeout).Add(lastReadTime))
+	command.SetContext(reading)
+	return waitLimit{timeout: timeout, expired: waiting.Done()}, func() {
+		command.SetContext(parent)
+		stopWaiting()
+		stopReading()
+	}
+}
+
+// followRollouts waits until each rollout has ended or paused, or until the limit expires. It returns the last reports
+// together with their rolloutExitError. The reports are nil if the command was interrupted, or a workload could not
+// be read.
+func followRollouts(
+	command *cobra.Command, conn *connection, workloads []cluster.Ref, limit waitLimit, display rolloutDisplay,
+) ([]status.Report, error) {
+	reports, readErr := query.FollowRollouts(command.Context(), conn.client, workloads, limit.expired, display)
+	if err := command.Context().Err(); errors.Is(err, context.Canceled) {
 		return nil, err
 	}
-	return reports, rolloutExitError(conn, reports, timeout)
+	exitErr := rolloutExitError(conn, reports, limit.timeout)
+	switch {
+	case readErr == nil:
+		return reports, exitErr
+	case slices.ContainsFunc(reports, func(report status.Report) bool { return report.Outcome == status.Failed }):
+		// A rollout that has failed decides the exit status, whatever became of the others.
+		return nil, fmt.Errorf("%w; also, %w", exitErr, readErr)
+	default:
+		return nil, fmt.Errorf("cannot tell how the rollout stands: %w", readErr)
+	}
 }
 
 // rolloutExitError returns the error that sets the exit status for the worst outcome among the reports, or nil

@@ -160,12 +160,14 @@ func awaitController(ctx context.Context, conn *connection, report status.Report
 		return report, nil
 	}
 	ref := report.Ref
-	isObserved := func(context.Context) (_ bool, err error) {
-		report, err = query.Rollout(ctx, conn.client, ref)
-		return !report.Unobserved, err
+	var readErr error
+	isObserved := func(context.Context) (bool, error) {
+		report, readErr = query.Rollout(ctx, conn.client, ref)
+		return !report.Unobserved, readErr
 	}
 	err := wait.PollUntilContextTimeout(ctx, controllerPollInterval, controllerTimeout, true, isObserved)
-	if wait.Interrupted(err) && ctx.Err() == nil {
+	// Interrupted is also true of a read that timed out, for which the controller is not to blame.
+	if wait.Interrupted(err) && readErr == nil && ctx.Err() == nil {
 		err = fmt.Errorf("its controller has not answered in %s", text.Duration(controllerTimeout))
 	}
 	return report, err

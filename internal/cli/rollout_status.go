@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -31,12 +30,14 @@ func newRolloutStatus() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		limit, stop := startWaitLimit(command, timeout)
+		defer stop()
 		conn, report, err := readRollout(command, target, args)
 		if err != nil {
 			return err
 		}
 		if *watch {
-			return watchRollout(command, conn, report.Ref, timeout, *output)
+			return watchRollout(command, conn, report.Ref, limit, *output)
 		}
 		return printRolloutOnce(command, conn, &report, *output)
 	}
@@ -44,15 +45,15 @@ func newRolloutStatus() *cobra.Command {
 }
 
 // watchRollout waits for a rollout. As text, it shows the progress. As JSON, it prints only the last report.
-func watchRollout(command *cobra.Command, conn *connection, ref cluster.Ref, timeout time.Duration, format outputFormat) error {
+func watchRollout(command *cobra.Command, conn *connection, ref cluster.Ref, limit waitLimit, format outputFormat) error {
 	workloads := []cluster.Ref{ref}
 	if format != formatJSON {
-		_, err := followRollouts(command, conn, workloads, timeout, newRolloutDisplay(command, conn))
+		_, err := followRollouts(command, conn, workloads, limit, newRolloutDisplay(command, conn))
 		return err
 	}
-	reports, exitErr := followRollouts(command, conn, workloads, timeout, func([]status.Report) {})
+	reports, exitErr := followRollouts(command, conn, workloads, limit, func([]status.Report) {})
 	if reports == nil {
-		return exitErr // The command was interrupted.
+		return exitErr
 	}
 	if err := printRolloutJSON(command, &reports[0]); err != nil {
 		return err

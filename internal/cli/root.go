@@ -41,10 +41,13 @@ func Main(plugins []scheduler.Registration) int {
 	defer stop()
 	// The first signal starts a clean shutdown and restores the default handling, so a second one kills the process.
 	context.AfterFunc(ctx, stop)
+	return execute(ctx, newRoot(plugins))
+}
+
+// execute runs the root command, prints its error, and returns its exit status.
+func execute(ctx context.Context, root *cobra.Command) int {
 	// client-go logs the errors that it also returns, so its log is discarded. "up" and "run" set their own logger.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
-
-	root := newRoot(plugins)
 	err := root.ExecuteContext(ctx)
 	if err == nil {
 		return 0

@@ -49,8 +49,8 @@ func saveSnapshot(command *cobra.Command, conn *connection, path string) error {
 		return err
 	}
 	for _, kind := range cluster.AllKinds() {
-		if !snap.Has[kind] {
-			printNote(command, "Warning: %s cannot be listed, and are left out", kind.Resource())
+		if item := snap.Unread[kind]; item != nil {
+			printNote(command, "Warning: %s, so they are left out", item.Message)
 		}
 	}
 	if path == "" || path == "-" {

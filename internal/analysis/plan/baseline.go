@@ -3,7 +3,6 @@ package plan
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,8 +37,8 @@ type Baseline struct {
 	behavior  *podBehavior
 	// objects are what each simulation loads into its API server.
 	objects []cluster.APIObject
-	// warnings are about the snapshot, and so appear in every report.
-	warnings []Remark
+	// neededKinds are the kinds that could change the outcome of any scenario.
+	neededKinds kindSet
 }
 
 // NewBaseline prepares the request's cluster. It uses every field of the request except Scenario.
@@ -61,10 +60,7 @@ func NewBaseline(request Request) *Baseline {
 	b.workloads = newWorkloadIndex(b.start.Get)
 	b.behavior = learnPodBehavior(b.start, b.workloads)
 	b.objects = initialObjects(b.start, b.behavior)
-	if missing := missingResources(b.start); len(missing) > 0 {
-		message := "the snapshot has no " + strings.Join(missing, ", ") + "; the plan assumes that the cluster has none"
-		b.warnings = []Remark{{MissingKinds, message}}
-	}
+	b.neededKinds = kindsNeededBy(b.start, request.ManagedByIsGiven)
 	return b
 }
 
@@ -130,36 +126,4 @@ func initialObjects(start *snapshot.Snapshot, behavior *podBehavior) (objects []
 		}
 	}
 	return objects
-}
-
-// missingResources names the resources that the snapshot does not include, and that could change the outcome.
-func missingResources(start *snapshot.Snapshot) (missing []string) {
-	needed := map[cluster.Kind]bool{
-		cluster.KindPod:              true,
-		cluster.KindDisruptionBudget: true,
-		cluster.KindPriorityClass:    true,
-		cluster.KindResourceQuota:    true,
-		cluster.KindLimitRange:       true,
-		cluster.KindStorageClass:     true,
-
-		cluster.KindReplicaSet:         len(start.Of(cluster.KindDeployment)) > 0,
-		cluster.KindControllerRevision: len(start.Of(cluster.KindStatefulSet))+len(start.Of(cluster.KindDaemonSet)) > 0,
-	}
-	usesClaim := func(volume corev1.Volume) bool { return cluster.ClaimName(&volume) != "" }
-	for _, pod := range start.Of(cluster.KindPod) {
-		needed[ownerKind(pod)] = true
-		if slices.ContainsFunc(pod.(*corev1.Pod).Spec.Volumes, usesClaim) {
-			needed[cluster.KindClaim] = true
-			needed[cluster.KindVolume] = true
-		}
-	}
-	for _, replicaSet := range start.Of(cluster.KindReplicaSet) {
-		needed[ownerKind(replicaSet)] = true
-	}
-	for _, kind := range cluster.AllKinds() {
-		if needed[kind] && !start.Has[kind] {
-			missing = append(missing, kind.Resource())
-		}
-	}
-	return missing
 }

@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -18,6 +20,7 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/text"
 	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
 	"github.com/muster-k8s/muster/internal/manifest"
 )
@@ -79,6 +82,9 @@ func (c *change) mergeManifests(b *Baseline) error {
 			continue
 		}
 		e, err := c.newEdit(b, ref, source)
+		if item := b.start.Unread[kind]; err != nil && item != nil && !exists {
+			return fmt.Errorf("%w; it is taken to be a new object, because %s", err, item.Message)
+		}
 		if err != nil {
 			return err
 		}
@@ -137,7 +143,7 @@ func (c *change) newEdit(b *Baseline, ref cluster.Ref, source manifest.Object) (
 	if live != nil && lastApplied == nil && keepsUnlistedFields(merged, wanted) {
 		c.warnFieldsKept(ref, "%s has no record of its last apply, so the fields that the manifest leaves out are kept")
 	}
-	return b.validate(e)
+	return c.validate(b, e)
 }
 
 // warnFieldsKept adds a warning whose format has one verb, for the object.
@@ -147,7 +153,7 @@ func (c *change) warnFieldsKept(ref cluster.Ref, format string) {
 
 // validate checks the edit of a workload or a pod. A changed workload also gets a dry run if that is possible,
 // and the result then has the object that the cluster's API server returned.
-func (b *Baseline) validate(e edit) (edit, error) {
+func (c *change) validate(b *Baseline, e edit) (edit, error) {
 	if problem := apiserver.Validate(e.live, e.APIObject); problem != nil {
 		return edit{}, e.source.FieldError(problem.Field, problem)
 	}
@@ -155,14 +161,25 @@ func (b *Baseline) validate(e edit) (edit, error) {
 		return e, nil
 	}
 	admitted, err := b.dryRun(e.APIObject, e.live != nil)
+	if _, noVerdict := errors.AsType[*NoVerdictError](err); noVerdict {
+		c.noDryRun = append(c.noDryRun, cluster.RefOf(e.APIObject).RelativeTo(b.namespace))
+		c.noDryRunCause = cmp.Or(c.noDryRunCause, err)
+		return e, nil
+	}
 	if err != nil {
 		return edit{}, e.source.Explain(err)
 	}
-	if admitted != nil {
-		e.APIObject = admitted
-		e.dryRunPassed = true
-	}
+	e.APIObject = admitted
+	e.dryRunPassed = true
 	return e, nil
+}
+
+func (c *change) warnNoDryRun() {
+	if len(c.noDryRun) > 0 {
+		message := fmt.Sprintf("the API server has not validated %s, because a dry run failed: %v",
+			text.List(c.noDryRun), c.noDryRunCause)
+		c.warnings = append(c.warnings, Remark{NoDryRun, message})
+	}
 }
 
 func dropTypeAndStatus(fields map[string]any) {

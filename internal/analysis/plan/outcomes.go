@@ -50,7 +50,8 @@ func (s *simulation) newReport(settled bool) *Report {
 		Changes:   s.change.describe(),
 		Workloads: []*Workload{},
 		Drains:    []*Drain{},
-		Warnings:  slices.Concat(s.baseline.warnings, s.change.warnings),
+		Warnings:  slices.Clone(s.change.warnings),
+		Unread:    slices.Clone(s.change.unread),
 
 		namespace:           s.baseline.namespace,
 		zonesBefore:         s.zonesBefore,

@@ -23,7 +23,7 @@ const (
 // page is a report put into words, which terminal.go, markdown.go and html.go each lay out. Control characters
 // from the cluster are already escaped. Its fields are exported for page.html.
 type page struct {
-	// Good is set if the plan is not stuck, and no value of --fail-on applies.
+	// Good is set if the plan is not stuck, nothing that it needed is unread, and no value of --fail-on applies.
 	Good bool
 	// Verdict is the first word of the first line, and Headline is the rest.
 	Verdict, Headline string
@@ -53,7 +53,7 @@ type timelineEntry struct{ Time, Message string }
 // page puts the report into words. It wraps explanations at width columns, unless that is zero.
 func (r *Report) page(width int) page {
 	p := page{
-		Good:       r.Verdict == OK && len(r.FailedOn) == 0,
+		Good:       r.Verdict == OK && len(r.FailedOn) == 0 && len(r.Unread) == 0,
 		Verdict:    strings.ToUpper(string(r.Verdict)),
 		Headline:   r.headline(),
 		Subtitle:   r.subtitle(),
@@ -65,8 +65,11 @@ func (r *Report) page(width int) page {
 		Unmodelled: messagesOf(r.Unmodelled),
 		Timeline:   r.timelineEntries(),
 	}
-	if r.Verdict == OK && !p.Good {
+	switch {
+	case r.Verdict == OK && len(r.FailedOn) > 0:
 		p.Verdict = "FAILED"
+	case r.Verdict == OK && len(r.Unread) > 0:
+		p.Verdict = "INCOMPLETE"
 	}
 	p.Rows, p.Omitted = r.rows()
 	return p
@@ -97,6 +100,9 @@ func messagesOf(remarks []Remark) (messages []string) {
 
 func (r *Report) headline() string {
 	headline := r.outcomeSummary()
+	if len(r.Unread) > 0 {
+		headline += ", going by what could be read"
+	}
 	if len(r.FailedOn) > 0 {
 		var concerns []string
 		for _, concern := range r.FailedOn {

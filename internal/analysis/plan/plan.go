@@ -20,6 +20,8 @@ type Request struct {
 	Start *snapshot.Snapshot
 	// ManagedBy says which controllers Muster runs on that cluster. The others behave as stock's do.
 	ManagedBy registry.ManagedBy
+	// ManagedByIsGiven is set if ManagedBy comes from the user, so that the plan does not need the cluster's Lease.
+	ManagedByIsGiven bool
 	// Config has the scheduler's configuration. Its Seed is replaced in each try.
 	Config registry.Config
 
@@ -31,7 +33,7 @@ type Request struct {
 	// EnforceNamespace makes it an error for a manifest to name any other namespace, as kubectl's -n does.
 	EnforceNamespace bool
 	// DryRun, if not nil, validates a changed workload with a server-side dry run, and returns the object as the
-	// API server would store it. It returns nil and no error if the user lacks permission for the dry run.
+	// API server would store it. Its error is a *NoVerdictError if it says nothing about the workload.
 	DryRun func(object cluster.APIObject, exists bool) (cluster.APIObject, error)
 
 	// Seed is the random seed of the first try. Each later try uses the next number.
@@ -46,6 +48,12 @@ type Request struct {
 	// change. It must not be nil.
 	Progress func(try int, elapsed time.Duration)
 }
+
+// NoVerdictError is the error of a dry run that neither accepted nor refused an object, as when the user lacks
+// permission for it.
+type NoVerdictError struct{ Cause error }
+
+func (e *NoVerdictError) Error() string { return e.Cause.Error() }
 
 // AddFlags adds the flags that set the changes to nodes, the tries and the horizon.
 func (r *Request) AddFlags(flags *pflag.FlagSet) {

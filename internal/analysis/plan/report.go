@@ -2,9 +2,9 @@ package plan
 
 import (
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/muster-k8s/muster/internal/analysis/unread"
 	"github.com/muster-k8s/muster/internal/analysis/why"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
@@ -35,6 +35,8 @@ type Report struct {
 	// are needed, or if no type of node in the cluster would help.
 	MoreNodes []MoreNodes `json:"moreNodes,omitempty"`
 	Warnings  []Remark    `json:"warnings,omitempty"`
+	// Unread has the lists that failed, and that could change the outcome. A MissingKinds warning repeats each.
+	Unread []unread.Item `json:"unread,omitempty"`
 	// Unmodelled lists what could affect this change on the real cluster, and is not simulated.
 	Unmodelled []Remark `json:"unmodelled,omitempty"`
 	// AlreadyBroken explains the workloads that were broken before the change, and that it makes no worse.
@@ -212,6 +214,7 @@ const (
 	Preemption   RemarkCode = "Preemption"
 	MissingKinds RemarkCode = "MissingKinds"
 	FieldsKept   RemarkCode = "FieldsKept"
+	NoDryRun     RemarkCode = "NoDryRun"
 )
 
 // These codes appear in Report.Unmodelled.
@@ -235,15 +238,32 @@ func seconds(duration time.Duration) float64 { return duration.Round(time.Millis
 // Concern is a value of --fail-on: a reason to fail a plan in which nothing is stuck.
 type Concern string
 
-const concernUnmodelled Concern = "unmodelled"
+const (
+	concernDowntime   Concern = "downtime"
+	concernPreemption Concern = "preemption"
+	concernUnmodelled Concern = "unmodelled"
+	concernIncomplete Concern = "incomplete"
+)
 
-// Concerns lists every Concern. All but "unmodelled" are the codes of warnings, in lower case.
-var Concerns = []Concern{"downtime", "preemption", concernUnmodelled}
+// Concerns lists every Concern.
+var Concerns = []Concern{concernDowntime, concernPreemption, concernUnmodelled, concernIncomplete}
 
 // Has reports whether a concern applies to the plan.
 func (r *Report) Has(concern Concern) bool {
-	if concern == concernUnmodelled {
+	switch concern {
+	case concernDowntime:
+		return r.warns(Downtime)
+	case concernPreemption:
+		return r.warns(Preemption)
+	case concernUnmodelled:
 		return len(r.Unmodelled) > 0
+	case concernIncomplete:
+		return r.warns(MissingKinds)
+	default:
+		return false
 	}
-	return slices.ContainsFunc(r.Warnings, func(w Remark) bool { return strings.EqualFold(string(w.Code), string(concern)) })
+}
+
+func (r *Report) warns(code RemarkCode) bool {
+	return slices.ContainsFunc(r.Warnings, func(warning Remark) bool { return warning.Code == code })
 }

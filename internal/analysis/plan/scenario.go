@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/muster-k8s/muster/internal/analysis/unread"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/text"
 	"github.com/muster-k8s/muster/internal/manifest"
@@ -52,8 +53,14 @@ type change struct {
 	// nodeTemplates returns the nodes that findMoreNodes may copy. Most scenarios never call it.
 	nodeTemplates func() []*corev1.Node
 
-	// warnings are about the manifests.
+	// warnings are about the snapshot and the manifests.
 	warnings []Remark
+	// unread has the kinds that could not be listed, and that could change the outcome.
+	unread []unread.Item
+	// noDryRun names the changed workloads on which the API server gave no verdict, and noDryRunCause says why for
+	// the first.
+	noDryRun      []string
+	noDryRunCause error
 	// otherKinds are the manifests that are not simulated, although they may lead to pods.
 	otherKinds []namesOfKind
 	// ignored are the pods and nodes in the manifests that exist already.
@@ -76,6 +83,8 @@ func (b *Baseline) resolve(scenario Scenario) (*change, error) {
 	if err := c.mergeManifests(b); err != nil {
 		return nil, err
 	}
+	c.warnNoDryRun()
+	c.warnMissingKinds(b)
 	return c, nil
 }
 

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"time"
 
+	"github.com/muster-k8s/muster/internal/analysis/unread"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
@@ -22,8 +23,11 @@ func (b *Builder) Add(object cluster.APIObject) error { return b.snapshot.add(ob
 // Len returns the number of objects added so far.
 func (b *Builder) Len() int { return b.snapshot.count }
 
-// SetListed records whether every object of a kind was read.
-func (b *Builder) SetListed(kind cluster.Kind, listed bool) { b.snapshot.Has[kind] = listed }
+// SetListed records that every object of a kind was read.
+func (b *Builder) SetListed(kind cluster.Kind) { b.snapshot.Has[kind] = true }
+
+// SetUnread records that the list of a kind failed, though some of its objects may have been added.
+func (b *Builder) SetUnread(kind cluster.Kind, item unread.Item) { b.snapshot.Unread[kind] = &item }
 
 // Finish returns the snapshot, or an error if it has no nodes. The Builder must not be used afterwards.
 func (b *Builder) Finish() (*Snapshot, error) { return b.snapshot.finish() }

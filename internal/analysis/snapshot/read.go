@@ -1,17 +1,20 @@
 package snapshot
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/muster-k8s/muster/internal/analysis/unread"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/manifest"
 )
@@ -27,6 +30,8 @@ type header struct {
 	Salt string `json:"salt"`
 	// Resources names each resource that was listed, including those that had no objects.
 	Resources []string `json:"resources"`
+	// Unread says why each of the other resources could not be listed. A file may leave it out.
+	Unread map[string]unread.Reason `json:"unread,omitempty"`
 }
 
 const headerKey = "snapshot.muster.dev"
@@ -112,10 +117,13 @@ func (s *Snapshot) decodeHeader(data []byte) error {
 	}
 	s.Taken = list.Header.Taken
 	s.redactor = &redactor{salt: list.Header.Salt}
-	for _, resource := range list.Header.Resources {
-		if kind, known := cluster.ParseKind(resource); known {
+	for _, kind := range cluster.AllKinds() {
+		if slices.Contains(list.Header.Resources, kind.Resource()) {
 			s.Has[kind] = true
+			continue
 		}
+		reason := cmp.Or(list.Header.Unread[kind.Resource()], unread.NotInSnapshot)
+		s.Unread[kind] = new(unread.FromSnapshot(kind, reason))
 	}
 	return nil
 }

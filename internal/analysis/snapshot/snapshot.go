@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/muster-k8s/muster/internal/analysis/unread"
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/controller/simnode"
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -36,6 +37,9 @@ type Snapshot struct {
 	Taken time.Time
 	// Has is true for each kind that the snapshot includes, even if the cluster has no objects of that kind.
 	Has [cluster.MaxKinds]bool
+	// Unread has an item for each kind that the cluster may have had, and that the snapshot does not include. It is
+	// empty for a file from kubectl, which does not say which kinds were asked for.
+	Unread [cluster.MaxKinds]*unread.Item
 	// ManagedBy says which controllers Muster was running, according to its Lease.
 	ManagedBy registry.ManagedBy
 	// redactor has the salt with which the objects were redacted. It is nil if they were not.
@@ -117,6 +121,11 @@ func (s *Snapshot) finish() (*Snapshot, error) {
 	}
 	if s.Taken.IsZero() {
 		s.Taken = s.latestTime()
+	}
+	for kind, item := range s.Unread {
+		if item != nil {
+			s.Has[kind] = false // The objects of the first pages may have been added before the list failed.
+		}
 	}
 	lease, _ := s.Get(registry.LeaseRef).(*coordinationv1.Lease)
 	s.ManagedBy = registry.ManagedByFromLease(lease, s.Taken)

@@ -11,6 +11,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/muster-k8s/muster/internal/analysis/unread"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
@@ -19,10 +20,13 @@ import (
 // snapshot must not come from a redacted file, whose values would be redacted twice.
 func (s *Snapshot) Write(file io.Writer) error {
 	r := &redactor{salt: rand.Text()}
-	fileHeader := header{Version: formatVersion, Taken: s.Taken, Salt: r.salt}
+	fileHeader := header{Version: formatVersion, Taken: s.Taken, Salt: r.salt, Unread: map[string]unread.Reason{}}
 	for _, kind := range cluster.AllKinds() {
 		if s.Has[kind] {
 			fileHeader.Resources = append(fileHeader.Resources, kind.Resource())
+		}
+		if item := s.Unread[kind]; item != nil {
+			fileHeader.Unread[kind.Resource()] = item.Reason
 		}
 	}
 	headerJSON, err := json.Marshal(fileHeader)

@@ -47,9 +47,15 @@ func containersOf(pod *corev1.Pod) []container {
 // examineContainers explains a pod that is on a working node and is not ready.
 func (e *Explainer) examineContainers(pod *cluster.Pod) *podProblem {
 	since := cmp.Or(pod.ReadyChanged, pod.Bound, pod.Created).Time()
-	stored, _ := e.Details.StoredObject(pod.Ref()).(*corev1.Pod)
+	object, read := e.storedObject(pod.Ref())
+	if !read {
+		return e.examineListedStatus(pod, since)
+	}
+	stored, _ := object.(*corev1.Pod)
 	if stored == nil {
-		return newPodProblem(Starting, Progressing, since, "has just gone", "have just gone")
+		problem := newPodProblem(Starting, Progressing, since, "has just gone", "have just gone")
+		problem.gone = true
+		return problem
 	}
 	containers := containersOf(stored)
 	for _, c := range containers {
@@ -72,11 +78,34 @@ func (e *Explainer) examineContainers(pod *cluster.Pod) *podProblem {
 	return e.examineLastEvent(pod, since)
 }
 
+// examineListedStatus explains a pod that could not be read by itself, from what the view keeps of its containers.
+func (e *Explainer) examineListedStatus(pod *cluster.Pod, since time.Time) *podProblem {
+	switch {
+	case pod.PullFailing:
+		cause := stuck(ImagePull, "a container waits for its image, which cannot be pulled", pullFixes()...)
+		return newPodProblem(ImagePull, Stuck, since, "cannot pull an image", "cannot pull an image", cause)
+	case pod.CrashLoopRestarts > 0, pod.WaitingReason == cluster.CrashLoopBackOff:
+		readLogs := "find the fault with " + e.command("kubectl logs --previous", pod.Ref())
+		cause := stuck(CrashLoop, "a container is in CrashLoopBackOff", readLogs)
+		return newPodProblem(CrashLoop, Stuck, since, "keeps crashing", "keep crashing", cause)
+	case isStartError(pod.WaitingReason):
+		return cannotStart("a container has "+pod.WaitingReason, since)
+	default:
+		cause := cannotTell("the state of its containers could not be read")
+		return newPodProblem(NotReady, Undetermined, since, "is not ready", "are not ready", cause)
+	}
+}
+
 // examineLastEvent explains a pod whose container statuses give no reason, as with ContainerCreating. A kubelet
 // reports a slow pull or a failed mount only in events.
 func (e *Explainer) examineLastEvent(pod *cluster.Pod, since time.Time) *podProblem {
+	events, read := e.events(pod)
+	if !read && e.stateAfter(since, maxPullTime) == Progressing {
+		cause := cannotTell("only its events say whether it is pulling an image or cannot start")
+		return newPodProblem(Starting, Undetermined, since, "has not started", "have not started", cause)
+	}
 	var last Event
-	if events := e.Details.Events(pod); len(events) > 0 {
+	if len(events) > 0 {
 		last = events[len(events)-1]
 	}
 	switch last.Reason {
@@ -98,21 +127,30 @@ func (e *Explainer) examineWaiting(pod *cluster.Pod, c container, since time.Tim
 	switch {
 	case cluster.IsPullError(waiting.Reason):
 		message := fmt.Sprintf("container %s has the image %s: %s", c.Name, c.Image, e.pullError(pod, waiting))
-		cause := stuck(ImagePull, message, "correct the image's name or tag", "give the pod imagePullSecrets for its registry")
+		cause := stuck(ImagePull, message, pullFixes()...)
 		e.noteSimulatedOutcome(pod, cause)
 		return newPodProblem(ImagePull, Stuck, since, "cannot pull an image", "cannot pull an image", cause)
 	case waiting.Reason == cluster.CrashLoopBackOff, c.crashedAgain():
 		cause := e.explainCrash(pod, c)
 		e.noteSimulatedOutcome(pod, cause)
 		return newPodProblem(CrashLoop, Stuck, since, "keeps crashing", "keep crashing", cause)
-	case strings.HasSuffix(waiting.Reason, "Error"):
-		// The kubelet's reasons include CreateContainerConfigError, CreateContainerError and RunContainerError.
-		message := fmt.Sprintf("container %s has %s: %s", c.Name, waiting.Reason, waiting.Message)
-		cause := stuck(ContainerError, message, "supply what it lacks", "correct the template")
-		return newPodProblem(ContainerError, Stuck, since, "cannot start a container", "cannot start a container", cause)
+	case isStartError(waiting.Reason):
+		return cannotStart(fmt.Sprintf("container %s has %s: %s", c.Name, waiting.Reason, waiting.Message), since)
 	default:
 		return nil
 	}
+}
+
+func pullFixes() []string {
+	return []string{"correct the image's name or tag", "give the pod imagePullSecrets for its registry"}
+}
+
+// isStartError matches a kubelet's reasons such as CreateContainerConfigError and RunContainerError.
+func isStartError(waitingReason string) bool { return strings.HasSuffix(waitingReason, "Error") }
+
+func cannotStart(message string, since time.Time) *podProblem {
+	cause := stuck(ContainerError, message, "supply what it lacks", "correct the template")
+	return newPodProblem(ContainerError, Stuck, since, "cannot start a container", "cannot start a container", cause)
 }
 
 // crashedAgain reports whether a container that has been restarted has exited once more. Its status shows that
@@ -128,7 +166,8 @@ func (c container) crashedAgain() bool {
 // pullError returns why an image cannot be pulled. It prefers the event that quotes the container runtime, because
 // a status of ImagePullBackOff may say only that the kubelet is backing off.
 func (e *Explainer) pullError(pod *cluster.Pod, waiting *corev1.ContainerStateWaiting) string {
-	for _, event := range slices.Backward(e.Details.Events(pod)) {
+	events, _ := e.events(pod)
+	for _, event := range slices.Backward(events) {
 		if event.Reason == "Failed" && strings.Contains(event.Message, "pull") {
 			return event.Message
 		}
@@ -178,7 +217,8 @@ func (e *Explainer) explainFailedPod(pod *cluster.Pod) *Finding {
 // explainExitCode names the first container that exited with an error. It returns nil if there is none, or if the
 // pod has a status.reason.
 func (e *Explainer) explainExitCode(pod *cluster.Pod) *Finding {
-	stored, _ := e.Details.StoredObject(pod.Ref()).(*corev1.Pod)
+	object, _ := e.storedObject(pod.Ref())
+	stored, _ := object.(*corev1.Pod)
 	if stored == nil || stored.Status.Reason != "" {
 		return nil
 	}

@@ -13,8 +13,7 @@ func (e *Explainer) daemonSetCauses(report *status.Report) []*Finding {
 	causes := e.explainPodsByRevision(e.View.Pods.ControlledBy(set), report, set.Spec.MinReadySeconds)
 	// A DaemonSet that wants no pods counts as complete, and the user may still be asking why it has none.
 	rolledOut := report.Outcome == status.Complete && report.Counts.Wanted > 0
-	// The controller's decision depends on the nodes, which a partial view may lack.
-	if rolledOut || e.Partial {
+	if rolledOut || !e.canDecide(set) {
 		return causes
 	}
 	waiting := e.decide(set).Waiting

@@ -41,7 +41,7 @@ func (e *Explainer) examineDeleted(pod *cluster.Pod, nodeDown *Finding) *podProb
 		return newPodProblem(Terminating, Stuck, deletedAt, "cannot finish terminating", "cannot finish terminating", cause)
 	}
 	var finalizers *Finding
-	if stored := e.Details.StoredObject(pod.Ref()); stored != nil && len(stored.GetFinalizers()) > 0 {
+	if stored, _ := e.storedObject(pod.Ref()); stored != nil && len(stored.GetFinalizers()) > 0 {
 		finalizers = e.explainDeletion(stored)
 	}
 	switch {

@@ -30,6 +30,9 @@
 // In a plan that pod is trimmed too, so keep any further field in snapshot.PodTrimmer.
 // Test the cause with a transcript in testdata.
 //
+// The view may lack any kind but the workloads, and a request for details may fail. Before you conclude anything
+// from an object's absence, ask the method lacks in gaps.go, and return cannotTell if the state depends on it.
+//
 // # Adding a kind
 //
 // Write a method that explains one object, and add it to the table explainers in kinds.go. For "muster why" to

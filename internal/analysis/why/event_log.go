@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/muster-k8s/muster/internal/analysis/unread"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
@@ -35,7 +36,11 @@ func (l *EventLog) RecordEvent(event *effect.Event, at time.Time) {
 }
 
 // StoredObject implements Details.
-func (l *EventLog) StoredObject(ref cluster.Ref) cluster.APIObject { return l.get(ref) }
+func (l *EventLog) StoredObject(ref cluster.Ref) (cluster.APIObject, *unread.Item) {
+	return l.get(ref), nil
+}
 
 // Events implements Details.
-func (l *EventLog) Events(object cluster.Object) []Event { return l.events[object.GetUID()] }
+func (l *EventLog) Events(object cluster.Object) ([]Event, *unread.Item) {
+	return l.events[object.GetUID()], nil
+}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-k8s/muster/internal/analysis/unread"
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/controller/scheduling"
@@ -23,12 +24,12 @@ type Event struct {
 }
 
 // Details supplies what a view leaves out. On a live cluster a call can cost a request, so an Explainer asks about
-// only a few objects.
+// only a few objects. A method returns an item, and nothing else, if its request fails.
 type Details interface {
-	// StoredObject returns an object as the API server stores it, or nil if it is gone or cannot be read.
-	StoredObject(cluster.Ref) cluster.APIObject
+	// StoredObject returns an object as the API server stores it, or nil if it is gone.
+	StoredObject(cluster.Ref) (cluster.APIObject, *unread.Item)
 	// Events returns the events about an object, oldest first.
-	Events(cluster.Object) []Event
+	Events(cluster.Object) ([]Event, *unread.Item)
 }
 
 // Explainer explains the objects of one cluster at one moment. It caches the controllers that it builds, so neither
@@ -43,9 +44,8 @@ type Explainer struct {
 	ManagedBy registry.ManagedBy
 	// Config has the scheduler's configuration.
 	Config registry.Config
-	// Partial is set if the view lacks objects that scheduling depends on, because the user may not list them. The
-	// Explainer then quotes the cluster's scheduler, and does not run the filters itself.
-	Partial bool
+	// Gaps has the kinds that could not be listed. A gap for Leases means that ManagedBy is a guess.
+	Gaps map[cluster.Kind]Gap
 	// Final is set if nothing more will happen, as at the end of a simulation. No controller, scheduler or kubelet
 	// is then given time to react.
 	Final bool
@@ -54,6 +54,10 @@ type Explainer struct {
 	Flags func(cluster.Ref) string
 
 	deciders map[deciderKey]controller.Controller
+	// podsSelectNamespaces caches the result of anyPodSelectsNamespaces.
+	podsSelectNamespaces *bool
+	// needed has what the explanation that is being made could not read.
+	needed []unread.Item
 }
 
 // deciderKey names a controller, and says whether it is to behave as stock's does or as Muster's.
@@ -112,9 +116,15 @@ func (e *Explainer) decide(object cluster.APIObject) effect.Decision {
 	return e.decider(key).Decide(ref, controller.Input{Now: e.Now, Rand: rand.New(rand.NewPCG(0, 0))})
 }
 
-// lastWarning returns the latest warning event about an object that has one of the reasons, or nil.
+// lastWarning returns the latest warning event about an object that has one of the reasons, or nil. It is for
+// detail that changes no state, since it also returns nil if the events cannot be read.
 func (e *Explainer) lastWarning(object cluster.Object, reasons ...string) *Event {
-	for _, event := range slices.Backward(e.Details.Events(object)) {
+	events, _ := e.events(object)
+	return lastWarningIn(events, reasons...)
+}
+
+func lastWarningIn(events []Event, reasons ...string) *Event {
+	for _, event := range slices.Backward(events) {
 		if event.Warning && slices.Contains(reasons, event.Reason) {
 			return &event
 		}
@@ -124,24 +134,36 @@ func (e *Explainer) lastWarning(object cluster.Object, reasons ...string) *Event
 
 // lastChange returns when anyone last wrote to the object, according to its managedFields. Without those, it
 // returns the creationTimestamp.
-func (e *Explainer) lastChange(object cluster.Object) time.Time {
-	last := object.GetCreationTimestamp().Time
-	stored := e.Details.StoredObject(cluster.RefOf(object))
+func (e *Explainer) lastChange(object cluster.Object) (last time.Time, read bool) {
+	last = object.GetCreationTimestamp().Time
+	stored, read := e.storedObject(cluster.RefOf(object))
 	if stored == nil {
-		return last
+		return last, read
 	}
 	for _, entry := range stored.GetManagedFields() {
 		if entry.Time != nil && entry.Time.After(last) {
 			last = entry.Time.Time
 		}
 	}
-	return last
+	return last, true
+}
+
+// stateSinceLastChange grades a wait for others to react to the last change to an object.
+func (e *Explainer) stateSinceLastChange(object cluster.Object) State {
+	last, read := e.lastChange(object)
+	if !read && !e.recent(last) {
+		return Undetermined
+	}
+	return e.stateAfter(last, reactionTime)
 }
 
 // unknownCause returns the finding for an object that is stuck for no known reason. It quotes the latest events.
 func (e *Explainer) unknownCause(object cluster.Object) *Finding {
 	const maxQuoted = 3
-	events := e.Details.Events(object)
+	events, read := e.events(object)
+	if !read {
+		return stuck(Unknown, "the cause is not known, and the events about it could not be read")
+	}
 	if len(events) == 0 {
 		return stuck(Unknown, "the cause is not known, and there are no events about it")
 	}

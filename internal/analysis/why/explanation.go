@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-k8s/muster/internal/analysis/unread"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
@@ -30,6 +31,8 @@ type Explanation struct {
 	SimilarPods []string `json:"alike,omitempty"`
 	// Fixes has at most one entry for each top-level finding, in which its alternatives are joined by "or".
 	Fixes []string `json:"mends,omitempty"`
+	// Unread is what the explanation needed, and could not read.
+	Unread []unread.Item `json:"unread,omitempty"`
 }
 
 // newExplanation sums up the findings about an object. It ignores those that are nil.

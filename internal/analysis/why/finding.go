@@ -53,6 +53,8 @@ const (
 
 	// Horizon means that a plan ended while the object was still progressing.
 	Horizon Code = "Horizon"
+	// NotRead means that the answer depends on something that could not be read.
+	NotRead Code = "NotRead"
 	// Unknown means that no cause was found.
 	Unknown Code = "Unknown"
 )
@@ -68,6 +70,8 @@ const (
 	Progressing
 	// Waiting means that a rollout is paused until a user promotes or resumes it.
 	Waiting
+	// Undetermined means that the object may be stuck, and that what would tell could not be read.
+	Undetermined
 	// Stuck means that something has to be fixed.
 	Stuck
 )
@@ -81,6 +85,8 @@ func (s State) String() string {
 		return "progressing"
 	case Waiting:
 		return "paused"
+	case Undetermined:
+		return "unknown"
 	default:
 		return "stuck"
 	}

@@ -45,7 +45,7 @@ func (e *Explainer) Explain(object cluster.Object) Explanation {
 	kind := cluster.KindOf(object)
 	for _, entry := range explainers {
 		if entry.kind == kind {
-			return entry.explain(e, object)
+			return e.collectUnread(func() Explanation { return entry.explain(e, object) })
 		}
 	}
 	panic(fmt.Sprintf("why has no explainer for %T", object))

@@ -43,7 +43,13 @@ func (e *Explainer) explainNode(node *corev1.Node) Explanation {
 	}
 	pods := e.podsToDrain(node)
 	causes := e.drainBlockers(pods)
-	summary := "it is cordoned, with " + text.Count(len(pods), "pod") + " left to drain"
+	summary := "it is cordoned"
+	var unknown *Finding
+	if e.lacks("", cluster.KindPod) {
+		unknown = cannotTell("not all of its pods could be listed")
+	} else {
+		summary += ", with " + text.Count(len(pods), "pod") + " left to drain"
+	}
 	if !node.Spec.Unschedulable {
 		summary = "it is not being drained"
 		if len(causes) > 0 {
@@ -51,7 +57,23 @@ func (e *Explainer) explainNode(node *corev1.Node) Explanation {
 		}
 		walk(causes, func(f *Finding) { f.state = Fine })
 	}
-	return newExplanation(ref, summary, append(causes, down, e.explainDeletion(node))...)
+	return newExplanation(ref, summary, append(causes, unknown, e.unreadBudgets(pods), down, e.explainDeletion(node))...)
+}
+
+// unreadBudgets returns a finding if a PodDisruptionBudget that could not be read may cover one of the pods.
+func (e *Explainer) unreadBudgets(pods []*cluster.Pod) *Finding {
+	var names []string
+	for _, pod := range pods {
+		if pod.Deletion == nil && e.lacks(pod.GetNamespace(), cluster.KindDisruptionBudget) {
+			names = append(names, pod.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	finding := cannotTell("a PodDisruptionBudget may forbid the eviction of " + text.List(names))
+	finding.Pods = names
+	return finding
 }
 
 // podsToDrain returns the pods that a drain has to evict or wait for, by namespace and name.

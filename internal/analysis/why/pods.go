@@ -25,6 +25,8 @@ type podProblem struct {
 	*Finding
 	// singular completes "its pod NAME", and plural completes "3 of its pods".
 	singular, plural string
+	// gone is set if the pod was deleted after it was listed. That says nothing about pods with the same symptoms.
+	gone bool
 }
 
 func newPodProblem(code Code, state State, since time.Time, singular, plural string, causes ...*Finding) *podProblem {
@@ -106,6 +108,8 @@ func (e *Explainer) groupByProblem(pods []*cluster.Pod) podProblems {
 		group, examined := bySymptoms[key]
 		if !examined {
 			group = groups.merge(e.examine(pod))
+		}
+		if group == nil || !group.gone {
 			bySymptoms[key] = group
 		}
 		if group != nil {
@@ -145,7 +149,11 @@ func (e *Explainer) explainPod(pod *cluster.Pod) Explanation {
 	if pod.Active() && pod.Ready {
 		return newExplanation(pod.Ref(), "it is ready, on "+pod.NodeName)
 	}
-	problem := e.examine(pod)
+	return explainProblem(pod, e.examine(pod))
+}
+
+// explainProblem explains a pod that is not available, given what examine has found.
+func explainProblem(pod *cluster.Pod, problem *podProblem) Explanation {
 	if problem == nil {
 		return newExplanation(pod.Ref(), "it has finished")
 	}
@@ -159,6 +167,9 @@ func (e *Explainer) explainPod(pod *cluster.Pod) Explanation {
 // not being deleted.
 func (e *Explainer) examine(pod *cluster.Pod) *podProblem {
 	nodeDown := e.nodeDownUnder(pod)
+	nodeUnlisted := pod.NodeName != "" && e.View.Node(pod.NodeName) == nil
+	// A pod that has finished no longer depends on its node.
+	nodeUnread := nodeUnlisted && !pod.Finished() && e.lacks("", cluster.KindNode)
 	switch {
 	case pod.Deletion != nil:
 		return e.examineDeleted(pod, nodeDown)
@@ -168,7 +179,7 @@ func (e *Explainer) examine(pod *cluster.Pod) *podProblem {
 		return newPodProblem(PodFailed, Stuck, pod.Created.Time(), "has failed", "have failed", e.explainFailedPod(pod))
 	case pod.NodeName == "":
 		return e.examineUnscheduled(pod)
-	case e.View.Node(pod.NodeName) == nil && !e.Partial:
+	case nodeUnlisted && !nodeUnread:
 		cause := stuck(NoNodes, "there is no node "+pod.NodeName, "correct spec.nodeName")
 		return newPodProblem(NoNodes, Stuck, pod.Created.Time(), "has no node", "have no node", cause)
 	case nodeDown != nil:

@@ -43,7 +43,8 @@ func describeRunning(c container) string {
 // timeToBecomeReady returns how long a container may run without being ready before it counts as stuck.
 func (e *Explainer) timeToBecomeReady(pod *cluster.Pod, c container) time.Duration {
 	allowed := reactionTime + probeAllowance(c.StartupProbe) + probeAllowance(c.ReadinessProbe)
-	if e.followsSimAnnotations(pod) {
+	// A node that could not be read may be a simulated one.
+	if e.followsSimAnnotations(pod) || pod.SimAnnotations != nil && e.lacks("", cluster.KindNode) {
 		delay, _ := time.ParseDuration(pod.SimAnnotations.ReadyAfter) // A missing or invalid value adds nothing.
 		allowed += delay
 	}

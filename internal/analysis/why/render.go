@@ -13,8 +13,8 @@ import (
 // Headline returns the first line of the explanation, which calls the object by the given name. If now is zero, the
 // line does not say how long the object has been stuck or paused.
 func (x *Explanation) Headline(name string, now time.Time) string {
-	line := name + " " + describeState(x.State) + ": " + x.Summary
-	if x.State >= Waiting && !x.Since.IsZero() && !now.IsZero() {
+	line := describeState(name, x.State) + ": " + x.Summary
+	if (x.State == Waiting || x.State == Stuck) && !x.Since.IsZero() && !now.IsZero() {
 		line += ", for " + ago(x.Since, now)
 	}
 	if len(x.SimilarPods) > 0 {
@@ -23,16 +23,18 @@ func (x *Explanation) Headline(name string, now time.Time) string {
 	return text.EscapeLine(line)
 }
 
-func describeState(state State) string {
+func describeState(name string, state State) string {
 	switch state {
 	case Fine:
-		return "is fine"
+		return name + " is fine"
 	case Progressing:
-		return "is on its way"
+		return name + " is on its way"
 	case Waiting:
-		return "is paused"
+		return name + " is paused"
+	case Undetermined:
+		return "cannot tell whether " + name + " is stuck"
 	default:
-		return "is stuck"
+		return name + " is stuck"
 	}
 }
 

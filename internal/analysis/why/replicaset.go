@@ -36,9 +36,9 @@ func (e *Explainer) replicaSetCauses(rs *appsv1.ReplicaSet, qualifier podQualifi
 	causes := explainReplicaFailure(rs, qualifier, onNoRoom)
 	for _, finding := range e.explainPods(e.relevantPods(rs), qualifier, rs.Spec.MinReadySeconds) {
 		unschedulable := finding.Code == Unschedulable && len(finding.Causes) > 0
-		if unschedulable && onNoRoom != nil && !e.Partial {
-			lastCause := finding.Causes[len(finding.Causes)-1]
-			onNoRoom(lastCause, e.View.Pods.Get(rs.Namespace, finding.Pods[0]))
+		pod := e.View.Pods.Get(rs.Namespace, finding.Pods[0])
+		if unschedulable && onNoRoom != nil && e.canFilter(pod) {
+			onNoRoom(finding.Causes[len(finding.Causes)-1], pod)
 		}
 		causes = append(causes, finding)
 	}

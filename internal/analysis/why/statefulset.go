@@ -16,7 +16,7 @@ import (
 func (e *Explainer) statefulSetCauses(report *status.Report) []*Finding {
 	set := report.Object.(*appsv1.StatefulSet)
 	pods := e.View.Pods.ControlledBy(set)
-	if report.Outcome == status.Complete {
+	if report.Outcome == status.Complete || !e.canDecide(set) {
 		return e.explainPodsByRevision(pods, report, set.Spec.MinReadySeconds)
 	}
 	waiting := e.decide(set).Waiting

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster-k8s/muster/internal/analysis/unread"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
@@ -28,6 +29,15 @@ func (e *Explainer) Survey(namespace string) []Explanation {
 	return found
 }
 
+// Unsurveyed returns the lists that Survey needs in order to find what is stuck in a namespace, and that could not be
+// read. A survey is incomplete without them, whatever its explanations say.
+func (e *Explainer) Unsurveyed(namespace string) []unread.Item {
+	if gap, found := e.Gaps[cluster.KindNode]; found && namespace == "" {
+		return []unread.Item{gap.Item}
+	}
+	return nil
+}
+
 func inNamespace(object cluster.Object, namespace string) bool {
 	return namespace == "" || object.GetNamespace() == namespace
 }
@@ -40,7 +50,7 @@ func (e *Explainer) surveyCandidates() []cluster.Object {
 		candidates = append(candidates, object)
 	}
 	for _, rs := range e.View.ReplicaSets.All() {
-		if !cluster.KindDeployment.MatchesOwner(cluster.ControllerOf(rs)) {
+		if !e.hasController(rs, cluster.KindDeployment) {
 			candidates = append(candidates, rs)
 		}
 	}
@@ -70,21 +80,35 @@ func (e *Explainer) surveyOtherPods(namespace string) []Explanation {
 			found[i].SimilarPods = append(found[i].SimilarPods, pod.Name)
 			continue
 		}
-		explanation := e.explainPod(pod)
-		if explanation.State != Fine {
-			indexByGroup[group] = len(found)
-			found = append(found, explanation)
+		var problem *podProblem
+		explanation := e.collectUnread(func() Explanation {
+			problem = e.examine(pod)
+			return explainProblem(pod, problem)
+		})
+		if explanation.State == Fine {
+			continue
 		}
+		if !problem.gone {
+			indexByGroup[group] = len(found)
+		}
+		found = append(found, explanation)
 	}
 	return found
 }
 
 // hasSurveyedOwner reports whether the pod's controller is a ReplicaSet, StatefulSet or DaemonSet in the view.
 func (e *Explainer) hasSurveyedOwner(pod *cluster.Pod) bool {
-	owner := cluster.ControllerOf(pod)
-	for _, kind := range []cluster.Kind{cluster.KindReplicaSet, cluster.KindStatefulSet, cluster.KindDaemonSet} {
+	return e.hasController(pod, cluster.KindReplicaSet, cluster.KindStatefulSet, cluster.KindDaemonSet)
+}
+
+// hasController reports whether the object's controller is of one of the kinds, and is in the view. One that was
+// deleted and created again under the same name does not count, since its explanation does not cover the object.
+func (e *Explainer) hasController(object cluster.Object, kinds ...cluster.Kind) bool {
+	owner := cluster.ControllerOf(object)
+	for _, kind := range kinds {
 		if kind.MatchesOwner(owner) {
-			return e.View.Get(cluster.Ref{Kind: kind, Namespace: pod.GetNamespace(), Name: owner.Name}) != nil
+			found := e.View.Get(cluster.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: owner.Name})
+			return found != nil && found.GetUID() == owner.UID
 		}
 	}
 	return false

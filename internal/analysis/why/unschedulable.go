@@ -30,7 +30,7 @@ func (e *Explainer) examineUnscheduled(pod *cluster.Pod) *podProblem {
 
 	// A scheduler that tries a pod and fails sets the condition PodScheduled to False.
 	tried := pod.Unscheduled != nil
-	if !tried && schedulerName != corev1.DefaultSchedulerName && (!e.recent(since) || !e.hasBoundPods(schedulerName)) {
+	if !tried && schedulerName != corev1.DefaultSchedulerName && (!e.recent(since) || !e.mayHaveBoundPods(schedulerName)) {
 		return unschedulable(describeMissingScheduler(schedulerName, "correct spec.schedulerName"))
 	}
 	if causes := e.explainFilterFailures(pod); len(causes) > 0 {
@@ -66,15 +66,17 @@ func isPreempted(pod *cluster.Pod) bool {
 }
 
 // trustsSchedulerMessage reports whether to quote the PodScheduled condition of a pod for which the filters here
-// found no cause. They cannot judge the pod on a partial view, or if it has resourceClaims. Otherwise a node has
-// become available since the condition was set, and a scheduler that rejected the pod recently gets time to retry.
+// found no cause. They cannot judge the pod without the objects that they read, or if it has resourceClaims.
+// Otherwise a node has become available since the condition was set, and a scheduler that rejected the pod recently
+// gets time to retry.
 func (e *Explainer) trustsSchedulerMessage(pod *cluster.Pod) bool {
-	return e.Partial || len(pod.Spec().ResourceClaims) > 0 || !e.recent(pod.Unscheduled.LastTransitionTime.Time)
+	return !e.canFilter(pod) || len(pod.Spec().ResourceClaims) > 0 || !e.recent(pod.Unscheduled.LastTransitionTime.Time)
 }
 
-// hasBoundPods reports whether any pod with this schedulerName has been bound, which suggests that the scheduler runs.
-func (e *Explainer) hasBoundPods(schedulerName string) bool {
-	return slices.ContainsFunc(e.View.Pods.All(), func(pod *cluster.Pod) bool {
+// mayHaveBoundPods reports whether any pod with this schedulerName has been bound, which suggests that the scheduler
+// runs. It is also true if not every pod could be listed.
+func (e *Explainer) mayHaveBoundPods(schedulerName string) bool {
+	return e.lacks("", cluster.KindPod) || slices.ContainsFunc(e.View.Pods.All(), func(pod *cluster.Pod) bool {
 		return pod.Spec().SchedulerName == schedulerName && pod.Bound != 0
 	})
 }
@@ -110,7 +112,7 @@ func (e *Explainer) withServedProfile(pod *cluster.Pod) *cluster.Pod {
 // explainFilterFailures returns why a pod fits on no node. It returns nil if the pod fits on some node, or if
 // Muster's scheduler cannot tell.
 func (e *Explainer) explainFilterFailures(pod *cluster.Pod) []*Finding {
-	if e.Partial {
+	if !e.canFilter(pod) {
 		return nil
 	}
 	if finding := e.explainClaims(pod); finding != nil {

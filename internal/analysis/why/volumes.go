@@ -64,13 +64,21 @@ func (e *Explainer) explainUnboundClaim(claim *corev1.PersistentVolumeClaim) *Fi
 	default:
 		finding = because("the provisioner "+class.Provisioner+" has not made one", "check that provisioner")
 	}
-	if failure := e.lastWarning(claim, "ProvisioningFailed"); failure != nil {
+	events, eventsRead := e.events(claim)
+	if failure := lastWarningIn(events, "ProvisioningFailed"); failure != nil {
 		finding.Notes = []string{failure.Message}
 		return finding
 	}
-	if class != nil && e.recent(e.lastChange(claim)) {
+	if class == nil {
+		return finding
+	}
+	state := e.stateSinceLastChange(claim)
+	if state == Progressing && !eventsRead {
+		state = Undetermined
+	}
+	if state != Stuck {
 		// The volume may still be on its way.
-		return progressing(Volume, finding.Text)
+		return &Finding{Code: Volume, Text: finding.Text, state: state}
 	}
 	return finding
 }

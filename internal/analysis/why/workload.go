@@ -59,7 +59,7 @@ func (e *Explainer) withRolloutCauses(report *status.Report, causes []*Finding) 
 		resume := "run " + e.command("kubectl rollout resume", report.Ref)
 		causes = append(causes, &Finding{Code: Paused, Text: "spec.paused is set", state: Waiting, fixes: []string{resume}})
 	}
-	if report.Policy.Annotated && !e.ManagedBy.Manages(report.Object) {
+	if report.Policy.Annotated && !e.lacks("", cluster.KindLease) && !e.ManagedBy.Manages(report.Object) {
 		return append(causes, &Finding{Code: StepsIgnored, Text: e.ManagedBy.WhyUnmanaged(report.Object)})
 	}
 	if report.Unobserved {
@@ -110,21 +110,36 @@ func (e *Explainer) withControllerCause(object cluster.APIObject, causes []*Find
 	if worstState(causes...) >= Waiting {
 		return causes
 	}
+	if !e.canDecide(object) {
+		if worstState(causes...) == Progressing {
+			return causes // The controller may well be waiting for what is already under way.
+		}
+		return append(causes, cannotTell("what its controller would do next depends on objects that could not be read"))
+	}
 	decision := e.decide(object)
 	if len(decision.Stages) == 0 {
 		return causes
 	}
-	refusal := e.lastWarning(object, "FailedCreate", "ReplicaSetCreateError")
-	if refusal != nil && hasCreate(&decision) {
-		return append(causes, explainRefusedCreate("its controller may not create what it needs", refusal.Message, time.Time{}))
+	var unreadRefusal *Finding
+	if hasCreate(&decision) {
+		events, read := e.events(object)
+		if refusal := lastWarningIn(events, "FailedCreate", "ReplicaSetCreateError"); refusal != nil {
+			const message = "its controller may not create what it needs"
+			return append(causes, explainRefusedCreate(message, refusal.Message, time.Time{}))
+		}
+		if !read {
+			unreadRefusal = cannotTell("only its events say whether the API server refuses that")
+		}
 	}
 	write := decision.Stages[0][0]
 	idle := progressing(ControllerIdle, fmt.Sprintf("its controller has yet to %s a %s", write.Verb, write.Ref.Kind))
-	if len(causes) == 0 && !e.recent(e.lastChange(object)) {
-		idle.state = Stuck
+	if len(causes) == 0 {
+		idle.state = e.stateSinceLastChange(object)
+	}
+	if idle.state == Stuck {
 		idle.fixes = []string{fmt.Sprintf("check that a %s controller is running, and read its log", cluster.KindOf(object))}
 	}
-	return append(causes, idle)
+	return append(causes, idle.because(unreadRefusal))
 }
 
 func hasCreate(decision *effect.Decision) bool {

@@ -1,168 +1,128 @@
 // Package query reads a live cluster for the packages under internal/analysis, which do no I/O. It never
 // writes. Start at ReadCluster for "muster why", at Rollout and FollowRollouts for "muster rollout" and
 // "muster apply", and at TakeSnapshot for "muster plan" and "muster snapshot".
+//
+// A read that fails is never taken for an empty answer. It is returned as a ReadError, or passed on as an unread.Item.
 package query
 
 import (
 	"context"
-	"slices"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/muster-k8s/muster/internal/analysis/status"
+	"github.com/muster-k8s/muster/internal/analysis/unread"
 	"github.com/muster-k8s/muster/internal/analysis/why"
 	"github.com/muster-k8s/muster/internal/controller/registry"
-	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
-	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
-// Cluster holds the objects that "muster why" has listed. It implements why.Details by making further
-// requests, and is not safe for concurrent use.
+// Cluster is what "muster why" has read. Its fields are those of a why.Explainer.
 type Cluster struct {
-	// View holds the listed objects. It is never updated.
-	View *cluster.View
-	// Forbidden names the resources that the user may not list across the cluster.
-	Forbidden []string
-	// Partial is true if scheduling depends on one of the Forbidden resources, so that running the scheduler on View
-	// could give a wrong answer.
-	Partial bool
-
-	// ctx is stored because the methods of why.Details take no context.
-	ctx         context.Context
-	client      *live.Client
-	eventClient corev1client.EventsGetter
-	eventCache  map[cluster.Ref][]why.Event
+	View    *cluster.View
+	Details why.Details
+	Gaps    map[cluster.Kind]why.Gap
+	// ManagedBy is a guess if the Lease is among the Gaps.
+	ManagedBy registry.ManagedBy
 }
 
-var (
-	// workloadKinds must be readable, at least in the namespace. Owners are listed before their pods. In the
-	// other order, a workload that was created between the two lists would appear to be missing its pods.
-	workloadKinds = []cluster.Kind{
-		cluster.KindDeployment, cluster.KindStatefulSet, cluster.KindDaemonSet, cluster.KindReplicaSet,
-		cluster.KindControllerRevision, cluster.KindPod,
-	}
-	// otherKinds are skipped if the user may not list them, or the API server does not serve them.
-	otherKinds = []cluster.Kind{
-		cluster.KindNode, cluster.KindClaim, cluster.KindVolume, cluster.KindStorageClass, cluster.KindNamespace,
-		cluster.KindDisruptionBudget, cluster.KindCSINode, cluster.KindCSIDriver, cluster.KindStorageCapacity,
-		cluster.KindVolumeAttachment,
-	}
-	// schedulingKinds are the kinds that set Cluster.Partial if they cannot be listed across the cluster.
-	schedulingKinds = []cluster.Kind{
-		cluster.KindPod, cluster.KindNode, cluster.KindClaim, cluster.KindVolume, cluster.KindStorageClass,
-	}
-)
+// Question says what "muster why" is asked about.
+type Question struct {
+	// Namespace is the user's namespace, or "" for all namespaces.
+	Namespace string
+	// AboutNode is set if the question is about one node, whose pods may be in any namespace.
+	AboutNode bool
+}
 
-// ReadCluster lists the workloads in a namespace, or in all namespaces if it is "". It also lists the objects
-// that their scheduling depends on, as far as the user's permissions allow. The result uses ctx for its later
-// requests.
-func ReadCluster(ctx context.Context, config *rest.Config, client *live.Client, namespace string) (*Cluster, error) {
+// listing is one list that ReadCluster makes.
+type listing struct {
+	kind cluster.Kind
+	// namespace is empty for a list across the cluster.
+	namespace string
+	// required is set if no answer is possible without the objects of the user's namespace.
+	required bool
+}
+
+// sharedKinds are always listed across the cluster, since the pods of every namespace share nodes and storage.
+var sharedKinds = []cluster.Kind{
+	cluster.KindNode, cluster.KindClaim, cluster.KindVolume, cluster.KindStorageClass, cluster.KindNamespace,
+	cluster.KindDisruptionBudget, cluster.KindCSINode, cluster.KindCSIDriver, cluster.KindStorageCapacity,
+	cluster.KindVolumeAttachment,
+}
+
+// listings returns the lists that answer the question, in order. Owners are listed before their pods. In the other
+// order, a workload that was created between the two lists would appear to be missing its pods.
+func (q Question) listings() []listing {
+	var listings []listing
+	add := func(namespace string, required bool, kinds ...cluster.Kind) {
+		for _, kind := range kinds {
+			listings = append(listings, listing{kind: kind, namespace: namespace, required: required})
+		}
+	}
+	// The default topology spread constraints take their selectors from a pod's Services and from its controller.
+	if q.AboutNode {
+		add("", false, cluster.KindService, cluster.KindReplicationController, cluster.KindStatefulSet, cluster.KindReplicaSet)
+	} else {
+		add(q.Namespace, true,
+			cluster.KindDeployment, cluster.KindStatefulSet, cluster.KindDaemonSet, cluster.KindReplicaSet,
+			cluster.KindControllerRevision)
+		add(q.Namespace, false, cluster.KindService, cluster.KindReplicationController)
+	}
+	add("", !q.AboutNode, cluster.KindPod)
+	add("", false, sharedKinds...)
+	return listings
+}
+
+// ReadCluster lists the objects that the question is about, and those that their scheduling depends on. The result's
+// Details use ctx for their requests.
+func ReadCluster(ctx context.Context, config *rest.Config, client *live.Client, question Question) (*Cluster, error) {
 	eventClient, err := corev1client.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
 	c := &Cluster{
-		View:        cluster.NewView(),
-		ctx:         ctx,
-		client:      client,
-		eventClient: eventClient,
-		eventCache:  map[cluster.Ref][]why.Event{},
+		View: cluster.NewView(),
+		Gaps: map[cluster.Kind]why.Gap{},
+		Details: &details{
+			ctx:         ctx,
+			client:      client,
+			eventClient: eventClient,
+			eventCache:  map[cluster.Ref][]why.Event{},
+			slowErrors:  map[string]error{},
+		},
 	}
-	for _, kind := range workloadKinds {
-		scope := live.Scope{Namespace: namespace}
-		if kind == cluster.KindPod {
-			scope = live.Scope{} // The pods of every namespace share the nodes.
-		}
-		if err := c.load(kind, scope, namespace); err != nil {
-			return nil, err
-		}
-	}
-	for _, kind := range otherKinds {
-		if err := c.load(kind, live.Scope{}, namespace); err != nil && !isUnavailable(err) {
-			return nil, err
+	for _, list := range question.listings() {
+		failure := c.list(ctx, client, list, question.Namespace)
+		// After a timeout or a refusal of the credentials, each remaining list would most likely fail in the same way.
+		if failure != nil && (list.required || failure.Reason == unread.Timeout || failure.Reason == unread.Unauthorized) {
+			return nil, failure
 		}
 	}
+	managedBy, unreadLease := ManagedBy(ctx, client)
+	if unreadLease != nil {
+		c.Gaps[cluster.KindLease] = why.Gap{Item: *unreadLease}
+		managedBy = guessManagedBy(c.View)
+	}
+	c.ManagedBy = managedBy
 	return c, nil
 }
 
-// load lists one kind into the view. If a list across the cluster is forbidden, it records that, and lists the
-// kind in fallbackNamespace if there is one.
-func (c *Cluster) load(kind cluster.Kind, scope live.Scope, fallbackNamespace string) error {
-	err := c.client.Load(c.ctx, c.View, scope, kind)
-	if !apierrors.IsForbidden(err) || scope.Namespace != "" {
-		return err
-	}
-	c.Forbidden = append(c.Forbidden, kind.Resource())
-	if slices.Contains(schedulingKinds, kind) {
-		c.Partial = true
-	}
-	if fallbackNamespace == "" || !kind.Namespaced() {
-		return err
-	}
-	return c.client.Load(c.ctx, c.View, live.Scope{Namespace: fallbackNamespace}, kind)
-}
-
-// isUnavailable reports whether a list failed because the user lacks permission or the kind is not served.
-func isUnavailable(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) }
-
-// StoredObject implements why.Details. It returns nil if the object cannot be read.
-func (c *Cluster) StoredObject(ref cluster.Ref) cluster.APIObject {
-	object, _ := c.client.Do(c.ctx, new(effect.Read(ref)))
-	return object
-}
-
-// Events implements why.Details. It lists an object's events at most once, and returns none if that fails, as
-// it does for a user who may not read events.
-func (c *Cluster) Events(object cluster.Object) []why.Event {
-	ref := cluster.RefOf(object)
-	events, cached := c.eventCache[ref]
-	if !cached {
-		events = c.listEvents(ref.Namespace, object.GetUID())
-		c.eventCache[ref] = events
-	}
-	return events
-}
-
-// listEvents returns the events about an object, oldest first.
-func (c *Cluster) listEvents(namespace string, uid types.UID) []why.Event {
-	options := metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(uid)}
-	list, err := c.eventClient.Events(namespace).List(c.ctx, options)
-	if err != nil {
+// list adds one kind to the view, or records a gap. If a list across the cluster is forbidden, it lists the kind in
+// the user's namespace, and fails only if that fails too.
+func (c *Cluster) list(ctx context.Context, client *live.Client, list listing, userNamespace string) *ReadError {
+	failure := load(ctx, client, c.View, live.Scope{Namespace: list.namespace}, list.kind)
+	if failure == nil {
 		return nil
 	}
-	var events []why.Event
-	for _, event := range list.Items {
-		// Clients of the core API set lastTimestamp. Clients of events.k8s.io set eventTime, and series for repeats.
-		at := effect.Latest(event.LastTimestamp.Time, event.EventTime.Time)
-		if event.Series != nil {
-			at = event.Series.LastObservedTime.Time
-		}
-		events = append(events, why.Event{
-			Warning: event.Type == corev1.EventTypeWarning,
-			Reason:  event.Reason,
-			Message: event.Message,
-			At:      at,
-		})
-	}
-	slices.SortStableFunc(events, func(a, b why.Event) int { return a.At.Compare(b.At) })
-	return events
-}
-
-// GuessManagedBy is for users who may not read Muster's Lease. It assumes that Muster runs every controller if
-// any workload has rollout progress recorded, and otherwise that the cluster is stock.
-func (c *Cluster) GuessManagedBy() registry.ManagedBy {
-	for _, object := range workload.ListWithRollouts(c.View) {
-		if report := status.Of(c.View, object, time.Now()); report.Status.Tracked() {
-			return registry.ManagedByMusterDefaults()
+	gap := why.Gap{Item: failure.Item}
+	canNarrow := list.namespace == "" && userNamespace != "" && list.kind.Namespaced()
+	if failure.Reason == unread.Forbidden && canNarrow {
+		failure = load(ctx, client, c.View, live.Scope{Namespace: userNamespace}, list.kind)
+		if failure == nil {
+			gap.ListedIn = userNamespace
 		}
 	}
-	return registry.ManagedBy{}
+	c.Gaps[list.kind] = gap
+	return failure
 }

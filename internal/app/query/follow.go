@@ -4,11 +4,9 @@ import (
 	"context"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/muster-k8s/muster/internal/analysis/status"
+	"github.com/muster-k8s/muster/internal/analysis/unread"
 	"github.com/muster-k8s/muster/internal/core/cluster"
-	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
@@ -20,78 +18,133 @@ const (
 	// idleFactor is the minimum ratio of the wait after a poll to the time that the poll took. It limits the load
 	// on a large or slow cluster.
 	idleFactor = 4
+	// maxIdle limits that wait, which would otherwise be minutes after a request that timed out.
+	maxIdle = 10 * time.Second
 	// maxReportAge is how long a report is reused while its workload's resourceVersion is unchanged. The
 	// revisions and pods can change even though the workload does not.
 	maxReportAge = 2 * time.Second
+	// maxRefusals is how many polls in a row may be refused with 401 or 403. One refusal is not final, because it is
+	// what makes client-go ask a credential plugin for a new token.
+	maxRefusals = 3
 )
 
-// FollowRollouts polls the workloads until none is Running or ctx ends, and returns the last report on each,
-// in the order of workloads. It calls show after every poll, always with the same slice. A workload that has
-// stopped Running is not read again. A workload that is deleted, or that the user may not read, is reported as
-// Failed. Other errors are retried.
+// FollowRollouts polls the workloads until none is Running, until timedOut is closed, or until ctx ends. Unlike ctx,
+// timedOut lets the read that is under way finish, and lets every workload be read once. It calls show after every
+// poll, always with the same slice.
+//
+// It returns the last report on each workload, in the order of workloads. A workload that has stopped Running is not
+// read again, and one that is deleted is reported as Failed. A read that fails is retried, unless it is refused
+// maxRefusals times. If the last read of any workload failed, the error is the first such *ReadError, and that
+// workload's report is still Running.
 func FollowRollouts(
-	ctx context.Context, client *live.Client, workloads []cluster.Ref, show func([]status.Report),
-) []status.Report {
+	ctx context.Context, client *live.Client, workloads []cluster.Ref, timedOut <-chan struct{}, show func([]status.Report),
+) ([]status.Report, error) {
 	reports := make([]status.Report, len(workloads))
-	reads := make([]lastRead, len(workloads))
+	followers := make([]follower, len(workloads))
 	for i, ref := range workloads {
 		reports[i] = status.Unread(ref, status.Running, "")
+		followers[i].report = &reports[i]
 	}
 	for interval := initialPollInterval; ; interval = min(interval+interval/10, maxPollInterval) {
 		start := time.Now()
-		anyRunning := false
-		for i := range reports {
-			if reports[i].Outcome == status.Running {
-				reads[i].refresh(ctx, client, &reports[i])
+		anyActive := false
+		for i := range followers {
+			f := &followers[i]
+			if f.active() && (!f.polled || !isClosed(timedOut)) {
+				f.poll(ctx, client)
 			}
-			anyRunning = anyRunning || reports[i].Outcome == status.Running
+			anyActive = anyActive || f.active()
 		}
 		if ctx.Err() != nil {
-			return reports
+			break
 		}
 		show(reports)
-		if !anyRunning {
-			return reports
-		}
-		select {
-		case <-ctx.Done():
-			return reports
-		case <-time.After(max(interval, idleFactor*time.Since(start))):
+		idle := max(interval, min(idleFactor*time.Since(start), maxIdle))
+		if !anyActive || !sleep(ctx, timedOut, idle) {
+			break
 		}
 	}
-}
-
-// lastRead records when a workload's report was built, and from which resourceVersion. The zero value makes
-// the next refresh build a new report.
-type lastRead struct {
-	resourceVersion string
-	at              time.Time
-}
-
-// refresh reads the workload, and updates the report unless it can be reused.
-func (l *lastRead) refresh(ctx context.Context, client *live.Client, report *status.Report) {
-	object, err := client.Do(ctx, new(effect.Read(report.Ref)))
-	var fresh status.Report
-	if err == nil {
-		unchanged := object.GetResourceVersion() == l.resourceVersion
-		if unchanged && time.Since(l.at) < maxReportAge && !report.Unobserved {
-			return
+	for _, f := range followers {
+		if f.failure != nil {
+			return reports, f.failure
 		}
-		fresh, err = readRevisions(ctx, client, object)
 	}
-	*l = lastRead{}
-	switch {
-	case ctx.Err() != nil:
-		// The caller has timed out or was interrupted, and gets the previous report.
-	case apierrors.IsNotFound(err):
-		*report = status.Unread(report.Ref, status.Failed, "it was deleted")
-	case apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
-		*report = status.Unread(report.Ref, status.Failed, err.Error())
-	case err != nil:
-		report.Text = "cannot be read, trying again: " + err.Error()
-		report.MarkUnobserved()
+	return reports, nil
+}
+
+func isClosed(channel <-chan struct{}) bool {
+	select {
+	case <-channel:
+		return true
 	default:
-		*report = fresh
-		*l = lastRead{resourceVersion: object.GetResourceVersion(), at: time.Now()}
+		return false
 	}
+}
+
+// sleep reports whether the duration passed before ctx ended or timedOut was closed.
+func sleep(ctx context.Context, timedOut <-chan struct{}, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-timedOut:
+		return false
+	case <-time.After(duration):
+		return true
+	}
+}
+
+// follower keeps the report on one workload up to date.
+type follower struct {
+	report *status.Report
+	polled bool
+	// resourceVersion is that of the workload from which the report was built, at the time builtAt.
+	resourceVersion string
+	builtAt         time.Time
+	// failure is nil unless the last poll failed.
+	failure *ReadError
+	// refusals counts the polls that have been refused since the last that was not.
+	refusals int
+}
+
+func (f *follower) active() bool {
+	return f.report.Outcome == status.Running && f.refusals < maxRefusals
+}
+
+// poll updates the report, or notes in it that the workload cannot be read.
+func (f *follower) poll(ctx context.Context, client *live.Client) {
+	f.polled = true
+	f.failure = f.refresh(ctx, client)
+	if f.failure != nil && (f.failure.Reason == unread.Forbidden || f.failure.Reason == unread.Unauthorized) {
+		f.refusals++
+	} else {
+		f.refusals = 0
+	}
+	if f.failure != nil {
+		f.report.Text = "cannot be read, trying again: " + f.failure.Message
+		f.report.MarkUnobserved()
+	}
+}
+
+// refresh reads the workload, and builds a new report unless the last one can be reused.
+func (f *follower) refresh(ctx context.Context, client *live.Client) *ReadError {
+	object, failure := get(ctx, client, f.report.Ref)
+	if failure != nil && IsMissing(failure) {
+		*f.report = status.Unread(f.report.Ref, status.Failed, "it was deleted")
+		return nil
+	}
+	if failure != nil {
+		return failure
+	}
+	unchanged := object.GetResourceVersion() == f.resourceVersion
+	if unchanged && time.Since(f.builtAt) < maxReportAge && !f.report.Unobserved {
+		return nil
+	}
+	fresh, failure := readRevisions(ctx, client, object)
+	if failure != nil {
+		return failure
+	}
+	*f.report = fresh
+	f.resourceVersion = object.GetResourceVersion()
+	f.builtAt = time.Now()
+	return nil
 }

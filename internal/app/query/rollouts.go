@@ -9,29 +9,32 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
-	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
-// Rollout reads a Deployment, StatefulSet or DaemonSet, and reports on its rollout. It returns the API server's
-// errors as they are, so the caller can test for NotFound.
+// Rollout reads a Deployment, StatefulSet or DaemonSet, and reports on its rollout. Its error is a
+// *ReadError.
 func Rollout(ctx context.Context, client *live.Client, ref cluster.Ref) (status.Report, error) {
-	object, err := client.Do(ctx, new(effect.Read(ref)))
-	if err != nil {
-		return status.Report{}, err
+	object, failure := get(ctx, client, ref)
+	if failure != nil {
+		return status.Report{}, failure
 	}
-	return readRevisions(ctx, client, object)
+	report, failure := readRevisions(ctx, client, object)
+	if failure != nil {
+		return status.Report{}, failure
+	}
+	return report, nil
 }
 
 // readRevisions lists the objects of the adapter's RevisionKinds that match the workload's selector, and
 // builds the workload's report from them.
-func readRevisions(ctx context.Context, client *live.Client, object cluster.APIObject) (status.Report, error) {
+func readRevisions(ctx context.Context, client *live.Client, object cluster.APIObject) (status.Report, *ReadError) {
 	view := cluster.NewView()
 	adapter := registry.AdapterFor(cluster.KindOf(object))
 	selector := workload.Selector(adapter.Spec(object).Selector)
 	scope := live.Scope{Namespace: object.GetNamespace(), Labels: selector.String()}
-	if err := client.Load(ctx, view, scope, adapter.RevisionKinds()...); err != nil {
-		return status.Report{}, err
+	if failure := load(ctx, client, view, scope, adapter.RevisionKinds()...); failure != nil {
+		return status.Report{}, failure
 	}
 	return status.Of(view, object, time.Now()), nil
 }
@@ -40,8 +43,8 @@ func readRevisions(ctx context.Context, client *live.Client, object cluster.APIO
 // is "".
 func Rollouts(ctx context.Context, client *live.Client, namespace string) ([]status.Report, error) {
 	view := cluster.NewView()
-	if err := client.Load(ctx, view, live.Scope{Namespace: namespace}, reportKinds()...); err != nil {
-		return nil, err
+	if failure := load(ctx, client, view, live.Scope{Namespace: namespace}, reportKinds()...); failure != nil {
+		return nil, failure
 	}
 	var reports []status.Report
 	for _, object := range workload.ListWithRollouts(view) {

@@ -7,13 +7,14 @@ import (
 	"time"
 
 	"github.com/muster-k8s/muster/internal/analysis/snapshot"
+	"github.com/muster-k8s/muster/internal/analysis/unread"
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
-// TakeSnapshot lists every kind of a live cluster. It skips the kinds that the user may not list or that are
-// not served, except for nodes and pods, which every plan needs. It calls progress after each object with the
+// TakeSnapshot lists every kind of a live cluster. It records as unread the kinds that the user may not list or that
+// are not served, except for nodes and pods, which every plan needs. It calls progress after each object with the
 // number of objects so far, and stops if progress returns an error.
 func TakeSnapshot(ctx context.Context, client *live.Client, progress func(objects int) error) (*snapshot.Snapshot, error) {
 	builder := snapshot.NewBuilder(time.Now())
@@ -32,11 +33,17 @@ func TakeSnapshot(ctx context.Context, client *live.Client, progress func(object
 			scope = live.Scope{Namespace: registry.LeaseRef.Namespace, Fields: "metadata.name=" + registry.LeaseRef.Name}
 		}
 		err := client.Each(ctx, kind, scope, add)
-		builder.SetListed(kind, err == nil)
-		required := kind == cluster.KindNode || kind == cluster.KindPod
-		if err != nil && (required || !isUnavailable(err)) {
-			return nil, fmt.Errorf("listing %s: %w", kind.Resource(), err)
+		if err == nil {
+			builder.SetListed(kind)
+			continue
 		}
+		failure := newReadError(unread.List(kind, scope.Namespace), err)
+		// Any other failure is likely to pass, and a snapshot that was saved without the kind would outlast it.
+		lasting := failure.Reason == unread.Forbidden || failure.Reason == unread.NotFound
+		if !lasting || kind == cluster.KindNode || kind == cluster.KindPod {
+			return nil, failure
+		}
+		builder.SetUnread(kind, failure.Item)
 	}
 	taken, err := builder.Finish()
 	if err != nil {

@@ -8,6 +8,11 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 )
 
+// StorageKinds lists the kinds that decide where a pod with volumes can run.
+func StorageKinds() []Kind {
+	return []Kind{KindClaim, KindVolume, KindStorageClass, KindCSINode, KindCSIDriver, KindStorageCapacity, KindVolumeAttachment}
+}
+
 // ClaimName returns the PersistentVolumeClaim that a volume of a pod shape uses, or "".
 func ClaimName(v *corev1.Volume) string {
 	switch {

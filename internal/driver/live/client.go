@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -21,18 +22,23 @@ import (
 // FieldManager is the name under which the engine's writes appear in managedFields.
 const FieldManager = "muster-controller"
 
-// requestTimeout is a little longer than the API server's own limit on a write, so the server usually answers first.
-const requestTimeout = 40 * time.Second
+// DefaultRequestTimeout is a little longer than the API server's own limit on a write, so the server usually answers
+// first.
+const DefaultRequestTimeout = 40 * time.Second
 
 // Client sends writes and reads to an API server, in protobuf for the built-in kinds. It is safe for concurrent use.
 type Client struct {
 	byVersion map[schema.GroupVersion]*rest.RESTClient
+	// timeout limits each request but those of a reflector. A page of a list is a request of its own.
+	timeout time.Duration
 }
 
 // NewClient returns a client. Unless config sets a QPS it has no rate limit of its own, and the server's API
-// Priority and Fairness sets the pace.
+// Priority and Fairness sets the pace. A zero Timeout stands for DefaultRequestTimeout.
 func NewClient(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
+	timeout := cmp.Or(config.Timeout, DefaultRequestTimeout)
+	config.Timeout = 0 // The HTTP client would apply it to watches too.
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	config.NegotiatedSerializer = scheme.Codecs.WithoutConversion()
@@ -46,7 +52,7 @@ func NewClient(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{byVersion: map[schema.GroupVersion]*rest.RESTClient{}}
+	c := &Client{byVersion: map[schema.GroupVersion]*rest.RESTClient{}, timeout: timeout}
 	for _, kind := range cluster.AllKinds() {
 		version := kind.GroupVersion()
 		if c.byVersion[version] != nil {
@@ -95,7 +101,7 @@ func (c *Client) doForEngine(ctx context.Context, w *effect.Write) (cluster.APIO
 }
 
 func (c *Client) send(ctx context.Context, w *effect.Write) rest.Result {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	return c.requestFor(w).Do(ctx)
 }

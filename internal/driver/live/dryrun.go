@@ -2,6 +2,7 @@ package live
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -10,8 +11,7 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// DryRun returns the object as the API server would store it, and stores nothing. It returns neither an object nor
-// an error if the server gives no verdict on the object.
+// DryRun returns the object as the API server would store it, and stores nothing.
 func (c *Client) DryRun(ctx context.Context, object cluster.APIObject, exists bool) (cluster.APIObject, error) {
 	ref := cluster.RefOf(object)
 	draft := object.DeepCopyObject().(cluster.APIObject)
@@ -20,20 +20,21 @@ func (c *Client) DryRun(ctx context.Context, object cluster.APIObject, exists bo
 	if exists {
 		request = c.request("PUT", ref.Kind, ref.Namespace).Name(ref.Name)
 	}
-	answer, err := request.Param("dryRun", metav1.DryRunAll).Body(draft).Timeout(requestTimeout).Do(ctx).Get()
-	switch {
-	case err == nil:
-		judged := answer.(cluster.APIObject)
-		judged.SetManagedFields(nil)
-		return judged, nil
-	case isInconclusive(err):
-		return nil, nil
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	judged, err := decodeResponse(request.Param("dryRun", metav1.DryRunAll).Body(draft).Do(ctx))
+	if err != nil {
+		return nil, err
 	}
-	return nil, err
+	if judged == nil {
+		return nil, errors.New("the answer to its dry run is not a " + ref.Kind.String())
+	}
+	judged.SetManagedFields(nil)
+	return judged, nil
 }
 
-// isInconclusive reports whether the error of a dry run says nothing about the object itself.
-func isInconclusive(err error) bool {
+// IsInconclusive reports whether the error of a dry run says nothing about the object itself.
+func IsInconclusive(err error) bool {
 	message := err.Error()
 	switch {
 	case apierrors.IsForbidden(err):

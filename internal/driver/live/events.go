@@ -150,7 +150,7 @@ func (r *recorder) write(ctx context.Context, timed timedEvent) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(withToken(ctx), requestTimeout)
+	ctx, cancel := context.WithTimeout(withToken(ctx), DefaultRequestTimeout)
 	defer cancel()
 	if timed.correlated == nil {
 		return r.client.createEvent(ctx, apiEvent(timed.Event, timed.at))

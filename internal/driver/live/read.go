@@ -28,6 +28,8 @@ func (c *Client) Each(ctx context.Context, kind cluster.Kind, scope Scope, visit
 		scope.Namespace = ""
 	}
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		ctx, cancel := context.WithTimeout(ctx, c.timeout)
+		defer cancel()
 		return c.listPage(ctx, kind, scope.Namespace, options)
 	})
 	pages.PageBufferSize = 1
@@ -79,7 +81,7 @@ func (c *Client) Load(ctx context.Context, view *cluster.View, scope Scope, kind
 // ServerVersion returns the API server's release. A server that was built without a version counts as the release
 // that Muster is built against.
 func (c *Client) ServerVersion(ctx context.Context) (*version.Version, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	var info struct{ GitVersion string }
 	client := c.byVersion[cluster.KindPod.GroupVersion()]

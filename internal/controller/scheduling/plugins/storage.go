@@ -20,12 +20,7 @@ func (dependsOnStorage) RequeueOn() scheduling.Events {
 	return scheduling.ObjectChanged | scheduling.PodLeft
 }
 
-func (dependsOnStorage) Reads() []cluster.Kind {
-	return []cluster.Kind{
-		cluster.KindClaim, cluster.KindVolume, cluster.KindStorageClass, cluster.KindCSINode,
-		cluster.KindCSIDriver, cluster.KindStorageCapacity, cluster.KindVolumeAttachment,
-	}
-}
+func (dependsOnStorage) Reads() []cluster.Kind { return cluster.StorageKinds() }
 
 // Stamp implements scheduler.Stamped. Versions only grow, so their sum changes whenever any storage object does.
 func (p dependsOnStorage) Stamp(pod *scheduler.Shape) uint64 {
