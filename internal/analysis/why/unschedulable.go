@@ -49,12 +49,16 @@ func (e *Explainer) examineUnscheduled(pod *cluster.Pod) *podProblem {
 // also one that waits for its volumes or for a Permit plugin.
 func (e *Explainer) examineNominated(pod *cluster.Pod) *podProblem {
 	since := pod.Created.Time()
-	if claim := e.explainClaims(pod); claim != nil && !e.Partial {
+	if len(pod.Spec().Volumes) > 0 && e.lacks(pod.GetNamespace(), cluster.KindClaim, cluster.KindStorageClass) {
+		cause := cannotTell("it may be waiting for a volume")
+		return newPodProblem(Unschedulable, Undetermined, since, "is not placed yet", "are not placed yet", cause)
+	}
+	if claim := e.explainClaims(pod); claim != nil {
 		return newPodProblem(Unschedulable, worstState(claim), since, "cannot be placed", "cannot be placed", claim)
 	}
-	// A partial view may lack the victims.
-	mayHaveVictims := e.Partial || slices.ContainsFunc(e.View.PodsOn(pod.NominatedNode), isPreempted)
-	if pod.Unscheduled != nil && mayHaveVictims {
+	hasVictims := slices.ContainsFunc(e.View.PodsOn(pod.NominatedNode), isPreempted)
+	// The victims may be among the pods that could not be listed.
+	if pod.Unscheduled != nil && (hasVictims || e.lacks("", cluster.KindPod)) {
 		return newPodProblem(Starting, Progressing, since,
 			"waits for preempted pods to make room", "wait for preempted pods to make room")
 	}

@@ -38,7 +38,7 @@ func (c *Client) listWatch(kind cluster.Kind) *cache.ListWatch {
 		// Controllers read only the nodes' heartbeats.
 		namespace = corev1.NamespaceNodeLease
 	}
-	return &cache.ListWatch{
+	return withDeadlines(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			// A list at "0" may come from a cache that lacks the previous leader's last writes, which the
 			// controllers would then repeat. An empty resourceVersion asks for a consistent list.
@@ -51,7 +51,7 @@ func (c *Client) listWatch(kind cluster.Kind) *cache.ListWatch {
 			options.Watch = true
 			return c.request("GET", kind, namespace).VersionedParams(&options, metav1.ParameterCodec).Watch(ctx)
 		},
-	}
+	})
 }
 
 // watch passes the objects of one kind to the engine until ctx ends.
