@@ -115,6 +115,7 @@ func (c *checker) runCommand(line string) {
 		if strings.Contains(output, "still busy") && !c.Sim.OnlyRetrying() {
 			violate(promiseSettles, "%s", output)
 		}
+		c.checkUpdatedCounts()
 		c.markSettled()
 	}
 }

@@ -3,10 +3,12 @@ package soak
 import (
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/testing/transcript"
 )
 
 // orphansItsRevisions reports whether a workload that replaces its old pods is being deleted with the orphan policy.
@@ -34,4 +36,21 @@ func (c *checker) observeOrphanedPod(old, pod *corev1.Pod, gone bool) bool {
 		return true
 	}
 	return false
+}
+
+// checkUpdatedCounts checks that no DaemonSet in a settled cluster takes a pod of another image for updated, as it
+// could one that it has adopted.
+func (c *checker) checkUpdatedCounts() {
+	for _, workload := range transcript.Workloads(c.Sim.API) {
+		set, isDaemonSet := workload.Object.(*appsv1.DaemonSet)
+		if !isDaemonSet || set.DeletionTimestamp != nil {
+			continue
+		}
+		image := set.Spec.Template.Spec.Containers[0].Image
+		isOld := func(pod *corev1.Pod) bool { return transcript.ImageOf(pod) != image }
+		updated := len(slices.DeleteFunc(slices.Clone(workload.Pods), isOld))
+		if claimed := int(set.Status.UpdatedNumberScheduled); claimed > updated {
+			violate(promiseConverges, "%s reports %d updated pods, and has %d of %s", set.Name, claimed, updated, image)
+		}
+	}
 }
