@@ -38,6 +38,8 @@ type Input struct {
 	Rand *rand.Rand
 	// Failure is the first write that failed in the stages of the key's last decision, or nil.
 	Failure *effect.Failure
+	// Failures are all the writes that failed in those stages, starting with Failure.
+	Failures []*effect.Failure
 	// CallResults are the outcomes of the calls in the key's last decision, in the order in which they ended.
 	CallResults []effect.CallResult
 	// Downtime is the total time for which the API server has been unreachable since the engine started.
@@ -47,10 +49,12 @@ type Input struct {
 	WroteLastTime bool
 }
 
-// Refusal returns Failure if it is the server's refusal of a write with that verb, and otherwise nil.
+// Refusal returns the first of the Failures that is the server's refusal of a write with that verb, or nil.
 func (in Input) Refusal(verb effect.Verb) *effect.Failure {
-	if in.Failure != nil && in.Failure.Refused && in.Failure.Write.Verb == verb {
-		return in.Failure
+	for _, failure := range in.Failures {
+		if failure.Refused && failure.Write.Verb == verb {
+			return failure
+		}
 	}
 	return nil
 }

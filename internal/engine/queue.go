@@ -59,8 +59,9 @@ type workItem struct {
 	sequence uint64
 
 	writes pendingWrites
-	// lastFailure, callResults and wroteLastTime describe the last decision, for the next one's controller.Input.
+	// The next four describe the last decision, for the next one's controller.Input.
 	lastFailure   *effect.Failure
+	lastFailures  []*effect.Failure
 	callResults   []effect.CallResult
 	wroteLastTime bool
 	// failures counts the consecutive reconciles that failed.

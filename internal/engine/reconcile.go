@@ -30,6 +30,7 @@ func (e *Engine) reconcile(item *workItem, now time.Time) {
 		Now:           now,
 		Rand:          e.rand,
 		Failure:       item.lastFailure,
+		Failures:      item.lastFailures,
 		CallResults:   item.callResults,
 		WroteLastTime: item.wroteLastTime,
 		Downtime:      e.downtime.totalAt(now),

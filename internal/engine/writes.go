@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -27,7 +28,10 @@ type pendingWrites struct {
 	unobserved int
 
 	// failure is the first write of a stage that failed.
-	failure      *effect.Failure
+	failure *effect.Failure
+	// failures are all the writes that failed. stopped is set if one of them cancels the later stages.
+	failures     []*effect.Failure
+	stopped      bool
 	statusFailed bool
 	// requeue is the decision's RequeueAfterWrites.
 	requeue bool
@@ -89,7 +93,7 @@ func (e *Engine) startWrites(item *workItem, decision *effect.Decision, now time
 // continueWrites starts the next stage once the running one has succeeded, and finishes after the last.
 func (e *Engine) continueWrites(item *workItem, now time.Time) {
 	writes := &item.writes
-	for writes.unanswered == 0 && writes.failure == nil && len(writes.stages) > 0 {
+	for writes.unanswered == 0 && !writes.stopped && len(writes.stages) > 0 {
 		stage := writes.stages[0]
 		writes.stages = writes.stages[1:]
 		writes.unanswered = len(stage)
@@ -135,8 +139,10 @@ func (e *Engine) recordOutcome(r *Request, failure *effect.Failure, now time.Tim
 		writes.statusFailed = failure != nil
 	} else {
 		writes.unanswered--
-		if writes.failure == nil {
-			writes.failure = failure
+		if failure != nil {
+			writes.failure = cmp.Or(writes.failure, failure)
+			writes.failures = append(writes.failures, failure)
+			writes.stopped = writes.stopped || !r.Independent
 		}
 	}
 	e.continueWrites(r.item, now)
@@ -170,6 +176,7 @@ func (e *Engine) finishWrites(item *workItem, now time.Time) {
 	item.writes = pendingWrites{}
 	item.queue.writing--
 	item.lastFailure = writes.failure
+	item.lastFailures = writes.failures
 	if writes.failure != nil || writes.statusFailed {
 		item.scheduleRetry(now)
 	} else {

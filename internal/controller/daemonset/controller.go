@@ -116,6 +116,9 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 		return d
 	}
 
+	if cache := c.caches[set.UID]; cache != nil {
+		cache.recordRefusals(in.Failures)
+	}
 	c.predecessors.CatchUp(&d, Adapter{}, set, in)
 	if len(d.Stages) > 0 {
 		return d

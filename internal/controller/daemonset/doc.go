@@ -11,7 +11,7 @@
 //  4. If the DaemonSet has a rollout, it advances through the steps (steps.go) and chooses the canary nodes
 //     (canaries.go).
 //  5. It releases, deletes and creates pods, as far as the update budget allows (writes.go). Failed pods are
-//     replaced with a backoff (backoff.go).
+//     replaced with a backoff (backoff.go), and a node whose write was refused waits for the others (refusals.go).
 //  6. If no pod needs a write, it deletes old revisions beyond revisionHistoryLimit.
 //  7. It writes the status (status.go).
 //

@@ -29,6 +29,10 @@ type nodeStatusCache struct {
 	rechecks []recheck
 	// podsByRevision counts pods by their controller-revision-hash label.
 	podsByRevision map[string]int
+	// written has the entry of each pod that the last reconcile created or deleted, by the pod's name.
+	written map[string]*nodeEntry
+	// refusals counts the writes of pods that have been refused.
+	refusals int
 
 	// goal is the rollout goal for which the entries are evaluated.
 	goal rollout.Goal
@@ -48,6 +52,8 @@ type nodeEntry struct {
 	status nodeStatus
 	// index is the entry's position in byAction[status.action].
 	index int
+	// lastRefusal is the value of refusals after the node's last one. It is zero again once the node needs no write.
+	lastRefusal int
 	// stale is true while the entry is in the cache's stale list.
 	stale   bool
 	backoff failedPodBackoff
@@ -68,6 +74,7 @@ func newNodeStatusCache(set *daemonSet, view *cluster.View) *nodeStatusCache {
 		view:           view,
 		entries:        map[string]*nodeEntry{},
 		podsByRevision: map[string]int{},
+		written:        map[string]*nodeEntry{},
 		failingPods:    map[*cluster.Pod]bool{},
 	}
 	nc.invalidateAll()
@@ -146,6 +153,9 @@ func (nc *nodeStatusCache) setStatus(entry *nodeEntry, status nodeStatus) {
 	}
 	if !status.recheckAt.IsZero() && !status.recheckAt.Equal(entry.status.recheckAt) {
 		nc.addRecheck(entry, status.recheckAt)
+	}
+	if status.action == noAction {
+		entry.lastRefusal = 0
 	}
 	entry.status = status
 }

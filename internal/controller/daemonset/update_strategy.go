@@ -102,12 +102,13 @@ func (e *nodeEvaluation) keepOneOldAndOneNewPod(active []*cluster.Pod) (oldPod, 
 // replaceUnavailablePod gives a node its new pod without waiting for the budget, because the node has no
 // availability to lose.
 func (e *nodeEvaluation) replaceUnavailablePod(oldPod *cluster.Pod) {
-	e.create = true
 	if e.set.stable != nil {
-		// A rollout with a stable revision never exceeds maxSurge, so it deletes the old pod first.
+		// A rollout with a stable revision never exceeds maxSurge, so the next reconcile creates the new pod, once
+		// the old one has been deleted.
 		e.remove = append(e.remove, oldPod)
 		return
 	}
+	e.create = true
 	// Stock lets this node have two pods even beyond maxSurge. The node counts against the budget before its new
 	// pod exists. Otherwise this reconcile could give the budget to another node, the old pod here could then become
 	// available, and more than maxSurge nodes would have a surge pod beside an available one.

@@ -2,6 +2,7 @@ package daemonset
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,22 +22,20 @@ const (
 	defaultRevisionHistoryLimit = 10
 )
 
-// nodesToChange returns the nodes whose writes the limits allow in this reconcile, as groups in order of priority.
-func (nc *nodeStatusCache) nodesToChange() [4][]*nodeEntry {
-	remaining := maxNodesPerReconcile
-	take := func(needed action, limit int) []*nodeEntry {
-		count := max(min(len(nc.byAction[needed]), limit, remaining), 0)
-		remaining -= count
-		return nc.byAction[needed][:count]
+// nodesToChange returns the nodes whose writes the limits allow in this reconcile, in order of priority.
+func (nc *nodeStatusCache) nodesToChange() []*nodeEntry {
+	var chosen []*nodeEntry
+	take := func(limit int, groups ...[]*nodeEntry) {
+		chosen = append(chosen, firstInLine(min(limit, maxNodesPerReconcile-len(chosen)), groups...)...)
 	}
 	budgetLeft := nc.updateBudget() - int(nc.totals.budgetUsed)
 	surplusAvailable := int(nc.totals.withAvailablePod - nc.totals.desired)
 
-	toSync := take(syncPods, maxNodesPerReconcile)
-	superseded := take(updateSupersededCanary, budgetLeft)
-	toUpdate := take(updatePod, budgetLeft-len(superseded))
-	misscheduled := take(deleteMisscheduled, surplusAvailable)
-	return [...][]*nodeEntry{toSync, superseded, toUpdate, misscheduled}
+	take(maxNodesPerReconcile, nc.byAction[syncPods])
+	take(budgetLeft, nc.byAction[updateSupersededCanary], nc.byAction[updatePod])
+	take(surplusAvailable, nc.byAction[deleteMisscheduled])
+	slices.SortStableFunc(chosen, byLastRefusal)
+	return chosen
 }
 
 // addPodWrites adds the writes that release, delete and create pods.
@@ -45,27 +44,28 @@ func (nc *nodeStatusCache) addPodWrites(d *effect.Decision, in controller.Input)
 	namer := workload.NewPodNamer(&nc.view.Pods, in.Rand)
 	var toRelease []*cluster.Pod
 	var creates, deletes []effect.Write
-	for _, entries := range nc.nodesToChange() {
-		for _, entry := range entries {
-			status := &entry.status
-			toRelease = append(toRelease, status.release...)
-			for _, pod := range status.remove {
-				deletes = append(deletes, workload.DeletePod(set, pod))
-				nc.recordFinishedPod(d, entry, pod, in.Now)
-			}
-			isUpdate := status.action == updatePod || status.action == updateSupersededCanary
-			needsSurgePod := isUpdate && nc.set.surges
-			if status.create || needsSurgePod {
-				pod := nc.templateFor(entry).newPod(set, entry.node)
-				namer.SetName(pod)
-				creates = append(creates, workload.CreatePod(set, pod))
-			}
+	clear(nc.written)
+	for _, entry := range nc.nodesToChange() {
+		status := &entry.status
+		toRelease = append(toRelease, status.release...)
+		for _, pod := range status.remove {
+			deletes = append(deletes, workload.DeletePod(set, pod))
+			nc.written[pod.Name] = entry
+			nc.recordFinishedPod(d, entry, pod, in.Now)
+		}
+		isUpdate := status.action == updatePod || status.action == updateSupersededCanary
+		needsSurgePod := isUpdate && nc.set.surges
+		if status.create || needsSurgePod {
+			pod := nc.templateFor(entry).newPod(set, entry.node)
+			namer.SetName(pod)
+			creates = append(creates, workload.CreatePod(set, pod))
+			nc.written[pod.Name] = entry
 		}
 	}
 	workload.Release(d, set, toRelease)
-	// Deletes go before creates, because a failed stage cancels the later ones. A create that a quota rejects must
-	// not block the deletes that would free the quota.
-	d.Then(deletes...)
+	// Deletes go before creates, because a refused create cancels the later stages. A create that a quota rejects must
+	// not block the deletes that would free the quota. No node has a create that depends on a delete.
+	d.ThenIndependent(deletes...)
 	d.SlowStart(creates)
 }
 

@@ -91,9 +91,9 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	d.Requeue(counts.markAvailable(in.Now))
 
 	if rs.object.GetDeletionTimestamp() == nil {
-		c.claimPods(&d, rs, counts)
-		// An adoption or a release is about to change the counts, so scaling has to wait for it.
-		if len(d.Stages) == 0 {
+		adopts := c.claimPods(&d, rs, counts)
+		// An adoption is about to change the counts, so scaling has to wait for it.
+		if !adopts {
 			c.scale(&d, rs, counts, in)
 		}
 	}
@@ -104,16 +104,17 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 }
 
 // claimPods releases the active pods that the selector does not match, and adopts the active
-// orphans that it does.
-func (c *Controller) claimPods(d *effect.Decision, rs replicaSet, counts *podCounts) {
+// orphans that it does. It reports whether there are any to adopt.
+func (c *Controller) claimPods(d *effect.Decision, rs replicaSet, counts *podCounts) (adopts bool) {
 	if counts.unselected > 0 {
 		workload.Release(d, rs.object, slices.DeleteFunc(c.activePods(rs), counts.selects))
 	}
+	stagesBefore := len(d.Stages)
 	workload.Adopt(d, rs.object, &c.view.Pods, func(pod *cluster.Pod) bool { return pod.Active() && counts.selects(pod) })
+	return len(d.Stages) > stagesBefore
 }
 
-// scale creates or deletes pods to reach spec.replicas. Every active pod of the ReplicaSet must
-// match its selector.
+// scale creates or deletes pods to reach spec.replicas.
 func (c *Controller) scale(d *effect.Decision, rs replicaSet, counts *podCounts, in controller.Input) {
 	missing := int(rs.replicas - counts.active)
 	switch {

@@ -9,7 +9,7 @@
 //     moment when the next pod will have been ready for minReadySeconds (counts.go). For a ReplicaSet that is
 //     being deleted, it then only updates the status.
 //  2. It releases the pods that the selector does not match, and adopts the orphans that it does match
-//     (controller.go). If that needs a write, scaling waits for the next reconcile.
+//     (controller.go). If it adopts any, scaling waits for the next reconcile.
 //  3. If there are too few pods, it creates them with slow start, in batches of 1, 2, 4 and so on (scale_up.go).
 //     The FailedPodBackoff gate delays this after pods have failed early (backoff.go).
 //  4. If there are too many pods, it deletes some. scale_down.go has the order of pods on scale-down, including

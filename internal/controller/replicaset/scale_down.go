@@ -19,7 +19,9 @@ type podOrder func(a, b *cluster.Pod) int
 // scaleDown deletes count pods, all in one stage.
 func (c *Controller) scaleDown(d *effect.Decision, rs replicaSet, count int, now time.Time) {
 	var deletes []effect.Write
-	for _, pod := range c.podsToDelete(rs, c.activePods(rs), count, now) {
+	selects := c.countsFor(rs).selects
+	selected := slices.DeleteFunc(c.activePods(rs), func(pod *cluster.Pod) bool { return !selects(pod) })
+	for _, pod := range c.podsToDelete(rs, selected, count, now) {
 		deletes = append(deletes, workload.DeletePod(rs.object, pod))
 	}
 	d.Then(deletes...)

@@ -1,6 +1,8 @@
 package replicaset
 
 import (
+	"slices"
+
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/effect"
@@ -16,7 +18,7 @@ func (c *Controller) scaleUp(d *effect.Decision, rs replicaSet, count int, in co
 	if rs.template == nil {
 		return
 	}
-	if in.Failure != nil {
+	if slices.ContainsFunc(in.Failures, func(failure *effect.Failure) bool { return !failure.Write.Independent }) {
 		// A write failed in the previous reconcile. If the cause is still there, slow start will stop at the
 		// first pod, so building any more would be wasted work.
 		count = min(count, 1)

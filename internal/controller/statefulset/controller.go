@@ -117,7 +117,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 			return d
 		}
 	}
-	r.reconcilePods(&d)
+	r.reconcilePods(&d, in)
 
 	// Cleanup waits for a reconcile that has nothing else to write.
 	if len(d.Stages) == 0 {

@@ -5,6 +5,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
@@ -17,16 +18,16 @@ func (r *reconciler) isOrderedReady() bool {
 	return r.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
 }
 
-// reconcilePods adds the writes to pods and claims. No pod is created or deleted while anything needs repair.
-func (r *reconciler) reconcilePods(d *effect.Decision) {
-	repairs := r.repairIdentityAndClaims(d)
+// reconcilePods adds the writes to pods and claims. Under OrderedReady, no pod is created or deleted while anything
+// needs repair.
+func (r *reconciler) reconcilePods(d *effect.Decision, in controller.Input) {
+	repairs, underRepair := r.repairIdentityAndClaims(d)
+	d.ThenIndependent(repairs...)
 	switch {
-	case len(repairs) > 0:
-		d.Then(repairs...)
-	case r.isOrderedReady():
+	case !r.isOrderedReady():
+		r.reconcileParallel(d, underRepair, in)
+	case len(repairs) == 0:
 		r.reconcileOrderedReady(d)
-	default:
-		r.reconcileParallel(d)
 	}
 }
 
@@ -97,12 +98,13 @@ func waitingFor(pod ordinalPod) effect.Reason {
 }
 
 // reconcileParallel implements the Parallel policy, under which scaling waits for no pod. Updates still respect
-// maxUnavailable.
-func (r *reconciler) reconcileParallel(d *effect.Decision) {
+// maxUnavailable. A pod under repair is not deleted, because its claims may still have the wrong owner.
+func (r *reconciler) reconcileParallel(d *effect.Decision, underRepair map[int]bool, in controller.Input) {
 	broken := filterPods(r.replicas, r.mustReplace)
 	condemned := filterPods(r.condemned, func(pod ordinalPod) bool { return pod.Deletion == nil })
 	slices.Reverse(condemned)
-	r.deletePods(d, slices.Concat(broken, condemned, r.podsToUpdate()))
+	unwanted := slices.Concat(broken, condemned, r.podsToUpdate())
+	r.deleteIndependently(d, filterPods(unwanted, func(pod ordinalPod) bool { return !underRepair[pod.ordinal] }))
 
 	pending := 0
 	for _, pod := range r.replicas {
@@ -110,9 +112,22 @@ func (r *reconciler) reconcileParallel(d *effect.Decision) {
 			pending++
 		}
 	}
-	missing := r.missingOrdinals(maxPodChanges)
+	missing := startAfterRefusal(r.missingOrdinals(maxPodChanges), in)
 	allowed := workload.AllowedCreates(d, r.StatefulSet, r.gates, len(missing), pending)
 	r.createPods(d, missing[:allowed])
+}
+
+// startAfterRefusal rotates the sorted ordinals, so that one whose pod or claim was just refused comes last. Slow start
+// stops at the first refusal, and would otherwise never get past that ordinal.
+func startAfterRefusal(ordinals []int, in controller.Input) []int {
+	for _, failure := range in.Failures {
+		_, refused, _ := splitOrdinal(failure.Write.Ref.Name)
+		i, found := slices.BinarySearch(ordinals, refused)
+		if found && failure.Refused && failure.Write.Verb == effect.VerbCreate {
+			return slices.Concat(ordinals[i+1:], ordinals[:i+1])
+		}
+	}
+	return ordinals
 }
 
 // missingOrdinals returns the lowest ordinals that have no pod, up to limit of them. A terminating pod still
@@ -142,6 +157,20 @@ func (r *reconciler) deletePods(d *effect.Decision, pods []ordinalPod) {
 	}
 	d.Then(transfers...)
 	d.SlowStart(deletes)
+}
+
+// deleteIndependently is deletePods for Parallel, where a write that is refused for one pod must not hold up another.
+// A pod that has yet to own its claims is deleted by a later reconcile, once it does.
+func (r *reconciler) deleteIndependently(d *effect.Decision, pods []ordinalPod) {
+	var writes []effect.Write
+	for _, pod := range pods[:min(len(pods), maxPodChanges)] {
+		transfers := r.transferClaimsToPod(d, pod)
+		writes = append(writes, transfers...)
+		if len(transfers) == 0 {
+			writes = append(writes, r.withPodEvents(effect.Delete(pod.Pod), verbDelete, pod.Name))
+		}
+	}
+	d.ThenIndependent(writes...)
 }
 
 // createPods creates pods with slow start, in batches of 1, 2, 4 and so on. The claims of each batch are created

@@ -71,8 +71,10 @@ func Claim[T cluster.Object](d *effect.Decision, owner cluster.APIObject, store 
 }
 
 // Release adds the writes that remove the owner's reference from the objects. It sorts the slice in place.
+// The caller must already leave the objects out of its counts, because later stages run even if a release fails.
 func Release[T cluster.Object](d *effect.Decision, owner cluster.APIObject, objects []T) {
-	d.Then(patchEach(objects, func(T) effect.Changes { return effect.Changes{RemoveOwner: owner.GetUID()} })...)
+	changes := effect.Changes{RemoveOwner: owner.GetUID()}
+	d.ThenIndependent(patchEach(objects, func(T) effect.Changes { return changes })...)
 }
 
 // Adopt adds the writes that make the owner the controller of the matching orphans in its namespace.

@@ -9,7 +9,7 @@ import (
 // Decision is the result of reconciling one key. The zero Decision does nothing.
 type Decision struct {
 	// Stages run in order, and the writes within one stage run concurrently. If a write fails, the later stages
-	// do not run. No stage may be empty.
+	// do not run, unless the write is Independent. No stage may be empty.
 	Stages [][]Write
 	// Status, if set, is sent at the same time as the first stage, whatever happens to the stages.
 	Status *Write
@@ -40,6 +40,15 @@ func (d *Decision) Then(writes ...Write) {
 	if len(writes) > 0 {
 		d.Stages = append(d.Stages, writes)
 	}
+}
+
+// ThenIndependent adds a stage of writes on which no later stage depends, unless there are no writes. If one of them
+// fails, the key is still retried.
+func (d *Decision) ThenIndependent(writes ...Write) {
+	for i := range writes {
+		writes[i].Independent = true
+	}
+	d.Then(writes...)
 }
 
 // SlowStart is the slow start of stock's controllers. It adds the writes in stages of 1, 2, 4 and so on.

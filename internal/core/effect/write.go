@@ -57,6 +57,9 @@ type Write struct {
 	GraceSeconds *int64
 	Propagation  *metav1.DeletionPropagation
 
+	// Independent lets the later stages run even if this write fails.
+	Independent bool
+
 	// OnSuccess, if set, is recorded once the write has been applied.
 	OnSuccess *Event
 	// OnRefusal, if set, is recorded if the write is refused, with the error appended to its message.

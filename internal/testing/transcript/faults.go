@@ -8,30 +8,54 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/driver/sim"
+	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
 	"github.com/muster-k8s/muster/internal/engine"
 )
 
-// fault makes requests fail: either those of one verb and kind, or a percentage of all.
+// fault makes requests fail: either those of one verb and target, or a percentage of all.
 type fault struct {
 	mode faultMode
-	// verb and kind are set by "fail", and percent by "flaky".
+	// verb and target are set by "fail", and percent by "flaky".
 	verb    string
-	kind    cluster.Kind
+	target  target
 	percent int
-	// remaining is how many more requests of that verb and kind fail. It is negative if there is no limit.
+	// remaining is how many more requests of that verb and target fail. It is negative if there is no limit.
 	remaining int
 }
 
 // matches reports whether the fault applies to a request. A fault with a percentage draws a random number for that.
-func (f *fault) matches(request *engine.Request, random *rand.Rand) bool {
+func (f *fault) matches(request *engine.Request, store *apiserver.Server, random *rand.Rand) bool {
 	if f.percent > 0 {
 		return random.IntN(100) < f.percent
 	}
-	return f.remaining != 0 && f.kind == request.Ref.Kind && f.verb == verbName(request.Verb)
+	if f.remaining == 0 || f.target.kind != request.Ref.Kind || f.verb != verbName(request.Verb) {
+		return false
+	}
+	if f.target.name == "" && f.target.node == "" {
+		return true
+	}
+	if request.Verb == effect.VerbCreate {
+		return f.target.matches(onIntendedNode(request.Object))
+	}
+	object := store.Get(request.Ref)
+	return object != nil && f.target.matches(object)
+}
+
+// onIntendedNode returns a DaemonSet's new pod as if it were bound to its node, and any other object as it is.
+func onIntendedNode(object cluster.APIObject) cluster.APIObject {
+	pod, isPod := object.(*corev1.Pod)
+	if !isPod || pod.Spec.NodeName != "" {
+		return object
+	}
+	bound := *pod
+	bound.Spec.NodeName = new(cluster.Compactor).Pod(pod).PinnedTo
+	return &bound
 }
 
 // faultMode is the way in which a request fails. The values are the words that transcripts use.
@@ -72,9 +96,9 @@ func (m faultMode) inject(ref cluster.Ref, send func() engine.Result) error {
 	return errTimeout
 }
 
-// addFault runs "fail VERB KIND MODE [N]".
+// addFault runs "fail VERB TARGET MODE [N]".
 func (s *Session) addFault(args []string) error {
-	kind, err := parseKind(args[1])
+	target, err := parseTarget(args[1])
 	if err != nil {
 		return err
 	}
@@ -89,7 +113,7 @@ func (s *Session) addFault(args []string) error {
 			return err
 		}
 	}
-	s.faults = append(s.faults, &fault{mode: mode, verb: args[0], kind: kind, remaining: times})
+	s.faults = append(s.faults, &fault{mode: mode, verb: args[0], target: target, remaining: times})
 	return nil
 }
 

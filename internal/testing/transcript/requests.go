@@ -59,7 +59,7 @@ func (s *Session) authorize(request *engine.Request) registry.Name {
 // faultFor returns the earliest added fault that applies to a request, or nil.
 func (s *Session) faultFor(request *engine.Request) *fault {
 	for _, f := range s.faults {
-		if f.matches(request, s.rand) {
+		if f.matches(request, s.Sim.API, s.rand) {
 			return f
 		}
 	}
