@@ -76,11 +76,11 @@ func addNodes(command *cobra.Command, conn *connection, request nodepool.Request
 	}
 	printNote(command, "Adding %s to %s", text.Count(request.Count, "simulated node"), conn)
 	added, err := existing.Add(command.Context(), conn.client, request)
-	if err != nil {
-		return err
+	notReady := 0
+	if err == nil {
+		notReady, err = nodepool.AwaitReady(command.Context(), conn.client, nodeReadyTimeout)
 	}
-	notReady, err := nodepool.AwaitReady(command.Context(), conn.client, nodeReadyTimeout)
-	// The nodes exist even if the wait failed, so they are listed in either case.
+	// These nodes exist even if another was refused or the wait failed, so they are listed in either case.
 	for _, node := range added {
 		printResult(command, "node/%s added in %s", node.Name, node.Labels[corev1.LabelTopologyZone])
 	}

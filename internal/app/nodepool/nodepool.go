@@ -5,11 +5,9 @@ package nodepool
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -17,11 +15,6 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/driver/live"
-)
-
-const (
-	defaultZoneCount = 3
-	parallelCreates  = 16
 )
 
 // Nodes holds the nodes that a cluster had when Read listed them.
@@ -43,26 +36,6 @@ func Read(ctx context.Context, client *live.Client) (Nodes, error) {
 		}
 	}
 	return f, nil
-}
-
-// Request describes simulated nodes to add.
-type Request struct {
-	simnode.Template
-	Count int
-	// Zones are the zones to use. Each new node goes to the one with the fewest simulated nodes. If Zones is
-	// empty, the zones of the existing simulated nodes are used, or else the default ones.
-	Zones []string
-	// Force allows simulated nodes in a cluster that has real ones. They then get a NoSchedule taint.
-	Force bool
-}
-
-// DefaultZones returns the default names of count zones, starting with zone-a.
-func DefaultZones(count int) []string {
-	zones := make([]string, count)
-	for i := range zones {
-		zones[i] = simnode.ZoneName(i)
-	}
-	return zones
 }
 
 // RequireNoRealNodes returns an error if the cluster has a real node, because real workloads could then be scheduled
@@ -89,56 +62,6 @@ func SetFailed(ctx context.Context, client *live.Client, name string, failed boo
 		value = new("true")
 	}
 	return effect.Annotate(node, effect.MapChanges{simnode.FailedAnnotation: value}), nil
-}
-
-// Add creates the requested nodes and returns them. Their names have the lowest numbers that are not in use.
-// It does not wait for them to be ready. After an error, some of them may exist.
-func (f Nodes) Add(ctx context.Context, client *live.Client, request Request) ([]*corev1.Node, error) {
-	if err := f.RequireNoRealNodes(); err != nil {
-		if !request.Force {
-			return nil, fmt.Errorf("%w; \"muster node add --force\" adds them with a taint", err)
-		}
-		taint := corev1.Taint{Key: simnode.Label, Value: "true", Effect: corev1.TaintEffectNoSchedule}
-		request.Taints = append(slices.Clip(request.Taints), taint)
-	}
-	nodes := f.newNodes(request)
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelCreates)
-	for _, node := range nodes {
-		group.Go(func() error {
-			_, err := client.Do(ctx, new(effect.Create(node)))
-			return err
-		})
-	}
-	return nodes, group.Wait()
-}
-
-// newNodes chooses the name and zone of each requested node.
-func (f Nodes) newNodes(request Request) []*corev1.Node {
-	nameInUse := map[string]bool{}
-	nodesInZone := map[string]int{}
-	for _, node := range slices.Concat(f.Simulated, f.Real) {
-		nameInUse[node.Name] = true
-		if zone := node.Labels[corev1.LabelTopologyZone]; zone != "" && simnode.IsSimulated(node) {
-			nodesInZone[zone]++
-		}
-	}
-	zones := request.Zones
-	if len(zones) == 0 {
-		zones = slices.Sorted(maps.Keys(nodesInZone))
-	}
-	if len(zones) == 0 {
-		zones = DefaultZones(defaultZoneCount)
-	}
-	var nodes []*corev1.Node
-	for number := 0; len(nodes) < request.Count; number++ {
-		if name := simnode.NodeName(number); !nameInUse[name] {
-			zone := slices.MinFunc(zones, func(a, b string) int { return nodesInZone[a] - nodesInZone[b] })
-			nodesInZone[zone]++
-			nodes = append(nodes, request.Node(name, zone))
-		}
-	}
-	return nodes
 }
 
 // AwaitReady waits until every simulated node is ready for pods. It gives up, without an error, when the number
