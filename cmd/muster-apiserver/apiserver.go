@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/server/egressselector"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/rest"
@@ -78,6 +79,10 @@ func newAPIServer(ctx context.Context, s settings, listener net.Listener, defaul
 		return nil, err
 	}
 	rest.SetDefaultWarningHandler(rest.NoWarnings{})
+	var plugins webhookPlugins
+	// This decorator comes first, because the others hide a plugin's methods.
+	chain := opts.Admission.GenericAdmission
+	chain.Decorators = append(admission.Decorators{&plugins}, chain.Decorators...)
 	completed, err := opts.Complete(ctx)
 	if err != nil {
 		return nil, err
@@ -89,9 +94,15 @@ func newAPIServer(ctx context.Context, s settings, listener net.Listener, defaul
 	if err != nil {
 		return nil, err
 	}
+	dialer := newClusterDialer(s.dir.realNodes, completed.PrimaryServiceClusterIPRange, completed.SecondaryServiceClusterIPRange)
 	// A user who configures an egress selector decides how the API server reaches the cluster.
-	if config.KubeAPIs.ControlPlane.Generic.EgressSelector == nil {
-		dialer := newClusterDialer(s.dir.realNodes, completed.PrimaryServiceClusterIPRange, completed.SecondaryServiceClusterIPRange)
+	hasEgressSelector := config.KubeAPIs.ControlPlane.Generic.EgressSelector != nil
+	if !hasEgressSelector || s.ignoreWebhooks {
+		if err := routeWebhooks(config, plugins, dialer, s); err != nil {
+			return nil, err
+		}
+	}
+	if !hasEgressSelector {
 		config.KubeAPIs.ControlPlane.ProxyTransport.DialContext = dialer.dial
 		config.KubeAPIs.KubeletClientConfig.Lookup = func(egressselector.NetworkContext) (utilnet.DialFunc, error) {
 			return dialer.dialKubelet, nil

@@ -32,7 +32,8 @@ type settings struct {
 	apiserverArgs []string
 	listen        netip.AddrPort
 	// etcdServers is empty for the embedded etcd.
-	etcdServers string
+	etcdServers    string
+	ignoreWebhooks bool
 }
 
 // startupReport is the line of JSON on standard output. It has either Server and Version, or Error.
@@ -56,6 +57,7 @@ func main() {
 	flags.TextVar(&s.listen, "listen", netip.MustParseAddrPort("127.0.0.1:0"),
 		"address and port; port 0 is the last one used, or a free one")
 	flags.StringVar(&s.etcdServers, "etcd-servers", "", "URLs of an etcd to use in place of the embedded one")
+	flags.BoolVar(&s.ignoreWebhooks, "ignore-webhooks", false, "pass over the webhooks whose pods are simulated")
 	node := flags.String("issue-node", "", "print the credentials for a node of this name, and stop")
 	supervised := flags.Bool("supervised", false, "stop when standard input closes")
 

@@ -46,22 +46,40 @@ func (d dataDir) realNodes(ctx context.Context) ([]corev1.Node, error) {
 		return nil, err
 	}
 	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: "sim.muster.dev/node!=true"})
-	return nodes.Items, err
+	if err != nil {
+		return nil, fmt.Errorf("listing the real nodes: %w", err)
+	}
+	return nodes.Items, nil
 }
 
+var errSimulated = errors.New("simulated nodes run no containers")
+
 func notListeningError(address string) error {
-	return fmt.Errorf("nothing listens at %s: simulated nodes run no containers", address)
+	return fmt.Errorf("nothing listens at %s: %w", address, errSimulated)
 }
 
 func (d clusterDialer) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	target, err := netip.ParseAddrPort(address)
-	if err == nil && d.isClusterAddress(target.Addr()) {
-		nodes, err := d.realNodes(ctx)
-		if !slices.ContainsFunc(nodes, func(node corev1.Node) bool { return nodeOwnsAddress(&node, target.Addr()) }) {
-			return nil, errors.Join(notListeningError(address), err)
-		}
+	simulated, err := d.isSimulated(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	if simulated {
+		return nil, notListeningError(address)
 	}
 	return new(net.Dialer).DialContext(ctx, network, address)
+}
+
+// isSimulated reports whether a host and port are in clusterCIDRs, and belong to no real node or pod.
+func (d clusterDialer) isSimulated(ctx context.Context, address string) (bool, error) {
+	target, _ := netip.ParseAddrPort(address) // A host name gives the zero address, which is in no range.
+	if !d.isClusterAddress(target.Addr()) {
+		return false, nil
+	}
+	nodes, err := d.realNodes(ctx)
+	if err != nil {
+		return false, err
+	}
+	return !slices.ContainsFunc(nodes, func(node corev1.Node) bool { return nodeOwnsAddress(&node, target.Addr()) }), nil
 }
 
 func (d clusterDialer) isClusterAddress(address netip.Addr) bool {
