@@ -29,7 +29,9 @@ func newApply() *cobra.Command {
 	getSource := addSourceFlags(command)
 	getTimeout := addTimeoutFlag(command)
 	wait := command.Flags().Bool("wait", true, "wait until the rollouts finish or reach a manual pause")
-	force := command.Flags().Bool("force-conflicts", false, "take ownership of fields that another field manager has set")
+	var options apply.Options
+	command.Flags().BoolVar(&options.Force, "force-conflicts", false, "take ownership of fields that another field manager has set")
+	addCreateNamespaceFlag(command, &options)
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		source := getSource()
@@ -49,7 +51,7 @@ func newApply() *cobra.Command {
 			return err
 		}
 		printNote(command, "Applying %s to %s", text.Count(len(objects), "object"), conn)
-		workloads, err := applyObjects(command, conn, objects, *force, printResult)
+		workloads, err := applyObjects(command, conn, objects, options, printResult)
 		if err != nil || !*wait {
 			return err
 		}
@@ -61,27 +63,30 @@ func newApply() *cobra.Command {
 	return command
 }
 
+func addCreateNamespaceFlag(command *cobra.Command, options *apply.Options) {
+	command.Flags().BoolVar(&options.CreateNamespaces, "create-namespace", false,
+		"create the namespaces that the manifests need, if they do not exist")
+}
+
 // applyObjects applies the objects with server-side apply, and prints a line for each. It returns the workloads
-// among them that have rollouts, without duplicates.
+// among them that have rollouts, without duplicates. It takes the namespace from conn, and not from options.
 func applyObjects(
-	command *cobra.Command, conn *connection, objects []manifest.Object, force bool, printLine printFunc,
+	command *cobra.Command, conn *connection, objects []manifest.Object, options apply.Options, printLine printFunc,
 ) ([]cluster.Ref, error) {
 	if err := checkSteps(command, conn, objects); err != nil {
 		return nil, err
 	}
 	var workloads []cluster.Ref
-	err := apply.Apply(command.Context(), conn.config, objects, apply.Options{
-		Namespace:        conn.namespace,
-		EnforceNamespace: conn.namespaceIsExplicit,
-		Force:            force,
-		OnApplied: func(result apply.Result) {
-			printLine(command, "%s", result)
-			kind, _ := cluster.KindNamed(result.Object.GroupVersionKind())
-			ref := cluster.Ref{Kind: kind, Namespace: result.Object.GetNamespace(), Name: result.Object.GetName()}
-			if workload.HasRollouts(kind) && !slices.Contains(workloads, ref) {
-				workloads = append(workloads, ref)
-			}
-		},
-	})
+	options.Namespace = conn.namespace
+	options.EnforceNamespace = conn.namespaceIsExplicit
+	options.OnApplied = func(result apply.Result) {
+		printLine(command, "%s", result)
+		kind, _ := cluster.KindNamed(result.Object.GroupVersionKind())
+		ref := cluster.Ref{Kind: kind, Namespace: result.Object.GetNamespace(), Name: result.Object.GetName()}
+		if workload.HasRollouts(kind) && !slices.Contains(workloads, ref) {
+			workloads = append(workloads, ref)
+		}
+	}
+	err := apply.Apply(command.Context(), conn.config, objects, options)
 	return workloads, err
 }

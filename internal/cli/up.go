@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/muster-k8s/muster/internal/app/apply"
 	"github.com/muster-k8s/muster/internal/app/localcluster"
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/text"
@@ -24,8 +28,11 @@ type upCommand struct {
 	*cobra.Command
 	options localcluster.Options
 	// objects holds the manifests to apply once the cluster is ready.
-	objects   []manifest.Object
-	startedAt time.Time
+	objects []manifest.Object
+	// namespace and applyOptions say how to apply them.
+	namespace    string
+	applyOptions apply.Options
+	startedAt    time.Time
 }
 
 func newUp(plugins []scheduler.Registration) *cobra.Command {
@@ -34,7 +41,9 @@ func newUp(plugins []scheduler.Registration) *cobra.Command {
 		Short: "Start a local cluster, or resume one",
 		Long: "Start a local cluster: a real API server and etcd, Muster's controllers and scheduler, and\n" +
 			"simulated nodes, which run no containers. The cluster's state and kubeconfig are kept in a folder,\n" +
-			"and ~/.kube/config is never changed. Run \"muster up\" again to resume a stopped cluster.",
+			"and ~/.kube/config is never changed. Run \"muster up\" again to resume a stopped cluster.\n\n" +
+			"The flags that configure the API server, the controllers and the scheduler are saved for later\n" +
+			"starts. Give a flag again to change it, or give it an empty value, as in --config=, to drop it.",
 		Example: "  muster up\n" +
 			"  eval \"$(muster up --detach --nodes 10)\"\n" +
 			"  muster up -f examples/web.yaml --apiserver-arg service-node-port-range=30000-50000",
@@ -44,6 +53,8 @@ func newUp(plugins []scheduler.Registration) *cobra.Command {
 	getSource := addSourceFlags(up.Command)
 	getEngineConfig := addEngineFlags(up.Command, plugins)
 	up.addLocalClusterFlags()
+	up.Flags().StringVarP(&up.namespace, "namespace", "n", "", "the namespace for the manifests (default \"default\")")
+	addCreateNamespaceFlag(up.Command, &up.applyOptions)
 	detach := up.Flags().Bool("detach", false, "return once the cluster is ready, and leave it running")
 	for _, engineFlag := range []string{"nodes", "zones", "config", "scheduler-name", "feature-gates", "node-monitor-grace-period"} {
 		up.MarkFlagsMutuallyExclusive("bare", engineFlag)
@@ -70,6 +81,9 @@ func newUp(plugins []scheduler.Registration) *cobra.Command {
 		client := up.options.Engine.Scheduler.File.ClientConnection
 		if client.Kubeconfig != "" || client.QPS != 0 || client.Burst != 0 {
 			return errors.New("--config: clientConnection does not apply to a local cluster")
+		}
+		if err := up.setGivenSettings(); err != nil {
+			return err
 		}
 		// The child of --detach only runs the cluster. Its parent reads and applies the manifests.
 		if isDetachedChild() {
@@ -102,10 +116,44 @@ func (up *upCommand) addLocalClusterFlags() {
 		"the `address`, as IP or IP:PORT, at which other hosts reach the API server; saved for later starts", setListen)
 	flags.StringSliceVar(&up.options.EtcdServers, "etcd-servers", nil,
 		"the URLs of an etcd to use, under a new key prefix, instead of the embedded one; saved for later starts")
+	flags.Bool("ignore-webhooks", false, "pass over the webhooks whose pods are simulated; saved for later starts")
+}
+
+// setGivenSettings puts into the settings the flags for which an empty or default value differs from no value. Such a
+// value replaces the saved one. options.Engine must already be set.
+func (up *upCommand) setGivenSettings() error {
+	flags := up.Flags()
+	settings := &up.options.Settings
+	engine := up.options.Engine
+	ignoreWebhooks, webhooksErr := flags.GetBool("ignore-webhooks")
+	gates, gatesErr := flags.GetStringSlice("feature-gates")
+	configPath, configErr := flags.GetString("config")
+	if flags.Changed("ignore-webhooks") {
+		settings.IgnoreWebhooks = &ignoreWebhooks
+	}
+	if flags.Changed("feature-gates") {
+		settings.FeatureGates = new(strings.Join(gates, ","))
+	}
+	if flags.Changed("config") {
+		settings.SchedulerConfig = &localcluster.SchedulerConfig{Content: engine.Scheduler.File}
+	}
+	if configPath != "" {
+		settings.SchedulerConfig.Path, configErr = filepath.Abs(configPath)
+	}
+	if flags.Changed("scheduler-name") {
+		settings.SchedulerName = &engine.Scheduler.SchedulerName
+	}
+	if flags.Changed("node-monitor-grace-period") {
+		settings.NodeGracePeriod = &metav1.Duration{Duration: engine.NodeGracePeriod}
+	}
+	return errors.Join(webhooksErr, gatesErr, configErr)
 }
 
 // readManifests reads and checks the manifests, so that an invalid one is reported before anything is started.
 func (up *upCommand) readManifests(source manifest.Source) error {
+	if !source.IsSet() && up.namespace != "" {
+		return errors.New("-n is the namespace for the manifests; name them with -f or -k")
+	}
 	if !source.IsSet() {
 		return nil
 	}
@@ -156,13 +204,16 @@ func (up *upCommand) runDetached() error {
 // finishStartup applies the manifests, and prints how to use the cluster. Only the export line goes to standard
 // output, so that a shell can evaluate it.
 func (up *upCommand) finishStartup(summary localcluster.Summary, howToStop string) error {
-	target := &clusterFlags{kubeconfig: up.options.Folder.Kubeconfig()}
+	if len(summary.SavedFlags) > 0 {
+		printNote(up.Command, "Saved from an earlier start: %s.", strings.Join(summary.SavedFlags, ", "))
+	}
+	target := &clusterFlags{kubeconfig: up.options.Folder.Kubeconfig(), namespace: up.namespace}
 	conn, err := target.connect(up.Command)
 	if err != nil {
 		return err
 	}
 	if len(up.objects) > 0 {
-		if _, err := applyObjects(up.Command, conn, up.objects, false, printNote); err != nil {
+		if _, err := applyObjects(up.Command, conn, up.objects, up.applyOptions, printNote); err != nil {
 			return err
 		}
 	}

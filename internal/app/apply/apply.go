@@ -50,6 +50,8 @@ type Options struct {
 	EnforceNamespace bool
 	// Force takes over fields that another field manager owns, as kubectl's --force-conflicts does.
 	Force bool
+	// CreateNamespaces creates the namespaces that the objects need, and that neither the cluster nor the input has.
+	CreateNamespaces bool
 	// OnApplied is called for each object after it is written. It must not be nil.
 	OnApplied func(Result)
 }
@@ -103,7 +105,14 @@ func Apply(ctx context.Context, config *rest.Config, objects []manifest.Object, 
 		return err
 	}
 	slices.SortStableFunc(items, func(a, b item) int { return cmp.Compare(a.applyOrder(), b.applyOrder()) })
-	if err := a.dryRun(ctx, items); err != nil {
+	missing, err := a.missingNamespaces(ctx, items)
+	if err == nil {
+		err = a.dryRun(ctx, items, missing)
+	}
+	if err != nil {
+		return text.AddLines(err, "Nothing was applied")
+	}
+	if err := a.createNamespaces(ctx, missing); err != nil {
 		return err
 	}
 	for i, item := range items {

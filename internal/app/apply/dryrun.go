@@ -6,27 +6,22 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/muster-k8s/muster/internal/core/text"
 )
 
 // dryRun has the API server validate the items without storing them. A dry run creates nothing, so an item
 // that depends on an earlier one is checked only as far as is possible without it.
-func (a *applier) dryRun(ctx context.Context, items []item) error {
-	namespacesInInput := map[string]bool{}
+func (a *applier) dryRun(ctx context.Context, items []item, missingNamespaces []string) error {
+	expectedNamespaces := namespacesDefinedBy(items).Insert(missingNamespaces...)
 	for _, i := range items {
-		if i.GroupVersionKind().GroupKind() == namespaceKind {
-			namespacesInInput[i.GetName()] = true
-		}
 		if i.awaitsCRD {
 			continue
 		}
 		_, err := a.patch(ctx, i, metav1.DryRunAll)
-		if apierrors.IsNotFound(err) && namespacesInInput[i.GetNamespace()] {
+		if apierrors.IsNotFound(err) && expectedNamespaces.Has(i.GetNamespace()) {
 			err = a.dryRunInDefaultNamespace(ctx, i)
 		}
 		if err != nil && !isMissingDependency(err) {
-			return text.AddLines(i.Explain(err), "Nothing was applied")
+			return i.Explain(err)
 		}
 	}
 	return nil

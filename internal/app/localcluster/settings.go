@@ -13,18 +13,24 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/utils/ptr"
 )
 
-// Settings configure the API server. They are saved in the folder, and a field that is left at its zero value
-// keeps the value of the last start.
+// Settings configure the API server and the engine. They are saved in the folder, and a field that is left at its
+// zero value keeps the value of the last start.
 type Settings struct {
-	// APIServerArgs are extra flags for kube-apiserver, each in the form name=value.
+	// APIServerArgs are extra flags for kube-apiserver, each in the form name=value. An empty one is left
+	// out, so a list with only that drops the saved flags.
 	APIServerArgs []string `json:"apiserverArgs,omitempty"`
 	// Listen is the address on which the API server listens. With port 0, it reuses the port of
 	// the last start if that is free, and otherwise chooses another.
 	Listen netip.AddrPort `json:"listen,omitzero"`
 	// EtcdServers are the URLs of an external etcd, which is used instead of the embedded one.
 	EtcdServers []string `json:"etcdServers,omitempty"`
+	// IgnoreWebhooks makes the API server pass over the webhooks whose pods are simulated.
+	IgnoreWebhooks *bool `json:"ignoreWebhooks,omitempty"`
+	EngineSettings
 }
 
 // ParseListen parses an IP address with an optional port. A port alone, such as ":6443", means all addresses.
@@ -45,8 +51,10 @@ func ParseListen(text string) (netip.AddrPort, error) {
 // withSettings returns the state with its saved settings overridden by those that are set in given.
 func (s clusterState) withSettings(given Settings, folder Folder) (clusterState, error) {
 	if given.APIServerArgs != nil {
-		s.APIServerArgs = given.APIServerArgs
+		s.APIServerArgs = slices.DeleteFunc(slices.Clone(given.APIServerArgs), func(arg string) bool { return arg == "" })
 	}
+	s.IgnoreWebhooks = cmp.Or(given.IgnoreWebhooks, s.IgnoreWebhooks)
+	s.EngineSettings = s.overriddenBy(given.EngineSettings)
 	s.Listen = cmp.Or(given.Listen, s.Listen)
 	if len(given.EtcdServers) == 0 {
 		return s, nil
@@ -63,6 +71,28 @@ func (s clusterState) withSettings(given Settings, folder Folder) (clusterState,
 	return s, nil
 }
 
+// apiserverFlagsKept describes the saved flags of the API server that the given settings do not replace.
+func (s Settings) apiserverFlagsKept(given Settings) []string {
+	var flags []string
+	if given.APIServerArgs == nil {
+		for _, arg := range s.APIServerArgs {
+			// The value is left out, because it may be a secret.
+			name, _, _ := strings.Cut(arg, "=")
+			flags = append(flags, "--apiserver-arg "+name)
+		}
+	}
+	if !given.Listen.IsValid() && s.Listen.IsValid() {
+		flags = append(flags, "--listen "+strings.TrimSuffix(s.Listen.String(), ":0"))
+	}
+	if len(given.EtcdServers) == 0 && len(s.EtcdServers) > 0 {
+		flags = append(flags, "--etcd-servers "+strings.Join(s.EtcdServers, ","))
+	}
+	if given.IgnoreWebhooks == nil && ptr.Deref(s.IgnoreWebhooks, false) {
+		flags = append(flags, "--ignore-webhooks")
+	}
+	return flags
+}
+
 // apiserverArgs returns the arguments for muster-apiserver. The user's flags come last, so they take precedence.
 func (s clusterState) apiserverArgs() []string {
 	var args []string
@@ -71,6 +101,9 @@ func (s clusterState) apiserverArgs() []string {
 	}
 	if s.EtcdPrefix != "" {
 		args = append(args, "--etcd-servers", strings.Join(s.EtcdServers, ","), "--apiserver-arg", "etcd-prefix="+s.EtcdPrefix)
+	}
+	if ptr.Deref(s.IgnoreWebhooks, false) {
+		args = append(args, "--ignore-webhooks")
 	}
 	for _, arg := range s.APIServerArgs {
 		args = append(args, "--apiserver-arg", arg)

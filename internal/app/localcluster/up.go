@@ -21,7 +21,7 @@ type Options struct {
 	Folder Folder
 	// Bare runs only the API server, without controllers, scheduler or simulated nodes.
 	Bare bool
-	// Engine selects and configures the controllers and the scheduler.
+	// Engine selects the controllers and the scheduler's plugins. Settings replace the fields that they cover.
 	Engine registry.Config
 	// Nodes is the number of simulated nodes that a new cluster gets. They are spread over Zones zones.
 	Nodes, Zones int
@@ -44,6 +44,8 @@ type Summary struct {
 	Nodes int `json:"nodes"`
 	// Resumed is true if an earlier start had already initialized the cluster.
 	Resumed bool `json:"resumed"`
+	// SavedFlags describes each flag that is in effect only because an earlier start saved it.
+	SavedFlags []string `json:"savedFlags,omitempty"`
 }
 
 // RESTConfig returns the administrator's client configuration for the folder's cluster.
@@ -75,6 +77,14 @@ func up(ctx context.Context, options Options, ready func(context.Context, Summar
 	if err != nil {
 		return err
 	}
+	savedFlags := state.apiserverFlagsKept(options.Settings)
+	if !options.Bare {
+		savedFlags = append(savedFlags, state.engineFlagsKept(options.EngineSettings)...)
+		options.Engine, err = state.configure(options.Engine, options.EngineSettings)
+		if err != nil {
+			return err
+		}
+	}
 	state, err = state.withSettings(options.Settings, folder)
 	if err != nil {
 		return err
@@ -92,7 +102,11 @@ func up(ctx context.Context, options Options, ready func(context.Context, Summar
 	if err := folder.writeState(state); err != nil {
 		return err
 	}
-	return ignoreIfCanceled(ctx, supervise(ctx, options, server, state, ready))
+	readyWithFlags := func(ctx context.Context, summary Summary) error {
+		summary.SavedFlags = savedFlags
+		return ready(ctx, summary)
+	}
+	return ignoreIfCanceled(ctx, supervise(ctx, options, server, state, readyWithFlags))
 }
 
 // readyFunc is called once, when a cluster can run pods.
