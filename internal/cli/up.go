@@ -74,9 +74,18 @@ func newUp(plugins []scheduler.Registration) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		// The child of --detach only runs the cluster. Its parent reads the files, and applies the manifests.
+		if isDetachedChild() {
+			if err := up.Flags().Set("config", ""); err != nil {
+				return err
+			}
+		}
 		up.options.Engine, err = getEngineConfig(registry.All())
 		if err != nil {
 			return err
+		}
+		if isDetachedChild() {
+			return runDetachedChild(up.Context(), up.options)
 		}
 		client := up.options.Engine.Scheduler.File.ClientConnection
 		if client.Kubeconfig != "" || client.QPS != 0 || client.Burst != 0 {
@@ -84,10 +93,6 @@ func newUp(plugins []scheduler.Registration) *cobra.Command {
 		}
 		if err := up.setGivenSettings(); err != nil {
 			return err
-		}
-		// The child of --detach only runs the cluster. Its parent reads and applies the manifests.
-		if isDetachedChild() {
-			return runDetachedChild(up.Context(), up.options)
 		}
 		if err := up.readManifests(getSource()); err != nil {
 			return err
@@ -185,7 +190,7 @@ func (up *upCommand) runAttached() error {
 // runDetached starts the cluster in a child process, and leaves it running only if the whole startup succeeds.
 func (up *upCommand) runDetached() error {
 	printNote(up.Command, "Starting a cluster in %s", up.options.Folder)
-	summary, err := startDetached(up.Context())
+	summary, err := startDetached(up.Context(), up.options.Settings)
 	if err != nil {
 		return err
 	}
