@@ -13,6 +13,8 @@ func TestApply(t *testing.T) {
 	onOneCluster(t, nil,
 		subtest{"an invalid manifest is reported, and nothing is applied", applyInvalidManifests},
 		subtest{"namespaces and CRDs are applied first", applyOrder},
+		subtest{"--create-namespace creates the missing namespaces, and only those", applyCreateNamespace},
+		subtest{"--create-namespace needs no right to namespaces that exist", applyCreateNamespaceWithFewRights},
 		subtest{"a field of another manager needs --force-conflicts", applyConflict},
 		subtest{"the exit status tells how a rollout ended", applyExitCodes},
 		subtest{"a kustomization is built", applyKustomization},
@@ -37,7 +39,7 @@ func applyInvalidManifests(t *testing.T, cluster *harness.Cluster) {
 		{strings.Replace(web, "apps/v1", "v1", 1), "the cluster has no kind Deployment in v1; it has Deployment in apps/v1"},
 		{"\n{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}}", "if it is a custom resource, apply its definition too"},
 		{strings.Replace(web, "{name: web}", "{name: web, namespace: nowhere}", 1),
-			"standard input:5: Deployment web: there is no namespace nowhere"},
+			"standard input:5: Deployment web: there is no namespace nowhere, on the cluster or in the input; --create-namespace"},
 		{strings.Replace(inNewNamespace, "matchLabels: {app: web}", "matchLabels: {app: other}", 1),
 			"`selector` does not match template `labels`"},
 	} {
@@ -77,6 +79,51 @@ spec:
 	}
 	mistyped := cluster.Try(strings.Replace(manifest, "size: 1}", "sise: 1}", 1), "muster", "apply", "-f", "-")
 	requireContains(t, mistyped.Stderr, `standard input:2: Widget w: unknown field "sise"`)
+}
+
+func configMapIn(namespace string) string {
+	return "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: '" + namespace + "'}}\n---\n"
+}
+
+func applyCreateNamespace(t *testing.T, cluster *harness.Cluster) {
+	const apply = "muster apply --create-namespace -f -"
+	const mistyped = "{apiVersion: v1, kind: ConfigMap, metadata: {name: other, namespace: one}, date: {}}"
+	for manifest, want := range map[string]string{
+		configMapIn("one") + mistyped:            `standard input:3: ConfigMap other: unknown field "date"`,
+		configMapIn("one") + configMapIn("Tw_o"): "standard input:3: ConfigMap settings: creating the namespace Tw_o: ",
+	} {
+		requireContains(t, requireExitCode(t, cluster, 1, manifest, apply), want, "Nothing was applied")
+	}
+	cluster.Expect("namespaces --field-selector metadata.name=one", namePath)
+
+	const labelled = "{apiVersion: v1, kind: Namespace, metadata: {name: two, labels: {team: a}}}"
+	for _, step := range []struct{ manifest, flags, want string }{
+		{configMapIn("one") + configMapIn("two") + labelled, "",
+			"namespace/one created\nnamespace/two created\nconfigmap/settings created\nconfigmap/settings created\n"},
+		{configMapIn("two"), "", "configmap/settings unchanged\n"},
+		{configMapIn(""), "-n three", "namespace/three created\nconfigmap/settings created\n"},
+		{labelled, "-n four", "namespace/four created\nnamespace/two unchanged\n"},
+	} {
+		words := strings.Fields(apply + " " + step.flags)
+		if got := cluster.Try(step.manifest, words[0], words[1:]...); got.Stdout != step.want || got.ExitCode != 0 {
+			t.Errorf("%s%s: got %+v, want\n%s", step.manifest, step.flags, got, step.want)
+		}
+	}
+	cluster.Expect("namespaces -l team=a", namePath, "two")
+}
+
+func applyCreateNamespaceWithFewRights(t *testing.T, cluster *harness.Cluster) {
+	cluster.Kubectl("create namespace tenant")
+	cluster.Kubectl("create role writer -n tenant --verb=* --resource=configmaps")
+	cluster.Kubectl("create rolebinding writer -n tenant --role=writer --user=tenant")
+	kubeconfig := cluster.WriteFile("tenant.kubeconfig", cluster.Kubectl("config view --raw"))
+	user := cluster.Kubectl("config view -o jsonpath={.users[0].name}")
+	cluster.Kubectl("config set --kubeconfig " + kubeconfig + " users." + user + ".act-as tenant")
+	args := []string{"apply", "--create-namespace", "-f", "-", "--kubeconfig", kubeconfig}
+	// The authorizer sees a new RoleBinding only after a short delay.
+	harness.Eventually(t, func() error { return cluster.Try(configMapIn("tenant"), "muster", args...).Err() })
+	refused := cluster.Try(configMapIn("elsewhere"), "muster", args...)
+	requireContains(t, refused.Stderr, `User "tenant" cannot`, "Nothing was applied")
 }
 
 func applyConflict(t *testing.T, cluster *harness.Cluster) {

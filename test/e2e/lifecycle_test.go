@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -103,6 +104,8 @@ func TestBareCluster(t *testing.T) {
 		subtest{"only the user who started the cluster has access", onlyOwnerHasAccess},
 		subtest{"etcdctl can list the stored keys", etcdctlListsKeys},
 		subtest{"no workload controller or scheduler runs until muster run starts", noControllersUntilRun},
+		subtest{"concurrent calls of node add all succeed", concurrentNodeAdds},
+		subtest{"a patched extended resource becomes allocatable", patchedExtendedResource},
 		subtest{"simulated nodes are refused beside a real one", simulatedNodesBesideRealNode},
 	)
 }
@@ -202,6 +205,41 @@ func noControllersUntilRun(t *testing.T, cluster *harness.Cluster) {
 		repeat(2, "4/8Gi/small")...)
 }
 
+func concurrentNodeAdds(t *testing.T, cluster *harness.Cluster) {
+	cluster.StartMuster("nodelifecycle")
+	cluster.StartKubelets()
+	const callers, count = 6, 5
+	results := make([]harness.Result, callers)
+	var group sync.WaitGroup
+	for i := range results {
+		group.Go(func() {
+			results[i] = cluster.Try("", "muster", "node", "add", fmt.Sprint("--count=", count), fmt.Sprint("--label=caller=", i))
+		})
+	}
+	group.Wait()
+	for i, result := range results {
+		names := cluster.Get(fmt.Sprint("nodes -l caller=", i), namePath)
+		if result.ExitCode != 0 || len(names) != count || strings.Count(result.Stdout, "\n") != count {
+			t.Errorf("caller %d has the nodes %v, and got %+v", i, names, result)
+		}
+		for _, name := range names {
+			requireContains(t, result.Stdout, "node/"+name+" added")
+		}
+	}
+}
+
+func patchedExtendedResource(_ *testing.T, cluster *harness.Cluster) {
+	cluster.StartKubelets()
+	const (
+		patch       = `patch node node-9 --subresource=status -p {"status":{"capacity":{"example.com/gpu":%s}}}`
+		allocatable = `{.status.allocatable.example\.com/gpu}`
+	)
+	cluster.Kubectl(fmt.Sprintf(patch, "8"))
+	cluster.Expect("nodes", allocatable, "8")
+	cluster.Kubectl(fmt.Sprintf(patch, "null"))
+	cluster.Expect("nodes", allocatable)
+}
+
 func simulatedNodesBesideRealNode(t *testing.T, cluster *harness.Cluster) {
 	cluster.StartMuster("nodelifecycle")
 	cluster.StartKubelets()
@@ -238,6 +276,7 @@ func TestUpExplainsWhyItCannotStart(t *testing.T) {
 		{"muster", "", "--apiserver-arg service-node-port-range=wide",
 			"--apiserver-arg service-node-port-range=wide: invalid argument"},
 		{"muster", "", "--listen example.com", "write an IP address of this machine"},
+		{"muster", "", "-n shop", "-n is the namespace for the manifests"},
 		{"muster", "", "--feature-gates Teleport=true", "unrecognized feature gate: Teleport"},
 		{"muster", deployment("web", "replica: 3"), "-f -", `standard input:10: Deployment web: unknown field "spec.replica"`},
 	} {

@@ -36,7 +36,15 @@ func awaitNodesUsedBy(cluster *harness.Cluster, app string) []string {
 
 func TestProfilesAndPreemption(t *testing.T) {
 	t.Parallel()
-	cluster := harness.Up(t, "--config", harness.Root("examples", "scheduler", "bin-packing.yaml"))
+	config, err := os.ReadFile(harness.Root("examples", "scheduler", "bin-packing.yaml"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	cluster := harness.NewCluster(t)
+	// A pipe can be read only once, and the profiles must outlast it.
+	cluster.Run(string(config), "muster", "up", "--detach", "--dir", cluster.Dir, "--config", "/dev/stdin")
+	cluster.Muster("down", "--dir", cluster.Dir)
+	cluster.Up()
 	cluster.Apply(deploymentWithCPU("packed", 3, "1", "schedulerName: bin-packer"))
 	if nodes := awaitNodesUsedBy(cluster, "packed"); len(nodes) != 1 {
 		t.Errorf("the bin-packer used %v", nodes)
