@@ -178,7 +178,7 @@ func (s *simulation) describeWorkload(stats *workloadStats, object cluster.APIOb
 		StartAvailable: stats.startAvailable,
 		MinAvailable:   stats.minAvailable,
 		EndAvailable:   stats.available,
-		Downtime:       shouldHavePods && stats.startAvailable > 0 && stats.minAvailable == 0,
+		Downtime:       shouldHavePods && stats.dropsToNone(),
 		NotUpdated:     after.notUpdated,
 		Gone:           object == nil || object.GetDeletionTimestamp() != nil,
 

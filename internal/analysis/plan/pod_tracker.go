@@ -226,12 +226,13 @@ func (t *podTracker) takeDisruptedUnmodelled() []*corev1.Pod {
 func (t *podTracker) update(state *podState, next podState, now time.Time) {
 	previous := *state
 	*state = next
-	if next.active == previous.active && next.available == previous.available && next.zone == previous.zone {
-		return
-	}
 	stats := state.workload
 	stats.count(&previous, -1)
 	stats.count(&next, +1)
+	stats.minReady = min(stats.minReady, stats.ready)
+	if next.active == previous.active && next.available == previous.available && next.zone == previous.zone {
+		return
+	}
 	stats.recordExtremes()
 	stats.lastChange = now
 	t.lastChange = now

@@ -102,7 +102,7 @@ type Workload struct {
 	StartAvailable int `json:"startAvailable"`
 	MinAvailable   int `json:"minAvailable"`
 	EndAvailable   int `json:"endAvailable"`
-	// Downtime is set if the workload had available pods and drops to none, unless it is scaled to zero.
+	// Downtime is set if the workload had available or Ready pods and drops to none, unless it is scaled to zero.
 	Downtime bool `json:"downtime,omitempty"`
 	// NotUpdated counts the pods that are left on an old revision.
 	NotUpdated int `json:"notUpdated,omitempty"`

@@ -35,8 +35,8 @@ type workloadStats struct {
 	dryRunPassed bool
 
 	// These fields count the active pods at the current time.
-	pods, available int
-	requests        Requests
+	pods, ready, available int
+	requests               Requests
 	// zones leaves out the pods on lost nodes.
 	zones map[string]int
 	// revisions has each result of revisionOf, in the order in which they were first seen.
@@ -48,11 +48,13 @@ type workloadStats struct {
 	before         health
 	zonesBefore    map[string]int
 	startAvailable int
+	startReady     int
 	// alreadyBroken is set if the workload was stuck or paused, and so would not have recovered by itself.
 	alreadyBroken bool
 
 	// These fields cover the time since the change.
 	minAvailable       int
+	minReady           int
 	peakPods           int
 	peakRequests       Requests
 	preempted, evicted disruptions
@@ -130,6 +132,9 @@ func (w *workloadStats) count(pod *podState, sign int) {
 			delete(w.zones, pod.zone)
 		}
 	}
+	if pod.ready {
+		w.ready += sign
+	}
 	if pod.available {
 		w.available += sign
 		w.byRevision[pod.revision] += sign
@@ -142,6 +147,8 @@ func (w *workloadStats) start() {
 	w.zonesBefore = maps.Clone(w.zones)
 	w.startAvailable = w.available
 	w.minAvailable = w.available
+	w.startReady = w.ready
+	w.minReady = w.ready
 	w.peakPods = w.pods
 	w.peakRequests = w.requests
 	w.lastChange = time.Time{}
@@ -158,6 +165,12 @@ func (w *workloadStats) recordExtremes() {
 	if w.lowest == nil || w.available < sum(w.lowest) {
 		w.lowest = slices.Clone(w.byRevision)
 	}
+}
+
+// dropsToNone reports whether the workload loses every available pod or every Ready pod, having had some. A pod that
+// is Ready and still within minReadySeconds already gets requests.
+func (w *workloadStats) dropsToNone() bool {
+	return w.startAvailable > 0 && w.minAvailable == 0 || w.startReady > 0 && w.minReady == 0
 }
 
 // takeSample adds the current counts to the chart, at the given number of seconds after the change.

@@ -116,10 +116,16 @@ func (r *Report) readProgress() error {
 		return nil
 	}
 	r.progress = progress
-	if policyChanged(progress, r.Policy) || rollout.HasPendingRequest(revision) {
+	if policyChanged(progress, r.Policy) || rollout.HasPendingRequest(revision) || r.countsPredatePause() {
 		r.Unobserved = true
 	}
 	return nil
+}
+
+// countsPredatePause reports whether the rollout has reached a pause that the workload's status does not show yet. The
+// controller stores the progress first, and then writes the condition and the counts together.
+func (r *Report) countsPredatePause() bool {
+	return r.progress.Phase().Reason() == rollout.ReasonPaused && rollout.ReportedOn(r.Object).Message != r.progress.Summary()
 }
 
 // policyChanged reports whether the rollout annotations have been edited since the controller stored the progress.

@@ -25,7 +25,8 @@ func (r *Report) buildStatus() rollout.Status {
 	status.Revision = progress.Revision
 	status.Message = progress.Summary()
 	status.ConfigError = progress.ConfigError
-	status.CanAbort = progress.Stable != "" && progress.Stable != r.Newest().GetName()
+	status.CanAbort = progress.Stable != "" && progress.Stable != r.Newest().GetName() && !progress.StableDeleted
+	status.StableDeleted = progress.StableDeleted
 	if progress.Failure != nil {
 		status.Failure = *progress.Failure
 	}

@@ -29,10 +29,14 @@ func reportWithProgress(fields string) Report {
 			`"steps":["1","pause","pause 1m"],"count":1,"most":1,` + fields + `}`
 	}
 	view := cluster.NewView()
-	view.Add(&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{
+	rs := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{
 		Namespace: "default", Name: "web-2", UID: "web-2", Annotations: annotations,
 		OwnerReferences: []metav1.OwnerReference{workload.ControllerRef(deployment)},
-	}})
+	}}
+	view.Add(rs)
+	if progress, _ := rollout.ProgressOf(rollout.Revision{APIObject: rs, Number: 2}); progress != nil {
+		deployment.Status.Conditions = []appsv1.DeploymentCondition{{Type: rollout.ConditionType, Message: progress.Summary()}}
+	}
 	return Of(view, deployment, time.Time{})
 }
 

@@ -51,3 +51,19 @@ func runsNewestRevision(pod *cluster.Pod, report *status.Report) bool {
 	newest := report.Newest()
 	return newest == nil || history.RevisionLabel(pod) == newest.PodLabel
 }
+
+// unscheduledPods counts a revision's pods that have no node, and so run nothing.
+func (e *Explainer) unscheduledPods(report *status.Report, revision *status.Revision) int {
+	owner := report.Object
+	if revision.PodLabel == "" {
+		owner = revision.APIObject
+	}
+	count := 0
+	for _, pod := range e.View.Pods.ControlledBy(owner) {
+		ofRevision := revision.PodLabel == "" || history.RevisionLabel(pod) == revision.PodLabel
+		if ofRevision && pod.Active() && pod.NodeName == "" {
+			count++
+		}
+	}
+	return count
+}

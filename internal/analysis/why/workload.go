@@ -30,17 +30,17 @@ func (e *Explainer) explainWorkload(report *status.Report, causes []*Finding) Ex
 	case report.Outcome == status.Running && state == Fine:
 		causes = append(causes, progressing(Starting, report.Text))
 	}
-	return newExplanation(report.Ref, summarize(report), causes...)
+	return newExplanation(report.Ref, e.summarize(report), causes...)
 }
 
 // summarize says how many pods still run old revisions during a rollout, and otherwise how many are available.
-func summarize(report *status.Report) string {
+func (e *Explainer) summarize(report *status.Report) string {
 	var oldRevisions []string
 	oldPods := 0
 	for _, revision := range olderRevisions(report) {
-		if revision.Pods > 0 {
+		if pods := revision.Pods - e.unscheduledPods(report, &revision); pods > 0 {
 			oldRevisions = append(oldRevisions, fmt.Sprint(revision.Number))
-			oldPods += revision.Pods
+			oldPods += pods
 		}
 	}
 	wanted := int(report.Counts.Wanted)
@@ -79,18 +79,23 @@ func (e *Explainer) withPhaseCause(report *status.Report, causes []*Finding) []*
 	case rollout.Aborted:
 		message := fmt.Sprintf("revision %d was aborted: %s", current.Revision, current.Failure.Detail)
 		retry := "run " + e.command("muster rollout retry", report.Ref)
-		return append(causes, stuck(Aborted, message, "revert the template at its source", retry))
+		aborted := stuck(Aborted, message, "revert the template at its source", retry)
+		if current.StableDeleted {
+			aborted.Notes = []string{"and the stable revision has been deleted, so no more of its pods can be created"}
+		}
+		return append(causes, aborted)
 	case rollout.Failing:
 		held := stuck(Held, current.Message).because(causes...)
-		if current.CanAbort {
-			held.lastFixes = []string{"return to the stable revision with " + e.command("muster rollout abort", report.Ref)}
-		}
+		held.lastFixes = e.waysOutOfHold(report)
 		return []*Finding{held}
 	case rollout.AwaitingPromote:
 		promote := `run "` + report.NextCommand(e.Flags(report.Ref)) + `"`
-		return append(causes, &Finding{
-			Code: Paused, Text: current.Message, state: Waiting, since: current.Step.PausedAt, fixes: []string{promote},
-		})
+		paused := &Finding{Code: Paused, Text: current.Message, state: Waiting, since: current.Step.PausedAt, fixes: []string{promote}}
+		if worstState(causes...) == Stuck && report.Newest().Available >= current.Step.NewPods {
+			// Only old pods are broken, so the release may be their fix.
+			paused.lastFixes = []string{"replace every old pod with " + e.command("muster rollout promote --full", report.Ref)}
+		}
+		return append(causes, paused)
 	case rollout.AwaitingTime:
 		return append(causes, progressing(Paused, current.Message))
 	default:
@@ -100,6 +105,26 @@ func (e *Explainer) withPhaseCause(report *status.Report, causes []*Finding) []*
 		message := "its next release will be held: " + current.ConfigError
 		return append(causes, &Finding{Code: BadSteps, Text: message, fixes: []string{"correct the annotation"}})
 	}
+}
+
+// waysOutOfHold returns the commands that end a hold without mending its cause.
+func (e *Explainer) waysOutOfHold(report *status.Report) []string {
+	current := &report.Status
+	var ways []string
+	if current.Failure.Cause == rollout.RevisionDeleted {
+		ways = append(ways, "revert the template at its source, which creates the stable revision again",
+			"go on through the steps with "+e.command("muster rollout retry", report.Ref))
+	}
+	// If the new pods are not at fault, the release may be the fix, and the steps keep the broken pods in its way.
+	_, hasStepsLeft := current.Step.Current()
+	waitsForOldPods := current.Failure.OtherPods && report.Newest().Available >= report.Newest().Pods
+	if hasStepsLeft && (waitsForOldPods || current.Failure.Cause == rollout.RevisionDeleted) {
+		ways = append(ways, "replace every old pod with "+e.command("muster rollout promote --full", report.Ref))
+	}
+	if current.CanAbort {
+		ways = append(ways, "return to the stable revision with "+e.command("muster rollout abort", report.Ref))
+	}
+	return ways
 }
 
 // withControllerCause adds a finding about a workload's controller if a reconcile would write something, and no

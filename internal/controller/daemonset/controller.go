@@ -139,18 +139,19 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	steps := c.history.LoadRollout(owner, revisions, "", in.Now)
 	cache := c.refreshedCache(set, revisions, steps.Goal(), in.Now)
 	if steps != nil {
-		goalRecorded := steps.Advance(&d, cache.rolloutFacts(), in.Now)
+		goalRecorded := steps.Advance(&d, cache.rolloutFacts(in), in.Now)
 		if !goalRecorded {
 			return d
 		}
 		cache = c.refreshedCache(set, revisions, steps.Goal(), in.Now)
+		cache.setWaitsForFirstCanary(steps.WaitsForFirstCanary(cache.updateBudget()), in.Now)
 	}
 
 	cache.addPodWrites(&d, in)
 	if len(d.Stages) == 0 {
 		d.Then(cache.pruneRevisions(revisions)...)
 	}
-	if len(d.Stages) == 0 && steps == nil {
+	if len(d.Stages) == 0 && !steps.NeedsOldProgress() {
 		c.history.ClearOldProgress(&d, revisions)
 	}
 	d.Requeue(cache.nextRecheck())
@@ -180,7 +181,7 @@ func (c *Controller) adoptPods(d *effect.Decision, set *appsv1.DaemonSet, select
 func (c *Controller) refreshedCache(
 	set *appsv1.DaemonSet, revisions history.History, goal rollout.Goal, now time.Time,
 ) *nodeStatusCache {
-	stable := revisions.Named(goal.Stable)
+	stable := c.history.StableOf(revisions, goal)
 	cache := c.caches[set.UID]
 	if cache == nil || !cache.set.isCurrent(set, revisions.Latest, stable) {
 		cache = newNodeStatusCache(newDaemonSet(set, revisions.Latest, stable), c.view)

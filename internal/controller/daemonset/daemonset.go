@@ -1,6 +1,8 @@
 package daemonset
 
 import (
+	"cmp"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -31,7 +33,9 @@ func newDaemonSet(set *appsv1.DaemonSet, latest, stable *history.Revision) *daem
 		latest:    newTemplate(&set.Spec.Template, latest.PodLabel, templateGeneration(set)),
 	}
 	if stable != nil {
-		s.stable = newTemplate(stable.Template, stable.PodLabel, "")
+		// The latest template is the best guess at which nodes a deleted one was meant for.
+		s.stable = newTemplate(cmp.Or(stable.Template, &set.Spec.Template), stable.PodLabel, "")
+		s.stable.deleted = stable.Template == nil
 		// Stock leaves the generationLabel of a former DaemonSet on the pods that it adopts. They must not pass for canaries.
 		s.latest.generationSince = set.CreationTimestamp.Time
 	}
@@ -59,7 +63,7 @@ func (s *daemonSet) isCurrent(set *appsv1.DaemonSet, latest, stable *history.Rev
 	if stable == nil {
 		return s.stable == nil
 	}
-	return s.stable != nil && s.stable.hash == stable.PodLabel
+	return s.stable != nil && s.stable.hash == stable.PodLabel && s.stable.deleted == (stable.Template == nil)
 }
 
 // eligibilityDiffers reports whether two versions of a node differ in their eligibility for either template.

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
@@ -67,6 +68,12 @@ type counts struct {
 	canaries int32
 	// These count the active pods on eligible nodes by revision. Superseded pods are neither latest nor stable.
 	latest, latestAvailable, stable, superseded int32
+	// latestUnschedulable counts the latest pods among those for which their node has no room.
+	latestUnschedulable int32
+	// latestMissing counts the nodes that wait for a latest pod to be created, with no other revision's pod in its way.
+	latestMissing int32
+	// stableUnplaced counts the nodes whose stable pod is missing or unschedulable.
+	stableUnplaced int32
 }
 
 // add adds the other counts if sign is 1, and subtracts them if it is -1.
@@ -86,6 +93,9 @@ func (c *counts) add(other counts, sign int32) {
 	c.latestAvailable += sign * other.latestAvailable
 	c.stable += sign * other.stable
 	c.superseded += sign * other.superseded
+	c.latestUnschedulable += sign * other.latestUnschedulable
+	c.latestMissing += sign * other.latestMissing
+	c.stableUnplaced += sign * other.stableUnplaced
 }
 
 // nodeEvaluation holds the state of one call of evaluateNode.
@@ -124,7 +134,12 @@ func (s *daemonSet) evaluateNode(
 	}
 	slices.SortFunc(pods, boundThenOldest)
 
+	if wanted.deleted && e.eligibility == ineligible {
+		// The eligibility is only a guess, so it removes no pod.
+		e.eligibility = keepsExistingPod
+	}
 	e.countNode(node, pods)
+	e.countUnplaced(pods)
 	active := e.removeUnwantedPods(pods, backoffUntil, now)
 	if e.eligibility.allowsExistingPod() {
 		if s.surges {
@@ -132,6 +147,9 @@ func (s *daemonSet) evaluateNode(
 		} else {
 			e.evaluateWithoutSurge(active, len(pods) > 0)
 		}
+	}
+	if wanted.deleted && !slices.ContainsFunc(active, wanted.matchesPod) {
+		e.keepActivePods()
 	}
 	e.action = e.finalAction()
 	e.recheckAt = effect.Earliest(e.recheckAt, e.availability.Next)
@@ -177,6 +195,33 @@ func (e *nodeEvaluation) countNode(node *corev1.Node, pods []*cluster.Pod) {
 			c.superseded++
 		}
 	}
+}
+
+// countUnplaced fills in the counts from which a rollout learns whose pods it is waiting for.
+func (e *nodeEvaluation) countUnplaced(pods []*cluster.Pod) {
+	if e.eligibility != eligible {
+		return
+	}
+	c := &e.counts
+	missing := !slices.ContainsFunc(pods, func(pod *cluster.Pod) bool { return pod.Active() || !e.wanted.matchesPod(pod) })
+	c.latestMissing = workload.CountIf(missing && e.wanted == e.set.latest)
+	c.stableUnplaced = workload.CountIf(missing && e.wanted == e.set.stable)
+	for _, pod := range pods {
+		switch {
+		case !rollout.IsUnschedulable(pod):
+		case e.set.latest.matchesPod(pod):
+			c.latestUnschedulable++
+		case e.set.stable.matchesPod(pod):
+			c.stableUnplaced = 1
+		}
+	}
+}
+
+// keepActivePods undoes the update of a node whose wanted pod cannot be created.
+func (e *nodeEvaluation) keepActivePods() {
+	e.action = noAction
+	e.create = false
+	e.remove = slices.DeleteFunc(slices.Clone(e.remove), (*cluster.Pod).Active)
 }
 
 // removeUnwantedPods adds to remove the pods that have finished or may not stay on the node. It returns the active

@@ -38,10 +38,14 @@ type nodeStatusCache struct {
 	goal rollout.Goal
 	// canaries is the set of node digests in goal.Canaries.
 	canaries map[string]bool
+	// waitsForFirstCanary keeps the canary nodes that have no canary yet on the stable template.
+	waitsForFirstCanary bool
 	// failingPods are the pods of the latest revision that are crash-looping or cannot pull an image.
 	failingPods map[*cluster.Pod]bool
 	// progress records when a pod of the latest revision last became available.
 	progress rollout.PodHealth
+	// oldProgress does the same for the pods of all other revisions.
+	oldProgress rollout.PodHealth
 }
 
 // nodeEntry is what the cache holds for one node.
@@ -59,6 +63,8 @@ type nodeEntry struct {
 	backoff failedPodBackoff
 	// lastAvailablePod is the last pod on the node that counted as rollout progress.
 	lastAvailablePod types.UID
+	// lastAvailableOldPod is the same for the pods of other revisions than the latest.
+	lastAvailableOldPod types.UID
 }
 
 // recheck is a time at which an entry must be evaluated again.

@@ -33,6 +33,8 @@ type template struct {
 	nodeAffinity nodeaffinity.RequiredNodeAffinity
 	// tolerations include those that are added to every daemon pod.
 	tolerations []corev1.Toleration
+	// deleted is set for a stable revision that has been deleted. No pod may be created from the template.
+	deleted bool
 }
 
 func newTemplate(pod *corev1.PodTemplateSpec, hash, generation string) *template {

@@ -40,9 +40,17 @@ func (e *nodeEvaluation) evaluateWithoutSurge(active []*cluster.Pod, hasPods boo
 	}
 	// An unavailable old pod already counts against maxUnavailable, so it is deleted without waiting for the budget.
 	e.remove = active[:1]
-	if available {
+	if e.needsBudget(pod) {
 		e.action = updatePod
 	}
+}
+
+// needsBudget reports whether replacing an old pod has to wait for maxUnavailable or maxSurge. Stock makes only an
+// available pod wait. One that is Ready within minReadySeconds already gets requests, so a rollout with a stable
+// revision makes it wait too, unless it is a canary that is being taken back.
+func (e *nodeEvaluation) needsBudget(oldPod *cluster.Pod) bool {
+	servesOldRevision := oldPod.Ready && e.set.stable != nil && !e.set.latest.matchesPod(oldPod)
+	return e.availability.IsAvailable(oldPod) || servesOldRevision
 }
 
 // evaluateWithSurge implements maxSurge. A node keeps its old pod until its new pod is available.
@@ -71,7 +79,7 @@ func (e *nodeEvaluation) evaluateWithSurge(active []*cluster.Pod) {
 		}
 	case e.inBackoff:
 		// The node gets no surge pod until the backoff ends.
-	case oldAvailable:
+	case e.needsBudget(oldPod):
 		e.action = updatePod
 	default:
 		e.replaceUnavailablePod(oldPod)

@@ -59,19 +59,24 @@ func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 	}
 }
 
-// observePod enqueues a pod's Deployment for the two changes that a ReplicaSet's status does not
-// show: the end of an old pod, which the Recreate strategy waits for, and a crash loop or image
-// pull error, which can fail a rollout.
+// observePod enqueues a pod's Deployment for the changes that a ReplicaSet's status does not show: the end of an
+// old pod, which the Recreate strategy waits for; a crash loop or image pull error, which can fail a rollout; and
+// whether a pod is unschedulable, which decides whose fault a missed deadline is.
 func (c *Controller) observePod(change cluster.Change, queue *effect.Queue) {
 	old, pod := cluster.Versions[*cluster.Pod](change)
 	// The shape includes the owner references, so a new shape can mean that the pod has left its ReplicaSet.
 	ended := old != nil && (pod == nil || pod.Finished() || pod.Shape != old.Shape)
 	failing := rollout.IsPodFailing(old) || rollout.IsPodFailing(pod)
-	if !ended && !failing {
+	roomChanged := rollout.IsUnschedulable(old) != rollout.IsUnschedulable(pod)
+	if !ended && !failing && !roomChanged {
 		return
 	}
 	deployment := c.deploymentOf(change.Latest().(*cluster.Pod))
-	if deployment != nil && (failing || usesRecreate(deployment)) {
+	if deployment == nil {
+		return
+	}
+	hasRollout := rollout.ReportedOn(deployment).Reason != ""
+	if failing || ended && usesRecreate(deployment) || roomChanged && hasRollout {
 		queue.Add(cluster.RefOf(deployment))
 	}
 }

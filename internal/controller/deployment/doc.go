@@ -14,7 +14,7 @@
 //  4. If the Deployment has rollout annotations, it lets package rollout advance the steps. It stops if the
 //     progress has to be stored first (steps.go).
 //  5. It chooses a size for each revision, in memory. reconciler.scaleRevisions picks one of four ways: the goal
-//     of a canary step (steps.go), scaling alone, which includes proportional scaling and spec.paused (scale.go),
+//     of a canary step (goal.go), scaling alone, which includes proportional scaling and spec.paused (scale.go),
 //     the Recreate strategy (recreate.go), or the RollingUpdate strategy (rolling_update.go).
 //  6. If the name of a new ReplicaSet is taken, it increments status.collisionCount and stops (latest.go).
 //  7. It creates or patches the ReplicaSets that differ from what it chose (reconciler.go, revision.go). If none

@@ -119,9 +119,11 @@ func (r *reconciler) addReplicaSetWrites(d *effect.Decision) {
 	if len(d.Stages) == 0 && (r.Spec.Paused || r.isComplete(&r.Status)) {
 		d.Then(r.pruneHistory()...)
 	}
-	if len(d.Stages) == 0 && r.gates.Rollouts && r.canary == nil {
+	if len(d.Stages) == 0 && r.gates.Rollouts && !r.steps.NeedsOldProgress() {
 		for _, rev := range r.old {
-			d.Then(rollout.ClearProgress(rev.ReplicaSet)...)
+			if rev != r.canary {
+				d.Then(rollout.ClearProgress(rev.ReplicaSet)...)
+			}
 		}
 	}
 }

@@ -108,6 +108,16 @@ func (rev *revision) unhealthy() int {
 	return rev.size - int(rev.Status.ReadyReplicas)
 }
 
+// createError returns why the ReplicaSet controller cannot create the revision's pods, or "".
+func (rev *revision) createError() string {
+	for _, condition := range rev.Status.Conditions {
+		if condition.Type == appsv1.ReplicaSetReplicaFailure && condition.Reason == "FailedCreate" {
+			return condition.Message
+		}
+	}
+	return ""
+}
+
 // wantedSize is the size field as a function, for sum and scaleDown.
 func (rev *revision) wantedSize() int { return rev.size }
 

@@ -48,6 +48,26 @@ func (r *reconciler) scaleWithoutRollout() {
 	case !usesRecreate(r.Deployment) && !r.hasStaleStatus():
 		r.scaleProportionally(active)
 	}
+	r.leaveRoomForSurplusPods()
+}
+
+// leaveRoomForSurplusPods takes back as much of a scale-up as would exceed maxSurge, because a ReplicaSet that was
+// scaled down has yet to delete its surplus pods. A revision that is cut short keeps its annotations, so that a later
+// reconcile scales it again.
+func (r *reconciler) leaveRoomForSurplusPods() {
+	pods := func(rev *revision) int { return max(rev.size, int(rev.Status.Replicas)) }
+	excess := sum(r.allRevisions(), pods) - r.maxReplicas()
+	for _, rev := range r.allRevisions() {
+		newPods := rev.size - max(rev.storedSize(), int(rev.Status.Replicas))
+		cut := min(newPods, excess)
+		if cut <= 0 {
+			continue
+		}
+		rev.size -= cut
+		excess -= cut
+		delete(rev.changedAnnotations, desiredReplicasAnnotation)
+		delete(rev.changedAnnotations, maxReplicasAnnotation)
+	}
 }
 
 // latestIsSaturated reports whether the latest revision alone has spec.replicas available pods, and was sized for

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
+	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
@@ -33,12 +34,13 @@ func (r *reconciler) revisionNamed(name string) *revision {
 	return nil
 }
 
-// countPods returns the size and the available pods of the named revision, or zeros if there is no such revision.
-func (r *reconciler) countPods(name string) (pods, available int) {
-	if rev := r.revisionNamed(name); rev != nil {
-		return rev.size, rev.available()
+// countPods returns zeros if there is no such revision. It takes the revision's size for its active pods.
+func (r *reconciler) countPods(name string) rollout.PodCounts {
+	rev := r.revisionNamed(name)
+	if rev == nil || rev.DeletionTimestamp != nil {
+		return rollout.PodCounts{}
 	}
-	return 0, 0
+	return rollout.PodCounts{Active: rev.size, Ready: min(int(rev.Status.ReadyReplicas), rev.size), Available: rev.available()}
 }
 
 // chooseCanary sets r.canary if a revision goes through steps. It also refreshes the latest revision, unless that
@@ -71,33 +73,45 @@ func (rev *revision) numberIsStored() bool {
 	return !pending
 }
 
-// storeCanary creates or renumbers the canary's ReplicaSet, and moves no pods.
+// storeCanary creates or renumbers the canary's ReplicaSet, and moves no pods between revisions.
 func (r *reconciler) storeCanary(d *effect.Decision, in controller.Input) {
 	if r.hasNameCollision() {
 		d.Status = r.incrementCollisionCount()
 		return
 	}
-	d.Then(r.canary.writes(r.Deployment)...)
+	writes := r.canary.writes(r.Deployment)
 	if err := r.createRefusal(in); err != nil {
+		// The refusal may last, as one by a quota does, and the Deployment must still follow spec.replicas. The
+		// writes share a stage, so that the create does not cancel the others when it fails again.
+		r.scaleOldRevisions()
+		for _, rev := range r.old {
+			writes = append(writes, rev.writes(r.Deployment)...)
+		}
 		d.Status = r.reportRefusedCreate(err, in.Now)
 	}
+	d.Then(writes...)
 }
 
 // advanceSteps opens the canary's rollout and advances it. It reports whether the goal is already recorded.
 // If it is not, the decision has the write that records it, and no pod may move yet.
 func (r *reconciler) advanceSteps(d *effect.Decision, policy rollout.Policy, now time.Time) (recorded bool) {
-	subject := rollout.Input{Workload: r.Deployment, Policy: policy, Latest: r.canary.forRollout(), CountPods: r.countPods}
-	for _, rev := range r.allRevisions() {
-		if rev != r.canary && rev.DeletionTimestamp == nil {
-			subject.OldRevisions = append(subject.OldRevisions, rev.forRollout())
-		}
-	}
-	r.steps = rollout.Load(subject)
+	r.steps = rollout.Load(r.rolloutInput(policy))
 	return r.steps.Advance(d, r.observePods(), now)
 }
 
+func (r *reconciler) rolloutInput(policy rollout.Policy) rollout.Input {
+	input := rollout.Input{Workload: r.Deployment, Policy: policy, Latest: r.canary.forRollout(), CountPods: r.countPods}
+	for _, rev := range r.allRevisions() {
+		if rev != r.canary && rev.DeletionTimestamp == nil {
+			input.OldRevisions = append(input.OldRevisions, rev.forRollout())
+		}
+	}
+	return input
+}
+
 // observePods describes the Deployment's pods to package rollout. The counts come from the ReplicaSets, so they
-// are unsettled until every ReplicaSet has as many pods as it wants.
+// are stale until every ReplicaSet has as many pods as it wants. The stable one may have fewer, since it may be unable
+// to create any.
 func (r *reconciler) observePods() rollout.Observation {
 	observed := rollout.Observation{
 		Replicas:         r.replicas,
@@ -107,10 +121,13 @@ func (r *reconciler) observePods() rollout.Observation {
 		UpdatedAvailable: r.canary.available(),
 		CountsStale:      r.hasStaleStatus(),
 		SpecPaused:       r.Spec.Paused,
+		UpdatedPods:      func() []*cluster.Pod { return r.view.Pods.ControlledBy(r.canary.ReplicaSet) },
+		CreateError:      r.canary.createError(),
 	}
 	stableName := r.steps.Goal().Stable
 	for _, rev := range r.allRevisions() {
-		if rev.size != int(rev.Status.Replicas) {
+		pods := int(rev.Status.Replicas)
+		if pods > rev.size || pods < rev.size && rev.Name != stableName {
 			observed.CountsStale = true
 		}
 		if rev.Name == stableName {
@@ -122,57 +139,31 @@ func (r *reconciler) observePods() rollout.Observation {
 	observed.FullyUpdated = observed.Updated == r.replicas && observed.UpdatedAvailable == r.replicas &&
 		observed.Stable+observed.Superseded == 0
 	if !r.steps.Done {
-		for _, pod := range r.view.Pods.ControlledBy(r.canary.ReplicaSet) {
+		for _, pod := range observed.UpdatedPods() {
 			observed.Health.Add(pod, r.Spec.MinReadySeconds)
 		}
+		observed.Unplaced = r.unplacedPods(r.canary)
+		observed.StableUnplaced = r.unplacedPods(r.revisionNamed(stableName)) > 0
 	}
 	return observed
 }
 
-// scaleTowardsGoal does one round of scaling towards a goal, which divides spec.replicas between the canary and
-// the stable revision. Every other revision is scaled down to zero.
-func (r *reconciler) scaleTowardsGoal(goal rollout.Goal) {
-	stable := r.revisionNamed(goal.Stable)
-	stable.minSize = r.replicas - goal.Count
-	r.canary.minSize = goal.Count
-
-	// A Recreate Deployment cannot have steps, but its rollout can be held or aborted.
-	recreating := usesRecreate(r.Deployment)
-	switch {
-	case recreating && r.canary.minSize == 0:
-		r.recreate(stable)
-	case recreating && (stable.minSize == 0 || stable.size == 0):
-		r.recreate(r.canary)
-	case !r.hasStaleStatus():
-		r.rollTowardsGoal(stable, r.canary)
+// unplacedPods counts a revision's pods that are unschedulable, or that the API server refuses to create. A nil
+// revision has none.
+func (r *reconciler) unplacedPods(rev *revision) int {
+	if rev == nil || int(rev.Status.ReadyReplicas) >= rev.size {
+		return 0
 	}
-}
-
-// rollTowardsGoal moves both revisions towards their minSize, within maxSurge and maxUnavailable.
-func (r *reconciler) rollTowardsGoal(stable, canary *revision) {
-	for _, rev := range []*revision{stable, canary} {
-		r.scaleUpWithinMaxSurge(rev, rev.minSize)
-		if rev.size > 0 {
-			// This updates the desired-replicas and max-replicas annotations, even if the size is unchanged.
-			r.resize(rev, rev.size)
+	count := 0
+	if rev.createError() != "" {
+		count = max(rev.size-int(rev.Status.Replicas), 0)
+	}
+	for _, pod := range r.view.Pods.ControlledBy(rev.ReplicaSet) {
+		if rollout.IsUnschedulable(pod) {
+			count++
 		}
 	}
-
-	// Pods are removed from the superseded revisions first, then from the canary, and last from the
-	// stable revision.
-	outgoing := slices.DeleteFunc(slices.Clone(r.allRevisions()), func(rev *revision) bool { return rev == stable || rev == canary })
-	outgoing = append(outgoing, canary)
-	// Unhealthy canaries beyond the goal are removed at once, because nothing is gained if they recover.
-	r.scaleDown(outgoing, r.maxReplicas(), (*revision).unhealthy)
-	outgoing = append(outgoing, stable)
-	outgoing = slices.DeleteFunc(outgoing, func(rev *revision) bool { return rev.size <= rev.minSize })
-	r.scaleDownWithinMaxUnavailable(outgoing)
-
-	// After spec.replicas is lowered, maxUnavailable may keep so many stable pods that the total still exceeds
-	// maxSurge. Unhealthy canaries then have to go, even if the goal wants them.
-	canary.minSize = 0
-	excess := sum(r.allRevisions(), (*revision).wantedSize) - r.maxReplicas()
-	r.scaleDown([]*revision{canary}, excess, (*revision).unhealthy)
+	return count
 }
 
 // copyRolloutAnnotations makes the rollout annotations of every revision equal to the Deployment's. "kubectl

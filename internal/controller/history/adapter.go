@@ -12,13 +12,13 @@ func Revisions(view *cluster.View, owner cluster.Object, availability *workload.
 	var revisions []workload.Revision
 	for _, stored := range view.ControllerRevisions.ControlledBy(owner) {
 		decoded := manager.decodeRevision(stored)
-		pods, available := manager.countPods(owner, decoded, availability)
+		pods := manager.countPods(owner, decoded, availability)
 		revisions = append(revisions, workload.Revision{
 			APIObject: stored,
 			Number:    stored.Revision,
 			Template:  decoded.Template,
-			Pods:      pods,
-			Available: available,
+			Pods:      pods.Active,
+			Available: pods.Available,
 			PodLabel:  decoded.PodLabel,
 		})
 	}

@@ -67,7 +67,7 @@ func (f format) newRevision(owner Owner, number int64, nullTimestamps bool) *app
 	maps.DeleteFunc(annotations, func(key, _ string) bool { return rollout.IsStatusKey(key) })
 	return &appsv1.ControllerRevision{
 		ObjectMeta: metav1.ObjectMeta{
-			Name:            workload.Truncate(owner.Object.GetName(), maxNamePrefix) + "-" + hash,
+			Name:            revisionName(owner, hash),
 			Namespace:       owner.Object.GetNamespace(),
 			Labels:          workload.WithLabel(owner.Spec.Template.Labels, f.hashLabel, hash),
 			Annotations:     annotations,
@@ -76,6 +76,10 @@ func (f format) newRevision(owner Owner, number int64, nullTimestamps bool) *app
 		Data:     runtime.RawExtension{Raw: data},
 		Revision: number,
 	}
+}
+
+func revisionName(owner Owner, hash string) string {
+	return workload.Truncate(owner.Object.GetName(), maxNamePrefix) + "-" + hash
 }
 
 // encodeTemplate returns a revision's data: the strategic merge patch that restores the template. Stock compares

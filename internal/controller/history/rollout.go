@@ -1,7 +1,13 @@
 package history
 
 import (
+	"maps"
+	"slices"
+	"strings"
 	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/controller/workload"
@@ -29,31 +35,79 @@ func (m *Manager) LoadRollout(owner Owner, h History, currentRevision string, no
 		}
 	}
 	availability := workload.NewAvailability(owner.Spec.MinReadySeconds, now)
-	input.CountPods = func(name string) (pods, available int) {
-		return m.countPods(owner.Object, h.Named(name), availability)
+	input.CountPods = func(name string) rollout.PodCounts {
+		return m.countPods(owner.Object, m.namedOrDeleted(h, name), availability)
 	}
+	input.DeletedRevisions = func() []string { return m.deletedRevisions(owner, h) }
 	return rollout.Load(input)
 }
 
+// StableOf returns the stable revision of a goal, or nil if the goal has none. If that revision has been deleted, the
+// result has only its name and its PodLabel.
+func (m *Manager) StableOf(h History, goal rollout.Goal) *Revision {
+	if goal.StableDeleted {
+		return m.namedOrDeleted(History{}, goal.Stable)
+	}
+	return h.Named(goal.Stable)
+}
+
+// namedOrDeleted returns the revision with that name. If there is none, it returns a revision without a template, by
+// which the pods of the deleted one can still be recognised. It returns nil for an empty name.
+func (m *Manager) namedOrDeleted(h History, name string) *Revision {
+	if revision := h.Named(name); revision != nil || name == "" {
+		return revision
+	}
+	hash := name[strings.LastIndexByte(name, '-')+1:]
+	object := &appsv1.ControllerRevision{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{m.format.hashLabel: hash}},
+	}
+	return &Revision{ControllerRevision: object, PodLabel: m.format.podLabel(object)}
+}
+
+// deletedRevisions returns the sorted names of the revisions that the owner's pods run, and that are gone or going.
+func (m *Manager) deletedRevisions(owner Owner, h History) []string {
+	labels := map[string]bool{}
+	for _, pod := range m.view.Pods.ControlledBy(owner.Object) {
+		labels[RevisionLabel(pod)] = true
+	}
+	delete(labels, "")
+	for _, revision := range h.All {
+		if revision.usable() {
+			delete(labels, revision.PodLabel)
+		}
+	}
+	var names []string
+	for _, label := range slices.Sorted(maps.Keys(labels)) {
+		// The label is the hash for a DaemonSet, and the revision's whole name for a StatefulSet.
+		hash := label[strings.LastIndexByte(label, '-')+1:]
+		names = append(names, revisionName(owner, hash))
+	}
+	return names
+}
+
 // countPods counts the active pods of a revision. A nil revision has none.
-func (m *Manager) countPods(owner cluster.Object, revision *Revision, availability *workload.Availability) (pods, available int) {
+func (m *Manager) countPods(owner cluster.Object, revision *Revision, availability *workload.Availability) rollout.PodCounts {
+	var counts rollout.PodCounts
 	if revision == nil {
-		return 0, 0
+		return counts
 	}
 	for _, pod := range m.view.Pods.ControlledBy(owner) {
 		if !pod.Active() || RevisionLabel(pod) != revision.PodLabel {
 			continue
 		}
-		pods++
+		counts.Active++
+		if pod.Ready {
+			counts.Ready++
+		}
 		if availability.IsAvailable(pod) {
-			available++
+			counts.Available++
 		}
 	}
-	return pods, available
+	return counts
 }
 
-// ClearOldProgress removes out-of-date rollout progress from the old revisions. Call it for an owner that has no rollout, when
-// the reconcile has nothing else to write.
+// ClearOldProgress removes out-of-date rollout progress from the old revisions. Call it when the reconcile has nothing
+// else to write, unless the rollout needs that progress.
 func (m *Manager) ClearOldProgress(d *effect.Decision, h History) {
 	if !m.gates.Rollouts {
 		return

@@ -15,8 +15,10 @@ func (r *Rollout) Advance(d *effect.Decision, observed Observation, now time.Tim
 	r.now = now.UTC().Truncate(time.Millisecond)
 	before := r.Progress
 	r.applyPolicy()
+	r.checkStableDeleted()
 	r.handleRequests()
 	if !r.Done {
+		r.endHoldForDeletedStable()
 		r.updateFreeze()
 		r.checkPodFailures()
 		r.advanceSteps(&before)
@@ -195,7 +197,7 @@ func (r *Rollout) isComplete() bool {
 // complete makes the latest revision the stable one, and drops the state of the steps.
 func (r *Rollout) complete() {
 	previous := r.Previous
-	if r.canAbort() {
+	if r.hasStable() {
 		previous = r.Stable
 	}
 	r.Progress = Progress{

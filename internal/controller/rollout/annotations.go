@@ -93,9 +93,12 @@ func (r *Rollout) writeProgress(d *effect.Decision) bool {
 	return true
 }
 
-// ClearProgress returns the write, if one is needed, that removes the progress from an old revision. Controllers call it
-// while the latest revision has no Rollout. If the annotations were added again later, the old progress would
-// otherwise name a stable revision that has since been replaced.
+// NeedsOldProgress reports whether the progress on the old revisions must be kept, which is so while a rollout is under
+// way. At other times, including for a nil Rollout, it names a stable revision that has since been replaced. The next
+// rollout would return to that one if the latest revision were deleted, or had no progress of its own.
+func (r *Rollout) NeedsOldProgress() bool { return r != nil && !r.Done }
+
+// ClearProgress returns the write, if one is needed, that removes the progress from an old revision.
 func ClearProgress(revision cluster.APIObject) []effect.Write {
 	removals := effect.MapChanges{}
 	for key := range revision.GetAnnotations() {

@@ -1,10 +1,14 @@
 package rollout
 
 import (
+	"fmt"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
 // ConditionType is the type of the status condition in which a workload reports its rollout.
@@ -63,4 +67,43 @@ func UpdateConditions[APICondition any, Type ~string](
 		updated.LastTransitionTime = metav1.NewTime(r.now.Truncate(time.Second))
 	}
 	return append(others, toAPI(updated))
+}
+
+// Reported is what a workload's MusterRollout condition says. It is zero if the workload has none.
+type Reported struct {
+	Reason  Reason
+	Message string
+	// UpToDate is set if the spec has not changed since the status was written.
+	UpToDate bool
+}
+
+// ReportedOn reads the MusterRollout condition of a Deployment, StatefulSet or DaemonSet.
+func ReportedOn(object cluster.APIObject) Reported {
+	var reported Reported
+	read := func(conditionType, reason, message string, observedGeneration int64) {
+		if conditionType == ConditionType {
+			reported = Reported{Reason: Reason(reason), Message: message, UpToDate: observedGeneration == object.GetGeneration()}
+		}
+	}
+	switch o := object.(type) {
+	case *appsv1.Deployment:
+		for _, c := range o.Status.Conditions {
+			read(string(c.Type), c.Reason, c.Message, o.Status.ObservedGeneration)
+		}
+	case *appsv1.StatefulSet:
+		for _, c := range o.Status.Conditions {
+			read(string(c.Type), c.Reason, c.Message, o.Status.ObservedGeneration)
+		}
+	case *appsv1.DaemonSet:
+		for _, c := range o.Status.Conditions {
+			read(string(c.Type), c.Reason, c.Message, o.Status.ObservedGeneration)
+		}
+	}
+	return reported
+}
+
+// revision returns the number with which Progress.Summary begins the message, or 0 if it has none.
+func (r Reported) revision() (number int64) {
+	_, _ = fmt.Sscanf(r.Message, "revision %d", &number)
+	return number
 }

@@ -11,7 +11,7 @@
 //  3. It counts its pods against the stored Goal (observation.go), and passes the counts to Rollout.Advance.
 //  4. Advance (advance.go) applies any edit of the annotations, handles promote, abort and retry requests
 //     (request.go), looks for failed pods (failure.go), moves past every step that is over, computes the new
-//     Goal (goal.go), and checks the progress deadline.
+//     Goal (goal.go), and checks the progress deadline (deadline.go). deleted.go handles deleted revisions.
 //  5. If the Progress has changed, Advance adds the write that stores it, and the reconcile ends. That write's
 //     watch event causes the next reconcile.
 //  6. Otherwise the controller moves pods towards Rollout.Goal, within maxSurge and maxUnavailable, and updates

@@ -21,6 +21,9 @@ type Failure struct {
 	Cause FailureCause `json:"cause"`
 	// Detail is a clause for messages to users. Code must not depend on its wording.
 	Detail string `json:"detail"`
+	// OtherPods is set if the deadline was missed while no pod of the latest revision was at fault. Such a failure
+	// holds the rollout and never aborts it.
+	OtherPods bool `json:"otherPods,omitempty"`
 }
 
 // FailureCause is the kind of a Failure. The values are stored, and appear in JSON output.
@@ -36,6 +39,8 @@ const (
 	DeadlineExceeded FailureCause = "DeadlineExceeded"
 	// Requested means that a user aborted the rollout.
 	Requested FailureCause = "Requested"
+	// RevisionDeleted means that the stable revision was deleted, or the revision that recorded an abort.
+	RevisionDeleted FailureCause = "RevisionDeleted"
 )
 
 // podsHaveFailed reports whether the Failure is a pod's. Unlike a missed deadline, that kind stays until the pods
@@ -58,6 +63,9 @@ func (r *Rollout) checkPodFailures() {
 
 	if !r.input.Policy.Annotated {
 		r.Failure = nil
+		return
+	}
+	if r.heldForDeletedStable() {
 		return
 	}
 	if r.podsHaveFailed() {
@@ -107,60 +115,13 @@ func (r *Rollout) resumeIfRecovered() {
 	r.normalEvent("RolloutResumed", "Revision %d goes on, since its pods have recovered", r.Revision)
 }
 
-// checkDeadline sets Failure while the rollout has made no progress within its progress deadline, and clears it
-// as soon as there is some. It does not replace the Failure of a pod or of an abort.
-func (r *Rollout) checkDeadline() {
-	r.updateDeadlineTimer()
-	deadline := r.input.Policy.Deadline
-	lastProgress := effect.Latest(r.WaitingSince, r.observed.Health.LastAvailable)
-	if r.Failure == nil {
-		// A workload that was orphaned and applied again could make no progress in between.
-		lastProgress = effect.Latest(lastProgress, r.input.Workload.GetCreationTimestamp().Time)
-	}
-	r.deadlineExceeded = !r.WaitingSince.IsZero() && r.waitUntil(lastProgress.Add(deadline))
-	if r.Aborted || r.podsHaveFailed() {
-		return
-	}
-	switch {
-	case !r.deadlineExceeded:
-		r.Failure = nil
-	case r.observed.NoEligibleNode:
-		r.Failure = &Failure{Cause: DeadlineExceeded, Detail: "no node has suited its pods for " + text.Duration(deadline)}
-	default:
-		r.Failure = &Failure{Cause: DeadlineExceeded, Detail: "it has made no progress for " + text.Duration(deadline)}
-	}
-}
-
-// updateDeadlineTimer stops, starts or restarts the progress deadline.
-func (r *Rollout) updateDeadlineTimer() {
-	observed := &r.observed
-	// With OnDelete, a rollout whose new pods are all available is waiting for the user to delete the next pod.
-	waitsForUser := observed.OnDelete && observed.UpdatedAvailable >= observed.Updated
-	expectsProgress := !r.Aborted && r.Frozen == "" && !r.canariesHealthy() && !waitsForUser
-	if r.input.Policy.Deadline == 0 || !expectsProgress {
-		r.WaitingSince = time.Time{}
-		r.PodsToRemove = 0
-		return
-	}
-
-	podsToRemove := observed.Superseded + observed.ScalingDown + max(observed.Updated-r.Count, 0)
-	switch {
-	case r.WaitingSince.IsZero() || podsToRemove < r.PodsToRemove:
-		r.WaitingSince = r.now
-	case observed.UpdatedAvailable == observed.Updated:
-		// No new pod is at fault, so the old pods that the next canary waits for count as progress.
-		r.WaitingSince = effect.Latest(r.WaitingSince, observed.OldLastAvailable)
-	}
-	r.PodsToRemove = podsToRemove
-}
-
 // handleFailure applies muster.dev/on-failure. It aborts a failed rollout if that is asked for and possible, and
 // otherwise reports a hold that has just begun.
 func (r *Rollout) handleFailure(before *Progress) {
 	if r.Failure == nil || r.Aborted {
 		return
 	}
-	if r.input.Policy.Rollback && r.canAbort() {
+	if r.input.Policy.Rollback && r.canAbort() && !r.Failure.OtherPods {
 		r.abort()
 		r.updateGoal(before)
 		return
@@ -181,11 +142,3 @@ func (r *Rollout) abort() {
 	r.requeueAt = time.Time{}
 	r.warningEvent("RolloutAborted", "%s", r.Summary())
 }
-
-// OwnsDeadline reports whether the rollout enforces the progress deadline, which it does not run during a healthy
-// pause. Otherwise the Deployment controller enforces progressDeadlineSeconds as stock does.
-func (r *Rollout) OwnsDeadline() bool { return !r.Done && r.Phase() != Misconfigured }
-
-// TimedOut reports whether a Deployment should report ProgressDeadlineExceeded. An abort counts too, because that
-// reason is how "kubectl rollout status" recognises a failure. The result is valid only after Advance.
-func (r *Rollout) TimedOut() bool { return r.Aborted || r.deadlineExceeded }

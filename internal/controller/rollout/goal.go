@@ -5,6 +5,9 @@ package rollout
 type Goal struct {
 	// Stable names the revision of the pods that are not canaries. It is "" if there is none to return to.
 	Stable string
+	// StableDeleted is set if that revision has been deleted. Its pods then stay, but none can be created, so no
+	// pod may be deleted to make way for one.
+	StableDeleted bool
 	// Count is how many pods are to run the latest revision. It has no meaning if Stable is "".
 	Count int
 	// Canaries says which pods those are, in the controller's own encoding. It is "" for a Deployment, after an
@@ -21,18 +24,33 @@ type Goal struct {
 
 // Goal returns the goal that the progress describes. For a nil Rollout, that is to update every pod as stock does.
 func (r *Rollout) Goal() Goal {
-	if r == nil || !r.canAbort() {
+	if r == nil || !r.hasStable() {
 		return Goal{UpdateAll: true, LikeStock: true}
 	}
 	updateAll := r.pastSteps() && r.HeldTarget == nil && !r.Aborted
-	return Goal{
-		Stable:    r.Stable,
-		Count:     r.Count,
-		Canaries:  r.Canaries,
-		UpdateAll: updateAll,
-		LikeStock: updateAll && len(r.EffectiveSteps()) == 0,
-		Aborted:   r.Aborted,
+	if updateAll && r.StableDeleted {
+		return Goal{UpdateAll: true, LikeStock: true}
 	}
+	return Goal{
+		Stable:        r.Stable,
+		StableDeleted: r.StableDeleted,
+		Count:         r.Count,
+		Canaries:      r.Canaries,
+		UpdateAll:     updateAll,
+		LikeStock:     updateAll && len(r.EffectiveSteps()) == 0,
+		Aborted:       r.Aborted,
+	}
+}
+
+// WaitsForFirstCanary reports whether the canaries use up a workload's maxUnavailable or maxSurge, given as limit,
+// and none of them is available yet. An ordinal or a node that is chosen as a canary and has none must then stay on
+// the stable revision. Otherwise each eviction there would turn a good pod into one that may never be ready.
+// The result is valid only after Advance.
+func (r *Rollout) WaitsForFirstCanary(limit int) bool {
+	if r.Goal().UpdateAll || r.StableDeleted || r.Reached {
+		return false
+	}
+	return r.observed.UpdatedAvailable == 0 && r.observed.Updated >= max(limit, 1)
 }
 
 // updateHold starts or ends a hold, which keeps the number of canaries where it is. A missed deadline needs no
@@ -40,7 +58,7 @@ func (r *Rollout) Goal() Goal {
 func (r *Rollout) updateHold() {
 	misconfigured := r.ConfigError != "" && !r.SkipSteps
 	specPaused := r.Frozen == FrozenSpecPaused && len(r.EffectiveSteps()) > 0
-	held := misconfigured || specPaused || r.podsHaveFailed()
+	held := misconfigured || specPaused || r.podsHaveFailed() || r.heldForDeletedStable()
 	switch {
 	case !held || r.Aborted:
 		r.HeldTarget = nil
@@ -68,7 +86,8 @@ func (r *Rollout) updateGoal(before *Progress) {
 	}
 	r.Canaries, r.Count = r.chooseCanaries(before)
 	r.MaxCount = max(r.MaxCount, r.Count)
-	r.Reached = r.sameGoal(before) && (before.Reached || r.podsMatchGoal())
+	r.updateScaledFrom(before)
+	r.Reached = r.sameGoal(before) && (before.Reached || r.podsMatchGoal() || r.scaledBeyondRoom())
 
 	// A pause has its own event, which runStep records.
 	atPause := !r.pastSteps() && r.EffectiveSteps()[r.Step].IsPause()
@@ -117,8 +136,8 @@ func (r *Rollout) sameGoal(before *Progress) bool {
 	return r.Count == before.Count && r.Canaries == before.Canaries && r.activeTarget().Step == before.activeTarget().Step
 }
 
-// podsMatchGoal reports whether each revision has exactly the pods that the goal asks for, and every canary is
-// available. The stable pods need not be available.
+// podsMatchGoal reports whether the goal has exactly its canaries, all of them available, and no other revision has
+// pods that are to go. The stable pods need not be available, or even exist: the release may be the fix for that.
 func (r *Rollout) podsMatchGoal() bool {
 	observed := &r.observed
 	if observed.CountsStale {
@@ -128,10 +147,37 @@ func (r *Rollout) podsMatchGoal() bool {
 	if observed.NoEligibleNode && r.activeTarget().Step.Amount != 0 {
 		return false
 	}
+	if r.StableDeleted {
+		// Pods of any revision stay, because no stable pod could take their place.
+		return observed.UpdatedAvailable >= r.Count
+	}
 	canariesMatch := observed.Updated == r.Count && observed.UpdatedAvailable == r.Count
-	othersMatch := observed.Superseded == 0 && observed.Stable == observed.Desired-r.Count
+	othersMatch := observed.Superseded == 0 && observed.Stable <= observed.Desired-r.Count
 	return canariesMatch && othersMatch
 }
 
 // canariesHealthy reports whether the goal has been reached, and its canaries are still available.
 func (r *Rollout) canariesHealthy() bool { return r.Reached && r.observed.UpdatedAvailable >= r.Count }
+
+// updateScaledFrom remembers how many canaries the step had reached, if scaling has just asked for more.
+func (r *Rollout) updateScaledFrom(before *Progress) {
+	sameTarget := r.activeTarget().Step == before.activeTarget().Step
+	switch {
+	case !sameTarget || r.Aborted || r.observed.UpdatedAvailable >= r.Count:
+		r.ScaledFrom = 0
+	case before.Reached && before.ScaledFrom == 0 && r.Count != before.Count:
+		r.ScaledFrom = min(before.Count, r.Count)
+	}
+}
+
+// onlyAddedPodsLackRoom reports whether the canaries from before a scale-up are available, and every other canary
+// is still without a node.
+func (r *Rollout) onlyAddedPodsLackRoom() bool {
+	return r.ScaledFrom > 0 && r.observed.UpdatedAvailable >= r.ScaledFrom && r.observed.starting() == 0
+}
+
+// scaledBeyondRoom reports whether a step that was reached has been scaled up beyond the room in the cluster or in a
+// quota. Stable pods lack room too, so that says nothing about the release, and the step still counts as reached.
+func (r *Rollout) scaledBeyondRoom() bool {
+	return r.onlyAddedPodsLackRoom() && r.observed.StableUnplaced
+}

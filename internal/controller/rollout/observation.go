@@ -32,11 +32,25 @@ type Observation struct {
 	// Health describes the pods of the latest revision.
 	Health PodHealth
 
+	// Unplaced counts the pods among Updated for which the scheduler has found no node. For a Deployment, whose
+	// counts are the sizes of its ReplicaSets, it also counts the pods that could not be created.
+	Unplaced int
+	// Uncreated is set if a StatefulSet or a DaemonSet lacks a pod of the latest revision, and is not waiting for a
+	// pod of another revision before it creates that one.
+	Uncreated bool
+	// StableUnplaced is set if a pod of the stable revision is unschedulable, or is wanted and does not exist.
+	StableUnplaced bool
+	// UpdatedPods returns the pods of the latest revision. It may be slow, because it is called only to describe
+	// a failure.
+	UpdatedPods func() []*cluster.Pod
+	// CreateError is why the API server refused to create a pod, or "". It too is used only to describe a failure.
+	CreateError string
+
 	// ScalingDown counts the pods that a StatefulSet is scaling down, even if they are terminating. A canary may
 	// have to wait for them, so each one that disappears counts as progress.
 	ScalingDown int
-	// OldLastAvailable is when a StatefulSet's pod of an old revision last became available. With the OrderedReady
-	// podManagementPolicy a canary has to wait for those pods, so this counts as progress too.
+	// OldLastAvailable is when a StatefulSet's or a DaemonSet's pod of an old revision last became available. A
+	// canary may have to wait for those pods, so this counts as progress too.
 	OldLastAvailable time.Time
 
 	// CountsStale is set while the counts may be out of date, for example because a ReplicaSet's status lags
@@ -53,6 +67,15 @@ type Observation struct {
 
 	// SelectCanaries chooses the canaries. It is nil for a Deployment, whose pods are interchangeable.
 	SelectCanaries CanarySelector
+}
+
+// starting counts the pods of the latest revision that have a node, or have yet to be tried by the scheduler, and
+// are not available.
+func (o *Observation) starting() int { return max(o.Updated-o.UpdatedAvailable-o.Unplaced, 0) }
+
+// IsUnschedulable reports whether the scheduler has tried a pod and found no node for it. The pod may be nil.
+func IsUnschedulable(pod *cluster.Pod) bool {
+	return pod != nil && pod.Active() && pod.NodeName == "" && pod.Unscheduled != nil
 }
 
 // CanarySelector chooses which ordinals or nodes are canaries. It keeps up to maxCount of the stored canaries that are

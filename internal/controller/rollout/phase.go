@@ -75,6 +75,10 @@ func (p Phase) Reason() Reason {
 func (p *Progress) Summary() string {
 	phase := p.Phase()
 	summary := fmt.Sprintf("revision %d %s", p.Revision, p.describePhase(phase))
+	saysDeleted := phase == Failing && p.heldForDeletedStable()
+	if p.StableDeleted && !saysDeleted {
+		summary += "; " + p.describeDeletedStable()
+	}
 	if p.ConfigError != "" && phase != Misconfigured {
 		summary += "; the next release will be held: " + p.ConfigError
 	}

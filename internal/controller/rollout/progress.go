@@ -22,6 +22,8 @@ type Progress struct {
 	Revision int64 `json:"revision"`
 	// Stable names the stable revision, or is "" if there is none. Once Done is set, it names this revision.
 	Stable string `json:"stable,omitempty"`
+	// StableDeleted is set while the revision that Stable names does not exist, or is being deleted.
+	StableDeleted bool `json:"stableDeleted,omitempty"`
 	// Previous names the revision that was stable before Stable, or is "". It may have been pruned since.
 	Previous string `json:"previous,omitempty"`
 	// Done is set once this revision has become stable. Of the fields below, only ConfigError is then kept.
@@ -57,6 +59,9 @@ type Progress struct {
 	// Reached is set once the pods have matched the goal, with every canary available. It stays set if a canary
 	// becomes unavailable later, and is cleared when the goal changes.
 	Reached bool `json:"reached,omitempty"`
+	// ScaledFrom is the Count that had been reached when scaling raised it. It is zero once the added canaries are
+	// available, and after a change of the target.
+	ScaledFrom int `json:"scaledFrom,omitempty"`
 
 	// Frozen is why the current step and its timers are frozen, or "" if they are not.
 	Frozen FreezeReason `json:"frozen,omitempty"`
@@ -77,8 +82,7 @@ type Progress struct {
 	ConfigError string `json:"mistake,omitempty"`
 	// Failure is why the rollout is held or was aborted, or nil if nothing has failed.
 	Failure *Failure `json:"failure,omitempty"`
-	// Aborted is set if every pod is to return to the stable revision. It is cleared by a retry, or if no
-	// revision is left to return to.
+	// Aborted is set if every pod is to return to the stable revision. Only a retry clears it.
 	Aborted bool `json:"aborted,omitempty"`
 
 	// Canaries says which ordinals or nodes make up Count, in the controller's own encoding. It is stored in

@@ -71,6 +71,8 @@ func (p *Progress) checkRequest(verb Verb, revisionName string) error {
 		return fmt.Errorf("revision %d is aborted; only a retry or a new template clears that", p.Revision)
 	case verb == Abort && (p.Stable == "" || p.Stable == revisionName):
 		return errors.New("there is no other stable revision to return to")
+	case verb == Abort && p.StableDeleted:
+		return errors.New(p.describeDeletedStable())
 	case verb == PromoteFull && p.podsHaveFailed():
 		return errors.New(p.Summary())
 	case verb == Promote && (p.Phase() == Misconfigured || p.Failure != nil):

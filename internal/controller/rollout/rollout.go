@@ -28,9 +28,17 @@ type Input struct {
 	OldRevisions []Revision
 	// CurrentRevision is a StatefulSet's status.currentRevision. It is "" for the other kinds.
 	CurrentRevision string
-	// CountPods counts the active pods of the named revision, and returns zeros for an unknown name. It may be
-	// slow, because it is called only when the stable revision has to be found.
-	CountPods func(name string) (pods, available int)
+	// CountPods counts the pods of the named revision, even if that has been deleted. It returns zeros for an
+	// unknown name. It may be slow, because it is called only when the stable revision has to be found.
+	CountPods func(name string) PodCounts
+	// DeletedRevisions returns the sorted names of the revisions that have been deleted and still have pods. It is
+	// nil for a Deployment, whose pods go with their ReplicaSet. Like CountPods, it may be slow.
+	DeletedRevisions func() []string
+}
+
+// PodCounts counts a revision's pods that are neither terminating nor finished.
+type PodCounts struct {
+	Active, Ready, Available int
 }
 
 // Rollout is a workload's rollout during one reconcile. Only the embedded Progress outlasts the reconcile, and
@@ -40,6 +48,8 @@ type Rollout struct {
 	input Input
 	// newerFormat is set if a newer version of Muster wrote the stored progress, which must not be overwritten.
 	newerFormat bool
+	// stableWasDeleted is the stored value of StableDeleted, which Load brings up to date.
+	stableWasDeleted bool
 
 	// The remaining fields are set by Advance.
 	observed  Observation
@@ -76,12 +86,11 @@ func Load(input Input) *Rollout {
 	}
 	if stored == nil {
 		r.initProgress()
-		return r
+	} else {
+		r.Progress = *stored
 	}
-	r.Progress = *stored
-	if r.Stable != "" && !r.revisionExists(r.Stable) {
-		r.replaceDeletedStable()
-	}
+	r.stableWasDeleted = r.StableDeleted
+	r.StableDeleted = r.hasStable() && !r.revisionExists(r.Stable)
 	return r
 }
 
@@ -89,16 +98,19 @@ func Load(input Input) *Rollout {
 func (r *Rollout) initProgress() {
 	latest := r.input.Latest
 	r.Progress = Progress{Version: formatVersion, UID: latest.GetUID(), Revision: latest.Number}
-	r.MaxCount, _ = r.input.CountPods(r.latestName())
+	r.MaxCount = r.input.CountPods(r.latestName()).Active
 	if previous := r.previousProgress(); previous != nil {
-		r.Stable = r.nameIfExists(previous.Stable)
 		r.Previous = previous.Previous
+		if r.revisionExists(previous.Stable) || r.input.CountPods(previous.Stable).Ready > 0 {
+			r.Stable = previous.Stable
+		}
 	}
 	if r.Stable == "" {
 		r.Stable = r.inferStable()
 	}
 	// Canaries are pointless if there is nothing to return to, or if this revision has been stable before.
-	r.SkipSteps = r.Stable == "" || r.Stable == r.latestName() || r.Previous == r.latestName()
+	r.SkipSteps = !r.hasStable() || r.Previous == r.latestName()
+	r.restoreAbort()
 }
 
 func (r *Rollout) latestName() string { return r.input.Latest.GetName() }
@@ -106,14 +118,6 @@ func (r *Rollout) latestName() string { return r.input.Latest.GetName() }
 func (r *Rollout) revisionExists(name string) bool {
 	hasName := func(revision Revision) bool { return revision.GetName() == name }
 	return name == r.latestName() || slices.ContainsFunc(r.input.OldRevisions, hasName)
-}
-
-// nameIfExists returns the name if the workload has such a revision, and otherwise "".
-func (r *Rollout) nameIfExists(name string) string {
-	if !r.revisionExists(name) {
-		return ""
-	}
-	return name
 }
 
 func (r *Rollout) normalEvent(reason, format string, args ...any) {

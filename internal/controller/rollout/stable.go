@@ -5,8 +5,11 @@ import (
 	"slices"
 )
 
-// canAbort reports whether there is a stable revision, other than the latest, for pods to return to.
-func (r *Rollout) canAbort() bool { return r.Stable != "" && r.Stable != r.latestName() }
+// hasStable reports whether a revision other than the latest is the stable one. It may have been deleted.
+func (r *Rollout) hasStable() bool { return r.Stable != "" && r.Stable != r.latestName() }
+
+// canAbort reports whether there is a stable revision for pods to return to.
+func (r *Rollout) canAbort() bool { return r.hasStable() && !r.StableDeleted }
 
 // previousProgress returns the progress of the newest old revision that has any, or nil. It also returns nil if
 // that progress is out of date: its stable revision has no pods, while a later revision without progress has
@@ -30,53 +33,74 @@ func (r *Rollout) previousProgress() *Progress {
 	return nil
 }
 
-func (r *Rollout) hasPods(name string) bool {
-	pods, _ := r.input.CountPods(name)
-	return pods > 0
-}
+func (r *Rollout) hasPods(name string) bool { return r.input.CountPods(name).Active > 0 }
 
-// inferStable chooses a stable revision when the stored progress names none that exists. It prefers a
-// StatefulSet's currentRevision, and then the old revision with the most available pods. It returns "" if none
-// of those has an available pod.
+// inferStable chooses a stable revision when the stored progress names none. It prefers a StatefulSet's
+// currentRevision, and then the old revision that serves the most. It returns "" if none of those has a Ready pod.
 func (r *Rollout) inferStable() string {
-	_, currentAvailable := r.input.CountPods(r.input.CurrentRevision)
-	if currentAvailable > 0 && r.revisionExists(r.input.CurrentRevision) {
+	if r.input.CountPods(r.input.CurrentRevision).Ready > 0 {
 		return r.input.CurrentRevision
 	}
-	best, bestAvailable := r.mostAvailableOldRevision()
-	if bestAvailable == 0 {
+	best, bestPods := r.mostServingOldRevision()
+	if deleted, pods := r.mostServingDeletedRevision(); compareServing(pods, bestPods) > 0 {
+		return deleted
+	}
+	if bestPods.Ready == 0 {
 		return ""
 	}
-	// If the latest revision is the older object and has as many available pods, the user has reverted the
-	// template in the middle of a rollout. That is a return to the stable revision, not a release.
-	_, latestAvailable := r.input.CountPods(r.latestName())
+	// If the latest revision is the older object and serves as much, the user has reverted the template in the
+	// middle of a rollout. That is a return to the stable revision, not a release.
 	latestIsOlder := r.input.Latest.GetCreationTimestamp().Time.Before(best.GetCreationTimestamp().Time)
-	if latestIsOlder && latestAvailable >= bestAvailable {
+	if latestIsOlder && compareServing(r.input.CountPods(r.latestName()), bestPods) >= 0 {
 		return r.latestName()
 	}
 	return best.GetName()
 }
 
-// mostAvailableOldRevision breaks ties in favour of the lower revision number. It returns zero values if no old
-// revision has an available pod.
-func (r *Rollout) mostAvailableOldRevision() (best Revision, bestAvailable int) {
-	for _, revision := range r.input.OldRevisions {
-		_, available := r.input.CountPods(revision.GetName())
-		winsTie := available > 0 && available == bestAvailable && revision.Number < best.Number
-		if available > bestAvailable || winsTie {
-			best = revision
-			bestAvailable = available
-		}
-	}
-	return best, bestAvailable
+// compareServing orders revisions by their available pods, and then by their Ready pods. A pod that is Ready and
+// still within minReadySeconds already gets requests.
+func compareServing(a, b PodCounts) int {
+	return cmp.Or(cmp.Compare(a.Available, b.Available), cmp.Compare(a.Ready, b.Ready))
 }
 
-// replaceDeletedStable finds another stable revision after someone has deleted the stored one. If there is none,
-// pods have nothing to return to, so the rollout skips its steps and is no longer aborted.
-func (r *Rollout) replaceDeletedStable() {
-	r.Stable = cmp.Or(r.inferStable(), r.nameIfExists(r.Previous))
-	if r.Stable == "" {
-		r.SkipSteps = true
-		r.Aborted = false
+// mostServingOldRevision breaks ties in favour of the lower revision number. It returns zero values if no old
+// revision has a Ready pod.
+func (r *Rollout) mostServingOldRevision() (best Revision, bestPods PodCounts) {
+	for _, revision := range r.input.OldRevisions {
+		pods := r.input.CountPods(revision.GetName())
+		if pods.Ready == 0 || isUnfinishedCanary(revision) {
+			continue
+		}
+		order := compareServing(pods, bestPods)
+		if order > 0 || order == 0 && revision.Number < best.Number {
+			best = revision
+			bestPods = pods
+		}
 	}
+	return best, bestPods
+}
+
+// mostServingDeletedRevision returns zero values if no deleted revision has a Ready pod.
+func (r *Rollout) mostServingDeletedRevision() (best string, bestPods PodCounts) {
+	if r.input.DeletedRevisions == nil {
+		return "", PodCounts{}
+	}
+	for _, name := range r.input.DeletedRevisions() {
+		if pods := r.input.CountPods(name); compareServing(pods, bestPods) > 0 {
+			best = name
+			bestPods = pods
+		}
+	}
+	return best, bestPods
+}
+
+// isUnfinishedCanary reports whether a revision's rollout failed, or was superseded before it was allowed every pod.
+// Taking it for the stable revision would give it all the pods that its steps never did.
+func isUnfinishedCanary(revision Revision) bool {
+	p, _ := ProgressOf(revision)
+	if p == nil || p.Done || p.Stable == "" || p.Stable == revision.GetName() {
+		return false
+	}
+	hadEveryPod := p.pastSteps() || p.activeTarget().CoversAll
+	return p.Failure != nil || !hadEveryPod
 }

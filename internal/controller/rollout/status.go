@@ -24,6 +24,8 @@ type Status struct {
 	ConfigError string
 	// CanAbort is set if there is a stable revision, other than this one, for an abort to return to.
 	CanAbort bool
+	// StableDeleted is set if the stable revision has been deleted during the rollout.
+	StableDeleted bool
 }
 
 // Tracked reports whether Muster has stored progress for the rollout.

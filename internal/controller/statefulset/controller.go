@@ -112,7 +112,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	r.steps = c.history.LoadRollout(owner, revisions, set.Status.CurrentRevision, in.Now)
 	r.loadGoal()
 	if r.steps != nil {
-		recorded := r.advanceSteps(&d, in.Now)
+		recorded := r.advanceSteps(&d, in)
 		if !recorded {
 			return d
 		}
@@ -123,7 +123,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	if len(d.Stages) == 0 {
 		d.Then(r.pruneHistory()...)
 	}
-	if len(d.Stages) == 0 && r.steps == nil {
+	if len(d.Stages) == 0 && !r.steps.NeedsOldProgress() {
 		c.history.ClearOldProgress(&d, revisions)
 	}
 	r.updateStatus(&d, in)

@@ -174,7 +174,8 @@ func (r *reconciler) deleteIndependently(d *effect.Decision, pods []ordinalPod) 
 }
 
 // createPods creates pods with slow start, in batches of 1, 2, 4 and so on. The claims of each batch are created
-// before its pods. An ordinal is skipped if another pod has its name, or if one of its claims is stale.
+// before its pods. An ordinal is skipped if another pod has its name, if one of its claims is stale, or if its
+// revision has been deleted.
 func (r *reconciler) createPods(d *effect.Decision, ordinals []int) {
 	var claimCreates, podCreates []effect.Write
 	batchSize := 1
@@ -183,6 +184,9 @@ func (r *reconciler) createPods(d *effect.Decision, ordinals []int) {
 		claims, blocker := r.missingClaims(ordinal)
 		if other := r.view.Pods.Get(r.Namespace, name); other != nil {
 			blocker = effect.Reason{Code: effect.NameTaken, On: other.Ref()}
+		}
+		if !r.canCreate(ordinal) {
+			blocker = effect.Reason{Code: effect.RevisionDeleted}
 		}
 		if blocker.Code != "" {
 			d.Waiting = blocker
@@ -205,9 +209,12 @@ func (r *reconciler) createPods(d *effect.Decision, ordinals []int) {
 // so nothing else would show why it is missing.
 func (r *reconciler) warnCreateBlocked(d *effect.Decision, blocker effect.Reason, podName string) {
 	_, failure := r.podEvents(verbCreate, podName)
-	if blocker.Code == effect.NameTaken {
+	switch blocker.Code {
+	case effect.NameTaken:
 		failure.Message += "a pod of that name exists, and is not this set's"
-	} else {
+	case effect.RevisionDeleted:
+		failure.Message += "controllerrevision " + r.current.Name + " has been deleted"
+	default:
 		failure.Message += "pvc " + blocker.On.Name + " is being deleted"
 	}
 	d.Events = append(d.Events, failure)

@@ -31,8 +31,11 @@ type reconciler struct {
 	view    *cluster.View
 	gates   controller.Gates
 	history history.History
+	// revisions is the manager from which history came.
+	revisions *history.Manager
 	// current is the revision that the pods ran before the update to history.Latest began. During a rollout with
-	// steps, it is the stable revision. It is history.Latest if there is no such revision.
+	// steps, it is the stable revision, which has no template if it has been deleted. It is history.Latest if there
+	// is no such revision.
 	current *history.Revision
 	// availability applies minReadySeconds, and remembers when the next pod that it was asked about
 	// becomes available.
@@ -60,6 +63,7 @@ func (c *Controller) newReconciler(
 		view:         c.view,
 		gates:        c.gates,
 		history:      revisions,
+		revisions:    c.history,
 		current:      revisions.Named(set.Status.CurrentRevision),
 		availability: workload.NewAvailability(set.Spec.MinReadySeconds, now),
 	}

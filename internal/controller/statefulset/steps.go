@@ -1,10 +1,13 @@
 package statefulset
 
 import (
-	"time"
+	"slices"
 
+	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/history"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
@@ -13,8 +16,19 @@ func (r *reconciler) loadGoal() {
 	r.goal = r.steps.Goal()
 	r.canaries = parseOrdinals(r.goal.Canaries)
 	if r.goal.Stable != "" {
-		r.current = r.history.Named(r.goal.Stable)
+		r.current = r.revisions.StableOf(r.history, r.goal)
 	}
+}
+
+// updatedOrdinals returns the ordinals that have an active pod of the latest revision.
+func (r *reconciler) updatedOrdinals() ordinalSet {
+	var updated ordinalSet
+	for _, pod := range r.replicas {
+		if pod.Active() && r.isLatest(pod) {
+			updated.addHighest(pod.ordinal)
+		}
+	}
+	return updated
 }
 
 // goalRevision returns the revision that the goal wants an ordinal to run. It does not check the partition.
@@ -41,9 +55,15 @@ func (r *reconciler) failedCanaries() []ordinalPod {
 
 // advanceSteps advances the rollout, and reports whether its goal is already recorded. If it is not, the
 // decision has the write that records it, and no pod may change yet.
-func (r *reconciler) advanceSteps(d *effect.Decision, now time.Time) (recorded bool) {
-	recorded = r.steps.Advance(d, r.observePods(), now)
+func (r *reconciler) advanceSteps(d *effect.Decision, in controller.Input) (recorded bool) {
+	observed := r.observePods()
+	observed.CreateError = workload.CreateError(in)
+	recorded = r.steps.Advance(d, observed, in.Now)
 	r.loadGoal()
+	minAvailable, replicas := Adapter{}.Bounds(r.StatefulSet)
+	if r.steps.WaitsForFirstCanary(replicas - minAvailable) {
+		r.canaries = r.canaries.intersection(r.updatedOrdinals())
+	}
 	return recorded
 }
 
@@ -59,6 +79,7 @@ func (r *reconciler) observePods() rollout.Observation {
 		FullyUpdated:   len(r.replicas) == desired,
 		OnDelete:       !r.usesRollingUpdate(),
 		SelectCanaries: r.pickCanaries,
+		UpdatedPods:    r.updatedPods,
 	}
 	// A canary may have to wait for other pods to become available, and the progress deadline allows for that.
 	var otherPods rollout.PodHealth
@@ -81,7 +102,42 @@ func (r *reconciler) observePods() rollout.Observation {
 		}
 	}
 	observed.OldLastAvailable = otherPods.LastAvailable
+	if !r.steps.Done {
+		r.observeMissingPods(&observed)
+	}
 	return observed
+}
+
+// observeMissingPods notes which revisions lack a pod that the controller is trying to create.
+func (r *reconciler) observeMissingPods(observed *rollout.Observation) {
+	missing := r.missingOrdinals(maxPodChanges)
+	if r.isOrderedReady() && len(missing) > 0 {
+		// Only the lowest is tried, and only once every pod below it is healthy.
+		lowest := missing[0]
+		missing = []int{lowest}
+		if slices.ContainsFunc(r.replicas, func(pod ordinalPod) bool { return pod.ordinal < lowest && !r.isHealthy(pod) }) {
+			missing = nil
+		}
+	}
+	for _, ordinal := range missing {
+		if r.revisionFor(ordinal) == r.history.Latest {
+			observed.Uncreated = true
+		} else {
+			observed.StableUnplaced = true
+		}
+	}
+	// A new pod that has failed is replaced again and again, and must not escape the blame between two tries.
+	if slices.ContainsFunc(r.replicas, func(pod ordinalPod) bool { return r.isLatest(pod) && !pod.Active() }) {
+		observed.Uncreated = true
+	}
+}
+
+func (r *reconciler) updatedPods() []*cluster.Pod {
+	var pods []*cluster.Pod
+	for _, pod := range filterPods(r.replicas, r.isLatest) {
+		pods = append(pods, pod.Pod)
+	}
+	return pods
 }
 
 // countByRevision counts an active pod as stable, superseded or latest. A pod below the partition counts as
@@ -91,12 +147,18 @@ func (r *reconciler) countByRevision(observed *rollout.Observation, pod ordinalP
 	switch {
 	case runsStable || pod.ordinal < r.partition():
 		observed.Stable++
+		if rollout.IsUnschedulable(pod.Pod) {
+			observed.StableUnplaced = true
+		}
 	case !r.isLatest(pod):
 		observed.Superseded++
 	default:
 		observed.Updated++
 		if r.isHealthy(pod) {
 			observed.UpdatedAvailable++
+		}
+		if rollout.IsUnschedulable(pod.Pod) {
+			observed.Unplaced++
 		}
 	}
 }
@@ -105,12 +167,7 @@ func (r *reconciler) countByRevision(observed *rollout.Observation, pod ordinalP
 // those that already run the latest revision, then those that were recorded as canaries, and then the highest.
 func (r *reconciler) pickCanaries(recorded string, least, most int) (canaries string, count int) {
 	eligible := ordinalRange(r.partition(), r.endOrdinal)
-	var updated ordinalSet
-	for _, pod := range r.replicas {
-		if pod.Active() && r.isLatest(pod) && eligible.has(pod.ordinal) {
-			updated.addHighest(pod.ordinal)
-		}
-	}
+	updated := r.updatedOrdinals().intersection(eligible)
 	for _, pod := range r.condemned {
 		// A condemned canary counts until it is deleted. Choosing its successor earlier would
 		// exceed the step's count.

@@ -49,8 +49,11 @@ func (r *reconciler) revisionFor(ordinal int) *history.Revision {
 func (r *reconciler) needsUpdate(pod ordinalPod) bool {
 	runsAbortedRevision := r.goal.Aborted && r.isLatest(pod)
 	eligible := pod.ordinal >= r.partition() || runsAbortedRevision
-	return r.usesRollingUpdate() && eligible && !pod.runs(r.goalRevision(pod.ordinal))
+	return r.usesRollingUpdate() && eligible && !pod.runs(r.goalRevision(pod.ordinal)) && r.canCreate(pod.ordinal)
 }
+
+// canCreate reports false if the ordinal's pod is to run a stable revision that has been deleted.
+func (r *reconciler) canCreate(ordinal int) bool { return r.revisionFor(ordinal).Template != nil }
 
 // mustReplace reports whether a pod has to be deleted so that it can be recreated, regardless of maxUnavailable.
 // It is never true for a healthy pod.
@@ -62,13 +65,15 @@ func (r *reconciler) mustReplace(pod ordinalPod) bool {
 		return true
 	case r.needsUpdate(pod) && !r.isOrderedReady():
 		// Under Parallel, an unavailable pod is updated out of turn, because deleting it costs no availability.
-		return !r.isHealthy(pod)
+		// One that is Ready within minReadySeconds already gets requests, so a rollout with a stable revision waits.
+		servesOldRevision := pod.Ready && r.goal.Stable != "" && !r.isLatest(pod)
+		return !r.isHealthy(pod) && !servesOldRevision
 	}
 	// Stock waits for an unready pod even if its revision is not wanted, so reverting a bad
 	// template does not repair the StatefulSet. The ReplaceSupersededPod gate, or any rollout
 	// annotation, replaces such a pod instead.
 	replacesSuperseded := r.gates.ReplaceSupersededPod || r.steps != nil
-	if !replacesSuperseded || pod.Ready {
+	if !replacesSuperseded || pod.Ready || !r.canCreate(pod.ordinal) {
 		return false
 	}
 	runsThirdRevision := !r.isLatest(pod) && !r.isCurrent(pod)

@@ -73,6 +73,14 @@ func CreatePod(owner cluster.APIObject, pod *corev1.Pod) effect.Write {
 		effect.Warning(owner, "FailedCreate", "Error creating: "))
 }
 
+// CreateError returns why the API server refused to create a pod in the previous reconcile, or "".
+func CreateError(in controller.Input) string {
+	if refusal := in.Refusal(effect.VerbCreate); refusal != nil {
+		return refusal.Err.Error()
+	}
+	return ""
+}
+
 // DeletePod returns the write that deletes a pod, with the events that ReplicaSets and DaemonSets record.
 func DeletePod(owner cluster.APIObject, pod *cluster.Pod) effect.Write {
 	return effect.Delete(pod).WithEvents(

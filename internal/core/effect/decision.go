@@ -116,6 +116,8 @@ const (
 	NameTaken ReasonCode = "NameTaken"
 	// ClaimStale means that a StatefulSet cannot create a pod until the claim On has been deleted.
 	ClaimStale ReasonCode = "ClaimStale"
+	// RevisionDeleted means that a StatefulSet cannot create a pod, because its revision has been deleted.
+	RevisionDeleted ReasonCode = "RevisionDeleted"
 	// LimitReached means that a DaemonSet's update has used up the maxUnavailable or maxSurge that Detail gives.
 	LimitReached ReasonCode = "LimitReached"
 	// NoEligibleNode means that no node is eligible for a DaemonSet's pods.

@@ -3,7 +3,6 @@ package transcript
 import (
 	"errors"
 	"maps"
-	"reflect"
 	"strings"
 	"time"
 
@@ -106,14 +105,4 @@ func (s *Session) undo(args []string) error {
 }
 
 // RolloutReason returns the reason of the workload's MusterRollout condition, or "".
-func RolloutReason(object cluster.APIObject) string {
-	// Each kind has its own type of condition, with the same field names.
-	conditions := reflect.ValueOf(object).Elem().FieldByName("Status").FieldByName("Conditions")
-	for i := range conditions.Len() {
-		condition := conditions.Index(i)
-		if condition.FieldByName("Type").String() == rollout.ConditionType {
-			return condition.FieldByName("Reason").String()
-		}
-	}
-	return ""
-}
+func RolloutReason(object cluster.APIObject) string { return string(rollout.ReportedOn(object).Reason) }

@@ -1,0 +1,74 @@
+package rollout
+
+import (
+	"time"
+
+	"github.com/muster-k8s/muster/internal/core/effect"
+)
+
+// checkDeadline sets Failure while the rollout has made no progress within its progress deadline, and clears it
+// as soon as there is some. It does not replace a Failure of another cause.
+func (r *Rollout) checkDeadline() {
+	r.updateDeadlineTimer()
+	otherPods := !r.ownPodsAreAtFault()
+	if r.Failure != nil && r.Failure.OtherPods && !otherPods && !r.WaitingSince.IsZero() {
+		// The rollout's own pods have only now had their turn, so they get the whole deadline.
+		r.WaitingSince = r.now
+	}
+	lastProgress := effect.Latest(r.WaitingSince, r.observed.Health.LastAvailable)
+	if r.Failure == nil {
+		// A workload that was orphaned and applied again could make no progress in between.
+		lastProgress = effect.Latest(lastProgress, r.input.Workload.GetCreationTimestamp().Time)
+	}
+	r.deadlineExceeded = !r.WaitingSince.IsZero() && r.waitUntil(lastProgress.Add(r.input.Policy.Deadline))
+	switch {
+	case r.Aborted || r.podsHaveFailed() || r.heldForDeletedStable():
+	case !r.deadlineExceeded:
+		r.Failure = nil
+	case r.Failure == nil || r.Failure.OtherPods != otherPods:
+		// The first description is kept, so that a held rollout causes no writes as its pods change.
+		r.Failure = &Failure{Cause: DeadlineExceeded, Detail: r.describeMissedDeadline(), OtherPods: otherPods}
+	}
+}
+
+// ownPodsAreAtFault reports whether the rollout waits for a pod of the latest revision. A pod that lacks room is not
+// counted if a stable pod lacks room too, or if scaling added it to a step that had been reached.
+func (r *Rollout) ownPodsAreAtFault() bool {
+	observed := &r.observed
+	if observed.NoEligibleNode || observed.starting() > 0 {
+		return true
+	}
+	lacksRoom := observed.Unplaced > 0 || observed.Uncreated
+	return lacksRoom && !observed.StableUnplaced && !r.onlyAddedPodsLackRoom()
+}
+
+// updateDeadlineTimer stops, starts or restarts the progress deadline.
+func (r *Rollout) updateDeadlineTimer() {
+	observed := &r.observed
+	// With OnDelete, a rollout whose new pods are all available is waiting for the user to delete the next pod.
+	waitsForUser := observed.OnDelete && observed.UpdatedAvailable >= observed.Updated
+	expectsProgress := !r.Aborted && r.Frozen == "" && !r.canariesHealthy() && !r.scaledBeyondRoom() && !waitsForUser
+	if r.input.Policy.Deadline == 0 || !expectsProgress {
+		r.WaitingSince = time.Time{}
+		r.PodsToRemove = 0
+		return
+	}
+
+	podsToRemove := observed.Superseded + observed.ScalingDown + max(observed.Updated-r.Count, 0)
+	switch {
+	case r.WaitingSince.IsZero() || podsToRemove < r.PodsToRemove:
+		r.WaitingSince = r.now
+	case observed.UpdatedAvailable == observed.Updated:
+		// No new pod is at fault, so the old pods that the next canary waits for count as progress.
+		r.WaitingSince = effect.Latest(r.WaitingSince, observed.OldLastAvailable)
+	}
+	r.PodsToRemove = podsToRemove
+}
+
+// OwnsDeadline reports whether the rollout enforces the progress deadline, which it does not run during a healthy
+// pause. Otherwise the Deployment controller enforces progressDeadlineSeconds as stock does.
+func (r *Rollout) OwnsDeadline() bool { return !r.Done && r.Phase() != Misconfigured }
+
+// TimedOut reports whether a Deployment should report ProgressDeadlineExceeded. An abort counts too, because that
+// reason is how "kubectl rollout status" recognises a failure. The result is valid only after Advance.
+func (r *Rollout) TimedOut() bool { return r.Aborted || r.deadlineExceeded }
