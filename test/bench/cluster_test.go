@@ -132,11 +132,15 @@ func anyDiffers(wanted int32, counts ...int32) bool {
 // create creates the workloads prefix-N, for from <= N < to. The spec argument holds extra JSON fields, each
 // followed by a comma.
 func (c *benchCluster) create(resource, prefix string, from, to int, spec string) {
+	c.createIn("default", resource, prefix, from, to, spec)
+}
+
+func (c *benchCluster) createIn(namespace, resource, prefix string, from, to int, spec string) {
 	for i := from; i < to; i++ {
 		name := fmt.Sprint(prefix, "-", i)
 		body := fmt.Appendf(nil, `{"metadata":{"name":%q},"spec":{%s"selector":{"matchLabels":{"app":%[1]q}},"template":%[3]s}}`,
 			name, spec, podTemplate(name, "", "app:1"))
-		request := c.Client.AppsV1().RESTClient().Post().Namespace("default").Resource(resource)
+		request := c.Client.AppsV1().RESTClient().Post().Namespace(namespace).Resource(resource)
 		c.must(request.SetHeader("Content-Type", "application/json").Body(body).Do(c.b.Context()).Error())
 	}
 }
