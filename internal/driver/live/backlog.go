@@ -93,6 +93,9 @@ func (b *backlog) maySend(f *flow) bool {
 		return true
 	case f.class.inFlight >= maxInFlightPerClass || f.inFlight >= writers:
 		return false
+	case f.class.inFlight >= maxInFlightPerClass-spareWriters && f.slowRounds > 0:
+		// The rest is kept for the flows that have not been slow.
+		return false
 	case f.inFlight == 0:
 		return b.inUse[f.pool()] < writers+spareWriters
 	default:
@@ -137,8 +140,7 @@ func (b *backlog) finish(answered *flight, now time.Time) {
 	f := answered.flow
 	f.inFlight--
 	f.class.inFlight--
-	f.lastWasSlow = now.Sub(answered.sent) >= slowAfter
-	f.lastAnswer = now
+	f.recordAnswer(answered.sent, now)
 	if answered.overdue {
 		f.overdue--
 	} else {

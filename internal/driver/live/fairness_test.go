@@ -221,6 +221,19 @@ func TestSlowNamespacesDelayNoOtherNamespace(t *testing.T) {
 	}
 }
 
+func TestOneSlowAnswerDoesNotPutANamespaceBehindTheSlowOnes(t *testing.T) {
+	const hiccup = 65 * time.Second
+	const arrival = hiccup + webhookLatency + time.Second
+	server := &slowServer{}
+	server.isSlow = func(write string) bool {
+		return inSlowNamespace(write) || write == "POST healthy/pods" && time.Since(server.start) == hiccup
+	}
+	server.run(t, 0, 2*time.Minute, append(slowLoads(100, 2, 10),
+		load{namespace: "healthy", verb: effect.VerbCreate, keys: 1, writes: 3, after: hiccup},
+		load{namespace: "healthy", verb: effect.VerbCreate, keys: 1, writes: 1, after: arrival})...)
+	server.requireDone(t, "POST healthy/pods", 4, arrival+usualLatency)
+}
+
 func TestANamespaceKeepsItsThroughputAndItsEventsBesideASlowOne(t *testing.T) {
 	const arrival = 2 * time.Second
 	server := &slowServer{isSlow: inSlowNamespace}

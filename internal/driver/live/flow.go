@@ -49,18 +49,34 @@ type flow struct {
 
 	// inFlight counts the flow's unanswered requests, and overdue those of them that have flight.overdue set.
 	inFlight, overdue int
-	// lastAnswer is when a request was last answered, and lastWasSlow is whether that had taken slowAfter.
-	lastAnswer  time.Time
-	lastWasSlow bool
+	// lastAnswer is when a request was last answered.
+	lastAnswer time.Time
+	// slowRounds counts the slow answers since the last quick one, and lastSlowRound is when the last was counted.
+	// Requests that were in flight together count once.
+	slowRounds    int
+	lastSlowRound time.Time
 }
 
 func newFlow(c *class) *flow { return &flow{class: c, bySender: map[engine.Sender][]*engine.Request{}} }
 
 func (f *flow) empty() bool { return len(f.turns) == 0 }
 
-// pool returns the pool that sends the flow's next request. One quick answer brings a flow back to the prompt pool.
+// recordAnswer takes the times at which a request was sent and answered.
+func (f *flow) recordAnswer(sent, answered time.Time) {
+	f.lastAnswer = answered
+	switch {
+	case answered.Sub(sent) < slowAfter:
+		f.slowRounds = 0
+	case f.slowRounds == 0 || !sent.Before(f.lastSlowRound):
+		f.slowRounds++
+		f.lastSlowRound = answered
+	}
+}
+
+// pool returns the pool that sends the flow's next request. One slow round is not enough for the slow pool, because a
+// pause of etcd would then put a healthy flow behind those that wait for a webhook.
 func (f *flow) pool() pool {
-	if f.overdue > 0 || f.lastWasSlow {
+	if f.overdue > 0 || f.slowRounds > 1 {
 		return slowPool
 	}
 	return promptPool
