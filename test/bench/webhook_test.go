@@ -52,7 +52,7 @@ func BenchmarkSlowWebhook(b *testing.B) {
 			usual := cluster.timeStarts("usual")
 
 			for i := range slowDeployments {
-				cluster.createIn(fmt.Sprint("slow-", i%namespaces), "deployments", "slow", i, i+1, `"replicas":10,`)
+				cluster.createIn(fmt.Sprint("slow-", i%namespaces), "deployments", "slow", i, i+1, `"replicas":100,`)
 			}
 			cluster.await(func() bool { return held.Load() >= slowDeployments/2 })
 			beside := cluster.timeStarts("beside")
