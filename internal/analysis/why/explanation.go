@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-k8s/muster/internal/analysis/unread"
 	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/text"
 )
 
 // Explanation is the answer about one object. Scripts depend on its JSON fields.
@@ -39,6 +40,7 @@ type Explanation struct {
 func newExplanation(ref cluster.Ref, summary string, causes ...*Finding) Explanation {
 	causes = withoutNil(causes)
 	slices.SortStableFunc(causes, func(a, b *Finding) int { return cmp.Compare(worstState(b), worstState(a)) })
+	walk(causes, (*Finding).removeURLSecrets)
 	state := worstState(causes...)
 	return Explanation{
 		Ref:       ref,
@@ -51,6 +53,14 @@ func newExplanation(ref cluster.Ref, summary string, causes ...*Finding) Explana
 		Since:     stateSince(causes, state),
 		Causes:    causes,
 		Fixes:     joinFixes(causes),
+	}
+}
+
+// removeURLSecrets cleans the messages that a finding quotes, because people paste explanations into chats and reviews.
+func (f *Finding) removeURLSecrets() {
+	f.Text = text.WithoutURLSecrets(f.Text)
+	for i, note := range f.Notes {
+		f.Notes[i] = text.WithoutURLSecrets(note)
 	}
 }
 

@@ -2,6 +2,7 @@ package why
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -62,7 +63,9 @@ func probeAllowance(probe *corev1.Probe) time.Duration {
 func describeProbe(probe *corev1.Probe) string {
 	switch {
 	case probe.HTTPGet != nil:
-		return fmt.Sprintf("GET %s on port %s", probe.HTTPGet.Path, &probe.HTTPGet.Port)
+		// The query string may hold a token.
+		path, _, _ := strings.Cut(probe.HTTPGet.Path, "?")
+		return fmt.Sprintf("GET %s on port %s", path, &probe.HTTPGet.Port)
 	case probe.TCPSocket != nil:
 		return "a connection to port " + probe.TCPSocket.Port.String()
 	case probe.GRPC != nil:
