@@ -124,6 +124,10 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 		return d
 	}
 	selector := selectorOf(set)
+	// Older API servers stored selectors with invalid values. Such a DaemonSet would never find the pods that it creates.
+	if labels.MatchesNothing(selector) {
+		return d
+	}
 	c.adoptPods(&d, set, selector)
 	if len(d.Stages) > 0 {
 		return d
