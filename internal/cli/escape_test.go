@@ -100,3 +100,10 @@ func TestTextStaysTextInAJSONLog(t *testing.T) {
 	run.newLogger().Info("refused", "error", awkward)
 	requireOnlyText(t, out.String())
 }
+
+func TestAMisspeltCommandGetsSuggestionsOnOneLine(t *testing.T) {
+	const want = `muster: unknown command "pln" for "muster"; you may mean run or plan` + "\n"
+	if got := everythingPrinted(t, "", "pln"); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

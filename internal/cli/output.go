@@ -35,6 +35,10 @@ func printError(command *cobra.Command, err error) {
 	if err.Error() == "" {
 		return
 	}
+	// Cobra lays out its suggestions for an unknown command in lines of their own.
+	if unknown, suggestions, found := strings.Cut(err.Error(), "\n\nDid you mean this?\n"); found {
+		err = fmt.Errorf("%s; you may mean %s", unknown, strings.Join(strings.Fields(suggestions), " or "))
+	}
 	for _, line := range text.ErrorLines(fmt.Errorf("muster: %w", err)) {
 		printNote(command, "%s", line)
 	}

@@ -93,7 +93,7 @@ func newPlan(plugins []scheduler.Registration) *cobra.Command {
 func (p *planCommand) addPlanFlags() {
 	flags := p.Flags()
 	flags.StringVar(&p.snapshotPath, "snapshot", "",
-		"start from a file written by \"muster snapshot\" or \"kubectl get -o json|yaml\"; - is standard input")
+		"start from a file written by \"muster snapshot\" or \"kubectl get -o json|yaml|kyaml\"; - is standard input")
 	flags.IntVar(&p.nodes, "nodes", 0, "start from this number of empty nodes")
 	flags.IntVar(&p.zones, "zones", 3, "the number of zones that --nodes are spread over")
 	p.request.AddFlags(flags)

@@ -19,8 +19,8 @@ func newSnapshot() *cobra.Command {
 		Use:   "snapshot",
 		Short: "Save a snapshot of a cluster for \"muster plan\"",
 		Long: "Save the objects that \"muster plan --snapshot\" needs, as a Kubernetes List. This command only reads\n" +
-			"the cluster. The file contains no Secrets or ConfigMaps. Environment variable values, commands and\n" +
-			"arguments are replaced by digests.",
+			"the cluster. The file contains no Secrets or ConfigMaps. Environment variable values, commands,\n" +
+			"arguments and the annotations that a plan does not read are replaced by digests.",
 		Example: "  muster snapshot --context production --output-file production.json",
 		Args:    cobra.NoArgs,
 	}

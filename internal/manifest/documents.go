@@ -31,17 +31,17 @@ var startOfJSON = regexp.MustCompile(`^[\s\[]*\{\s*"`)
 // parseDocuments parses a file as JSON or as YAML, according to its content.
 func parseDocuments(data []byte) documents {
 	if !startOfJSON.Match(data) {
-		return yamlDocuments(data)
+		return yamlDocuments(data, nil)
 	}
 	// Text that only starts like JSON may be YAML in flow style, or JSON values separated by "---".
 	if !isJSON(data) && isYAML(data) {
-		return yamlDocuments(data)
+		return yamlDocuments(data, nil)
 	}
 	return jsonDocuments(data)
 }
 
 func isYAML(data []byte) bool {
-	for _, err := range yamlDocuments(data) {
+	for _, err := range yamlDocuments(data, nil) {
 		if err != nil {
 			return false
 		}
@@ -49,7 +49,8 @@ func isYAML(data []byte) bool {
 	return true
 }
 
-func yamlDocuments(data []byte) documents {
+// yamlDocuments parses YAML. Its nodes and its errors have the line numbers that lines gives them.
+func yamlDocuments(data []byte, lines lineMap) documents {
 	return func(yield func(*yaml.Node, error) bool) {
 		source := &valueCounter{Reader: bytes.NewReader(data)}
 		decoder := yaml.NewDecoder(source)
@@ -64,11 +65,12 @@ func yamlDocuments(data []byte) documents {
 				yield(nil, errTooManyValues)
 				return
 			case err != nil:
-				yield(nil, yamlError(err, data))
+				yield(nil, yamlError(err, data, lines))
 				return
 			case len(document.Content) == 0:
 				continue
 			}
+			lines.renumber(&document)
 			if !yield(document.Content[0], nil) {
 				return
 			}
@@ -95,21 +97,22 @@ func (c *valueCounter) Read(buffer []byte) (int, error) {
 }
 
 // yamlError rewords an error of the YAML library, and gives it a line that exists in data.
-func yamlError(err error, data []byte) error {
+func yamlError(err error, data []byte, lines lineMap) error {
 	problem, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
 		return err
 	}
 	lastLine := 1 + bytes.Count(bytes.TrimRight(data, "\r\n"), []byte("\n"))
-	line := min(problem.Mark.Line, lastLine)
+	line := lines.inFile(min(problem.Mark.Line, lastLine))
+	contextLine := lines.inFile(problem.ContextMark.Line)
 	cause := problem.Message
 	switch {
 	case strings.Contains(cause, "max depth"):
 		return tooDeepError(line)
 	case problem.Stage == yaml.ReaderStage:
-		return errorAtLine(firstUnreadableLine(data), "%s; save the file as UTF-8", cause)
-	case problem.ContextMark.Line != 0 && problem.ContextMark.Line != line:
-		return errorAtLine(line, "%s, %s that starts on line %d", cause, problem.ContextMsg, problem.ContextMark.Line)
+		return errorAtLine(lines.inFile(firstUnreadableLine(data)), "%s; save the file as UTF-8, or unpack it", cause)
+	case contextLine != 0 && contextLine != line:
+		return errorAtLine(line, "%s, %s that starts on line %d", cause, problem.ContextMsg, contextLine)
 	default:
 		return errorAtLine(line, "%s", cause)
 	}

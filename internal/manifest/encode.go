@@ -12,8 +12,8 @@ import (
 type position struct {
 	// path is the field's path, such as spec.containers[0].image. It is empty for the root.
 	path string
-	// offset is where the value starts in the JSON, and line is where it is in the source.
-	offset, line int
+	// line is where the value is in the source.
+	line int
 }
 
 // jsonEncoder converts YAML nodes to JSON, expanding aliases and merge keys. It checks the limits at every
@@ -53,7 +53,7 @@ func (e *jsonEncoder) checkLimits(node *yaml.Node, depth int) error {
 
 func (e *jsonEncoder) value(node *yaml.Node, path string, line, depth int) (err error) {
 	if e.visit != nil {
-		e.visit(position{path: path, offset: len(e.json), line: line})
+		e.visit(position{path: path, line: line})
 	}
 	if err := e.checkLimits(node, depth); err != nil {
 		return err

@@ -3,6 +3,7 @@ package manifest
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 )
 
@@ -30,11 +31,22 @@ func errorAtLine(line int, format string, args ...any) error {
 	return &Error{Line: line, Err: fmt.Errorf(format, args...)}
 }
 
+// atLine returns err as an *Error at a line, or nil if err is nil.
+func atLine(line int, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &Error{Line: line, Err: err}
+}
+
 // withFileName returns err as an *Error in the given file. It keeps the line, if err has one.
 func withFileName(file string, err error) error {
 	if located, ok := errors.AsType[*Error](err); ok {
 		located.File = file
 		return located
+	}
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errTruncated
 	}
 	return &Error{File: file, Err: err}
 }

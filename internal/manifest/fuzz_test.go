@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"testing"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 func addSeeds(f *testing.F) {
@@ -43,7 +45,7 @@ func FuzzManifestErrorsNameTheFile(f *testing.F) {
 func FuzzStreamYieldsOnlyJSON(f *testing.F) {
 	addSeeds(f)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		_ = Stream("file", bytes.NewReader(data), func(item []byte) error {
+		_ = Stream("file", bytes.NewReader(data), func(_ schema.GroupVersionKind, item []byte) error {
 			if !json.Valid(item) {
 				t.Errorf("%q is not JSON", item)
 			}

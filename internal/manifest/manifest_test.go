@@ -108,6 +108,24 @@ func TestAnErrorNamesItsCauseAndLine(t *testing.T) {
 			"there is no kind Deployment in app/v1; there is Deployment in apps/v1",
 		},
 		{"apiVersion: v1\nkind: Servce\nmetadata: {name: s}", "there is no kind Servce in v1"},
+		{
+			"apiVersion: storage.k8s.io/v1\nkind: StorageClas\nmetadata: {name: s}",
+			"f.yaml:2: StorageClas s: there is no kind StorageClas in storage.k8s.io/v1; there is StorageClass in",
+		},
+		{"apiVersion: networking.k8.io/v1\nkind: Ingress\nmetadata: {name: s}", "there is Ingress in networking.k8s.io/v1"},
+		{"apiVersion: v1\nkind: Route\nmetadata: {name: s}", "there is no kind Route in v1"},
+		{"apiVersion: a.io/v1\nkind: Config Map\nmetadata: {name: s}", `f.yaml:1: "Config Map" cannot be a kind`},
+		{
+			pod + "status:\n  conditions:\n  - {type: a}\n  - type: b\n    lastProbeTime: 2024-01-02",
+			`f.yaml:12: Pod p: status.conditions[1].lastProbeTime is "2024-01-02", and must be a time such as`,
+		},
+		{
+			pod + "    resources:\n      limits: {cpu: 1, memory: 2 GB}",
+			`f.yaml:9: Pod p: spec.containers[1].resources.limits.memory is "2 GB", and must be a quantity such as`,
+		},
+		{pod + "    resources:\n      limits: {cpu: {a: 1}}", `limits.cpu is {"a":1}, and must be a quantity`},
+		{pod + "    livenessProbe:\n      tcpSocket: {port: 1.5}", "f.yaml:9: Pod p: spec.containers[1].livenessProbe.tcpSocket.port"},
+		{first + "binaryData: {a: YQ==, b: not base64}", "f.yaml:7: ConfigMap a: binaryData.b: illegal base64"},
 		{"just words", "f.yaml:1: this is not a Kubernetes object"},
 		{"{\n\"a\": 1,\n\"b\": [", "f.yaml:3: the JSON ends too soon"},
 		{"{\n\"a\": 1\n\"b\": 2}", "f.yaml:3: invalid character"},
@@ -120,6 +138,34 @@ func TestAnErrorNamesItsCauseAndLine(t *testing.T) {
 		if got := read(test.text); !strings.Contains(got, test.want) {
 			t.Errorf("got %.200q, want %q", got, test.want)
 		}
+	}
+}
+
+func TestCustomResourcesAndNewerKindsAreNotTakenForMisspellings(t *testing.T) {
+	for _, kind := range []string{
+		"serving.knative.dev/v1, kind: Service",
+		"apps.kruise.io/v1beta1, kind: StatefulSet",
+		"snapshot.storage.k8s.io/v1, kind: VolumeSnapshot",
+		"policy.networking.k8s.io/v1alpha1, kind: AdminNetworkPolicy",
+		"apiextensions.k8s.io/v1, kind: CustomResourceDefinition",
+		"storage.k8s.io/v1, kind: Invention",
+		"networking.k8s.io/v2, kind: Ingress",
+	} {
+		if got := read("{metadata: {name: a}, apiVersion: " + kind + "}"); !strings.HasSuffix(got, " a <nil>") {
+			t.Error(got)
+		}
+	}
+}
+
+func TestASyntaxErrorInAKustomizationHasItsLineInTheFile(t *testing.T) {
+	folder := t.TempDir()
+	for name, text := range map[string]string{"kustomization.yaml": "resources: [a.yaml]", "a.yaml": first + "---\na: b\n\tc: d"} {
+		if err := os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got, want := describe(Source{Kustomization: folder}.Read()), "a.yaml:9: found a tab"; !strings.Contains(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

@@ -18,7 +18,8 @@ import (
 var errNotAnObject = errors.New("this is not a Kubernetes object: it has no apiVersion and kind")
 
 // Parse reads the objects in one YAML or JSON file. The encoding is UTF-8, or UTF-16 with a byte order mark.
-// The name is only used in errors. An error is an *Error, and comes with the objects that precede it.
+// The file may be compressed with gzip. The name is only used in errors.
+// An error is an *Error, and comes with the objects that precede it.
 func Parse(name string, source io.Reader) ([]Object, error) {
 	return (&parser{file: name}).parse(source)
 }
@@ -56,6 +57,10 @@ func (p *parser) parse(source io.Reader) ([]Object, error) {
 }
 
 func readAsUTF8(source io.Reader) ([]byte, error) {
+	source, err := decompress(source)
+	if err != nil {
+		return nil, err
+	}
 	data, err := io.ReadAll(io.LimitReader(source, MaxFileBytes+1))
 	if err != nil {
 		return nil, err

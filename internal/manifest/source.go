@@ -13,8 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/kustomize/api/konfig"
-	"sigs.k8s.io/kustomize/api/krusty"
-	"sigs.k8s.io/kustomize/kyaml/filesys"
 )
 
 // Source says where to read manifests. It holds the values of the flags -f, -R and -k.
@@ -157,16 +155,4 @@ func lacksAPIVersion(path string) bool {
 	// Removing zero bytes lets the search find the word in UTF-16 too.
 	data = bytes.ReplaceAll(data, []byte{0}, nil)
 	return err == nil && !bytes.Contains(data, []byte("apiVersion"))
-}
-
-func kustomize(folder string) ([]Object, error) {
-	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), folder)
-	if err != nil {
-		return nil, &Error{File: folder, Err: err}
-	}
-	data, err := resources.AsYaml()
-	if err != nil {
-		return nil, &Error{File: folder, Err: err}
-	}
-	return Parse(folder+" (as built by kustomize)", bytes.NewReader(data))
 }

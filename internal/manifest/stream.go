@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"compress/gzip"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 
@@ -18,20 +20,25 @@ const MaxStreamBytes = 4 << 30
 // ErrStreamTooLarge is the error for a file that exceeds MaxStreamBytes.
 var ErrStreamTooLarge = fmt.Errorf("the file is over the limit of %d GiB", MaxStreamBytes>>30)
 
-// Stream reads a large YAML or JSON file, such as the output of "kubectl get -A -o yaml", and holds only one
-// object in memory at a time. It passes each document, and each item of a List, to visit as JSON. The List
+// Stream reads a large YAML or JSON file, such as the output of "kubectl get -A -o yaml", and holds only a few
+// objects in memory at a time. It passes each document, and each item of a list or an array, to visit. A list
 // itself is passed after its items, and without them.
 //
 // Stream stops at the first error, including one from visit, and returns it as an *Error with the given name.
-func Stream(name string, source io.Reader, visit func(data []byte) error) error {
+func Stream(name string, source io.Reader, visit StreamVisitor) error {
+	source, err := decompress(source)
+	if err != nil {
+		return withFileName(name, err)
+	}
 	limiter := &sizeLimiter{source: transform.NewReader(source, unicode.BOMOverride(transform.Nop))}
 	reader := bufio.NewReaderSize(limiter, 64<<10)
-	checkAndVisit := func(data []byte) error {
+	resolver := &kindResolver{visit: visit}
+	checkAndVisit := func(p part) error {
 		limiter.objectBytes = 0
-		if len(data) > MaxObjectBytes && len(compact(data)) > MaxObjectBytes {
-			return errObjectTooLarge
+		if len(p.data) > MaxObjectBytes && len(compact(p.data)) > MaxObjectBytes {
+			return atLine(p.line, errObjectTooLarge)
 		}
-		return visit(data)
+		return resolver.add(p)
 	}
 	read := streamYAML
 	start, _ := reader.Peek(512)
@@ -43,6 +50,20 @@ func Stream(name string, source io.Reader, visit func(data []byte) error) error 
 		return withFileName(name, cmp.Or(limiter.err, err))
 	}
 	return nil
+}
+
+// decompress returns the content of a gzip file, and any other file as it is.
+func decompress(source io.Reader) (io.Reader, error) {
+	const gzipMagic = "\x1f\x8b"
+	reader := bufio.NewReader(source)
+	start, err := reader.Peek(len(gzipMagic))
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	if string(start) != gzipMagic {
+		return reader, nil
+	}
+	return gzip.NewReader(reader)
 }
 
 func compact(data []byte) []byte {

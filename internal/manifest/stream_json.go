@@ -2,102 +2,182 @@ package manifest
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-var errTruncated = errors.New("the file ends too soon; it may have been cut short")
+var (
+	errTruncated  = errors.New("the file ends too soon; it may have been cut short")
+	errLogsInDump = errors.New(`the logs of "kubectl cluster-info dump" start here; ` +
+		"give that command --output-directory, and join the JSON files that it writes")
+)
 
-// streamJSON passes each object in a sequence of JSON objects to visit, in the order that Stream promises.
-func streamJSON(reader *bufio.Reader, visit func([]byte) error) error {
-	decoder := json.NewDecoder(reader)
+// jsonStream reads a sequence of JSON objects, or of arrays of objects.
+type jsonStream struct {
+	decoder *json.Decoder
+	visit   func(part) error
+	// uncounted is the text that the decoder has read, from offset on. line is the line number at that offset.
+	uncounted bytes.Buffer
+	offset    int64
+	line      int
+}
+
+// streamJSON passes each object to visit, in the order that Stream promises.
+func streamJSON(reader *bufio.Reader, visit func(part) error) error {
+	s := &jsonStream{visit: visit, line: 1}
+	s.decoder = json.NewDecoder(io.TeeReader(reader, &s.uncounted))
 	for {
-		token, err := decoder.Token()
+		token, err := s.decoder.Token()
 		switch {
 		case errors.Is(err, io.EOF):
 			return nil
+		case err != nil && s.continuesWith("---"):
+			// JSON documents that are separated in this way are YAML.
+			splitter := newYAMLSplitter(visit)
+			splitter.lineNumber = s.line - 1
+			return splitter.read(bufio.NewReader(io.MultiReader(&s.uncounted, reader)))
+		case err != nil && s.continuesWith("==== START"):
+			return atLine(s.line, errLogsInDump)
 		case err != nil:
-			return jsonStreamError(err, decoder.InputOffset())
-		case token != json.Delim('{'):
-			return errNotAnObject
+		case token == json.Delim('['):
+			err = s.readArray()
+		default:
+			err = s.readObject(token)
 		}
-		if err := streamJSONObject(decoder, visit); err != nil {
-			return jsonStreamError(err, decoder.InputOffset())
+		if err != nil {
+			return s.explain(err)
 		}
 	}
 }
 
-// jsonStreamError tells a truncated file from other syntax errors, and gives the latter their offset.
-func jsonStreamError(err error, offset int64) error {
+// lineAt returns the line of an offset in the file. The offsets of successive calls must not decrease.
+func (s *jsonStream) lineAt(offset int64) int {
+	counted := s.uncounted.Next(int(max(offset-s.offset, 0)))
+	s.offset += int64(len(counted))
+	s.line += bytes.Count(counted, []byte("\n"))
+	return s.line
+}
+
+// skipToNextToken counts the lines up to the token that the decoder has not consumed, and returns the text from there.
+func (s *jsonStream) skipToNextToken() []byte {
+	s.lineAt(s.decoder.InputOffset())
+	rest := bytes.TrimLeft(s.uncounted.Bytes(), " \t\r\n")
+	s.lineAt(s.offset + int64(s.uncounted.Len()-len(rest)))
+	return rest
+}
+
+// continuesWith reports whether the next token starts with the text, as far as the decoder has read it.
+func (s *jsonStream) continuesWith(text string) bool {
+	rest := s.skipToNextToken()
+	return len(rest) > 0 && strings.HasPrefix(text, string(rest[:min(len(rest), len(text))]))
+}
+
+// explain tells a truncated file from other syntax errors, and gives the latter their line.
+func (s *jsonStream) explain(err error) error {
 	syntax, isSyntax := errors.AsType[*json.SyntaxError](err)
 	switch {
-	case isSyntax && !strings.Contains(err.Error(), "unexpected end"):
-		return fmt.Errorf("near byte %d: %w", offset, syntax)
-	case isSyntax || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		return errTruncated
+	case !isSyntax:
+		return err
+	case strings.Contains(err.Error(), "max depth"):
+		// The decoder has a depth limit of its own, far above MaxDepth.
+		return tooDeepError(s.line)
 	}
-	return err
+	// The decoder stops at the start of an invalid value. Parsing that value alone finds the place within it.
+	within, _ := errors.AsType[*json.SyntaxError](json.Unmarshal(s.skipToNextToken(), new(json.RawMessage)))
+	if within != nil && within.Error() == syntax.Error() {
+		s.lineAt(s.offset + within.Offset - 1)
+	}
+	return atLine(s.line, syntax)
 }
 
-// streamJSONObject reads an object whose opening brace has been read. It visits the object's items, if it has
-// any, and then an object with all its other fields.
-func streamJSONObject(decoder *json.Decoder, visit func([]byte) error) error {
+// readArray reads an array of objects, whose opening bracket has been read.
+func (s *jsonStream) readArray() error {
+	for {
+		token, err := s.decoder.Token()
+		if err != nil || token == json.Delim(']') {
+			return err
+		}
+		if err := s.readObject(token); err != nil {
+			return err
+		}
+	}
+}
+
+// readObject reads an object whose first token has been read. It visits the object's items, if it has any, and
+// then an object with all its other fields.
+func (s *jsonStream) readObject(first json.Token) error {
+	line := s.lineAt(s.decoder.InputOffset())
+	if first != json.Delim('{') {
+		return atLine(line, errNotAnObject)
+	}
 	otherFields := map[string]json.RawMessage{}
-	for decoder.More() {
-		key, err := decoder.Token()
+	for s.decoder.More() {
+		key, err := s.decoder.Token()
 		if err != nil {
 			return err
 		}
 		if key == "items" {
-			err = streamJSONItems(decoder, visit)
+			err = s.readItems(metav1.TypeMeta{APIVersion: textOf(otherFields["apiVersion"]), Kind: textOf(otherFields["kind"])})
 		} else {
-			otherFields[fmt.Sprint(key)], err = readJSONValue(decoder)
+			otherFields[fmt.Sprint(key)], _, err = s.readValue()
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if _, err := decoder.Token(); err != nil {
+	if _, err := s.decoder.Token(); err != nil {
 		return err
 	}
 	data, _ := json.Marshal(otherFields) // The values are known to be valid JSON.
-	return visit(data)
+	return s.visit(part{data: data, line: line})
 }
 
-// streamJSONItems reads the value of an items key, which is an array or null.
-func streamJSONItems(decoder *json.Decoder, visit func([]byte) error) error {
-	opening, err := decoder.Token()
+// textOf returns the value of a JSON string, or "" for anything else.
+func textOf(value json.RawMessage) (text string) {
+	_ = json.Unmarshal(value, &text)
+	return text
+}
+
+// readItems reads the value of an items key, which is an array or null.
+func (s *jsonStream) readItems(list metav1.TypeMeta) error {
+	opening, err := s.decoder.Token()
 	if err != nil || opening == nil {
 		return err
 	}
 	if opening != json.Delim('[') {
-		return errors.New("items is not a list")
+		return errorAtLine(s.lineAt(s.decoder.InputOffset()), "items is not a list")
 	}
-	for decoder.More() {
-		item, err := readJSONValue(decoder)
+	for s.decoder.More() {
+		item, line, err := s.readValue()
 		if err != nil {
 			return err
 		}
-		if err := visit(item); err != nil {
+		if err := s.visit(part{data: item, line: line, isItem: true, list: list}); err != nil {
 			return err
 		}
 	}
-	_, err = decoder.Token()
+	_, err = s.decoder.Token()
 	return err
 }
 
-func readJSONValue(decoder *json.Decoder) (json.RawMessage, error) {
-	var value json.RawMessage
-	err := decoder.Decode(&value)
-	// The decoder has a depth limit of its own, far above MaxDepth.
-	overDecoderLimit := err != nil && strings.Contains(err.Error(), "max depth")
-	if overDecoderLimit || exceedsMaxDepth(value) {
-		return nil, fmt.Errorf("near byte %d: nested more than %d deep, which is the limit", decoder.InputOffset(), MaxDepth)
+// readValue returns the next value, and the line on which it starts.
+func (s *jsonStream) readValue() (value json.RawMessage, line int, err error) {
+	if err := s.decoder.Decode(&value); err != nil {
+		return nil, 0, err
 	}
-	return value, err
+	line = s.lineAt(s.decoder.InputOffset() - int64(len(value)))
+	if exceedsMaxDepth(value) {
+		return nil, 0, tooDeepError(line)
+	}
+	return value, line, nil
 }
 
 // exceedsMaxDepth counts the brackets of valid JSON, apart from those in strings.

@@ -5,67 +5,86 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"slices"
+	"regexp"
 	"strings"
 	"unicode/utf8"
-
-	"go.yaml.in/yaml/v4"
 )
 
 // streamYAML passes each object in a YAML file to visit as JSON. The YAML library parses only whole
 // documents, and one List can hold a whole cluster, so the file is split by indentation into documents and
-// list items, which are parsed one at a time.
+// list items, which are parsed one at a time. stream_flow.go splits a list in flow style.
 //
 // Splitting rejects two things that the library accepts and kubectl never writes: an alias to an anchor
 // outside its own item, and a value that continues on a line indented no further than its item's dash.
-func streamYAML(reader *bufio.Reader, visit func([]byte) error) error {
-	splitter := yamlSplitter{visit: visit}
-	var line []byte
+func streamYAML(reader *bufio.Reader, visit func(part) error) error {
+	return newYAMLSplitter(visit).read(reader)
+}
+
+func newYAMLSplitter(visit func(part) error) *yamlSplitter {
+	return &yamlSplitter{visit: visit, flowBatchBytes: flowBatchBytes}
+}
+
+func (s *yamlSplitter) read(reader *bufio.Reader) error {
+	var text []byte
+	startsLine := true
 	for {
+		var endsLine bool
 		var readErr error
-		line, readErr = readYAMLLine(reader, line[:0])
+		text, endsLine, readErr = readYAMLLine(reader, text)
 		if readErr != nil && !errors.Is(readErr, io.EOF) {
 			return readErr
 		}
-		if err := splitter.addLine(line); err != nil {
+		// Only flow style can be split within a line.
+		if startsLine && !endsLine && !s.continuesFlow(text) && !s.startsFlow(text) {
+			continue
+		}
+		add := s.addFlowText
+		if startsLine {
+			add = s.addLine
+		}
+		if err := add(text); err != nil {
 			return err
 		}
 		if readErr != nil {
-			return splitter.flushDocument()
+			return s.flushDocument()
 		}
+		text = text[:0]
+		startsLine = endsLine
 	}
 }
 
 // yamlLineBreaks are the characters at which the YAML library ends a line.
 const yamlLineBreaks = "\n\r\u0085\u2028\u2029"
 
-// readYAMLLine appends the next line, with its line break, to an empty buffer.
-func readYAMLLine(reader *bufio.Reader, line []byte) ([]byte, error) {
-	for {
+// readYAMLLine appends the rest of a line, with its line break, to a buffer. It stops early in a long line, and
+// then returns false.
+func readYAMLLine(reader *bufio.Reader, line []byte) (_ []byte, endsLine bool, _ error) {
+	for range flowBatchBytes {
 		b, err := reader.ReadByte()
 		if err != nil {
-			return line, err
+			return line, true, err
 		}
 		line = append(line, b)
 		switch {
 		case b == '\n':
-			return line, nil
+			return line, true, nil
 		case b == '\r':
 			next, err := reader.Peek(1)
 			if err != nil || next[0] != '\n' {
-				return line, err
+				return line, true, err
 			}
 		case b >= utf8.RuneSelf:
 			if last, _ := utf8.DecodeLastRune(line); strings.ContainsRune(yamlLineBreaks, last) {
-				return line, nil
+				return line, true, nil
 			}
 		}
 	}
+	return line, false, nil
 }
 
 // yamlSplitter sorts the lines of a file into the current list item and the rest of the current document.
 type yamlSplitter struct {
-	visit          func([]byte) error
+	visit          func(part) error
 	document, item yamlChunk
 	// lineNumber is the number of the latest line, counting from 1.
 	lineNumber int
@@ -78,6 +97,12 @@ type yamlSplitter struct {
 	afterDirective bool
 	// keepWhole is true in a document that has directives, since they can change what its items mean.
 	keepWhole bool
+	// hasContent is true once the document has a line other than "---", a comment or an empty one.
+	hasContent bool
+	// flow is nil unless the document is in flow style.
+	flow *flowDocument
+	// flowBatchBytes is the constant of that name, except in tests.
+	flowBatchBytes int
 }
 
 type splitterState int
@@ -97,7 +122,16 @@ func (s *yamlSplitter) addLine(line []byte) error {
 	isBlank := len(content) == 0 || content[0] == '#'
 	isDash := !isBlank && startsWithIndicator(text[indent:], "-")
 
+	if !s.continuesFlow(line) {
+		s.flow = nil
+	}
 	switch {
+	case s.flow != nil:
+		return s.addFlowText(line)
+	case !s.hasContent && !s.keepWhole && isDash:
+		s.hasContent = true
+		s.item.holdsItems = false
+		return s.startSequence(line, indent)
 	case s.state == afterItemsKey && isBlank:
 		s.document.add(line, s.lineNumber)
 		return nil
@@ -112,6 +146,17 @@ func (s *yamlSplitter) addLine(line []byte) error {
 	return s.addDocumentLine(line, text)
 }
 
+// continuesFlow reports whether a line, or the start of one, belongs to the current document and that is in flow style.
+func (s *yamlSplitter) continuesFlow(line []byte) bool {
+	return s.flow != nil && !bytes.HasPrefix(line, []byte("---")) && !bytes.HasPrefix(line, []byte("%"))
+}
+
+// startsFlow reports whether a line, or the start of one, opens a document in flow style.
+func (s *yamlSplitter) startsFlow(line []byte) bool {
+	startsContent := !s.hasContent && !s.keepWhole || bytes.HasPrefix(line, []byte("---")) && !s.afterDirective
+	return startsContent && startOfFlow.Match(line)
+}
+
 // startsWithIndicator reports whether text, which has no line break, starts with an indicator such as "-"
 // rather than with a word such as "-1".
 func startsWithIndicator(text []byte, indicator string) bool {
@@ -122,10 +167,16 @@ func startsWithIndicator(text []byte, indicator string) bool {
 // startItems handles the first line of the first item.
 func (s *yamlSplitter) startItems(line []byte, indent int) error {
 	// The "items:" line is a top-level key, and not part of a quoted string, if the text up to it parses.
-	head := yamlChunk{text: s.document.text[:s.itemsKeyEnd], firstLine: s.document.firstLine}
-	if err := head.flush(func([]byte) error { return nil }); err != nil {
+	head := yamlChunk{text: s.document.text[:s.itemsKeyEnd], lines: s.document.lines}
+	if err := head.flush(func(part) error { return nil }); err != nil {
 		return err
 	}
+	s.item.holdsItems = true
+	return s.startSequence(line, indent)
+}
+
+// startSequence handles the first line of a list's items, or of a document that is a sequence.
+func (s *yamlSplitter) startSequence(line []byte, indent int) error {
 	// A null item, which is never visited, takes the place of the real ones in the document.
 	s.document.add([]byte(strings.Repeat(" ", indent)+"- null\n"), s.lineNumber)
 	s.state = insideItems
@@ -141,16 +192,25 @@ func (s *yamlSplitter) startItem(line []byte) error {
 	return nil
 }
 
+// withoutContent matches a line that has at most a "---" and a comment.
+var withoutContent = regexp.MustCompile(`^(---|(---[ \t]+|[ \t]*)(#.*)?)$`)
+
 // addDocumentLine handles a line that is in no item. text is the line without its trailing white space.
 func (s *yamlSplitter) addDocumentLine(line, text []byte) error {
 	if err := s.item.flush(s.visit); err != nil {
 		return err
 	}
 	s.state = outsideItems
+	startsFlow := s.startsFlow(line)
 	if startsWithIndicator(text, "---") {
 		if err := s.startDocument(); err != nil {
 			return err
 		}
+	}
+	s.hasContent = s.hasContent || !withoutContent.Match(text)
+	if startsFlow {
+		s.flow = &flowDocument{}
+		return s.addFlowText(line)
 	}
 	s.document.add(line, s.lineNumber)
 	switch {
@@ -167,6 +227,7 @@ func (s *yamlSplitter) addDocumentLine(line, text []byte) error {
 func (s *yamlSplitter) startDocument() error {
 	s.keepWhole = s.afterDirective
 	s.afterDirective = false
+	s.hasContent = false
 	if s.keepWhole {
 		return nil
 	}
@@ -178,76 +239,4 @@ func (s *yamlSplitter) flushDocument() error {
 		return err
 	}
 	return s.document.flush(s.visit)
-}
-
-// yamlChunk is a part of a YAML file that can be parsed on its own: a document, or one item of a list.
-type yamlChunk struct {
-	text []byte
-	// firstLine is the number in the file of the chunk's first line.
-	firstLine int
-}
-
-func (c *yamlChunk) add(line []byte, lineNumber int) {
-	if len(c.text) == 0 {
-		c.firstLine = lineNumber
-	}
-	c.text = append(c.text, line...)
-}
-
-// flush passes the chunk's objects to visit, and empties the chunk. An error has its line in the file.
-func (c *yamlChunk) flush(visit func([]byte) error) error {
-	if len(c.text) == 0 {
-		return nil
-	}
-	err := visitDocuments(c.text, visit)
-	c.text = c.text[:0]
-	if err == nil {
-		return nil
-	}
-	if located, ok := errors.AsType[*Error](err); ok {
-		located.Line += c.firstLine - 1
-		return err
-	}
-	return &Error{Line: c.firstLine, Err: err}
-}
-
-// visitDocuments parses text whole, and passes its objects to visit in the order that Stream promises.
-func visitDocuments(text []byte, visit func([]byte) error) error {
-	for document, err := range yamlDocuments(text) {
-		if err != nil {
-			return err
-		}
-		nodes := []*yaml.Node{document}
-		items := mappingValue(document, "items")
-		isList := strings.HasSuffix(mappingValue(document, "kind").Value, "List")
-		switch {
-		case document.Kind == yaml.SequenceNode:
-			nodes = document.Content
-		case items.Kind == yaml.SequenceNode:
-			nodes = slices.Concat(items.Content, nodes)
-			items.Content = nil
-		case isList && items.ShortTag() != "!!null":
-			return errorAtLine(items.Line, "items is not a list")
-		}
-		if err := visitNodes(nodes, visit); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func visitNodes(nodes []*yaml.Node, visit func([]byte) error) error {
-	for _, node := range nodes {
-		if node.ShortTag() == "!!null" && node.Kind != yaml.MappingNode {
-			continue
-		}
-		data, err := encodeJSON(node, nil)
-		if err != nil {
-			return err
-		}
-		if err := visit(data); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -3,12 +3,15 @@ package manifest
 import (
 	"bufio"
 	"bytes"
+	"fmt"
+	"math/rand/v2"
 	"regexp"
 	"slices"
 	"testing"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
+	"sigs.k8s.io/yaml/kyaml"
 )
 
 // validYAMLStreams are files that both the YAML library and the splitter must accept.
@@ -29,6 +32,15 @@ var validYAMLStreams = []string{
 	"{\nitems:\n  [{a: 1}]\n}\n",
 	"a: \"one\nitems:\n  two\"\n",
 
+	// The document is a sequence.
+	"# a comment\n- a: 1\n\n- items:\n  - b: 2\n--- # another\n  - c: 3\n",
+
+	// The list is in flow style.
+	"---\n{\n  kind: \"List\",\n  items: [{\n    a: 1,\n  }, {\n    b: [2, 3],\n  }],\n  c: [4, 5],\n}\n---\n[{d: 6}, {e: 7}]",
+	"--- {items: [{a: 1}, {b: 2},\n{c: 3},\n\n{d: 4}], e: 5}\n---\nitems:\n- f: 6\n",
+	"{'items' : [ # ], \"\n{a: it's}, {b: 'it''s }, '}, {c: \"\\\"}, \\\\\"}, {d: e#f}, {\"g\":\"},\"}, {h: !!str &i '},'}]}",
+	"{other items: [{a: 1}, {b: 2}], c: {items: [{d: 3}, {e: 4}]}}",
+
 	// A directive belongs to the document after it.
 	"%YAML 1.1\n---\nitems:\n- a: 1\n",
 	"items:\n- a: 1\n...\n%TAG !! tag:example.com,2000:\n# a comment\n---\nitems:\n- !!int 2\n---\nitems:\n- !!int 3\n",
@@ -44,6 +56,9 @@ var invalidYAMLStreams = []string{
 	"items:\n- a: 1\nitems:\n- b: 2\n",
 	"items:\n  - a: 1\n- b: 2\n",
 	"items:\n- a: \"cut sho",
+	"{items: [{a: 1}, {b: 2},",
+	"{items: [{a: 1},, {b: 2}]}",
+	"{items: [{a: 1}, {b: 2}], items: [{c: 3}, {d: 4}]}",
 	"kind: List\nitems:\n  kind: Node\n",
 }
 
@@ -54,21 +69,24 @@ var unsplittableYAMLStreams = []string{
 	"items:\n- a:\n|\n  text\n",
 }
 
-// readSplit returns the JSON of each object that the splitter finds.
+// readSplit describes each object that the splitter finds. It splits flow style after every item.
 func readSplit(data []byte) (objects []string, err error) {
-	err = streamYAML(bufio.NewReader(bytes.NewReader(data)), appendTo(&objects))
+	splitter := newYAMLSplitter(appendTo(&objects))
+	splitter.flowBatchBytes = 0
+	err = splitter.read(bufio.NewReader(bytes.NewReader(data)))
 	return objects, err
 }
 
 // readWhole is like readSplit, but hands the YAML library the whole file at once.
 func readWhole(data []byte) (objects []string, err error) {
-	err = visitDocuments(data, appendTo(&objects))
+	whole := yamlChunk{text: data}
+	err = whole.flush(appendTo(&objects))
 	return objects, err
 }
 
-func appendTo(objects *[]string) func([]byte) error {
-	return func(object []byte) error {
-		*objects = append(*objects, string(object))
+func appendTo(objects *[]string) func(part) error {
+	return func(p part) error {
+		*objects = append(*objects, fmt.Sprintf("line %d, item %t: %s", p.line, p.isItem, p.data))
 		return nil
 	}
 }
@@ -116,7 +134,7 @@ func hasAlias(data []byte) bool {
 	containsAlias = func(node *yaml.Node) bool {
 		return node.Kind == yaml.AliasNode || slices.ContainsFunc(node.Content, containsAlias)
 	}
-	for document, err := range yamlDocuments(data) {
+	for document, err := range yamlDocuments(data, nil) {
 		if err == nil && containsAlias(document) {
 			return true
 		}
@@ -142,4 +160,33 @@ func hasUnderindentedValue(data []byte) bool {
 		}
 	}
 	return false
+}
+
+func TestKYAMLIsSplitAfterEveryItemWhateverItsTextHolds(t *testing.T) {
+	pieces := []string{"}", "]", "{", "[", ",", "'", `"`, `\`, " ", "#", "\n", ": ", "---", "%", "items", "a"}
+	random := rand.New(rand.NewPCG(1, 1))
+	text := func() (text string) {
+		for range random.IntN(7) {
+			text += pieces[random.IntN(len(pieces))]
+		}
+		return text
+	}
+	for range 200 {
+		items := make([]map[string][]string, 1+random.IntN(5))
+		for i := range items {
+			items[i] = map[string][]string{text(): {text(), text()}, text(): {}}
+		}
+		data, err := new(kyaml.Encoder).Marshal(map[string]any{"a": text(), "items": items, "kind": "List"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		want, _ := readWhole(data)
+		if got, err := readSplit(data); err != nil || !slices.Equal(got, want) {
+			t.Fatalf("%s was read as %q, %v; want %q", data, got, err, want)
+		}
+		// Without its end, the file gives only the items that were split off.
+		if got, _ := readSplit(data[:bytes.LastIndex(data, []byte("kind"))]); len(got) != len(items)-1 {
+			t.Fatalf("%d items were split off %s", len(got), data)
+		}
+	}
 }

@@ -76,6 +76,7 @@ func TestEveryLimitHoldsUnderAMemoryCap(t *testing.T) {
 		{"a large snapshot", "--lose-zone z --snapshot " + sparse, from(""), "over the limit of 4 GiB"},
 		{"an endless object in a snapshot", asSnapshot, endlessInput(`{"items": [{"list": [`, "1,"), "over the limit of 3 MiB"},
 		{"dense YAML in a snapshot", asSnapshot, from(head + "list: [" + strings.Repeat("1,", 11<<20) + "]"), "3 MiB"},
+		{"endless items without a kind", asSnapshot, endlessInput(`{"items": [`, "{},"), "over 512 MiB of items have no kind"},
 		{"a deep snapshot", asSnapshot, endlessInput("", `{"a":`), "more than 200 deep"},
 		{"runaway aliases in a snapshot", asSnapshot, from(aliasBomb), "over the limit of 3 MiB"},
 	} {

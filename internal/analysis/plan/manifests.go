@@ -138,7 +138,7 @@ func (c *change) newEdit(b *Baseline, ref cluster.Ref, source manifest.Object) (
 	}
 	e := edit{APIObject: merged, source: source, live: live}
 	if !slices.Contains(workloadKinds, ref.Kind) && ref.Kind != cluster.KindPod {
-		return e, nil
+		return e, e.check()
 	}
 	if live != nil && lastApplied == nil && keepsUnlistedFields(merged, wanted) {
 		c.warnFieldsKept(ref, "%s has no record of its last apply, so the fields that the manifest leaves out are kept")
@@ -151,11 +151,19 @@ func (c *change) warnFieldsKept(ref cluster.Ref, format string) {
 	c.warnings = append(c.warnings, Remark{FieldsKept, fmt.Sprintf(format, ref)})
 }
 
+// check returns an error if the simulated API server's rules refuse the edit.
+func (e edit) check() error {
+	if problem := cmp.Or(apiserver.Validate(e.live, e.APIObject), apiserver.CheckStored(e.APIObject)); problem != nil {
+		return e.source.FieldError(problem.Field, problem)
+	}
+	return nil
+}
+
 // validate checks the edit of a workload or a pod. A changed workload also gets a dry run if that is possible,
 // and the result then has the object that the cluster's API server returned.
 func (c *change) validate(b *Baseline, e edit) (edit, error) {
-	if problem := apiserver.Validate(e.live, e.APIObject); problem != nil {
-		return edit{}, e.source.FieldError(problem.Field, problem)
+	if err := e.check(); err != nil {
+		return edit{}, err
 	}
 	if b.dryRun == nil || cluster.KindOf(e.APIObject) == cluster.KindPod || !e.changesBehavior() {
 		return e, nil

@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/muster-k8s/muster/internal/analysis/unread"
@@ -19,8 +17,9 @@ import (
 	"github.com/muster-k8s/muster/internal/manifest"
 )
 
-// formatVersion is the version of the file format that Write produces.
-const formatVersion = 1
+// formatVersion is the version of the file format that Write produces. Format 1 differs only in what is
+// redacted, which a reader must know in order to redact manifests in the same way.
+const formatVersion = 2
 
 // header describes a snapshot file. Write stores it in the List, under headerKey. Files from kubectl have none.
 type header struct {
@@ -28,6 +27,9 @@ type header struct {
 	Taken   time.Time `json:"taken"`
 	// Salt is the key of the digests that replace redacted values.
 	Salt string `json:"salt"`
+	// PlainAnnotations has the keys of the annotations that are not redacted, as plainAnnotations does. With it, a
+	// release that reads more annotations still knows how an older file was redacted. Format 1 does not have it.
+	PlainAnnotations []string `json:"plainAnnotations"`
 	// Resources names each resource that was listed, including those that had no objects.
 	Resources []string `json:"resources"`
 	// Unread says why each of the other resources could not be listed. A file may leave it out.
@@ -39,57 +41,45 @@ const headerKey = "snapshot.muster.dev"
 // Read reads a file that was written by Write, or by "kubectl get" with -o json or -o yaml. The name is only
 // used in errors. After each object, Read calls progress with the number kept so far, and stops if that fails.
 func Read(name string, source io.Reader, progress func(objects int) error) (*Snapshot, error) {
-	s := newSnapshot()
-	err := manifest.Stream(name, source, func(data []byte) error {
-		if err := s.decode(data); err != nil {
+	r := &reader{Snapshot: newSnapshot(), ignoredKinds: map[schema.GroupVersionKind]bool{}}
+	err := manifest.Stream(name, source, func(kind schema.GroupVersionKind, data []byte) error {
+		if err := r.decode(kind, data); err != nil {
 			return err
 		}
-		return progress(s.count)
+		return progress(r.count)
 	})
 	if err != nil {
 		return nil, err
 	}
-	s, err = s.finish()
+	s, err := r.finish()
 	if err != nil {
 		return nil, &manifest.Error{File: name, Err: err}
 	}
 	return s, nil
 }
 
-// leadingTypeMeta matches an object that starts with its apiVersion and kind, as most do. Such an object need
-// not be parsed an extra time to find its kind.
-var leadingTypeMeta = regexp.MustCompile(`^\{\s*"apiVersion":\s*"([^"]*)",\s*"kind":\s*"([^"]*)"`)
+// reader fills a Snapshot from a file.
+type reader struct {
+	*Snapshot
+	// ignoredKinds has the kinds that have been checked for a misspelling, which is slow.
+	ignoredKinds map[schema.GroupVersionKind]bool
+}
 
-// decode handles one object from manifest.Stream. Objects of kinds that Muster does not know are ignored.
-func (s *Snapshot) decode(data []byte) error {
-	if start := leadingTypeMeta.FindSubmatch(data); start != nil {
-		if kind, known := cluster.KindNamed(schema.FromAPIVersionAndKind(string(start[1]), string(start[2]))); known {
-			return s.decodeAs(kind, data)
-		}
-	}
-	var head struct {
-		metav1.TypeMeta
-		Header *struct{ Version int } `json:"snapshot.muster.dev"`
-	}
-	err := json.Unmarshal(data, &head)
+// decode handles one object from manifest.Stream. Objects of kinds that Muster does not read are ignored.
+func (r *reader) decode(name schema.GroupVersionKind, data []byte) error {
+	kind, known := cluster.KindNamed(name)
 	switch {
-	case err != nil:
-		return fmt.Errorf("this is not a Kubernetes object: %w", err)
-	case head.Header != nil && head.Header.Version > formatVersion:
-		return fmt.Errorf("the snapshot has format %d, and this release of Muster reads up to %d",
-			head.Header.Version, formatVersion)
-	case head.Header != nil:
-		return s.decodeHeader(data)
-	case head.Kind == "" || head.APIVersion == "":
-		// kubectl writes a List's kind after its items, so a truncated YAML file has a List without a kind.
-		return errors.New("an object has no apiVersion or no kind; the file may have been cut short")
-	case isTruncatedListKind(head.Kind):
+	case known:
+		return r.decodeAs(kind, data)
+	case strings.HasSuffix(name.Kind, "List"):
+		return r.decodeList(name, data)
+	case isTruncatedListKind(name.Kind):
 		return errors.New("the file has been cut short")
+	case r.ignoredKinds[name]:
+		return nil
 	}
-	if kind, known := cluster.KindNamed(schema.FromAPIVersionAndKind(head.APIVersion, head.Kind)); known {
-		return s.decodeAs(kind, data)
-	}
-	return nil
+	r.ignoredKinds[name] = true
+	return manifest.CheckIgnoredKind(name)
 }
 
 // isTruncatedListKind reports whether a kind is an incomplete "List". kubectl writes a list's kind after its
@@ -99,31 +89,62 @@ func isTruncatedListKind(kind string) bool {
 	return kind != "" && kind != whole && strings.HasPrefix(whole, kind)
 }
 
-func (s *Snapshot) decodeAs(kind cluster.Kind, data []byte) error {
+func (r *reader) decodeAs(kind cluster.Kind, data []byte) error {
 	object := kind.New()
-	if err := json.Unmarshal(data, object); err != nil {
-		return fmt.Errorf("%s %s: %w", kind, object.GetName(), err)
+	if err := manifest.Decode(data, object); err != nil {
+		// Decoding may have stopped before it reached the name.
+		var named struct{ Metadata struct{ Name string } }
+		_ = json.Unmarshal(data, &named)
+		return fmt.Errorf("%s: %w", strings.TrimSpace(kind.String()+" "+named.Metadata.Name), err)
 	}
 	object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
-	return s.add(object)
+	return r.add(object)
 }
 
-func (s *Snapshot) decodeHeader(data []byte) error {
+// decodeList handles a list, whose items have been passed already. A list from Write has a header.
+func (r *reader) decodeList(name schema.GroupVersionKind, data []byte) error {
 	var list struct {
-		Header header `json:"snapshot.muster.dev"`
+		Metadata struct{ Continue string } `json:"metadata"`
+		Items    []json.RawMessage         `json:"items"`
+		Header   json.RawMessage           `json:"snapshot.muster.dev"`
 	}
 	if err := json.Unmarshal(data, &list); err != nil {
+		return fmt.Errorf("%s: %w", name.Kind, err)
+	}
+	// An empty typed list shows that the cluster has none of its kind.
+	if kind, known := cluster.KindNamed(name.GroupVersion().WithKind(strings.TrimSuffix(name.Kind, "List"))); known {
+		r.Has[kind] = true
+	}
+	switch {
+	case len(list.Items) > 0:
+		return errors.New("a list is an item of another list; put the lists one after the other instead")
+	case list.Metadata.Continue != "":
+		return fmt.Errorf("this %s is only one page, since it has metadata.continue; list again without a limit", name.Kind)
+	case list.Header == nil:
+		return nil
+	}
+	return r.decodeHeader(list.Header)
+}
+
+func (r *reader) decodeHeader(data []byte) error {
+	// The version is read first, because a later format may give other fields other types.
+	var format struct{ Version int }
+	if json.Unmarshal(data, &format) == nil && format.Version > formatVersion {
+		return fmt.Errorf("the snapshot has format %d, and this release of Muster reads up to %d", format.Version, formatVersion)
+	}
+	var h header
+	if err := json.Unmarshal(data, &h); err != nil {
 		return fmt.Errorf("%s: %w", headerKey, err)
 	}
-	s.Taken = list.Header.Taken
-	s.redactor = &redactor{salt: list.Header.Salt}
+	r.Taken = h.Taken
+	r.redactor = h.redactor()
 	for _, kind := range cluster.AllKinds() {
-		if slices.Contains(list.Header.Resources, kind.Resource()) {
-			s.Has[kind] = true
+		if slices.Contains(h.Resources, kind.Resource()) {
+			r.Has[kind] = true
 			continue
 		}
-		reason := cmp.Or(list.Header.Unread[kind.Resource()], unread.NotInSnapshot)
-		s.Unread[kind] = new(unread.FromSnapshot(kind, reason))
+		reason := cmp.Or(h.Unread[kind.Resource()], unread.NotInSnapshot)
+		r.Unread[kind] = new(unread.FromSnapshot(kind, reason))
 	}
 	return nil
 }

@@ -4,38 +4,46 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 	"strings"
-
-	corev1 "k8s.io/api/core/v1"
 )
 
 // redactor replaces values that may be secret with salted digests. Equal values get equal digests, so a
-// manifest that is redacted with the same salt can still be compared with a snapshot.
-type redactor struct{ salt string }
+// manifest that is redacted in the same way can still be compared with a snapshot.
+//
+// What a released format redacts must never change: a manifest would then differ from the same object in an older
+// file, and a plan would show a rollout that will not happen.
+type redactor struct {
+	format int
+	salt   string
+	// plainAnnotations is the list of that name, as it was when the file was written.
+	plainAnnotations []string
+}
+
+func (h *header) redactor() *redactor {
+	return &redactor{format: h.Version, salt: h.Salt, plainAnnotations: h.PlainAnnotations}
+}
 
 const redactedPrefix = "redacted-"
 
-// digest returns the replacement for a JSON value. Anything but a non-empty string is returned unchanged.
-func (r *redactor) digest(value any) any {
-	plain, isString := value.(string)
-	if !isString || plain == "" {
-		return value
+// digest returns the replacement for a value. An empty one stays empty.
+func (r *redactor) digest(plain string) string {
+	if plain == "" {
+		return ""
 	}
 	mac := hmac.New(sha256.New, []byte(r.salt))
 	mac.Write([]byte(plain))
 	return redactedPrefix + hex.EncodeToString(mac.Sum(nil)[:12])
 }
 
-// isPublicAnnotation reports whether an annotation is kept unredacted. Controllers read those of Kubernetes
-// and Muster, so these are kept, apart from the few that hold text from the user.
-func isPublicAnnotation(key string) bool {
-	switch key {
-	case "kubernetes.io/change-cause", "kubernetes.io/description", corev1.LastAppliedConfigAnnotation:
-		return false
+// isPlainAnnotation reports whether an annotation's value is kept as it is.
+func (r *redactor) isPlainAnnotation(key string) bool {
+	if r.format < 2 {
+		return isPlainInFormat1(key)
 	}
-	domain, _, _ := strings.Cut(key, "/")
-	domain = "." + domain
-	return strings.HasSuffix(domain, ".kubernetes.io") || strings.HasSuffix(domain, ".muster.dev")
+	return slices.ContainsFunc(r.plainAnnotations, func(plain string) bool {
+		return key == plain || strings.HasSuffix(plain, "/") && strings.HasPrefix(key, plain)
+	})
 }
 
 // redact redacts a decoded JSON value in place. It recognizes fields by name at any depth, so it handles a pod
@@ -49,6 +57,9 @@ func (r *redactor) redact(value any) {
 	case map[string]any:
 		for name, field := range v {
 			r.redactField(name, field)
+			if r.format >= 2 {
+				r.redactSinceFormat2(name, field)
+			}
 		}
 	}
 }
@@ -59,29 +70,51 @@ func (r *redactor) redactField(name string, field any) {
 	switch name {
 	case "httpGet":
 		// A probe's query string may hold a token.
-		path, _ := entries["path"].(string)
-		if strings.Contains(path, "?") {
+		if path, _ := entries["path"].(string); strings.Contains(path, "?") {
 			entries["path"] = r.digest(path)
 		}
 		r.redact(field)
 	case "command", "args", "mountOptions":
-		for i := range list {
-			list[i] = r.digest(list[i])
+		for i, item := range list {
+			if plain, isString := item.(string); isString {
+				list[i] = r.digest(plain)
+			}
 		}
 	case "env", "httpHeaders":
 		for _, item := range list {
-			if pair, _ := item.(map[string]any); pair["value"] != nil {
-				pair["value"] = r.digest(pair["value"])
-			}
+			pair, _ := item.(map[string]any)
+			r.digestEntry(pair, "value")
 		}
 	case "annotations", "parameters", "volumeAttributes", "options":
 		for key := range entries {
-			if name != "annotations" || !isPublicAnnotation(key) {
-				entries[key] = r.digest(entries[key])
+			if name != "annotations" || !r.isPlainAnnotation(key) {
+				r.digestEntry(entries, key)
 			}
 		}
 	default:
 		r.redact(field)
+	}
+}
+
+// redactSinceFormat2 redacts the fields that format 1 leaves as they are.
+func (r *redactor) redactSinceFormat2(name string, field any) {
+	entries, _ := field.(map[string]any)
+	switch name {
+	case "gitRepo":
+		r.digestEntry(entries, "repository")
+	case "windowsOptions":
+		r.digestEntry(entries, "gmsaCredentialSpec")
+	case "attachmentMetadata", "userAnnotations":
+		for key := range entries {
+			r.digestEntry(entries, key)
+		}
+	}
+}
+
+// digestEntry replaces the value of a key, if that is text.
+func (r *redactor) digestEntry(entries map[string]any, key string) {
+	if plain, isString := entries[key].(string); isString {
+		entries[key] = r.digest(plain)
 	}
 }
 

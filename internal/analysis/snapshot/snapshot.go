@@ -87,7 +87,8 @@ func (s *Snapshot) add(object cluster.APIObject) error {
 	case !ref.Kind.Namespaced():
 		ref.Namespace = ""
 	}
-	if err := apiserver.CheckRequiredFields(object); err != nil {
+	apiserver.SetDefaults(object)
+	if err := apiserver.CheckStored(object); err != nil {
 		return fmt.Errorf("%s: %w", ref, err)
 	}
 	s.count++
@@ -100,7 +101,6 @@ func (s *Snapshot) add(object cluster.APIObject) error {
 	if mayComeFromManifest(object) {
 		s.applyRecords[ref] = record
 	}
-	apiserver.SetDefaults(object)
 	if pod, isPod := object.(*corev1.Pod); isPod {
 		object = s.trimmer.Trim(pod)
 	}

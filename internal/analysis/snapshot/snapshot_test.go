@@ -123,7 +123,7 @@ func TestAnErrorNamesItsCause(t *testing.T) {
 	deeplyNested := strings.Repeat("[", 300) + strings.Repeat("]", 300)
 	for want, source := range map[string]io.Reader{
 		"it has no nodes":                     strings.NewReader(`{"apiVersion": "v1", "kind": "List", "items": []}`),
-		"has format 2":                        strings.NewReader(strings.Replace(fixture(t), `"version":1`, `"version":2`, 1)),
+		"has format 3":                        strings.NewReader(strings.Replace(fixture(t), `"version":1`, `"version":3`, 1)),
 		"nested more than 200 deep":           strings.NewReader(`{"items": [` + deeplyNested + "]}"),
 		"f: an object is over the limit of 3": io.MultiReader(strings.NewReader(`{"items": ["`), endless('x')),
 		"an object is over the limit of 3":    io.MultiReader(strings.NewReader("items:\n- a: "), endless('x')),

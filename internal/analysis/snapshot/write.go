@@ -9,18 +9,26 @@ import (
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/muster-k8s/muster/internal/analysis/unread"
-	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/text"
 )
 
 // Write writes the snapshot as a JSON List with one item per line, and redacts values that may be secret. The
 // snapshot must not come from a redacted file, whose values would be redacted twice.
 func (s *Snapshot) Write(file io.Writer) error {
-	r := &redactor{salt: rand.Text()}
-	fileHeader := header{Version: formatVersion, Taken: s.Taken, Salt: r.salt, Unread: map[string]unread.Reason{}}
+	fileHeader := header{
+		Version:          formatVersion,
+		Taken:            s.Taken,
+		Salt:             rand.Text(),
+		PlainAnnotations: plainAnnotations,
+		Unread:           map[string]unread.Reason{},
+	}
+	r := fileHeader.redactor()
 	for _, kind := range cluster.AllKinds() {
 		if s.Has[kind] {
 			fileHeader.Resources = append(fileHeader.Resources, kind.Resource())
@@ -42,7 +50,7 @@ func (s *Snapshot) Write(file io.Writer) error {
 			return err
 		}
 		_, _ = out.WriteString(separator)
-		_, _ = out.Write(data)
+		_, _ = out.Write(text.EscapeJSON(data))
 		separator = ",\n"
 	}
 	_, _ = out.WriteString("\n]}\n")
@@ -51,33 +59,80 @@ func (s *Snapshot) Write(file io.Writer) error {
 
 // encode returns a redacted copy of an object as JSON, with its last applied fields in appliedAnnotation.
 func (s *Snapshot) encode(object cluster.APIObject, r *redactor) ([]byte, error) {
-	applied := s.LastApplied(cluster.RefOf(object))
-	object = cluster.WithKind(object)
-	// A webhook's clientConfig may have a secret in its URL, and the last applied fields would repeat it.
-	switch config := object.(type) {
-	case *admissionv1.MutatingWebhookConfiguration:
-		for i := range config.Webhooks {
-			config.Webhooks[i].ClientConfig = admissionv1.WebhookClientConfig{}
-		}
-		applied = nil
-	case *admissionv1.ValidatingWebhookConfiguration:
-		for i := range config.Webhooks {
-			config.Webhooks[i].ClientConfig = admissionv1.WebhookClientConfig{}
-		}
-		applied = nil
-	}
-	if applied != nil {
-		r.redact(applied)
-		appliedJSON, err := json.Marshal(applied)
-		if err != nil {
-			return nil, err
-		}
-		object.SetAnnotations(workload.WithLabel(object.GetAnnotations(), appliedAnnotation, string(appliedJSON)))
-	}
-	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	copied := cluster.WithKind(object)
+	dropUnreadFields(copied)
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(copied)
 	if err != nil {
 		return nil, err
 	}
 	r.redact(fields)
+	removeURLSecrets(fields["status"])
+
+	// The last applied fields of a webhook configuration would repeat what was dropped from it.
+	kind := cluster.KindOf(object)
+	applied := s.LastApplied(cluster.RefOf(object))
+	if applied == nil || kind == cluster.KindMutatingWebhooks || kind == cluster.KindValidatingWebhooks {
+		return json.Marshal(fields)
+	}
+	delete(applied, "status")
+	r.redact(applied)
+	appliedJSON, err := json.Marshal(applied)
+	if err != nil {
+		return nil, err
+	}
+	if err := unstructured.SetNestedField(fields, string(appliedJSON), "metadata", "annotations", appliedAnnotation); err != nil {
+		return nil, err
+	}
 	return json.Marshal(fields)
+}
+
+// dropUnreadFields removes fields that may hold a secret, and that no plan reads or compares.
+func dropUnreadFields(object cluster.APIObject) {
+	switch object := object.(type) {
+	case *admissionv1.MutatingWebhookConfiguration:
+		for i := range object.Webhooks {
+			object.Webhooks[i].ClientConfig = admissionv1.WebhookClientConfig{}
+			object.Webhooks[i].MatchConditions = nil
+		}
+	case *admissionv1.ValidatingWebhookConfiguration:
+		for i := range object.Webhooks {
+			object.Webhooks[i].ClientConfig = admissionv1.WebhookClientConfig{}
+			object.Webhooks[i].MatchConditions = nil
+		}
+	case *appsv1.ControllerRevision:
+		if !holdsPodTemplate(object) {
+			object.Data = runtime.RawExtension{}
+		}
+	}
+}
+
+// holdsPodTemplate reports whether a revision is a StatefulSet's or a DaemonSet's, or is an orphan that one of them
+// could adopt. An operator may keep anything in a revision, in fields that the redactor does not know.
+func holdsPodTemplate(revision *appsv1.ControllerRevision) bool {
+	if owner := cluster.ControllerOf(revision); owner != nil {
+		return cluster.KindStatefulSet.MatchesOwner(owner) || cluster.KindDaemonSet.MatchesOwner(owner)
+	}
+	var data map[string]any
+	if json.Unmarshal(revision.Data.Raw, &data) != nil {
+		return false
+	}
+	directive, _, _ := unstructured.NestedString(data, "spec", "template", "$patch")
+	return directive == "replace"
+}
+
+// removeURLSecrets changes the messages in a decoded status in place, at any depth.
+func removeURLSecrets(status any) {
+	switch v := status.(type) {
+	case []any:
+		for _, item := range v {
+			removeURLSecrets(item)
+		}
+	case map[string]any:
+		for _, field := range v {
+			removeURLSecrets(field)
+		}
+		if message, isString := v["message"].(string); isString {
+			v["message"] = text.WithoutURLSecrets(message)
+		}
+	}
 }

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"strings"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	"github.com/spf13/pflag"
 
 	"github.com/muster-k8s/muster/internal/analysis/plan"
@@ -57,7 +59,36 @@ func (s *Session) propose(args []string) error {
 // Plan plans the proposed manifests on a snapshot of the cluster, and then discards them. It takes the flags of
 // "muster plan" that change nodes, and --muster, which stands for "--under muster".
 func (s *Session) Plan(args ...string) (*plan.Report, error) {
+	defer s.proposed.Reset()
+	start, err := s.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	return s.planFrom(start, args)
+}
+
+// redactedSnapshot returns what a plan reads from the file that "muster snapshot" would write.
+func (s *Session) redactedSnapshot() (*snapshot.Snapshot, error) {
+	whole, err := s.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	var file bytes.Buffer
+	if err := whole.Write(&file); err != nil {
+		return nil, err
+	}
+	redacted, err := snapshot.Read("snapshot", &file, func(int) error { return nil })
+	if err != nil {
+		return nil, err
+	}
+	// Snapshot leaves the namespaces out on purpose, which is no reason for a warning.
+	redacted.Unread[cluster.KindNamespace] = nil
+	return redacted, nil
+}
+
+func (s *Session) planFrom(start *snapshot.Snapshot, args []string) (*plan.Report, error) {
 	request := plan.Request{
+		Start:     start,
 		Namespace: "default",
 		Flags:     func(cluster.Ref) string { return "" },
 		Progress:  func(int, time.Duration) {},
@@ -72,31 +103,44 @@ func (s *Session) Plan(args ...string) (*plan.Report, error) {
 		request.ManagedBy = registry.ManagedByMusterDefaults()
 	}
 	var err error
-	request.Start, err = s.Snapshot()
-	if err != nil {
-		return nil, err
-	}
-	request.Manifests, err = manifest.Parse("proposed", &s.proposed)
+	request.Manifests, err = manifest.Parse("proposed", bytes.NewReader(s.proposed.Bytes()))
 	if err != nil {
 		return nil, err
 	}
 	return plan.Run(context.Background(), request)
 }
 
-// showPlan runs "plan [FLAGS]". It prints a plan's error, so that transcripts can test it. It leaves out empty lines,
-// which would end the block.
+// showPlan runs "plan [FLAGS]". It fails if a redacted snapshot gives another plan than the cluster does, as it
+// would if something that plans read were redacted.
 func (s *Session) showPlan(args []string) error {
-	report, err := s.Plan(args...)
+	redacted, err := s.redactedSnapshot()
 	if err != nil {
-		s.printf("error: %v", err)
-		return nil
+		return err
 	}
-	for line := range strings.Lines(report.Text(0)) {
-		if line != "\n" {
-			s.printf("%s", podSuffix.ReplaceAllString(strings.TrimSuffix(line, "\n"), "$1-*"))
-		}
+	fromFile := planLines(s.planFrom(redacted, args))
+	fromCluster := planLines(s.Plan(args...))
+	if diff := cmp.Diff(fromCluster, fromFile); diff != "" {
+		return fmt.Errorf("a redacted snapshot changes the plan (-cluster +snapshot):\n%s", diff)
+	}
+	for _, line := range fromCluster {
+		s.printf("%s", line)
 	}
 	return nil
+}
+
+// planLines returns a plan's text, or its error so that transcripts can test it. It leaves out empty lines, which
+// would end the block.
+func planLines(report *plan.Report, err error) []string {
+	if err != nil {
+		return []string{"error: " + err.Error()}
+	}
+	var lines []string
+	for line := range strings.Lines(report.Text(0)) {
+		if line != "\n" {
+			lines = append(lines, podSuffix.ReplaceAllString(strings.TrimSuffix(line, "\n"), "$1-*"))
+		}
+	}
+	return lines
 }
 
 // podSuffix matches the template hash and the random suffix of a pod's name. A pod that exists only in a plan has no

@@ -16,6 +16,7 @@ var admissionRules = []admissionRule{
 	ruleFor(admitTaintNodesByCondition),
 	ruleFor(prepareDaemonSetForCreate),
 	ruleFor(prepareVolumeForCreate),
+	ruleFor(validateReplicaSetForCreate),
 
 	ruleFor(prepareClaimForCreate),
 	ruleFor(admitStorageObjectInUseProtection),

@@ -2,7 +2,6 @@ package apiserver
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -47,18 +46,6 @@ func Validate(old, object cluster.APIObject) *field.Error {
 		return err
 	}
 	return kindErr
-}
-
-// CheckRequiredFields returns an error if a workload has no selector or no containers. The controllers assume that it
-// has both, because a real API server stores no other.
-func CheckRequiredFields(object cluster.APIObject) error {
-	switch object.(type) {
-	case *appsv1.Deployment, *appsv1.ReplicaSet, *appsv1.StatefulSet, *appsv1.DaemonSet:
-		if selectorOf(object) == nil || len(templateOf(object).Spec.Containers) == 0 {
-			return errors.New("it has no selector or no containers")
-		}
-	}
-	return nil
 }
 
 // selectorOf returns the spec.selector of a workload in the apps group.

@@ -1,0 +1,113 @@
+package manifest
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// maxTypos is the number of letters by which a kind and its group may differ from a built-in one, and still be
+// taken for a misspelling. A kind that differs more may come from a newer release of Kubernetes.
+const maxTypos = 2
+
+// builtInKinds returns the kinds of objects that this build knows, with the most stable version of each first.
+var builtInKinds = sync.OnceValue(func() []schema.GroupVersionKind {
+	types := scheme.Scheme.AllKnownTypes()
+	kinds := slices.DeleteFunc(slices.Collect(maps.Keys(types)), func(kind schema.GroupVersionKind) bool {
+		return !reflect.PointerTo(types[kind]).Implements(reflect.TypeFor[metav1.Object]())
+	})
+	slices.SortFunc(kinds, func(a, b schema.GroupVersionKind) int {
+		return cmp.Or(version.CompareKubeAwareVersionStrings(b.Version, a.Version), cmp.Compare(a.String(), b.String()))
+	})
+	return kinds
+})
+
+// mayBeCustom reports whether a kind's API group could be that of a custom resource, which always has a dot.
+func mayBeCustom(kind schema.GroupVersionKind) bool { return strings.Contains(kind.Group, ".") }
+
+// intendedKind returns the built-in kind of which an unknown one is a misspelling, or false if there is none.
+func intendedKind(kind schema.GroupVersionKind) (schema.GroupVersionKind, bool) {
+	var nearest schema.GroupVersionKind
+	fewest := maxTypos + 1
+	for _, candidate := range builtInKinds() {
+		typos := countTypos(strings.ToLower(kind.Kind), strings.ToLower(candidate.Kind))
+		if typos < fewest && mayBeCustom(kind) {
+			typos += countTypos(kind.Group, candidate.Group)
+		}
+		if typos < fewest {
+			nearest = candidate
+			fewest = typos
+		}
+	}
+	// A newer release may serve a kind in a new version. That only matters if Muster would have read the object.
+	_, isRead := cluster.KindNamed(nearest)
+	isNewVersion := nearest.GroupKind() == kind.GroupKind() && !isRead
+	return nearest, fewest <= maxTypos && !isNewVersion
+}
+
+// countTypos returns the Levenshtein distance between two words, or any number above maxTypos if it is that large.
+func countTypos(a, b string) int {
+	if max(len(a), len(b))-min(len(a), len(b)) > maxTypos {
+		return maxTypos + 1
+	}
+	// distances[j] is the distance between the part of a that has been handled and b[:j].
+	distances := make([]int, len(b)+1)
+	for j := range distances {
+		distances[j] = j
+	}
+	for i := range len(a) {
+		replaced := distances[0]
+		distances[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				replaced++
+			}
+			least := min(replaced, distances[j]+1, distances[j+1]+1)
+			replaced = distances[j+1]
+			distances[j+1] = least
+		}
+	}
+	return distances[len(b)]
+}
+
+// checkKindExists returns an error if a kind is neither built in, nor possibly a custom resource or a newer kind.
+func checkKindExists(kind schema.GroupVersionKind) error {
+	if scheme.Scheme.Recognizes(kind) {
+		return nil
+	}
+	if intended, found := intendedKind(kind); found {
+		return misspeltKindError(kind, intended)
+	}
+	if mayBeCustom(kind) {
+		return nil
+	}
+	return fmt.Errorf("there is no kind %s in %s", kind.Kind, kind.GroupVersion())
+}
+
+// CheckIgnoredKind returns an error if a kind that Muster does not read is a misspelling of one that it does.
+func CheckIgnoredKind(kind schema.GroupVersionKind) error {
+	if scheme.Scheme.Recognizes(kind) {
+		return nil
+	}
+	intended, found := intendedKind(kind)
+	if _, isRead := cluster.KindNamed(intended); found && isRead {
+		return misspeltKindError(kind, intended)
+	}
+	return nil
+}
+
+func misspeltKindError(kind, intended schema.GroupVersionKind) error {
+	return fmt.Errorf("there is no kind %s in %s; there is %s in %s",
+		kind.Kind, kind.GroupVersion(), intended.Kind, intended.GroupVersion())
+}
