@@ -145,7 +145,7 @@ func (s *Shell) Start(program string, args ...string) *RunningProgram {
 		_ = command.Wait()
 		if s.T.Failed() {
 			output, _ := os.ReadFile(log.Name())
-			s.T.Logf("the end of the output of %s:\n%s", program, logTail(output))
+			s.T.Logf("the end of the output of %s:\n%s", command, logTail(output))
 		}
 		_ = log.Close()
 	})

@@ -6,12 +6,15 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/muster-k8s/muster/test/harness"
 )
+
+func TestMain(m *testing.M) { RunInSandbox(m) }
 
 // httpWorkload returns a workload whose pods answer HTTP requests with their version. A preStop hook keeps
 // each pod serving for five seconds after its deletion, which any pod needs if it is to drop no request.
@@ -28,8 +31,8 @@ func httpWorkload(kind, name, version, spec string) string {
 
 // requestVersion sends one request to the NodePort. It opens a new connection, so that kube-proxy picks a pod
 // for every request.
-func requestVersion(ctx context.Context) (version string, err error) {
-	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+nodeAddress+":30080/", nil)
+func requestVersion(ctx context.Context, machine *Machine) (version string, err error) {
+	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+machine.address+":30080/", nil)
 	client := &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Do(request)
 	if err != nil {
@@ -40,28 +43,48 @@ func requestVersion(ctx context.Context) (version string, err error) {
 	return strings.TrimSpace(string(body)), err
 }
 
+// proxyOverrides keep kube-proxy from changing its OOM score and the host's conntrack settings.
+const proxyOverrides = "oomScoreAdj: 0\nconntrack: {maxPerCore: 0, tcpEstablishedTimeout: 0s, tcpCloseWaitTimeout: 0s}\n"
+
+// startProxy starts the kube-proxy at the given path, with the arguments that "muster node join" printed.
+func (m *Machine) startProxy(program string) {
+	config := filepath.Join(m.shell.Home, "kube-proxy.yaml")
+	m.shell.WriteFile(config, readFile(m.shell.T, config)+proxyOverrides)
+	m.start(program, m.proxyCommand)
+}
+
 func TestRealContainers(t *testing.T) {
 	release := harness.OlderReleases(t)[0]
 	cluster := harness.Up(t, "--bare", "--listen", "0.0.0.0:6443")
-	joinNode(t, cluster, release)
+	// This image is the same as the one that deploy/Dockerfile builds.
+	muster := Image{
+		Names:  []string{"muster:local"},
+		Files:  map[string]string{"muster": harness.ProgramPath(t, "muster-static")},
+		Config: `{"Entrypoint": ["/muster"], "User": "65532:65532"}`,
+	}
+	machine := Join(cluster, 1, filepath.Join(release, "kubelet"), muster)
+	machine.startProxy(filepath.Join(release, "kube-proxy"))
 
 	// No workload controller or scheduler runs until the kubelet starts Muster as a static pod.
-	kubeconfig := cluster.WriteFile("/etc/muster/kubeconfig", readFile(t, cluster.Deploy("all")))
+	credentials := strings.ReplaceAll(readFile(t, cluster.Deploy("all")), "127.0.0.1", sandboxAddress)
+	kubeconfig := cluster.WriteFile("/etc/muster/kubeconfig", credentials)
 	if err := os.Chown(kubeconfig, 65532, 65532); err != nil {
 		t.Fatal(err)
 	}
-	cluster.WriteFile(staticPodDir+"/muster.yaml", cluster.Kubectl("kustomize "+harness.Root("deploy", "all", "pod")))
-	cluster.Expect("pods -n kube-system", "{.metadata.name}:{..containerStatuses[0].ready}", "muster-"+nodeName+":true")
+	machine.shell.WriteFile(staticPodDir+"/muster.yaml", cluster.Kubectl("kustomize "+harness.Root("deploy", "all", "pod")))
+	cluster.Expect("pods -n kube-system", "{.metadata.name}:{..containerStatuses[0].ready}", "muster-"+machine.name+":true")
 	cluster.Expect("nodes", "{.spec.taints}")
 
-	t.Run("a canary gets its share of requests, and none fails", func(t *testing.T) { canaryTraffic(t, cluster.ForSubtest(t)) })
+	t.Run("a canary gets its share of requests, and none fails", func(t *testing.T) {
+		canaryTraffic(t, cluster.ForSubtest(t), machine)
+	})
 	t.Run("a DaemonSet and a StatefulSet, with logs and exec", func(t *testing.T) {
 		daemonSetAndStatefulSet(t, cluster.ForSubtest(t))
 	})
 	t.Run("a second scheduler in a pod", func(t *testing.T) { secondScheduler(cluster.ForSubtest(t)) })
 	t.Run("the node's credentials give access only to its own objects", func(t *testing.T) {
 		for _, command := range []string{"get secrets -A", "get node other", "create deployment web --image=web"} {
-			result := cluster.Try("", "kubectl", strings.Fields(command+" --kubeconfig "+nodeName+"/kubelet.kubeconfig")...)
+			result := cluster.Try("", "kubectl", strings.Fields(command+" --kubeconfig "+machine.name+"/kubelet.kubeconfig")...)
 			if !strings.Contains(result.Stderr, "forbidden") {
 				t.Errorf("%s: %+v", command, result)
 			}
@@ -69,17 +92,17 @@ func TestRealContainers(t *testing.T) {
 	})
 }
 
-func canaryTraffic(t *testing.T, cluster *harness.Cluster) {
+func canaryTraffic(t *testing.T, cluster *harness.Cluster, machine *Machine) {
 	const spec = "replicas: 10,"
 	cluster.Kubectl("create service nodeport web --tcp=80 --node-port=30080")
 	cluster.Run(httpWorkload("Deployment", "web", "v1", spec), "muster", "apply", "-f", "-")
 	harness.Eventually(t, func() error {
-		_, err := requestVersion(t.Context())
+		_, err := requestVersion(t.Context(), machine)
 		return err
 	})
 	// A request from before the Service had endpoints leaves a conntrack entry, which would make the kernel
 	// refuse a later request from the same source port.
-	cluster.Run("", "/usr/sbin/conntrack", "--delete", "--proto", "tcp", "--dport", "30080")
+	machine.shell.Run("", nsenter, machine.inside("conntrack", "--delete", "--proto", "tcp", "--dport", "30080")...)
 
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
@@ -90,7 +113,7 @@ func canaryTraffic(t *testing.T, cluster *harness.Cluster) {
 		defer close(failure)
 		for tick := time.Tick(10 * time.Millisecond); ctx.Err() == nil; <-tick {
 			requests++
-			if version, err := requestVersion(t.Context()); version != "v1" && version != "v2" {
+			if version, err := requestVersion(t.Context(), machine); version != "v1" && version != "v2" {
 				failure <- fmt.Errorf("request %d got %q: %w", requests, version, err)
 				return
 			}
@@ -99,7 +122,7 @@ func canaryTraffic(t *testing.T, cluster *harness.Cluster) {
 	percentServedBy := func(wanted string) int {
 		served := 0
 		for range 1000 {
-			if version, _ := requestVersion(t.Context()); version == wanted {
+			if version, _ := requestVersion(t.Context(), machine); version == wanted {
 				served++
 			}
 		}
