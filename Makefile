@@ -2,7 +2,7 @@ GO ?= go
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 VERBOSE ?= -v
 
-.PHONY: build install demo test-programs stock test test-race test-node test-install parity soak planted lint bench dist tidy clean
+.PHONY: build install demo test-programs stock test test-race test-node conformance test-install parity soak planted lint bench dist tidy clean
 
 build: ## bin/muster and bin/muster-apiserver
 	@test -x bin/muster-apiserver || echo "The first build compiles the Kubernetes API server, which takes about 12 minutes on 2 cores. Later ones take seconds." >&2
@@ -31,6 +31,10 @@ test-race: ## the root module under the race detector; needs a C compiler
 test-node: test-programs ## real containers; needs Linux, root, and what docs/testing.md lists
 	@CGO_ENABLED=0 hack/build.sh . ./cmd/muster bin/muster-static
 	$(GO) -C test test -count=1 $(VERBOSE) ./node
+
+conformance: test-programs ## Kubernetes' own tests, on real kubelets; FOCUS chooses some; needs what docs/testing.md lists
+	@hack/conformance.sh
+	$(GO) -C test test -count=1 -timeout=0 -v ./conformance -focus "$$FOCUS"
 
 test-install: ## each way of installing, from outside the checkout
 	hack/dist.sh "$$($(GO) env GOOS)/$$($(GO) env GOARCH)"
