@@ -45,7 +45,7 @@ func TestTextInAFileStaysTextInEveryFormatOfAPlan(t *testing.T) {
 			"status": {"allocatable": {"pods": 9}, "conditions": [{"type": "Ready", "status": "True"}]}}
 			{"apiVersion": "v1", "kind": "Node", "metadata": {"name": TEXT},
 			"status": {"conditions": [{"type": "Ready", "status": "False", "message": TEXT}]}}`
-		statefulSet = `{"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": TEXT, "namespace": TEXT},
+		statefulSet = `{"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": TEXT},
 			"spec": {"selector": {"matchLabels": {"a": "b"}},
 			"template": {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": TEXT, "image": TEXT}]}}}}`
 	)

@@ -111,6 +111,8 @@ func yamlError(err error, data []byte, lines lineMap) error {
 		return tooDeepError(line)
 	case problem.Stage == yaml.ReaderStage:
 		return errorAtLine(lines.inFile(firstUnreadableLine(data)), "%s; save the file as UTF-8, or unpack it", cause)
+	case strings.Contains(cause, "cannot start any token"):
+		return errorAtLine(line, "%s: %q", cause, characterAt(data, problem.Mark))
 	case contextLine != 0 && contextLine != line:
 		return errorAtLine(line, "%s, %s that starts on line %d", cause, problem.ContextMsg, contextLine)
 	default:
@@ -125,4 +127,14 @@ func firstUnreadableLine(data []byte) int {
 		return r == utf8.RuneError || isControl
 	})
 	return 1 + bytes.Count(data[:max(offset, 0)], []byte("\n"))
+}
+
+// characterAt returns the character that the YAML library has marked, or "" if the mark is past the end.
+func characterAt(data []byte, mark yaml.Mark) string {
+	for index := 0; index < mark.Index && len(data) > 0; index++ {
+		_, size := utf8.DecodeRune(data)
+		data = data[size:]
+	}
+	_, size := utf8.DecodeRune(data)
+	return string(data[:size])
 }

@@ -11,6 +11,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes/scheme"
 
@@ -95,7 +96,8 @@ func checkKindExists(kind schema.GroupVersionKind) error {
 	return fmt.Errorf("there is no kind %s in %s", kind.Kind, kind.GroupVersion())
 }
 
-// CheckIgnoredKind returns an error if a kind that Muster does not read is a misspelling of one that it does.
+// CheckIgnoredKind returns an error if a kind that Muster does not read is a misspelling of one that it does,
+// or cannot be a kind at all.
 func CheckIgnoredKind(kind schema.GroupVersionKind) error {
 	if scheme.Scheme.Recognizes(kind) {
 		return nil
@@ -103,6 +105,14 @@ func CheckIgnoredKind(kind schema.GroupVersionKind) error {
 	intended, found := intendedKind(kind)
 	if _, isRead := cluster.KindNamed(intended); found && isRead {
 		return misspeltKindError(kind, intended)
+	}
+	return checkKindIsAWord(kind.Kind)
+}
+
+// checkKindIsAWord applies the API server's rule for the kind of a custom resource, which built-in kinds follow too.
+func checkKindIsAWord(kind string) error {
+	if len(validation.IsDNS1035Label(strings.ToLower(kind))) > 0 {
+		return fmt.Errorf("%q cannot be a kind, which is one word such as Deployment", kind)
 	}
 	return nil
 }

@@ -126,6 +126,7 @@ func TestAnErrorNamesItsCauseAndLine(t *testing.T) {
 		{pod + "    resources:\n      limits: {cpu: {a: 1}}", `limits.cpu is {"a":1}, and must be a quantity`},
 		{pod + "    livenessProbe:\n      tcpSocket: {port: 1.5}", "f.yaml:9: Pod p: spec.containers[1].livenessProbe.tcpSocket.port"},
 		{first + "binaryData: {a: YQ==, b: not base64}", "f.yaml:7: ConfigMap a: binaryData.b: illegal base64"},
+		{first + "---\r\na:\r\n\tb: c", `f.yaml:9: found character that cannot start any token: "\t"`},
 		{"just words", "f.yaml:1: this is not a Kubernetes object"},
 		{"{\n\"a\": 1,\n\"b\": [", "f.yaml:3: the JSON ends too soon"},
 		{"{\n\"a\": 1\n\"b\": 2}", "f.yaml:3: invalid character"},

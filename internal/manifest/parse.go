@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 var errNotAnObject = errors.New("this is not a Kubernetes object: it has no apiVersion and kind")
@@ -176,12 +175,10 @@ func (p *parser) checkKindAndName(object Object) error {
 		return errors.New("the object needs an apiVersion, such as apps/v1")
 	case object.GetKind() == "":
 		return errors.New("the object has no kind")
-	case len(validation.IsDNS1035Label(strings.ToLower(object.GetKind()))) > 0:
-		return fmt.Errorf("%q cannot be a kind, which is one word such as Deployment", object.GetKind())
 	case object.GetKind() == "Kustomization" && strings.HasPrefix(object.GetAPIVersion(), "kustomize.config.k8s.io/"):
 		return errors.New("this is a kustomization; give its folder to -k")
 	case object.GetName() == "" && !p.allowUnnamed:
 		return fmt.Errorf("the %s needs a metadata.name, as text", object.GetKind())
 	}
-	return nil
+	return checkKindIsAWord(object.GetKind())
 }

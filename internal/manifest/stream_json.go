@@ -15,8 +15,11 @@ import (
 var (
 	errTruncated  = errors.New("the file ends too soon; it may have been cut short")
 	errLogsInDump = errors.New(`the logs of "kubectl cluster-info dump" start here; ` +
-		"give that command --output-directory, and join the JSON files that it writes")
+		"give that command --output-directory, and join its JSON or YAML files")
 )
+
+// startOfLogs starts the line with which "kubectl cluster-info dump" introduces a container's log among its lists.
+const startOfLogs = "==== START logs"
 
 // jsonStream reads a sequence of JSON objects, or of arrays of objects.
 type jsonStream struct {
@@ -42,7 +45,7 @@ func streamJSON(reader *bufio.Reader, visit func(part) error) error {
 			splitter := newYAMLSplitter(visit)
 			splitter.lineNumber = s.line - 1
 			return splitter.read(bufio.NewReader(io.MultiReader(&s.uncounted, reader)))
-		case err != nil && s.continuesWith("==== START"):
+		case err != nil && s.continuesWith(startOfLogs):
 			return atLine(s.line, errLogsInDump)
 		case err != nil:
 		case token == json.Delim('['):

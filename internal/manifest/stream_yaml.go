@@ -126,6 +126,8 @@ func (s *yamlSplitter) addLine(line []byte) error {
 		s.flow = nil
 	}
 	switch {
+	case bytes.HasPrefix(line, []byte(startOfLogs)):
+		return atLine(s.lineNumber, errLogsInDump)
 	case s.flow != nil:
 		return s.addFlowText(line)
 	case !s.hasContent && !s.keepWhole && isDash:

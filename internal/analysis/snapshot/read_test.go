@@ -101,6 +101,9 @@ func TestAnErrorHasItsLineInTheFile(t *testing.T) {
 		{list + "- {apiVersion: v1, kind: PodDisruptionBudget}", "there is PodDisruptionBudget in policy/v1"},
 		{list + "- {apiVersion: storage.k8s.io/v1, kind: storageclass}", "there is StorageClass in storage.k8s.io/v1"},
 		{`{"kind": "PodList", "apiVersion": "v1", "metadata": {"continue": "a"}}`, "f:1: this PodList is only one page"},
+		{nodeAInYAML + "==== START logs for container a of pod b ====\n", `f:4: the logs of "kubectl cluster-info dump"`},
+		{list + "- {apiVersion: v1, kind: Ｎｏｄｅ}", `f:9: "Ｎｏｄｅ" cannot be a kind`},
+		{list + "- {apiVersion: v1, kind: Pod, metadata: {name: a, namespace: Shop}}", "f:9: pod/a: metadata.namespace: Invalid"},
 		{compressed[:len(compressed)-4], "f: the file ends too soon"},
 	} {
 		if _, err := read(test.text); err == nil || !strings.Contains(err.Error(), test.want) {

@@ -87,12 +87,12 @@ func (s *Snapshot) add(object cluster.APIObject) error {
 	case !ref.Kind.Namespaced():
 		ref.Namespace = ""
 	}
+	object.SetNamespace(ref.Namespace)
 	apiserver.SetDefaults(object)
 	if err := apiserver.CheckStored(object); err != nil {
 		return fmt.Errorf("%s: %w", ref, err)
 	}
 	s.count++
-	object.SetNamespace(ref.Namespace)
 	object.SetResourceVersion(strconv.Itoa(s.count))
 	if object.GetUID() == "" {
 		object.SetUID(types.UID(fmt.Sprint("unnamed-", s.count)))

@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -18,6 +19,11 @@ import (
 //
 // It accepts more than Validate does, because a cluster keeps objects from releases that had fewer rules.
 func CheckStored(object cluster.APIObject) *field.Error {
+	if namespace := object.GetNamespace(); namespace != "" {
+		if problems := validation.IsDNS1123Label(namespace); len(problems) > 0 {
+			return field.Invalid(field.NewPath("metadata", "namespace"), namespace, problems[0])
+		}
+	}
 	switch object := object.(type) {
 	case *appsv1.Deployment:
 		if limit := *object.Spec.RevisionHistoryLimit; limit < 0 {
@@ -46,7 +52,9 @@ func validateReplicaSetForCreate(_ *Server, set *appsv1.ReplicaSet) error {
 	return nil
 }
 
-func checkStoredWorkload(object cluster.APIObject, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec) *field.Error {
+func checkStoredWorkload(
+	object cluster.APIObject, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec,
+) *field.Error {
 	if replicas := cluster.Replicas(object); replicas != nil && *replicas < 0 {
 		return field.Invalid(specPath.Child("replicas"), *replicas, "must not be negative")
 	}
