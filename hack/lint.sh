@@ -6,6 +6,15 @@
 set -eu
 cd "$(dirname "$0")/.."
 
+# golangci-lint caches each finding with its absolute path, and shares the cache between checkouts. If that path has
+# gone, it cannot read the //nolint comment there, and reports the finding. So every checkout is linted through one
+# link, with a cache that has seen no other path. Only one checkout can be linted at a time.
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/muster-lint
+export GOLANGCI_LINT_CACHE="$cache/findings"
+mkdir -p "$cache"
+ln -sfn "$(pwd -P)" "$cache/checkout"
+cd "$cache/checkout"
+
 workspace=$(mktemp -d)
 trap 'rm -rf "$workspace"' EXIT
 export GOWORK="$workspace/go.work"
