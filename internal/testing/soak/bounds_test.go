@@ -90,6 +90,7 @@ func roundedDown(amount *intstr.IntOrString, total int) int {
 type workloadBounds struct {
 	// specLimits are those of the current spec.
 	specLimits
+	releaseState
 
 	// The next three are the loosest bounds of all the specs since the cluster last settled.
 	minReplicas  int
@@ -156,7 +157,9 @@ func (c *checker) observeEdit(old, object cluster.APIObject) {
 		bounds.ownershipChanged = true
 		bounds.hasStableRevision = false
 		bounds.releases = map[string]*release{}
+		bounds.releaseState = releaseState{}
 	}
+	bounds.observeSpecChange(limits)
 	if set, ok := object.(*appsv1.StatefulSet); ok {
 		bounds.observeRetentionPolicy(set)
 	}
@@ -193,6 +196,7 @@ func (c *checker) updateDaemonSetBounds() {
 		bounds := c.bounds[cluster.RefOf(set)]
 		bounds.widen(limits)
 		bounds.scaledDown = false
+		bounds.stalledImage = ""
 		bounds.raiseCanaryLimits()
 	}
 }
@@ -259,6 +263,7 @@ func (b *workloadBounds) reset(workload *transcript.Workload, now time.Time) {
 	b.scaledDown = false
 	b.ownershipChanged = workload.Object.GetDeletionTimestamp() != nil
 	b.orphaning = false
+	b.resetRelease(workload, now)
 
 	switch o := workload.Object.(type) {
 	case *appsv1.DaemonSet:

@@ -116,6 +116,7 @@ func (c *checker) runCommand(line string) {
 			violate(promiseSettles, "%s", output)
 		}
 		c.checkUpdatedCounts()
+		c.checkStepsEnd()
 		c.markSettled()
 	}
 }
@@ -160,6 +161,9 @@ func (c *checker) observe(event apiserver.Event) {
 			c.checkClaimDeletion(current)
 		}
 	default:
+		if event.Kind == cluster.KindReplicaSet || event.Kind == cluster.KindControllerRevision {
+			c.observeRevision(tracked.APIObject, object, write != nil, event.Deleted)
+		}
 		// A ReplicaSet that its Deployment releases becomes a workload of its own, as if a user had made it.
 		if write == nil || leavesOrphan(write, object) {
 			c.observeEdit(tracked.APIObject, object)

@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/testing/transcript"
 )
@@ -14,6 +15,7 @@ import (
 // checkFinalState ends the faults, lets the cluster settle, and checks that no work was missed.
 func (c *checker) checkFinalState() {
 	c.runCommand("heal")
+	c.runCommand("delete " + minimumMemory)
 	c.runCommand(waitForNodeLifecycle)
 	c.runCommand("settle")
 
@@ -34,6 +36,10 @@ func (c *checker) checkFinalState() {
 func (c *checker) mayBeBlocked(workload *transcript.Workload) bool {
 	count := workload.Count("", c.Sim.Now())
 	if workload.Object.GetDeletionTimestamp() != nil || count.Available < count.Active || count.Terminating > 0 {
+		return true
+	}
+	if strings.Contains(rollout.ReportedOn(workload.Object).Message, "has been deleted") {
+		// No pod of a deleted stable revision can be created.
 		return true
 	}
 	switch set := workload.Object.(type) {

@@ -32,6 +32,7 @@ func (c *checker) observePod(write *transcript.EngineWrite, old, pod *corev1.Pod
 	if bounds == nil {
 		return
 	}
+	bounds.observeCanary(pod, gone)
 	if old == nil {
 		if fromWorkloadController(write) {
 			c.checkPodCreation(bounds, pod)
@@ -73,6 +74,7 @@ func (c *checker) checkPodCreation(bounds *workloadBounds, pod *corev1.Pod) {
 	if workload == nil || bounds.ownershipChanged {
 		return
 	}
+	checkRevisionOfNewPod(bounds, pod)
 	all := workload.Count("", c.Sim.Now())
 	maxPods := bounds.maxPods
 	exemptNodes := 0
@@ -170,10 +172,10 @@ func (c *checker) checkClaimDeletion(claim *corev1.PersistentVolumeClaim) {
 	}
 }
 
-// workloadOf returns the stored workload that a pod belongs to, or nil. It leaves out the pods that no longer match the
+// workloadOf returns the stored workload that an object belongs to, or nil. It leaves out the pods that no longer match the
 // selector, because their controller is about to release them.
-func (c *checker) workloadOf(pod *corev1.Pod) *transcript.Workload {
-	root := c.rootOwner(pod)
+func (c *checker) workloadOf(object cluster.APIObject) *transcript.Workload {
+	root := c.rootOwner(object)
 	if root == nil {
 		return nil
 	}

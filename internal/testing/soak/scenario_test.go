@@ -14,6 +14,8 @@ const (
 	waitForNodeLifecycle = "wait 70s"
 	// foreignPod matches a workload's selector, and has a controller that Muster does not know.
 	foreignPod = "foreign"
+	// minimumMemory is a LimitRange. Each release requests more memory than the last, so it can refuse the older ones.
+	minimumMemory = "limitrange/minimum"
 )
 
 // generator writes a random scenario as the commands of a transcript. It never looks at the cluster, so shrinking can
@@ -44,6 +46,8 @@ type workloadSpec struct {
 	deleted  bool
 	// template has the options of the latest release.
 	template string
+	// images has the number of each of its releases.
+	images []int
 }
 
 func (w *workloadSpec) target() string { return w.kind + "/" + w.name }
@@ -100,7 +104,7 @@ func (g *generator) round() {
 		g.startFault()
 	}
 	for range g.between(1, 6) {
-		change := pick(g, g.changeWorkload, g.changeWorkload, g.changeWorkload, g.changePod, g.changeNode)
+		change := pick(g, g.changeWorkload, g.changeWorkload, g.changeWorkload, g.changePod, g.changeNode, g.disturbRelease)
 		change()
 		if g.oneIn(3) {
 			g.interrupt()
@@ -223,13 +227,14 @@ func (g *generator) stepsOption(w *workloadSpec) string {
 	return fmt.Sprintf(`steps="%s, pause, %s, pause"`, pick(g, "0", "1", "1", "2", "30%"), pick(g, "1", "2", "3", "50%"))
 }
 
-func (g *generator) newImageOption() string {
+func (g *generator) newImageOptions(w *workloadSpec) string {
 	g.images++
-	return fmt.Sprint("image=v", g.images)
+	w.images = append(w.images, g.images)
+	return fmt.Sprintf("image=v%d memory=%[1]dMi", g.images)
 }
 
 func (g *generator) create(w *workloadSpec) {
-	w.template = g.newImageOption()
+	w.template = g.newImageOptions(w)
 	g.applyWhole(w)
 }
 
@@ -267,14 +272,17 @@ func (g *generator) changeWorkload() {
 		editSteps := "apply " + target + " " + g.stepsOption(w)
 		g.emit("%s", pick(g, "promote "+target, "promote "+target, "abort "+target, "retry "+target, editSteps))
 	default:
-		outcome := pick(g, "ready", "ready", "ready", "never-ready", "crash-loop")
-		w.template = g.newImageOption() + " outcome=" + outcome
-		g.emit("apply %s %s", target, w.template)
+		g.release(w, pick(g, "ready", "ready", "ready", "never-ready", "crash-loop"))
 		if w.hasSteps && g.oneIn(2) {
 			g.emit("wait 8s")
 			g.emit("%s %s", pick(g, "promote", "promote", "abort"), target)
 		}
 	}
+}
+
+func (g *generator) release(w *workloadSpec, outcome string) {
+	w.template = g.newImageOptions(w) + " outcome=" + outcome
+	g.emit("apply %s %s", w.target(), w.template)
 }
 
 // changePod fails, relabels or deletes the oldest pods, or adds a pod that belongs to no workload.
