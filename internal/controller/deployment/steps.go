@@ -110,8 +110,8 @@ func (r *reconciler) rolloutInput(policy rollout.Policy) rollout.Input {
 }
 
 // observePods describes the Deployment's pods to package rollout. The counts come from the ReplicaSets, so they
-// are stale until every ReplicaSet has as many pods as it wants. The stable one may have fewer, since it may be unable
-// to create any.
+// are stale until every ReplicaSet has as many pods as it wants. The pods that an old revision is unable to create are
+// left out, because the canary may be the fix for that.
 func (r *reconciler) observePods() rollout.Observation {
 	observed := rollout.Observation{
 		Replicas:         r.replicas,
@@ -126,14 +126,17 @@ func (r *reconciler) observePods() rollout.Observation {
 	}
 	stableName := r.steps.Goal().Stable
 	for _, rev := range r.allRevisions() {
-		pods := int(rev.Status.Replicas)
-		if pods > rev.size || pods < rev.size && rev.Name != stableName {
+		pods := rev.size
+		if rev != r.canary && rev.createError() != "" {
+			pods = min(pods, int(rev.Status.Replicas))
+		}
+		if pods != int(rev.Status.Replicas) {
 			observed.CountsStale = true
 		}
 		if rev.Name == stableName {
-			observed.Stable = rev.size
+			observed.Stable = pods
 		} else if rev != r.canary {
-			observed.Superseded += rev.size
+			observed.Superseded += pods
 		}
 	}
 	observed.FullyUpdated = observed.Updated == r.replicas && observed.UpdatedAvailable == r.replicas &&
