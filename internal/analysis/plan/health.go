@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster-k8s/muster/internal/analysis/status"
 	"github.com/muster-k8s/muster/internal/controller/registry"
+	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
@@ -16,6 +17,8 @@ type health struct {
 	// unavailable is how many of the wanted pods are not available, and notUpdated counts pods of old revisions.
 	wanted, unavailable, notUpdated int
 	outcome                         status.Outcome
+	// left describes the nodes that a DaemonSet's rollout goes on without.
+	left rollout.LeftNodes
 }
 
 // healthOf takes a workload, a pod that has no controller, or nil for an object that does not exist.
@@ -35,7 +38,9 @@ func healthOf(view *cluster.View, object cluster.APIObject, now time.Time) healt
 	}
 	switch {
 	case workload.HasRollouts(kind):
-		h.outcome = status.Of(view, object, now).Outcome
+		report := status.Of(view, object, now)
+		h.outcome = report.Outcome
+		h.left = report.Status.Left
 	case h.unavailable > 0:
 		h.outcome = status.Running
 	}

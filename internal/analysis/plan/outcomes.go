@@ -127,7 +127,8 @@ func (s *simulation) addWorkload(report *Report, explainer *why.Explainer, stats
 // endsHealthy reports whether nothing is wrong with a workload at the end of the simulation.
 func (w *workloadStats) endsHealthy(after health) bool {
 	// The podTracker's count is checked too, because the status may not yet reflect the loss of a node.
-	if w.available < after.wanted {
+	// A node that a rollout leaves out is excused only if the change is not what made its pod unavailable.
+	if w.available < after.wanted-min(after.left.Unavailable, w.before.unavailable) {
 		return false
 	}
 	// A paused rollout is not a problem if it has all its pods, and is not one that the scenario asks for.
@@ -180,6 +181,7 @@ func (s *simulation) describeWorkload(stats *workloadStats, object cluster.APIOb
 		EndAvailable:   stats.available,
 		Downtime:       shouldHavePods && stats.dropsToNone(),
 		NotUpdated:     after.notUpdated,
+		Left:           after.left,
 		Gone:           object == nil || object.GetDeletionTimestamp() != nil,
 
 		PeakPods:     stats.peakPods,

@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster-k8s/muster/internal/analysis/unread"
 	"github.com/muster-k8s/muster/internal/analysis/why"
+	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
@@ -106,6 +107,8 @@ type Workload struct {
 	Downtime bool `json:"downtime,omitempty"`
 	// NotUpdated counts the pods that are left on an old revision.
 	NotUpdated int `json:"notUpdated,omitempty"`
+	// Left describes the nodes that a DaemonSet's rollout goes on without.
+	Left rollout.LeftNodes `json:"left,omitzero"`
 	// Gone is set if the object is deleted, which happens to an evicted pod that has no controller.
 	Gone bool `json:"gone,omitempty"`
 

@@ -87,7 +87,9 @@ func (w *Workload) details() (lines []string) {
 	if w.Gone {
 		add("it has no controller, and does not come back")
 	}
-	if w.Outcome == Complete && w.NotUpdated > 0 {
+	if w.Left.Count > 0 {
+		add("%s", w.Left)
+	} else if w.Outcome == Complete && w.NotUpdated > 0 {
 		add("%s left on an old revision, by a partition, OnDelete or a pause", text.Count(w.NotUpdated, "pod"))
 	}
 	if zones := w.zoneChanges(); len(zones) > 0 {

@@ -87,11 +87,29 @@ func (r *Report) setOutcomeFromProgress() {
 		if len(progress.EffectiveSteps()) == 0 {
 			// With no steps in force, the counts decide. Only the stored progress can fail a tracked rollout.
 			r.Outcome = min(r.Outcome, Running)
+			if progress.Left.Count > 0 {
+				r.Outcome = Running
+				r.Text = r.Counts.String() + progress.Left.Suffix()
+			}
 			return
 		}
 		r.Outcome = Running
 	}
 	r.Text = progress.Summary() + ": " + r.Counts.String()
+}
+
+// allowForLeftNodes overrides what setOutcomeFromCounts has set, for a DaemonSet's rollout that has completed without
+// some nodes. Its status still counts them, so the counts alone would never be complete.
+func (r *Report) allowForLeftNodes() {
+	counts, left := r.Counts, r.progress.Left
+	if left.Count == 0 {
+		return
+	}
+	if counts.Updated+int32(left.Desired) >= counts.Wanted && counts.Available+int32(left.Unavailable) >= counts.Wanted {
+		r.Outcome = Complete
+		r.Text = fmt.Sprintf("complete, %d of %d available", counts.Available, counts.Wanted)
+	}
+	r.Text += left.Suffix()
 }
 
 // fullyAvailable reports whether the workload has exactly the pods that it wants, and all of them are available.

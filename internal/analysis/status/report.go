@@ -70,6 +70,8 @@ func Of(view *cluster.View, object cluster.APIObject, now time.Time) Report {
 		report.Text = "waiting for its controller"
 	case report.underWay():
 		report.setOutcomeFromProgress()
+	case report.progress != nil:
+		report.allowForLeftNodes()
 	}
 	report.Status = report.buildStatus()
 	return report

@@ -24,6 +24,7 @@ func (r *Report) buildStatus() rollout.Status {
 	}
 	status.Revision = progress.Revision
 	status.Message = progress.Summary()
+	status.Left = progress.Left
 	status.ConfigError = progress.ConfigError
 	status.CanAbort = progress.Stable != "" && progress.Stable != r.Newest().GetName() && !progress.StableDeleted
 	status.StableDeleted = progress.StableDeleted

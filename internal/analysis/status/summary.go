@@ -28,6 +28,8 @@ type Summary struct {
 	// PauseEnds is when the current timed pause can end. It is zero at any other step.
 	PauseEnds time.Time   `json:"pauseEnds,omitzero"`
 	Pods      PodsSummary `json:"pods"`
+	// Left describes the nodes that a DaemonSet's rollout goes on without.
+	Left rollout.LeftNodes `json:"left,omitzero"`
 	// Revisions are the report's, the newest first. The slice is never nil, so that JSON has a list.
 	Revisions []RevisionSummary `json:"revisions"`
 }
@@ -62,6 +64,7 @@ func (r *Report) Summary() Summary {
 		Failure:   r.Status.Failure.Cause,
 		Steps:     r.Status.Step.Steps,
 		PauseEnds: r.Status.Step.PauseEnds,
+		Left:      r.Status.Left,
 		Pods: PodsSummary{
 			Wanted:    r.Counts.Wanted,
 			Total:     r.Counts.Total,

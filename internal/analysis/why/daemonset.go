@@ -11,6 +11,10 @@ import (
 func (e *Explainer) daemonSetCauses(report *status.Report) []*Finding {
 	set := report.Object.(*appsv1.DaemonSet)
 	causes := e.explainPodsByRevision(e.View.Pods.ControlledBy(set), report, set.Spec.MinReadySeconds)
+	inTheWay := e.withoutLeftNodes(causes, report)
+	if left := e.explainLeftNodes(report); left != nil {
+		causes = append(causes, left)
+	}
 	// A DaemonSet that wants no pods counts as complete, and the user may still be asking why it has none.
 	rolledOut := report.Outcome == status.Complete && report.Counts.Wanted > 0
 	if rolledOut || !e.canDecide(set) {
@@ -19,7 +23,7 @@ func (e *Explainer) daemonSetCauses(report *status.Report) []*Finding {
 	waiting := e.decide(set).Waiting
 	switch waiting.Code {
 	case effect.LimitReached:
-		noteLimitReached(causes, waiting.Detail)
+		noteLimitReached(inTheWay, waiting.Detail)
 	case effect.NoEligibleNode:
 		causes = append(causes, e.explainIdleDaemonSet(set, report.Outcome))
 	default:

@@ -16,6 +16,7 @@ const (
 	Aborted      Code = "Aborted"
 	BadSteps     Code = "BadSteps"
 	StepsIgnored Code = "StepsIgnored"
+	NodesLeft    Code = "NodesLeft"
 	// Controllers.
 	ControllerIdle   Code = "ControllerIdle"
 	BlockedOrdinal   Code = "BlockedOrdinal"

@@ -85,7 +85,10 @@ func (nc *nodeStatusCache) canaryCandidates(recorded string) (candidates []canar
 	slices.Sort(recordedDigests)
 	for _, node := range nc.view.Nodes.In("") {
 		entry := nc.entries[node.Name]
-		if entry == nil || entry.status.counts.eligibleForLatest == 0 {
+		if entry == nil {
+			continue
+		}
+		if c := &entry.status.counts; c.updatable == 0 && (c.notReadyBefore == 0 || !nc.triesNotReadyNodes()) {
 			continue
 		}
 		digest := nc.digest(node.Name)

@@ -68,6 +68,7 @@ func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 		if cache := c.cacheOf(pod); cache != nil {
 			cache.addPod(pod)
 		}
+		c.observeRoom(roomChangedOn(old, pod), queue)
 	default:
 		c.history.Observe(change)
 	}
@@ -91,20 +92,46 @@ func (c *Controller) cacheOf(pod *cluster.Pod) *nodeStatusCache {
 	return cache
 }
 
-// observeNode enqueues the DaemonSets for which the node's eligibility has changed. Only labels and taints affect
-// eligibility, so the frequent updates of a node's status enqueue nothing.
+// observeNode enqueues the DaemonSets for which the node's eligibility has changed, which only labels and taints affect.
+// A rollout also depends on the node's readiness and size. The frequent other updates of its status enqueue nothing.
 func (c *Controller) observeNode(change cluster.Change, queue *effect.Queue) {
 	old, node := cluster.Versions[*corev1.Node](change)
 	isUpdate := old != nil && node != nil
-	if isUpdate && maps.Equal(old.Labels, node.Labels) && cluster.SameTaints(old.Spec.Taints, node.Spec.Taints) {
+	affectsRollouts := isUpdate && readinessOrRoomDiffers(old, node)
+	if isUpdate && !affectsRollouts && maps.Equal(old.Labels, node.Labels) && cluster.SameTaints(old.Spec.Taints, node.Spec.Taints) {
 		return
 	}
-	byName := func(a, b *nodeStatusCache) int { return cluster.ByName(a.set.DaemonSet, b.set.DaemonSet) }
-	for _, cache := range slices.SortedFunc(maps.Values(c.caches), byName) {
-		if cache.set.eligibilityDiffers(old, node) {
-			cache.invalidate(change.Ref().Name)
-			queue.Add(cluster.RefOf(cache.set.DaemonSet))
+	c.invalidateNode(change.Ref().Name, queue, func(cache *nodeStatusCache) bool {
+		return cache.set.eligibilityDiffers(old, node) || affectsRollouts && cache.release.leavesNodes()
+	})
+}
+
+// observeRoom enqueues the DaemonSets that have yet to update a node whose pods have changed. The name may be "".
+func (c *Controller) observeRoom(nodeName string, queue *effect.Queue) {
+	if nodeName == "" {
+		return
+	}
+	c.invalidateNode(nodeName, queue, func(cache *nodeStatusCache) bool {
+		if !cache.release.leavesNodes() {
+			return false
 		}
+		entry := cache.entries[nodeName]
+		return entry != nil && entry.status.dependsOnRoom
+	})
+}
+
+// invalidateNode invalidates the node in the affected caches, and enqueues their DaemonSets by name.
+func (c *Controller) invalidateNode(nodeName string, queue *effect.Queue, isAffected func(*nodeStatusCache) bool) {
+	var affected []*appsv1.DaemonSet
+	for _, cache := range c.caches {
+		if isAffected(cache) {
+			cache.invalidate(nodeName)
+			affected = append(affected, cache.set.DaemonSet)
+		}
+	}
+	slices.SortFunc(affected, cluster.ByName)
+	for _, set := range affected {
+		queue.Add(cluster.RefOf(set))
 	}
 }
 
@@ -141,13 +168,13 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 
 	// steps is nil for a DaemonSet that has no rollout. Its goal is then to update every node, as stock does.
 	steps := c.history.LoadRollout(owner, revisions, "", in.Now)
-	cache := c.refreshedCache(set, revisions, steps.Goal(), in.Now)
+	cache := c.refreshedCache(set, revisions, steps, in.Now)
 	if steps != nil {
 		goalRecorded := steps.Advance(&d, cache.rolloutFacts(in), in.Now)
 		if !goalRecorded {
 			return d
 		}
-		cache = c.refreshedCache(set, revisions, steps.Goal(), in.Now)
+		cache = c.refreshedCache(set, revisions, steps, in.Now)
 		cache.setWaitsForFirstCanary(steps.WaitsForFirstCanary(cache.updateBudget()), in.Now)
 	}
 
@@ -183,8 +210,9 @@ func (c *Controller) adoptPods(d *effect.Decision, set *appsv1.DaemonSet, select
 // refreshedCache returns the DaemonSet's cache, with every node's status up to date for the goal. It builds a new
 // cache if the spec or the revisions have changed.
 func (c *Controller) refreshedCache(
-	set *appsv1.DaemonSet, revisions history.History, goal rollout.Goal, now time.Time,
+	set *appsv1.DaemonSet, revisions history.History, steps *rollout.Rollout, now time.Time,
 ) *nodeStatusCache {
+	goal := steps.Goal()
 	stable := c.history.StableOf(revisions, goal)
 	cache := c.caches[set.UID]
 	if cache == nil || !cache.set.isCurrent(set, revisions.Latest, stable) {
@@ -192,6 +220,7 @@ func (c *Controller) refreshedCache(
 		c.caches[set.UID] = cache
 	}
 	cache.setGoal(goal)
+	cache.setRelease(revisions, steps)
 	cache.refresh(now)
 	return cache
 }

@@ -7,7 +7,8 @@
 //  1. It adopts orphaned pods.
 //  2. It syncs the ControllerRevisions, using package history.
 //  3. It evaluates the nodes that have changed (node_status.go). template.go says which nodes are eligible, and
-//     update_strategy.go has the rules for maxUnavailable and maxSurge.
+//     update_strategy.go has the rules for maxUnavailable and maxSurge. A rollout leaves out the nodes that are down
+//     (left_nodes.go) or full (room.go).
 //  4. If the DaemonSet has a rollout, it advances through the steps (steps.go) and chooses the canary nodes
 //     (canaries.go).
 //  5. It releases, deletes and creates pods, as far as the update budget allows (writes.go). Failed pods are

@@ -26,6 +26,13 @@ type nodeStatus struct {
 	// release lists the pods that the DaemonSet's selector does not match.
 	release []*cluster.Pod
 
+	// left is why the rollout goes on without the node, or "" if it does not. See left_nodes.go.
+	left rollout.LeftReason
+	// mayBeHarmed is true if the node is down, and the release may be the cause.
+	mayBeHarmed bool
+	// dependsOnRoom is true if the status can change with the other pods on the node.
+	dependsOnRoom bool
+
 	counts counts
 	// recheckAt is when the status will change without any watch event, because minReadySeconds or a backoff
 	// ends. It is zero if there is no such time.
@@ -43,6 +50,9 @@ const (
 	updatePod
 	// updateSupersededCanary is updatePod for a canary of an earlier release. These nodes get the budget first.
 	updateSupersededCanary
+	// updateOnNotReadyNode is updatePod for a node that was NotReady before the rollout. These nodes get the budget
+	// last, because their pods may never stop or start.
+	updateOnNotReadyNode
 	// deleteMisscheduled deletes an available old pod from a node that cannot get a surge pod, because of a
 	// NoSchedule taint. It waits until more nodes than desired have an available pod.
 	deleteMisscheduled
@@ -74,6 +84,20 @@ type counts struct {
 	latestMissing int32
 	// stableUnplaced counts the nodes whose stable pod is missing or unschedulable.
 	stableUnplaced int32
+
+	// updatable counts the nodes of eligibleForLatest that are neither down nor full, or that the release is blamed for.
+	updatable int32
+	// notReadyBefore counts the nodes of eligibleForLatest that have reported NotReady since before the release.
+	notReadyBefore int32
+	// notReadyBudgetUsed is budgetUsed for the NotReady nodes that the release is not blamed for. It limits only
+	// updateOnNotReadyNode.
+	notReadyBudgetUsed int32
+	// left counts the desired nodes that are left out, and leftUnavailable those of them without an available pod.
+	// leftFull counts the nodes that are left out for lack of room.
+	left, leftUnavailable, leftFull int32
+	// newStableUnscheduled counts the unschedulable stable pods that were created during the release. Each may have
+	// replaced a superseded canary, so they use up the budget for as long as there are more of those to replace.
+	newStableUnscheduled int32
 }
 
 // add adds the other counts if sign is 1, and subtracts them if it is -1.
@@ -96,6 +120,13 @@ func (c *counts) add(other counts, sign int32) {
 	c.latestUnschedulable += sign * other.latestUnschedulable
 	c.latestMissing += sign * other.latestMissing
 	c.stableUnplaced += sign * other.stableUnplaced
+	c.updatable += sign * other.updatable
+	c.notReadyBefore += sign * other.notReadyBefore
+	c.notReadyBudgetUsed += sign * other.notReadyBudgetUsed
+	c.left += sign * other.left
+	c.leftUnavailable += sign * other.leftUnavailable
+	c.leftFull += sign * other.leftFull
+	c.newStableUnscheduled += sign * other.newStableUnscheduled
 }
 
 // nodeEvaluation holds the state of one call of evaluateNode.

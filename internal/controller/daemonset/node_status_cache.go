@@ -4,11 +4,13 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-k8s/muster/internal/controller/history"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/scheduler"
 )
 
 // nodeStatusCache holds one DaemonSet's nodeStatus for every node, so that a reconcile evaluates only the nodes
@@ -40,6 +42,12 @@ type nodeStatusCache struct {
 	canaries map[string]bool
 	// waitsForFirstCanary keeps the canary nodes that have no canary yet on the stable template.
 	waitsForFirstCanary bool
+	// release and room decide which nodes the rollout leaves out, and left has those nodes by name.
+	release release
+	room    roomForecast
+	left    map[string]rollout.LeftReason
+	// harmed has the names of the nodes whose status is mayBeHarmed.
+	harmed map[string]bool
 	// failingPods are the pods of the latest revision that are crash-looping or cannot pull an image.
 	failingPods map[*cluster.Pod]bool
 	// progress records when a pod of the latest revision last became available.
@@ -82,6 +90,9 @@ func newNodeStatusCache(set *daemonSet, view *cluster.View) *nodeStatusCache {
 		podsByRevision: map[string]int{},
 		written:        map[string]*nodeEntry{},
 		failingPods:    map[*cluster.Pod]bool{},
+		left:           map[string]rollout.LeftReason{},
+		harmed:         map[string]bool{},
+		room:           roomForecast{view: view, shapes: map[*corev1.PodTemplateSpec]*scheduler.Shape{}},
 	}
 	nc.invalidateAll()
 	for _, pod := range view.Pods.ControlledBy(set.DaemonSet) {
@@ -140,6 +151,7 @@ func (nc *nodeStatusCache) refresh(now time.Time) {
 	for _, entry := range nc.stale {
 		node := nc.view.Node(entry.node)
 		status := nc.set.evaluateNode(node, nc.templateFor(entry), entry.pods, entry.backoff.until, now)
+		nc.leaveOut(&status, entry, node, now)
 		nc.setStatus(entry, status)
 		nc.recordProgress(entry, now)
 		entry.stale = false
@@ -150,7 +162,7 @@ func (nc *nodeStatusCache) refresh(now time.Time) {
 	nc.stale = nc.stale[:0]
 }
 
-// setStatus replaces the entry's status, and keeps totals, byAction and rechecks consistent with it.
+// setStatus replaces the entry's status, and keeps totals, byAction, rechecks, left and harmed consistent with it.
 func (nc *nodeStatusCache) setStatus(entry *nodeEntry, status nodeStatus) {
 	nc.totals.add(entry.status.counts, -1)
 	nc.totals.add(status.counts, 1)
@@ -162,6 +174,14 @@ func (nc *nodeStatusCache) setStatus(entry *nodeEntry, status nodeStatus) {
 	}
 	if status.action == noAction {
 		entry.lastRefusal = 0
+	}
+	delete(nc.left, entry.node)
+	if status.left != "" {
+		nc.left[entry.node] = status.left
+	}
+	delete(nc.harmed, entry.node)
+	if status.mayBeHarmed {
+		nc.harmed[entry.node] = true
 	}
 	entry.status = status
 }

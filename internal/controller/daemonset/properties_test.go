@@ -2,6 +2,7 @@ package daemonset_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -75,6 +76,64 @@ func TestTheNodeStatusCacheNeverDrifts(t *testing.T) {
 		run("settle quiet\nrestart\nsettle")
 		if writes, _ := s.Run("writes"); writes != "none\n" {
 			t.Fatalf("a new engine wrote:\n%s", writes)
+		}
+	})
+}
+
+// Some nodes are dead and some are full before an annotated DaemonSet gets a release. A good release must reach all
+// the other nodes. A bad one, whatever it does to its pods or its nodes, must cost at most the budget.
+func TestARolloutLeavesOutOnlyTheNodesThatItDidNotHarm(t *testing.T) {
+	const failNode = `apply node/%s annotations={sim.muster.dev/failed: "true"}`
+	transcript.Check(t, 60, func(t *rapid.T, s *transcript.Session, run func(string, ...any)) {
+		const healthy = 5
+		dead := rapid.IntRange(0, 2).Draw(t, "dead")
+		full := rapid.IntRange(0, 2).Draw(t, "full")
+		limit := rapid.IntRange(1, 2).Draw(t, "limit")
+		strategy := rapid.SampledFrom([]string{"maxUnavailable=%d", "maxUnavailable=0 maxSurge=%d"}).Draw(t, "strategy")
+		tolerations := rapid.SampledFrom([]string{"", "pod.tolerations=[{operator: Exists}]"}).Draw(t, "tolerations")
+		steps := rapid.SampledFrom([]string{"", "steps=1", "steps=50%", "steps=100%"}).Draw(t, "steps")
+		run("nodes %d cpu=4", dead+full+healthy)
+		for i := range full {
+			run("apply pod/big-%d cpu=%d pod.nodeName=node-%[1]d", i, rapid.IntRange(3, 4).Draw(t, "taken"))
+		}
+		run("apply ds/agent cpu=1 stop-after=1s on-failure=hold "+strategy+" %s %s\nsettle", limit, tolerations, steps)
+		for i := range dead {
+			run(failNode, fmt.Sprint("node-", full+i))
+		}
+		run("wait 70s")
+		agent := func() *transcript.Workload {
+			all := transcript.Workloads(s.Sim.API)
+			return all[slices.IndexFunc(all, func(w *transcript.Workload) bool { return w.Object.GetName() == "agent" })]
+		}
+		before := agent().Count("", s.Sim.Now()).Available
+
+		release := rapid.SampledFrom([]string{"good", "never-ready", "too-large", "kills-nodes", "loses-room"}).Draw(t, "release")
+		options := map[string]string{
+			"never-ready": "outcome=never-ready", "too-large": "cpu=5", "kills-nodes": "ready-after=90s", "loses-room": "cpu=1",
+		}
+		if release == "loses-room" {
+			run("apply pc/queued value=5 preemptionPolicy=Never")
+			run("apply sts/backlog replicas=30 policy=Parallel cpu=1 pod.priorityClassName=queued\nsettle")
+		}
+		run("apply ds/agent image=v2 cpu=2 %s", options[release])
+		for range 12 {
+			transcript.Disturb(t, run, "pod", "ds", "controllerrevision")
+			run("heal\nwait 10s")
+			for _, pod := range agent().Pods {
+				if release == "kills-nodes" && transcript.ImageOf(pod) == "v2" && pod.Spec.NodeName != "" {
+					run(failNode, pod.Spec.NodeName)
+				}
+			}
+			run("wait 10s")
+			if available := agent().Count("", s.Sim.Now()).Available; available < before-limit {
+				t.Fatalf("%d pods are available, of %d before", available, before)
+			}
+		}
+		run("settle")
+		updated := agent().Count("v2", s.Sim.Now()).Available
+		complete := transcript.RolloutReason(agent().Object) == "Complete"
+		if complete != (release == "good") || complete && updated != healthy {
+			t.Fatalf("a release that is %s ended with %d updated pods, and complete is %t", release, updated, complete)
 		}
 	})
 }

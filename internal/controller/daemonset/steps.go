@@ -55,39 +55,49 @@ func (nc *nodeStatusCache) templateFor(entry *nodeEntry) *template {
 // rolloutFacts describes the DaemonSet to package rollout. The cache must have been refreshed.
 func (nc *nodeStatusCache) rolloutFacts(in controller.Input) rollout.Observation {
 	totals := &nc.totals
-	allAvailable := totals.latestAvailable == totals.desired && totals.desired == totals.eligibleForLatest
+	desired := totals.desired - totals.left
+	updatable := nc.updatableNodes()
+	// A revision that cannot run on half of the nodes is too little tested to become stable.
+	tooManyLeft := nc.goal.UpdateAll && totals.left > desired
+	allAvailable := totals.latestAvailable == desired && desired == updatable && !tooManyLeft
 	hasOldPods := totals.stable+totals.superseded > 0
 	createsSurgePod := nc.set.surges && nc.hasPendingUpdates() && int(totals.budgetUsed) < nc.updateBudget()
 	observed := rollout.Observation{
 		Replicas:         int(cmp.Or(totals.eligibleForStable, totals.eligibleForLatest)),
-		Updatable:        int(totals.eligibleForLatest),
-		Desired:          int(totals.desired),
+		Updatable:        int(updatable),
+		Desired:          int(desired),
 		Updated:          int(totals.latest),
 		UpdatedAvailable: int(totals.latestAvailable),
 		Stable:           int(totals.stable),
 		Superseded:       int(totals.superseded),
 		Health:           rollout.PodHealth{LastAvailable: nc.progress.LastAvailable},
 		Unplaced:         int(totals.latestUnschedulable),
-		Uncreated:        totals.latestMissing > 0 || createsSurgePod,
+		Uncreated:        totals.latestMissing > 0 || createsSurgePod || tooManyLeft && totals.leftFull > desired,
 		StableUnplaced:   totals.stableUnplaced > 0,
 		UpdatedPods:      nc.updatedPods,
 		CreateError:      workload.CreateError(in),
 		OldLastAvailable: nc.oldProgress.LastAvailable,
-		CountsStale:      nc.hasPendingUpdates() && totals.latest != totals.desired,
+		CountsStale:      nc.hasPendingUpdates() && totals.latest != desired || tooManyLeft,
 		FullyUpdated:     allAvailable && !hasOldPods,
 		OnDelete:         nc.set.rollingUpdate == nil,
-		NoEligibleNode:   totals.eligibleForLatest == 0 && totals.eligibleForStable > 0,
+		NoEligibleNode:   updatable == 0 && totals.eligibleForStable+totals.eligibleForLatest > 0,
+		Left:             nc.leftNodes(),
+		DownNode:         nc.firstHarmedNode(),
 		SelectCanaries:   nc.pickCanaries,
 	}
 	for pod := range nc.failingPods {
-		observed.Health.Add(pod, nc.set.Spec.MinReadySeconds)
+		if nc.left[targetNode(pod)] == "" {
+			observed.Health.Add(pod, nc.set.Spec.MinReadySeconds)
+		}
 	}
 	return observed
 }
 
 func (nc *nodeStatusCache) updatedPods() []*cluster.Pod {
 	pods := slices.Clone(nc.view.Pods.ControlledBy(nc.set.DaemonSet))
-	return slices.DeleteFunc(pods, func(pod *cluster.Pod) bool { return !nc.set.latest.matchesPod(pod) })
+	return slices.DeleteFunc(pods, func(pod *cluster.Pod) bool {
+		return !nc.set.latest.matchesPod(pod) || nc.left[targetNode(pod)] != ""
+	})
 }
 
 // recordProgress records each pod once, when it first becomes available. If a pod counted every time, one with

@@ -29,10 +29,16 @@ func (nc *nodeStatusCache) nodesToChange() []*nodeEntry {
 		chosen = append(chosen, firstInLine(min(limit, maxNodesPerReconcile-len(chosen)), groups...)...)
 	}
 	budgetLeft := nc.updateBudget() - int(nc.totals.budgetUsed)
+	if len(nc.byAction[updateSupersededCanary]) > 0 {
+		budgetLeft -= int(nc.totals.newStableUnscheduled)
+	}
 	surplusAvailable := int(nc.totals.withAvailablePod - nc.totals.desired)
 
 	take(maxNodesPerReconcile, nc.byAction[syncPods])
 	take(budgetLeft, nc.byAction[updateSupersededCanary], nc.byAction[updatePod])
+	if !nc.hasPendingUpdates() {
+		take(budgetLeft-int(nc.totals.notReadyBudgetUsed), nc.byAction[updateOnNotReadyNode])
+	}
 	take(surplusAvailable, nc.byAction[deleteMisscheduled])
 	slices.SortStableFunc(chosen, byLastRefusal)
 	return chosen
@@ -53,7 +59,7 @@ func (nc *nodeStatusCache) addPodWrites(d *effect.Decision, in controller.Input)
 			nc.written[pod.Name] = entry
 			nc.recordFinishedPod(d, entry, pod, in.Now)
 		}
-		isUpdate := status.action == updatePod || status.action == updateSupersededCanary
+		isUpdate := status.action == updatePod || status.action == updateSupersededCanary || status.action == updateOnNotReadyNode
 		needsSurgePod := isUpdate && nc.set.surges
 		if status.create || needsSurgePod {
 			pod := nc.templateFor(entry).newPod(set, entry.node)

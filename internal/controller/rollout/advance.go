@@ -23,6 +23,7 @@ func (r *Rollout) Advance(d *effect.Decision, observed Observation, now time.Tim
 		r.checkPodFailures()
 		r.advanceSteps(&before)
 	}
+	r.Left = observed.Left
 	d.Requeue(r.requeueAt)
 	if r.newerFormat {
 		d.Events = append(d.Events, effect.Warning(r.input.Workload, "RolloutMistake", r.ConfigError))

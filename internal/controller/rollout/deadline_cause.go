@@ -19,14 +19,21 @@ const maxQuotedRunes = 400
 func (r *Rollout) describeMissedDeadline() string {
 	observed := &r.observed
 	deadline := text.Duration(r.input.Policy.Deadline)
+	if observed.NoEligibleNode && observed.Left.Count > 0 {
+		return "no node has been ready and had room for its pods for " + deadline
+	}
 	if observed.NoEligibleNode {
 		return "no node has suited its pods for " + deadline
 	}
 	detail := "it has made no progress for " + deadline + ": "
 	pod := r.oldestUnreadyPod()
 	switch {
+	case observed.DownNode != "":
+		detail += observed.DownNode + " went down while it was being updated or afterwards, and the release may be the cause"
 	case pod != nil:
 		detail += "pod " + pod.Name + " " + describeUnready(pod)
+	case observed.Left.Desired > observed.Desired:
+		detail += "it cannot run on half of the nodes"
 	case observed.CreateError != "" && (observed.Unplaced > 0 || observed.Uncreated):
 		detail += "its pods cannot be created (" + shorten(observed.CreateError) + ")"
 	case observed.Unplaced > 0 || observed.Uncreated:

@@ -86,6 +86,10 @@ func (r *Rollout) updateGoal(before *Progress) {
 	}
 	r.Canaries, r.Count = r.chooseCanaries(before)
 	r.MaxCount = max(r.MaxCount, r.Count)
+	if r.Goal().UpdateAll {
+		// A node that is left out may get a pod of this revision too.
+		r.MaxCount = max(r.MaxCount, r.Count+r.observed.Left.Count)
+	}
 	r.updateScaledFrom(before)
 	r.Reached = r.sameGoal(before) && (before.Reached || r.podsMatchGoal() || r.scaledBeyondRoom())
 

@@ -65,6 +65,12 @@ type Observation struct {
 	// NoEligibleNode is set if no node is eligible for a DaemonSet's latest template, though some are for the stable one.
 	NoEligibleNode bool
 
+	// Left describes the nodes that a DaemonSet goes on without. Of the counts above, only Replicas includes them.
+	Left LeftNodes
+	// DownNode names a node that is down and is not left out, because the release may be the cause. It may be "", and
+	// is used only to describe a failure.
+	DownNode string
+
 	// SelectCanaries chooses the canaries. It is nil for a Deployment, whose pods are interchangeable.
 	SelectCanaries CanarySelector
 }

@@ -74,7 +74,7 @@ func (p Phase) Reason() Reason {
 // status write as pods change or time passes.
 func (p *Progress) Summary() string {
 	phase := p.Phase()
-	summary := fmt.Sprintf("revision %d %s", p.Revision, p.describePhase(phase))
+	summary := fmt.Sprintf("revision %d %s", p.Revision, p.describePhase(phase)) + p.Left.Suffix()
 	saysDeleted := phase == Failing && p.heldForDeletedStable()
 	if p.StableDeleted && !saysDeleted {
 		summary += "; " + p.describeDeletedStable()

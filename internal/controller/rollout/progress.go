@@ -26,7 +26,7 @@ type Progress struct {
 	StableDeleted bool `json:"stableDeleted,omitempty"`
 	// Previous names the revision that was stable before Stable, or is "". It may have been pruned since.
 	Previous string `json:"previous,omitempty"`
-	// Done is set once this revision has become stable. Of the fields below, only ConfigError is then kept.
+	// Done is set once this revision has become stable. Of the fields below, only ConfigError and Left are then kept.
 	Done bool `json:"done,omitempty"`
 
 	// Steps are the steps from the last valid reading of the workload's annotations.
@@ -76,6 +76,9 @@ type Progress struct {
 	// PullErrorsSince is the time since which there has always been a new pod with an image pull error. It is
 	// zero if there is no such pod, and after an abort.
 	PullErrorsSince time.Time `json:"pullErrorsSince,omitzero"`
+
+	// Left describes the nodes that a DaemonSet's rollout goes on without, or has completed without.
+	Left LeftNodes `json:"left,omitzero"`
 
 	// ConfigError is what is wrong with the workload's annotations, or "". It holds the rollout unless
 	// SkipSteps is set. Storing it lets the Warning event be recorded once for each error.

@@ -22,6 +22,8 @@ type Status struct {
 	// ConfigError is what is wrong with the workload's rollout annotations, or "". Unless Phase is
 	// Misconfigured, the error holds only the next release.
 	ConfigError string
+	// Left describes the nodes that a DaemonSet's rollout goes on without.
+	Left LeftNodes
 	// CanAbort is set if there is a stable revision, other than this one, for an abort to return to.
 	CanAbort bool
 	// StableDeleted is set if the stable revision has been deleted during the rollout.
