@@ -61,6 +61,7 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - pods/finalizers
   - replicationcontrollers/finalizers
   verbs:
   - update

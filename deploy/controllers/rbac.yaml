@@ -36,6 +36,7 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - pods/finalizers
   - replicationcontrollers/finalizers
   verbs:
   - update

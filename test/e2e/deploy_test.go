@@ -9,11 +9,10 @@ import (
 )
 
 // This test runs deploy/controllers and deploy/scheduler, each with the arguments and the RBAC rules in its
-// own manifests. OwnerReferencesPermissionEnforcement is on, because that admission plugin demands extra
-// permissions.
+// own manifests.
 func TestControllersAndSchedulerBasesWorkWithTheirOwnPermissions(t *testing.T) {
 	t.Parallel()
-	cluster := harness.Up(t, "--bare", "--apiserver-arg", "enable-admission-plugins=OwnerReferencesPermissionEnforcement")
+	cluster := harness.Up(t, "--bare")
 	start := func(args, kubeconfig string) {
 		cluster.Start("muster", append(strings.Fields(args), "--kubeconfig="+kubeconfig, "--metrics-address=127.0.0.1:0")...)
 	}
@@ -35,12 +34,18 @@ func TestControllersAndSchedulerBasesWorkWithTheirOwnPermissions(t *testing.T) {
 	const podSpec = "schedulerName: muster, tolerations: [{operator: Exists}]"
 	all := workload("Deployment", "web", "", podSpec) + "---" + workload("DaemonSet", "agent", "", podSpec) + "---" +
 		workload("StatefulSet", "db", `
-  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete},
+  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete, whenScaled: Delete},
   volumeClaimTemplates: [{metadata: {name: data},
     spec: {storageClassName: disk, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]`, podSpec)
 	for _, image := range []string{"nginx:1", "nginx:2"} {
 		cluster.Run(strings.ReplaceAll(all, "nginx:1", image), "muster", "apply", "-f", "-")
 	}
+	// A scale-down makes the pod the owner of its claim, and orphans are adopted.
+	cluster.Kubectl("scale sts/db --replicas=0")
+	cluster.Expect("pvc", namePath)
+	cluster.Kubectl("delete --cascade=orphan deploy/web ds/agent sts/db")
+	cluster.Run(strings.ReplaceAll(all, "nginx:1", "nginx:2"), "muster", "apply", "-f", "-")
+	cluster.Expect("rs,controllerrevisions", "{.metadata.ownerReferences[0].name}", "web", "web", "agent", "agent", "db", "db")
 
 	forbiddenToBoth := []string{"get secrets -n kube-system", "patch deployments", "update leases/kube-scheduler -n kube-system"}
 	for kubeconfig, forbidden := range map[string][]string{

@@ -38,7 +38,7 @@ func StartAPIServer(t testing.TB, release string, args ...string) *Cluster {
 		"--etcd-servers=" + etcd[0], "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
 		"--secure-port=" + port, "--endpoint-reconciler-type=none",
 		"--cert-dir=.", "--token-auth-file=tokens", "--authorization-mode=RBAC", "--allow-privileged",
-		"--service-cluster-ip-range=10.96.0.0/16",
+		"--service-cluster-ip-range=10.96.0.0/16", "--enable-admission-plugins=" + ownerPermissions,
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file=account.key", "--service-account-signing-key-file=account.key",
 		"--egress-selector-config-file=" + c.WriteFile("egress.yaml", noEgressConfig),

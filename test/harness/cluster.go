@@ -64,6 +64,10 @@ func (c *Cluster) Kubeconfig() string { return filepath.Join(c.Dir, "kubeconfig"
 // Up starts or resumes the cluster, and returns what "up" printed on standard output.
 func (c *Cluster) Up(args ...string) string {
 	c.T.Helper()
+	// Only a bare cluster has controllers with the permissions in deploy/. Benchmarks measure the default plugins.
+	if _, isBenchmark := c.T.(*testing.B); slices.Contains(args, "--bare") && !isBenchmark {
+		args = append([]string{"--apiserver-arg", "enable-admission-plugins=NodeRestriction," + ownerPermissions}, args...)
+	}
 	output := c.Muster(append([]string{"up", "--detach", "--dir", c.Dir}, args...)...)
 	c.Connect()
 	return output

@@ -4,6 +4,10 @@ import (
 	"strings"
 )
 
+// ownerPermissions is an admission plugin that demands extra permissions of whoever sets an owner reference. OpenShift
+// has it on, and so does every cluster on which a test runs a base in deploy/.
+const ownerPermissions = "OwnerReferencesPermissionEnforcement"
+
 // Deploy applies a Kustomize base in deploy/ as a user would. It returns the path of a kubeconfig with the
 // permissions of that base's static pod.
 func (c *Cluster) Deploy(base string) string {

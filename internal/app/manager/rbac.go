@@ -51,6 +51,10 @@ func RBACRulesFor(config registry.Config) RBACRules {
 				grant(kind, "finalizers", "update")
 			}
 		}
+		if name == registry.StatefulSet {
+			// Under whenScaled: Delete, a pod becomes the owner of its claims, also with blockOwnerDeletion.
+			grant(cluster.KindPod, "finalizers", "update")
+		}
 		if name == registry.Scheduler {
 			// "muster run" lists DeviceClasses at startup, to warn that dynamic resource allocation is not supported.
 			clusterWide.add(schema.GroupResource{Group: "resource.k8s.io", Resource: "deviceclasses"}, "", "list")
