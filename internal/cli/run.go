@@ -180,6 +180,9 @@ func (run *runCommand) printDryRun(conn *connection) error {
 	if err != nil {
 		return err
 	}
+	if server, err := conn.client.ServerVersion(run.Context()); err == nil && manager.VersionWarning(server) != "" {
+		printNote(run.Command, "Warning: %s.", manager.VersionWarning(server))
+	}
 	conn.namespace = "" // This makes displayName show every object's namespace.
 	for _, write := range writes {
 		detail := write.Node

@@ -3,7 +3,6 @@ package parity
 import (
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -112,45 +111,4 @@ func TestAHandoverReplacesNothing(t *testing.T) {
 		}
 		t.Logf("%d pods and revisions stayed", len(underStock))
 	})
-}
-
-func TestMusterDisablesAControllerThatStockRuns(t *testing.T) {
-	t.Parallel()
-	cluster := harness.Up(t, "--bare")
-	cluster.StartKubelets()
-	startMuster(cluster)
-	cluster.Muster("node", "add", "--count=3")
-	withSteps := func(a app) string {
-		return strings.Replace(a.String(), "{name: web}", `{name: web, annotations: {muster.dev/steps: "1, pause"}}`, 1)
-	}
-	cluster.Apply(withSteps(web(4)))
-	cluster.Kubectl("rollout status deploy/web")
-	cluster.Apply(withSteps(web(4).updated()))
-	if result := cluster.Try("", "muster", "rollout", "status", "deploy/web"); result.ExitCode != harness.ExitPaused {
-		t.Fatalf("%+v", result)
-	}
-
-	cluster.StartStockProgram("kube-controller-manager", "--controllers=deployment")
-	cluster.Expect("lease -n kube-system --field-selector metadata.name=muster-controllers",
-		`{.metadata.annotations.status\.muster\.dev/controllers}`,
-		"replicaset,replicationcontroller,statefulset,daemonset,nodelifecycle,scheduler")
-	cluster.Expect("events --field-selector reason=StockControllerRunning", "{.involvedObject.name}", "web")
-	cluster.Kubectl("rollout status deploy/web")
-}
-
-func TestStockSchedulerTakesOverWhenMusterStops(t *testing.T) {
-	t.Parallel()
-	cluster := harness.Up(t, "--bare")
-	cluster.StartKubelets()
-	muster := startMuster(cluster)
-	cluster.Muster("node", "add")
-	cluster.StartStockProgram("kube-scheduler", "--leader-elect=true")
-	schedule := func(pod, wantedSource string) {
-		cluster.Kubectl("run " + pod + " --image=app")
-		cluster.Expect("events --field-selector reason=Scheduled,involvedObject.name="+pod, "{.reason}{.action}", wantedSource)
-	}
-	schedule("first", "Scheduled")
-	stop(muster...)
-	// Only stock's events have an action, which shows who bound the pod.
-	schedule("second", "ScheduledBinding")
 }

@@ -1,121 +1,78 @@
 package manager
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
-	"sync"
-
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-k8s/muster/internal/app/query"
 	"github.com/muster-k8s/muster/internal/controller/registry"
+	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
-	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
-// stockFieldManager is the field manager of every write by kube-controller-manager.
-const stockFieldManager = "kube-controller-manager"
-
-// conflictDetector detects a stock controller that writes to workloads that Muster manages. It looks for a watch
-// event in which the time of one of stock's managedFields entries has advanced. It compares those times only with
-// each other, so it does not depend on this process's clock agreeing with the API server's.
-type conflictDetector struct {
-	managedBy registry.ManagedBy
-	// onConflict is called for every such write, with the kind that the stock controller reconciles and the
-	// object that it wrote. Calls can be concurrent.
-	onConflict func(kind cluster.Kind, seenOn cluster.Ref)
-
-	// mutex guards lastWrite, because the watch of each kind calls observe on its own goroutine.
-	mutex sync.Mutex
-	// lastWrite holds the time in each managedFields entry when it was last seen, in Unix seconds.
-	lastWrite map[writeKey]int64
-}
-
-// writeKey identifies the writes of one stock controller to one object. A ReplicaSet can have two keys,
-// because both the ReplicaSet controller and the Deployment controller write to it.
-type writeKey struct {
-	object types.UID
-	// controllerKind is the kind that the controller reconciles.
-	controllerKind cluster.Kind
-}
-
-func newConflictDetector(managedBy registry.ManagedBy, onConflict func(cluster.Kind, cluster.Ref)) *conflictDetector {
-	return &conflictDetector{managedBy: managedBy, onConflict: onConflict, lastWrite: map[writeKey]int64{}}
-}
-
-// observe implements live.Options.OnObject.
-func (d *conflictDetector) observe(object cluster.APIObject, eventType live.EventType) {
-	for _, entry := range object.GetManagedFields() {
-		if entry.Manager != stockFieldManager || entry.Time == nil || entry.FieldsV1 == nil {
-			continue
-		}
-		// Only writes to a workload's status and to a ReplicaSet's replicas count. The HorizontalPodAutoscaler and the
-		// garbage collector use the same field manager and may keep running, but they make neither of these writes.
-		key := writeKey{object.GetUID(), cluster.KindOf(object)}
-		conflicts := false
-		switch entry.Subresource {
-		case "status":
-			conflicts = d.managedBy.Manages(object)
-		case "":
-			// A write to the replicas of a Deployment's ReplicaSet comes from the Deployment controller.
-			key.controllerKind = cluster.KindDeployment
-			conflicts = d.managedBy.ManagesDeploymentOf(object) &&
-				bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:replicas"`))
-		}
-		if !conflicts {
-			continue
-		}
-		isNew := d.recordWrite(key, entry.Time.Unix(), eventType)
-		if isNew {
-			d.onConflict(key.controllerKind, cluster.RefOf(object))
-		}
-	}
-}
-
-// recordWrite stores the time of a write, and reports whether the write is new. A write that is seen in a list is
-// never new, because it may date from before the takeover.
-func (d *conflictDetector) recordWrite(key writeKey, at int64, eventType live.EventType) (isNew bool) {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	if eventType == live.Deleted {
-		delete(d.lastWrite, key)
-		return false
-	}
-	previous := d.lastWrite[key]
-	d.lastWrite[key] = at
-	return eventType == live.Changed && at > previous
-}
-
-// disableController turns off Muster's controller for a kind until the process exits, because it and stock's
-// would undo each other's writes endlessly. It then tells the operator, with a metric, a log entry and events.
-// Later calls for the same kind do nothing. managedBy describes what Muster managed before the conflict.
-func (m *manager) disableController(ctx context.Context, managedBy registry.ManagedBy, kind cluster.Kind, seenOn cluster.Ref) {
-	name := registry.ControllerFor(kind)
-	alreadyDisabled := m.markDisabled(name)
-	if alreadyDisabled {
-		return
-	}
+// disableController turns off Muster's controller for a kind, because it and the rival would undo each other's
+// writes endlessly. It then tells the operator, with a metric, a log entry and events.
+func (m *manager) disableController(ctx context.Context, kind cluster.Kind, found rival) {
+	m.setDisabled(kind, true)
 	m.requestRestart()
-	m.metrics.stockRunning.WithLabelValues(kind.String()).Set(1)
-	fix := fmt.Sprintf("add -%s to the --controllers flag of %s, and restart Muster", name, stockFieldManager)
-	m.Log.Error("Stock's controller is running too, so Muster has stopped managing this kind",
-		"kind", kind.String(), "namespace", seenOn.Namespace, "seenOn", seenOn.String(), "mend", fix)
-	if err := m.warnWorkloadsWithSteps(ctx, managedBy, kind, fix); err != nil && ctx.Err() == nil {
-		m.Log.Warn("Could not warn the workloads with steps", "err", err)
+	fix := fmt.Sprintf("add -%s to the --controllers flag of kube-controller-manager", registry.ControllerFor(kind))
+	m.Log.Error("Stock's controller is running too, so Muster has stopped managing this kind", "kind", kind.String(),
+		"fieldManager", found.fieldManager, "namespace", found.seenOn.Namespace, "seenOn", found.seenOn.String(), "mend", fix)
+	m.group.Go(func() {
+		if err := m.warnWorkloadsWithSteps(ctx, m.Engine.ManagedBy(), kind, fix); err != nil && ctx.Err() == nil {
+			m.Log.Warn("Could not warn the workloads with steps", "err", err)
+		}
+	})
+}
+
+// enableController undoes disableController.
+func (m *manager) enableController(kind cluster.Kind) {
+	m.setDisabled(kind, false)
+	m.requestRestart()
+	m.Log.Info("Stock's controller has stopped, so Muster manages this kind again", "kind", kind.String())
+}
+
+// forgetRivals enables every controller. A standby does not probe, so it would never learn that a rival has gone.
+func (m *manager) forgetRivals() {
+	for _, kind := range cluster.AllKinds() {
+		if m.isDisabled(registry.ControllerFor(kind)) {
+			m.setDisabled(kind, false)
+		}
 	}
 }
 
-func (m *manager) markDisabled(name registry.Name) (alreadyDisabled bool) {
+func (m *manager) setDisabled(kind cluster.Kind, disabled bool) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	if slices.Contains(m.disabled, name) {
-		return true
+	m.disabled[registry.ControllerFor(kind)] = disabled
+	m.metrics.stockRunning.WithLabelValues(kind.String()).Set(float64(workload.CountIf(disabled)))
+}
+
+func (m *manager) isDisabled(name registry.Name) bool {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	return m.disabled[name]
+}
+
+// enabledControllers returns a copy of names without the controllers that have been disabled.
+func (m *manager) enabledControllers(names []registry.Name) []registry.Name {
+	return slices.DeleteFunc(slices.Clone(names), m.isDisabled)
+}
+
+// watchForRival returns once it has disabled or enabled the controller of a kind, or when ctx ends. Disabling a
+// controller ends ctx, so the warning events are sent under parent.
+func (m *manager) watchForRival(ctx, parent context.Context, p *prober) {
+	if m.isDisabled(registry.ControllerFor(p.kind)) {
+		if p.awaitNoRival(ctx) {
+			m.enableController(p.kind)
+		}
+		return
 	}
-	m.disabled = append(m.disabled, name)
-	return false
+	if found := p.awaitRival(ctx); found != nil {
+		m.disableController(parent, p.kind, *found)
+	}
 }
 
 // warnWorkloadsWithSteps records a Warning event on each workload of the kind whose steps stock will ignore. It

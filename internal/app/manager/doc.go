@@ -3,7 +3,10 @@
 //
 //   - election.go decides which controllers this process leads, and lease.go stops its writes if it fails to renew
 //     a Lease.
-//   - conflict.go disables a controller whose stock counterpart is also running.
+//   - profiles.go leaves kube-scheduler's Lease to stock when pods wait for a profile that Muster lacks.
+//   - conflict.go disables a controller while its stock counterpart, a rival, is also running. tracker.go notices
+//     writes that may be a rival's, and probe.go finds out whether there is one.
+//   - restore.go starts afresh after a restore of etcd, and version.go adapts to the API server's release.
 //   - http.go and metrics.go serve health checks and metrics.
 //   - rbac.go derives the permissions that Run needs.
 //   - dryrun.go lists the writes that a takeover would start with.

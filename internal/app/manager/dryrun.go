@@ -20,6 +20,11 @@ import (
 // reconciles each of its keys once, and does not see the other controllers' writes. Reads and writes to Leases
 // are left out.
 func DryRun(ctx context.Context, client *live.Client, config registry.Config) ([]effect.Write, error) {
+	serverVersion, err := client.ServerVersion(ctx)
+	if err != nil {
+		return nil, err
+	}
+	config = configForServer(config, serverVersion)
 	listed, err := listWatchedKinds(ctx, client, config)
 	if err != nil {
 		return nil, err

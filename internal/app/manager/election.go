@@ -3,6 +3,7 @@ package manager
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -18,11 +19,15 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
+
+// identityPrefix starts the name under which a Muster process holds a Lease.
+const identityPrefix = "muster_"
 
 // Election holds the settings of the --leader-elect flags, which mean what they do in stock.
 type Election struct {
@@ -56,9 +61,15 @@ type leaderElector struct {
 	manager     *manager
 	lease       cluster.Ref
 	controllers []registry.Name
-	lock        *resourcelock.LeaseLock
+	// client reads and writes the Lease. Unlike lock, it is safe for concurrent use.
+	client leaseClient
+	lock   *resourcelock.LeaseLock
 
 	isLeader atomic.Bool
+	// heldByStock is set while the Lease, when last read or written, had a holder that is not a Muster process.
+	heldByStock atomic.Bool
+	// inUse is held while an engine runs the controllers, until its last writes have ended.
+	inUse sync.Mutex
 	// callbackMutex is held for the whole of OnStartedLeading, which client-go calls on a new goroutine each
 	// time. If the Lease is lost and quickly acquired again, the old call could otherwise clear isLeader after
 	// the new one has set it, and the process would hold the Lease without running the controllers.
@@ -66,6 +77,10 @@ type leaderElector struct {
 	// writeDeadline is the time at which the last successful renewal was sent, plus the renew deadline. It is nil
 	// until the Lease has been acquired.
 	writeDeadline atomic.Pointer[time.Time]
+	// lastWritten is the resourceVersion of this process's last write to the Lease, or nil.
+	lastWritten atomic.Pointer[string]
+	// offers is guarded by callbackMutex.
+	offers offerBackoff
 }
 
 // defaultLease returns the Lease that a controller runs under, unless Election overrides it.
@@ -77,10 +92,9 @@ func defaultLease(config registry.Config, name registry.Name) cluster.Ref {
 	case registry.Scheduler:
 		// The default scheduler shares kube-scheduler's Lease. The two then never schedule pods at the same time, and
 		// each is the other's standby.
-		lease.Name = "kube-scheduler"
-		scheduler := config.NewScheduler(cluster.NewView())
-		if !scheduler.Serves(corev1.DefaultSchedulerName) {
-			lease.Name = "muster-scheduler-" + scheduler.Name()
+		lease = stockSchedulerLease
+		if !slices.Contains(config.SchedulerNames(), corev1.DefaultSchedulerName) {
+			lease.Name = "muster-scheduler-" + config.NewScheduler(cluster.NewView()).Name()
 		}
 	default:
 	}
@@ -107,7 +121,7 @@ func (m *manager) newLeaderElectors() ([]*leaderElector, error) {
 		return nil, err
 	}
 	host, _ := os.Hostname()
-	identity := fmt.Sprintf("muster_%s_%s", host, uuid.NewUUID())
+	identity := fmt.Sprintf("%s%s_%s", identityPrefix, host, uuid.NewUUID())
 
 	var electors []*leaderElector
 	for _, name := range m.Engine.Controllers {
@@ -118,13 +132,14 @@ func (m *manager) newLeaderElectors() ([]*leaderElector, error) {
 			continue
 		}
 		elector := &leaderElector{manager: m, lease: lease, controllers: []registry.Name{name}}
+		elector.client = leaseClient{client.Leases(lease.Namespace), elector}
 		elector.lock = &resourcelock.LeaseLock{
 			LeaseMeta:  metav1.ObjectMeta{Namespace: lease.Namespace, Name: lease.Name},
 			LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
-			Client:     leaseClient{client.Leases(lease.Namespace), elector},
+			Client:     elector.client,
 		}
 		// client-go validates the durations when it builds an elector.
-		if _, err := elector.newClientGoElector(); err != nil {
+		if _, err := elector.newClientGoElector(nil); err != nil {
 			return nil, fmt.Errorf("leader election: %w", err)
 		}
 		electors = append(electors, elector)
@@ -132,7 +147,8 @@ func (m *manager) newLeaderElectors() ([]*leaderElector, error) {
 	return electors, nil
 }
 
-func (e *leaderElector) newClientGoElector() (*leaderelection.LeaderElector, error) {
+// newClientGoElector returns an elector for one term. It calls endTerm if the Lease should be offered to stock.
+func (e *leaderElector) newClientGoElector(endTerm context.CancelCauseFunc) (*leaderelection.LeaderElector, error) {
 	election := e.manager.Election
 	return leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock:          e.lock,
@@ -145,6 +161,11 @@ func (e *leaderElector) newClientGoElector() (*leaderelection.LeaderElector, err
 				e.callbackMutex.Lock()
 				defer e.callbackMutex.Unlock()
 				e.setLeading(true)
+				if e.lease == stockSchedulerLease && e.awaitStrandedPods(ctx) {
+					e.stopControllers()
+					endTerm(errStrandedPods)
+					return
+				}
 				<-ctx.Done()
 				e.setLeading(false)
 			},
@@ -159,15 +180,25 @@ func (e *leaderElector) setLeading(isLeader bool) {
 	e.manager.requestRestart()
 }
 
+// stopControllers gives up the lead, and waits for the controllers' last writes.
+func (e *leaderElector) stopControllers() {
+	e.setLeading(false)
+	e.inUse.Lock()
+	defer e.inUse.Unlock()
+}
+
 // run competes for the Lease until ctx ends, starting again whenever it loses the Lease. It then releases the
 // Lease. With leader election off, it leads immediately, and writes no Lease other than Muster's own.
 func (e *leaderElector) run(ctx context.Context) {
 	e.manager.metrics.leading.WithLabelValues(e.lease.Name).Set(0)
 	switch {
 	case e.manager.Election.Elect:
+		if scheduler := e.manager.schedulerElector(); scheduler != nil && e.lease == registry.LeaseRef {
+			// The first write of Muster's Lease must already say whether stock has the scheduler's.
+			_, _ = scheduler.client.Get(ctx, scheduler.lease.Name, metav1.GetOptions{})
+		}
 		for ctx.Err() == nil {
-			elector, _ := e.newClientGoElector() // newLeaderElectors has validated the same configuration.
-			elector.Run(ctx)
+			e.runTerm(ctx)
 		}
 	case e.lease == registry.LeaseRef:
 		e.holdWithoutElection(ctx)
@@ -175,21 +206,45 @@ func (e *leaderElector) run(ctx context.Context) {
 		e.setLeading(true)
 		return
 	}
-	e.release(context.WithoutCancel(ctx))
+	e.release(context.WithoutCancel(ctx), releasedDuration)
+}
+
+// runTerm waits for the Lease, and returns once this process has lost it or offered it to stock.
+func (e *leaderElector) runTerm(ctx context.Context) {
+	term, endTerm := context.WithCancelCause(ctx)
+	defer endTerm(nil)
+	elector, _ := e.newClientGoElector(endTerm) // newLeaderElectors has validated the same configuration.
+	elector.Run(term)
+	if errors.Is(context.Cause(term), errStrandedPods) {
+		e.release(ctx, offerDuration)
+	}
+}
+
+// schedulerElector returns the elector for the scheduler's Lease, or nil if this process has no scheduler.
+func (m *manager) schedulerElector() *leaderElector {
+	for _, elector := range m.electors {
+		if slices.Contains(elector.controllers, registry.Scheduler) {
+			return elector
+		}
+	}
+	return nil
 }
 
 // release gives up the Lease if this process holds it, so that a standby need not wait for it to expire.
 //
 // client-go's ReleaseOnCancel is not used, because it also releases the Lease after a failed renewal. A
 // standby could then take over while this process still has writes in flight.
-func (e *leaderElector) release(ctx context.Context) {
-	record, _, err := e.lock.Get(ctx)
-	if err != nil || record.HolderIdentity != e.lock.Identity() {
-		return
-	}
-	record.HolderIdentity = ""
-	record.LeaseDurationSeconds = 1
-	_ = e.lock.Update(ctx, *record) // If this fails, the Lease still expires.
+func (e *leaderElector) release(ctx context.Context, duration time.Duration) {
+	// A renewal that was abandoned can still arrive, and cause a conflict. If the release fails, the Lease expires.
+	_ = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		record, _, err := e.lock.Get(ctx)
+		if err != nil || record.HolderIdentity != e.lock.Identity() {
+			return err
+		}
+		record.HolderIdentity = ""
+		record.LeaseDurationSeconds = int(duration.Seconds())
+		return e.lock.Update(ctx, *record)
+	})
 }
 
 // holdWithoutElection keeps writing Muster's Lease until ctx ends, whoever held it before. The Lease is needed

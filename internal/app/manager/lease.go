@@ -5,18 +5,21 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/transport"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-k8s/muster/internal/controller/registry"
 )
 
 // leaseClient is the client through which an elector's lock reads and writes its Lease. It lists the running
-// controllers on Muster's own Lease, and extends the elector's writeDeadline after each successful write.
+// controllers on Muster's own Lease, and extends the elector's writeDeadline after each successful write. It also
+// notes who holds the Lease, and whether the Lease has lost a write.
 type leaseClient struct {
 	coordinationclient.LeaseInterface
 	elector *leaderElector
@@ -25,6 +28,20 @@ type leaseClient struct {
 // Leases implements the LeasesGetter that a LeaseLock needs. The client is already bound to the Lease's
 // namespace.
 func (c leaseClient) Leases(string) coordinationclient.LeaseInterface { return c }
+
+func (c leaseClient) Get(ctx context.Context, name string, options metav1.GetOptions) (*coordinationv1.Lease, error) {
+	lastWritten := c.elector.lastWritten.Load()
+	lease, err := c.LeaseInterface.Get(ctx, name, options)
+	c.elector.checkForRestore(lastWritten, lease, err)
+	if err != nil {
+		return nil, err
+	}
+	if c.elector.lease == stockSchedulerLease {
+		respectOffer(lease)
+	}
+	c.elector.noteHolder(lease)
+	return lease, nil
+}
 
 func (c leaseClient) Create(
 	ctx context.Context, lease *coordinationv1.Lease, options metav1.CreateOptions,
@@ -51,15 +68,25 @@ func (c leaseClient) renew(
 	written, err := write()
 	if err == nil {
 		c.elector.writeDeadline.Store(&deadline)
+		c.elector.lastWritten.Store(new(written.ResourceVersion))
+		c.elector.noteHolder(written)
 	}
 	return written, err
 }
 
+func (e *leaderElector) noteHolder(lease *coordinationv1.Lease) {
+	holder := ptr.Deref(lease.Spec.HolderIdentity, "")
+	e.heldByStock.Store(holder != "" && !strings.HasPrefix(holder, identityPrefix))
+}
+
 // annotateLease records the enabled controllers and the feature gates, which commands such as "muster apply"
-// read.
+// read. The scheduler counts while any Muster process holds its Lease.
 func (m *manager) annotateLease(lease *coordinationv1.Lease) {
 	config := m.Engine
 	config.Controllers = m.enabledControllers(config.Controllers)
+	if scheduler := m.schedulerElector(); scheduler != nil && scheduler.heldByStock.Load() {
+		config.Controllers = slices.DeleteFunc(config.Controllers, func(name registry.Name) bool { return name == registry.Scheduler })
+	}
 	for key, value := range config.LeaseAnnotations() {
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)
 	}

@@ -2,6 +2,7 @@ package manager
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -9,8 +10,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/version"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	"github.com/muster-k8s/muster/internal/controller/registry"
@@ -51,8 +50,10 @@ type manager struct {
 	client   *live.Client
 	metrics  *metrics
 	electors []*leaderElector
-	// restart is signalled when the set of controllers to run changes, because a Lease was acquired or lost or a
-	// controller was disabled.
+	tracker  *writeTracker
+	// group has the goroutines that outlast an engine.
+	group sync.WaitGroup
+	// restart is signalled when a Lease is acquired or lost, a controller is disabled or enabled, or etcd is restored.
 	restart chan struct{}
 	// starting is true from the start of Run, and from each restart of the engine, until the engine has listed the
 	// cluster or the process has become a standby.
@@ -60,9 +61,12 @@ type manager struct {
 	// stopped has the names of the controllers that the running engine has stopped, or is nil if there are none.
 	stopped atomic.Pointer[[]string]
 
-	// mutex guards disabled, which lists the controllers that disableController has turned off.
+	// lastVersionWarning is the VersionWarning of the version that was last read.
+	lastVersionWarning atomic.Pointer[string]
+
+	// mutex guards disabled, which is true for the controllers that disableController has turned off.
 	mutex    sync.Mutex
-	disabled []registry.Name
+	disabled map[registry.Name]bool
 }
 
 // Run takes part in leader election, and runs the controllers whose Leases it holds. It returns nil once ctx has
@@ -72,24 +76,27 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	m := &manager{Options: options, config: config, client: client, metrics: newMetrics(), restart: make(chan struct{}, 1)}
+	m := &manager{
+		Options: options, config: config, client: client, metrics: newMetrics(), tracker: newWriteTracker(),
+		restart: make(chan struct{}, 1), disabled: map[registry.Name]bool{},
+	}
 	m.starting.Store(true)
 	m.electors, err = m.newLeaderElectors()
 	if err != nil {
 		return err
 	}
-	var group sync.WaitGroup
-	defer group.Wait()
+	defer m.group.Wait()
 	// leaseCtx ends only after the engine has returned. If the Leases were released as soon as ctx ended, a standby
 	// could list the cluster while this process's last writes were in flight, and act without seeing them.
 	leaseCtx, releaseLeases := context.WithCancel(context.WithoutCancel(ctx))
 	defer releaseLeases()
-	if err := m.startHTTPServer(leaseCtx, &group); err != nil {
+	if err := m.startHTTPServer(leaseCtx, &m.group); err != nil {
 		return err
 	}
 	for _, elector := range m.electors {
-		group.Go(func() { elector.run(leaseCtx) })
+		m.group.Go(func() { elector.run(leaseCtx) })
 	}
+	m.group.Go(func() { m.followServerVersion(leaseCtx) })
 	for ctx.Err() == nil {
 		m.waitForOtherLeases(ctx)
 		if err := m.runEngine(ctx); err != nil {
@@ -146,62 +153,86 @@ func (m *manager) runEngine(parent context.Context) error {
 	ctx, cancel := m.untilRestart(parent)
 	defer cancel()
 
-	controllers, leaders := m.controllersToRun()
-	m.starting.Store(len(controllers) > 0)
-	if len(controllers) == 0 {
+	led, leaders := m.claimLeaders()
+	for _, leader := range leaders {
+		defer leader.inUse.Unlock()
+	}
+	workloadKinds := workloadKindsOf(led)
+	if len(workloadKinds) == 0 {
+		m.forgetRivals()
+	}
+	m.starting.Store(len(led) > 0)
+	if len(led) == 0 {
 		m.Log.Info("Standing by")
 		<-ctx.Done()
 		return nil
 	}
-	engineConfig := m.Engine
-	engineConfig.Controllers = controllers
-	// Revisions must be written in the same form as by the stock controllers of the cluster's version.
-	engineConfig.Gates.NullTimestamps = m.isServerOlderThan(ctx, version.MajorMinor(1, 34))
+	serverVersion := m.awaitServerVersion(ctx)
+	if serverVersion == nil {
+		return nil
+	}
+	m.awaitCurrentCache(ctx, leaders)
+	engineConfig := configForServer(m.Engine, serverVersion)
+	engineConfig.Controllers = m.enabledControllers(led)
 
 	restConfig := rest.CopyConfig(m.config)
 	restConfig.Wrap(m.metrics.countRequests)
 	restConfig.Wrap(enforceRenewDeadline(leaders))
+	probeClient, err := live.NewClient(restConfig)
+	if err != nil {
+		return err
+	}
+	var probers sync.WaitGroup
+	defer probers.Wait()
+	defer cancel()
 
-	managedBy := engineConfig.ManagedBy()
-	conflicts := newConflictDetector(managedBy, func(kind cluster.Kind, seenOn cluster.Ref) {
-		// Disabling a controller ends ctx, so the warning events must be sent under parent.
-		m.disableController(parent, managedBy, kind, seenOn)
-	})
+	m.tracker.forgetWorkloads()
 	defer m.metrics.queueDepth.Reset()
 	defer m.stopped.Store(nil)
-	return live.Run(ctx, restConfig, live.Options{
-		Build:     engineConfig.Build,
+	err = live.Run(ctx, restConfig, live.Options{
+		Build:     m.tracker.alsoWatching(workloadKinds, engineConfig.Build),
 		Log:       m.Log,
-		OnObject:  conflicts.observe,
+		OnObject:  m.tracker.observe,
 		OnStep:    m.observeStep,
 		MutatePod: m.MutatePod,
 		OnSynced: func() {
 			m.starting.Store(false)
-			m.Log.Info("Running", "controllers", registry.Join(controllers))
+			m.Log.Info("Running", "controllers", registry.Join(engineConfig.Controllers))
+			for _, kind := range workloadKinds {
+				p := &prober{kind: kind, tracker: m.tracker, send: probeClient.Do, log: m.Log}
+				probers.Go(func() { m.watchForRival(ctx, parent, p) })
+			}
 			if m.OnRunning != nil {
 				m.OnRunning()
 			}
 		},
 	})
+	if errors.Is(err, live.ErrRestored) {
+		m.restartAfterRestore()
+		return nil
+	}
+	return err
 }
 
-// controllersToRun returns the enabled controllers whose Leases this process holds, and the electors that hold a
-// Lease.
-func (m *manager) controllersToRun() (controllers []registry.Name, leaders []*leaderElector) {
+// claimLeaders returns the electors that hold a Lease, with their inUse locked, and all of their controllers.
+func (m *manager) claimLeaders() (controllers []registry.Name, leaders []*leaderElector) {
 	for _, elector := range m.electors {
-		if elector.isLeader.Load() {
-			controllers = append(controllers, m.enabledControllers(elector.controllers)...)
-			leaders = append(leaders, elector)
+		elector.inUse.Lock()
+		if !elector.isLeader.Load() {
+			elector.inUse.Unlock()
+			continue
 		}
+		controllers = append(controllers, elector.controllers...)
+		leaders = append(leaders, elector)
 	}
 	return controllers, leaders
 }
 
-// enabledControllers returns a copy of names without the controllers that have been disabled.
-func (m *manager) enabledControllers(names []registry.Name) []registry.Name {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	return slices.DeleteFunc(slices.Clone(names), func(name registry.Name) bool { return slices.Contains(m.disabled, name) })
+// workloadKindsOf returns the kinds of workload that the controllers reconcile.
+func workloadKindsOf(controllers []registry.Name) []cluster.Kind {
+	return slices.DeleteFunc(cluster.AllKinds(), func(kind cluster.Kind) bool {
+		return !slices.Contains(controllers, registry.ControllerFor(kind))
+	})
 }
 
 // observeStep runs on the engine's goroutine after each step.
@@ -210,19 +241,4 @@ func (m *manager) observeStep(e *engine.Engine, output engine.Output) {
 	if stopped := e.Stopped(); len(stopped) > 0 {
 		m.stopped.Store(new(stopped))
 	}
-}
-
-// isServerOlderThan compares the API server's version with a release. It retries until the server responds, and
-// returns false if ctx ends first.
-func (m *manager) isServerOlderThan(ctx context.Context, release *version.Version) (older bool) {
-	_ = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (done bool, _ error) {
-		serverVersion, err := m.client.ServerVersion(ctx)
-		if err == nil {
-			older = serverVersion.LessThan(release)
-		} else if ctx.Err() == nil {
-			m.Log.Warn("Cannot read the API server's version", "err", err)
-		}
-		return err == nil, nil
-	})
-	return older
 }

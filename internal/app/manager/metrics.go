@@ -38,7 +38,7 @@ func newMetrics() *metrics {
 		leading: gauge("leader_election_master_status",
 			"1 while this process holds the Lease.", "name"),
 		stockRunning: gauge("muster_stock_controller_running",
-			"1 once stock's controller has been seen at work, and Muster has stopped managing the kind.", "kind"),
+			"1 while stock's controller is running, and Muster has stopped managing the kind.", "kind"),
 		queueDepth: gauge("workqueue_depth",
 			"Keys that wait to be decided.", "name"),
 		requests: counter("rest_client_requests_total",

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -21,7 +23,7 @@ type ManagedBy struct {
 func (c Config) ManagedBy() ManagedBy {
 	managedBy := ManagedBy{gates: c.Gates}
 	for _, name := range c.Controllers {
-		secondScheduler := name == Scheduler && c.Scheduler.SchedulerName != ""
+		secondScheduler := name == Scheduler && !slices.Contains(c.SchedulerNames(), corev1.DefaultSchedulerName)
 		if name != SimNodes && !secondScheduler {
 			managedBy.controllers = append(managedBy.controllers, string(name))
 		}

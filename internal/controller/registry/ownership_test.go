@@ -5,10 +5,34 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	configv1 "k8s.io/kube-scheduler/config/v1"
 
+	"github.com/muster-k8s/muster/internal/controller/scheduling/config"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
+
+func TestOnlyASchedulerWithTheDefaultProfileReplacesStocks(t *testing.T) {
+	profile := func(name string) (file configv1.KubeSchedulerConfiguration) {
+		file.Profiles = []configv1.KubeSchedulerProfile{{SchedulerName: &name}}
+		return file
+	}
+	for _, test := range []struct {
+		scheduler config.Config
+		want      bool
+	}{
+		{config.Config{}, true},
+		{config.Config{SchedulerName: corev1.DefaultSchedulerName}, true},
+		{config.Config{File: profile(corev1.DefaultSchedulerName)}, true},
+		{config.Config{SchedulerName: "muster"}, false},
+		{config.Config{File: profile("batch")}, false},
+	} {
+		c := Config{Controllers: []Name{Scheduler}, Scheduler: test.scheduler}
+		if got := c.ManagedBy().Runs(Scheduler); got != test.want {
+			t.Errorf("with the profiles %v: got %t, want %t", c.SchedulerNames(), got, test.want)
+		}
+	}
+}
 
 func TestMusterManagesTheWorkloadsOfTheControllersThatItRuns(t *testing.T) {
 	managedBy := Config{Controllers: []Name{Deployment, NodeLifecycle, Scheduler}}.ManagedBy()

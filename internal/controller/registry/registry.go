@@ -11,6 +11,9 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/daemonset"
 	"github.com/muster-k8s/muster/internal/controller/deployment"
@@ -143,6 +146,19 @@ func (c Config) build(name Name, view *cluster.View) controller.Controller {
 		return simnode.New(view, cmp.Or(c.NodeGracePeriod, nodelifecycle.DefaultGracePeriod))
 	}
 	panic("no such controller: " + name)
+}
+
+// SchedulerNames returns the schedulerName of each of the scheduler's profiles, without building their plugins.
+func (c Config) SchedulerNames() []string {
+	unnamed := cmp.Or(c.Scheduler.SchedulerName, corev1.DefaultSchedulerName)
+	if len(c.Scheduler.File.Profiles) == 0 {
+		return []string{unnamed}
+	}
+	var names []string
+	for _, profile := range c.Scheduler.File.Profiles {
+		names = append(names, cmp.Or(ptr.Deref(profile.SchedulerName, ""), unnamed))
+	}
+	return names
 }
 
 // NewScheduler builds only the scheduler, whether or not Controllers lists it.

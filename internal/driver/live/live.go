@@ -6,6 +6,7 @@ package live
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -40,7 +41,7 @@ type Options struct {
 	// OnSynced is called once, when every kind has been listed. It must not block.
 	OnSynced func()
 	// OnObject is called with each watched object other than a pod, before its managedFields are dropped. Each kind
-	// calls it from a goroutine of its own.
+	// calls it from a goroutine of its own. The engine sees any change that it makes to the object.
 	OnObject func(cluster.APIObject, EventType)
 	// MutatePod may change each pod before the engine sees it. It is always called from the same goroutine.
 	MutatePod func(*corev1.Pod)
@@ -63,6 +64,8 @@ type driver struct {
 	group sync.WaitGroup
 	// requestCtx is for the engine's requests. It ends shutdownGrace after Run is told to stop.
 	requestCtx context.Context
+	// stop ends Run, for the given cause.
+	stop context.CancelCauseFunc
 
 	// Only the engine's goroutine uses these.
 	engine  *engine.Engine
@@ -70,7 +73,8 @@ type driver struct {
 	token   tokenState
 }
 
-// Run runs controllers until ctx ends. It keeps trying while the API server is unreachable.
+// Run runs controllers until ctx ends. It keeps trying while the API server is unreachable. It may also end
+// with [ErrRestored].
 func Run(ctx context.Context, config *rest.Config, options Options) error {
 	pacer := new(pacer)
 	config = pacer.apply(config)
@@ -95,8 +99,8 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	}
 
 	defer d.group.Wait()
-	ctx, stop := context.WithCancel(logr.NewContextWithSlogLogger(ctx, options.Log))
-	defer stop()
+	ctx, d.stop = context.WithCancelCause(logr.NewContextWithSlogLogger(ctx, options.Log))
+	defer d.stop(nil)
 	d.startWorkers(ctx)
 	for !d.engine.Synced() && ctx.Err() == nil {
 		d.receive(ctx, nil)
@@ -105,6 +109,9 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		options.OnSynced()
 	}
 	d.loop(ctx)
+	if errors.Is(context.Cause(ctx), ErrRestored) {
+		return ErrRestored
+	}
 	return nil
 }
 

@@ -41,14 +41,16 @@ func (c *Client) listWatch(kind cluster.Kind) *cache.ListWatch {
 	return withDeadlines(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			// A list at "0" may come from a cache that lacks the previous leader's last writes, which the
-			// controllers would then repeat. An empty resourceVersion asks for a consistent list.
-			if options.ResourceVersion == "0" {
-				options.ResourceVersion = ""
-			}
+			// controllers would then repeat. The resourceVersion that a watch had reached may not exist after a restore
+			// of etcd. An empty resourceVersion asks for a consistent list.
+			options.ResourceVersion = ""
 			return c.listPage(ctx, kind, namespace, options)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.Watch = true
+			if isStreamingList(options) {
+				options.ResourceVersion = ""
+			}
 			return c.request("GET", kind, namespace).VersionedParams(&options, metav1.ParameterCodec).Watch(ctx)
 		},
 	})
@@ -57,6 +59,7 @@ func (c *Client) listWatch(kind cluster.Kind) *cache.ListWatch {
 // watch passes the objects of one kind to the engine until ctx ends.
 func (d *driver) watch(ctx context.Context, kind cluster.Kind, compactor *cluster.Compactor) {
 	store := &watchStore{kind: kind, compactor: compactor, post: func(m message) { d.post(ctx, m) }}
+	store.onRestore = func() { d.stop(ErrRestored) }
 	if kind != cluster.KindPod {
 		store.onObject = d.options.OnObject
 	} else if mutate := d.options.MutatePod; mutate != nil {
@@ -74,6 +77,7 @@ func (d *driver) watch(ctx context.Context, kind cluster.Kind, compactor *cluste
 		options := cache.ReflectorOptions{Name: kind.Resource(), Backoff: new(reconnect)}
 		cache.NewReflectorWithOptions(source, kind.New(), store, options).RunWithContext(ctx)
 	}
+	source = relistAfterBreak(source)
 	if kind.Optional() {
 		watchOptional(ctx, source, store, run)
 		return
@@ -89,6 +93,10 @@ type watchStore struct {
 	post      func(message)
 	compactor *cluster.Compactor
 	onObject  func(cluster.APIObject, EventType)
+	// onRestore is called on the engine's goroutine, in place of passing on a list that contradicts the view.
+	onRestore func()
+	// reached is the resourceVersion of the last list, event or bookmark.
+	reached string
 }
 
 func (s *watchStore) notify(item any, eventType EventType) {
@@ -117,6 +125,7 @@ func (s *watchStore) Add(item any) error { return s.Update(item) }
 
 func (s *watchStore) Update(item any) error {
 	object := s.compact(item, Changed)
+	s.reached = object.GetResourceVersion()
 	at := time.Now()
 	s.post(func(e *engine.Engine) { e.Observe(s.kind, object, at) })
 	return nil
@@ -124,6 +133,7 @@ func (s *watchStore) Update(item any) error {
 
 func (s *watchStore) Delete(item any) error {
 	object := item.(cluster.Object)
+	s.reached = object.GetResourceVersion()
 	at := time.Now()
 	s.notify(item, Deleted)
 	s.post(func(e *engine.Engine) { e.ObserveDeleted(s.kind, object, at) })
@@ -136,11 +146,20 @@ func (s *watchStore) Replace(items []any, resourceVersion string) error {
 	for i, item := range items {
 		objects[i] = s.compact(item, Listed)
 	}
-	s.post(func(e *engine.Engine) { e.ObserveList(s.kind, objects, resourceVersion, at) })
+	reached := s.reached
+	s.reached = resourceVersion
+	s.post(func(e *engine.Engine) {
+		if contradictsView(e.View(), s.kind, reached, objects, resourceVersion) {
+			s.onRestore()
+			return
+		}
+		e.ObserveList(s.kind, objects, resourceVersion, at)
+	})
 	return nil
 }
 
 func (s *watchStore) Bookmark(resourceVersion string) error {
+	s.reached = resourceVersion
 	at := time.Now()
 	s.post(func(e *engine.Engine) { e.ObserveBookmark(s.kind, resourceVersion, at) })
 	return nil

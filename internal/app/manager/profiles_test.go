@@ -1,0 +1,48 @@
+package manager
+
+import (
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func TestAPodIsUnattendedUntilASchedulerReportsOnIt(t *testing.T) {
+	acquiredAt := time.Unix(1000, 0)
+	verdict := func(reason string, at int64) []corev1.PodCondition {
+		return []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: reason, LastTransitionTime: metav1.Unix(at, 0)}}
+	}
+	for _, test := range []struct {
+		name       string
+		gates      []corev1.PodSchedulingGate
+		conditions []corev1.PodCondition
+		want       bool
+	}{
+		{"a new pod", nil, nil, true},
+		{"a verdict from before the takeover", nil, verdict(corev1.PodReasonUnschedulable, 900), true},
+		{"a second scheduler's verdict", nil, verdict(corev1.PodReasonUnschedulable, 1100), false},
+		{"a gated pod", []corev1.PodSchedulingGate{{Name: "quota"}}, verdict(corev1.PodReasonSchedulingGated, 1100), false},
+		{"a pod whose gates are lifted", nil, verdict(corev1.PodReasonSchedulingGated, 1100), true},
+	} {
+		pod := &corev1.Pod{
+			Spec:   corev1.PodSpec{SchedulingGates: test.gates},
+			Status: corev1.PodStatus{Phase: corev1.PodPending, Conditions: test.conditions},
+		}
+		if got := isUnattended(pod, acquiredAt); got != test.want {
+			t.Errorf("%s: got %t, want %t", test.name, got, test.want)
+		}
+	}
+}
+
+func TestOnlyAnOfferedLeaseLooksHeldToMuster(t *testing.T) {
+	for duration, wantHeld := range map[time.Duration]bool{releasedDuration: false, offerDuration: true} {
+		spec := coordinationv1.LeaseSpec{HolderIdentity: new(""), LeaseDurationSeconds: new(int32(duration.Seconds()))}
+		lease := &coordinationv1.Lease{Spec: spec}
+		respectOffer(lease)
+		if held := *lease.Spec.HolderIdentity != ""; held != wantHeld {
+			t.Errorf("a Lease that was released for %s: held is %t", duration, held)
+		}
+	}
+}
