@@ -66,7 +66,8 @@ func TestRolloutsKeepTheirBoundsWhenTheLeaderIsKilled(t *testing.T) {
 	leader.awaitPage(t, "/metrics", leaderMetric("muster-controllers", 1), leaderMetric("kube-scheduler", 1))
 	standby := startReplica(t, cluster, "*", fastLeaderElection...)
 	rollOutEveryKind(t, cluster, func() {
-		cluster.Kubectl("wait pod/db-3 --for=jsonpath={.spec.containers[0].image}=nginx:2")
+		// "kubectl wait" would fail if it started while the pod was being replaced.
+		cluster.Expect("pods --field-selector metadata.name=db-3", imagePath, "nginx:2")
 		_ = leader.Process.Kill()
 		// db-0 is updated last, so its old image shows that the leader died in the middle of the rollout.
 		requireContains(t, cluster.Kubectl("get pod/db-0 -o jsonpath="+imagePath), "nginx:1")
