@@ -68,8 +68,7 @@ func TestACommandGivesItsUsualAnswerOrSaysWhatItCouldNotRead(t *testing.T) {
 		http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests, http.StatusInternalServerError,
 		noAnswer, halfAnswer, loginPage,
 	}
-	files := newFakeCluster(t, "")
-	release := files.writeFile("release.yaml", webRelease)
+	release := writeFile(t, "release.yaml", webRelease)
 	for _, command := range []struct {
 		args   string
 		status int
@@ -312,7 +311,7 @@ func TestAPlanNeedsOnlyTheKindsThatCouldChangeIt(t *testing.T) {
 	const plan = "plan --tries 1 --horizon 10s --fail-on incomplete"
 	requireResult(t, c.run(plan+" --under stock", failing(http.StatusForbidden, "leases")), 0, "OK: ")
 
-	withClaim := c.writeFile("claim.yaml", `
+	withClaim := writeFile(t, "claim.yaml", `
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: web}

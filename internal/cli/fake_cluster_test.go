@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,9 +25,13 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -86,7 +91,7 @@ const fakeKubeconfig = `{apiVersion: v1, kind: Config, current-context: fake,
 func newFakeCluster(t *testing.T, setup string) *fakeCluster {
 	t.Helper()
 	c := &fakeCluster{t: t, session: transcript.NewSession(1), pageSize: 500}
-	c.kubeconfig = c.writeFile("kubeconfig", "---\n"+fakeKubeconfig)
+	c.kubeconfig = writeFile(t, "kubeconfig", "---\n"+fakeKubeconfig)
 	c.session.OnEvent = func(event *effect.Event) {
 		c.events = append(c.events, corev1.Event{
 			InvolvedObject: corev1.ObjectReference{UID: event.UID},
@@ -100,15 +105,19 @@ func newFakeCluster(t *testing.T, setup string) *fakeCluster {
 	original := http.DefaultTransport
 	http.DefaultTransport = c
 	t.Cleanup(func() { http.DefaultTransport = original })
+	// The commands run thousands of times on a tiny heap, which would keep the garbage collector busy.
+	t.Setenv("GOGC", "800")
+	gcPercent := debug.SetGCPercent(800)
+	t.Cleanup(func() { debug.SetGCPercent(gcPercent) })
 	c.change(setup)
 	return c
 }
 
-func (c *fakeCluster) writeFile(name, content string) string {
-	c.t.Helper()
-	path := filepath.Join(c.t.TempDir(), name)
+func writeFile(t *testing.T, name, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
 	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-		c.t.Fatal(err)
+		t.Fatal(err)
 	}
 	return path
 }
@@ -279,8 +288,18 @@ func (c *fakeCluster) serve(response http.ResponseWriter, httpRequest *http.Requ
 			return query.Get("fieldSelector") != "involvedObject.uid="+string(event.InvolvedObject.UID)
 		})
 		_ = encoder.Encode(corev1.EventList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "EventList"}, Items: events})
+	case kind.Unstructured():
+		writeStatus(response, http.StatusNotFound, r)
 	case r.name == "":
-		_ = encoder.Encode(c.page(kind, r.namespace, query))
+		// Lists are in protobuf, as an API server's are. Decoding JSON would be most of what these tests do.
+		response.Header().Set("Content-Type", runtime.ContentTypeProtobuf)
+		page, err := c.page(kind, r.namespace, query)
+		if err == nil {
+			err = protobuf.NewSerializer(scheme.Scheme, scheme.Scheme).Encode(page, response)
+		}
+		if err != nil {
+			c.t.Error(err)
+		}
 	default:
 		object := c.session.Sim.API.Get(cluster.Ref{Kind: kind, Namespace: r.namespace, Name: r.name})
 		if object == nil {
@@ -291,28 +310,29 @@ func (c *fakeCluster) serve(response http.ResponseWriter, httpRequest *http.Requ
 	}
 }
 
-type listPage struct {
-	metav1.TypeMeta
-	Metadata metav1.ListMeta     `json:"metadata"`
-	Items    []cluster.APIObject `json:"items"`
-}
-
-func (c *fakeCluster) page(kind cluster.Kind, namespace string, query url.Values) listPage {
+// page returns the page of a list that the query asks for.
+func (c *fakeCluster) page(kind cluster.Kind, namespace string, query url.Values) (runtime.Object, error) {
 	selector, err := labels.Parse(query.Get("labelSelector"))
 	if err != nil {
-		c.t.Error(err)
+		return nil, err
 	}
-	page := listPage{TypeMeta: metav1.TypeMeta{APIVersion: kind.GroupVersion().String(), Kind: kind.String() + "List"}}
+	var items []runtime.Object
 	for _, object := range c.session.Sim.API.List(kind) {
 		if (namespace == "" || object.GetNamespace() == namespace) && selector.Matches(labels.Set(object.GetLabels())) {
-			page.Items = append(page.Items, object)
+			items = append(items, object)
 		}
 	}
-	skipped, _ := strconv.Atoi(query.Get("continue"))
-	page.Items = page.Items[skipped:]
-	if len(page.Items) > c.pageSize {
-		page.Items = page.Items[:c.pageSize]
-		page.Metadata.Continue = strconv.Itoa(skipped + c.pageSize)
+	listKind := kind.GroupVersion().WithKind(kind.String() + "List")
+	page, err := scheme.Scheme.New(listKind)
+	if err != nil {
+		return nil, err
 	}
-	return page
+	page.GetObjectKind().SetGroupVersionKind(listKind)
+	skipped, _ := strconv.Atoi(query.Get("continue"))
+	items = items[skipped:]
+	if len(items) > c.pageSize {
+		items = items[:c.pageSize]
+		page.(metav1.ListInterface).SetContinue(strconv.Itoa(skipped + c.pageSize))
+	}
+	return page, meta.SetList(page, items)
 }

@@ -93,7 +93,7 @@ func TestWhyReadsWhatTheDefaultSpreadTakesItsSelectorsFrom(t *testing.T) {
 		t.Run(resource, func(t *testing.T) {
 			c := newFakeCluster(t, "config {"+profiles+"}\nnodes 1 cpu=8\nnodes 1 cpu=1\n"+setup+"\nwait 5m")
 			const header = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
-			config := c.writeFile("config.yaml", header+profiles)
+			config := writeFile(t, "config.yaml", header+profiles)
 			args := "why -o json --config " + config
 			requireResult(t, c.run(args, nil), 3, `"code": "TopologySpread"`)
 			got := c.run(args, failing(http.StatusForbidden, resource))
