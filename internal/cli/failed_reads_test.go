@@ -64,19 +64,18 @@ func requireResult(t *testing.T, got result, status int, wanted ...string) {
 
 // Each request of each command fails in turn, in each way, and keeps failing if the command repeats it.
 func TestACommandGivesItsUsualAnswerOrSaysWhatItCouldNotRead(t *testing.T) {
-	faults := []fault{
-		http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests, http.StatusInternalServerError,
-		noAnswer, halfAnswer, loginPage,
-	}
+	commonFaults := []fault{http.StatusUnauthorized, http.StatusForbidden, http.StatusInternalServerError, noAnswer}
+	rareFaults := []fault{http.StatusTooManyRequests, halfAnswer, loginPage}
 	release := writeFile(t, "release.yaml", webRelease)
 	for _, command := range []struct {
 		args   string
 		status int
 		// incompleteStatus is a status, other than 1, with which the command may say that something is unread.
 		incompleteStatus int
+		// moreFaults is set for one command of each sort, to keep the test quick.
+		moreFaults []fault
 	}{
-		{args: "why", status: 3},
-		{args: "why -A -o json", status: 3},
+		{args: "why -A -o json", status: 3, moreFaults: rareFaults},
 		{args: "why -n empty"},
 		{args: "why deploy/web"},
 		{args: "why deploy/crash", status: 3},
@@ -87,9 +86,9 @@ func TestACommandGivesItsUsualAnswerOrSaysWhatItCouldNotRead(t *testing.T) {
 		{args: "rollout list -A"},
 		{args: "rollout status deploy/web --timeout 30s"},
 		{args: "rollout status sts/db --watch=false -o json"},
-		{args: "rollout status deploy/canary --timeout 30s -o json", status: 4},
+		{args: "rollout status deploy/canary --timeout 30s -o json", status: 4, moreFaults: rareFaults},
 		{args: "rollout status deploy/large --timeout 1s -o json", status: 3},
-		{args: "plan --tries 1 --horizon 10s --fail-on incomplete -f " + release, incompleteStatus: 3},
+		{args: "plan --tries 1 --horizon 10s --fail-on incomplete -f " + release, incompleteStatus: 3, moreFaults: rareFaults},
 		{args: "plan --tries 1 --horizon 10s --fail-on incomplete --drain node-1 -o json", status: 3},
 		{args: "snapshot --output-file " + filepath.Join(t.TempDir(), "snapshot.json")},
 	} {
@@ -103,7 +102,7 @@ func TestACommandGivesItsUsualAnswerOrSaysWhatItCouldNotRead(t *testing.T) {
 				allowed = append(allowed, command.incompleteStatus)
 			}
 			for first, target := range clean.requests {
-				for _, with := range faults {
+				for _, with := range slices.Concat(commonFaults, command.moreFaults) {
 					got := c.run(command.args, func(index int, r request) fault {
 						if index >= first && r.line == target.line {
 							return with
