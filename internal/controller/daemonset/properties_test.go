@@ -63,11 +63,18 @@ func TestTheNodeStatusCacheNeverDrifts(t *testing.T) {
 		"apply node:%d labels={kubernetes.io/os: linux}",
 		"nodes %d\ndelete node:1",
 		"apply ds/agent image=v%d",
+		"apply ds/agent image=large%d cpu=%[1]d",
+		"apply rs/filler cpu=1 replicas=%d0",
+		"apply rs/filler cpu=1 replicas=%d",
+		"apply node:%d annotations={sim.muster.dev/failed: \"true\"}\nwait 70s",
+		"apply node:%d annotations={sim.muster.dev/failed: \"false\"}\nwait 70s",
 		"wait %ds",
 	}
 	transcript.Check(t, 60, func(t *rapid.T, s *transcript.Session, run func(string, ...any)) {
-		run("nodes 4\napply ds/agent ready-after=1s minReady=1 stop-after=1s pod.nodeSelector={kubernetes.io/os: linux} %s",
-			rapid.SampledFrom([]string{"", "maxUnavailable=0 maxSurge=1", "strategy.type=OnDelete"}).Draw(t, "strategy"))
+		run("nodes 4 cpu=4")
+		run("apply ds/agent ready-after=1s minReady=1 stop-after=1s pod.nodeSelector={kubernetes.io/os: linux} %s %s",
+			rapid.SampledFrom([]string{"", "maxUnavailable=0 maxSurge=1", "strategy.type=OnDelete"}).Draw(t, "strategy"),
+			rapid.SampledFrom([]string{"", "on-failure=hold", "on-failure=rollback", `steps="2, pause"`}).Draw(t, "rollout"))
 		for range rapid.IntRange(1, 12).Draw(t, "changes") {
 			change := rapid.SampledFrom(changes).Draw(t, "change")
 			amount := rapid.IntRange(1, 3).Draw(t, "amount")
