@@ -13,9 +13,12 @@ func (g *generator) disturbRelease() {
 // releaseAndSettle gives a workload a new image. It ends the faults, and starts another once the cluster has settled.
 func (g *generator) releaseAndSettle(w *workloadSpec, outcome string) {
 	g.release(w, outcome)
-	if w.hasSteps && g.oneIn(3) {
-		g.emit("wait 8s")
-		g.emit("%s %s", pick(g, "abort", "abort", "promote"), w.target())
+	if w.hasSteps {
+		// Two promotes complete the rollout.
+		for _, request := range pick(g, nil, nil, nil, []string{"abort"}, []string{"promote"}, []string{"promote", "promote"}) {
+			g.emit("wait 8s")
+			g.emit("%s %s", request, w.target())
+		}
 	}
 	g.emit("heal")
 	g.emit("settle")
