@@ -107,9 +107,13 @@ func chosenTests(t *testing.T) []string {
 
 // runSuite runs the named tests, and returns Ginkgo's report on each test that it knows, by name.
 func runSuite(t *testing.T, cluster *harness.Cluster, names []string) map[string]types.SpecReport {
-	const reportName = "report.json"
+	// The report outlives the sandbox, because it holds each test's log. One from an earlier run must not count.
+	reportPath := harness.Root("bin", "conformance", "report.json")
+	if err := os.RemoveAll(reportPath); err != nil {
+		t.Fatal(err)
+	}
 	args := []string{"--no-color", "--silence-skips", "--timeout=2h", fmt.Sprint("--procs=", min(processes, len(names)))}
-	args = append(args, "--output-dir", cluster.Home, "--json-report", reportName)
+	args = append(args, "--output-dir", filepath.Dir(reportPath), "--json-report", filepath.Base(reportPath))
 	for _, name := range names {
 		args = append(args, "--focus", regexp.QuoteMeta(name))
 	}
@@ -122,7 +126,7 @@ func runSuite(t *testing.T, cluster *harness.Cluster, names []string) map[string
 		t.Errorf("ginkgo: %v", err)
 	}
 
-	data, err := os.ReadFile(filepath.Join(cluster.Home, reportName))
+	data, err := os.ReadFile(reportPath)
 	if err != nil {
 		t.Fatal(err)
 	}
