@@ -20,7 +20,7 @@ func TestShellCompletionOffersNamesFromTheCluster(t *testing.T) {
 		"why node/":                        "node/node-0 node/node-1",
 		"node fail ":                       "node-0 node-1",
 		"plan --drain node-0,":             "node-0,node-0 node-0,node-1",
-		"plan --fail-on ":                  "downtime preemption unmodelled",
+		"plan --fail-on ":                  "downtime preemption unmodelled incomplete",
 		"apply --context ":                 "muster",
 		"apply -n ":                        "default kube-node-lease kube-public kube-system",
 		"why --kubeconfig nowhere deploy/": "",
