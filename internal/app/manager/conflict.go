@@ -28,10 +28,15 @@ func (m *manager) disableController(ctx context.Context, kind cluster.Kind, foun
 }
 
 // enableController undoes disableController.
-func (m *manager) enableController(kind cluster.Kind) {
+func (m *manager) enableController(ctx context.Context, kind cluster.Kind) {
 	m.setDisabled(kind, false)
-	m.requestRestart()
 	m.Log.Info("Stock's controller has stopped, so Muster manages this kind again", "kind", kind.String())
+	// The rivals of several kinds usually stop together, and are found gone within one interval of each other. A restart
+	// at once would cut the other kinds' probes short, and they would start again from the beginning.
+	if slices.ContainsFunc(registry.All(), m.isDisabled) {
+		sleep(ctx, recheckInterval)
+	}
+	m.requestRestart()
 }
 
 // forgetRivals enables every controller. A standby does not probe, so it would never learn that a rival has gone.
@@ -66,7 +71,7 @@ func (m *manager) enabledControllers(names []registry.Name) []registry.Name {
 func (m *manager) watchForRival(ctx, parent context.Context, p *prober) {
 	if m.isDisabled(registry.ControllerFor(p.kind)) {
 		if p.awaitNoRival(ctx) {
-			m.enableController(p.kind)
+			m.enableController(ctx, p.kind)
 		}
 		return
 	}

@@ -28,9 +28,8 @@ const (
 	pollInterval = 250 * time.Millisecond
 	// suspectPause is how long a namespace's suspects are passed over after one of them led to no rival.
 	suspectPause = 30 * time.Second
-	// A rival is probed at recheckInterval, and has gone once it has failed missesUntilGone times in a row.
+	// recheckInterval is how often a rival is probed.
 	recheckInterval = 5 * time.Second
-	missesUntilGone = 2
 	// sampledNamespaces is how many namespaces must answer when kube-system has no workload of the kind.
 	sampledNamespaces = 3
 	// undoTimeout limits the write that ends an unanswered probe, which a restart of the engine waits for.
@@ -84,10 +83,11 @@ func (p *prober) awaitRival(ctx context.Context) *rival {
 
 // awaitNoRival returns true once the rival has stopped answering, and false when ctx ends.
 func (p *prober) awaitNoRival(ctx context.Context) bool {
-	for misses := 0; misses < missesUntilGone && sleep(ctx, recheckInterval); {
-		misses++
-		if p.isAnsweredAcrossCluster(ctx) {
-			misses = 0
+	for sleep(ctx, recheckInterval) {
+		// One failure may be chance, such as a change of the rival's leader or a workload on which it is stuck.
+		answered := p.isAnsweredAcrossCluster(ctx)
+		if !answered && !p.isAnsweredAcrossCluster(ctx) {
+			break
 		}
 	}
 	if ctx.Err() != nil {
@@ -127,6 +127,9 @@ func (p *prober) probe(ctx context.Context, uid types.UID) *rival {
 }
 
 func (p *prober) probeOnce(ctx context.Context, uid types.UID) *rival {
+	if ctx.Err() != nil {
+		return nil
+	}
 	active := p.tracker.startProbe(uid)
 	if active == nil {
 		return nil

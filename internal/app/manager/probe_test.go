@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
@@ -161,8 +162,28 @@ func TestARivalHasGoneOnceAnyTenantIsLeftUnserved(t *testing.T) {
 			t.Fatal("a rival that answers was taken to have gone")
 		}
 		delete(c.answeredBy, "b")
-		if !c.awaitNoRival(c.within(21 * time.Second)) {
+		if !c.awaitNoRival(c.within(16 * time.Second)) {
 			t.Error("the kind stays disabled, though only one tenant answers")
+		}
+	})
+}
+
+func TestRivalsThatStopTogetherCostOneRestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newProbedCluster(t, "a")
+		m := &manager{
+			Options: Options{Log: c.log}, metrics: newMetrics(), restart: make(chan struct{}, 1),
+			disabled: map[registry.Name]bool{registry.Deployment: true, registry.StatefulSet: true},
+		}
+		ctx, cancel := m.untilRestart(t.Context())
+		defer cancel()
+		m.group.Go(func() { m.watchForRival(ctx, ctx, c.prober) })
+		// A kind without workloads needs no probe, so it is found free 3 seconds before Deployments are.
+		time.Sleep(2*probeTimeout - 3*time.Second)
+		m.watchForRival(ctx, ctx, &prober{kind: cluster.KindStatefulSet, tracker: c.tracker})
+		m.group.Wait()
+		if enabled := m.enabledControllers(registry.All()); !slices.Equal(enabled, registry.All()) {
+			t.Errorf("after the first restart, only %v are enabled", enabled)
 		}
 	})
 }

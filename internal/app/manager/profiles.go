@@ -34,7 +34,7 @@ const (
 	releasedDuration = time.Second
 	// No pod is scheduled during an offer that nobody takes, so the time between offers doubles between these limits.
 	shortestOfferGap = time.Minute
-	longestOfferGap  = time.Hour
+	longestOfferGap  = 24 * time.Hour
 )
 
 var stockSchedulerLease = cluster.Ref{Kind: cluster.KindLease, Namespace: metav1.NamespaceSystem, Name: "kube-scheduler"}
