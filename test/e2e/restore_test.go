@@ -37,7 +37,8 @@ func TestRunReadsTheClusterAgainAfterEtcdIsRestored(t *testing.T) {
 	// process holds no Lease at all.
 	programs := []*harness.RunningProgram{
 		cluster.StartMuster("*,-scheduler", "--leader-elect-lease-duration=1h", "--leader-elect-renew-deadline=50m"),
-		cluster.Start("muster", "run", "--kubeconfig", cluster.Kubeconfig(), "--controllers=scheduler,simnodes", "--leader-elect=false"),
+		cluster.Start("muster", "run", "--kubeconfig", cluster.Kubeconfig(), "--controllers=scheduler,simnodes",
+			"--leader-elect=false"),
 	}
 	signal := func(signal syscall.Signal) {
 		for _, program := range programs {

@@ -79,7 +79,9 @@ func (e *leaderElector) awaitStrandedPods(ctx context.Context) bool {
 
 // listUnattendedPods returns the schedulerName of each pod that waits for a scheduler other than the served ones,
 // and that no scheduler has reported on since the given time.
-func listUnattendedPods(ctx context.Context, client *live.Client, served []string, since time.Time) (map[types.UID]string, error) {
+func listUnattendedPods(
+	ctx context.Context, client *live.Client, served []string, since time.Time,
+) (map[types.UID]string, error) {
 	selectors := []fields.Selector{fields.OneTermEqualSelector("spec.nodeName", "")}
 	for _, name := range served {
 		selectors = append(selectors, fields.OneTermNotEqualSelector("spec.schedulerName", name))
