@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -62,7 +63,7 @@ func (a *applier) mapToResources(config *rest.Config, objects []manifest.Object)
 			if err := object.Check(); err != nil {
 				return nil, err
 			}
-			return nil, object.FieldError("apiVersion", notServedError(kind, groups))
+			return nil, object.FieldError("apiVersion", unmappedError(client, kind, groups))
 		}
 		namespaced := mapping.Scope.Name() != meta.RESTScopeNameRoot
 		if err := object.PrepareForApply(namespaced, a.Namespace, a.EnforceNamespace); err != nil {
@@ -98,6 +99,16 @@ func mapperForCRDs(objects []manifest.Object) meta.RESTMapper {
 		}
 	}
 	return mapper
+}
+
+// unmappedError asks for the kind's API version again, because discovery says nothing of a request that failed, and
+// the kind may well exist.
+func unmappedError(client *discovery.DiscoveryClient, kind schema.GroupVersionKind, groups []*restmapper.APIGroupResources) error {
+	_, err := client.ServerResourcesForGroupVersion(kind.GroupVersion().String())
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("cannot read which kinds the cluster has in %s: %w", kind.GroupVersion(), err)
+	}
+	return notServedError(kind, groups)
 }
 
 // notServedError reports an unknown kind, and suggests the API versions in which the cluster has a kind of
