@@ -52,11 +52,12 @@ func (r *reconciler) rollTowardsGoal(stable, canary *revision) {
 	outgoing = slices.DeleteFunc(outgoing, func(rev *revision) bool { return rev.size <= rev.minSize })
 	r.scaleDownWithinMaxUnavailable(outgoing)
 
-	// After spec.replicas is lowered, maxUnavailable may keep so many stable pods that the total still exceeds
-	// maxSurge. Unhealthy canaries then have to go, even if the goal wants them.
+	// After spec.replicas is lowered, maxUnavailable may keep so many pods of other revisions that the total still
+	// exceeds maxSurge. Unhealthy pods then have to go, even if the goal wants them.
 	canary.minSize = 0
+	stable.minSize = 0
 	excess := sum(r.allRevisions(), (*revision).wantedSize) - r.maxReplicas()
-	r.scaleDown([]*revision{canary}, excess, (*revision).unhealthy)
+	r.scaleDown([]*revision{canary, stable}, excess, (*revision).unhealthy)
 }
 
 // scaleOldRevisions makes the old revisions follow spec.replicas while the canary cannot be created. Only the stable

@@ -1,8 +1,10 @@
 package rollout
 
 import (
+	"slices"
 	"time"
 
+	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
@@ -10,8 +12,7 @@ import (
 // as soon as there is some. It does not replace a Failure of another cause.
 func (r *Rollout) checkDeadline() {
 	r.updateDeadlineTimer()
-	otherPods := !r.ownPodsAreAtFault()
-	if r.Failure != nil && r.Failure.OtherPods && !otherPods && !r.WaitingSince.IsZero() {
+	if r.Failure != nil && r.Failure.OtherPods && !r.WaitingSince.IsZero() && r.ownPodsAreAtFault() {
 		// The rollout's own pods have only now had their turn, so they get the whole deadline.
 		r.WaitingSince = r.now
 	}
@@ -25,9 +26,12 @@ func (r *Rollout) checkDeadline() {
 	case r.Aborted || r.podsHaveFailed() || r.heldForDeletedStable():
 	case !r.deadlineExceeded:
 		r.Failure = nil
-	case r.Failure == nil || r.Failure.OtherPods != otherPods:
+	default:
 		// The first description is kept, so that a held rollout causes no writes as its pods change.
-		r.Failure = &Failure{Cause: DeadlineExceeded, Detail: r.describeMissedDeadline(), OtherPods: otherPods}
+		otherPods := !r.ownPodsAreAtFault()
+		if r.Failure == nil || r.Failure.OtherPods != otherPods {
+			r.Failure = &Failure{Cause: DeadlineExceeded, Detail: r.describeMissedDeadline(), OtherPods: otherPods}
+		}
 	}
 }
 
@@ -35,11 +39,24 @@ func (r *Rollout) checkDeadline() {
 // counted if a stable pod lacks room too, or if scaling added it to a step that had been reached.
 func (r *Rollout) ownPodsAreAtFault() bool {
 	observed := &r.observed
-	if observed.NoEligibleNode || observed.starting() > 0 {
+	switch {
+	case observed.NoEligibleNode:
+		return true
+	case observed.UpdatedAvailable >= r.Count:
+		return false
+	case observed.starting() > 0:
 		return true
 	}
-	lacksRoom := observed.Unplaced > 0 || observed.Uncreated
+	lacksRoom := observed.Unplaced > 0 || observed.Uncreated && r.createsFail()
 	return lacksRoom && !observed.StableUnplaced && !r.onlyAddedPodsLackRoom()
+}
+
+// createsFail reports whether there is evidence against a pod that is missing. Without any, its controller may not
+// have tried to create it yet, as after an outage.
+func (r *Rollout) createsFail() bool {
+	// Only the reconcile that follows a refusal sees its error, so a verdict that is already stored counts too.
+	alreadyBlamed := r.Failure != nil && !r.Failure.OtherPods
+	return alreadyBlamed || r.observed.CreateError != "" || slices.ContainsFunc(r.observed.UpdatedPods(), (*cluster.Pod).Finished)
 }
 
 // updateDeadlineTimer stops, starts or restarts the progress deadline.

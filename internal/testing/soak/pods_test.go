@@ -74,7 +74,7 @@ func (c *checker) checkPodCreation(bounds *workloadBounds, pod *corev1.Pod) {
 	if workload == nil || bounds.ownershipChanged {
 		return
 	}
-	checkRevisionOfNewPod(bounds, pod)
+	c.checkRevisionOfNewPod(bounds, pod)
 	all := workload.Count("", c.Sim.Now())
 	maxPods := bounds.maxPods
 	exemptNodes := 0

@@ -119,14 +119,16 @@ func (b *workloadBounds) observeCanary(pod *corev1.Pod, gone bool) {
 }
 
 // checkRevisionOfNewPod checks that the pod's revision is one that may get pods.
-func checkRevisionOfNewPod(bounds *workloadBounds, pod *corev1.Pod) {
+func (c *checker) checkRevisionOfNewPod(bounds *workloadBounds, pod *corev1.Pod) {
 	image := transcript.ImageOf(pod)
 	// The workload's condition is the only other record of an abort, and says nothing about a later spec.
 	abortIsLost := bounds.revisionDeleted && bounds.edited
+	// A DaemonSet chooses another canary node in place of one that is tainted.
+	replacesCanary := cluster.KindDaemonSet.MatchesOwner(cluster.ControllerOf(pod)) && c.taintedNodes() > 0
 	switch {
 	case image == bounds.abortedImage && !abortIsLost:
 		violate(promiseAbortHolds, "%s is created", pod.Name)
-	case image == bounds.stalledImage:
+	case image == bounds.stalledImage && !replacesCanary:
 		violate(promiseNoGainByEviction, "%s is created, and no pod of %s is Ready", pod.Name, image)
 	case imageNumber(image) < imageNumber(bounds.stableImage):
 		violate(promiseNoOlderRevision, "%s runs %s, and %s is stable", pod.Name, image, bounds.stableImage)
@@ -191,7 +193,8 @@ func (c *checker) checkStepsEnd() {
 		lacksOnlyStablePods := all.Active < bounds.replicas && all.Active == canaries.Active+stable.Active && all.Terminating == 0
 		isCondemned := func(pod *corev1.Pod) bool { return ordinalOf(pod.Name) >= bounds.replicas }
 		scalesDown := cluster.KindOf(workload.Object) == cluster.KindStatefulSet && slices.ContainsFunc(workload.Pods, isCondemned)
-		if transcript.ImageOf(revision) == bounds.image && hasItsCanaries && lacksOnlyStablePods && !scalesDown {
+		isCurrent := transcript.ImageOf(revision) == bounds.image && bounds.stableImage != ""
+		if isCurrent && hasItsCanaries && lacksOnlyStablePods && !scalesDown {
 			violate(promiseOwnBlame, "%s is held with all %d canaries available", revision.GetName(), progress.Count)
 		}
 	}

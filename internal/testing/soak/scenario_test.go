@@ -282,7 +282,8 @@ func (g *generator) changeWorkload() {
 
 func (g *generator) release(w *workloadSpec, outcome string) {
 	w.template = g.newImageOptions(w) + " outcome=" + outcome
-	g.emit("apply %s %s", w.target(), w.template)
+	// The options are repeated in case this creates the workload, so that one image never stands for two templates.
+	g.emit("apply %s %s %s", w.target(), w.template, w.options)
 }
 
 // changePod fails, relabels or deletes the oldest pods, or adds a pod that belongs to no workload.

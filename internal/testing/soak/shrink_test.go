@@ -39,6 +39,10 @@ func dropOptions(lines []string, fails func([]string) bool) []string {
 			continue
 		}
 		for j := len(words) - 1; j >= firstOption; j-- {
+			if strings.HasPrefix(words[j], "image=") {
+				// The checker tells revisions apart by their images, and would report a false failure without them.
+				continue
+			}
 			fewerWords := slices.Delete(slices.Clone(words), j, j+1)
 			candidate := slices.Clone(lines)
 			candidate[i] = strings.Join(fewerWords, " ")
