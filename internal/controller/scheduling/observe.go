@@ -37,9 +37,19 @@ func (s *Scheduler) Observe(change cluster.Change, queue *effect.Queue) {
 	case cluster.KindDisruptionBudget:
 		// A PodDisruptionBudget affects which victims preemption chooses, but never whether preemption is possible.
 	default:
-		s.unschedulable.requeueFor(ObjectChanged, queue)
+		s.unschedulable.requeueFor(eventsOf(change), queue)
 		s.enqueueAwaiting(awaitedRef(change), queue)
 	}
+}
+
+// eventsOf returns the events for a change to an object that plugins read. Deleting a claim helps no pod, but it
+// outdates the message of one that was rejected for any other reason, so it counts as every event.
+func eventsOf(change cluster.Change) Events {
+	deleted := change.New == nil || change.New.GetDeletionTimestamp() != nil
+	if change.Kind == cluster.KindClaim && deleted {
+		return anyEvent
+	}
+	return ObjectChanged
 }
 
 // awaitedRef returns the key of Scheduler.awaited that a change concerns. Assumed pods wait for their claims,
