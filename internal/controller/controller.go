@@ -44,6 +44,9 @@ type Input struct {
 	CallResults []effect.CallResult
 	// Downtime is the total time for which the API server has been unreachable since the engine started.
 	Downtime time.Duration
+	// ConnectedSince is when the engine first reached the API server, or last reached it again after an outage.
+	// During an outage it is Now.
+	ConnectedSince time.Time
 	// WroteLastTime is set if the key's last decision had stages. Like Failure, it is lost if the key had nothing
 	// pending in between.
 	WroteLastTime bool

@@ -6,7 +6,9 @@ import "time"
 // last contact before it to the first contact after it. Node lifecycle subtracts this time, because kubelets could
 // not renew their Leases either.
 type downtimeTracker struct {
-	lastContact time.Time
+	// connectedSince is the first contact, or the first after the last outage.
+	connectedSince time.Time
+	lastContact    time.Time
 	// unreachable is set if a request has failed to reach the server since lastContact.
 	unreachable bool
 	// total covers the outages that ended by lastContact.
@@ -16,6 +18,9 @@ type downtimeTracker struct {
 func (d *downtimeTracker) recordContact(at time.Time) {
 	if !at.After(d.lastContact) {
 		return
+	}
+	if d.unreachable || d.connectedSince.IsZero() {
+		d.connectedSince = at
 	}
 	d.total = d.totalAt(at)
 	d.lastContact = at
@@ -38,4 +43,11 @@ func (e *Engine) ObserveConnection(err error, at time.Time) {
 	} else {
 		e.downtime.recordContact(at)
 	}
+}
+
+func (d *downtimeTracker) connectedSinceAt(now time.Time) time.Time {
+	if d.unreachable {
+		return now
+	}
+	return d.connectedSince
 }

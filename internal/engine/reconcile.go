@@ -27,13 +27,14 @@ func (e *Engine) reconcile(item *workItem, now time.Time) {
 	e.timers.cancel(item)
 
 	in := controller.Input{
-		Now:           now,
-		Rand:          e.rand,
-		Failure:       item.lastFailure,
-		Failures:      item.lastFailures,
-		CallResults:   item.callResults,
-		WroteLastTime: item.wroteLastTime,
-		Downtime:      e.downtime.totalAt(now),
+		Now:            now,
+		Rand:           e.rand,
+		Failure:        item.lastFailure,
+		Failures:       item.lastFailures,
+		CallResults:    item.callResults,
+		WroteLastTime:  item.wroteLastTime,
+		Downtime:       e.downtime.totalAt(now),
+		ConnectedSince: e.downtime.connectedSinceAt(now),
 	}
 	decision, fault := item.decide(in)
 	if fault != nil {

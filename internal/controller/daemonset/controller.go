@@ -170,7 +170,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 	steps := c.history.LoadRollout(owner, revisions, "", in.Now)
 	cache := c.refreshedCache(set, revisions, steps, in.Now)
 	if steps != nil {
-		goalRecorded := steps.Advance(&d, cache.rolloutFacts(in), in.Now)
+		goalRecorded := steps.Advance(&d, cache.rolloutFacts(in), in)
 		if !goalRecorded {
 			return d
 		}

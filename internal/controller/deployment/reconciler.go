@@ -61,7 +61,7 @@ func (r *reconciler) reconcile(d *effect.Decision, in controller.Input) {
 			r.storeCanary(d, in)
 			return
 		}
-		recorded := r.advanceSteps(d, policy, in.Now)
+		recorded := r.advanceSteps(d, policy, in)
 		if !recorded {
 			return
 		}

@@ -2,7 +2,6 @@ package deployment
 
 import (
 	"slices"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 
@@ -94,9 +93,9 @@ func (r *reconciler) storeCanary(d *effect.Decision, in controller.Input) {
 
 // advanceSteps opens the canary's rollout and advances it. It reports whether the goal is already recorded.
 // If it is not, the decision has the write that records it, and no pod may move yet.
-func (r *reconciler) advanceSteps(d *effect.Decision, policy rollout.Policy, now time.Time) (recorded bool) {
+func (r *reconciler) advanceSteps(d *effect.Decision, policy rollout.Policy, in controller.Input) (recorded bool) {
 	r.steps = rollout.Load(r.rolloutInput(policy))
-	return r.steps.Advance(d, r.observePods(), now)
+	return r.steps.Advance(d, r.observePods(), in)
 }
 
 func (r *reconciler) rolloutInput(policy rollout.Policy) rollout.Input {

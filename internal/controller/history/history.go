@@ -86,11 +86,15 @@ func (m *Manager) Sync(d *effect.Decision, owner Owner) History {
 	var matching []*Revision
 	nextNumber := int64(1)
 	for _, revision := range h.All {
-		if revision.usable() && sameTemplate(revision.Template, owner.Spec.Template) {
+		hasTemplate := revision.Template != nil && sameTemplate(revision.Template, owner.Spec.Template)
+		switch {
+		case !hasTemplate:
+			nextNumber = revision.Revision + 1
+		case revision.usable():
 			matching = append(matching, revision)
 			h.Latest = revision
-		} else {
-			nextNumber = revision.Revision + 1
+		default:
+			// The revision is being deleted. Its replacement takes its number, since a higher one means a new template.
 		}
 	}
 	if owner.Object.GetDeletionTimestamp() != nil || len(d.Stages) > stagesBefore {

@@ -4,15 +4,17 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
 // Advance brings the progress up to date, and reports whether the controller may act on the Goal. If the progress
 // has to be stored first, Advance adds that write and returns false, and the controller must end its reconcile.
 // Call it once for each Rollout.
-func (r *Rollout) Advance(d *effect.Decision, observed Observation, now time.Time) (stored bool) {
+func (r *Rollout) Advance(d *effect.Decision, observed Observation, in controller.Input) (stored bool) {
 	r.observed = observed
-	r.now = now.UTC().Truncate(time.Millisecond)
+	r.now = in.Now.UTC().Truncate(time.Millisecond)
+	r.connectedSince = in.ConnectedSince
 	before := r.Progress
 	r.applyPolicy()
 	r.checkStableDeleted()

@@ -8,6 +8,10 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
+// catchUpPeriod is how long a deadline is put off after an outage or a restart. Until then, kubelets may not have
+// reported the pods that became ready in the meantime, and the scheduler may not have placed the others.
+const catchUpPeriod = time.Minute
+
 // checkDeadline sets Failure while the rollout has made no progress within its progress deadline, and clears it
 // as soon as there is some. It does not replace a Failure of another cause.
 func (r *Rollout) checkDeadline() {
@@ -21,7 +25,11 @@ func (r *Rollout) checkDeadline() {
 		// A workload that was orphaned and applied again could make no progress in between.
 		lastProgress = effect.Latest(lastProgress, r.input.Workload.GetCreationTimestamp().Time)
 	}
-	r.deadlineExceeded = !r.WaitingSince.IsZero() && r.waitUntil(lastProgress.Add(r.input.Policy.Deadline))
+	due := lastProgress.Add(r.input.Policy.Deadline)
+	if r.Failure == nil && !r.connectedSince.IsZero() {
+		due = effect.Latest(due, r.connectedSince.Add(min(r.input.Policy.Deadline, catchUpPeriod)))
+	}
+	r.deadlineExceeded = !r.WaitingSince.IsZero() && r.waitUntil(due.Truncate(time.Millisecond))
 	switch {
 	case r.Aborted || r.podsHaveFailed() || r.heldForDeletedStable():
 	case !r.deadlineExceeded:

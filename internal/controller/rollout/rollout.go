@@ -52,9 +52,10 @@ type Rollout struct {
 	stableWasDeleted bool
 
 	// The remaining fields are set by Advance.
-	observed  Observation
-	now       time.Time
-	requeueAt time.Time
+	observed       Observation
+	now            time.Time
+	connectedSince time.Time
+	requeueAt      time.Time
 	// events are recorded only if the write of the progress succeeds, so a failed write does not repeat them.
 	events []*effect.Event
 	// deadlineExceeded is set if the progress deadline has passed, even if Failure has another cause.

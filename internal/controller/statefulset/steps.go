@@ -58,7 +58,7 @@ func (r *reconciler) failedCanaries() []ordinalPod {
 func (r *reconciler) advanceSteps(d *effect.Decision, in controller.Input) (recorded bool) {
 	observed := r.observePods()
 	observed.CreateError = workload.CreateError(in)
-	recorded = r.steps.Advance(d, observed, in.Now)
+	recorded = r.steps.Advance(d, observed, in)
 	r.loadGoal()
 	minAvailable, replicas := Adapter{}.Bounds(r.StatefulSet)
 	if r.steps.WaitsForFirstCanary(replicas - minAvailable) {

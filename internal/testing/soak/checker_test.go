@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -49,8 +50,8 @@ type checker struct {
 	// objects has every object that has existed, including the deleted ones.
 	objects map[types.UID]*trackedObject
 	bounds  map[cluster.Ref]*workloadBounds
-	// changedNodes has the nodes that were added or deleted, or whose taints or spec.unschedulable changed, since
-	// the cluster last settled.
+	// changedNodes has the nodes that were added or deleted, or whose readiness, taints or spec.unschedulable
+	// changed, since the cluster last settled.
 	changedNodes map[string]bool
 }
 
@@ -200,12 +201,18 @@ func fromWorkloadController(write *transcript.EngineWrite) bool {
 }
 
 func (c *checker) observeNode(old, node *corev1.Node, deleted bool) {
-	unchanged := old != nil && !deleted &&
+	unchanged := old != nil && !deleted && isNodeReady(old) == isNodeReady(node) &&
 		cluster.SameTaints(old.Spec.Taints, node.Spec.Taints) && old.Spec.Unschedulable == node.Spec.Unschedulable
 	if !unchanged {
 		c.changedNodes[node.Name] = true
 		c.updateDaemonSetBounds()
 	}
+}
+
+func isNodeReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
+		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
+	})
 }
 
 // checkWrite checks the promises that apply to every write of the engine.

@@ -74,6 +74,10 @@ func (c *checker) checkPodCreation(bounds *workloadBounds, pod *corev1.Pod) {
 	if workload == nil || bounds.ownershipChanged {
 		return
 	}
+	if !slices.ContainsFunc(workload.Pods, func(other *corev1.Pod) bool { return other.UID == pod.UID }) {
+		// The pod's ReplicaSet was deleted while the request was on its way, and the garbage collector is about to delete it.
+		return
+	}
 	c.checkRevisionOfNewPod(bounds, pod)
 	all := workload.Count("", c.Sim.Now())
 	maxPods := bounds.maxPods
