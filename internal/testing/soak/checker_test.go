@@ -124,6 +124,12 @@ func (c *checker) runCommand(line string) {
 
 // markSettled drops the allowances for stale views, because the controllers have seen every change.
 func (c *checker) markSettled() {
+	for ref, bounds := range c.bounds {
+		if bounds.orphaning && ref.Kind == cluster.KindDaemonSet {
+			// Without a DaemonSet, no status says which of the changed nodes still count, so each may have lost its pod.
+			bounds.lostPods += len(c.changedNodes)
+		}
+	}
 	clear(c.changedNodes)
 	for _, tracked := range c.objects {
 		tracked.owners = map[string]bool{ownerName(tracked): true}
