@@ -12,14 +12,13 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// need says when the lack of a kind is worth a warning. Later values warn more often.
+// need says when the lack of a kind is worth a warning. Later values warn more often, and zero never does.
 type need uint8
 
 const (
-	notNeeded need = iota
 	// neededIfUnread is for a kind of which a cluster often has none, or that seldom changes an outcome. A file from
 	// kubectl cannot tell "none" from "not asked for", so only a list that is known to have failed gets a warning.
-	neededIfUnread
+	neededIfUnread need = iota + 1
 	needed
 )
 

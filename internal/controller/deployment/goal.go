@@ -72,8 +72,8 @@ func (r *reconciler) scaleOldRevisions() {
 		r.scaleUpWithinMaxSurge(stable, stable.size-excess)
 		return
 	}
-	others := slices.DeleteFunc(slices.Clone(r.old), func(rev *revision) bool { return rev == stable })
-	outgoing := append(others, stable)
+	outgoing := slices.DeleteFunc(slices.Clone(r.old), func(rev *revision) bool { return rev == stable })
+	outgoing = append(outgoing, stable)
 	r.scaleDown(outgoing, excess, (*revision).unhealthy)
 	r.scaleDown(outgoing, sum(r.old, (*revision).wantedSize)-r.replicas, (*revision).wantedSize)
 }
