@@ -85,8 +85,11 @@ func (p *prober) awaitRival(ctx context.Context) *rival {
 func (p *prober) awaitNoRival(ctx context.Context) bool {
 	for sleep(ctx, recheckInterval) {
 		// One failure may be chance, such as a change of the rival's leader or a workload on which it is stuck.
-		answered := p.isAnsweredAcrossCluster(ctx)
-		if !answered && !p.isAnsweredAcrossCluster(ctx) {
+		if p.isAnsweredAcrossCluster(ctx) {
+			continue
+		}
+		p.tracker.clearSuspects(p.kind, metav1.NamespaceAll)
+		if !p.isAnsweredAcrossCluster(ctx) && !p.rivalIsBusy() {
 			break
 		}
 	}
@@ -95,6 +98,14 @@ func (p *prober) awaitNoRival(ctx context.Context) bool {
 	}
 	p.tracker.clearSuspects(p.kind, metav1.NamespaceAll)
 	return true
+}
+
+// rivalIsBusy reports whether someone has done a controller's work beyond one tenant's namespace since the suspects
+// were cleared. A rival with a long queue keeps writing, and reaches a probe only after its timeout.
+func (p *prober) rivalIsBusy() bool {
+	written := p.tracker.suspectNamespaces(p.kind)
+	isOnlyNamespace := len(written) == 1 && len(p.tracker.sample(p.kind)) == 1
+	return len(written) > 1 || isOnlyNamespace || slices.Contains(written, metav1.NamespaceSystem)
 }
 
 // isAnsweredAcrossCluster probes workloads that no one tenant controls: one in kube-system, or else one in each of

@@ -168,6 +168,40 @@ func TestARivalHasGoneOnceAnyTenantIsLeftUnserved(t *testing.T) {
 	})
 }
 
+func TestARivalThatIsTooBusyToAnswerHasNotGone(t *testing.T) {
+	for _, test := range []struct {
+		written []string
+		hasGone bool
+	}{{[]string{"a", "b"}, false}, {[]string{"kube-system"}, false}, {[]string{"a"}, true}} {
+		synctest.Test(t, func(t *testing.T) {
+			c := newProbedCluster(t, "a", "b", "kube-system")
+			ctx := c.within(time.Minute)
+			gone := make(chan bool)
+			go func() { gone <- c.awaitNoRival(ctx) }()
+			// The writes are to other Deployments than those that are probed, which are still in the rival's queue.
+			for replicas := int32(0); sleep(ctx, time.Second); replicas++ {
+				for _, namespace := range test.written {
+					busy := &appsv1.Deployment{Status: appsv1.DeploymentStatus{Replicas: replicas}}
+					busy.ObjectMeta = metav1.ObjectMeta{Namespace: namespace, Name: "busy", UID: types.UID("busy-" + namespace), Generation: 1}
+					busy.ManagedFields = managedFields(t, "k3s", "status", `{"f:status":{"f:replicas":{}}}`)
+					c.tracker.observe(busy, live.Changed)
+				}
+			}
+			if got := <-gone; got != test.hasGone {
+				t.Errorf("with writes in %v: gone is %t", test.written, got)
+			}
+		})
+	}
+}
+
+func TestTheTrackerForgetsADeletedWorkload(t *testing.T) {
+	c := newProbedCluster(t, "a")
+	c.tracker.observe(c.deployments["a"], live.Deleted)
+	if len(c.tracker.workloads) > 0 {
+		t.Errorf("it still has %v", c.tracker.workloads)
+	}
+}
+
 func TestRivalsThatStopTogetherCostOneRestart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newProbedCluster(t, "a")

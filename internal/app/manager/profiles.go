@@ -50,10 +50,9 @@ type offerBackoff struct {
 // awaitStrandedPods returns true once the Lease should be offered to stock, and false when ctx ends.
 func (e *leaderElector) awaitStrandedPods(ctx context.Context) bool {
 	m := e.manager
-	acquiredAt := time.Now()
 	var earlier map[types.UID]string
 	for sleep(ctx, max(strandedInterval, time.Until(e.offers.notBefore))) {
-		waiting, err := listUnattendedPods(ctx, m.client, m.Engine.SchedulerNames(), acquiredAt)
+		waiting, err := listUnattendedPods(ctx, m.client, m.Engine.SchedulerNames())
 		if err != nil && ctx.Err() == nil {
 			m.Log.Warn("Cannot check for pods that wait for another profile of kube-scheduler", "err", err)
 		}
@@ -78,10 +77,8 @@ func (e *leaderElector) awaitStrandedPods(ctx context.Context) bool {
 }
 
 // listUnattendedPods returns the schedulerName of each pod that waits for a scheduler other than the served ones,
-// and that no scheduler has reported on since the given time.
-func listUnattendedPods(
-	ctx context.Context, client *live.Client, served []string, since time.Time,
-) (map[types.UID]string, error) {
+// and that no scheduler has reported on.
+func listUnattendedPods(ctx context.Context, client *live.Client, served []string) (map[types.UID]string, error) {
 	selectors := []fields.Selector{fields.OneTermEqualSelector("spec.nodeName", "")}
 	for _, name := range served {
 		selectors = append(selectors, fields.OneTermNotEqualSelector("spec.schedulerName", name))
@@ -89,7 +86,7 @@ func listUnattendedPods(
 	scope := live.Scope{Fields: fields.AndSelectors(selectors...).String()}
 	names := map[types.UID]string{}
 	err := client.Each(ctx, cluster.KindPod, scope, func(object cluster.APIObject) error {
-		if pod := object.(*corev1.Pod); isUnattended(pod, since) {
+		if pod := object.(*corev1.Pod); isUnattended(pod) {
 			names[pod.UID] = pod.Spec.SchedulerName
 		}
 		return nil
@@ -97,16 +94,15 @@ func listUnattendedPods(
 	return names, err
 }
 
-// isUnattended reports whether an unbound pod is ready to be scheduled, and has had no verdict since the given time.
-// An older verdict may be kube-scheduler's, from when it held the Lease.
-func isUnattended(pod *corev1.Pod, since time.Time) bool {
-	isRecentVerdict := func(condition corev1.PodCondition) bool {
+// isUnattended reports whether an unbound pod is ready to be scheduled, and has had no verdict. An old verdict counts,
+// because a scheduler that finds a pod unschedulable again leaves the time of the condition as it is.
+func isUnattended(pod *corev1.Pod) bool {
+	isVerdict := func(condition corev1.PodCondition) bool {
 		// The API server sets SchedulingGated itself, and the condition stays when the gates are removed.
-		return condition.Type == corev1.PodScheduled && condition.Reason != corev1.PodReasonSchedulingGated &&
-			condition.LastTransitionTime.After(since)
+		return condition.Type == corev1.PodScheduled && condition.Reason != corev1.PodReasonSchedulingGated
 	}
 	isWaiting := pod.Status.Phase == corev1.PodPending && pod.DeletionTimestamp == nil && len(pod.Spec.SchedulingGates) == 0
-	return isWaiting && !slices.ContainsFunc(pod.Status.Conditions, isRecentVerdict)
+	return isWaiting && !slices.ContainsFunc(pod.Status.Conditions, isVerdict)
 }
 
 // respectOffer makes an offered Lease look held, so that no Muster process takes it before its duration has passed.

@@ -10,9 +10,8 @@ import (
 )
 
 func TestAPodIsUnattendedUntilASchedulerReportsOnIt(t *testing.T) {
-	acquiredAt := time.Unix(1000, 0)
-	verdict := func(reason string, at int64) []corev1.PodCondition {
-		return []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: reason, LastTransitionTime: metav1.Unix(at, 0)}}
+	verdict := func(reason string) []corev1.PodCondition {
+		return []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: reason, LastTransitionTime: metav1.Unix(1, 0)}}
 	}
 	for _, test := range []struct {
 		name       string
@@ -21,16 +20,15 @@ func TestAPodIsUnattendedUntilASchedulerReportsOnIt(t *testing.T) {
 		want       bool
 	}{
 		{"a new pod", nil, nil, true},
-		{"a verdict from before the takeover", nil, verdict(corev1.PodReasonUnschedulable, 900), true},
-		{"a second scheduler's verdict", nil, verdict(corev1.PodReasonUnschedulable, 1100), false},
-		{"a gated pod", []corev1.PodSchedulingGate{{Name: "quota"}}, verdict(corev1.PodReasonSchedulingGated, 1100), false},
-		{"a pod whose gates are lifted", nil, verdict(corev1.PodReasonSchedulingGated, 1100), true},
+		{"a second scheduler's verdict, however old", nil, verdict(corev1.PodReasonUnschedulable), false},
+		{"a gated pod", []corev1.PodSchedulingGate{{Name: "quota"}}, verdict(corev1.PodReasonSchedulingGated), false},
+		{"a pod whose gates are lifted", nil, verdict(corev1.PodReasonSchedulingGated), true},
 	} {
 		pod := &corev1.Pod{
 			Spec:   corev1.PodSpec{SchedulingGates: test.gates},
 			Status: corev1.PodStatus{Phase: corev1.PodPending, Conditions: test.conditions},
 		}
-		if got := isUnattended(pod, acquiredAt); got != test.want {
+		if got := isUnattended(pod); got != test.want {
 			t.Errorf("%s: got %t, want %t", test.name, got, test.want)
 		}
 	}

@@ -68,11 +68,15 @@ func (t *writeTracker) forgetWorkloads() {
 func (t *writeTracker) observe(object cluster.APIObject, eventType live.EventType) {
 	ref := cluster.RefOf(object)
 	adapter := registry.AdapterFor(ref.Kind)
-	if adapter == nil || eventType == live.Deleted {
+	if adapter == nil {
 		return
 	}
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
+	if eventType == live.Deleted {
+		delete(t.workloads, object.GetUID())
+		return
+	}
 	previous, known := t.workloads[object.GetUID()]
 	current := trackedWorkload{
 		ref:             ref,
@@ -126,6 +130,19 @@ func (t *writeTracker) nextSuspect(kind cluster.Kind, skip func(namespace string
 		}
 	}
 	return "", ""
+}
+
+// suspectNamespaces returns the namespaces that have a suspect of the kind, in no particular order.
+func (t *writeTracker) suspectNamespaces(kind cluster.Kind) []string {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	var namespaces []string
+	for key := range t.suspects {
+		if key.kind == kind {
+			namespaces = append(namespaces, key.namespace)
+		}
+	}
+	return namespaces
 }
 
 // clearSuspects forgets the suspects of a kind in a namespace, or in all of them.

@@ -87,9 +87,9 @@ func describeUnready(pod *cluster.Pod) string {
 	}
 }
 
-// shorten prepares another program's message for use within a sentence.
+// shorten prepares another program's message for use within a sentence. Snapshots keep the result in the clear.
 func shorten(message string) string {
-	runes := []rune(strings.TrimRight(message, ". "))
+	runes := []rune(strings.TrimRight(text.WithoutURLSecrets(message), ". "))
 	if len(runes) <= maxQuotedRunes {
 		return string(runes)
 	}
