@@ -16,7 +16,7 @@ type downtimeTracker struct {
 }
 
 func (d *downtimeTracker) recordContact(at time.Time) {
-	if !at.After(d.lastContact) {
+	if at.Before(d.lastContact) {
 		return
 	}
 	if d.unreachable || d.connectedSince.IsZero() {
