@@ -11,7 +11,7 @@ import (
 	"github.com/muster-k8s/muster/test/node"
 )
 
-// standInImages returns local images under the names that the tests ask for. docs/reliability.md says how they
+// standInImages returns local images under the names that the tests ask for. docs/testing.md says how they
 // differ from the published ones.
 func standInImages(t *testing.T, shell *harness.Shell) []node.Image {
 	references := strings.Fields(shell.Run("", built(t, "suite.test"), "-list-images"))
