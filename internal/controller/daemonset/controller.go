@@ -199,7 +199,11 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 // the pod for up to date whenever the two numbers are equal.
 func (c *Controller) adoptPods(d *effect.Decision, set *appsv1.DaemonSet, selector labels.Selector) {
 	relabel := func(pod *cluster.Pod) effect.MapChanges {
-		if pod.GetLabels()[generationLabel] == "" || history.RevisionLabel(pod) == "" {
+		generation, hash := pod.GetLabels()[generationLabel], history.RevisionLabel(pod)
+		// A pod that this DaemonSet would have labelled in the same way stays as it is, as under stock.
+		sameLabels := generation == templateGeneration(set) &&
+			hash == workload.TemplateHash(&set.Spec.Template, set.Status.CollisionCount)
+		if generation == "" || hash == "" || sameLabels {
 			return nil
 		}
 		return effect.MapChanges{generationLabel: nil}
