@@ -103,7 +103,9 @@ func mapperForCRDs(objects []manifest.Object) meta.RESTMapper {
 
 // unmappedError asks for the kind's API version again, because discovery says nothing of a request that failed, and
 // the kind may well exist.
-func unmappedError(client *discovery.DiscoveryClient, kind schema.GroupVersionKind, groups []*restmapper.APIGroupResources) error {
+func unmappedError(
+	client *discovery.DiscoveryClient, kind schema.GroupVersionKind, groups []*restmapper.APIGroupResources,
+) error {
 	_, err := client.ServerResourcesForGroupVersion(kind.GroupVersion().String())
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("cannot read which kinds the cluster has in %s: %w", kind.GroupVersion(), err)
