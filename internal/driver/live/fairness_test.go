@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net/http"
 	"path"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -46,9 +45,14 @@ func (l load) decide(in controller.Input, start time.Time) (d effect.Decision) {
 		d.RequeueAt = due
 		return d
 	}
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: l.namespace, Name: "pod"}}
-	write := effect.Write{Verb: l.verb, Ref: cluster.RefOf(pod), Object: pod}
-	d.Then(slices.Repeat([]effect.Write{write.WithEvents(effect.Normal(pod, effect.ReasonScheduled, "done"), nil)}, l.writes)...)
+	var writes []effect.Write
+	for range l.writes {
+		// Each write needs its own pod, because encoding a request sets the kind on its object.
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: l.namespace, Name: "pod"}}
+		write := effect.Write{Verb: l.verb, Ref: cluster.RefOf(pod), Object: pod}
+		writes = append(writes, write.WithEvents(effect.Normal(pod, effect.ReasonScheduled, "done"), nil))
+	}
+	d.Then(writes...)
 	return d
 }
 
