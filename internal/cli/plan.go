@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/muster-k8s/muster/internal/analysis/plan"
 	"github.com/muster-k8s/muster/internal/analysis/snapshot"
@@ -18,7 +17,6 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/text"
-	"github.com/muster-k8s/muster/internal/driver/live"
 	"github.com/muster-k8s/muster/internal/manifest"
 	"github.com/muster-k8s/muster/scheduler"
 )
@@ -224,26 +222,9 @@ func (p *planCommand) readCluster(progress *progressReporter) error {
 	printNote(p.Command, "Reading %s", conn)
 	p.request.Namespace = conn.namespace
 	p.request.Flags = conn.flagsFor
-	p.request.DryRun = func(object cluster.APIObject, exists bool) (cluster.APIObject, error) {
-		admitted, err := conn.client.DryRun(p.Context(), object, exists)
-		return admitted, describeDryRunError(err)
-	}
+	p.request.DryRun = dryRunOn(p.Context(), conn.client)
 	p.request.Start, err = query.TakeSnapshot(p.Context(), conn.client, progress.countObjects)
 	return err
-}
-
-// describeDryRunError tells a refusal of the object, which it leaves as it is, from a dry run that gave no verdict.
-func describeDryRunError(err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case live.IsInconclusive(err):
-		return &plan.NoVerdictError{Cause: err}
-	case apierrors.IsInvalid(err), apierrors.IsForbidden(err), apierrors.IsBadRequest(err):
-		return err
-	default:
-		return fmt.Errorf("its dry run failed: %w", err)
-	}
 }
 
 // recordFailedOn adds to the report the values of --fail-on that apply to it.
