@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster-k8s/muster/internal/analysis/snapshot"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
@@ -41,23 +42,42 @@ func (f *clusterFlags) completeContexts(*cobra.Command, []string, string) ([]str
 	return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
 }
 
-// completeNames completes the name of an object of the given kind. It ignores errors and prints no warnings,
-// so an unreachable cluster gives no completions.
+// completeNames completes the name of an object of the given kind.
 func (f *clusterFlags) completeNames(kind cluster.Kind) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
-		defer cancel()
-		command.SetContext(ctx)
-		command.SetErr(io.Discard)
-		var names []string
-		if conn, err := f.connect(command); err == nil {
-			_ = conn.client.Each(ctx, kind, live.Scope{Namespace: conn.namespace}, func(object cluster.APIObject) error {
-				names = append(names, object.GetName())
-				return nil
-			})
-		}
-		return completeOneOf(names...)(command, args, typed)
+		return completeOneOf(f.collect(command, cluster.APIObject.GetName, kind)...)(command, args, typed)
 	}
+}
+
+// completeHelmReleases completes the name of a release that has a workload in the namespace.
+func (f *clusterFlags) completeHelmReleases(command *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+	releaseOf := func(object cluster.APIObject) string { return object.GetAnnotations()[snapshot.HelmReleaseName] }
+	names := f.collect(command, releaseOf, cluster.KindDeployment, cluster.KindStatefulSet, cluster.KindDaemonSet)
+	slices.Sort(names)
+	return slices.Compact(names), cobra.ShellCompDirectiveNoFileComp
+}
+
+// collect returns a word for each object of some kinds in the namespace, unless that word is empty. It ignores errors
+// and prints no warnings, so an unreachable cluster gives no completions.
+func (f *clusterFlags) collect(command *cobra.Command, wordOf func(cluster.APIObject) string, kinds ...cluster.Kind) []string {
+	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
+	defer cancel()
+	command.SetContext(ctx)
+	command.SetErr(io.Discard)
+	conn, err := f.connect(command)
+	if err != nil {
+		return nil
+	}
+	var words []string
+	for _, kind := range kinds {
+		_ = conn.client.Each(ctx, kind, live.Scope{Namespace: conn.namespace}, func(object cluster.APIObject) error {
+			if word := wordOf(object); word != "" {
+				words = append(words, word)
+			}
+			return nil
+		})
+	}
+	return words
 }
 
 // completeRefs completes KIND/NAME or KIND NAME. It offers kinds until one has been typed, and then names.

@@ -58,7 +58,7 @@ func TestTextInAFileStaysTextInEveryFormatOfAPlan(t *testing.T) {
 	}{
 		"a name in an error": {manifests, `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": TEXT}, "a": 1}`},
 		"a key in an error":  {manifests, `{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "data": {TEXT: 1}}`},
-		"a name in a report": {manifests, `{"apiVersion": "x.io/v1", "kind": "K", "metadata": {"name": TEXT}}`},
+		"a name in a report": {manifests, `{"apiVersion": "x.io/v1", "kind": "K", "metadata": {"name": TEXT}, "spec": {"image": 1}}`},
 		"a kind":             {manifests, `{"apiVersion": "x.io/v1", "kind": TEXT, "metadata": {"name": "a"}}`},
 		"a snapshot":         {snapshot, nodes + statefulSet},
 		"a snapshot's error": {snapshot, `{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": TEXT}}`},

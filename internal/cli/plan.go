@@ -46,7 +46,7 @@ func newPlan(plugins []scheduler.Registration) *cobra.Command {
 			"any cluster, and changes nothing.\n\n" +
 			"Exit status: 0 the change completes, 1 error, 3 it gets stuck or a --fail-on condition applies.",
 		Example: "  muster plan -f web.yaml\n" +
-			"  helm template shop ./chart | muster plan -f - --snapshot production.json -o markdown\n" +
+			"  helm template shop ./chart | muster plan -f - --helm-release shop --snapshot production.json -o markdown\n" +
 			"  muster plan --lose-zone zone-a --fail-on downtime\n" +
 			"  muster plan --drain-selector pool=old --max-parallel 2 --add-nodes 6 --like new-0",
 		Args: cobra.NoArgs,
@@ -103,6 +103,9 @@ func (p *planCommand) addPlanFlags() {
 	for _, flag := range []string{"lose-node", "drain", "like"} {
 		completeFlag(p.Command, flag, p.target.completeNames(cluster.KindNode))
 	}
+	completeFlag(p.Command, "delete", p.target.completeRefs(plan.DeletableKinds()))
+	completeFlag(p.Command, "allow-downtime", p.target.completeRefs(plan.KindsWithDowntime()))
+	completeFlag(p.Command, "helm-release", p.target.completeHelmReleases)
 	p.MarkFlagsMutuallyExclusive("snapshot", "nodes")
 	p.MarkFlagsRequiredTogether("add-nodes", "like")
 }
@@ -130,7 +133,9 @@ func (p *planCommand) validateFlags(manifestPaths []string) error {
 	}
 	// An empty value usually comes from a variable that a script left unset. Ignoring the flag would plan a
 	// different change from the one intended. An empty list prints as "[]".
-	for _, name := range []string{"snapshot", "lose-node", "lose-zone", "drain", "drain-selector", "under"} {
+	for _, name := range []string{
+		"snapshot", "lose-node", "lose-zone", "drain", "drain-selector", "under", "delete", "helm-release", "allow-downtime",
+	} {
 		value := flags.Lookup(name).Value.String()
 		if flags.Changed(name) && strings.Trim(value, "[] ") == "" {
 			return fmt.Errorf("--%s is empty", name)
@@ -159,7 +164,6 @@ func (p *planCommand) run() (*plan.Report, error) {
 	// These values apply when there is no kubeconfig context. readCluster replaces the namespace and the flags.
 	request := &p.request
 	request.Namespace = cmp.Or(p.target.namespace, "default")
-	request.EnforceNamespace = p.target.namespace != ""
 	offline := &connection{namespace: "default", flags: p.target}
 	request.Flags = offline.flagsFor
 
@@ -223,6 +227,10 @@ func (p *planCommand) readCluster(progress *progressReporter) error {
 	p.request.Namespace = conn.namespace
 	p.request.Flags = conn.flagsFor
 	p.request.DryRun = dryRunOn(p.Context(), conn.client)
+	others := query.NewOtherReader(conn.client)
+	p.request.GetOther = func(ref snapshot.OtherRef, version string) (*snapshot.Other, error) {
+		return others.Get(p.Context(), ref, version)
+	}
 	p.request.Start, err = query.TakeSnapshot(p.Context(), conn.client, progress.countObjects)
 	return err
 }

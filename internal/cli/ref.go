@@ -15,7 +15,7 @@ import (
 func parseRef(args []string, kinds []cluster.Kind) (cluster.Ref, error) {
 	joined := strings.Join(args, "/")
 	kindText, name, _ := strings.Cut(joined, "/")
-	kind := parseKind(kindText)
+	kind := cluster.ParseKindArgument(kindText)
 	if slices.Contains(kinds, kind) && name != "" && !strings.Contains(name, "/") {
 		return cluster.Ref{Kind: kind, Name: name}, nil
 	}
@@ -24,20 +24,6 @@ func parseRef(args []string, kinds []cluster.Kind) (cluster.Ref, error) {
 		forms[i] = kind.Short() + "/NAME"
 	}
 	return cluster.Ref{}, fmt.Errorf("%q is none of %s", joined, strings.Join(forms, ", "))
-}
-
-// parseKind ignores letter case and any API group. It returns the zero Kind for an unknown name.
-func parseKind(spelling string) cluster.Kind {
-	name, _, _ := strings.Cut(strings.ToLower(spelling), ".")
-	// Muster prints these two kinds in full, so ParseKind does not know kubectl's short names for them.
-	switch name {
-	case "po":
-		return cluster.KindPod
-	case "no":
-		return cluster.KindNode
-	}
-	kind, _ := cluster.ParseKind(name)
-	return kind
 }
 
 // listNamespace returns the namespace to list objects in, or "" for all namespaces.

@@ -19,8 +19,8 @@ func newSnapshot() *cobra.Command {
 		Use:   "snapshot",
 		Short: "Save a snapshot of a cluster for \"muster plan\"",
 		Long: "Save the objects that \"muster plan --snapshot\" needs, as a Kubernetes List. This command only reads\n" +
-			"the cluster. The file contains no Secrets or ConfigMaps. Environment variable values, commands,\n" +
-			"arguments and the annotations that a plan does not read are replaced by digests.",
+			"the cluster. The file contains no Secrets. The values of environment variables, ConfigMaps and custom\n" +
+			"resources, commands, arguments and the annotations that a plan does not read are replaced by digests.",
 		Example: "  muster snapshot --context production --output-file production.json",
 		Args:    cobra.NoArgs,
 	}
@@ -52,6 +52,12 @@ func saveSnapshot(command *cobra.Command, conn *connection, path string) error {
 		if item := snap.Unread[kind]; item != nil {
 			printNote(command, "Warning: %s, so they are left out", item.Message)
 		}
+	}
+	for _, item := range query.AddOthers(command.Context(), conn.client, snap) {
+		printNote(command, "Warning: %s, so a plan cannot tell whether a manifest changes them", item.Message)
+	}
+	if err := command.Context().Err(); err != nil {
+		return err
 	}
 	if path == "" || path == "-" {
 		return snap.Write(command.OutOrStdout())

@@ -33,7 +33,8 @@ func (o Object) PrepareForApply(namespaced bool, namespace string, enforced bool
 	case o.GetNamespace() == "":
 		o.SetNamespace(namespace)
 	case enforced && o.GetNamespace() != namespace:
-		return o.FieldError("metadata.namespace", fmt.Errorf("its namespace is %s, but -n says %s", o.GetNamespace(), namespace))
+		const format = "its namespace is %s, but -n says %s; leave out -n to apply objects to several namespaces"
+		return o.FieldError("metadata.namespace", fmt.Errorf(format, o.GetNamespace(), namespace))
 	}
 	DropServerFields(o.Object)
 	return nil

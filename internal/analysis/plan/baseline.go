@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,17 +17,17 @@ import (
 // nor the seed. Nothing changes it after NewBaseline returns, so one scenario cannot affect another.
 type Baseline struct {
 	// These fields are copied from the Request, where they are described.
-	start            *snapshot.Snapshot
-	managedBy        registry.ManagedBy
-	config           registry.Config
-	namespace        string
-	enforceNamespace bool
-	dryRun           func(object cluster.APIObject, exists bool) (cluster.APIObject, error)
-	firstSeed        uint64
-	tries            int
-	horizon          time.Duration
-	commandFlags     func(cluster.Ref) string
-	progress         func(try int, elapsed time.Duration)
+	start        *snapshot.Snapshot
+	managedBy    registry.ManagedBy
+	config       registry.Config
+	namespace    string
+	dryRun       func(object cluster.APIObject, exists bool) (cluster.APIObject, error)
+	getOther     func(ref snapshot.OtherRef, version string) (*snapshot.Other, error)
+	firstSeed    uint64
+	tries        int
+	horizon      time.Duration
+	commandFlags func(cluster.Ref) string
+	progress     func(try int, elapsed time.Duration)
 
 	// nodes are the snapshot's nodes, sorted by name.
 	nodes []*corev1.Node
@@ -39,24 +40,27 @@ type Baseline struct {
 	objects []cluster.APIObject
 	// neededKinds are the kinds that could change the outcome of any scenario.
 	neededKinds kindSet
+	// podOwners returns the custom resources and CronJobs that own pods. Most scenarios never call it.
+	podOwners func() snapshot.Owners
 }
 
 // NewBaseline prepares the request's cluster. It uses every field of the request except Scenario.
 func NewBaseline(request Request) *Baseline {
 	b := &Baseline{
-		start:            request.Start,
-		managedBy:        request.ManagedBy,
-		config:           request.Config,
-		namespace:        request.Namespace,
-		enforceNamespace: request.EnforceNamespace,
-		dryRun:           request.DryRun,
-		firstSeed:        request.Seed,
-		tries:            request.Tries,
-		horizon:          request.Horizon,
-		commandFlags:     request.Flags,
-		progress:         request.Progress,
+		start:        request.Start,
+		managedBy:    request.ManagedBy,
+		config:       request.Config,
+		namespace:    request.Namespace,
+		dryRun:       request.DryRun,
+		getOther:     request.GetOther,
+		firstSeed:    request.Seed,
+		tries:        request.Tries,
+		horizon:      request.Horizon,
+		commandFlags: request.Flags,
+		progress:     request.Progress,
 	}
 	b.indexNodes()
+	b.podOwners = sync.OnceValue(b.start.PodOwners)
 	b.workloads = newWorkloadIndex(b.start.Get)
 	b.behavior = learnPodBehavior(b.start, b.workloads)
 	b.objects = initialObjects(b.start, b.behavior)

@@ -25,6 +25,7 @@ type model interface {
 // newModels returns the models of one simulation, in the order in which they act.
 func newModels(s *simulation) []model {
 	return []model{
+		s.applier,
 		newPromoter(s),
 		newPodReplacer(s),
 		newDrainer(s),

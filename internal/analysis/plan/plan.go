@@ -30,11 +30,12 @@ type Request struct {
 
 	// Namespace is the default for manifests that name none. Reports leave it out of the names that they print.
 	Namespace string
-	// EnforceNamespace makes it an error for a manifest to name any other namespace, as kubectl's -n does.
-	EnforceNamespace bool
 	// DryRun, if not nil, validates a changed workload with a server-side dry run, and returns the object as the
 	// API server would store it. Its error is a *NoVerdictError if it says nothing about the workload.
 	DryRun func(object cluster.APIObject, exists bool) (cluster.APIObject, error)
+	// GetOther, if not nil, reads an object of a kind that is not simulated from the live cluster, in an API version.
+	// It returns nil if there is no such object. Without it, the plan looks in Start.
+	GetOther func(ref snapshot.OtherRef, version string) (*snapshot.Other, error)
 
 	// Seed is the random seed of the first try. Each later try uses the next number.
 	Seed uint64
@@ -55,8 +56,13 @@ type NoVerdictError struct{ Cause error }
 
 func (e *NoVerdictError) Error() string { return e.Cause.Error() }
 
-// AddFlags adds the flags that set the changes to nodes, the tries and the horizon.
+// AddFlags adds the flags that set the scenario, apart from its manifests, and the tries and the horizon.
 func (r *Request) AddFlags(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&r.Delete, "delete", nil, "an object to delete, as KIND/NAME or NAMESPACE/KIND/NAME; repeatable")
+	flags.StringVar(&r.HelmRelease, "helm-release", "",
+		"take the manifests for the next version of this Helm release: run its hooks, and delete what they lack")
+	flags.StringSliceVar(&r.AllowDowntime, "allow-downtime", nil,
+		"a workload that --fail-on downtime passes over, as KIND/NAME or NAMESPACE/KIND/NAME; repeatable")
 	flags.StringSliceVar(&r.LoseNodes, "lose-node", nil, "a node that goes silent; repeatable")
 	flags.StringSliceVar(&r.LoseZones, "lose-zone", nil, "a zone whose nodes all do; repeatable")
 	flags.StringSliceVar(&r.Drain, "drain", nil, "a node to drain; repeatable")

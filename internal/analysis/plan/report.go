@@ -96,6 +96,11 @@ type Workload struct {
 	// Seconds is when the workload completes, or stops making progress.
 	Seconds float64 `json:"seconds"`
 
+	// Changed has the paths of the fields that the workload's manifest alters, and ChangedValues says how. Both are
+	// empty for a workload that the manifest creates.
+	Changed       []string      `json:"changed,omitempty"`
+	ChangedValues []FieldChange `json:"changedValues,omitempty"`
+
 	// Wanted is the desired number of pods at the end.
 	Wanted int `json:"wanted"`
 	// StartAvailable, MinAvailable and EndAvailable count the available pods before the change, at the lowest
@@ -105,11 +110,13 @@ type Workload struct {
 	EndAvailable   int `json:"endAvailable"`
 	// Downtime is set if the workload had available or Ready pods and drops to none, unless it is scaled to zero.
 	Downtime bool `json:"downtime,omitempty"`
+	// DowntimeAllowed is set if the workload has downtime, and the scenario allows that.
+	DowntimeAllowed bool `json:"downtimeAllowed,omitempty"`
 	// NotUpdated counts the pods that are left on an old revision.
 	NotUpdated int `json:"notUpdated,omitempty"`
 	// Left describes the nodes that a DaemonSet's rollout goes on without.
 	Left rollout.LeftNodes `json:"left,omitzero"`
-	// Gone is set if the object is deleted, which happens to an evicted pod that has no controller.
+	// Gone is set if the object is deleted, by the scenario or as an evicted pod that has no controller.
 	Gone bool `json:"gone,omitempty"`
 
 	// PeakPods and PeakRequests are the highest values at any moment. CPU and memory may peak at different times.
@@ -132,6 +139,8 @@ type Workload struct {
 
 	ref         cluster.Ref
 	inManifests bool
+	// deleted is set if the scenario itself deletes the workload.
+	deleted bool
 	// chart is empty if the change does not affect the workload's pods.
 	chart chart
 }
@@ -218,6 +227,11 @@ const (
 	MissingKinds RemarkCode = "MissingKinds"
 	FieldsKept   RemarkCode = "FieldsKept"
 	NoDryRun     RemarkCode = "NoDryRun"
+
+	FieldsRemoved   RemarkCode = "FieldsRemoved"
+	AllowedDowntime RemarkCode = "AllowedDowntime"
+	ConfigChanged   RemarkCode = "ConfigChanged"
+	ConfigMayChange RemarkCode = "ConfigMayChange"
 )
 
 // These codes appear in Report.Unmodelled.

@@ -84,7 +84,9 @@ func (w *Workload) details() (lines []string) {
 	if w.TieBreak {
 		add("this turns on a tie-break: another try went otherwise")
 	}
-	if w.Gone {
+	if w.deleted {
+		add("the change deletes it")
+	} else if w.Gone {
 		add("it has no controller, and does not come back")
 	}
 	if w.Left.Count > 0 {

@@ -23,6 +23,12 @@ type Scenario struct {
 	// Manifests are applied as "kubectl apply" would apply them. Running the scenario fills in their namespaces,
 	// and removes the metadata that the API server sets.
 	Manifests []manifest.Object
+	// HelmRelease, unless it is empty, names the Helm release of which Manifests are the next version. The release is
+	// in the request's namespace.
+	HelmRelease string
+	// Delete names objects to delete before the manifests are applied, and AllowDowntime names workloads whose downtime
+	// is no concern. Each name is KIND/NAME or NAMESPACE/KIND/NAME.
+	Delete, AllowDowntime []string
 
 	// LoseNodes and LoseZones name the nodes and the zones that stop responding permanently.
 	LoseNodes, LoseZones []string
@@ -42,8 +48,7 @@ type Scenario struct {
 // change is a Scenario that has been checked against a baseline. All the tries share it, and none changes it.
 type change struct {
 	scenario Scenario
-	// edits are the objects to write, in order.
-	edits []edit
+	objectChanges
 	// lost has the names of the nodes that stop responding.
 	lost map[string]bool
 	// drained has the names of the nodes to drain, in order.
@@ -61,10 +66,6 @@ type change struct {
 	// the first.
 	noDryRun      []string
 	noDryRunCause error
-	// otherKinds are the manifests that are not simulated, although they may lead to pods.
-	otherKinds []namesOfKind
-	// ignored are the pods and nodes in the manifests that exist already.
-	ignored []string
 }
 
 // resolve checks a scenario, finds the nodes that it names, and merges its manifests with the live objects.
@@ -80,7 +81,7 @@ func (b *Baseline) resolve(scenario Scenario) (*change, error) {
 	if err := c.resolveDrainSelector(b); err != nil {
 		return nil, err
 	}
-	if err := c.mergeManifests(b); err != nil {
+	if err := c.resolveObjects(b); err != nil {
 		return nil, err
 	}
 	c.warnNoDryRun()
@@ -163,10 +164,7 @@ func (c *change) resolveDrainSelector(b *Baseline) error {
 
 // describe lists the parts of the change for the top of a report. The result is never nil.
 func (c *change) describe() []string {
-	parts := []string{}
-	if len(c.scenario.Manifests) > 0 {
-		parts = append(parts, "apply "+text.Count(len(c.scenario.Manifests), "object"))
-	}
+	parts := c.describeObjects()
 	if c.scenario.AddNodes > 0 {
 		parts = append(parts, fmt.Sprintf("add %s like %s", text.Count(c.scenario.AddNodes, "node"), c.like.Name))
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -47,6 +48,7 @@ type simulation struct {
 
 	// change is nil until run is called. Until then, the figures describe only the starting state.
 	change   *change
+	applier  *applier
 	models   []model
 	timeline []Moment
 	// lossNoticed is set once node lifecycle has marked one of the lost nodes Unknown.
@@ -145,6 +147,7 @@ func (s *simulation) recordStartingState() {
 // run makes the change, runs until the cluster settles, and reports on the result. It may be called only once.
 func (s *simulation) run(c *change) (*Report, error) {
 	s.change = c
+	s.applier = newApplier(s)
 	s.models = newModels(s)
 	if err := s.applyChange(); err != nil {
 		return nil, err
@@ -160,15 +163,9 @@ func (s *simulation) applyChange() error {
 	if _, err := s.addNodes(s.change.like, s.change.scenario.AddNodes); err != nil {
 		return err
 	}
-	for _, e := range s.change.edits {
-		if stats := s.workloads.named(cluster.RefOf(e.APIObject)); stats != nil {
-			stats.inManifests = true
-			stats.edited = e.changesBehavior()
-			stats.dryRunPassed = e.dryRunPassed
-		}
-		if err := s.sim.API.Put(e.APIObject); err != nil {
-			return e.source.FieldError("", err)
-		}
+	s.applier.act()
+	if s.applier.err != nil {
+		return s.applier.err
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.change.lost)) {
 		s.tracker.markLost(s.sim.View().PodsOn(name), s.origin)
@@ -203,7 +200,7 @@ func (s *simulation) settle() (settled bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	return settled, s.admission.err
+	return settled, cmp.Or(s.admission.err, s.applier.err)
 }
 
 // observe is called after every write to the simulated API server.

@@ -19,7 +19,7 @@ func (r *Report) severity() (s severity) {
 		if w.Outcome == Stuck {
 			s.stuck++
 		}
-		if w.Downtime {
+		if w.hasUnwantedDowntime() {
 			s.downtime++
 		}
 		if w.Preempted > 0 {

@@ -19,12 +19,7 @@ func (s *simulation) unmodelled(report *Report) []Remark {
 	add := func(code RemarkCode, format string, args ...any) {
 		remarks = append(remarks, Remark{code, fmt.Sprintf(format, args...)})
 	}
-	for _, other := range s.change.otherKinds {
-		add(OtherKind, "%s %s: any pods that come of it are left out", other.kind, text.List(other.names))
-	}
-	if len(s.change.ignored) > 0 {
-		add(OtherKind, "any change to %s: pods and nodes that exist stay as they are", text.List(s.change.ignored))
-	}
+	remarks = append(remarks, s.change.unmodelled...)
 	if names := s.autoscaledWorkloads(report); len(names) > 0 {
 		add(Autoscaler, "the autoscaling of %s: replicas stay as they are", text.List(names))
 	}

@@ -16,13 +16,16 @@ func (r *Report) addWarnings() {
 	if message := r.preemptionWarning(); message != "" {
 		warnings = append(warnings, Remark{Preemption, message})
 	}
+	if message := r.allowedDowntimeWarning(); message != "" {
+		warnings = append(warnings, Remark{AllowedDowntime, message})
+	}
 	r.Warnings = slices.Insert(r.Warnings, 0, warnings...)
 }
 
 func (r *Report) downtimeWarning() string {
 	var names []string
 	for _, w := range r.Workloads {
-		if w.Downtime {
+		if w.hasUnwantedDowntime() {
 			names = append(names, r.nameOf(w.ref))
 		}
 	}

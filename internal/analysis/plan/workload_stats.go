@@ -31,6 +31,8 @@ type workloadStats struct {
 	inManifests bool
 	// edited is set if that manifest creates the workload, or changes its spec or its rollout annotations.
 	edited bool
+	// deleted is set if the scenario deletes the workload, and does not create it again.
+	deleted bool
 	// dryRunPassed is set if the cluster's own API server accepted that manifest in a dry run.
 	dryRunPassed bool
 

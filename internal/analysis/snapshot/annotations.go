@@ -38,6 +38,10 @@ var plainAnnotations = []string{
 	corev1.MigratedPluginsAnnotationKey,
 	volume.AnnSelectedNode,
 	volume.AnnDynamicallyProvisioned,
+
+	HelmReleaseName,
+	HelmReleaseNamespace,
+	HelmResourcePolicy,
 }
 
 // isPlainInFormat1 reports whether a file of format 1 has an annotation's value unredacted.

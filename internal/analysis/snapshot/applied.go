@@ -1,9 +1,9 @@
 package snapshot
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,10 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/client-go/applyconfigurations"
 	"k8s.io/client-go/kubernetes/scheme"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/typed"
 
-	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
@@ -33,10 +31,12 @@ type applyRecord struct {
 
 // mayComeFromManifest reports whether a plan is likely to apply a manifest to the object. It is false for the
 // objects that controllers and kubelets normally create.
-func mayComeFromManifest(object cluster.APIObject) bool {
+func mayComeFromManifest(object cluster.APIObject, record applyRecord) bool {
 	switch cluster.KindOf(object) {
-	case cluster.KindPod, cluster.KindNode, cluster.KindVolume, cluster.KindControllerRevision:
+	case cluster.KindPod, cluster.KindVolume, cluster.KindControllerRevision:
 		return false
+	case cluster.KindNode:
+		return record.lastApplied != "" || slices.ContainsFunc(record.managers, isManifestTool)
 	default:
 		return !cluster.KindDeployment.MatchesOwner(cluster.ControllerOf(object))
 	}
@@ -62,10 +62,10 @@ var typeConverter = sync.OnceValue(func() managedfields.TypeConverter {
 // fields returns the fields that the object's manifest last set, or nil if the record does not say.
 func (r applyRecord) fields(object cluster.APIObject) map[string]any {
 	var fields map[string]any
-	if err := json.Unmarshal([]byte(r.lastApplied), &fields); err == nil {
+	if err := json.Unmarshal([]byte(r.lastApplied), &fields); err == nil && !r.isAnnotationOutdated() {
 		return fields
 	}
-	owned, includesDefaults := r.manifestFieldSet(cluster.KindOf(object))
+	owned, includesDefaults := r.manifestFieldSet()
 	if owned.Empty() {
 		return nil
 	}
@@ -73,45 +73,16 @@ func (r applyRecord) fields(object cluster.APIObject) map[string]any {
 	if err != nil {
 		return nil
 	}
-	fields, _ = value.ExtractItems(owned.Leaves(), typed.WithAppendKeyFields()).AsValue().Unstructured().(map[string]any)
+	fields, _ = value.ExtractItems(owned, typed.WithAppendKeyFields()).AsValue().Unstructured().(map[string]any)
 	if includesDefaults {
-		dropImagePullPolicy(fields)
+		DropImagePullPolicy(fields)
 	}
 	return fields
 }
 
-// manifestFieldSet returns the managedFields of the managers that wrote the object's manifest. One sign of such
-// a manager is that it owns the selector, as Helm 3 does. For kinds without rollouts, another is that it uses
-// server-side apply. Fields of other managers, such as the annotation of "kubectl rollout restart", survive an
-// apply, and are left out.
-//
-// includesDefaults is true if one of the managers did not use server-side apply, because it then also owns the
-// fields that the API server defaulted.
-func (r applyRecord) manifestFieldSet(kind cluster.Kind) (owned *fieldpath.Set, includesDefaults bool) {
-	owned = &fieldpath.Set{}
-	for _, entry := range r.managers {
-		if entry.Subresource != "" || entry.FieldsV1 == nil {
-			continue
-		}
-		isApply := entry.Operation == metav1.ManagedFieldsOperationApply
-		ownsSelector := bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:selector"`))
-		wroteManifest := ownsSelector || isApply && !workload.HasRollouts(kind)
-		if !wroteManifest {
-			continue
-		}
-		var set fieldpath.Set
-		if err := set.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())); err != nil {
-			continue
-		}
-		owned = owned.Union(&set)
-		includesDefaults = includesDefaults || !isApply
-	}
-	return owned, includesDefaults
-}
-
-// dropImagePullPolicy removes imagePullPolicy from a pod template, so that an apply leaves it as it is. Other
+// DropImagePullPolicy removes imagePullPolicy from a pod template, so that an apply leaves it as it is. Other
 // defaults come back unchanged if an apply removes them, but this one depends on the image's current tag.
-func dropImagePullPolicy(fields map[string]any) {
+func DropImagePullPolicy(fields map[string]any) {
 	for _, list := range []string{"containers", "initContainers"} {
 		found, _, _ := unstructured.NestedFieldNoCopy(fields, "spec", "template", "spec", list)
 		containers, _ := found.([]any)

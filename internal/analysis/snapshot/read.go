@@ -75,7 +75,13 @@ func (r *reader) decode(name schema.GroupVersionKind, data []byte) error {
 		return r.decodeList(name, data)
 	case isTruncatedListKind(name.Kind):
 		return errors.New("the file has been cut short")
-	case r.ignoredKinds[name]:
+	case isOtherKind(name):
+		// A plan can do without such an object, so one that is malformed is no reason to reject the file.
+		if other, err := ParseOther(name, slices.Clone(data)); err == nil {
+			r.AddOther(other)
+		}
+	}
+	if r.ignoredKinds[name] {
 		return nil
 	}
 	r.ignoredKinds[name] = true

@@ -125,3 +125,12 @@ func (s *Snapshot) Redact(manifest map[string]any) {
 		s.redactor.redact(manifest)
 	}
 }
+
+// HideSecrets replaces, in place, the values of decoded JSON that a snapshot would redact. Values that differed still
+// differ. The replacements have no salt, so they are only for comparing, and must not be shown.
+func HideSecrets(fields map[string]any) {
+	(&redactor{format: formatVersion, plainAnnotations: plainAnnotations}).redact(fields)
+}
+
+// IsRedacted reports whether a value is the replacement for one that may be secret.
+func IsRedacted(value string) bool { return strings.HasPrefix(value, redactedPrefix) }

@@ -50,13 +50,20 @@ type Snapshot struct {
 	byRef map[cluster.Ref]int
 	// applyRecords says how each object that may come from a manifest was last applied.
 	applyRecords map[cluster.Ref]applyRecord
-	trimmer      *PodTrimmer
+	// others are the objects of kinds that a plan does not simulate.
+	others  map[OtherRef]*Other
+	trimmer *PodTrimmer
 	// count is the number of objects added, including any that replaced another.
 	count int
 }
 
 func newSnapshot() *Snapshot {
-	return &Snapshot{byRef: map[cluster.Ref]int{}, applyRecords: map[cluster.Ref]applyRecord{}, trimmer: NewPodTrimmer()}
+	return &Snapshot{
+		byRef:        map[cluster.Ref]int{},
+		applyRecords: map[cluster.Ref]applyRecord{},
+		others:       map[OtherRef]*Other{},
+		trimmer:      NewPodTrimmer(),
+	}
 }
 
 // Of returns the objects of a kind, in the order in which they were added. The caller must not change the
@@ -98,7 +105,7 @@ func (s *Snapshot) add(object cluster.APIObject) error {
 		object.SetUID(types.UID(fmt.Sprint("unnamed-", s.count)))
 	}
 	record := extractApplyRecord(object)
-	if mayComeFromManifest(object) {
+	if mayComeFromManifest(object, record) {
 		s.applyRecords[ref] = record
 	}
 	if pod, isPod := object.(*corev1.Pod); isPod {
@@ -131,6 +138,9 @@ func (s *Snapshot) finish() (*Snapshot, error) {
 	s.ManagedBy = registry.ManagedByFromLease(lease, s.Taken)
 	s.Taken = s.Taken.UTC().Truncate(time.Second)
 	s.trimmer = nil
+	for _, other := range s.others {
+		other.redactor = s.redactor
+	}
 	return s, nil
 }
 

@@ -22,9 +22,10 @@ type PodTrimmer struct {
 // NewPodTrimmer returns a PodTrimmer that has seen no pods.
 func NewPodTrimmer() *PodTrimmer { return &PodTrimmer{shapes: map[*scheduler.Shape]bool{}} }
 
-// keptPodAnnotations are the annotations that the controllers and the simulated kubelet read.
+// keptPodAnnotations are the annotations that the controllers, the simulated kubelet and a plan of a Helm release read.
 var keptPodAnnotations = []string{
 	corev1.PodDeletionCost, cluster.ReadyAfterAnnotation, cluster.StopAfterAnnotation, cluster.OutcomeAnnotation,
+	HelmReleaseName, HelmReleaseNamespace, HelmResourcePolicy,
 }
 
 // Trim returns a trimmed copy of a pod. The copy shares memory with other pods, so it must not be changed.

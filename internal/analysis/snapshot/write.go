@@ -44,14 +44,24 @@ func (s *Snapshot) Write(file io.Writer) error {
 	out := bufio.NewWriter(file)
 	_, _ = fmt.Fprintf(out, `{"apiVersion":"v1","kind":"List","metadata":{},%q:%s,"items":[`, headerKey, headerJSON)
 	separator := "\n"
+	writeItem := func(data []byte) {
+		_, _ = out.WriteString(separator)
+		_, _ = out.Write(text.EscapeJSON(data))
+		separator = ",\n"
+	}
 	for _, object := range slices.Concat(s.objects[:]...) {
 		data, err := s.encode(object, r)
 		if err != nil {
 			return err
 		}
-		_, _ = out.WriteString(separator)
-		_, _ = out.Write(text.EscapeJSON(data))
-		separator = ",\n"
+		writeItem(data)
+	}
+	others, err := s.encodeOthers(r)
+	if err != nil {
+		return err
+	}
+	for _, data := range others {
+		writeItem(data)
 	}
 	_, _ = out.WriteString("\n]}\n")
 	return out.Flush() // Flush also returns the error of any earlier write.

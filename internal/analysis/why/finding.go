@@ -54,6 +54,8 @@ const (
 
 	// Horizon means that a plan ended while the object was still progressing.
 	Horizon Code = "Horizon"
+	// HookBlocks means that a plan never applied the object's manifest, because a Helm hook does not finish.
+	HookBlocks Code = "HookBlocks"
 	// NotRead means that the answer depends on something that could not be read.
 	NotRead Code = "NotRead"
 	// Unknown means that no cause was found.

@@ -38,6 +38,21 @@ func ParseKind(name string) (Kind, bool) {
 	})
 }
 
+// ParseKindArgument is ParseKind for what a user types. It ignores letter case and any API group, and returns the
+// zero Kind for an unknown name.
+func ParseKindArgument(spelling string) Kind {
+	name, _, _ := strings.Cut(strings.ToLower(spelling), ".")
+	// Muster prints these two kinds in full, so ParseKind does not know kubectl's short names for them.
+	switch name {
+	case "po":
+		return KindPod
+	case "no":
+		return KindNode
+	}
+	kind, _ := ParseKind(name)
+	return kind
+}
+
 // KindNamed finds a kind by its name and the API version in which Muster uses it.
 func KindNamed(name schema.GroupVersionKind) (Kind, bool) {
 	return findKind(func(kind Kind) bool { return registered[kind].name == name })

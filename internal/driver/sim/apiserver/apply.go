@@ -2,7 +2,9 @@ package apiserver
 
 import (
 	"encoding/json"
+	"errors"
 
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -10,8 +12,8 @@ import (
 )
 
 // Merge returns the result of "kubectl apply", with its defaults set. The fields in the manifest are set, and
-// the fields that are in lastApplied but not in the manifest are removed. Both are JSON. live is nil if the
-// object does not exist, and is not modified.
+// the fields that are in lastApplied but not in the manifest are removed. Both are JSON. Fields that others have
+// set stay, as under server-side apply. live is nil if the object does not exist, and is not modified.
 func Merge(kind cluster.Kind, live cluster.APIObject, lastApplied, manifest []byte) (cluster.APIObject, error) {
 	data := manifest
 	if live != nil {
@@ -38,11 +40,29 @@ func threeWayMerge(live cluster.APIObject, lastApplied, manifest []byte) ([]byte
 	if err != nil {
 		return nil, err
 	}
+	var liveFields, appliedFields, wantedFields map[string]any
+	err = errors.Join(decode(current, &liveFields), decode(lastApplied, &appliedFields), decode(manifest, &wantedFields))
+	if err != nil {
+		return nil, err
+	}
+	protectOtherManagers(liveFields, appliedFields, wantedFields, schema)
+	manifest, err = json.Marshal(wantedFields)
+	if err != nil {
+		return nil, err
+	}
 	patch, err := strategicpatch.CreateThreeWayMergePatch(lastApplied, manifest, current, schema, true)
 	if err != nil {
 		return nil, err
 	}
 	return strategicpatch.StrategicMergePatchUsingLookupPatchMeta(current, patch, schema)
+}
+
+// decode leaves fields as it is if there is no data.
+func decode(data []byte, fields *map[string]any) error {
+	if len(data) == 0 {
+		return nil
+	}
+	return utiljson.Unmarshal(data, fields)
 }
 
 // Put creates an object, or replaces the stored object of that name. A replacement keeps the stored UID and
