@@ -6,6 +6,7 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -72,4 +73,7 @@ var (
 		admissionv1.SchemeGroupVersion, "mutatingwebhookconfigurations", "mutatingwebhookconfiguration", ClusterScoped)
 	KindValidatingWebhooks = register[admissionv1.ValidatingWebhookConfiguration](
 		admissionv1.SchemeGroupVersion, "validatingwebhookconfigurations", "validatingwebhookconfiguration", ClusterScoped)
+
+	KindServiceAccount = register[corev1.ServiceAccount](corev1.SchemeGroupVersion, "serviceaccounts", "sa", Namespaced)
+	KindRuntimeClass   = register[nodev1.RuntimeClass](nodev1.SchemeGroupVersion, "runtimeclasses", "runtimeclass", ClusterScoped)
 )
