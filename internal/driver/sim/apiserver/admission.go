@@ -10,25 +10,35 @@ import (
 // the admission plugin, or the step of the API server's registry, that it models. To model another, write a
 // function and list it here.
 //
-// A rule that changes a field must come before the rules that read the field. For example, ResourceQuota
-// counts the requests that LimitRanger adds, and has scopes for the class that Priority fills in.
+// The order is the real server's, which decides what a rule sees and which of several refusals a user gets.
 var admissionRules = []admissionRule{
+	// The mutating admission plugins.
+	admitNamespaceLifecycle,
+	ruleFor(admitLimitRangerDefaults),
+	ruleFor(admitServiceAccount),
 	ruleFor(admitTaintNodesByCondition),
+	ruleFor(admitPriority),
+	ruleFor(admitDefaultTolerationSeconds),
+	ruleFor(admitDefaultStorageClass),
+	ruleFor(admitStorageObjectInUseProtection),
+	ruleFor(admitRuntimeClass),
+
+	// The registry, which completes the object and then validates it.
 	ruleFor(prepareDaemonSetForCreate),
 	ruleFor(prepareVolumeForCreate),
-	ruleFor(validateReplicaSetForCreate),
-
 	ruleFor(prepareClaimForCreate),
-	ruleFor(admitStorageObjectInUseProtection),
-	ruleFor(admitDefaultStorageClass),
-	ruleFor(admitLimitRangerForClaim),
-
 	ruleFor(preparePodStatusForCreate),
-	ruleFor(admitDefaultTolerationSeconds),
 	ruleFor(preparePodSelectorsForCreate),
-	ruleFor(admitLimitRangerForPod),
-	ruleFor(admitPriority),
+	ruleFor(preparePodResourcesForCreate),
+	ruleFor(validateReplicaSetForCreate),
+	ruleFor(unlessCopy(validatePodForCreate)),
 
+	// The validating admission plugins.
+	ruleFor(admitLimitRangerForPod),
+	ruleFor(admitLimitRangerForClaim),
+	ruleFor(unlessCopy(admitPodSecurity)),
+	ruleFor(admitDefaultPriorityClass),
+	ruleFor(unlessCopy(admitPodOverhead)),
 	admitResourceQuota,
 }
 

@@ -1,36 +1,30 @@
 package apiserver
 
 import (
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// admitLimitRangerForPod gives a pod's containers the default resources of the namespace's LimitRanges, and
-// refuses the pod if it is outside their bounds.
-func admitLimitRangerForPod(s *Server, pod *corev1.Pod) error {
-	limitRanges := s.listIn(cluster.KindLimitRange, pod.Namespace)
-	if len(limitRanges) == 0 {
-		return nil
-	}
-	for _, limitRange := range limitRanges {
+// admitLimitRangerDefaults gives a pod's containers the default resources of the namespace's LimitRanges.
+func admitLimitRangerDefaults(s *Server, pod *corev1.Pod) error {
+	for _, limitRange := range s.listIn(cluster.KindLimitRange, pod.Namespace) {
 		for _, item := range itemsOf(limitRange) {
 			if item.Type == corev1.LimitTypeContainer {
 				setDefaultResources(pod, item)
 			}
 		}
 	}
-	if err := validateDefaultedResources(pod); err != nil {
-		return err
-	}
+	return nil
+}
+
+// admitLimitRangerForPod refuses a pod that is outside the bounds of a LimitRange.
+func admitLimitRangerForPod(s *Server, pod *corev1.Pod) error {
+	limitRanges := s.listIn(cluster.KindLimitRange, pod.Namespace)
 	return checkLimitRanges(limitRanges, func(item corev1.LimitRangeItem) []error { return podViolations(pod, item) })
 }
 
@@ -84,32 +78,6 @@ func addMissing(list corev1.ResourceList, fallbacks ...corev1.ResourceList) core
 		}
 	}
 	return list
-}
-
-// validateDefaultedResources returns an Invalid error if a default limit is lower than the container's own
-// request. The real server validates a pod after the defaults are added, and before the bounds are checked.
-func validateDefaultedResources(pod *corev1.Pod) error {
-	errs := slices.Concat(
-		requestsOverLimits(pod.Spec.Containers, specPath.Child("containers")),
-		requestsOverLimits(pod.Spec.InitContainers, specPath.Child("initContainers")),
-	)
-	if len(errs) == 0 {
-		return nil
-	}
-	return apierrors.NewInvalid(schema.GroupKind{Kind: cluster.KindPod.String()}, pod.Name, errs)
-}
-
-func requestsOverLimits(containers []corev1.Container, path *field.Path) field.ErrorList {
-	var errs field.ErrorList
-	for i := range containers {
-		resources := &containers[i].Resources
-		for _, name := range resourcesOverLimit(resources) {
-			request, limit := resources.Requests[name], resources.Limits[name]
-			detail := fmt.Sprintf("must be less than or equal to %s limit of %s", name, &limit)
-			errs = append(errs, field.Invalid(path.Index(i).Child("resources", "requests"), request.String(), detail))
-		}
-	}
-	return errs
 }
 
 // podViolations checks each container, or the pod as a whole, according to the item's type. The result may

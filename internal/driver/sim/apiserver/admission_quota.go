@@ -7,30 +7,41 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// admitResourceQuota refuses a pod or a claim that would take its namespace over a ResourceQuota. Quotas on
-// other kinds are not modelled.
+// admitResourceQuota refuses an object that would take its namespace over a ResourceQuota.
 func admitResourceQuota(s *Server, object cluster.APIObject) error {
-	switch object.(type) {
-	case *corev1.Pod, *corev1.PersistentVolumeClaim:
-	default:
-		return nil
+	return s.checkQuotas(nil, object)
+}
+
+// admitUpdate refuses a new version of an object if a quota has no room for what it adds, as when a Service becomes
+// a LoadBalancer.
+func (s *Server) admitUpdate(old, object cluster.APIObject) error {
+	if err := s.checkQuotas(old, object); err != nil {
+		return apierrors.NewForbidden(cluster.KindOf(object).GroupResource(), object.GetName(), err)
 	}
+	return nil
+}
+
+// checkQuotas returns the refusal of the first quota that has one. old is nil for a create.
+func (s *Server) checkQuotas(old, object cluster.APIObject) error {
 	for _, stored := range s.listIn(cluster.KindResourceQuota, object.GetNamespace()) {
 		quota := stored.(*corev1.ResourceQuota)
-		requested := usageOf(quota, object)
+		requested := usageOf(quota, object, s.now())
 		if requested == nil {
 			continue
 		}
-		if pod, isPod := object.(*corev1.Pod); isPod {
+		if pod, isPod := object.(*corev1.Pod); isPod && old == nil {
 			if err := requireResources(quota, pod); err != nil {
 				return err
 			}
 		}
+		accumulate(requested, usageOf(quota, old, s.now()), (*resource.Quantity).Sub)
 		if err := checkHardLimits(quota, requested, s.quotaUsage(quota)); err != nil {
 			return err
 		}
@@ -47,7 +58,7 @@ func checkHardLimits(quota *corev1.ResourceQuota, requested, used corev1.Resourc
 		amount := requested[name]
 		total := used[name].DeepCopy()
 		total.Add(amount)
-		if !amount.IsZero() && total.Cmp(quota.Spec.Hard[name]) > 0 {
+		if amount.Sign() > 0 && total.Cmp(quota.Spec.Hard[name]) > 0 {
 			exceeded = append(exceeded, name)
 		}
 	}

@@ -66,11 +66,14 @@ func decode(data []byte, fields *map[string]any) error {
 }
 
 // Put creates an object, or replaces the stored object of that name. A replacement keeps the stored UID and
-// status, and advances the generation as an update does. It is neither defaulted nor admitted.
+// status, and advances the generation as an update does. It is not defaulted, and only a quota can refuse it.
 func (s *Server) Put(object cluster.APIObject) error {
 	old := s.Get(cluster.RefOf(object))
 	if old == nil {
 		_, err := s.Do(new(effect.Create(object)))
+		return err
+	}
+	if err := s.admitUpdate(old, object); err != nil {
 		return err
 	}
 	defer s.runHousekeeping()

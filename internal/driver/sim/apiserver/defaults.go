@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -15,8 +16,8 @@ import (
 // orDefault sets a field to the value if the field is zero.
 func orDefault[T comparable](field *T, value T) { *field = cmp.Or(*field, value) }
 
-// SetDefaults sets, in place, the defaults that the API server gives to workloads, pods, claims, volumes and
-// namespaces. It leaves other kinds unchanged.
+// SetDefaults sets, in place, the defaults that the API server gives to workloads, pods, claims, volumes,
+// namespaces and PriorityClasses. It leaves other kinds unchanged.
 func SetDefaults(object cluster.APIObject) {
 	switch object := object.(type) {
 	case *corev1.Pod:
@@ -39,6 +40,8 @@ func SetDefaults(object cluster.APIObject) {
 		orDefault(&object.Spec.PersistentVolumeReclaimPolicy, corev1.PersistentVolumeReclaimRetain)
 	case *corev1.Namespace:
 		metav1.SetMetaDataLabel(&object.ObjectMeta, corev1.LabelMetadataName, object.Name)
+	case *schedulingv1.PriorityClass:
+		orDefault(&object.PreemptionPolicy, new(corev1.PreemptLowerPriority))
 	}
 }
 

@@ -29,6 +29,9 @@ func defaultPodSpec(spec *corev1.PodSpec) {
 	spec.ServiceAccountName = cmp.Or(spec.ServiceAccountName, spec.DeprecatedServiceAccount)
 	spec.DeprecatedServiceAccount = spec.ServiceAccountName
 	eachContainer(spec, defaultContainer)
+	if spec.Resources != nil {
+		roundUp(spec.Resources.Requests, spec.Resources.Limits)
+	}
 	for i := range spec.Volumes {
 		defaultVolume(&spec.Volumes[i].VolumeSource)
 	}
@@ -49,12 +52,7 @@ func defaultContainer(container *corev1.Container) {
 			}
 		}
 	}
-	for _, list := range []corev1.ResourceList{container.Resources.Requests, container.Resources.Limits} {
-		for name, amount := range list {
-			amount.RoundUp(resource.Milli)
-			list[name] = amount
-		}
-	}
+	roundUp(container.Resources.Requests, container.Resources.Limits)
 	for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe, container.StartupProbe} {
 		defaultProbe(probe)
 	}
@@ -63,6 +61,16 @@ func defaultContainer(container *corev1.Container) {
 			if handler != nil {
 				defaultHTTPGet(handler.HTTPGet)
 			}
+		}
+	}
+}
+
+// roundUp rounds every amount up to a thousandth.
+func roundUp(lists ...corev1.ResourceList) {
+	for _, list := range lists {
+		for name, amount := range list {
+			amount.RoundUp(resource.Milli)
+			list[name] = amount
 		}
 	}
 }

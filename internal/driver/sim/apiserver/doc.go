@@ -2,8 +2,8 @@
 // Muster leaves to stock Kubernetes:
 //
 //   - defaulting and "kubectl apply", in defaults.go and apply.go;
-//   - validation, in validation.go, which the server does not run itself: a plan calls it on users' manifests;
-//   - admission, as the list of rules in admission.go;
+//   - validation, of new pods in validation_pod.go, and of users' manifests in validation.go, which a plan calls;
+//   - admission, as the list of rules in admission.go, and what it assumes of a snapshot in assumptions.go;
 //   - patches, deletion, binding and eviction, each in the file of that name;
 //   - the housekeeping controllers, such as the garbage collector, which housekeeping.go lists.
 //

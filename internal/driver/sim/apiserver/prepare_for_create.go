@@ -1,8 +1,6 @@
 package apiserver
 
 import (
-	"slices"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -51,28 +49,32 @@ func preparePodSelectorsForCreate(_ *Server, pod *corev1.Pod) error {
 	for _, constraint := range pod.Spec.TopologySpreadConstraints {
 		mergeLabelKeys(pod, constraint.LabelSelector, constraint.MatchLabelKeys, metav1.LabelSelectorOpIn)
 	}
-	if pod.Spec.Affinity == nil {
-		return nil
-	}
-	if a := pod.Spec.Affinity.PodAffinity; a != nil {
-		mergeTermLabelKeys(pod, a.RequiredDuringSchedulingIgnoredDuringExecution, a.PreferredDuringSchedulingIgnoredDuringExecution)
-	}
-	if a := pod.Spec.Affinity.PodAntiAffinity; a != nil {
-		mergeTermLabelKeys(pod, a.RequiredDuringSchedulingIgnoredDuringExecution, a.PreferredDuringSchedulingIgnoredDuringExecution)
+	// Each term is a copy, but its selector is a pointer into the pod.
+	for _, term := range podAffinityTerms(&pod.Spec) {
+		mergeLabelKeys(pod, term.LabelSelector, term.MatchLabelKeys, metav1.LabelSelectorOpIn)
+		mergeLabelKeys(pod, term.LabelSelector, term.MismatchLabelKeys, metav1.LabelSelectorOpNotIn)
 	}
 	return nil
 }
 
-func mergeTermLabelKeys(pod *corev1.Pod, required []corev1.PodAffinityTerm, preferred []corev1.WeightedPodAffinityTerm) {
-	terms := slices.Clip(required)
-	for _, weighted := range preferred {
-		terms = append(terms, weighted.PodAffinityTerm)
+// podAffinityTerms returns the required and the preferred terms of a pod's affinity and anti-affinity to other pods.
+func podAffinityTerms(spec *corev1.PodSpec) (terms []corev1.PodAffinityTerm) {
+	if spec.Affinity == nil {
+		return nil
 	}
-	// Each term is a copy, but its selector is a pointer into the pod.
-	for _, term := range terms {
-		mergeLabelKeys(pod, term.LabelSelector, term.MatchLabelKeys, metav1.LabelSelectorOpIn)
-		mergeLabelKeys(pod, term.LabelSelector, term.MismatchLabelKeys, metav1.LabelSelectorOpNotIn)
+	add := func(required []corev1.PodAffinityTerm, preferred []corev1.WeightedPodAffinityTerm) {
+		terms = append(terms, required...)
+		for _, weighted := range preferred {
+			terms = append(terms, weighted.PodAffinityTerm)
+		}
 	}
+	if a := spec.Affinity.PodAffinity; a != nil {
+		add(a.RequiredDuringSchedulingIgnoredDuringExecution, a.PreferredDuringSchedulingIgnoredDuringExecution)
+	}
+	if a := spec.Affinity.PodAntiAffinity; a != nil {
+		add(a.RequiredDuringSchedulingIgnoredDuringExecution, a.PreferredDuringSchedulingIgnoredDuringExecution)
+	}
+	return terms
 }
 
 // mergeLabelKeys adds a requirement to the selector for each of the keys that the pod has a label for.

@@ -25,6 +25,8 @@ type Server struct {
 	// MutatePod, if it is not nil, is called for each new pod that has passed every admission rule. It returns
 	// the pod to store, or an error that refuses the pod as Forbidden.
 	MutatePod func(*corev1.Pod) (*corev1.Pod, error)
+	// Assume says what the loaded objects do not show about their cluster.
+	Assume Assumptions
 
 	// objects is indexed by kind, namespace and name.
 	objects [cluster.MaxKinds]map[string]map[string]cluster.APIObject
@@ -54,7 +56,9 @@ type Server struct {
 	// budgetCounts holds the pod counts of each PodDisruptionBudget, by namespace.
 	budgetCounts map[string][]*podCounts
 	// usageByQuota caches the results of quotaUsage.
-	usageByQuota map[cluster.Ref]corev1.ResourceList
+	usageByQuota map[cluster.Ref]*usageCount
+	// unseenUsage holds the results of CountUnseenUsage, by quota.
+	unseenUsage map[cluster.Ref]corev1.ResourceList
 }
 
 // Event is a watch event.
@@ -76,7 +80,7 @@ func New(now func() time.Time, watch func(Event)) *Server {
 		unloadedOwners: map[types.UID]bool{},
 		removedNodes:   map[string]bool{},
 		budgetCounts:   map[string][]*podCounts{},
-		usageByQuota:   map[cluster.Ref]corev1.ResourceList{},
+		usageByQuota:   map[cluster.Ref]*usageCount{},
 	}
 	for _, kind := range cluster.AllKinds() {
 		s.objects[kind] = map[string]map[string]cluster.APIObject{}

@@ -3,17 +3,15 @@ package apiserver
 import (
 	"cmp"
 	"fmt"
-	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -21,9 +19,9 @@ import (
 
 var specPath = field.NewPath("spec")
 
-// Validate returns the first reason for which the API server would refuse a workload or a pod, or nil. It has
-// only the rules that matter to a rollout. The object must have its defaults set, and old is nil for a create.
-// Server does not call Validate.
+// Validate returns the first reason for which the API server would refuse a workload, a pod or a PriorityClass,
+// or nil. It has only the rules that matter to a rollout. The object must have its defaults set, and old is nil for a
+// create. Server does not call Validate.
 func Validate(old, object cluster.APIObject) *field.Error {
 	var kindErr *field.Error
 	switch object := object.(type) {
@@ -38,6 +36,8 @@ func Validate(old, object cluster.APIObject) *field.Error {
 		return validateReplicationController(&object.Spec)
 	case *corev1.Pod:
 		return validatePodSpec(&object.Spec, specPath)
+	case *schedulingv1.PriorityClass:
+		return validatePriorityClass(old, object)
 	default:
 		return nil
 	}
@@ -76,7 +76,11 @@ func validateWorkload(old, object cluster.APIObject) *field.Error {
 	if err := validateSelector(selectorOf(object), templateOf(object)); err != nil {
 		return err
 	}
-	return validateTemplate(templateOf(object))
+	// Older API servers did not validate a StatefulSet's template, and one that is invalid already may stay so.
+	if _, isStatefulSet := old.(*appsv1.StatefulSet); isStatefulSet && validateTemplate(withClaimVolumes(old)) != nil {
+		return nil
+	}
+	return validateTemplate(withClaimVolumes(object))
 }
 
 func validateReplicationController(spec *corev1.ReplicationControllerSpec) *field.Error {
@@ -89,17 +93,25 @@ func validateReplicationController(spec *corev1.ReplicationControllerSpec) *fiel
 	return validateTemplate(spec.Template)
 }
 
-// firstError returns the error whose text sorts first, or nil. The validation library lists the errors for
-// labels and annotations in map order, which varies between runs.
+func validatePriorityClass(old cluster.APIObject, class *schedulingv1.PriorityClass) *field.Error {
+	if before, isUpdate := old.(*schedulingv1.PriorityClass); isUpdate && before.Value != class.Value {
+		return field.Forbidden(field.NewPath("value"), immutableDetail)
+	}
+	return nil
+}
+
+// firstError returns the error whose text sorts first, or nil.
 func firstError(errs field.ErrorList) *field.Error {
 	if len(errs) == 0 {
 		return nil
 	}
-	return slices.MinFunc(errs, func(a, b *field.Error) int { return cmp.Compare(a.Error(), b.Error()) })
+	return sorted(errs)[0]
 }
 
+const immutableDetail = "this field is immutable; to change it, delete the object and create it anew"
+
 func immutable(name string) *field.Error {
-	return field.Forbidden(specPath.Child(name), "this field is immutable; to change it, delete the object and create it anew")
+	return field.Forbidden(specPath.Child(name), immutableDetail)
 }
 
 func validateSelector(selector *metav1.LabelSelector, template *corev1.PodTemplateSpec) *field.Error {
@@ -132,61 +144,47 @@ func validateTemplate(template *corev1.PodTemplateSpec) *field.Error {
 	return validatePodSpec(&template.Spec, path.Child("spec"))
 }
 
+// validatePodSpec returns the first error in the spec of a manifest's pod or template.
 func validatePodSpec(spec *corev1.PodSpec, path *field.Path) *field.Error {
-	if len(spec.Containers) == 0 {
-		return field.Required(path.Child("containers"), "")
+	overLimit := cmp.Or(
+		requestOverLimit(spec.Containers, path.Child("containers")),
+		requestOverLimit(spec.InitContainers, path.Child("initContainers")),
+	)
+	if errs := podSpecErrors(spec, path); overLimit == nil && len(errs) > 0 {
+		return errs[0]
 	}
-	usedNames := map[string]bool{}
-	if err := validateContainers(spec.Containers, usedNames, path.Child("containers")); err != nil {
-		return err
-	}
-	if err := validateContainers(spec.InitContainers, usedNames, path.Child("initContainers")); err != nil {
-		return err
-	}
-	for i, constraint := range spec.TopologySpreadConstraints {
-		if constraint.MaxSkew < 1 || constraint.TopologyKey == "" || constraint.WhenUnsatisfiable == "" {
-			const detail = "it needs a topologyKey, whenUnsatisfiable and a maxSkew above 0"
-			return field.Required(path.Child("topologySpreadConstraints").Index(i), detail)
-		}
-	}
-	return nil
+	return overLimit
 }
 
-// validateContainers adds the containers' names to usedNames, because a name must be unique across both of a
-// pod's lists.
-func validateContainers(containers []corev1.Container, usedNames map[string]bool, listPath *field.Path) *field.Error {
-	for i := range containers {
-		container := &containers[i]
-		path := listPath.Index(i)
-		if problems := validation.IsDNS1123Label(container.Name); len(problems) > 0 {
-			return field.Invalid(path.Child("name"), container.Name, problems[0])
-		}
-		if usedNames[container.Name] {
-			return field.Duplicate(path.Child("name"), container.Name)
-		}
-		usedNames[container.Name] = true
-		if strings.TrimSpace(container.Image) == "" {
-			return field.Required(path.Child("image"), "")
-		}
-		if over := resourcesOverLimit(&container.Resources); len(over) > 0 {
-			name := over[0]
+// requestOverLimit words the most common of those errors more plainly than the API server does.
+func requestOverLimit(containers []corev1.Container, listPath *field.Path) *field.Error {
+	for i, container := range containers {
+		for _, name := range sortedNames(container.Resources.Limits) {
 			request, limit := container.Resources.Requests[name], container.Resources.Limits[name]
-			detail := fmt.Sprintf("container %s requests %s of %s, which is more than its limit of %s",
-				container.Name, &request, name, &limit)
-			return field.Invalid(path.Child("resources", "requests"), field.OmitValueType{}, detail)
+			if request.Sign() > 0 && request.Cmp(limit) > 0 {
+				detail := fmt.Sprintf("container %s requests %s of %s, which is more than its limit of %s",
+					container.Name, &request, name, &limit)
+				return field.Invalid(listPath.Index(i).Child("resources", "requests"), field.OmitValueType{}, detail)
+			}
 		}
 	}
 	return nil
 }
 
-// resourcesOverLimit returns the sorted names of the resources whose request is greater than their limit.
-func resourcesOverLimit(resources *corev1.ResourceRequirements) []corev1.ResourceName {
-	var names []corev1.ResourceName
-	for name, limit := range resources.Limits {
-		if request := resources.Requests[name]; request.Cmp(limit) > 0 {
-			names = append(names, name)
+// withClaimVolumes returns a workload's template as it is validated. The pods of a StatefulSet also have a volume
+// for each claim template, and get their hostname and subdomain from the controller.
+func withClaimVolumes(workload cluster.APIObject) *corev1.PodTemplateSpec {
+	set, isStatefulSet := workload.(*appsv1.StatefulSet)
+	if !isStatefulSet {
+		return templateOf(workload)
+	}
+	template := set.Spec.Template.DeepCopy()
+	template.Spec.Hostname = ""
+	template.Spec.Subdomain = ""
+	for _, claim := range set.Spec.VolumeClaimTemplates {
+		if !hasVolume(template.Spec.Volumes, claim.Name) {
+			template.Spec.Volumes = append(template.Spec.Volumes, corev1.Volume{Name: claim.Name})
 		}
 	}
-	slices.Sort(names)
-	return names
+	return template
 }
