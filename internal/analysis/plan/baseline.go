@@ -34,8 +34,9 @@ type Baseline struct {
 	// nodesByZone has the names of the nodes in each zone. Nodes without a zone are left out.
 	nodesByZone map[string][]string
 	// workloads has what the snapshot's pods show about their workloads. Each simulation works on a copy.
-	workloads *workloadIndex
-	behavior  *podBehavior
+	workloads   *workloadIndex
+	behavior    *podBehavior
+	podSecurity *podSecurity
 	// objects are what each simulation loads into its API server.
 	objects []cluster.APIObject
 	// neededKinds are the kinds that could change the outcome of any scenario.
@@ -63,7 +64,9 @@ func NewBaseline(request Request) *Baseline {
 	b.podOwners = sync.OnceValue(b.start.PodOwners)
 	b.workloads = newWorkloadIndex(b.start.Get)
 	b.behavior = learnPodBehavior(b.start, b.workloads)
-	b.objects = initialObjects(b.start, b.behavior)
+	samples := sampleRevisions(b.start)
+	b.podSecurity = learnPodSecurity(b.start, samples)
+	b.objects = append(initialObjects(b.start, b.behavior), inferClasses(b.start, samples)...)
 	b.neededKinds = kindsNeededBy(b.start, request.ManagedByIsGiven)
 	return b
 }
@@ -98,6 +101,7 @@ func (b *Baseline) Run(ctx context.Context, scenario Scenario) (*Report, error) 
 		}
 	}
 	worst.markTieBreaks(reports)
+	b.podSecurity.warn(worst, change)
 	worst.addWarnings()
 	return worst, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/muster-k8s/muster/internal/analysis/snapshot"
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
 )
 
 // need says when the lack of a kind is worth a warning. Later values warn more often, and zero never does.
@@ -82,31 +83,84 @@ func (s *kindSet) addStorage(pod *corev1.PodSpec, level need) {
 	}
 }
 
-// warnMissingKinds warns of the kinds that the snapshot does not include, and that could change the outcome.
-func (c *change) warnMissingKinds(b *Baseline) {
+// addAdmissionNeeds adds the kinds of the service account and the RuntimeClass that an edit gives to its pods, unless
+// the manifests have them or the workload names them already.
+func (s *kindSet) addAdmissionNeeds(e edit, inManifests map[cluster.Ref]bool) {
+	before := admissionRefs(e.live)
+	for _, ref := range admissionRefs(e.APIObject) {
+		if !inManifests[ref] && !slices.Contains(before, ref) {
+			s.add(needed, ref.Kind)
+		}
+	}
+}
+
+// admissionRefs returns the service account and the RuntimeClass that the pods of an object need. It may be nil.
+func admissionRefs(object cluster.APIObject) (refs []cluster.Ref) {
+	template := podTemplateOf(object)
+	if template == nil {
+		return nil
+	}
+	if name := template.Spec.ServiceAccountName; name != "" && name != apiserver.DefaultServiceAccount {
+		refs = append(refs, cluster.Ref{Kind: cluster.KindServiceAccount, Namespace: object.GetNamespace(), Name: name})
+	}
+	if name := template.Spec.RuntimeClassName; name != nil {
+		refs = append(refs, cluster.Ref{Kind: cluster.KindRuntimeClass, Name: *name})
+	}
+	return refs
+}
+
+// kindsNeeded returns the kinds that could change the outcome of this change.
+func (c *change) kindsNeeded(b *Baseline) kindSet {
+	inManifests := map[cluster.Ref]bool{}
+	for _, e := range c.edits {
+		inManifests[cluster.RefOf(e.APIObject)] = true
+	}
 	kinds := b.neededKinds
 	for _, e := range c.edits {
-		// Without its kind, a manifest would seem to create an object that may exist.
-		kinds.add(neededIfUnread, cluster.KindOf(e.APIObject))
+		// Without its kind, a manifest would seem to create an object that may exist. For a service account or a
+		// RuntimeClass, the result is the same either way.
+		if kind := cluster.KindOf(e.APIObject); kind != cluster.KindServiceAccount && kind != cluster.KindRuntimeClass {
+			kinds.add(neededIfUnread, kind)
+		}
 		kinds.addNeedsOf(e.APIObject, neededIfUnread)
+		kinds.addAdmissionNeeds(e, inManifests)
 	}
+	return kinds
+}
+
+// What a plan assumes of a kind that it lacks.
+const (
+	assumeNone  = "the plan assumes that the cluster has none"
+	assumeNamed = "the plan assumes that those which pods name exist"
+)
+
+func assumptionFor(kind cluster.Kind) string {
+	if kind == cluster.KindPriorityClass || kind == cluster.KindServiceAccount || kind == cluster.KindRuntimeClass {
+		return assumeNamed
+	}
+	return assumeNone
+}
+
+// warnMissingKinds warns of the kinds that the snapshot does not include, and that could change the outcome.
+func (c *change) warnMissingKinds(b *Baseline) {
+	kinds := c.kindsNeeded(b)
 	var warnings []Remark
-	warn := func(cause string) {
-		warnings = append(warnings, Remark{MissingKinds, cause + "; the plan assumes that the cluster has none"})
-	}
-	var absent []string
+	absent := map[string][]string{}
 	for _, kind := range cluster.AllKinds() {
 		item := b.start.Unread[kind]
+		assumption := assumptionFor(kind)
 		switch {
 		case item != nil && kinds[kind] >= neededIfUnread:
 			c.unread = append(c.unread, *item)
-			warn(item.Message)
+			warnings = append(warnings, Remark{MissingKinds, item.Message + "; " + assumption})
 		case !b.start.Has[kind] && kinds[kind] == needed:
-			absent = append(absent, kind.Resource())
+			absent[assumption] = append(absent[assumption], kind.Resource())
 		}
 	}
-	if len(absent) > 0 {
-		warn("the snapshot has no " + strings.Join(absent, ", "))
+	for _, assumption := range []string{assumeNone, assumeNamed} {
+		if resources := absent[assumption]; len(resources) > 0 {
+			warnings = append(warnings, Remark{MissingKinds, "the snapshot has no " + strings.Join(resources, ", ") + "; " + assumption})
+		}
 	}
 	c.warnings = slices.Insert(c.warnings, 0, warnings...)
 }

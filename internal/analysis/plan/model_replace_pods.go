@@ -53,6 +53,7 @@ func replacementFor(old *corev1.Pod) *corev1.Pod {
 		Spec: old.Spec,
 	}
 	pod.Spec.NodeName = ""
+	apiserver.MarkAsCopy(pod)
 	return pod
 }
 

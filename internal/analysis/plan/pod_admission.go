@@ -66,9 +66,6 @@ func (a *podAdmission) bypassUnmodelled(pod *corev1.Pod) {
 	if len(spec.ResourceClaims) > 0 || spec.SchedulingGroup != nil {
 		a.record(OtherScheduler, "resource claims and scheduling groups: pods are placed without regard to them")
 	}
-	if spec.RuntimeClassName != nil {
-		a.record(OtherKind, "RuntimeClasses: their overhead and their choice of nodes are left out")
-	}
 	spec.SchedulingGates = nil
 	spec.ResourceClaims = nil
 	spec.SchedulingGroup = nil

@@ -226,6 +226,8 @@ const (
 	Preemption   RemarkCode = "Preemption"
 	MissingKinds RemarkCode = "MissingKinds"
 	FieldsKept   RemarkCode = "FieldsKept"
+	PodSecurity  RemarkCode = "PodSecurity"
+	Quota        RemarkCode = "Quota"
 	NoDryRun     RemarkCode = "NoDryRun"
 
 	FieldsRemoved   RemarkCode = "FieldsRemoved"

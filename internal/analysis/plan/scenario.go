@@ -84,6 +84,9 @@ func (b *Baseline) resolve(scenario Scenario) (*change, error) {
 	if err := c.resolveObjects(b); err != nil {
 		return nil, err
 	}
+	if err := c.checkObjectCounts(b); err != nil {
+		return nil, err
+	}
 	c.warnNoDryRun()
 	c.warnMissingKinds(b)
 	return c, nil

@@ -81,9 +81,11 @@ func (b *Baseline) startSimulation(ctx context.Context, try int) (*simulation, e
 		},
 	})
 	s.sim.API.MutatePod = s.admission.mutate
+	s.sim.API.Assume = b.assumptions()
 	if err := s.catchUp(); err != nil {
 		return nil, err
 	}
+	s.sim.API.CountUnseenUsage()
 	s.recordStartingState()
 	return s, nil
 }
@@ -194,13 +196,19 @@ func (s *simulation) patchNode(name string, changes effect.Changes) error {
 func (s *simulation) settle() (settled bool, err error) {
 	err = s.sim.Run(s.origin.Add(s.baseline.horizon), func() bool {
 		isQuiet := s.sim.Now().Sub(s.tracker.lastChange) > quietPeriod
-		settled = s.sim.Idle() || isQuiet && s.sim.OnlyRetrying()
+		settled = s.sim.Idle() || isQuiet && s.sim.OnlyRetrying() && !s.awaitsQuota()
 		return settled || s.tracker.failedPods > maxFailedPods
 	})
 	if err != nil {
 		return false, err
 	}
 	return settled, cmp.Or(s.admission.err, s.applier.err)
+}
+
+// awaitsQuota reports whether a refused pod may yet be admitted, because the pods of a lost node stop using a quota.
+func (s *simulation) awaitsQuota() bool {
+	release := s.sim.API.LastQuotaRelease(s.origin.Add(s.baseline.horizon))
+	return s.sim.Now().Before(release.Add(quietPeriod))
 }
 
 // observe is called after every write to the simulated API server.

@@ -32,6 +32,7 @@ var plainAnnotations = []string{
 	"deployment.kubernetes.io/max-replicas",
 	appsv1.DeprecatedTemplateGeneration,
 	corev1.PodDeletionCost,
+	enforcedSinceAnnotation,
 
 	"storageclass.kubernetes.io/is-default-class",
 	corev1.BetaStorageClassAnnotation,

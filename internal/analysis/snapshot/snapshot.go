@@ -104,6 +104,7 @@ func (s *Snapshot) add(object cluster.APIObject) error {
 	if object.GetUID() == "" {
 		object.SetUID(types.UID(fmt.Sprint("unnamed-", s.count)))
 	}
+	recordEnforcedSince(object)
 	record := extractApplyRecord(object)
 	if mayComeFromManifest(object, record) {
 		s.applyRecords[ref] = record
