@@ -67,6 +67,7 @@ func TestACommandGivesItsUsualAnswerOrSaysWhatItCouldNotRead(t *testing.T) {
 	commonFaults := []fault{http.StatusUnauthorized, http.StatusForbidden, http.StatusInternalServerError, noAnswer}
 	rareFaults := []fault{http.StatusTooManyRequests, halfAnswer, loginPage}
 	release := writeFile(t, "release.yaml", webRelease)
+	otherKinds := writeFile(t, "others.yaml", otherKindsRelease)
 	for _, command := range []struct {
 		args   string
 		status int
@@ -74,6 +75,8 @@ func TestACommandGivesItsUsualAnswerOrSaysWhatItCouldNotRead(t *testing.T) {
 		incompleteStatus int
 		// moreFaults is set for one command of each sort, to keep the test quick.
 		moreFaults []fault
+		// withOthers adds the objects of addOtherKinds to the cluster.
+		withOthers bool
 	}{
 		{args: "why -A -o json", status: 3, moreFaults: rareFaults},
 		{args: "why -n empty"},
@@ -90,11 +93,15 @@ func TestACommandGivesItsUsualAnswerOrSaysWhatItCouldNotRead(t *testing.T) {
 		{args: "rollout status deploy/large --timeout 1s -o json", status: 3},
 		{args: "plan --tries 1 --horizon 10s --fail-on incomplete -f " + release, incompleteStatus: 3, moreFaults: rareFaults},
 		{args: "plan --tries 1 --horizon 10s --fail-on incomplete --drain node-1 -o json", status: 3},
-		{args: "snapshot --output-file " + filepath.Join(t.TempDir(), "snapshot.json")},
+		{args: "plan --tries 1 --horizon 10s -o json -f " + otherKinds, withOthers: true},
+		{args: "snapshot --output-file " + filepath.Join(t.TempDir(), "snapshot.json"), withOthers: true},
 	} {
 		name, _, _ := strings.Cut(command.args, " /")
 		t.Run(name, func(t *testing.T) {
 			c := newUntidyCluster(t)
+			if command.withOthers {
+				c.addOtherKinds()
+			}
 			clean := c.run(command.args, nil)
 			requireResult(t, clean, command.status)
 			allowed := []int{command.status, int(exitError)}

@@ -74,6 +74,8 @@ type fakeCluster struct {
 	session    *transcript.Session
 	kubeconfig string
 	events     []corev1.Event
+	// documents has the JSON to answer with for some paths, such as those of kinds that are not registered.
+	documents map[string]string
 	// pageSize is the most objects in one page of a list.
 	pageSize int
 
@@ -245,8 +247,14 @@ func (s silentReader) Read([]byte) (int, error) {
 // resourcePath matches the URL of a list or an object, and captures its namespace, resource and name.
 var resourcePath = regexp.MustCompile(`^/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?$`)
 
+// discoveryPath matches the URL of the resources of an API group. The group stands for the request's resource.
+var discoveryPath = regexp.MustCompile(`^/apis/[^/]+/[^/]+$`)
+
 func parseRequest(httpRequest *http.Request) request {
 	r := request{line: httpRequest.Method + " " + httpRequest.URL.RequestURI()}
+	if discoveryPath.MatchString(httpRequest.URL.Path) {
+		r.resource = strings.Split(httpRequest.URL.Path, "/")[2]
+	}
 	if parts := resourcePath.FindStringSubmatch(httpRequest.URL.Path); parts != nil {
 		r.namespace = parts[1]
 		r.resource = parts[2]
@@ -276,6 +284,8 @@ func (c *fakeCluster) serve(response http.ResponseWriter, httpRequest *http.Requ
 	query := httpRequest.URL.Query()
 	kind, _ := cluster.ParseKind(r.resource)
 	switch {
+	case c.documents[httpRequest.URL.Path] != "":
+		_, _ = io.WriteString(response, c.documents[httpRequest.URL.Path])
 	case r.resource == "":
 		_ = encoder.Encode(map[string]string{"gitVersion": "v1.37.0"})
 	case query.Has("dryRun"):
@@ -288,7 +298,7 @@ func (c *fakeCluster) serve(response http.ResponseWriter, httpRequest *http.Requ
 			return query.Get("fieldSelector") != "involvedObject.uid="+string(event.InvolvedObject.UID)
 		})
 		_ = encoder.Encode(corev1.EventList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "EventList"}, Items: events})
-	case kind.Unstructured():
+	case kind == 0, kind.Unstructured():
 		writeStatus(response, http.StatusNotFound, r)
 	case r.name == "":
 		// Lists are in protobuf, as an API server's are. Decoding JSON would be most of what these tests do.

@@ -21,6 +21,7 @@ func TestShellCompletionOffersNamesFromTheCluster(t *testing.T) {
 		"node fail ":                       "node-0 node-1",
 		"plan --drain node-0,":             "node-0,node-0 node-0,node-1",
 		"plan --fail-on ":                  "downtime preemption unmodelled incomplete",
+		"plan --delete node/":              "node/node-0 node/node-1",
 		"apply --context ":                 "muster",
 		"apply -n ":                        "default kube-node-lease kube-public kube-system",
 		"why --kubeconfig nowhere deploy/": "",

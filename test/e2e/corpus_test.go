@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,8 +37,31 @@ func TestRealManifestsBecomeAvailableUnedited(t *testing.T) {
 				return nil
 			})
 			requireVolumesInPodZones(t, cluster)
-			snapshot := cluster.Muster("snapshot")
-			requirePlanOutcomes(t, cluster.Shell, repeat(source.workloads, "unchanged"), snapshot, "--snapshot=-", "-R", "-f", folder)
+			requireNoChange(t, cluster, source.workloads, "", "-R", "-f", folder)
+			requireNoChange(t, cluster, source.workloads, cluster.Muster("snapshot"), "--snapshot=-", "-R", "-f", folder)
 		})
+	}
+}
+
+// requireNoChange fails the test unless a plan passes every --fail-on, warns of nothing, and has at least the given
+// number of workloads, none of which it changes. Jobs may come on top of that number.
+func requireNoChange(t *testing.T, cluster *harness.Cluster, workloads int, stdin string, args ...string) {
+	t.Helper()
+	args = append([]string{"plan", "-o", "json", "--fail-on=downtime,preemption,unmodelled,incomplete"}, args...)
+	output := cluster.Run(stdin, "muster", args...)
+	type workload struct {
+		Outcome string
+		Changed []string
+	}
+	var report struct {
+		Workloads []workload
+		Warnings  []struct{ Code string }
+	}
+	if err := json.Unmarshal([]byte(output), &report); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	isChanged := func(w workload) bool { return w.Outcome != "unchanged" || len(w.Changed) > 0 }
+	if len(report.Workloads) < workloads || slices.ContainsFunc(report.Workloads, isChanged) || len(report.Warnings) > 0 {
+		t.Errorf("muster %v should show %d unchanged workloads and no warning:\n%s", args, workloads, output)
 	}
 }

@@ -87,11 +87,11 @@ spec:
     spec: {containers: [{name: app, image: %s, %s}]}
 `
 
-// sharedWeb has an annotation, a label, a strategy, a variable and a limit that were not in its manifest.
+// sharedWeb has annotations, a label, a strategy, a variable and a limit that were not in its manifest.
 const sharedWeb = `
 nodes 3
 apply web replicas=4 steps="1, pause" labels={team: a} maxSurge=2 cpu=1 container.resources.limits={memory: 1Gi} ` +
-	`container.env=[{name: OWN, value: a}, {name: FOREIGN, value: b}] %s
+	`podAnnotations={kubectl.kubernetes.io/restartedAt: today} container.env=[{name: OWN, value: a}, {name: FOREIGN, value: b}] %s
 settle`
 
 const (
@@ -102,7 +102,7 @@ const (
 	// ownedDefaults are also owned by a manager that does not use server-side apply.
 	ownedDefaults = `"f:strategy": {"f:type": {}, "f:rollingUpdate": {".": {}, "f:maxUnavailable": {}}},
 		"f:revisionHistoryLimit": {}, `
-	ownedByHelm   = `"f:metadata": {"f:annotations": {".": {}, "f:meta.helm.sh/release-name": {}},
+	ownedByHelm = `"f:metadata": {"f:annotations": {".": {}, "f:meta.helm.sh/release-name": {}},
 		"f:labels": {".": {}, "f:app.kubernetes.io/managed-by": {}}}, `
 	lastAppliedWeb = `{"metadata": {"name": "web", "annotations": {}, "labels": {}}, "spec": {"replicas": 4, "template": {"spec":
 		{"containers": [{"name": "app", "image": "v1", "env": [{"name": "OWN", "value": "a"}],
@@ -130,6 +130,11 @@ func TestAnApplyRemovesWhatTheManifestDroppedAndKeepsWhatOthersSet(t *testing.T)
 			same := fmt.Sprintf(webManifest, "v1", "env: [{name: OWN, value: a}], resources: {requests: {cpu: 1000m}}")
 			if w := planManifests(t, file, same, "").Workloads[0]; w.Outcome != plan.Unchanged || len(w.Changed) > 0 {
 				t.Errorf("after %s, the same manifest is %s, and changes %v", name, w.Outcome, w.Changed)
+			}
+			withNull := strings.Replace(same, "{labels: {app: web}}", "{labels: {app: web}, annotations: null}", 1)
+			isServerSide := strings.Contains(tool.metadata, `"Apply"`)
+			if w := planManifests(t, file, withNull, "").Workloads[0]; (w.Outcome == plan.Unchanged) != isServerSide {
+				t.Errorf("after %s, a manifest with null for the pods' annotations is %s", name, w.Outcome)
 			}
 			w := planManifests(t, file, fmt.Sprintf(webManifest, "v2", ""), "").Workloads[0]
 			const container = "spec.template.spec.containers[app]."

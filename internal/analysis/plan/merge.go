@@ -37,6 +37,12 @@ func (c *change) newEdit(b *Baseline, ref cluster.Ref, live cluster.APIObject, s
 	// The manifest is redacted as the snapshot was, so that an unchanged value still compares as equal.
 	b.start.Redact(wanted)
 	dropTypeAndStatus(wanted)
+	// A template often renders an empty field as null. A client-side apply then clears the field, whoever set it, except
+	// in the metadata, to which Helm and kubectl add entries of their own.
+	dropNulls(wanted["metadata"])
+	if !b.start.WasAppliedClientSide(ref) {
+		dropNulls(wanted)
+	}
 
 	var lastApplied map[string]any
 	if live != nil {
@@ -140,6 +146,21 @@ func (c *change) warn(code RemarkCode, format string, args ...any) {
 
 func dropTypeAndStatus(fields map[string]any) {
 	maps.DeleteFunc(fields, func(name string, _ any) bool { return name == "apiVersion" || name == "kind" || name == "status" })
+}
+
+// dropNulls removes the fields that are null from decoded JSON, at any depth.
+func dropNulls(value any) {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			dropNulls(item)
+		}
+	case map[string]any:
+		maps.DeleteFunc(value, func(_ string, field any) bool { return field == nil })
+		for _, field := range value {
+			dropNulls(field)
+		}
+	}
 }
 
 func hasField(fields map[string]any, path ...string) bool {

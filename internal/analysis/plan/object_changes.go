@@ -55,6 +55,7 @@ func (c *change) resolveObjects(b *Baseline) error {
 	}
 	c.listOtherKinds(b)
 	c.warnSharedConfig(b)
+	c.warnDeletedInUse(b)
 	return nil
 }
 

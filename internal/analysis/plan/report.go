@@ -232,6 +232,7 @@ const (
 
 	FieldsRemoved   RemarkCode = "FieldsRemoved"
 	AllowedDowntime RemarkCode = "AllowedDowntime"
+	DeletedInUse    RemarkCode = "DeletedInUse"
 	ConfigChanged   RemarkCode = "ConfigChanged"
 	ConfigMayChange RemarkCode = "ConfigMayChange"
 )

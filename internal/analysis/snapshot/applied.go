@@ -21,12 +21,17 @@ import (
 // last-applied-configuration annotation and metadata.managedFields.
 const appliedAnnotation = "snapshot.muster.dev/applied"
 
+// clientSideAnnotation is set beside appliedAnnotation if those fields were not written with server-side apply.
+const clientSideAnnotation = "snapshot.muster.dev/client-side"
+
 // applyRecord is what an object records about how it was last applied. A plan needs it to tell which fields a
 // new manifest would remove.
 type applyRecord struct {
 	// lastApplied is the JSON from appliedAnnotation or from kubectl's annotation, or "" if there is neither.
 	lastApplied string
 	managers    []metav1.ManagedFieldsEntry
+	// markedClientSide is set if the object had kubectl's annotation or clientSideAnnotation.
+	markedClientSide bool
 }
 
 // mayComeFromManifest reports whether a plan is likely to apply a manifest to the object. It is false for the
@@ -49,6 +54,8 @@ func extractApplyRecord(object cluster.APIObject) applyRecord {
 		lastApplied: cmp.Or(annotations[appliedAnnotation], annotations[corev1.LastAppliedConfigAnnotation]),
 		managers:    object.GetManagedFields(),
 	}
+	record.markedClientSide = annotations[clientSideAnnotation] != "" || annotations[corev1.LastAppliedConfigAnnotation] != ""
+	delete(annotations, clientSideAnnotation)
 	delete(annotations, appliedAnnotation)
 	delete(annotations, corev1.LastAppliedConfigAnnotation)
 	object.SetManagedFields(nil)
@@ -62,7 +69,7 @@ var typeConverter = sync.OnceValue(func() managedfields.TypeConverter {
 // fields returns the fields that the object's manifest last set, or nil if the record does not say.
 func (r applyRecord) fields(object cluster.APIObject) map[string]any {
 	var fields map[string]any
-	if err := json.Unmarshal([]byte(r.lastApplied), &fields); err == nil && !r.isAnnotationOutdated() {
+	if err := json.Unmarshal([]byte(r.lastApplied), &fields); err == nil && !r.wasAppliedServerSide() {
 		return fields
 	}
 	owned, includesDefaults := r.manifestFieldSet()
@@ -99,4 +106,11 @@ func (s *Snapshot) LastApplied(ref cluster.Ref) map[string]any {
 		return s.applyRecords[ref].fields(object)
 	}
 	return nil
+}
+
+// WasAppliedClientSide reports whether an object's manifest is known to have been written without server-side apply,
+// as by Helm 3 or a plain "kubectl apply".
+func (s *Snapshot) WasAppliedClientSide(ref cluster.Ref) bool {
+	record := s.applyRecords[ref]
+	return !record.wasAppliedServerSide() && (record.markedClientSide || slices.ContainsFunc(record.managers, record.wroteManifest()))
 }

@@ -45,9 +45,9 @@ func (r applyRecord) wroteManifest() func(metav1.ManagedFieldsEntry) bool {
 	}
 }
 
-// isAnnotationOutdated reports whether a manifest has been written with server-side apply, which need not update
-// kubectl's last-applied-configuration.
-func (r applyRecord) isAnnotationOutdated() bool {
+// wasAppliedServerSide reports whether a manifest has been written with server-side apply. kubectl's
+// last-applied-configuration may then be out of date.
+func (r applyRecord) wasAppliedServerSide() bool {
 	wroteManifest := r.wroteManifest()
 	return slices.ContainsFunc(r.managers, func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Subresource == "" && isApply(entry) && wroteManifest(entry) && (ownsSelector(entry) || isManifestTool(entry))

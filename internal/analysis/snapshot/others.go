@@ -133,7 +133,7 @@ func (o *Other) appliedNames() fieldNames {
 		managers:    o.ManagedFields,
 	}
 	var applied map[string]any
-	if json.Unmarshal([]byte(record.lastApplied), &applied) == nil && !record.isAnnotationOutdated() {
+	if json.Unmarshal([]byte(record.lastApplied), &applied) == nil && !record.wasAppliedServerSide() {
 		return namesOf(withoutMetadata(applied))
 	}
 	owned, includesDefaults := record.manifestFieldSet()

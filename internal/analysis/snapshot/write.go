@@ -93,6 +93,9 @@ func (s *Snapshot) encode(object cluster.APIObject, r *redactor) ([]byte, error)
 	if err := unstructured.SetNestedField(fields, string(appliedJSON), "metadata", "annotations", appliedAnnotation); err != nil {
 		return nil, err
 	}
+	if s.WasAppliedClientSide(cluster.RefOf(object)) {
+		_ = unstructured.SetNestedField(fields, "true", "metadata", "annotations", clientSideAnnotation) // The path is the same.
+	}
 	return json.Marshal(fields)
 }
 

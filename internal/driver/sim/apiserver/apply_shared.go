@@ -15,13 +15,14 @@ var sharedMappings = []string{
 
 // protectOtherManagers changes a manifest so that a three-way merge keeps what other field managers have set. The
 // merge removes the whole of a mapping or a list that the manifest no longer has. If the manifest has it empty, the
-// merge removes only the entries that were last applied.
+// merge removes only the entries that were last applied. A field that the manifest sets to null is still removed whole.
 func protectOtherManagers(live, lastApplied, manifest map[string]any, schema strategicpatch.LookupPatchMeta) {
 	for name, value := range live {
+		_, isInManifest := manifest[name]
 		switch value := value.(type) {
 		case map[string]any:
 			applied, _ := lastApplied[name].(map[string]any)
-			if manifest[name] == nil && isShared(name, manifest) && hasOtherFields(value, applied) {
+			if !isInManifest && isShared(name, manifest) && hasOtherFields(value, applied) {
 				manifest[name] = map[string]any{}
 			}
 			wanted, isMapping := manifest[name].(map[string]any)
@@ -34,7 +35,7 @@ func protectOtherManagers(live, lastApplied, manifest map[string]any, schema str
 			if err != nil || patchMeta.GetPatchMergeKey() == "" {
 				continue
 			}
-			if manifest[name] == nil {
+			if !isInManifest {
 				manifest[name] = []any{}
 			}
 			protectItems(value, lastApplied[name], manifest[name], patchMeta.GetPatchMergeKey(), inner)
