@@ -30,7 +30,7 @@ var digestFields = map[cluster.Kind][]string{
 	cluster.KindResourceQuota:         {"spec"},
 	cluster.KindPod: {
 		"labels.controller-revision-hash", "spec.hostname", "owners", "status.phase", "conditions", "spec.tolerations",
-		"spec.priority",
+		"spec.priority", "spec.priorityClassName", "spec.preemptionPolicy", "spec.overhead", "spec.nodeSelector", "spec.resources",
 	},
 }
 
