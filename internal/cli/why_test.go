@@ -24,11 +24,9 @@ func TestWhyFindsACrashLoopInTheListWhenItCannotGetAPod(t *testing.T) {
 }
 
 func TestWhyDoesNotTakeOnePodThatHasGoneForAllOfThem(t *testing.T) {
-	const ownedByJob = " outcome=crash-loop metadata.ownerReferences=" +
-		"[{apiVersion: batch/v1, kind: Job, name: j, uid: j, controller: true}]\n"
 	for name, setup := range map[string]string{
 		"of a Deployment": "apply web replicas=3 outcome=crash-loop\n",
-		"of a Job":        "apply pod/a" + ownedByJob + "apply pod/b" + ownedByJob,
+		"of a Job":        "jobs\napply job/j spec.parallelism=2 pod.restartPolicy=OnFailure outcome=crash-loop\n",
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newFakeCluster(t, "nodes 3\n"+setup+"wait 10m")

@@ -43,6 +43,8 @@ type Baseline struct {
 	neededKinds kindSet
 	// podOwners returns the custom resources and CronJobs that own pods. Most scenarios never call it.
 	podOwners func() snapshot.Owners
+	// unchanged is filled in on demand. It does not depend on the scenario that asks first.
+	unchanged unchangedRuns
 }
 
 // NewBaseline prepares the request's cluster. It uses every field of the request except Scenario.
@@ -62,7 +64,7 @@ func NewBaseline(request Request) *Baseline {
 	}
 	b.indexNodes()
 	b.podOwners = sync.OnceValue(b.start.PodOwners)
-	b.workloads = newWorkloadIndex(b.start.Get)
+	b.workloads = newWorkloadIndex(b.start)
 	b.behavior = learnPodBehavior(b.start, b.workloads)
 	samples := sampleRevisions(b.start)
 	b.podSecurity = learnPodSecurity(b.start, samples)

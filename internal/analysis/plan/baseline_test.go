@@ -29,7 +29,7 @@ func newRequest(start *snapshot.Snapshot) plan.Request {
 }
 
 // untidyCluster has something for each part of a baseline: pods that are ready, starting and broken, a pod
-// without a controller, and one whose controller is not modelled.
+// without a controller, a Job's pod and an operator's.
 const untidyCluster = `
 nodes 6 cpu=4
 apply web replicas=8 cpu=500m minReady=5
@@ -37,7 +37,9 @@ apply sts/db replicas=3
 apply ds/agent
 apply broken outcome=crash-loop
 apply pod/bare pod.nodeName=node-0
-apply pod/job pod.nodeName=node-0 metadata.ownerReferences=[{apiVersion: batch/v1, kind: Job, name: j, uid: j, controller: true}]
+apply pod/pg-1 pod.nodeName=node-0 metadata.ownerReferences=[{apiVersion: a/v1, kind: DB, name: pg, uid: j, controller: true}]
+jobs
+apply job/j ready-after=1h
 apply pdb/all spec.minAvailable=5 spec.selector={}
 wait 5m
 apply slow replicas=2 ready-after=1m
@@ -103,7 +105,7 @@ func TestScenariosOnOneBaselineDoNotAffectEachOther(t *testing.T) {
 				AddNodes:    1,
 				Like:        "node-0",
 			},
-			mentions: []string{"node-0 is drained", "the kind Job", "is noticed", "going by its running pods"},
+			mentions: []string{"node-0 is drained", "like for like", "is noticed", "going by its running pods"},
 		},
 	}
 	run := func(t *testing.T, baseline *plan.Baseline, scenario plan.Scenario) *plan.Report {

@@ -121,12 +121,13 @@ func (a *applier) addBlocked(report *Report, rows map[cluster.Ref]*Workload) {
 				continue
 			}
 			if rows[ref] == nil {
-				rows[ref] = s.describeWorkload(s.workloads.named(ref), s.get(ref), healthOf(s.sim.View(), s.get(ref), s.sim.Now()))
+				rows[ref] = s.describeWorkload(s.workloads.named(ref), s.get(ref), s.healthOf(s.workloads.named(ref)))
 				report.Workloads = append(report.Workloads, rows[ref])
 			}
 			w := rows[ref]
 			w.Outcome = Stuck
 			w.Gone = false
+			w.affected = true
 			w.Reason = why.HookBlocks
 			w.Why = new(why.StuckExplanation(ref, "its manifest is never applied", why.HookBlocks, cause, "get the hook to run"))
 		}

@@ -11,7 +11,7 @@ import (
 )
 
 // promoter models a person who runs "muster rollout promote" as soon as a rollout reaches a manual pause. It
-// promotes only the workloads that the scenario edits.
+// promotes only the workloads that the scenario edits, and does not merely scale.
 type promoter struct {
 	simulation *simulation
 	// paused are the revisions that may have reached a manual pause since the last call of act.
@@ -40,7 +40,7 @@ func (p *promoter) act() {
 		if revision == nil {
 			continue
 		}
-		if stats := p.simulation.workloads.of(revision); stats != nil && stats.edited {
+		if stats := p.simulation.workloads.of(revision); stats != nil && p.simulation.isRewritten(stats) {
 			p.promote(stats.ref)
 		}
 	}

@@ -6,10 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/muster-k8s/muster/internal/analysis/status"
 	"github.com/muster-k8s/muster/internal/analysis/why"
 	"github.com/muster-k8s/muster/internal/controller/registry"
-	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
@@ -20,15 +18,16 @@ func (s *simulation) report(settled bool) *Report {
 	report := s.newReport(settled)
 	explainer := s.explainer(settled)
 	for _, ref := range slices.SortedFunc(maps.Keys(s.workloads.stats), compareRefs) {
-		s.addWorkload(report, explainer, s.workloads.stats[ref])
+		if stats := s.workloads.stats[ref]; !s.workloads.countsElsewhere(stats) {
+			s.addWorkload(report, explainer, stats)
+		}
 	}
 	for _, m := range s.models {
 		m.addToReport(report, explainer)
 	}
 	slices.SortStableFunc(report.Workloads, func(a, b *Workload) int { return cmp.Compare(a.rank(), b.rank()) })
 
-	report.Timeline = slices.Concat(s.timeline, s.disruptionMoments(report), outcomeMoments(report))
-	slices.SortStableFunc(report.Timeline, func(a, b Moment) int { return cmp.Compare(a.Seconds, b.Seconds) })
+	report.Timeline = s.timelineOf(report)
 
 	report.Unmodelled = append(report.Unmodelled, s.unmodelled(report)...)
 	slices.SortFunc(report.Unmodelled, func(a, b Remark) int {
@@ -53,10 +52,9 @@ func (s *simulation) newReport(settled bool) *Report {
 		Warnings:  slices.Clone(s.change.warnings),
 		Unread:    slices.Clone(s.change.unread),
 
-		namespace:           s.baseline.namespace,
-		zonesBefore:         s.zonesBefore,
-		zonesAfter:          s.zones(),
-		preemptedUnmodelled: s.tracker.preemptedUnmodelled,
+		namespace:   s.baseline.namespace,
+		zonesBefore: s.zonesBefore,
+		zonesAfter:  s.zones(),
 	}
 	switch {
 	case settled:
@@ -70,7 +68,9 @@ func (s *simulation) newReport(settled bool) *Report {
 
 // compareRefs orders objects by namespace, then name, then kind.
 func compareRefs(a, b cluster.Ref) int {
-	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), a.Compare(b))
+	_, nameOfA := a.KindAndName()
+	_, nameOfB := b.KindAndName()
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(nameOfA, nameOfB), a.Compare(b))
 }
 
 // rank is lowest for the workloads that a reader most needs to see.
@@ -94,98 +94,85 @@ func (w *Workload) rank() int {
 // change affected it, and updates the report's Verdict and AlreadyBroken.
 func (s *simulation) addWorkload(report *Report, explainer *why.Explainer, stats *workloadStats) {
 	object := s.get(stats.ref)
-	after := healthOf(s.sim.View(), object, s.sim.Now())
-	w := s.describeWorkload(stats, object, after)
-	affected := !stats.lastChange.IsZero()
+	now := s.standingOf(stats)
+	otherwise := s.withoutChange(stats, now)
+	w := s.describeWorkload(stats, object, now.health)
+	w.Downtime = now.downtime && !otherwise.downtime
+	if s.racesWithLostNodes(stats) {
+		w.markTieBreak("stock updates nodes in no fixed order, and stops once lost nodes use up the limit of its rolling update")
+		report.TieBreak = true
+	}
+	w.affected = true
 	badAnnotations := s.explainBadAnnotations(stats, object)
 	switch {
 	case badAnnotations != nil:
 		w.Outcome = Stuck
 		w.Why = badAnnotations
-	case stats.endsHealthy(after):
-		if affected || stats.edited {
+	case now.healthy:
+		movedAnyway := !stats.targeted && otherwise.moved && otherwise.healthy && !now.isDisruptedMoreThan(otherwise)
+		w.affected = stats.edited || stats.deleted || now.moved && !movedAnyway
+		if w.affected {
 			w.Outcome = Complete
 		}
-	case stats.alreadyBroken && !stats.edited && after.unavailable <= stats.before.unavailable:
-		// The change made it no worse. It is listed as a workload too only if the change disrupted its pods.
-		report.AlreadyBroken = append(report.AlreadyBroken, explainUnhealthy(explainer, stats.ref, report.Settled))
-		affected = stats.preempted.count+stats.evicted.count > 0
+	case !otherwise.healthy && !s.isRewritten(stats) && !now.endsWorseThan(otherwise, stats):
+		// The change made it no worse. It is listed as a workload too only if the change scaled it or disrupted its pods.
+		report.AlreadyBroken = append(report.AlreadyBroken, s.explainUnhealthy(explainer, stats, now.health))
+		w.affected = stats.edited || now.isDisruptedMoreThan(otherwise)
 	default:
 		w.Outcome = Stuck
-		w.Why = new(explainUnhealthy(explainer, stats.ref, report.Settled))
+		w.Why = new(s.explainUnhealthy(explainer, stats, now.health))
 	}
+	report.add(w)
+}
+
+func (r *Report) add(w *Workload) {
 	if w.Outcome == Stuck {
 		w.Reason = cmp.Or(w.Why.Reason, why.Unknown)
-		report.Verdict = GetsStuck
+		r.Verdict = GetsStuck
 	}
-	if stats.inManifests || affected || w.Outcome == Stuck {
-		report.Workloads = append(report.Workloads, w)
-		report.Seconds = max(report.Seconds, w.Seconds)
+	if !w.affected {
+		w.forgetUnrelatedEvents()
 	}
+	if !w.affected && !w.inManifests {
+		r.unlisted = append(r.unlisted, w)
+		return
+	}
+	r.Workloads = append(r.Workloads, w)
+	r.Seconds = max(r.Seconds, w.Seconds)
 }
 
-// endsHealthy reports whether nothing is wrong with a workload at the end of the simulation.
-func (w *workloadStats) endsHealthy(after health) bool {
-	// The podTracker's count is checked too, because the status may not yet reflect the loss of a node.
-	// A node that a rollout leaves out is excused only if the change is not what made its pod unavailable.
-	if w.available < after.wanted-min(after.left.Unavailable, w.before.unavailable) {
-		return false
-	}
-	// A paused rollout is not a problem if it has all its pods, and is not one that the scenario asks for.
-	isHarmlessPause := after.outcome == status.Paused && after.unavailable == 0 && !w.edited
-	return after.outcome == status.Complete || isHarmlessPause
-}
-
-// explainUnhealthy explains a workload as "muster why" would. If it was still progressing when the plan was cut
-// off, the explanation blames the horizon instead.
-func explainUnhealthy(explainer *why.Explainer, ref cluster.Ref, settled bool) why.Explanation {
-	explanation := explainer.Explain(explainer.View.Get(ref))
-	if settled || explanation.State >= why.Waiting {
-		return explanation
-	}
-	return why.StuckExplanation(explanation.Ref, explanation.Summary, why.Horizon,
-		"it is still on its way when the plan ends", "look further ahead with --horizon")
-}
-
-// explainBadAnnotations returns an explanation if an edited workload has rollout annotations that are invalid, or
-// that no controller would honour. Otherwise it returns nil.
-func (s *simulation) explainBadAnnotations(stats *workloadStats, object cluster.APIObject) *why.Explanation {
-	if !stats.edited || !workload.HasRollouts(stats.ref.Kind) {
-		return nil
-	}
-	policy := rollout.PolicyOf(object, registry.SpecOf(object))
-	switch {
-	case policy.Annotated && !s.baseline.managedBy.Manages(object):
-		return new(why.StuckExplanation(stats.ref, "every pod would be replaced without a pause", why.StepsIgnored,
-			s.baseline.managedBy.WhyUnmanaged(object), "remove the annotations", "have Muster serve that kind"))
-	case policy.ConfigError != "":
-		return new(why.StuckExplanation(stats.ref, "its releases would be held", why.BadSteps,
-			policy.ConfigError, "correct the annotation"))
-	}
-	return nil
+// forgetUnrelatedEvents removes what happened to a workload that the change does not affect.
+func (w *Workload) forgetUnrelatedEvents() {
+	w.Seconds = 0
+	w.Downtime = false
+	w.Evicted = 0
+	w.EvictedPods = nil
+	w.Preempted = 0
+	w.PreemptedPods = nil
+	w.TimeToReady = nil
+	w.chart = chart{}
 }
 
 // describeWorkload returns a workload's figures, with the outcome Unchanged. object is nil if it has been deleted.
 func (s *simulation) describeWorkload(stats *workloadStats, object cluster.APIObject, after health) *Workload {
-	// Scaling to zero is not downtime, but the removal of a pod that has no controller is.
-	shouldHavePods := after.wanted > 0 || stats.ref.Kind == cluster.KindPod
+	kind, name := stats.ref.KindAndName()
 	w := &Workload{
-		Kind:      stats.ref.Kind.String(),
+		Kind:      kind,
 		Namespace: stats.ref.Namespace,
-		Name:      stats.ref.Name,
+		Name:      name,
 		Outcome:   Unchanged,
 
 		Wanted:         after.wanted,
 		StartAvailable: stats.startAvailable,
 		MinAvailable:   stats.minAvailable,
 		EndAvailable:   stats.available,
-		Downtime:       shouldHavePods && stats.dropsToNone(),
 		NotUpdated:     after.notUpdated,
 		Left:           after.left,
-		Gone:           object == nil || object.GetDeletionTimestamp() != nil,
+		OnLostNodes:    after.onLostNodes,
+		Gone:           s.isGone(stats, object),
 
 		PeakPods:     stats.peakPods,
-		PeakRequests: stats.peakRequests,
+		PeakRequests: stats.peakRequests.clone(),
 		ZonesBefore:  stats.zonesBefore,
 		ZonesAfter:   maps.Clone(stats.zones),
 
@@ -196,6 +183,7 @@ func (s *simulation) describeWorkload(stats *workloadStats, object cluster.APIOb
 
 		ref:         stats.ref,
 		inManifests: stats.inManifests,
+		finishes:    s.workloads.isNewJob(stats),
 	}
 	if !stats.lastChange.IsZero() {
 		w.Seconds = seconds(stats.lastChange.Sub(s.origin))
@@ -203,6 +191,13 @@ func (s *simulation) describeWorkload(stats *workloadStats, object cluster.APIOb
 		w.chart = s.chartOf(stats, object, after.wanted)
 	}
 	return w
+}
+
+func (s *simulation) isGone(stats *workloadStats, object cluster.APIObject) bool {
+	if stats.knownOnlyByPods() {
+		return s.ownerIsDeleted(stats)
+	}
+	return object == nil || object.GetDeletionTimestamp() != nil
 }
 
 func (s *simulation) chartOf(stats *workloadStats, object cluster.APIObject, wanted int) chart {

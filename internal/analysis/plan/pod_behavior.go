@@ -158,12 +158,16 @@ func probeDelay(pod *corev1.Pod) time.Duration {
 // in the stats of the pod's workload, for the report.
 func (b *podBehavior) annotate(pod *corev1.Pod, workloads *workloadIndex) {
 	delay, basis := estimateTimeToReady(pod, workloads)
-	if stats := workloads.of(pod); stats != nil {
+	failure := b.failures[revisionKeyOf(pod)]
+	if basis == FromAnnotation && workloads.keepsRunning(pod) {
+		// On a simulated node, the annotation says when a Job's pod finishes, and the pod is not ready before that.
+		failure = cmp.Or(failure, "never-ready")
+	} else if stats := workloads.of(pod); stats != nil {
 		stats.timeToReady = &TimeToReady{seconds(delay), basis}
 	}
 	readyAfter := cmp.Or(pod.Annotations[cluster.ReadyAfterAnnotation], delay.String())
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, cluster.ReadyAfterAnnotation, readyAfter)
-	if outcome := cmp.Or(pod.Annotations[cluster.OutcomeAnnotation], b.failures[revisionKeyOf(pod)]); outcome != "" {
+	if outcome := cmp.Or(pod.Annotations[cluster.OutcomeAnnotation], failure); outcome != "" {
 		pod.Annotations[cluster.OutcomeAnnotation] = outcome
 	}
 }

@@ -8,7 +8,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -30,10 +29,8 @@ type podTracker struct {
 	// unsampled are the workloads that have changed since the last call of sample.
 	unsampled []*workloadStats
 
-	// disruptedUnmodelled are evicted or preempted pods whose controller is not modelled, until a model takes them.
-	disruptedUnmodelled []*corev1.Pod
-	// preemptedUnmodelled counts the preempted pods whose controller is not modelled.
-	preemptedUnmodelled int
+	// toReplace are the deleted pods of the workloads that are known only by their pods, until a model takes them.
+	toReplace []*corev1.Pod
 
 	// origin is the moment of the change. It is zero until start has counted the existing pods.
 	origin time.Time
@@ -45,8 +42,10 @@ type podTracker struct {
 
 // podState is what one pod contributes to the stats of its workload.
 type podState struct {
-	// workload is nil if the pod's controller is not modelled. Only terminating is then kept up to date.
+	// workload is nil for a pod that is not judged, such as a static pod. Only owner is then kept up to date.
 	workload *workloadStats
+	// owner is the UID of the pod's controller, or "".
+	owner types.UID
 	// revision is an index into workload.revisions.
 	revision int
 	requests Requests
@@ -62,8 +61,6 @@ type podState struct {
 	available   bool
 	// lost is set if the scenario has lost the pod's node.
 	lost bool
-	// terminating is set once the pod's deletion has been seen, so that a disruption is recorded only once.
-	terminating bool
 }
 
 func newPodTracker(get func(cluster.Ref) cluster.APIObject, workloads *workloadIndex) *podTracker {
@@ -80,6 +77,11 @@ func (t *podTracker) start(api *apiserver.Server, now time.Time) {
 			}
 		}
 	}
+	for _, job := range api.List(cluster.KindJob) {
+		t.workloads.named(cluster.RefOf(job))
+	}
+	// An owner may have been adopted while the controllers caught up with the snapshot.
+	clear(t.workloads.byOwner)
 	for _, pod := range api.List(cluster.KindPod) {
 		t.observe(pod.(*corev1.Pod), false, now)
 	}
@@ -97,17 +99,20 @@ func (t *podTracker) observe(pod *corev1.Pod, deleted bool, now time.Time) {
 	t.markAvailable(now)
 	state := t.pods[pod.UID]
 	if state == nil {
-		state = t.addPod(pod)
+		state = &podState{requests: requestsOf(pod)}
+		t.pods[pod.UID] = state
+		t.assign(state, pod, now)
+	} else if state.owner != controllerUID(pod) {
+		t.assign(state, pod, now)
 	}
 	if deleted {
 		delete(t.pods, pod.UID)
 	}
-	if !state.terminating && pod.DeletionTimestamp != nil {
-		state.terminating = true
-		t.recordDisruption(state.workload, pod)
-	}
 	if state.workload == nil {
 		return
+	}
+	if state.active && pod.DeletionTimestamp != nil {
+		t.recordDeletion(state, pod)
 	}
 	if state.active && pod.Status.Phase == corev1.PodFailed {
 		t.failedPods++
@@ -118,17 +123,6 @@ func (t *podTracker) observe(pod *corev1.Pod, deleted bool, now time.Time) {
 		t.nextAvailable = effect.Earliest(t.nextAvailable, next.availableAt)
 	}
 	t.update(state, next, now)
-}
-
-func (t *podTracker) addPod(pod *corev1.Pod) *podState {
-	state := &podState{workload: t.workloads.of(pod)}
-	t.pods[pod.UID] = state
-	if state.workload != nil {
-		requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
-		state.requests = Requests{requests.Cpu().MilliValue(), requests.Memory().Value()}
-		state.revision = state.workload.revisionIndex(revisionOf(pod))
-	}
-	return state
 }
 
 // revisionOf returns the name of a pod's ReplicaSet, or else its controller-revision-hash label.
@@ -142,7 +136,8 @@ func revisionOf(pod *corev1.Pod) string {
 // nextState returns a pod's state, brought up to date with a new version of the pod.
 func (t *podTracker) nextState(state podState, pod *corev1.Pod, now time.Time) podState {
 	state.active = isActive(pod)
-	if node := t.get(cluster.NodeRef(pod.Spec.NodeName)); node != nil {
+	node, isBound := t.get(cluster.NodeRef(pod.Spec.NodeName)).(*corev1.Node)
+	if isBound {
 		state.zone = cmp.Or(zoneOf(node), noZone)
 	}
 	if !state.active || state.lost {
@@ -150,8 +145,19 @@ func (t *podTracker) nextState(state podState, pod *corev1.Pod, now time.Time) p
 		return state
 	}
 	state.availableAt, state.ready = availableAt(pod, minReadyOf(t.get(state.workload.ref)))
+	if !state.ready && isBound && state.workload.isJob() {
+		state.ready = isWorking(pod, node)
+	}
 	state.available = state.ready && !state.availableAt.After(now)
 	return state
+}
+
+// isWorking reports whether all of a pod's containers are running. That is what makes a Job's pod available: it
+// usually serves no requests, and need not be ready.
+func isWorking(pod *corev1.Pod, node *corev1.Node) bool {
+	isStopped := func(container corev1.ContainerStatus) bool { return container.State.Waiting != nil }
+	return pod.Status.Phase == corev1.PodRunning && cluster.NodeReadiness(node) == corev1.ConditionTrue &&
+		!slices.ContainsFunc(pod.Status.ContainerStatuses, isStopped)
 }
 
 func (s *podState) clearReady() {
@@ -189,37 +195,6 @@ func minReadyOf(object cluster.APIObject) time.Duration {
 		return 0
 	}
 	return time.Duration(adapter.Spec(object).MinReadySeconds) * time.Second
-}
-
-// recordDisruption records a pod that has begun to terminate, if it has a DisruptionTarget condition. Every cause
-// other than preemption counts as an eviction. stats is nil if the pod's controller is not modelled.
-func (t *podTracker) recordDisruption(stats *workloadStats, pod *corev1.Pod) {
-	i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.DisruptionTarget })
-	isBeforeChange := t.origin.IsZero()
-	if i < 0 || isBeforeChange {
-		return
-	}
-	condition := &pod.Status.Conditions[i]
-	preempted := condition.Reason == corev1.PodReasonPreemptionByScheduler
-	switch {
-	case stats == nil:
-		t.disruptedUnmodelled = append(t.disruptedUnmodelled, pod)
-		if preempted {
-			t.preemptedUnmodelled++
-		}
-	case preempted:
-		stats.preempted.add(pod.Name, condition.LastTransitionTime.Time)
-	default:
-		stats.evicted.add(pod.Name, condition.LastTransitionTime.Time)
-	}
-}
-
-// takeDisruptedUnmodelled returns the pods that have been evicted or preempted since the last call, and whose
-// controller is not modelled.
-func (t *podTracker) takeDisruptedUnmodelled() []*corev1.Pod {
-	pods := t.disruptedUnmodelled
-	t.disruptedUnmodelled = nil
-	return pods
 }
 
 // update replaces a pod's state, and adjusts the stats of its workload by the difference.
@@ -270,6 +245,7 @@ func (t *podTracker) markLost(pods []*cluster.Pod, now time.Time) {
 		if state == nil || state.workload == nil {
 			continue
 		}
+		state.workload.countLoss(state)
 		next := *state
 		next.lost = true
 		next.clearReady()

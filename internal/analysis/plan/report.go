@@ -48,8 +48,8 @@ type Report struct {
 	// namespace is left out of the names that the report prints.
 	namespace               string
 	zonesBefore, zonesAfter []zone
-	// preemptedUnmodelled counts the preempted pods that belong to none of the Workloads.
-	preemptedUnmodelled int
+	// unlisted has the other workloads, until the tries have been compared.
+	unlisted []*Workload
 }
 
 // Verdict is the overall result of a plan.
@@ -82,8 +82,8 @@ type Cluster struct {
 	Muster []string `json:"musterControllers"`
 }
 
-// Workload is the result for one workload, or for one pod that has no controller. Its counts of pods leave out
-// those that are terminating or finished.
+// Workload is the result for one workload, Job or other controller of pods, or for one pod that has no controller.
+// Its counts of pods leave out those that are terminating or finished.
 type Workload struct {
 	Kind      string  `json:"kind"`
 	Namespace string  `json:"namespace"`
@@ -91,7 +91,8 @@ type Workload struct {
 	Outcome   Outcome `json:"outcome"`
 	// Reason is the code of the root cause if the workload is stuck, and empty otherwise.
 	Reason why.Code `json:"reason"`
-	// TieBreak is set if another try differed in whether the workload is stuck, has downtime or is preempted.
+	// TieBreak is set if another try differed in whether the workload is stuck, has downtime or is preempted, or
+	// in its MinAvailable or EndAvailable.
 	TieBreak bool `json:"tieBreak,omitempty"`
 	// Seconds is when the workload completes, or stops making progress.
 	Seconds float64 `json:"seconds"`
@@ -116,10 +117,12 @@ type Workload struct {
 	NotUpdated int `json:"notUpdated,omitempty"`
 	// Left describes the nodes that a DaemonSet's rollout goes on without.
 	Left rollout.LeftNodes `json:"left,omitzero"`
+	// OnLostNodes is how many of a DaemonSet's Wanted pods are for nodes that are down. They do not count against it.
+	OnLostNodes int `json:"onLostNodes,omitempty"`
 	// Gone is set if the object is deleted, by the scenario or as an evicted pod that has no controller.
 	Gone bool `json:"gone,omitempty"`
 
-	// PeakPods and PeakRequests are the highest values at any moment. CPU and memory may peak at different times.
+	// PeakPods and PeakRequests are the highest values at any moment. Each resource may peak at another time.
 	PeakPods     int      `json:"peakPods"`
 	PeakRequests Requests `json:"peakRequests"`
 	// ZonesBefore and ZonesAfter count the pods in each zone. ZonesAfter leaves out the pods on lost nodes.
@@ -141,6 +144,12 @@ type Workload struct {
 	inManifests bool
 	// deleted is set if the scenario itself deletes the workload.
 	deleted bool
+	// affected is false if the change makes no difference to the workload.
+	affected bool
+	// finishes is set for a new Job, whose pods finish when others would become ready.
+	finishes bool
+	// otherTry says what the tie-break decides, if TieBreak is set.
+	otherTry string
 	// chart is empty if the change does not affect the workload's pods.
 	chart chart
 }
@@ -152,13 +161,6 @@ type chart struct {
 	samples   []sample
 	// floor is the fewest available pods that maxUnavailable allows, and ceiling the most pods that maxSurge allows.
 	floor, ceiling int
-}
-
-// Requests is the sum of some pods' resource requests.
-type Requests struct {
-	MilliCPU int64 `json:"milliCPU"`
-	// Memory is in bytes.
-	Memory int64 `json:"memoryBytes"`
 }
 
 // Pause is a manual pause in a rollout. The plan promotes it immediately.

@@ -1,14 +1,12 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/resource"
-
+	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
@@ -34,7 +32,7 @@ func (r *Report) rows() (rows []row, omitted string) {
 	showUnchanged := len(r.Workloads) <= maxWorkloadsToShowUnchanged
 	omittedCounts := map[Outcome]int{}
 	for _, w := range r.Workloads {
-		if len(rows) < shownWorkloads && (w.Outcome != Unchanged || showUnchanged) {
+		if len(rows) < shownWorkloads && (w.Outcome != Unchanged || w.TieBreak || showUnchanged) {
 			rows = append(rows, r.rowOf(w))
 		} else {
 			omittedCounts[w.Outcome]++
@@ -55,7 +53,7 @@ func (r *Report) rowOf(w *Workload) row {
 		Outcome:   w.outcomeText(),
 		Available: fmt.Sprintf("%d of %d", w.MinAvailable, max(w.Wanted, w.MinAvailable)),
 		Pods:      fmt.Sprint(w.PeakPods),
-		Requests:  w.PeakRequests.String(),
+		Requests:  text.EscapeLine(w.PeakRequests.String()),
 		Good:      w.Outcome != Stuck,
 		Details:   w.details(),
 		workload:  w,
@@ -75,23 +73,29 @@ func (w *Workload) outcomeText() string {
 }
 
 func (w *Workload) details() (lines []string) {
-	if w.Outcome == Unchanged {
-		return nil
-	}
 	add := func(format string, args ...any) {
 		lines = append(lines, text.EscapeLine(fmt.Sprintf(format, args...)))
 	}
 	if w.TieBreak {
-		add("this turns on a tie-break: another try went otherwise")
+		add("this turns on a tie-break: %s", w.otherTry)
+	}
+	if w.Outcome == Unchanged {
+		return lines
+	}
+	if w.ref.Kind == 0 && w.Evicted+w.Preempted > 0 && !w.Gone {
+		add("its controller is taken to replace each pod like for like")
+	}
+	if w.OnLostNodes > 0 && w.Left.Count == 0 {
+		add("its status still counts %s that %s down", text.Count(w.OnLostNodes, "node"), text.Plural(w.OnLostNodes, "is", "are"))
 	}
 	if w.deleted {
 		add("the change deletes it")
-	} else if w.Gone {
+	} else if w.Gone && w.ref.Kind == cluster.KindPod {
 		add("it has no controller, and does not come back")
 	}
 	if w.Left.Count > 0 {
 		add("%s", w.Left)
-	} else if w.Outcome == Complete && w.NotUpdated > 0 {
+	} else if w.Outcome == Complete && w.NotUpdated > w.OnLostNodes {
 		add("%s left on an old revision, by a partition, OnDelete or a pause", text.Count(w.NotUpdated, "pod"))
 	}
 	if zones := w.zoneChanges(); len(zones) > 0 {
@@ -107,7 +111,11 @@ func (w *Workload) details() (lines []string) {
 		add("waits for a promote at %s; the times leave that out", newPodsAt(w.Pauses))
 	}
 	if w.TimeToReady != nil {
-		add("a pod is ready in %s, %s", text.Duration(durationOf(w.TimeToReady.Seconds)), w.TimeToReady.Basis.phrase())
+		verb := "is ready"
+		if w.finishes {
+			verb = "is taken to finish"
+		}
+		add("a pod %s in %s, %s", verb, text.Duration(durationOf(w.TimeToReady.Seconds)), w.TimeToReady.Basis.phrase())
 	}
 	return lines
 }
@@ -146,18 +154,4 @@ func (b Basis) phrase() string {
 	default:
 		return "assumed for want of probes"
 	}
-}
-
-// String returns text such as "1500m CPU, 2Gi", or "none". Memory is rounded up to whole mebibytes.
-func (r Requests) String() string {
-	var parts []string
-	if r.MilliCPU > 0 {
-		parts = append(parts, resource.NewMilliQuantity(r.MilliCPU, resource.DecimalSI).String()+" CPU")
-	}
-	if r.Memory > 0 {
-		const mebibyte = 1 << 20
-		rounded := (r.Memory + mebibyte - 1) / mebibyte * mebibyte
-		parts = append(parts, resource.NewQuantity(rounded, resource.BinarySI).String())
-	}
-	return cmp.Or(strings.Join(parts, ", "), "none")
 }

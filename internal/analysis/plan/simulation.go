@@ -7,14 +7,15 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/muster-k8s/muster/internal/analysis/status"
 	"github.com/muster-k8s/muster/internal/analysis/why"
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/nodelifecycle"
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/controller/scheduling"
+	"github.com/muster-k8s/muster/internal/controller/simjob"
 	"github.com/muster-k8s/muster/internal/controller/simnode"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
@@ -45,6 +46,14 @@ type simulation struct {
 	origin time.Time
 	// zonesBefore are the nodes at that moment.
 	zonesBefore []zone
+	// atRestBefore is set if nothing more would have happened without the change.
+	atRestBefore bool
+
+	// restart returns a new simulation of the same try, at the moment before the change. rerunErr is the error of
+	// such a simulation, if the report needed one.
+	try      int
+	restart  func() (*simulation, error)
+	rerunErr error
 
 	// change is nil until run is called. Until then, the figures describe only the starting state.
 	change   *change
@@ -60,7 +69,8 @@ type simulation struct {
 // startSimulation loads the baseline into a new simulated cluster, and brings it to the moment before the change.
 // try counts from 0.
 func (b *Baseline) startSimulation(ctx context.Context, try int) (*simulation, error) {
-	s := &simulation{baseline: b, origin: b.start.Taken}
+	s := &simulation{baseline: b, origin: b.start.Taken, try: try}
+	s.restart = func() (*simulation, error) { return b.startSimulation(ctx, try) }
 	s.workloads = b.workloads.clone(s.get)
 	s.tracker = newPodTracker(s.get, s.workloads)
 	s.admission = newPodAdmission(b, s.workloads)
@@ -90,7 +100,7 @@ func (b *Baseline) startSimulation(ctx context.Context, try int) (*simulation, e
 	return s, nil
 }
 
-// buildControllers returns the cluster's own controllers, and stand-ins for its kubelets and its provisioners.
+// buildControllers returns the cluster's own controllers, and stand-ins for its kubelets, provisioners and Jobs.
 func (s *simulation) buildControllers(view *cluster.View, config registry.Config) (controllers []controller.Controller) {
 	for _, name := range registry.All() {
 		if name == registry.SimNodes {
@@ -106,7 +116,8 @@ func (s *simulation) buildControllers(view *cluster.View, config registry.Config
 		controllers = append(controllers, built)
 	}
 	kubelet := simnode.NewStandIn(view, s.baseline.behavior.keepsStatus)
-	return append(controllers, kubelet, simnode.NewStandInProvisioner(view))
+	kubelet.KeepsRunning = func(pod *cluster.Pod) bool { return s.workloads.keepsRunning(pod) }
+	return append(controllers, kubelet, simnode.NewStandInProvisioner(view), simjob.New(view))
 }
 
 // silentSince returns when a lost node sent its last heartbeat. It returns the zero time for any other node.
@@ -136,13 +147,7 @@ func (s *simulation) catchUp() error {
 func (s *simulation) recordStartingState() {
 	s.origin = s.sim.Now()
 	s.tracker.start(s.sim.API, s.origin)
-	explainer := s.explainer(false)
-	for ref, stats := range s.workloads.stats {
-		stats.before = healthOf(explainer.View, s.get(ref), s.origin)
-		if stats.before.outcome != status.Complete {
-			stats.alreadyBroken = explainer.Explain(explainer.View.Get(ref)).State >= why.Waiting
-		}
-	}
+	s.recordStandings()
 	s.zonesBefore = s.zones()
 }
 
@@ -158,7 +163,8 @@ func (s *simulation) run(c *change) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.report(settled), nil
+	report := s.report(settled)
+	return report, s.rerunErr
 }
 
 func (s *simulation) applyChange() error {
@@ -219,6 +225,8 @@ func (s *simulation) observe(event apiserver.Event) {
 	switch object := event.Object.(type) {
 	case *corev1.Pod:
 		s.tracker.observe(object, event.Deleted, s.sim.Now())
+	case *appsv1.ReplicaSet:
+		s.tracker.observeReplicaSet(object, s.sim.View(), s.sim.Now())
 	case *corev1.Node:
 		if s.change.lost[object.Name] && !s.lossNoticed && cluster.NodeReadiness(object) == corev1.ConditionUnknown {
 			s.lossNoticed = true
@@ -233,13 +241,8 @@ func (s *simulation) observe(event apiserver.Event) {
 // observeEvent is called for every Kubernetes Event that a controller emits.
 func (s *simulation) observeEvent(event *effect.Event) {
 	s.eventLog.RecordEvent(event, s.sim.Now())
-	if s.change == nil || !event.Milestone {
-		return
-	}
-	// A milestone of a rollout moves the workload's reported time on, even if no pod changes.
-	s.workloads.named(event.InvolvedObject).lastChange = s.sim.Now()
-	if event.Reason == "RolloutPaused" || event.Type == corev1.EventTypeWarning {
-		s.addToTimeline("%s: %s", event.InvolvedObject, event.Message)
+	if s.change != nil && event.Milestone {
+		s.addMilestone(event)
 	}
 }
 

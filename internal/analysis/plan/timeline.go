@@ -1,9 +1,14 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster-k8s/muster/internal/analysis/why"
+	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
@@ -12,13 +17,39 @@ func (s *simulation) addToTimeline(format string, args ...any) {
 	s.timeline = append(s.timeline, Moment{seconds(s.elapsed()), fmt.Sprintf(format, args...)})
 }
 
+// addMilestone records a milestone of a rollout. It moves the workload's reported time on, even if no pod changes.
+func (s *simulation) addMilestone(event *effect.Event) {
+	stats := s.workloads.named(event.InvolvedObject)
+	stats.lastChange = s.sim.Now()
+	if event.Reason == "RolloutPaused" || event.Type == corev1.EventTypeWarning {
+		message := fmt.Sprintf("%s: %s", event.InvolvedObject, event.Message)
+		stats.milestones = append(stats.milestones, Moment{seconds(s.elapsed()), message})
+	}
+}
+
+// timelineOf returns the report's timeline, which is never nil. It leaves out the workloads that the change does
+// not affect.
+func (s *simulation) timelineOf(report *Report) []Moment {
+	moments := append([]Moment{}, s.timeline...)
+	for _, w := range report.Workloads {
+		if w.affected {
+			moments = append(moments, s.workloads.stats[w.ref].milestones...)
+		}
+	}
+	moments = append(moments, s.disruptionMoments(report)...)
+	moments = append(moments, outcomeMoments(report)...)
+	slices.SortStableFunc(moments, func(a, b Moment) int { return cmp.Compare(a.Seconds, b.Seconds) })
+	return moments
+}
+
 // disruptionMoments returns the timeline's entries for the first eviction and the first preemption.
 func (s *simulation) disruptionMoments(report *Report) (moments []Moment) {
 	var evicted, preempted disruptions
 	for _, w := range report.Workloads {
-		stats := s.workloads.stats[w.ref]
-		evicted.addTotals(stats.evicted)
-		preempted.addTotals(stats.preempted)
+		if stats := s.workloads.stats[w.ref]; w.affected {
+			evicted.addTotals(stats.evicted)
+			preempted.addTotals(stats.preempted)
+		}
 	}
 	if evicted.count > 0 {
 		moments = append(moments, s.firstDisruption(evicted, "evicted"))

@@ -2,6 +2,8 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
@@ -25,7 +27,9 @@ func (r *Report) severity() (s severity) {
 		if w.Preempted > 0 {
 			s.preempted++
 		}
-		s.availabilityDrop += w.StartAvailable - w.MinAvailable
+		if w.affected {
+			s.availabilityDrop += w.StartAvailable - w.MinAvailable
+		}
 	}
 	for _, drain := range r.Drains {
 		if drain.Outcome == Stuck {
@@ -45,27 +49,65 @@ func (r *Report) isWorseThan(other *Report) bool {
 	) > 0
 }
 
-// problems is the part of a workload's result that is compared between tries. The zero value is right for a
-// workload that a try does not report.
-type problems struct{ stuck, downtime, preempted bool }
-
-func problemsOf(w *Workload) problems {
-	return problems{stuck: w.Outcome == Stuck, downtime: w.Downtime, preempted: w.Preempted > 0}
+// differenceFrom says how another try's result for the workload differs from this one, or returns "".
+func (w *Workload) differenceFrom(other *Workload) string {
+	switch {
+	case !w.affected && !other.affected:
+		return ""
+	case (w.Outcome == Stuck) != (other.Outcome == Stuck):
+		return "in another try it " + choose(other.Outcome == Stuck, "is stuck", "is not stuck")
+	case w.Downtime != other.Downtime:
+		return "in another try it " + choose(other.Downtime, "has downtime", "has no downtime")
+	case (w.Preempted > 0) != (other.Preempted > 0):
+		return "in another try it " + choose(other.Preempted > 0, "is preempted", "is not preempted")
+	case w.EndAvailable != other.EndAvailable:
+		return fmt.Sprintf("in another try it ends with %d available", other.EndAvailable)
+	case w.MinAvailable != other.MinAvailable:
+		return fmt.Sprintf("in another try its lowest is %d", other.MinAvailable)
+	}
+	return ""
 }
 
-// markTieBreaks sets TieBreak on the verdict, and on each workload and drain, if any try had a different result.
+func choose(condition bool, ifTrue, ifFalse string) string {
+	if condition {
+		return ifTrue
+	}
+	return ifFalse
+}
+
+// markTieBreak keeps the first difference. It does nothing for "".
+func (w *Workload) markTieBreak(difference string) {
+	if difference != "" && !w.TieBreak {
+		w.TieBreak = true
+		w.otherTry = difference
+	}
+}
+
+// markTieBreaks sets TieBreak on the verdict, and on each workload and drain, if any try had a different result. It
+// adds the workloads that the change affects only in another try.
 func (r *Report) markTieBreaks(tries []*Report) {
 	for _, other := range tries {
-		otherProblems := map[cluster.Ref]problems{}
-		for _, w := range other.Workloads {
-			otherProblems[w.ref] = problemsOf(w)
+		if other == r {
+			continue
 		}
-		for _, w := range r.Workloads {
-			w.TieBreak = w.TieBreak || otherProblems[w.ref] != problemsOf(w)
+		results := map[cluster.Ref]*Workload{}
+		for _, w := range slices.Concat(other.unlisted, other.Workloads) {
+			results[w.ref] = w
+		}
+		for _, w := range slices.Concat(r.Workloads, r.unlisted) {
+			if result := results[w.ref]; result != nil {
+				w.markTieBreak(w.differenceFrom(result))
+			}
 		}
 		for i, drain := range r.Drains {
 			drain.TieBreak = drain.TieBreak || drain.Outcome != other.Drains[i].Outcome
 		}
 		r.TieBreak = r.TieBreak || other.Verdict != r.Verdict
 	}
+	for _, w := range r.unlisted {
+		if w.TieBreak && !slices.ContainsFunc(r.Workloads, func(listed *Workload) bool { return listed.ref == w.ref }) {
+			r.Workloads = append(r.Workloads, w)
+		}
+	}
+	r.unlisted = nil
 }

@@ -44,10 +44,6 @@ func (r *Report) preemptionWarning() string {
 			victims += w.Preempted
 		}
 	}
-	if r.preemptedUnmodelled > 0 {
-		owners = append(owners, "owners that are not modelled")
-		victims += r.preemptedUnmodelled
-	}
 	if victims == 0 {
 		return ""
 	}

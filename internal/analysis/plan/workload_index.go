@@ -2,12 +2,18 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/muster-k8s/muster/internal/analysis/snapshot"
+	"github.com/muster-k8s/muster/internal/controller/simjob"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
+// workloadKinds are the kinds that have a workload.Adapter.
 var workloadKinds = []cluster.Kind{
 	cluster.KindReplicaSet,
 	cluster.KindDeployment,
@@ -16,7 +22,7 @@ var workloadKinds = []cluster.Kind{
 	cluster.KindReplicationController,
 }
 
-// ownerKind returns the kind of the object's controller. It returns 0 if there is none, or it is not a workload.
+// ownerKind returns the kind of the object's controller. It returns 0 unless that is one of the workloadKinds.
 func ownerKind(object cluster.Object) cluster.Kind {
 	for _, kind := range workloadKinds {
 		if kind.MatchesOwner(cluster.ControllerOf(object)) {
@@ -26,66 +32,89 @@ func ownerKind(object cluster.Object) cluster.Kind {
 	return 0
 }
 
-// workloadIndex holds the workloadStats of each workload, and finds the workload to which a pod belongs. A pod
-// without a controller counts as a workload of its own. Lookups add entries, so an index cannot be shared.
+// workloadIndex holds the workloadStats of each workload, and finds the workload to which a pod belongs. Besides the
+// workloadKinds, a workload may be a Job, a pod without a controller, or an owner that is known only by its pods,
+// such as an operator's custom resource. Lookups add entries, so an index cannot be shared.
 type workloadIndex struct {
+	start *snapshot.Snapshot
 	get   func(cluster.Ref) cluster.APIObject
 	stats map[cluster.Ref]*workloadStats
 	// byOwner caches the results of the method "of", including nil, by the UID of the object's controller.
 	byOwner map[types.UID]*workloadStats
 }
 
-func newWorkloadIndex(get func(cluster.Ref) cluster.APIObject) *workloadIndex {
-	return &workloadIndex{get: get, stats: map[cluster.Ref]*workloadStats{}, byOwner: map[types.UID]*workloadStats{}}
+func newWorkloadIndex(start *snapshot.Snapshot) *workloadIndex {
+	return &workloadIndex{
+		start:   start,
+		get:     start.Get,
+		stats:   map[cluster.Ref]*workloadStats{},
+		byOwner: map[types.UID]*workloadStats{},
+	}
 }
 
 // clone returns a copy of the baseline's index that finds owners with get. It copies only what learnPodBehavior
 // sets, because the baseline counts no pods.
 func (x *workloadIndex) clone(get func(cluster.Ref) cluster.APIObject) *workloadIndex {
-	copied := newWorkloadIndex(get)
+	copied := newWorkloadIndex(x.start)
+	copied.get = get
 	for ref, original := range x.stats {
-		stats := copied.named(ref)
+		stats := copied.add(ref)
 		stats.medianTimeToReady = original.medianTimeToReady
 		if original.timeToReady != nil {
 			stats.timeToReady = new(*original.timeToReady)
 		}
 	}
-	for owner, original := range x.byOwner {
-		var stats *workloadStats
-		if original != nil {
-			stats = copied.stats[original.ref]
-		}
-		copied.byOwner[owner] = stats
-	}
 	return copied
 }
 
-// named returns the stats of a workload or a pod, and creates them if necessary. It returns nil for other kinds.
+// named returns the stats of a workload, a Job or a pod, and creates them if necessary. It returns nil for other kinds.
 func (x *workloadIndex) named(ref cluster.Ref) *workloadStats {
-	if x.stats[ref] == nil && (ref.Kind == cluster.KindPod || slices.Contains(workloadKinds, ref.Kind)) {
+	if ref.Kind == cluster.KindPod || ref.Kind == cluster.KindJob || slices.Contains(workloadKinds, ref.Kind) {
+		return x.add(ref)
+	}
+	return nil
+}
+
+func (x *workloadIndex) add(ref cluster.Ref) *workloadStats {
+	if x.stats[ref] == nil {
 		x.stats[ref] = &workloadStats{ref: ref, zones: map[string]int{}}
 	}
 	return x.stats[ref]
 }
 
-// of returns the stats of the workload to which a pod or a revision belongs. It returns nil if the object's
-// controller is not modelled, as a Job is not, or does not exist.
+// of returns the stats of the workload to which a pod or a revision belongs. It returns nil for a static pod, which
+// belongs to its node, and for an object whose workload has been deleted.
 func (x *workloadIndex) of(object cluster.Object) *workloadStats {
 	owner := cluster.ControllerOf(object)
 	if owner == nil {
 		return x.named(cluster.RefOf(object))
 	}
 	stats, cached := x.byOwner[owner.UID]
-	if cached {
-		return stats
+	if !cached {
+		stats = x.resolve(object, owner)
+		x.byOwner[owner.UID] = stats
 	}
-	if kind := ownerKind(object); kind != 0 {
-		found := x.get(cluster.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: owner.Name})
-		if found != nil && found.GetUID() == owner.UID {
-			stats = x.ofOwner(found)
-		}
+	return stats
+}
+
+func (x *workloadIndex) resolve(object cluster.Object, owner *metav1.OwnerReference) *workloadStats {
+	kind, _ := cluster.KindOfOwner(owner)
+	found := x.get(cluster.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: owner.Name})
+	exists := found != nil && found.GetUID() == owner.UID
+	isWorkload := slices.Contains(workloadKinds, kind)
+	switch {
+	case exists && (isWorkload || kind == cluster.KindJob && simjob.Manages(found.(*batchv1.Job))):
+		return x.ofOwner(found)
+	case kind == cluster.KindNode, cluster.KindOf(object) != cluster.KindPod, isWorkload && x.start.Has[kind]:
+		return nil
+	case kind == cluster.KindReplicaSet && len(x.start.Of(cluster.KindDeployment)) > 0:
+		// The snapshot lacks ReplicaSets, so the simulation creates new ones, whose pods are judged instead.
+		return nil
 	}
-	x.byOwner[owner.UID] = stats
+	stats := x.add(cluster.RefOfOwner(object.GetNamespace(), owner))
+	if !slices.ContainsFunc(stats.owners, func(known metav1.OwnerReference) bool { return known.UID == owner.UID }) {
+		stats.owners = append(stats.owners, *owner)
+	}
 	return stats
 }
 
@@ -98,4 +127,46 @@ func (x *workloadIndex) ofOwner(owner cluster.APIObject) *workloadStats {
 		}
 	}
 	return x.named(cluster.RefOf(owner))
+}
+
+// countsElsewhere reports whether the stats are those of a pod or a ReplicaSet that belongs to another workload.
+func (x *workloadIndex) countsElsewhere(stats *workloadStats) bool {
+	object := x.get(stats.ref)
+	switch {
+	case object == nil:
+		return stats.adopted
+	case stats.ref.Kind == cluster.KindPod:
+		return cluster.ControllerOf(object) != nil
+	}
+	return x.ofOwner(object) != stats
+}
+
+// knownOnlyByPods reports whether the simulation has no controller for the workload, so that podReplacer acts for it.
+func (w *workloadStats) knownOnlyByPods() bool { return w.ref.Kind == 0 }
+
+func (w *workloadStats) isJob() bool {
+	kind, _ := w.ref.KindAndName()
+	return kind == cluster.KindJob.String()
+}
+
+// isDaemonSet is also true for the kinds with which operators run a pod on each node, such as OpenKruise's DaemonSet.
+func (w *workloadStats) isDaemonSet() bool {
+	kind, _ := w.ref.KindAndName()
+	return strings.Contains(kind, cluster.KindDaemonSet.String())
+}
+
+// isNewJob reports whether the stats, which may be nil, are those of a Job that the change creates.
+func (x *workloadIndex) isNewJob(stats *workloadStats) bool {
+	if stats == nil || stats.ref.Kind != cluster.KindJob {
+		return false
+	}
+	before, now := x.start.Get(stats.ref), x.get(stats.ref)
+	return before == nil || now != nil && now.GetUID() != before.GetUID()
+}
+
+// keepsRunning reports whether a pod belongs to a Job that began before the change. Nothing says how long such a Job
+// has left, so it keeps its room, and needs its pods replaced, for as long as the plan looks ahead.
+func (x *workloadIndex) keepsRunning(pod cluster.Object) bool {
+	stats := x.of(pod)
+	return stats != nil && stats.isJob() && !x.isNewJob(stats)
 }

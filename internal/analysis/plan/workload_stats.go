@@ -5,6 +5,9 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
@@ -21,6 +24,8 @@ const (
 // workloadStats holds the figures of one workload in one simulation.
 type workloadStats struct {
 	ref cluster.Ref
+	// owners has the references by which the pods name their controller, if the workload is known only by its pods.
+	owners []metav1.OwnerReference
 
 	// medianTimeToReady is that of the workload's ready pods in the snapshot. It is zero if it is not known.
 	medianTimeToReady time.Duration
@@ -35,6 +40,10 @@ type workloadStats struct {
 	deleted bool
 	// dryRunPassed is set if the cluster's own API server accepted that manifest in a dry run.
 	dryRunPassed bool
+	// targeted is set if the change loses or drains a node under one of its pods, or has an autoscaler resize it.
+	targeted bool
+	// adopted is set for a pod or a ReplicaSet that has become part of another workload.
+	adopted bool
 
 	// These fields count the active pods at the current time.
 	pods, ready, available int
@@ -47,10 +56,11 @@ type workloadStats struct {
 	byRevision []int
 
 	// These fields describe the moment before the change. They are zero for a new workload.
-	before         health
+	before         standing
 	zonesBefore    map[string]int
 	startAvailable int
 	startReady     int
+	startPods      int
 	// alreadyBroken is set if the workload was stuck or paused, and so would not have recovered by itself.
 	alreadyBroken bool
 
@@ -62,6 +72,12 @@ type workloadStats struct {
 	preempted, evicted disruptions
 	// lastChange is when the counts last changed, or the rollout reached a milestone. It is zero if neither has.
 	lastChange time.Time
+	// milestones are the entries that the workload's rollout adds to the timeline.
+	milestones []Moment
+	// lostDaemons counts the pods that a DaemonSet had on the lost nodes. It is zero for any other workload.
+	lostDaemons struct{ pods, ready, available int }
+	// refusal is the API server's answer to the last replacement that it refused to the podReplacer, or "".
+	refusal string
 
 	samples []sample
 	// lowest is byRevision at the moment with the fewest available pods since the last sample, or nil.
@@ -126,8 +142,7 @@ func (w *workloadStats) count(pod *podState, sign int) {
 		return
 	}
 	w.pods += sign
-	w.requests.MilliCPU += int64(sign) * pod.requests.MilliCPU
-	w.requests.Memory += int64(sign) * pod.requests.Memory
+	w.requests.add(pod.requests, int64(sign))
 	if pod.zone != "" && !pod.lost {
 		w.zones[pod.zone] += sign
 		if w.zones[pod.zone] == 0 {
@@ -143,6 +158,19 @@ func (w *workloadStats) count(pod *podState, sign int) {
 	}
 }
 
+// countLoss records that a pod's node is lost. It must be called before the pod becomes unavailable.
+func (w *workloadStats) countLoss(pod *podState) {
+	if !pod.active {
+		return
+	}
+	w.targeted = true
+	if w.isDaemonSet() {
+		w.lostDaemons.pods++
+		w.lostDaemons.ready += int(workload.CountIf(pod.ready))
+		w.lostDaemons.available += int(workload.CountIf(pod.available))
+	}
+}
+
 // start makes the current counts the starting figures. It discards the extremes that were recorded while the
 // existing pods were counted one by one.
 func (w *workloadStats) start() {
@@ -152,7 +180,8 @@ func (w *workloadStats) start() {
 	w.startReady = w.ready
 	w.minReady = w.ready
 	w.peakPods = w.pods
-	w.peakRequests = w.requests
+	w.startPods = w.pods
+	w.peakRequests = w.requests.clone()
 	w.lastChange = time.Time{}
 	w.lowest = nil
 	w.unsampled = false
@@ -162,17 +191,17 @@ func (w *workloadStats) start() {
 func (w *workloadStats) recordExtremes() {
 	w.minAvailable = min(w.minAvailable, w.available)
 	w.peakPods = max(w.peakPods, w.pods)
-	w.peakRequests.MilliCPU = max(w.peakRequests.MilliCPU, w.requests.MilliCPU)
-	w.peakRequests.Memory = max(w.peakRequests.Memory, w.requests.Memory)
+	w.peakRequests.raiseTo(w.requests)
 	if w.lowest == nil || w.available < sum(w.lowest) {
 		w.lowest = slices.Clone(w.byRevision)
 	}
 }
 
 // dropsToNone reports whether the workload loses every available pod or every Ready pod, having had some. A pod that
-// is Ready and still within minReadySeconds already gets requests.
+// is Ready and still within minReadySeconds already gets requests. A DaemonSet's pods on lost nodes served only
+// those nodes, so they do not count.
 func (w *workloadStats) dropsToNone() bool {
-	return w.startAvailable > 0 && w.minAvailable == 0 || w.startReady > 0 && w.minReady == 0
+	return w.startAvailable > w.lostDaemons.available && w.minAvailable == 0 || w.startReady > w.lostDaemons.ready && w.minReady == 0
 }
 
 // takeSample adds the current counts to the chart, at the given number of seconds after the change.

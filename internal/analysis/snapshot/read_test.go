@@ -39,7 +39,7 @@ func TestListsAreReadAsOtherProgramsWriteThem(t *testing.T) {
 		"jq --slurp":               "[" + rawList + "]",
 		"yq .items":                "- " + nodeA + "\n- " + nodeB,
 		"JSON separated by dashes": nodeA + "\n---\n" + nodeB,
-		"with kinds that are not read": nodeA + nodeB + `{"apiVersion": "batch/v1", "kind": "Job"}` +
+		"with kinds that are not read": nodeA + nodeB + `{"apiVersion": "batch/v1", "kind": "CronJob"}` +
 			`{"apiVersion": "longhorn.io/v1", "kind": "Node"} {"apiVersion": "apps/v1", "kind": "Invention"}`,
 	} {
 		s, err := read(text)

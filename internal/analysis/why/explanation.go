@@ -42,11 +42,12 @@ func newExplanation(ref cluster.Ref, summary string, causes ...*Finding) Explana
 	slices.SortStableFunc(causes, func(a, b *Finding) int { return cmp.Compare(worstState(b), worstState(a)) })
 	walk(causes, (*Finding).removeURLSecrets)
 	state := worstState(causes...)
+	kind, name := ref.KindAndName()
 	return Explanation{
 		Ref:       ref,
-		Kind:      ref.Kind.String(),
+		Kind:      kind,
 		Namespace: ref.Namespace,
-		Name:      ref.Name,
+		Name:      name,
 		State:     state,
 		Reason:    rootCode(causes),
 		Summary:   summary,

@@ -23,6 +23,7 @@ const (
 	NameTaken        Code = "NameTaken"
 	QuotaExceeded    Code = "QuotaExceeded"
 	AdmissionRefused Code = "AdmissionRefused"
+	JobFailed        Code = "JobFailed"
 	// Scheduling.
 	Unschedulable    Code = "Unschedulable"
 	SchedulingGated  Code = "SchedulingGated"

@@ -136,6 +136,10 @@ func (e *Explainer) explainBudgets(budgets []*policyv1.PodDisruptionBudget) *Fin
 		return stuck(DisruptionBudget, message, "narrow the selector of one")
 	}
 	counts := &budget.Status
+	if counts.ExpectedPods == 0 && cluster.BudgetNeedsReplicas(&budget.Spec) {
+		message := name + " is relative to a number of replicas, and the controllers of its pods have no scale subresource"
+		return stuck(DisruptionBudget, message, "give "+name+" a minAvailable that is a number")
+	}
 	message := fmt.Sprintf("%s needs %d of its %s healthy, and has %d",
 		name, counts.DesiredHealthy, text.Count(counts.ExpectedPods, "pod"), counts.CurrentHealthy)
 	if counts.DesiredHealthy >= counts.ExpectedPods {

@@ -46,6 +46,8 @@ type podBehaviour struct {
 	readyAfter time.Duration
 	// stopAfter is how long the pod takes to terminate.
 	stopAfter time.Duration
+	// succeeds is set for a pod that finishes when another would become ready.
+	succeeds bool
 }
 
 // behaviourOf parses the pod's annotations, and returns an error for the first invalid one. The valid ones are still
@@ -109,7 +111,7 @@ func (s podState) isReportedBy(pod *cluster.Pod) bool {
 func (b podBehaviour) stateAt(age time.Duration, pod *cluster.Pod) (state podState, nextChange time.Duration) {
 	switch b.outcome {
 	case outcomeReady:
-		return b.healthyState(age, pod)
+		return b.healthyState(age)
 	case outcomeNeverReady:
 		return podState{phase: corev1.PodRunning}, 0
 	case outcomePullError:
@@ -120,11 +122,11 @@ func (b podBehaviour) stateAt(age time.Duration, pod *cluster.Pod) (state podSta
 }
 
 // healthyState makes the pod ready after readyAfter. A Job's pod succeeds instead.
-func (b podBehaviour) healthyState(age time.Duration, pod *cluster.Pod) (state podState, nextChange time.Duration) {
+func (b podBehaviour) healthyState(age time.Duration) (state podState, nextChange time.Duration) {
 	switch {
 	case age < b.readyAfter:
 		return podState{phase: corev1.PodRunning}, b.readyAfter
-	case isJobPod(pod):
+	case b.succeeds:
 		return podState{phase: corev1.PodSucceeded}, 0
 	}
 	return podState{phase: corev1.PodRunning, ready: true}, 0

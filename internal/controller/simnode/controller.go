@@ -27,6 +27,9 @@ func HasFailed(node *corev1.Node) bool { return node.Annotations[FailedAnnotatio
 
 // Controller is the kubelet of every simulated node.
 type Controller struct {
+	// KeepsRunning, if it is not nil, chooses the pods of Jobs that become ready instead of succeeding.
+	KeepsRunning func(*cluster.Pod) bool
+
 	view          *cluster.View
 	addresses     ipAllocator
 	renewInterval time.Duration

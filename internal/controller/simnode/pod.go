@@ -38,6 +38,7 @@ func (c *Controller) reconcilePod(d *effect.Decision, pod *cluster.Pod, node *co
 		c.reportState(d, pod, node, state, start, now)
 		return
 	}
+	behaviour.succeeds = isJobPod(pod) && (c.KeepsRunning == nil || !c.KeepsRunning(pod))
 	state, nextChange := behaviour.stateAt(now.Sub(start), pod)
 	if nextChange > 0 {
 		d.RequeueAt = start.Add(nextChange)

@@ -4,12 +4,19 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 )
 
 // BudgetCovers reports whether a budget applies to a pod of its namespace.
 func BudgetCovers(budget *policyv1.PodDisruptionBudget, pod Object) bool {
 	return Selector(budget.Spec.Selector).Matches(labels.Set(pod.GetLabels()))
+}
+
+// BudgetNeedsReplicas reports whether a budget is relative to the replicas of its pods' workloads. Every form is,
+// except a minAvailable that is a number.
+func BudgetNeedsReplicas(spec *policyv1.PodDisruptionBudgetSpec) bool {
+	return spec.MaxUnavailable != nil || spec.MinAvailable != nil && spec.MinAvailable.Type == intstr.String
 }
 
 // BudgetsBlockingEviction returns the PodDisruptionBudgets for which the Eviction API would refuse to evict a pod.

@@ -4,6 +4,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
@@ -76,4 +77,5 @@ var (
 
 	KindServiceAccount = register[corev1.ServiceAccount](corev1.SchemeGroupVersion, "serviceaccounts", "sa", Namespaced)
 	KindRuntimeClass   = register[nodev1.RuntimeClass](nodev1.SchemeGroupVersion, "runtimeclasses", "runtimeclass", ClusterScoped)
+	KindJob            = register[batchv1.Job](batchv1.SchemeGroupVersion, "jobs", "job", Namespaced)
 )

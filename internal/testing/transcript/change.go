@@ -159,6 +159,8 @@ func defaultOptions(kind cluster.Kind, name string) []string {
 		return []string{"image=v1", "podLabels=" + app}
 	case cluster.KindDeployment, cluster.KindReplicaSet, cluster.KindStatefulSet, cluster.KindDaemonSet:
 		return []string{"image=v1", "podLabels=" + app, "spec.selector.matchLabels=" + app}
+	case cluster.KindJob:
+		return []string{"image=v1", "podLabels=" + app, "pod.restartPolicy=Never"}
 	case cluster.KindClaim:
 		return []string{"spec.accessModes=[ReadWriteOnce]", "spec.resources.requests.storage=1Gi"}
 	case cluster.KindVolume:

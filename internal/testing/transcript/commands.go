@@ -50,6 +50,7 @@ var commands = map[string]struct {
 	"restart":     {0, (*Session).restart},
 	"gates":       {1, (*Session).setGates},
 	"controllers": {1, (*Session).setControllers},
+	"jobs":        {0, (*Session).runJobs},
 	"config":      {1, (*Session).setSchedulerConfig},
 	"coalesce":    {1, (*Session).setCoalesce},
 

@@ -45,6 +45,13 @@ func (s *Session) setControllers(args []string) error {
 	return nil
 }
 
+// runJobs runs "jobs", which adds the stand-in for stock's Job controller.
+func (s *Session) runJobs([]string) error {
+	s.runsJobs = true
+	s.Sim.Restart()
+	return nil
+}
+
 // setSchedulerConfig runs "config {YAML}", which takes a KubeSchedulerConfiguration in YAML's flow style.
 func (s *Session) setSchedulerConfig(args []string) error {
 	s.config.Scheduler.File = configv1.KubeSchedulerConfiguration{}

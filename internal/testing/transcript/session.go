@@ -10,6 +10,7 @@ import (
 	"github.com/muster-k8s/muster/internal/analysis/why"
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/registry"
+	"github.com/muster-k8s/muster/internal/controller/simjob"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/driver/sim"
@@ -60,6 +61,8 @@ type Session struct {
 	rand *rand.Rand
 	// unreachable is set during an "outage".
 	unreachable bool
+	// runsJobs is set by the command "jobs".
+	runsJobs bool
 
 	output   strings.Builder
 	timeline timeline
@@ -96,6 +99,9 @@ func NewSession(seed uint64) *Session {
 
 func (s *Session) buildControllers(view *cluster.View) []controller.Controller {
 	s.controllers = s.config.Build(view)
+	if s.runsJobs {
+		s.controllers = append(s.controllers, simjob.New(view))
+	}
 	return s.controllers
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,6 +34,8 @@ func SetDefaults(object cluster.APIObject) {
 		defaultStatefulSet(&object.Spec)
 	case *appsv1.DaemonSet:
 		defaultDaemonSet(&object.Spec)
+	case *batchv1.Job:
+		defaultJob(&object.Spec)
 	case *corev1.PersistentVolumeClaim:
 		defaultClaim(object)
 	case *corev1.PersistentVolume:

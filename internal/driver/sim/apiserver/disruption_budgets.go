@@ -36,7 +36,7 @@ func modelledFields(status policyv1.PodDisruptionBudgetStatus) policyv1.PodDisru
 
 func (s *Server) budgetStatus(budget *policyv1.PodDisruptionBudget) policyv1.PodDisruptionBudgetStatus {
 	counts := s.countsFor(budget)
-	if needsReplicas(&budget.Spec) && counts.includesDaemonPods() {
+	if cluster.BudgetNeedsReplicas(&budget.Spec) && counts.lacksScale() {
 		// Stock fails to compute this budget. It then allows no disruption, and leaves the other counts alone.
 		failed := modelledFields(budget.Status)
 		failed.DisruptionsAllowed = 0
@@ -57,12 +57,6 @@ func (s *Server) budgetStatus(budget *policyv1.PodDisruptionBudget) policyv1.Pod
 	}
 }
 
-// needsReplicas reports whether a budget is relative to the replicas of its pods' workloads. Every form is,
-// except a minAvailable that is a number.
-func needsReplicas(spec *policyv1.PodDisruptionBudgetSpec) bool {
-	return spec.MaxUnavailable != nil || spec.MinAvailable != nil && spec.MinAvailable.Type == intstr.String
-}
-
 // expectedPods returns status.expectedPods, which is either the workloads' replicas or the number of selected
 // pods.
 func (s *Server) expectedPods(budget *policyv1.PodDisruptionBudget, counts *podCounts) int {
@@ -70,11 +64,15 @@ func (s *Server) expectedPods(budget *policyv1.PodDisruptionBudget, counts *podC
 	switch {
 	case spec.MaxUnavailable == nil && spec.MinAvailable == nil:
 		return 0
-	case !needsReplicas(spec):
+	case !cluster.BudgetNeedsReplicas(spec):
 		return counts.pods
 	}
 	if replicas, known := s.expectedReplicas(counts); known {
 		return replicas
+	}
+	if budget.Status.ObservedGeneration == 0 && len(budget.Status.Conditions) == 0 {
+		// The budget is new, so stock has not yet shown whether it can count these pods.
+		return counts.pods
 	}
 	// Stock can read the scale subresource of an operator's kind, so the loaded number is the best estimate.
 	return int(budget.Status.ExpectedPods)
@@ -165,10 +163,11 @@ func (c *podCounts) add(pod *corev1.Pod, sign int) bool {
 	return true
 }
 
-// includesDaemonPods reports whether one of the pods belongs to a DaemonSet, which has no replicas.
-func (c *podCounts) includesDaemonPods() bool {
+// lacksScale reports whether one of the pods belongs to a DaemonSet or a Job, which have no scale subresource.
+func (c *podCounts) lacksScale() bool {
 	for _, owned := range c.owners {
-		if cluster.KindDaemonSet.MatchesOwner(cluster.ControllerOf(owned.samplePod)) {
+		owner := cluster.ControllerOf(owned.samplePod)
+		if cluster.KindDaemonSet.MatchesOwner(owner) || cluster.KindJob.MatchesOwner(owner) {
 			return true
 		}
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// evictionReason is the reason of the DisruptionTarget condition on an evicted pod.
-const evictionReason = "EvictionByEvictionAPI"
+// EvictionReason is the reason of the DisruptionTarget condition on an evicted pod.
+const EvictionReason = "EvictionByEvictionAPI"
 
 // Evict models the Eviction API. It deletes the pod gracefully, or returns a TooManyRequests error if a
 // PodDisruptionBudget forbids the eviction.
@@ -31,7 +31,7 @@ func (s *Server) Evict(pod *cluster.Pod) error {
 	}
 	marked := edit(s, stored, func(p *corev1.Pod) {
 		p.Status.Conditions = append(p.Status.Conditions, corev1.PodCondition{
-			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: evictionReason, LastTransitionTime: s.timestamp(),
+			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: EvictionReason, LastTransitionTime: s.timestamp(),
 		})
 	})
 	s.delete(marked, nil, new(metav1.DeletePropagationBackground))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -34,6 +35,8 @@ func Validate(old, object cluster.APIObject) *field.Error {
 	case *appsv1.ReplicaSet:
 	case *corev1.ReplicationController:
 		return validateReplicationController(&object.Spec)
+	case *batchv1.Job:
+		return validateJob(old, &object.Spec)
 	case *corev1.Pod:
 		return validatePodSpec(&object.Spec, specPath)
 	case *schedulingv1.PriorityClass:

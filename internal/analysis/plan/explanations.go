@@ -1,0 +1,103 @@
+package plan
+
+import (
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-k8s/muster/internal/analysis/why"
+	"github.com/muster-k8s/muster/internal/controller/registry"
+	"github.com/muster-k8s/muster/internal/controller/rollout"
+	"github.com/muster-k8s/muster/internal/controller/simjob"
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// explainUnhealthy explains a workload at the end of the plan. If it was still progressing when the plan was cut
+// off, the explanation blames the horizon instead.
+func (s *simulation) explainUnhealthy(explainer *why.Explainer, stats *workloadStats, h health) why.Explanation {
+	explanation := s.explain(explainer, stats, h)
+	if explainer.Final || explanation.State >= why.Waiting {
+		return explanation
+	}
+	return why.StuckExplanation(explanation.Ref, explanation.Summary, why.Horizon,
+		"it is still on its way when the plan ends", "look further ahead with --horizon")
+}
+
+// explain explains a workload as "muster why" would.
+func (s *simulation) explain(explainer *why.Explainer, stats *workloadStats, h health) why.Explanation {
+	owner := why.Owner{Ref: stats.ref, Wanted: h.wanted, Active: stats.pods, Available: stats.available, Refusal: stats.refusal}
+	var pods []*cluster.Pod
+	job, isJob := s.get(stats.ref).(*batchv1.Job)
+	switch {
+	case isJob && h.jobFailed:
+		return explainFailedJob(stats, job)
+	case isJob:
+		pods = explainer.View.Pods.ControlledBy(job)
+		owner.Refusal = s.lastRefusal(job)
+	case stats.knownOnlyByPods():
+		for _, reference := range stats.owners {
+			object := &metav1.ObjectMeta{Namespace: stats.ref.Namespace, UID: reference.UID}
+			pods = append(pods, explainer.View.Pods.ControlledBy(object)...)
+		}
+	default:
+		return explainer.Explain(explainer.View.Get(stats.ref))
+	}
+	owner.Pods = s.podsAtFault(stats, h, pods)
+	return explainer.ExplainOwner(owner)
+}
+
+// podsAtFault chooses the pods that explain a Job, or a workload that is known only by its pods.
+func (s *simulation) podsAtFault(stats *workloadStats, h health, pods []*cluster.Pod) []*cluster.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *cluster.Pod) bool {
+		state := s.tracker.pods[pod.UID]
+		switch {
+		case pod.Phase == corev1.PodSucceeded, state == nil, state.lost && stats.isDaemonSet():
+			return true
+		case !pod.Active():
+			// A pod that has been replaced no longer matters.
+			return stats.pods >= h.wanted
+		}
+		// A Job's pod is available without being ready. It is at fault only if the Job waits for nothing else.
+		return state.available && stats.available < h.wanted
+	})
+}
+
+// lastRefusal returns the message of the last FailedCreate event about a Job, or "".
+func (s *simulation) lastRefusal(job *batchv1.Job) string {
+	events, _ := s.eventLog.Events(job)
+	for _, event := range slices.Backward(events) {
+		if event.Reason == "FailedCreate" {
+			return event.Message
+		}
+	}
+	return ""
+}
+
+func explainFailedJob(stats *workloadStats, job *batchv1.Job) why.Explanation {
+	fixes := []string{"find out why its pods fail"}
+	if stats.evicted.count+stats.preempted.count > 0 {
+		fixes = []string{"let it finish first", "give it a podFailurePolicy that ignores DisruptionTarget"}
+	}
+	return why.StuckExplanation(stats.ref, "it fails, and creates no more pods", why.JobFailed, simjob.Failure(job).Message, fixes...)
+}
+
+// explainBadAnnotations returns an explanation if an edited workload has rollout annotations that are invalid, or
+// that no controller would honour. Otherwise it returns nil.
+func (s *simulation) explainBadAnnotations(stats *workloadStats, object cluster.APIObject) *why.Explanation {
+	if !stats.edited || !workload.HasRollouts(stats.ref.Kind) {
+		return nil
+	}
+	policy := rollout.PolicyOf(object, registry.SpecOf(object))
+	switch {
+	case policy.Annotated && !s.baseline.managedBy.Manages(object):
+		return new(why.StuckExplanation(stats.ref, "every pod would be replaced without a pause", why.StepsIgnored,
+			s.baseline.managedBy.WhyUnmanaged(object), "remove the annotations", "have Muster serve that kind"))
+	case policy.ConfigError != "":
+		return new(why.StuckExplanation(stats.ref, "its releases would be held", why.BadSteps,
+			policy.ConfigError, "correct the annotation"))
+	}
+	return nil
+}

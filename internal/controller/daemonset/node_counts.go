@@ -1,0 +1,49 @@
+package daemonset
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster-k8s/muster/internal/controller/workload"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// NodeCounts is what some of a cluster's nodes contribute to a DaemonSet.
+type NodeCounts struct {
+	// Desired and Updated are their shares of desiredNumberScheduled and updatedNumberScheduled.
+	Desired, Updated int
+	// WithPod counts the nodes that have a pod, even one that is terminating or no longer desired.
+	WithPod int
+}
+
+// CountOn returns the counts of the nodes that match, for the DaemonSet's latest template.
+func CountOn(view *cluster.View, set *appsv1.DaemonSet, matches func(*corev1.Node) bool, now time.Time) (counts NodeCounts) {
+	var hash string
+	if revisions := (Adapter{}).Revisions(view, set, now); len(revisions) > 0 {
+		hash = slices.MaxFunc(revisions, func(a, b workload.Revision) int { return cmp.Compare(a.Number, b.Number) }).PodLabel
+	}
+	latest := newTemplate(&set.Spec.Template, hash, set.Annotations[appsv1.DeprecatedTemplateGeneration])
+	podsByNode := map[string][]*cluster.Pod{}
+	for _, pod := range view.Pods.ControlledBy(set) {
+		podsByNode[targetNode(pod)] = append(podsByNode[targetNode(pod)], pod)
+	}
+	for _, node := range view.Nodes.In("") {
+		if !matches(node) {
+			continue
+		}
+		pods := podsByNode[node.Name]
+		counts.WithPod += min(len(pods), 1)
+		if latest.eligibilityOf(node) != eligible {
+			continue
+		}
+		counts.Desired++
+		if len(pods) > 0 && latest.matchesPod(slices.MinFunc(pods, boundThenOldest)) {
+			counts.Updated++
+		}
+	}
+	return counts
+}
