@@ -10,7 +10,9 @@ import (
 )
 
 // KindsWithDowntime returns the registered kinds that Scenario.AllowDowntime can name.
-func KindsWithDowntime() []cluster.Kind { return append(slices.Clone(workloadKinds), cluster.KindPod) }
+func KindsWithDowntime() []cluster.Kind {
+	return append(slices.Clone(workloadKinds), cluster.KindJob, cluster.KindPod)
+}
 
 // resolveAllowedDowntime fails on a name that matches nothing, since the workload that was meant is then not exempt,
 // or the exemption would wait for some later workload of that name.

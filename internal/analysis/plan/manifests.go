@@ -56,7 +56,12 @@ func rolloutAnnotations(object cluster.APIObject) map[string]string {
 
 // mergeManifests turns the scenario's manifests into edits. It fails on any that the API server would reject.
 func (c *change) mergeManifests(b *Baseline) error {
-	positions := map[cluster.Ref]int{}
+	// A chart may have an object twice, as a hook and as part of the release, so that another hook can use it.
+	type identity struct {
+		ref    cluster.Ref
+		isHook bool
+	}
+	positions := map[identity]int{}
 	for _, source := range c.scenario.Manifests {
 		e, err := c.editFor(b, source)
 		if err != nil {
@@ -66,12 +71,12 @@ func (c *change) mergeManifests(b *Baseline) error {
 			continue
 		}
 		// If several manifests have the same object, the last one wins.
-		ref := cluster.RefOf(e.APIObject)
-		if i, repeated := positions[ref]; repeated {
+		key := identity{cluster.RefOf(e.APIObject), e.hook != nil}
+		if i, repeated := positions[key]; repeated {
 			c.edits[i] = e
 			continue
 		}
-		positions[ref] = len(c.edits)
+		positions[key] = len(c.edits)
 		c.edits = append(c.edits, e)
 	}
 	slices.SortStableFunc(c.edits, func(x, y edit) int { return x.applyOrder() - y.applyOrder() })

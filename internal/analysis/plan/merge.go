@@ -56,7 +56,9 @@ func (c *change) newEdit(b *Baseline, ref cluster.Ref, live cluster.APIObject, s
 		return edit{}, source.FieldError("", err)
 	}
 	e := edit{APIObject: merged, source: source, live: live}
-	if !slices.Contains(workloadKinds, ref.Kind) && ref.Kind != cluster.KindPod {
+	// A dry run cannot create an object that is still there, although the change deletes it first.
+	isReplacement := live == nil && b.start.Get(ref) != nil
+	if isReplacement || !slices.Contains(workloadKinds, ref.Kind) && !runsToCompletion(ref.Kind) {
 		return e, e.check()
 	}
 	return c.validate(b, e)

@@ -3,9 +3,11 @@ package plan
 import (
 	"fmt"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster-k8s/muster/internal/analysis/why"
+	"github.com/muster-k8s/muster/internal/controller/simjob"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
@@ -76,13 +78,31 @@ func (a *applier) finishHook() bool {
 	if a.awaited == (cluster.Ref{}) {
 		return true
 	}
-	pod, _ := a.simulation.get(a.awaited).(*corev1.Pod)
-	if pod == nil || pod.Status.Phase != corev1.PodSucceeded && cluster.ReadySince(pod) == nil {
+	if !a.simulation.finishRun(a.awaited) {
 		return false
 	}
 	a.simulation.addToTimeline("the hook %s has run", a.awaited)
 	a.awaited = cluster.Ref{}
 	return true
+}
+
+// finishRun reports whether a Job or a pod has run to its end. A simulated kubelet keeps a pod without a Job running,
+// so finishRun ends such a pod once it is ready, unless its containers would always be restarted.
+func (s *simulation) finishRun(ref cluster.Ref) bool {
+	switch object := s.get(ref).(type) {
+	case *batchv1.Job:
+		return simjob.Finished(object) && simjob.Failure(object) == nil
+	case *corev1.Pod:
+		if cluster.ReadySince(object) == nil || object.Spec.RestartPolicy == corev1.RestartPolicyAlways {
+			return object.Status.Phase == corev1.PodSucceeded
+		}
+		status := object.Status
+		status.Phase = corev1.PodSucceeded
+		_, err := s.sim.API.Do(new(effect.ChangeStatus(object, &object.Status, &status, nil)))
+		return err == nil
+	default:
+		return false
+	}
 }
 
 func (a *applier) addToReport(report *Report, _ *why.Explainer) {
@@ -97,7 +117,6 @@ func (a *applier) addToReport(report *Report, _ *why.Explainer) {
 		w.DowntimeAllowed = w.Downtime && a.simulation.change.allowsDowntime(w)
 	}
 	if a.awaited != (cluster.Ref{}) {
-		report.Verdict = GetsStuck
 		a.addBlocked(report, rows)
 	}
 	for _, e := range a.simulation.change.edits {
@@ -110,26 +129,33 @@ func (a *applier) addToReport(report *Report, _ *why.Explainer) {
 	}
 }
 
-// addBlocked reports the workloads that would have changed if a hook had run.
+// addBlocked reports the hook that does not finish, and the workloads that would have changed after it.
 func (a *applier) addBlocked(report *Report, rows map[cluster.Ref]*Workload) {
 	s := a.simulation
+	report.Verdict = GetsStuck
+	markStuck := func(ref cluster.Ref, summary, cause string) {
+		if rows[ref] == nil {
+			stats := s.workloads.named(ref)
+			rows[ref] = s.describeWorkload(stats, s.get(ref), s.healthOf(stats))
+			report.Workloads = append(report.Workloads, rows[ref])
+		}
+		w := rows[ref]
+		w.Outcome = Stuck
+		w.Gone = false
+		w.affected = true
+		w.Reason = why.HookBlocks
+		w.Why = new(why.StuckExplanation(ref, summary, why.HookBlocks, cause, "get the hook to run"))
+	}
+	// A hook that is suspended, for one, has nothing else wrong with it.
+	if hook := rows[a.awaited]; hook == nil || hook.Outcome != Stuck {
+		markStuck(a.awaited, "it does not run to its end", "it is a hook, so Helm waits for it")
+	}
 	cause := fmt.Sprintf("Helm waits for the hook %s, which does not finish", report.nameOf(a.awaited))
 	for _, blocked := range a.pending {
 		for _, e := range blocked.edits {
-			ref := cluster.RefOf(e.APIObject)
-			if blocked.isHook || !e.changesBehavior() || s.workloads.named(ref) == nil {
-				continue
+			if ref := cluster.RefOf(e.APIObject); !blocked.isHook && e.changesBehavior() && s.workloads.named(ref) != nil {
+				markStuck(ref, "its manifest is never applied", cause)
 			}
-			if rows[ref] == nil {
-				rows[ref] = s.describeWorkload(s.workloads.named(ref), s.get(ref), s.healthOf(s.workloads.named(ref)))
-				report.Workloads = append(report.Workloads, rows[ref])
-			}
-			w := rows[ref]
-			w.Outcome = Stuck
-			w.Gone = false
-			w.affected = true
-			w.Reason = why.HookBlocks
-			w.Why = new(why.StuckExplanation(ref, "its manifest is never applied", why.HookBlocks, cause, "get the hook to run"))
 		}
 	}
 }

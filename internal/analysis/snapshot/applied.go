@@ -112,5 +112,6 @@ func (s *Snapshot) LastApplied(ref cluster.Ref) map[string]any {
 // as by Helm 3 or a plain "kubectl apply".
 func (s *Snapshot) WasAppliedClientSide(ref cluster.Ref) bool {
 	record := s.applyRecords[ref]
-	return !record.wasAppliedServerSide() && (record.markedClientSide || slices.ContainsFunc(record.managers, record.wroteManifest()))
+	isRecorded := record.markedClientSide || slices.ContainsFunc(record.managers, record.wroteManifest())
+	return isRecorded && !record.wasAppliedServerSide()
 }
