@@ -3,8 +3,11 @@ package why
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
 )
 
 var (
@@ -29,7 +32,7 @@ var refusalFixes = []struct {
 	{regexp.MustCompile(`serviceaccount "([^"]+)" not found`), "create the service account $1, or correct serviceAccountName"},
 	{regexp.MustCompile(`no PriorityClass with name`), "create that PriorityClass"},
 	{regexp.MustCompile(`value of priority `), "remove priority from the template, since its PriorityClass sets that"},
-	{regexp.MustCompile(`value of PreemptionPolicy `), "remove preemptionPolicy from the template, since its PriorityClass sets that"},
+	{regexp.MustCompile(`value of PreemptionPolicy `), "remove preemptionPolicy from the template, since its class sets that"},
 	{regexp.MustCompile(`RuntimeClass "([^"]+)" not found`), "create the RuntimeClass $1, or correct runtimeClassName"},
 	{regexp.MustCompile(`pod rejected: .*Overhead`), "remove overhead from the template, since its RuntimeClass sets that"},
 	{regexp.MustCompile(`runtimeClass\.scheduling\.nodeSelector\[([^]]+)]`),
@@ -49,6 +52,21 @@ func explainRefusedCreate(message, refusal string, since time.Time) *Finding {
 	finding := stuck(cause.Code, message).because(cause)
 	finding.since = since
 	return finding
+}
+
+// latestRefusal returns the reason for which a ReplicaSet's pods are refused at the end of a simulation. The
+// ReplicaFailure condition keeps the first reason, although the planned change may have mended that one.
+func (e *Explainer) latestRefusal(rs *appsv1.ReplicaSet, first string) string {
+	if !e.Final {
+		return first
+	}
+	fixesFor := func(refusal string) []string {
+		return describeRefusal(refusalPreamble.ReplaceAllString(refusal, "")).fixes
+	}
+	if event := e.lastWarning(rs, "FailedCreate"); event != nil && !slices.Equal(fixesFor(event.Message), fixesFor(first)) {
+		return event.Message
+	}
+	return first
 }
 
 func describeRefusal(reason string) *Finding {

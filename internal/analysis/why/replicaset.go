@@ -33,7 +33,7 @@ type noRoomFunc func(cause *Finding, pod *cluster.Pod)
 
 // replicaSetCauses explains the pods of a ReplicaSet that are missing or unavailable. onNoRoom may be nil.
 func (e *Explainer) replicaSetCauses(rs *appsv1.ReplicaSet, qualifier podQualifier, onNoRoom noRoomFunc) []*Finding {
-	causes := explainReplicaFailure(rs, qualifier, onNoRoom)
+	causes := e.explainReplicaFailure(rs, qualifier, onNoRoom)
 	for _, finding := range e.explainPods(e.relevantPods(rs), qualifier, rs.Spec.MinReadySeconds) {
 		unschedulable := finding.Code == Unschedulable && len(finding.Causes) > 0
 		pod := e.View.Pods.Get(rs.Namespace, finding.Pods[0])
@@ -49,7 +49,7 @@ func (e *Explainer) replicaSetCauses(rs *appsv1.ReplicaSet, qualifier podQualifi
 }
 
 // explainReplicaFailure explains missing pods by the ReplicaFailure condition, which quotes the refused create.
-func explainReplicaFailure(rs *appsv1.ReplicaSet, qualifier podQualifier, onNoRoom noRoomFunc) []*Finding {
+func (e *Explainer) explainReplicaFailure(rs *appsv1.ReplicaSet, qualifier podQualifier, onNoRoom noRoomFunc) []*Finding {
 	missing := *rs.Spec.Replicas - rs.Status.Replicas
 	if missing <= 0 {
 		return nil
@@ -60,7 +60,7 @@ func explainReplicaFailure(rs *appsv1.ReplicaSet, qualifier podQualifier, onNoRo
 			continue
 		}
 		message := fmt.Sprintf("%d of its %spods cannot be created", missing, qualifier)
-		finding := explainRefusedCreate(message, condition.Message, condition.LastTransitionTime.Time)
+		finding := explainRefusedCreate(message, e.latestRefusal(rs, condition.Message), condition.LastTransitionTime.Time)
 		if root := finding.Causes[0]; root.Code == QuotaExceeded && onNoRoom != nil {
 			onNoRoom(root, nil)
 		}
