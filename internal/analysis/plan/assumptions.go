@@ -54,7 +54,10 @@ func sampleRevisions(start *snapshot.Snapshot) (samples []revisionSample) {
 func revisionTemplates(start *snapshot.Snapshot) map[revisionKey]*corev1.PodTemplateSpec {
 	templates := map[revisionKey]*corev1.PodTemplateSpec{}
 	for _, set := range start.Of(cluster.KindReplicaSet) {
-		templates[revisionKey{owner: set.GetUID()}] = &set.(*appsv1.ReplicaSet).Spec.Template
+		// Unless a Deployment owns it, a ReplicaSet that has been edited may have pods of an earlier template.
+		if ownerKind(set) == cluster.KindDeployment || set.GetGeneration() == 1 {
+			templates[revisionKey{owner: set.GetUID()}] = &set.(*appsv1.ReplicaSet).Spec.Template
+		}
 	}
 	view := cluster.NewView()
 	for _, revision := range start.Of(cluster.KindControllerRevision) {
@@ -69,37 +72,62 @@ func revisionTemplates(start *snapshot.Snapshot) map[revisionKey]*corev1.PodTemp
 }
 
 // inferClasses returns stand-ins for the PriorityClasses and RuntimeClasses of a snapshot that lacks those kinds. They
-// have what admission copied to the newest pod of each class. Without them, a new pod would have no priority and no
+// have what admission copied to the pods of each class. Without them, a new pod would have no priority and no
 // overhead, unlike the pod that it replaces.
-func inferClasses(start *snapshot.Snapshot, samples []revisionSample) []cluster.APIObject {
-	classes := map[cluster.Ref]cluster.APIObject{}
+func inferClasses(start *snapshot.Snapshot, samples []revisionSample) (classes []cluster.APIObject) {
 	add := func(name string, class cluster.APIObject) {
 		class.SetName(name)
 		class.SetUID(types.UID("inferred-" + cluster.RefOf(class).String()))
 		class.SetResourceVersion("1")
-		if ref := cluster.RefOf(class); !start.Has[ref.Kind] && start.Get(ref) == nil {
-			classes[ref] = class
+		// A list that failed may have left some objects of its kind.
+		if start.Get(cluster.RefOf(class)) == nil {
+			classes = append(classes, class)
 		}
 	}
-	var defaultClass string
+	if !start.Has[cluster.KindPriorityClass] {
+		priorities := inferPriorityClasses(start, samples)
+		for _, name := range slices.Sorted(maps.Keys(priorities)) {
+			add(name, priorities[name])
+		}
+	}
+	if !start.Has[cluster.KindRuntimeClass] {
+		runtimes := inferRuntimeClasses(samples)
+		for _, name := range slices.Sorted(maps.Keys(runtimes)) {
+			add(name, runtimes[name])
+		}
+	}
+	return classes
+}
+
+func inferPriorityClasses(start *snapshot.Snapshot, samples []revisionSample) map[string]*schedulingv1.PriorityClass {
+	classes := map[string]*schedulingv1.PriorityClass{}
+	for _, pod := range start.Of(cluster.KindPod) {
+		spec := &pod.(*corev1.Pod).Spec
+		if name := spec.PriorityClassName; name != "" && spec.Priority != nil && classes[name] == nil {
+			classes[name] = &schedulingv1.PriorityClass{Value: *spec.Priority, PreemptionPolicy: spec.PreemptionPolicy}
+		}
+	}
+	// The newest pod whose template names no class shows whether there is a default.
+	for _, sample := range slices.Backward(samples) {
+		if sample.template.Spec.PriorityClassName != "" {
+			continue
+		}
+		if class := classes[sample.pod.Spec.PriorityClassName]; class != nil {
+			class.GlobalDefault = true
+		}
+		break
+	}
+	return classes
+}
+
+func inferRuntimeClasses(samples []revisionSample) map[string]*nodev1.RuntimeClass {
+	classes := map[string]*nodev1.RuntimeClass{}
 	for _, sample := range samples {
-		spec := &sample.pod.Spec
-		if spec.PriorityClassName != "" && spec.Priority != nil {
-			add(spec.PriorityClassName, &schedulingv1.PriorityClass{Value: *spec.Priority, PreemptionPolicy: spec.PreemptionPolicy})
-		}
-		if sample.template.Spec.PriorityClassName == "" {
-			defaultClass = spec.PriorityClassName
-		}
 		if name := sample.template.Spec.RuntimeClassName; name != nil {
-			add(*name, &nodev1.RuntimeClass{Overhead: &nodev1.Overhead{PodFixed: spec.Overhead}})
+			classes[*name] = &nodev1.RuntimeClass{Overhead: &nodev1.Overhead{PodFixed: sample.pod.Spec.Overhead}}
 		}
 	}
-	if class := classes[cluster.Ref{Kind: cluster.KindPriorityClass, Name: defaultClass}]; class != nil {
-		class.(*schedulingv1.PriorityClass).GlobalDefault = true
-	}
-	return slices.SortedFunc(maps.Values(classes), func(a, b cluster.APIObject) int {
-		return cluster.RefOf(a).Compare(cluster.RefOf(b))
-	})
+	return classes
 }
 
 // podTemplateOf returns the template of a workload, or the metadata and the spec of a pod. It returns nil for other

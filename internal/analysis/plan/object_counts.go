@@ -17,23 +17,21 @@ import (
 	"github.com/muster-k8s/muster/internal/manifest"
 )
 
-// unlistedObjects are the manifests of one kind in one namespace, of which the snapshot cannot say whether they exist.
+// unlistedObjects are the manifests of one kind in one namespace, if a snapshot does not have every object of that kind.
 type unlistedObjects struct {
 	namespace string
 	kind      schema.GroupVersionKind
-	// names has each name once, and last is the last of the manifests.
-	names map[string]bool
-	last  manifest.Object
+	byName    map[string]manifest.Object
 }
 
 // checkObjectCounts holds the manifests of kinds that the snapshot lacks, such as ConfigMaps and Secrets, to the quotas
 // on their number. The simulated API server does that for the other kinds. It fails if a quota must refuse one of
-// them, and warns if that depends on which of them exist already.
+// them, and warns if that depends on objects that may or may not exist already.
 func (c *change) checkObjectCounts(b *Baseline) error {
 	for _, objects := range c.unlistedManifests(b) {
 		for _, quota := range c.quotasIn(b, objects.namespace) {
 			for _, key := range countKeysOf(objects.kind) {
-				if err := c.checkObjectCount(objects, quota, key); err != nil {
+				if err := c.checkObjectCount(b, objects, quota, key); err != nil {
 					return err
 				}
 			}
@@ -45,55 +43,73 @@ func (c *change) checkObjectCounts(b *Baseline) error {
 // quotaVersions is a quota before and after the change. before is empty if the change creates the quota.
 type quotaVersions struct{ before, after *corev1.ResourceQuota }
 
-func (c *change) checkObjectCount(objects *unlistedObjects, quota quotaVersions, key corev1.ResourceName) error {
+func (c *change) checkObjectCount(b *Baseline, objects *unlistedObjects, quota quotaVersions, key corev1.ResourceName) error {
 	hard, limited := quota.after.Spec.Hard[key]
 	used := quota.before.Status.Used[key]
-	applied := int64(len(objects.names))
-	if !limited || used.Value()+applied <= hard.Value() {
+	room := int(max(hard.Value()-used.Value(), 0))
+	if !limited || len(objects.byName) <= room {
 		return nil
 	}
-	counted := text.Count(len(objects.names), objects.kind.Kind)
+	created, unknown := c.findNewObjects(b, objects)
+	mayBeNew := slices.Concat(created, unknown)
+	if len(mayBeNew) <= room {
+		return nil
+	}
 	usage := fmt.Sprintf("the quota %s in %s has %s=%s in use of %s", quota.after.Name, objects.namespace, key, &used, &hard)
+	// No more of the objects can exist than the quota has counted.
+	surelyNew := max(len(created), len(objects.byName)-int(used.Value()))
 	// A limit that the change itself sets may come into force only after the objects have been created.
 	hardBefore, limitedBefore := quota.before.Spec.Hard[key]
-	if limitedBefore && applied > max(hard.Value(), hardBefore.Value(), used.Value()) {
-		return objects.last.FieldError("", fmt.Errorf("exceeded quota: the manifests have %s, and %s", counted, usage))
+	if limitedBefore && surelyNew > max(room, int(hardBefore.Value()-used.Value())) {
+		err := fmt.Errorf("exceeded quota: %s, and the manifests add %s", usage, text.Count(surelyNew, objects.kind.Kind))
+		return objects.byName[mayBeNew[room]].FieldError("", err)
 	}
-	room := max(hard.Value()-used.Value(), 0)
-	condition := fmt.Sprintf("more than %d of the %s in the manifests %s new", room, counted, text.Plural(int(room), "is", "are"))
-	if room == 0 {
-		condition = fmt.Sprintf("%s %s is new", objects.kind.Kind, strings.Join(slices.Sorted(maps.Keys(objects.names)), " or "))
-	}
-	message := fmt.Sprintf("%s, so the apply fails if %s, which the plan cannot tell", usage, condition)
-	c.warnings = append(c.warnings, Remark{Quota, message})
+	c.warn(Quota, "%s, and may refuse the apply: it has room for %d more, and %s %s may be new",
+		usage, room, objects.kind.Kind, text.List(mayBeNew))
 	return nil
+}
+
+// findNewObjects returns the sorted names of the objects that do not exist, and of those that could not be looked up.
+func (c *change) findNewObjects(b *Baseline, objects *unlistedObjects) (created, unknown []string) {
+	for _, name := range slices.Sorted(maps.Keys(objects.byName)) {
+		live := c.getOther(b, otherRefOf(b, objects.byName[name]), objects.kind.Version)
+		switch {
+		case live.err != nil:
+			unknown = append(unknown, name)
+		case live.object == nil:
+			created = append(created, name)
+		}
+	}
+	return created, unknown
 }
 
 // unlistedManifests groups the manifests of the kinds that the snapshot lacks, in the order of their first appearance.
 func (c *change) unlistedManifests(b *Baseline) (groups []*unlistedObjects) {
-	for _, source := range c.scenario.Manifests {
-		// A snapshot keeps only one Lease, so it does not show which others exist.
-		if kind, known := source.Kind(); known && b.start.Has[kind] && kind != cluster.KindLease {
-			continue
+	sources := slices.Clone(c.otherManifests)
+	for _, e := range c.edits {
+		if e.live == nil && !b.start.Has[cluster.KindOf(e.APIObject)] {
+			sources = append(sources, e.source)
 		}
-		namespace := cmp.Or(source.GetNamespace(), b.namespace)
+	}
+	for _, source := range sources {
+		namespace := otherRefOf(b, source).Namespace
 		kind := source.GroupVersionKind()
 		i := slices.IndexFunc(groups, func(g *unlistedObjects) bool { return g.namespace == namespace && g.kind == kind })
 		if i < 0 {
 			i = len(groups)
-			groups = append(groups, &unlistedObjects{namespace: namespace, kind: kind, names: map[string]bool{}})
+			groups = append(groups, &unlistedObjects{namespace: namespace, kind: kind, byName: map[string]manifest.Object{}})
 		}
-		groups[i].names[source.GetName()] = true
-		groups[i].last = source
+		groups[i].byName[source.GetName()] = source
 	}
 	return groups
 }
 
-// quotasIn returns the quotas of a namespace that have no scopes, which only those on pods and claims may have.
+// quotasIn returns the quotas that a namespace has after the change, without those that have scopes. Only pods and
+// claims are ever in a scope.
 func (c *change) quotasIn(b *Baseline, namespace string) (quotas []quotaVersions) {
 	byName := map[string]quotaVersions{}
 	for _, object := range b.start.Of(cluster.KindResourceQuota) {
-		if quota := object.(*corev1.ResourceQuota); quota.Namespace == namespace {
+		if quota := object.(*corev1.ResourceQuota); quota.Namespace == namespace && !c.deleted[cluster.RefOf(quota)] {
 			byName[quota.Name] = quotaVersions{quota, quota}
 		}
 	}

@@ -64,7 +64,8 @@ func portErrors(ports []corev1.ContainerPort, listPath *field.Path) (errs field.
 			errs = append(errs, field.Required(at.Child("containerPort"), ""))
 			continue
 		}
-		errs = append(errs, errorsFor(at.Child("containerPort"), port.ContainerPort, validation.IsValidPortNum(int(port.ContainerPort)))...)
+		problems := validation.IsValidPortNum(int(port.ContainerPort))
+		errs = append(errs, errorsFor(at.Child("containerPort"), port.ContainerPort, problems)...)
 	}
 	return errs
 }

@@ -78,7 +78,8 @@ func podResourceErrors(spec *corev1.PodSpec, path *field.Path) field.ErrorList {
 			limit, podLimit := spec.Containers[i].Resources.Limits[name], own.Limits[name]
 			if limit.Cmp(podLimit) > 0 {
 				at := path.Child("containers").Index(i).Key(string(name)).Child("limits")
-				errs = append(errs, field.Invalid(at, limit.String(), fmt.Sprintf("must be less than or equal to pod limits of %s", &podLimit)))
+				detail := fmt.Sprintf("must be less than or equal to pod limits of %s", &podLimit)
+				errs = append(errs, field.Invalid(at, limit.String(), detail))
 			}
 		}
 	}
