@@ -113,13 +113,17 @@ func (c *change) editFor(b *Baseline, source manifest.Object) (edit, error) {
 		// The little that an update may change of a claim or a volume does not move a pod.
 		return edit{}, nil
 	}
-	e, err := c.newEdit(b, ref, live, source)
+	newEdit := c.newEdit
+	if kind == cluster.KindJob {
+		newEdit = c.newJobEdit
+	}
+	e, err := newEdit(b, ref, live, source)
 	if item := b.start.Unread[kind]; err != nil && item != nil && live == nil {
 		return edit{}, fmt.Errorf("%w; it is taken to be a new object, because %s", err, item.Message)
 	}
 	e.hook = hook
-	if err == nil && live != nil {
-		e.changed = changedFields(live, e.APIObject)
+	if err == nil && e.live != nil {
+		e.changed = changedFields(e.live, e.APIObject)
 	}
 	return e, err
 }

@@ -26,6 +26,7 @@ type model interface {
 func newModels(s *simulation) []model {
 	return []model{
 		s.applier,
+		newAutoscaler(s),
 		newPromoter(s),
 		newPodReplacer(s),
 		newDrainer(s),

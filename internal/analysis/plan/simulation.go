@@ -54,6 +54,8 @@ type simulation struct {
 	try      int
 	restart  func() (*simulation, error)
 	rerunErr error
+	// autoscaleTo is nil, unless this simulation only tries these replicas for the targets of these autoscalers.
+	autoscaleTo map[cluster.Ref]int32
 
 	// change is nil until run is called. Until then, the figures describe only the starting state.
 	change   *change

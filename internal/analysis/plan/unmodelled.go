@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	autoscalingv2 "k8s.io/api/autoscaling/v2"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/text"
@@ -20,30 +19,10 @@ func (s *simulation) unmodelled(report *Report) []Remark {
 		remarks = append(remarks, Remark{code, fmt.Sprintf(format, args...)})
 	}
 	remarks = append(remarks, s.change.unmodelled...)
-	if names := s.autoscaledWorkloads(report); len(names) > 0 {
-		add(Autoscaler, "the autoscaling of %s: replicas stay as they are", text.List(names))
-	}
 	if names := s.matchingWebhooks(s.uncheckedResources(report)); len(names) > 0 {
 		add(Webhook, "the webhooks of %s: they may change or refuse pods and workloads", text.List(names))
 	}
 	return remarks
-}
-
-// autoscaledWorkloads names the workloads that the change affects, and that a HorizontalPodAutoscaler targets.
-func (s *simulation) autoscaledWorkloads(report *Report) (names []string) {
-	affected := map[cluster.Ref]bool{}
-	for _, w := range report.Workloads {
-		affected[w.ref] = w.Outcome != Unchanged
-	}
-	for _, object := range s.sim.API.List(cluster.KindHPA) {
-		target := object.(*autoscalingv2.HorizontalPodAutoscaler).Spec.ScaleTargetRef
-		kind, _ := cluster.ParseKind(target.Kind)
-		ref := cluster.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: target.Name}
-		if affected[ref] {
-			names = append(names, report.nameOf(ref))
-		}
-	}
-	return names
 }
 
 // uncheckedResources returns the set of resources, such as "pods", to which the plan wrote an object that the

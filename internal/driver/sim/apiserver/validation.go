@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
@@ -20,9 +21,9 @@ import (
 
 var specPath = field.NewPath("spec")
 
-// Validate returns the first reason for which the API server would refuse a workload, a pod or a PriorityClass,
-// or nil. It has only the rules that matter to a rollout. The object must have its defaults set, and old is nil for a
-// create. Server does not call Validate.
+// Validate returns the first reason for which the API server would refuse a workload, a Job, a pod, an autoscaler
+// or a PriorityClass, or nil. It has only the rules that matter to a rollout. The object must have its defaults set,
+// and old is nil for a create. Server does not call Validate.
 func Validate(old, object cluster.APIObject) *field.Error {
 	var kindErr *field.Error
 	switch object := object.(type) {
@@ -37,6 +38,8 @@ func Validate(old, object cluster.APIObject) *field.Error {
 		return validateReplicationController(&object.Spec)
 	case *batchv1.Job:
 		return validateJob(old, &object.Spec)
+	case *autoscalingv2.HorizontalPodAutoscaler:
+		return validateAutoscaler(&object.Spec)
 	case *corev1.Pod:
 		return validatePodSpec(&object.Spec, specPath)
 	case *schedulingv1.PriorityClass:
