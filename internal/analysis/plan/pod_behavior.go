@@ -67,6 +67,7 @@ func learnPodBehavior(start *snapshot.Snapshot, workloads *workloadIndex) *podBe
 
 	b := &podBehavior{start: start, starting: map[types.UID]*corev1.Pod{}, failures: map[revisionKey]string{}}
 	var compactor cluster.Compactor
+	waitsForVolume := podsWaitingForVolumes(start, unready)
 	for _, pod := range unready {
 		delay, _ := estimateTimeToReady(pod, workloads)
 		failure := diagnose(compactor.Pod(pod), delay, start.Taken)
@@ -74,8 +75,11 @@ func learnPodBehavior(start *snapshot.Snapshot, workloads *workloadIndex) *podBe
 		switch {
 		case node != nil && cluster.NodeReadiness(node) != corev1.ConditionTrue:
 			// The node is at fault, so the pod says nothing about its revision.
-		case failure == "":
+		case failure == "", waitsForVolume[pod.UID]:
 			annotated := pod.DeepCopy()
+			if waitsForVolume[pod.UID] {
+				annotated.Status.StartTime = nil // Its time to ready counts from when it gets the volume.
+			}
 			b.annotate(annotated, workloads)
 			b.starting[pod.UID] = annotated
 		case !hasReadyPod[revisionKeyOf(pod)]:

@@ -47,6 +47,9 @@ func containersOf(pod *corev1.Pod) []container {
 // examineContainers explains a pod that is on a working node and is not ready.
 func (e *Explainer) examineContainers(pod *cluster.Pod) *podProblem {
 	since := cmp.Or(pod.ReadyChanged, pod.Bound, pod.Created).Time()
+	if cause := e.explainHeldVolume(pod, since); cause != nil {
+		return newPodProblem(Volume, Progressing, since, "cannot attach a volume", "cannot attach a volume", cause)
+	}
 	object, read := e.storedObject(pod.Ref())
 	if !read {
 		return e.examineListedStatus(pod, since)
@@ -114,6 +117,9 @@ func (e *Explainer) examineLastEvent(pod *cluster.Pod, since time.Time) *podProb
 		cause := progressing(ImagePull, last.Message)
 		return newPodProblem(ImagePull, state, since, "is pulling an image", "are pulling an image", cause)
 	case "FailedMount", "FailedAttachVolume":
+		if wait := lastDetachWait(events); wait != nil {
+			return newPodProblem(Volume, Stuck, since, "cannot attach a volume", "cannot attach a volume", explainDetachWait(wait))
+		}
 		cause := stuck(Volume, last.Message, "create or free what that volume needs")
 		return newPodProblem(Volume, Stuck, since, "cannot mount a volume", "cannot mount a volume", cause)
 	default:

@@ -69,10 +69,15 @@ func (e *Explainer) noteDeadlock(cause *Finding, deploy *appsv1.Deployment, pod 
 	if pod != nil && !e.scheduler().FitsInPlaceOf(e.withServedProfile(pod), oldPods) {
 		return
 	}
+	cause.Notes = append(cause.Notes, noOldPodMayLeave(deploy))
+	cause.fixes = slices.Insert(cause.fixes, 0, "set maxUnavailable to 1")
+}
+
+// noOldPodMayLeave returns the note about a rolling update whose maxUnavailable comes to 0.
+func noOldPodMayLeave(deploy *appsv1.Deployment) string {
 	rounding := ""
-	if limit := ptr.Deref(rollingUpdate.MaxUnavailable, intstr.IntOrString{}); limit.Type == intstr.String {
+	if limit := ptr.Deref(deploy.Spec.Strategy.RollingUpdate.MaxUnavailable, intstr.IntOrString{}); limit.Type == intstr.String {
 		rounding = fmt.Sprintf(" (%s of %d, rounded down)", limit.StrVal, *deploy.Spec.Replicas)
 	}
-	cause.Notes = append(cause.Notes, "and maxUnavailable is 0"+rounding+", so no old pod may leave first")
-	cause.fixes = slices.Insert(cause.fixes, 0, "set maxUnavailable to 1")
+	return "and maxUnavailable is 0" + rounding + ", so no old pod may leave first"
 }

@@ -19,6 +19,7 @@
 //     tainted, because describeCategories treats the first two apart. If the wording can differ between nodes,
 //     group them in ruleOf.
 //   - Anything else that keeps a pod from being scheduled: unschedulable.go, or volumes.go for a claim.
+//   - A pod that waits for a volume that another node has: attachment.go.
 //   - A create that admission refuses: refusal.go.
 //   - A controller that waits: have it set an effect.Reason, and handle that reason's code in deployment.go,
 //     statefulset.go or daemonset.go.

@@ -32,6 +32,7 @@ type Controller struct {
 
 	view          *cluster.View
 	addresses     ipAllocator
+	attachments   attachments
 	renewInterval time.Duration
 	// admitted holds the exact start time of each pod that this controller has admitted. status.startTime reaches
 	// the view only later, and is truncated to the second. Without this record, a second pod could be admitted
@@ -49,6 +50,7 @@ func New(view *cluster.View, gracePeriod time.Duration) *Controller {
 	return &Controller{
 		view:          view,
 		addresses:     newIPAllocator(),
+		attachments:   newAttachments(view),
 		renewInterval: min(kubeletRenewInterval, gracePeriod/5),
 		admitted:      map[types.UID]time.Time{},
 		rejected:      map[types.UID]*rejection{},
@@ -94,7 +96,9 @@ func (*Controller) Name() string { return "kubelet" }
 
 // Watches implements controller.Controller.
 func (*Controller) Watches() []cluster.Kind {
-	return []cluster.Kind{cluster.KindNode, cluster.KindLease, cluster.KindPod}
+	return []cluster.Kind{
+		cluster.KindNode, cluster.KindLease, cluster.KindPod, cluster.KindClaim, cluster.KindVolume, cluster.KindCSIDriver,
+	}
 }
 
 // Observe implements controller.Controller.
@@ -102,12 +106,16 @@ func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 	switch change.Kind {
 	case cluster.KindNode:
 		c.observeNode(change, queue)
+		c.attachments.observeNode(change.Ref().Name, queue)
 	case cluster.KindLease:
 		if change.New == nil {
 			queue.Add(cluster.NodeRef(change.Old.GetName()))
 		}
-	default:
+	case cluster.KindPod:
 		c.observePod(change, queue)
+		c.attachments.observePod(change, queue)
+	default:
+		c.attachments.observeStorage(change, queue)
 	}
 }
 

@@ -23,6 +23,12 @@ func (c *Controller) reconcilePod(d *effect.Decision, pod *cluster.Pod, node *co
 	if pod.Finished() {
 		return
 	}
+	if !c.hasMounted(pod) && c.rejected[pod.UID] == nil {
+		if wait := c.attachments.waitOf(pod, c.hasMounted, now); wait != nil {
+			wait.report(d, pod, now)
+			return
+		}
+	}
 	start, started := c.startTime(pod)
 	if !started {
 		rejected := c.admit(pod, node, behaviour.outcome, now)
@@ -45,6 +51,13 @@ func (c *Controller) reconcilePod(d *effect.Decision, pod *cluster.Pod, node *co
 		d.Periodic = state.restarts >= steadyCrashLoopRestarts
 	}
 	c.reportState(d, pod, node, state, start, now)
+}
+
+// hasMounted also counts a pod whose first status has not reached the view. Otherwise a pod on another node could be
+// given the same volume in the meantime.
+func (c *Controller) hasMounted(pod *cluster.Pod) bool {
+	_, admitted := c.admitted[pod.UID]
+	return admitted || cluster.HasMounted(pod)
 }
 
 // startTime returns when the pod was admitted. It returns the zero time and false if the pod has not been.

@@ -41,12 +41,18 @@ type Provisioner struct {
 	// standIn is true if NewStandInProvisioner made the provisioner.
 	standIn       bool
 	unboundClaims map[cluster.Ref]bool
+	// unattached has, for each StorageClass with such volumes, the source of one that is not CSI and needs no attach.
+	unattached map[string]corev1.PersistentVolumeSource
 }
 
 // NewProvisioner returns a provisioner that creates volumes only while the cluster has nodes and all of them are
 // simulated, so that a real pod is not given a simulated volume.
 func NewProvisioner(view *cluster.View) *Provisioner {
-	return &Provisioner{view: view, unboundClaims: map[cluster.Ref]bool{}}
+	return &Provisioner{
+		view:          view,
+		unboundClaims: map[cluster.Ref]bool{},
+		unattached:    map[string]corev1.PersistentVolumeSource{},
+	}
 }
 
 // NewStandInProvisioner returns a provisioner for a simulation of an existing cluster. It creates volumes whether
@@ -62,7 +68,7 @@ func (*Provisioner) Name() string { return volumeDriver }
 
 // Watches implements controller.Controller.
 func (*Provisioner) Watches() []cluster.Kind {
-	return []cluster.Kind{cluster.KindNode, cluster.KindClaim, cluster.KindVolume, cluster.KindStorageClass}
+	return []cluster.Kind{cluster.KindNode, cluster.KindClaim, cluster.KindVolume, cluster.KindStorageClass, cluster.KindCSIDriver}
 }
 
 func (p *Provisioner) mayProvision() bool {
@@ -82,6 +88,7 @@ func (p *Provisioner) Observe(change cluster.Change, queue *effect.Queue) {
 		}
 		queue.Add(change.Ref())
 	case cluster.KindVolume:
+		p.learnSource(change.Latest().(*corev1.PersistentVolume))
 		queue.Add(change.Ref())
 	case cluster.KindNode:
 		old, node := cluster.Versions[*corev1.Node](change)
@@ -165,7 +172,9 @@ func (p *Provisioner) provision(d *effect.Decision, claim *corev1.PersistentVolu
 	}
 	succeeded := effect.Normal(claim, "ProvisioningSucceeded", "Provisioned simulated volume "+name)
 	failed := effect.Warning(claim, "ProvisioningFailed", "Failed to provision a simulated volume: ")
-	d.Then(effect.Create(newVolume(name, claim, class, zone)).WithEvents(succeeded, failed))
+	pv := newVolume(name, claim, class, zone)
+	pv.Spec.PersistentVolumeSource = p.sourceFor(name, class)
+	d.Then(effect.Create(pv).WithEvents(succeeded, failed))
 }
 
 // hasMatchingVolume reports whether the PersistentVolume controller can bind the claim to an existing volume.
@@ -202,16 +211,13 @@ func ordinalOrHash(claimName string) uint64 {
 	return uint64(hash.Sum32())
 }
 
-// newVolume returns a volume that is reserved for the claim. If the zone is "", any node can use the volume.
+// newVolume returns a volume without a source, which is reserved for the claim. If the zone is "", any node can use it.
 func newVolume(
 	name string, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass, zone string,
 ) *corev1.PersistentVolume {
 	pv := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{volume.AnnDynamicallyProvisioned: volumeDriver}},
 		Spec: corev1.PersistentVolumeSpec{
-			PersistentVolumeSource: corev1.PersistentVolumeSource{
-				CSI: &corev1.CSIPersistentVolumeSource{Driver: volumeDriver, VolumeHandle: name},
-			},
 			ClaimRef: &corev1.ObjectReference{
 				APIVersion: "v1",
 				Kind:       cluster.KindClaim.String(),

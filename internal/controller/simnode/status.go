@@ -58,6 +58,30 @@ func (c *Controller) podStatus(pod *cluster.Pod, node *corev1.Node, state podSta
 	return status
 }
 
+// unmountedStatus is the status of a pod that waits for a volume. Unlike a kubelet's, it has no startTime, from which
+// the pod's behaviour is timed.
+func unmountedStatus(pod *cluster.Pod, now time.Time) corev1.PodStatus {
+	spec := pod.Spec()
+	state := podState{phase: corev1.PodPending, waitingReason: "ContainerCreating"}
+	if len(spec.InitContainers) > 0 {
+		state.waitingReason = "PodInitializing"
+	}
+	status := corev1.PodStatus{Phase: state.phase, ObservedGeneration: pod.Generation, Conditions: []corev1.PodCondition{
+		podCondition(corev1.PodReadyToStartContainers, false, "", now),
+		podCondition(corev1.PodInitialized, len(spec.InitContainers) == 0, "ContainersNotInitialized", now),
+		podCondition(corev1.PodReady, false, "ContainersNotReady", now),
+		podCondition(corev1.ContainersReady, false, "ContainersNotReady", now),
+	}}
+	for i := range spec.InitContainers {
+		initStatus := containerStatus(pod, &spec.InitContainers[i], state, now, now)
+		status.InitContainerStatuses = append(status.InitContainerStatuses, initStatus)
+	}
+	for i := range spec.Containers {
+		status.ContainerStatuses = append(status.ContainerStatuses, containerStatus(pod, &spec.Containers[i], state, now, now))
+	}
+	return status
+}
+
 // initContainerState returns the state of an init container in a pod with the given state. An ordinary init container
 // completes at once. A sidecar container runs for as long as the pod does.
 func initContainerState(container *corev1.Container, pod podState) podState {
