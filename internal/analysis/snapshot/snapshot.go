@@ -135,6 +135,7 @@ func (s *Snapshot) finish() (*Snapshot, error) {
 			s.Has[kind] = false // The objects of the first pages may have been added before the list failed.
 		}
 	}
+	s.restoreTemplateGenerations()
 	lease, _ := s.Get(registry.LeaseRef).(*coordinationv1.Lease)
 	s.ManagedBy = registry.ManagedByFromLease(lease, s.Taken)
 	s.Taken = s.Taken.UTC().Truncate(time.Second)
