@@ -125,7 +125,7 @@ func (p *planCommand) validateFlags(manifestPaths []string) error {
 			return fmt.Errorf("--fail-on: %q is none of %s", concern, concernNames())
 		}
 	}
-	for _, name := range []string{"nodes", "zones", "add-nodes", "max-parallel", "tries"} {
+	for _, name := range []string{"nodes", "zones", "max-parallel", "tries"} {
 		value, _ := flags.GetInt(name)
 		if flags.Changed(name) && (value < 1 || value > maxNodes) {
 			return fmt.Errorf("--%s must be between 1 and %d", name, maxNodes)

@@ -14,7 +14,47 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// addNodes creates ready nodes that resemble a node in the snapshot, and returns their names.
+// maxAddedNodes limits the nodes that one scenario adds.
+const maxAddedNodes = 100_000
+
+// addition is a number of new nodes that resemble a node in the snapshot or in the manifests.
+type addition struct {
+	count int
+	like  *corev1.Node
+}
+
+// resolveAdditions pairs each --add-nodes with its --like. The manifests must have been merged.
+func (c *change) resolveAdditions(b *Baseline) error {
+	counts, names := c.scenario.AddNodes, c.scenario.Like
+	if len(counts) != len(names) {
+		return fmt.Errorf("each --add-nodes needs its own --like, but there are %d of --add-nodes and %d of --like",
+			len(counts), len(names))
+	}
+	total := 0
+	for i, count := range counts {
+		if count < 1 || count > maxAddedNodes-total {
+			return fmt.Errorf("--add-nodes must be between 1 and %d in all", maxAddedNodes)
+		}
+		total += count
+		like, err := c.findNodeToCopy(b, names[i])
+		if err != nil {
+			return err
+		}
+		c.additions = append(c.additions, addition{count, like})
+	}
+	return nil
+}
+
+func (c *change) findNodeToCopy(b *Baseline, value string) (*corev1.Node, error) {
+	for _, node := range c.manifestNodes() {
+		if node.Name == strings.TrimPrefix(value, "node/") {
+			return node, nil
+		}
+	}
+	return b.findNode("--like", value)
+}
+
+// addNodes creates ready nodes that resemble another, and returns their names.
 func (s *simulation) addNodes(template *corev1.Node, count int) (names []string, err error) {
 	for range count {
 		node := simnode.MarkReady(emptyNodeLike(template), s.sim.Now())
@@ -42,9 +82,9 @@ func (s *simulation) nextNodeName() string {
 	}
 }
 
-// copyCSINode gives a new node the CSI drivers and volume limits of a node in the snapshot, if that has any.
+// copyCSINode gives a new node the CSI drivers and volume limits of another, if that has any.
 func (s *simulation) copyCSINode(from, to string) error {
-	original, found := s.baseline.start.Get(cluster.Ref{Kind: cluster.KindCSINode, Name: from}).(*storagev1.CSINode)
+	original, found := s.get(cluster.Ref{Kind: cluster.KindCSINode, Name: from}).(*storagev1.CSINode)
 	if !found {
 		return nil
 	}

@@ -81,6 +81,7 @@ func (b *Baseline) Run(ctx context.Context, scenario Scenario) (*Report, error) 
 	}
 	var reports []*Report
 	var worst *Report
+	var missingNodes nodeCounts
 	for try := range b.tries {
 		simulation, err := b.startSimulation(ctx, try)
 		if err != nil {
@@ -94,13 +95,16 @@ func (b *Baseline) Run(ctx context.Context, scenario Scenario) (*Report, error) 
 		if worst != nil && !report.isWorseThan(worst) {
 			continue
 		}
-		// The search for more nodes continues the simulation. Running it for each try that is the worst so far
+		// The estimate of more nodes continues the simulation. Making it for each try that is the worst so far
 		// means that only one simulation is in memory at a time.
 		worst = report
-		worst.MoreNodes, err = simulation.findMoreNodes(worst)
+		missingNodes, err = simulation.estimateMoreNodes(worst)
 		if err != nil {
 			return nil, err
 		}
+	}
+	if err := b.recommendNodes(ctx, change, worst, missingNodes); err != nil {
+		return nil, err
 	}
 	worst.markTieBreaks(reports)
 	b.podSecurity.warn(worst, change)

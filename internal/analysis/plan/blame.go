@@ -136,7 +136,7 @@ func (u *unchangedRuns) standings(like *simulation) (map[cluster.Ref]standing, e
 	s.change = &change{}
 	s.applier = newApplier(s)
 	s.models = newModels(s)
-	if _, err := s.settle(); err != nil {
+	if err := s.settle(); err != nil {
 		return nil, err
 	}
 	standings := map[cluster.Ref]standing{}

@@ -8,6 +8,8 @@
 //   - A Scenario says what to change. It is resolved against the baseline once, for all tries (scenario.go).
 //   - A simulation is one try of one scenario, with one seed. A podTracker keeps each workload's figures while
 //     it runs, and models (model.go) stand in for the people and programs outside the cluster.
+//   - Three limits make every simulation end: pod_limiter.go, revision_limiter.go and work_limit.go.
+//   - If a change gets stuck, a nodeSearch (more_nodes.go) runs further simulations to find the nodes that it lacks.
 //   - A Report (report.go) is the result, which outcomes.go fills in. page.go puts it into words for the terminal,
 //     Markdown and HTML.
 package plan

@@ -45,6 +45,9 @@ func validSeeds() (seeds [][]byte) {
 	} {
 		seeds = append(seeds, seedFile("v1", kind, "nodeName: n0"))
 	}
+	for _, kind := range []string{"Deployment", "ReplicaSet", "StatefulSet"} {
+		seeds = append(seeds, seedFile("apps/v1", kind, strings.Replace(usualSpec, "replicas: 2", "replicas: 2000000000", 1)))
+	}
 	// The API server does not check where an owner reference leads, so an object can be its own controller.
 	const ownsItself = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: w, namespace: d, uid: u,
  ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: w, uid: u, controller: true}]}, spec: {%s}}`
@@ -85,7 +88,7 @@ func FuzzWhatASnapshotHoldsCanBePlanned(f *testing.F) {
 		f.Add(seedFile("apps/v1", kind, ""))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		// A few more digits in spec.replicas would make a valid plan that takes minutes.
+		// A few more digits in a node's pod limit would make a valid plan that takes minutes.
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 		defer cancel()
 		// The sim driver turns a controller's panic into an error, which includes the stack.

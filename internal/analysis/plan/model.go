@@ -18,7 +18,7 @@ type model interface {
 	// the API server, the controllers react, and every model is called again before time advances.
 	act()
 	// addToReport is called once, after the workloads have been added. The report must not share memory that the
-	// model changes later, because findMoreNodes may continue the simulation.
+	// model changes later, because estimateMoreNodes may continue the simulation.
 	addToReport(report *Report, explainer *why.Explainer)
 }
 

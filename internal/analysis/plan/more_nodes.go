@@ -1,126 +1,211 @@
 package plan
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
+	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// maxNodeTemplates limits how many types of node findMoreNodes tries.
-const maxNodeTemplates = 12
+const (
+	// maxMoreNodes is the most nodes that a report recommends. Kubernetes supports no larger cluster.
+	maxMoreNodes = 5000
+	// maxGrowthRounds limits how often a count that proves too low is raised.
+	maxGrowthRounds = 12
+)
 
-// findMoreNodes says which nodes to add so that the pods of the stuck workloads can be scheduled. It finds out by
-// continuing the simulation, and adding nodes to it. It returns nil if no pod is unschedulable, or if the types
-// of node that the cluster has cannot take them all.
-func (s *simulation) findMoreNodes(report *Report) ([]MoreNodes, error) {
-	if report.Verdict == OK || !report.Settled || s.unschedulablePods(report) == 0 {
-		return nil, nil
-	}
-	var needed []MoreNodes
-	// Nodes of one type can let a rollout go on to pods that need another, so the types are tried repeatedly.
-	for {
-		helped := false
-		for _, template := range s.change.nodeTemplates() {
-			used, err := s.addNodesWhileUsed(template, report)
-			if err != nil {
-				return nil, err
-			}
-			if used > 0 {
-				helped = true
-				needed = addMoreNodes(needed, MoreNodes{used, template.Name})
-			}
-			if s.unschedulablePods(report) == 0 {
-				return needed, nil
-			}
-		}
-		if !helped {
-			return nil, nil
-		}
-	}
-}
+// nodeCounts has a number of nodes for each of a change's nodeTemplates.
+type nodeCounts []int
 
-// addMoreNodes adds to the list's entry for the same template, or appends an entry if there is none.
-func addMoreNodes(list []MoreNodes, more MoreNodes) []MoreNodes {
-	i := slices.IndexFunc(list, func(entry MoreNodes) bool { return entry.Like == more.Like })
-	if i < 0 {
-		return append(list, more)
-	}
-	list[i].Count += more.Count
-	return list
-}
+// stuckSet has the workloads that are stuck, and the nodes whose drains are.
+type stuckSet map[cluster.Ref]bool
 
-// addNodesWhileUsed adds batches of nodes until no pod is unschedulable, or a new node stays empty. It returns
-// how many of the nodes received pods, other than DaemonSet pods.
-func (s *simulation) addNodesWhileUsed(template *corev1.Node, report *Report) (used int, err error) {
-	batch := 1
-	for s.unschedulablePods(report) > 0 {
-		names, err := s.addNodes(template, batch)
-		if err != nil {
-			return 0, err
-		}
-		if _, err := s.settle(); err != nil {
-			return 0, err
-		}
-		var usedInBatch, mostPods int
-		for _, name := range names {
-			if pods := len(s.drainablePods(name)); pods > 0 {
-				usedInBatch++
-				mostPods = max(mostPods, pods)
-			}
-		}
-		used += usedInBatch
-		if usedInBatch < batch {
-			break
-		}
-		// The next batch is half of what seems to be needed, so that the last few nodes are added one at a time.
-		batch = max(s.unschedulablePods(report)/mostPods/2, 1)
-	}
-	return used, nil
-}
-
-// unschedulablePods counts the pods that have no node, in the workloads that the report calls stuck. It leaves out
-// pods that are pinned to one node, as a DaemonSet's are, because another node would not help them.
-func (s *simulation) unschedulablePods(report *Report) (count int) {
-	stuck := map[*workloadStats]bool{}
+func stuckIn(report *Report) stuckSet {
+	stuck := stuckSet{}
 	for _, w := range report.Workloads {
-		stuck[s.workloads.stats[w.ref]] = w.Outcome == Stuck
-	}
-	for _, pod := range s.sim.View().Pods.All() {
-		if pod.NodeName == "" && pod.Active() && pod.PinnedTo == "" && stuck[s.workloads.of(pod)] {
-			count++
+		if w.Outcome == Stuck {
+			stuck[w.ref] = true
 		}
 	}
-	return count
+	for _, drain := range report.Drains {
+		if drain.Outcome == Stuck {
+			stuck[cluster.NodeRef(drain.Node)] = true
+		}
+	}
+	return stuck
 }
 
-// chooseNodeTemplates returns the first node of each of the most common types, with the most common first. It
-// leaves out the nodes in lost zones, where no node can be added.
-func chooseNodeTemplates(nodes []*corev1.Node, lostZones []string) (templates []*corev1.Node) {
-	counts := map[string]int{}
-	typeOfTemplate := map[*corev1.Node]string{}
-	for _, node := range nodes {
-		if slices.Contains(lostZones, zoneOf(node)) {
-			continue
+func (s stuckSet) isWithin(other stuckSet) bool {
+	for ref := range s {
+		if !other[ref] {
+			return false
 		}
-		nodeType := nodeTypeOf(node)
-		if counts[nodeType] == 0 {
-			templates = append(templates, node)
-			typeOfTemplate[node] = nodeType
-		}
-		counts[nodeType]++
 	}
-	slices.SortStableFunc(templates, func(a, b *corev1.Node) int { return counts[typeOfTemplate[b]] - counts[typeOfTemplate[a]] })
-	return templates[:min(len(templates), maxNodeTemplates)]
+	return true
 }
 
-// nodeTypeOf returns a key that is equal for nodes with the same labels, taints and size. It ignores labels that
-// repeat the node's name. It rounds memory to gigabytes, because identical machines report slightly different sizes.
-func nodeTypeOf(node *corev1.Node) string {
-	empty := emptyNodeLike(node)
-	maps.DeleteFunc(empty.Labels, func(_, value string) bool { return value == node.Name })
-	allocatable := empty.Status.Allocatable
-	return fmt.Sprint(empty.Labels, empty.Spec.Taints, allocatable.Cpu(), allocatable.Memory().ScaledValue(resource.Giga))
+// nodeSearch finds the nodes to add to a stuck change. It believes only fresh plans that have the nodes from the
+// start, because pods are then placed otherwise than if the nodes arrive once the change is stuck. Such a plan is
+// costly, so the search starts from an estimate that is usually right.
+type nodeSearch struct {
+	baseline *Baseline
+	change   *change
+	// counts are the nodes so far, and stuck is what is stuck with them in any try.
+	counts nodeCounts
+	stuck  stuckSet
+	// tooFew has the counts that have failed, as text.
+	tooFew map[string]bool
+	// hardestTry is the try that failed last. It runs first, since one failure is enough to reject a count.
+	hardestTry int
+}
+
+// recommendNodes fills in a report's MoreNodes and StuckWithMoreNodes, unless no nodes would free anything. estimate
+// comes from estimateMoreNodes.
+func (b *Baseline) recommendNodes(ctx context.Context, c *change, report *Report, estimate nodeCounts) error {
+	if sum(estimate) == 0 {
+		return nil
+	}
+	search := &nodeSearch{baseline: b, change: c, counts: estimate, tooFew: map[string]bool{}}
+	enough, err := search.grow(ctx)
+	if err != nil || !enough || stuckIn(report).isWithin(search.stuck) {
+		return err
+	}
+	if err := search.shrink(ctx); err != nil {
+		return err
+	}
+	for _, added := range search.additions(search.counts) {
+		report.MoreNodes = append(report.MoreNodes, MoreNodes{added.count, added.like.Name})
+	}
+	for _, ref := range slices.SortedFunc(maps.Keys(search.stuck), compareRefs) {
+		report.StuckWithMoreNodes = append(report.StuckWithMoreNodes, ObjectName{ref.Kind.String(), ref.Namespace, ref.Name, ref})
+	}
+	return nil
+}
+
+// grow raises the counts until no further node would take a pod in any try. Whatever is stuck then has another cause.
+func (n *nodeSearch) grow(ctx context.Context) (enough bool, err error) {
+	for round := 0; round < maxGrowthRounds && sum(n.counts) <= maxMoreNodes; round++ {
+		missing, err := n.findMissing(ctx)
+		if err != nil {
+			return false, err
+		}
+		if sum(missing) == 0 {
+			return true, nil
+		}
+		// A rollout that has been held shows only the next few of the pods that it lacks, so the steps get larger.
+		factor := 1 << max(round-1, 0)
+		for i, count := range missing {
+			n.counts[i] += count * factor
+		}
+	}
+	return false, nil
+}
+
+// findMissing plans with the present counts, and returns the estimate of the first try that could use more nodes.
+func (n *nodeSearch) findMissing(ctx context.Context) (nodeCounts, error) {
+	n.stuck = stuckSet{}
+	for _, try := range n.tries() {
+		simulation, report, err := n.plan(ctx, n.counts, try)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(n.stuck, stuckIn(report))
+		missing, err := simulation.estimateMoreNodes(report)
+		if err != nil || sum(missing) > 0 {
+			n.hardestTry = try
+			return missing, err
+		}
+	}
+	return nil, nil
+}
+
+// shrink lowers the counts until taking away any one node gets something else stuck.
+func (n *nodeSearch) shrink(ctx context.Context) error {
+	// Fewer nodes of one type can change what another type is needed for, so the types are visited until none changes.
+	for before := 0; before != sum(n.counts); {
+		before = sum(n.counts)
+		for i := range slices.Backward(n.counts) {
+			if err := n.shrinkType(ctx, i); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// shrinkType takes away nodes of one type, in steps that double until one fails, and then halve.
+func (n *nodeSearch) shrinkType(ctx context.Context, i int) error {
+	hasFailed := false
+	for step := 1; step > 0 && n.counts[i] > 0; {
+		step = min(step, n.counts[i])
+		fewer := slices.Clone(n.counts)
+		fewer[i] -= step
+		adopted, err := n.adoptIfEnough(ctx, fewer)
+		if err != nil {
+			return err
+		}
+		hasFailed = hasFailed || !adopted
+		if hasFailed {
+			step /= 2
+		} else {
+			step *= 2
+		}
+	}
+	return nil
+}
+
+// adoptIfEnough replaces the present counts, unless something more is stuck with the new ones in any try.
+func (n *nodeSearch) adoptIfEnough(ctx context.Context, counts nodeCounts) (adopted bool, err error) {
+	key := fmt.Sprint(counts)
+	// The plan without any more nodes is the one that the report is about.
+	if sum(counts) == 0 || n.tooFew[key] {
+		return false, nil
+	}
+	stuck := stuckSet{}
+	for _, try := range n.tries() {
+		_, report, err := n.plan(ctx, counts, try)
+		if err != nil {
+			return false, err
+		}
+		maps.Copy(stuck, stuckIn(report))
+		if !stuck.isWithin(n.stuck) {
+			n.tooFew[key] = true
+			n.hardestTry = try
+			return false, nil
+		}
+	}
+	n.counts = counts
+	n.stuck = stuck
+	return true, nil
+}
+
+// tries returns every try, starting with the hardest.
+func (n *nodeSearch) tries() (tries []int) {
+	for i := range n.baseline.tries {
+		tries = append(tries, (n.hardestTry+i)%n.baseline.tries)
+	}
+	return tries
+}
+
+// plan runs one try of the change, as it would run with the counts appended to its --add-nodes flags.
+func (n *nodeSearch) plan(ctx context.Context, counts nodeCounts, try int) (*simulation, *Report, error) {
+	extended := *n.change
+	extended.additions = slices.Concat(n.change.additions, n.additions(counts))
+	simulation, err := n.baseline.startSimulation(ctx, try)
+	if err != nil {
+		return nil, nil, err
+	}
+	report, err := simulation.run(&extended)
+	return simulation, report, err
+}
+
+func (n *nodeSearch) additions(counts nodeCounts) (additions []addition) {
+	for i, template := range n.change.nodeTemplates() {
+		if counts[i] > 0 {
+			additions = append(additions, addition{counts[i], template})
+		}
+	}
+	return additions
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // report returns the result of the simulation. It copies what it takes from the workloadStats, because
-// findMoreNodes may continue the simulation afterwards.
+// estimateMoreNodes may continue the simulation afterwards.
 func (s *simulation) report(settled bool) *Report {
 	report := s.newReport(settled)
 	explainer := s.explainer(settled)
@@ -56,11 +56,7 @@ func (s *simulation) newReport(settled bool) *Report {
 		zonesBefore: s.zonesBefore,
 		zonesAfter:  s.zones(),
 	}
-	switch {
-	case settled:
-	case s.tracker.failedPods > maxFailedPods:
-		report.Horizon = seconds(s.elapsed())
-	default:
+	if !settled {
 		report.Horizon = seconds(s.baseline.horizon)
 	}
 	return report

@@ -34,7 +34,7 @@ type page struct {
 	// Omitted counts the workloads that have no row, by outcome. It is "" if there are none.
 	Omitted       string
 	Stuck, Broken []explanationText
-	// MoreNodes and Drains are each one sentence, or "".
+	// MoreNodes and Drains are each one line, or "".
 	MoreNodes  string
 	Drains     string
 	Unmodelled []string
@@ -207,11 +207,20 @@ func (r *Report) moreNodesSummary() string {
 	if len(r.MoreNodes) == 0 {
 		return ""
 	}
-	var parts []string
+	var parts, flags, stuck []string
 	for _, more := range r.MoreNodes {
+		flags = append(flags, fmt.Sprintf("--add-nodes %d --like %s", more.Count, more.Like))
 		parts = append(parts, fmt.Sprintf("%d more %s like %s", more.Count, text.Plural(more.Count, "node", "nodes"), more.Like))
 	}
-	return text.EscapeLine(strings.Join(parts, " and ") + " would give every pod a place.")
+	for _, object := range r.StuckWithMoreNodes {
+		stuck = append(stuck, r.nameOf(object.ref))
+	}
+	result := "nothing is stuck"
+	if len(stuck) > 0 {
+		result = "only " + text.List(stuck) + text.Plural(len(stuck), " is", " are") + " stuck, for other reasons"
+	}
+	return text.EscapeLine(fmt.Sprintf("With %s, %s. To plan that, add: %s",
+		strings.Join(parts, " and "), result, strings.Join(flags, " ")))
 }
 
 // timelineEntries returns the timeline. If it has more than shownMoments entries, the middle is left out.

@@ -36,8 +36,6 @@ type podTracker struct {
 	origin time.Time
 	// lastChange is when the figures of any workload last changed.
 	lastChange time.Time
-	// failedPods counts the workloads' pods that have entered the Failed phase since origin.
-	failedPods int
 }
 
 // podState is what one pod contributes to the stats of its workload.
@@ -87,7 +85,6 @@ func (t *podTracker) start(api *apiserver.Server, now time.Time) {
 	}
 	t.origin = now
 	t.lastChange = now
-	t.failedPods = 0
 	t.unsampled = nil
 	for _, stats := range t.workloads.stats {
 		stats.start()
@@ -113,9 +110,6 @@ func (t *podTracker) observe(pod *corev1.Pod, deleted bool, now time.Time) {
 	}
 	if state.active && pod.DeletionTimestamp != nil {
 		t.recordDeletion(state, pod)
-	}
-	if state.active && pod.Status.Phase == corev1.PodFailed {
-		t.failedPods++
 	}
 	next := t.nextState(*state, pod, now)
 	if next.ready && !next.available && !next.availableAt.Equal(state.availableAt) {

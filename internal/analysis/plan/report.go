@@ -32,10 +32,13 @@ type Report struct {
 	Workloads []*Workload `json:"workloads"`
 	// Drains are in the order in which the nodes are drained.
 	Drains []*Drain `json:"drains,omitempty"`
-	// MoreNodes are the nodes to add so that the pods of the stuck workloads can be scheduled. It is nil if none
-	// are needed, or if no type of node in the cluster would help.
+	// MoreNodes are nodes with which a fresh plan has succeeded in every try, and with any one fewer has not. It is nil
+	// if none are needed, or if no type of node in the cluster would help.
 	MoreNodes []MoreNodes `json:"moreNodes,omitempty"`
-	Warnings  []Remark    `json:"warnings,omitempty"`
+	// StuckWithMoreNodes has the workloads, and the nodes of the drains, that are stuck even with MoreNodes.
+	StuckWithMoreNodes []ObjectName `json:"stuckWithMoreNodes,omitempty"`
+
+	Warnings []Remark `json:"warnings,omitempty"`
 	// Unread has the lists that failed, and that could change the outcome. A MissingKinds warning repeats each.
 	Unread []unread.Item `json:"unread,omitempty"`
 	// Unmodelled lists what could affect this change on the real cluster, and is not simulated.
@@ -213,6 +216,15 @@ type MoreNodes struct {
 	Like  string `json:"like"`
 }
 
+// ObjectName identifies a workload or a node.
+type ObjectName struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+
+	ref cluster.Ref
+}
+
 // Remark is a warning, or a statement that something is not modelled.
 type Remark struct {
 	Code    RemarkCode `json:"code"`
@@ -237,6 +249,8 @@ const (
 	DeletedInUse    RemarkCode = "DeletedInUse"
 	ConfigChanged   RemarkCode = "ConfigChanged"
 	ConfigMayChange RemarkCode = "ConfigMayChange"
+	ComesBack       RemarkCode = "ComesBack"
+	CutOff          RemarkCode = "CutOff"
 )
 
 // These codes appear in Report.Unmodelled.

@@ -40,9 +40,10 @@ type Scenario struct {
 	// MaxParallel is how many nodes are drained at a time. It must be at least 1 if any are drained.
 	MaxParallel int
 
-	// AddNodes is how many nodes to add. They have the size, labels and taints of the node that Like names.
-	AddNodes int
-	Like     string
+	// AddNodes and Like go in pairs. Each pair adds that many nodes, with the size, labels and taints of the named
+	// node, which may be in the manifests.
+	AddNodes []int
+	Like     []string
 }
 
 // change is a Scenario that has been checked against a baseline. All the tries share it, and none changes it.
@@ -53,9 +54,9 @@ type change struct {
 	lost map[string]bool
 	// drained has the names of the nodes to drain, in order.
 	drained []string
-	// like is the node that added nodes resemble, or nil if the scenario adds none.
-	like *corev1.Node
-	// nodeTemplates returns the nodes that findMoreNodes may copy. Most scenarios never call it.
+	// additions are the nodes to add, in order.
+	additions []addition
+	// nodeTemplates returns the nodes that the search for more nodes may copy. Most scenarios never call it.
 	nodeTemplates func() []*corev1.Node
 
 	// warnings are about the snapshot and the manifests.
@@ -71,7 +72,7 @@ type change struct {
 // resolve checks a scenario, finds the nodes that it names, and merges its manifests with the live objects.
 func (b *Baseline) resolve(scenario Scenario) (*change, error) {
 	c := &change{scenario: scenario, lost: map[string]bool{}}
-	c.nodeTemplates = sync.OnceValue(func() []*corev1.Node { return chooseNodeTemplates(b.nodes, scenario.LoseZones) })
+	c.nodeTemplates = sync.OnceValue(func() []*corev1.Node { return c.chooseNodeTemplates(b.nodes) })
 	if err := c.resolveNamedNodes(b); err != nil {
 		return nil, err
 	}
@@ -85,6 +86,12 @@ func (b *Baseline) resolve(scenario Scenario) (*change, error) {
 		return nil, err
 	}
 	if err := c.checkObjectCounts(b); err != nil {
+		return nil, err
+	}
+	if err := c.completeNodeManifests(b); err != nil {
+		return nil, err
+	}
+	if err := c.resolveAdditions(b); err != nil {
 		return nil, err
 	}
 	c.warnNoDryRun()
@@ -108,13 +115,6 @@ func (c *change) resolveNamedNodes(b *Baseline) error {
 		if !slices.Contains(c.drained, node.Name) {
 			c.drained = append(c.drained, node.Name)
 		}
-	}
-	if c.scenario.AddNodes > 0 {
-		node, err := b.findNode("--like", c.scenario.Like)
-		if err != nil {
-			return err
-		}
-		c.like = node
 	}
 	return nil
 }
@@ -168,8 +168,8 @@ func (c *change) resolveDrainSelector(b *Baseline) error {
 // describe lists the parts of the change for the top of a report. The result is never nil.
 func (c *change) describe() []string {
 	parts := c.describeObjects()
-	if c.scenario.AddNodes > 0 {
-		parts = append(parts, fmt.Sprintf("add %s like %s", text.Count(c.scenario.AddNodes, "node"), c.like.Name))
+	for _, added := range c.additions {
+		parts = append(parts, fmt.Sprintf("add %s like %s", text.Count(added.count, "node"), added.like.Name))
 	}
 	if len(c.lost) > 0 {
 		parts = append(parts, "lose "+text.List(slices.Concat(c.scenario.LoseZones, c.scenario.LoseNodes)))

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -24,13 +25,9 @@ import (
 	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
 )
 
-const (
-	// quietPeriod is how long the counts of pods must stay the same before a simulation gives up on writes that
-	// keep being refused. It is longer than the backoff of such a write can be.
-	quietPeriod = 2 * time.Minute
-	// maxFailedPods is how many pods may fail before the plan assumes that they would go on failing endlessly.
-	maxFailedPods = 1000
-)
+// quietPeriod is how long the counts of pods must stay the same before a simulation gives up on writes that keep being
+// refused. It is longer than the backoff of such a write can be.
+const quietPeriod = 2 * time.Minute
 
 // simulation is one try of one scenario. It has two phases: startSimulation depends only on the baseline and the
 // seed, and run then makes the change.
@@ -41,6 +38,10 @@ type simulation struct {
 	workloads *workloadIndex
 	tracker   *podTracker
 	admission *podAdmission
+	// These three make the simulation end, whatever its input.
+	podLimiter      *podLimiter
+	revisionLimiter *revisionLimiter
+	work            workLimit
 	// origin is the moment of the change, from which a report counts its times. Before run is called, it is the
 	// time of the snapshot.
 	origin time.Time
@@ -62,6 +63,8 @@ type simulation struct {
 	applier  *applier
 	models   []model
 	timeline []Moment
+	// atRest is set if the last call of settle ended because nothing more would happen.
+	atRest bool
 	// lossNoticed is set once node lifecycle has marked one of the lost nodes Unknown.
 	lossNoticed bool
 	// addedNodes is the number in the name of the last node that was added.
@@ -76,6 +79,8 @@ func (b *Baseline) startSimulation(ctx context.Context, try int) (*simulation, e
 	s.workloads = b.workloads.clone(s.get)
 	s.tracker = newPodTracker(s.get, s.workloads)
 	s.admission = newPodAdmission(b, s.workloads)
+	s.podLimiter = newPodLimiter(s)
+	s.revisionLimiter = &revisionLimiter{simulation: s, creates: map[*workloadStats]int{}}
 	s.eventLog = why.NewEventLog(s.get)
 	config := b.config
 	config.Seed = b.firstSeed + uint64(try)
@@ -89,12 +94,17 @@ func (b *Baseline) startSimulation(ctx context.Context, try int) (*simulation, e
 		OnEvent:   s.observeEvent,
 		OnRound: func() error {
 			b.progress(try+1, s.elapsed())
-			return ctx.Err()
+			return cmp.Or(ctx.Err(), s.work.step(s.sim.View()))
 		},
 	})
-	s.sim.API.MutatePod = s.admission.mutate
+	s.sim.API.MutatePod = s.podLimiter.before(s.admission.mutate)
 	s.sim.API.Assume = b.assumptions()
-	if err := s.catchUp(); err != nil {
+	s.sim.Intercept = s.revisionLimiter.intercept
+	err := s.catchUp()
+	if isEndless(err) {
+		return nil, fmt.Errorf("the controllers never finish with the cluster as it is before the change; %s", s.work.lastWrite())
+	}
+	if err != nil {
 		return nil, err
 	}
 	s.sim.API.CountUnseenUsage()
@@ -158,24 +168,30 @@ func (s *simulation) run(c *change) (*Report, error) {
 	s.change = c
 	s.applier = newApplier(s)
 	s.models = newModels(s)
+	s.podLimiter.forgive()
 	if err := s.applyChange(); err != nil {
 		return nil, err
 	}
-	settled, err := s.settle()
-	if err != nil {
+	if err := s.settle(); err != nil {
 		return nil, err
 	}
-	report := s.report(settled)
+	report := s.report(s.atRest)
+	s.podLimiter.addToReport(report)
+	s.revisionLimiter.addToReport(report)
+	s.work.addToReport(report, s.elapsed())
 	return report, s.rerunErr
 }
 
 func (s *simulation) applyChange() error {
-	if _, err := s.addNodes(s.change.like, s.change.scenario.AddNodes); err != nil {
-		return err
-	}
 	s.applier.act()
 	if s.applier.err != nil {
 		return s.applier.err
+	}
+	// These nodes come after those in the manifests, so that they do not take their names.
+	for _, added := range s.change.additions {
+		if _, err := s.addNodes(added.like, added.count); err != nil {
+			return err
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.change.lost)) {
 		s.tracker.markLost(s.sim.View().PodsOn(name), s.origin)
@@ -200,17 +216,19 @@ func (s *simulation) patchNode(name string, changes effect.Changes) error {
 	return err
 }
 
-// settle runs until nothing more will happen. settled is false if the horizon or maxFailedPods came first.
-func (s *simulation) settle() (settled bool, err error) {
-	err = s.sim.Run(s.origin.Add(s.baseline.horizon), func() bool {
+// settle runs until nothing more will happen, and then sets atRest. It stops sooner at the horizon, or at the workLimit.
+func (s *simulation) settle() error {
+	err := s.sim.Run(s.sim.Now().Add(s.baseline.horizon), func() bool {
 		isQuiet := s.sim.Now().Sub(s.tracker.lastChange) > quietPeriod
-		settled = s.sim.Idle() || isQuiet && s.sim.OnlyRetrying() && !s.awaitsQuota()
-		return settled || s.tracker.failedPods > maxFailedPods
+		s.atRest = s.sim.Idle() || isQuiet && s.sim.OnlyRetrying() && !s.awaitsQuota()
+		return s.atRest
 	})
-	if err != nil {
-		return false, err
+	if isEndless(err) {
+		s.atRest = false
+		s.work.reached = true
+		err = nil
 	}
-	return settled, cmp.Or(s.admission.err, s.applier.err)
+	return cmp.Or(err, s.admission.err, s.applier.err)
 }
 
 // awaitsQuota reports whether a refused pod may yet be admitted, because the pods of a lost node stop using a quota.
@@ -221,6 +239,8 @@ func (s *simulation) awaitsQuota() bool {
 
 // observe is called after every write to the simulated API server.
 func (s *simulation) observe(event apiserver.Event) {
+	s.work.observe(event)
+	s.podLimiter.observe(event)
 	if s.change == nil {
 		return
 	}

@@ -33,7 +33,9 @@ wait 5m`)
 	if err != nil {
 		t.Fatal(err)
 	}
-	warning := func(reason, message string) why.Event { return why.Event{Warning: true, Reason: reason, Message: message} }
+	warning := func(reason, message string) why.Event {
+		return why.Event{Warning: true, Reason: reason, Message: message}
+	}
 	failedMount := warning("FailedMount", "Unable to attach or mount volumes: timed out waiting for the condition")
 	oldWording := warning("FailedAttachVolume", `Multi-Attach error for volume "disk" Volume is already used by pod(s) wiki-1`)
 	newWording := warning("FailedAttachVolume", `Waiting for detach for volume "disk" Volume is already used by pod(s) wiki-1`)

@@ -52,11 +52,16 @@ const (
 	// Drains.
 	DisruptionBudget Code = "DisruptionBudget"
 	Unmanaged        Code = "Unmanaged"
+	ComesBack        Code = "ComesBack"
 
 	// Horizon means that a plan ended while the object was still progressing.
 	Horizon Code = "Horizon"
 	// HookBlocks means that a plan never applied the object's manifest, because a Helm hook does not finish.
 	HookBlocks Code = "HookBlocks"
+	// Churn means that a plan stopped a controller that kept replacing its pods or its revisions.
+	Churn Code = "Churn"
+	// TooManyPods means that a plan stopped a controller that wanted far more pods than the nodes can hold.
+	TooManyPods Code = "TooManyPods"
 	// NotRead means that the answer depends on something that could not be read.
 	NotRead Code = "NotRead"
 	// Unknown means that no cause was found.

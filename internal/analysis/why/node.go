@@ -56,6 +56,8 @@ func (e *Explainer) explainNode(node *corev1.Node) Explanation {
 			summary += ", but a drain would be held up"
 		}
 		walk(causes, func(f *Finding) { f.state = Fine })
+	} else {
+		causes = append(causes, e.explainReturns(pods)...)
 	}
 	return newExplanation(ref, summary, append(causes, unknown, e.unreadBudgets(pods), down, e.explainDeletion(node))...)
 }

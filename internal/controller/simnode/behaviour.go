@@ -154,7 +154,14 @@ func (b podBehaviour) crashingState(age time.Duration, pod *cluster.Pod) (state 
 	nextRestart := firstCrash + initialCrashBackoff
 	for nextRestart <= age {
 		restarts++
-		nextRestart += controller.Backoff(initialCrashBackoff, maxCrashBackoff, restarts)
+		delay := controller.Backoff(initialCrashBackoff, maxCrashBackoff, restarts)
+		if delay == maxCrashBackoff {
+			// The delay no longer grows, so the restarts of a pod that has crashed for years are counted at once.
+			skipped := (age - nextRestart) / delay
+			restarts += int(skipped)
+			nextRestart += skipped * delay
+		}
+		nextRestart += delay
 	}
 	state = podState{
 		phase:         corev1.PodRunning,

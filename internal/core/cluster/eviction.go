@@ -48,8 +48,15 @@ func BudgetsBlockingEviction(pod *Pod, budgets []*policyv1.PodDisruptionBudget) 
 	return covering
 }
 
-// StaysOnDrain reports whether a drain leaves the pod where it is, as it does a DaemonSet's pods and mirror pods.
+// StaysOnDrain reports whether a drain leaves the pod where it is, as it does a mirror pod, and a DaemonSet's pod
+// that has not finished.
 func StaysOnDrain(pod *Pod) bool {
 	owner := ControllerOf(pod)
-	return KindDaemonSet.MatchesOwner(owner) || KindNode.MatchesOwner(owner)
+	return KindDaemonSet.MatchesOwner(owner) && !pod.Finished() || KindNode.MatchesOwner(owner)
+}
+
+// CordonToleration returns the toleration that lets the scheduler place the pod on a cordoned node, or nil.
+func CordonToleration(pod *Pod) *corev1.Toleration {
+	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+	return TolerationFor(pod.Spec().Tolerations, &cordon)
 }

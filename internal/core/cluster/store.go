@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"iter"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -125,6 +126,20 @@ func (s *Store[T]) All() []T {
 	}
 	slices.SortFunc(all, ByName)
 	return all
+}
+
+// Values yields every object in an order that differs from call to call, so it suits only counting. It is much
+// cheaper than All.
+func (s *Store[T]) Values() iter.Seq[T] {
+	return func(yield func(T) bool) {
+		for _, b := range s.byNamespace {
+			for _, object := range b.items {
+				if !yield(object) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Len is how many objects there are.

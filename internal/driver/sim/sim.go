@@ -27,6 +27,9 @@ const (
 	podsPerExtraRound = 4
 )
 
+// ErrNoTimePasses ends a run in which one instant has taken more rounds than that.
+var ErrNoTimePasses = errors.New("the controllers keep writing while no time passes")
+
 // Epoch is when a simulation starts, unless Options.Start says otherwise.
 var Epoch = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
 
@@ -190,7 +193,7 @@ func (c *Cluster) runInstant() error {
 			return nil
 		}
 	}
-	return errors.New("the controllers keep writing while no time passes")
+	return ErrNoTimePasses
 }
 
 // report passes events on, and returns the controllers' panics as an error.

@@ -15,7 +15,7 @@ import (
 const EvictionReason = "EvictionByEvictionAPI"
 
 // Evict models the Eviction API. It deletes the pod gracefully, or returns a TooManyRequests error if a
-// PodDisruptionBudget forbids the eviction.
+// PodDisruptionBudget forbids the eviction. It returns an InternalError for a pod that has several budgets.
 func (s *Server) Evict(pod *cluster.Pod) error {
 	defer s.runHousekeeping()
 	stored, exists := s.Get(pod.Ref()).(*corev1.Pod)
@@ -26,7 +26,11 @@ func (s *Server) Evict(pod *cluster.Pod) error {
 	for _, counts := range s.budgetCounts[stored.Namespace] {
 		budgets = append(budgets, s.Get(counts.ref).(*policyv1.PodDisruptionBudget))
 	}
-	if blocking := cluster.BudgetsBlockingEviction(pod, budgets); len(blocking) > 0 {
+	blocking := cluster.BudgetsBlockingEviction(pod, budgets)
+	if len(blocking) > 1 {
+		return apierrors.NewInternalError(fmt.Errorf("%d disruption budgets cover the pod", len(blocking)))
+	}
+	if len(blocking) == 1 {
 		return apierrors.NewTooManyRequests(fmt.Sprintf("the disruption budget %s allows no eviction", blocking[0].Name), 0)
 	}
 	marked := edit(s, stored, func(p *corev1.Pod) {

@@ -1,0 +1,56 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// maxNodeTemplates limits how many types of node the search for more nodes tries.
+const maxNodeTemplates = 32
+
+// chooseNodeTemplates returns one node of each type, with the types to prefer first: those that the change itself adds,
+// and then the cluster's most common. It leaves out the nodes in lost zones, where no node can be added.
+func (c *change) chooseNodeTemplates(clusterNodes []*corev1.Node) (templates []*corev1.Node) {
+	var added []*corev1.Node
+	for _, addition := range c.additions {
+		added = append(added, addition.like)
+	}
+	seen := map[string]bool{}
+	for _, node := range slices.Concat(added, c.manifestNodes(), onePerType(clusterNodes)) {
+		nodeType := nodeTypeOf(node)
+		if !seen[nodeType] && !slices.Contains(c.scenario.LoseZones, zoneOf(node)) {
+			seen[nodeType] = true
+			templates = append(templates, node)
+		}
+	}
+	return templates[:min(len(templates), maxNodeTemplates)]
+}
+
+// onePerType returns the first node of each type, with the most common type first.
+func onePerType(nodes []*corev1.Node) (firsts []*corev1.Node) {
+	counts := map[string]int{}
+	typeOfFirst := map[*corev1.Node]string{}
+	for _, node := range nodes {
+		nodeType := nodeTypeOf(node)
+		if counts[nodeType] == 0 {
+			firsts = append(firsts, node)
+			typeOfFirst[node] = nodeType
+		}
+		counts[nodeType]++
+	}
+	slices.SortStableFunc(firsts, func(a, b *corev1.Node) int { return counts[typeOfFirst[b]] - counts[typeOfFirst[a]] })
+	return firsts
+}
+
+// nodeTypeOf returns a key that is equal for nodes with the same labels, taints and size. It ignores labels that
+// repeat the node's name. It rounds memory to gigabytes, because identical machines report slightly different sizes.
+func nodeTypeOf(node *corev1.Node) string {
+	empty := emptyNodeLike(node)
+	maps.DeleteFunc(empty.Labels, func(_, value string) bool { return value == node.Name })
+	allocatable := empty.Status.Allocatable
+	return fmt.Sprint(empty.Labels, empty.Spec.Taints, allocatable.Cpu(), allocatable.Memory().ScaledValue(resource.Giga))
+}
