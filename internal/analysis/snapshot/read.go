@@ -30,6 +30,8 @@ type header struct {
 	// PlainAnnotations has the keys of the annotations that are not redacted, as plainAnnotations does. With it, a
 	// release that reads more annotations still knows how an older file was redacted. Format 1 does not have it.
 	PlainAnnotations []string `json:"plainAnnotations"`
+	// SecurityContexts is set if the pods have theirs. Older files leave them out.
+	SecurityContexts bool `json:"securityContexts,omitempty"`
 	// Resources names each resource that was listed, including those that had no objects.
 	Resources []string `json:"resources"`
 	// Unread says why each of the other resources could not be listed. A file may leave it out.
@@ -143,6 +145,7 @@ func (r *reader) decodeHeader(data []byte) error {
 		return fmt.Errorf("%s: %w", headerKey, err)
 	}
 	r.Taken = h.Taken
+	r.LacksSecurityContexts = !h.SecurityContexts
 	r.redactor = h.redactor()
 	for _, kind := range cluster.AllKinds() {
 		if slices.Contains(h.Resources, kind.Resource()) {

@@ -42,6 +42,8 @@ type Snapshot struct {
 	Unread [cluster.MaxKinds]*unread.Item
 	// ManagedBy says which controllers Muster was running, according to its Lease.
 	ManagedBy registry.ManagedBy
+	// LacksSecurityContexts is set for an older file, whose pods have no securityContext whether or not they had one.
+	LacksSecurityContexts bool
 	// redactor has the salt with which the objects were redacted. It is nil if they were not.
 	redactor *redactor
 

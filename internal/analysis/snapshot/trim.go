@@ -15,12 +15,13 @@ import (
 // variable. Pods of the same shape share the memory of those fields. It is not safe for concurrent use.
 type PodTrimmer struct {
 	compactor cluster.Compactor
-	// shapes keeps every pod shape alive. The compactor holds them only weakly, and would lose the sharing.
-	shapes map[*scheduler.Shape]bool
+	// shapes has the latest spec that was made of each shape. It also keeps the shapes alive: the compactor holds them
+	// only weakly, and would lose the sharing.
+	shapes map[*scheduler.Shape]securedSpec
 }
 
 // NewPodTrimmer returns a PodTrimmer that has seen no pods.
-func NewPodTrimmer() *PodTrimmer { return &PodTrimmer{shapes: map[*scheduler.Shape]bool{}} }
+func NewPodTrimmer() *PodTrimmer { return &PodTrimmer{shapes: map[*scheduler.Shape]securedSpec{}} }
 
 // keptPodAnnotations are the annotations that the controllers, the simulated kubelet and a plan of a Helm release read.
 var keptPodAnnotations = []string{
@@ -31,12 +32,12 @@ var keptPodAnnotations = []string{
 // Trim returns a trimmed copy of a pod. The copy shares memory with other pods, so it must not be changed.
 func (s *PodTrimmer) Trim(pod *corev1.Pod) *corev1.Pod {
 	record := s.compactor.Pod(pod)
-	s.shapes[record.Shape] = true
 	shape := record.Shape.Pod
 	// The copy starts as the shape, and then gets the fields that are the pod's own.
 	trimmed := &corev1.Pod{ObjectMeta: shape.ObjectMeta, Spec: shape.Spec, Status: shape.Status}
 	copyPodMetadata(&trimmed.ObjectMeta, &pod.ObjectMeta)
 	copyPodSpec(&trimmed.Spec, &pod.Spec)
+	s.shapes[record.Shape] = copySecurityContexts(&trimmed.Spec, &pod.Spec, s.shapes[record.Shape])
 	if record.PinnedTo != "" {
 		// The shape leaves out the node affinity that ties a DaemonSet's pod to its node.
 		trimmed.Spec.Affinity = pod.Spec.Affinity
@@ -53,6 +54,7 @@ func (s *PodTrimmer) Trim(pod *corev1.Pod) *corev1.Pod {
 func copyPodMetadata(to, from *metav1.ObjectMeta) {
 	to.Name = from.Name
 	to.UID = from.UID
+	to.Generation = from.Generation
 	to.ResourceVersion = from.ResourceVersion
 	to.CreationTimestamp = from.CreationTimestamp
 	to.DeletionTimestamp = from.DeletionTimestamp
@@ -72,6 +74,7 @@ func copyPodMetadata(to, from *metav1.ObjectMeta) {
 func copyPodSpec(to, from *corev1.PodSpec) {
 	to.NodeName = from.NodeName
 	to.PriorityClassName = from.PriorityClassName
+	to.RuntimeClassName = from.RuntimeClassName
 	to.ActiveDeadlineSeconds = from.ActiveDeadlineSeconds
 	to.TerminationGracePeriodSeconds = from.TerminationGracePeriodSeconds
 

@@ -26,6 +26,7 @@ func (s *Snapshot) Write(file io.Writer) error {
 		Taken:            s.Taken,
 		Salt:             rand.Text(),
 		PlainAnnotations: plainAnnotations,
+		SecurityContexts: true,
 		Unread:           map[string]unread.Reason{},
 	}
 	r := fileHeader.redactor()
@@ -104,18 +105,29 @@ func dropUnreadFields(object cluster.APIObject) {
 	switch object := object.(type) {
 	case *admissionv1.MutatingWebhookConfiguration:
 		for i := range object.Webhooks {
-			object.Webhooks[i].ClientConfig = admissionv1.WebhookClientConfig{}
-			object.Webhooks[i].MatchConditions = nil
+			dropWebhookSecrets(&object.Webhooks[i].ClientConfig, object.Webhooks[i].MatchConditions)
 		}
 	case *admissionv1.ValidatingWebhookConfiguration:
 		for i := range object.Webhooks {
-			object.Webhooks[i].ClientConfig = admissionv1.WebhookClientConfig{}
-			object.Webhooks[i].MatchConditions = nil
+			dropWebhookSecrets(&object.Webhooks[i].ClientConfig, object.Webhooks[i].MatchConditions)
 		}
 	case *appsv1.ControllerRevision:
 		if !holdsPodTemplate(object) {
 			object.Data = runtime.RawExtension{}
 		}
+	}
+}
+
+// dropWebhookSecrets keeps what a plan needs to follow a webhook's outage: the name of its Service, and whether it
+// has conditions.
+func dropWebhookSecrets(client *admissionv1.WebhookClientConfig, conditions []admissionv1.MatchCondition) {
+	service := client.Service
+	*client = admissionv1.WebhookClientConfig{}
+	if service != nil {
+		client.Service = &admissionv1.ServiceReference{Namespace: service.Namespace, Name: service.Name}
+	}
+	for i := range conditions {
+		conditions[i].Expression = ""
 	}
 }
 
