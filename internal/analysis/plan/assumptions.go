@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
@@ -130,11 +131,14 @@ func inferRuntimeClasses(samples []revisionSample) map[string]*nodev1.RuntimeCla
 	return classes
 }
 
-// podTemplateOf returns the template of a workload, or the metadata and the spec of a pod. It returns nil for other
-// kinds, and for nil.
+// podTemplateOf returns the template of a workload or a Job, or the metadata and the spec of a pod. It returns nil for
+// other kinds, and for nil.
 func podTemplateOf(object cluster.APIObject) *corev1.PodTemplateSpec {
 	if pod, isPod := object.(*corev1.Pod); isPod {
 		return &corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}
+	}
+	if job, isJob := object.(*batchv1.Job); isJob {
+		return &job.Spec.Template
 	}
 	if object == nil || !slices.Contains(workloadKinds, cluster.KindOf(object)) {
 		return nil

@@ -21,7 +21,7 @@ type Baseline struct {
 	managedBy    registry.ManagedBy
 	config       registry.Config
 	namespace    string
-	dryRun       func(object cluster.APIObject, exists bool) (cluster.APIObject, error)
+	dryRun       DryRunFunc
 	getOther     func(ref snapshot.OtherRef, version string) (*snapshot.Other, error)
 	firstSeed    uint64
 	tries        int
@@ -37,6 +37,7 @@ type Baseline struct {
 	workloads   *workloadIndex
 	behavior    *podBehavior
 	podSecurity *podSecurity
+	admitted    *admittedPods
 	// objects are what each simulation loads into its API server.
 	objects []cluster.APIObject
 	// neededKinds are the kinds that could change the outcome of any scenario.
@@ -68,7 +69,9 @@ func NewBaseline(request Request) *Baseline {
 	b.behavior = learnPodBehavior(b.start, b.workloads)
 	samples := sampleRevisions(b.start)
 	b.podSecurity = learnPodSecurity(b.start, samples)
-	b.objects = append(initialObjects(b.start, b.behavior), inferClasses(b.start, samples)...)
+	classes := inferClasses(b.start, samples)
+	b.admitted = newAdmittedPods(b.start, b.workloads, classes)
+	b.objects = append(initialObjects(b.start, b.behavior), classes...)
 	b.neededKinds = kindsNeededBy(b.start, request.ManagedByIsGiven)
 	return b
 }

@@ -123,4 +123,6 @@ func hookOrder(e edit) int {
 }
 
 // runsToCompletion reports whether Helm waits for a hook of this kind.
-func runsToCompletion(kind cluster.Kind) bool { return kind == cluster.KindPod || kind == cluster.KindJob }
+func runsToCompletion(kind cluster.Kind) bool {
+	return kind == cluster.KindPod || kind == cluster.KindJob
+}

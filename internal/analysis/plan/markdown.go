@@ -32,6 +32,7 @@ func (r *Report) Markdown() string {
 	}
 	out.paragraph(p.MoreNodes)
 	out.collapsed("Zones, evictions and estimates", detailLines(p.Rows))
+	out.collapsed("Assumed", p.Assumptions)
 	out.collapsed("Already broken", p.brokenLines())
 	out.collapsed("Timeline", p.timelineLines())
 	return strings.TrimSuffix(out.String(), "\n")

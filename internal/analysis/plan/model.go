@@ -30,5 +30,6 @@ func newModels(s *simulation) []model {
 		newPromoter(s),
 		newPodReplacer(s),
 		newDrainer(s),
+		newWebhookWatcher(s),
 	}
 }

@@ -52,7 +52,6 @@ func (a *applier) write(next stage) error {
 			stats.inManifests = true
 			stats.deleted = false
 			stats.edited = e.changesBehavior()
-			stats.dryRunPassed = e.dryRunPassed
 		}
 		if err := s.sim.API.Put(e.APIObject); err != nil {
 			return e.source.FieldError("", err)

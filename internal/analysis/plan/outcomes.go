@@ -29,7 +29,7 @@ func (s *simulation) report(settled bool) *Report {
 
 	report.Timeline = s.timelineOf(report)
 
-	report.Unmodelled = append(report.Unmodelled, s.unmodelled(report)...)
+	report.Unmodelled = append(report.Unmodelled, s.change.unmodelled...)
 	slices.SortFunc(report.Unmodelled, func(a, b Remark) int {
 		return cmp.Or(cmp.Compare(a.Code, b.Code), cmp.Compare(a.Message, b.Message))
 	})

@@ -24,7 +24,7 @@ metadata:
   uid: %[1]s
   labels: {app: %[5]s}
   ownerReferences: [{apiVersion: %[3]s, kind: %[4]s, name: %[5]s, uid: %[5]s, controller: true}]
-spec: {nodeName: %[2]s, containers: [{name: a, image: a, resources: {requests: {example.com/gpu: 1}}}]}
+spec: {nodeName: %[2]s, containers: [{name: a, image: a, resources: {limits: {example.com/gpu: 1}}}]}
 status: {phase: Running, conditions: [{type: Ready, status: "True"}]}
 `
 	return fmt.Sprintf(format, name, node, apiVersion, kind, owner)

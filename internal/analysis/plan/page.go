@@ -35,10 +35,11 @@ type page struct {
 	Omitted       string
 	Stuck, Broken []explanationText
 	// MoreNodes and Drains are each one line, or "".
-	MoreNodes  string
-	Drains     string
-	Unmodelled []string
-	Timeline   []timelineEntry
+	MoreNodes   string
+	Drains      string
+	Unmodelled  []string
+	Assumptions []string
+	Timeline    []timelineEntry
 }
 
 type explanationText struct {
@@ -53,17 +54,18 @@ type timelineEntry struct{ Time, Message string }
 // page puts the report into words. It wraps explanations at width columns, unless that is zero.
 func (r *Report) page(width int) page {
 	p := page{
-		Good:       r.Verdict == OK && len(r.FailedOn) == 0 && len(r.Unread) == 0,
-		Verdict:    strings.ToUpper(string(r.Verdict)),
-		Headline:   r.headline(),
-		Subtitle:   r.subtitle(),
-		Warnings:   messagesOf(r.Warnings),
-		Stuck:      r.stuckExplanations(width),
-		Broken:     r.brokenExplanations(width),
-		MoreNodes:  r.moreNodesSummary(),
-		Drains:     r.drainSummary(),
-		Unmodelled: messagesOf(r.Unmodelled),
-		Timeline:   r.timelineEntries(),
+		Good:        r.Verdict == OK && len(r.FailedOn) == 0 && len(r.Unread) == 0,
+		Verdict:     strings.ToUpper(string(r.Verdict)),
+		Headline:    r.headline(),
+		Subtitle:    r.subtitle(),
+		Warnings:    messagesOf(r.Warnings),
+		Stuck:       r.stuckExplanations(width),
+		Broken:      r.brokenExplanations(width),
+		MoreNodes:   r.moreNodesSummary(),
+		Drains:      r.drainSummary(),
+		Unmodelled:  messagesOf(r.Unmodelled),
+		Assumptions: messagesOf(r.Assumptions),
+		Timeline:    r.timelineEntries(),
 	}
 	switch {
 	case r.Verdict == OK && len(r.FailedOn) > 0:

@@ -30,9 +30,8 @@ type Request struct {
 
 	// Namespace is the default for manifests that name none. Reports leave it out of the names that they print.
 	Namespace string
-	// DryRun, if not nil, validates a changed workload with a server-side dry run, and returns the object as the
-	// API server would store it. Its error is a *NoVerdictError if it says nothing about the workload.
-	DryRun func(object cluster.APIObject, exists bool) (cluster.APIObject, error)
+	// DryRun, if not nil, is asked about each changed workload, and about a pod of each changed template.
+	DryRun DryRunFunc
 	// GetOther, if not nil, reads an object of a kind that is not simulated from the live cluster, in an API version.
 	// It returns nil if there is no such object. Without it, the plan looks in Start.
 	GetOther func(ref snapshot.OtherRef, version string) (*snapshot.Other, error)
@@ -49,12 +48,6 @@ type Request struct {
 	// change. It must not be nil.
 	Progress func(try int, elapsed time.Duration)
 }
-
-// NoVerdictError is the error of a dry run that neither accepted nor refused an object, as when the user lacks
-// permission for it.
-type NoVerdictError struct{ Cause error }
-
-func (e *NoVerdictError) Error() string { return e.Cause.Error() }
 
 // AddFlags adds the flags that set the scenario, apart from its manifests, and the tries and the horizon.
 func (r *Request) AddFlags(flags *pflag.FlagSet) {

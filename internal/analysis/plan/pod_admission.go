@@ -1,7 +1,8 @@
 package plan
 
 import (
-	"fmt"
+	"cmp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -10,69 +11,175 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// podAdmission is the last admission step for the pods that one simulation creates.
+// podAdmission stands in for the cluster's webhooks and policies, for the pods that one simulation creates. The API
+// server calls inject before its own admission, and mutate after it.
 type podAdmission struct {
-	baseline  *Baseline
-	workloads *workloadIndex
-	trimmer   *snapshot.PodTrimmer
+	simulation *simulation
+	injector   *injector
+	trimmer    *snapshot.PodTrimmer
 	// scheduler is set when the simulation builds its controllers.
 	scheduler *scheduling.Scheduler
 
-	// unmodelled has a remark for each feature that a new pod used, and that the plan does not model.
-	unmodelled map[Remark]bool
-	// created counts the pods that have reached this step.
+	// revisions has what was worked out for the first pod of each revision. It is emptied at the change, which may
+	// alter webhooks and namespaces.
+	revisions map[revisionKey]*revisionAdmission
+	// afterChange says whether revisions has been emptied yet.
+	afterChange bool
+	// injected is the pod for which inject was last called, and current is the admission of its revision. The copy
+	// of an admitted pod reaches mutate without inject.
+	injected *corev1.Pod
+	current  *revisionAdmission
+	// refused has the revisions of each workload whose pods the cluster refuses before the change.
+	refused  map[cluster.Ref][]*revisionAdmission
+	servers  *webhookServers
+	findings findings
+
+	// created counts the pods that have passed the API server's own admission.
 	created int
 	// err is set once there are too many pods. The controllers see only a refused write, so settle returns it.
 	err error
 }
 
-func newPodAdmission(baseline *Baseline, workloads *workloadIndex) *podAdmission {
+// revisionAdmission is how the cluster is expected to admit the pods of one revision.
+type revisionAdmission struct {
+	workload cluster.Ref
+	template *corev1.PodTemplateSpec
+	path     admissionPath
+	// examples are the pods of the same workload in the snapshot.
+	examples []*example
+	// dryRun is nil unless a pod of this template had one.
+	dryRun    *podDryRun
+	mutations []mutation
+	// refusal is empty if the pods are admitted.
+	refusal refusal
+	// examined is set once a pod has reached mutate.
+	examined bool
+}
+
+func newPodAdmission(s *simulation) *podAdmission {
 	return &podAdmission{
-		baseline:   baseline,
-		workloads:  workloads,
+		simulation: s,
+		injector:   &injector{admittedPods: s.baseline.admitted, agreed: map[neighbourhood]*injection{}},
 		trimmer:    snapshot.NewPodTrimmer(),
-		unmodelled: map[Remark]bool{},
+		revisions:  map[revisionKey]*revisionAdmission{},
+		refused:    map[cluster.Ref][]*revisionAdmission{},
+		servers:    newWebhookServers(s),
+		findings:   findings{},
 	}
 }
 
-// mutate prepares a new pod for the simulation, and trims it as a snapshot's pods are trimmed.
+// inject adds to a new pod what the cluster's mutating admission would.
+func (a *podAdmission) inject(pod *corev1.Pod) error {
+	a.injected = pod
+	a.current = a.revisionOf(pod, a.learnFromOtherPods)
+	for _, m := range a.current.mutations {
+		m.apply(pod)
+	}
+	return nil
+}
+
+// revisionOf returns the admission of a pod's revision. For the revision's first pod, it calls learn to complete that.
+func (a *podAdmission) revisionOf(pod *corev1.Pod, learn func(*revisionAdmission, *corev1.Pod)) *revisionAdmission {
+	s := a.simulation
+	if s.change != nil && !a.afterChange {
+		a.afterChange = true
+		clear(a.revisions)
+		clear(a.findings)
+	}
+	key := revisionKeyOf(pod)
+	// A pod without a controller has no UID yet, and so no key of its own.
+	if known := a.revisions[key]; known != nil && key.owner != "" {
+		return known
+	}
+	r := &revisionAdmission{workload: s.workloadOf(pod), template: templateOf(s.get, pod)}
+	if r.template == nil {
+		r.template = templateFrom(pod.DeepCopy())
+	}
+	r.path = pathOf(s.get, listWebhooks(s.sim.API.List), pod.Namespace, r.template)
+	learn(r, pod)
+	a.revisions[key] = r
+	return r
+}
+
+// mutate refuses a new pod if the cluster would. Otherwise it prepares the pod for the simulation, and trims it as a
+// snapshot's pods are trimmed.
 func (a *podAdmission) mutate(pod *corev1.Pod) (*corev1.Pod, error) {
+	baseline := a.simulation.baseline
+	revision := a.current
+	if pod != a.injected {
+		revision = a.revisionOf(pod, a.learnFromOriginal)
+	}
+	if !revision.examined {
+		revision.examined = true
+		revision.refusal = a.refusalOf(revision, pod)
+		if revision.refusal == "" {
+			a.noteUnmodelledFeatures(revision, pod)
+		}
+	}
+	if refused := cmp.Or(revision.refusal, a.servers.refusalOn(&revision.path)); refused != "" {
+		return nil, refused.err()
+	}
 	a.created++
 	// The limit is doubled so that a plan can replace every pod of the largest snapshot.
-	if a.created+len(a.baseline.start.Of(cluster.KindPod)) > 2*snapshot.MaxPods {
+	if a.created+len(baseline.start.Of(cluster.KindPod)) > 2*snapshot.MaxPods {
 		a.err = snapshot.ErrTooManyPods
 		return nil, a.err
 	}
 	a.bypassUnmodelled(pod)
-	a.baseline.behavior.annotate(pod, a.workloads)
+	baseline.behavior.annotate(pod, a.simulation.workloads)
 	return a.trimmer.Trim(pod), nil
 }
 
-// bypassUnmodelled records the features of a pod that the plan does not model. It removes those that would keep
-// the pod from being scheduled, because nothing in the simulation would act on them.
-func (a *podAdmission) bypassUnmodelled(pod *corev1.Pod) {
-	spec := &pod.Spec
-	if !a.scheduler.Serves(spec.SchedulerName) {
-		const format = "the scheduler %s: its pods are placed as %s would place them"
-		a.record(OtherScheduler, fmt.Sprintf(format, spec.SchedulerName, a.scheduler.Name()))
-		spec.SchedulerName = a.scheduler.Name()
+// learnFromOtherPods works out the mutations for a pod that is made from a template, and records what they rest on.
+func (a *podAdmission) learnFromOtherPods(r *revisionAdmission, pod *corev1.Pod) {
+	r.examples = a.injector.byWorkload[r.workload]
+	r.dryRun = a.simulation.change.podDryRunOf(r.workload, r.template)
+	unshown := a.predictMutations(r, pod.DeepCopy())
+	isSame := func(refused *revisionAdmission) bool { return isSameTemplate(refused.template, r.template) }
+	if r.dryRun != nil && r.dryRun.refusal != "" || slices.ContainsFunc(a.refused[r.workload], isSame) {
+		// The cluster has shown what it does with these pods.
+		return
 	}
-	if len(spec.SchedulingGates) > 0 {
-		a.record(Gates, "scheduling gates: they are taken to be lifted at once")
-	}
-	if len(spec.ReadinessGates) > 0 {
-		a.record(Gates, "readiness gates: they are taken to open at once")
-	}
-	if len(spec.ResourceClaims) > 0 || spec.SchedulingGroup != nil {
-		a.record(OtherScheduler, "resource claims and scheduling groups: pods are placed without regard to them")
-	}
-	spec.SchedulingGates = nil
-	spec.ResourceClaims = nil
-	spec.SchedulingGroup = nil
-	// The only condition that a new pod can have is the one that says that it is gated.
-	pod.Status.Conditions = nil
+	a.findings.addWebhooks(r.workload, unshown)
+	a.noteValidatingWebhooks(r)
 }
 
-func (a *podAdmission) record(code RemarkCode, message string) {
-	a.unmodelled[Remark{code, message}] = true
+// learnFromOriginal is for the copy of a pod, which has that pod's mutations. Only a younger webhook is in doubt.
+func (a *podAdmission) learnFromOriginal(r *revisionAdmission, pod *corev1.Pod) {
+	var earlier []*webhook
+	if original := a.injector.byOwner[revisionKeyOf(pod).owner]; original != nil {
+		earlier = original.path().webhooks()
+	}
+	isShown := func(w *webhook) bool { return hasWebhook(earlier, w.webhookID) }
+	a.findings.addWebhooks(r.workload, slices.DeleteFunc(r.path.webhooks(), isShown))
+}
+
+// refusalOf returns why the cluster would refuse a pod that the simulated API server has admitted, or "".
+func (a *podAdmission) refusalOf(r *revisionAdmission, pod *corev1.Pod) refusal {
+	s := a.simulation
+	if s.change == nil {
+		standing := s.baseline.standingRefusal(pod)
+		// A webhook that has no pod refuses only until it has one again.
+		if standing == "" || a.servers.refusalOn(&r.path) != "" {
+			return ""
+		}
+		a.refused[r.workload] = append(a.refused[r.workload], r)
+		return standing
+	}
+	if r.dryRun != nil && r.dryRun.refusal != "" && !r.dryRun.refusal.isLiftedBy(a.injector.webhooks, &r.path) {
+		return r.dryRun.refusal
+	}
+	for _, earlier := range a.refused[r.workload] {
+		switch {
+		case earlier.refusal.isLiftedBy(a.injector.webhooks, &r.path), r.dryRun != nil && r.dryRun.validated:
+		case isSameTemplate(earlier.template, r.template) && !s.change.mayLift(earlier.refusal, pod.Namespace):
+			return earlier.refusal
+		default:
+			a.findings.add(r.workload, finding{
+				code: Webhook, before: "whether the cluster still refuses the pods of ",
+				after: ": they are taken to be admitted after the change. Now " + earlier.refusal.describe(),
+			})
+		}
+	}
+	return ""
 }

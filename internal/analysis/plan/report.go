@@ -43,6 +43,8 @@ type Report struct {
 	Unread []unread.Item `json:"unread,omitempty"`
 	// Unmodelled lists what could affect this change on the real cluster, and is not simulated.
 	Unmodelled []Remark `json:"unmodelled,omitempty"`
+	// Assumptions say what the plan takes the cluster's admission to do, and on what evidence.
+	Assumptions []Remark `json:"assumptions,omitempty"`
 	// AlreadyBroken explains the workloads that were broken before the change, and that it makes no worse.
 	AlreadyBroken []why.Explanation `json:"alreadyBroken,omitempty"`
 	// Timeline is sorted by time.
@@ -225,7 +227,7 @@ type ObjectName struct {
 	ref cluster.Ref
 }
 
-// Remark is a warning, or a statement that something is not modelled.
+// Remark is a warning, an assumption, or a statement that something is not modelled.
 type Remark struct {
 	Code    RemarkCode `json:"code"`
 	Message string     `json:"message"`
@@ -244,6 +246,9 @@ const (
 	Quota        RemarkCode = "Quota"
 	NoDryRun     RemarkCode = "NoDryRun"
 
+	ServerWarning RemarkCode = "ServerWarning"
+	WebhookDown   RemarkCode = "WebhookDown"
+
 	FieldsRemoved   RemarkCode = "FieldsRemoved"
 	AllowedDowntime RemarkCode = "AllowedDowntime"
 	DeletedInUse    RemarkCode = "DeletedInUse"
@@ -261,6 +266,9 @@ const (
 	OtherKind      RemarkCode = "OtherKind"
 	Gates          RemarkCode = "Gates"
 )
+
+// Injection appears in Report.Assumptions, as do Webhook, OtherScheduler and Gates.
+const Injection RemarkCode = "Injection"
 
 // Moment is one entry in the timeline.
 type Moment struct {

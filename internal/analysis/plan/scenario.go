@@ -62,11 +62,8 @@ type change struct {
 	// warnings are about the snapshot and the manifests.
 	warnings []Remark
 	// unread has the kinds that could not be listed, and that could change the outcome.
-	unread []unread.Item
-	// noDryRun names the changed workloads on which the API server gave no verdict, and noDryRunCause says why for
-	// the first.
-	noDryRun      []string
-	noDryRunCause error
+	unread  []unread.Item
+	dryRuns dryRuns
 }
 
 // resolve checks a scenario, finds the nodes that it names, and merges its manifests with the live objects.
@@ -94,7 +91,9 @@ func (b *Baseline) resolve(scenario Scenario) (*change, error) {
 	if err := c.resolveAdditions(b); err != nil {
 		return nil, err
 	}
-	c.warnNoDryRun()
+	if err := c.finishDryRuns(b); err != nil {
+		return nil, err
+	}
 	c.warnMissingKinds(b)
 	return c, nil
 }

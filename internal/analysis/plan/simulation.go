@@ -78,7 +78,7 @@ func (b *Baseline) startSimulation(ctx context.Context, try int) (*simulation, e
 	s.restart = func() (*simulation, error) { return b.startSimulation(ctx, try) }
 	s.workloads = b.workloads.clone(s.get)
 	s.tracker = newPodTracker(s.get, s.workloads)
-	s.admission = newPodAdmission(b, s.workloads)
+	s.admission = newPodAdmission(s)
 	s.podLimiter = newPodLimiter(s)
 	s.revisionLimiter = &revisionLimiter{simulation: s, creates: map[*workloadStats]int{}}
 	s.eventLog = why.NewEventLog(s.get)
@@ -97,6 +97,7 @@ func (b *Baseline) startSimulation(ctx context.Context, try int) (*simulation, e
 			return cmp.Or(ctx.Err(), s.work.step(s.sim.View()))
 		},
 	})
+	s.sim.API.Webhooks = s.admission.inject
 	s.sim.API.MutatePod = s.podLimiter.before(s.admission.mutate)
 	s.sim.API.Assume = b.assumptions()
 	s.sim.Intercept = s.revisionLimiter.intercept

@@ -21,6 +21,7 @@ func (r *Report) Text(width int) string {
 	}
 	out.addBlock("Already broken", indent(p.brokenLines()))
 	out.addBlock("Warning: not modelled", indent(p.Unmodelled))
+	out.addBlock("Assumed", indent(p.Assumptions))
 	out.addBlock("Timeline", p.timelineLines())
 	return strings.Join(out.blocks, "\n")
 }

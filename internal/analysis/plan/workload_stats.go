@@ -38,8 +38,6 @@ type workloadStats struct {
 	edited bool
 	// deleted is set if the scenario deletes the workload, and does not create it again.
 	deleted bool
-	// dryRunPassed is set if the cluster's own API server accepted that manifest in a dry run.
-	dryRunPassed bool
 	// targeted is set if the change loses or drains a node under one of its pods, or has an autoscaler resize it.
 	targeted bool
 	// adopted is set for a pod or a ReplicaSet that has become part of another workload.

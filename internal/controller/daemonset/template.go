@@ -43,14 +43,14 @@ func newTemplate(pod *corev1.PodTemplateSpec, hash, generation string) *template
 		hash:            hash,
 		generation:      generation,
 		nodeAffinity:    nodeaffinity.NewRequiredNodeAffinity(pod.Spec.NodeSelector, pod.Spec.Affinity),
-		tolerations:     withDaemonTolerations(&pod.Spec),
+		tolerations:     PodTolerations(&pod.Spec),
 	}
 }
 
-// withDaemonTolerations returns the spec's tolerations, plus those that every daemon pod has because an unhealthy
+// PodTolerations returns the spec's tolerations, plus those that every daemon pod has because an unhealthy
 // or cordoned node still needs its daemons. These replace matching tolerations in the spec, so any
 // tolerationSeconds on those is dropped.
-func withDaemonTolerations(spec *corev1.PodSpec) []corev1.Toleration {
+func PodTolerations(spec *corev1.PodSpec) []corev1.Toleration {
 	tolerations := slices.Clone(spec.Tolerations)
 	tolerate := func(key string, taintEffect corev1.TaintEffect) {
 		added := corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: taintEffect}

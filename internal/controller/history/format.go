@@ -67,7 +67,7 @@ func (f format) newRevision(owner Owner, number int64, nullTimestamps bool) *app
 	maps.DeleteFunc(annotations, func(key, _ string) bool { return rollout.IsStatusKey(key) })
 	return &appsv1.ControllerRevision{
 		ObjectMeta: metav1.ObjectMeta{
-			Name:            revisionName(owner, hash),
+			Name:            RevisionName(owner.Object.GetName(), hash),
 			Namespace:       owner.Object.GetNamespace(),
 			Labels:          workload.WithLabel(owner.Spec.Template.Labels, f.hashLabel, hash),
 			Annotations:     annotations,
@@ -78,8 +78,9 @@ func (f format) newRevision(owner Owner, number int64, nullTimestamps bool) *app
 	}
 }
 
-func revisionName(owner Owner, hash string) string {
-	return workload.Truncate(owner.Object.GetName(), maxNamePrefix) + "-" + hash
+// RevisionName returns the name of the ControllerRevision that has a hash.
+func RevisionName(owner, hash string) string {
+	return workload.Truncate(owner, maxNamePrefix) + "-" + hash
 }
 
 // encodeTemplate returns a revision's data: the strategic merge patch that restores the template. Stock compares
@@ -117,8 +118,8 @@ func addNullTimestamps(template map[string]any) {
 	}
 }
 
-// decodeTemplate returns the template in a revision's data, or nil if the data is invalid or has none.
-func decodeTemplate(data []byte) *corev1.PodTemplateSpec {
+// DecodeTemplate returns the template in a revision's data, or nil if the data is invalid or has none.
+func DecodeTemplate(data []byte) *corev1.PodTemplateSpec {
 	var patch struct {
 		Spec struct {
 			Template *corev1.PodTemplateSpec `json:"template"`

@@ -71,7 +71,7 @@ func (m *Manager) Observe(change cluster.Change) {
 func (m *Manager) decodeRevision(object *appsv1.ControllerRevision) *Revision {
 	template, cached := m.templates[object.UID]
 	if !cached {
-		template = decodeTemplate(object.Data.Raw)
+		template = DecodeTemplate(object.Data.Raw)
 		m.templates[object.UID] = template
 	}
 	return &Revision{ControllerRevision: object, Template: template, PodLabel: m.format.podLabel(object)}

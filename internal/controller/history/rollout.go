@@ -80,7 +80,7 @@ func (m *Manager) deletedRevisions(owner Owner, h History) []string {
 	for _, label := range slices.Sorted(maps.Keys(labels)) {
 		// The label is the hash for a DaemonSet, and the revision's whole name for a StatefulSet.
 		hash := label[strings.LastIndexByte(label, '-')+1:]
-		names = append(names, revisionName(owner, hash))
+		names = append(names, RevisionName(owner.Object.GetName(), hash))
 	}
 	return names
 }

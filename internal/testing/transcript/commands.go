@@ -23,6 +23,10 @@ var commands = map[string]struct {
 	"status": {2, (*Session).setStatus},
 	"delete": {1, (*Session).delete},
 
+	// These do to new pods what webhooks would.
+	"mutate": {1, (*Session).mutatePods},
+	"deny":   {3, (*Session).denyPods},
+
 	// These steer a rollout.
 	"promote":      {1, rolloutCommand(rollout.Promote)},
 	"promote-full": {1, rolloutCommand(rollout.PromoteFull)},

@@ -14,6 +14,7 @@ import (
 var admissionRules = []admissionRule{
 	// The mutating admission plugins.
 	admitNamespaceLifecycle,
+	ruleFor(unlessCopy(admitWebhooks)),
 	ruleFor(admitLimitRangerDefaults),
 	ruleFor(admitServiceAccount),
 	ruleFor(admitTaintNodesByCondition),

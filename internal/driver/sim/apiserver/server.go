@@ -22,6 +22,9 @@ import (
 // Server stores API objects in memory. It never modifies an object that it has returned, and callers must not
 // modify one either. A Server is not safe for concurrent use.
 type Server struct {
+	// Webhooks, if it is not nil, stands in for a cluster's mutating webhooks. It may change a new pod in place, or
+	// refuse it, before the rules that validate it. It is not called for a copy of an admitted pod.
+	Webhooks func(*corev1.Pod) error
 	// MutatePod, if it is not nil, is called for each new pod that has passed every admission rule. It returns
 	// the pod to store, or an error that refuses the pod as Forbidden.
 	MutatePod func(*corev1.Pod) (*corev1.Pod, error)

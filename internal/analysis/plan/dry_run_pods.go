@@ -1,0 +1,200 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// podDryRun is what the cluster's API server said about a pod of a changed template.
+type podDryRun struct {
+	template *corev1.PodTemplateSpec
+	// path is the one that the pod took, which is that of the cluster before the change.
+	path admissionPath
+	// example is nil unless the server returned the pod.
+	example *example
+	// validated is set if the pod got past every webhook and policy.
+	validated bool
+	// refusal is empty unless the server would refuse the controller's pods too.
+	refusal refusal
+	// doubt, if it is not nil, is about a failure that may or may not hold for those.
+	doubt *finding
+}
+
+// podDryRunOf returns nil unless a pod of the template had a dry run. The change may be nil.
+func (c *change) podDryRunOf(workload cluster.Ref, template *corev1.PodTemplateSpec) *podDryRun {
+	if c == nil {
+		return nil
+	}
+	if result := c.dryRuns.pods[workload]; result != nil && isSameTemplate(result.template, template) {
+		return result
+	}
+	return nil
+}
+
+// dryRunPods asks about each new pod in the manifests, and about a pod of each workload whose template is new.
+func (c *change) dryRunPods(b *Baseline) error {
+	c.dryRuns.pods = map[cluster.Ref]*podDryRun{}
+	for _, e := range c.edits {
+		template := podTemplateOf(e.APIObject)
+		if template == nil || podTemplateOf(e.live) != nil && isSameTemplate(podTemplateOf(e.live), template) {
+			continue
+		}
+		if pod, isPod := e.APIObject.(*corev1.Pod); isPod {
+			template = templateFrom(pod)
+		}
+		result := &podDryRun{template: template, path: pathOf(b.start.Get, b.admitted.webhooks, e.GetNamespace(), template)}
+		c.dryRuns.pods[cluster.RefOf(e.APIObject)] = result
+		if err := c.dryRunPod(b, e, result); err != nil {
+			return e.source.Explain(err)
+		}
+	}
+	return nil
+}
+
+// dryRunPod fills in the result. Its error is one that ends the plan.
+func (c *change) dryRunPod(b *Baseline, e edit, result *podDryRun) error {
+	ref := cluster.RefOf(e.APIObject)
+	name := ref.RelativeTo(b.namespace)
+	pod := b.trialPod(e)
+	isComplete := c.omitWhatManifestsCreate(b, pod)
+	admitted, warnings, err := b.dryRun(pod, false)
+	c.dryRuns.addWarnings(name, b.withoutOwnWarnings(e, warnings))
+
+	if refused, isRefusal := errors.AsType[*RefusedError](err); isRefusal {
+		return c.judgeRefusal(b, e, pod, isComplete, newRefusal(refused.Error()))
+	}
+	if _, noVerdict := errors.AsType[*NoVerdictError](err); noVerdict {
+		if failure := newRefusal(err.Error()); failure.isFailedCall() {
+			result.doubt = &finding{
+				code: Webhook, before: "the webhook " + failure.webhookName() + ", for ",
+				after: ": it did not answer a dry run, and no pod can be created until it answers again",
+			}
+		}
+		if !slices.Contains(c.dryRuns.failedWorkloads.names, name) {
+			c.dryRuns.failedPods.add(name, err)
+		}
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	stored, isPod := admitted.(*corev1.Pod)
+	if !isPod {
+		return fmt.Errorf("the answer to the dry run of its pod is a %s", cluster.KindOf(admitted))
+	}
+	stored.CreationTimestamp.Time = b.start.Taken
+	mutations := b.admitted.diff(pod, stored, true).mutations()
+	result.validated = true
+	result.example = &example{
+		workload: ref, pod: stored, source: fromDryRun,
+		template:  func() *corev1.PodTemplateSpec { return result.template },
+		path:      func() *admissionPath { return &result.path },
+		mutations: func() []mutation { return mutations },
+	}
+	return nil
+}
+
+// omitWhatManifestsCreate takes the names of objects that do not exist yet out of a pod, since the API server would
+// refuse it before any webhook had seen it. It reports whether the pod is still complete.
+func (c *change) omitWhatManifestsCreate(b *Baseline, pod *corev1.Pod) bool {
+	isCreated := func(ref cluster.Ref) bool {
+		return b.start.Get(ref) == nil && slices.ContainsFunc(c.edits, func(e edit) bool { return cluster.RefOf(e.APIObject) == ref })
+	}
+	spec := &pod.Spec
+	isComplete := true
+	if isCreated(cluster.Ref{Kind: cluster.KindServiceAccount, Namespace: pod.Namespace, Name: spec.ServiceAccountName}) {
+		spec.ServiceAccountName = ""
+		spec.DeprecatedServiceAccount = ""
+		isComplete = false
+	}
+	if isCreated(cluster.Ref{Kind: cluster.KindPriorityClass, Name: spec.PriorityClassName}) {
+		spec.PriorityClassName = ""
+		isComplete = false
+	}
+	if name := spec.RuntimeClassName; name != nil && isCreated(cluster.Ref{Kind: cluster.KindRuntimeClass, Name: *name}) {
+		spec.RuntimeClassName = nil
+		isComplete = false
+	}
+	return isComplete
+}
+
+// policyKinds are the kinds that make up the API server's own admission policies. A snapshot does not have them.
+var policyKinds = []string{
+	"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding",
+}
+
+// judgeRefusal decides whether the refusal of a dry run will hold for the pods that a controller creates after the change.
+func (c *change) judgeRefusal(b *Baseline, e edit, pod *corev1.Pod, isComplete bool, refused refusal) error {
+	result := c.dryRuns.pods[cluster.RefOf(e.APIObject)]
+	doubt := func(reason string) {
+		result.doubt = &finding{
+			code: Webhook, before: "whether the cluster admits the pods of ",
+			after: ": they are taken to be admitted. A dry run was refused, but " + reason + "; " + refused.describe(),
+		}
+	}
+	kind, isBuiltIn := refused.cause()
+	switch {
+	case isBuiltIn && kind == cluster.KindResourceQuota:
+		// Quotas come last, and the simulation knows when they have room.
+		result.validated = true
+	case isBuiltIn && (!isComplete || c.mayLift(refused, pod.Namespace)):
+		// The simulation has these rules, and the objects as they will be.
+	case isBuiltIn:
+		result.refusal = refused
+	case !isComplete:
+		doubt("it lacked an account or a class that the manifests create")
+	case c.mayLift(refused, pod.Namespace) || refused.webhookName() == "" && c.hasManifestOf(policyKinds...):
+		doubt("the manifests may change the policy")
+	case cluster.KindOf(e.APIObject) == cluster.KindPod:
+		result.refusal = refused
+	default:
+		alike, err := b.refusesRunningPodAlike(cluster.RefOf(e.APIObject), pod, refused)
+		if alike {
+			doubt("so was that of a pod like one that runs, so the rule may be for this user and not for the controllers")
+			return nil
+		}
+		result.refusal = refused
+		return err
+	}
+	return nil
+}
+
+// refusesRunningPodAlike repeats a refused dry run with a template whose pods the controllers have been allowed to
+// create. If the answer is the same, it is not about the template. A policy may keep people from creating pods.
+func (b *Baseline) refusesRunningPodAlike(workload cluster.Ref, tried *corev1.Pod, refused refusal) (bool, error) {
+	candidates := slices.Concat(b.admitted.byWorkload[workload], b.admitted.byNamespace[workload.Namespace])
+	for _, namespace := range slices.Sorted(maps.Keys(b.admitted.byNamespace)) {
+		candidates = append(candidates, b.admitted.byNamespace[namespace]...)
+	}
+	isNamed := func(w *webhook) bool { return w.name == refused.webhookName() }
+	isKnown := slices.ContainsFunc(b.admitted.webhooks, isNamed)
+	i := slices.IndexFunc(candidates, func(x *example) bool {
+		return x.template() != nil && (!isKnown || slices.ContainsFunc(x.path().webhooks(), isNamed))
+	})
+	if i < 0 {
+		return false, nil
+	}
+	control := podOf(workloadOwning(b.start.Get, candidates[i].pod), candidates[i].template())
+	addClaims(control, b.start.Get(candidates[i].workload))
+	control.Name = tried.Name
+	control.Namespace = tried.Namespace
+	control.OwnerReferences = tried.OwnerReferences
+	if candidates[i].pod.Namespace != tried.Namespace {
+		control.Spec.ServiceAccountName = tried.Spec.ServiceAccountName
+		control.Spec.DeprecatedServiceAccount = ""
+	}
+	_, _, err := b.dryRun(control, false)
+	if again, isRefusal := errors.AsType[*RefusedError](err); isRefusal {
+		return newRefusal(again.Error()) == refused, nil
+	}
+	if _, noVerdict := errors.AsType[*NoVerdictError](err); noVerdict {
+		return false, nil
+	}
+	return false, err
+}
