@@ -166,3 +166,25 @@ status quota/objects used={secrets: 2, count/gateways.example.com: 0}`)
 		}
 	}
 }
+
+func TestAnOlderSnapshotsPodsAreNotRefusedForTheSecurityContextsThatItLacks(t *testing.T) {
+	const owner = "metadata.ownerReferences=[{apiVersion: example.com/v1, kind: Database, name: db, uid: d, controller: true}]"
+	file := redacted(t, dumpOf(t, `
+nodes 2
+apply pod/db-0 pod.nodeName=node-0 `+owner+`
+settle
+apply ns/default labels={pod-security.kubernetes.io/enforce: restricted}`))
+	older := strings.Replace(file, `"securityContexts":true,`, "", 1)
+	for start, want := range map[string]plan.Verdict{file: plan.GetsStuck, older: plan.OK} {
+		request := newRequest(readDump(t, start))
+		request.Drain = []string{"node-0"}
+		request.MaxParallel = 1
+		report, err := plan.Run(t.Context(), request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if report.Verdict != want {
+			t.Errorf("want %s:\n%s", want, report.Text(0))
+		}
+	}
+}

@@ -1,9 +1,11 @@
 package plan
 
 import (
+	"cmp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	psapi "k8s.io/pod-security-admission/api"
 	"k8s.io/utils/ptr"
 
@@ -22,6 +24,8 @@ const labelLag = time.Second
 type podSecurity struct {
 	start  *snapshot.Snapshot
 	exempt map[exemption]bool
+	// exemptOwners are the owners whose pods a plan copies, if those copies are admitted or cannot be judged.
+	exemptOwners map[types.UID]bool
 	// undated has the namespaces with pods that violate the level, and no record of when the level was set.
 	undated map[string]bool
 }
@@ -30,21 +34,34 @@ type podSecurity struct {
 type exemption struct{ namespace, runtimeClass string }
 
 func learnPodSecurity(start *snapshot.Snapshot, samples []revisionSample) *podSecurity {
-	p := &podSecurity{start: start, exempt: map[exemption]bool{}, undated: map[string]bool{}}
+	p := &podSecurity{start: start, exempt: map[exemption]bool{}, exemptOwners: map[types.UID]bool{}, undated: map[string]bool{}}
 	for _, sample := range samples {
-		namespace := p.namespace(sample.pod.Namespace)
-		if p.violation(apiserver.PodSecurityOf(namespace).Enforce, sample.template) == "" {
-			continue
-		}
-		since := snapshot.EnforcedSince(namespace)
-		switch {
-		case since.IsZero():
-			p.undated[namespace.Name] = true
-		case sample.pod.CreationTimestamp.After(since.Add(labelLag)):
-			p.exempt[exemption{namespace.Name, ptr.Deref(sample.template.Spec.RuntimeClassName, "")}] = true
-		}
+		p.learnFrom(sample)
 	}
 	return p
+}
+
+func (p *podSecurity) learnFrom(sample revisionSample) {
+	owner := cluster.ControllerOf(sample.pod).UID
+	if sample.template == nil && p.start.LacksSecurityContexts {
+		p.exemptOwners[owner] = true
+		return
+	}
+	namespace := p.namespace(sample.pod.Namespace)
+	if p.violation(apiserver.PodSecurityOf(namespace).Enforce, cmp.Or(sample.template, templateFrom(sample.pod))) == "" {
+		return
+	}
+	since := snapshot.EnforcedSince(namespace)
+	switch {
+	case since.IsZero():
+		p.undated[namespace.Name] = true
+	case !sample.pod.CreationTimestamp.After(since.Add(labelLag)):
+	case sample.template == nil:
+		// An operator creates its pods under its own name, and it may be that name which is exempt.
+		p.exemptOwners[owner] = true
+	default:
+		p.exempt[exemption{namespace.Name, sample.runtimeClass()}] = true
+	}
 }
 
 // namespace returns a namespace as it is before the change, or nil.
@@ -58,7 +75,10 @@ func (p *podSecurity) violation(level psapi.LevelVersion, template *corev1.PodTe
 	return assume.PodSecurityViolation(level, &template.ObjectMeta, &template.Spec)
 }
 
-func (p *podSecurity) exempts(pod *corev1.Pod) bool { return p.exemptsSpec(pod.Namespace, &pod.Spec) }
+func (p *podSecurity) exempts(pod *corev1.Pod) bool {
+	owner := cluster.ControllerOf(pod)
+	return owner != nil && p.exemptOwners[owner.UID] || p.exemptsSpec(pod.Namespace, &pod.Spec)
+}
 
 func (p *podSecurity) exemptsSpec(namespace string, spec *corev1.PodSpec) bool {
 	return p.exempt[exemption{namespace, ""}] || p.exempt[exemption{namespace, ptr.Deref(spec.RuntimeClassName, "")}]

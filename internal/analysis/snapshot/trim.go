@@ -75,6 +75,7 @@ func copyPodSpec(to, from *corev1.PodSpec) {
 	to.NodeName = from.NodeName
 	to.PriorityClassName = from.PriorityClassName
 	to.RuntimeClassName = from.RuntimeClassName
+	to.OS = from.OS
 	to.ActiveDeadlineSeconds = from.ActiveDeadlineSeconds
 	to.TerminationGracePeriodSeconds = from.TerminationGracePeriodSeconds
 

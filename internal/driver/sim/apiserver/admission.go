@@ -37,7 +37,7 @@ var admissionRules = []admissionRule{
 	// The validating admission plugins.
 	ruleFor(admitLimitRangerForPod),
 	ruleFor(admitLimitRangerForClaim),
-	ruleFor(unlessCopy(admitPodSecurity)),
+	ruleFor(admitPodSecurity),
 	ruleFor(admitDefaultPriorityClass),
 	ruleFor(unlessCopy(admitPodOverhead)),
 	admitResourceQuota,
