@@ -38,6 +38,14 @@ func (o Object) String() string {
 	return strings.TrimSpace(text.Escape(o.GetKind() + " " + o.GetName()))
 }
 
+// HelmHookAnnotation marks an object as a hook of a Helm release.
+const HelmHookAnnotation = "helm.sh/hook"
+
+// isGeneratedHook reports whether the object is a Helm hook whose name the API server generates.
+func (o Object) isGeneratedHook() bool {
+	return o.GetGenerateName() != "" && o.GetAnnotations()[HelmHookAnnotation] != ""
+}
+
 // FieldError returns err as an *Error at the line of a field, such as spec.containers[0].image. If the file
 // does not set that field, the line is that of its nearest ancestor. An empty path means the whole object.
 func (o Object) FieldError(path string, err error) error {

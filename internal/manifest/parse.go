@@ -177,7 +177,7 @@ func (p *parser) checkKindAndName(object Object) error {
 		return errors.New("the object has no kind")
 	case object.GetKind() == "Kustomization" && strings.HasPrefix(object.GetAPIVersion(), "kustomize.config.k8s.io/"):
 		return errors.New("this is a kustomization; give its folder to -k")
-	case object.GetName() == "" && !p.allowUnnamed:
+	case object.GetName() == "" && !object.isGeneratedHook() && !p.allowUnnamed:
 		return fmt.Errorf("the %s needs a metadata.name, as text", object.GetKind())
 	}
 	return checkKindIsAWord(object.GetKind())

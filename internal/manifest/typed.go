@@ -26,6 +26,8 @@ func (o Object) PrepareForApply(namespaced bool, namespace string, enforced bool
 	declared, _, err := unstructured.NestedFieldNoCopy(o.Object, "metadata", "namespace")
 	_, isString := declared.(string)
 	switch {
+	case o.GetName() == "":
+		return o.FieldError("metadata.generateName", errors.New("it needs a metadata.name, since an apply cannot generate one"))
 	case err != nil || declared != nil && !isString:
 		return o.FieldError("metadata.namespace", errors.New("metadata.namespace must be text (put it in quotes)"))
 	case !namespaced:

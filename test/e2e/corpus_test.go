@@ -15,13 +15,16 @@ func TestRealManifestsBecomeAvailableUnedited(t *testing.T) {
 	for _, source := range []struct {
 		name      string
 		workloads int
+		// jobs counts the Jobs, which are all deleted as soon as they finish.
+		jobs int
 	}{
-		{"online-boutique", 12}, {"podinfo", 2}, {"kube-prometheus", 4}, {"metallb", 2},
-		{"ingress-nginx", 1}, {"gke-mysql", 1}, {"kubernetes-examples", 5},
+		{"online-boutique", 12, 0}, {"podinfo", 2, 0}, {"kube-prometheus", 4, 0}, {"metallb", 2, 0},
+		{"ingress-nginx", 1, 2}, {"gke-mysql", 1, 0}, {"kubernetes-examples", 5, 0},
 	} {
 		t.Run(source.name, func(t *testing.T) {
 			folder := harness.CorpusPath(t, source.name)
-			requirePlanOutcomes(t, harness.NewShell(t), repeat(source.workloads, "complete"), "", "--nodes=3", "-R", "-f", folder)
+			allComplete := repeat(source.workloads+source.jobs, "complete")
+			requirePlanOutcomes(t, harness.NewShell(t), allComplete, "", "--nodes=3", "-R", "-f", folder)
 			cluster := harness.Up(t)
 			output := cluster.Muster("apply", "-R", "-f", folder, "--timeout=100s")
 			if got := strings.Count(output, ": complete, "); got != source.workloads {
@@ -37,21 +40,22 @@ func TestRealManifestsBecomeAvailableUnedited(t *testing.T) {
 				return nil
 			})
 			requireVolumesInPodZones(t, cluster)
+			cluster.Expect("jobs -A", "{.metadata.name}")
 			requireNoChange(t, cluster, source.workloads, "", "-R", "-f", folder)
 			requireNoChange(t, cluster, source.workloads, cluster.Muster("snapshot"), "--snapshot=-", "-R", "-f", folder)
 		})
 	}
 }
 
-// requireNoChange fails the test unless a plan passes every --fail-on, warns of nothing, and has at least the given
-// number of workloads, none of which it changes. Jobs may come on top of that number.
+// requireNoChange fails the test unless a plan passes every --fail-on, warns of nothing, and leaves the given
+// number of workloads unchanged. It passes over Jobs, since an apply creates a deleted one again.
 func requireNoChange(t *testing.T, cluster *harness.Cluster, workloads int, stdin string, args ...string) {
 	t.Helper()
 	args = append([]string{"plan", "-o", "json", "--fail-on=downtime,preemption,unmodelled,incomplete"}, args...)
 	output := cluster.Run(stdin, "muster", args...)
 	type workload struct {
-		Outcome string
-		Changed []string
+		Kind, Outcome string
+		Changed       []string
 	}
 	var report struct {
 		Workloads []workload
@@ -61,7 +65,8 @@ func requireNoChange(t *testing.T, cluster *harness.Cluster, workloads int, stdi
 		t.Fatalf("%v: %s", err, output)
 	}
 	isChanged := func(w workload) bool { return w.Outcome != "unchanged" || len(w.Changed) > 0 }
-	if len(report.Workloads) < workloads || slices.ContainsFunc(report.Workloads, isChanged) || len(report.Warnings) > 0 {
+	others := slices.DeleteFunc(report.Workloads, func(w workload) bool { return w.Kind == "Job" })
+	if len(others) != workloads || slices.ContainsFunc(others, isChanged) || len(report.Warnings) > 0 {
 		t.Errorf("muster %v should show %d unchanged workloads and no warning:\n%s", args, workloads, output)
 	}
 }

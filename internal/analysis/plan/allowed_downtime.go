@@ -23,15 +23,34 @@ func (c *change) resolveAllowedDowntime(b *Baseline) error {
 		if err != nil {
 			return err
 		}
-		isEdited := func(e edit) bool { return cluster.RefOf(e.APIObject) == named.ref() }
-		switch {
-		case named.ownsPodsIn(b):
-		case !slices.Contains(KindsWithDowntime(), named.kind):
-			return fmt.Errorf("%s: %q is neither a workload nor the controller of any pod in namespace %s", flag, value, named.namespace)
-		case b.start.Get(named.ref()) == nil && !slices.ContainsFunc(c.edits, isEdited):
-			return named.notFound(b, flag)
+		if err := c.checkIsWorkload(b, flag, named); err != nil {
+			return err
 		}
 		c.allowedDowntime = append(c.allowedDowntime, named)
+	}
+	return nil
+}
+
+// checkIsWorkload returns an error unless a report could have a workload of that name.
+func (c *change) checkIsWorkload(b *Baseline, flag string, named reference) error {
+	if !slices.Contains(KindsWithDowntime(), named.kind) {
+		if named.kind == 0 && named.ownsPodsIn(b) {
+			return nil
+		}
+		const format = "%s: %s/%s is neither a workload nor the controller of any pod in namespace %s"
+		return fmt.Errorf(format, flag, named.kindName, named.name, named.namespace)
+	}
+	object := b.start.Get(named.ref())
+	if object == nil {
+		isCreated := slices.ContainsFunc(c.edits, func(e edit) bool { return cluster.RefOf(e.APIObject) == named.ref() })
+		if isCreated || named.ownsPodsIn(b) {
+			return nil
+		}
+		return named.notFound(b, flag)
+	}
+	owner := cluster.ControllerOf(object)
+	if owner != nil && named.kind == cluster.KindPod || cluster.KindDeployment.MatchesOwner(owner) {
+		return fmt.Errorf("%s: %s belongs to the %s %s; name the workload itself", flag, named.ref(), owner.Kind, owner.Name)
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	hookAnnotation             = "helm.sh/hook"
+	hookAnnotation             = manifest.HelmHookAnnotation
 	hookWeightAnnotation       = "helm.sh/hook-weight"
 	hookDeletePolicyAnnotation = "helm.sh/hook-delete-policy"
 )

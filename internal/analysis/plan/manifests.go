@@ -80,7 +80,7 @@ func (c *change) mergeManifests(b *Baseline) error {
 		c.edits = append(c.edits, e)
 	}
 	slices.SortStableFunc(c.edits, func(x, y edit) int { return x.applyOrder() - y.applyOrder() })
-	return c.checkNamespacesAndPodLimit(b.start)
+	return c.checkNamespacesAndPodLimit(b)
 }
 
 // editFor returns the edit that a manifest makes. It has no object if the plan does not simulate one.
@@ -93,6 +93,11 @@ func (c *change) editFor(b *Baseline, source manifest.Object) (edit, error) {
 		return edit{}, nil
 	}
 	c.applied++
+	if hook != nil && source.GetName() == "" {
+		// Helm creates a hook, and so can have its name generated. The number keeps the names apart.
+		source.Unstructured = source.DeepCopy()
+		source.SetName(fmt.Sprint(source.GetGenerateName(), c.applied))
+	}
 	source = source.InReadVersion()
 	kind, known := source.Kind()
 	if !known || kind == cluster.KindLease {
@@ -170,10 +175,16 @@ func (e edit) check() error {
 
 // checkNamespacesAndPodLimit fails on the first edit whose namespace will not exist, or whose replicas take the
 // cluster past snapshot.MaxPods.
-func (c *change) checkNamespacesAndPodLimit(start *snapshot.Snapshot) error {
+func (c *change) checkNamespacesAndPodLimit(b *Baseline) error {
+	start := b.start
 	inManifests := map[cluster.Ref]bool{}
 	for _, e := range c.edits {
 		inManifests[cluster.RefOf(e.APIObject)] = true
+	}
+	own := cluster.Ref{Kind: cluster.KindNamespace, Name: b.namespace}
+	if c.scenario.HelmRelease != "" && start.Has[cluster.KindNamespace] && start.Get(own) == nil && !inManifests[own] {
+		c.warn(NoNamespace, "there is no namespace %s, so Helm needs --create-namespace", own.Name)
+		inManifests[own] = true
 	}
 	pods := len(start.Of(cluster.KindPod))
 	for _, e := range c.edits {

@@ -201,3 +201,22 @@ func TestAnOlderSnapshotTellsWhatAHelmReleaseOwns(t *testing.T) {
 		t.Errorf("the change is: %s", got)
 	}
 }
+
+func TestAHelmInstallMayHaveANewNamespaceAndAHookWithoutAName(t *testing.T) {
+	const hook = `---
+apiVersion: batch/v1
+kind: Job
+metadata: {generateName: migrate-, annotations: {helm.sh/hook: pre-install}}
+spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}
+`
+	dump := dumpOf(t, "nodes 1\napply ns/other\nsettle")
+	report := planManifests(t, dump, hook+hook, "shop")
+	if len(report.Workloads) != 2 || report.Verdict != plan.OK || len(messagesWith(report.Warnings, plan.NoNamespace)) != 1 {
+		t.Errorf("want two Jobs and a warning, got:\n%s", report.Text(0))
+	}
+	request := newRequest(readDump(t, dump))
+	request.Manifests, _ = manifest.Parse("f", strings.NewReader(hook))
+	if _, err := plan.Run(t.Context(), request); err == nil || !strings.Contains(err.Error(), "f:4: Job: it needs a metadata.name") {
+		t.Errorf("without a release, the error is %v", err)
+	}
+}

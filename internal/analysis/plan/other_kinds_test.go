@@ -69,6 +69,7 @@ func TestOnlyTheOtherKindsThatChangePodsAreNotModelled(t *testing.T) {
 	if strings.Contains(file, "SECRET") {
 		t.Errorf("the snapshot has a value of a custom resource:\n%s", file)
 	}
+	withAppended := redacted(t, dumpOf(t, operatorCluster)) + operatorObjects
 	const leftOut = ": what its controller then does is left out"
 	for _, test := range []struct{ manifest, want string }{
 		{manifest: fmt.Sprintf(metricsManifest, "main", sameMetrics)},
@@ -91,7 +92,7 @@ func TestOnlyTheOtherKindsThatChangePodsAreNotModelled(t *testing.T) {
 			"Database db: any pods that come of it are left out",
 		},
 	} {
-		for _, start := range []string{dump, file} {
+		for _, start := range []string{dump, file, withAppended} {
 			got := messagesWith(planManifests(t, start, test.manifest, "").Unmodelled, plan.OtherKind)
 			if strings.Join(got, "\n") != test.want {
 				t.Errorf("%s\ngot %q, want %q", test.manifest, got, test.want)

@@ -252,6 +252,7 @@ const (
 	FieldsRemoved   RemarkCode = "FieldsRemoved"
 	AllowedDowntime RemarkCode = "AllowedDowntime"
 	DeletedInUse    RemarkCode = "DeletedInUse"
+	NoNamespace     RemarkCode = "NoNamespace"
 	ConfigChanged   RemarkCode = "ConfigChanged"
 	ConfigMayChange RemarkCode = "ConfigMayChange"
 	ComesBack       RemarkCode = "ComesBack"

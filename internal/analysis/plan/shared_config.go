@@ -45,6 +45,9 @@ func (c *change) warnSharedConfig(b *Baseline) {
 
 // configReaders finds the readers of each ConfigMap and Secret in some namespaces.
 func (c *change) configReaders(b *Baseline, namespaces map[string]bool) map[snapshot.OtherRef][]configReader {
+	if len(namespaces) == 0 {
+		return nil
+	}
 	released := map[cluster.Ref]bool{}
 	for _, e := range c.edits {
 		released[cluster.RefOf(e.APIObject)] = e.changesTemplate()

@@ -115,7 +115,9 @@ func (o *Other) redactedFields(r *redactor) map[string]any {
 	}
 	fields := map[string]any{}
 	// No manifest has a custom resource that a controller made. It only links pods to the resource that owns it.
-	if o.Ref().Kind == ConfigMapKind || metav1.GetControllerOf(o) == nil {
+	isFromManifest := o.Annotations[HelmReleaseName] != "" || o.Annotations[corev1.LastAppliedConfigAnnotation] != "" ||
+		slices.ContainsFunc(o.ManagedFields, isManifestTool)
+	if isFromManifest || o.Ref().Kind == ConfigMapKind || metav1.GetControllerOf(o) == nil {
 		fields = r.digestValues(o.content()).(map[string]any)
 		applied, _ := json.Marshal(o.appliedNames()) // It has only maps.
 		metav1.SetMetaDataAnnotation(&metadata, appliedAnnotation, string(applied))

@@ -143,7 +143,10 @@ func (s *Snapshot) finish() (*Snapshot, error) {
 	s.Taken = s.Taken.UTC().Truncate(time.Second)
 	s.trimmer = nil
 	for _, other := range s.others {
-		other.redactor = s.redactor
+		// The output of kubectl may have been appended to a snapshot, and is then not redacted.
+		if metav1.HasAnnotation(other.ObjectMeta, appliedAnnotation) {
+			other.redactor = s.redactor
+		}
 	}
 	return s, nil
 }
