@@ -6,9 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
+
+var permanentNamespaces = []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic}
 
 // resolveDeletions finds the objects that the scenario names for deletion. A namespace takes its objects with it.
 func (c *change) resolveDeletions(b *Baseline) error {
@@ -20,8 +24,21 @@ func (c *change) resolveDeletions(b *Baseline) error {
 		if named.kind == 0 || named.kind == cluster.KindLease {
 			return fmt.Errorf("--delete: a plan does not read the kind %q; it reads %s", named.kindName, deletableKindNames())
 		}
+		if named.kind == cluster.KindNamespace && slices.Contains(permanentNamespaces, named.name) {
+			return fmt.Errorf("--delete: the API server refuses to delete the namespace %s", named.name)
+		}
 		if !c.markDeleted(b, named.ref()) {
 			return named.notFound(b, "--delete")
+		}
+	}
+	return nil
+}
+
+// checkDeletedNodes fails if a node is to be deleted, and also drained or lost.
+func (c *change) checkDeletedNodes() error {
+	for _, name := range slices.Concat(c.drained, slices.Sorted(maps.Keys(c.lost))) {
+		if c.deleted[cluster.NodeRef(name)] {
+			return fmt.Errorf("the node %s is deleted at the start, so it cannot be drained or lost too", name)
 		}
 	}
 	return nil

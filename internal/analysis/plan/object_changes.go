@@ -47,6 +47,9 @@ func (c *change) resolveObjects(b *Baseline) error {
 		return err
 	}
 	c.resolveHelmRelease(b)
+	if err := c.checkDeletedNodes(); err != nil {
+		return err
+	}
 	if err := c.mergeManifests(b); err != nil {
 		return err
 	}
