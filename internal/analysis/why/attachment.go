@@ -3,6 +3,7 @@ package why
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -23,24 +24,36 @@ func (e *Explainer) explainHeldVolume(pod *cluster.Pod, since time.Time) *Findin
 	}
 	for _, claim := range cluster.ClaimNames(pod) {
 		holder := cluster.VolumeHolder(pod, e.View.ClaimUsers(pod.GetNamespace(), claim), cluster.HasMounted)
-		if holder != nil && e.attachesToOneNode(pod, claim) {
+		if holder == nil {
+			continue
+		}
+		restricted, known := e.attachesToOneNode(pod, claim)
+		switch {
+		case restricted:
 			return e.describeHolder(pod, holder, claim, since)
+		case !known:
+			return cannotTell(fmt.Sprintf("pod %s on %s has its claim %s too, whose volume may attach to only one node",
+				holder.Name, holder.NodeName, claim))
 		}
 	}
 	return nil
 }
 
 // attachesToOneNode goes by the claim and the pod's events if the user may not read volumes or CSIDrivers.
-func (e *Explainer) attachesToOneNode(pod *cluster.Pod, claimName string) bool {
-	_, lacksVolumes := e.Gaps[cluster.KindVolume]
-	_, lacksDrivers := e.Gaps[cluster.KindCSIDriver]
-	if !lacksVolumes && !lacksDrivers {
-		return e.View.AttachesToOneNode(e.View.VolumeOf(pod.GetNamespace(), claimName))
+func (e *Explainer) attachesToOneNode(pod *cluster.Pod, claimName string) (restricted, known bool) {
+	namespace := pod.GetNamespace()
+	claim := e.View.Claims.Get(namespace, claimName)
+	if claim != nil && cluster.AllowsManyNodes(claim.Status.AccessModes) {
+		return false, true
 	}
-	claim := e.View.Claims.Get(pod.GetNamespace(), claimName)
+	if !e.lacks(namespace, cluster.KindClaim, cluster.KindVolume, cluster.KindCSIDriver) {
+		return e.View.AttachesToOneNode(e.View.VolumeOf(namespace, claimName)), true
+	}
 	events, _ := e.events(pod)
-	wait := lastDetachWait(events)
-	return claim != nil && wait != nil && strings.Contains(wait.Message, fmt.Sprintf("%q", claim.Spec.VolumeName))
+	if wait := lastDetachWait(events); wait != nil && claim != nil {
+		return strings.Contains(wait.Message, strconv.Quote(claim.Spec.VolumeName)), true
+	}
+	return false, slices.ContainsFunc(events, isAttachSuccess)
 }
 
 func (e *Explainer) describeHolder(pod, holder *cluster.Pod, claim string, since time.Time) *Finding {
@@ -110,7 +123,7 @@ func lastDetachWait(events []Event) *Event {
 		// Older releases of Kubernetes have the second wording.
 		isWait := strings.HasPrefix(event.Message, "Waiting for detach") || strings.HasPrefix(event.Message, "Multi-Attach error")
 		switch {
-		case event.Reason == "SuccessfulAttachVolume":
+		case isAttachSuccess(event):
 			return nil
 		case event.Reason == "FailedAttachVolume" && isWait:
 			return &event
@@ -118,6 +131,8 @@ func lastDetachWait(events []Event) *Event {
 	}
 	return nil
 }
+
+func isAttachSuccess(event Event) bool { return event.Reason == "SuccessfulAttachVolume" }
 
 // explainDetachWait explains a volume that is attached to another node, although no pod in the view holds it.
 func explainDetachWait(event *Event) *Finding {

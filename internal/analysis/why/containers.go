@@ -48,6 +48,9 @@ func containersOf(pod *corev1.Pod) []container {
 func (e *Explainer) examineContainers(pod *cluster.Pod) *podProblem {
 	since := cmp.Or(pod.ReadyChanged, pod.Bound, pod.Created).Time()
 	if cause := e.explainHeldVolume(pod, since); cause != nil {
+		if cause.Code == NotRead {
+			return newPodProblem(Starting, Undetermined, since, "has not started", "have not started", cause)
+		}
 		return newPodProblem(Volume, Progressing, since, "cannot attach a volume", "cannot attach a volume", cause)
 	}
 	object, read := e.storedObject(pod.Ref())

@@ -33,11 +33,12 @@ func (v *View) VolumeOf(namespace, claimName string) *corev1.PersistentVolume {
 // AttachesToOneNode reports whether only one node at a time can use a volume, which may be nil. The access modes of
 // the volume count, not those of its claim.
 func (v *View) AttachesToOneNode(pv *corev1.PersistentVolume) bool {
-	if pv == nil || len(pv.Spec.AccessModes) == 0 {
-		return false
-	}
-	modes := pv.Spec.AccessModes
-	return !slices.Contains(modes, corev1.ReadWriteMany) && !slices.Contains(modes, corev1.ReadOnlyMany) && v.NeedsAttach(pv)
+	return pv != nil && len(pv.Spec.AccessModes) > 0 && !AllowsManyNodes(pv.Spec.AccessModes) && v.NeedsAttach(pv)
+}
+
+// AllowsManyNodes reports whether any of a volume's access modes lets several nodes use it.
+func AllowsManyNodes(modes []corev1.PersistentVolumeAccessMode) bool {
+	return slices.Contains(modes, corev1.ReadWriteMany) || slices.Contains(modes, corev1.ReadOnlyMany)
 }
 
 // NeedsAttach reports whether a volume is attached to a node before it is mounted. Nothing enforces the access modes
