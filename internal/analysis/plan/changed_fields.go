@@ -71,10 +71,8 @@ func compareFields(path, name string, old, updated any) []FieldChange {
 	if reflect.DeepEqual(old, updated) {
 		return nil
 	}
-	if old == nil || updated == nil {
-		if !slices.Contains(openedFields, name) {
-			return []FieldChange{newFieldChange(path, old, updated)}
-		}
+	if (old == nil || updated == nil) && !slices.Contains(openedFields, name) {
+		return []FieldChange{newFieldChange(path, old, updated)}
 	}
 	oldEntries, isMapping := old.(map[string]any)
 	newEntries, becomesMapping := updated.(map[string]any)
@@ -130,7 +128,9 @@ func itemsBy(key string, items []any) map[string]any {
 }
 
 func keysOfBoth(a, b map[string]any) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b)))))
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 // isSameQuantity reports whether two values are one amount, as 1Gi and 1073741824 are.

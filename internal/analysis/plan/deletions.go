@@ -27,7 +27,8 @@ func (c *change) resolveDeletions(b *Baseline) error {
 		if named.kind == cluster.KindNamespace && slices.Contains(permanentNamespaces, named.name) {
 			return fmt.Errorf("--delete: the API server refuses to delete the namespace %s", named.name)
 		}
-		if !c.markDeleted(b, named.ref()) {
+		found := c.markDeleted(b, named.ref())
+		if !found {
 			return named.notFound(b, "--delete")
 		}
 	}

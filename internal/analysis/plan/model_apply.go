@@ -31,7 +31,11 @@ func newApplier(s *simulation) *applier { return &applier{simulation: s, pending
 func (*applier) observe(apiserver.Event) {}
 
 func (a *applier) act() {
-	for a.err == nil && a.finishHook() && len(a.pending) > 0 {
+	for a.err == nil {
+		a.checkHook()
+		if a.isWaiting() || len(a.pending) == 0 {
+			return
+		}
 		next := a.pending[0]
 		a.pending = a.pending[1:]
 		a.err = a.write(next)
@@ -72,17 +76,18 @@ func (s *simulation) removePod(ref cluster.Ref) {
 	}
 }
 
-// finishHook reports whether no hook is left to wait for.
-func (a *applier) finishHook() bool {
-	if a.awaited == (cluster.Ref{}) {
-		return true
+func (a *applier) isWaiting() bool { return a.awaited != cluster.Ref{} }
+
+// checkHook stops waiting if the awaited hook has run.
+func (a *applier) checkHook() {
+	if !a.isWaiting() {
+		return
 	}
-	if !a.simulation.finishRun(a.awaited) {
-		return false
+	hasRun := a.simulation.finishRun(a.awaited)
+	if hasRun {
+		a.simulation.addToTimeline("the hook %s has run", a.awaited)
+		a.awaited = cluster.Ref{}
 	}
-	a.simulation.addToTimeline("the hook %s has run", a.awaited)
-	a.awaited = cluster.Ref{}
-	return true
 }
 
 // finishRun reports whether a Job or a pod has run to its end. A simulated kubelet keeps a pod without a Job running,
@@ -115,7 +120,7 @@ func (a *applier) addToReport(report *Report, _ *why.Explainer) {
 		}
 		w.DowntimeAllowed = w.Downtime && a.simulation.change.allowsDowntime(w)
 	}
-	if a.awaited != (cluster.Ref{}) {
+	if a.isWaiting() {
 		a.addBlocked(report, rows)
 	}
 	for _, e := range a.simulation.change.edits {

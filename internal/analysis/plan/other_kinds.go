@@ -141,7 +141,8 @@ func (c *change) followOwners(b *Baseline, matches func(snapshot.OtherRef) bool)
 			if reads[ref.Kind] > maxOwnersRead {
 				continue
 			}
-			if owner := c.getOther(b, ref, owners[ref]).object; owner != nil {
+			owner := c.getOther(b, ref, owners[ref]).object
+			if owner != nil {
 				next.AddOwnersOf(owner)
 			}
 		}

@@ -150,7 +150,8 @@ func (c *change) warnPrunedConfig(b *Baseline, sources map[snapshot.OtherRef]man
 				continue
 			}
 			seen[use.Ref] = true
-			if live := c.getOther(b, use.Ref, "v1").object; live != nil && c.helmWouldDelete(b, live) {
+			live := c.getOther(b, use.Ref, "v1").object
+			if live != nil && c.helmWouldDelete(b, live) {
 				c.warn(ConfigChanged, "Helm deletes %s, which the stable pods of %s read; an abort will not bring it back",
 					nameOfOther(b, use.Ref), cluster.RefOf(e.live).RelativeTo(b.namespace))
 			}

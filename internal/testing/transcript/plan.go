@@ -57,7 +57,7 @@ func (s *Session) propose(args []string) error {
 }
 
 // Plan plans the proposed manifests on a snapshot of the cluster, and then discards them. It takes the flags of
-// "muster plan" that change nodes, and --muster, which stands for "--under muster".
+// "muster plan" that set the scenario, and --muster, which stands for "--under muster".
 func (s *Session) Plan(args ...string) (*plan.Report, error) {
 	defer s.proposed.Reset()
 	start, err := s.Snapshot()
