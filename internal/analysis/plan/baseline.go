@@ -14,7 +14,7 @@ import (
 )
 
 // Baseline is a cluster that is prepared for planning. It holds everything that depends on neither the scenario
-// nor the seed. Nothing changes it after NewBaseline returns, so one scenario cannot affect another.
+// nor the seed. Only its caches change after NewBaseline returns, so one scenario cannot affect another.
 type Baseline struct {
 	// These fields are copied from the Request, where they are described.
 	start        *snapshot.Snapshot

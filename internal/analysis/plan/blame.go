@@ -6,7 +6,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/muster-k8s/muster/internal/analysis/status"
-	"github.com/muster-k8s/muster/internal/analysis/why"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
@@ -66,7 +65,7 @@ func (s *simulation) recordStandings() {
 	for _, stats := range s.workloads.stats {
 		stats.before = s.standingOf(stats)
 		if !stats.before.healthy && !s.workloads.countsElsewhere(stats) {
-			stats.alreadyBroken = s.explain(explainer, stats, stats.before.health).State >= why.Waiting
+			stats.alreadyBroken = s.isBrokenAtStart(explainer, stats)
 		}
 	}
 }
@@ -133,10 +132,7 @@ func (u *unchangedRuns) standings(like *simulation) (map[cluster.Ref]standing, e
 	if err != nil {
 		return nil, err
 	}
-	s.change = &change{}
-	s.applier = newApplier(s)
-	s.models = newModels(s)
-	if err := s.settle(); err != nil {
+	if err := s.simulate(&change{}); err != nil {
 		return nil, err
 	}
 	standings := map[cluster.Ref]standing{}

@@ -26,32 +26,61 @@ func (s *simulation) explainUnhealthy(explainer *why.Explainer, stats *workloadS
 		"it is still on its way when the plan ends", "look further ahead with --horizon")
 }
 
+// explainAlreadyBroken is explainUnhealthy for a workload that the change makes no worse. If none of its pods has moved,
+// all the tries share one explanation, because a queue of Jobs may have thousands and each examines every node.
+func (s *simulation) explainAlreadyBroken(explainer *why.Explainer, stats *workloadStats, now standing) why.Explanation {
+	explanation, known := s.change.brokenExplanations[stats.ref]
+	if known && !now.moved {
+		return explanation
+	}
+	explanation = s.explainUnhealthy(explainer, stats, now.health)
+	if !now.moved {
+		s.change.brokenExplanations[stats.ref] = explanation
+	}
+	return explanation
+}
+
+// isBrokenAtStart reports whether an unhealthy workload is stuck or paused, and not merely on its way.
+func (s *simulation) isBrokenAtStart(explainer *why.Explainer, stats *workloadStats) bool {
+	hasNoPlace := func(pod *cluster.Pod) bool { return rollout.IsUnschedulable(pod) && pod.NominatedNode == "" }
+	if s.atRestBefore || slices.ContainsFunc(s.podsOfOwner(stats), hasNoPlace) {
+		return true
+	}
+	return s.explain(explainer, stats, stats.before.health).State >= why.Waiting
+}
+
 // explain explains a workload as "muster why" would.
 func (s *simulation) explain(explainer *why.Explainer, stats *workloadStats, h health) why.Explanation {
 	owner := why.Owner{Ref: stats.ref, Wanted: h.wanted, Active: stats.pods, Available: stats.available, Refusal: stats.refusal}
-	var pods []*cluster.Pod
 	job, isJob := s.get(stats.ref).(*batchv1.Job)
 	switch {
 	case isJob && h.jobFailed:
 		return explainFailedJob(stats, job)
 	case isJob:
-		pods = explainer.View.Pods.ControlledBy(job)
 		owner.Refusal = s.lastRefusal(job)
-	case stats.knownOnlyByPods():
-		for _, reference := range stats.owners {
-			object := &metav1.ObjectMeta{Namespace: stats.ref.Namespace, UID: reference.UID}
-			pods = append(pods, explainer.View.Pods.ControlledBy(object)...)
-		}
-	default:
+	case !stats.knownOnlyByPods():
 		return explainer.Explain(explainer.View.Get(stats.ref))
 	}
-	owner.Pods = s.podsAtFault(stats, h, pods)
+	owner.Pods = s.podsAtFault(stats, h)
 	return explainer.ExplainOwner(owner)
 }
 
+// podsOfOwner returns a new slice of the pods of a Job, or of a workload that is known only by its pods. It returns nil
+// for any other workload.
+func (s *simulation) podsOfOwner(stats *workloadStats) (pods []*cluster.Pod) {
+	store := &s.sim.View().Pods
+	if job, isJob := s.get(stats.ref).(*batchv1.Job); isJob {
+		return slices.Clone(store.ControlledBy(job))
+	}
+	for _, owner := range stats.owners {
+		pods = append(pods, store.ControlledBy(&metav1.ObjectMeta{Namespace: stats.ref.Namespace, UID: owner.UID})...)
+	}
+	return pods
+}
+
 // podsAtFault chooses the pods that explain a Job, or a workload that is known only by its pods.
-func (s *simulation) podsAtFault(stats *workloadStats, h health, pods []*cluster.Pod) []*cluster.Pod {
-	return slices.DeleteFunc(slices.Clone(pods), func(pod *cluster.Pod) bool {
+func (s *simulation) podsAtFault(stats *workloadStats, h health) []*cluster.Pod {
+	return slices.DeleteFunc(s.podsOfOwner(stats), func(pod *cluster.Pod) bool {
 		state := s.tracker.pods[pod.UID]
 		switch {
 		case pod.Phase == corev1.PodSucceeded, state == nil, state.lost && stats.isDaemonSet():
@@ -81,7 +110,8 @@ func explainFailedJob(stats *workloadStats, job *batchv1.Job) why.Explanation {
 	if stats.evicted.count+stats.preempted.count > 0 {
 		fixes = []string{"let it finish first", "give it a podFailurePolicy that ignores DisruptionTarget"}
 	}
-	return why.StuckExplanation(stats.ref, "it fails, and creates no more pods", why.JobFailed, simjob.Failure(job).Message, fixes...)
+	cause := simjob.Failure(job).Message
+	return why.StuckExplanation(stats.ref, "it fails, and creates no more pods", why.JobFailed, cause, fixes...)
 }
 
 // explainBadAnnotations returns an explanation if an edited workload has rollout annotations that are invalid, or

@@ -17,7 +17,7 @@ var recreatingAnnotations = []string{hookAnnotation, "argocd.argoproj.io/hook", 
 // newJobEdit is newEdit for a Job. The edit has no object if the plan does not simulate one.
 func (c *change) newJobEdit(b *Baseline, ref cluster.Ref, live cluster.APIObject, source manifest.Object) (edit, error) {
 	if live == nil && c.hookOf(source) == nil && !isRecreated(source) && hasOnlyPodsOf(b, ref) {
-		// The Job exists, and an apply cannot change its pods.
+		c.notModelled("any change to %s: the snapshot has only its pods, which stay as they are", ref.RelativeTo(b.namespace))
 		return edit{}, nil
 	}
 	e, err := c.newEdit(b, ref, live, source)

@@ -79,7 +79,8 @@ func (b *Baseline) recommendNodes(ctx context.Context, c *change, report *Report
 		report.MoreNodes = append(report.MoreNodes, MoreNodes{added.count, added.like.Name})
 	}
 	for _, ref := range slices.SortedFunc(maps.Keys(search.stuck), compareRefs) {
-		report.StuckWithMoreNodes = append(report.StuckWithMoreNodes, ObjectName{ref.Kind.String(), ref.Namespace, ref.Name, ref})
+		kind, name := ref.KindAndName()
+		report.StuckWithMoreNodes = append(report.StuckWithMoreNodes, ObjectName{kind, ref.Namespace, name, ref})
 	}
 	return nil
 }

@@ -112,7 +112,7 @@ func (s *simulation) addWorkload(report *Report, explainer *why.Explainer, stats
 		}
 	case !otherwise.healthy && !s.isRewritten(stats) && !now.endsWorseThan(otherwise, stats):
 		// The change made it no worse. It is listed as a workload too only if the change scaled it or disrupted its pods.
-		report.AlreadyBroken = append(report.AlreadyBroken, s.explainUnhealthy(explainer, stats, now.health))
+		report.AlreadyBroken = append(report.AlreadyBroken, s.explainAlreadyBroken(explainer, stats, now))
 		w.affected = stats.edited || now.isDisruptedMoreThan(otherwise)
 	default:
 		w.Outcome = Stuck

@@ -88,7 +88,11 @@ func TestAJobThatIsKnownOnlyByItsPodsIsNotCreatedAgain(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	requireResults(t, planScenario(t, dumpOf(t, gpuNodes)+trainPods, plan.Scenario{Manifests: manifests}), "ok")
+	report := planScenario(t, dumpOf(t, gpuNodes)+trainPods, plan.Scenario{Manifests: manifests})
+	requireResults(t, report, "ok")
+	if len(report.Unmodelled) != 1 {
+		t.Errorf("the report does not say that the Job could not be compared: %v", report.Unmodelled)
+	}
 }
 
 func TestAStaticPodIsNoHarmOnALostOrADrainedNode(t *testing.T) {
@@ -112,6 +116,10 @@ func TestTheJSONNamesOwnersAndExtendedResources(t *testing.T) {
 		want     string
 	}{
 		{plan.Scenario{}, `"timeline":[]`},
+		{
+			plan.Scenario{Drain: []string{"node-0"}, MaxParallel: 1, AllowDowntime: []string{"cluster/pg"}},
+			`"downtimeAllowed":true`,
+		},
 		{drainFirstNode, `"peakRequests":{"milliCPU":0,"memoryBytes":0,"extended":{"example.com/gpu":1}}`},
 		{
 			plan.Scenario{LoseNodes: []string{"node-0", "node-1"}},

@@ -116,7 +116,7 @@ func (r *Report) headline() string {
 		headline += "; the cluster was still changing when the plan ended, after " + formatSeconds(r.Horizon)
 	}
 	if r.TieBreak {
-		headline += "; that turns on a tie-break, and another try went the other way"
+		headline += "; that turns on a tie-break, and could go the other way"
 	}
 	return text.EscapeLine(headline)
 }

@@ -14,7 +14,7 @@ import (
 // in simulated seconds since the change. The caller owns it, and may change it.
 type Report struct {
 	Verdict Verdict `json:"verdict"`
-	// TieBreak is set if another try reached the opposite verdict.
+	// TieBreak is set if another try reached the opposite verdict, or the order of stock's DaemonSet rollout decides it.
 	TieBreak bool `json:"tieBreak,omitempty"`
 	// Seconds is when the last workload or drain completed, or stopped making progress.
 	Seconds float64 `json:"seconds"`

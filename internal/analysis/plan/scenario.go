@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/muster-k8s/muster/internal/analysis/unread"
+	"github.com/muster-k8s/muster/internal/analysis/why"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/text"
 	"github.com/muster-k8s/muster/internal/manifest"
@@ -64,11 +65,13 @@ type change struct {
 	// unread has the kinds that could not be listed, and that could change the outcome.
 	unread  []unread.Item
 	dryRuns dryRuns
+	// brokenExplanations is the one field that the tries fill in. explainAlreadyBroken says why.
+	brokenExplanations map[cluster.Ref]why.Explanation
 }
 
 // resolve checks a scenario, finds the nodes that it names, and merges its manifests with the live objects.
 func (b *Baseline) resolve(scenario Scenario) (*change, error) {
-	c := &change{scenario: scenario, lost: map[string]bool{}}
+	c := &change{scenario: scenario, lost: map[string]bool{}, brokenExplanations: map[cluster.Ref]why.Explanation{}}
 	c.nodeTemplates = sync.OnceValue(func() []*corev1.Node { return c.chooseNodeTemplates(b.nodes) })
 	if err := c.resolveNamedNodes(b); err != nil {
 		return nil, err

@@ -166,14 +166,7 @@ func (s *simulation) recordStartingState() {
 
 // run makes the change, runs until the cluster settles, and reports on the result. It may be called only once.
 func (s *simulation) run(c *change) (*Report, error) {
-	s.change = c
-	s.applier = newApplier(s)
-	s.models = newModels(s)
-	s.podLimiter.forgive()
-	if err := s.applyChange(); err != nil {
-		return nil, err
-	}
-	if err := s.settle(); err != nil {
+	if err := s.simulate(c); err != nil {
 		return nil, err
 	}
 	report := s.report(s.atRest)
@@ -181,6 +174,18 @@ func (s *simulation) run(c *change) (*Report, error) {
 	s.revisionLimiter.addToReport(report)
 	s.work.addToReport(report, s.elapsed())
 	return report, s.rerunErr
+}
+
+// simulate is run without the report.
+func (s *simulation) simulate(c *change) error {
+	s.change = c
+	s.applier = newApplier(s)
+	s.models = newModels(s)
+	s.podLimiter.forgive()
+	if err := s.applyChange(); err != nil {
+		return err
+	}
+	return s.settle()
 }
 
 func (s *simulation) applyChange() error {
