@@ -7,8 +7,6 @@ import (
 	"sync"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -123,82 +121,4 @@ func newBuiltInServer(start *snapshot.Snapshot, classes []cluster.APIObject) *ap
 	server.Load(slices.Values(slices.Concat(
 		start.Of(cluster.KindLimitRange), start.Of(cluster.KindPriorityClass), start.Of(cluster.KindRuntimeClass), classes)))
 	return server
-}
-
-// mutationsOf compares an example with its template.
-func (a *admittedPods) mutationsOf(x *example) []mutation {
-	if x.template() == nil || a.hasOutlivedTemplate(x) {
-		return nil
-	}
-	admitted := *x.pod
-	admitted.Labels = x.sharedLabels()
-	submitted := podOf(workloadOwning(a.start.Get, x.pod), x.template())
-	for _, key := range controllerLabels {
-		if value, has := x.pod.Labels[key]; has {
-			submitted.Labels[key] = value
-			admitted.Labels[key] = value
-		}
-	}
-	// These tolerations are given to every pod that asks for the resource, and to no other.
-	submitted.Spec.Tolerations = append(submitted.Spec.Tolerations, extendedResourceTolerations(x.pod)...)
-	found := a.diff(submitted, &admitted, !a.start.LacksSecurityContexts).mutations()
-	// People and operators label pods too, so labels alone are believed only of a webhook.
-	onlyLabels := !slices.ContainsFunc(found, func(m mutation) bool { return !m.isLabel })
-	if onlyLabels && len(x.path().mutating) == 0 {
-		return nil
-	}
-	return found
-}
-
-// hasOutlivedTemplate reports whether the pod may be of an earlier template of a ReplicaSet or a
-// ReplicationController, which keep no revisions.
-func (a *admittedPods) hasOutlivedTemplate(x *example) bool {
-	if x.workload.Kind != cluster.KindReplicaSet && x.workload.Kind != cluster.KindReplicationController {
-		return false
-	}
-	hasOtherImage := func(wanted *corev1.Container) bool {
-		running := containerNamed(&x.pod.Spec, wanted.Name)
-		return running == nil || running.Image != wanted.Image
-	}
-	wasEdited := a.start.Get(x.workload).GetGeneration() > 1
-	return wasEdited && (len(x.path().mutating) == 0 || slices.ContainsFunc(containersOf(&x.template().Spec), hasOtherImage))
-}
-
-// controllerLabels are the labels that the controllers give to pods.
-var controllerLabels = []string{
-	appsv1.ControllerRevisionHashLabelKey, appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, templateGenerationLabel,
-	batchv1.JobCompletionIndexAnnotation, batchv1.JobNameLabel, batchv1.ControllerUidLabel, "job-name", "controller-uid",
-}
-
-// sharedLabels returns the labels that the example has in common with its siblings. A label that only some have,
-// such as that of a leader, is not from admission. The API server copies a node's zone and region when it binds a pod.
-func (x *example) sharedLabels() map[string]string {
-	shared := map[string]string{}
-	maps.Copy(shared, x.pod.Labels)
-	delete(shared, corev1.LabelTopologyZone)
-	delete(shared, corev1.LabelTopologyRegion)
-	containers := func(pod *corev1.Pod) int { return len(pod.Spec.InitContainers) + len(pod.Spec.Containers) }
-	for _, sibling := range x.siblings {
-		// A sibling with other containers is from before the injection began.
-		if containers(sibling) == containers(x.pod) {
-			maps.DeleteFunc(shared, func(key, value string) bool { return sibling.Labels[key] != value })
-		}
-	}
-	return shared
-}
-
-// diff prepares the comparison of a pod that a controller submits with what the cluster admitted.
-func (a *admittedPods) diff(submitted, admitted *corev1.Pod, hasSecurityContexts bool) podDiff {
-	submitted = submitted.DeepCopy()
-	apiserver.SetDefaults(submitted)
-	// The built-in admission reads the labels and the RuntimeClass that a webhook has set.
-	input := submitted.DeepCopy()
-	input.Labels = admitted.Labels
-	input.Spec.RuntimeClassName = cmp.Or(admitted.Spec.RuntimeClassName, submitted.Spec.RuntimeClassName)
-	expected, _ := a.builtIn().DryRun(input)
-	d := podDiff{submitted: submitted, expected: expected.(*corev1.Pod), admitted: admitted, hasSecurityContexts: hasSecurityContexts}
-	d.expected.Labels = submitted.Labels
-	d.expected.Spec.RuntimeClassName = submitted.Spec.RuntimeClassName
-	d.lacksRuntimeClass = input.Spec.RuntimeClassName != nil && !a.start.Has[cluster.KindRuntimeClass]
-	return d
 }

@@ -8,6 +8,8 @@
 //   - A Scenario says what to change. It is resolved against the baseline once, for all tries (scenario.go).
 //   - A simulation is one try of one scenario, with one seed. A podTracker keeps each workload's figures while
 //     it runs, and models (model.go) stand in for the people and programs outside the cluster.
+//   - podAdmission (pod_admission.go) does to new pods what the cluster's webhooks would. It goes by a dry run
+//     (dry_run_pods.go), or by what the snapshot's pods have beyond their templates (admitted_pods.go, injection.go).
 //   - Three limits make every simulation end: pod_limiter.go, revision_limiter.go and work_limit.go.
 //   - If a change gets stuck, a nodeSearch (more_nodes.go) runs further simulations to find the nodes that it lacks.
 //   - A simulation without the change shows what would have happened anyway (blame.go).

@@ -144,7 +144,7 @@ func agreementOf(examples []*example, path *admissionPath) *injection {
 	result := &injection{source: fromNeighbours}
 	result.mutations = slices.DeleteFunc(slices.Clone(examples[0].mutations()), func(m mutation) bool { return !isAgreed(m) })
 	for _, x := range examples {
-		if slices.ContainsFunc(x.mutations(), func(m mutation) bool { return !m.isLabel && !isAgreed(m) }) {
+		if slices.ContainsFunc(x.mutations(), func(m mutation) bool { return m.field != labelField && !isAgreed(m) }) {
 			result.unshown = path.mutating
 		}
 	}

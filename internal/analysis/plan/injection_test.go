@@ -3,12 +3,15 @@ package plan_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/muster-k8s/muster/internal/analysis/plan"
+	"github.com/muster-k8s/muster/internal/analysis/snapshot"
 	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/manifest"
 	"github.com/muster-k8s/muster/internal/testing/transcript"
 )
 
@@ -70,5 +73,63 @@ func TestAPlanPredictsWhatARandomWebhookDoes(t *testing.T) {
 	}
 	if verdicts[plan.OK] < seeds/5 || verdicts[plan.GetsStuck] < seeds/5 {
 		t.Errorf("the clusters are too much alike: %v", verdicts)
+	}
+}
+
+// planFromEditedFile plans a Deployment's new template on the file that "muster snapshot" writes. Each match of edit
+// in the file is first replaced by its first group.
+func planFromEditedFile(t *testing.T, setup string, edit *regexp.Regexp) *plan.Report {
+	t.Helper()
+	session := transcript.NewSession(1)
+	if _, err := session.Run("nodes 1\n" + setup + "\nwait 1m"); err != nil {
+		t.Fatal(err)
+	}
+	whole, err := session.Snapshot()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var file strings.Builder
+	if err := whole.Write(&file); err != nil {
+		t.Fatal(err)
+	}
+	if !edit.MatchString(file.String()) {
+		t.Fatalf("the file has no %s", edit)
+	}
+	edited := edit.ReplaceAllString(file.String(), "$1")
+	start, err := snapshot.Read("file", strings.NewReader(edited), func(int) error { return nil })
+	if err != nil {
+		t.Fatal(err)
+	}
+	const release = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {template: {metadata: {labels: {v: b}}}}"
+	request := newRequest(start)
+	request.Manifests, err = manifest.Parse("release", strings.NewReader(release))
+	if err != nil {
+		t.Fatal(err)
+	}
+	report, err := plan.Run(t.Context(), request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return report
+}
+
+func TestASidecarFromAFileWithoutSecurityContextsPassesPodSecurity(t *testing.T) {
+	const context = "{allowPrivilegeEscalation: false, runAsNonRoot: true, capabilities: {drop: [ALL]}, " +
+		"seccompProfile: {type: RuntimeDefault}}"
+	const setup = "apply ns/default labels={pod-security.kubernetes.io/enforce: restricted}\n" +
+		"mutate app pod.containers=[{name: app}, {name: proxy, image: proxy, securityContext: " + context + "}]\n" +
+		"apply web container.securityContext=" + context
+	// The edit removes the header's field, and the sidecar's securityContext.
+	older := regexp.MustCompile(`"securityContexts":true,|("name":"proxy","resources":\{\}),"securityContext":.*?Default"\}\}`)
+	report := planFromEditedFile(t, setup, older)
+	if text := report.Text(0); report.Verdict != plan.OK || !strings.Contains(text, "get the sidecar proxy, going by") {
+		t.Errorf("the plan is:\n%s", text)
+	}
+}
+
+func TestARefusalForAMissingAccountHoldsWhereAccountsCouldNotBeRead(t *testing.T) {
+	report := planFromEditedFile(t, "apply web pod.serviceAccountName=absent", regexp.MustCompile(`"serviceaccounts",`))
+	if text := report.Text(0); report.Verdict != plan.GetsStuck || len(report.Unmodelled) > 0 {
+		t.Errorf("the plan is:\n%s", text)
 	}
 }

@@ -23,12 +23,21 @@ type mutation struct {
 	apply func(*corev1.Pod)
 	// fits, unless it is nil, reports whether a pod has what the mutation replaced. If the pod has something else, it is
 	// not known what admission would do.
-	fits func(*corev1.Pod) bool
-	// isLabel is set for a label, which may differ between workloads that are otherwise changed alike.
-	isLabel bool
+	fits  func(*corev1.Pod) bool
+	field mutatedField
 	// mayBeSpecific is set if the mutation may have been meant for one workload alone.
 	mayBeSpecific bool
 }
+
+// mutatedField tells apart the mutations for which there are rules of their own.
+type mutatedField uint8
+
+const (
+	otherField mutatedField = iota
+	labelField
+	resourcesField
+	priorityClassField
+)
 
 // idOf returns the id of a mutation that sets a field to a value.
 func idOf[T any](field string, value T) string {
@@ -71,7 +80,7 @@ func (d podDiff) labels() (found []mutation) {
 			id:            idOf("label", []string{key, value}),
 			phrase:        "the label " + key,
 			apply:         func(pod *corev1.Pod) { setLabelIfMissing(pod, key, value) },
-			isLabel:       true,
+			field:         labelField,
 			mayBeSpecific: slices.Contains(submittedValues, value),
 		})
 	}
@@ -138,28 +147,32 @@ func (d podDiff) nodeSelector() (found []mutation) {
 
 func (d podDiff) priorityClass() []mutation {
 	get := func(pod *corev1.Pod) string { return pod.Spec.PriorityClassName }
-	return d.changedName("PriorityClass", get, func(pod *corev1.Pod, name string) { pod.Spec.PriorityClassName = name })
+	set := func(pod *corev1.Pod, name string) { pod.Spec.PriorityClassName = name }
+	return d.changedName(priorityClassField, "PriorityClass", get, set)
 }
 
 func (d podDiff) runtimeClass() []mutation {
 	get := func(pod *corev1.Pod) string { return ptr.Deref(pod.Spec.RuntimeClassName, "") }
-	return d.changedName("RuntimeClass", get, func(pod *corev1.Pod, name string) { pod.Spec.RuntimeClassName = &name })
+	set := func(pod *corev1.Pod, name string) { pod.Spec.RuntimeClassName = &name }
+	return d.changedName(otherField, "RuntimeClass", get, set)
 }
 
 func (d podDiff) schedulerName() []mutation {
 	get := func(pod *corev1.Pod) string { return pod.Spec.SchedulerName }
-	return d.changedName("scheduler", get, func(pod *corev1.Pod, name string) { pod.Spec.SchedulerName = name })
+	set := func(pod *corev1.Pod, name string) { pod.Spec.SchedulerName = name }
+	return d.changedName(otherField, "scheduler", get, set)
 }
 
 // changedName compares a field that names something. An empty name in the admitted pod is no mutation: the pod may be
 // older than a default, or the snapshot may lack the field.
-func (d podDiff) changedName(noun string, get func(*corev1.Pod) string, set func(*corev1.Pod, string)) []mutation {
+func (d podDiff) changedName(field mutatedField, noun string, get func(*corev1.Pod) string, set func(*corev1.Pod, string)) []mutation {
 	name := get(d.admitted)
 	if name == "" || name == get(d.expected) {
 		return nil
 	}
 	return []mutation{{
 		id:     idOf(noun, name),
+		field:  field,
 		phrase: fmt.Sprintf("the %s %s", noun, name),
 		fits:   func(pod *corev1.Pod) bool { return isOneOf(get(pod), get(d.submitted), name) },
 		apply:  func(pod *corev1.Pod) { set(pod, name) },

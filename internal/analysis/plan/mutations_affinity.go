@@ -55,8 +55,7 @@ func (d podDiff) requiredNodeAffinity() []mutation {
 	for _, term := range requiredNodeTerms(d.admitted) {
 		appendIfMissing(&alternatives, missingFrom(expected, term.MatchExpressions))
 	}
-	isEmpty := func(expressions []corev1.NodeSelectorRequirement) bool { return len(expressions) == 0 }
-	if !slices.ContainsFunc(alternatives, func(expressions []corev1.NodeSelectorRequirement) bool { return !isEmpty(expressions) }) {
+	if len(slices.Concat(alternatives...)) == 0 {
 		return nil
 	}
 	found := mutation{id: idOf("requiredNodeAffinity", alternatives), phrase: "a required node affinity"}
@@ -74,7 +73,8 @@ func (d podDiff) requiredNodeAffinity() []mutation {
 func isSameList[T any](a, b []T) bool { return len(missingFrom(a, b))+len(missingFrom(b, a)) == 0 }
 
 // narrowed returns the terms that a node matches if it matches one of the given terms and one of the alternatives.
-func narrowed(terms []corev1.NodeSelectorTerm, alternatives [][]corev1.NodeSelectorRequirement) (result []corev1.NodeSelectorTerm) {
+func narrowed(terms []corev1.NodeSelectorTerm, alternatives [][]corev1.NodeSelectorRequirement) []corev1.NodeSelectorTerm {
+	var result []corev1.NodeSelectorTerm
 	if len(terms) == 0 {
 		terms = []corev1.NodeSelectorTerm{{}}
 	}

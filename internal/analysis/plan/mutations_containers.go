@@ -113,6 +113,7 @@ func (d podDiff) changedResources() (found []mutation) {
 				return container != nil && equality.Semantic.DeepEqual(container.Resources, submitted.Resources)
 			},
 			apply:         func(pod *corev1.Pod) { containerNamed(&pod.Spec, name).Resources = *wanted.DeepCopy() },
+			field:         resourcesField,
 			mayBeSpecific: true,
 		})
 	}

@@ -172,7 +172,7 @@ func (a *podAdmission) refusalOf(r *revisionAdmission, pod *corev1.Pod) refusal 
 	for _, earlier := range a.refused[r.workload] {
 		switch {
 		case earlier.refusal.isLiftedBy(a.injector.webhooks, &r.path), r.dryRun != nil && r.dryRun.validated:
-		case isSameTemplate(earlier.template, r.template) && !s.change.mayLift(earlier.refusal, pod.Namespace):
+		case earlier.refusal.appliesAlike(earlier.template, r.template) && !s.change.mayLift(earlier.refusal, pod.Namespace):
 			return earlier.refusal
 		default:
 			a.findings.add(r.workload, finding{

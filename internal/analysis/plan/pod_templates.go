@@ -99,6 +99,10 @@ func isRoutineChange(a, b *corev1.PodTemplateSpec) bool {
 func withoutRoutineFields(template *corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
 	template = template.DeepCopy()
 	delete(template.Annotations, restartedAtAnnotation)
+	// The API server writes these into a Job's template, and a manifest lacks them.
+	for _, key := range controllerLabels {
+		delete(template.Labels, key)
+	}
 	for _, entries := range []map[string]string{template.Labels, template.Annotations} {
 		for key := range entries {
 			entries[key] = ""

@@ -45,7 +45,8 @@ func (b *Baseline) trialPod(e edit) *corev1.Pod {
 		pod.Labels[appsv1.ControllerRevisionHashLabelKey] = hash
 	case *appsv1.StatefulSet:
 		// The ordinal is past the last, because the name must be free.
-		ordinal := orEmpty(object.Spec.Ordinals).Start + max(*object.Spec.Replicas, ptr.Deref(cluster.Replicas(e.live), 0))
+		running := ptr.Deref(cluster.Replicas(b.start.Get(cluster.RefOf(object))), 0)
+		ordinal := orEmpty(object.Spec.Ordinals).Start + max(*object.Spec.Replicas, running)
 		pod.Labels[appsv1.PodIndexLabel] = strconv.Itoa(int(ordinal))
 		pod.Name = pod.GenerateName + pod.Labels[appsv1.PodIndexLabel]
 		pod.Labels[appsv1.StatefulSetPodNameLabel] = pod.Name

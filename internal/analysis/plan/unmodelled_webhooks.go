@@ -31,7 +31,9 @@ func (a *podAdmission) noteValidatingWebhooks(r *revisionAdmission) {
 }
 
 // addUnlessAdmitted records a webhook, unless it has admitted the template or one that differs only routinely.
-func (f findings) addUnlessAdmitted(about cluster.Ref, w *webhook, template *corev1.PodTemplateSpec, admitted []*corev1.PodTemplateSpec) {
+func (f findings) addUnlessAdmitted(
+	about cluster.Ref, w *webhook, template *corev1.PodTemplateSpec, admitted []*corev1.PodTemplateSpec,
+) {
 	switch {
 	case slices.ContainsFunc(admitted, func(other *corev1.PodTemplateSpec) bool { return isSameTemplate(other, template) }):
 	case slices.ContainsFunc(admitted, func(other *corev1.PodTemplateSpec) bool { return isRoutineChange(other, template) }):
@@ -56,7 +58,7 @@ func (s *simulation) noteWebhooksOfWorkloads(found findings) {
 		seenByDryRun := webhooksFor(e, s.baseline.start.Get, s.baseline.admitted.webhooks)
 		for _, w := range webhooksFor(e, s.get, webhooks) {
 			if !e.dryRunPassed || !hasWebhook(seenByDryRun, w.webhookID) {
-				found.addUnlessAdmitted(ref, w, template, s.baseline.admittedBy(w, e.live))
+				found.addUnlessAdmitted(ref, w, template, s.baseline.admittedBy(w, s.baseline.start.Get(ref)))
 			}
 		}
 	}

@@ -83,7 +83,16 @@ data: {spec: {template: {$patch: replace, userData: SECRET_revision}}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata: {name: a}
-webhooks: [{name: a, clientConfig: {url: SECRET_url}, matchConditions: [{name: a, expression: SECRET_condition}]}]
+webhooks:
+- {name: a, clientConfig: {url: SECRET_url}, matchConditions: [{name: a, expression: SECRET_condition}]}
+- {name: b, clientConfig: {service: {namespace: a, name: hooks, path: /SECRET_path}}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: windows}
+spec:
+  securityContext: {windowsOptions: {gmsaCredentialSpec: SECRET_pod_account}}
+  containers: [{name: a, securityContext: {windowsOptions: {gmsaCredentialSpec: SECRET_container_account}}}]
 `
 
 func TestAFileHasNoSecretsAndNoControlCharacters(t *testing.T) {
@@ -94,7 +103,7 @@ func TestAFileHasNoSecretsAndNoControlCharacters(t *testing.T) {
 	if leaks := regexp.MustCompile("SECRET\\w*|\u202e").FindAllString(file.String(), -1); len(leaks) > 0 {
 		t.Errorf("the file has %q", leaks)
 	}
-	for _, kept := range []string{`"1, pause"`, `Get https://host/"`} {
+	for _, kept := range []string{`"1, pause"`, `Get https://host/"`, `"name":"hooks"`} {
 		if !strings.Contains(file.String(), kept) {
 			t.Errorf("the file lacks %s", kept)
 		}
