@@ -34,6 +34,8 @@ func (e *NoVerdictError) Error() string { return e.Cause.Error() }
 type dryRuns struct {
 	// pods has the answer about a pod of each changed template, by workload.
 	pods map[cluster.Ref]*podDryRun
+	// unreachable has the error of each webhook that does not answer, by name.
+	unreachable map[string]error
 	// failedWorkloads and failedPods are the dry runs that gave no verdict.
 	failedWorkloads, failedPods failedDryRuns
 	// warnings are in the order in which they were first given.
@@ -59,7 +61,10 @@ type serverWarning struct {
 
 func (d *dryRuns) addWarnings(name string, messages []string) {
 	for _, message := range messages {
-		i := slices.IndexFunc(d.warnings, func(known *serverWarning) bool { return known.message == message })
+		i := slices.IndexFunc(d.warnings, func(known *serverWarning) bool {
+			// The server warns of a field in the template, and then of the same field in the pod.
+			return known.message == message || known.message == "spec.template."+message
+		})
 		if i < 0 {
 			i = len(d.warnings)
 			d.warnings = append(d.warnings, &serverWarning{message: message})

@@ -39,6 +39,7 @@ func (c *change) podDryRunOf(workload cluster.Ref, template *corev1.PodTemplateS
 // dryRunPods asks about each new pod in the manifests, and about a pod of each workload whose template is new.
 func (c *change) dryRunPods(b *Baseline) error {
 	c.dryRuns.pods = map[cluster.Ref]*podDryRun{}
+	c.dryRuns.unreachable = map[string]error{}
 	for _, e := range c.edits {
 		template := podTemplateOf(e.APIObject)
 		if template == nil || podTemplateOf(e.live) != nil && isSameTemplate(podTemplateOf(e.live), template) {
@@ -62,7 +63,7 @@ func (c *change) dryRunPod(b *Baseline, e edit, result *podDryRun) error {
 	name := ref.RelativeTo(b.namespace)
 	pod := b.trialPod(e)
 	isComplete := c.omitWhatManifestsCreate(b, pod)
-	admitted, warnings, err := b.dryRun(pod, false)
+	admitted, warnings, err := c.dryRuns.sendPod(b.dryRun, pod, &result.path)
 	c.dryRuns.addWarnings(name, b.withoutOwnWarnings(e, warnings))
 
 	if refused, isRefusal := errors.AsType[*RefusedError](err); isRefusal {
@@ -70,10 +71,7 @@ func (c *change) dryRunPod(b *Baseline, e edit, result *podDryRun) error {
 	}
 	if _, noVerdict := errors.AsType[*NoVerdictError](err); noVerdict {
 		if failure := newRefusal(err.Error()); failure.isFailedCall() {
-			result.doubt = &finding{
-				code: Webhook, before: "the webhook " + failure.webhookName() + ", for ",
-				after: ": it did not answer a dry run, and no pod can be created until it answers again",
-			}
+			c.judgeFailedCall(b, result, failure)
 		}
 		if !slices.Contains(c.dryRuns.failedWorkloads.names, name) {
 			c.dryRuns.failedPods.add(name, err)
@@ -97,6 +95,25 @@ func (c *change) dryRunPod(b *Baseline, e edit, result *podDryRun) error {
 		mutations: func() []mutation { return mutations },
 	}
 	return nil
+}
+
+// sendPod makes the dry run of a pod. It tries again if a webhook does not answer, since one failure may be chance. A
+// webhook that has failed twice is not tried for later pods, because each could wait for its timeout.
+func (d *dryRuns) sendPod(dryRun DryRunFunc, pod *corev1.Pod, path *admissionPath) (cluster.APIObject, []string, error) {
+	for _, w := range path.webhooks() {
+		if err := d.unreachable[w.name]; err != nil && !w.hasConditions {
+			return nil, nil, err
+		}
+	}
+	isFailedCall := func(err error) bool { return err != nil && newRefusal(err.Error()).isFailedCall() }
+	admitted, warnings, err := dryRun(pod, false)
+	if isFailedCall(err) {
+		admitted, warnings, err = dryRun(pod, false)
+	}
+	if isFailedCall(err) {
+		d.unreachable[newRefusal(err.Error()).webhookName()] = err
+	}
+	return admitted, warnings, err
 }
 
 // omitWhatManifestsCreate takes the names of objects that do not exist yet out of a pod, since the API server would

@@ -84,3 +84,38 @@ func (b *Baseline) refusesRunningPodAlike(workload cluster.Ref, tried *corev1.Po
 	}
 	return false, err
 }
+
+// judgeFailedCall decides whether a webhook that fails closed, and does not answer now, will keep pods from being created.
+func (c *change) judgeFailedCall(b *Baseline, result *podDryRun, failure refusal) {
+	i := slices.IndexFunc(b.admitted.webhooks, func(w *webhook) bool { return w.name == failure.webhookName() })
+	switch {
+	case i >= 0 && b.lacksReadyPod(b.admitted.webhooks[i].service):
+		// The simulation refuses pods for as long as that lasts.
+	case i >= 0 && c.mayMend(b.admitted.webhooks[i]):
+		result.doubt = &finding{
+			code: Webhook, before: "the webhook " + b.admitted.webhooks[i].configuration + ", for ",
+			after: ": it does not answer now, and is taken to answer after the change",
+		}
+	default:
+		result.refusal = failure
+	}
+}
+
+// lacksReadyPod reports whether the snapshot has a Service that selects pods, and none of them serves it.
+func (b *Baseline) lacksReadyPod(ref cluster.Ref) bool {
+	service, exists := b.start.Get(ref).(*corev1.Service)
+	answers := func(pod cluster.APIObject) bool {
+		return pod.GetNamespace() == ref.Namespace && serves(b.start.Get, cluster.RefOf(pod), service)
+	}
+	return exists && len(service.Spec.Selector) > 0 && !slices.ContainsFunc(b.start.Of(cluster.KindPod), answers)
+}
+
+// mayMend reports whether the manifests change a webhook's configuration, or anything in the namespace of its Service.
+func (c *change) mayMend(w *webhook) bool {
+	return slices.ContainsFunc(c.edits, func(e edit) bool {
+		kind := cluster.KindOf(e.APIObject)
+		isConfiguration := kind == cluster.KindMutatingWebhooks || kind == cluster.KindValidatingWebhooks
+		isBesideService := kind.Namespaced() && e.GetNamespace() == w.service.Namespace
+		return (isConfiguration && e.GetName() == w.configuration || isBesideService) && e.changesBehavior()
+	})
+}

@@ -92,6 +92,9 @@ func (c dryRunCase) run(t *testing.T) *plan.Report {
 
 func TestAPlanUsesWhatTheDryRunOfAPodCanKnow(t *testing.T) {
 	const notModelled = "not modelled"
+	const addService = "apply mutatingwebhookconfiguration/mesh " +
+		"webhooks=[{name: inject, clientConfig: {service: {namespace: default, name: hooks}}}]"
+	failedCall := &plan.NoVerdictError{Cause: errors.New(`Internal error occurred: failed calling webhook "inject": timeout`)}
 	for _, c := range []dryRunCase{
 		{
 			name: "its mutations replace those of running pods", setup: addProxy, manifests: newWeb,
@@ -108,6 +111,10 @@ func TestAPlanUsesWhatTheDryRunOfAPodCanKnow(t *testing.T) {
 		{
 			name: "warnings are said once", manifests: newWeb, warnings: []string{"it has no probes"},
 			verdict: plan.OK, mentions: []string{"the API server says of deploy/web: it has no probes"},
+		},
+		{
+			name: "a warning about a template is not repeated for its pod", manifests: newWeb,
+			warnings: []string{"spec.template.spec.x: deprecated", "spec.x: deprecated"}, verdict: plan.OK,
 		},
 		{
 			name: "a policy that refuses the user whatever the pod", setup: "deny app check only controllers", manifests: newWeb,
@@ -142,15 +149,24 @@ func TestAPlanUsesWhatTheDryRunOfAPodCanKnow(t *testing.T) {
 			verdict:  plan.OK, mentions: []string{"has not seen a pod of deploy/web", notModelled, "the webhook policy"},
 		},
 		{
-			name: "a webhook that does not answer", manifests: newWeb,
-			podError: &plan.NoVerdictError{Cause: errors.New(`Internal error occurred: failed calling webhook "inject": timeout`)},
-			verdict:  plan.OK, mentions: []string{notModelled, "it did not answer a dry run"},
+			name: "a webhook that does not answer", manifests: newWeb, podError: failedCall,
+			verdict: plan.GetsStuck, mentions: []string{"bring that webhook's server back"},
+		},
+		{
+			name: "a webhook that does not answer, beside which the manifests change something", setup: addService,
+			manifests: newWeb, podError: failedCall,
+			verdict: plan.OK, mentions: []string{notModelled, "it does not answer now"},
+		},
+		{
+			name: "a webhook whose pod is starting", manifests: newWeb, podError: failedCall,
+			setup:   addService + "\napply svc/hooks\napply hooks ready-after=1m\nwait 1s",
+			verdict: plan.OK, mentions: []string{notModelled, "the webhook policy"},
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			report := c.run(t)
 			text := report.Text(0)
-			if report.Verdict != c.verdict || len(report.Unmodelled) > 0 != slices.Contains(c.mentions, notModelled) {
+			if report.Verdict != c.verdict || (len(report.Unmodelled) > 0) != slices.Contains(c.mentions, notModelled) {
 				t.Errorf("want the verdict %s and %q, got:\n%s", c.verdict, c.mentions, text)
 			}
 			for _, mention := range c.mentions {

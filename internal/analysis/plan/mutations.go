@@ -165,7 +165,9 @@ func (d podDiff) schedulerName() []mutation {
 
 // changedName compares a field that names something. An empty name in the admitted pod is no mutation: the pod may be
 // older than a default, or the snapshot may lack the field.
-func (d podDiff) changedName(field mutatedField, noun string, get func(*corev1.Pod) string, set func(*corev1.Pod, string)) []mutation {
+func (d podDiff) changedName(
+	field mutatedField, noun string, get func(*corev1.Pod) string, set func(*corev1.Pod, string),
+) []mutation {
 	name := get(d.admitted)
 	if name == "" || name == get(d.expected) {
 		return nil

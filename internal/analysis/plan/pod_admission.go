@@ -166,12 +166,12 @@ func (a *podAdmission) refusalOf(r *revisionAdmission, pod *corev1.Pod) refusal 
 		a.refused[r.workload] = append(a.refused[r.workload], r)
 		return standing
 	}
-	if r.dryRun != nil && r.dryRun.refusal != "" && !r.dryRun.refusal.isLiftedBy(a.injector.webhooks, &r.path) {
+	if r.dryRun != nil && r.dryRun.refusal != "" && !r.dryRun.refusal.isLiftedBy(&r.dryRun.path, &r.path) {
 		return r.dryRun.refusal
 	}
 	for _, earlier := range a.refused[r.workload] {
 		switch {
-		case earlier.refusal.isLiftedBy(a.injector.webhooks, &r.path), r.dryRun != nil && r.dryRun.validated:
+		case earlier.refusal.isLiftedBy(&earlier.path, &r.path), r.dryRun != nil && r.dryRun.validated:
 		case earlier.refusal.appliesAlike(earlier.template, r.template) && !s.change.mayLift(earlier.refusal, pod.Namespace):
 			return earlier.refusal
 		default:

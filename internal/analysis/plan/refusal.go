@@ -76,10 +76,10 @@ func (r refusal) cause() (cluster.Kind, bool) {
 	return 0, false
 }
 
-// isLiftedBy reports whether a refusal comes of a webhook that the snapshot has, and that a new pod no longer meets.
-func (r refusal) isLiftedBy(before []*webhook, path *admissionPath) bool {
+// isLiftedBy reports whether a refusal comes of a webhook that was on the refused pod's path, and is not on a new one.
+func (r refusal) isLiftedBy(before, after *admissionPath) bool {
 	isNamed := func(w *webhook) bool { return w.name == r.webhookName() }
-	return slices.ContainsFunc(before, isNamed) && !slices.ContainsFunc(path.webhooks(), isNamed)
+	return slices.ContainsFunc(before.webhooks(), isNamed) && !slices.ContainsFunc(after.webhooks(), isNamed)
 }
 
 // appliesAlike reports whether a refusal of one template's pods holds for another's. That is so if they are the same,

@@ -52,24 +52,25 @@ func (v *webhookServers) hasReadyPod(ref cluster.Ref) bool {
 	if !exists {
 		return false
 	}
-	if last, known := v.lastServing[ref]; known && v.serves(last, service) {
+	if last, known := v.lastServing[ref]; known && serves(v.simulation.get, last, service) {
 		return true
 	}
 	pods := v.simulation.sim.View().Pods.In(ref.Namespace)
-	i := slices.IndexFunc(pods, func(pod *cluster.Pod) bool { return v.serves(pod.Ref(), service) })
+	i := slices.IndexFunc(pods, func(pod *cluster.Pod) bool { return serves(v.simulation.get, pod.Ref(), service) })
 	if i >= 0 {
 		v.lastServing[ref] = pods[i].Ref()
 	}
 	return i >= 0
 }
 
-func (v *webhookServers) serves(ref cluster.Ref, service *corev1.Service) bool {
-	pod, exists := v.simulation.get(ref).(*corev1.Pod)
+// serves reports whether a pod exists, and answers for the Service.
+func serves(get getFunc, ref cluster.Ref, service *corev1.Service) bool {
+	pod, exists := get(ref).(*corev1.Pod)
 	if !exists || !isActive(pod) || !labels.ValidatedSetSelector(service.Spec.Selector).Matches(labels.Set(pod.Labels)) {
 		return false
 	}
 	// The pods of a lost node stay Ready until the loss is noticed, but do not answer.
-	if node, exists := v.simulation.get(cluster.NodeRef(pod.Spec.NodeName)).(*corev1.Node); exists && simnode.HasFailed(node) {
+	if node, exists := get(cluster.NodeRef(pod.Spec.NodeName)).(*corev1.Node); exists && simnode.HasFailed(node) {
 		return false
 	}
 	return cluster.ReadySince(pod) != nil || service.Spec.PublishNotReadyAddresses && pod.Status.Phase == corev1.PodRunning
