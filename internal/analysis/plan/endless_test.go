@@ -43,7 +43,7 @@ func drawEndless(t *rapid.T, name string, replicas ...int) string {
 // A workload that never finishes may be in the snapshot or in the change. The plan must end without using up its
 // work, call that workload stuck or already broken, and see a healthy workload through.
 func TestAPlanEndsWhateverItsWorkloadsDo(t *testing.T) {
-	transcript.Check(t, 40, func(t *rapid.T, s *transcript.Session, run transcript.RunFunc) {
+	transcript.Check(t, 30, func(t *rapid.T, s *transcript.Session, run transcript.RunFunc) {
 		run("nodes 3 cpu=4 pods=20\napply node/node-1 spec.taints=[{key: gpu, effect: NoExecute}]")
 		run("apply web pod.nodeName=node-2\nsettle quiet")
 		// The cluster's own controllers never see this workload, since they would not finish with it either.

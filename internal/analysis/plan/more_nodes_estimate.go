@@ -13,16 +13,24 @@ import (
 type nodeEstimator struct {
 	simulation *simulation
 	stuck      stuckSet
-	// used counts the new nodes that have received pods. spare has the others, for each of the nodeTemplates.
-	used  nodeCounts
-	spare [][]string
+	// pools has an entry for each of the change's nodeTemplates.
+	pools []*newNodes
+	// used counts the new nodes that have received pods.
+	used int
 	// unplaced counts the pods without a node that could be holding the change up.
 	unplaced int
 }
 
+// newNodes are the nodes that have been added from one template.
+type newNodes struct {
+	template *corev1.Node
+	// used have received pods, and spare have not.
+	used, spare []string
+}
+
 // estimateMoreNodes returns about how many nodes the pods of a stuck plan lack. It returns no nodes if no type of node
 // would take any of them. The report must be the simulation's own, and the simulation is of no further use.
-func (s *simulation) estimateMoreNodes(report *Report) (nodeCounts, error) {
+func (s *simulation) estimateMoreNodes(report *Report) (counts nodeCounts, err error) {
 	if report.Verdict == OK || !s.atRest {
 		return nil, nil
 	}
@@ -31,53 +39,88 @@ func (s *simulation) estimateMoreNodes(report *Report) (nodeCounts, error) {
 	if e.unplaced == 0 {
 		return nil, nil
 	}
-	templates := s.change.nodeTemplates()
-	e.used = make(nodeCounts, len(templates))
-	e.spare = make([][]string, len(templates))
-	for e.unplaced > 0 && s.atRest && sum(e.used) <= maxMoreNodes {
+	for _, template := range s.change.nodeTemplates() {
+		e.pools = append(e.pools, &newNodes{template: template})
+	}
+	for e.unplaced > 0 && s.atRest && e.used <= maxMoreNodes {
 		// A type that has a spare node is of no use now. It may be later, as when pods must be spread over zones.
-		i := slices.IndexFunc(e.spare, func(names []string) bool { return len(names) == 0 })
+		i := slices.IndexFunc(e.pools, func(pool *newNodes) bool { return len(pool.spare) == 0 })
 		if i < 0 {
 			break
 		}
-		if err := e.addBatch(i, templates[i]); err != nil {
+		if err := e.addBatch(e.pools[i]); err != nil {
 			return nil, err
 		}
 	}
-	return e.used, nil
+	for _, pool := range e.pools {
+		counts = append(counts, e.needed(pool))
+	}
+	return counts, nil
 }
 
 // addBatch adds nodes of one type, and lets the cluster settle.
-func (e *nodeEstimator) addBatch(i int, template *corev1.Node) (err error) {
-	s := e.simulation
-	e.spare[i], err = s.addNodes(template, e.batchSize(i))
+func (e *nodeEstimator) addBatch(pool *newNodes) (err error) {
+	pool.spare, err = e.simulation.addNodes(pool.template, e.batchSize(pool))
 	if err != nil {
 		return err
 	}
-	if err := s.settle(); err != nil {
+	if err := e.simulation.settle(); err != nil {
 		return err
 	}
-	for i, names := range e.spare {
-		e.spare[i] = slices.DeleteFunc(names, e.hasReceivedPods)
-		e.used[i] += len(names) - len(e.spare[i])
+	for _, pool := range e.pools {
+		added := pool.spare
+		pool.spare = nil
+		for _, name := range added {
+			if e.podsOn(name) == 0 {
+				pool.spare = append(pool.spare, name)
+				continue
+			}
+			pool.used = append(pool.used, name)
+			e.used++
+		}
 	}
 	e.countUnplaced()
 	return nil
 }
 
-// batchSize returns how many nodes of a type can be added at once without adding too many, since the scheduler would
-// spread the pods over them all. No node takes more pods than its limit. Types that take turns, as zones do, get one.
-func (e *nodeEstimator) batchSize(i int) int {
-	if e.used[i] == 0 || e.used[i] < sum(e.used) {
+// batchSize returns half the nodes that the unplaced pods seem to need. Too many would all be used, since the scheduler
+// spreads pods over them. Types that take turns, as those of several zones do, get one node at a time.
+func (e *nodeEstimator) batchSize(pool *newNodes) int {
+	if len(pool.used) == 0 || len(pool.used) < e.used {
 		return 1
 	}
-	podLimit := e.simulation.change.nodeTemplates()[i].Status.Allocatable.Pods().Value()
-	return min(max(e.unplaced/int(max(podLimit, 1)), 1), e.used[i])
+	_, most := e.countPods(pool)
+	return min(max(e.unplaced/max(most, 1)/2, 1), len(pool.used))
 }
 
-func (e *nodeEstimator) hasReceivedPods(node string) bool {
-	canMove := func(pod *cluster.Pod) bool { return !cluster.StaysOnDrain(pod) }
-	return slices.ContainsFunc(e.simulation.sim.View().PodsOn(node), canMove)
+// needed returns how many of a type's nodes to recommend. The scheduler prefers an empty node to the room that is left
+// on the others, so the last one may have been used without being needed.
+func (e *nodeEstimator) needed(pool *newNodes) int {
+	total, most := e.countPods(pool)
+	if others := len(pool.used) - 1; others > 0 && total <= others*most {
+		return others
+	}
+	return len(pool.used)
+}
+
+// countPods returns the number of pods on a type's new nodes, and the most on any one of them.
+func (e *nodeEstimator) countPods(pool *newNodes) (total, most int) {
+	for _, name := range pool.used {
+		pods := e.podsOn(name)
+		total += pods
+		most = max(most, pods)
+	}
+	return total, most
+}
+
+// podsOn counts a node's pods, other than those that every node gets.
+func (e *nodeEstimator) podsOn(node string) (count int) {
+	for _, pod := range e.simulation.sim.View().PodsOn(node) {
+		if !cluster.StaysOnDrain(pod) {
+			count++
+		}
+	}
+	return count
 }
 
 // countUnplaced updates unplaced. It leaves out pods that are pinned to one node, as a DaemonSet's are, because another
