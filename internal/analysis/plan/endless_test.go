@@ -89,6 +89,9 @@ propose refused pod.priorityClassName=missing`)
 		t.Fatal(err)
 	}
 	output := report.Text(0)
+	if !report.Has("incomplete") {
+		t.Error("--fail-on incomplete would let the plan pass")
+	}
 	if !isCutOff(report) || report.Settled || !slices.Contains(stuckNames(report), "web") || strings.Contains(output, "--horizon") {
 		t.Errorf("the report does not say that the rollout was cut off:\n%s", output)
 	}

@@ -303,7 +303,7 @@ func (r *Report) Has(concern Concern) bool {
 	case concernUnmodelled:
 		return len(r.Unmodelled) > 0
 	case concernIncomplete:
-		return r.warns(MissingKinds)
+		return r.warns(MissingKinds) || r.warns(CutOff)
 	default:
 		return false
 	}
