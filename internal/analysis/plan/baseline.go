@@ -71,7 +71,7 @@ func NewBaseline(request Request) *Baseline {
 	b.podSecurity = learnPodSecurity(b.start, samples)
 	classes := inferClasses(b.start, samples)
 	b.admitted = newAdmittedPods(b.start, b.workloads, classes)
-	b.objects = append(initialObjects(b.start, b.behavior), classes...)
+	b.objects = slices.Concat(initialObjects(b.start, b.behavior), classes, inferredDrivers(b.start))
 	b.neededKinds = kindsNeededBy(b.start, request.ManagedByIsGiven)
 	return b
 }
