@@ -176,6 +176,13 @@ func (run *runCommand) newLogger() *slog.Logger {
 
 // printDryRun prints the writes that the controllers would make first if they took over the cluster.
 func (run *runCommand) printDryRun(conn *connection) error {
+	err := manager.CheckProfiles(run.Context(), conn.client, run.options.Engine)
+	if lacking, found := errors.AsType[*manager.LackingProfileError](err); found {
+		return fmt.Errorf("the scheduler would refuse to start: %w", lacking)
+	}
+	if err != nil {
+		printNote(run.Command, "Warning: cannot check whether kube-scheduler has profiles that Muster lacks: %v.", err)
+	}
 	writes, err := manager.DryRun(run.Context(), conn.client, run.options.Engine)
 	if err != nil {
 		return err

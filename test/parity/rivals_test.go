@@ -108,22 +108,62 @@ func TestStockSchedulerTakesOverWhenMusterStops(t *testing.T) {
 	expectOnLease(cluster, allButTheScheduler)
 }
 
-func TestStockSchedulerGetsTheLeaseWhenPodsWaitForItsOtherProfile(t *testing.T) {
-	t.Parallel()
-	cluster := harness.Up(t, "--bare")
-	cluster.StartKubelets()
-	cluster.StartMuster("*")
-	// A standby of Muster's must leave the offer to stock, however quick it is.
-	cluster.StartMuster("*", "--leader-elect-retry-period=100ms")
-	cluster.Muster("node", "add")
-	config := cluster.WriteFile("scheduler.yaml", fmt.Sprintf(`# YAML
+// writeSchedulerConfig writes a KubeSchedulerConfiguration with a second profile, "batch", and returns its flag.
+func writeSchedulerConfig(cluster *harness.Cluster) string {
+	return "--config=" + cluster.WriteFile("scheduler.yaml", fmt.Sprintf(`# YAML
 {apiVersion: kubescheduler.config.k8s.io/v1,
 		kind: KubeSchedulerConfiguration, clientConnection: {kubeconfig: %q},
 		profiles: [{schedulerName: default-scheduler}, {schedulerName: batch}]}`, cluster.Kubeconfig()))
-	startStandbyScheduler(cluster, "--config="+config)
-	expectOnLease(cluster, allControllers)
+}
 
-	expectScheduledBy(cluster, "job", "batch", false)
+func TestSchedulerRefusesToStartWithoutAProfileThatStockHasUsed(t *testing.T) {
+	t.Parallel()
+	cluster := harness.Up(t, "--bare")
+	cluster.StartKubelets()
+	cluster.Muster("node", "add")
+	config := writeSchedulerConfig(cluster)
+	stock := cluster.StartStockProgram("kube-scheduler", config, "--leader-elect=true")
 	expectSchedulerLeaseHeld(cluster, false)
+	earlier := cluster.StartMuster("scheduler")
+	earlier.AwaitOutput("Standing by")
+	expectScheduledBy(cluster, "first", "batch", false)
+
+	const refusal = "which Muster lacks"
+	dryRun := cluster.Try("", "muster", "run", "--kubeconfig", cluster.Kubeconfig(), "--controllers=*", "--dry-run")
+	if dryRun.ExitCode != 1 || !strings.Contains(dryRun.Stderr, `the profile "batch", `+refusal) {
+		t.Errorf("a dry run should fail, and name the profile: %+v", dryRun)
+	}
+	cluster.StartMuster("*").AwaitOutput(refusal)
+	expectOnLease(cluster, allButTheScheduler)
+
+	// The process that started before there was an event finds it when it is about to take over.
+	stop(stock)
+	earlier.AwaitOutput(refusal)
+	cluster.StartMuster("scheduler", config)
+	expectScheduledBy(cluster, "second", "batch", true)
+}
+
+func TestSchedulerGivesWayToAStaticPodWithAConfigurationButNotToATypo(t *testing.T) {
+	t.Parallel()
+	cluster := harness.Up(t, "--bare")
+	cluster.StartKubelets()
+	muster := cluster.StartMuster("*")
+	cluster.Muster("node", "add")
+	config := writeSchedulerConfig(cluster)
+	startStandbyScheduler(cluster, config)
+
+	cluster.Kubectl(`run typo --image=app --overrides={"spec":{"schedulerName":"no-such"}}`)
+	muster.AwaitOutput("schedulerName=no-such")
+	expectScheduledBy(cluster, "first", "default-scheduler", true)
+
+	cluster.Apply(fmt.Sprintf(`# YAML
+{apiVersion: v1, kind: Pod,
+		metadata: {name: kube-scheduler-node-0, namespace: kube-system, labels: {component: kube-scheduler},
+			annotations: {kubernetes.io/config.mirror: hash},
+			ownerReferences: [{apiVersion: v1, kind: Node, name: node-0, uid: %s, controller: true}]},
+		spec: {nodeName: node-0, containers: [{name: main, image: stock, command: [kube-scheduler, %q]}]}}`,
+		cluster.Get("nodes", "{.metadata.uid}")[0], config))
+	muster.AwaitOutput("the static pod kube-scheduler-node-0 has a configuration file")
+	expectScheduledBy(cluster, "second", "batch", false)
 	expectOnLease(cluster, allButTheScheduler)
 }

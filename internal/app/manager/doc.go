@@ -3,7 +3,7 @@
 //
 //   - election.go decides which controllers this process leads, and lease.go stops its writes if it fails to renew
 //     a Lease.
-//   - profiles.go leaves kube-scheduler's Lease to stock when pods wait for a profile that Muster lacks.
+//   - profiles.go finds a profile of kube-scheduler that Muster lacks, and scheduler_lease.go then leaves its Lease alone.
 //   - conflict.go disables a controller while its stock counterpart, a rival, is also running. tracker.go notices
 //     writes that may be a rival's, and probe.go finds out whether there is one.
 //   - restore.go starts afresh after a restore of etcd, and version.go adapts to the API server's release.

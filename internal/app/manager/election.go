@@ -79,8 +79,8 @@ type leaderElector struct {
 	writeDeadline atomic.Pointer[time.Time]
 	// lastWritten is the resourceVersion of this process's last write to the Lease, or nil.
 	lastWritten atomic.Pointer[string]
-	// offers is guarded by callbackMutex.
-	offers offerBackoff
+	// stockHost is the host on which stock has held the Lease since findLackingProfile was last called, or nil.
+	stockHost atomic.Pointer[string]
 }
 
 // defaultLease returns the Lease that a controller runs under, unless Election overrides it.
@@ -147,7 +147,7 @@ func (m *manager) newLeaderElectors() ([]*leaderElector, error) {
 	return electors, nil
 }
 
-// newClientGoElector returns an elector for one term. It calls endTerm if the Lease should be offered to stock.
+// newClientGoElector returns an elector for one term. It calls endTerm if this process must not keep the Lease.
 func (e *leaderElector) newClientGoElector(endTerm context.CancelCauseFunc) (*leaderelection.LeaderElector, error) {
 	election := e.manager.Election
 	return leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
@@ -160,18 +160,29 @@ func (e *leaderElector) newClientGoElector(endTerm context.CancelCauseFunc) (*le
 			OnStartedLeading: func(ctx context.Context) {
 				e.callbackMutex.Lock()
 				defer e.callbackMutex.Unlock()
-				e.setLeading(true)
-				if e.lease == stockSchedulerLease && e.awaitStrandedPods(ctx) {
-					e.stopControllers()
-					endTerm(errStrandedPods)
-					return
+				if lacking := e.lead(ctx); lacking != nil {
+					endTerm(lacking)
 				}
-				<-ctx.Done()
-				e.setLeading(false)
 			},
 			OnStoppedLeading: func() {},
 		},
 	})
+}
+
+// lead lets the controllers run until ctx ends, or until it finds that the scheduler lacks one of stock's profiles.
+func (e *leaderElector) lead(ctx context.Context) *LackingProfileError {
+	if lacking := e.findLackingProfile(ctx); lacking != nil {
+		return lacking
+	}
+	e.setLeading(true)
+	lacking := e.awaitLackingProfile(ctx)
+	e.setLeading(false)
+	if lacking != nil {
+		// The Lease is about to be released, so the controllers' last writes must have ended.
+		e.inUse.Lock()
+		defer e.inUse.Unlock()
+	}
+	return lacking
 }
 
 func (e *leaderElector) setLeading(isLeader bool) {
@@ -180,44 +191,46 @@ func (e *leaderElector) setLeading(isLeader bool) {
 	e.manager.requestRestart()
 }
 
-// stopControllers gives up the lead, and waits for the controllers' last writes.
-func (e *leaderElector) stopControllers() {
-	e.setLeading(false)
-	e.inUse.Lock()
-	defer e.inUse.Unlock()
-}
-
 // run competes for the Lease until ctx ends, starting again whenever it loses the Lease. It then releases the
 // Lease. With leader election off, it leads immediately, and writes no Lease other than Muster's own.
 func (e *leaderElector) run(ctx context.Context) {
 	e.manager.metrics.leading.WithLabelValues(e.lease.Name).Set(0)
 	switch {
 	case e.manager.Election.Elect:
-		if scheduler := e.manager.schedulerElector(); scheduler != nil && e.lease == registry.LeaseRef {
-			// The first write of Muster's Lease must already say whether stock has the scheduler's.
-			_, _ = scheduler.client.Get(ctx, scheduler.lease.Name, metav1.GetOptions{})
-		}
-		for ctx.Err() == nil {
-			e.runTerm(ctx)
-		}
+		e.compete(ctx)
 	case e.lease == registry.LeaseRef:
 		e.holdWithoutElection(ctx)
 	default:
 		e.setLeading(true)
 		return
 	}
-	e.release(context.WithoutCancel(ctx), releasedDuration)
+	e.release(context.WithoutCancel(ctx))
 }
 
-// runTerm waits for the Lease, and returns once this process has lost it or offered it to stock.
-func (e *leaderElector) runTerm(ctx context.Context) {
+// compete runs one term after another until ctx ends, unless the scheduler lacks one of stock's profiles.
+func (e *leaderElector) compete(ctx context.Context) {
+	if scheduler := e.manager.schedulerElector(); scheduler != nil {
+		// Both the first write of Muster's Lease and the check of the profiles need to know who has the scheduler's.
+		_, _ = scheduler.client.Get(ctx, scheduler.lease.Name, metav1.GetOptions{})
+	}
+	lacking := e.findLackingProfile(ctx)
+	for lacking == nil && ctx.Err() == nil {
+		lacking = e.runTerm(ctx)
+	}
+	if lacking != nil {
+		e.release(ctx)
+		e.refuseLease(ctx, lacking)
+	}
+}
+
+// runTerm waits for the Lease, and returns once this process has lost it or must give it up.
+func (e *leaderElector) runTerm(ctx context.Context) *LackingProfileError {
 	term, endTerm := context.WithCancelCause(ctx)
 	defer endTerm(nil)
 	elector, _ := e.newClientGoElector(endTerm) // newLeaderElectors has validated the same configuration.
 	elector.Run(term)
-	if errors.Is(context.Cause(term), errStrandedPods) {
-		e.release(ctx, offerDuration)
-	}
+	lacking, _ := errors.AsType[*LackingProfileError](context.Cause(term))
+	return lacking
 }
 
 // schedulerElector returns the elector for the scheduler's Lease, or nil if this process has no scheduler.
@@ -234,7 +247,7 @@ func (m *manager) schedulerElector() *leaderElector {
 //
 // client-go's ReleaseOnCancel is not used, because it also releases the Lease after a failed renewal. A
 // standby could then take over while this process still has writes in flight.
-func (e *leaderElector) release(ctx context.Context, duration time.Duration) {
+func (e *leaderElector) release(ctx context.Context) {
 	// A renewal that was abandoned can still arrive, and cause a conflict. If the release fails, the Lease expires.
 	_ = retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		record, _, err := e.lock.Get(ctx)
@@ -242,7 +255,7 @@ func (e *leaderElector) release(ctx context.Context, duration time.Duration) {
 			return err
 		}
 		record.HolderIdentity = ""
-		record.LeaseDurationSeconds = int(duration.Seconds())
+		record.LeaseDurationSeconds = 1
 		return e.lock.Update(ctx, *record)
 	})
 }

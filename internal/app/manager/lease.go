@@ -5,14 +5,12 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/transport"
-	"k8s.io/utils/ptr"
 
 	"github.com/muster-k8s/muster/internal/controller/registry"
 )
@@ -35,9 +33,6 @@ func (c leaseClient) Get(ctx context.Context, name string, options metav1.GetOpt
 	c.elector.checkForRestore(lastWritten, lease, err)
 	if err != nil {
 		return nil, err
-	}
-	if c.elector.lease == stockSchedulerLease {
-		respectOffer(lease)
 	}
 	c.elector.noteHolder(lease)
 	return lease, nil
@@ -75,8 +70,11 @@ func (c leaseClient) renew(
 }
 
 func (e *leaderElector) noteHolder(lease *coordinationv1.Lease) {
-	holder := ptr.Deref(lease.Spec.HolderIdentity, "")
-	e.heldByStock.Store(holder != "" && !strings.HasPrefix(holder, identityPrefix))
+	host := stockHostOf(lease)
+	e.heldByStock.Store(host != "")
+	if host != "" {
+		e.stockHost.Store(&host)
+	}
 }
 
 // annotateLease records the enabled controllers and the feature gates, which commands such as "muster apply"

@@ -3,113 +3,103 @@ package manager
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
-	"github.com/muster-k8s/muster/internal/controller"
+	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/driver/live"
 )
 
 // kube-scheduler serves all of its profiles under one Lease, so it serves none of them while Muster holds that
-// Lease. Its profiles are in a file on its host, and their pods look like those of any second scheduler. So Muster
-// goes by the harm: when pods wait for a scheduler that never comes, it offers the Lease to stock.
-
-const (
-	// strandedInterval is how often the Lease's holder looks for stranded pods. A pod must be found twice in a row.
-	strandedInterval = 5 * time.Second
-	// offerDuration is how long Muster's processes leave an offered Lease alone. A standby kube-scheduler tries to
-	// acquire it at least every 4.4 seconds by default.
-	offerDuration = 10 * time.Second
-	// releasedDuration is the duration with which client-go and Muster release a Lease that anyone may take.
-	releasedDuration = time.Second
-	// No pod is scheduled during an offer that nobody takes, so the time between offers doubles between these limits.
-	shortestOfferGap = time.Minute
-	longestOfferGap  = 24 * time.Hour
-)
+// Lease. The profiles are in a file on its host, which Muster cannot read, so this file looks for signs of them.
+// A pod's schedulerName is not such a sign, because anyone who may create a pod could then stop the scheduler.
 
 var stockSchedulerLease = cluster.Ref{Kind: cluster.KindLease, Namespace: metav1.NamespaceSystem, Name: "kube-scheduler"}
 
-var errStrandedPods = errors.New("pods wait for a profile that Muster lacks")
+// LackingProfileError says why Muster's scheduler must not take kube-scheduler's Lease.
+type LackingProfileError struct{ sign string }
 
-// offerBackoff spaces out the offers of one process.
-type offerBackoff struct {
-	made      int
-	notBefore time.Time
+func (e *LackingProfileError) Error() string {
+	return e.sign + "; pass kube-scheduler's configuration file as --config, or leave the scheduler out of --controllers"
 }
 
-// awaitStrandedPods returns true once the Lease should be offered to stock, and false when ctx ends.
-func (e *leaderElector) awaitStrandedPods(ctx context.Context) bool {
-	m := e.manager
-	var earlier map[types.UID]string
-	for sleep(ctx, max(strandedInterval, time.Until(e.offers.notBefore))) {
-		waiting, err := listUnattendedPods(ctx, m.client, m.Engine.SchedulerNames())
-		if err != nil && ctx.Err() == nil {
-			m.Log.Warn("Cannot check for pods that wait for another profile of kube-scheduler", "err", err)
-		}
-		names := sets.New[string]()
-		for uid, name := range waiting {
-			if earlier[uid] != "" {
-				names.Insert(name)
-			}
-		}
-		earlier = waiting
-		if names.Len() == 0 {
-			continue
-		}
-		e.offers.made++
-		e.offers.notBefore = time.Now().Add(controller.Backoff(shortestOfferGap, longestOfferGap, e.offers.made))
-		m.Log.Error("Pods wait for a scheduler that may be a profile of kube-scheduler, so Muster offers it the Lease",
-			"schedulerNames", strings.Join(sets.List(names), ", "),
-			"mend", "list those profiles in --config, start those schedulers, or delete the pods")
-		return true
+// CheckProfiles returns a *LackingProfileError if Muster's scheduler would refuse to start. Any other error means
+// that this could not be checked.
+func CheckProfiles(ctx context.Context, client *live.Client, config registry.Config) error {
+	if !slices.Contains(config.Controllers, registry.Scheduler) || defaultLease(config, registry.Scheduler) != stockSchedulerLease {
+		return nil
 	}
-	return false
+	var stockHost string
+	object, err := client.Do(ctx, new(effect.Read(stockSchedulerLease)))
+	if lease, found := object.(*coordinationv1.Lease); found && err == nil {
+		stockHost = stockHostOf(lease)
+	}
+	return checkProfiles(ctx, client, config, stockHost)
 }
 
-// listUnattendedPods returns the schedulerName of each pod that waits for a scheduler other than the served ones,
-// and that no scheduler has reported on.
-func listUnattendedPods(ctx context.Context, client *live.Client, served []string) (map[types.UID]string, error) {
-	selectors := []fields.Selector{fields.OneTermEqualSelector("spec.nodeName", "")}
-	for _, name := range served {
-		selectors = append(selectors, fields.OneTermNotEqualSelector("spec.schedulerName", name))
+// checkProfiles is CheckProfiles for a caller that knows on which host kube-scheduler last held its Lease. stockHost
+// is empty if there is none.
+func checkProfiles(ctx context.Context, client *live.Client, config registry.Config, stockHost string) error {
+	return errors.Join(checkStaticPods(ctx, client, config), checkEvents(ctx, client, config, stockHost))
+}
+
+// stockHostOf returns the host name of a Lease's holder, or "" if that is not a stock program. Stock's identity is
+// its host name, an underscore and a UUID.
+func stockHostOf(lease *coordinationv1.Lease) string {
+	holder := ptr.Deref(lease.Spec.HolderIdentity, "")
+	if strings.HasPrefix(holder, identityPrefix) {
+		return ""
 	}
-	scope := live.Scope{Fields: fields.AndSelectors(selectors...).String()}
-	names := map[types.UID]string{}
-	err := client.Each(ctx, cluster.KindPod, scope, func(object cluster.APIObject) error {
-		if pod := object.(*corev1.Pod); isUnattended(pod) {
-			names[pod.UID] = pod.Spec.SchedulerName
+	host, _, _ := strings.Cut(holder, "_")
+	return host
+}
+
+// checkStaticPods fails if kube-scheduler is a static pod with a configuration file, and Muster has none.
+func checkStaticPods(ctx context.Context, client *live.Client, config registry.Config) error {
+	if config.Scheduler.File.Kind != "" {
+		return nil
+	}
+	scope := live.Scope{Namespace: metav1.NamespaceSystem, Labels: "component=kube-scheduler"}
+	return client.Each(ctx, cluster.KindPod, scope, func(object cluster.APIObject) error {
+		pod := object.(*corev1.Pod)
+		isStatic := cluster.KindNode.MatchesOwner(cluster.ControllerOf(pod))
+		if isStatic && slices.ContainsFunc(pod.Spec.Containers, hasConfigFlag) {
+			return &LackingProfileError{fmt.Sprintf("the static pod %s has a configuration file, and Muster has none", pod.Name)}
 		}
 		return nil
 	})
-	return names, err
 }
 
-// isUnattended reports whether an unbound pod is ready to be scheduled, and has had no verdict. An old verdict counts,
-// because a scheduler that finds a pod unschedulable again leaves the time of the condition as it is.
-func isUnattended(pod *corev1.Pod) bool {
-	isVerdict := func(condition corev1.PodCondition) bool {
-		// The API server sets SchedulingGated itself, and the condition stays when the gates are removed.
-		return condition.Type == corev1.PodScheduled && condition.Reason != corev1.PodReasonSchedulingGated
-	}
-	isWaiting := pod.Status.Phase == corev1.PodPending && pod.DeletionTimestamp == nil && len(pod.Spec.SchedulingGates) == 0
-	return isWaiting && !slices.ContainsFunc(pod.Status.Conditions, isVerdict)
+func hasConfigFlag(container corev1.Container) bool {
+	return slices.ContainsFunc(slices.Concat(container.Command, container.Args), func(argument string) bool {
+		return argument == "--config" || strings.HasPrefix(argument, "--config=")
+	})
 }
 
-// respectOffer makes an offered Lease look held, so that no Muster process takes it before its duration has passed.
-// An offer is a Lease without a holder and with a duration longer than usual. Stock takes such a Lease at once.
-func respectOffer(lease *coordinationv1.Lease) {
-	duration := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
-	if ptr.Deref(lease.Spec.HolderIdentity, "") == "" && duration > releasedDuration {
-		lease.Spec.HolderIdentity = new(stockSchedulerLease.Name)
+// checkEvents fails if the kube-scheduler on a host has bound a pod under a name that Muster does not serve. Each
+// profile reports its events under its own name, from the instance NAME-HOST.
+func checkEvents(ctx context.Context, client *live.Client, config registry.Config, stockHost string) error {
+	if stockHost == "" {
+		return nil
 	}
+	selectors := []fields.Selector{fields.OneTermEqualSelector("reason", "Scheduled")}
+	for _, name := range config.SchedulerNames() {
+		selectors = append(selectors, fields.OneTermNotEqualSelector("reportingComponent", name))
+	}
+	return client.EachEvent(ctx, fields.AndSelectors(selectors...).String(), func(event *corev1.Event) error {
+		if event.ReportingInstance != event.ReportingController+"-"+stockHost {
+			return nil
+		}
+		const format = "kube-scheduler has the profile %q, which Muster lacks, as the event %s/%s shows"
+		return &LackingProfileError{fmt.Sprintf(format, event.ReportingController, event.Namespace, event.Name)}
+	})
 }

@@ -59,6 +59,10 @@ func RBACRulesFor(config registry.Config) RBACRules {
 			// "muster run" lists DeviceClasses at startup, to warn that dynamic resource allocation is not supported.
 			clusterWide.add(schema.GroupResource{Group: "resource.k8s.io", Resource: "deviceclasses"}, "", "list")
 		}
+		if defaultLease(config, name) == stockSchedulerLease {
+			// kube-scheduler's events show which profiles it has.
+			clusterWide.add(corev1.Resource("events"), "", "list")
+		}
 	}
 	rules := RBACRules{"": clusterWide.rules(), metav1.NamespaceSystem: leaderElectionRules(config)}
 	if len(nodeLeases) > 0 {

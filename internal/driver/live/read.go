@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -40,6 +41,16 @@ func (c *Client) Each(ctx context.Context, kind cluster.Kind, scope Scope, visit
 		return nil
 	}
 	return err
+}
+
+// EachEvent calls visit for each Event in any namespace that matches a field selector, and stops at its first error.
+func (c *Client) EachEvent(ctx context.Context, fields string, visit func(*corev1.Event) error) error {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		request := c.byVersion[corev1.SchemeGroupVersion].Get().Resource("events").Timeout(c.timeout)
+		return request.VersionedParams(&options, metav1.ParameterCodec).Do(ctx).Get()
+	})
+	options := metav1.ListOptions{FieldSelector: fields}
+	return pages.EachListItem(ctx, options, func(item runtime.Object) error { return visit(item.(*corev1.Event)) })
 }
 
 // listPage makes one list request.

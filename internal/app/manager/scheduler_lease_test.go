@@ -2,9 +2,7 @@ package manager
 
 import (
 	"testing"
-	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -30,17 +28,6 @@ func TestAPodIsUnattendedUntilASchedulerReportsOnIt(t *testing.T) {
 		}
 		if got := isUnattended(pod); got != test.want {
 			t.Errorf("%s: got %t, want %t", test.name, got, test.want)
-		}
-	}
-}
-
-func TestOnlyAnOfferedLeaseLooksHeldToMuster(t *testing.T) {
-	for duration, wantHeld := range map[time.Duration]bool{releasedDuration: false, offerDuration: true} {
-		spec := coordinationv1.LeaseSpec{HolderIdentity: new(""), LeaseDurationSeconds: new(int32(duration.Seconds()))}
-		lease := &coordinationv1.Lease{Spec: spec}
-		respectOffer(lease)
-		if held := *lease.Spec.HolderIdentity != ""; held != wantHeld {
-			t.Errorf("a Lease that was released for %s: held is %t", duration, held)
 		}
 	}
 }
