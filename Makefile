@@ -2,7 +2,7 @@ GO ?= go
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 VERBOSE ?= -v
 
-.PHONY: build install demo test-programs stock test test-race test-node conformance test-install parity soak planted lint bench dist tidy clean
+.PHONY: build install demo test-programs stock test test-race test-node conformance test-install parity plans soak planted lint bench dist tidy clean
 
 build: ## bin/muster and bin/muster-apiserver
 	@test -x bin/muster-apiserver || echo "The first build compiles the Kubernetes API server, which takes about 12 minutes on 2 cores. Later ones take seconds." >&2
@@ -56,6 +56,10 @@ stock: test-programs
 
 parity: stock ## controllers, scheduler and plans against stock, and handovers
 	$(GO) -C test test -count=1 -timeout=30m -parallel=3 $(VERBOSE) ./parity
+
+PLANS ?= 300
+plans: stock ## plans of random changes to random clusters, against what stock then does
+	$(GO) -C test test -count=1 -timeout=0 -parallel=5 -v ./plans -first $(FIRST) -seeds $(PLANS) -clusters 5
 
 bench: stock ## Muster alone, then beside stock
 	$(GO) test -run='^$$' -bench=. -p=1 ./internal/...

@@ -17,8 +17,11 @@ func Eventually(t testing.TB, check func() error) {
 }
 
 // Await is like Eventually, but returns the last error and does not fail the test.
-func Await(check func() error) error {
-	deadline := time.Now().Add(Timeout)
+func Await(check func() error) error { return AwaitFor(Timeout, check) }
+
+// AwaitFor is like Await, with another time limit.
+func AwaitFor(limit time.Duration, check func() error) error {
+	deadline := time.Now().Add(limit)
 	for delay := 20 * time.Millisecond; ; delay = min(2*delay, 400*time.Millisecond) {
 		if err := check(); err == nil || time.Now().After(deadline) {
 			return err
