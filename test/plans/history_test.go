@@ -113,6 +113,12 @@ func (h *podHistory) markLost(nodes []string) {
 	h.recordFewestServing()
 }
 
+func (h *podHistory) isLost(node string) bool {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	return slices.Contains(h.lost, node)
+}
+
 // reset forgets the lowest counts and the disruptions so far.
 func (h *podHistory) reset() {
 	h.mutex.Lock()

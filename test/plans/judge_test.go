@@ -1,9 +1,5 @@
 package plans
 
-import (
-	"slices"
-)
-
 // observed is the state of one workload under stock.
 type observed struct {
 	podCounts
@@ -28,7 +24,7 @@ func (r *stockRun) observe() map[string]observed {
 // countLiveNodesFor counts the nodes that should run a pod of a DaemonSet. A lost node needs none.
 func (r *stockRun) countLiveNodesFor(w workload) (count int) {
 	for _, n := range r.scenario.nodes {
-		count += countIf((w.toleratesAll || n.pool == generalPool) && !slices.Contains(r.pods.lost, n.name))
+		count += countIf((w.toleratesAll || n.pool == generalPool) && !r.pods.isLost(n.name))
 	}
 	return count
 }
@@ -52,8 +48,7 @@ func (r *stockRun) outcomeSince(before map[string]observed) outcome {
 		}
 	}
 	for _, name := range c.drained {
-		drained, _ := r.drained.Load(name)
-		result.drained[name] = drained == true
+		_, result.drained[name] = r.drained.Load(name)
 	}
 	return result
 }

@@ -16,7 +16,7 @@ import (
 // dumpedKinds are what a user without "muster snapshot" would ask kubectl for.
 const dumpedKinds = "nodes,namespaces,pods,services,serviceaccounts,deployments,replicasets,statefulsets,daemonsets," +
 	"controllerrevisions,jobs,pvc,pv,storageclasses,pdb,priorityclasses,runtimeclasses,quota,limitranges,hpa," +
-	"mutatingwebhookconfigurations"
+	"csidrivers,csinodes,mutatingwebhookconfigurations,validatingwebhookconfigurations"
 
 // saveSources saves a snapshot and a dump from kubectl, and returns their paths. "go test -artifacts" keeps them.
 func saveSources(t *testing.T, cluster *harness.Cluster) []string {

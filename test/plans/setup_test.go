@@ -128,7 +128,8 @@ func (ns *namespace) objects() []runtime.Object {
 	}
 	objects := []runtime.Object{&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ns.name, Labels: labels}}}
 	if ns.limitRange {
-		limit := corev1.LimitRangeItem{Type: corev1.LimitTypeContainer, DefaultRequest: resources("cpu", fmt.Sprint(defaultMilliCPU, "m"))}
+		request := resources("cpu", fmt.Sprint(defaultMilliCPU, "m"))
+		limit := corev1.LimitRangeItem{Type: corev1.LimitTypeContainer, DefaultRequest: request}
 		objects = append(objects, &corev1.LimitRange{
 			ObjectMeta: metav1.ObjectMeta{Namespace: ns.name, Name: "limits"},
 			Spec:       corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{limit}},

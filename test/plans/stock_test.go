@@ -120,12 +120,11 @@ func (r *stockRun) startDrains(names []string) {
 		helper := &kubectldrain.Helper{
 			Ctx: ctx, Client: r.cluster.Client, Out: io.Discard, ErrOut: io.Discard,
 			IgnoreAllDaemonSets: true, GracePeriodSeconds: -1, EvictErrorRetryDelay: 250 * time.Millisecond,
-			// Without a timeout, the helper ignores the end of its context.
-			Timeout: time.Hour,
 		}
 		for _, name := range names {
-			err := kubectldrain.RunNodeDrain(helper, name)
-			r.drained.Store(name, err == nil)
+			if err := kubectldrain.RunNodeDrain(helper, name); err == nil {
+				r.drained.Store(name, true)
+			}
 		}
 	})
 }
@@ -139,7 +138,8 @@ func (r *stockRun) awaitRest() {
 		}
 		// A write ends a controller's backoff, which grows to minutes while admission refuses its pods.
 		nudged := time.Now()
-		r.cluster.Try("", "kubectl", "annotate", "rs,sts,ds,jobs", "-A", "--all", "--overwrite", fmt.Sprint("nudged=", nudged.UnixNano()))
+		annotation := fmt.Sprint("nudged=", nudged.UnixNano())
+		r.cluster.Try("", "kubectl", "annotate", "rs,sts,ds,jobs", "-A", "--all", "--overwrite", annotation)
 		if lastChange := r.pods.awaitQuiet(time.Second, time.Now()); lastChange.Before(nudged) {
 			return
 		}

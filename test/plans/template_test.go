@@ -70,7 +70,8 @@ func (w workload) addPlacement(spec *corev1.PodSpec) {
 	}
 	if w.onePerNode {
 		terms := []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelHostname, LabelSelector: w.selector()}}
-		spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}}
+		apart := &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}
+		spec.Affinity = &corev1.Affinity{PodAntiAffinity: apart}
 	}
 	if w.spreadOverZones {
 		spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{

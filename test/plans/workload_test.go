@@ -72,7 +72,8 @@ func (w workload) selector() *metav1.LabelSelector {
 
 // admittedMilliCPU returns what one pod counts for in a quota.
 func (w workload) admittedMilliCPU() int {
-	return cmp.Or(w.milliCPU, defaultMilliCPU) + sidecarMilliCPU*countIf(w.namespace.injected) + overheadMilliCPU*countIf(w.sandboxed)
+	added := sidecarMilliCPU*countIf(w.namespace.injected) + overheadMilliCPU*countIf(w.sandboxed)
+	return cmp.Or(w.milliCPU, defaultMilliCPU) + added
 }
 
 // objects returns the workload's manifests.
