@@ -22,7 +22,10 @@ document.body.dataset.probe = JSON.stringify({
   visibleAreas: areas.filter(path => path.getBBox().height > 0).length,
   nodes: document.querySelectorAll("td i").length,
   injected: document.querySelectorAll("img, script").length - 1,
-  overflows: document.documentElement.scrollWidth > innerWidth,
+  overflows: document.documentElement.scrollWidth > innerWidth ||
+    [...document.querySelectorAll(".card")].some(card => card.scrollWidth > card.clientWidth),
+  timeAxes: new Set([...document.querySelectorAll("svg")].map(
+    chart => [...chart.querySelectorAll("text[text-anchor=middle]")].map(tick => tick.outerHTML).join())).size,
 });
 </script>`
 
@@ -33,6 +36,8 @@ type probeResult struct {
 	// Injected counts the images and scripts, other than the probe itself.
 	Injected  int
 	Overflows bool
+	// TimeAxes counts the different ones among the charts.
+	TimeAxes int
 }
 
 func TestTheHTMLPageRendersInABrowser(t *testing.T) {
@@ -56,14 +61,14 @@ func TestTheHTMLPageRendersInABrowser(t *testing.T) {
 		if got.Title != "Plan: STUCK" || !strings.Contains(got.Text, "Already broken") {
 			t.Errorf("at %s, the title is wrong or a section is missing: %+v", windowSize, got)
 		}
-		if got.Charts != 4 || got.VisibleAreas < 4 || got.Nodes != nodesBefore+nodesAfter {
+		if got.Charts != 4 || got.VisibleAreas < 4 || got.TimeAxes != 1 || got.Nodes != nodesBefore+nodesAfter {
 			t.Errorf("at %s, the charts or the nodes are wrong: %+v", windowSize, got)
 		}
 		if got.Injected != 0 || !strings.Contains(got.Text, "<script>document.title='run'</script>") {
 			t.Errorf("at %s, free text is not shown literally: %+v", windowSize, got)
 		}
 		if got.Overflows {
-			t.Errorf("at %s, the page is wider than the window", windowSize)
+			t.Errorf("at %s, a line is wider than its card or the window", windowSize)
 		}
 	}
 }

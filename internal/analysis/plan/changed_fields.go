@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/muster-k8s/muster/internal/analysis/snapshot"
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -61,6 +62,8 @@ func comparedFields(object cluster.APIObject) map[string]any {
 		"metadata": map[string]any{"labels": object.GetLabels(), "annotations": annotations},
 		"spec":     specOf(object),
 	})
+	// The API server keeps this old name for serviceAccountName in step with it.
+	unstructured.RemoveNestedField(fields, "spec", "template", "spec", "serviceAccount")
 	snapshot.HideSecrets(fields)
 	return fields
 }

@@ -13,6 +13,6 @@
 //   - Three limits make every simulation end: pod_limiter.go, revision_limiter.go and work_limit.go.
 //   - If a change gets stuck, a nodeSearch (more_nodes.go) runs further simulations to find the nodes that it lacks.
 //   - A simulation without the change shows what would have happened anyway (blame.go).
-//   - A Report (report.go) is the result, which outcomes.go fills in. page.go puts it into words for the terminal,
+//   - A Report (report.go) is the result, which outcomes.go fills in. page*.go put it into words for the terminal,
 //     Markdown and HTML.
 package plan

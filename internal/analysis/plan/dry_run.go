@@ -134,14 +134,14 @@ func (c *change) finishDryRuns(b *Baseline) error {
 	}
 	warnOfFailure := func(format string, failed failedDryRuns) {
 		if len(failed.names) > 0 {
-			c.warnings = append(c.warnings, Remark{NoDryRun, fmt.Sprintf(format, text.List(failed.names), failed.cause)})
+			c.warnings = append(c.warnings, Remark{Code: NoDryRun, Message: fmt.Sprintf(format, text.List(failed.names), failed.cause)})
 		}
 	}
 	warnOfFailure("the API server has not validated %s, because a dry run failed: %v", c.dryRuns.failedWorkloads)
 	warnOfFailure("the API server has not seen a pod of %s, because a dry run failed: %v", c.dryRuns.failedPods)
 	for _, warning := range c.dryRuns.warnings {
 		message := fmt.Sprintf("the API server says of %s: %s", text.List(warning.names), strings.TrimRight(warning.message, ". "))
-		c.warnings = append(c.warnings, Remark{ServerWarning, message})
+		c.warnings = append(c.warnings, Remark{Code: ServerWarning, Message: message})
 	}
 	return nil
 }

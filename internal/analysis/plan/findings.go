@@ -20,6 +20,8 @@ type finding struct {
 	isAssumption  bool
 	code          RemarkCode
 	before, after string
+	// subject is as in Remark.
+	subject string
 }
 
 // workloadOf returns the zero value for a pod that belongs to no workload.
@@ -44,7 +46,8 @@ func (f findings) addWebhooks(about cluster.Ref, webhooks []*webhook) {
 		if w.mutating {
 			after = ": it may alter or refuse what the change writes"
 		}
-		f.add(about, finding{code: Webhook, before: "the webhook " + w.configuration + ", for ", after: after})
+		before := "the webhook " + w.configuration + ", for "
+		f.add(about, finding{code: Webhook, before: before, after: after, subject: "the webhook " + w.configuration})
 	}
 }
 
@@ -61,7 +64,7 @@ func (f findings) addTo(report *Report) {
 				names = append(names, report.nameOf(ref))
 			}
 		}
-		remark := Remark{found.code, found.before + text.List(names) + found.after}
+		remark := Remark{Code: found.code, Message: found.before + text.List(names) + found.after, subject: found.subject}
 		switch {
 		case len(names) == 0:
 		case found.isAssumption:

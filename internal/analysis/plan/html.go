@@ -6,6 +6,7 @@ import (
 	"html/template"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/muster-k8s/muster/internal/core/text"
 )
@@ -13,7 +14,7 @@ import (
 //go:embed page.html
 var pageSource string
 
-var pageTemplate = template.Must(template.New("page").Parse(pageSource))
+var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{"splitMargin": splitMargin}).Parse(pageSource))
 
 const (
 	// shownNodes limits how many nodes of one zone are drawn.
@@ -52,11 +53,7 @@ type nodeSquare struct {
 // HTML renders the report as one page, which has no script and loads no other resource.
 func (r *Report) HTML(out io.Writer) error {
 	data := htmlPage{Page: r.page(0)}
-	for _, row := range data.Page.Rows {
-		if row.workload.Outcome != Unchanged && len(row.workload.chart.revisions) > 0 {
-			data.Charts = append(data.Charts, drawChart(row))
-		}
-	}
+	data.Charts = drawCharts(data.Page.Rows)
 	for _, after := range r.zonesAfter {
 		data.Zones = append(data.Zones, zoneRow{
 			Name:   text.EscapeLine(after.name),
@@ -65,6 +62,14 @@ func (r *Report) HTML(out io.Writer) error {
 		})
 	}
 	return pageTemplate.Execute(out, data)
+}
+
+// treeLine is a line of an explanation. The page wraps its text, and leaves the branches before it as they are.
+type treeLine struct{ Branches, Text string }
+
+func splitMargin(line string) treeLine {
+	rest := strings.TrimLeft(line, "├└│─ ")
+	return treeLine{Branches: strings.TrimSuffix(line, rest), Text: rest}
 }
 
 func drawZone(zones []zone, name string) zoneCell {

@@ -84,13 +84,26 @@ func (s chartScale) yTicks() (ticks []axisMark) {
 	return ticks
 }
 
-// drawChart lays out the chart of a row's workload, which must have at least one sample.
-func drawChart(r row) svgChart {
-	c := r.workload.chart
-	scale := chartScale{
-		seconds: max(c.samples[len(c.samples)-1].seconds, 1),
-		pods:    max(c.ceiling, r.workload.PeakPods, 1),
+// drawCharts lays out a chart for each workload whose pods change. They share one time axis, so that they can be
+// compared.
+func drawCharts(rows []row) (charts []svgChart) {
+	rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool {
+		return r.workload.Outcome == Unchanged || len(r.workload.chart.revisions) == 0
+	})
+	lastSeconds := 1.0
+	for _, r := range rows {
+		samples := r.workload.chart.samples
+		lastSeconds = max(lastSeconds, samples[len(samples)-1].seconds)
 	}
+	for _, r := range rows {
+		charts = append(charts, drawChart(r, lastSeconds))
+	}
+	return charts
+}
+
+func drawChart(r row, lastSeconds float64) svgChart {
+	c := r.workload.chart
+	scale := chartScale{seconds: lastSeconds, pods: max(c.ceiling, r.workload.PeakPods, 1)}
 	return svgChart{
 		Row:    r,
 		Areas:  c.areas(scale),

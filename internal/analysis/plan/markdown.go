@@ -6,33 +6,39 @@ import (
 	"strings"
 )
 
+// markdownWidth is where code blocks are wrapped, because a browser would only let them scroll.
+const markdownWidth = 100
+
 // Markdown renders the report as a comment for a pull request.
 func (r *Report) Markdown() string {
-	p := r.page(0)
+	p := r.page(markdownWidth)
 	icon := "❌"
 	if p.Good {
 		icon = "✅"
 	}
 	var out markdownWriter
 	out.printf("### %s %s: %s\n\n", icon, p.Verdict, escapeMarkdown(p.Headline))
-	out.paragraph(p.Subtitle)
+	for _, explanation := range p.Stuck {
+		out.printf("%s", codeBlock(explanation.allLines()))
+	}
+	out.paragraph(p.MoreNodes)
 	for _, warning := range p.Warnings {
 		out.printf("> **Warning:** %s.\n\n", escapeMarkdown(warning))
 	}
 	for _, message := range p.Unmodelled {
 		out.printf("> **Not modelled:** %s.\n\n", escapeMarkdown(message))
 	}
+	out.paragraph(p.Subtitle)
+	if len(p.Changes) > 0 {
+		out.printf("%s", codeBlock(wrapAll(p.changeLines(), markdownWidth)))
+	}
 	out.table(p.Rows)
 	if p.Omitted != "" {
 		out.paragraph("Not shown: " + p.Omitted + ".")
 	}
 	out.paragraph(p.Drains)
-	for _, explanation := range p.Stuck {
-		out.printf("%s", codeBlock(explanation.allLines()))
-	}
-	out.paragraph(p.MoreNodes)
-	out.collapsed("Zones, evictions and estimates", detailLines(p.Rows))
-	out.collapsed("Assumed", p.Assumptions)
+	out.collapsed("Zones, evictions and estimates", wrapAll(append(detailLines(p.Rows), p.SharedDetails...), markdownWidth))
+	out.collapsed("Assumed", wrapAll(p.Assumptions, markdownWidth))
 	out.collapsed("Already broken", p.brokenLines())
 	out.collapsed("Timeline", p.timelineLines())
 	return strings.TrimSuffix(out.String(), "\n")

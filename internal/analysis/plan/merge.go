@@ -2,7 +2,6 @@ package plan
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -77,8 +76,8 @@ func (c *change) removableFields(b *Baseline, live cluster.APIObject, wanted map
 	}
 	dropsReplicas := hasField(lastApplied, "spec", "replicas") && !hasField(wanted, "spec", "replicas")
 	if dropsReplicas && ptr.Deref(cluster.Replicas(live), 1) != 1 {
-		c.warn(FieldsKept,
-			"the manifest of %s no longer has replicas; the plan keeps the live count, but an apply may reset it to 1", ref)
+		c.warnAbout(ref.RelativeTo(b.namespace), FieldsKept,
+			"the manifest of %s no longer has replicas; the plan keeps the live count, but an apply may reset it to 1")
 	}
 	// The merge must not remove spec.replicas, because an autoscaler may have taken it over since the last apply.
 	unstructured.RemoveNestedField(lastApplied, "spec", "replicas")
@@ -102,12 +101,13 @@ func (c *change) mergeWithoutRecord(b *Baseline, live, kept cluster.APIObject, w
 			return nil, err
 		}
 	}
+	name := ref.RelativeTo(b.namespace)
 	switch {
 	case keepsUnlistedFields(merged, wanted):
-		c.warn(FieldsKept, "%s has no record of its last apply, so the fields that the manifest leaves out are kept", ref)
+		c.warnAbout(name, FieldsKept, "%s has no record of its last apply, so the fields that the manifest leaves out are kept")
 	case len(changedFields(kept, merged)) > 0:
-		c.warn(FieldsRemoved, "%s has no record of its last apply, so the fields that it was created with, "+
-			"and that the manifest leaves out, are taken to be removed", ref)
+		c.warnAbout(name, FieldsRemoved, "%s has no record of its last apply, so the fields that it was created with, "+
+			"and that the manifest leaves out, are taken to be removed")
 	}
 	return merged, nil
 }
@@ -140,10 +140,6 @@ func fieldsOf[Value any](value Value) (fields map[string]any, err error) {
 	}
 	err = json.Unmarshal(data, &fields)
 	return fields, err
-}
-
-func (c *change) warn(code RemarkCode, format string, args ...any) {
-	c.warnings = append(c.warnings, Remark{code, fmt.Sprintf(format, args...)})
 }
 
 func dropTypeAndStatus(fields map[string]any) {

@@ -152,14 +152,15 @@ func (c *change) warnMissingKinds(b *Baseline) {
 		switch {
 		case item != nil && kinds[kind] >= neededIfUnread:
 			c.unread = append(c.unread, *item)
-			warnings = append(warnings, Remark{MissingKinds, item.Message + "; " + assumption})
+			warnings = append(warnings, Remark{Code: MissingKinds, Message: item.Message + "; " + assumption})
 		case !b.start.Has[kind] && kinds[kind] == needed:
 			absent[assumption] = append(absent[assumption], kind.Resource())
 		}
 	}
 	for _, assumption := range []string{assumeNone, assumeNamed} {
 		if resources := absent[assumption]; len(resources) > 0 {
-			warnings = append(warnings, Remark{MissingKinds, "the snapshot has no " + strings.Join(resources, ", ") + "; " + assumption})
+			message := "the snapshot has no " + strings.Join(resources, ", ") + "; " + assumption
+			warnings = append(warnings, Remark{Code: MissingKinds, Message: message})
 		}
 	}
 	c.warnings = slices.Insert(c.warnings, 0, warnings...)

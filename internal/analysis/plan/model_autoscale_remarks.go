@@ -21,8 +21,8 @@ func (a *autoscaler) addToReport(report *Report, _ *why.Explainer) {
 		return
 	}
 	add := func(target cluster.Ref, format string, args ...any) {
-		message := fmt.Sprintf("the autoscaling of %s: %s", report.nameOf(target), fmt.Sprintf(format, args...))
-		report.Unmodelled = append(report.Unmodelled, Remark{Autoscaler, message})
+		remark := remarkAbout(report.nameOf(target), Autoscaler, "the autoscaling of %s: %s", fmt.Sprintf(format, args...))
+		report.Unmodelled = append(report.Unmodelled, remark)
 	}
 	var growing []*autoscalingv2.HorizontalPodAutoscaler
 	ceilings := map[cluster.Ref]int32{}

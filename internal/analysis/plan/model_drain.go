@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -146,8 +145,8 @@ func (d *drainer) warnOfReturns(report *Report) {
 		}
 	}
 	for _, ref := range slices.SortedFunc(maps.Keys(nodes), compareRefs) {
-		message := fmt.Sprintf("%s comes back to %s despite the drain, because %s",
-			report.nameOf(ref), text.List(slices.Compact(nodes[ref])), causes[ref])
-		report.Warnings = append(report.Warnings, Remark{ComesBack, message})
+		warning := remarkAbout(report.nameOf(ref), ComesBack, "%s comes back to %s despite the drain, because %s",
+			text.List(slices.Compact(nodes[ref])), causes[ref])
+		report.Warnings = append(report.Warnings, warning)
 	}
 }

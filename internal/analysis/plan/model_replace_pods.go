@@ -92,6 +92,6 @@ func (p *podReplacer) addToReport(report *Report, _ *why.Explainer) {
 	if len(names) > 0 {
 		const format = "the backoffLimit and the policies of %s, known only by %s pods: each pod is taken to be replaced"
 		message := fmt.Sprintf(format, text.List(names), text.Plural(len(names), "its", "their"))
-		report.Unmodelled = append(report.Unmodelled, Remark{OtherKind, message})
+		report.Unmodelled = append(report.Unmodelled, Remark{Code: OtherKind, Message: message})
 	}
 }

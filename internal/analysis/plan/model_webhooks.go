@@ -90,6 +90,6 @@ func (m *webhookWatcher) warnOfOutages(report *Report) {
 		}
 		message := fmt.Sprintf("%s has no ready pod %s, so the API server refuses whatever the %s %s would be asked about",
 			report.nameOf(service), duration, text.Plural(len(names), "webhook", "webhooks"), text.List(names))
-		report.Warnings = append(report.Warnings, Remark{WebhookDown, message})
+		report.Warnings = append(report.Warnings, Remark{Code: WebhookDown, Message: message})
 	}
 }

@@ -96,7 +96,7 @@ func isOwner(source manifest.Object, ref, owner snapshot.OtherRef) bool {
 }
 
 func (c *change) notModelled(format string, args ...any) {
-	c.unmodelled = append(c.unmodelled, Remark{OtherKind, fmt.Sprintf(format, args...)})
+	c.unmodelled = append(c.unmodelled, Remark{Code: OtherKind, Message: fmt.Sprintf(format, args...)})
 }
 
 func listPaths(paths [][]string) string {

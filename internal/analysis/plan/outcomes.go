@@ -55,6 +55,7 @@ func (s *simulation) newReport(settled bool) *Report {
 		namespace:   s.baseline.namespace,
 		zonesBefore: s.zonesBefore,
 		zonesAfter:  s.zones(),
+		edits:       s.change.edits,
 	}
 	if !settled {
 		report.Horizon = seconds(s.baseline.horizon)
@@ -180,6 +181,8 @@ func (s *simulation) describeWorkload(stats *workloadStats, object cluster.APIOb
 		ref:         stats.ref,
 		inManifests: stats.inManifests,
 		finishes:    s.workloads.isNewJob(stats),
+
+		downtimeCause: stats.lastRemoval,
 	}
 	if !stats.lastChange.IsZero() {
 		w.Seconds = seconds(stats.lastChange.Sub(s.origin))

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/charmbracelet/x/ansi"
+
 	"github.com/muster-k8s/muster/internal/analysis/plan"
 	"github.com/muster-k8s/muster/internal/testing/transcript"
 )
@@ -78,5 +80,31 @@ func TestFreeTextIsEscapedForTheTerminalAndForMarkdown(t *testing.T) {
 	prose := codeBlocks.ReplaceAllString(report.Markdown(), "")
 	if !strings.Contains(prose, `\<script\>`) || unescaped.MatchString(prose) {
 		t.Errorf("outside its code blocks, the Markdown is:\n%s", prose)
+	}
+}
+
+func TestEveryFormatGivesTheCauseThenTheChangeAndThenTheTable(t *testing.T) {
+	report := busyPlan(t)
+	pages := map[string]string{"text": report.Text(0), "Markdown": report.Markdown(), "HTML": renderHTML(t, report)}
+	for format, page := range pages {
+		rest := strings.ToLower(page)
+		for _, part := range []string{"deploy/picky is stuck", "containers[app].image: v1 → v2", "peak requests"} {
+			var found bool
+			if _, rest, found = strings.Cut(rest, part); !found {
+				t.Errorf("%q is missing or out of order in the %s:\n%s", part, format, page)
+			}
+		}
+	}
+}
+
+func TestTheTextFitsTheTerminalApartFromCommandsToCopy(t *testing.T) {
+	const width = 80
+	lines := strings.Split(ansi.Strip(busyPlan(t).Text(width)), "\n")
+	// The first line is left to the terminal, so that a script finds all of it on one line.
+	for _, line := range lines[1:] {
+		hasCommand := strings.Contains(line, "Mend: ") || strings.Contains(line, "--add-nodes")
+		if ansi.StringWidth(line) > width && !hasCommand {
+			t.Errorf("this line is too long: %s", line)
+		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-k8s/muster/internal/analysis/why"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/text"
 )
@@ -16,6 +15,8 @@ const (
 	shownWorkloads    = 25
 	shownExplanations = 10
 	shownMoments      = 16
+	shownChangeLists  = 25
+	shownFields       = 10
 	// Unchanged workloads get rows only if the report has no more workloads than this.
 	maxWorkloadsToShowUnchanged = 10
 )
@@ -30,7 +31,10 @@ type page struct {
 	// Subtitle says what the change is, and on which cluster.
 	Subtitle string
 	Warnings []string
+	Changes  []changeList
 	Rows     []row
+	// SharedDetails are the details that several rows would have, each with the names of their workloads.
+	SharedDetails []string
 	// Omitted counts the workloads that have no row, by outcome. It is "" if there are none.
 	Omitted       string
 	Stuck, Broken []explanationText
@@ -42,13 +46,6 @@ type page struct {
 	Timeline    []timelineEntry
 }
 
-type explanationText struct {
-	Headline string
-	Lines    []string
-}
-
-func (x explanationText) allLines() []string { return append([]string{x.Headline}, x.Lines...) }
-
 type timelineEntry struct{ Time, Message string }
 
 // page puts the report into words. It wraps explanations at width columns, unless that is zero.
@@ -59,6 +56,7 @@ func (r *Report) page(width int) page {
 		Headline:    r.headline(),
 		Subtitle:    r.subtitle(),
 		Warnings:    messagesOf(r.Warnings),
+		Changes:     r.changeLists(),
 		Stuck:       r.stuckExplanations(width),
 		Broken:      r.brokenExplanations(width),
 		MoreNodes:   r.moreNodesSummary(),
@@ -74,6 +72,7 @@ func (r *Report) page(width int) page {
 		p.Verdict = "INCOMPLETE"
 	}
 	p.Rows, p.Omitted = r.rows()
+	p.SharedDetails = takeSharedDetails(p.Rows)
 	return p
 }
 
@@ -91,13 +90,6 @@ func (p *page) timelineLines() (lines []string) {
 		lines = append(lines, fmt.Sprintf("%9s  %s", entry.Time, entry.Message))
 	}
 	return lines
-}
-
-func messagesOf(remarks []Remark) (messages []string) {
-	for _, remark := range remarks {
-		messages = append(messages, text.EscapeLine(remark.Message))
-	}
-	return messages
 }
 
 func (r *Report) headline() string {
@@ -157,37 +149,6 @@ func (r *Report) subtitle() string {
 		changes, text.Count(r.Cluster.Nodes, "node"), text.Count(r.Cluster.Pods, "pod"), controllers))
 }
 
-// stuckExplanations explains the stuck drains and then the stuck workloads, up to shownExplanations in all.
-func (r *Report) stuckExplanations(width int) (texts []explanationText) {
-	add := func(explanation *why.Explanation) {
-		if explanation != nil && len(texts) < shownExplanations {
-			texts = append(texts, r.textOf(explanation, width))
-		}
-	}
-	for _, drain := range r.Drains {
-		add(drain.Why)
-	}
-	for _, w := range r.Workloads {
-		add(w.Why)
-	}
-	return texts
-}
-
-func (r *Report) brokenExplanations(width int) (texts []explanationText) {
-	shown := min(len(r.AlreadyBroken), shownExplanations)
-	for i := range shown {
-		texts = append(texts, r.textOf(&r.AlreadyBroken[i], width))
-	}
-	if omitted := len(r.AlreadyBroken) - shown; omitted > 0 {
-		texts = append(texts, explanationText{Headline: fmt.Sprintf("and %d more", omitted)})
-	}
-	return texts
-}
-
-func (r *Report) textOf(explanation *why.Explanation, width int) explanationText {
-	return explanationText{explanation.Headline(r.nameOf(explanation.Ref), time.Time{}), explanation.Lines(width)}
-}
-
 func (r *Report) drainSummary() string {
 	if len(r.Drains) == 0 {
 		return ""
@@ -225,8 +186,12 @@ func (r *Report) moreNodesSummary() string {
 		strings.Join(parts, " and "), result, strings.Join(flags, " ")))
 }
 
-// timelineEntries returns the timeline. If it has more than shownMoments entries, the middle is left out.
+// timelineEntries returns the timeline. If it has more than shownMoments entries, the middle is left out. A single
+// entry would only repeat the table, and is left out too.
 func (r *Report) timelineEntries() (entries []timelineEntry) {
+	if len(r.Timeline) == 1 {
+		return nil
+	}
 	const half = shownMoments / 2
 	omitted := len(r.Timeline) - shownMoments
 	for i, moment := range r.Timeline {

@@ -68,13 +68,20 @@ func (t *podTracker) recordDeletion(state *podState, pod *corev1.Pod) {
 		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue && isCurrent
 	})
 	if i < 0 {
+		if stats.edited {
+			state.removal = removedByRollout
+		}
 		return
 	}
 	condition := &pod.Status.Conditions[i]
 	if condition.Reason == corev1.PodReasonPreemptionByScheduler {
+		state.removal = removedByPreemption
 		stats.preempted.add(pod.Name, condition.LastTransitionTime.Time)
 		return
 	}
 	stats.evicted.add(pod.Name, condition.LastTransitionTime.Time)
-	stats.targeted = stats.targeted || condition.Reason == apiserver.EvictionReason
+	if condition.Reason == apiserver.EvictionReason {
+		state.removal = removedByDrain
+		stats.targeted = true
+	}
 }

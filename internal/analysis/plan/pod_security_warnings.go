@@ -28,19 +28,17 @@ func (p *podSecurity) warn(report *Report, c *change) {
 			doubted = append(doubted, w.Namespace)
 		}
 	}
-	messages := p.editWarnings(report, c.edits, refused)
+	report.Warnings = append(report.Warnings, p.editWarnings(report, c.edits, refused)...)
 	for _, namespace := range doubted {
-		messages = append(messages, fmt.Sprintf("the namespace %s has pods that violate its Pod Security level; "+
-			"the plan takes them to be older than its label, and the namespace not to be exempt", namespace))
-	}
-	for _, message := range messages {
-		report.Warnings = append(report.Warnings, Remark{PodSecurity, message})
+		const format = "%s has pods that violate its Pod Security level; " +
+			"the plan takes them to be older than its label, and the namespace not to be exempt"
+		report.Warnings = append(report.Warnings, remarkAbout("the namespace "+namespace, PodSecurity, format))
 	}
 }
 
 // editWarnings returns the warnings about the manifests. The refused workloads get none, because their explanations
 // have the violations already.
-func (p *podSecurity) editWarnings(report *Report, edits []edit, refused map[cluster.Ref]bool) (messages []string) {
+func (p *podSecurity) editWarnings(report *Report, edits []edit, refused map[cluster.Ref]bool) (warnings []Remark) {
 	edited := editedObjects{}
 	for _, e := range edits {
 		edited[cluster.RefOf(e.APIObject)] = e.APIObject
@@ -48,14 +46,16 @@ func (p *podSecurity) editWarnings(report *Report, edits []edit, refused map[clu
 	for _, e := range edits {
 		ref := cluster.RefOf(e.APIObject)
 		if namespace, isNamespace := e.APIObject.(*corev1.Namespace); isNamespace {
-			messages = append(messages, p.newLevelWarning(report, namespace, edited))
+			warnings = append(warnings, Remark{Code: PodSecurity, Message: p.newLevelWarning(report, namespace, edited)})
 		}
 		if template := podTemplateOf(e.APIObject); template != nil && e.changesBehavior() && !refused[ref] {
 			namespace, _ := edited[cluster.Ref{Kind: cluster.KindNamespace, Name: ref.Namespace}].(*corev1.Namespace)
-			messages = append(messages, p.templateWarning(report.nameOf(ref), template, cmp.Or(namespace, p.namespace(ref.Namespace))))
+			name := report.nameOf(ref)
+			message := p.templateWarning(name, template, cmp.Or(namespace, p.namespace(ref.Namespace)))
+			warnings = append(warnings, Remark{Code: PodSecurity, Message: message, subject: name})
 		}
 	}
-	return slices.DeleteFunc(messages, func(message string) bool { return message == "" })
+	return slices.DeleteFunc(warnings, func(warning Remark) bool { return warning.Message == "" })
 }
 
 func blamesPodSecurity(findings []*why.Finding) bool {

@@ -59,6 +59,8 @@ type podState struct {
 	available   bool
 	// lost is set if the scenario has lost the pod's node.
 	lost bool
+	// removal is empty while the pod is in place, and if nothing more can be said than that it has gone.
+	removal removal
 }
 
 func newPodTracker(get func(cluster.Ref) cluster.APIObject, workloads *workloadIndex) *podTracker {
@@ -196,6 +198,9 @@ func (t *podTracker) update(state *podState, next podState, now time.Time) {
 	previous := *state
 	*state = next
 	stats := state.workload
+	if previous.ready && !next.ready && !stats.dropsToNone() {
+		stats.lastRemoval = next.removal
+	}
 	stats.count(&previous, -1)
 	stats.count(&next, +1)
 	stats.minReady = min(stats.minReady, stats.ready)
@@ -242,6 +247,7 @@ func (t *podTracker) markLost(pods []*cluster.Pod, now time.Time) {
 		state.workload.countLoss(state)
 		next := *state
 		next.lost = true
+		next.removal = removedByNodeLoss
 		next.clearReady()
 		t.update(state, next, now)
 	}

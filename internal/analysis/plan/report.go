@@ -53,6 +53,8 @@ type Report struct {
 	// namespace is left out of the names that the report prints.
 	namespace               string
 	zonesBefore, zonesAfter []zone
+	// edits are those of the manifests.
+	edits []edit
 	// unlisted has the other workloads, until the tries have been compared.
 	unlisted []*Workload
 }
@@ -96,8 +98,7 @@ type Workload struct {
 	Outcome   Outcome `json:"outcome"`
 	// Reason is the code of the root cause if the workload is stuck, and empty otherwise.
 	Reason why.Code `json:"reason"`
-	// TieBreak is set if another try differed in whether the workload is stuck, has downtime or is preempted, or
-	// in its MinAvailable or EndAvailable.
+	// TieBreak is set if another try differed in whether the workload is stuck, has downtime or is preempted.
 	TieBreak bool `json:"tieBreak,omitempty"`
 	// Seconds is when the workload completes, or stops making progress.
 	Seconds float64 `json:"seconds"`
@@ -153,8 +154,12 @@ type Workload struct {
 	affected bool
 	// finishes is set for a new Job, whose pods finish when others would become ready.
 	finishes bool
+	// downtimeCause is meaningless unless Downtime is set.
+	downtimeCause removal
 	// otherTry says what the tie-break decides, if TieBreak is set.
 	otherTry string
+	// otherCounts says how another try differed in the numbers of available pods, or is "".
+	otherCounts string
 	// chart is empty if the change does not affect the workload's pods.
 	chart chart
 }
@@ -231,6 +236,9 @@ type ObjectName struct {
 type Remark struct {
 	Code    RemarkCode `json:"code"`
 	Message string     `json:"message"`
+	// subject is the name in Message of the one object that it is about, or "". A page joins the remarks that differ
+	// in nothing else.
+	subject string
 }
 
 // RemarkCode identifies the subject of a Remark, for scripts.

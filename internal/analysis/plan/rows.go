@@ -55,7 +55,7 @@ func (r *Report) rowOf(w *Workload) row {
 		Pods:      fmt.Sprint(w.PeakPods),
 		Requests:  text.EscapeLine(w.PeakRequests.String()),
 		Good:      w.Outcome != Stuck,
-		Details:   w.details(),
+		Details:   w.details(len(r.zonesAfter) > 1),
 		workload:  w,
 	}
 }
@@ -64,6 +64,8 @@ func (w *Workload) outcomeText() string {
 	switch {
 	case w.Outcome == Unchanged:
 		return "unchanged"
+	case w.deleted:
+		return "deleted"
 	case w.Gone:
 		return "gone"
 	case w.Outcome == Stuck:
@@ -72,7 +74,7 @@ func (w *Workload) outcomeText() string {
 	return "complete in " + formatSeconds(w.Seconds)
 }
 
-func (w *Workload) details() (lines []string) {
+func (w *Workload) details(showZones bool) (lines []string) {
 	add := func(format string, args ...any) {
 		lines = append(lines, text.EscapeLine(fmt.Sprintf(format, args...)))
 	}
@@ -82,24 +84,25 @@ func (w *Workload) details() (lines []string) {
 	if w.Outcome == Unchanged {
 		return lines
 	}
+	if !w.TieBreak && w.otherCounts != "" {
+		add("%s", w.otherCounts)
+	}
 	if w.ref.Kind == 0 && w.Evicted+w.Preempted > 0 && !w.Gone {
 		add("its controller is taken to replace each pod like for like")
 	}
 	if w.OnLostNodes > 0 && w.Left.Count == 0 {
 		add("its status still counts %s that %s down", text.Count(w.OnLostNodes, "node"), text.Plural(w.OnLostNodes, "is", "are"))
 	}
-	if w.deleted {
-		add("the change deletes it")
-	} else if w.Gone && w.ref.Kind == cluster.KindPod {
+	if w.Gone && !w.deleted && w.ref.Kind == cluster.KindPod {
 		add("it has no controller, and does not come back")
 	}
 	if w.Left.Count > 0 {
 		add("%s", w.Left)
 	} else if w.Outcome == Complete && w.NotUpdated > w.OnLostNodes {
-		add("%s left on an old revision, by a partition, OnDelete or a pause", text.Count(w.NotUpdated, "pod"))
+		add("a partition, OnDelete or a pause leaves %s on an old revision", text.Count(w.NotUpdated, "pod"))
 	}
-	if zones := w.zoneChanges(); len(zones) > 0 {
-		add("pods by zone: %s", strings.Join(zones, ", "))
+	if showZones && len(w.ZonesAfter) > 0 && !maps.Equal(w.ZonesBefore, w.ZonesAfter) {
+		add("pods by zone: %s", strings.Join(w.zoneChanges(), ", "))
 	}
 	if w.Preempted > 0 {
 		add("%d preempted: %s", w.Preempted, text.ListOf(w.PreemptedPods, w.Preempted))
@@ -108,7 +111,7 @@ func (w *Workload) details() (lines []string) {
 		add("%d evicted: %s", w.Evicted, text.ListOf(w.EvictedPods, w.Evicted))
 	}
 	if len(w.Pauses) > 0 {
-		add("waits for a promote at %s; the times leave that out", newPodsAt(w.Pauses))
+		add("it waits for a promote at %s; the times leave that out", newPodsAt(w.Pauses))
 	}
 	if w.TimeToReady != nil {
 		verb := "is ready"

@@ -99,8 +99,9 @@ func (c *change) warnIfEdited(b *Baseline, ref snapshot.OtherRef, source manifes
 	if live.object == nil {
 		// Without the live data, the warning would come with every plan. It is kept for the releases.
 		if released, _ := namesOfReaders(b, readers); live.err != nil && released != "" {
-			c.warn(ConfigMayChange, "the manifests may change %s, which the stable pods of %s read, and an abort would not undo that; "+
-				"it could not be compared, because %v", nameOfOther(b, ref), released, live.err)
+			const format = "the manifests may change %s, which the stable pods of %s read, and an abort would not undo that; " +
+				"it could not be compared, because %v"
+			c.warnAbout(nameOfOther(b, ref), ConfigMayChange, format, released, live.err)
 		}
 		return
 	}

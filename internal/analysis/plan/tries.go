@@ -49,7 +49,7 @@ func (r *Report) isWorseThan(other *Report) bool {
 	) > 0
 }
 
-// differenceFrom says how another try's result for the workload differs from this one, or returns "".
+// differenceFrom says how another try's verdict on the workload differs from this one, or returns "".
 func (w *Workload) differenceFrom(other *Workload) string {
 	switch {
 	case !w.affected && !other.affected:
@@ -60,6 +60,13 @@ func (w *Workload) differenceFrom(other *Workload) string {
 		return "in another try it " + choose(other.Downtime, "has downtime", "has no downtime")
 	case (w.Preempted > 0) != (other.Preempted > 0):
 		return "in another try it " + choose(other.Preempted > 0, "is preempted", "is not preempted")
+	}
+	return ""
+}
+
+// differenceInCounts is differenceFrom for the numbers of available pods, which decide no verdict.
+func (w *Workload) differenceInCounts(other *Workload) string {
+	switch {
 	case w.EndAvailable != other.EndAvailable:
 		return fmt.Sprintf("in another try it ends with %d available", other.EndAvailable)
 	case w.MinAvailable != other.MinAvailable:
@@ -97,6 +104,7 @@ func (r *Report) markTieBreaks(tries []*Report) {
 		for _, w := range slices.Concat(r.Workloads, r.unlisted) {
 			if result := results[w.ref]; result != nil {
 				w.markTieBreak(w.differenceFrom(result))
+				w.otherCounts = cmp.Or(w.otherCounts, w.differenceInCounts(result))
 			}
 		}
 		for i, drain := range r.Drains {

@@ -38,8 +38,9 @@ func (f findings) addUnlessAdmitted(
 	case slices.ContainsFunc(admitted, func(other *corev1.PodTemplateSpec) bool { return isSameTemplate(other, template) }):
 	case slices.ContainsFunc(admitted, func(other *corev1.PodTemplateSpec) bool { return isRoutineChange(other, template) }):
 		f.add(about, finding{
-			isAssumption: true, code: Webhook, before: "the webhook " + w.configuration + " admits ",
-			after: " as it did before, since only image tags, arguments or values change",
+			isAssumption: true, code: Webhook, subject: "the webhook " + w.configuration,
+			before: "the webhook " + w.configuration + " admits ",
+			after:  " as it did before, since only image tags, arguments or values change",
 		})
 	default:
 		f.addWebhooks(about, []*webhook{w})

@@ -67,7 +67,7 @@ func (w *workLimit) addToReport(report *Report, elapsed time.Duration) {
 	report.Horizon = seconds(elapsed)
 	message := fmt.Sprintf("the plan reached its limit of work after %s, and does not show what happens later; %s",
 		text.Duration(elapsed.Round(time.Second)), w.lastWrite())
-	report.Warnings = append(report.Warnings, Remark{CutOff, message})
+	report.Warnings = append(report.Warnings, Remark{Code: CutOff, Message: message})
 	for _, workload := range report.Workloads {
 		if workload.Reason == why.Horizon {
 			workload.Why.Fixes = nil

@@ -68,6 +68,8 @@ type workloadStats struct {
 	peakPods           int
 	peakRequests       Requests
 	preempted, evicted disruptions
+	// lastRemoval is what last took a ready pod away, up to the moment at which the workload drops to none.
+	lastRemoval removal
 	// lastChange is when the counts last changed, or the rollout reached a milestone. It is zero if neither has.
 	lastChange time.Time
 	// milestones are the entries that the workload's rollout adds to the timeline.

@@ -1,6 +1,7 @@
 package why
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -60,15 +61,25 @@ func renderTree(findings []*Finding, margin string, width int) []string {
 		if i == len(findings)-1 {
 			prefix, indent = margin+"└─ ", margin+"   "
 		}
-		for _, sentence := range append([]string{finding.Text}, finding.Notes...) {
+		sentences := append([]string{finding.Text}, finding.Notes...)
+		causes := finding.Causes
+		if i > 0 && haveSameCauses(finding, findings[i-1]) {
+			sentences[0] += ", for the same reason"
+			causes = nil
+		}
+		for _, sentence := range sentences {
 			for _, line := range wrapSentence(sentence, indent, width) {
 				lines = append(lines, prefix+line)
 				prefix = indent
 			}
 		}
-		lines = append(lines, renderTree(finding.Causes, indent, width)...)
+		lines = append(lines, renderTree(causes, indent, width)...)
 	}
 	return lines
+}
+
+func haveSameCauses(a, b *Finding) bool {
+	return len(a.Causes) > 0 && slices.Equal(renderTree(a.Causes, "", 0), renderTree(b.Causes, "", 0))
 }
 
 // wrapSentence escapes a sentence, and breaks it into lines that fit in width once they are indented.
