@@ -176,7 +176,7 @@ func (run *runCommand) newLogger() *slog.Logger {
 
 // printDryRun prints the writes that the controllers would make first if they took over the cluster.
 func (run *runCommand) printDryRun(conn *connection) error {
-	err := manager.CheckProfiles(run.Context(), conn.client, run.options.Engine)
+	err := manager.CheckProfiles(run.Context(), conn.client, run.options.Engine, run.options.Election)
 	if lacking, found := errors.AsType[*manager.LackingProfileError](err); found {
 		return fmt.Errorf("the scheduler would refuse to start: %w", lacking)
 	}

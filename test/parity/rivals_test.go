@@ -143,6 +143,24 @@ func TestSchedulerRefusesToStartWithoutAProfileThatStockHasUsed(t *testing.T) {
 	expectScheduledBy(cluster, "second", "batch", true)
 }
 
+// Anyone who may write events can forge that sign.
+func TestAnEventDoesNotKeepTheSchedulerFromAnAbandonedLease(t *testing.T) {
+	t.Parallel()
+	cluster := harness.Up(t, "--bare")
+	cluster.StartKubelets()
+	cluster.Muster("node", "add")
+	cluster.Apply(`# YAML
+{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: kube-scheduler, namespace: kube-system},
+  spec: {holderIdentity: host_1, leaseDurationSeconds: 1}}
+---
+{apiVersion: v1, kind: Event, metadata: {name: forged}, involvedObject: {namespace: default},
+  reason: Scheduled, reportingComponent: forged, reportingInstance: forged-host}`)
+	muster := cluster.StartMuster("scheduler",
+		"--leader-elect-lease-duration=3s", "--leader-elect-renew-deadline=2s", "--leader-elect-retry-period=500ms")
+	muster.AwaitOutput("refuses to start")
+	expectScheduledBy(cluster, "first", "default-scheduler", true)
+}
+
 func TestSchedulerGivesWayToAStaticPodWithAConfigurationButNotToATypo(t *testing.T) {
 	t.Parallel()
 	cluster := harness.Up(t, "--bare")

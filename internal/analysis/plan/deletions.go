@@ -22,7 +22,7 @@ func (c *change) resolveDeletions(b *Baseline) error {
 			return err
 		}
 		if named.kind == 0 || named.kind == cluster.KindLease {
-			return fmt.Errorf("--delete: a plan does not read the kind %q; it reads %s", named.kindName, deletableKindNames())
+			return fmt.Errorf("--delete: a plan does not read the kind %q; it reads %s", named.spelling, deletableKindNames())
 		}
 		if named.kind == cluster.KindNamespace && slices.Contains(permanentNamespaces, named.name) {
 			return fmt.Errorf("--delete: the API server refuses to delete the namespace %s", named.name)

@@ -22,18 +22,21 @@ const maxOwnersRead = 100
 
 var errNotInSnapshot = errors.New("the snapshot does not have it")
 
-// otherResult is the answer to a request for an object of another kind. Both fields are nil if it does not exist.
+// otherResult is the answer to a request for an object of another kind. It has no object and no error if there is none.
 type otherResult struct {
 	object *snapshot.Other
 	err    error
+	// version is the API version that was asked for. The fields of a custom resource may differ between versions.
+	version string
 }
 
 // getOther returns an object of a kind that is not simulated, from the live cluster or else from the snapshot.
 func (c *change) getOther(b *Baseline, ref snapshot.OtherRef, version string) otherResult {
-	result, cached := c.others[ref]
+	if known, cached := c.others[ref]; cached && known.version == version {
+		return known
+	}
+	result := otherResult{version: version}
 	switch {
-	case cached:
-		return result
 	case b.getOther != nil:
 		result.object, result.err = b.getOther(ref, version)
 	case b.start.Other(ref) != nil:

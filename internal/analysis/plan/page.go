@@ -24,7 +24,7 @@ const (
 // page is a report put into words, which terminal.go, markdown.go and html.go each lay out. Control characters
 // from the cluster are already escaped. Its fields are exported for page.html.
 type page struct {
-	// Good is set if the plan is not stuck, nothing that it needed is unread, and no value of --fail-on applies.
+	// Good is set if the plan is not stuck, is not incomplete, and no value of --fail-on applies.
 	Good bool
 	// Verdict is the first word of the first line, and Headline is the rest.
 	Verdict, Headline string
@@ -51,7 +51,7 @@ type timelineEntry struct{ Time, Message string }
 // page puts the report into words. It wraps explanations at width columns, unless that is zero.
 func (r *Report) page(width int) page {
 	p := page{
-		Good:        r.Verdict == OK && len(r.FailedOn) == 0 && len(r.Unread) == 0,
+		Good:        r.Verdict == OK && len(r.FailedOn) == 0 && !r.Has(concernIncomplete),
 		Verdict:     strings.ToUpper(string(r.Verdict)),
 		Headline:    r.headline(),
 		Subtitle:    r.subtitle(),
@@ -68,7 +68,7 @@ func (r *Report) page(width int) page {
 	switch {
 	case r.Verdict == OK && len(r.FailedOn) > 0:
 		p.Verdict = "FAILED"
-	case r.Verdict == OK && len(r.Unread) > 0:
+	case r.Verdict == OK && r.Has(concernIncomplete):
 		p.Verdict = "INCOMPLETE"
 	}
 	p.Rows, p.Omitted = r.rows()
@@ -94,7 +94,7 @@ func (p *page) timelineLines() (lines []string) {
 
 func (r *Report) headline() string {
 	headline := r.outcomeSummary()
-	if len(r.Unread) > 0 {
+	if r.warns(MissingKinds) {
 		headline += ", going by what could be read"
 	}
 	if len(r.FailedOn) > 0 {

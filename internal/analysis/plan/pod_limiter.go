@@ -95,7 +95,7 @@ func (l *podLimiter) refuses(revision *revisionPods) bool {
 // isOversized reports whether a revision has so many pods that no further one could be placed. A manifest gets all the
 // pods that it asks for, up to the limit of a plan.
 func (l *podLimiter) isOversized(revision *revisionPods) bool {
-	// A plan removes no nodes, so the last sum is a lower bound, which saves adding them up after each change to one.
+	// The last sum is good enough for a revision below it, which saves adding up the nodes after each change to one.
 	if revision.live <= l.podCapacity {
 		return false
 	}

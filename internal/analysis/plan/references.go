@@ -10,8 +10,8 @@ import (
 // reference is the value of a flag that names an object, as KIND/NAME or NAMESPACE/KIND/NAME.
 type reference struct {
 	namespace string
-	// kindName is the kind in lower case, without any API group.
-	kindName string
+	// spelling is the kind as it was given. kindName is that in lower case, without any API group.
+	spelling, kindName string
 	// kind is zero for a kind that is not registered.
 	kind cluster.Kind
 	name string
@@ -26,7 +26,8 @@ func parseReference(flag, value, defaultNamespace string) (reference, error) {
 		return reference{}, fmt.Errorf("%s: %q is neither KIND/NAME nor NAMESPACE/KIND/NAME", flag, value)
 	}
 	kindName, _, _ := strings.Cut(strings.ToLower(parts[1]), ".")
-	return reference{namespace: parts[0], kindName: kindName, kind: cluster.ParseKindArgument(parts[1]), name: parts[2]}, nil
+	kind := cluster.ParseKindArgument(parts[1])
+	return reference{namespace: parts[0], spelling: parts[1], kindName: kindName, kind: kind, name: parts[2]}, nil
 }
 
 // ref returns the object that the reference names. Its kind must be registered.

@@ -25,8 +25,9 @@ func isApply(entry metav1.ManagedFieldsEntry) bool {
 	return entry.Operation == metav1.ManagedFieldsOperationApply
 }
 
+// ownsSelector ignores the status, in which an operator may keep a selector for the scale subresource.
 func ownsSelector(entry metav1.ManagedFieldsEntry) bool {
-	return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:selector"`))
+	return entry.Subresource == "" && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:selector"`))
 }
 
 // wroteManifest returns a test for the managers that wrote the object's manifest. It uses the surest sign that any

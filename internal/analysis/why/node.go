@@ -139,7 +139,7 @@ func (e *Explainer) explainBudgets(budgets []*policyv1.PodDisruptionBudget) *Fin
 	}
 	counts := &budget.Status
 	if counts.ExpectedPods == 0 && cluster.BudgetNeedsReplicas(&budget.Spec) {
-		message := name + " is relative to a number of replicas, and the controllers of its pods have no scale subresource"
+		message := name + " is relative to a number of replicas, and its pods have no controller with a scale subresource"
 		return stuck(DisruptionBudget, message, "give "+name+" a minAvailable that is a number")
 	}
 	message := fmt.Sprintf("%s needs %d of its %s healthy, and has %d",

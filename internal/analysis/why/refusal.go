@@ -41,7 +41,7 @@ var refusalFixes = []struct {
 	{regexp.MustCompile(`because it is being terminated`), "wait until the namespace is gone, and then create it again"},
 	{regexp.MustCompile(`metadata\.labels: Invalid value: "[^"]*": must be no more than 63`),
 		"give the workload a shorter name, since its controller puts the name in a label"},
-	{regexp.MustCompile(`containers\[\d+]\.resources\.requests: .* less than or equal to (\S+) limit`),
+	{regexp.MustCompile(`[cC]ontainers\[\d+]\.resources\.requests: .* less than or equal to (\S+) limit`),
 		"give the container a $1 limit of at least its request, in place of the default of the namespace's LimitRange"},
 }
 

@@ -81,6 +81,9 @@ type leaderElector struct {
 	lastWritten atomic.Pointer[string]
 	// stockHost is the host on which stock has held the Lease since findLackingProfile was last called, or nil.
 	stockHost atomic.Pointer[string]
+	// ignoresEvents is set once this process has stopped waiting for kube-scheduler, and no longer looks for its profiles
+	// in events.
+	ignoresEvents atomic.Bool
 }
 
 // defaultLease returns the Lease that a controller runs under, unless Election overrides it.
@@ -101,11 +104,11 @@ func defaultLease(config registry.Config, name registry.Name) cluster.Ref {
 	return lease
 }
 
-func (m *manager) leaseFor(name registry.Name) cluster.Ref {
-	lease := defaultLease(m.Engine, name)
+func (e Election) leaseFor(config registry.Config, name registry.Name) cluster.Ref {
+	lease := defaultLease(config, name)
 	if name == registry.Scheduler {
-		lease.Name = cmp.Or(m.Election.SchedulerLease, lease.Name)
-		lease.Namespace = cmp.Or(m.Election.SchedulerNamespace, lease.Namespace)
+		lease.Name = cmp.Or(e.SchedulerLease, lease.Name)
+		lease.Namespace = cmp.Or(e.SchedulerNamespace, lease.Namespace)
 	}
 	return lease
 }
@@ -125,7 +128,7 @@ func (m *manager) newLeaderElectors() ([]*leaderElector, error) {
 
 	var electors []*leaderElector
 	for _, name := range m.Engine.Controllers {
-		lease := m.leaseFor(name)
+		lease := m.Election.leaseFor(m.Engine, name)
 		i := slices.IndexFunc(electors, func(elector *leaderElector) bool { return elector.lease == lease })
 		if i >= 0 {
 			electors[i].controllers = append(electors[i].controllers, name)
@@ -207,19 +210,19 @@ func (e *leaderElector) run(ctx context.Context) {
 	e.release(context.WithoutCancel(ctx))
 }
 
-// compete runs one term after another until ctx ends, unless the scheduler lacks one of stock's profiles.
+// compete runs one term after another until ctx ends. It stands aside while the scheduler lacks one of stock's profiles.
 func (e *leaderElector) compete(ctx context.Context) {
 	if scheduler := e.manager.schedulerElector(); scheduler != nil {
 		// Both the first write of Muster's Lease and the check of the profiles need to know who has the scheduler's.
 		_, _ = scheduler.client.Get(ctx, scheduler.lease.Name, metav1.GetOptions{})
 	}
 	lacking := e.findLackingProfile(ctx)
-	for lacking == nil && ctx.Err() == nil {
+	for ctx.Err() == nil {
+		if lacking != nil {
+			e.release(ctx)
+			e.refuseLease(ctx, lacking)
+		}
 		lacking = e.runTerm(ctx)
-	}
-	if lacking != nil {
-		e.release(ctx)
-		e.refuseLease(ctx, lacking)
 	}
 }
 

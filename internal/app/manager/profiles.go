@@ -26,7 +26,11 @@ import (
 var stockSchedulerLease = cluster.Ref{Kind: cluster.KindLease, Namespace: metav1.NamespaceSystem, Name: "kube-scheduler"}
 
 // LackingProfileError says why Muster's scheduler must not take kube-scheduler's Lease.
-type LackingProfileError struct{ sign string }
+type LackingProfileError struct {
+	sign string
+	// isFromEvent is set if the sign is one that anyone who may write events could have forged.
+	isFromEvent bool
+}
 
 func (e *LackingProfileError) Error() string {
 	return e.sign + "; pass kube-scheduler's configuration file as --config, or leave the scheduler out of --controllers"
@@ -34,8 +38,9 @@ func (e *LackingProfileError) Error() string {
 
 // CheckProfiles returns a *LackingProfileError if Muster's scheduler would refuse to start. Any other error means
 // that this could not be checked.
-func CheckProfiles(ctx context.Context, client *live.Client, config registry.Config) error {
-	if !slices.Contains(config.Controllers, registry.Scheduler) || defaultLease(config, registry.Scheduler) != stockSchedulerLease {
+func CheckProfiles(ctx context.Context, client *live.Client, config registry.Config, election Election) error {
+	competes := election.Elect && slices.Contains(config.Controllers, registry.Scheduler)
+	if !competes || election.leaseFor(config, registry.Scheduler) != stockSchedulerLease {
 		return nil
 	}
 	var stockHost string
@@ -73,7 +78,7 @@ func checkStaticPods(ctx context.Context, client *live.Client, config registry.C
 		pod := object.(*corev1.Pod)
 		isStatic := cluster.KindNode.MatchesOwner(cluster.ControllerOf(pod))
 		if isStatic && slices.ContainsFunc(pod.Spec.Containers, hasConfigFlag) {
-			return &LackingProfileError{fmt.Sprintf("the static pod %s has a configuration file, and Muster has none", pod.Name)}
+			return &LackingProfileError{sign: fmt.Sprintf("the static pod %s has a configuration file, and Muster has none", pod.Name)}
 		}
 		return nil
 	})
@@ -100,6 +105,7 @@ func checkEvents(ctx context.Context, client *live.Client, config registry.Confi
 			return nil
 		}
 		const format = "kube-scheduler has the profile %q, which Muster lacks, as the event %s/%s shows"
-		return &LackingProfileError{fmt.Sprintf(format, event.ReportingController, event.Namespace, event.Name)}
+		sign := fmt.Sprintf(format, event.ReportingController, event.Namespace, event.Name)
+		return &LackingProfileError{sign: sign, isFromEvent: true}
 	})
 }

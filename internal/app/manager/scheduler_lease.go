@@ -21,6 +21,8 @@ const (
 	profileInterval = 10 * time.Second
 	// refusalInterval is how often a process that refuses that Lease says so again.
 	refusalInterval = 5 * time.Minute
+	// abandonedAfterLeases is how many lease durations kube-scheduler gets to restart.
+	abandonedAfterLeases = 4
 )
 
 // findLackingProfile returns nil if this process may hold its Lease. It also returns nil if it cannot tell, because
@@ -31,10 +33,14 @@ func (e *leaderElector) findLackingProfile(ctx context.Context) *LackingProfileE
 	}
 	m := e.manager
 	// The events are read once for each time that stock has held the Lease, since listing them is expensive.
-	stockHost := ptr.Deref(e.stockHost.Swap(nil), "")
-	err := checkProfiles(ctx, m.client, m.Engine, stockHost)
+	stockHost := e.stockHost.Swap(nil)
+	if e.ignoresEvents.Load() {
+		stockHost = nil
+	}
+	err := checkProfiles(ctx, m.client, m.Engine, ptr.Deref(stockHost, ""))
 	lacking, found := errors.AsType[*LackingProfileError](err)
 	if err != nil && !found && ctx.Err() == nil {
+		e.stockHost.CompareAndSwap(nil, stockHost)
 		m.Log.Warn("Cannot check whether kube-scheduler has profiles that Muster lacks", "err", err)
 	}
 	return lacking
@@ -58,16 +64,30 @@ func (e *leaderElector) awaitLackingProfile(ctx context.Context) *LackingProfile
 }
 
 // refuseLease leaves the Lease to stock until ctx ends. The sign of the profile may pass, but the profile does not.
+//
+// A forged event must not leave a cluster without a scheduler, so for that sign it returns once the Lease is abandoned.
 func (e *leaderElector) refuseLease(ctx context.Context, cause *LackingProfileError) {
+	election, log := e.manager.Election, e.manager.Log
 	var lastLogged time.Time
+	var lastVersion string
+	lastWritten := time.Now()
 	for ctx.Err() == nil {
 		if time.Since(lastLogged) >= refusalInterval {
-			e.manager.Log.Error("The scheduler refuses to start", "err", cause)
+			log.Error("The scheduler refuses to start", "err", cause)
 			lastLogged = time.Now()
 		}
-		// Muster's own Lease says whether stock holds this one.
-		_, _ = e.client.Get(ctx, e.lease.Name, metav1.GetOptions{})
-		sleep(ctx, e.manager.Election.RetryPeriod)
+		// This read also lets Muster's own Lease say whether stock holds this one.
+		lease, err := e.client.Get(ctx, e.lease.Name, metav1.GetOptions{})
+		if err == nil && lease.ResourceVersion != lastVersion {
+			lastVersion = lease.ResourceVersion
+			lastWritten = time.Now()
+		}
+		if cause.isFromEvent && time.Since(lastWritten) > abandonedAfterLeases*election.LeaseDuration {
+			log.Error("The scheduler starts without that profile, because kube-scheduler has not come back", "err", cause)
+			e.ignoresEvents.Store(true)
+			return
+		}
+		sleep(ctx, election.RetryPeriod)
 	}
 }
 

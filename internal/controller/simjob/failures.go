@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
@@ -26,13 +27,18 @@ const (
 
 // countFailure counts a pod that has failed or has been deleted, and decides whether that fails the Job.
 func (t *tally) countFailure(job *batchv1.Job, pod *cluster.Pod, now time.Time) {
+	index := pod.GetLabels()[indexLabel]
 	t.failuresInARow++
-	t.backoffUntil = now.Add(controller.Backoff(initialBackoff, maxBackoff, t.failuresInARow))
+	failures := t.failuresInARow
+	if job.Spec.BackoffLimitPerIndex != nil {
+		// Each index has a backoff of its own. Here they all wait for the last to end.
+		failures = int(t.failedByIndex[index]) + 1
+	}
+	t.backoffUntil = effect.Latest(t.backoffUntil, now.Add(controller.Backoff(initialBackoff, maxBackoff, failures)))
 	action := actionFor(job.Spec.PodFailurePolicy, pod)
 	if action == batchv1.PodFailurePolicyActionIgnore {
 		return
 	}
-	index := pod.GetLabels()[indexLabel]
 	t.failed++
 	t.failedByIndex[index]++
 	indexLimit := job.Spec.BackoffLimitPerIndex

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,10 +39,22 @@ func ParseKind(name string) (Kind, bool) {
 	})
 }
 
-// ParseKindArgument is ParseKind for what a user types. It ignores letter case and any API group, and returns the
-// zero Kind for an unknown name.
+// ParseKindArgument is ParseKind for what a user types: a name in any letter case, which may be followed by an API
+// version and group. It returns the zero Kind for an unknown name, and for a kind of that name in another group.
 func ParseKindArgument(spelling string) Kind {
-	name, _, _ := strings.Cut(strings.ToLower(spelling), ".")
+	name, qualifier, _ := strings.Cut(strings.ToLower(spelling), ".")
+	kind := parseKindName(name)
+	if kind == 0 {
+		return 0
+	}
+	api := kind.GroupVersion()
+	if !slices.Contains([]string{"", api.Group, api.Version, api.Version + "." + api.Group}, qualifier) {
+		return 0
+	}
+	return kind
+}
+
+func parseKindName(name string) Kind {
 	// Muster prints these two kinds in full, so ParseKind does not know kubectl's short names for them.
 	switch name {
 	case "po":

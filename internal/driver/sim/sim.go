@@ -27,7 +27,7 @@ const (
 	podsPerExtraRound = 4
 )
 
-// ErrNoTimePasses ends a run in which one instant has taken more rounds than that.
+// ErrNoTimePasses ends a run in which one instant has taken more than maxRounds, and one for every podsPerExtraRound pods.
 var ErrNoTimePasses = errors.New("the controllers keep writing while no time passes")
 
 // Epoch is when a simulation starts, unless Options.Start says otherwise.

@@ -24,7 +24,8 @@ type Assumptions struct {
 const copyAnnotation = "sim.muster.dev/copy"
 
 // MarkAsCopy marks a new pod as a copy of one that the cluster has admitted, and that a snapshot has trimmed. The
-// rules that would miss the trimmed fields, such as validation, then pass it. It replaces the pod's annotations.
+// rules that would miss the trimmed fields, such as validation, then pass it. The pod gets a new map of annotations,
+// so it may share the old one.
 func MarkAsCopy(pod *corev1.Pod) {
 	pod.Annotations = mergeMap(pod.Annotations, map[string]*string{copyAnnotation: new("true")})
 }

@@ -152,17 +152,18 @@ func validateTemplate(template *corev1.PodTemplateSpec) *field.Error {
 
 // validatePodSpec returns the first error in the spec of a manifest's pod or template.
 func validatePodSpec(spec *corev1.PodSpec, path *field.Path) *field.Error {
-	overLimit := cmp.Or(
+	mistake := cmp.Or(
+		findMistake(spec, path),
 		requestOverLimit(spec.Containers, path.Child("containers")),
 		requestOverLimit(spec.InitContainers, path.Child("initContainers")),
 	)
-	if errs := podSpecErrors(spec, path); overLimit == nil && len(errs) > 0 {
+	if errs := podSpecErrors(spec, path); mistake == nil && len(errs) > 0 {
 		return errs[0]
 	}
-	return overLimit
+	return mistake
 }
 
-// requestOverLimit words the most common of those errors more plainly than the API server does.
+// requestOverLimit words the most common error in resources more plainly than the API server does.
 func requestOverLimit(containers []corev1.Container, listPath *field.Path) *field.Error {
 	for i, container := range containers {
 		for _, name := range sortedNames(container.Resources.Limits) {

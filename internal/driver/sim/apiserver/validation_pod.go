@@ -1,12 +1,14 @@
 package apiserver
 
 import (
+	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -15,8 +17,10 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// The validation of pods has the errors that people commonly make, in the real server's words and order, because
-// "why" and "plan" quote them.
+// This file has the errors that a pod can have although its template is valid. They are in the real server's words,
+// because a controller puts them in a condition, and "why" and "plan" quote that.
+
+const requiredTerms = "requiredDuringSchedulingIgnoredDuringExecution"
 
 // validatePodForCreate returns an Invalid error with everything that is wrong with a new pod. A valid template can
 // make an invalid pod: the pod has the labels and the hostname that its controller gave it, more defaults, and
@@ -45,77 +49,105 @@ func imageErrors(containers []corev1.Container, path *field.Path) (errs field.Er
 }
 
 // podSpecErrors has the rules that pods and templates share.
-func podSpecErrors(spec *corev1.PodSpec, path *field.Path) field.ErrorList {
-	return slices.Concat(
-		volumeErrors(spec.Volumes, path.Child("volumes")),
-		containerErrors(spec, path),
+func podSpecErrors(spec *corev1.PodSpec, path *field.Path) (errs field.ErrorList) {
+	for at, container := range allContainers(spec, path) {
+		errs = append(errs, resourceErrors(&container.Resources, at.Child("resources"))...)
+	}
+	for at, term := range requiredPodTerms(spec.Affinity, path.Child("affinity")) {
+		errs = append(errs, labelKeyErrors(term.MatchLabelKeys, term.LabelSelector, at)...)
+	}
+	for i, constraint := range spec.TopologySpreadConstraints {
+		at := path.Child("topologySpreadConstraints").Index(i)
+		errs = append(errs, labelKeyErrors(constraint.MatchLabelKeys, constraint.LabelSelector, at)...)
+	}
+	return slices.Concat(errs,
+		hostPortErrors(spec.Containers, path.Child("containers")),
 		podResourceErrors(spec, path.Child("resources")),
-		hostNetworkErrors(spec, path.Child("containers")),
-		affinityErrors(spec.Affinity, path.Child("affinity")),
-		spreadErrors(spec.TopologySpreadConstraints, path.Child("topologySpreadConstraints")),
-		optionalNameErrors(spec.ServiceAccountName, validation.IsDNS1123Subdomain, path.Child("serviceAccountName")),
-		optionalNameErrors(spec.Hostname, validation.IsDNS1123Label, path.Child("hostname")),
-		optionalNameErrors(spec.Subdomain, validation.IsDNS1123Label, path.Child("subdomain")),
-		tolerationErrors(spec.Tolerations, path.Child("tolerations")),
+		dnsLabelErrors(spec.Hostname, path.Child("hostname")),
+		dnsLabelErrors(spec.Subdomain, path.Child("subdomain")),
 	)
 }
 
-func volumeErrors(volumes []corev1.Volume, listPath *field.Path) (errs field.ErrorList) {
-	for i := range volumes {
-		name := volumes[i].Name
-		path := listPath.Index(i).Child("name")
-		errs = append(errs, requiredLabelErrors(name, path)...)
-		if hasVolume(volumes[:i], name) {
-			errs = append(errs, field.Duplicate(path, name))
-		}
-	}
-	return errs
+// allContainers yields each container and then each init container, with its path.
+func allContainers(spec *corev1.PodSpec, path *field.Path) iter.Seq2[*field.Path, *corev1.Container] {
+	return bothLists(spec.Containers, path.Child("containers"), spec.InitContainers, path.Child("initContainers"))
 }
 
-func hasVolume(volumes []corev1.Volume, name string) bool {
-	for i := range volumes {
-		if volumes[i].Name == name {
-			return true
-		}
+// requiredPodTerms yields the terms of a pod's affinity and anti-affinity, which may be nil, with their paths.
+func requiredPodTerms(affinity *corev1.Affinity, path *field.Path) iter.Seq2[*field.Path, *corev1.PodAffinityTerm] {
+	var together, apart []corev1.PodAffinityTerm
+	if affinity != nil && affinity.PodAffinity != nil {
+		together = affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	}
-	return false
+	if affinity != nil && affinity.PodAntiAffinity != nil {
+		apart = affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	return bothLists(together, path.Child("podAffinity", requiredTerms), apart, path.Child("podAntiAffinity", requiredTerms))
 }
 
-// hostNetworkErrors accepts a hostPort of zero, which a template may have and which defaulting replaces in a pod.
-func hostNetworkErrors(spec *corev1.PodSpec, path *field.Path) (errs field.ErrorList) {
-	if !spec.HostNetwork {
-		return nil
-	}
-	for i := range spec.Containers {
-		for j, port := range spec.Containers[i].Ports {
-			if port.HostPort != 0 && port.HostPort != port.ContainerPort {
-				const detail = "must match `containerPort` when `hostNetwork` is true"
-				errs = append(errs, field.Invalid(path.Index(i).Child("ports").Index(j).Child("hostPort"), port.HostPort, detail))
+func bothLists[Item any](first []Item, firstPath *field.Path, second []Item, secondPath *field.Path) iter.Seq2[*field.Path, *Item] {
+	return func(yield func(*field.Path, *Item) bool) {
+		for i := range first {
+			if !yield(firstPath.Index(i), &first[i]) {
+				return
+			}
+		}
+		for i := range second {
+			if !yield(secondPath.Index(i), &second[i]) {
+				return
 			}
 		}
 	}
+}
+
+// hostPortErrors finds a host port that is asked for twice. On the host's network, every port of a pod is one.
+func hostPortErrors(containers []corev1.Container, listPath *field.Path) (errs field.ErrorList) {
+	var taken []string
+	for i := range containers {
+		for j, port := range containers[i].Ports {
+			if port.HostPort == 0 {
+				continue
+			}
+			address := fmt.Sprintf("%s/%s/%d", port.Protocol, port.HostIP, port.HostPort)
+			if slices.Contains(taken, address) {
+				errs = append(errs, field.Duplicate(listPath.Index(i).Child("ports").Index(j).Child("hostPort"), address))
+			}
+			taken = append(taken, address)
+		}
+	}
 	return errs
 }
 
-// requiredLabelErrors checks a name that must be given, and must be a DNS label.
-func requiredLabelErrors(name string, path *field.Path) field.ErrorList {
-	if name == "" {
-		return field.ErrorList{field.Required(path, "")}
+// labelKeyErrors finds a key of matchLabelKeys that the selector has twice. That happens to a pod whose template has
+// the key in both, once the key has been merged into the selector.
+func labelKeyErrors(keys []string, selector *metav1.LabelSelector, at *field.Path) (errs field.ErrorList) {
+	if selector == nil {
+		return nil
 	}
-	return errorsFor(path, name, apivalidation.NameIsDNSLabel(name, false))
+	for i, key := range keys {
+		uses := 0
+		if _, found := selector.MatchLabels[key]; found {
+			uses++
+		}
+		for _, requirement := range selector.MatchExpressions {
+			if requirement.Key == key {
+				uses++
+			}
+		}
+		if uses > 1 {
+			errs = append(errs, field.Invalid(at.Index(i), key, "exists in both matchLabelKeys and labelSelector"))
+		}
+	}
+	return errs
 }
 
-func optionalNameErrors(name string, problemsOf func(string) []string, path *field.Path) field.ErrorList {
+// dnsLabelErrors checks a name that may be empty.
+func dnsLabelErrors(name string, path *field.Path) (errs field.ErrorList) {
 	if name == "" {
 		return nil
 	}
-	return errorsFor(path, name, problemsOf(name))
-}
-
-// errorsFor returns an error for each of a value's problems.
-func errorsFor[Value string | int32](path *field.Path, value Value, problems []string) (errs field.ErrorList) {
-	for _, problem := range problems {
-		errs = append(errs, field.Invalid(path, value, problem))
+	for _, problem := range validation.IsDNS1123Label(name) {
+		errs = append(errs, field.Invalid(path, name, problem))
 	}
 	return errs
 }
