@@ -61,6 +61,8 @@ func stateOf(pod *corev1.Pod, deleted bool) podState {
 	state := podState{
 		workload: pod.Labels["app"], image: pod.Spec.Containers[0].Image, node: pod.Spec.NodeName, active: isActive(pod) && !deleted,
 	}
+	// A Job's pod need not be ready to do its work.
+	state.ready = pod.Spec.RestartPolicy == corev1.RestartPolicyNever && pod.Status.Phase == corev1.PodRunning
 	if affinity := pod.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {
 		state.node = affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms[0].MatchFields[0].Values[0]
 	}
