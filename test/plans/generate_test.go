@@ -74,6 +74,9 @@ func generate(seed uint64) *scenario {
 	for i := range g.between(3, 7) {
 		g.workloads = append(g.workloads, g.newWorkload(i))
 	}
+	if g.chance(45) {
+		g.crowd()
+	}
 	for _, ns := range g.namespaces {
 		if g.chance(30) {
 			g.addQuota(ns)
@@ -191,6 +194,27 @@ func (g generator) chooseDisruptions(w *workload) {
 	}
 }
 
+// crowd adds a Deployment that takes nearly all the room that is left in the general pool. It raises the priority of
+// some of the other workloads, so that a change can lead to preemption.
+func (g generator) crowd() {
+	freeMilliCPU := 0
+	for _, n := range g.nodes {
+		freeMilliCPU += 1000 * n.cpus * countIf(n.pool == generalPool)
+	}
+	for i, w := range g.workloads {
+		freeMilliCPU -= w.mostPods() * w.admittedMilliCPU() * countIf(w.pool == "" || w.pool == generalPool)
+		if g.chance(40) {
+			g.workloads[i].priorityClass = "urgent"
+		}
+	}
+	filler := workload{
+		scenario: g.scenario, kind: deployment, namespace: pick(g, g.namespaces...), name: "filler",
+		image: "v1", outcome: "ready", milliCPU: pick(g, 700, 1000), memoryMi: 64,
+	}
+	filler.replicas = max(freeMilliCPU/filler.admittedMilliCPU()-g.between(0, 3), 1)
+	g.workloads = append(g.workloads, filler)
+}
+
 // breakPods changes a workload so that its pods do not run, at least on most clusters.
 func (g generator) breakPods(w *workload) {
 	pick(g,
@@ -210,12 +234,8 @@ func (g generator) addQuota(ns *namespace) {
 		if w.namespace != ns {
 			continue
 		}
-		count := w.replicas
-		if w.kind == daemonSet {
-			count = len(g.nodes)
-		}
-		pods += count
-		milliCPU += count * w.admittedMilliCPU()
+		pods += w.mostPods()
+		milliCPU += w.mostPods() * w.admittedMilliCPU()
 	}
 	ns.quota = pick(g,
 		resources("pods", fmt.Sprint(pods+g.between(0, 2))),

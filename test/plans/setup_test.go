@@ -3,6 +3,7 @@ package plans
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,7 +20,7 @@ const enforceLabel = "pod-security.kubernetes.io/enforce"
 // setUp creates a scenario's cluster, and waits until it is at rest. The cluster is emptied when the test ends.
 func setUp(t *testing.T, cluster *harness.Cluster, s *scenario) *stockRun {
 	t.Cleanup(func() { tearDown(cluster) })
-	r := &stockRun{t: t, cluster: cluster, scenario: s, workloads: s.workloads, pods: watchPods(t, cluster, s.label)}
+	r := &stockRun{t: t, cluster: cluster, scenario: s, workloads: slices.Clone(s.workloads), pods: watchPods(t, cluster, s.label)}
 	var objects []runtime.Object
 	for _, n := range s.nodes {
 		objects = append(objects, n.object())
@@ -35,9 +36,9 @@ func setUp(t *testing.T, cluster *harness.Cluster, s *scenario) *stockRun {
 		objects = append(objects, w.objects()...)
 	}
 	cluster.Apply(manifestOf(t, objects))
-	for _, w := range s.workloads {
+	for i, w := range r.workloads {
 		if w.kind == database {
-			r.startOperator(w)
+			r.workloads[i].replicas = r.startOperator(w)
 		}
 	}
 	r.awaitRest()

@@ -40,8 +40,9 @@ func (r *stockRun) inBackground(run func(ctx context.Context)) {
 	r.t.Cleanup(group.Wait)
 }
 
-// startOperator keeps up the number of a Database's pods.
-func (r *stockRun) startOperator(w workload) {
+// startOperator creates a Database's pods, and from then on replaces them. It returns how many were admitted, and wants
+// no more than those, because nothing in a cluster could tell a plan that an operator lacks pods.
+func (r *stockRun) startOperator(w workload) (wanted int) {
 	uid := r.cluster.Kubectl(fmt.Sprintf("get %s -n %s -o jsonpath={.metadata.uid}", w.ref(), w.namespace.name))
 	template := w.template()
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
@@ -50,18 +51,23 @@ func (r *stockRun) startOperator(w workload) {
 		*metav1.NewControllerRef(&metav1.ObjectMeta{Name: w.name, UID: types.UID(uid)}, databaseKind),
 	}
 	client := r.cluster.Client.CoreV1().Pods(w.namespace.name)
+	for range w.replicas {
+		_, err := client.Create(r.t.Context(), pod, metav1.CreateOptions{})
+		wanted += countIf(err == nil)
+	}
 	reconcile := func(ctx context.Context) {
 		pods, err := client.List(ctx, metav1.ListOptions{LabelSelector: "app=" + w.name})
 		if err != nil {
 			return
 		}
 		active := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !isActive(&pod) })
-		for range w.replicas - len(active) {
+		for range wanted - len(active) {
 			// Admission may refuse the pod, and the next call then tries again.
 			_, _ = client.Create(ctx, pod, metav1.CreateOptions{})
 		}
 	}
 	r.inBackground(func(ctx context.Context) { wait.UntilWithContext(ctx, reconcile, 250*time.Millisecond) })
+	return wanted
 }
 
 func (r *stockRun) makeChange() {
@@ -99,8 +105,9 @@ func (r *stockRun) loseNodes(names []string) {
 			return nil
 		})
 	}
-	// The NoExecute taint, which never comes if too many nodes are lost, and the toleration take a second each.
-	r.pods.awaitQuiet(3*time.Second, time.Now())
+	// The NoExecute taint, which never comes if too many nodes are lost, and the toleration take a second each. The
+	// release of an evicted pod's quota takes three more.
+	r.pods.awaitQuiet(4*time.Second, time.Now())
 }
 
 func (r *stockRun) hasTaint(name, key string, effect corev1.TaintEffect) bool {

@@ -16,6 +16,8 @@ func (w workload) template() corev1.PodTemplateSpec {
 		Containers:         []corev1.Container{w.container()},
 		PriorityClassName:  w.priorityClass,
 		ServiceAccountName: w.serviceAccount,
+		// A pod on a lost node uses its quota for two such periods.
+		TerminationGracePeriodSeconds: new(int64(1)),
 	}
 	if w.kind == job {
 		// For a Job's pod, the annotation says how long it runs.

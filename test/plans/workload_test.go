@@ -70,6 +70,14 @@ func (w workload) selector() *metav1.LabelSelector {
 	return &metav1.LabelSelector{MatchLabels: map[string]string{"app": w.name}}
 }
 
+// mostPods returns how many pods the workload has at rest, if a DaemonSet runs on every node.
+func (w workload) mostPods() int {
+	if w.kind == daemonSet {
+		return len(w.scenario.nodes)
+	}
+	return w.replicas
+}
+
 // admittedMilliCPU returns what one pod counts for in a quota.
 func (w workload) admittedMilliCPU() int {
 	added := sidecarMilliCPU*countIf(w.namespace.injected) + overheadMilliCPU*countIf(w.sandboxed)
