@@ -183,7 +183,7 @@ func (p *planCommand) run() (*plan.Report, error) {
 	request.ManagedByIsGiven = p.under != ""
 	request.Progress = func(try int, elapsed time.Duration) {
 		if progress.due() {
-			progress.show("Planning: try %d of %d is at %s", try, request.Tries, text.Duration(elapsed.Round(time.Second)))
+			progress.show("Planning: try %d is at %s", try, text.Duration(elapsed.Round(time.Second)))
 		}
 	}
 	return plan.Run(p.Context(), *request)

@@ -74,8 +74,8 @@ func (r *stockRun) makeChange() {
 	c := r.scenario.change
 	r.pods.reset()
 	if c.edited != nil {
-		others := slices.DeleteFunc(slices.Clone(r.workloads), func(w workload) bool { return w.name == c.edited.name })
-		r.workloads = append(others, *c.edited)
+		r.workloads = slices.DeleteFunc(r.workloads, func(w workload) bool { return w.name == c.edited.name })
+		r.workloads = append(r.workloads, *c.edited)
 		r.cluster.Apply(manifestOf(r.t, c.apply))
 	}
 	if c.kind == scale {

@@ -21,7 +21,7 @@ func (w workload) template() corev1.PodTemplateSpec {
 	}
 	if w.kind == job {
 		// For a Job's pod, the annotation says how long it runs.
-		readyAfter = "1000h"
+		readyAfter = "24h"
 		spec.RestartPolicy = corev1.RestartPolicyNever
 	}
 	if w.sandboxed {

@@ -85,7 +85,10 @@ func (b *Baseline) Run(ctx context.Context, scenario Scenario) (*Report, error) 
 	var reports []*Report
 	var worst *Report
 	var missingNodes nodeCounts
-	for try := range b.tries {
+	for try := range b.triesFor(change) {
+		if worst != nil && worst.warns(CutOff) {
+			break // Each further try would take as long, to show as little.
+		}
 		simulation, err := b.startSimulation(ctx, try)
 		if err != nil {
 			return nil, err

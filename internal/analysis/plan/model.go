@@ -28,7 +28,7 @@ func newModels(s *simulation) []model {
 		s.applier,
 		newAutoscaler(s),
 		newPromoter(s),
-		newPodReplacer(s),
+		s.replacer,
 		newDrainer(s),
 		newWebhookWatcher(s),
 	}

@@ -107,7 +107,7 @@ func (n *nodeSearch) grow(ctx context.Context) (enough bool, err error) {
 // findMissing plans with the present counts, and returns the estimate of the first try that could use more nodes.
 func (n *nodeSearch) findMissing(ctx context.Context) (nodeCounts, error) {
 	n.stuck = stuckSet{}
-	for _, try := range n.tries() {
+	for _, try := range n.tries(n.counts) {
 		simulation, report, err := n.plan(ctx, n.counts, try)
 		if err != nil {
 			return nil, err
@@ -165,7 +165,7 @@ func (n *nodeSearch) adoptIfEnough(ctx context.Context, counts nodeCounts) (adop
 		return false, nil
 	}
 	stuck := stuckSet{}
-	for _, try := range n.tries() {
+	for _, try := range n.tries(counts) {
 		_, report, err := n.plan(ctx, counts, try)
 		if err != nil {
 			return false, err
@@ -182,23 +182,29 @@ func (n *nodeSearch) adoptIfEnough(ctx context.Context, counts nodeCounts) (adop
 	return true, nil
 }
 
-// tries returns every try, starting with the hardest.
-func (n *nodeSearch) tries() (tries []int) {
-	for i := range n.baseline.tries {
-		tries = append(tries, (n.hardestTry+i)%n.baseline.tries)
+// tries returns every try of the plan with the given counts, starting with the hardest.
+func (n *nodeSearch) tries(counts nodeCounts) (tries []int) {
+	total := n.baseline.triesFor(n.changeWith(counts))
+	for i := range total {
+		tries = append(tries, (n.hardestTry+i)%total)
 	}
 	return tries
 }
 
-// plan runs one try of the change, as it would run with the counts appended to its --add-nodes flags.
-func (n *nodeSearch) plan(ctx context.Context, counts nodeCounts, try int) (*simulation, *Report, error) {
+// changeWith returns the change as it would be with the counts appended to its --add-nodes flags.
+func (n *nodeSearch) changeWith(counts nodeCounts) *change {
 	extended := *n.change
 	extended.additions = slices.Concat(n.change.additions, n.additions(counts))
+	return &extended
+}
+
+// plan runs one try of the change with more nodes.
+func (n *nodeSearch) plan(ctx context.Context, counts nodeCounts, try int) (*simulation, *Report, error) {
 	simulation, err := n.baseline.startSimulation(ctx, try)
 	if err != nil {
 		return nil, nil, err
 	}
-	report, err := simulation.run(&extended)
+	report, err := simulation.run(n.changeWith(counts))
 	return simulation, report, err
 }
 

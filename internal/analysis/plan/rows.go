@@ -81,7 +81,7 @@ func (w *Workload) details(showZones bool) (lines []string) {
 	if w.TieBreak {
 		add("this turns on a tie-break: %s", w.otherTry)
 	}
-	if w.Outcome == Unchanged {
+	if w.Outcome == Unchanged && w.Evicted+w.Preempted == 0 {
 		return lines
 	}
 	if !w.TieBreak && w.otherCounts != "" {

@@ -61,6 +61,7 @@ type simulation struct {
 	// change is nil until run is called. Until then, the figures describe only the starting state.
 	change   *change
 	applier  *applier
+	replacer *podReplacer
 	models   []model
 	timeline []Moment
 	// atRest is set if the last call of settle ended because nothing more would happen.
@@ -124,6 +125,7 @@ func (s *simulation) buildControllers(view *cluster.View, config registry.Config
 		case *nodelifecycle.Controller:
 			built.WithoutHeartbeats(s.silentSince)
 		case *scheduling.Scheduler:
+			built.RetriesAsStock = !s.baseline.managedBy.Runs(registry.Scheduler)
 			s.admission.scheduler = built
 		}
 		controllers = append(controllers, built)
@@ -180,8 +182,12 @@ func (s *simulation) run(c *change) (*Report, error) {
 func (s *simulation) simulate(c *change) error {
 	s.change = c
 	s.applier = newApplier(s)
+	s.replacer = newPodReplacer(s)
 	s.models = newModels(s)
 	s.podLimiter.forgive()
+	if s.try > 0 {
+		s.sim.Latency = raceLatency
+	}
 	if err := s.applyChange(); err != nil {
 		return err
 	}
@@ -224,17 +230,29 @@ func (s *simulation) patchNode(name string, changes effect.Changes) error {
 
 // settle runs until nothing more will happen, and then sets atRest. It stops sooner at the horizon, or at the workLimit.
 func (s *simulation) settle() error {
-	err := s.sim.Run(s.sim.Now().Add(s.baseline.horizon), func() bool {
-		isQuiet := s.sim.Now().Sub(s.tracker.lastChange) > quietPeriod
-		s.atRest = s.sim.Idle() || isQuiet && s.sim.OnlyRetrying() && !s.awaitsQuota()
-		return s.atRest
-	})
+	end := s.sim.Now().Add(s.baseline.horizon)
+	err := s.runToRest(end)
+	// No controller has a timer for an operator's pod that waits for a quota, so the clock is moved on for it.
+	for err == nil && s.atRest && len(s.replacer.pending) > 0 && !s.sim.API.LastQuotaRelease(end).Before(s.sim.Now()) {
+		err = s.sim.RunFor(s.sim.API.LastQuotaRelease(end).Sub(s.sim.Now()) + time.Second)
+		if err == nil {
+			err = s.runToRest(end)
+		}
+	}
 	if isEndless(err) {
 		s.atRest = false
 		s.work.reached = true
 		err = nil
 	}
 	return cmp.Or(err, s.admission.err, s.applier.err)
+}
+
+func (s *simulation) runToRest(end time.Time) error {
+	return s.sim.Run(end, func() bool {
+		isQuiet := s.sim.Now().Sub(s.tracker.lastChange) > quietPeriod
+		s.atRest = s.sim.Idle() || isQuiet && s.sim.OnlyRetrying() && !s.awaitsQuota()
+		return s.atRest
+	})
 }
 
 // awaitsQuota reports whether a refused pod may yet be admitted, because the pods of a lost node stop using a quota.
@@ -280,8 +298,14 @@ func (s *simulation) endInstant() {
 		return
 	}
 	s.tracker.sample(s.sim.Now())
-	for _, m := range s.models {
-		m.act()
+	switch {
+	case !s.sim.HasRequestsInTransit():
+		for _, m := range s.models {
+			m.act()
+		}
+	case s.try%2 == 0:
+		// An operator may be as quick as the cluster's own controllers, or slower. The tries take turns.
+		s.replacer.act()
 	}
 }
 

@@ -4,9 +4,42 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
+
+const (
+	// Unless the request gives a number, a plan has between fewestTries and mostTries. Within those, it has as many as
+	// keep the pods and nodes of all its tries under objectsForTries.
+	fewestTries     = 3
+	mostTries       = 24
+	objectsForTries = 6000
+
+	// raceLatency is the longest delay of a request in each try but the first. Without delays, all the pods that a change
+	// leads to would reach the scheduler together. On a real cluster, those that come first get the room.
+	raceLatency = 10 * time.Millisecond
+)
+
+// triesFor returns how many times a change is simulated.
+func (b *Baseline) triesFor(c *change) int {
+	if b.tries > 0 {
+		return b.tries
+	}
+	objects := 1 + len(b.nodes) + len(b.start.Of(cluster.KindPod))
+	for _, e := range c.edits {
+		if cluster.KindOf(e.APIObject) == cluster.KindDaemonSet {
+			objects += len(b.nodes)
+		}
+		objects += int(ptr.Deref(cluster.Replicas(e.APIObject), 1))
+	}
+	for _, added := range c.additions {
+		objects += added.count
+	}
+	return min(max(objectsForTries/objects, fewestTries), mostTries)
+}
 
 // severity measures how badly a try went. Its fields are in order of importance.
 type severity struct {

@@ -1,6 +1,7 @@
 package why
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -81,7 +82,11 @@ func (e *Explainer) explainPods(pods []*cluster.Pod, qualifier podQualifier, min
 	unavailable := slices.DeleteFunc(slices.Clone(pods), func(pod *cluster.Pod) bool {
 		return pod.Active() && availability.IsAvailable(pod)
 	})
-	slices.SortFunc(unavailable, cluster.ByAge)
+	// A pod that is on its way out seldom holds its replacement up, so it is not given as the first cause.
+	isLeaving := func(pod *cluster.Pod) int32 { return workload.CountIf(pod.Deletion != nil) }
+	slices.SortFunc(unavailable, func(a, b *cluster.Pod) int {
+		return cmp.Or(cmp.Compare(isLeaving(a), isLeaving(b)), cluster.ByAge(a, b))
+	})
 
 	var findings []*Finding
 	for _, group := range e.groupByProblem(unavailable) {

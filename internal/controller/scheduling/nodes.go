@@ -114,13 +114,18 @@ func (t *nodeTable) get(name string) *scheduler.Node {
 	return nil
 }
 
+// hashOf returns a hash of the seed and a name, with which to break a tie.
+func (t *nodeTable) hashOf(name string) uint64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(name))
+	return Mix(t.seed, hash.Sum64())
+}
+
 func (t *nodeTable) add(object *corev1.Node) {
 	index := int32(len(t.nodes))
-	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(object.Name))
 	t.byName[object.Name] = index
 	t.nodes = append(t.nodes, scheduler.Node{Index: index})
-	t.meta = append(t.meta, nodeMeta{nameHash: Mix(t.seed, hash.Sum64())})
+	t.meta = append(t.meta, nodeMeta{nameHash: t.hashOf(object.Name)})
 	t.tieBreakers = append(t.tieBreakers, 0)
 	t.setObject(&t.nodes[index], object)
 	t.logChange(&t.nodes[index], allNamespaces)

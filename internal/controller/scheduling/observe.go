@@ -18,7 +18,9 @@ func (s *Scheduler) Observe(change cluster.Change, queue *effect.Queue) {
 	case cluster.KindPod:
 		old, pod := cluster.Versions[*cluster.Pod](change)
 		events := s.observeAssignedPod(change.Ref(), old, pod, queue)
-		s.unschedulable.requeueFor(events, queue)
+		if !s.RetriesAsStock || !s.isAboutToLeave(old, pod) {
+			s.unschedulable.requeueFor(events, queue)
+		}
 		s.observePendingPod(change.Ref(), old, pod, queue)
 	case cluster.KindNode:
 		old, node := cluster.Versions[*corev1.Node](change)
@@ -64,6 +66,15 @@ func awaitedRef(change cluster.Change) cluster.Ref {
 // occupies reports whether the pod uses resources on a node. A terminating pod does, but one that has
 // succeeded or failed does not.
 func occupies(pod *cluster.Pod) bool { return pod != nil && pod.NodeName != "" && !pod.Finished() }
+
+// isAboutToLeave reports whether a pod has just begun to terminate, on a node that will go on to remove it.
+func (s *Scheduler) isAboutToLeave(old, pod *cluster.Pod) bool {
+	if !occupies(old) || !occupies(pod) || old.Deletion != nil || pod.Deletion == nil {
+		return false
+	}
+	node := s.view.Node(pod.NodeName)
+	return node != nil && cluster.NodeReadiness(node) == corev1.ConditionTrue
+}
 
 // observeAssignedPod updates the pods on the nodes after a change to any pod, and returns the resulting
 // events. It also ends the binding cycle of an assumed pod that has been bound or deleted.

@@ -123,13 +123,14 @@ func (a attempt) lowerPriorityPods(node *scheduler.Node) []*cluster.Pod {
 func startTime(pod *cluster.Pod, now time.Time) int64 { return cmp.Or(int64(pod.Started), now.Unix()) }
 
 // sortByImportance puts pods of higher priority first and, within a priority, the pods that started earlier.
-func sortByImportance(pods []*cluster.Pod, now time.Time) {
+// Stock leaves the remaining ties to chance, so the seed decides them, and a plan's tries show the alternatives.
+func (a attempt) sortByImportance(pods []*cluster.Pod, now time.Time) {
 	slices.SortFunc(pods, func(x, y *cluster.Pod) int {
-		return cmp.Or(
-			cmp.Compare(y.Shape.Priority(), x.Shape.Priority()),
-			cmp.Compare(startTime(x, now), startTime(y, now)),
-			cluster.ByName(x, y),
-		)
+		order := cmp.Or(cmp.Compare(y.Shape.Priority(), x.Shape.Priority()), cmp.Compare(startTime(x, now), startTime(y, now)))
+		if order != 0 {
+			return order
+		}
+		return cmp.Or(cmp.Compare(a.nodes.hashOf(x.Name), a.nodes.hashOf(y.Name)), cluster.ByName(x, y))
 	})
 }
 
@@ -158,7 +159,7 @@ func (a attempt) selectVictims(
 		return candidate, rejection.Reasons
 	}
 
-	sortByImportance(pods, now)
+	a.sortByImportance(pods, now)
 	violating, others := budgets.splitByViolation(pods)
 	for i, pod := range slices.Concat(violating, others) {
 		trial.Add(residentOf(pod))
@@ -175,7 +176,7 @@ func (a attempt) selectVictims(
 	if len(candidate.victims) == 0 {
 		return candidate, []string{noVictims}
 	}
-	sortByImportance(candidate.victims, now)
+	a.sortByImportance(candidate.victims, now)
 	candidate.node = node.Object.Name
 	return candidate, nil
 }

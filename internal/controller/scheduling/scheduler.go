@@ -37,6 +37,9 @@ type Scheduler struct {
 	awaited map[cluster.Ref][]cluster.Ref
 	// retries has the pending pods for which a binding cycle has failed.
 	retries map[cluster.Ref]*retry
+	// RetriesAsStock is for plans. It keeps the start of a pod's termination from prompting another attempt at the
+	// unschedulable pods, which then get their turn only after the pod's replacement.
+	RetriesAsStock bool
 }
 
 // New returns a scheduler that reads the view. It learns of pods and nodes only through Observe, which must be

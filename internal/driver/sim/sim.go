@@ -27,7 +27,7 @@ const (
 	podsPerExtraRound = 4
 )
 
-// ErrNoTimePasses ends a run in which one instant has taken more than maxRounds, and one for every podsPerExtraRound pods.
+// ErrNoTimePasses ends a run in which one instant has taken more rounds than it may.
 var ErrNoTimePasses = errors.New("the controllers keep writing while no time passes")
 
 // Epoch is when a simulation starts, unless Options.Start says otherwise.
@@ -103,6 +103,9 @@ func (c *Cluster) Engine() *engine.Engine { return c.engine }
 
 // Idle reports whether only periodic work, such as heartbeats, is left.
 func (c *Cluster) Idle() bool { return c.engine.Idle() && c.nextArrival().IsZero() }
+
+// HasRequestsInTransit reports whether a request or its response is being delayed.
+func (c *Cluster) HasRequestsInTransit() bool { return len(c.inTransit) > 0 }
 
 // OnlyRetrying reports whether only periodic work and the retries of failing writes are left.
 func (c *Cluster) OnlyRetrying() bool { return c.engine.OnlyRetrying() }

@@ -99,6 +99,9 @@ func (s *Session) planFrom(start *snapshot.Snapshot, args []string) (*plan.Repor
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
+	if request.Tries == 0 {
+		request.Tries = 3 // These clusters are so small that the default would be many more.
+	}
 	if *muster {
 		request.ManagedBy = registry.ManagedByMusterDefaults()
 	}

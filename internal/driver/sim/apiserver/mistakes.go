@@ -79,7 +79,7 @@ func (f *mistakeFinder) checkSpread(constraints []corev1.TopologySpreadConstrain
 	for i, c := range constraints {
 		at := listPath.Index(i)
 		keys, isKnown := keysByAction[c.WhenUnsatisfiable]
-		f.reportIf(!isKnown, at.Child("whenUnsatisfiable"), "it is %q, and must be DoNotSchedule or ScheduleAnyway", c.WhenUnsatisfiable)
+		f.reportIf(!isKnown, at.Child("whenUnsatisfiable"), "%q is neither DoNotSchedule nor ScheduleAnyway", c.WhenUnsatisfiable)
 		f.reportIf(c.TopologyKey == "", at.Child("topologyKey"), "a constraint needs the label to spread over")
 		f.reportIf(slices.Contains(keys, c.TopologyKey), at, "another constraint has %s for %s", c.WhenUnsatisfiable, c.TopologyKey)
 		f.reportIf(c.MaxSkew < 1, at.Child("maxSkew"), "it must be at least 1")

@@ -89,5 +89,5 @@ func (f *mistakeFinder) checkProbe(probe *corev1.Probe, at *field.Path) {
 
 func (f *mistakeFinder) checkProbeThatRestarts(probe *corev1.Probe, at *field.Path) {
 	f.checkProbe(probe, at)
-	f.reportIf(probe != nil && probe.SuccessThreshold > 1, at.Child("successThreshold"), "only a readinessProbe may need more than 1")
+	f.reportIf(probe != nil && probe.SuccessThreshold > 1, at.Child("successThreshold"), "only a readinessProbe may have over 1")
 }

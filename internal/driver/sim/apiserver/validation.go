@@ -83,7 +83,9 @@ func validateWorkload(old, object cluster.APIObject) *field.Error {
 		return err
 	}
 	// Older API servers did not validate a StatefulSet's template, and one that is invalid already may stay so.
-	if _, isStatefulSet := old.(*appsv1.StatefulSet); isStatefulSet && validateTemplate(withClaimVolumes(old)) != nil {
+	_, isStatefulSet := old.(*appsv1.StatefulSet)
+	wasInvalid := isStatefulSet && validateTemplate(withClaimVolumes(old)) != nil
+	if wasInvalid {
 		return nil
 	}
 	return validateTemplate(withClaimVolumes(object))

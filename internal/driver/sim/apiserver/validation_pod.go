@@ -85,8 +85,8 @@ func requiredPodTerms(affinity *corev1.Affinity, path *field.Path) iter.Seq2[*fi
 	return bothLists(together, path.Child("podAffinity", requiredTerms), apart, path.Child("podAntiAffinity", requiredTerms))
 }
 
-func bothLists[Item any](first []Item, firstPath *field.Path, second []Item, secondPath *field.Path) iter.Seq2[*field.Path, *Item] {
-	return func(yield func(*field.Path, *Item) bool) {
+func bothLists[T any](first []T, firstPath *field.Path, second []T, secondPath *field.Path) iter.Seq2[*field.Path, *T] {
+	return func(yield func(*field.Path, *T) bool) {
 		for i := range first {
 			if !yield(firstPath.Index(i), &first[i]) {
 				return
