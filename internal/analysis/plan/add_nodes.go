@@ -54,11 +54,28 @@ func (c *change) findNodeToCopy(b *Baseline, value string) (*corev1.Node, error)
 	return b.findNode("--like", value)
 }
 
+// addNodesFirst adds the change's nodes, and lets them get the pods of DaemonSets before anything else competes for them.
+func (s *simulation) addNodesFirst() error {
+	if len(s.change.additions) == 0 {
+		return nil
+	}
+	for _, added := range s.change.additions {
+		if _, err := s.addNodes(added.like, added.count); err != nil {
+			return err
+		}
+	}
+	if err := s.sim.RunFor(0); !isEndless(err) {
+		return err
+	}
+	return nil // The run that follows meets the same limit, and reports it.
+}
+
 // addNodes creates ready nodes that resemble another, and returns their names.
 func (s *simulation) addNodes(template *corev1.Node, count int) (names []string, err error) {
+	inManifests := s.change.manifestNodes()
 	for range count {
 		node := simnode.MarkReady(emptyNodeLike(template), s.sim.Now())
-		node.Name = s.nextNodeName()
+		node.Name = s.nextNodeName(inManifests)
 		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelHostname, node.Name)
 		if err := s.copyCSINode(template.Name, node.Name); err != nil {
 			return nil, err
@@ -71,12 +88,13 @@ func (s *simulation) addNodes(template *corev1.Node, count int) (names []string,
 	return names, nil
 }
 
-// nextNodeName returns the next of new-node-1, new-node-2 and so on that no node has.
-func (s *simulation) nextNodeName() string {
+// nextNodeName returns the next of new-node-1, new-node-2 and so on that no node has, or is going to have.
+func (s *simulation) nextNodeName(inManifests []*corev1.Node) string {
 	for {
 		s.addedNodes++
 		name := fmt.Sprint("new-node-", s.addedNodes)
-		if s.get(cluster.NodeRef(name)) == nil {
+		isNamed := func(node *corev1.Node) bool { return node.Name == name }
+		if s.get(cluster.NodeRef(name)) == nil && !slices.ContainsFunc(inManifests, isNamed) {
 			return name
 		}
 	}

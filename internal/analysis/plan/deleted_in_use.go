@@ -3,6 +3,7 @@ package plan
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -41,8 +42,26 @@ func (c *change) warnDeletedInUse(b *Baseline) {
 			}
 		}
 	}
+	c.warnClaimsOfStatefulSets(b, remaining)
 	for _, ref := range slices.SortedFunc(maps.Keys(users), compareRefs) {
 		c.warn(DeletedInUse, "%s is deleted, so %s can start no more pods", ref.RelativeTo(b.namespace), text.List(users[ref]))
+	}
+}
+
+// warnClaimsOfStatefulSets warns of the deleted claims that the pod of a remaining StatefulSet has from a claim template.
+func (c *change) warnClaimsOfStatefulSets(b *Baseline, remaining map[cluster.Ref]cluster.APIObject) {
+	for _, object := range b.start.Of(cluster.KindPod) {
+		pod := object.(*corev1.Pod)
+		if ownerKind(pod) != cluster.KindStatefulSet || !isActive(pod) {
+			continue
+		}
+		set := cluster.Ref{Kind: cluster.KindStatefulSet, Namespace: pod.Namespace, Name: cluster.ControllerOf(pod).Name}
+		for _, ref := range objectsNeededBy(pod.Namespace, podTemplateOf(pod)) {
+			if ref.Kind == cluster.KindClaim && c.deleted[ref] && remaining[set] != nil && strings.HasSuffix(ref.Name, pod.Name) {
+				const format = "%s is deleted while %s uses it, so the next pod gets an empty volume"
+				c.warnAbout(ref.RelativeTo(b.namespace), DeletedInUse, format, set.RelativeTo(b.namespace))
+			}
+		}
 	}
 }
 

@@ -19,6 +19,11 @@ import (
 // off, the explanation blames the horizon instead.
 func (s *simulation) explainUnhealthy(explainer *why.Explainer, stats *workloadStats, h health) why.Explanation {
 	explanation := s.explain(explainer, stats, h)
+	if stats.missingConfig != "" {
+		cause := "its new pods cannot start without " + stats.missingConfig + ", which Helm deletes"
+		return why.StuckExplanation(stats.ref, explanation.Summary, why.ContainerError, cause,
+			"keep it in the chart", "stop reading it")
+	}
 	if explainer.Final || explanation.State >= why.Waiting {
 		return explanation
 	}

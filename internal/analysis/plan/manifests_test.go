@@ -220,3 +220,15 @@ spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]
 		t.Errorf("without a release, the error is %v", err)
 	}
 }
+
+func TestAManifestThatDropsItsReplicasResetsThemUnlessAnotherManagerHasThem(t *testing.T) {
+	manifests := strings.Replace(fmt.Sprintf(webManifest, "v1", ""), "  replicas: 4\n", "", 1)
+	for owned, want := range map[string]int{`"f:replicas": {}, "f:selector": {}`: 1, `"f:selector": {}`: 4} {
+		fields := strings.TrimSuffix(managedBy("kubectl", "Apply", `"f:spec": {`+owned+`}`), ",")
+		dump := dumpOf(t, "nodes 3\napply web replicas=4\nsettle")
+		dump = strings.Replace(dump, `"name":"web",`, `"name":"web",`+fields+",", 1)
+		if got := planManifests(t, dump, manifests, "").Workloads[0].Wanted; got != want {
+			t.Errorf("if the applier owns %s, the plan has %d replicas, want %d", owned, got, want)
+		}
+	}
+}

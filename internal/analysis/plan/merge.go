@@ -76,11 +76,8 @@ func (c *change) removableFields(b *Baseline, live cluster.APIObject, wanted map
 	}
 	dropsReplicas := hasField(lastApplied, "spec", "replicas") && !hasField(wanted, "spec", "replicas")
 	if dropsReplicas && ptr.Deref(cluster.Replicas(live), 1) != 1 {
-		c.warnAbout(ref.RelativeTo(b.namespace), FieldsKept,
-			"the manifest of %s no longer has replicas; the plan keeps the live count, but an apply may reset it to 1")
+		c.warnAbout(ref.RelativeTo(b.namespace), FieldsRemoved, "the manifest of %s no longer has replicas, which resets them to 1")
 	}
-	// The merge must not remove spec.replicas, because an autoscaler may have taken it over since the last apply.
-	unstructured.RemoveNestedField(lastApplied, "spec", "replicas")
 	return lastApplied
 }
 

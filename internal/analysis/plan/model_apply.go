@@ -85,7 +85,6 @@ func (a *applier) checkHook() {
 	}
 	hasRun := a.simulation.finishRun(a.awaited)
 	if hasRun {
-		a.simulation.addToTimeline("the hook %s has run", a.awaited)
 		a.awaited = cluster.Ref{}
 	}
 }

@@ -23,6 +23,8 @@ type objectChanges struct {
 	// isUpgrade is set if the cluster has objects of the scenario's Helm release.
 	isUpgrade       bool
 	allowedDowntime []reference
+	// prunedConfig has the ConfigMaps and Secrets that Helm deletes, and without which a workload's pods cannot start.
+	prunedConfig map[snapshot.OtherRef]bool
 	// unmodelled has the parts of the change that are not simulated, although they may affect pods.
 	unmodelled []Remark
 
@@ -36,6 +38,7 @@ type objectChanges struct {
 func (c *change) resolveObjects(b *Baseline) error {
 	c.objectChanges = objectChanges{
 		deleted:        map[cluster.Ref]bool{},
+		prunedConfig:   map[snapshot.OtherRef]bool{},
 		views:          map[string]*cluster.View{},
 		others:         map[snapshot.OtherRef]otherResult{},
 		ownersByVendor: map[string][]snapshot.OtherRef{},

@@ -82,8 +82,9 @@ func TestOnlyTheOtherKindsThatChangePodsAreNotModelled(t *testing.T) {
 			"the change to spec.shards, spec.targets and spec.token of Metrics main" + leftOut,
 		},
 		{fmt.Sprintf(queueManifest, 3), "the change to spec.size of Queue queue" + leftOut},
+		{manifest: fmt.Sprintf(cronJobManifest, "v2")},
 		{
-			fmt.Sprintf(cronJobManifest, "v2"),
+			strings.Replace(fmt.Sprintf(cronJobManifest, "v2"), "cpu: 0.1", "cpu: 8", 1),
 			"the change to spec.jobTemplate.spec.template.spec.containers of CronJob report" + leftOut,
 		},
 		{fmt.Sprintf(metricsManifest, "second", ""), "Metrics second: any pods that come of it are left out"},
@@ -167,7 +168,7 @@ func TestAReleaseThatEditsWhatItsStablePodsReadGetsAWarning(t *testing.T) {
 		for _, file := range files {
 			require(file, "v2", "mode: SECRET_fast, unread: a")
 			require(file, "v2", "mode: slow, unread: a", edited+"stable pods of deploy/web read; an abort will not undo that")
-			require(file, "v1", "mode: slow, unread: a", edited+"running pods of deploy/web read; that reaches them without a rollout")
+			require(file, "v1", "mode: slow, unread: a", edited+"running pods of deploy/web read; no rollout restarts them")
 			if use.readsOneKey {
 				require(file, "v2", "mode: SECRET_fast, unread: other")
 			}
@@ -188,5 +189,19 @@ settle`) + configObjects
 	want := []string{"Helm deletes ConfigMap settings, which the stable pods of deploy/web read; an abort will not bring it back"}
 	if diff := cmp.Diff(want, messagesWith(report.Warnings, plan.ConfigChanged)); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestAnUpgradeThatDeletesWhatItsNewPodsNeedIsStuck(t *testing.T) {
+	const owned = "{meta.helm.sh/release-name: shop, meta.helm.sh/release-namespace: default}"
+	const settings = "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: default, annotations: " + owned + "}}"
+	dump := dumpOf(t, "nodes 3\napply web replicas=4 annotations="+owned+"\nsettle") + settings
+	for optional, want := range map[bool]plan.Verdict{false: plan.GetsStuck, true: plan.OK} {
+		reads := fmt.Sprintf("envFrom: [{configMapRef: {name: settings, optional: %t}}]", optional)
+		report := planManifests(t, dump, fmt.Sprintf(webManifest, "v2", reads), "shop")
+		namesCause := strings.Contains(report.Text(0), "cannot start without ConfigMap settings")
+		if report.Verdict != want || namesCause == optional {
+			t.Errorf("with optional: %t, want %s:\n%s", optional, want, report.Text(0))
+		}
 	}
 }

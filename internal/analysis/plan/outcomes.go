@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/muster-k8s/muster/internal/analysis/why"
 	"github.com/muster-k8s/muster/internal/controller/registry"
@@ -55,7 +56,7 @@ func (s *simulation) newReport(settled bool) *Report {
 		namespace:   s.baseline.namespace,
 		zonesBefore: s.zonesBefore,
 		zonesAfter:  s.zones(),
-		edits:       s.change.edits,
+		change:      s.change,
 	}
 	if !settled {
 		report.Horizon = seconds(s.baseline.horizon)
@@ -73,6 +74,9 @@ func compareRefs(a, b cluster.Ref) int {
 // rank is lowest for the workloads that a reader most needs to see.
 func (w *Workload) rank() int {
 	switch {
+	case w.Outcome == Stuck && slices.ContainsFunc(w.Changed, affectsRoom):
+		// Other workloads may be stuck only because this one has taken their room.
+		return -1
 	case w.Outcome == Stuck:
 		return 0
 	case w.Downtime:
@@ -85,6 +89,10 @@ func (w *Workload) rank() int {
 		return 4
 	}
 	return 5
+}
+
+func affectsRoom(path string) bool {
+	return path == "spec.replicas" || strings.Contains(path, ".resources.")
 }
 
 // addWorkload decides a workload's outcome. It adds the workload to the report if it is in the manifests or the

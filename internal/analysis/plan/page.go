@@ -97,12 +97,16 @@ func (r *Report) headline() string {
 	if r.warns(MissingKinds) {
 		headline += ", going by what could be read"
 	}
-	if len(r.FailedOn) > 0 {
-		var concerns []string
-		for _, concern := range r.FailedOn {
-			concerns = append(concerns, string(concern))
-		}
-		headline += "; it fails on " + strings.Join(concerns, " and ")
+	var concerns []string
+	for _, concern := range r.FailedOn {
+		concerns = append(concerns, string(concern))
+	}
+	switch {
+	case len(concerns) == 0:
+	case r.Verdict == OK:
+		headline = "it fails on " + listAll(concerns) + "; otherwise " + headline
+	default:
+		headline += "; it also fails on " + listAll(concerns)
 	}
 	if !r.Settled {
 		headline += "; the cluster was still changing when the plan ended, after " + formatSeconds(r.Horizon)

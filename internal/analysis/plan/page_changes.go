@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -22,7 +23,7 @@ type changeList struct {
 func (r *Report) changeLists() (lists []changeList) {
 	var changes []string
 	objects := map[string][]string{}
-	for _, e := range r.edits {
+	for _, e := range r.change.edits {
 		for _, change := range e.describe() {
 			if objects[change] == nil {
 				changes = append(changes, change)
@@ -32,6 +33,9 @@ func (r *Report) changeLists() (lists []changeList) {
 	}
 	groups := groupBy(changes, func(change string) string { return strings.Join(objects[change], "\n") })
 	slices.SortStableFunc(groups, func(a, b []string) int { return cmp.Compare(len(objects[a[0]]), len(objects[b[0]])) })
+	if names := r.deletedNames(); len(names) > 0 {
+		lists = append(lists, changeList{text.EscapeLine(listUpTo(shownWorkloads, names)), []string{"deleted"}})
+	}
 	for _, group := range groups[:min(len(groups), shownChangeLists)] {
 		fields := slices.Clone(group[:min(len(group), shownFields)])
 		if omitted := len(group) - len(fields); omitted > 0 {
@@ -39,16 +43,31 @@ func (r *Report) changeLists() (lists []changeList) {
 		}
 		lists = append(lists, changeList{text.EscapeLine(listUpTo(shownWorkloads, objects[group[0]])), fields})
 	}
-	if omitted := len(groups) - len(lists); omitted > 0 {
+	if omitted := len(groups) - shownChangeLists; omitted > 0 {
 		lists = append(lists, changeList{Objects: fmt.Sprintf("and %d more", omitted)})
 	}
 	return lists
 }
 
+// deletedNames returns the deleted workloads and claims, which the deletion of a namespace could otherwise hide.
+func (r *Report) deletedNames() (names []string) {
+	for _, w := range r.Workloads {
+		if w.deleted && w.ref.Kind != cluster.KindReplicaSet {
+			names = append(names, r.nameOf(w.ref))
+		}
+	}
+	for _, ref := range slices.SortedFunc(maps.Keys(r.change.deleted), compareRefs) {
+		if ref.Kind == cluster.KindClaim {
+			names = append(names, r.nameOf(ref))
+		}
+	}
+	return names
+}
+
 // kindsThatShapePods are the kinds other than workloads whose edits can explain an outcome.
 var kindsThatShapePods = []cluster.Kind{
 	cluster.KindHPA, cluster.KindDisruptionBudget, cluster.KindResourceQuota, cluster.KindLimitRange,
-	cluster.KindNamespace, cluster.KindNode,
+	cluster.KindNamespace, cluster.KindNode, cluster.KindService,
 }
 
 // describe returns a line for each field that the edit changes, with those of the spec first.
@@ -58,6 +77,8 @@ func (e edit) describe() (lines []string) {
 		return nil
 	case e.hook != nil:
 		return []string{"run as a hook"}
+	case e.live == nil && cluster.KindOf(e.APIObject) == cluster.KindService:
+		return nil
 	case e.live == nil:
 		return []string{"created"}
 	}
@@ -75,6 +96,11 @@ func (e edit) describe() (lines []string) {
 func (c FieldChange) describe() string {
 	if c.From == "" && c.To == "" {
 		return fmt.Sprintf("%s: %s", c.Path, c.Change)
+	}
+	// A release often changes the tags of several images alike.
+	colon := strings.LastIndexByte(c.From, ':')
+	if strings.HasSuffix(c.Path, ".image") && colon > 0 && strings.HasPrefix(c.To, c.From[:colon+1]) {
+		return fmt.Sprintf("%s: …%s → …%s", c.Path, c.From[colon:], c.To[colon:])
 	}
 	return fmt.Sprintf("%s: %s → %s", c.Path, cmp.Or(c.From, "(none)"), cmp.Or(c.To, "(none)"))
 }

@@ -126,6 +126,7 @@ func (a *podAdmission) mutate(pod *corev1.Pod) (*corev1.Pod, error) {
 		return nil, a.err
 	}
 	a.bypassUnmodelled(pod)
+	a.simulation.holdIfConfigIsPruned(pod)
 	baseline.behavior.annotate(pod, a.simulation.workloads)
 	return a.trimmer.Trim(pod), nil
 }

@@ -53,8 +53,8 @@ type Report struct {
 	// namespace is left out of the names that the report prints.
 	namespace               string
 	zonesBefore, zonesAfter []zone
-	// edits are those of the manifests.
-	edits []edit
+	// change is what was planned.
+	change *change
 	// unlisted has the other workloads, until the tries have been compared.
 	unlisted []*Workload
 }

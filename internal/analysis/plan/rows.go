@@ -114,11 +114,12 @@ func (w *Workload) details(showZones bool) (lines []string) {
 		add("it waits for a promote at %s; the times leave that out", newPodsAt(w.Pauses))
 	}
 	if w.TimeToReady != nil {
-		verb := "is ready"
+		took := text.Duration(durationOf(w.TimeToReady.Seconds))
 		if w.finishes {
-			verb = "is taken to finish"
+			add("a pod is taken to finish in %s", took)
+		} else {
+			add("a pod is ready in %s, %s", took, w.TimeToReady.Basis.phrase())
 		}
-		add("a pod %s in %s, %s", verb, text.Duration(durationOf(w.TimeToReady.Seconds)), w.TimeToReady.Basis.phrase())
 	}
 	return lines
 }

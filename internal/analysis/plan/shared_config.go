@@ -39,7 +39,7 @@ func (c *change) warnSharedConfig(b *Baseline) {
 		}
 	}
 	if c.scenario.HelmRelease != "" {
-		c.warnPrunedConfig(b, sources)
+		c.findPrunedConfig(b, sources)
 	}
 }
 
@@ -121,7 +121,7 @@ func (c *change) warnIfEdited(b *Baseline, ref snapshot.OtherRef, source manifes
 			text.List(keys), nameOfOther(b, ref), released)
 	}
 	if others != "" {
-		c.warn(ConfigChanged, "the manifests change %s in %s, which the running pods of %s read; that reaches them without a rollout",
+		c.warn(ConfigChanged, "the manifests change %s in %s, which the running pods of %s read; no rollout restarts them",
 			text.List(keys), nameOfOther(b, ref), others)
 	}
 }
@@ -133,29 +133,4 @@ func namesOfReaders(b *Baseline, readers []configReader) (released, others strin
 		names[reader.isReleased] = append(names[reader.isReleased], reader.ref.RelativeTo(b.namespace))
 	}
 	return text.List(slices.Compact(names[true])), text.List(slices.Compact(names[false]))
-}
-
-// warnPrunedConfig warns if Helm deletes what only the stable pods of a release read, as it does when the name of
-// a ConfigMap has a hash of its data. sources are the ConfigMaps and Secrets that the release keeps.
-func (c *change) warnPrunedConfig(b *Baseline, sources map[snapshot.OtherRef]manifest.Object) {
-	for _, e := range c.edits {
-		if !e.changesTemplate() {
-			continue
-		}
-		seen := map[snapshot.OtherRef]bool{}
-		for _, use := range snapshot.ConfigUses(e.GetNamespace(), &registry.SpecOf(e.APIObject).Template.Spec) {
-			seen[use.Ref] = true
-		}
-		for _, use := range c.runningConfigUses(b, e.live) {
-			if _, kept := sources[use.Ref]; kept || seen[use.Ref] {
-				continue
-			}
-			seen[use.Ref] = true
-			live := c.getOther(b, use.Ref, "v1").object
-			if live != nil && c.helmWouldDelete(b, live) {
-				c.warn(ConfigChanged, "Helm deletes %s, which the stable pods of %s read; an abort will not bring it back",
-					nameOfOther(b, use.Ref), cluster.RefOf(e.live).RelativeTo(b.namespace))
-			}
-		}
-	}
 }

@@ -38,6 +38,7 @@ type simulation struct {
 	workloads *workloadIndex
 	tracker   *podTracker
 	admission *podAdmission
+	timing    timing
 	// These three make the simulation end, whatever its input.
 	podLimiter      *podLimiter
 	revisionLimiter *revisionLimiter
@@ -85,6 +86,7 @@ func (b *Baseline) startSimulation(ctx context.Context, try int) (*simulation, e
 	s.eventLog = why.NewEventLog(s.get)
 	config := b.config
 	config.Seed = b.firstSeed + uint64(try)
+	s.timing = timingOf(config.Seed)
 	s.sim = sim.New(sim.Options{
 		Build:     func(view *cluster.View) []controller.Controller { return s.buildControllers(view, config) },
 		Seed:      config.Seed,
@@ -181,13 +183,14 @@ func (s *simulation) run(c *change) (*Report, error) {
 // simulate is run without the report.
 func (s *simulation) simulate(c *change) error {
 	s.change = c
+	if err := s.addNodesFirst(); err != nil {
+		return err
+	}
 	s.applier = newApplier(s)
 	s.replacer = newPodReplacer(s)
 	s.models = newModels(s)
 	s.podLimiter.forgive()
-	if s.try > 0 {
-		s.sim.Latency = raceLatency
-	}
+	s.sim.Latency = s.timing.latency
 	if err := s.applyChange(); err != nil {
 		return err
 	}
@@ -198,12 +201,6 @@ func (s *simulation) applyChange() error {
 	s.applier.act()
 	if s.applier.err != nil {
 		return s.applier.err
-	}
-	// These nodes come after those in the manifests, so that they do not take their names.
-	for _, added := range s.change.additions {
-		if _, err := s.addNodes(added.like, added.count); err != nil {
-			return err
-		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.change.lost)) {
 		s.tracker.markLost(s.sim.View().PodsOn(name), s.origin)
@@ -303,8 +300,7 @@ func (s *simulation) endInstant() {
 		for _, m := range s.models {
 			m.act()
 		}
-	case s.try%2 == 0:
-		// An operator may be as quick as the cluster's own controllers, or slower. The tries take turns.
+	case s.timing.hasQuickOperators:
 		s.replacer.act()
 	}
 }

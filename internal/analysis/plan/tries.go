@@ -17,11 +17,23 @@ const (
 	fewestTries     = 3
 	mostTries       = 24
 	objectsForTries = 6000
-
-	// raceLatency is the longest delay of a request in each try but the first. Without delays, all the pods that a change
-	// leads to would reach the scheduler together. On a real cluster, those that come first get the room.
-	raceLatency = 10 * time.Millisecond
 )
+
+// timing is how quick the parts of a cluster are in one try. It follows from the seed, so --seed can repeat any try.
+type timing struct {
+	// latency is the longest delay of a request. Without delays, all the pods that a change leads to reach the scheduler
+	// together. On a real cluster, those that come first get the room.
+	latency time.Duration
+	// hasQuickOperators is set if operators race with the cluster's own controllers, instead of acting after them.
+	hasQuickOperators bool
+}
+
+// timingOf gives the default seed, 1, no delays, so that its report has round times.
+func timingOf(seed uint64) timing {
+	const latency = 10 * time.Millisecond
+	timings := []timing{{latency: latency, hasQuickOperators: true}, {}, {latency: latency}}
+	return timings[seed%uint64(len(timings))]
+}
 
 // triesFor returns how many times a change is simulated.
 func (b *Baseline) triesFor(c *change) int {

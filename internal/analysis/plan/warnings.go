@@ -50,7 +50,7 @@ func (r *Report) downtimeWarnings() (warnings []Remark) {
 		for _, w := range group {
 			names = append(names, r.nameOf(w.ref))
 		}
-		message := text.List(names) + text.Plural(len(names), " drops", " drop") + " to no available pod"
+		message := listUpTo(shownWorkloads, names) + text.Plural(len(names), " drops", " drop") + " to no available pod"
 		warnings = append(warnings, Remark{Code: Downtime, Message: message + string(group[0].downtimeCause)})
 	}
 	return warnings

@@ -78,6 +78,8 @@ type workloadStats struct {
 	lostDaemons struct{ pods, ready, available int }
 	// refusal is the API server's answer to the last replacement that it refused to the podReplacer, or "".
 	refusal string
+	// missingConfig names a deleted ConfigMap or Secret for which one of its new pods waits, or is "".
+	missingConfig string
 
 	samples []sample
 	// lowest is byRevision at the moment with the fewest available pods since the last sample, or nil.

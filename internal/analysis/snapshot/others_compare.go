@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -57,7 +58,29 @@ func (o *Other) ChangedBy(manifest map[string]any) [][]string {
 	if o.redactor != nil {
 		wanted = o.redactor.digestValues(wanted).(map[string]any)
 	}
-	return changedPaths(o.content(), wanted, o.appliedNames())
+	live := o.content()
+	if o.Ref().Kind == CronJobKind {
+		dropRoutineFields(live)
+		dropRoutineFields(wanted)
+	}
+	return changedPaths(live, wanted, o.appliedNames())
+}
+
+// dropRoutineFields removes from a CronJob the fields that an ordinary release changes, and that affect neither when its
+// pods run nor where they fit.
+func dropRoutineFields(cronJob map[string]any) {
+	unstructured.RemoveNestedField(cronJob, "spec", "jobTemplate", "metadata")
+	unstructured.RemoveNestedField(cronJob, "spec", "jobTemplate", "spec", "template", "metadata")
+	for _, list := range []string{"containers", "initContainers"} {
+		value, _, _ := unstructured.NestedFieldNoCopy(cronJob, "spec", "jobTemplate", "spec", "template", "spec", list)
+		containers, _ := value.([]any)
+		for _, container := range containers {
+			fields, _ := container.(map[string]any)
+			for _, name := range []string{"image", "command", "args", "env"} {
+				delete(fields, name)
+			}
+		}
+	}
 }
 
 func (o *Other) content() map[string]any {

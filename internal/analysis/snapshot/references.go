@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -15,6 +16,8 @@ type ConfigUse struct {
 	Ref OtherRef
 	// Key is the one entry that the pod reads, or "" if it reads all.
 	Key string
+	// Optional is set if the pod starts without it.
+	Optional bool
 }
 
 // ConfigUses lists what a pod reads through its volumes and its environment.
@@ -35,29 +38,29 @@ type configUses struct {
 }
 
 // add records the use of some entries, or of all if there are none.
-func (u *configUses) add(kind schema.GroupKind, name string, entries ...corev1.KeyToPath) {
+func (u *configUses) add(kind schema.GroupKind, name string, optional *bool, entries ...corev1.KeyToPath) {
 	ref := OtherRef{Kind: kind, Namespace: u.namespace, Name: name}
 	if len(entries) == 0 {
-		u.all = append(u.all, ConfigUse{Ref: ref})
+		u.all = append(u.all, ConfigUse{Ref: ref, Optional: ptr.Deref(optional, false)})
 	}
 	for _, entry := range entries {
-		u.all = append(u.all, ConfigUse{Ref: ref, Key: entry.Key})
+		u.all = append(u.all, ConfigUse{Ref: ref, Key: entry.Key, Optional: ptr.Deref(optional, false)})
 	}
 }
 
 func (u *configUses) addVolume(volume *corev1.Volume) {
 	switch {
 	case volume.ConfigMap != nil:
-		u.add(ConfigMapKind, volume.ConfigMap.Name, volume.ConfigMap.Items...)
+		u.add(ConfigMapKind, volume.ConfigMap.Name, volume.ConfigMap.Optional, volume.ConfigMap.Items...)
 	case volume.Secret != nil:
-		u.add(SecretKind, volume.Secret.SecretName, volume.Secret.Items...)
+		u.add(SecretKind, volume.Secret.SecretName, volume.Secret.Optional, volume.Secret.Items...)
 	case volume.Projected != nil:
 		for _, source := range volume.Projected.Sources {
 			if source.ConfigMap != nil {
-				u.add(ConfigMapKind, source.ConfigMap.Name, source.ConfigMap.Items...)
+				u.add(ConfigMapKind, source.ConfigMap.Name, source.ConfigMap.Optional, source.ConfigMap.Items...)
 			}
 			if source.Secret != nil {
-				u.add(SecretKind, source.Secret.Name, source.Secret.Items...)
+				u.add(SecretKind, source.Secret.Name, source.Secret.Optional, source.Secret.Items...)
 			}
 		}
 	}
@@ -66,19 +69,21 @@ func (u *configUses) addVolume(volume *corev1.Volume) {
 func (u *configUses) addEnvironment(container *corev1.Container) {
 	for _, source := range container.EnvFrom {
 		if source.ConfigMapRef != nil {
-			u.add(ConfigMapKind, source.ConfigMapRef.Name)
+			u.add(ConfigMapKind, source.ConfigMapRef.Name, source.ConfigMapRef.Optional)
 		}
 		if source.SecretRef != nil {
-			u.add(SecretKind, source.SecretRef.Name)
+			u.add(SecretKind, source.SecretRef.Name, source.SecretRef.Optional)
 		}
 	}
 	for _, variable := range container.Env {
 		switch source := variable.ValueFrom; {
 		case source == nil:
 		case source.ConfigMapKeyRef != nil:
-			u.add(ConfigMapKind, source.ConfigMapKeyRef.Name, corev1.KeyToPath{Key: source.ConfigMapKeyRef.Key})
+			entry := source.ConfigMapKeyRef
+			u.add(ConfigMapKind, entry.Name, entry.Optional, corev1.KeyToPath{Key: entry.Key})
 		case source.SecretKeyRef != nil:
-			u.add(SecretKind, source.SecretKeyRef.Name, corev1.KeyToPath{Key: source.SecretKeyRef.Key})
+			entry := source.SecretKeyRef
+			u.add(SecretKind, entry.Name, entry.Optional, corev1.KeyToPath{Key: entry.Key})
 		}
 	}
 }
