@@ -76,7 +76,7 @@ func (g generator) newRollout() change {
 		func() { w.priorityClass = "urgent" },
 		func() { g.breakPods(&w) },
 		func() {
-			w.outcome = "ready"
+			w.failure = ""
 			w.serviceAccount = ""
 			w.privileged = false
 		},

@@ -128,7 +128,6 @@ func (g generator) newWorkload(index int) workload {
 		image:     "v1",
 		milliCPU:  pick(g, 100, 100, 250, 250, 500, 1000),
 		memoryMi:  pick(g, 64, 256, 512, 1024),
-		outcome:   "ready",
 	}
 	if index == 0 {
 		// Every kind of change needs a workload that it can apply to.
@@ -209,7 +208,7 @@ func (g generator) crowd() {
 	}
 	filler := workload{
 		scenario: g.scenario, kind: deployment, namespace: pick(g, g.namespaces...), name: "filler",
-		image: "v1", outcome: "ready", milliCPU: pick(g, 700, 1000), memoryMi: 64,
+		image: "v1", milliCPU: pick(g, 700, 1000), memoryMi: 64,
 	}
 	filler.replicas = max(freeMilliCPU/filler.admittedMilliCPU()-g.between(0, 3), 1)
 	g.workloads = append(g.workloads, filler)
@@ -218,8 +217,8 @@ func (g generator) crowd() {
 // breakPods changes a workload so that its pods do not run, at least on most clusters.
 func (g generator) breakPods(w *workload) {
 	pick(g,
-		func() { w.outcome = "crash-loop" },
-		func() { w.outcome = "image-pull-error" },
+		func() { w.failure = "crash-loop" },
+		func() { w.failure = "image-pull-error" },
 		func() { w.milliCPU = 9000 },
 		func() { w.serviceAccount = "missing" },
 		func() { w.priorityClass = "missing" },

@@ -6,6 +6,8 @@ type observed struct {
 	wanted int
 	// healthy is set if the workload has all its pods, and they all serve and are up to date.
 	healthy bool
+	// wantsLostNode is set for a DaemonSet whose status goes on counting a node that is down.
+	wantsLostNode bool
 }
 
 func (r *stockRun) observe() map[string]observed {
@@ -14,6 +16,7 @@ func (r *stockRun) observe() map[string]observed {
 		o := observed{podCounts: r.pods.countsOf(w), wanted: w.replicas}
 		if w.kind == daemonSet {
 			o.wanted = r.countLiveNodesFor(w)
+			o.wantsLostNode = w.toleratesAll && o.onLostNodes > 0
 		}
 		o.healthy = o.serving == o.wanted && o.outdated == 0 && o.active-o.onLostNodes == o.wanted
 		all[w.name] = o

@@ -90,7 +90,7 @@ func checkPlanOfNoChange(t *testing.T, p prediction, before map[string]observed)
 	}
 	var broken []string
 	for name, workload := range before {
-		if !workload.healthy {
+		if !workload.healthy || workload.wantsLostNode {
 			broken = append(broken, name)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,13 +37,19 @@ func setUp(t *testing.T, cluster *harness.Cluster, s *scenario) *stockRun {
 		objects = append(objects, w.objects()...)
 	}
 	cluster.Apply(manifestOf(t, objects))
+	operators := map[int]*atomic.Int64{}
 	for i, w := range r.workloads {
 		if w.kind == database {
-			r.workloads[i].replicas = r.startOperator(w)
+			operators[i] = r.startOperator(w)
 		}
 	}
 	r.awaitRest()
 	r.makeUntidy()
+	// Nothing in a cluster could tell a plan that an operator lacks pods, so each gives up on those that were refused.
+	for i, wanted := range operators {
+		r.workloads[i].replicas = r.pods.countsOf(r.workloads[i]).active
+		wanted.Store(int64(r.workloads[i].replicas))
+	}
 	return r
 }
 

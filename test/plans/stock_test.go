@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -40,9 +41,10 @@ func (r *stockRun) inBackground(run func(ctx context.Context)) {
 	r.t.Cleanup(group.Wait)
 }
 
-// startOperator creates a Database's pods, and from then on replaces them. It returns how many were admitted, and wants
-// no more than those, because nothing in a cluster could tell a plan that an operator lacks pods.
-func (r *stockRun) startOperator(w workload) (wanted int) {
+// startOperator keeps a Database at the number of pods that is in the result.
+func (r *stockRun) startOperator(w workload) *atomic.Int64 {
+	var wanted atomic.Int64
+	wanted.Store(int64(w.replicas))
 	uid := r.cluster.Kubectl(fmt.Sprintf("get %s -n %s -o jsonpath={.metadata.uid}", w.ref(), w.namespace.name))
 	template := w.template()
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
@@ -51,23 +53,19 @@ func (r *stockRun) startOperator(w workload) (wanted int) {
 		*metav1.NewControllerRef(&metav1.ObjectMeta{Name: w.name, UID: types.UID(uid)}, databaseKind),
 	}
 	client := r.cluster.Client.CoreV1().Pods(w.namespace.name)
-	for range w.replicas {
-		_, err := client.Create(r.t.Context(), pod, metav1.CreateOptions{})
-		wanted += countIf(err == nil)
-	}
 	reconcile := func(ctx context.Context) {
 		pods, err := client.List(ctx, metav1.ListOptions{LabelSelector: "app=" + w.name})
 		if err != nil {
 			return
 		}
 		active := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !isActive(&pod) })
-		for range wanted - len(active) {
+		for range int(wanted.Load()) - len(active) {
 			// Admission may refuse the pod, and the next call then tries again.
 			_, _ = client.Create(ctx, pod, metav1.CreateOptions{})
 		}
 	}
 	r.inBackground(func(ctx context.Context) { wait.UntilWithContext(ctx, reconcile, 250*time.Millisecond) })
-	return wanted
+	return &wanted
 }
 
 func (r *stockRun) makeChange() {

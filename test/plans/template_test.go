@@ -32,10 +32,14 @@ func (w workload) template() corev1.PodTemplateSpec {
 		spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: source}}
 	}
 	w.addPlacement(&spec)
+	annotations := map[string]string{"sim.muster.dev/ready-after": readyAfter}
+	if w.failure != "" {
+		annotations["sim.muster.dev/outcome"] = w.failure
+	}
 	return corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{
 			Labels:      map[string]string{"app": w.name, "scenario": w.scenario.label},
-			Annotations: map[string]string{"sim.muster.dev/ready-after": readyAfter, "sim.muster.dev/outcome": w.outcome},
+			Annotations: annotations,
 		},
 		Spec: spec,
 	}

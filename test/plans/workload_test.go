@@ -38,7 +38,8 @@ type workload struct {
 	strategy  strategy
 	budget    budget
 
-	image, outcome string
+	// failure is the sim.muster.dev/outcome of pods that do not become ready.
+	image, failure string
 	// milliCPU is zero if the pod leaves its request to a LimitRange.
 	milliCPU, memoryMi            int
 	priorityClass, serviceAccount string

@@ -15,6 +15,7 @@ import (
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/nodelifecycle"
 	"github.com/muster-k8s/muster/internal/controller/registry"
+	"github.com/muster-k8s/muster/internal/controller/replicaset"
 	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/internal/controller/simjob"
 	"github.com/muster-k8s/muster/internal/controller/simnode"
@@ -38,6 +39,7 @@ type simulation struct {
 	workloads *workloadIndex
 	tracker   *podTracker
 	admission *podAdmission
+	kubelet   *simnode.Controller
 	timing    timing
 	// These three make the simulation end, whatever its input.
 	podLimiter      *podLimiter
@@ -126,15 +128,19 @@ func (s *simulation) buildControllers(view *cluster.View, config registry.Config
 		switch built := built.(type) {
 		case *nodelifecycle.Controller:
 			built.WithoutHeartbeats(s.silentSince)
+		case *replicaset.Controller:
+			if !s.baseline.managedBy.Runs(name) {
+				built.ChanceSeed = config.Seed - 1 // The default seed shows what Muster's controller would do.
+			}
 		case *scheduling.Scheduler:
 			built.RetriesAsStock = !s.baseline.managedBy.Runs(registry.Scheduler)
 			s.admission.scheduler = built
 		}
 		controllers = append(controllers, built)
 	}
-	kubelet := simnode.NewStandIn(view, s.baseline.behavior.keepsStatus)
-	kubelet.KeepsRunning = func(pod *cluster.Pod) bool { return s.workloads.keepsRunning(pod) }
-	return append(controllers, kubelet, simnode.NewStandInProvisioner(view), simjob.New(view))
+	s.kubelet = simnode.NewStandIn(view, s.baseline.behavior.keepsStatus)
+	s.kubelet.KeepsRunning = func(pod *cluster.Pod) bool { return s.workloads.keepsRunning(pod) }
+	return append(controllers, s.kubelet, simnode.NewStandInProvisioner(view), simjob.New(view))
 }
 
 // silentSince returns when a lost node sent its last heartbeat. It returns the zero time for any other node.
@@ -191,6 +197,7 @@ func (s *simulation) simulate(c *change) error {
 	s.models = newModels(s)
 	s.podLimiter.forgive()
 	s.sim.Latency = s.timing.latency
+	s.kubelet.StopAfter = s.timing.stopAfter
 	if err := s.applyChange(); err != nil {
 		return err
 	}

@@ -26,12 +26,21 @@ type timing struct {
 	latency time.Duration
 	// hasQuickOperators is set if operators race with the cluster's own controllers, instead of acting after them.
 	hasQuickOperators bool
+	// stopAfter is how long a pod takes to terminate. That decides whether its replacement can compete for its room.
+	stopAfter time.Duration
 }
 
 // timingOf gives the default seed, 1, no delays, so that its report has round times.
 func timingOf(seed uint64) timing {
-	const latency = 10 * time.Millisecond
-	timings := []timing{{latency: latency, hasQuickOperators: true}, {}, {latency: latency}}
+	const latency, stopAfter = 10 * time.Millisecond, 2 * time.Second
+	timings := []timing{
+		{latency: latency, stopAfter: stopAfter, hasQuickOperators: true},
+		{},
+		{latency: latency, stopAfter: stopAfter},
+		{latency: latency, hasQuickOperators: true},
+		{stopAfter: stopAfter},
+		{latency: latency},
+	}
 	return timings[seed%uint64(len(timings))]
 }
 

@@ -23,6 +23,9 @@ type Controller struct {
 	// Both maps are keyed by the UID of the ReplicaSet.
 	backoffs map[types.UID]failedPodBackoff
 	counts   map[types.UID]*podCounts
+	// ChanceSeed is for plans of stock's controller, whose choice of the pods to delete is partly chance. If it is not
+	// zero, it decides between the pods that no rule tells apart, and how old the pods are by the time of the change.
+	ChanceSeed uint64
 }
 
 // New returns the controller for KindReplicaSet or KindReplicationController.

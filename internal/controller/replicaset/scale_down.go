@@ -3,6 +3,7 @@ package replicaset
 import (
 	"cmp"
 	"math/bits"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -12,6 +13,9 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
+
+// longestWaitForChange is how long after its plan a change is taken to be made, at most.
+const longestWaitForChange = 20 * time.Second
 
 // podOrder is a comparison function that sorts the pod to delete first.
 type podOrder func(a, b *cluster.Pod) int
@@ -46,6 +50,12 @@ func (c *Controller) podsToDelete(rs replicaSet, active []*cluster.Pod, count in
 	if count == len(ranked) {
 		return ranked
 	}
+	agesAt := now
+	if c.ChanceSeed != 0 {
+		chance := rand.New(rand.NewPCG(c.ChanceSeed, uint64(len(ranked))))
+		chance.Shuffle(len(ranked), func(i, j int) { ranked[i], ranked[j] = ranked[j], ranked[i] })
+		agesAt = now.Add(time.Duration(chance.Int64N(int64(longestWaitForChange))))
+	}
 	related := c.relatedPods(rs)
 	podsOnNode := map[string]int{}
 	for _, pod := range related {
@@ -56,7 +66,7 @@ func (c *Controller) podsToDelete(rs replicaSet, active []*cluster.Pod, count in
 		return cmp.Or(
 			byHealthAndCost(a, b),
 			cmp.Compare(podsOnNode[b.NodeName], podsOnNode[a.NodeName]),
-			byAgeAndRestarts(a, b, now),
+			byAgeAndRestarts(a, b, agesAt),
 		)
 	})
 	if !c.gates.SpreadAwareScaleDown {

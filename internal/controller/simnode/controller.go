@@ -29,6 +29,8 @@ func HasFailed(node *corev1.Node) bool { return node.Annotations[FailedAnnotatio
 type Controller struct {
 	// KeepsRunning, if it is not nil, chooses the pods of Jobs that become ready instead of succeeding.
 	KeepsRunning func(*cluster.Pod) bool
+	// StopAfter is how long a pod takes to terminate, unless its annotation gives a time above zero.
+	StopAfter time.Duration
 
 	view          *cluster.View
 	addresses     ipAllocator

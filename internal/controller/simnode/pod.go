@@ -1,6 +1,7 @@
 package simnode
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -17,7 +18,7 @@ const steadyCrashLoopRestarts = 3
 func (c *Controller) reconcilePod(d *effect.Decision, pod *cluster.Pod, node *corev1.Node, now time.Time) {
 	behaviour, annotationErr := behaviourOf(pod)
 	if pod.Deletion != nil {
-		c.terminate(d, pod, node, behaviour.stopAfter, now)
+		c.terminate(d, pod, node, cmp.Or(behaviour.stopAfter, c.StopAfter), now)
 		return
 	}
 	if pod.Finished() {
