@@ -10,6 +10,7 @@ import (
 	"io"
 	"log"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -151,6 +152,24 @@ func TestRolloutsCompleteOnAnUnreliableNetwork(t *testing.T) {
 	}
 }
 
+// reservePort keeps other tests from getting a stopped server's address. It closes each connection at once.
+func reservePort(t *testing.T, address string) (release func()) {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	go func() {
+		for {
+			connection, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			_ = connection.Close()
+		}
+	}()
+	return func() { _ = listener.Close() }
+}
+
 func TestNoPodIsEvictedAfterAnAPIServerOutage(t *testing.T) {
 	t.Parallel()
 	cluster := harness.Up(t, "--bare")
@@ -162,7 +181,9 @@ func TestNoPodIsEvictedAfterAnAPIServerOutage(t *testing.T) {
 	pods := cluster.Get("pods", uidPath)
 
 	cluster.Muster("down", "--dir", cluster.Dir)
+	release := reservePort(t, cluster.Client.RESTClient().Get().URL().Host)
 	time.Sleep(time.Minute) // This is longer than --node-monitor-grace-period.
+	release()
 	cluster.Up("--bare")
 	cluster.Run(deployment("later", ""), "muster", "apply", "-f", "-")
 	cluster.Expect("pods -l app=web", uidPath, pods...)

@@ -116,11 +116,17 @@ func writeSchedulerConfig(cluster *harness.Cluster) string {
 		profiles: [{schedulerName: default-scheduler}, {schedulerName: batch}]}`, cluster.Kubeconfig()))
 }
 
+// addUntaintedNode is for a cluster without node lifecycle, which would otherwise remove a new node's taint.
+func addUntaintedNode(cluster *harness.Cluster) {
+	cluster.StartKubelets()
+	cluster.Muster("node", "add")
+	cluster.Kubectl("taint nodes --all node.kubernetes.io/not-ready-")
+}
+
 func TestSchedulerRefusesToStartWithoutAProfileThatStockHasUsed(t *testing.T) {
 	t.Parallel()
 	cluster := harness.Up(t, "--bare")
-	cluster.StartKubelets()
-	cluster.Muster("node", "add")
+	addUntaintedNode(cluster)
 	config := writeSchedulerConfig(cluster)
 	stock := cluster.StartStockProgram("kube-scheduler", config, "--leader-elect=true")
 	expectSchedulerLeaseHeld(cluster, false)
@@ -147,8 +153,7 @@ func TestSchedulerRefusesToStartWithoutAProfileThatStockHasUsed(t *testing.T) {
 func TestAnEventDoesNotKeepTheSchedulerFromAnAbandonedLease(t *testing.T) {
 	t.Parallel()
 	cluster := harness.Up(t, "--bare")
-	cluster.StartKubelets()
-	cluster.Muster("node", "add")
+	addUntaintedNode(cluster)
 	cluster.Apply(`# YAML
 {apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: kube-scheduler, namespace: kube-system},
   spec: {holderIdentity: host_1, leaseDurationSeconds: 1}}
