@@ -52,8 +52,7 @@ func startCluster(t *testing.T) *harness.Cluster {
 		"--apiserver-arg", "enable-admission-plugins=ExtendedResourceToleration",
 		"--apiserver-arg", "default-unreachable-toleration-seconds=1")
 	cluster.StartStock(gracePeriod, "--node-monitor-period=1s", "--node-eviction-rate=10",
-		"--controllers=horizontalpodautoscaling", "--horizontal-pod-autoscaler-sync-period=1s",
-		"--controllers=resourcequota", "--resource-quota-sync-period=1s")
+		"--controllers=horizontalpodautoscaling", "--horizontal-pod-autoscaler-sync-period=1s")
 	cluster.StartKubelets(gracePeriod)
 
 	webhook := httptest.NewTLSServer(http.HandlerFunc(injectSidecar))

@@ -3,6 +3,7 @@ package plans
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,6 +19,10 @@ type scenario struct {
 	// readyAfter is how long each pod takes to become ready.
 	readyAfter time.Duration
 	change     change
+}
+
+func (s *scenario) losesNodes() bool {
+	return s.change.kind == loss || slices.ContainsFunc(s.nodes, func(n node) bool { return n.failed })
 }
 
 type pool string

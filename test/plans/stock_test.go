@@ -31,7 +31,8 @@ type stockRun struct {
 	workloads []workload
 	pods      *podHistory
 	// drained has the name of each node whose drain has completed.
-	drained sync.Map
+	drained  sync.Map
+	recounts int
 }
 
 // inBackground runs a function until the test ends. It has returned before the cluster is emptied.
@@ -103,9 +104,22 @@ func (r *stockRun) loseNodes(names []string) {
 			return nil
 		})
 	}
-	// The NoExecute taint, which never comes if too many nodes are lost, and the toleration take a second each. The
-	// release of an evicted pod's quota takes three more.
+	// The NoExecute taint, which never comes if too many nodes are lost, and the toleration take a second each. An evicted
+	// pod then uses its quota for two more.
 	r.pods.awaitQuiet(4*time.Second, time.Now())
+}
+
+// recountQuotas has stock count each quota's usage at once. It would otherwise take five minutes to notice that the pods
+// of a lost node no longer count.
+func (r *stockRun) recountQuotas() {
+	r.recounts++
+	limit := fmt.Sprint(100 + r.recounts)
+	for _, ns := range r.scenario.namespaces {
+		if ns.quota != nil {
+			r.cluster.Kubectl(fmt.Sprintf(`patch quota quota -n %s -p {"spec":{"hard":{"secrets":%q}}}`, ns.name, limit))
+			r.cluster.Expect("quota -n "+ns.name, "{.status.hard.secrets}", limit)
+		}
+	}
 }
 
 func (r *stockRun) hasTaint(name, key string, effect corev1.TaintEffect) bool {
@@ -143,6 +157,9 @@ func (r *stockRun) awaitRest() {
 		}
 		// A write ends a controller's backoff, which grows to minutes while admission refuses its pods.
 		nudged := time.Now()
+		if r.scenario.losesNodes() {
+			r.recountQuotas()
+		}
 		annotation := fmt.Sprint("nudged=", nudged.UnixNano())
 		r.cluster.Try("", "kubectl", "annotate", "rs,sts,ds,jobs", "-A", "--all", "--overwrite", annotation)
 		if lastChange := r.pods.awaitQuiet(time.Second, time.Now()); lastChange.Before(nudged) {

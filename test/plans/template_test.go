@@ -16,8 +16,10 @@ func (w workload) template() corev1.PodTemplateSpec {
 		Containers:         []corev1.Container{w.container()},
 		PriorityClassName:  w.priorityClass,
 		ServiceAccountName: w.serviceAccount,
+	}
+	if w.scenario.losesNodes() {
 		// A pod on a lost node uses its quota for two such periods.
-		TerminationGracePeriodSeconds: new(int64(1)),
+		spec.TerminationGracePeriodSeconds = new(int64(1))
 	}
 	if w.kind == job {
 		// For a Job's pod, the annotation says how long it runs.

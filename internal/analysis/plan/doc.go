@@ -12,6 +12,7 @@
 //     (dry_run_pods.go), or by what the snapshot's pods have beyond their templates (admitted_pods.go, injection.go).
 //   - Three limits make every simulation end: pod_limiter.go, revision_limiter.go and work_limit.go.
 //   - If a change gets stuck, a nodeSearch (more_nodes.go) runs further simulations to find the nodes that it lacks.
+//   - The tries differ in their seeds and their timing (timing.go), so that a tie shows as a difference (tries.go).
 //   - A simulation without the change shows what would have happened anyway (blame.go).
 //   - A Report (report.go) is the result, which outcomes.go fills in. page*.go put it into words for the terminal,
 //     Markdown and HTML.

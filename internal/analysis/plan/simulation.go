@@ -129,12 +129,14 @@ func (s *simulation) buildControllers(view *cluster.View, config registry.Config
 		case *nodelifecycle.Controller:
 			built.WithoutHeartbeats(s.silentSince)
 		case *replicaset.Controller:
-			if !s.baseline.managedBy.Runs(name) {
-				built.ChanceSeed = config.Seed - 1 // The default seed shows what Muster's controller would do.
-			}
+			built.Chance = s.baseline.scaleDownChance(name, config.Seed)
 		case *scheduling.Scheduler:
 			built.RetriesAsStock = !s.baseline.managedBy.Runs(registry.Scheduler)
 			s.admission.scheduler = built
+			if built.RetriesAsStock {
+				controllers = append(controllers, newLateRetrier(s, built, config.Seed))
+				continue
+			}
 		}
 		controllers = append(controllers, built)
 	}
@@ -196,6 +198,8 @@ func (s *simulation) simulate(c *change) error {
 	s.replacer = newPodReplacer(s)
 	s.models = newModels(s)
 	s.podLimiter.forgive()
+	// The controllers may have had more or less to catch up with, depending on when and how the cluster was read.
+	s.sim.Reseed()
 	s.sim.Latency = s.timing.latency
 	s.kubelet.StopAfter = s.timing.stopAfter
 	if err := s.applyChange(); err != nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"k8s.io/utils/ptr"
 
@@ -18,31 +17,6 @@ const (
 	mostTries       = 24
 	objectsForTries = 6000
 )
-
-// timing is how quick the parts of a cluster are in one try. It follows from the seed, so --seed can repeat any try.
-type timing struct {
-	// latency is the longest delay of a request. Without delays, all the pods that a change leads to reach the scheduler
-	// together. On a real cluster, those that come first get the room.
-	latency time.Duration
-	// hasQuickOperators is set if operators race with the cluster's own controllers, instead of acting after them.
-	hasQuickOperators bool
-	// stopAfter is how long a pod takes to terminate. That decides whether its replacement can compete for its room.
-	stopAfter time.Duration
-}
-
-// timingOf gives the default seed, 1, no delays, so that its report has round times.
-func timingOf(seed uint64) timing {
-	const latency, stopAfter = 10 * time.Millisecond, 2 * time.Second
-	timings := []timing{
-		{latency: latency, stopAfter: stopAfter, hasQuickOperators: true},
-		{},
-		{latency: latency, stopAfter: stopAfter},
-		{latency: latency, hasQuickOperators: true},
-		{stopAfter: stopAfter},
-		{latency: latency},
-	}
-	return timings[seed%uint64(len(timings))]
-}
 
 // triesFor returns how many times a change is simulated.
 func (b *Baseline) triesFor(c *change) int {

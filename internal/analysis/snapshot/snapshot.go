@@ -169,7 +169,8 @@ func (s *Snapshot) latestTime() (latest time.Time) {
 	if latest.IsZero() {
 		return sim.Epoch
 	}
-	return latest
+	// In the same second, a new pod would tie with the youngest as a victim of preemption.
+	return latest.Add(time.Second)
 }
 
 // Empty returns a cluster with nodes and no workloads, like the one that "muster up" starts. zones must be

@@ -23,9 +23,8 @@ type Controller struct {
 	// Both maps are keyed by the UID of the ReplicaSet.
 	backoffs map[types.UID]failedPodBackoff
 	counts   map[types.UID]*podCounts
-	// ChanceSeed is for plans of stock's controller, whose choice of the pods to delete is partly chance. If it is not
-	// zero, it decides between the pods that no rule tells apart, and how old the pods are by the time of the change.
-	ChanceSeed uint64
+	// Chance is zero, except in a plan.
+	Chance Chance
 }
 
 // New returns the controller for KindReplicaSet or KindReplicationController.

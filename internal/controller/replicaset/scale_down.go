@@ -14,8 +14,13 @@ import (
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
-// longestWaitForChange is how long after its plan a change is taken to be made, at most.
-const longestWaitForChange = 20 * time.Second
+// Chance lets a plan vary what decides between the pods to delete, and is not in any object.
+type Chance struct {
+	// Seed, unless it is zero, orders the pods that no rule tells apart. Stock takes those in no fixed order.
+	Seed uint64
+	// AgeShift is added to the ages of pods, because a change is not made at the moment of its plan.
+	AgeShift time.Duration
+}
 
 // podOrder is a comparison function that sorts the pod to delete first.
 type podOrder func(a, b *cluster.Pod) int
@@ -50,11 +55,9 @@ func (c *Controller) podsToDelete(rs replicaSet, active []*cluster.Pod, count in
 	if count == len(ranked) {
 		return ranked
 	}
-	agesAt := now
-	if c.ChanceSeed != 0 {
-		chance := rand.New(rand.NewPCG(c.ChanceSeed, uint64(len(ranked))))
-		chance.Shuffle(len(ranked), func(i, j int) { ranked[i], ranked[j] = ranked[j], ranked[i] })
-		agesAt = now.Add(time.Duration(chance.Int64N(int64(longestWaitForChange))))
+	if c.Chance.Seed != 0 {
+		random := rand.New(rand.NewPCG(c.Chance.Seed, uint64(len(ranked))))
+		random.Shuffle(len(ranked), func(i, j int) { ranked[i], ranked[j] = ranked[j], ranked[i] })
 	}
 	related := c.relatedPods(rs)
 	podsOnNode := map[string]int{}
@@ -66,7 +69,7 @@ func (c *Controller) podsToDelete(rs replicaSet, active []*cluster.Pod, count in
 		return cmp.Or(
 			byHealthAndCost(a, b),
 			cmp.Compare(podsOnNode[b.NodeName], podsOnNode[a.NodeName]),
-			byAgeAndRestarts(a, b, agesAt),
+			byAgeAndRestarts(a, b, now.Add(c.Chance.AgeShift)),
 		)
 	})
 	if !c.gates.SpreadAwareScaleDown {

@@ -92,6 +92,9 @@ func New(options Options) *Cluster {
 	return c
 }
 
+// Reseed makes the order and the delays of later requests independent of how many there have been so far.
+func (c *Cluster) Reseed() { c.rand = rand.New(rand.NewPCG(c.options.Seed, 2)) }
+
 // Now is the virtual time.
 func (c *Cluster) Now() time.Time { return c.now }
 
