@@ -64,7 +64,7 @@ func (r *Request) AddFlags(flags *pflag.FlagSet) {
 	flags.IntSliceVar(&r.AddNodes, "add-nodes", nil, "how many nodes to add first; repeatable, each with its own --like")
 	flags.StringArrayVar(&r.Like, "like", nil, "the node, in the cluster or in -f, whose size, labels and taints they have")
 	flags.Uint64Var(&r.Seed, "seed", 1, "decides the tie-breaks")
-	flags.IntVar(&r.Tries, "tries", 0, "how many seeds to try; the worst is reported (default 3, and up to 24 on a small cluster)")
+	flags.IntVar(&r.Tries, "tries", 0, "how many seeds to try; the worst is reported (default 3, and up to 48 on a small cluster)")
 	flags.DurationVar(&r.Horizon, "horizon", DefaultHorizon, "how far ahead to look")
 }
 

@@ -134,7 +134,7 @@ func (s *simulation) buildControllers(view *cluster.View, config registry.Config
 			built.RetriesAsStock = !s.baseline.managedBy.Runs(registry.Scheduler)
 			s.admission.scheduler = built
 			if built.RetriesAsStock {
-				controllers = append(controllers, newLateRetrier(s, built, config.Seed))
+				controllers = append(controllers, newSlowScheduler(s, built, config.Seed))
 				continue
 			}
 		}

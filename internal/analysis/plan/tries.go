@@ -14,7 +14,7 @@ const (
 	// Unless the request gives a number, a plan has between fewestTries and mostTries. Within those, it has as many as
 	// keep the pods and nodes of all its tries under objectsForTries.
 	fewestTries     = 3
-	mostTries       = 24
+	mostTries       = 48
 	objectsForTries = 6000
 )
 
@@ -22,6 +22,9 @@ const (
 func (b *Baseline) triesFor(c *change) int {
 	if b.tries > 0 {
 		return b.tries
+	}
+	if c.isEmpty() {
+		return fewestTries
 	}
 	objects := 1 + len(b.nodes) + len(b.start.Of(cluster.KindPod))
 	for _, e := range c.edits {
