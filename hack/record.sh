@@ -31,7 +31,7 @@ plan)
 	muster apply -f examples/canary.yaml -f examples/web.yaml
 	termtosvg docs/canary.svg -t window_frame -g 100x21 -c "hack/record.sh canary"
 	frames=$(mktemp -d)
-	termtosvg "$frames" --still-frames -t window_frame -g 100x23 -c "hack/record.sh plan"
+	termtosvg "$frames" --still-frames -t window_frame -g 100x25 -c "hack/record.sh plan"
 	for last in "$frames"/*.svg; do :; done
 	cp "$last" docs/plan.svg
 	rm -r "$frames"

@@ -42,6 +42,9 @@ func TestRealManifestsBecomeAvailableUnedited(t *testing.T) {
 			requireVolumesInPodZones(t, cluster)
 			cluster.Expect("jobs -A", "{.metadata.name}")
 			requireNoChange(t, cluster, source.workloads, "", "-R", "-f", folder)
+			if report := cluster.Muster("plan", "-R", "-f", folder); strings.Contains(report, "    spec.") {
+				t.Errorf("the report lists a changed field:\n%s", report)
+			}
 			requireNoChange(t, cluster, source.workloads, cluster.Muster("snapshot"), "--snapshot=-", "-R", "-f", folder)
 		})
 	}

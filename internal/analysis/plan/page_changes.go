@@ -66,7 +66,7 @@ func (r *Report) deletedNames() (names []string) {
 
 // kindsThatShapePods are the kinds other than workloads whose edits can explain an outcome.
 var kindsThatShapePods = []cluster.Kind{
-	cluster.KindHPA, cluster.KindDisruptionBudget, cluster.KindResourceQuota, cluster.KindLimitRange,
+	cluster.KindHPA, cluster.KindDisruptionBudget, cluster.KindResourceQuota,
 	cluster.KindNamespace, cluster.KindNode, cluster.KindService,
 }
 
@@ -84,6 +84,9 @@ func (e edit) describe() (lines []string) {
 	}
 	var metadata []string
 	for _, change := range e.changed {
+		if !e.isSureOf(change) {
+			continue
+		}
 		if line := text.EscapeLine(change.describe()); strings.HasPrefix(change.Path, "metadata") {
 			metadata = append(metadata, line)
 		} else {
@@ -91,6 +94,18 @@ func (e edit) describe() (lines []string) {
 		}
 	}
 	return append(lines, metadata...)
+}
+
+// isSureOf is false for a difference that may be only a default of the API server. The plan knows all the defaults only of
+// the kinds that make pods.
+func (e edit) isSureOf(change FieldChange) bool {
+	switch {
+	case podTemplateOf(e.APIObject) != nil:
+		return true
+	case cluster.KindOf(e.APIObject) == cluster.KindService:
+		return strings.HasPrefix(change.Path, "spec.selector")
+	}
+	return change.To != ""
 }
 
 func (c FieldChange) describe() string {
