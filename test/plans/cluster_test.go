@@ -51,8 +51,9 @@ func startCluster(t *testing.T) *harness.Cluster {
 	cluster := harness.Up(t, "--bare",
 		"--apiserver-arg", "enable-admission-plugins=ExtendedResourceToleration",
 		"--apiserver-arg", "default-unreachable-toleration-seconds=1")
-	cluster.StartStock(gracePeriod, "--node-monitor-period=1s", "--node-eviction-rate=10",
-		"--controllers=horizontalpodautoscaling", "--horizontal-pod-autoscaler-sync-period=1s")
+	cluster.StartStockProgram("kube-controller-manager", "--controllers=horizontalpodautoscaling,"+harness.StockControllers,
+		gracePeriod, "--node-monitor-period=1s", "--node-eviction-rate=10", "--horizontal-pod-autoscaler-sync-period=1s")
+	cluster.StartStockProgram("kube-scheduler", "--pod-max-in-unschedulable-pods-duration=1s")
 	cluster.StartKubelets(gracePeriod)
 
 	webhook := httptest.NewTLSServer(http.HandlerFunc(injectSidecar))

@@ -33,6 +33,8 @@ type podState struct {
 	// node is where the pod runs, or where a DaemonSet wants it.
 	node          string
 	active, ready bool
+	// nominated is set while it waits for the room that preemption has made for it.
+	nominated bool
 	// disruption is the reason of its DisruptionTarget condition, once it is being deleted.
 	disruption string
 }
@@ -61,6 +63,7 @@ func stateOf(pod *corev1.Pod, deleted bool) podState {
 	state := podState{
 		workload: pod.Labels["app"], image: pod.Spec.Containers[0].Image, node: pod.Spec.NodeName, active: isActive(pod) && !deleted,
 	}
+	state.nominated = state.active && pod.Spec.NodeName == "" && pod.Status.NominatedNodeName != ""
 	// A Job's pod need not be ready to do its work.
 	state.ready = pod.Spec.RestartPolicy == corev1.RestartPolicyNever && pod.Status.Phase == corev1.PodRunning
 	if affinity := pod.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {
@@ -152,8 +155,8 @@ func (h *podHistory) awaitQuiet(period time.Duration, notBefore time.Time) (last
 
 // podCounts counts the pods of one workload.
 type podCounts struct {
-	// active pods are neither terminating nor finished. The next three count some of them.
-	active, serving, outdated, onLostNodes int
+	// active pods are neither terminating nor finished. The others count some of them.
+	active, serving, outdated, onLostNodes, nominated int
 	// These cover the time since reset.
 	fewestServing, disrupted, preempted int
 }
@@ -168,6 +171,7 @@ func (h *podHistory) countsOf(w workload) (counts podCounts) {
 		}
 		isLost := slices.Contains(h.lost, pod.node)
 		counts.active += countIf(pod.active)
+		counts.nominated += countIf(pod.nominated)
 		counts.serving += countIf(h.serves(pod))
 		counts.outdated += countIf(pod.active && !isLost && pod.image != w.image)
 		counts.onLostNodes += countIf(pod.active && isLost)

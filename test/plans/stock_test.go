@@ -22,6 +22,9 @@ import (
 // longestRetry is how long stock may take to act again. The Job controller waits 20 seconds after two failed pods.
 const longestRetry = 25 * time.Second
 
+// schedulerFlush covers the 30 seconds after which kube-scheduler retries the pods that it has missed an event for.
+const schedulerFlush = 35 * time.Second
+
 // stockRun is one scenario on a cluster that stock runs.
 type stockRun struct {
 	t        *testing.T
@@ -154,6 +157,10 @@ func (r *stockRun) awaitRest() {
 		r.pods.awaitQuiet(r.scenario.readyAfter+time.Second, time.Now())
 		if r.awaitsJobBackoff() {
 			r.pods.awaitQuiet(longestRetry, time.Time{})
+		}
+		if slices.ContainsFunc(r.workloads, func(w workload) bool { return r.pods.countsOf(w).nominated > 0 }) {
+			r.t.Log("waiting for the scheduler to retry a nominated pod")
+			r.pods.awaitQuiet(schedulerFlush, time.Time{})
 		}
 		// A write ends a controller's backoff, which grows to minutes while admission refuses its pods.
 		nudged := time.Now()

@@ -105,7 +105,7 @@ func (e edit) isSureOf(change FieldChange) bool {
 	case cluster.KindOf(e.APIObject) == cluster.KindService:
 		return strings.HasPrefix(change.Path, "spec.selector")
 	}
-	return change.To != ""
+	return change.Change == Added || change.To != ""
 }
 
 func (c FieldChange) describe() string {
