@@ -106,7 +106,7 @@ func (r *Report) headline() string {
 	case r.Verdict == OK:
 		headline = "it fails on " + listAll(concerns) + "; otherwise " + headline
 	default:
-		headline += "; it also fails on " + listAll(concerns)
+		headline += "; it fails on " + listAll(concerns)
 	}
 	if !r.Settled {
 		headline += "; the cluster was still changing when the plan ended, after " + formatSeconds(r.Horizon)
