@@ -194,7 +194,8 @@ settle`) + configObjects
 
 func TestAnUpgradeThatDeletesWhatItsNewPodsNeedIsStuck(t *testing.T) {
 	const owned = "{meta.helm.sh/release-name: shop, meta.helm.sh/release-namespace: default}"
-	const settings = "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: default, annotations: " + owned + "}}"
+	const settings = "---\n{apiVersion: v1, kind: ConfigMap, " +
+		"metadata: {name: settings, namespace: default, annotations: " + owned + "}}"
 	dump := dumpOf(t, "nodes 3\napply web replicas=4 annotations="+owned+"\nsettle") + settings
 	for optional, want := range map[bool]plan.Verdict{false: plan.GetsStuck, true: plan.OK} {
 		reads := fmt.Sprintf("envFrom: [{configMapRef: {name: settings, optional: %t}}]", optional)
