@@ -57,7 +57,7 @@ func flagsFor(advice []plan.MoreNodes, short int) (flags []string) {
 
 // The oracle is what a user would do with the advice: plan again with those nodes, and with one fewer.
 func TestTheRecommendedNodesAreEnoughWithNoneToSpare(t *testing.T) {
-	advised := 0
+	plans, advised := 0, 0
 	transcript.Check(t, 40, func(t *rapid.T, s *transcript.Session, run transcript.RunFunc) {
 		run("nodes %d cpu=4\nnodes 1 cpu=8\napply ds/agent cpu=100m", rapid.IntRange(2, 4).Draw(t, "nodes"))
 		run("apply %s", drawDeployment(t, "old", 6))
@@ -92,6 +92,7 @@ func TestTheRecommendedNodesAreEnoughWithNoneToSpare(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		plans++
 		if len(report.MoreNodes) == 0 {
 			isUnplaced := func(w *plan.Workload) bool { return w.Name == "new" && w.Outcome == plan.Stuck }
 			if slices.ContainsFunc(report.Workloads, isUnplaced) {
@@ -118,7 +119,7 @@ func TestTheRecommendedNodesAreEnoughWithNoneToSpare(t *testing.T) {
 			}
 		}
 	})
-	if advised < 10 {
-		t.Errorf("only %d plans had advice to check", advised)
+	if 4*advised < plans {
+		t.Errorf("only %d of %d plans had advice to check", advised, plans)
 	}
 }
