@@ -8,6 +8,7 @@ package controller
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -71,6 +72,15 @@ type Assumer interface {
 	RollBack(key cluster.Ref, queue *effect.Queue)
 }
 
+// Heir is a Controller that can go on from where another instance stands, instead of observing every object. That lets a
+// plan load a cluster once, and run many simulations on it.
+type Heir interface {
+	// Inherit is called first, if at all, when the controller's view is a fork of the original's. The original is of the
+	// same type and configuration, and has no request under way. Other heirs may be reading it, so neither this call nor
+	// a later one may change it. The call should not take longer on a larger cluster: see package overlay.
+	Inherit(original Controller)
+}
+
 // WholePodReader is a Controller that may need more of each pod than a pod shape usually keeps.
 type WholePodReader interface {
 	// WantsWholePods is asked once, before any pod is watched. See cluster.Compactor.WholePods.
@@ -123,4 +133,30 @@ func Replay(c Controller, own, source *cluster.View, now time.Time) effect.Queue
 		}
 	}
 	return queue
+}
+
+// Introduce is Replay for a controller that was made with a full view, and whose keys do not matter. It is quicker, since
+// it leaves out the pods that have a node. The controllers of workloads read those from the view when they first need
+// them, and the scheduler when it observes their node.
+func Introduce(c Controller, view *cluster.View, now time.Time) {
+	var ignored effect.Queue
+	for _, kind := range c.Watches() {
+		for _, object := range objectsToIntroduce(view, kind) {
+			ignored = ignored[:0]
+			c.Observe(cluster.Change{Kind: kind, New: object, At: now}, &ignored)
+		}
+	}
+}
+
+func objectsToIntroduce(view *cluster.View, kind cluster.Kind) (objects []cluster.Object) {
+	if kind != cluster.KindPod {
+		return view.All(kind)
+	}
+	for pod := range view.Pods.Values() {
+		if pod.NodeName == "" {
+			objects = append(objects, pod)
+		}
+	}
+	slices.SortFunc(objects, cluster.ByName)
+	return objects
 }

@@ -84,14 +84,16 @@ const (
 	ControllerStopped
 )
 
-// BuildFunc makes new controllers that read the given view, which is empty. Every call must return the same
+// BuildFunc makes new controllers that read the given view, which is empty except in Engine.Fork. Every call must return the same
 // controllers in the same order.
 type BuildFunc func(*cluster.View) []controller.Controller
 
 // New returns an engine with an empty view. It calls build now, and again whenever it has to replace a controller.
-func New(build BuildFunc, options Options) *Engine {
+func New(build BuildFunc, options Options) *Engine { return newOn(cluster.NewView(), build, options) }
+
+func newOn(view *cluster.View, build BuildFunc, options Options) *Engine {
 	e := &Engine{
-		view:    cluster.NewView(),
+		view:    view,
 		build:   build,
 		options: options,
 		rand:    rand.New(rand.NewPCG(options.Seed, 0)),

@@ -5,6 +5,8 @@ package engine
 // one whose requests are slow does not hold back the keys of the others.
 const maxKeysSending = 128
 
+const maxSpareQueues = 64
+
 // readyQueue has the queued items of one controller. They leave by priority and then in order of arrival, except that
 // the items of a full namespace, which has reached maxKeysSending, let the others of their priority pass.
 type readyQueue struct {
@@ -16,6 +18,8 @@ type readyQueue struct {
 	open int
 	// sending counts, by namespace, the keys that have unanswered requests.
 	sending map[string]int
+	// spare has queues that have become empty. Most hold one item for a moment, so they are reused.
+	spare []*namespaceQueue
 }
 
 // namespaceQueue has the queued items of one namespace, and is never empty.
@@ -61,14 +65,23 @@ func (q *readyQueue) push(item *workItem) {
 		q.order.fix(n)
 		return
 	}
-	n := &namespaceQueue{
-		indexedHeap: indexedHeap[workItem]{before: itemBefore, index: func(item *workItem) *int { return &item.queueIndex }},
-		full:        q.sending[namespace] >= maxKeysSending,
-	}
+	n := q.emptyQueue()
+	n.full = q.sending[namespace] >= maxKeysSending
 	n.push(item)
 	q.byNamespace[namespace] = n
 	q.order.push(n)
 	q.countOpen(n, 1)
+}
+
+func (q *readyQueue) emptyQueue() *namespaceQueue {
+	if last := len(q.spare) - 1; last >= 0 {
+		n := q.spare[last]
+		q.spare = q.spare[:last]
+		return n
+	}
+	return &namespaceQueue{
+		indexedHeap: indexedHeap[workItem]{before: itemBefore, index: func(item *workItem) *int { return &item.queueIndex }},
+	}
 }
 
 func (q *readyQueue) pop() *workItem {
@@ -79,6 +92,10 @@ func (q *readyQueue) pop() *workItem {
 		delete(q.byNamespace, item.key.Namespace)
 		q.order.remove(n)
 		q.countOpen(n, -1)
+		n.remove(item)
+		if len(q.spare) < maxSpareQueues {
+			q.spare = append(q.spare, n)
+		}
 	} else {
 		n.remove(item)
 		q.order.fix(n)

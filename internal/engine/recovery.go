@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"slices"
 	"time"
 
 	"github.com/muster-k8s/muster/internal/controller"
@@ -117,7 +116,7 @@ func (e *Engine) rebuild(queue *workQueue, now time.Time) {
 	queue.ownView = cluster.NewView()
 	queue.controller = e.build(queue.ownView)[queue.index]
 	for _, kind := range queue.controller.Watches() {
-		for _, object := range slices.SortedFunc(slices.Values(e.view.All(kind)), cluster.ByAge) {
+		for _, object := range cluster.SortedByAge(e.view.All(kind)) {
 			e.callObserve(queue, cluster.Change{Kind: kind, New: object, At: now, Downtime: e.downtime.totalAt(now)})
 		}
 	}

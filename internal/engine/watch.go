@@ -65,16 +65,8 @@ func (e *Engine) Unload(kind cluster.Kind, object cluster.Object, at time.Time) 
 // ObserveList takes all objects of a kind, at the start or after a watch broke. For an optional kind that the
 // cluster does not serve, the list and its resourceVersion are empty.
 func (e *Engine) ObserveList(kind cluster.Kind, objects []cluster.Object, resourceVersion string, at time.Time) {
-	listed := make(map[cluster.Ref]bool, len(objects))
-	for _, object := range objects {
-		listed[refOf(kind, object)] = true
-	}
-	for _, old := range e.view.All(kind) {
-		if !listed[refOf(kind, old)] {
-			e.apply(cluster.Change{Kind: kind, Old: old, At: at})
-		}
-	}
-	for _, object := range slices.SortedFunc(slices.Values(objects), cluster.ByAge) {
+	e.unloadUnlisted(kind, objects, at)
+	for _, object := range cluster.SortedByAge(objects) {
 		e.upsert(kind, object, at)
 	}
 
@@ -101,6 +93,23 @@ func (e *Engine) ObserveList(kind cluster.Kind, objects []cluster.Object, resour
 		w.versionWaiters = nil
 		for _, waiter := range waiters {
 			e.writeObserved(waiter.item, at)
+		}
+	}
+}
+
+// unloadUnlisted removes from the view the objects of a kind that are not in a list.
+func (e *Engine) unloadUnlisted(kind cluster.Kind, objects []cluster.Object, at time.Time) {
+	known := e.view.All(kind)
+	if len(known) == 0 {
+		return
+	}
+	listed := make(map[cluster.Ref]bool, len(objects))
+	for _, object := range objects {
+		listed[refOf(kind, object)] = true
+	}
+	for _, old := range known {
+		if !listed[refOf(kind, old)] {
+			e.apply(cluster.Change{Kind: kind, Old: old, At: at})
 		}
 	}
 }

@@ -86,8 +86,12 @@ func (e *Engine) startWrites(item *workItem, decision *effect.Decision, now time
 	if decision.Coalesce {
 		item.writes.coalesceFrom = now
 	}
-	item.queue.ready.addSending(item.key.Namespace, 1)
 	item.queue.writing++
+	if decision.Status == nil && len(decision.Stages) == 0 {
+		e.finishWrites(item, now)
+		return
+	}
+	item.queue.ready.addSending(item.key.Namespace, 1)
 	if decision.Status != nil {
 		item.writes.statusUnanswered = true
 		e.send(&Request{Write: decision.Status, item: item, isStatus: true})

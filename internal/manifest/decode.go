@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,19 +11,26 @@ import (
 	"strings"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
 	strictjson "sigs.k8s.io/json"
 )
 
+// lenientJSON makes the quicker second version of Go's JSON package accept what the first does.
+var lenientJSON = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
+
 // Decode decodes an object that Stream has found into its Go type. It ignores unknown fields, which a newer cluster
 // may have written. An error names the field.
 func Decode(data []byte, into runtime.Object) error {
-	if json.Unmarshal(data, into) == nil {
+	err := jsonv2.Unmarshal(data, into, lenientJSON)
+	if err == nil {
 		return nil
 	}
-	_, err := findBadValue(data, into, json.Unmarshal)
-	return err
+	_, explained := findBadValue(data, into, json.Unmarshal)
+	return cmp.Or(explained, err)
 }
 
 // decodeStrictly decodes the object, as its file has it, into typed. An unknown field is an error.

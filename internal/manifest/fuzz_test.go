@@ -45,11 +45,11 @@ func FuzzManifestErrorsNameTheFile(f *testing.F) {
 func FuzzStreamYieldsOnlyJSON(f *testing.F) {
 	addSeeds(f)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		_ = Stream("file", bytes.NewReader(data), func(_ schema.GroupVersionKind, item []byte) error {
+		_ = Stream("file", bytes.NewReader(data), func(_ schema.GroupVersionKind, item []byte) func() error {
 			if !json.Valid(item) {
 				t.Errorf("%q is not JSON", item)
 			}
-			return nil
+			return func() error { return nil }
 		})
 	})
 }

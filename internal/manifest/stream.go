@@ -21,18 +21,18 @@ const MaxStreamBytes = 4 << 30
 var ErrStreamTooLarge = fmt.Errorf("the file is over the limit of %d GiB", MaxStreamBytes>>30)
 
 // Stream reads a large YAML or JSON file, such as the output of "kubectl get -A -o yaml", and holds only a few
-// objects in memory at a time. It passes each document, and each item of a list or an array, to visit. A list
+// megabytes of it in memory at a time. It passes each document, and each item of a list or an array, to decode. A list
 // itself is passed after its items, and without them.
 //
-// Stream stops at the first error, including one from visit, and returns it as an *Error with the given name.
-func Stream(name string, source io.Reader, visit StreamVisitor) error {
+// Stream stops at the first error, including one from using an object, and returns it as an *Error with the given name.
+func Stream(name string, source io.Reader, decode StreamDecoder) error {
 	source, err := decompress(source)
 	if err != nil {
 		return withFileName(name, err)
 	}
 	limiter := &sizeLimiter{source: transform.NewReader(source, unicode.BOMOverride(transform.Nop))}
 	reader := bufio.NewReaderSize(limiter, 64<<10)
-	resolver := &kindResolver{visit: visit}
+	resolver := &kindResolver{decoding: &decodeQueue{decode: decode}}
 	checkAndVisit := func(p part) error {
 		limiter.objectBytes = 0
 		if len(p.data) > MaxObjectBytes && len(compact(p.data)) > MaxObjectBytes {
@@ -45,9 +45,11 @@ func Stream(name string, source io.Reader, visit StreamVisitor) error {
 	if startOfJSON.Match(start) {
 		read = streamJSON
 	}
-	if err := read(reader, checkAndVisit); err != nil {
-		// If a limit stopped the input, the parser's own error is only a symptom.
-		return withFileName(name, cmp.Or(limiter.err, err))
+	readErr := read(reader, checkAndVisit)
+	// An error in an object comes before whatever stopped the reading. If a limit stopped that, the parser's own error is
+	// only a symptom.
+	if err := cmp.Or(resolver.decoding.finish(), limiter.err, readErr); err != nil {
+		return withFileName(name, err)
 	}
 	return nil
 }

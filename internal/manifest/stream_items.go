@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // part is an object that a streaming reader has found. The items of a list come first, and then the list without them.
@@ -31,10 +30,10 @@ var errTooManyWaiting = fmt.Errorf(
 	"over %d MiB of items have no kind, which is the limit; write the list as JSON, with its kind before its items",
 	maxWaitingBytes>>20)
 
-// kindResolver finds the kind of each object, and passes both to visit. The items of a typed list, such as a
+// kindResolver finds the kind of each object, and passes both on to be decoded. The items of a typed list, such as a
 // NodeList from the API server, name no kind of their own.
 type kindResolver struct {
-	visit StreamVisitor
+	decoding *decodeQueue
 	// waiting holds items without a kind until their list ends, because a writer that sorts keys puts kind last.
 	waiting      []part
 	waitingBytes int
@@ -92,7 +91,7 @@ func (r *kindResolver) pass(p part, typeMeta metav1.TypeMeta) error {
 	if typeMeta.Kind == "" || typeMeta.APIVersion == "" {
 		return atLine(p.line, missingKindError(p))
 	}
-	return atLine(p.line, r.visit(typeMeta.GroupVersionKind(), p.data))
+	return r.decoding.add(typeMeta.GroupVersionKind(), p)
 }
 
 func missingKindError(p part) error {
@@ -128,7 +127,3 @@ func typeOf(data []byte) (metav1.TypeMeta, error) {
 	}
 	return typeMeta, nil
 }
-
-// StreamVisitor receives an object's kind, which is never empty, and its JSON. The JSON of an item of a typed list
-// may lack the kind.
-type StreamVisitor func(kind schema.GroupVersionKind, data []byte) error

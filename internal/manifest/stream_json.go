@@ -5,9 +5,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -23,7 +24,7 @@ const startOfLogs = "==== START logs"
 
 // jsonStream reads a sequence of JSON objects, or of arrays of objects.
 type jsonStream struct {
-	decoder *json.Decoder
+	decoder *jsontext.Decoder
 	visit   func(part) error
 	// uncounted is the text that the decoder has read, from offset on. line is the line number at that offset.
 	uncounted bytes.Buffer
@@ -34,9 +35,9 @@ type jsonStream struct {
 // streamJSON passes each object to visit, in the order that Stream promises.
 func streamJSON(reader *bufio.Reader, visit func(part) error) error {
 	s := &jsonStream{visit: visit, line: 1}
-	s.decoder = json.NewDecoder(io.TeeReader(reader, &s.uncounted))
+	s.decoder = jsontext.NewDecoder(io.TeeReader(reader, &s.uncounted), lenientJSON)
 	for {
-		token, err := s.decoder.Token()
+		token, err := s.decoder.ReadToken()
 		switch {
 		case errors.Is(err, io.EOF):
 			return nil
@@ -48,7 +49,7 @@ func streamJSON(reader *bufio.Reader, visit func(part) error) error {
 		case err != nil && s.continuesWith(startOfLogs):
 			return atLine(s.line, errLogsInDump)
 		case err != nil:
-		case token == json.Delim('['):
+		case token.Kind() == '[':
 			err = s.readArray()
 		default:
 			err = s.readObject(token)
@@ -83,7 +84,7 @@ func (s *jsonStream) continuesWith(text string) bool {
 
 // explain tells a truncated file from other syntax errors, and gives the latter their line.
 func (s *jsonStream) explain(err error) error {
-	syntax, isSyntax := errors.AsType[*json.SyntaxError](err)
+	syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
 	switch {
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		return errTruncated
@@ -93,19 +94,14 @@ func (s *jsonStream) explain(err error) error {
 		// The decoder has a depth limit of its own, far above MaxDepth.
 		return tooDeepError(s.line)
 	}
-	// The decoder stops at the start of an invalid value. Parsing that value alone finds the place within it.
-	within, _ := errors.AsType[*json.SyntaxError](json.Unmarshal(s.skipToNextToken(), new(json.RawMessage)))
-	if within != nil && within.Error() == syntax.Error() {
-		s.lineAt(s.offset + within.Offset - 1)
-	}
-	return atLine(s.line, syntax)
+	return atLine(s.lineAt(syntax.ByteOffset), syntax.Err)
 }
 
 // readArray reads an array of objects, whose opening bracket has been read.
 func (s *jsonStream) readArray() error {
 	for {
-		token, err := s.decoder.Token()
-		if err != nil || token == json.Delim(']') {
+		token, err := s.decoder.ReadToken()
+		if err != nil || token.Kind() == ']' {
 			return err
 		}
 		if err := s.readObject(token); err != nil {
@@ -116,27 +112,27 @@ func (s *jsonStream) readArray() error {
 
 // readObject reads an object whose first token has been read. It visits the object's items, if it has any, and
 // then an object with all its other fields.
-func (s *jsonStream) readObject(first json.Token) error {
+func (s *jsonStream) readObject(first jsontext.Token) error {
 	line := s.lineAt(s.decoder.InputOffset())
-	if first != json.Delim('{') {
+	if first.Kind() != '{' {
 		return atLine(line, errNotAnObject)
 	}
 	otherFields := map[string]json.RawMessage{}
-	for s.decoder.More() {
-		key, err := s.decoder.Token()
+	for s.decoder.PeekKind() != '}' {
+		token, err := s.decoder.ReadToken()
 		if err != nil {
 			return err
 		}
-		if key == "items" {
+		if key := token.String(); key == "items" {
 			err = s.readItems(metav1.TypeMeta{APIVersion: textOf(otherFields["apiVersion"]), Kind: textOf(otherFields["kind"])})
 		} else {
-			otherFields[fmt.Sprint(key)], _, err = s.readValue()
+			otherFields[key], _, err = s.readValue()
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if _, err := s.decoder.Token(); err != nil {
+	if _, err := s.decoder.ReadToken(); err != nil {
 		return err
 	}
 	data, _ := json.Marshal(otherFields) // The values are known to be valid JSON.
@@ -151,14 +147,14 @@ func textOf(value json.RawMessage) (text string) {
 
 // readItems reads the value of an items key, which is an array or null.
 func (s *jsonStream) readItems(list metav1.TypeMeta) error {
-	opening, err := s.decoder.Token()
-	if err != nil || opening == nil {
+	opening, err := s.decoder.ReadToken()
+	if err != nil || opening.Kind() == 'n' {
 		return err
 	}
-	if opening != json.Delim('[') {
+	if opening.Kind() != '[' {
 		return errorAtLine(s.lineAt(s.decoder.InputOffset()), "items is not a list")
 	}
-	for s.decoder.More() {
+	for s.decoder.PeekKind() != ']' {
 		item, line, err := s.readValue()
 		if err != nil {
 			return err
@@ -167,15 +163,17 @@ func (s *jsonStream) readItems(list metav1.TypeMeta) error {
 			return err
 		}
 	}
-	_, err = s.decoder.Token()
+	_, err = s.decoder.ReadToken()
 	return err
 }
 
 // readValue returns the next value, and the line on which it starts.
 func (s *jsonStream) readValue() (value json.RawMessage, line int, err error) {
-	if err := s.decoder.Decode(&value); err != nil {
+	borrowed, err := s.decoder.ReadValue()
+	if err != nil {
 		return nil, 0, err
 	}
+	value = bytes.Clone(borrowed)
 	line = s.lineAt(s.decoder.InputOffset() - int64(len(value)))
 	if exceedsMaxDepth(value) {
 		return nil, 0, tooDeepError(line)
@@ -185,6 +183,9 @@ func (s *jsonStream) readValue() (value json.RawMessage, line int, err error) {
 
 // exceedsMaxDepth counts the brackets of valid JSON, apart from those in strings.
 func exceedsMaxDepth(data []byte) bool {
+	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) <= MaxDepth {
+		return false
+	}
 	depth := 0
 	inString := false
 	for i := 0; i < len(data) && depth <= MaxDepth; i++ {

@@ -11,6 +11,7 @@ import (
 	"github.com/muster-k8s/muster/internal/analysis/snapshot"
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
 // Baseline is a cluster that is prepared for planning. It holds everything that depends on neither the scenario
@@ -38,13 +39,16 @@ type Baseline struct {
 	behavior    *podBehavior
 	podSecurity *podSecurity
 	admitted    *admittedPods
-	// objects are what each simulation loads into its API server.
+	// objects are what is loaded into the simulated API server.
 	objects []cluster.APIObject
 	// neededKinds are the kinds that could change the outcome of any scenario.
 	neededKinds kindSet
 	// podOwners returns the custom resources and CronJobs that own pods. Most scenarios never call it.
 	podOwners func() snapshot.Owners
-	// unchanged is filled in on demand. It does not depend on the scenario that asks first.
+	// newestPod is when the snapshot's last pod was created.
+	newestPod time.Time
+	// These are filled in on demand. They do not depend on the scenario that asks first.
+	loaded    loadedClusters
 	unchanged unchangedRuns
 }
 
@@ -63,6 +67,10 @@ func NewBaseline(request Request) *Baseline {
 		commandFlags: request.Flags,
 		progress:     request.Progress,
 	}
+	b.loaded.bySeed = map[uint64]func() (*simulation, error){}
+	for _, pod := range b.start.Of(cluster.KindPod) {
+		b.newestPod = effect.Latest(b.newestPod, pod.GetCreationTimestamp().Time)
+	}
 	b.indexNodes()
 	b.podOwners = sync.OnceValue(b.start.PodOwners)
 	b.workloads = newWorkloadIndex(b.start)
@@ -76,43 +84,22 @@ func NewBaseline(request Request) *Baseline {
 	return b
 }
 
-// Run simulates a scenario once for each seed, and reports the try that turned out worst.
+// Run simulates a scenario once for each seed, and reports the try that turned out worst. Its cost grows with what the
+// scenario changes, apart from the first call, which loads the cluster.
 func (b *Baseline) Run(ctx context.Context, scenario Scenario) (*Report, error) {
 	change, err := b.resolve(scenario)
 	if err != nil {
 		return nil, err
 	}
-	var reports []*Report
-	var worst *Report
-	var missingNodes nodeCounts
-	for try := range b.triesFor(change) {
-		if worst != nil && worst.warns(CutOff) {
-			break // Each further try would take as long, to show as little.
-		}
-		simulation, err := b.startSimulation(ctx, try)
-		if err != nil {
-			return nil, err
-		}
-		report, err := simulation.run(change)
-		if err != nil {
-			return nil, err
-		}
-		reports = append(reports, report)
-		if worst != nil && !report.isWorseThan(worst) {
-			continue
-		}
-		// The estimate of more nodes continues the simulation. Making it for each try that is the worst so far
-		// means that only one simulation is in memory at a time.
-		worst = report
-		missingNodes, err = simulation.estimateMoreNodes(worst)
-		if err != nil {
-			return nil, err
-		}
-	}
-	if err := b.recommendNodes(ctx, change, worst, missingNodes); err != nil {
+	tries, err := b.runTries(ctx, change)
+	if err != nil {
 		return nil, err
 	}
-	worst.markTieBreaks(reports)
+	worst := tries.worst
+	if err := b.recommendNodes(ctx, change, worst, tries.missingNodes); err != nil {
+		return nil, err
+	}
+	worst.markTieBreaks(tries.reports)
 	b.podSecurity.warn(worst, change)
 	worst.addWarnings()
 	return worst, nil

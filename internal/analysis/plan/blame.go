@@ -62,12 +62,23 @@ func (a standing) endsWorseThan(b standing, stats *workloadStats) bool {
 func (s *simulation) recordStandings() {
 	s.atRestBefore = s.sim.Idle()
 	explainer := s.explainer(false)
-	for _, stats := range s.workloads.stats {
+	for _, stats := range s.workloads.changed() {
 		stats.before = s.standingOf(stats)
-		if !stats.before.healthy && !s.workloads.countsElsewhere(stats) {
+		stats.countedElsewhere = s.workloads.countsElsewhere(stats)
+		if !stats.before.healthy && !stats.countedElsewhere {
 			stats.alreadyBroken = s.isBrokenAtStart(explainer, stats)
+			s.unhealthyBefore = append(s.unhealthyBefore, stats.ref)
 		}
 	}
+}
+
+// workloadsToJudge returns the workloads that were unhealthy before the change, or that something has happened to since.
+// They are sorted by compareRefs. Every other one stands as it did.
+func (s *simulation) workloadsToJudge() []*workloadStats {
+	for _, ref := range s.unhealthyBefore {
+		s.workloads.find(ref)
+	}
+	return s.workloads.changed()
 }
 
 // withoutChange returns how a workload would have fared without the change. now is how it has fared with it.
@@ -121,7 +132,8 @@ type unchangedRuns struct {
 	byTry map[int]map[cluster.Ref]standing
 }
 
-// standings returns how each workload ends without any change, with the seed of the given simulation.
+// standings returns how the workloads end without any change, with the seed of the given simulation. It leaves out
+// some of those that stand as they did.
 func (u *unchangedRuns) standings(like *simulation) (map[cluster.Ref]standing, error) {
 	u.mutex.Lock()
 	defer u.mutex.Unlock()
@@ -136,8 +148,8 @@ func (u *unchangedRuns) standings(like *simulation) (map[cluster.Ref]standing, e
 		return nil, err
 	}
 	standings := map[cluster.Ref]standing{}
-	for ref, stats := range s.workloads.stats {
-		standings[ref] = s.standingOf(stats)
+	for _, stats := range s.workloadsToJudge() {
+		standings[stats.ref] = s.standingOf(stats)
 	}
 	if u.byTry == nil {
 		u.byTry = map[int]map[cluster.Ref]standing{}

@@ -86,7 +86,7 @@ func (c *change) markDeleted(b *Baseline, ref cluster.Ref) (found bool) {
 func (s *simulation) deleteObjects(refs map[cluster.Ref]bool) error {
 	sorted := slices.SortedFunc(maps.Keys(refs), cluster.Ref.Compare)
 	for _, ref := range sorted {
-		if stats := s.workloads.stats[ref]; stats != nil && s.get(ref) != nil {
+		if stats := s.workloads.find(ref); stats != nil && s.get(ref) != nil {
 			stats.deleted = true
 			// The report then has the workload even if it has no pods.
 			stats.lastChange = s.sim.Now()

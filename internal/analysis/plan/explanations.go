@@ -86,7 +86,7 @@ func (s *simulation) podsOfOwner(stats *workloadStats) (pods []*cluster.Pod) {
 // podsAtFault chooses the pods that explain a Job, or a workload that is known only by its pods.
 func (s *simulation) podsAtFault(stats *workloadStats, h health) []*cluster.Pod {
 	return slices.DeleteFunc(s.podsOfOwner(stats), func(pod *cluster.Pod) bool {
-		state := s.tracker.pods[pod.UID]
+		state := s.tracker.stateOf(pod.UID)
 		switch {
 		case pod.Phase == corev1.PodSucceeded, state == nil, state.lost && stats.isDaemonSet():
 			return true

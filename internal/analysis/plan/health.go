@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -126,10 +128,19 @@ func (s *simulation) healthOfDaemonSet(stats *workloadStats, set *appsv1.DaemonS
 // countOnLostNodes includes the nodes that were down before the change only for a DaemonSet that the change edits.
 // They are no fault of its new revision, whereas any other DaemonSet with pods there is already broken.
 func (s *simulation) countOnLostNodes(stats *workloadStats, set *appsv1.DaemonSet) daemonset.NodeCounts {
-	isLost := func(node *corev1.Node) bool {
-		return s.change.lost[node.Name] || stats.edited && cluster.NodeReadiness(node) != corev1.ConditionTrue
+	view := s.sim.View()
+	var nodes []*corev1.Node
+	if stats.edited {
+		nodes = slices.DeleteFunc(slices.Clone(view.Nodes.In("")), func(node *corev1.Node) bool {
+			return s.change.lost[node.Name] || cluster.NodeReadiness(node) == corev1.ConditionTrue
+		})
 	}
-	return daemonset.CountOn(s.sim.View(), set, isLost, s.sim.Now())
+	for name := range s.change.lost {
+		if node := view.Node(name); node != nil {
+			nodes = append(nodes, node)
+		}
+	}
+	return daemonset.CountOn(view, set, nodes, s.sim.Now())
 }
 
 // racesWithLostNodes reports whether stock's rollout of a DaemonSet may or may not reach every node that is left. Stock

@@ -54,11 +54,12 @@ type nodeSquare struct {
 func (r *Report) HTML(out io.Writer) error {
 	data := htmlPage{Page: r.page(0)}
 	data.Charts = drawCharts(data.Page.Rows)
-	for _, after := range r.zonesAfter {
+	zonesAfter := r.zones.after()
+	for _, after := range zonesAfter {
 		data.Zones = append(data.Zones, zoneRow{
 			Name:   text.EscapeLine(after.name),
-			Before: drawZone(r.zonesBefore, after.name),
-			After:  drawZone(r.zonesAfter, after.name),
+			Before: drawZone(r.zones.before, after.name),
+			After:  drawZone(zonesAfter, after.name),
 		})
 	}
 	return pageTemplate.Execute(out, data)

@@ -112,7 +112,7 @@ func (a *applier) addToReport(report *Report, _ *why.Explainer) {
 	rows := map[cluster.Ref]*Workload{}
 	for _, w := range report.Workloads {
 		rows[w.ref] = w
-		if stats := a.simulation.workloads.stats[w.ref]; stats != nil && stats.deleted {
+		if stats := a.simulation.workloads.find(w.ref); stats != nil && stats.deleted {
 			// Whoever deletes a workload means its pods to go.
 			w.deleted = true
 			w.Downtime = false

@@ -84,7 +84,7 @@ func (p *podReplacer) replacementFor(old *corev1.Pod) *corev1.Pod {
 func (p *podReplacer) addToReport(report *Report, _ *why.Explainer) {
 	var names []string
 	for _, w := range report.Workloads {
-		stats := p.simulation.workloads.stats[w.ref]
+		stats := p.simulation.workloads.find(w.ref)
 		if w.Evicted+w.Preempted > 0 && len(stats.owners) > 0 && cluster.KindJob.MatchesOwner(&stats.owners[0]) {
 			names = append(names, report.nameOf(w.ref))
 		}

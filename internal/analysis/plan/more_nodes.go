@@ -200,7 +200,7 @@ func (n *nodeSearch) changeWith(counts nodeCounts) *change {
 
 // plan runs one try of the change with more nodes.
 func (n *nodeSearch) plan(ctx context.Context, counts nodeCounts, try int) (*simulation, *Report, error) {
-	simulation, err := n.baseline.startSimulation(ctx, try)
+	simulation, err := n.baseline.startSimulation(ctx, try, true)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -18,8 +18,8 @@ import (
 func (s *simulation) report(settled bool) *Report {
 	report := s.newReport(settled)
 	explainer := s.explainer(settled)
-	for _, ref := range slices.SortedFunc(maps.Keys(s.workloads.stats), compareRefs) {
-		if stats := s.workloads.stats[ref]; !s.workloads.countsElsewhere(stats) {
+	for _, stats := range s.workloadsToJudge() {
+		if !s.workloads.countsElsewhere(stats) {
 			s.addWorkload(report, explainer, stats)
 		}
 	}
@@ -53,10 +53,10 @@ func (s *simulation) newReport(settled bool) *Report {
 		Warnings:  slices.Clone(s.change.warnings),
 		Unread:    slices.Clone(s.change.unread),
 
-		namespace:   s.baseline.namespace,
-		zonesBefore: s.zonesBefore,
-		zonesAfter:  s.zones(),
-		change:      s.change,
+		namespace: s.baseline.namespace,
+		zones:     s.zoneChanges(),
+		untouched: s.before.describeUntouched,
+		change:    s.change,
 	}
 	if !settled {
 		report.Horizon = seconds(s.baseline.horizon)
@@ -66,9 +66,12 @@ func (s *simulation) newReport(settled bool) *Report {
 
 // compareRefs orders objects by namespace, then name, then kind.
 func compareRefs(a, b cluster.Ref) int {
+	if order := strings.Compare(a.Namespace, b.Namespace); order != 0 {
+		return order
+	}
 	_, nameOfA := a.KindAndName()
 	_, nameOfB := b.KindAndName()
-	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(nameOfA, nameOfB), a.Compare(b))
+	return cmp.Or(cmp.Compare(nameOfA, nameOfB), a.Compare(b))
 }
 
 // rank is lowest for the workloads that a reader most needs to see.
@@ -144,6 +147,18 @@ func (r *Report) add(w *Workload) {
 	}
 	r.Workloads = append(r.Workloads, w)
 	r.Seconds = max(r.Seconds, w.Seconds)
+}
+
+// describeUntouched returns the figures of a workload to which nothing happens, or nil if there is no such workload. It is
+// called on the simulation from which the tries are forked, and only reads it.
+func (s *simulation) describeUntouched(ref cluster.Ref) *Workload {
+	stats := s.workloads.stats.Get(ref)
+	if stats == nil || stats.countedElsewhere {
+		return nil
+	}
+	w := s.describeWorkload(stats, s.get(ref), stats.before.health)
+	w.forgetUnrelatedEvents()
+	return w
 }
 
 // forgetUnrelatedEvents removes what happened to a workload that the change does not affect.

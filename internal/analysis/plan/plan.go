@@ -45,7 +45,7 @@ type Request struct {
 	// Flags returns the flags to append to a command that a report suggests for an object. It must not be nil.
 	Flags func(cluster.Ref) string
 	// Progress is called very often with the current try, counting from 1, and the simulated time since the
-	// change. It must not be nil.
+	// change. It must not be nil. No two calls overlap.
 	Progress func(try int, elapsed time.Duration)
 }
 

@@ -20,11 +20,9 @@ type podAdmission struct {
 	// scheduler is set when the simulation builds its controllers.
 	scheduler *scheduling.Scheduler
 
-	// revisions has what was worked out for the first pod of each revision. It is emptied at the change, which may
-	// alter webhooks and namespaces.
+	// revisions has what was worked out for the first pod of each revision. A fork starts without any, because the change
+	// may alter webhooks and namespaces.
 	revisions map[revisionKey]*revisionAdmission
-	// afterChange says whether revisions has been emptied yet.
-	afterChange bool
 	// injected is the pod for which inject was last called, and current is the admission of its revision. The copy
 	// of an admitted pod reaches mutate without inject.
 	injected *corev1.Pod
@@ -68,6 +66,15 @@ func newPodAdmission(s *simulation) *podAdmission {
 	}
 }
 
+// fork returns the admission of a simulation that goes on from the moment before the change.
+func (a *podAdmission) fork(s *simulation) *podAdmission {
+	fork := newPodAdmission(s)
+	fork.refused = a.refused
+	fork.created = a.created
+	fork.err = a.err
+	return fork
+}
+
 // inject adds to a new pod what the cluster's mutating admission would.
 func (a *podAdmission) inject(pod *corev1.Pod) error {
 	a.injected = pod
@@ -81,11 +88,6 @@ func (a *podAdmission) inject(pod *corev1.Pod) error {
 // revisionOf returns the admission of a pod's revision. For the revision's first pod, it calls learn to complete that.
 func (a *podAdmission) revisionOf(pod *corev1.Pod, learn func(*revisionAdmission, *corev1.Pod)) *revisionAdmission {
 	s := a.simulation
-	if s.change != nil && !a.afterChange {
-		a.afterChange = true
-		clear(a.revisions)
-		clear(a.findings)
-	}
 	key := revisionKeyOf(pod)
 	// A pod without a controller has no UID yet, and so no key of its own.
 	if known := a.revisions[key]; known != nil && key.owner != "" {

@@ -61,6 +61,27 @@ func newPodLimiter(s *simulation) *podLimiter {
 	}
 }
 
+// fork returns the limiter of a simulation that goes on from the moment before the change. Each revision gets a new start,
+// because the change may remove the cause of its losses.
+func (l *podLimiter) fork(s *simulation) *podLimiter {
+	fork := newPodLimiter(s)
+	fork.podCapacity = l.podCapacity
+	fork.nodesVersion = l.nodesVersion
+	for key, original := range l.revisions {
+		revision := *original
+		revision.workload = s.workloads.own(original.workload)
+		revision.lost = 0
+		fork.revisions[key] = &revision
+	}
+	for pod, revision := range l.live {
+		fork.live[pod] = fork.revisions[revision.key]
+	}
+	for workload, revision := range l.latest {
+		fork.latest[s.workloads.own(workload)] = fork.revisions[revision.key]
+	}
+	return fork
+}
+
 // before returns an admission step that applies the limits, and then calls the next step.
 func (l *podLimiter) before(next func(*corev1.Pod) (*corev1.Pod, error)) func(*corev1.Pod) (*corev1.Pod, error) {
 	return func(pod *corev1.Pod) (*corev1.Pod, error) {
@@ -150,12 +171,5 @@ func (l *podLimiter) observe(event apiserver.Event) {
 	if pod.Status.Phase != corev1.PodSucceeded {
 		revision.lost++
 		revision.lastLost = pod
-	}
-}
-
-// forgive gives each revision a new start at the moment of the change, which may have removed the cause of its losses.
-func (l *podLimiter) forgive() {
-	for _, revision := range l.revisions {
-		revision.lost = 0
 	}
 }

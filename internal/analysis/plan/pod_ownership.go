@@ -6,20 +6,12 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
 )
 
 // This file has the podTracker's rules for pods that join or leave a workload.
-
-func controllerUID(pod *corev1.Pod) types.UID {
-	if owner := cluster.ControllerOf(pod); owner != nil {
-		return owner.UID
-	}
-	return ""
-}
 
 // assign gives a pod to its current workload, and takes it from any earlier one. The pod is not counted until it is
 // next updated.
@@ -31,7 +23,7 @@ func (t *podTracker) assign(state *podState, pod *corev1.Pod, now time.Time) {
 		uncounted.clearReady()
 		t.update(state, uncounted, now)
 	}
-	state.owner = controllerUID(pod)
+	state.owner = cluster.ControllerUID(pod)
 	state.workload = t.workloads.of(pod)
 	if state.workload != nil {
 		state.revision = state.workload.revisionIndex(revisionOf(pod))
@@ -40,16 +32,16 @@ func (t *podTracker) assign(state *podState, pod *corev1.Pod, now time.Time) {
 
 // observeReplicaSet moves a ReplicaSet's pods if a Deployment has adopted or released it. No write to them tells of that.
 func (t *podTracker) observeReplicaSet(set *appsv1.ReplicaSet, view *cluster.View, now time.Time) {
-	previous := t.workloads.byOwner[set.UID]
+	previous := t.workloads.cachedFor(set.UID)
 	if previous == nil || previous == t.workloads.ofOwner(set) {
 		return
 	}
 	previous.adopted = previous.ref.Kind == cluster.KindReplicaSet
-	t.workloads.byOwner[set.UID] = t.workloads.ofOwner(set)
+	t.workloads.byOwner.Set(set.UID, t.workloads.ofOwner(set))
 	for _, record := range view.Pods.ControlledBy(set) {
 		pod, exists := t.get(record.Ref()).(*corev1.Pod)
-		if exists && t.pods[pod.UID] != nil {
-			t.assign(t.pods[pod.UID], pod, now)
+		if exists && t.stateOf(pod.UID) != nil {
+			t.assign(t.stateOf(pod.UID), pod, now)
 			t.observe(pod, false, now)
 		}
 	}
@@ -59,6 +51,7 @@ func (t *podTracker) observeReplicaSet(set *appsv1.ReplicaSet, view *cluster.Vie
 // DisruptionTarget condition, and every cause other than preemption counts as an eviction.
 func (t *podTracker) recordDeletion(state *podState, pod *corev1.Pod) {
 	stats := state.workload
+	stats.stoppedByChoice = stats.stoppedByChoice || !state.lost
 	if stats.knownOnlyByPods() && (!state.lost || !stats.isDaemonSet()) {
 		t.toReplace = append(t.toReplace, pod)
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -12,6 +14,7 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/internal/core/overlay"
 	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
 )
 
@@ -20,7 +23,9 @@ import (
 type podTracker struct {
 	get       func(cluster.Ref) cluster.APIObject
 	workloads *workloadIndex
-	pods      map[types.UID]*podState
+	pods      overlay.Map[types.UID, *podState]
+	// requests caches requestsOf by the address of the first container, which the pods of a shape share.
+	requests map[*corev1.Container]Requests
 
 	// awaitingMinReady are ready pods that are waiting out minReadySeconds. No write tells of the end of that
 	// wait, so markAvailable checks them once nextAvailable has come. nextAvailable is zero if there are none.
@@ -42,8 +47,8 @@ type podTracker struct {
 type podState struct {
 	// workload is nil for a pod that is not judged, such as a static pod. Only owner is then kept up to date.
 	workload *workloadStats
-	// owner is the UID of the pod's controller, or "".
-	owner types.UID
+	// uid is the pod's. owner is the UID of its controller, or "".
+	uid, owner types.UID
 	// revision is an index into workload.revisions.
 	revision int
 	requests Requests
@@ -64,7 +69,42 @@ type podState struct {
 }
 
 func newPodTracker(get func(cluster.Ref) cluster.APIObject, workloads *workloadIndex) *podTracker {
-	return &podTracker{get: get, workloads: workloads, pods: map[types.UID]*podState{}}
+	return &podTracker{get: get, workloads: workloads, requests: map[*corev1.Container]Requests{}}
+}
+
+// fork returns a tracker that goes on from the moment before the change. workloads must be a fork of this one's.
+func (t *podTracker) fork(get func(cluster.Ref) cluster.APIObject, workloads *workloadIndex) *podTracker {
+	fork := newPodTracker(get, workloads)
+	fork.pods = t.pods.Fork()
+	fork.nextAvailable = t.nextAvailable
+	fork.origin = t.origin
+	fork.lastChange = t.lastChange
+	for _, state := range t.awaitingMinReady {
+		fork.awaitingMinReady = append(fork.awaitingMinReady, fork.stateOf(state.uid))
+	}
+	return fork
+}
+
+// stateOf returns the state of a pod, or nil.
+func (t *podTracker) stateOf(pod types.UID) *podState {
+	return t.pods.Edit(pod, func(original *podState) *podState {
+		state := *original
+		state.workload = t.workloads.own(original.workload)
+		return &state
+	})
+}
+
+// requestsOf takes a pod that has been trimmed.
+func (t *podTracker) requestsOf(pod *corev1.Pod) Requests {
+	if len(pod.Spec.Containers) == 0 {
+		return requestsOf(pod)
+	}
+	requests, known := t.requests[&pod.Spec.Containers[0]]
+	if !known {
+		requests = requestsOf(pod)
+		t.requests[&pod.Spec.Containers[0]] = requests
+	}
+	return requests
 }
 
 // start counts the pods that exist before the change, and makes those counts each workload's starting figures.
@@ -81,14 +121,14 @@ func (t *podTracker) start(api *apiserver.Server, now time.Time) {
 		t.workloads.named(cluster.RefOf(job))
 	}
 	// An owner may have been adopted while the controllers caught up with the snapshot.
-	clear(t.workloads.byOwner)
+	t.workloads.byOwner = overlay.Map[types.UID, *workloadStats]{}
 	for _, pod := range api.List(cluster.KindPod) {
 		t.observe(pod.(*corev1.Pod), false, now)
 	}
 	t.origin = now
 	t.lastChange = now
 	t.unsampled = nil
-	for _, stats := range t.workloads.stats {
+	for _, stats := range t.workloads.stats.All() {
 		stats.start()
 	}
 }
@@ -96,16 +136,16 @@ func (t *podTracker) start(api *apiserver.Server, now time.Time) {
 // observe takes in a new version of a pod. deleted says that the pod has been removed from the API server.
 func (t *podTracker) observe(pod *corev1.Pod, deleted bool, now time.Time) {
 	t.markAvailable(now)
-	state := t.pods[pod.UID]
+	state := t.stateOf(pod.UID)
 	if state == nil {
-		state = &podState{requests: requestsOf(pod)}
-		t.pods[pod.UID] = state
+		state = &podState{uid: pod.UID, requests: t.requestsOf(pod)}
+		t.pods.Set(pod.UID, state)
 		t.assign(state, pod, now)
-	} else if state.owner != controllerUID(pod) {
+	} else if state.owner != cluster.ControllerUID(pod) {
 		t.assign(state, pod, now)
 	}
 	if deleted {
-		delete(t.pods, pod.UID)
+		t.pods.Delete(pod.UID)
 	}
 	if state.workload == nil {
 		return
@@ -132,27 +172,36 @@ func revisionOf(pod *corev1.Pod) string {
 // nextState returns a pod's state, brought up to date with a new version of the pod.
 func (t *podTracker) nextState(state podState, pod *corev1.Pod, now time.Time) podState {
 	state.active = isActive(pod)
-	node, isBound := t.get(cluster.NodeRef(pod.Spec.NodeName)).(*corev1.Node)
-	if isBound {
-		state.zone = cmp.Or(zoneOf(node), noZone)
+	if state.zone == "" && pod.Spec.NodeName != "" {
+		if node := t.nodeOf(pod); node != nil {
+			state.zone = cmp.Or(zoneOf(node), noZone)
+		}
 	}
 	if !state.active || state.lost {
 		state.clearReady()
 		return state
 	}
-	state.availableAt, state.ready = availableAt(pod, minReadyOf(t.get(state.workload.ref)))
-	if !state.ready && isBound && state.workload.isJob() {
-		state.ready = isWorking(pod, node)
+	state.clearReady()
+	if since := cluster.ReadySince(pod); since != nil {
+		state.availableAt, state.ready = availableAt(since, minReadyOf(t.get(state.workload.ref)))
+	}
+	if !state.ready && state.workload.isJob() {
+		state.ready = isWorking(pod, t.nodeOf(pod))
 	}
 	state.available = state.ready && !state.availableAt.After(now)
 	return state
 }
 
+func (t *podTracker) nodeOf(pod *corev1.Pod) *corev1.Node {
+	node, _ := t.get(cluster.NodeRef(pod.Spec.NodeName)).(*corev1.Node)
+	return node
+}
+
 // isWorking reports whether all of a pod's containers are running. That is what makes a Job's pod available: it
-// usually serves no requests, and need not be ready.
+// usually serves no requests, and need not be ready. The node may be nil.
 func isWorking(pod *corev1.Pod, node *corev1.Node) bool {
 	isStopped := func(container corev1.ContainerStatus) bool { return container.State.Waiting != nil }
-	return pod.Status.Phase == corev1.PodRunning && cluster.NodeReadiness(node) == corev1.ConditionTrue &&
+	return node != nil && pod.Status.Phase == corev1.PodRunning && cluster.NodeReadiness(node) == corev1.ConditionTrue &&
 		!slices.ContainsFunc(pod.Status.ContainerStatuses, isStopped)
 }
 
@@ -162,13 +211,9 @@ func (s *podState) clearReady() {
 	s.available = false
 }
 
-// availableAt applies cluster.Pod.AvailableAt to a whole pod. It fills in only the fields which that method
+// availableAt applies cluster.Pod.AvailableAt to a pod that is ready. It fills in only the fields which that method
 // reads, because compacting the pod after every write would be slow. The time is zero if the result is false.
-func availableAt(pod *corev1.Pod, minReady time.Duration) (time.Time, bool) {
-	since := cluster.ReadySince(pod)
-	if since == nil {
-		return time.Time{}, false
-	}
+func availableAt(since *metav1.Time, minReady time.Duration) (time.Time, bool) {
 	record := cluster.Pod{Ready: true}
 	if !since.IsZero() {
 		record.ReadyChanged = cluster.Timestamp(since.Unix())
@@ -240,7 +285,7 @@ func (t *podTracker) markAvailable(now time.Time) {
 // later, when node lifecycle notices the missing heartbeats.
 func (t *podTracker) markLost(pods []*cluster.Pod, now time.Time) {
 	for _, pod := range pods {
-		state := t.pods[pod.UID]
+		state := t.stateOf(pod.UID)
 		if state == nil || state.workload == nil {
 			continue
 		}

@@ -51,12 +51,14 @@ type Report struct {
 	Timeline []Moment `json:"timeline"`
 
 	// namespace is left out of the names that the report prints.
-	namespace               string
-	zonesBefore, zonesAfter []zone
+	namespace string
+	zones     zoneChanges
 	// change is what was planned.
 	change *change
-	// unlisted has the other workloads, until the tries have been compared.
-	unlisted []*Workload
+	// unlisted has the other workloads that the simulation has judged, and untouched describes any of the rest. Both are
+	// kept until the tries have been compared.
+	unlisted  []*Workload
+	untouched func(cluster.Ref) *Workload
 }
 
 // Verdict is the overall result of a plan.

@@ -20,6 +20,14 @@ type revisionLimiter struct {
 	creates map[*workloadStats]int
 }
 
+func (l *revisionLimiter) fork(s *simulation) *revisionLimiter {
+	fork := &revisionLimiter{simulation: s, creates: map[*workloadStats]int{}}
+	for workload, creates := range l.creates {
+		fork.creates[s.workloads.own(workload)] = creates
+	}
+	return fork
+}
+
 // intercept is the simulation's sim.Network.Intercept.
 func (l *revisionLimiter) intercept(request *engine.Request, send func() engine.Result) engine.Result {
 	if request.Verb != effect.VerbCreate || request.Ref.Kind != cluster.KindControllerRevision {

@@ -55,7 +55,7 @@ func (r *Report) rowOf(w *Workload) row {
 		Pods:      fmt.Sprint(w.PeakPods),
 		Requests:  text.EscapeLine(w.PeakRequests.String()),
 		Good:      w.Outcome != Stuck,
-		Details:   w.details(len(r.zonesAfter) > 1),
+		Details:   w.details(r.zones.areSeveral),
 		workload:  w,
 	}
 }

@@ -65,7 +65,7 @@ type change struct {
 	// unread has the kinds that could not be listed, and that could change the outcome.
 	unread  []unread.Item
 	dryRuns dryRuns
-	// brokenExplanations is the one field that the tries fill in. explainAlreadyBroken says why.
+	// brokenExplanations is the one field that a try fills in, so tries that run together have copies. See explainAlreadyBroken.
 	brokenExplanations map[cluster.Ref]why.Explanation
 }
 

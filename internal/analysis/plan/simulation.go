@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -12,12 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster-k8s/muster/internal/analysis/why"
-	"github.com/muster-k8s/muster/internal/controller"
-	"github.com/muster-k8s/muster/internal/controller/nodelifecycle"
-	"github.com/muster-k8s/muster/internal/controller/registry"
-	"github.com/muster-k8s/muster/internal/controller/replicaset"
-	"github.com/muster-k8s/muster/internal/controller/scheduling"
-	"github.com/muster-k8s/muster/internal/controller/simjob"
 	"github.com/muster-k8s/muster/internal/controller/simnode"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
@@ -30,9 +23,14 @@ import (
 // refused. It is longer than the backoff of such a write can be.
 const quietPeriod = 2 * time.Minute
 
-// simulation is one try of one scenario. It has two phases: startSimulation depends only on the baseline and the
-// seed, and run then makes the change.
+// simulation is one try of one scenario. It has two phases. loading.go brings it to the moment before the change,
+// which depends only on the baseline and the seed. run then makes the change.
 type simulation struct {
+	tryRun
+	// before is the simulation from which this one was forked, and is nil in that one.
+	before *simulation
+	startingState
+	chance    chance
 	baseline  *Baseline
 	sim       *sim.Cluster
 	eventLog  *why.EventLog
@@ -48,15 +46,10 @@ type simulation struct {
 	// origin is the moment of the change, from which a report counts its times. Before run is called, it is the
 	// time of the snapshot.
 	origin time.Time
-	// zonesBefore are the nodes at that moment.
-	zonesBefore []zone
-	// atRestBefore is set if nothing more would have happened without the change.
-	atRestBefore bool
+	// changedNodes has the nodes to which, or to whose pods, something has happened since then.
+	changedNodes map[string]bool
 
-	// restart returns a new simulation of the same try, at the moment before the change. rerunErr is the error of
-	// such a simulation, if the report needed one.
-	try      int
-	restart  func() (*simulation, error)
+	// rerunErr is the error of the simulation without the change, if the report needed one.
 	rerunErr error
 	// autoscaleTo is nil, unless this simulation only tries these replicas for the targets of these autoscalers.
 	autoscaleTo map[cluster.Ref]int32
@@ -75,106 +68,22 @@ type simulation struct {
 	addedNodes int
 }
 
-// startSimulation loads the baseline into a new simulated cluster, and brings it to the moment before the change.
-// try counts from 0.
-func (b *Baseline) startSimulation(ctx context.Context, try int) (*simulation, error) {
-	s := &simulation{baseline: b, origin: b.start.Taken, try: try}
-	s.restart = func() (*simulation, error) { return b.startSimulation(ctx, try) }
-	s.workloads = b.workloads.clone(s.get)
-	s.tracker = newPodTracker(s.get, s.workloads)
-	s.admission = newPodAdmission(s)
-	s.podLimiter = newPodLimiter(s)
-	s.revisionLimiter = &revisionLimiter{simulation: s, creates: map[*workloadStats]int{}}
-	s.eventLog = why.NewEventLog(s.get)
-	config := b.config
-	config.Seed = b.firstSeed + uint64(try)
-	s.timing = timingOf(config.Seed)
-	s.sim = sim.New(sim.Options{
-		Build:      func(view *cluster.View) []controller.Controller { return s.buildControllers(view, config) },
-		Seed:       config.Seed,
-		Start:      b.start.Taken,
-		Objects:    slices.Values(b.objects),
-		AnswerCall: assumeChecksPass,
-		OnChange:   s.observe,
-		OnInstant:  s.endInstant,
-		OnEvent:    s.observeEvent,
-		OnRound: func() error {
-			b.progress(try+1, s.elapsed())
-			return cmp.Or(ctx.Err(), s.work.step(s.sim.View()))
-		},
-	})
-	s.sim.API.Webhooks = s.admission.inject
-	s.sim.API.MutatePod = s.podLimiter.before(s.admission.mutate)
-	s.sim.API.Assume = b.assumptions()
-	s.sim.Intercept = s.revisionLimiter.intercept
-	err := s.catchUp()
-	if isEndless(err) {
-		return nil, fmt.Errorf("the controllers never finish with the cluster as it is before the change; %s", s.work.lastWrite())
-	}
-	if err != nil {
-		return nil, err
-	}
-	s.sim.API.CountUnseenUsage()
-	s.recordStartingState()
-	return s, nil
+// tryRun says which try a simulation is, and who is waiting for it.
+type tryRun struct {
+	ctx context.Context
+	// try counts from 0.
+	try int
+	// showsProgress is set for only one of the tries that run at the same time.
+	showsProgress bool
 }
 
-// buildControllers returns the cluster's own controllers, and stand-ins for its kubelets, provisioners and Jobs.
-func (s *simulation) buildControllers(view *cluster.View, config registry.Config) (controllers []controller.Controller) {
-	for _, name := range registry.All() {
-		if name == registry.SimNodes {
-			continue
-		}
-		built := s.baseline.managedBy.Build(name, view, config)
-		switch built := built.(type) {
-		case *nodelifecycle.Controller:
-			built.WithoutHeartbeats(s.silentSince)
-		case *replicaset.Controller:
-			built.Chance = s.baseline.scaleDownChance(name, config.Seed)
-		case *scheduling.Scheduler:
-			built.RetriesAsStock = !s.baseline.managedBy.Runs(registry.Scheduler)
-			s.admission.scheduler = built
-			if built.RetriesAsStock {
-				controllers = append(controllers, newSlowScheduler(s, built, config.Seed))
-				continue
-			}
-		}
-		controllers = append(controllers, built)
-	}
-	s.kubelet = simnode.NewStandIn(view, s.baseline.behavior.keepsStatus)
-	s.kubelet.KeepsRunning = func(pod *cluster.Pod) bool { return s.workloads.keepsRunning(pod) }
-	return append(controllers, s.kubelet, simnode.NewStandInProvisioner(view), simjob.New(view))
-}
-
-// silentSince returns when a lost node sent its last heartbeat. It returns the zero time for any other node.
-func (s *simulation) silentSince(node *corev1.Node) time.Time {
-	if simnode.HasFailed(node) {
-		return s.origin
-	}
-	return time.Time{}
-}
-
-// catchUp lets the controllers reconcile the snapshot, without time passing. If the snapshot left out pods or
-// ReplicaSets, the controllers must create them, so they get up to an hour for the pods to become available.
-func (s *simulation) catchUp() error {
-	if err := s.sim.RunFor(0); err != nil {
-		return err
-	}
-	start := s.baseline.start
-	lacksReplicaSets := !start.Has[cluster.KindReplicaSet] && len(start.Of(cluster.KindDeployment)) > 0
-	if start.Has[cluster.KindPod] && !lacksReplicaSets {
-		return nil
-	}
-	_, err := s.sim.Settle(time.Hour)
-	return err
-}
-
-// recordStartingState records the state with which the report compares the end of the simulation.
-func (s *simulation) recordStartingState() {
-	s.origin = s.sim.Now()
-	s.tracker.start(s.sim.API, s.origin)
-	s.recordStandings()
-	s.zonesBefore = s.zones()
+// startingState describes the cluster at the moment before the change.
+type startingState struct {
+	zonesBefore []zone
+	// atRestBefore is set if nothing more would have happened without the change.
+	atRestBefore bool
+	// unhealthyBefore are the workloads that every report must judge, whether or not anything happens to them.
+	unhealthyBefore []cluster.Ref
 }
 
 // run makes the change, runs until the cluster settles, and reports on the result. It may be called only once.
@@ -198,7 +107,6 @@ func (s *simulation) simulate(c *change) error {
 	s.applier = newApplier(s)
 	s.replacer = newPodReplacer(s)
 	s.models = newModels(s)
-	s.podLimiter.forgive()
 	// The controllers may have had more or less to catch up with, depending on when and how the cluster was read.
 	s.sim.Reseed()
 	s.sim.Latency = s.timing.latency
@@ -274,15 +182,21 @@ func (s *simulation) awaitsQuota() bool {
 func (s *simulation) observe(event apiserver.Event) {
 	s.work.observe(event)
 	s.podLimiter.observe(event)
+	if pod, isPod := event.Object.(*corev1.Pod); isPod {
+		s.notePod(pod)
+	}
 	if s.change == nil {
 		return
 	}
+	s.workloads.touch(event)
 	switch object := event.Object.(type) {
 	case *corev1.Pod:
+		s.changedNodes[object.Spec.NodeName] = true
 		s.tracker.observe(object, event.Deleted, s.sim.Now())
 	case *appsv1.ReplicaSet:
 		s.tracker.observeReplicaSet(object, s.sim.View(), s.sim.Now())
 	case *corev1.Node:
+		s.changedNodes[object.Name] = true
 		if s.change.lost[object.Name] && !s.lossNoticed && cluster.NodeReadiness(object) == corev1.ConditionUnknown {
 			s.lossNoticed = true
 			s.addToTimeline("the loss of %s is noticed", text.Count(len(s.change.lost), "node"))

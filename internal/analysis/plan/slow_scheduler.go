@@ -27,6 +27,11 @@ func newSlowScheduler(s *simulation, scheduler *scheduling.Scheduler, seed uint6
 	return &slowScheduler{scheduler, s, rand.New(rand.NewPCG(seed, 0)), map[cluster.Ref]time.Time{}}
 }
 
+// Inherit implements controller.Heir. No attempt is put off before the change.
+func (s *slowScheduler) Inherit(original controller.Controller) {
+	s.Scheduler.Inherit(original.(*slowScheduler).Scheduler)
+}
+
 // Decide implements controller.Controller.
 func (s *slowScheduler) Decide(key cluster.Ref, in controller.Input) effect.Decision {
 	notBefore, isPutOff := s.notBefore[key]

@@ -33,7 +33,7 @@ func (s *simulation) timelineOf(report *Report) []Moment {
 	moments := append([]Moment{}, s.timeline...)
 	for _, w := range report.Workloads {
 		if w.affected {
-			moments = append(moments, s.workloads.stats[w.ref].milestones...)
+			moments = append(moments, s.workloads.find(w.ref).milestones...)
 		}
 	}
 	moments = append(moments, s.disruptionMoments(report)...)
@@ -46,7 +46,7 @@ func (s *simulation) timelineOf(report *Report) []Moment {
 func (s *simulation) disruptionMoments(report *Report) (moments []Moment) {
 	var evicted, preempted disruptions
 	for _, w := range report.Workloads {
-		if stats := s.workloads.stats[w.ref]; w.affected {
+		if stats := s.workloads.find(w.ref); w.affected {
 			evicted.addTotals(stats.evicted)
 			preempted.addTotals(stats.preempted)
 		}

@@ -6,8 +6,6 @@ import (
 
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/controller/replicaset"
-	"github.com/muster-k8s/muster/internal/core/cluster"
-	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
 // timing is how quick the parts of a cluster are in one try. It follows from the seed, so --seed can repeat any try.
@@ -42,12 +40,8 @@ func timingOf(seed uint64) timing {
 // The order in which young pods are deleted changes from second to second. Each try therefore takes the change to be made
 // at another moment of the same minute, counted from the newest pod. Snapshots of one minute then give the same plan.
 func (b *Baseline) scaleDownChance(name registry.Name, seed uint64) (chance replicaset.Chance) {
-	var newestPod time.Time
-	for _, pod := range b.start.Of(cluster.KindPod) {
-		newestPod = effect.Latest(newestPod, pod.GetCreationTimestamp().Time)
-	}
 	moment := time.Duration(rand.New(rand.NewPCG(seed, 0)).Int64N(int64(time.Minute)))
-	chance.AgeShift = moment - b.start.Taken.Sub(newestPod)%time.Minute
+	chance.AgeShift = moment - b.start.Taken.Sub(b.newestPod)%time.Minute
 	if !b.managedBy.Runs(name) {
 		chance.Seed = seed - 1 // The default seed shows the order in which Muster's controller would take them.
 	}

@@ -1,9 +1,10 @@
 package plan
 
 import (
-	"cmp"
-	"fmt"
-	"slices"
+	"context"
+	"maps"
+	"runtime"
+	"sync"
 
 	"k8s.io/utils/ptr"
 
@@ -16,9 +17,11 @@ const (
 	fewestTries     = 3
 	mostTries       = 48
 	objectsForTries = 6000
+	// mostParallelTries limits the memory that a plan takes.
+	mostParallelTries = 4
 )
 
-// triesFor returns how many times a change is simulated.
+// triesFor returns how many times a change is simulated, unless the first try leaves nothing to chance.
 func (b *Baseline) triesFor(c *change) int {
 	if b.tries > 0 {
 		return b.tries
@@ -39,114 +42,75 @@ func (b *Baseline) triesFor(c *change) int {
 	return min(max(objectsForTries/objects, fewestTries), mostTries)
 }
 
-// severity measures how badly a try went. Its fields are in order of importance.
-type severity struct {
-	// stuck counts workloads and drains. downtime and preempted count workloads.
-	stuck, downtime, preempted int
-	// availabilityDrop is the sum of how far each workload's available pods fell.
-	availabilityDrop int
+// tryResults collects the tries of a change, in order.
+type tryResults struct {
+	reports []*Report
+	worst   *Report
+	// missingNodes is the result of estimateMoreNodes for the worst try.
+	missingNodes nodeCounts
 }
 
-func (r *Report) severity() (s severity) {
-	for _, w := range r.Workloads {
-		if w.Outcome == Stuck {
-			s.stuck++
-		}
-		if w.hasUnwantedDowntime() {
-			s.downtime++
-		}
-		if w.Preempted > 0 {
-			s.preempted++
-		}
-		if w.affected {
-			s.availabilityDrop += w.StartAvailable - w.MinAvailable
-		}
+// finishedTry is a simulation that has run, with its report, or else an error.
+type finishedTry struct {
+	*simulation
+	report *Report
+	err    error
+}
+
+// runTries runs the first try alone, since it often shows that no other is needed. The others run several at a time. They
+// share nothing that changes, so the result does not depend on how many those are.
+func (b *Baseline) runTries(ctx context.Context, c *change) (results tryResults, err error) {
+	first := b.runTry(ctx, c, 0, true)
+	isEnough := first.err == nil && b.tries == 0 && first.leavesNothingToChance(first.report)
+	if err := results.add(first); err != nil || isEnough {
+		return results, err
 	}
-	for _, drain := range r.Drains {
-		if drain.Outcome == Stuck {
-			s.stuck++
+	// Once a try has been cut off, each further one would take as long, to show as little.
+	for next, total := 1, b.triesFor(c); next < total && !results.worst.warns(CutOff); {
+		batch := make([]finishedTry, min(b.parallelTries(), total-next))
+		var group sync.WaitGroup
+		for i := range batch {
+			own := *c
+			own.brokenExplanations = maps.Clone(c.brokenExplanations)
+			group.Go(func() { batch[i] = b.runTry(ctx, &own, next+i, i == 0) })
 		}
-	}
-	return s
-}
-
-func (r *Report) isWorseThan(other *Report) bool {
-	a, b := r.severity(), other.severity()
-	return cmp.Or(
-		cmp.Compare(a.stuck, b.stuck),
-		cmp.Compare(a.downtime, b.downtime),
-		cmp.Compare(a.preempted, b.preempted),
-		cmp.Compare(a.availabilityDrop, b.availabilityDrop),
-	) > 0
-}
-
-// differenceFrom says how another try's verdict on the workload differs from this one, or returns "".
-func (w *Workload) differenceFrom(other *Workload) string {
-	switch {
-	case !w.affected && !other.affected:
-		return ""
-	case (w.Outcome == Stuck) != (other.Outcome == Stuck):
-		return "in another try it " + choose(other.Outcome == Stuck, "is stuck", "is not stuck")
-	case w.Downtime != other.Downtime:
-		return "in another try it " + choose(other.Downtime, "has downtime", "has no downtime")
-	case (w.Preempted > 0) != (other.Preempted > 0):
-		return "in another try it " + choose(other.Preempted > 0, "is preempted", "is not preempted")
-	}
-	return ""
-}
-
-// differenceInCounts is differenceFrom for the numbers of available pods, which decide no verdict.
-func (w *Workload) differenceInCounts(other *Workload) string {
-	switch {
-	case w.EndAvailable != other.EndAvailable:
-		return fmt.Sprintf("in another try it ends with %d available", other.EndAvailable)
-	case w.MinAvailable != other.MinAvailable:
-		return fmt.Sprintf("in another try its lowest is %d", other.MinAvailable)
-	}
-	return ""
-}
-
-func choose(condition bool, ifTrue, ifFalse string) string {
-	if condition {
-		return ifTrue
-	}
-	return ifFalse
-}
-
-// markTieBreak keeps the first difference. It does nothing for "".
-func (w *Workload) markTieBreak(difference string) {
-	if difference != "" && !w.TieBreak {
-		w.TieBreak = true
-		w.otherTry = difference
-	}
-}
-
-// markTieBreaks sets TieBreak on the verdict, and on each workload and drain, if any try had a different result. It
-// adds the workloads that the change affects only in another try.
-func (r *Report) markTieBreaks(tries []*Report) {
-	for _, other := range tries {
-		if other == r {
-			continue
-		}
-		results := map[cluster.Ref]*Workload{}
-		for _, w := range slices.Concat(other.unlisted, other.Workloads) {
-			results[w.ref] = w
-		}
-		for _, w := range slices.Concat(r.Workloads, r.unlisted) {
-			if result := results[w.ref]; result != nil {
-				w.markTieBreak(w.differenceFrom(result))
-				w.otherCounts = cmp.Or(w.otherCounts, w.differenceInCounts(result))
+		group.Wait()
+		for i := 0; i < len(batch) && !results.worst.warns(CutOff); i++ {
+			if err := results.add(batch[i]); err != nil {
+				return results, err
 			}
 		}
-		for i, drain := range r.Drains {
-			drain.TieBreak = drain.TieBreak || drain.Outcome != other.Drains[i].Outcome
-		}
-		r.TieBreak = r.TieBreak || other.Verdict != r.Verdict
+		next += len(batch)
 	}
-	for _, w := range r.unlisted {
-		if w.TieBreak && !slices.ContainsFunc(r.Workloads, func(listed *Workload) bool { return listed.ref == w.ref }) {
-			r.Workloads = append(r.Workloads, w)
-		}
+	return results, nil
+}
+
+// parallelTries returns how many tries run at a time. A scheduler plugin from outside Muster is promised one goroutine.
+func (b *Baseline) parallelTries() int {
+	if len(b.config.Scheduler.Plugins) > 0 {
+		return 1
 	}
-	r.unlisted = nil
+	return min(runtime.GOMAXPROCS(0), mostParallelTries)
+}
+
+func (b *Baseline) runTry(ctx context.Context, c *change, try int, showsProgress bool) (finished finishedTry) {
+	finished.simulation, finished.err = b.startSimulation(ctx, try, showsProgress)
+	if finished.err == nil {
+		finished.report, finished.err = finished.run(c)
+	}
+	return finished
+}
+
+// add estimates the missing nodes for each try that is the worst so far. That continues its simulation, which need not be
+// kept afterwards.
+func (r *tryResults) add(try finishedTry) (err error) {
+	if try.err != nil {
+		return try.err
+	}
+	r.reports = append(r.reports, try.report)
+	if r.worst == nil || try.report.isWorseThan(r.worst) {
+		r.worst = try.report
+		r.missingNodes, err = try.estimateMoreNodes(try.report)
+	}
+	return err
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/muster-k8s/muster/internal/analysis/snapshot"
 	"github.com/muster-k8s/muster/internal/controller/simjob"
 	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/overlay"
+	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
 )
 
 // workloadKinds are the kinds that have a workload.Adapter.
@@ -35,21 +37,56 @@ func ownerKind(object cluster.Object) cluster.Kind {
 // workloadIndex holds the workloadStats of each workload, and finds the workload to which a pod belongs. Besides the
 // workloadKinds, a workload may be a Job, a pod without a controller, or an owner that is known only by its pods,
 // such as an operator's custom resource. Lookups add entries, so an index cannot be shared.
+//
+// A fork copies the stats of a workload when it first looks them up. Those are the only ones that a scenario can have changed.
 type workloadIndex struct {
 	start *snapshot.Snapshot
 	get   func(cluster.Ref) cluster.APIObject
-	stats map[cluster.Ref]*workloadStats
+	stats overlay.Map[cluster.Ref, *workloadStats]
 	// byOwner caches the results of the method "of", including nil, by the UID of the object's controller.
-	byOwner map[types.UID]*workloadStats
+	byOwner overlay.Map[types.UID, *workloadStats]
 }
 
 func newWorkloadIndex(start *snapshot.Snapshot) *workloadIndex {
-	return &workloadIndex{
-		start:   start,
-		get:     start.Get,
-		stats:   map[cluster.Ref]*workloadStats{},
-		byOwner: map[types.UID]*workloadStats{},
+	return &workloadIndex{start: start, get: start.Get}
+}
+
+// fork returns an index with the same stats that finds owners with get. This index must not change afterwards.
+func (x *workloadIndex) fork(get func(cluster.Ref) cluster.APIObject) *workloadIndex {
+	return &workloadIndex{start: x.start, get: get, stats: x.stats.Fork(), byOwner: x.byOwner.Fork()}
+}
+
+// find returns the stats of a workload, or nil if it has none.
+func (x *workloadIndex) find(ref cluster.Ref) *workloadStats {
+	return x.stats.Edit(ref, (*workloadStats).clone)
+}
+
+// own returns this index's version of some stats of the index from which it was forked. They may be nil.
+func (x *workloadIndex) own(original *workloadStats) *workloadStats {
+	if original == nil {
+		return nil
 	}
+	return x.find(original.ref)
+}
+
+// touch makes sure that the workload which a write concerns is judged again. The podTracker does so for pods.
+func (x *workloadIndex) touch(event apiserver.Event) {
+	if event.Kind != cluster.KindJob && event.Kind != cluster.KindControllerRevision && !slices.Contains(workloadKinds, event.Kind) {
+		return
+	}
+	x.find(cluster.RefOf(event.Object))
+	if kind := ownerKind(event.Object); kind != 0 {
+		x.find(cluster.Ref{Kind: kind, Namespace: event.Object.GetNamespace(), Name: cluster.ControllerOf(event.Object).Name})
+	}
+}
+
+// changed returns the stats that have been looked up since the fork, sorted by compareRefs.
+func (x *workloadIndex) changed() (all []*workloadStats) {
+	for _, stats := range x.stats.Changed() {
+		all = append(all, stats)
+	}
+	slices.SortFunc(all, func(a, b *workloadStats) int { return compareRefs(a.ref, b.ref) })
+	return all
 }
 
 // clone returns a copy of the baseline's index that finds owners with get. It copies only what learnPodBehavior
@@ -57,7 +94,7 @@ func newWorkloadIndex(start *snapshot.Snapshot) *workloadIndex {
 func (x *workloadIndex) clone(get func(cluster.Ref) cluster.APIObject) *workloadIndex {
 	copied := newWorkloadIndex(x.start)
 	copied.get = get
-	for ref, original := range x.stats {
+	for ref, original := range x.stats.All() {
 		stats := copied.add(ref)
 		stats.medianTimeToReady = original.medianTimeToReady
 		if original.timeToReady != nil {
@@ -76,10 +113,12 @@ func (x *workloadIndex) named(ref cluster.Ref) *workloadStats {
 }
 
 func (x *workloadIndex) add(ref cluster.Ref) *workloadStats {
-	if x.stats[ref] == nil {
-		x.stats[ref] = &workloadStats{ref: ref, zones: map[string]int{}}
+	stats := x.find(ref)
+	if stats == nil {
+		stats = &workloadStats{ref: ref, zones: map[string]int{}}
+		x.stats.Set(ref, stats)
 	}
-	return x.stats[ref]
+	return stats
 }
 
 // of returns the stats of the workload to which a pod or a revision belongs. It returns nil for a static pod, which
@@ -89,12 +128,20 @@ func (x *workloadIndex) of(object cluster.Object) *workloadStats {
 	if owner == nil {
 		return x.named(cluster.RefOf(object))
 	}
-	stats, cached := x.byOwner[owner.UID]
-	if !cached {
-		stats = x.resolve(object, owner)
-		x.byOwner[owner.UID] = stats
+	if stats := x.cachedFor(owner.UID); stats != nil {
+		return stats
 	}
+	if _, cached := x.byOwner.Lookup(owner.UID); cached {
+		return nil
+	}
+	stats := x.resolve(object, owner)
+	x.byOwner.Set(owner.UID, stats)
 	return stats
+}
+
+// cachedFor returns the entry of byOwner, or nil.
+func (x *workloadIndex) cachedFor(owner types.UID) *workloadStats {
+	return x.byOwner.Edit(owner, x.own)
 }
 
 func (x *workloadIndex) resolve(object cluster.Object, owner *metav1.OwnerReference) *workloadStats {

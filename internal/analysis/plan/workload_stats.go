@@ -40,6 +40,10 @@ type workloadStats struct {
 	deleted bool
 	// targeted is set if the change loses or drains a node under one of its pods, or has an autoscaler resize it.
 	targeted bool
+	// onLostNodes counts its pods on the nodes that the change loses. stoppedByChoice is set once one of its other pods
+	// has been deleted or evicted.
+	onLostNodes     int
+	stoppedByChoice bool
 	// adopted is set for a pod or a ReplicaSet that has become part of another workload.
 	adopted bool
 
@@ -59,6 +63,8 @@ type workloadStats struct {
 	startAvailable int
 	startReady     int
 	startPods      int
+	// countedElsewhere is the result of workloadIndex.countsElsewhere.
+	countedElsewhere bool
 	// alreadyBroken is set if the workload was stuck or paused, and so would not have recovered by itself.
 	alreadyBroken bool
 
@@ -86,6 +92,19 @@ type workloadStats struct {
 	lowest []int
 	// unsampled is set if the counts have changed since the last sample.
 	unsampled bool
+}
+
+// clone copies the stats of the moment before the change.
+func (w *workloadStats) clone() *workloadStats {
+	cloned := *w
+	cloned.owners = slices.Clone(w.owners)
+	cloned.requests = w.requests.clone()
+	cloned.zones = maps.Clone(w.zones)
+	cloned.revisions = slices.Clone(w.revisions)
+	cloned.byRevision = slices.Clone(w.byRevision)
+	cloned.peakRequests = w.peakRequests.clone()
+	cloned.samples = slices.Clone(w.samples)
+	return &cloned
 }
 
 // sample is one point in a workload's chart. Its counts hold until the next sample.
@@ -166,6 +185,7 @@ func (w *workloadStats) countLoss(pod *podState) {
 		return
 	}
 	w.targeted = true
+	w.onLostNodes++
 	if w.isDaemonSet() {
 		w.lostDaemons.pods++
 		w.lostDaemons.ready += int(workload.CountIf(pod.ready))

@@ -44,11 +44,14 @@ const headerKey = "snapshot.muster.dev"
 // used in errors. After each object, Read calls progress with the number kept so far, and stops if that fails.
 func Read(name string, source io.Reader, progress func(objects int) error) (*Snapshot, error) {
 	r := &reader{Snapshot: newSnapshot(), ignoredKinds: map[schema.GroupVersionKind]bool{}}
-	err := manifest.Stream(name, source, func(kind schema.GroupVersionKind, data []byte) error {
-		if err := r.decode(kind, data); err != nil {
-			return err
+	err := manifest.Stream(name, source, func(kind schema.GroupVersionKind, data []byte) func() error {
+		use := r.decode(kind, data)
+		return func() error {
+			if err := use(); err != nil {
+				return err
+			}
+			return progress(r.count)
 		}
-		return progress(r.count)
 	})
 	if err != nil {
 		return nil, err
@@ -67,19 +70,29 @@ type reader struct {
 	ignoredKinds map[schema.GroupVersionKind]bool
 }
 
-// decode handles one object from manifest.Stream. Objects of kinds that Muster does not read are ignored.
-func (r *reader) decode(name schema.GroupVersionKind, data []byte) error {
+// decode is a manifest.StreamDecoder.
+func (r *reader) decode(name schema.GroupVersionKind, data []byte) (use func() error) {
 	kind, known := cluster.KindNamed(name)
+	if !known {
+		return func() error { return r.addOtherKind(name, data) }
+	}
+	object, err := decodeAs(kind, data)
+	if err != nil {
+		return func() error { return err }
+	}
+	return func() error { return r.add(object) }
+}
+
+// addOtherKind takes a list, or an object of a kind that a plan does not simulate. Most such kinds are ignored.
+func (r *reader) addOtherKind(name schema.GroupVersionKind, data []byte) error {
 	switch {
-	case known:
-		return r.decodeAs(kind, data)
 	case strings.HasSuffix(name.Kind, "List"):
 		return r.decodeList(name, data)
 	case isTruncatedListKind(name.Kind):
 		return errors.New("the file has been cut short")
 	case isOtherKind(name):
 		// A plan can do without such an object, so one that is malformed is no reason to reject the file.
-		if other, err := ParseOther(name, slices.Clone(data)); err == nil {
+		if other, err := ParseOther(name, data); err == nil {
 			r.AddOther(other)
 		}
 	}
@@ -97,18 +110,18 @@ func isTruncatedListKind(kind string) bool {
 	return kind != "" && kind != whole && strings.HasPrefix(whole, kind)
 }
 
-func (r *reader) decodeAs(kind cluster.Kind, data []byte) error {
+func decodeAs(kind cluster.Kind, data []byte) (cluster.APIObject, error) {
 	object := kind.New()
 	if err := manifest.Decode(data, object); err != nil {
 		// Decoding may have stopped before it reached the name.
 		var named struct{ Metadata struct{ Name string } }
 		_ = json.Unmarshal(data, &named)
-		return fmt.Errorf("%s: %w", strings.TrimSpace(kind.String()+" "+named.Metadata.Name), err)
+		return nil, fmt.Errorf("%s: %w", strings.TrimSpace(kind.String()+" "+named.Metadata.Name), err)
 	}
 	if !kind.Unstructured() {
 		object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
 	}
-	return r.add(object)
+	return object, nil
 }
 
 // decodeList handles a list, whose items have been passed already. A list from Write has a header.

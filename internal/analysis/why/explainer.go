@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	policyv1 "k8s.io/api/policy/v1"
+
 	"github.com/muster-k8s/muster/internal/analysis/unread"
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/registry"
@@ -56,6 +58,8 @@ type Explainer struct {
 	deciders map[deciderKey]controller.Controller
 	// podsSelectNamespaces caches the result of anyPodSelectsNamespaces.
 	podsSelectNamespaces *bool
+	// podsByBudget caches the results of podsCoveredBy, a namespace at a time.
+	podsByBudget map[string]map[*policyv1.PodDisruptionBudget][]*cluster.Pod
 	// needed has what the explanation that is being made could not read.
 	needed []unread.Item
 }
@@ -85,7 +89,7 @@ func (e *Explainer) command(prefix string, ref cluster.Ref) string {
 	return fmt.Sprintf(`"%s %s%s"`, prefix, ref, e.Flags(ref))
 }
 
-// decider returns a controller that has observed every object that it watches, as it would under the engine.
+// decider returns a controller that knows the view as it would under the engine.
 func (e *Explainer) decider(key deciderKey) controller.Controller {
 	if decider, built := e.deciders[key]; built {
 		return decider
@@ -94,9 +98,8 @@ func (e *Explainer) decider(key deciderKey) controller.Controller {
 	if key.stock {
 		managedBy = registry.ManagedBy{}
 	}
-	view := cluster.NewView()
-	decider := managedBy.Build(key.name, view, e.Config)
-	controller.Replay(decider, view, e.View, e.Now)
+	decider := managedBy.Build(key.name, e.View, e.Config)
+	controller.Introduce(decider, e.View, e.Now)
 	if e.deciders == nil {
 		e.deciders = map[deciderKey]controller.Controller{}
 	}

@@ -124,8 +124,25 @@ func describeUnmanaged(pods []string) *Finding {
 
 // budgetsBlocking returns the PodDisruptionBudgets for which the API server would refuse to evict a pod, by name.
 func (e *Explainer) budgetsBlocking(pod *cluster.Pod) []*policyv1.PodDisruptionBudget {
-	budgets := slices.SortedFunc(slices.Values(e.View.DisruptionBudgets.In(pod.GetNamespace())), cluster.ByName)
-	return cluster.BudgetsBlockingEviction(pod, budgets)
+	return cluster.BudgetsBlockingEviction(pod, e.View.BudgetsCovering(pod))
+}
+
+// podsCoveredBy returns a new slice of the active pods that a budget covers.
+func (e *Explainer) podsCoveredBy(budget *policyv1.PodDisruptionBudget) []*cluster.Pod {
+	if e.podsByBudget == nil {
+		e.podsByBudget = map[string]map[*policyv1.PodDisruptionBudget][]*cluster.Pod{}
+	}
+	byBudget := e.podsByBudget[budget.Namespace]
+	if byBudget == nil {
+		byBudget = map[*policyv1.PodDisruptionBudget][]*cluster.Pod{}
+		e.podsByBudget[budget.Namespace] = byBudget
+		for _, pod := range e.View.Pods.In(budget.Namespace) {
+			for _, covering := range e.View.BudgetsCovering(pod) {
+				byBudget[covering] = append(byBudget[covering], pod)
+			}
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(byBudget[budget]), func(pod *cluster.Pod) bool { return !pod.Active() })
 }
 
 // explainBudgets explains why the budgets that block a pod's eviction do so. There must be at least one.
@@ -148,10 +165,7 @@ func (e *Explainer) explainBudgets(budgets []*policyv1.PodDisruptionBudget) *Fin
 		return stuck(DisruptionBudget, message+", so it never allows an eviction", "loosen "+name, "add a replica")
 	}
 	// The budget will allow an eviction once more of its pods are healthy, so it is stuck only if they are.
-	covered := slices.DeleteFunc(slices.Clone(e.View.Pods.In(budget.Namespace)), func(pod *cluster.Pod) bool {
-		return !pod.Active() || !cluster.BudgetCovers(budget, pod)
-	})
-	finding := progressing(DisruptionBudget, message).because(e.explainPods(covered, noQualifier, 0)...)
+	finding := progressing(DisruptionBudget, message).because(e.explainPods(e.podsCoveredBy(budget), noQualifier, 0)...)
 	if worstState(finding) == Stuck {
 		finding.lastFixes = []string{"loosen " + name}
 	}

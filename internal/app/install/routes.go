@@ -24,7 +24,7 @@ func (c *Cluster) readRoutes(ctx context.Context, namespace string) (*cluster.Vi
 	if err := c.client.Load(ctx, view, labelled, cluster.KindService); err != nil {
 		return nil, fmt.Errorf("listing the Services of split routes: %w", err)
 	}
-	needed := traffic.NewManager(view).RouteKinds()
+	needed := traffic.LoadManager(view).RouteKinds()
 	for _, kind := range []cluster.Kind{cluster.KindHTTPRoute, cluster.KindGRPCRoute} {
 		err := c.client.Load(ctx, view, live.Scope{Namespace: namespace}, kind)
 		if err != nil && (!apierrors.IsForbidden(err) || slices.Contains(needed, kind)) {
@@ -40,7 +40,7 @@ func (c *Cluster) splitRoutesOf(ctx context.Context, ref cluster.Ref) ([]traffic
 	if err != nil {
 		return nil, err
 	}
-	return traffic.NewManager(view).Recorded(ref).Routes, nil
+	return traffic.LoadManager(view).Recorded(ref).Routes, nil
 }
 
 func (c *Cluster) hasSplitRoutes(ctx context.Context, ref cluster.Ref) bool {

@@ -18,6 +18,11 @@ type model struct {
 	musterIsRunning bool
 }
 
+// Inherit implements controller.Heir.
+func (m *model) Inherit(original controller.Controller) {
+	m.Controller.(controller.Heir).Inherit(original.(*model).Controller)
+}
+
 // Decide implements controller.Controller.
 func (m *model) Decide(key cluster.Ref, in controller.Input) effect.Decision {
 	if object, exists := m.view.Get(key).(cluster.APIObject); exists {

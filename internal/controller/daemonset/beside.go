@@ -20,7 +20,7 @@ func (c *Controller) NodesNeedingRoom(set types.UID, known []string) []string {
 		nodes = append(nodes, entry.node)
 	}
 	nodes = slices.DeleteFunc(nodes, func(node string) bool {
-		entry := cache.entries[node]
+		entry := cache.entries.Get(node)
 		return entry == nil || !entry.status.dependsOnRoom
 	})
 	slices.Sort(nodes)

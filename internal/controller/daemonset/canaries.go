@@ -84,7 +84,7 @@ func (nc *nodeStatusCache) canaryCandidates(recorded string) (candidates []canar
 	recordedDigests := strings.Fields(recorded)
 	slices.Sort(recordedDigests)
 	for _, node := range nc.view.Nodes.In("") {
-		entry := nc.entries[node.Name]
+		entry := nc.entries.Get(node.Name)
 		if entry == nil {
 			continue
 		}

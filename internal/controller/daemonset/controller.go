@@ -115,7 +115,7 @@ func (c *Controller) observeRoom(nodeName string, queue *effect.Queue) {
 		if !cache.release.leavesNodes() {
 			return false
 		}
-		entry := cache.entries[nodeName]
+		entry := cache.entries.Get(nodeName)
 		return entry != nil && entry.status.dependsOnRoom
 	})
 }

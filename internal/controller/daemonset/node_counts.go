@@ -20,22 +20,26 @@ type NodeCounts struct {
 	WithPod int
 }
 
-// CountOn returns the counts of the nodes that match, for the DaemonSet's latest template.
-func CountOn(view *cluster.View, set *appsv1.DaemonSet, matches func(*corev1.Node) bool, now time.Time) (counts NodeCounts) {
+// CountOn returns the counts of the given nodes, for the DaemonSet's latest template.
+func CountOn(view *cluster.View, set *appsv1.DaemonSet, nodes []*corev1.Node, now time.Time) (counts NodeCounts) {
 	var hash string
 	if revisions := (Adapter{}).Revisions(view, set, now); len(revisions) > 0 {
 		hash = slices.MaxFunc(revisions, func(a, b workload.Revision) int { return cmp.Compare(a.Number, b.Number) }).PodLabel
 	}
 	latest := newTemplate(&set.Spec.Template, hash, set.Annotations[appsv1.DeprecatedTemplateGeneration])
-	podsByNode := map[string][]*cluster.Pod{}
-	for _, pod := range view.Pods.ControlledBy(set) {
-		podsByNode[targetNode(pod)] = append(podsByNode[targetNode(pod)], pod)
-	}
-	for _, node := range view.Nodes.In("") {
-		if !matches(node) {
-			continue
+	// Finding the pods that are not bound yet takes a pass over all of them, which is seldom needed.
+	var podsByNode map[string][]*cluster.Pod
+	for _, node := range nodes {
+		isAnothers := func(pod *cluster.Pod) bool {
+			return pod.GetNamespace() != set.Namespace || cluster.ControllerUID(pod) != set.UID
 		}
-		pods := podsByNode[node.Name]
+		pods := slices.DeleteFunc(slices.Clone(view.PodsOn(node.Name)), isAnothers)
+		if len(pods) == 0 {
+			if podsByNode == nil {
+				podsByNode = groupByTargetNode(view.Pods.ControlledBy(set))
+			}
+			pods = podsByNode[node.Name]
+		}
 		counts.WithPod += min(len(pods), 1)
 		if latest.eligibilityOf(node) != eligible {
 			continue
@@ -46,4 +50,12 @@ func CountOn(view *cluster.View, set *appsv1.DaemonSet, matches func(*corev1.Nod
 		}
 	}
 	return counts
+}
+
+func groupByTargetNode(pods []*cluster.Pod) map[string][]*cluster.Pod {
+	groups := map[string][]*cluster.Pod{}
+	for _, pod := range pods {
+		groups[targetNode(pod)] = append(groups[targetNode(pod)], pod)
+	}
+	return groups
 }

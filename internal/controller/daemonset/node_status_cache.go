@@ -10,6 +10,7 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/history"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/overlay"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -20,7 +21,7 @@ type nodeStatusCache struct {
 	view *cluster.View
 
 	// entries is keyed by node name. A deleted node keeps its entry for as long as it has pods.
-	entries map[string]*nodeEntry
+	entries overlay.Map[string, *nodeEntry]
 	// totals is the sum of the entries' counts.
 	totals counts
 	// byAction lists the entries that need each action. Those that need noAction are not listed.
@@ -86,7 +87,6 @@ func newNodeStatusCache(set *daemonSet, view *cluster.View) *nodeStatusCache {
 	nc := &nodeStatusCache{
 		set:            set,
 		view:           view,
-		entries:        map[string]*nodeEntry{},
 		podsByRevision: map[string]int{},
 		written:        map[string]*nodeEntry{},
 		failingPods:    map[*cluster.Pod]bool{},
@@ -109,10 +109,10 @@ func (nc *nodeStatusCache) invalidateAll() {
 
 // invalidate makes the next refresh evaluate the node. It returns the node's entry, which it creates if necessary.
 func (nc *nodeStatusCache) invalidate(nodeName string) *nodeEntry {
-	entry := nc.entries[nodeName]
+	entry := nc.entries.Edit(nodeName, (*nodeEntry).clone)
 	if entry == nil {
 		entry = &nodeEntry{node: nodeName}
-		nc.entries[nodeName] = entry
+		nc.entries.Set(nodeName, entry)
 	}
 	if !entry.stale {
 		entry.stale = true
@@ -156,7 +156,7 @@ func (nc *nodeStatusCache) refresh(now time.Time) {
 		nc.recordProgress(entry, now)
 		entry.stale = false
 		if node == nil && len(entry.pods) == 0 {
-			delete(nc.entries, entry.node)
+			nc.entries.Delete(entry.node)
 		}
 	}
 	nc.stale = nc.stale[:0]

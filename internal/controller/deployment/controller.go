@@ -34,6 +34,13 @@ func New(view *cluster.View, gates controller.Gates) *Controller {
 	}
 }
 
+// Inherit implements controller.Heir.
+func (c *Controller) Inherit(original controller.Controller) {
+	from := original.(*Controller)
+	c.predecessors.Inherit(from.predecessors)
+	c.traffic.Inherit(from.traffic)
+}
+
 // Name implements controller.Controller.
 func (*Controller) Name() string { return "deployment-controller" }
 

@@ -181,7 +181,9 @@ func (r *reconciler) statusWrite(status *appsv1.DeploymentStatus, annotations ma
 	// terminatingReplicas is compared separately, because older API servers drop the field.
 	otherFields := *status
 	otherFields.TerminatingReplicas = r.Status.TerminatingReplicas
+	// Comparing the counts first saves most of the slow comparisons.
 	unchanged := annotations == nil &&
+		r.Status.Replicas == status.Replicas && r.Status.AvailableReplicas == status.AvailableReplicas &&
 		equality.Semantic.DeepEqual(&r.Status, &otherFields) &&
 		workload.SameTerminatingReplicas(r.Status.TerminatingReplicas, status.TerminatingReplicas)
 	if unchanged {

@@ -2,6 +2,7 @@ package nodelifecycle
 
 import (
 	"cmp"
+	"maps"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -10,6 +11,7 @@ import (
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/internal/core/overlay"
 )
 
 // DefaultGracePeriod is the default node monitor grace period (--node-monitor-grace-period): how long a node may
@@ -32,8 +34,10 @@ type Controller struct {
 	simulatedHeartbeat func(*corev1.Node) time.Time
 
 	// nodes has an entry for every node in the view, and for each deleted node until it has been reconciled.
-	nodes map[string]*nodeState
+	nodes overlay.Map[string, *nodeState]
 	zones zones
+	// suspects has the nodes that are not Ready or have gone silent. It is kept only for WithoutHeartbeats.
+	suspects map[string]bool
 	// evictionTimes holds the time at which each pod on a node with a NoExecute taint is due to be evicted.
 	evictionTimes map[cluster.Ref]time.Time
 	// started is when this controller observed its first node.
@@ -63,17 +67,33 @@ func New(view *cluster.View, gates controller.Gates, gracePeriod time.Duration) 
 		view:          view,
 		gates:         gates,
 		gracePeriod:   cmp.Or(gracePeriod, DefaultGracePeriod),
-		nodes:         map[string]*nodeState{},
 		zones:         newZones(),
+		suspects:      map[string]bool{},
 		evictionTimes: map[cluster.Ref]time.Time{},
 	}
 }
 
 // WithoutHeartbeats makes the controller ask lastHeartbeat about a node instead of timing its Lease and status
 // updates, which would be most of a simulation's work. The function returns when the node's heartbeats stopped, or
-// the zero time for a healthy node. Call it before the controller starts.
+// the zero time for a healthy node. Which of the two it returns must depend only on the Node object. Call it before the
+// controller starts.
 func (c *Controller) WithoutHeartbeats(lastHeartbeat func(*corev1.Node) time.Time) {
 	c.simulatedHeartbeat = lastHeartbeat
+}
+
+// Inherit implements controller.Heir.
+func (c *Controller) Inherit(original controller.Controller) {
+	from := original.(*Controller)
+	c.nodes = from.nodes.Fork()
+	c.zones = from.zones.clone()
+	c.suspects = maps.Clone(from.suspects)
+	c.evictionTimes = maps.Clone(from.evictionTimes)
+	c.started = from.started
+}
+
+// stateOf returns a node's state for the caller to change, or nil.
+func (c *Controller) stateOf(name string) *nodeState {
+	return c.nodes.Edit(name, func(state *nodeState) *nodeState { return new(*state) })
 }
 
 // Name implements controller.Controller.
@@ -100,7 +120,7 @@ func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 // deadline, and that reconcile finds the new one.
 func (c *Controller) observeLease(change cluster.Change) {
 	old, lease := cluster.Versions[*coordinationv1.Lease](change)
-	state := c.nodes[change.Ref().Name]
+	state := c.stateOf(change.Ref().Name)
 	if state == nil || lease == nil {
 		return
 	}
@@ -127,10 +147,10 @@ func (c *Controller) observeNode(change cluster.Change, queue *effect.Queue) {
 	queue.Add(change.Ref())
 	if node != nil {
 		if old == nil {
-			c.nodes[name] = &nodeState{}
+			c.nodes.Set(name, &nodeState{})
 			c.started = effect.Earliest(c.started, change.At)
 		}
-		state := c.nodes[name]
+		state := c.stateOf(name)
 		state.lastSeen = node
 		// A node that is observed for the first time gets a full grace period.
 		if old == nil || kubeletPostedStatus(old, node) {
@@ -138,6 +158,8 @@ func (c *Controller) observeNode(change cluster.Change, queue *effect.Queue) {
 		}
 		state.recordTaints(noExecuteTaints(node), change.At)
 	}
+	c.countInZone(old, -1)
+	c.countInZone(node, 1)
 	zonesChanged := c.zones.observe(old, node)
 	if zonesChanged {
 		queue.Add(zonesKey)
@@ -171,7 +193,7 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 }
 
 func (c *Controller) reconcileNode(d *effect.Decision, name string, in controller.Input) {
-	state := c.nodes[name]
+	state := c.stateOf(name)
 	if state == nil {
 		return
 	}
@@ -181,7 +203,7 @@ func (c *Controller) reconcileNode(d *effect.Decision, name string, in controlle
 	node := c.view.Node(name)
 	if node == nil {
 		addEvent("RemovingNode", "Removing Node "+name+" from Controller")
-		delete(c.nodes, name)
+		c.nodes.Delete(name)
 		return
 	}
 	if !state.registered {

@@ -30,7 +30,7 @@ func (c *Controller) reconcilePod(d *effect.Decision, pod *cluster.Pod, now time
 	switch {
 	case now.Before(evictAt):
 		d.RequeueAt = evictAt
-	case evictAt.Before(c.started) && !c.nodes[node.Name].mayEvictOverdue:
+	case evictAt.Before(c.started) && !c.nodes.Get(node.Name).mayEvictOverdue:
 		// After a long time without a controller, the pods of many nodes can be overdue at once. They wait for the
 		// zone's eviction rate, so that starting the controller does not evict them all together.
 		c.zones.addOverdue(node.Name)
@@ -133,7 +133,7 @@ func (c *Controller) tolerationStart(pod *cluster.Pod, node *corev1.Node, taint 
 	if !c.gates.EvictFromTaintTime {
 		return now
 	}
-	taintAdded := c.nodes[node.Name].taintFirstSeen[taint.Key]
+	taintAdded := c.nodes.Get(node.Name).taintFirstSeen[taint.Key]
 	if taint.TimeAdded != nil {
 		taintAdded = taint.TimeAdded.Time
 	}

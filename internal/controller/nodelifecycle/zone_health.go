@@ -70,20 +70,57 @@ func (h zoneHealth) evictionInterval() (interval time.Duration, evicts bool) {
 // at the primary rate.
 func (c *Controller) healthByZone(in controller.Input) (byZone map[string]zoneHealth, anyUp bool) {
 	byZone = map[string]zoneHealth{}
-	for _, node := range c.view.Nodes.In("") {
-		if _, excluded := node.Labels[excludeDisruptionLabel]; excluded {
-			continue
-		}
-		zone := topology.GetZoneKey(node)
-		health := byZone[zone]
+	for zone, size := range c.zones.sizes {
+		byZone[zone] = zoneHealth{up: size}
+	}
+	for _, node := range c.nodesThatMayBeDown() {
 		ready := cluster.NodeReadiness(node) == corev1.ConditionTrue
-		if ready && in.Now.Before(c.heartbeatDeadline(node, &c.nodes[node.Name].heartbeat, in)) {
-			health.up++
-			anyUp = true
-		} else {
-			health.down++
+		isUp := ready && in.Now.Before(c.heartbeatDeadline(node, &c.nodes.Get(node.Name).heartbeat, in))
+		if !isUp && countsForZone(node) {
+			zone := topology.GetZoneKey(node)
+			byZone[zone] = zoneHealth{up: byZone[zone].up - 1, down: byZone[zone].down + 1}
 		}
-		byZone[zone] = health
+	}
+	for _, health := range byZone {
+		anyUp = anyUp || health.up > 0
 	}
 	return byZone, anyUp
+}
+
+// nodesThatMayBeDown returns every node, in no useful order, unless heartbeats are simulated.
+func (c *Controller) nodesThatMayBeDown() (nodes []*corev1.Node) {
+	if c.simulatedHeartbeat == nil {
+		return c.view.Nodes.In("")
+	}
+	for name := range c.suspects {
+		nodes = append(nodes, c.view.Node(name))
+	}
+	return nodes
+}
+
+func countsForZone(node *corev1.Node) bool {
+	_, excluded := node.Labels[excludeDisruptionLabel]
+	return !excluded
+}
+
+// countInZone adds a version of a node to zones.sizes and suspects if change is 1, and removes it if change is -1. The node
+// may be nil.
+func (c *Controller) countInZone(node *corev1.Node, change int) {
+	if node == nil {
+		return
+	}
+	delete(c.suspects, node.Name)
+	if change > 0 && c.simulatedHeartbeat != nil {
+		if cluster.NodeReadiness(node) != corev1.ConditionTrue || !c.simulatedHeartbeat(node).IsZero() {
+			c.suspects[node.Name] = true
+		}
+	}
+	if !countsForZone(node) {
+		return
+	}
+	zone := topology.GetZoneKey(node)
+	c.zones.sizes[zone] += change
+	if c.zones.sizes[zone] == 0 {
+		delete(c.zones.sizes, zone)
+	}
 }

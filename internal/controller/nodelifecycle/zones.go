@@ -20,6 +20,8 @@ import (
 // The rate counts nodes, not pods. To evict a node means to allow its NoExecute taint or, for a node in overdue, the
 // deletion of its overdue pods.
 type zones struct {
+	// sizes has the number of nodes that count towards each zone's health.
+	sizes map[string]int
 	// down is the set of nodes for which isDown is true.
 	down map[string]bool
 	// overdue is the set of nodes that wait to evict pods whose tolerationSeconds expired before the controller
@@ -45,7 +47,20 @@ type zoneQueue struct {
 }
 
 func newZones() zones {
-	return zones{down: map[string]bool{}, overdue: map[string]bool{}, lastEviction: map[string]time.Time{}}
+	return zones{sizes: map[string]int{}, down: map[string]bool{}, overdue: map[string]bool{}, lastEviction: map[string]time.Time{}}
+}
+
+func (z *zones) clone() zones {
+	cloned := *z
+	cloned.sizes = maps.Clone(z.sizes)
+	cloned.down = maps.Clone(z.down)
+	cloned.overdue = maps.Clone(z.overdue)
+	cloned.lastEviction = maps.Clone(z.lastEviction)
+	cloned.queues = slices.Clone(z.queues)
+	for i, queue := range cloned.queues {
+		cloned.queues[i] = new(*queue)
+	}
+	return cloned
 }
 
 // observe records a change to a node, and reports whether the zones must be reconciled. old is nil for a new node,
@@ -140,7 +155,7 @@ func (c *Controller) rebuildQueues(d *effect.Decision, in controller.Input) {
 		}
 		// The nodes that are down must lose their NoExecute taints, or wait for the eviction rate to get them again.
 		for _, name := range slices.Sorted(maps.Keys(z.down)) {
-			c.nodes[name].mayTaint = false
+			c.stateOf(name).mayTaint = false
 			d.Enqueue.Add(cluster.NodeRef(name))
 		}
 	}
@@ -163,7 +178,7 @@ func (c *Controller) nodesAwaitingEviction() []*corev1.Node {
 	var waiting []*corev1.Node
 	for name := range c.zones.down {
 		node := c.view.Node(name)
-		if !hasEvictionTaint(node) && !c.nodes[name].mayTaint && !c.zones.overdue[name] {
+		if !hasEvictionTaint(node) && !c.nodes.Get(name).mayTaint && !c.zones.overdue[name] {
 			waiting = append(waiting, node)
 		}
 	}
@@ -185,7 +200,7 @@ func (c *Controller) nodesAwaitingEviction() []*corev1.Node {
 // allowEviction lets the node get its NoExecute taint and lose its overdue pods. It enqueues the node and the pods,
 // whose own reconciles make the writes.
 func (c *Controller) allowEviction(node *corev1.Node, queue *effect.Queue) {
-	state := c.nodes[node.Name]
+	state := c.stateOf(node.Name)
 	state.mayTaint = isDown(node)
 	state.mayEvictOverdue = true
 	queue.Add(cluster.NodeRef(node.Name))

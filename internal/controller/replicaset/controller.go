@@ -1,6 +1,7 @@
 package replicaset
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -36,6 +37,11 @@ func New(kind cluster.Kind, view *cluster.View, gates controller.Gates) *Control
 		backoffs: map[types.UID]failedPodBackoff{},
 		counts:   map[types.UID]*podCounts{},
 	}
+}
+
+// Inherit implements controller.Heir. The pods of a ReplicaSet are counted again when it is first reconciled.
+func (c *Controller) Inherit(original controller.Controller) {
+	maps.Copy(c.backoffs, original.(*Controller).backoffs)
 }
 
 // Name implements controller.Controller. It returns "replicaset-controller" or "replication-controller".

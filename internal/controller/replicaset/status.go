@@ -81,7 +81,9 @@ func (rs replicaSet) statusWrite(status appsv1.ReplicaSetStatus) *effect.Write {
 	// terminatingReplicas is compared separately, because older API servers drop the field.
 	otherFields := status
 	otherFields.TerminatingReplicas = rs.status.TerminatingReplicas
-	unchanged := equality.Semantic.DeepEqual(&rs.status, &otherFields) &&
+	// Comparing the counts first saves most of the slow comparisons.
+	unchanged := rs.status.Replicas == status.Replicas && rs.status.AvailableReplicas == status.AvailableReplicas &&
+		equality.Semantic.DeepEqual(new(rs.status), new(otherFields)) &&
 		workload.SameTerminatingReplicas(rs.status.TerminatingReplicas, status.TerminatingReplicas)
 	if unchanged {
 		return nil

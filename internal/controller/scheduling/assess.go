@@ -28,8 +28,19 @@ func (s *Scheduler) Preview(pod *cluster.Pod, now time.Time) Preview {
 		d := a.diagnose(now)
 		preview = Preview{Node: d.preemption.node, Victims: d.preemption.victims, Message: d.message}
 	}
-	a.end()
+	a.close()
 	return preview
+}
+
+// FeasibleNodes returns how many nodes the scheduler would choose among for a pending pod. It counts no more than its
+// sample, and none for a pod that is pinned or nominated to a node. Like Preview, it needs a profile for the pod.
+func (s *Scheduler) FeasibleNodes(pod *cluster.Pod) int {
+	a := s.placer.beginAttempt(pod)
+	cursor := a.sampleCursor
+	a.findNode(nil)
+	a.sampleCursor = cursor
+	a.close()
+	return a.scratch.feasibleNodes()
 }
 
 // Assessment holds the filter result and the scores of every node, for one pod.
@@ -57,7 +68,10 @@ type NodeAssessment struct {
 // nothing. Tests compare its results with those of the cache, and with stock's. The scheduler must have a
 // profile for the pod.
 func (s *Scheduler) Assess(pod *cluster.Pod) Assessment {
-	a := s.uncachedAttempt(pod, true)
+	profile := s.placer.profileFor(pod)
+	plugins := newShapePlugins(profile.Profile, shapeWithPin(pod), s.placer.nodes, true)
+	s.placer.nodes.visitAll(plugins.track)
+	a := attempt{placer: s.placer, cacheEntry: &cacheEntry{shapePlugins: plugins}, pod: pod, profile: profile}
 	assessment := Assessment{Nodes: make([]NodeAssessment, len(a.nodes.nodes))}
 	feasible := a.assessFilters(assessment.Nodes)
 	if len(feasible) == 0 {

@@ -15,20 +15,26 @@ type attempt struct {
 	profile *activeProfile
 }
 
-// beginAttempt brings the cached results for the pod's shape up to date. The caller must call end when it has
+// beginAttempt brings the cached results for the pod's shape up to date. The caller must call close when it has
 // finished, but must not defer that call: see cacheEntry.consistent.
 func (p *placer) beginAttempt(pod *cluster.Pod) attempt {
 	profile := p.profileFor(pod)
-	entry := p.cache.open(p.cacheKeyOf(pod), profile.Profile, profile.stamp(pod.Shape), p.nodes, &p.scratch)
+	entry := p.cache.open(p.cacheKeyOf(pod), profile, p.nodes, &p.scratch)
 	if pod.PinnedTo != "" && slices.ContainsFunc(entry.filters, isPinSensitive) {
 		// The cached filters were prepared without the pin, so this pod needs filters of its own.
-		entry.consistent = true
-		entry = &cacheEntry{shapePlugins: newShapePlugins(profile.Profile, shapeWithPin(pod), p.nodes, false)}
+		entry.close()
+		return p.uncachedAttempt(pod)
 	}
 	return attempt{placer: p, cacheEntry: entry, pod: pod, profile: profile}
 }
 
-func (a attempt) end() { a.consistent = true }
+// uncachedAttempt prepares the filters for a pod without reading or changing the results cached for other pods.
+func (p *placer) uncachedAttempt(pod *cluster.Pod) attempt {
+	profile := p.profileFor(pod)
+	plugins := newShapePlugins(profile.Profile, shapeWithPin(pod), p.nodes, false)
+	new(countedPods).start(plugins, p.nodes, &p.scratch)
+	return attempt{placer: p, cacheEntry: &cacheEntry{shapePlugins: plugins}, pod: pod, profile: profile}
+}
 
 func isPinSensitive(filter scheduler.Filter) bool {
 	_, sensitive := filter.(PinSensitive)
@@ -49,6 +55,7 @@ func shapeWithPin(pod *cluster.Pod) *scheduler.Shape {
 // findNode returns the best feasible node for the pod, or nil if there is none. The retry is nil unless a binding
 // cycle of the pod has failed.
 func (a attempt) findNode(retry *retry) *scheduler.Node {
+	a.scratch.clearCandidates()
 	if a.rejectingPreFilter() >= 0 {
 		return nil
 	}
@@ -62,7 +69,7 @@ func (a attempt) findNode(retry *retry) *scheduler.Node {
 	if retry != nil {
 		return a.bestForRetry(retry)
 	}
-	if !a.key.ranked {
+	if a.key.mode == sampled {
 		return a.bestOfSample(a.profile.sampleSize(len(a.nodes.nodes)))
 	}
 	return a.bestOfRanking()
@@ -82,7 +89,7 @@ func (a attempt) bestOfRanking() *scheduler.Node {
 	}
 	best := a.ranking.bestNode(a.shapePlugins, a.nodes, &a.scratch)
 	for _, node := range excluded {
-		a.ranking.update(a.shapePlugins, a.nodes, node)
+		a.ranking.update(&a.parts, a.nodes, node.Index)
 	}
 
 	// The choice rests on cached results, so it is checked against every filter. The engine recovers from the
@@ -97,20 +104,48 @@ func (a attempt) bestOfRanking() *scheduler.Node {
 // until it has found sampleSize feasible nodes or has seen every node. It returns the best of those, or nil.
 func (a attempt) bestOfSample(sampleSize int) *scheduler.Node {
 	sample := &a.scratch
-	sample.clearCandidates()
-	nodes := a.nodes.nodes
-	for left := len(nodes); left > 0 && len(sample.candidates) < sampleSize; left-- {
-		a.sampleCursor = (a.sampleCursor + 1) % len(nodes)
-		node := &nodes[a.sampleCursor]
-		if !passes(a.nodeFilters, node) || !passes(a.crossNodeFilters, node) {
+	selection, rest, requests := a.parts[NodeSelection], a.parts[AllButRequests], a.parts[Requests]
+	nodes := a.nodes
+	hasOtherFilters := len(rest.nodeFilters)+len(rest.crossNodeFilters)+len(a.nominations.nodes) > 0
+	var firstSignature uint64
+	isUniform := true
+	for left := len(nodes.nodes); left > 0 && len(sample.candidates) < sampleSize; left-- {
+		a.sampleCursor++
+		if a.sampleCursor >= len(nodes.nodes) {
+			a.sampleCursor %= len(nodes.nodes)
+		}
+		index := int32(a.sampleCursor)
+		selectionScore, signature := selection.resultOf(nodes, index)
+		if selectionScore == infeasible {
 			continue
 		}
-		// Only nominated pods can make fits disagree with the filters above.
-		if len(a.nominations.nodes) == 0 || a.fits(node) {
-			sample.addCandidate(node, 1, a.nodeRank(a.nodes, node))
+		node := &nodes.nodes[index]
+		requestsScore, _ := requests.resultOf(nodes, index)
+		if requestsScore == infeasible || hasOtherFilters && !a.passesOtherFilters(node) {
+			continue
 		}
+		if len(sample.candidates) == 0 {
+			firstSignature = signature
+		}
+		isUniform = isUniform && signature == firstSignature
+		score := int64(selectionScore) + int64(requestsScore) + rest.nodeScore(node)
+		sample.addCandidate(node, 1, rankOf(score, nodes.tieBreakers[index]))
+	}
+	if isUniform {
+		// The scorers of NodeSelection would add the same to every candidate.
+		return sample.best(rest.relativeScorers)
 	}
 	return sample.best(a.relativeScorers)
+}
+
+// passesOtherFilters completes the filtering of a node that the plugins of NodeSelection and Requests accept.
+func (a attempt) passesOtherFilters(node *scheduler.Node) bool {
+	rest := a.parts[AllButRequests]
+	if !passes(rest.nodeFilters, node) || !passes(rest.crossNodeFilters, node) {
+		return false
+	}
+	// Only nominated pods can make fits disagree with the filters.
+	return len(a.nominations.nodes) == 0 || a.fits(node)
 }
 
 func (a attempt) nodeIfFits(name string) *scheduler.Node {

@@ -262,7 +262,7 @@ func (s *Scheduler) forget(assumed assumedPod, bound bool, queue *effect.Queue) 
 	key := assumed.pod.Ref()
 	profile := s.placer.profileFor(assumed.pod)
 	delete(s.assumed, key)
-	for _, object := range append(assumed.preparation.Awaits, anyOtherPod) {
+	for _, object := range append(slices.Clip(assumed.preparation.Awaits), anyOtherPod) {
 		s.awaited[object] = slices.DeleteFunc(s.awaited[object], func(pod cluster.Ref) bool { return pod == key })
 		if len(s.awaited[object]) == 0 {
 			delete(s.awaited, object)

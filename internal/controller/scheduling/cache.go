@@ -1,37 +1,53 @@
 package scheduling
 
-import (
-	"container/list"
-	"slices"
-
-	"github.com/muster-k8s/muster/scheduler"
-)
+import "github.com/muster-k8s/muster/scheduler"
 
 const (
-	// cacheSize is the number of shapes whose results are cached. Each takes about 25 bytes per node.
+	// cacheSize is the number of shapes whose results are cached, and the number of each of their parts. A shape that shares
+	// no part takes about 50 bytes per node.
 	cacheSize = 256
 	// sampledCacheSize is the limit for shapes that score only a sample of the nodes. Their entries are much
 	// smaller, because they have no ranking.
 	sampledCacheSize = 2048
 )
 
+// cacheMode says how a node is chosen for a pod, and so what is worth caching.
+type cacheMode uint8
+
+const (
+	// ranked scores all nodes. Only a ranked entry maintains its ranking.
+	ranked cacheMode = iota
+	// sampled scores the sample that percentageOfNodesToScore asks for.
+	sampled
+	// pinned is for a pod that is pinned to one node, and needs no scorers.
+	pinned
+)
+
+func (m cacheMode) cacheSize() int {
+	if m == sampled {
+		return sampledCacheSize
+	}
+	return cacheSize
+}
+
 type cacheKey struct {
 	shape *scheduler.Shape
-	// scored is false for pods that are pinned to one node, which need no scorers.
-	scored bool
-	// ranked is true if all nodes are scored, and false for pinned pods or if percentageOfNodesToScore asks for a
-	// sample. Only a ranked entry maintains its ranking.
-	ranked bool
+	mode  cacheMode
 }
 
 // cacheEntry holds the results that are cached for one shape.
 type cacheEntry struct {
 	key cacheKey
+	// parts may be shared with other shapes. builds has the partResults.build of each.
+	partKeys [podParts]partKey
+	parts    [podParts]*partResults
+	builds   [podParts]uint64
+	// shapePlugins has the filters and scorers of all the parts.
 	*shapePlugins
 	ranking ranking
 
-	// The results were correct at this nodeTable.epoch, this activeProfile.stamp and this position in the change log.
-	epoch, stamp, logPosition uint64
+	// logPosition is the position in the change log at which the ranking was correct.
+	logPosition uint64
 	// consistent is false while an attempt is using the entry. If a plugin panics, it stays false, so that the
 	// next pod rebuilds the entry instead of using half-updated results.
 	consistent bool
@@ -39,95 +55,105 @@ type cacheEntry struct {
 	diagnosis *diagnosis
 }
 
-// shapeCache is a least-recently-used cache of entries.
+// shapeCache holds the results of the most recent shapes. Its zero value is empty.
 type shapeCache struct {
-	byKey map[cacheKey]*list.Element
-	// byUse holds each *cacheEntry, with the most recently used in front.
-	byUse list.List
+	entries lru[cacheKey, cacheEntry]
+	parts   [podParts]lru[partKey, partResults]
+	// builds counts the calls of partResults.rebuild.
+	builds uint64
 }
 
-// canCatchUp reports whether replaying the change log can bring the entry up to date. Otherwise it must be
-// rebuilt.
-func (e *cacheEntry) canCatchUp(nodes *nodeTable, stamp uint64) bool {
-	return e.consistent && e.epoch == nodes.epoch && e.stamp == stamp && e.logPosition >= nodes.logStart
-}
-
-// open returns an up-to-date entry for the key. The caller must set consistent when it has finished with the
-// entry.
-func (c *shapeCache) open(key cacheKey, profile *Profile, stamp uint64, nodes *nodeTable, s *scratch) *cacheEntry {
-	entry := c.entryFor(key)
-	canCatchUp := entry.canCatchUp(nodes, stamp)
-	entry.consistent = false
-	if canCatchUp {
-		entry.catchUp(nodes)
-	} else {
-		entry.rebuild(profile, nodes, s)
+// isCached reports whether replaying the change log can bring the key's entry up to date.
+func (c *shapeCache) isCached(key cacheKey, profile *activeProfile, nodes *nodeTable) bool {
+	entry := c.entries.peek(key)
+	if entry == nil || !entry.consistent || entry.logPosition < nodes.logStart {
+		return false
 	}
-	entry.epoch = nodes.epoch
-	entry.stamp = stamp
+	for part, results := range entry.parts {
+		if results.build != entry.builds[part] || !results.canCatchUp(nodes, profile.stamp(PodPart(part), key.shape)) {
+			return false
+		}
+	}
+	return true
+}
+
+// open returns an up-to-date entry for the key. The caller must call close when it has finished with the entry.
+func (c *shapeCache) open(key cacheKey, profile *activeProfile, nodes *nodeTable, s *scratch) *cacheEntry {
+	entry, found := c.entries.use(key, key.mode.cacheSize())
+	wasConsistent := found && entry.consistent
+	entry.consistent = false
+	entry.key = key
+	sameParts := true
+	for part := range PodPart(podParts) {
+		if !wasConsistent {
+			entry.partKeys[part] = part.keyOf(key, profile)
+		}
+		results := c.openPart(part, entry, nodes, s)
+		sameParts = sameParts && results.build == entry.builds[part]
+		entry.parts[part] = results
+		entry.builds[part] = results.build
+	}
+	if wasConsistent && sameParts {
+		entry.catchUp(nodes, s)
+	} else {
+		entry.rebuild(nodes, s)
+	}
 	entry.logPosition = nodes.logEnd()
 	return entry
 }
 
-// rebuild computes the entry's results from scratch, which involves every node.
-func (e *cacheEntry) rebuild(profile *Profile, nodes *nodeTable, s *scratch) {
-	e.diagnosis = nil
-	e.shapePlugins = newShapePlugins(profile, e.key.shape, nodes, e.key.scored)
-	if e.key.ranked {
-		e.ranking.reset(e.shapePlugins, nodes, s)
+// openPart returns up-to-date results for one part of an entry's shape.
+func (c *shapeCache) openPart(part PodPart, entry *cacheEntry, nodes *nodeTable, s *scratch) *partResults {
+	key := entry.partKeys[part]
+	results, found := c.parts[part].use(key, key.mode.cacheSize())
+	stamp := key.profile.stamp(part, entry.key.shape)
+	canCatchUp := found && results.canCatchUp(nodes, stamp)
+	results.consistent = false
+	if canCatchUp {
+		results.catchUp(nodes, s)
+	} else {
+		c.builds++
+		results.build = c.builds
+		results.rebuild(part, entry.key, key.profile.Profile, nodes, s)
+	}
+	results.epoch = nodes.epoch
+	results.stamp = stamp
+	results.logPosition = nodes.logEnd()
+	return results
+}
+
+// close marks the entry and its parts as fit for the next attempt.
+func (e *cacheEntry) close() {
+	e.consistent = true
+	for _, results := range e.parts {
+		if results != nil {
+			results.consistent = true
+		}
 	}
 }
 
-// catchUp updates the entry's results for the nodes that have changed since it was last used.
-func (e *cacheEntry) catchUp(nodes *nodeTable) {
+// rebuild combines the entry's parts anew. For a ranking, that involves every node.
+func (e *cacheEntry) rebuild(nodes *nodeTable, s *scratch) {
+	e.diagnosis = nil
+	e.shapePlugins = combine(e.parts)
+	if e.key.mode == ranked {
+		e.ranking.reset(&e.parts, nodes, s)
+	}
+}
+
+// catchUp updates the entry's own results for the nodes that have changed since it was last used.
+func (e *cacheEntry) catchUp(nodes *nodeTable, s *scratch) {
 	if e.logPosition != nodes.logEnd() || e.hasClusterScope {
 		e.diagnosis = nil
 	}
-	e.refreshClusterScoped(nodes)
-
-	if !e.key.ranked && !slices.ContainsFunc(e.trackers, tracksAllNamespaces) {
-		// There is no ranking to update, and the trackers ignore the pods of other namespaces.
-		if len(e.trackers) > 0 {
-			nodes.changedInNamespaceSince(e.key.shape, e.logPosition, e.track)
-		}
-		return
+	if e.hasClusterScope {
+		e.shapePlugins = combine(e.parts)
 	}
-	nodes.changedSince(e.logPosition, func(node *scheduler.Node) {
-		e.track(node)
-		if e.key.ranked {
-			e.ranking.update(e.shapePlugins, nodes, node)
-		}
-	})
-}
-
-// entryFor returns the key's entry, which may be out of date. If the key is new and the cache is full, it
-// takes over the least recently used entry, so that the memory of that entry's ranking is reused.
-func (c *shapeCache) entryFor(key cacheKey) *cacheEntry {
-	element := c.byKey[key]
-	if element != nil {
-		c.byUse.MoveToFront(element)
-		return element.Value.(*cacheEntry)
+	switch {
+	case e.key.mode != ranked:
+	case e.logPosition < nodes.logStart:
+		e.ranking.reset(&e.parts, nodes, s)
+	default:
+		nodes.changedSince(e.logPosition, func(node *scheduler.Node) { e.ranking.update(&e.parts, nodes, node.Index) })
 	}
-
-	limit := cacheSize
-	if key.scored && !key.ranked {
-		limit = sampledCacheSize
-	}
-	if len(c.byKey) < limit {
-		element = c.byUse.PushFront(&cacheEntry{})
-	} else {
-		element = c.byUse.Back()
-		c.byUse.MoveToFront(element)
-		delete(c.byKey, element.Value.(*cacheEntry).key)
-	}
-	c.byKey[key] = element
-	entry := element.Value.(*cacheEntry)
-	entry.key = key
-	entry.consistent = false
-	return entry
-}
-
-func tracksAllNamespaces(tracker scheduler.Tracker) bool {
-	_, bound := tracker.(NamespaceBound)
-	return !bound
 }

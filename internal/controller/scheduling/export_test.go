@@ -1,7 +1,6 @@
 package scheduling
 
 import (
-	"container/list"
 	"time"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -10,7 +9,7 @@ import (
 // PreviewUncached is like Preview, but starts from an empty cache. It does not change the scheduler's own cache.
 func (s *Scheduler) PreviewUncached(pod *cluster.Pod, now time.Time) Preview {
 	placerCopy := *s.placer
-	placerCopy.cache = shapeCache{byKey: map[cacheKey]*list.Element{}}
+	placerCopy.cache = shapeCache{}
 	uncached := *s
 	uncached.placer = &placerCopy
 	return uncached.Preview(pod, now)

@@ -24,13 +24,6 @@ type RejectedNode struct {
 	Failures []FilterFailure
 }
 
-// uncachedAttempt prepares the plugins for a pod without reading or changing the results cached for other pods.
-func (s *Scheduler) uncachedAttempt(pod *cluster.Pod, withScorers bool) attempt {
-	profile := s.placer.profileFor(pod)
-	prepared := newShapePlugins(profile.Profile, shapeWithPin(pod), s.placer.nodes, withScorers)
-	return attempt{placer: s.placer, cacheEntry: &cacheEntry{shapePlugins: prepared}, pod: pod, profile: profile}
-}
-
 // Serves reports whether the scheduler has a profile for pods with that schedulerName.
 func (s *Scheduler) Serves(name string) bool {
 	return s.placer.profiles[cmp.Or(name, corev1.DefaultSchedulerName)] != nil
@@ -40,7 +33,7 @@ func (s *Scheduler) Serves(name string) bool {
 // is pinned to a node is tried only there. If a PreFilter rejects all nodes at once, only that failure is returned.
 // The scheduler must have a profile for the pod: see [Scheduler.Serves].
 func (s *Scheduler) FilterFailures(pod *cluster.Pod) (nodes []RejectedNode, everywhere *FilterFailure) {
-	a := s.uncachedAttempt(pod, false)
+	a := s.placer.uncachedAttempt(pod)
 	if plugin := a.rejectingPreFilter(); plugin >= 0 {
 		failure := &FilterFailure{Reasons: a.preFilterRejections[plugin].Reasons}
 		if reporter, ok := a.profile.Filters[plugin].(PreFilterCauseReporter); ok {
@@ -77,7 +70,7 @@ func failuresOn(node *scheduler.Node, filters []scheduler.Filter) []FilterFailur
 
 // FitsInPlaceOf reports whether the pod would fit on the node of any one of the other pods, if that pod were deleted.
 func (s *Scheduler) FitsInPlaceOf(pod *cluster.Pod, others []*cluster.Pod) bool {
-	a := s.uncachedAttempt(pod, false)
+	a := s.placer.uncachedAttempt(pod)
 	for _, other := range others {
 		node := a.nodes.get(other.NodeName)
 		if node == nil || a.rejectingPreFilter() >= 0 {

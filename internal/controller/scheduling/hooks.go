@@ -56,10 +56,25 @@ type ResidentObserver interface {
 	ObserveResident(pod *scheduler.Shape, change int)
 }
 
-// NamespaceBound marks a [scheduler.Tracker] that counts only pods in the same namespace as the pod being
-// scheduled. The scheduler may then skip calling Track for changes to the pods of other namespaces.
-type NamespaceBound interface {
-	BoundToNamespace()
+// PartReader is a filter or score plugin that reads only one part of a pod. Pods that are equal in that part then
+// share its filters, its scorers and their results.
+type PartReader interface {
+	ReadsOnly() PodPart
+}
+
+// SelectiveTracker is a [scheduler.Tracker] that counts only some pods. The scheduler then need not call Track for the
+// nodes that have none of those, or on which only other things have changed.
+type SelectiveTracker interface {
+	// IsSelective is false if this tracker must see every node after all. It must be constant.
+	IsSelective() bool
+	// VisitCounted visits the shape of every pod on a node that can affect the tracker. How often it visits a shape, if
+	// at all, must depend on nothing but that shape.
+	VisitCounted(residents *Residents, visit func(*scheduler.Shape))
+}
+
+// PluginHeir is a filter or score plugin with state of its own, which it can take over as a controller.Heir does.
+type PluginHeir interface {
+	Inherit(original scheduler.Plugin)
 }
 
 // PinSensitive marks a [scheduler.Filter] whose result for one node depends on which other nodes the pod's

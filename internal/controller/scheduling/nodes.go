@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/overlay"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -23,7 +24,8 @@ type nodeTable struct {
 	// tieBreakers decide between nodes with equal scores. A node's value is a hash of the seed, its name and its
 	// number of pods. So the choice is deterministic, but the same node does not win every tie.
 	tieBreakers []uint32
-	byName      map[string]int32
+	byName      overlay.Map[string, int32]
+	residents   Residents
 	seed        uint64
 	parallel    Parallel
 
@@ -33,27 +35,10 @@ type nodeTable struct {
 	// topologies caches the results of Topology, by label, for the current epoch.
 	topologies map[string]*scheduler.Topology
 
-	// log is the change log. Positions count all entries ever logged, and log[0] has the position logStart.
-	log      []logEntry
+	// log is the change log: it has the index of a node whenever that node, or the set of pods on it, changes. Positions
+	// count all entries ever logged, and log[0] has the position logStart.
+	log      []int32
 	logStart uint64
-}
-
-// logEntry records that a node, or the set of pods on it, has changed.
-type logEntry struct {
-	node int32
-	// namespace is the namespaceKey of the pod that was added or removed, or allNamespaces.
-	namespace uint32
-}
-
-// allNamespaces marks a change that matters to pods in every namespace, such as a change to the Node object.
-const allNamespaces = 0
-
-// namespaceKey hashes the pod's namespace to a value other than allNamespaces. A collision only causes
-// needless work.
-func namespaceKey(pod *scheduler.Shape) uint32 {
-	hash := fnv.New32a()
-	_, _ = hash.Write([]byte(pod.Pod.Namespace))
-	return hash.Sum32() | 1
 }
 
 // nodeMeta is the data about a node that plugins do not see.
@@ -62,10 +47,12 @@ type nodeMeta struct {
 	nameHash uint64
 	// lastChange is the log position just after the node's latest entry.
 	lastChange uint64
+	// sharesPods is set while the node shares its pods with the table from which this one was forked.
+	sharesPods bool
 }
 
 func newNodeTable(seed uint64, parallel Parallel) *nodeTable {
-	return &nodeTable{byName: map[string]int32{}, seed: seed, parallel: parallel, topologies: map[string]*scheduler.Topology{}}
+	return &nodeTable{seed: seed, parallel: parallel, topologies: map[string]*scheduler.Topology{}}
 }
 
 // Nodes implements scheduler.Cluster.
@@ -108,7 +95,7 @@ func (t *nodeTable) inParallel(work func(from, to int)) {
 
 // get returns the named node, or nil.
 func (t *nodeTable) get(name string) *scheduler.Node {
-	if i, found := t.byName[name]; found {
+	if i, found := t.byName.Lookup(name); found {
 		return &t.nodes[i]
 	}
 	return nil
@@ -123,12 +110,12 @@ func (t *nodeTable) hashOf(name string) uint64 {
 
 func (t *nodeTable) add(object *corev1.Node) {
 	index := int32(len(t.nodes))
-	t.byName[object.Name] = index
+	t.byName.Set(object.Name, index)
 	t.nodes = append(t.nodes, scheduler.Node{Index: index})
 	t.meta = append(t.meta, nodeMeta{nameHash: t.hashOf(object.Name)})
 	t.tieBreakers = append(t.tieBreakers, 0)
 	t.setObject(&t.nodes[index], object)
-	t.logChange(&t.nodes[index], allNamespaces)
+	t.logChange(&t.nodes[index])
 	t.newEpoch()
 }
 
@@ -138,7 +125,7 @@ func (t *nodeTable) update(object *corev1.Node) {
 		t.newEpoch()
 	}
 	t.setObject(node, object)
-	t.logChange(node, allNamespaces)
+	t.logChange(node)
 }
 
 // setObject updates a node from its API object. Nodes with the same taints, such as those of a node pool or a
@@ -164,20 +151,44 @@ func (t *nodeTable) setObject(node *scheduler.Node, object *corev1.Node) {
 
 // remove deletes a node by moving the last node into its place.
 func (t *nodeTable) remove(name string) {
-	index := t.byName[name]
+	index := t.byName.Get(name)
 	last := len(t.nodes) - 1
+	for _, pod := range t.nodes[index].Pods {
+		t.residents.remove(pod.Shape, index)
+	}
+	if int(index) != last {
+		for _, pod := range t.nodes[last].Pods {
+			t.residents.remove(pod.Shape, int32(last))
+			t.residents.add(pod.Shape, residentPod{node: index, addedAt: t.logEnd()})
+		}
+	}
 	t.nodes[index] = t.nodes[last]
 	t.meta[index] = t.meta[last]
 	t.tieBreakers[index] = t.tieBreakers[last]
 	t.nodes[index].Index = index
-	t.byName[t.nodes[index].Object.Name] = index
-	delete(t.byName, name)
+	t.byName.Set(t.nodes[index].Object.Name, index)
+	t.byName.Delete(name)
 
 	t.nodes[last] = scheduler.Node{}
 	t.nodes = t.nodes[:last]
 	t.meta = t.meta[:last]
 	t.tieBreakers = t.tieBreakers[:last]
 	t.newEpoch()
+}
+
+func (t *nodeTable) addPod(node *scheduler.Node, pod scheduler.Resident) {
+	t.ownPods(node)
+	node.Add(pod)
+	t.logChange(node)
+	t.residents.add(pod.Shape, residentPod{node: node.Index, addedAt: t.logEnd()})
+}
+
+// removePod undoes addPod.
+func (t *nodeTable) removePod(node *scheduler.Node, pod scheduler.Resident) {
+	t.ownPods(node)
+	node.Remove(pod.Shape.Pod.Namespace, pod.Name)
+	t.logChange(node)
+	t.residents.remove(pod.Shape, node.Index)
 }
 
 func (t *nodeTable) newEpoch() {
@@ -189,7 +200,7 @@ func (t *nodeTable) newEpoch() {
 func (t *nodeTable) logEnd() uint64 { return t.logStart + uint64(len(t.log)) }
 
 // logChange records that the node or its pods have changed, and updates the node's tie-breaker.
-func (t *nodeTable) logChange(node *scheduler.Node, namespace uint32) {
+func (t *nodeTable) logChange(node *scheduler.Node) {
 	// Old entries are dropped, because rebuilding a cache entry is as fast as replaying more than this many.
 	keep := 16*len(t.nodes) + 64
 	if len(t.log) >= 2*keep {
@@ -198,31 +209,31 @@ func (t *nodeTable) logChange(node *scheduler.Node, namespace uint32) {
 		t.log = t.log[:keep]
 		t.logStart += uint64(dropped)
 	}
-	t.log = append(t.log, logEntry{node.Index, namespace})
-	meta := &t.meta[node.Index]
-	meta.lastChange = t.logEnd()
-	t.tieBreakers[node.Index] = uint32(Mix(meta.nameHash, uint64(len(node.Pods))) >> 32)
+	t.log = append(t.log, node.Index)
+	t.meta[node.Index].lastChange = t.logEnd()
+	t.updateTieBreaker(node)
 }
 
-// changedSince calls visit once for each node that has changed since the log position. The position must be
-// from the current epoch, and not before logStart.
+func (t *nodeTable) updateTieBreaker(node *scheduler.Node) {
+	t.tieBreakers[node.Index] = uint32(Mix(t.meta[node.Index].nameHash, uint64(len(node.Pods))) >> 32)
+}
+
+// logSince returns the entries from a log position on. The position must be from the current epoch, and not before logStart.
+func (t *nodeTable) logSince(position uint64) []int32 { return t.log[position-t.logStart:] }
+
+// changedSince calls visit once for each node of logSince.
 func (t *nodeTable) changedSince(position uint64, visit func(*scheduler.Node)) {
-	for _, entry := range t.log[position-t.logStart:] {
+	for _, node := range t.logSince(position) {
 		position++
 		// A node that was logged several times is visited at its last entry.
-		if t.meta[entry.node].lastChange == position {
-			visit(&t.nodes[entry.node])
+		if t.meta[node].lastChange == position {
+			visit(&t.nodes[node])
 		}
 	}
 }
 
-// changedInNamespaceSince is like changedSince, but skips changes to pods in other namespaces than the given
-// pod's. It may visit a node more than once.
-func (t *nodeTable) changedInNamespaceSince(pod *scheduler.Shape, position uint64, visit func(*scheduler.Node)) {
-	namespace := namespaceKey(pod)
-	for _, entry := range t.log[position-t.logStart:] {
-		if entry.namespace == allNamespaces || entry.namespace == namespace {
-			visit(&t.nodes[entry.node])
-		}
+func (t *nodeTable) visitAll(visit func(*scheduler.Node)) {
+	for i := range t.nodes {
+		visit(&t.nodes[i])
 	}
 }

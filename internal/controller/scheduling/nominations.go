@@ -79,6 +79,6 @@ func (p *placer) observeNomination(nodeName string, pod *cluster.Pod, change int
 		observer.ObserveResident(pod.Shape, change)
 	}
 	if node := p.nodes.get(nodeName); node != nil {
-		p.nodes.logChange(node, allNamespaces)
+		p.nodes.logChange(node)
 	}
 }

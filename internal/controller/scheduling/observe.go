@@ -147,7 +147,7 @@ func (s *Scheduler) observePendingPod(key cluster.Ref, old, pod *cluster.Pod, qu
 // observeNode updates the node table, and reports whether the change could make a pod schedulable.
 func (s *Scheduler) observeNode(old, node *corev1.Node) bool {
 	p := s.placer
-	if old != nil && node != nil && sameForScheduling(old, node) && sameImages(old, node) {
+	if old != nil && node != nil && sameForScheduling(old, node) && SameImages(old, node) {
 		// This is usually a heartbeat. It is not logged, so all cached results stay valid.
 		p.nodes.get(node.Name).Object = node
 		return false
@@ -208,7 +208,8 @@ func sameForScheduling(a, b *corev1.Node) bool {
 		})
 }
 
-func sameImages(a, b *corev1.Node) bool {
+// SameImages reports whether two versions of a node list the same images.
+func SameImages(a, b *corev1.Node) bool {
 	return slices.EqualFunc(a.Status.Images, b.Status.Images, func(x, y corev1.ContainerImage) bool {
 		return x.SizeBytes == y.SizeBytes && slices.Equal(x.Names, y.Names)
 	})

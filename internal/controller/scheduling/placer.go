@@ -1,8 +1,6 @@
 package scheduling
 
 import (
-	"container/list"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -31,8 +29,11 @@ type placer struct {
 // activeProfile is a Profile with the lists of its plugins that implement optional interfaces.
 type activeProfile struct {
 	*Profile
-	stamped   []scheduler.Stamped
+	// stamped is indexed by PodPart.
+	stamped   [podParts][]scheduler.Stamped
 	preparers []Preparer
+	// readsAnything is set if a filter or score plugin is no PartReader.
+	readsAnything bool
 }
 
 func newPlacer(view *cluster.View, options Options) *placer {
@@ -42,19 +43,26 @@ func newPlacer(view *cluster.View, options Options) *placer {
 		nominations:    nominations{byPod: map[cluster.Ref]string{}, byNode: map[string][]*cluster.Pod{}},
 		podsByPriority: map[int32]int{},
 		profiles:       map[string]*activeProfile{},
-		cache:          shapeCache{byKey: map[cacheKey]*list.Element{}},
 	}
 	for _, profile := range options.Profiles {
 		plugins := profile.filtersAndScorers()
-		p.profiles[profile.SchedulerName] = &activeProfile{
-			Profile:   profile,
-			stamped:   implementing[scheduler.Stamped](plugins),
-			preparers: implementing[Preparer](profile.Filters),
-		}
+		p.profiles[profile.SchedulerName] = newActiveProfile(profile)
 		p.nodeObservers = append(p.nodeObservers, implementing[NodeObserver](plugins)...)
 		p.residentObservers = append(p.residentObservers, implementing[ResidentObserver](plugins)...)
 	}
 	return p
+}
+
+func newActiveProfile(profile *Profile) *activeProfile {
+	active := &activeProfile{Profile: profile, preparers: implementing[Preparer](profile.Filters)}
+	for _, plugin := range profile.filtersAndScorers() {
+		if stamped, ok := plugin.(scheduler.Stamped); ok {
+			active.stamped[partOf(plugin)] = append(active.stamped[partOf(plugin)], stamped)
+		}
+		_, readsPart := plugin.(PartReader)
+		active.readsAnything = active.readsAnything || !readsPart
+	}
+	return active
 }
 
 // profileFor returns the profile that the pod's schedulerName selects, or nil if the pod belongs to another
@@ -66,10 +74,10 @@ func (p *placer) profileFor(pod *cluster.Pod) *activeProfile {
 	return p.profiles[corev1.DefaultSchedulerName]
 }
 
-// stamp combines the stamps of the profile's plugins. When it changes, the shape's cached results are out of date.
-func (p *activeProfile) stamp(shape *scheduler.Shape) uint64 {
+// stamp combines the stamps of the plugins that read a part. When it changes, their cached results are out of date.
+func (p *activeProfile) stamp(part PodPart, shape *scheduler.Shape) uint64 {
 	var stamp uint64
-	for _, plugin := range p.stamped {
+	for _, plugin := range p.stamped[part] {
 		stamp = Mix(stamp, plugin.Stamp(shape))
 	}
 	return stamp
@@ -79,8 +87,7 @@ func (p *activeProfile) stamp(shape *scheduler.Shape) uint64 {
 // Scheduler.addExistingPods adds the pod when the node arrives.
 func (p *placer) addPod(nodeName string, pod *cluster.Pod) {
 	if node := p.nodes.get(nodeName); node != nil {
-		node.Add(residentOf(pod))
-		p.nodes.logChange(node, namespaceKey(pod.Shape))
+		p.nodes.addPod(node, residentOf(pod))
 		p.observeResident(pod.Shape, 1)
 	}
 }
@@ -88,8 +95,7 @@ func (p *placer) addPod(nodeName string, pod *cluster.Pod) {
 // removePod undoes addPod. The pod must have the same shape as when it was added.
 func (p *placer) removePod(nodeName string, pod *cluster.Pod) {
 	if node := p.nodes.get(nodeName); node != nil {
-		node.Remove(pod.GetNamespace(), pod.Name)
-		p.nodes.logChange(node, namespaceKey(pod.Shape))
+		p.nodes.removePod(node, residentOf(pod))
 		p.observeResident(pod.Shape, -1)
 	}
 }
@@ -112,13 +118,16 @@ func (p *placer) observeResident(shape *scheduler.Shape, change int) {
 
 func (p *placer) cacheKeyOf(pod *cluster.Pod) cacheKey {
 	nodes := len(p.nodes.nodes)
-	scored := pod.PinnedTo == ""
-	ranked := scored && p.profileFor(pod).sampleSize(nodes) >= nodes
-	return cacheKey{shape: pod.Shape, scored: scored, ranked: ranked}
+	switch {
+	case pod.PinnedTo != "":
+		return cacheKey{pod.Shape, pinned}
+	case p.profileFor(pod).sampleSize(nodes) < nodes:
+		return cacheKey{pod.Shape, sampled}
+	}
+	return cacheKey{pod.Shape, ranked}
 }
 
 // hasCachedResults reports whether an attempt to schedule the pod would reuse the work of an earlier one.
 func (p *placer) hasCachedResults(pod *cluster.Pod) bool {
-	element := p.cache.byKey[p.cacheKeyOf(pod)]
-	return element != nil && element.Value.(*cacheEntry).canCatchUp(p.nodes, p.profileFor(pod).stamp(pod.Shape))
+	return p.cache.isCached(p.cacheKeyOf(pod), p.profileFor(pod), p.nodes)
 }

@@ -71,14 +71,13 @@ func (a attempt) planPreemption(d *diagnosis, preemptible []*scheduler.Node, now
 // nodes are not candidates.
 func (a attempt) bestCandidate(d *diagnosis, nodes []*scheduler.Node, reasons *reasonCounts, now time.Time) preemptionCandidate {
 	wanted := max(len(nodes)*a.profile.Preemption.MinCandidateNodesPercentage/100, a.profile.Preemption.MinCandidateNodesAbsolute, 1)
-	budgets := budgetCache{view: a.view}
 	// The search starts at a pseudo-random node, so that the same nodes are not always the ones considered.
 	start := int(Mix(a.nodes.seed, a.nodes.logEnd()) >> 33)
 
 	var best preemptionCandidate
 	found := 0
 	for i := range nodes {
-		candidate, whyNot := a.selectVictims(nodes[(start+i)%len(nodes)], d, &budgets, now)
+		candidate, whyNot := a.selectVictims(nodes[(start+i)%len(nodes)], d, now)
 		// A custom plugin may reject a node without giving a reason.
 		if len(candidate.victims) == 0 {
 			reasons.add(1, whyNot...)
@@ -140,9 +139,7 @@ func (a attempt) sortByImportance(pods []*cluster.Pod, now time.Time) {
 // It removes every pod of lower priority from a copy of the node. Then it adds them back one by one, and keeps
 // each that still leaves room. It tries first the pods whose deletion would violate a PodDisruptionBudget, and
 // then the others, each in order of importance. The pods that cannot be added back are the victims.
-func (a attempt) selectVictims(
-	node *scheduler.Node, d *diagnosis, budgets *budgetCache, now time.Time,
-) (candidate preemptionCandidate, whyNot []string) {
+func (a attempt) selectVictims(node *scheduler.Node, d *diagnosis, now time.Time) (candidate preemptionCandidate, whyNot []string) {
 	pods := a.lowerPriorityPods(node)
 	if len(pods) == 0 {
 		return candidate, []string{noVictims}
@@ -160,7 +157,7 @@ func (a attempt) selectVictims(
 	}
 
 	a.sortByImportance(pods, now)
-	violating, others := budgets.splitByViolation(pods)
+	violating, others := splitByViolation(a.view, pods)
 	for i, pod := range slices.Concat(violating, others) {
 		trial.Add(residentOf(pod))
 		a.track(trial)

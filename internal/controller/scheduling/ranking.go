@@ -1,6 +1,7 @@
 package scheduling
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/muster-k8s/muster/scheduler"
@@ -12,10 +13,10 @@ const none int32 = -1
 // ranking groups the nodes that pass a shape's nodeFilters into equivalence classes.
 //
 // The crossNodeFilters and relativeScorers give the same result for all nodes of a class. So only a class's
-// best node, the one with the highest nodeRank, can be chosen. To schedule a pod, it is enough to run those
+// best node, the one with the highest rank, can be chosen. To schedule a pod, it is enough to run those
 // plugins on the best node of each class.
 type ranking struct {
-	// ranks holds each node's nodeRank, and classOf its index in classes. Both are indexed by Node.Index. A node
+	// ranks holds each node's rank by its nodeScorers, and classOf its index in classes. Both are indexed by Node.Index. A node
 	// that fails one of the nodeFilters has the class none, and its rank is meaningless.
 	ranks   []rank
 	classOf []int32
@@ -59,7 +60,7 @@ func outranks(a rank, nodeA int32, b rank, nodeB int32) bool {
 func resized[T any](slice []T, length int) []T { return slices.Grow(slice[:0], length)[:length] }
 
 // reset ranks every node from scratch. It reuses the ranking's memory, which may have served another shape.
-func (r *ranking) reset(plugins *shapePlugins, nodes *nodeTable, s *scratch) {
+func (r *ranking) reset(parts *[podParts]*partResults, nodes *nodeTable, s *scratch) {
 	count := len(nodes.nodes)
 	r.ranks = resized(r.ranks, count)
 	r.classOf = resized(r.classOf, count)
@@ -75,7 +76,7 @@ func (r *ranking) reset(plugins *shapePlugins, nodes *nodeTable, s *scratch) {
 	// they are filled afterwards, in node order. The result therefore does not depend on how the nodes were divided.
 	nodes.inParallel(func(from, to int) {
 		for i := from; i < to; i++ {
-			s.signatures[i] = r.rankNode(plugins, nodes, &nodes.nodes[i])
+			s.signatures[i] = r.rankNode(parts, nodes, int32(i))
 		}
 	})
 	for i, signature := range s.signatures {
@@ -84,30 +85,27 @@ func (r *ranking) reset(plugins *shapePlugins, nodes *nodeTable, s *scratch) {
 }
 
 // update ranks a node again after it has changed, and moves it to the class that it then belongs to.
-func (r *ranking) update(plugins *shapePlugins, nodes *nodeTable, node *scheduler.Node) {
-	r.removeFromClass(node.Index)
-	signature := r.rankNode(plugins, nodes, node)
-	r.addToClass(node.Index, signature)
+func (r *ranking) update(parts *[podParts]*partResults, nodes *nodeTable, node int32) {
+	r.removeFromClass(node)
+	signature := r.rankNode(parts, nodes, node)
+	r.addToClass(node, signature)
 }
 
-// rankNode filters and scores a node with the NodeScope plugins. It returns the node's signature, which is a hash
-// of everything by which the other plugins can tell nodes apart. The caller must pass the signature to addToClass.
-func (r *ranking) rankNode(plugins *shapePlugins, nodes *nodeTable, node *scheduler.Node) (signature uint64) {
-	if !passes(plugins.nodeFilters, node) {
-		r.classOf[node.Index] = none
-		return 0
+// rankNode combines the results of the parts for a node, and returns the node's signature: see partResults.evaluate. The
+// caller must pass that to addToClass.
+func (r *ranking) rankNode(parts *[podParts]*partResults, nodes *nodeTable, node int32) (signature uint64) {
+	var total int64
+	for _, part := range parts {
+		score, partSignature := part.resultOf(nodes, node)
+		if score == infeasible {
+			r.classOf[node] = none
+			return 0
+		}
+		total += int64(score)
+		signature = bits.RotateLeft64(signature, 1) ^ partSignature
 	}
-	r.ranks[node.Index] = plugins.nodeRank(nodes, node)
-	r.classOf[node.Index] = 0 // anything but none; addToClass sets the real class
-	if plugins.hasClusterScope {
-		return uint64(node.Index)
-	}
-	for _, scorer := range plugins.normalizedNodeScorers {
-		signature = Mix(signature, uint64(scorer.Score(node)))
-	}
-	for _, tracker := range plugins.trackers {
-		signature = Mix(signature, tracker.Class(node))
-	}
+	r.ranks[node] = rankOf(total, nodes.tieBreakers[node])
+	r.classOf[node] = 0 // anything but none; addToClass sets the real class
 	return signature
 }
 
@@ -226,49 +224,4 @@ func (r *ranking) bestNode(plugins *shapePlugins, nodes *nodeTable, s *scratch) 
 		}
 	}
 	return s.best(plugins.relativeScorers)
-}
-
-// scratch holds buffers that all attempts reuse, so that choosing a node allocates nothing.
-type scratch struct {
-	// signatures is indexed by Node.Index. Only ranking.reset uses it.
-	signatures []uint64
-	// candidates are the feasible nodes to choose from. ranks and scores are indexed like candidates.
-	candidates []scheduler.Candidate
-	ranks      []rank
-	scores     []int64
-}
-
-func (s *scratch) clearCandidates() {
-	s.candidates = s.candidates[:0]
-	s.ranks = s.ranks[:0]
-}
-
-// addCandidate adds a feasible node with its nodeRank. The node represents a class of count nodes.
-func (s *scratch) addCandidate(node *scheduler.Node, count int32, rank rank) {
-	s.candidates = append(s.candidates, scheduler.Candidate{Node: node, Count: int(count)})
-	s.ranks = append(s.ranks, rank)
-}
-
-// best adds the scorers' weighted scores to the candidates' ranks. It returns the node with the highest rank,
-// or nil if there are no candidates.
-func (s *scratch) best(scorers []weightedScorer) *scheduler.Node {
-	if len(s.candidates) == 0 {
-		return nil
-	}
-	if len(s.candidates) > 1 {
-		s.scores = resized(s.scores, len(s.candidates))
-		for i := range scorers {
-			scorers[i].scoreAll(s.candidates, s.scores)
-			for j, score := range s.scores {
-				s.ranks[j] += rankOf(score*scorers[i].weight, 0)
-			}
-		}
-	}
-	best := 0
-	for i := range s.candidates {
-		if outranks(s.ranks[i], s.candidates[i].Node.Index, s.ranks[best], s.candidates[best].Node.Index) {
-			best = i
-		}
-	}
-	return s.candidates[best].Node
 }

@@ -64,7 +64,6 @@ func (r *retry) compareReschedules(a, b *scheduler.Node) int {
 // other pods of the shape, so this looks at every node.
 func (a attempt) bestForRetry(retry *retry) *scheduler.Node {
 	s := &a.scratch
-	s.clearCandidates()
 	for i := range a.nodes.nodes {
 		node := &a.nodes.nodes[i]
 		order := 0
@@ -77,7 +76,7 @@ func (a attempt) bestForRetry(retry *retry) *scheduler.Node {
 		if order < 0 {
 			s.clearCandidates()
 		}
-		rank := a.nodeRank(a.nodes, node)
+		rank := rankOf(a.nodeScore(node), a.nodes.tieBreakers[i])
 		if retry.failedOn(node) {
 			// The other nodes' tie-breakers are hashes, which are almost never this small.
 			rank = rankOf(rank.score(), retry.failures-retry.lastFailure[node.Object.Name])

@@ -40,6 +40,8 @@ type Scheduler struct {
 	// RetriesAsStock is for plans. It keeps the start of a pod's termination from prompting another attempt at the
 	// unschedulable pods, which then get their turn only after the pod's replacement.
 	RetriesAsStock bool
+	// OnPlacement is for plans too. If it is not nil, it is told of each pod that gets a node, with its FeasibleNodes.
+	OnPlacement func(pod *cluster.Pod, feasibleNodes int)
 }
 
 // New returns a scheduler that reads the view. It learns of pods and nodes only through Observe, which must be
@@ -121,6 +123,9 @@ func (s *Scheduler) schedule(d *effect.Decision, key cluster.Ref, pod *cluster.P
 	node := a.findNode(s.retries[key])
 	switch {
 	case node != nil:
+		if s.OnPlacement != nil {
+			s.OnPlacement(pod, a.scratch.feasibleNodes())
+		}
 		s.assume(d, pod, node, now)
 	case backingOff:
 		// Updating the condition's message waits for the end of the backoff. So does preemption, as in stock.
@@ -129,7 +134,7 @@ func (s *Scheduler) schedule(d *effect.Decision, key cluster.Ref, pod *cluster.P
 	default:
 		s.handleUnschedulable(d, pod, a.diagnose(now), now)
 	}
-	a.end()
+	a.close()
 }
 
 // clusterIsSmall reports whether trying every unschedulable group on every node would take only milliseconds,

@@ -54,8 +54,8 @@ func newWeightedScorer(scorer scheduler.Scorer, weight int64) weightedScorer {
 	return weighted
 }
 
-// newShapePlugins runs PreFilter and, if withScorers is true, PreScore. Then it calls the trackers for every node.
-func newShapePlugins(profile *Profile, shape *scheduler.Shape, nodes *nodeTable, withScorers bool) *shapePlugins {
+// emptyShapePlugins returns a shapePlugins for which no plugin has run yet.
+func emptyShapePlugins(profile *Profile, shape *scheduler.Shape, withScorers bool) *shapePlugins {
 	p := &shapePlugins{
 		profile:             profile,
 		shape:               shape,
@@ -65,12 +65,27 @@ func newShapePlugins(profile *Profile, shape *scheduler.Shape, nodes *nodeTable,
 	if withScorers {
 		p.scorers = make([]scheduler.Scorer, len(profile.Scorers))
 	}
+	return p
+}
+
+// newShapePlugins runs every PreFilter and, if withScorers is true, every PreScore. The trackers have seen no node yet.
+func newShapePlugins(profile *Profile, shape *scheduler.Shape, nodes *nodeTable, withScorers bool) *shapePlugins {
+	p := emptyShapePlugins(profile, shape, withScorers)
 	p.prepare(nodes, func(scheduler.Plugin) bool { return true })
-	for _, tracker := range p.trackers {
-		for i := range nodes.nodes {
-			tracker.Track(&nodes.nodes[i])
-		}
+	return p
+}
+
+// combine returns the filters and scorers of all the parts of a shape.
+func combine(parts [podParts]*partResults) *shapePlugins {
+	p := emptyShapePlugins(parts[0].profile, nil, len(parts[0].scorers) > 0)
+	for i, plugin := range p.profile.Filters {
+		part := parts[partOf(plugin)]
+		p.filters[i], p.preFilterRejections[i] = part.filters[i], part.preFilterRejections[i]
 	}
+	for i := range p.scorers {
+		p.scorers[i] = parts[partOf(p.profile.Scorers[i].ScorePlugin)].scorers[i]
+	}
+	p.prepare(nil, func(scheduler.Plugin) bool { return false })
 	return p
 }
 
@@ -175,14 +190,12 @@ func passes(filters []scheduler.Filter, node *scheduler.Node) bool {
 	return true
 }
 
-// nodeRank returns the part of a node's rank that depends on no other node: its nodeScorers' scores and its
-// tie-breaker.
-func (p *shapePlugins) nodeRank(nodes *nodeTable, node *scheduler.Node) rank {
-	var score int64
+// nodeScore returns the part of a node's score that depends on no other node.
+func (p *shapePlugins) nodeScore(node *scheduler.Node) (score int64) {
 	for i := range p.nodeScorers {
 		score += p.nodeScorers[i].weight * clampScore(p.nodeScorers[i].Score(node))
 	}
-	return rankOf(score, nodes.tieBreakers[node.Index])
+	return score
 }
 
 func clampScore(score int64) int64 { return min(max(score, 0), scheduler.MaxScore) }

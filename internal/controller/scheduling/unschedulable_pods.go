@@ -41,7 +41,11 @@ type unschedulableGroup struct {
 	pods list.List
 	// subscriptions holds the group's element in each list of unschedulablePods.subscribers, or nil.
 	subscriptions [eventCount]*list.Element
+	groupState
+}
 
+// groupState is what the scheduler has learned of a group.
+type groupState struct {
 	// attempts counts the failed scheduling cycles of the group's first pod, and determines backoffUntil. Until
 	// then, that pod is not diagnosed again, and is tried only if that is cheap: see Scheduler.schedule.
 	attempts     int

@@ -16,6 +16,7 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/workload"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/internal/core/overlay"
 )
 
 const (
@@ -31,12 +32,17 @@ type Controller struct {
 	view *cluster.View
 	// tallies has the pods that have ended since the controller started, by the UID of their Job. Stock keeps an
 	// ended pod with a finalizer until it has counted it. A simulation misses no watch event, and needs none.
-	tallies map[types.UID]*tally
+	tallies overlay.Map[types.UID, *tally]
 }
 
 // New returns a controller that reads the view.
 func New(view *cluster.View) *Controller {
-	return &Controller{view: view, tallies: map[types.UID]*tally{}}
+	return &Controller{view: view}
+}
+
+// Inherit implements controller.Heir.
+func (c *Controller) Inherit(original controller.Controller) {
+	c.tallies = original.(*Controller).tallies.Fork()
 }
 
 // Name implements controller.Controller.
@@ -53,7 +59,7 @@ func (c *Controller) job(namespace, name string) *batchv1.Job {
 func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 	if change.Kind == cluster.KindJob {
 		if change.New == nil {
-			delete(c.tallies, change.Old.GetUID())
+			c.tallies.Delete(change.Old.GetUID())
 		}
 		queue.Add(change.Ref())
 		return
@@ -73,10 +79,12 @@ func (c *Controller) Observe(change cluster.Change, queue *effect.Queue) {
 }
 
 func (c *Controller) tallyOf(job *batchv1.Job) *tally {
-	if c.tallies[job.UID] == nil {
-		c.tallies[job.UID] = newTally(job)
+	t := c.tallies.Edit(job.UID, (*tally).clone)
+	if t == nil {
+		t = newTally(job)
+		c.tallies.Set(job.UID, t)
 	}
-	return c.tallies[job.UID]
+	return t
 }
 
 // Decide implements controller.Controller.

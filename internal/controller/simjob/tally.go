@@ -1,6 +1,7 @@
 package simjob
 
 import (
+	"maps"
 	"strconv"
 	"time"
 
@@ -44,6 +45,13 @@ func newTally(job *batchv1.Job) *tally {
 		t.failed += int32(len(uncounted.Failed))
 	}
 	return t
+}
+
+func (t *tally) clone() *tally {
+	cloned := *t
+	cloned.failedByIndex = maps.Clone(t.failedByIndex)
+	cloned.removed = maps.Clone(t.removed)
+	return &cloned
 }
 
 // hasEnded reports whether a Job counts a pod, which may be nil, as succeeded or failed. A pod on a lost node

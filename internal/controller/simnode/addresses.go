@@ -1,10 +1,13 @@
 package simnode
 
 import (
+	"maps"
 	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-k8s/muster/internal/core/overlay"
 )
 
 // A simulated address may belong to a real host, so the embedded API server refuses to dial either of these ranges.
@@ -17,19 +20,17 @@ var (
 // ipAllocator allocates IP addresses that no other pod or simulated node has. A holder is the UID of a pod or node,
 // and has at most one address.
 type ipAllocator struct {
-	byHolder map[types.UID]netip.Addr
+	byHolder overlay.Map[types.UID, netip.Addr]
 	// holderCount can exceed 1, because a real pod may have been given the address of a finished pod.
-	holderCount map[netip.Addr]int
+	holderCount overlay.Map[netip.Addr, int]
 	// last is where allocateNext resumes its search in each range.
 	last map[netip.Prefix]netip.Addr
 }
 
-func newIPAllocator() ipAllocator {
-	return ipAllocator{
-		byHolder:    map[types.UID]netip.Addr{},
-		holderCount: map[netip.Addr]int{},
-		last:        map[netip.Prefix]netip.Addr{},
-	}
+func newIPAllocator() ipAllocator { return ipAllocator{last: map[netip.Prefix]netip.Addr{}} }
+
+func (a *ipAllocator) fork() ipAllocator {
+	return ipAllocator{byHolder: a.byHolder.Fork(), holderCount: a.holderCount.Fork(), last: maps.Clone(a.last)}
 }
 
 // record reserves an address that the holder already has in its status. It ignores an empty or invalid address.
@@ -38,26 +39,27 @@ func (a *ipAllocator) record(holder types.UID, ip string) {
 		return
 	}
 	address, err := netip.ParseAddr(ip)
-	if err == nil && a.byHolder[holder] != address {
+	if err == nil && a.byHolder.Get(holder) != address {
 		a.assign(holder, address)
 	}
 }
 
 func (a *ipAllocator) assign(holder types.UID, address netip.Addr) {
 	a.release(holder)
-	a.byHolder[holder] = address
-	a.holderCount[address]++
+	a.byHolder.Set(holder, address)
+	a.holderCount.Set(address, a.holderCount.Get(address)+1)
 }
 
 func (a *ipAllocator) release(holder types.UID) {
-	address, found := a.byHolder[holder]
+	address, found := a.byHolder.Lookup(holder)
 	if !found {
 		return
 	}
-	delete(a.byHolder, holder)
-	a.holderCount[address]--
-	if a.holderCount[address] == 0 {
-		delete(a.holderCount, address)
+	a.byHolder.Delete(holder)
+	if others := a.holderCount.Get(address) - 1; others > 0 {
+		a.holderCount.Set(address, others)
+	} else {
+		a.holderCount.Delete(address)
 	}
 }
 
@@ -66,6 +68,9 @@ func (a *ipAllocator) forNode(node *corev1.Node) string { return a.allocateNext(
 
 // forPod returns the pod's address. If the pod has none, it allocates one, from the node's podCIDR if possible.
 func (a *ipAllocator) forPod(pod types.UID, node *corev1.Node) string {
+	if address, found := a.byHolder.Lookup(pod); found {
+		return address.String()
+	}
 	if podCIDR, err := netip.ParsePrefix(node.Spec.PodCIDR); err == nil {
 		gateway := podCIDR.Addr().Next()
 		a.allocateAfter(pod, podCIDR, gateway)
@@ -76,22 +81,22 @@ func (a *ipAllocator) forPod(pod types.UID, node *corev1.Node) string {
 // allocateNext returns the holder's address, and allocates one from a large range if it has none. The search resumes
 // after the previous allocation and wraps around, which avoids scanning the used addresses every time.
 func (a *ipAllocator) allocateNext(holder types.UID, within netip.Prefix) string {
-	if _, found := a.byHolder[holder]; !found {
+	if _, found := a.byHolder.Lookup(holder); !found {
 		a.allocateAfter(holder, within, a.last[within])
 		a.allocateAfter(holder, within, within.Addr())
-		a.last[within] = a.byHolder[holder]
+		a.last[within] = a.byHolder.Get(holder)
 	}
-	return a.byHolder[holder].String()
+	return a.byHolder.Get(holder).String()
 }
 
 // allocateAfter gives the holder the first free address after the given one, other than the range's broadcast
 // address. It does nothing if the holder already has an address, or if no such address is free.
 func (a *ipAllocator) allocateAfter(holder types.UID, within netip.Prefix, after netip.Addr) {
-	if _, found := a.byHolder[holder]; found {
+	if _, found := a.byHolder.Lookup(holder); found {
 		return
 	}
 	for address := after.Next(); within.Contains(address.Next()); address = address.Next() {
-		if a.holderCount[address] == 0 {
+		if a.holderCount.Get(address) == 0 {
 			a.assign(holder, address)
 			return
 		}

@@ -41,13 +41,14 @@ func (c *Controller) admissionFailure(pod *cluster.Pod, node *corev1.Node, wante
 	if wanted == outcomeRejected {
 		return "UnexpectedAdmissionError", cluster.OutcomeAnnotation + " is " + string(outcomeRejected)
 	}
-	var nodeInfo scheduler.Node
+	nodeInfo := scheduler.Node{Pods: c.residents[:0]}
 	nodeInfo.SetObject(node)
 	for _, other := range c.view.PodsOn(node.Name) {
-		if _, started := c.startTime(other); started && !other.Finished() {
+		if c.hasStarted(other) && !other.Finished() {
 			nodeInfo.Add(scheduler.Resident{Shape: other.Shape, Name: other.Name})
 		}
 	}
+	c.residents = nodeInfo.Pods
 	checks := []scheduler.FilterPlugin{plugins.NewFit(plugins.FitArgs{}), &plugins.NodeAffinity{}, plugins.NodePorts{}}
 	for _, plugin := range checks {
 		filter, _ := plugin.PreFilter(pod.Shape, nil)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/internal/core/overlay"
 )
 
 // forcedDetachDelay is how long stock waits for a node that is not ready to unmount a volume that no pod needs there.
@@ -21,7 +22,7 @@ const forcedDetachDelay = 6 * time.Minute
 type attachments struct {
 	view *cluster.View
 	// users has the pods that are bound to a node, by claim.
-	users map[cluster.Ref]map[types.UID]*cluster.Pod
+	users overlay.Map[cluster.Ref, map[types.UID]*cluster.Pod]
 	// waiting has the pods that wait for a volume, by its claim.
 	waiting map[cluster.Ref]map[cluster.Ref]bool
 	// abandoned has the volumes whose pods have been removed from a node that could not unmount them, by claim. A
@@ -45,10 +46,17 @@ type volumeWait struct {
 func newAttachments(view *cluster.View) attachments {
 	return attachments{
 		view:      view,
-		users:     map[cluster.Ref]map[types.UID]*cluster.Pod{},
 		waiting:   map[cluster.Ref]map[cluster.Ref]bool{},
 		abandoned: map[cluster.Ref]abandonedVolume{},
 	}
+}
+
+func (a *attachments) inherit(original *attachments) {
+	a.users = original.users.Fork()
+	for claim, pods := range original.waiting {
+		a.waiting[claim] = maps.Clone(pods)
+	}
+	maps.Copy(a.abandoned, original.abandoned)
 }
 
 func claimsOf(pod *cluster.Pod) (claims []cluster.Ref) {
@@ -78,15 +86,17 @@ func (a *attachments) observePod(change cluster.Change, queue *effect.Queue) {
 }
 
 func (a *attachments) setUser(claim cluster.Ref, pod *cluster.Pod, isUsing bool) {
-	if a.users[claim] == nil {
-		a.users[claim] = map[types.UID]*cluster.Pod{}
+	users := a.users.Edit(claim, maps.Clone)
+	if users == nil {
+		users = map[types.UID]*cluster.Pod{}
+		a.users.Set(claim, users)
 	}
-	a.users[claim][pod.UID] = pod
+	users[pod.UID] = pod
 	if !isUsing {
-		delete(a.users[claim], pod.UID)
+		delete(users, pod.UID)
 	}
-	if len(a.users[claim]) == 0 {
-		delete(a.users, claim)
+	if len(users) == 0 {
+		a.users.Delete(claim)
 	}
 }
 
@@ -141,7 +151,7 @@ func (a *attachments) waitOf(pod *cluster.Pod, hasMounted func(*cluster.Pod) boo
 			continue
 		}
 		wait := &volumeWait{volume: pv.Name}
-		wait.holder = cluster.VolumeHolder(pod, slices.Collect(maps.Values(a.users[claim])), hasMounted)
+		wait.holder = cluster.VolumeHolder(pod, slices.Collect(maps.Values(a.users.Get(claim))), hasMounted)
 		if abandoned := a.abandoned[claim]; abandoned.node != pod.NodeName && abandoned.detachAt.After(now) {
 			wait.detachAt = abandoned.detachAt
 		}

@@ -1,6 +1,7 @@
 package simnode
 
 import (
+	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,6 +10,7 @@ import (
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/scheduler"
 )
 
 const (
@@ -42,6 +44,8 @@ type Controller struct {
 	admitted map[types.UID]time.Time
 	// rejected holds the pods that failed admission. A rejection is final, even if the pod would fit later.
 	rejected map[types.UID]*rejection
+	// residents is reused by each admission.
+	residents []scheduler.Resident
 	// inherited is nil unless NewStandIn made the controller.
 	inherited func(*cluster.Pod) bool
 }
@@ -68,6 +72,15 @@ func NewStandIn(view *cluster.View, inherited func(*cluster.Pod) bool) *Controll
 	return c
 }
 
+// Inherit implements controller.Heir.
+func (c *Controller) Inherit(original controller.Controller) {
+	from := original.(*Controller)
+	c.addresses = from.addresses.fork()
+	c.attachments.inherit(&from.attachments)
+	maps.Copy(c.admitted, from.admitted)
+	maps.Copy(c.rejected, from.rejected)
+}
+
 func (c *Controller) isStandIn() bool { return c.inherited != nil }
 
 // managesNode reports whether the controller is the node's kubelet, and has not been told to fail. The node may be nil.
@@ -86,11 +99,11 @@ func (c *Controller) runsPods(node *corev1.Node) bool {
 }
 
 func (c *Controller) managesPod(pod *cluster.Pod) bool {
-	if !c.runsPods(c.view.Node(pod.NodeName)) {
-		return false
-	}
-	keepsExistingStatus := c.isStandIn() && pod.Deletion == nil && c.inherited(pod)
-	return !keepsExistingStatus
+	return pod.NodeName != "" && c.runsPods(c.view.Node(pod.NodeName)) && !c.keepsExistingStatus(pod)
+}
+
+func (c *Controller) keepsExistingStatus(pod *cluster.Pod) bool {
+	return c.isStandIn() && pod.Deletion == nil && c.inherited(pod)
 }
 
 // Name implements controller.Controller.
@@ -151,7 +164,9 @@ func (c *Controller) observeNode(change cluster.Change, queue *effect.Queue) {
 	}
 	if c.runsPods(node) && !c.runsPods(old) {
 		for _, pod := range c.view.PodsOn(node.Name) {
-			queue.Add(pod.Ref())
+			if !c.keepsExistingStatus(pod) {
+				queue.Add(pod.Ref())
+			}
 		}
 	}
 }

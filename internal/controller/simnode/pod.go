@@ -64,6 +64,10 @@ func (c *Controller) hasMounted(pod *cluster.Pod) bool {
 	return admitted || cluster.HasMounted(pod)
 }
 
+func (c *Controller) hasStarted(pod *cluster.Pod) bool {
+	return pod.Started != 0 || !c.admitted[pod.UID].IsZero()
+}
+
 // startTime returns when the pod was admitted. It returns the zero time and false if the pod has not been.
 func (c *Controller) startTime(pod *cluster.Pod) (time.Time, bool) {
 	if start, found := c.admitted[pod.UID]; found {

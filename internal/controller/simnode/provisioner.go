@@ -63,6 +63,15 @@ func NewStandInProvisioner(view *cluster.View) *Provisioner {
 	return p
 }
 
+// Inherit implements controller.Heir.
+func (p *Provisioner) Inherit(original controller.Controller) {
+	from := original.(*Provisioner)
+	p.simulatedNodes = from.simulatedNodes
+	p.realNodes = from.realNodes
+	maps.Copy(p.unboundClaims, from.unboundClaims)
+	maps.Copy(p.unattached, from.unattached)
+}
+
 // Name implements controller.Controller.
 func (*Provisioner) Name() string { return volumeDriver }
 

@@ -31,6 +31,11 @@ func New(view *cluster.View, gates controller.Gates) *Controller {
 	}
 }
 
+// Inherit implements controller.Heir.
+func (c *Controller) Inherit(original controller.Controller) {
+	c.predecessors.Inherit(original.(*Controller).predecessors)
+}
+
 // Name implements controller.Controller.
 func (*Controller) Name() string { return "statefulset-controller" }
 

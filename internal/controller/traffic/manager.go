@@ -27,16 +27,33 @@ type Manager struct {
 	active map[string]map[string]*gateways
 }
 
-// NewManager returns a manager that reads the given view. It knows the routes and Services that the view has already,
-// and must be shown each later change.
+// NewManager returns a manager that reads the given view, and must be shown each change to it.
 func NewManager(view *cluster.View) *Manager {
-	m := &Manager{view: view, traces: map[cluster.Ref]map[cluster.Ref]bool{}, active: map[string]map[string]*gateways{}}
+	return &Manager{view: view, traces: map[cluster.Ref]map[cluster.Ref]bool{}, active: map[string]map[string]*gateways{}}
+}
+
+// LoadManager is NewManager for a view that has routes and Services already.
+func LoadManager(view *cluster.View) *Manager {
+	m := NewManager(view)
 	for _, kind := range Kinds() {
 		for _, object := range view.All(kind) {
 			m.Observe(cluster.Change{Kind: kind, New: object}, new(effect.Queue))
 		}
 	}
 	return m
+}
+
+// Inherit copies the state of another manager, as part of controller.Heir.
+func (m *Manager) Inherit(original *Manager) {
+	for key, traces := range original.traces {
+		m.traces[key] = maps.Clone(traces)
+	}
+	for namespace, byName := range original.active {
+		m.active[namespace] = map[string]*gateways{}
+		for name, state := range byName {
+			m.active[namespace][name] = new(*state)
+		}
+	}
 }
 
 // Observe takes a change to one of the Kinds, and enqueues the Deployments that it may affect.

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -113,4 +114,12 @@ func appendReads[T cluster.Object](reads []effect.Write, objects []T, selector l
 		}
 	}
 	return reads
+}
+
+// Inherit copies the state of another instance, as part of controller.Heir.
+func (p *Predecessors) Inherit(original *Predecessors) {
+	for namespace, owners := range original.deleted {
+		p.deleted[namespace] = maps.Clone(owners)
+	}
+	maps.Copy(p.caughtUp, original.caughtUp)
 }

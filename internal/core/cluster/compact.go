@@ -18,7 +18,15 @@ type Compactor struct {
 	// WholePods makes shapes keep all of a pod's metadata and spec, for scheduler plugins that need them. No two
 	// pods then share a shape.
 	WholePods bool
-	shapes    shapeTable
+	// PodsShareMemory is for a simulation, in which the versions of a pod and the pods of a revision share their spec. The
+	// compactor then recognizes a spec by its address, and keeps each one alive for as long as it lives itself.
+	PodsShareMemory bool
+	shapes          shapeTable
+}
+
+// Fork returns a compactor that gives pods the same shapes, in constant time. This one must not be used afterwards.
+func (c *Compactor) Fork() *Compactor {
+	return &Compactor{WholePods: c.WholePods, PodsShareMemory: c.PodsShareMemory, shapes: c.shapes.fork()}
 }
 
 // Compact returns the record of a pod, and any other object as it is.
@@ -45,7 +53,11 @@ func (c *Compactor) Pod(pod *corev1.Pod) *Pod {
 		IP:                 pod.Status.PodIP,
 		ObservedGeneration: pod.Status.ObservedGeneration,
 	}
-	record.Shape, record.PinnedTo = c.shapes.of(pod, c.WholePods)
+	if c.PodsShareMemory && !c.WholePods {
+		record.Shape, record.PinnedTo = c.shapes.ofShared(pod)
+	} else {
+		record.Shape, record.PinnedTo = c.shapes.of(pod, c.WholePods)
+	}
 	if pod.DeletionTimestamp != nil {
 		grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second
 		record.Deletion = &Deletion{Deadline: *pod.DeletionTimestamp, Grace: grace}

@@ -13,6 +13,11 @@ func BudgetCovers(budget *policyv1.PodDisruptionBudget, pod Object) bool {
 	return Selector(budget.Spec.Selector).Matches(labels.Set(pod.GetLabels()))
 }
 
+// BudgetLabels returns the labels that every pod which a budget covers has.
+func BudgetLabels(budget *policyv1.PodDisruptionBudget) map[string]string {
+	return RequiredLabels(budget.Spec.Selector)
+}
+
 // BudgetNeedsReplicas reports whether a budget is relative to the replicas of its pods' workloads. Every form is,
 // except a minAvailable that is a number.
 func BudgetNeedsReplicas(spec *policyv1.PodDisruptionBudgetSpec) bool {
@@ -21,16 +26,10 @@ func BudgetNeedsReplicas(spec *policyv1.PodDisruptionBudgetSpec) bool {
 
 // BudgetsBlockingEviction returns the PodDisruptionBudgets for which the Eviction API would refuse to evict a pod.
 // That is the pod's one budget if it allows no disruption, or all its budgets if it has several, which the API
-// treats as an error. The given budgets must be those of the pod's namespace.
-func BudgetsBlockingEviction(pod *Pod, budgets []*policyv1.PodDisruptionBudget) []*policyv1.PodDisruptionBudget {
+// treats as an error. The given budgets must be those that cover the pod.
+func BudgetsBlockingEviction(pod *Pod, covering []*policyv1.PodDisruptionBudget) []*policyv1.PodDisruptionBudget {
 	if !pod.Active() || pod.Phase == corev1.PodPending {
 		return nil
-	}
-	var covering []*policyv1.PodDisruptionBudget
-	for _, budget := range budgets {
-		if BudgetCovers(budget, pod) {
-			covering = append(covering, budget)
-		}
 	}
 	if len(covering) != 1 {
 		return covering

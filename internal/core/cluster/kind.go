@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -79,15 +81,19 @@ func KindOfOwner(owner *metav1.OwnerReference) (Kind, bool) {
 // KindOf returns the kind of an API object or of a Pod record. It is zero for a kind that is not registered.
 func KindOf(object Object) Kind {
 	switch o := object.(type) {
-	case *Pod:
+	case *Pod, *corev1.Pod:
 		return KindPod
 	case *unstructured.Unstructured:
 		kind, _ := KindNamed(o.GroupVersionKind())
 		return kind
 	}
-	goType := reflect.TypeOf(object).Elem()
-	kind, _ := findKind(func(kind Kind) bool { return registered[kind].goType == goType })
-	return kind
+	goType := reflect.TypeOf(object)
+	for kind := range registered {
+		if registered[kind].pointerType == goType {
+			return Kind(kind)
+		}
+	}
+	return 0
 }
 
 // WithKind returns a copy of an object with its apiVersion and kind set. A typed client leaves them empty.

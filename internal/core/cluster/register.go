@@ -26,8 +26,8 @@ type kindInfo struct {
 	short    string
 	scope    Scope
 	optional bool
-	// goType is the struct that the API server's objects are decoded into.
-	goType reflect.Type
+	// goType is the struct that the API server's objects are decoded into, and pointerType is the type of those objects.
+	goType, pointerType reflect.Type
 	// newStore returns the kind's empty store in a new view.
 	newStore func(*View) anyStore
 }
@@ -57,12 +57,13 @@ func register[T any, Pointer interface {
 }](version schema.GroupVersion, resource, short string, scope Scope, options ...kindOption) Kind {
 	goType := reflect.TypeFor[T]()
 	info := kindInfo{
-		name:     version.WithKind(goType.Name()),
-		resource: resource,
-		short:    short,
-		scope:    scope,
-		goType:   goType,
-		newStore: func(*View) anyStore { return new(Store[Pointer]) },
+		name:        version.WithKind(goType.Name()),
+		resource:    resource,
+		short:       short,
+		scope:       scope,
+		goType:      goType,
+		pointerType: reflect.TypeFor[Pointer](),
+		newStore:    func(*View) anyStore { return new(Store[Pointer]) },
 	}
 	for _, option := range options {
 		option(&info)

@@ -2,63 +2,18 @@ package cluster
 
 import (
 	"maps"
+	"reflect"
 	"slices"
-	"weak"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/component-helpers/storage/ephemeral"
-
-	"github.com/muster-k8s/muster/scheduler"
 )
 
-// shapeTable interns pod shapes: pods that differ in nothing that scheduling reads get the same *Shape. It holds
-// them weakly, so a shape is freed with its last pod.
-type shapeTable struct {
-	byEncoding map[string]weak.Pointer[scheduler.Shape]
-	// sweepAt is the size at which the entries of freed shapes are next removed.
-	sweepAt int
-	// The draft and its encoding are reused, so a known shape costs no allocation to find.
-	draft    corev1.Pod
-	encoding []byte
-}
-
-// of returns a pod's shape, and the node that Pod.PinnedTo holds.
-func (t *shapeTable) of(pod *corev1.Pod, whole bool) (shape *scheduler.Shape, pinnedTo string) {
-	pinnedTo = trim(&t.draft, pod)
-	draft := &t.draft
-	if whole {
-		draft = restore(draft, pod)
-	}
-	size := draft.Size()
-	t.encoding = slices.Grow(t.encoding[:0], size)[:size]
-	// Generated marshalling sorts map keys, and cannot fail with a buffer of its own size.
-	_, _ = draft.MarshalToSizedBuffer(t.encoding)
-	if shape := t.byEncoding[string(t.encoding)].Value(); shape != nil {
-		return shape, pinnedTo
-	}
-	if len(t.byEncoding) >= t.sweepAt {
-		t.sweep()
-	}
-	shape = scheduler.NewShape(draft.DeepCopy())
-	t.byEncoding[string(t.encoding)] = weak.Make(shape)
-	return shape, pinnedTo
-}
-
-func (t *shapeTable) sweep() {
-	live := map[string]weak.Pointer[scheduler.Shape]{}
-	for encoding, shape := range t.byEncoding {
-		if shape.Value() != nil {
-			live[encoding] = shape
-		}
-	}
-	t.byEncoding = live
-	t.sweepAt = 2*len(live) + 256
-}
-
-// trim fills draft with what a shape keeps of the pod. A field that a scheduler plugin reads must be listed here.
+// trim fills draft with what a shape keeps of the pod. A field that a scheduler plugin reads must be listed here, and
+// in sharesTrimmedFields.
 func trim(draft, pod *corev1.Pod) (pinnedTo string) {
 	from := &pod.Spec
 	affinity, pinnedTo := unpin(from.Affinity)
@@ -85,6 +40,27 @@ func trim(draft, pod *corev1.Pod) (pinnedTo string) {
 	}
 	draft.Status = resizeStatus(pod)
 	return pinnedTo
+}
+
+// sharesTrimmedFields reports whether two pods are sure to be equal in what trim takes from their metadata and their
+// spec, apart from the labels. It is quick, because it compares addresses where it can.
+func sharesTrimmedFields(podA, podB *corev1.Pod) bool {
+	a, b := &podA.Spec, &podB.Spec
+	return podA.Namespace == podB.Namespace && isSameSlice(podA.OwnerReferences, podB.OwnerReferences) &&
+		isSameSlice(a.InitContainers, b.InitContainers) && isSameSlice(a.Containers, b.Containers) &&
+		isSameSlice(a.Volumes, b.Volumes) && isSameSlice(a.ResourceClaims, b.ResourceClaims) &&
+		isSameSlice(a.SchedulingGates, b.SchedulingGates) && isSameSlice(a.Tolerations, b.Tolerations) &&
+		isSameSlice(a.TopologySpreadConstraints, b.TopologySpreadConstraints) &&
+		a.Affinity == b.Affinity && a.HostNetwork == b.HostNetwork && a.HostUsers == b.HostUsers &&
+		a.PreemptionPolicy == b.PreemptionPolicy && a.Priority == b.Priority && a.Resources == b.Resources &&
+		a.RestartPolicy == b.RestartPolicy && a.SchedulerName == b.SchedulerName && a.SchedulingGroup == b.SchedulingGroup &&
+		isSameMap(a.NodeSelector, b.NodeSelector) && isSameMap(a.Overhead, b.Overhead)
+}
+
+func isSameSlice[T any](a, b []T) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
+
+func isSameMap[M ~map[K]V, K comparable, V any](a, b M) bool {
+	return reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
 }
 
 // restore returns the shape's pod for Compactor.WholePods: all metadata and spec, except what changes as the pod
@@ -146,13 +122,10 @@ func trimVolumes(kept []corev1.Volume, pod *corev1.Pod) []corev1.Volume {
 // resizeStatus keeps the resources in a pod's status only while they differ from its spec, as they do during an
 // in-place resize. The pod then occupies the larger of the two.
 func resizeStatus(pod *corev1.Pod) corev1.PodStatus {
-	status := &pod.Status
-	resizing := differFromSpec(status.ContainerStatuses, pod.Spec.Containers) ||
-		differFromSpec(status.InitContainerStatuses, pod.Spec.InitContainers) ||
-		pod.Spec.Resources != nil && status.Resources != nil || resourcehelper.IsPodResizeInfeasible(pod)
-	if !resizing {
+	if !isResizing(pod) {
 		return corev1.PodStatus{}
 	}
+	status := &pod.Status
 	resources := func(statuses []corev1.ContainerStatus) (kept []corev1.ContainerStatus) {
 		for _, s := range statuses {
 			kept = append(kept, corev1.ContainerStatus{Name: s.Name, Resources: s.Resources, AllocatedResources: s.AllocatedResources})
@@ -169,6 +142,13 @@ func resizeStatus(pod *corev1.Pod) corev1.PodStatus {
 		}
 	}
 	return kept
+}
+
+func isResizing(pod *corev1.Pod) bool {
+	status := &pod.Status
+	return differFromSpec(status.ContainerStatuses, pod.Spec.Containers) ||
+		differFromSpec(status.InitContainerStatuses, pod.Spec.InitContainers) ||
+		pod.Spec.Resources != nil && status.Resources != nil || resourcehelper.IsPodResizeInfeasible(pod)
 }
 
 func differFromSpec(statuses []corev1.ContainerStatus, containers []corev1.Container) bool {

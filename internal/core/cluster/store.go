@@ -3,80 +3,17 @@ package cluster
 import (
 	"iter"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-k8s/muster/internal/core/overlay"
 )
-
-type objectName struct{ namespace, name string }
-
-func nameOf(object Object) objectName { return objectName{object.GetNamespace(), object.GetName()} }
-
-// objectSet is a set that can be read as a slice. Its order depends only on the order of changes and never on map
-// iteration, which keeps simulations deterministic.
-type objectSet[T Object] struct {
-	items []T
-	// positions has each item's index in items.
-	positions map[objectName]int32
-}
-
-// index groups objects by a key. It removes a group once it is empty.
-type index[K comparable, T Object] map[K]*objectSet[T]
-
-func (x index[K, T]) items(key K) []T {
-	if b := x[key]; b != nil {
-		return slices.Clip(b.items)
-	}
-	return nil
-}
-
-func (x index[K, T]) put(key K, object T) {
-	b := x[key]
-	if b == nil {
-		b = &objectSet[T]{positions: map[objectName]int32{}}
-		x[key] = b
-	}
-	if i, found := b.positions[nameOf(object)]; found {
-		b.items[i] = object
-		return
-	}
-	b.positions[nameOf(object)] = int32(len(b.items))
-	b.items = append(b.items, object)
-}
-
-func (x index[K, T]) remove(key K, object T) {
-	b := x[key]
-	last := len(b.items) - 1
-	if last == 0 {
-		delete(x, key)
-		return
-	}
-	// The last item fills the gap.
-	i := b.positions[nameOf(object)]
-	b.items[i] = b.items[last]
-	b.positions[nameOf(b.items[i])] = i
-	delete(b.positions, nameOf(object))
-	b.items = slices.Delete(b.items, last, last+1)
-}
-
-type ownerKey struct {
-	namespace string
-	// uid is the controller's. It is empty for orphans.
-	uid types.UID
-}
-
-func ownerKeyOf(object Object) ownerKey {
-	key := ownerKey{namespace: object.GetNamespace()}
-	if owner := ControllerOf(object); owner != nil {
-		key.uid = owner.UID
-	}
-	return key
-}
 
 // Store holds the objects of one kind. The zero Store is empty. Unless a method says otherwise, a slice that it
 // returns is read-only, is valid until the next change, and is in no useful order.
 type Store[T Object] struct {
-	byNamespace index[string, T]
-	byOwner     index[ownerKey, T]
+	byNamespace overlay.Map[string, *namespaceStore[T]]
 	version     uint64
 	count       int
 }
@@ -88,20 +25,32 @@ func (s *Store[T]) Get(namespace, name string) T {
 }
 
 func (s *Store[T]) lookup(namespace, name string) (object T, found bool) {
-	if b := s.byNamespace[namespace]; b != nil {
-		if i, found := b.positions[objectName{namespace, name}]; found {
-			return b.items[i], true
+	if n := s.byNamespace.Get(namespace); n != nil {
+		if i, found := n.positions.Lookup(name); found {
+			return n.items[i], true
 		}
 	}
 	return object, false
 }
 
 // In returns the objects of a namespace. Cluster-scoped objects are in the namespace "".
-func (s *Store[T]) In(namespace string) []T { return s.byNamespace.items(namespace) }
+func (s *Store[T]) In(namespace string) []T {
+	if n := s.byNamespace.Get(namespace); n != nil {
+		return slices.Clip(n.items)
+	}
+	return nil
+}
+
+func (s *Store[T]) withController(namespace string, uid types.UID) []T {
+	if n := s.byNamespace.Get(namespace); n != nil {
+		return slices.Clip(n.byController.Get(uid))
+	}
+	return nil
+}
 
 // ControlledBy returns the objects whose controller is the owner.
 func (s *Store[T]) ControlledBy(owner Object) []T {
-	return s.byOwner.items(ownerKey{owner.GetNamespace(), owner.GetUID()})
+	return s.withController(owner.GetNamespace(), owner.GetUID())
 }
 
 // Siblings returns the objects that have the same controller as the given object, including that object if it is
@@ -110,21 +59,20 @@ func (s *Store[T]) Siblings(object Object) []T {
 	if ControllerOf(object) == nil {
 		return nil
 	}
-	return s.byOwner.items(ownerKeyOf(object))
+	return s.withController(object.GetNamespace(), ControllerUID(object))
 }
 
 // Orphans returns the objects of a namespace that have no controller.
-func (s *Store[T]) Orphans(namespace string) []T {
-	return s.byOwner.items(ownerKey{namespace: namespace})
-}
+func (s *Store[T]) Orphans(namespace string) []T { return s.withController(namespace, "") }
 
 // All returns a new slice of every object, sorted by namespace and name.
 func (s *Store[T]) All() []T {
-	var all []T
-	for _, b := range s.byNamespace {
-		all = append(all, b.items...)
+	all := slices.Grow([]T(nil), s.count)
+	for _, namespace := range slices.Sorted(s.byNamespace.Keys()) {
+		items := s.In(namespace)
+		all = append(all, items...)
+		slices.SortFunc(all[len(all)-len(items):], func(a, b T) int { return strings.Compare(a.GetName(), b.GetName()) })
 	}
-	slices.SortFunc(all, ByName)
 	return all
 }
 
@@ -132,8 +80,8 @@ func (s *Store[T]) All() []T {
 // cheaper than All.
 func (s *Store[T]) Values() iter.Seq[T] {
 	return func(yield func(T) bool) {
-		for _, b := range s.byNamespace {
-			for _, object := range b.items {
+		for _, n := range s.byNamespace.All() {
+			for _, object := range n.items {
 				if !yield(object) {
 					return
 				}
@@ -153,6 +101,7 @@ type anyStore interface {
 	get(namespace, name string) Object
 	all() []Object
 	replace(old, current Object)
+	forkFrom(original anyStore)
 }
 
 func (s *Store[T]) get(namespace, name string) Object {
@@ -170,23 +119,104 @@ func (s *Store[T]) all() []Object {
 	return all
 }
 
+func (s *Store[T]) forkFrom(original anyStore) {
+	from := original.(*Store[T])
+	*s = Store[T]{byNamespace: from.byNamespace.Fork(), version: from.version, count: from.count}
+}
+
 func (s *Store[T]) replace(old, current Object) {
-	if s.byNamespace == nil {
-		s.byNamespace = index[string, T]{}
-		s.byOwner = index[ownerKey, T]{}
+	namespace := Change{Old: old, New: current}.Latest().GetNamespace()
+	n := s.byNamespace.Edit(namespace, (*namespaceStore[T]).fork)
+	if n == nil {
+		n = &namespaceStore[T]{}
+		s.byNamespace.Set(namespace, n)
 	}
 	s.version++
-	if old == nil {
+	switch {
+	case old == nil:
 		s.count++
-	}
-	if old != nil && (current == nil || ownerKeyOf(old) != ownerKeyOf(current)) {
-		s.byOwner.remove(ownerKeyOf(old), old.(T))
-	}
-	if current == nil {
+		n.add(current.(T))
+	case current != nil:
+		n.update(current.(T))
+	case len(n.items) > 1:
 		s.count--
-		s.byNamespace.remove(old.GetNamespace(), old.(T))
+		n.remove(old.GetName())
+	default:
+		s.count--
+		s.byNamespace.Delete(namespace)
+	}
+}
+
+// namespaceStore has the objects of one kind in one namespace. The order of its slices depends only on the order of
+// changes and never on map iteration, which keeps simulations deterministic.
+type namespaceStore[T Object] struct {
+	items []T
+	// positions has each item's index in items, by name.
+	positions overlay.Map[string, int32]
+	// byController has the items by the UID of their controller, which is empty for orphans. siblingPositions is indexed
+	// like items, and has each one's index there.
+	byController     overlay.Map[types.UID, []T]
+	siblingPositions []int32
+}
+
+func (n *namespaceStore[T]) fork() *namespaceStore[T] {
+	return &namespaceStore[T]{
+		items:            slices.Clone(n.items),
+		positions:        n.positions.Fork(),
+		byController:     n.byController.Fork(),
+		siblingPositions: slices.Clone(n.siblingPositions),
+	}
+}
+
+func (n *namespaceStore[T]) add(object T) {
+	n.positions.Set(object.GetName(), int32(len(n.items)))
+	n.items = append(n.items, object)
+	n.siblingPositions = append(n.siblingPositions, n.addSibling(object))
+}
+
+func (n *namespaceStore[T]) update(object T) {
+	i := n.positions.Get(object.GetName())
+	if controller := ControllerUID(object); controller == ControllerUID(n.items[i]) {
+		n.byController.Edit(controller, slices.Clone)[n.siblingPositions[i]] = object
+	} else {
+		n.removeSibling(i)
+		n.siblingPositions[i] = n.addSibling(object)
+	}
+	n.items[i] = object
+}
+
+func (n *namespaceStore[T]) remove(name string) {
+	i := n.positions.Get(name)
+	n.removeSibling(i)
+	// The last item fills the gap.
+	last := len(n.items) - 1
+	n.items[i] = n.items[last]
+	n.siblingPositions[i] = n.siblingPositions[last]
+	n.positions.Set(n.items[i].GetName(), i)
+	n.positions.Delete(name)
+	n.items = slices.Delete(n.items, last, last+1)
+	n.siblingPositions = n.siblingPositions[:last]
+}
+
+// addSibling adds an object to byController, and returns its index there.
+func (n *namespaceStore[T]) addSibling(object T) int32 {
+	controller := ControllerUID(object)
+	siblings := n.byController.Edit(controller, slices.Clone)
+	n.byController.Set(controller, append(siblings, object))
+	return int32(len(siblings))
+}
+
+// removeSibling removes the item with the given index from byController.
+func (n *namespaceStore[T]) removeSibling(i int32) {
+	controller := ControllerUID(n.items[i])
+	siblings := n.byController.Edit(controller, slices.Clone)
+	last := len(siblings) - 1
+	if last == 0 {
+		n.byController.Delete(controller)
 		return
 	}
-	s.byNamespace.put(current.GetNamespace(), current.(T))
-	s.byOwner.put(ownerKeyOf(current), current.(T))
+	gap := n.siblingPositions[i]
+	siblings[gap] = siblings[last]
+	n.siblingPositions[n.positions.Get(siblings[gap].GetName())] = gap
+	n.byController.Set(controller, slices.Delete(siblings, last, last+1))
 }

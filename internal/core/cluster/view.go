@@ -34,17 +34,27 @@ type View struct {
 	DisruptionBudgets      Store[*policyv1.PodDisruptionBudget]
 
 	// stores has a store for every kind, including those above.
-	stores     [MaxKinds]anyStore
-	podsByNode index[string, *Pod]
+	stores [MaxKinds]anyStore
+	indexes
 }
 
 // NewView returns the view of an empty cluster.
 func NewView() *View {
-	v := &View{podsByNode: index[string, *Pod]{}}
+	v := &View{}
 	for _, kind := range AllKinds() {
 		v.stores[kind] = registered[kind].newStore(v)
 	}
 	return v
+}
+
+// Fork returns a view with the same objects, in constant time. This view must not change afterwards.
+func (v *View) Fork() *View {
+	forked := NewView()
+	for _, kind := range AllKinds() {
+		forked.stores[kind].forkFrom(v.stores[kind])
+	}
+	forked.indexes = v.indexes.fork()
+	return forked
 }
 
 // StoreOf returns the store of any kind. T must be the type of the kind's objects in the view.
@@ -58,9 +68,6 @@ func (v *View) All(kind Kind) []Object { return v.stores[kind].all() }
 
 // Node returns the named node, or nil.
 func (v *View) Node(name string) *corev1.Node { return v.Nodes.Get("", name) }
-
-// PodsOn returns the pods bound to a node, in no useful order. The slice is valid until the next change.
-func (v *View) PodsOn(node string) []*Pod { return v.podsByNode.items(node) }
 
 // Change is a watch event: an object was added (Old is nil), updated, or deleted (New is nil). When both are set
 // they have the same UID.
@@ -97,16 +104,7 @@ func Versions[T Object](c Change) (old, current T) {
 // Apply makes a change. Its Old must be what the view holds.
 func (v *View) Apply(c Change) {
 	v.stores[c.Kind].replace(c.Old, c.New)
-	if c.Kind != KindPod {
-		return
-	}
-	old, current := Versions[*Pod](c)
-	if old != nil && old.NodeName != "" && (current == nil || current.NodeName != old.NodeName) {
-		v.podsByNode.remove(old.NodeName, old)
-	}
-	if current != nil && current.NodeName != "" {
-		v.podsByNode.put(current.NodeName, current)
-	}
+	v.indexes.apply(c)
 }
 
 // Add adds an object, or replaces the one with its name.

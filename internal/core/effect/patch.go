@@ -1,9 +1,6 @@
 package effect
 
 import (
-	"reflect"
-	"time"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -100,40 +97,6 @@ func Annotate(object cluster.Object, annotations MapChanges) Write {
 // SetFields assigns fields of an object's metadata or spec.
 func SetFields(object cluster.Object, fields ...Assignment) Write {
 	return Patch(object, Changes{Fields: fields})
-}
-
-// SetPodCondition gives a pod a condition whose lastTransitionTime is now.
-func SetPodCondition(pod *cluster.Pod, condition corev1.PodCondition, now time.Time) Write {
-	condition.LastTransitionTime = metav1.NewTime(now)
-	return PatchStatus(pod, Changes{PodConditions: []corev1.PodCondition{condition}})
-}
-
-// SetPodStatus reports a status as a kubelet does. It sets the fields that are not empty, and each of the
-// conditions together with its reason.
-func SetPodStatus(pod *cluster.Pod, status corev1.PodStatus) Write {
-	changes := Changes{PodConditions: status.Conditions, ClearReasons: true}
-	status.Conditions = nil
-	changes.Fields = changedStatusFields(&corev1.PodStatus{}, &status)
-	return PatchStatus(pod, changes)
-}
-
-// ChangeStatus writes the fields in which two statuses differ, and sets the annotations in the same request.
-func ChangeStatus[Status any](object cluster.Object, old, current *Status, annotations map[string]string) Write {
-	return PatchStatus(object, Changes{Fields: changedStatusFields(old, current), Annotations: SetAll(annotations)})
-}
-
-func changedStatusFields[Status any](old, current *Status) []Assignment {
-	before := reflect.ValueOf(old).Elem()
-	after := reflect.ValueOf(current).Elem()
-	var changed []Assignment
-	for i := range after.NumField() {
-		if reflect.DeepEqual(before.Field(i).Addr().Interface(), after.Field(i).Addr().Interface()) {
-			continue
-		}
-		path := FieldPath{Section: InStatus, Name: JSONName(after.Type().Field(i))}
-		changed = append(changed, Assignment{Path: path, Value: after.Field(i).Interface()})
-	}
-	return changed
 }
 
 // IfUnchanged makes a patch fail unless the object has the resourceVersion that the decider saw. A patch

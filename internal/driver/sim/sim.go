@@ -44,6 +44,9 @@ type Options struct {
 	// Start is the virtual time at the start.
 	Start time.Time
 
+	// PodsShareMemory is that of cluster.Compactor. It suits pods that have been trimmed as a snapshot's are.
+	PodsShareMemory bool
+
 	// AnswerCall is the script for outside calls. Without it, each call succeeds at once.
 	AnswerCall func(effect.CallRequest) CallAnswer
 
@@ -80,7 +83,7 @@ type Cluster struct {
 
 // New returns a cluster with its engine started. No time has passed, and nothing has been reconciled.
 func New(options Options) *Cluster {
-	c := &Cluster{options: options, now: Epoch, rand: rand.New(rand.NewPCG(options.Seed, 1))}
+	c := &Cluster{options: options, now: Epoch, rand: newRand(options.Seed)}
 	if !options.Start.IsZero() {
 		c.now = options.Start
 	}
@@ -91,6 +94,22 @@ func New(options Options) *Cluster {
 	c.Restart()
 	return c
 }
+
+// Fork returns a cluster that goes on from where this one stands, as described at engine.Engine.Fork. Options.Objects and
+// Options.Start are ignored, and the fork has the zero Network. It must be called between two instants, with nothing in
+// transit.
+func (c *Cluster) Fork(options Options) (*Cluster, error) {
+	if len(c.watchEvents)+len(c.inTransit) > 0 {
+		return nil, errors.New("the cluster cannot be forked while requests or watch events are in transit")
+	}
+	fork := &Cluster{options: options, now: c.now, rand: newRand(options.Seed), compactor: c.compactor.Fork(), watched: c.watched}
+	fork.API = c.API.Fork(fork.Now, fork.queueWatchEvent)
+	var err error
+	fork.engine, err = c.engine.Fork(options.Build, engine.Options{Seed: fork.rand.Uint64()})
+	return fork, err
+}
+
+func newRand(seed uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, 1)) }
 
 // Reseed makes the order and the delays of later requests independent of how many there have been so far.
 func (c *Cluster) Reseed() { c.rand = rand.New(rand.NewPCG(c.options.Seed, 2)) }
@@ -130,6 +149,7 @@ func (c *Cluster) RestartAfter(gap time.Duration) {
 
 	c.engine = engine.New(c.options.Build, engine.Options{Seed: c.rand.Uint64(), Coalesce: c.Coalesce})
 	c.compactor = c.engine.NewCompactor()
+	c.compactor.PodsShareMemory = c.options.PodsShareMemory
 	clear(c.watched[:])
 	for _, kind := range c.engine.Kinds() {
 		c.watched[kind] = true

@@ -12,6 +12,7 @@ import (
 // the utilization of the different resources closer together.
 type BalancedAllocation struct {
 	dependsOnNodePods
+	readsRequests
 	resources []corev1.ResourceName
 }
 

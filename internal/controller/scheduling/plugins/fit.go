@@ -14,6 +14,7 @@ import (
 // the others by how much of them is allocated. The scoring is in fit_score.go.
 type Fit struct {
 	dependsOnNodePods
+	readsRequests
 	args FitArgs
 }
 

@@ -2,11 +2,13 @@ package plugins
 
 import (
 	"iter"
+	"maps"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster-k8s/muster/internal/controller/scheduling"
+	"github.com/muster-k8s/muster/internal/core/overlay"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -14,13 +16,17 @@ import (
 // nodes that have it, so that the only node with an image does not attract every pod.
 type ImageLocality struct {
 	dependsOnDomains
+	readsAllButRequests
 	// sizesByImage maps an image name, and then a node name, to the size in bytes of the image on that node.
-	sizesByImage map[string]map[string]int64
+	sizesByImage overlay.Map[string, map[string]int64]
 }
 
 // NewImageLocality returns the plugin, which learns of images through ObserveNode.
-func NewImageLocality() *ImageLocality {
-	return &ImageLocality{sizesByImage: map[string]map[string]int64{}}
+func NewImageLocality() *ImageLocality { return &ImageLocality{} }
+
+// Inherit implements scheduling.PluginHeir.
+func (p *ImageLocality) Inherit(original scheduler.Plugin) {
+	p.sizesByImage = original.(*ImageLocality).sizesByImage.Fork()
 }
 
 // Name implements scheduler.Plugin.
@@ -28,17 +34,23 @@ func (*ImageLocality) Name() string { return "ImageLocality" }
 
 // ObserveNode implements scheduling.NodeObserver.
 func (p *ImageLocality) ObserveNode(old, node *corev1.Node) {
+	if old != nil && node != nil && scheduling.SameImages(old, node) {
+		return
+	}
 	for name := range imagesOn(old) {
-		delete(p.sizesByImage[name], old.Name)
-		if len(p.sizesByImage[name]) == 0 {
-			delete(p.sizesByImage, name)
+		sizes := p.sizesByImage.Edit(name, maps.Clone)
+		delete(sizes, old.Name)
+		if len(sizes) == 0 {
+			p.sizesByImage.Delete(name)
 		}
 	}
 	for name, size := range imagesOn(node) {
-		if p.sizesByImage[name] == nil {
-			p.sizesByImage[name] = map[string]int64{}
+		sizes := p.sizesByImage.Edit(name, maps.Clone)
+		if sizes == nil {
+			sizes = map[string]int64{}
+			p.sizesByImage.Set(name, sizes)
 		}
-		p.sizesByImage[name][node.Name] = size
+		sizes[node.Name] = size
 	}
 }
 
@@ -84,13 +96,11 @@ func forEachImage(spec *corev1.PodSpec, visit func(name string)) {
 // decides whether PreScore returns a scorer, and a scorer reads everything else from the shared index.
 func (p *ImageLocality) Stamp(pod *scheduler.Shape) uint64 {
 	var known uint64
-	if len(p.sizesByImage) > 0 {
-		forEachImage(&pod.Pod.Spec, func(name string) {
-			if p.sizesByImage[name] != nil {
-				known = 1
-			}
-		})
-	}
+	forEachImage(&pod.Pod.Spec, func(name string) {
+		if p.sizesByImage.Get(name) != nil {
+			known = 1
+		}
+	})
 	return known
 }
 
@@ -99,13 +109,13 @@ func (p *ImageLocality) PreScore(pod *scheduler.Shape, nodes scheduler.Cluster) 
 	if p.Stamp(pod) == 0 {
 		return nil
 	}
-	s := &imageScorer{sizesByImage: p.sizesByImage, nodeCount: float64(len(nodes.Nodes()))}
+	s := &imageScorer{sizesByImage: &p.sizesByImage, nodeCount: float64(len(nodes.Nodes()))}
 	forEachImage(&pod.Pod.Spec, func(name string) { s.images = append(s.images, name) })
 	return s
 }
 
 type imageScorer struct {
-	sizesByImage map[string]map[string]int64
+	sizesByImage *overlay.Map[string, map[string]int64]
 	images       []string
 	nodeCount    float64
 }
@@ -113,10 +123,14 @@ type imageScorer struct {
 // Track has nothing to do, because ObserveNode keeps one index for all shapes.
 func (*imageScorer) Track(*scheduler.Node) {}
 
+// These implement scheduling.SelectiveTracker, since no pod affects the scores.
+func (*imageScorer) IsSelective() bool                                          { return true }
+func (*imageScorer) VisitCounted(*scheduling.Residents, func(*scheduler.Shape)) {}
+
 func (s *imageScorer) Class(node *scheduler.Node) uint64 {
 	var class uint64
 	for _, name := range s.images {
-		class = scheduling.Mix(class, uint64(s.sizesByImage[name][node.Object.Name]))
+		class = scheduling.Mix(class, uint64(s.sizesByImage.Get(name)[node.Object.Name]))
 	}
 	return class
 }
@@ -126,7 +140,7 @@ func (s *imageScorer) Score(node *scheduler.Node) int64 {
 	const minBytes, maxBytesPerImage = 23 << 20, 1000 << 20
 	var present int64
 	for _, name := range s.images {
-		sizeByNode := s.sizesByImage[name]
+		sizeByNode := s.sizesByImage.Get(name)
 		fractionOfNodes := float64(len(sizeByNode)) / s.nodeCount
 		present += int64(float64(sizeByNode[node.Object.Name]) * fractionOfNodes)
 	}

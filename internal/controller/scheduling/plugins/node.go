@@ -11,7 +11,10 @@ import (
 )
 
 // NodeName keeps a pod that sets spec.nodeName off every other node.
-type NodeName struct{ dependsOnNode }
+type NodeName struct {
+	dependsOnNode
+	readsNodeSelection
+}
 
 // Name implements scheduler.Plugin.
 func (NodeName) Name() string { return "NodeName" }
@@ -31,7 +34,10 @@ func (NodeName) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.
 
 // NodeUnschedulable keeps pods off cordoned nodes (spec.unschedulable), unless they tolerate the taint
 // node.kubernetes.io/unschedulable.
-type NodeUnschedulable struct{ dependsOnNode }
+type NodeUnschedulable struct {
+	dependsOnNode
+	readsNodeSelection
+}
 
 var cordoned = unresolvable("node(s) were unschedulable")
 
@@ -59,7 +65,10 @@ func (NodeUnschedulable) Filter(node *scheduler.Node) *scheduler.Rejection {
 func (NodeUnschedulable) Cause(*scheduler.Node) scheduling.Cause { return scheduling.NodeCordoned{} }
 
 // NodeDeclaredFeatures keeps a pod off nodes whose status.declaredFeatures lacks a feature that the pod needs.
-type NodeDeclaredFeatures struct{ dependsOnNode }
+type NodeDeclaredFeatures struct {
+	dependsOnNode
+	readsAllButRequests
+}
 
 // Name implements scheduler.Plugin.
 func (NodeDeclaredFeatures) Name() string { return "NodeDeclaredFeatures" }

@@ -14,6 +14,7 @@ import (
 // affinity.
 type NodeAffinity struct {
 	dependsOnNode
+	readsNodeSelection
 	// These are the profile's addedAffinity, which applies on top of every pod's own. Either may be nil.
 	addedRequired  *nodeaffinity.NodeSelector
 	addedPreferred []corev1.PreferredSchedulingTerm

@@ -11,7 +11,10 @@ import (
 )
 
 // NodePorts keeps a pod off nodes on which another pod uses one of its host ports (hostPort).
-type NodePorts struct{ dependsOnNodePods }
+type NodePorts struct {
+	dependsOnNodePods
+	readsNodeSelection
+}
 
 // Name implements scheduler.Plugin.
 func (NodePorts) Name() string { return "NodePorts" }

@@ -26,6 +26,17 @@ func (dependsOnDomains) RequeueOn() scheduling.Events {
 	return scheduling.PodLeft | scheduling.PodArrived | scheduling.ObjectChanged
 }
 
+// These are embedded by plugins that read only one part of a pod. They implement scheduling.PartReader.
+type (
+	readsNodeSelection  struct{}
+	readsRequests       struct{}
+	readsAllButRequests struct{}
+)
+
+func (readsNodeSelection) ReadsOnly() scheduling.PodPart  { return scheduling.NodeSelection }
+func (readsRequests) ReadsOnly() scheduling.PodPart       { return scheduling.Requests }
+func (readsAllButRequests) ReadsOnly() scheduling.PodPart { return scheduling.AllButRequests }
+
 // predicateFilter rejects the nodes for which a function returns true, always for the same reason.
 type predicateFilter struct {
 	rejects   func(*scheduler.Node) bool

@@ -1,6 +1,7 @@
 package plugins
 
 import (
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -74,6 +75,16 @@ func (f *podAffinityFilter) Track(node *scheduler.Node) {
 	}
 	f.antiAffinity.commit(node)
 	f.existingAntiAffinity.commit(node)
+}
+
+// IsSelective implements scheduling.SelectiveTracker.
+func (*podAffinityFilter) IsSelective() bool { return true }
+
+// VisitCounted implements scheduling.SelectiveTracker.
+func (f *podAffinityFilter) VisitCounted(residents *scheduling.Residents, visit func(*scheduler.Shape)) {
+	f.plugin.visitMatchedBy(f.terms.requiredAffinity, residents, visit)
+	f.plugin.visitMatchedBy(f.terms.requiredAntiAffinity, residents, visit)
+	f.plugin.visitMatching(f.pod, true, visit)
 }
 
 func (f *podAffinityFilter) Class(node *scheduler.Node) uint64 {

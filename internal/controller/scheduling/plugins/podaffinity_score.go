@@ -3,6 +3,7 @@ package plugins
 import (
 	"slices"
 
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -34,6 +35,15 @@ func (s *podAffinityScorer) Track(node *scheduler.Node) {
 		}
 	}
 	s.weights.commit(node)
+}
+
+// IsSelective implements scheduling.SelectiveTracker.
+func (*podAffinityScorer) IsSelective() bool { return true }
+
+// VisitCounted implements scheduling.SelectiveTracker.
+func (s *podAffinityScorer) VisitCounted(residents *scheduling.Residents, visit func(*scheduler.Shape)) {
+	s.plugin.visitMatchedBy(s.preferred, residents, visit)
+	s.plugin.visitMatching(s.pod, false, visit)
 }
 
 func (s *podAffinityScorer) Class(node *scheduler.Node) uint64 { return s.weights.mixClass(0, node) }

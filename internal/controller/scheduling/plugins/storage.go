@@ -16,6 +16,8 @@ type dependsOnStorage struct{ view *cluster.View }
 
 func (dependsOnStorage) Scope() scheduler.Scope { return scheduler.NodeScope }
 
+func (dependsOnStorage) ReadsOnly() scheduling.PodPart { return scheduling.AllButRequests }
+
 func (dependsOnStorage) RequeueOn() scheduling.Events {
 	return scheduling.ObjectChanged | scheduling.PodLeft
 }

@@ -10,7 +10,10 @@ import (
 
 // TaintToleration keeps a pod off nodes with a NoSchedule or NoExecute taint that it does not tolerate. It
 // scores nodes lower for each PreferNoSchedule taint that the pod does not tolerate.
-type TaintToleration struct{ dependsOnNode }
+type TaintToleration struct {
+	dependsOnNode
+	readsNodeSelection
+}
 
 var untoleratedTaint = unresolvable("node(s) had untolerated taint(s)")
 

@@ -19,6 +19,7 @@ import (
 // constraints score.
 type PodTopologySpread struct {
 	dependsOnDomains
+	readsAllButRequests
 	view     *cluster.View
 	defaults []corev1.TopologySpreadConstraint
 	// systemDefaults is set for defaultingType System. Those constraints also score nodes that lack one of the
@@ -82,10 +83,8 @@ func (p *PodTopologySpread) ownerSelector(pod *corev1.Pod) (*metav1.LabelSelecto
 // pod's Services and that its controller's selector matches. It is empty if the pod has neither.
 func (p *PodTopologySpread) defaultSelector(pod *corev1.Pod) labels.Selector {
 	shared := labels.Set{}
-	for _, service := range p.view.Services.In(pod.Namespace) {
-		if labels.ValidatedSetSelector(service.Spec.Selector).Matches(labels.Set(pod.Labels)) {
-			maps.Copy(shared, service.Spec.Selector)
-		}
+	for _, service := range p.view.ServicesSelecting(pod) {
+		maps.Copy(shared, service.Spec.Selector)
 	}
 	owner, _ := p.ownerSelector(pod)
 	requirements, _ := cluster.Selector(owner).Requirements()
@@ -112,6 +111,8 @@ type spreadConstraint struct {
 	maxSkew    int32
 	minDomains int
 	selector   scheduler.Selector
+	// required are the labels that the selector requires.
+	required []scheduling.Label
 	// emptySelector marks a selector without requirements. As in stock, it matches the pod being scheduled, but
 	// counts no existing pod.
 	emptySelector bool
@@ -132,6 +133,7 @@ func newSpreadConstraint(
 		maxSkew:       spec.MaxSkew,
 		minDomains:    int(ptr.Deref(spec.MinDomains, 1)),
 		selector:      scheduler.NewSelector(selector),
+		required:      scheduling.LabelsRequiredBy(selector),
 		emptySelector: selector.Empty(),
 		honorAffinity: ptr.Deref(spec.NodeAffinityPolicy, honor) == honor,
 		honorTaints:   ptr.Deref(spec.NodeTaintsPolicy, ignore) == honor,
@@ -144,6 +146,8 @@ type spreadCounter struct {
 	// matchesNodeAffinity is nil if the pod may use any node.
 	matchesNodeAffinity func(*corev1.Node) bool
 	constraints         []spreadConstraint
+	// honorsTaints is set if any of the constraints does.
+	honorsTaints bool
 }
 
 // newCounter prepares the pod's constraints, or else the default ones, that have the given whenUnsatisfiable.
@@ -177,6 +181,7 @@ func (p *PodTopologySpread) newCounter(
 		constraint := newSpreadConstraint(spec, selector, nodes)
 		constraint.sameAsPrevious = previous != nil && previous.String() == selector.String()
 		counter.constraints = append(counter.constraints, constraint)
+		counter.honorsTaints = counter.honorsTaints || constraint.honorTaints
 		previous = selector
 	}
 	return counter
@@ -227,5 +232,20 @@ func (s *spreadCounter) Class(node *scheduler.Node) uint64 {
 	return class
 }
 
-// BoundToNamespace implements scheduling.NamespaceBound.
-func (*spreadCounter) BoundToNamespace() {}
+// IsSelective implements scheduling.SelectiveTracker. The labels of a node cannot change under a tracker, but its taints can.
+func (s *spreadCounter) IsSelective() bool { return !s.honorsTaints }
+
+// VisitCounted implements scheduling.SelectiveTracker.
+func (s *spreadCounter) VisitCounted(residents *scheduling.Residents, visit func(*scheduler.Shape)) {
+	for i := range s.constraints {
+		c := &s.constraints[i]
+		if c.sameAsPrevious || c.emptySelector {
+			continue
+		}
+		residents.VisitWith(c.required, func(shape *scheduler.Shape) {
+			if shape.Pod.Namespace == s.pod.Namespace && c.selector.Matches(shape) {
+				visit(shape)
+			}
+		})
+	}
+}

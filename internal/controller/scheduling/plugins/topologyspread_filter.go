@@ -28,6 +28,13 @@ func (p *PodTopologySpread) PreFilter(pod *scheduler.Shape, nodes scheduler.Clus
 		}
 		f.skews = append(f.skews, tracker)
 	}
+	if f.IsSelective() {
+		// Track is then called only for the nodes that have matching pods, and the others make up eligible domains too.
+		all := nodes.Nodes()
+		for i := range all {
+			f.record(&all[i], false)
+		}
+	}
 	return f, nil
 }
 
@@ -57,15 +64,19 @@ type skewTracker struct {
 // PinSensitive implements scheduling.PinSensitive. The pod's node affinity decides which domains are eligible.
 func (*spreadFilter) PinSensitive() {}
 
-// Track ignores a node that lacks any of the topology keys, since such a node counts for none of the constraints.
-func (f *spreadFilter) Track(node *scheduler.Node) {
+func (f *spreadFilter) Track(node *scheduler.Node) { f.record(node, true) }
+
+// record ignores a node that lacks any of the topology keys, since such a node counts for none of the constraints.
+func (f *spreadFilter) record(node *scheduler.Node, withPods bool) {
 	if !f.hasEveryLabel(node) {
 		return
 	}
 	var count int32
 	for i := range f.constraints {
 		c, tracker := &f.constraints[i], &f.skews[i]
-		count = f.count(c, node, count)
+		if withPods {
+			count = f.count(c, node, count)
+		}
 		domain := c.Domain[node.Index]
 		tracker.removeDomain(c, domain)
 		if tracker.eligible[node.Index] {

@@ -7,7 +7,10 @@ import (
 
 // Unsupported rejects pods that use a scheduling feature that Muster lacks, so that they are never placed
 // without their requirement being checked. It is not a stock plugin, and every profile runs it first.
-type Unsupported struct{ dependsOnNode }
+type Unsupported struct {
+	dependsOnNode
+	readsAllButRequests
+}
 
 // Name implements scheduler.Plugin.
 func (Unsupported) Name() string { return "Unsupported" }

@@ -2,6 +2,7 @@ package plugins
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/overlay"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -25,6 +27,9 @@ type VolumeBinding struct {
 	// only after its write has come back as a watch event. Without this record, a second pod scheduled in
 	// between could be given the same PersistentVolume, or another node for a claim that the two share.
 	reservations map[types.UID]volumePlan
+	// byVolume and byClaim have the claimPlans of reservations. A volume is named, and a claim has its UID.
+	byVolume overlay.Lists[string, *claimPlan]
+	byClaim  overlay.Lists[types.UID, *claimPlan]
 	// version grows with every change to reservations.
 	version uint64
 }
@@ -44,6 +49,14 @@ func NewVolumeBinding(view *cluster.View, args VolumeBindingArgs) *VolumeBinding
 		args.Curve = []CurvePoint{{Utilization: 0, Score: scheduler.MaxScore}, {Utilization: 100, Score: 0}}
 	}
 	return &VolumeBinding{dependsOnStorage: dependsOnStorage{view}, args: args, reservations: map[types.UID]volumePlan{}}
+}
+
+// Inherit implements scheduling.PluginHeir.
+func (p *VolumeBinding) Inherit(original scheduler.Plugin) {
+	from := original.(*VolumeBinding)
+	maps.Copy(p.reservations, from.reservations)
+	p.byVolume = from.byVolume.Fork()
+	p.byClaim = from.byClaim.Fork()
 }
 
 // Name implements scheduler.Plugin.

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
@@ -69,8 +68,11 @@ type unboundClaim struct {
 	class *storagev1.StorageClass
 	// selectedNode is the node for which a volume is already being provisioned, or "".
 	selectedNode string
-	// candidates are the existing volumes that match the claim, smallest first.
-	candidates []volumeWithAffinity
+	// candidates are the existing volumes that match the claim, smallest first. If searchesNodes is set, they leave out
+	// the volumes that are tied to a hostname, which are looked up for each node.
+	candidates    []volumeWithAffinity
+	searchesNodes bool
+	plugin        *VolumeBinding
 	// capacities are the CSIStorageCapacity objects of the class that are large enough for the claim.
 	capacities []storageCapacity
 	// checksCapacity is set if the CSIDriver has spec.storageCapacity, so that provisioning needs one of
@@ -125,18 +127,23 @@ func (p *VolumeBinding) needsOf(pod *corev1.Pod) (*volumeNeeds, *scheduler.Rejec
 
 // optionsFor finds the ways in which an unbound claim could get a volume, given what is reserved for other pods.
 func (p *VolumeBinding) optionsFor(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) unboundClaim {
-	unbound := unboundClaim{claim: claim, class: class, selectedNode: claim.Annotations[volume.AnnSelectedNode]}
-	reservedFor := map[string]types.UID{}
-	for _, plan := range p.reservations {
-		for _, planned := range plan {
-			if planned.volume != nil {
-				reservedFor[planned.volume.Name] = planned.claim.UID
-			} else if planned.claim.UID == claim.UID {
-				unbound.selectedNode = planned.node
-			}
+	unbound := unboundClaim{plugin: p, claim: claim, class: class, selectedNode: claim.Annotations[volume.AnnSelectedNode]}
+	for _, planned := range p.byClaim.Get(claim.UID) {
+		if planned.volume == nil {
+			unbound.selectedNode = planned.node
 		}
 	}
-	unbound.candidates = p.matchingVolumes(claim, class, reservedFor)
+	if own := p.volumeMeantFor(claim); own != nil {
+		unbound.candidates = []volumeWithAffinity{withAffinity(own)}
+	} else {
+		unbound.searchesNodes = true
+		for _, pv := range p.view.VolumeIndex().OtherUnclaimed() {
+			if p.isOpenTo(claim, pv) {
+				unbound.candidates = append(unbound.candidates, withAffinity(pv))
+			}
+		}
+		slices.SortFunc(unbound.candidates, func(a, b volumeWithAffinity) int { return bySize(a.PersistentVolume, b.PersistentVolume) })
+	}
 
 	size, hasSize := claim.Spec.Resources.Requests[corev1.ResourceStorage]
 	driver := p.view.CSIDrivers.Get("", class.Provisioner)
@@ -145,36 +152,6 @@ func (p *VolumeBinding) optionsFor(claim *corev1.PersistentVolumeClaim, class *s
 		unbound.capacities = p.capacitiesFor(class, size.Value())
 	}
 	return unbound
-}
-
-// matchingVolumes returns the existing volumes that the claim could bind, smallest first. If one is pre-bound to
-// the claim or reserved for it, only that one is returned. reservedFor maps volume names to the UIDs of claims.
-func (p *VolumeBinding) matchingVolumes(
-	claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass, reservedFor map[string]types.UID,
-) []volumeWithAffinity {
-	var candidates []volumeWithAffinity
-	for _, pv := range p.view.Volumes.In("") {
-		holder, reserved := reservedFor[pv.Name]
-		reservedForOther := reserved && holder != claim.UID
-		if reservedForOther || volume.GetPersistentVolumeClass(pv) != class.Name {
-			continue
-		}
-		// Given no node, FindMatchingVolume checks everything but the node affinity and the access modes.
-		match, _ := volume.FindMatchingVolume(claim, []*corev1.PersistentVolume{pv}, nil, nil, false, true)
-		if match == nil {
-			continue
-		}
-		if reserved || volume.IsVolumeBoundToClaim(pv, claim) {
-			return []volumeWithAffinity{withAffinity(pv)}
-		}
-		if volume.CheckAccessModes(claim, pv) {
-			candidates = append(candidates, withAffinity(pv))
-		}
-	}
-	slices.SortFunc(candidates, func(a, b volumeWithAffinity) int {
-		return cmp.Or(a.Spec.Capacity.Storage().Cmp(*b.Spec.Capacity.Storage()), cmp.Compare(a.Name, b.Name))
-	})
-	return candidates
 }
 
 // capacitiesFor returns the CSIStorageCapacity objects of a class that allow a volume of the size, in bytes.
@@ -229,13 +206,10 @@ func (n *volumeNeeds) boundClaimProblem(node *corev1.Node) string {
 func (u *unboundClaim) planFor(node *corev1.Node, earlier volumePlan) (plan claimPlan, problem string) {
 	plan = claimPlan{claim: u.claim, node: node.Name}
 	if u.selectedNode == "" {
-		for _, candidate := range u.candidates {
-			taken := slices.ContainsFunc(earlier, func(c claimPlan) bool { return c.volume == candidate.PersistentVolume })
-			if !taken && candidate.isReachableFrom(node) {
-				plan.volume = candidate.PersistentVolume
-				return plan, ""
-			}
-		}
+		plan.volume = u.smallestOn(node, earlier)
+	}
+	if plan.volume != nil {
+		return plan, ""
 	}
 	provisioningElsewhere := u.selectedNode != "" && u.selectedNode != node.Name
 	if provisioningElsewhere || !cluster.Provisions(u.class) || !cluster.AllowsTopology(u.class, node) {

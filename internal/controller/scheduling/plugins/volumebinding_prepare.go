@@ -24,6 +24,12 @@ func (p *VolumeBinding) Prepare(pod *cluster.Pod, node *scheduler.Node) scheduli
 	plan, _ := needs.planFor(node.Object)
 	p.reservations[pod.UID] = plan
 	p.version++
+	for i := range plan {
+		p.byClaim.Add(plan[i].claim.UID, &plan[i])
+		if plan[i].volume != nil {
+			p.byVolume.Add(plan[i].volume.Name, &plan[i])
+		}
+	}
 
 	preparation := scheduling.Preparation{Timeout: p.args.Timeout}
 	for _, c := range plan {
@@ -86,8 +92,16 @@ func (p *VolumeBinding) isStillPreBound(planned claimPlan) bool {
 
 // Release implements scheduling.Preparer.
 func (p *VolumeBinding) Release(pod *cluster.Pod) {
-	if _, found := p.reservations[pod.UID]; found {
-		delete(p.reservations, pod.UID)
-		p.version++
+	plan, found := p.reservations[pod.UID]
+	if !found {
+		return
+	}
+	delete(p.reservations, pod.UID)
+	p.version++
+	for i := range plan {
+		p.byClaim.Remove(plan[i].claim.UID, &plan[i])
+		if plan[i].volume != nil {
+			p.byVolume.Remove(plan[i].volume.Name, &plan[i])
+		}
 	}
 }

@@ -96,16 +96,6 @@ func (p NodeVolumeLimits) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (
 	if len(f.wanted) == 0 {
 		return nil, nil
 	}
-	f.attached = map[string][]attachment{}
-	for _, object := range p.view.VolumeAttachments.In("") {
-		pv := p.view.Volumes.Get("", ptr.Deref(object.Spec.Source.PersistentVolumeName, ""))
-		attached := csiAttachment(pv)
-		if attached.driver == "" {
-			continue
-		}
-		attached.driver = object.Spec.Attacher
-		f.attached[object.Spec.NodeName] = addAttachment(f.attached[object.Spec.NodeName], attached)
-	}
 	// Returning a copy keeps f on the stack for the pods that need no filter.
 	return new(f), nil
 }
@@ -113,9 +103,18 @@ func (p NodeVolumeLimits) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (
 type volumeLimitsFilter struct {
 	plugin NodeVolumeLimits
 	wanted []attachment
-	// attached has, by node name, the volumes with a VolumeAttachment. They count even if no pod uses them any
-	// more.
-	attached map[string][]attachment
+}
+
+// attachedTo returns the volumes that have a VolumeAttachment for a node. They count even if no pod uses them any more.
+func (p NodeVolumeLimits) attachedTo(node *scheduler.Node) (list []attachment) {
+	for _, object := range p.view.AttachmentsOn(node.Object.Name) {
+		attached := csiAttachment(p.view.Volumes.Get("", ptr.Deref(object.Spec.Source.PersistentVolumeName, "")))
+		if attached.driver != "" {
+			attached.driver = object.Spec.Attacher
+			list = addAttachment(list, attached)
+		}
+	}
+	return list
 }
 
 func (f *volumeLimitsFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
@@ -162,5 +161,5 @@ func (f *volumeLimitsFilter) exceeds(node *scheduler.Node, driver string, limit 
 		return n
 	}
 	added := count(f.wanted, inUse)
-	return added > 0 && added+count(inUse, nil)+count(f.attached[node.Object.Name], inUse) > limit
+	return added > 0 && added+count(inUse, nil)+count(f.plugin.attachedTo(node), inUse) > limit
 }

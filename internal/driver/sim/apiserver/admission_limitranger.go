@@ -12,7 +12,7 @@ import (
 
 // admitLimitRangerDefaults gives a pod's containers the default resources of the namespace's LimitRanges.
 func admitLimitRangerDefaults(s *Server, pod *corev1.Pod) error {
-	for _, limitRange := range s.listIn(cluster.KindLimitRange, pod.Namespace) {
+	for _, limitRange := range s.ListIn(cluster.KindLimitRange, pod.Namespace) {
 		for _, item := range itemsOf(limitRange) {
 			if item.Type == corev1.LimitTypeContainer {
 				setDefaultResources(pod, item)
@@ -24,13 +24,13 @@ func admitLimitRangerDefaults(s *Server, pod *corev1.Pod) error {
 
 // admitLimitRangerForPod refuses a pod that is outside the bounds of a LimitRange.
 func admitLimitRangerForPod(s *Server, pod *corev1.Pod) error {
-	limitRanges := s.listIn(cluster.KindLimitRange, pod.Namespace)
+	limitRanges := s.ListIn(cluster.KindLimitRange, pod.Namespace)
 	return checkLimitRanges(limitRanges, func(item corev1.LimitRangeItem) []error { return podViolations(pod, item) })
 }
 
 // admitLimitRangerForClaim refuses a claim whose requested storage is outside the bounds of a LimitRange.
 func admitLimitRangerForClaim(s *Server, claim *corev1.PersistentVolumeClaim) error {
-	limitRanges := s.listIn(cluster.KindLimitRange, claim.Namespace)
+	limitRanges := s.ListIn(cluster.KindLimitRange, claim.Namespace)
 	return checkLimitRanges(limitRanges, func(item corev1.LimitRangeItem) []error { return claimViolations(claim, item) })
 }
 

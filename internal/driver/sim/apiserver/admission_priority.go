@@ -68,7 +68,7 @@ func (s *Server) priorityClass(name string) *schedulingv1.PriorityClass {
 // defaultPriorityClass returns the globalDefault class, or nil. A race can leave a cluster with several, of which
 // the lowest counts.
 func (s *Server) defaultPriorityClass() (lowest *schedulingv1.PriorityClass) {
-	for _, object := range s.listIn(cluster.KindPriorityClass, "") {
+	for _, object := range s.ListIn(cluster.KindPriorityClass, "") {
 		class := object.(*schedulingv1.PriorityClass)
 		if class.GlobalDefault && (lowest == nil || class.Value < lowest.Value) {
 			lowest = class

@@ -30,7 +30,7 @@ func (s *Server) admitUpdate(old, object cluster.APIObject) error {
 
 // checkQuotas returns the refusal of the first quota that has one. old is nil for a create.
 func (s *Server) checkQuotas(old, object cluster.APIObject) error {
-	for _, stored := range s.listIn(cluster.KindResourceQuota, object.GetNamespace()) {
+	for _, stored := range s.ListIn(cluster.KindResourceQuota, object.GetNamespace()) {
 		quota := stored.(*corev1.ResourceQuota)
 		requested := usageOf(quota, object, s.now())
 		if requested == nil {

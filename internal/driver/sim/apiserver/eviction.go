@@ -22,11 +22,13 @@ func (s *Server) Evict(pod *cluster.Pod) error {
 	if !exists {
 		return apierrors.NewNotFound(cluster.KindPod.GroupResource(), pod.Name)
 	}
-	var budgets []*policyv1.PodDisruptionBudget
-	for _, counts := range s.budgetCounts[stored.Namespace] {
-		budgets = append(budgets, s.Get(counts.ref).(*policyv1.PodDisruptionBudget))
+	var covering []*policyv1.PodDisruptionBudget
+	for _, ref := range s.budgets.candidatesFor(stored) {
+		if s.budgets.counts.Get(ref).selects(stored) {
+			covering = append(covering, s.Get(ref).(*policyv1.PodDisruptionBudget))
+		}
 	}
-	blocking := cluster.BudgetsBlockingEviction(pod, budgets)
+	blocking := cluster.BudgetsBlockingEviction(pod, covering)
 	if len(blocking) > 1 {
 		return apierrors.NewInternalError(fmt.Errorf("%d disruption budgets cover the pod", len(blocking)))
 	}

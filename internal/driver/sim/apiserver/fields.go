@@ -36,16 +36,20 @@ func indexFields() map[reflect.Type]map[effect.FieldPath][]int {
 	return byType
 }
 
+func findField(object cluster.APIObject, path effect.FieldPath) (field reflect.Value, found bool) {
+	whole := reflect.ValueOf(object).Elem()
+	index, found := fieldIndexes[whole.Type()][path]
+	return whole.FieldByIndex(index), found
+}
+
 func assign(object cluster.APIObject, field effect.Assignment) error {
 	if custom, ok := object.(*unstructured.Unstructured); ok {
 		return assignUnstructured(custom, field)
 	}
-	target := reflect.ValueOf(object).Elem()
-	index, found := fieldIndexes[target.Type()][field.Path]
+	target, found := findField(object, field.Path)
 	if !found {
 		return fmt.Errorf("%s has no field %s.%s", cluster.KindOf(object), field.Path.Section, field.Path.Name)
 	}
-	target = target.FieldByIndex(index)
 	target.Set(reflect.ValueOf(field.Value))
 	truncateTimes(target)
 	return nil

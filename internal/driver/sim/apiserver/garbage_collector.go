@@ -1,7 +1,7 @@
 package apiserver
 
 import (
-	"maps"
+	"iter"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,7 +27,7 @@ func (s *Server) collectGarbage(object cluster.APIObject) {
 			orphaned = true
 		case owner != nil && isFinalizing(owner, metav1.FinalizerDeleteDependents):
 			// Foreground deletion cascades, so that the owner also waits for its dependents' dependents.
-			if len(s.dependents[object.GetUID()]) > 0 {
+			if s.hasDependents(object.GetUID()) {
 				propagation = metav1.DeletePropagationForeground
 			}
 		default:
@@ -49,15 +49,22 @@ func (s *Server) collectGarbage(object cluster.APIObject) {
 // blockOwnerDeletion set.
 func (s *Server) finishDeletion(owner cluster.APIObject) {
 	switch {
-	case isFinalizing(owner, metav1.FinalizerOrphanDependents) && len(s.dependents[owner.GetUID()]) == 0:
+	case isFinalizing(owner, metav1.FinalizerOrphanDependents) && !s.hasDependents(owner.GetUID()):
 		s.removeFinalizer(owner, metav1.FinalizerOrphanDependents)
 	case isFinalizing(owner, metav1.FinalizerDeleteDependents) && !s.hasBlockingDependent(owner.GetUID()):
 		s.removeFinalizer(owner, metav1.FinalizerDeleteDependents)
 	}
 }
 
+func (s *Server) hasDependents(owner types.UID) bool {
+	for range s.eachDependent(owner) {
+		return true
+	}
+	return false
+}
+
 func (s *Server) hasBlockingDependent(owner types.UID) bool {
-	for dependent := range s.dependents[owner] {
+	for dependent := range s.eachDependent(owner) {
 		for _, reference := range s.Get(dependent).GetOwnerReferences() {
 			if reference.UID == owner && ptr.Deref(reference.BlockOwnerDeletion, false) {
 				return true
@@ -93,25 +100,65 @@ func (s *Server) enqueueTerminatingOwners(dependent cluster.APIObject) {
 	}
 }
 
-func (s *Server) indexDependent(object cluster.APIObject) {
-	for _, owner := range object.GetOwnerReferences() {
-		if s.dependents[owner.UID] == nil {
-			s.dependents[owner.UID] = map[cluster.Ref]bool{}
+// noteUnloadedOwners records those of a loaded object's owners that have not been loaded.
+func (s *Server) noteUnloadedOwners(object cluster.APIObject) {
+	for _, reference := range object.GetOwnerReferences() {
+		if owner, _ := s.findOwner(object, reference); owner == nil {
+			s.unloadedOwners[reference.UID] = true
 		}
-		s.dependents[owner.UID][cluster.RefOf(object)] = true
 	}
 }
 
-func (s *Server) unindexDependent(object cluster.APIObject) {
-	for _, owner := range object.GetOwnerReferences() {
-		delete(s.dependents[owner.UID], cluster.RefOf(object))
-		if len(s.dependents[owner.UID]) == 0 {
-			delete(s.dependents, owner.UID)
+// hasSameOwners reports whether two objects refer to the same owners, and have the same controller.
+func hasSameOwners(a, b cluster.APIObject) bool {
+	isSame := func(x, y metav1.OwnerReference) bool { return x.UID == y.UID && ptr.Equal(x.Controller, y.Controller) }
+	return slices.EqualFunc(a.GetOwnerReferences(), b.GetOwnerReferences(), isSame)
+}
+
+// waitsForDependents reports whether an object, which may be nil, is being deleted in the foreground or is orphaning.
+func waitsForDependents(object cluster.APIObject) bool {
+	return object != nil &&
+		(isFinalizing(object, metav1.FinalizerOrphanDependents) || isFinalizing(object, metav1.FinalizerDeleteDependents))
+}
+
+// indexDependent keeps dependents and waitingOwners up to date. Either version may be nil.
+func (s *Server) indexDependent(old, current cluster.APIObject) {
+	if waitsForDependents(old) {
+		s.waitingOwners--
+	}
+	if waitsForDependents(current) {
+		s.waitingOwners++
+	}
+	if old != nil && current != nil && hasSameOwners(old, current) {
+		return
+	}
+	if old != nil {
+		for _, owner := range old.GetOwnerReferences() {
+			s.dependents.Edit(owner.UID, forked).Delete(cluster.RefOf(old))
 		}
 	}
+	if current == nil {
+		return
+	}
+	for _, owner := range current.GetOwnerReferences() {
+		dependents := s.dependents.Edit(owner.UID, forked)
+		if dependents == nil {
+			dependents = &refSet{}
+			s.dependents.Set(owner.UID, dependents)
+		}
+		dependents.Set(cluster.RefOf(current), true)
+	}
+}
+
+// eachDependent yields an owner's dependents, in an order that differs from call to call.
+func (s *Server) eachDependent(owner types.UID) iter.Seq[cluster.Ref] {
+	if dependents := s.dependents.Get(owner); dependents != nil {
+		return dependents.Keys()
+	}
+	return func(func(cluster.Ref) bool) {}
 }
 
 // dependentsOf returns an owner's dependents in a fixed order, which keeps the simulation deterministic.
 func (s *Server) dependentsOf(owner types.UID) []cluster.Ref {
-	return slices.SortedFunc(maps.Keys(s.dependents[owner]), cluster.Ref.Compare)
+	return slices.SortedFunc(s.eachDependent(owner), cluster.Ref.Compare)
 }

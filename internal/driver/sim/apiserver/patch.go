@@ -3,7 +3,10 @@ package apiserver
 import (
 	"encoding/json"
 	"reflect"
+	"slices"
 	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	appsv1 "k8s.io/api/apps/v1"
@@ -42,7 +45,9 @@ func (s *Server) patch(w *effect.Write, old cluster.APIObject) (cluster.APIObjec
 	case w.Ref.Kind.Unstructured():
 		finishUnstructuredPatch(w.Verb, old.(*unstructured.Unstructured), object.(*unstructured.Unstructured))
 	case w.Verb == effect.VerbPatchStatus:
-		restoreField("Spec", old, object)
+		if mayChangeSpec(w.Changes) {
+			restoreField("Spec", old, object)
+		}
 	default:
 		restoreField("Status", old, object)
 		SetDefaults(object)
@@ -53,6 +58,11 @@ func (s *Server) patch(w *effect.Write, old cluster.APIObject) (cluster.APIObjec
 	}
 	s.store(old, object)
 	return object, nil
+}
+
+func mayChangeSpec(changes *effect.Changes) bool {
+	isInSpec := func(field effect.Assignment) bool { return field.Path.Section != effect.InStatus }
+	return changes.Raw != nil || len(changes.ServiceSelector) > 0 || slices.ContainsFunc(changes.Fields, isInSpec)
 }
 
 // patched returns a copy of the object with the patch applied. As with a patch in JSON, the copy gets the UID
@@ -97,12 +107,28 @@ func shallowCopy(object cluster.APIObject) cluster.APIObject {
 func isUnchanged(w *effect.Write, old, object cluster.APIObject) bool {
 	if w.Verb == effect.VerbPatchStatus {
 		// Nearly every status patch changes the status, so comparing that first avoids comparing the spec.
+		if changesCountOrCondition(w.Changes, old, object) {
+			return false
+		}
 		before := fieldOf("Status", old)
 		if before.IsValid() && !equality.Semantic.DeepEqual(before.Addr().Interface(), fieldOf("Status", object).Addr().Interface()) {
 			return false
 		}
 	}
 	return equality.Semantic.DeepEqual(old, object)
+}
+
+// changesCountOrCondition is a quick test that finds most changes to a status.
+func changesCountOrCondition(changes *effect.Changes, old, object cluster.APIObject) bool {
+	if before, isPod := old.(*corev1.Pod); isPod {
+		isSame := func(a, b corev1.PodCondition) bool { return a.Status == b.Status }
+		return !slices.EqualFunc(before.Status.Conditions, object.(*corev1.Pod).Status.Conditions, isSame)
+	}
+	return slices.ContainsFunc(changes.Fields, func(field effect.Assignment) bool {
+		count, isCount := field.Value.(int32)
+		before, found := findField(old, field.Path)
+		return isCount && found && field.Path.Section == effect.InStatus && before.Int() != int64(count)
+	})
 }
 
 // patchJSON encodes an object as JSON, and returns that JSON with the patch applied.

@@ -34,9 +34,14 @@ func isOutOfService(node *corev1.Node) bool {
 }
 
 func (s *Server) enqueuePodsOn(nodeName string) {
-	for _, pod := range s.List(cluster.KindPod) {
-		if pod.(*corev1.Pod).Spec.NodeName == nodeName {
-			s.enqueue(cluster.RefOf(pod))
+	var pods []cluster.Ref
+	for namespace := range s.objects[cluster.KindPod].Keys() {
+		for _, pod := range s.in(cluster.KindPod, namespace) {
+			if pod.(*corev1.Pod).Spec.NodeName == nodeName {
+				pods = append(pods, cluster.RefOf(pod))
+			}
 		}
 	}
+	slices.SortFunc(pods, cluster.Ref.Compare)
+	s.enqueue(pods...)
 }

@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/internal/core/overlay"
 )
 
 // This file models the resource quota controller, which adds up what the objects of a namespace use. Stock's may
@@ -20,6 +22,10 @@ type usageCount struct {
 	at time.Time
 	// validUntil is no later than the first quotaRelease that is still to come. It is zero if there is none.
 	validUntil time.Time
+}
+
+func (c *usageCount) clone() *usageCount {
+	return &usageCount{used: maps.Clone(c.used), at: c.at, validUntil: c.validUntil}
 }
 
 func (c *usageCount) add(quota *corev1.ResourceQuota, object cluster.APIObject) {
@@ -53,7 +59,7 @@ func (s *Server) QuotaStatus(quota *corev1.ResourceQuota) corev1.ResourceQuotaSt
 // updateQuotaUsage keeps it current from then on, until a terminating pod is released.
 func (s *Server) quotaUsage(quota *corev1.ResourceQuota) corev1.ResourceList {
 	ref := cluster.RefOf(quota)
-	count := s.usageByQuota[ref]
+	count := s.usageByQuota.Get(ref)
 	if count != nil && (count.validUntil.IsZero() || !s.now().After(count.validUntil)) {
 		return count.used
 	}
@@ -61,11 +67,11 @@ func (s *Server) quotaUsage(quota *corev1.ResourceQuota) corev1.ResourceList {
 	count = &usageCount{used: corev1.ResourceList{"count/serviceaccounts": number(1)}, at: s.now()}
 	accumulate(count.used, s.unseenUsage[ref], (*resource.Quantity).Add)
 	for _, kind := range cluster.AllKinds() {
-		for _, object := range s.listIn(kind, quota.Namespace) {
+		for _, object := range s.ListIn(kind, quota.Namespace) {
 			count.add(quota, object)
 		}
 	}
-	s.usageByQuota[ref] = count
+	s.usageByQuota.Set(ref, count)
 	return count.used
 }
 
@@ -73,11 +79,14 @@ func (s *Server) quotaUsage(quota *corev1.ResourceQuota) corev1.ResourceList {
 // is nil if the object was removed.
 func (s *Server) updateQuotaUsage(ref cluster.Ref, old, current cluster.APIObject) {
 	if ref.Kind == cluster.KindResourceQuota {
-		delete(s.usageByQuota, ref)
+		s.usageByQuota.Delete(ref)
 	}
-	for _, stored := range s.objects[cluster.KindResourceQuota][ref.Namespace] {
+	if s.objects[cluster.KindResourceQuota].Get(ref.Namespace) == nil {
+		return
+	}
+	for _, stored := range s.in(cluster.KindResourceQuota, ref.Namespace) {
 		quota := stored.(*corev1.ResourceQuota)
-		if count := s.usageByQuota[cluster.RefOf(quota)]; count != nil {
+		if count := s.usageByQuota.Edit(cluster.RefOf(quota), (*usageCount).clone); count != nil {
 			accumulate(count.used, usageOf(quota, old, count.at), (*resource.Quantity).Sub)
 			count.add(quota, current)
 		}
@@ -88,7 +97,7 @@ func (s *Server) updateQuotaUsage(ref cluster.Ref, old, current cluster.APIObjec
 // are unlisted. Call it once the controllers have created the current revisions again, so that none counts twice.
 func (s *Server) CountUnseenUsage() {
 	s.unseenUsage = map[cluster.Ref]corev1.ResourceList{}
-	clear(s.usageByQuota)
+	s.usageByQuota = overlay.Map[cluster.Ref, *usageCount]{}
 	for _, stored := range s.List(cluster.KindResourceQuota) {
 		quota := stored.(*corev1.ResourceQuota)
 		unseen := corev1.ResourceList{}
@@ -96,7 +105,7 @@ func (s *Server) CountUnseenUsage() {
 			key := CountKeys(kind.GroupResource())[0]
 			used := quota.Status.Used[key]
 			if s.Assume.Unlisted[kind] {
-				unseen[key] = number(max(used.Value()-int64(len(s.objects[kind][quota.Namespace])), 0))
+				unseen[key] = number(max(used.Value()-int64(len(s.ListIn(kind, quota.Namespace))), 0))
 			}
 		}
 		s.unseenUsage[cluster.RefOf(quota)] = unseen
@@ -106,8 +115,8 @@ func (s *Server) CountUnseenUsage() {
 // LastQuotaRelease returns the last time before the end at which a terminating pod stops using a quota, or zero if
 // there is none. No watch event marks that time, but a create that was refused until then may succeed.
 func (s *Server) LastQuotaRelease(end time.Time) (last time.Time) {
-	for ref := range s.usageByQuota {
-		for _, pod := range s.objects[cluster.KindPod][ref.Namespace] {
+	for ref := range s.usageByQuota.Keys() {
+		for _, pod := range s.in(cluster.KindPod, ref.Namespace) {
 			if release := quotaRelease(pod.(*corev1.Pod)); release.Before(end) {
 				last = effect.Latest(last, release)
 			}

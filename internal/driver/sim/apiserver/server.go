@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
+	"github.com/muster-k8s/muster/internal/core/overlay"
 )
 
 // Server stores API objects in memory. It never modifies an object that it has returned, and callers must not
@@ -32,7 +32,7 @@ type Server struct {
 	Assume Assumptions
 
 	// objects is indexed by kind, namespace and name.
-	objects [cluster.MaxKinds]map[string]map[string]cluster.APIObject
+	objects [cluster.MaxKinds]overlay.Map[string, *objectsByName]
 	// version is the resourceVersion of the latest change.
 	version uint64
 	// uidSuffix keeps new UIDs distinct from loaded ones, which another simulation may have generated.
@@ -43,7 +43,9 @@ type Server struct {
 	// housekeepingQueue holds the objects that runHousekeeping must reconcile. An object may appear twice.
 	housekeepingQueue []cluster.Ref
 	// dependents maps the UID of an owner to the objects that have an owner reference to it.
-	dependents map[types.UID]map[cluster.Ref]bool
+	dependents overlay.Map[types.UID, *refSet]
+	// waitingOwners counts the terminating objects that wait for their dependents to be deleted or orphaned.
+	waitingOwners int
 	// unloadedOwners records the owners that loaded objects refer to, but that were not loaded themselves. They
 	// may still exist in the real cluster, so their dependents are not garbage-collected.
 	unloadedOwners map[types.UID]bool
@@ -58,13 +60,23 @@ type Server struct {
 
 	// splitServices has the Services with the label cluster.SplitLabel, by namespace.
 	splitServices map[string][]cluster.Ref
-	// budgetCounts holds the pod counts of each PodDisruptionBudget, by namespace.
-	budgetCounts map[string][]*podCounts
+	budgets       budgetIndex
+	// volumes and unboundClaims have what the PersistentVolume controller may yet bind.
+	volumes       cluster.VolumeIndex
+	unboundClaims refSet
 	// usageByQuota caches the results of quotaUsage.
-	usageByQuota map[cluster.Ref]*usageCount
+	usageByQuota overlay.Map[cluster.Ref, *usageCount]
 	// unseenUsage holds the results of CountUnseenUsage, by quota.
 	unseenUsage map[cluster.Ref]corev1.ResourceList
 }
+
+type (
+	objectsByName = overlay.Map[string, cluster.APIObject]
+	refSet        = overlay.Map[cluster.Ref, bool]
+)
+
+// forked is the function with which overlay.Map.Edit clones a map within a map.
+func forked[K comparable, V any](m *overlay.Map[K, V]) *overlay.Map[K, V] { return new(m.Fork()) }
 
 // Event is a watch event.
 type Event struct {
@@ -78,27 +90,48 @@ type Event struct {
 // New returns an empty server that reads the time from now. The server calls watch for every change, in order,
 // before the write that caused the change returns.
 func New(now func() time.Time, watch func(Event)) *Server {
-	s := &Server{
+	return &Server{
 		now:            now,
 		watch:          watch,
-		dependents:     map[types.UID]map[cluster.Ref]bool{},
 		unloadedOwners: map[types.UID]bool{},
 		removedNodes:   map[string]bool{},
 		splitServices:  map[string][]cluster.Ref{},
-		budgetCounts:   map[string][]*podCounts{},
-		usageByQuota:   map[cluster.Ref]*usageCount{},
 	}
-	for _, kind := range cluster.AllKinds() {
-		s.objects[kind] = map[string]map[string]cluster.APIObject{}
+}
+
+// Fork returns a server with the same objects, at a cost that does not grow with their number. The arguments are those of
+// New. The fork has no Webhooks or MutatePod. This server must not be written to afterwards.
+func (s *Server) Fork(now func() time.Time, watch func(Event)) *Server {
+	fork := &Server{
+		Assume:         s.Assume,
+		version:        s.version,
+		uidSuffix:      s.uidSuffix,
+		now:            now,
+		watch:          watch,
+		dependents:     s.dependents.Fork(),
+		waitingOwners:  s.waitingOwners,
+		unloadedOwners: s.unloadedOwners,
+		removedNodes:   maps.Clone(s.removedNodes),
+		deferredPods:   slices.Clone(s.deferredPods),
+		deferredAt:     s.deferredAt,
+		splitServices:  maps.Clone(s.splitServices),
+		budgets:        s.budgets.fork(),
+		volumes:        s.volumes.Fork(),
+		unboundClaims:  s.unboundClaims.Fork(),
+		usageByQuota:   s.usageByQuota.Fork(),
+		unseenUsage:    s.unseenUsage,
 	}
-	return s
+	for kind := range s.objects {
+		fork.objects[kind] = s.objects[kind].Fork()
+	}
+	return fork
 }
 
 // Load fills an empty server with existing objects, without defaulting, admission or watch events. It then
 // brings the status of each PodDisruptionBudget up to date, and makes the EndpointSlices of Muster's
 // Services, which does send watch events.
 //
-// Each object must have a UID and a numeric resourceVersion. Load iterates over the objects twice and never
+// Each object must have a UID and a numeric resourceVersion. Load iterates over the objects several times and never
 // modifies them, so several servers may share them.
 func (s *Server) Load(objects iter.Seq[cluster.APIObject]) {
 	s.uidSuffix = "-new"
@@ -106,43 +139,21 @@ func (s *Server) Load(objects iter.Seq[cluster.APIObject]) {
 		version, _ := strconv.ParseUint(object.GetResourceVersion(), 10, 64)
 		s.version = max(s.version, version)
 		s.index(cluster.RefOf(object), object)
-		s.indexDependent(object)
-		s.indexSplitService(object, false)
+		s.updateIndexes(nil, object)
 	}
+	var previous cluster.APIObject
 	for object := range objects {
-		for _, reference := range object.GetOwnerReferences() {
-			if owner, _ := s.findOwner(object, reference); owner == nil {
-				s.unloadedOwners[reference.UID] = true
-			}
+		// The pods of a workload follow each other, and need only one search for their owner.
+		if previous == nil || previous.GetNamespace() != object.GetNamespace() || !hasSameOwners(previous, object) {
+			s.noteUnloadedOwners(object)
 		}
+		previous = object
 	}
-	for _, budget := range s.List(cluster.KindDisruptionBudget) {
-		s.enqueue(cluster.RefOf(budget))
-	}
+	s.loadBudgets(objects)
 	for _, namespace := range slices.Sorted(maps.Keys(s.splitServices)) {
 		s.enqueue(s.splitServices[namespace]...)
 	}
 	s.runHousekeeping()
-}
-
-// Get returns an object, or nil if it does not exist.
-func (s *Server) Get(ref cluster.Ref) cluster.APIObject {
-	return s.objects[ref.Kind][ref.Namespace][ref.Name]
-}
-
-// listIn returns the objects of a kind in one namespace, sorted by name.
-func (s *Server) listIn(kind cluster.Kind, namespace string) []cluster.APIObject {
-	byName := func(a, b cluster.APIObject) int { return strings.Compare(a.GetName(), b.GetName()) }
-	return slices.SortedFunc(maps.Values(s.objects[kind][namespace]), byName)
-}
-
-// List returns the objects of a kind, sorted by namespace and name.
-func (s *Server) List(kind cluster.Kind) []cluster.APIObject {
-	var all []cluster.APIObject
-	for _, namespace := range slices.Sorted(maps.Keys(s.objects[kind])) {
-		all = append(all, s.listIn(kind, namespace)...)
-	}
-	return all
 }
 
 // ResourceVersion returns the resourceVersion of the latest change to any object.

@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"iter"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -8,6 +9,45 @@ import (
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
+
+// Get returns an object, or nil if it does not exist.
+func (s *Server) Get(ref cluster.Ref) cluster.APIObject {
+	if byName := s.objects[ref.Kind].Get(ref.Namespace); byName != nil {
+		return byName.Get(ref.Name)
+	}
+	return nil
+}
+
+// in yields the objects of a kind in one namespace with their names, in an order that differs from call to call.
+func (s *Server) in(kind cluster.Kind, namespace string) iter.Seq2[string, cluster.APIObject] {
+	if byName := s.objects[kind].Get(namespace); byName != nil {
+		return byName.All()
+	}
+	return func(func(string, cluster.APIObject) bool) {}
+}
+
+// ListIn returns the objects of a kind in one namespace, sorted by name.
+func (s *Server) ListIn(kind cluster.Kind, namespace string) []cluster.APIObject {
+	byName := s.objects[kind].Get(namespace)
+	if byName == nil {
+		return nil
+	}
+	names := slices.Sorted(byName.Keys())
+	objects := make([]cluster.APIObject, len(names))
+	for i, name := range names {
+		objects[i] = byName.Get(name)
+	}
+	return objects
+}
+
+// List returns the objects of a kind, sorted by namespace and name.
+func (s *Server) List(kind cluster.Kind) []cluster.APIObject {
+	var all []cluster.APIObject
+	for _, namespace := range slices.Sorted(s.objects[kind].Keys()) {
+		all = append(all, s.ListIn(kind, namespace)...)
+	}
+	return all
+}
 
 // store replaces old, which is nil for a create, with a new version, and sends the watch event. It removes the
 // object instead if the object is terminating and has no finalizers or grace period left.
@@ -19,10 +59,11 @@ func (s *Server) store(old, object cluster.APIObject) {
 	current := object
 	if removed {
 		current = nil
-		delete(s.objects[ref.Kind][ref.Namespace], ref.Name)
+		s.objects[ref.Kind].Edit(ref.Namespace, forked).Delete(ref.Name)
 	} else {
 		s.index(ref, object)
 	}
+	s.updateIndexes(old, current)
 	s.updateQuotaUsage(ref, old, current)
 	s.updateBudgetCounts(ref, old, current)
 	s.enqueueAffected(old, object, removed)
@@ -38,10 +79,19 @@ func isReadyForRemoval(object cluster.APIObject) bool {
 
 // index makes an object visible to Get and List, with none of the other effects of store.
 func (s *Server) index(ref cluster.Ref, object cluster.APIObject) {
-	if s.objects[ref.Kind][ref.Namespace] == nil {
-		s.objects[ref.Kind][ref.Namespace] = map[string]cluster.APIObject{}
+	byName := s.objects[ref.Kind].Edit(ref.Namespace, forked)
+	if byName == nil {
+		byName = &objectsByName{}
+		s.objects[ref.Kind].Set(ref.Namespace, byName)
 	}
-	s.objects[ref.Kind][ref.Namespace][ref.Name] = object
+	byName.Set(ref.Name, object)
+}
+
+// updateIndexes takes a change to an object. old is nil for a new object, and current is nil for a removed one.
+func (s *Server) updateIndexes(old, current cluster.APIObject) {
+	s.indexDependent(old, current)
+	s.indexStorage(old, current)
+	s.indexSplitService(old, current)
 }
 
 // edit applies a change to a clone of a stored object, and stores and returns the clone.

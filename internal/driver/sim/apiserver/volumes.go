@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -58,8 +59,22 @@ func (s *Server) enqueueAffectedStorage(object cluster.APIObject, removed bool) 
 			s.enqueue(claimRef(ref.Namespace, ref.Name))
 			return
 		}
-		for _, claim := range s.List(cluster.KindClaim) {
-			s.enqueue(cluster.RefOf(claim))
+		s.enqueue(slices.SortedFunc(s.unboundClaims.Keys(), cluster.Ref.Compare)...)
+	}
+}
+
+// indexStorage keeps volumes and unboundClaims up to date. Either version may be nil.
+func (s *Server) indexStorage(old, current cluster.APIObject) {
+	switch latest := cmp.Or(current, old).(type) {
+	case *corev1.PersistentVolume:
+		before, _ := old.(*corev1.PersistentVolume)
+		after, _ := current.(*corev1.PersistentVolume)
+		s.volumes.Replace(before, after)
+	case *corev1.PersistentVolumeClaim:
+		if current == nil || cluster.IsBound(latest) {
+			s.unboundClaims.Delete(cluster.RefOf(latest))
+		} else {
+			s.unboundClaims.Set(cluster.RefOf(latest), true)
 		}
 	}
 }
@@ -95,10 +110,13 @@ func (s *Server) claimInUse(claim *corev1.PersistentVolumeClaim) bool {
 	usesClaim := func(podVolume corev1.Volume) bool {
 		return podVolume.PersistentVolumeClaim != nil && podVolume.PersistentVolumeClaim.ClaimName == claim.Name
 	}
-	return slices.ContainsFunc(s.listIn(cluster.KindPod, claim.Namespace), func(object cluster.APIObject) bool {
+	for _, object := range s.in(cluster.KindPod, claim.Namespace) {
 		pod := object.(*corev1.Pod)
-		return pod.Spec.NodeName != "" && slices.ContainsFunc(pod.Spec.Volumes, usesClaim)
-	})
+		if pod.Spec.NodeName != "" && slices.ContainsFunc(pod.Spec.Volumes, usesClaim) {
+			return true
+		}
+	}
+	return false
 }
 
 // bindClaim binds a claim to an existing volume, if one matches. It provisions nothing.
@@ -125,19 +143,29 @@ func (s *Server) bindClaim(claim *corev1.PersistentVolumeClaim) {
 // findVolume returns the best volume for a claim, or nil. With volumeBindingMode WaitForFirstConsumer, a volume
 // matches only if it names the claim or the claim names it, because the choice is otherwise the scheduler's.
 func (s *Server) findVolume(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
-	var candidates []*corev1.PersistentVolume
-	for _, object := range s.objects[cluster.KindVolume][""] {
-		pv := object.(*corev1.PersistentVolume)
-		available := pv.Spec.ClaimRef == nil || pv.Spec.ClaimRef.Name == claim.Name
-		nameMatches := claim.Spec.VolumeName == "" || claim.Spec.VolumeName == pv.Name
-		if available && nameMatches && volume.CheckAccessModes(claim, pv) {
-			candidates = append(candidates, pv)
-		}
-	}
-	slices.SortFunc(candidates, cluster.ByName)
 	classRef := cluster.Ref{Kind: cluster.KindStorageClass, Name: volume.GetPersistentVolumeClaimClass(claim)}
 	class, _ := s.Get(classRef).(*storagev1.StorageClass)
 	delayBinding := cluster.WaitsForConsumer(class) && claim.Spec.VolumeName == ""
+	isUnfit := func(pv *corev1.PersistentVolume) bool { return !volume.CheckAccessModes(claim, pv) }
+	candidates := slices.DeleteFunc(s.volumesOpenTo(claim, delayBinding), isUnfit)
+	slices.SortFunc(candidates, cluster.ByName)
 	pv, _ := volume.FindMatchingVolume(claim, candidates, nil, nil, delayBinding, true)
 	return pv
+}
+
+// volumesOpenTo returns a new slice that has every volume which the claim might get.
+func (s *Server) volumesOpenTo(claim *corev1.PersistentVolumeClaim, delayBinding bool) (volumes []*corev1.PersistentVolume) {
+	switch {
+	case claim.Spec.VolumeName != "":
+		if pv, exists := s.Get(cluster.Ref{Kind: cluster.KindVolume, Name: claim.Spec.VolumeName}).(*corev1.PersistentVolume); exists {
+			volumes = append(volumes, pv)
+		}
+	case delayBinding:
+		volumes = slices.Clone(s.volumes.Naming(claim))
+	default:
+		for _, pv := range s.in(cluster.KindVolume, "") {
+			volumes = append(volumes, pv.(*corev1.PersistentVolume))
+		}
+	}
+	return volumes
 }

@@ -1,0 +1,95 @@
+package scheduling
+
+import (
+	"crypto/sha256"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster-k8s/muster/scheduler"
+)
+
+// PodPart is the part of a pod that a group of plugins reads. Pods of different shapes mostly differ in one part, and
+// share the work that is done for the others.
+type PodPart uint8
+
+// The parts are in the order in which a node is checked.
+const (
+	// NodeSelection is nodeName, nodeSelector, the node affinity, the tolerations and the host ports. Its plugins must have
+	// scheduler.NodeScope.
+	NodeSelection PodPart = iota
+	// AllButRequests is the whole shape, except for the resources of its containers.
+	AllButRequests
+	// Requests is what the pod requests. Its plugins must have scheduler.NodeScope.
+	Requests
+
+	podParts = iota
+)
+
+// partOf returns the part with whose plugins a plugin is grouped.
+func partOf(plugin scheduler.Plugin) PodPart {
+	if reader, ok := plugin.(PartReader); ok {
+		return reader.ReadsOnly()
+	}
+	return AllButRequests
+}
+
+// of returns a pod that has only this part of a shape.
+func (part PodPart) of(shape *scheduler.Shape) *corev1.Pod {
+	spec := &shape.Pod.Spec
+	switch part {
+	case NodeSelection:
+		selection := corev1.PodSpec{NodeName: spec.NodeName, NodeSelector: spec.NodeSelector, Tolerations: spec.Tolerations}
+		selection.Containers = []corev1.Container{{Ports: shape.HostPorts}}
+		if spec.Affinity != nil {
+			selection.Affinity = &corev1.Affinity{NodeAffinity: spec.Affinity.NodeAffinity}
+		}
+		return &corev1.Pod{Spec: selection}
+	case Requests:
+		requests := corev1.PodSpec{Overhead: spec.Overhead, Resources: spec.Resources}
+		requests.InitContainers = onlyResources(spec.InitContainers)
+		requests.Containers = onlyResources(spec.Containers)
+		if shape.Pod.Status.Size() > new(corev1.PodStatus).Size() {
+			// A status has the resources of a resize, which it assigns to containers by their names.
+			return shape.Pod
+		}
+		return &corev1.Pod{Spec: requests}
+	default:
+		rest := *shape.Pod
+		rest.Spec.InitContainers = withoutResources(spec.InitContainers)
+		rest.Spec.Containers = withoutResources(spec.Containers)
+		return &rest
+	}
+}
+
+func onlyResources(containers []corev1.Container) (kept []corev1.Container) {
+	for i := range containers {
+		kept = append(kept, corev1.Container{Resources: containers[i].Resources, RestartPolicy: containers[i].RestartPolicy})
+	}
+	return kept
+}
+
+func withoutResources(containers []corev1.Container) []corev1.Container {
+	containers = slices.Clone(containers)
+	for i := range containers {
+		containers[i].Resources = corev1.ResourceRequirements{}
+	}
+	return containers
+}
+
+// partKey identifies the pods that share the results of one part's plugins.
+type partKey struct {
+	profile *activeProfile
+	mode    cacheMode
+	// digest is a hash of the part. If one of the plugins may read anything, shape is set instead.
+	digest [sha256.Size]byte
+	shape  *scheduler.Shape
+}
+
+func (part PodPart) keyOf(key cacheKey, profile *activeProfile) partKey {
+	if profile.readsAnything && part == AllButRequests {
+		return partKey{profile: profile, mode: key.mode, shape: key.shape}
+	}
+	encoding, _ := part.of(key.shape).Marshal() // Generated marshalling sorts map keys, and cannot fail.
+	return partKey{profile: profile, mode: key.mode, digest: sha256.Sum256(encoding)}
+}
