@@ -158,8 +158,8 @@ func (p *planCommand) validateFlags(manifestPaths []string) error {
 func (p *planCommand) run() (*plan.Report, error) {
 	progress := newProgressReporter(p.Command)
 	defer progress.clear()
-	// Nearly all of a plan's memory stays live until it ends, so the default GOGC of 100 would double the peak.
-	tuneGC(40)
+	// Most of what reading allocates is garbage, and the heap is still far below its peak.
+	tuneGC(150)
 
 	// These values apply when there is no kubeconfig context. readCluster replaces the namespace and the flags.
 	request := &p.request
@@ -179,6 +179,8 @@ func (p *planCommand) run() (*plan.Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	// From here on, most memory stays live until the plan ends, so the default GOGC of 100 would double the peak.
+	tuneGC(60)
 	request.ManagedBy = p.managedBy()
 	request.ManagedByIsGiven = p.under != ""
 	request.Progress = func(try int, elapsed time.Duration) {

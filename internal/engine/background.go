@@ -15,6 +15,7 @@ func (e *Engine) startBackgroundCalls(item *workItem, calls []effect.BackgroundC
 		if slices.Contains(item.inBackground, call.BackgroundID) {
 			continue
 		}
+		item.hasSent = true
 		item.inBackground = append(item.inBackground, call.BackgroundID)
 		write := &effect.Write{Verb: effect.VerbCall, Ref: item.key, Call: &call.Call}
 		e.output.Requests = append(e.output.Requests, &Request{Write: write, item: item, background: &call.BackgroundID})

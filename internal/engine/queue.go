@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/muster-k8s/muster/internal/controller"
@@ -27,10 +28,34 @@ type workQueue struct {
 	writing int
 	// calls are the outside calls whose results the keys are waiting for.
 	calls []*Request
+	// spare has items that have been dropped. Most keys have one only for a moment, so they are reused.
+	spare []*workItem
 }
 
 func newWorkQueue(c controller.Controller, index int) *workQueue {
 	return &workQueue{controller: c, index: index, items: map[cluster.Ref]*workItem{}, ready: newReadyQueue()}
+}
+
+const maxSpareItems = 64
+
+func (q *workQueue) newItem(key cluster.Ref) (item *workItem) {
+	if last := len(q.spare) - 1; last >= 0 {
+		item = q.spare[last]
+		q.spare = q.spare[:last]
+	} else {
+		item = new(workItem)
+	}
+	*item = workItem{queue: q, key: key}
+	q.items[key] = item
+	return item
+}
+
+func (q *workQueue) dropItem(item *workItem) {
+	delete(q.items, item.key)
+	// The driver may still hold a request that refers to the item.
+	if !item.hasSent && len(q.spare) < maxSpareItems {
+		q.spare = append(q.spare, item)
+	}
 }
 
 func (q *workQueue) busy() bool { return q.writing > 0 || q.state != stopped && q.ready.length > 0 }
@@ -59,6 +84,8 @@ type workItem struct {
 	sequence uint64
 
 	writes pendingWrites
+	// hasSent is set once the item has made a request.
+	hasSent bool
 	// The next four describe the last decision, for the next one's controller.Input.
 	lastFailure   *effect.Failure
 	lastFailures  []*effect.Failure
@@ -89,14 +116,19 @@ type workItem struct {
 // hasPeriodicTimer is false while an item is coalescing, because a change may then be waiting for its timer.
 func (item *workItem) hasPeriodicTimer() bool { return item.periodic && item.state != coalescing }
 
+// Enqueue has a controller reconcile a key, although nothing that it watches has changed.
+func (e *Engine) Enqueue(c controller.Controller, key cluster.Ref) {
+	i := slices.IndexFunc(e.queues, func(queue *workQueue) bool { return queue.controller == c })
+	e.enqueueKeys(e.queues[i], effect.Queue{{Key: key}})
+}
+
 // enqueueKeys queues the keys that a controller has named. A key that is already queued keeps its place, unless
 // the new priority is higher.
 func (e *Engine) enqueueKeys(queue *workQueue, keys effect.Queue) {
 	for _, entry := range keys {
 		item := queue.items[entry.Key]
 		if item == nil {
-			item = &workItem{queue: queue, key: entry.Key}
-			queue.items[entry.Key] = item
+			item = queue.newItem(entry.Key)
 		}
 		switch {
 		case item.state != queued:
@@ -139,7 +171,7 @@ func (e *Engine) waitOrForget(item *workItem) {
 	case !item.requeueAt.IsZero():
 		e.setTimer(item, item.requeueAt)
 	case len(item.inBackground) == 0:
-		delete(item.queue.items, item.key)
+		item.queue.dropItem(item)
 	}
 }
 

@@ -73,6 +73,7 @@ func (s Sender) ControllerIndex() int { return s.item.queue.index }
 func (s Sender) Key() cluster.Ref { return s.item.key }
 
 func (e *Engine) send(r *Request) {
+	r.item.hasSent = true
 	if r.Verb == effect.VerbCall {
 		r.item.queue.calls = append(r.item.queue.calls, r)
 	}

@@ -11,6 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	jsonv2 "github.com/go-json-experiment/json"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 
@@ -22,10 +26,38 @@ import (
 // lenientJSON makes the quicker second version of Go's JSON package accept what the first does.
 var lenientJSON = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
 
+// podJSON skips the fields that make up most of a real pod, and parses times without decoding their JSON a second time.
+var podJSON = jsonv2.JoinOptions(lenientJSON, jsonv2.WithUnmarshalers(jsonv2.JoinUnmarshalers(
+	skipping[[]metav1.ManagedFieldsEntry](), skipping[[]corev1.EnvVar](), skipping[*corev1.Probe](),
+	jsonv2.UnmarshalFromFunc(unmarshalTime),
+)))
+
+func skipping[T any]() *jsonv2.Unmarshalers {
+	return jsonv2.UnmarshalFromFunc(func(decoder *jsontext.Decoder, _ *T) error { return decoder.SkipValue() })
+}
+
+func unmarshalTime(decoder *jsontext.Decoder, into *metav1.Time) error {
+	value, err := decoder.ReadValue()
+	if err != nil {
+		return err
+	}
+	err = into.Time.UnmarshalJSON(value)
+	if !into.IsZero() {
+		into.Time = into.Local() // metav1.Time does so too.
+	}
+	return err
+}
+
 // Decode decodes an object that Stream has found into its Go type. It ignores unknown fields, which a newer cluster
 // may have written. An error names the field.
+//
+// A pod is decoded without some large fields that no plan reads: see podJSON.
 func Decode(data []byte, into runtime.Object) error {
-	err := jsonv2.Unmarshal(data, into, lenientJSON)
+	options := lenientJSON
+	if _, isPod := into.(*corev1.Pod); isPod {
+		options = podJSON
+	}
+	err := jsonv2.Unmarshal(data, into, options)
 	if err == nil {
 		return nil
 	}

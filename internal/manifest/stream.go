@@ -100,5 +100,9 @@ func (l *sizeLimiter) Read(buffer []byte) (int, error) {
 	case l.objectBytes > maxObjectTextBytes:
 		l.err = errObjectTooLarge
 	}
-	return n, cmp.Or(l.err, err)
+	if l.err != nil {
+		// A reader may ignore an error that comes with data.
+		return 0, l.err
+	}
+	return n, err
 }

@@ -1,186 +1,249 @@
 package bench
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"math/rand/v2"
+	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/muster-k8s/muster/internal/analysis/plan"
+	"github.com/muster-k8s/muster/internal/analysis/why"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
 	"github.com/muster-k8s/muster/test/harness"
 )
 
-const (
-	podsPerNode             = 30
-	daemonSets              = 2
-	podsPerDeployment       = 100
-	deploymentsPerNamespace = 10
-	creationTime            = `"2030-01-01T00:00:00Z"`
-)
+// comparedRelease is the commit with which BenchmarkPlan compares the working tree.
+const comparedRelease = "2af9a11"
 
-func podSpec(image, extraFields string) string {
-	return fmt.Sprintf(`{"containers":[{"name":"app","image":%q,"args":["--listen=:8080"],`+
-		`"env":[{"name":"MODE","value":"production"}],`+
-		`"ports":[{"containerPort":8080}],"readinessProbe":{"httpGet":{"path":"/ready","port":8080}},`+
-		`"resources":{"requests":{"cpu":"250m","memory":"512Mi"}}}]%s}`, image, extraFields)
+// commandCost is what one run of a command took.
+type commandCost struct {
+	wall, cpu time.Duration
+	peakMiB   float64
+	stdout    []byte
 }
 
-func podTemplate(app, labels, image string) string {
-	return fmt.Sprintf(`{"metadata":{"labels":{"app":%q%s}},"spec":%s}`, app, labels, podSpec(image, ""))
-}
-
-func deployment(namespace, name string, replicas int, image, extraFields string) string {
-	return fmt.Sprintf(`{"apiVersion":"apps/v1","kind":"Deployment",`+
-		`"metadata":{"namespace":%q,"name":%q,"uid":%[2]q,"generation":1},`+
-		`"spec":{"replicas":%d,"selector":{"matchLabels":{"app":%[2]q}},"template":%[4]s}%s}`,
-		namespace, name, replicas, podTemplate(name, "", image), extraFields)
-}
-
-// snapshotWriter writes a cluster in three zones as kubectl would list it. The cluster has two DaemonSets,
-// the Deployment "web" that the plan rolls out, and enough other Deployments of 100 pods to reach
-// podsPerNode. Each Deployment has a Service and a PodDisruptionBudget.
-type snapshotWriter struct {
-	out                      *bufio.Writer
-	nodes, rolloutPods, pods int
-	// nodeOrder is shuffled again each time every node has been given a pod, so that nodes hold different mixes
-	// of workloads.
-	nodeOrder []int
-}
-
-func (w *snapshotWriter) writeItem(format string, args ...any) {
-	_, _ = fmt.Fprintf(w.out, ",\n"+format, args...)
-}
-
-func ownedBy(kind, name string) string {
-	return fmt.Sprintf(`"ownerReferences":[{"apiVersion":"apps/v1","kind":%q,"name":%q,"uid":%[2]q,"controller":true}]`, kind, name)
-}
-
-func (w *snapshotWriter) writePod(namespace, labels, ownerKind, owner, tolerationSeconds string) {
-	if w.pods%w.nodes == 0 {
-		w.nodeOrder = rand.New(rand.NewPCG(1, uint64(w.pods))).Perm(w.nodes)
-	}
-	podFields := fmt.Sprintf(`,"nodeName":"node-%d",`+
-		`"tolerations":[{"key":"node.kubernetes.io/not-ready","operator":"Exists","effect":"NoExecute"%s},`+
-		`{"key":"node.kubernetes.io/unreachable","operator":"Exists","effect":"NoExecute"%[2]s}]`,
-		w.nodeOrder[w.pods%w.nodes], tolerationSeconds)
-	w.writeItem(`{"apiVersion":"v1","kind":"Pod",`+
-		`"metadata":{"namespace":%q,"name":"%s-%d","uid":"pod-%[3]d","creationTimestamp":%s,"labels":{%s},%s},"spec":%s,`+
-		`"status":{"phase":"Running","startTime":%[4]s,`+
-		`"conditions":[{"type":"PodScheduled","status":"True","lastTransitionTime":%[4]s},`+
-		`{"type":"Ready","status":"True","lastTransitionTime":"2030-01-01T00:00:10Z"}],`+
-		`"containerStatuses":[{"name":"app","ready":true,"state":{"running":{"startedAt":%[4]s}}}]}}`,
-		namespace, owner, w.pods, creationTime, labels, ownedBy(ownerKind, owner), podSpec("app:1", podFields))
-	w.pods++
-}
-
-func (w *snapshotWriter) writeDeployment(namespace, name string, replicas int) {
-	status := fmt.Sprintf(`,"status":{"observedGeneration":1,`+
-		`"replicas":%d,"updatedReplicas":%[1]d,"readyReplicas":%[1]d,"availableReplicas":%[1]d}`, replicas)
-	const hash = `,"pod-template-hash":"1"`
-	w.writeItem("%s", deployment(namespace, name, replicas, "app:1", status))
-	w.writeItem(`{"apiVersion":"apps/v1","kind":"ReplicaSet",`+
-		`"metadata":{"namespace":%q,"name":"%s-1","uid":"%[2]s-1","generation":1,"labels":{"app":%[2]q%s},`+
-		`"annotations":{"deployment.kubernetes.io/revision":"1"},%s},`+
-		`"spec":{"replicas":%d,"selector":{"matchLabels":{"app":%[2]q%s}},"template":%[6]s}%s}`,
-		namespace, name, hash, ownedBy("Deployment", name), replicas, podTemplate(name, hash, "app:1"), status)
-	w.writeItem(`{"apiVersion":"v1","kind":"Service","metadata":{"namespace":%q,"name":%q},"spec":{"selector":{"app":%[2]q}}}`,
-		namespace, name)
-	w.writeItem(`{"apiVersion":"policy/v1","kind":"PodDisruptionBudget","metadata":{"namespace":%q,"name":%q},`+
-		`"spec":{"maxUnavailable":1,"selector":{"matchLabels":{"app":%[2]q}}}}`, namespace, name)
-	for range replicas {
-		w.writePod(namespace, fmt.Sprintf(`"app":%q%s`, name, hash), "ReplicaSet", name+"-1", `,"tolerationSeconds":300`)
-	}
-}
-
-func (w *snapshotWriter) write() error {
-	// The first item is a placeholder, so that writeItem can put a comma before every item.
-	_, _ = w.out.WriteString(`{"apiVersion":"v1","kind":"List","items":[{"apiVersion":"v1","kind":"ConfigMap"}`)
-	for i := range w.nodes {
-		w.writeItem(`{"apiVersion":"v1","kind":"Node","metadata":{"name":"node-%d",`+
-			`"labels":{"kubernetes.io/hostname":"node-%[1]d","topology.kubernetes.io/zone":"zone-%c"}},`+
-			`"status":{"allocatable":{"cpu":"32","memory":"128Gi","pods":"110"},`+
-			`"conditions":[{"type":"Ready","status":"True","lastHeartbeatTime":"2030-01-02T00:00:00Z"}]}}`, i, 'a'+i%3)
-	}
-	for i := range daemonSets {
-		name := fmt.Sprint("agent-", i)
-		w.writeItem(`{"apiVersion":"apps/v1","kind":"DaemonSet","metadata":{"namespace":"system","name":%q,"uid":%[1]q,"generation":1,`+
-			`"annotations":{"deprecated.daemonset.template.generation":"1"}},`+
-			`"spec":{"selector":{"matchLabels":{"app":%[1]q}},"template":%s}}`, name, podTemplate(name, "", "app:1"))
-		for range w.nodes {
-			w.writePod("system", fmt.Sprintf(`"app":%q,"pod-template-generation":"1"`, name), "DaemonSet", name, "")
-		}
-	}
-	w.writeDeployment("default", "web", w.rolloutPods)
-	for i := 0; w.pods < podsPerNode*w.nodes; i++ {
-		w.writeDeployment(fmt.Sprint("team-", i/deploymentsPerNamespace), fmt.Sprint("app-", i), podsPerDeployment)
-	}
-	_, _ = w.out.WriteString("\n]}\n")
-	return w.out.Flush()
-}
-
-// measurePlan plans a rollout of the given number of pods together with the loss of a zone. It returns the
-// time taken, the peak memory, and the progress messages that the plan printed.
-func measurePlan(b *testing.B, nodes, rollout int) (took time.Duration, peakMiB float64, progress string) {
-	shell := harness.NewShell(b)
-	path := filepath.Join(shell.Home, fmt.Sprint("cluster-", nodes, ".json"))
-	file, err := os.Create(path)
-	if err != nil {
-		b.Fatal(err)
-	}
-	snapshot := &snapshotWriter{out: bufio.NewWriter(file), nodes: nodes, rolloutPods: rollout}
-	writeErr := snapshot.write()
-	if err := errors.Join(writeErr, file.Close()); err != nil {
-		b.Fatal(err)
-	}
+// measureCommand fails unless the program ends with the given exit status.
+func measureCommand(b *testing.B, stdin io.Reader, status int, program string, args ...string) commandCost {
+	b.Helper()
 	var stdout, stderr bytes.Buffer
-	command := shell.Command(b.Context(), "muster", "plan", "--snapshot", path, "-f", "-", "--lose-zone", "zone-a", "-o", "json")
-	command.Stdin = strings.NewReader(deployment("default", "web", rollout, "app:2", ""))
+	command := harness.NewShell(b).Command(b.Context(), program, args...)
+	command.Stdin = stdin
 	command.Stdout = &stdout
 	command.Stderr = &stderr
 	start := time.Now()
-	err = command.Run()
-	took = time.Since(start)
+	err := command.Run()
+	state := command.ProcessState
+	if state.ExitCode() != status {
+		b.Fatalf("%v: got %v, want the exit status %d\n%s", args, err, status, &stderr)
+	}
+	cost := commandCost{wall: time.Since(start), cpu: state.UserTime() + state.SystemTime(), stdout: stdout.Bytes()}
+	cost.peakMiB = float64(state.SysUsage().(*syscall.Rusage).Maxrss) / 1024
+	if runtime.GOOS == "darwin" {
+		cost.peakMiB /= 1024 // macOS reports Maxrss in bytes, and Linux in KiB.
+	}
+	return cost
+}
 
+// buildRelease builds the muster of comparedRelease from the repository's history, and returns its path.
+func buildRelease(b *testing.B) string {
+	b.Helper()
+	folder := b.TempDir()
+	const script = `git -C "$0" archive "$1" | tar -x && go build -o muster ./cmd/muster`
+	command := exec.CommandContext(b.Context(), "sh", "-c", script, harness.Root(), comparedRelease)
+	command.Dir = folder
+	if output, err := command.CombinedOutput(); err != nil {
+		b.Fatalf("building %s: %v\n%s", comparedRelease, err, output)
+	}
+	return filepath.Join(folder, "muster")
+}
+
+// measureLostZone plans a rollout of "web" together with the loss of a zone.
+func measureLostZone(b *testing.B, program string, shape clusterShape, path string, flags ...string) commandCost {
+	b.Helper()
+	manifest := strings.NewReader(deployment("default", "web", shape.webPods, "app:2", ""))
+	args := append([]string{"plan", "--snapshot", path, "-f", "-", "--lose-zone", "zone-a", "-o", "json"}, flags...)
+	cost := measureCommand(b, manifest, 0, program, args...)
 	var report struct {
 		Cluster   struct{ Pods int }
 		Workloads []struct{ Evicted int }
 	}
-	if err == nil {
-		err = json.Unmarshal(stdout.Bytes(), &report)
-	}
+	err := json.Unmarshal(cost.stdout, &report)
 	evicted := 0
 	for _, workload := range report.Workloads {
 		evicted += workload.Evicted
 	}
-	if err != nil || report.Cluster.Pods != podsPerNode*nodes || evicted < 9*nodes {
-		b.Fatalf("%v: %d pods, of which %d were evicted\n%s", err, report.Cluster.Pods, evicted, &stderr)
+	if err != nil || report.Cluster.Pods != podsPerNode*shape.nodes || evicted < 9*shape.nodes {
+		b.Fatalf("%v: %d pods, of which %d were evicted", err, report.Cluster.Pods, evicted)
 	}
-	peakMiB = float64(command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) / 1024
-	if runtime.GOOS == "darwin" {
-		peakMiB /= 1024 // macOS reports Maxrss in bytes, and Linux in KiB.
-	}
-	return took, peakMiB, stderr.String()
+	return cost
 }
 
-// BenchmarkPlan measures how the time of "muster plan" grows from 500 nodes to 5,000.
+// BenchmarkPlan compares "muster plan" on the largest cluster with that of comparedRelease. The working tree runs before
+// and after the release, because a shared machine's speed drifts.
 func BenchmarkPlan(b *testing.B) {
+	release := buildRelease(b)
+	shape := usualCluster(5000, 1000)
+	path := shape.writeSnapshot(b, b.TempDir())
 	for b.Loop() {
-		small, _, _ := measurePlan(b, 500, 1000)
-		smallest, _, _ := measurePlan(b, 500, 100)
-		large, memory, progress := measurePlan(b, 5000, 1000)
-		b.ReportMetric(small.Seconds(), "s/500-nodes")
-		b.ReportMetric(large.Seconds(), "s/5000-nodes")
-		b.ReportMetric(large.Seconds()/small.Seconds(), "ratio")
-		b.ReportMetric(large.Seconds()/smallest.Seconds(), "ratio-with-a-tenth-of-the-rollout")
-		b.ReportMetric(memory, "peak-MiB")
-		b.ReportMetric(float64(strings.Count(progress, "\n")), "progress-lines")
+		before := measureLostZone(b, "muster", shape, path)
+		released := measureLostZone(b, release, shape, path)
+		after := measureLostZone(b, "muster", shape, path)
+		allTries := measureLostZone(b, "muster", shape, path, "--tries", "3")
+		wall := (before.wall + after.wall).Seconds() / 2
+		b.ReportMetric(wall, "s")
+		b.ReportMetric(max(before.peakMiB, after.peakMiB), "peak-MiB")
+		b.ReportMetric(released.wall.Seconds(), "release-s")
+		b.ReportMetric(released.peakMiB, "release-peak-MiB")
+		b.ReportMetric(released.wall.Seconds()/wall, "ratio")
+		b.ReportMetric(allTries.wall.Seconds(), "three-tries-s")
+		b.ReportMetric(allTries.peakMiB, "three-tries-peak-MiB")
 	}
 }
+
+// BenchmarkSmallChange compares the plan of a new Deployment of three pods with only reading the largest snapshot. For
+// that, the snapshot is followed by an object that is refused.
+func BenchmarkSmallChange(b *testing.B) {
+	shell := harness.NewShell(b)
+	content, err := os.ReadFile(usualCluster(5000, 1000).writeSnapshot(b, shell.Home))
+	if err != nil {
+		b.Fatal(err)
+	}
+	whole := shell.WriteFile("whole.json", string(content))
+	refused := shell.WriteFile("refused.json", string(content)+`{"apiVersion":"v1","kind":"Node"}`)
+	manifest := shell.WriteFile("small.json", deployment("default", "small", 3, "app:1", ""))
+	for b.Loop() {
+		var reading, planning []time.Duration
+		for range 5 {
+			reading = append(reading, measureCommand(b, nil, 1, "muster", "plan", "--snapshot", refused, "-f", manifest).wall)
+			planning = append(planning, measureCommand(b, nil, 0, "muster", "plan", "--snapshot", whole, "-f", manifest).wall)
+		}
+		b.ReportMetric(median(reading).Seconds(), "reading-s")
+		b.ReportMetric(median(planning).Seconds(), "planning-s")
+		b.ReportMetric(median(planning).Seconds()/median(reading).Seconds(), "ratio")
+	}
+}
+
+// timeLostNodes returns the mean time that the plan of a lost node takes, once the cluster has been loaded.
+func timeLostNodes(b *testing.B, nodes int) time.Duration {
+	b.Helper()
+	baseline := plan.NewBaseline(plan.Request{
+		Start:     usualCluster(nodes, 100).read(b),
+		Namespace: "default",
+		Seed:      1,
+		Horizon:   plan.DefaultHorizon,
+		Flags:     func(cluster.Ref) string { return "" },
+		Progress:  func(int, time.Duration) {},
+	})
+	lose := func(node int) {
+		report, err := baseline.Run(b.Context(), plan.Scenario{LoseNodes: []string{fmt.Sprint("node-", node)}})
+		if err != nil || report.Verdict != plan.OK || len(report.Workloads) < podsPerNode/2 {
+			b.Fatalf("losing node-%d: got %+v and the error %v", node, report, err)
+		}
+	}
+	lose(0)
+	runtime.GC()
+	const scenarios = 499
+	began := time.Now()
+	for node := range scenarios {
+		lose(node + 1)
+	}
+	return time.Since(began) / scenarios
+}
+
+// BenchmarkOneMoreScenario measures how the cost of a scenario grows with a cluster that has been loaded already.
+func BenchmarkOneMoreScenario(b *testing.B) {
+	for b.Loop() {
+		small, large := timeLostNodes(b, 500), timeLostNodes(b, 5000)
+		b.ReportMetric(small.Seconds()*1000, "ms/500-nodes")
+		b.ReportMetric(large.Seconds()*1000, "ms/5000-nodes")
+		b.ReportMetric(large.Seconds()/small.Seconds(), "ratio")
+	}
+}
+
+// timeSurvey returns the time that "muster why -A" takes once it has listed the cluster, which it does on one goroutine.
+func timeSurvey(b *testing.B, shape clusterShape) time.Duration {
+	b.Helper()
+	start := shape.read(b)
+	// The simulated API server gives the budgets their statuses.
+	server := apiserver.New(func() time.Time { return start.Taken }, func(apiserver.Event) {})
+	server.Load(slices.Values(slices.Concat(start.Of(cluster.KindNode), start.Of(cluster.KindDeployment),
+		start.Of(cluster.KindReplicaSet), start.Of(cluster.KindPod), start.Of(cluster.KindDisruptionBudget))))
+	var objects []cluster.APIObject
+	for _, kind := range cluster.AllKinds() {
+		objects = append(objects, server.List(kind)...)
+	}
+	runtime.GC()
+	began := time.Now()
+	view := cluster.NewView()
+	var compactor cluster.Compactor
+	for _, object := range objects {
+		view.Add(compactor.Compact(object))
+	}
+	explainer := &why.Explainer{
+		View: view, Details: why.NewEventLog(server.Get), Now: start.Taken, Flags: func(cluster.Ref) string { return "" },
+	}
+	explainer.Survey("")
+	if drained := explainer.Explain(view.Node("node-0")); !strings.Contains(drained.Summary, "left to drain") {
+		b.Fatalf("a cordoned node is explained as %q", drained.Summary)
+	}
+	return time.Since(began)
+}
+
+// BenchmarkTenfold measures how the CPU time of a command grows from 200 or 500 nodes to ten times as many.
+func BenchmarkTenfold(b *testing.B) {
+	// Every Deployment has ten pods and a budget, and all are in one namespace.
+	withBudgets := func(nodes int) clusterShape {
+		return clusterShape{nodes: nodes, webPods: 10, podsPerDeployment: 10, deploymentsPerNamespace: nodes * podsPerNode}
+	}
+	cases := []struct {
+		name    string
+		nodes   int
+		measure func(b *testing.B, nodes int) commandCost
+	}{
+		{"cluster", 500, func(b *testing.B, nodes int) commandCost {
+			shape := usualCluster(nodes, nodes/5)
+			return measureLostZone(b, "muster", shape, shape.writeSnapshot(b, b.TempDir()))
+		}},
+		{"budgets", 200, func(b *testing.B, nodes int) commandCost {
+			path := withBudgets(nodes).writeSnapshot(b, b.TempDir())
+			return measureCommand(b, nil, 0, "muster", "plan", "--snapshot", path, "--drain", "node-1", "--tries", "1")
+		}},
+		{"budgets-in-why", 200, func(b *testing.B, nodes int) commandCost {
+			shape := withBudgets(nodes)
+			shape.cordoned = nodes / 3
+			return commandCost{cpu: timeSurvey(b, shape)}
+		}},
+		{"volumes", 200, func(b *testing.B, nodes int) commandCost {
+			shape := usualCluster(nodes, 10)
+			shape.localVolumes = 4
+			manifest := strings.NewReader(fmt.Sprintf(statefulSetWithVolumes, 2*nodes, podTemplate("db", "", "db:1")))
+			path := shape.writeSnapshot(b, b.TempDir())
+			return measureCommand(b, manifest, 0, "muster", "plan", "--snapshot", path, "-f", "-", "--tries", "1")
+		}},
+	}
+	for _, c := range cases {
+		b.Run(c.name, func(b *testing.B) {
+			for b.Loop() {
+				small, large := c.measure(b, c.nodes).cpu, c.measure(b, 10*c.nodes).cpu
+				b.ReportMetric(small.Seconds(), "small-cpu-s")
+				b.ReportMetric(large.Seconds(), "large-cpu-s")
+				b.ReportMetric(large.Seconds()/small.Seconds(), "ratio")
+			}
+		})
+	}
+}
+
+const statefulSetWithVolumes = `{"apiVersion":"apps/v1","kind":"StatefulSet","metadata":{"name":"db"},` +
+	`"spec":{"replicas":%d,"podManagementPolicy":"Parallel","selector":{"matchLabels":{"app":"db"}},"template":%s,` +
+	`"volumeClaimTemplates":[{"metadata":{"name":"data"},` +
+	`"spec":{"storageClassName":"local","accessModes":["ReadWriteOnce"],"resources":{"requests":{"storage":"1Gi"}}}}]}}`

@@ -11,7 +11,6 @@ import (
 	"github.com/muster-k8s/muster/internal/analysis/snapshot"
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
-	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
 // Baseline is a cluster that is prepared for planning. It holds everything that depends on neither the scenario
@@ -45,8 +44,6 @@ type Baseline struct {
 	neededKinds kindSet
 	// podOwners returns the custom resources and CronJobs that own pods. Most scenarios never call it.
 	podOwners func() snapshot.Owners
-	// newestPod is when the snapshot's last pod was created.
-	newestPod time.Time
 	// These are filled in on demand. They do not depend on the scenario that asks first.
 	loaded    loadedClusters
 	unchanged unchangedRuns
@@ -68,9 +65,6 @@ func NewBaseline(request Request) *Baseline {
 		progress:     request.Progress,
 	}
 	b.loaded.bySeed = map[uint64]func() (*simulation, error){}
-	for _, pod := range b.start.Of(cluster.KindPod) {
-		b.newestPod = effect.Latest(b.newestPod, pod.GetCreationTimestamp().Time)
-	}
 	b.indexNodes()
 	b.podOwners = sync.OnceValue(b.start.PodOwners)
 	b.workloads = newWorkloadIndex(b.start)

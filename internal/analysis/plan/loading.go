@@ -161,6 +161,9 @@ func (s *simulation) buildControllers(view *cluster.View, config registry.Config
 			built.WithoutHeartbeats(s.silentSince)
 		case *replicaset.Controller:
 			built.Chance = s.baseline.scaleDownChance(name, config.Seed)
+			if name == registry.ReplicaSet {
+				s.replicaSets = built
+			}
 		case *scheduling.Scheduler:
 			built.RetriesAsStock = !s.baseline.managedBy.Runs(registry.Scheduler)
 			built.OnPlacement = s.notePlacement

@@ -24,7 +24,7 @@ type podAdmission struct {
 	// may alter webhooks and namespaces.
 	revisions map[revisionKey]*revisionAdmission
 	// injected is the pod for which inject was last called, and current is the admission of its revision. The copy
-	// of an admitted pod reaches mutate without inject.
+	// of an admitted pod reaches mutate without inject, as do most replicas of a ReplicaSet.
 	injected *corev1.Pod
 	current  *revisionAdmission
 	// refused has the revisions of each workload whose pods the cluster refuses before the change.
@@ -52,6 +52,9 @@ type revisionAdmission struct {
 	refusal refusal
 	// examined is set once a pod has reached mutate.
 	examined bool
+	// prepared is the last pod that mutate has returned. preparedFrom is the address that its first container had before.
+	prepared     *corev1.Pod
+	preparedFrom *corev1.Container
 }
 
 func newPodAdmission(s *simulation) *podAdmission {
@@ -127,10 +130,28 @@ func (a *podAdmission) mutate(pod *corev1.Pod) (*corev1.Pod, error) {
 		a.err = snapshot.ErrTooManyPods
 		return nil, a.err
 	}
+	a.prepare(revision, pod)
+	return pod, nil
+}
+
+// prepare changes an admitted pod in place. A replica that shares its spec with the previous one gets the same result.
+func (a *podAdmission) prepare(revision *revisionAdmission, pod *corev1.Pod) {
+	var from *corev1.Container
+	if len(pod.Spec.Containers) > 0 {
+		from = &pod.Spec.Containers[0]
+	}
+	if from != nil && from == revision.preparedFrom {
+		name := pod.Name
+		*pod = *revision.prepared
+		pod.Name = name
+		return
+	}
 	a.bypassUnmodelled(pod)
 	a.simulation.holdIfConfigIsPruned(pod)
-	baseline.behavior.annotate(pod, a.simulation.workloads)
-	return a.trimmer.Trim(pod), nil
+	a.simulation.baseline.behavior.annotate(pod, a.simulation.workloads)
+	a.trimmer.Trim(pod)
+	revision.prepared = pod
+	revision.preparedFrom = from
 }
 
 // learnFromOtherPods works out the mutations for a pod that is made from a template, and records what they rest on.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-k8s/muster/internal/analysis/snapshot"
 	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/core/effect"
 )
 
 const (
@@ -43,6 +44,8 @@ func revisionKeyOf(pod *corev1.Pod) revisionKey {
 // never changed after learnPodBehavior returns.
 type podBehavior struct {
 	start *snapshot.Snapshot
+	// newestPod is when the last of its pods was created.
+	newestPod time.Time
 	// starting has an annotated copy of each pod in the snapshot that is not ready yet but is expected to be.
 	starting map[types.UID]*corev1.Pod
 	// failures has the sim.muster.dev/outcome of each revision that has broken pods and no ready pod.
@@ -52,9 +55,11 @@ type podBehavior struct {
 // learnPodBehavior examines the snapshot's pods. It records each workload's time to ready in the index.
 func learnPodBehavior(start *snapshot.Snapshot, workloads *workloadIndex) *podBehavior {
 	var ready, unready []*corev1.Pod
+	var newestPod time.Time
 	hasReadyPod := map[revisionKey]bool{}
 	for _, object := range start.Of(cluster.KindPod) {
 		pod := object.(*corev1.Pod)
+		newestPod = effect.Latest(newestPod, pod.CreationTimestamp.Time)
 		switch {
 		case cluster.ReadySince(pod) != nil:
 			ready = append(ready, pod)
@@ -65,7 +70,9 @@ func learnPodBehavior(start *snapshot.Snapshot, workloads *workloadIndex) *podBe
 	}
 	learnTimesToReady(ready, workloads)
 
-	b := &podBehavior{start: start, starting: map[types.UID]*corev1.Pod{}, failures: map[revisionKey]string{}}
+	b := &podBehavior{
+		start: start, newestPod: newestPod, starting: map[types.UID]*corev1.Pod{}, failures: map[revisionKey]string{},
+	}
 	var compactor cluster.Compactor
 	waitsForVolume := podsWaitingForVolumes(start, unready)
 	for _, pod := range unready {
@@ -179,6 +186,17 @@ func (b *podBehavior) annotate(pod *corev1.Pod, workloads *workloadIndex) {
 // keepsStatus reports whether the stand-in kubelet leaves a pod as it is until it is deleted. That applies to
 // every pod in the snapshot except those that are starting.
 func (b *podBehavior) keepsStatus(pod *cluster.Pod) bool {
+	return b.isInSnapshot(pod) && b.starting[pod.UID] == nil
+}
+
+// isInSnapshot can tell from the age of nearly every pod, which is quicker than to look it up.
+func (b *podBehavior) isInSnapshot(pod *cluster.Pod) bool {
+	switch created := pod.Created.Time(); {
+	case created.Before(b.start.Taken):
+		return true
+	case created.After(b.newestPod):
+		return false
+	}
 	original := b.start.Get(pod.Ref())
-	return original != nil && original.GetUID() == pod.UID && b.starting[pod.UID] == nil
+	return original != nil && original.GetUID() == pod.UID
 }

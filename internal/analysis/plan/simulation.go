@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster-k8s/muster/internal/analysis/why"
+	"github.com/muster-k8s/muster/internal/controller/replicaset"
 	"github.com/muster-k8s/muster/internal/controller/simnode"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/effect"
@@ -30,15 +31,16 @@ type simulation struct {
 	// before is the simulation from which this one was forked, and is nil in that one.
 	before *simulation
 	startingState
-	chance    chance
-	baseline  *Baseline
-	sim       *sim.Cluster
-	eventLog  *why.EventLog
-	workloads *workloadIndex
-	tracker   *podTracker
-	admission *podAdmission
-	kubelet   *simnode.Controller
-	timing    timing
+	chance      chance
+	baseline    *Baseline
+	sim         *sim.Cluster
+	eventLog    *why.EventLog
+	workloads   *workloadIndex
+	tracker     *podTracker
+	admission   *podAdmission
+	kubelet     *simnode.Controller
+	replicaSets *replicaset.Controller
+	timing      timing
 	// These three make the simulation end, whatever its input.
 	podLimiter      *podLimiter
 	revisionLimiter *revisionLimiter
@@ -59,6 +61,7 @@ type simulation struct {
 	applier  *applier
 	replacer *podReplacer
 	models   []model
+	statuses *postponedStatuses
 	timeline []Moment
 	// atRest is set if the last call of settle ended because nothing more would happen.
 	atRest bool
@@ -101,6 +104,7 @@ func (s *simulation) run(c *change) (*Report, error) {
 // simulate is run without the report.
 func (s *simulation) simulate(c *change) error {
 	s.change = c
+	s.statuses = s.postponeStatuses()
 	if err := s.addNodesFirst(); err != nil {
 		return err
 	}
@@ -155,6 +159,13 @@ func (s *simulation) settle() error {
 		if err == nil {
 			err = s.runToRest(end)
 		}
+	}
+	if err == nil && s.statuses.write() {
+		// The statuses are written without delays, so that they take no time.
+		latency := s.sim.Latency
+		s.sim.Latency = 0
+		err = s.sim.RunFor(0)
+		s.sim.Latency = latency
 	}
 	if isEndless(err) {
 		s.atRest = false

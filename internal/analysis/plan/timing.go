@@ -41,7 +41,7 @@ func timingOf(seed uint64) timing {
 // at another moment of the same minute, counted from the newest pod. Snapshots of one minute then give the same plan.
 func (b *Baseline) scaleDownChance(name registry.Name, seed uint64) (chance replicaset.Chance) {
 	moment := time.Duration(rand.New(rand.NewPCG(seed, 0)).Int64N(int64(time.Minute)))
-	chance.AgeShift = moment - b.start.Taken.Sub(b.newestPod)%time.Minute
+	chance.AgeShift = moment - b.start.Taken.Sub(b.behavior.newestPod)%time.Minute
 	if !b.managedBy.Runs(name) {
 		chance.Seed = seed - 1 // The default seed shows the order in which Muster's controller would take them.
 	}

@@ -91,7 +91,7 @@ func TestAnErrorHasItsLineInTheFile(t *testing.T) {
 		{"{items: [\n" + strings.Repeat(nodeA+",\n", largeItems) + badTime + "]}", fmt.Sprintf("f:%d: %s", largeItems+2, timeError)},
 		{jsonList + badTime + "]}", "f:4: " + timeError},
 		{jsonList + "{\"a\": 1,\n\"b\": 2\n\"c\": 3}]}", "f:6: invalid character"},
-		{jsonList + nodeB + "\n" + nodeB + "]}", "f:5: expected comma"},
+		{jsonList + nodeB + "\n" + nodeB + "]}", "f:5: invalid character '{' after array element (expecting ','"},
 		{jsonList + "5]}", "f:4: this is not a Kubernetes object"},
 		{nodeA + "\n\n---\na: *nowhere", "f:4: unknown anchor"},
 		{nodeA + "\n==== START logs for container a of pod b ====\n", `f:2: the logs of "kubectl cluster-info dump" start here`},

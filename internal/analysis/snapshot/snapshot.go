@@ -115,7 +115,7 @@ func (s *Snapshot) add(object cluster.APIObject) error {
 		s.applyRecords[ref] = record
 	}
 	if pod, isPod := object.(*corev1.Pod); isPod {
-		object = s.trimmer.Trim(pod)
+		s.trimmer.Trim(pod)
 	}
 	TrimGatewayObject(object)
 	s.Has[ref.Kind] = true

@@ -29,11 +29,11 @@ var keptPodAnnotations = []string{
 	HelmReleaseName, HelmReleaseNamespace, HelmResourcePolicy,
 }
 
-// Trim returns a trimmed copy of a pod. The copy shares memory with other pods, so it must not be changed.
-func (s *PodTrimmer) Trim(pod *corev1.Pod) *corev1.Pod {
+// Trim trims a pod in place. It then shares memory with other pods, so its maps and slices must not be changed.
+func (s *PodTrimmer) Trim(pod *corev1.Pod) {
 	record := s.compactor.Pod(pod)
 	shape := record.Shape.Pod
-	// The copy starts as the shape, and then gets the fields that are the pod's own.
+	// The result starts as the shape, and then gets the fields that are the pod's own.
 	trimmed := &corev1.Pod{ObjectMeta: shape.ObjectMeta, Spec: shape.Spec, Status: shape.Status}
 	copyPodMetadata(&trimmed.ObjectMeta, &pod.ObjectMeta)
 	copyPodSpec(&trimmed.Spec, &pod.Spec)
@@ -48,7 +48,7 @@ func (s *PodTrimmer) Trim(pod *corev1.Pod) *corev1.Pod {
 		trimmed.Status.ContainerStatuses = redactContainerStatuses(pod.Status.ContainerStatuses)
 		trimmed.Status.InitContainerStatuses = redactContainerStatuses(pod.Status.InitContainerStatuses)
 	}
-	return trimmed
+	*pod = *trimmed
 }
 
 func copyPodMetadata(to, from *metav1.ObjectMeta) {
@@ -98,15 +98,11 @@ func copyPodStatus(to, from *corev1.PodStatus) {
 	to.NominatedNodeName = from.NominatedNodeName
 	to.Reason = from.Reason
 	to.Message = from.Message
-	conditions := slices.Clone(to.Conditions)
-	for _, condition := range from.Conditions {
-		switch condition.Type {
-		case corev1.PodScheduled, corev1.PodReady, corev1.DisruptionTarget:
-			conditions = append(conditions, condition)
-		default:
-		}
+	isDropped := func(condition corev1.PodCondition) bool {
+		return condition.Type != corev1.PodScheduled && condition.Type != corev1.PodReady && condition.Type != corev1.DisruptionTarget
 	}
-	to.Conditions = slices.Clone(conditions) // Cloning frees the spare capacity that append left.
+	// Concat leaves no spare capacity.
+	to.Conditions = slices.Concat(to.Conditions, slices.DeleteFunc(from.Conditions, isDropped))
 }
 
 // redactContainerStatuses returns a copy of the statuses without the messages that could hold a secret.

@@ -2,11 +2,13 @@ package deployment
 
 import (
 	"math"
+	"slices"
 	"time"
+
+	"k8s.io/utils/ptr"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
@@ -178,16 +180,22 @@ func (r *reconciler) revisionAnnotationChange() map[string]string {
 
 // statusWrite returns the write that sets the status and the given annotations, or nil if nothing would change.
 func (r *reconciler) statusWrite(status *appsv1.DeploymentStatus, annotations map[string]string) *effect.Write {
-	// terminatingReplicas is compared separately, because older API servers drop the field.
-	otherFields := *status
-	otherFields.TerminatingReplicas = r.Status.TerminatingReplicas
-	// Comparing the counts first saves most of the slow comparisons.
-	unchanged := annotations == nil &&
-		r.Status.Replicas == status.Replicas && r.Status.AvailableReplicas == status.AvailableReplicas &&
-		equality.Semantic.DeepEqual(&r.Status, &otherFields) &&
-		workload.SameTerminatingReplicas(r.Status.TerminatingReplicas, status.TerminatingReplicas)
-	if unchanged {
+	if annotations == nil && isSameStatus(&r.Status, status) {
 		return nil
 	}
 	return new(effect.ChangeStatus(r.Deployment, &r.Status, status, annotations))
+}
+
+// isSameStatus is called in every reconcile, which a comparison by reflection would make twice as slow.
+func isSameStatus(stored, wanted *appsv1.DeploymentStatus) bool {
+	isSameCondition := func(a, b appsv1.DeploymentCondition) bool {
+		return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason && a.Message == b.Message &&
+			a.LastUpdateTime.Equal(&b.LastUpdateTime) && a.LastTransitionTime.Equal(&b.LastTransitionTime)
+	}
+	return stored.ObservedGeneration == wanted.ObservedGeneration && stored.Replicas == wanted.Replicas &&
+		stored.UpdatedReplicas == wanted.UpdatedReplicas && stored.ReadyReplicas == wanted.ReadyReplicas &&
+		stored.AvailableReplicas == wanted.AvailableReplicas && stored.UnavailableReplicas == wanted.UnavailableReplicas &&
+		workload.SameTerminatingReplicas(stored.TerminatingReplicas, wanted.TerminatingReplicas) &&
+		ptr.Equal(stored.CollisionCount, wanted.CollisionCount) &&
+		slices.EqualFunc(stored.Conditions, wanted.Conditions, isSameCondition)
 }

@@ -135,6 +135,9 @@ func (c *Controller) observePod(change cluster.Change, queue *effect.Queue) {
 		delete(c.evictionTimes, change.Ref())
 		return
 	}
+	if pod.NodeName == "" {
+		return
+	}
 	node := c.view.Node(pod.NodeName)
 	if isUnreachable(node) || len(noExecuteTaints(node)) > 0 {
 		queue.Add(change.Ref())

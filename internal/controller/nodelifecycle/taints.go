@@ -109,9 +109,16 @@ func noExecuteTaints(node *corev1.Node) []corev1.Taint {
 	if node == nil || len(node.Spec.Taints) == 0 {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectNoExecute
-	})
+	all := node.Spec.Taints
+	isOther := func(taint corev1.Taint) bool { return taint.Effect != corev1.TaintEffectNoExecute }
+	// This is called for every pod of a node that is down. Such a taint is added after the others, so it needs no copy.
+	for len(all) > 0 && isOther(all[0]) {
+		all = all[1:]
+	}
+	if !slices.ContainsFunc(all, isOther) {
+		return all
+	}
+	return slices.DeleteFunc(slices.Clone(all), isOther)
 }
 
 // sameNoExecuteTaints includes timeAdded in its comparison, because tolerationSeconds can count from that time.

@@ -26,6 +26,8 @@ type Controller struct {
 	counts   map[types.UID]*podCounts
 	// Chance is zero, except in a plan.
 	Chance Chance
+	// PostponesStatus is nil, except in a plan. It reports whether nothing would read the status that a reconcile writes.
+	PostponesStatus func(cluster.APIObject, controller.Input) bool
 }
 
 // New returns the controller for KindReplicaSet or KindReplicationController.
@@ -105,7 +107,8 @@ func (c *Controller) Decide(key cluster.Ref, in controller.Input) effect.Decisio
 			c.scale(&d, rs, counts, in)
 		}
 	}
-	if workload.ShouldWriteStatus(&d, in) {
+	isPostponed := c.PostponesStatus != nil && c.PostponesStatus(rs.object, in)
+	if !isPostponed && workload.ShouldWriteStatus(&d, in) {
 		updateStatus(&d, rs, counts, in)
 	}
 	return d

@@ -5,7 +5,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-k8s/muster/internal/controller"
@@ -78,18 +77,24 @@ func (rs replicaSet) statusWrite(status appsv1.ReplicaSetStatus) *effect.Write {
 	if isReplicationController {
 		status.TerminatingReplicas = nil
 	}
-	// terminatingReplicas is compared separately, because older API servers drop the field.
-	otherFields := status
-	otherFields.TerminatingReplicas = rs.status.TerminatingReplicas
-	// Comparing the counts first saves most of the slow comparisons.
-	unchanged := rs.status.Replicas == status.Replicas && rs.status.AvailableReplicas == status.AvailableReplicas &&
-		equality.Semantic.DeepEqual(new(rs.status), new(otherFields)) &&
-		workload.SameTerminatingReplicas(rs.status.TerminatingReplicas, status.TerminatingReplicas)
-	if unchanged {
+	if isSameStatus(&rs.status, &status) {
 		return nil
 	}
 	if isReplicationController {
 		return new(effect.ChangeStatus(rc, &rc.Status, replicationControllerStatus(&status), nil))
 	}
-	return new(effect.ChangeStatus(rs.object, &rs.status, &status, nil))
+	return new(effect.ChangeStatus(rs.object, &rs.object.(*appsv1.ReplicaSet).Status, new(status), nil))
+}
+
+// isSameStatus is called in every reconcile, which a comparison by reflection would make twice as slow.
+func isSameStatus(stored, wanted *appsv1.ReplicaSetStatus) bool {
+	isSameCondition := func(a, b appsv1.ReplicaSetCondition) bool {
+		return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason && a.Message == b.Message &&
+			a.LastTransitionTime.Equal(&b.LastTransitionTime)
+	}
+	return stored.ObservedGeneration == wanted.ObservedGeneration && stored.Replicas == wanted.Replicas &&
+		stored.FullyLabeledReplicas == wanted.FullyLabeledReplicas && stored.ReadyReplicas == wanted.ReadyReplicas &&
+		stored.AvailableReplicas == wanted.AvailableReplicas &&
+		workload.SameTerminatingReplicas(stored.TerminatingReplicas, wanted.TerminatingReplicas) &&
+		slices.EqualFunc(stored.Conditions, wanted.Conditions, isSameCondition)
 }

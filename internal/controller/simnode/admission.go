@@ -41,14 +41,18 @@ func (c *Controller) admissionFailure(pod *cluster.Pod, node *corev1.Node, wante
 	if wanted == outcomeRejected {
 		return "UnexpectedAdmissionError", cluster.OutcomeAnnotation + " is " + string(outcomeRejected)
 	}
-	nodeInfo := scheduler.Node{Pods: c.residents[:0]}
-	nodeInfo.SetObject(node)
+	// A loop that does nothing else lets the processor fetch several pods from memory at a time.
+	c.running = c.running[:0]
 	for _, other := range c.view.PodsOn(node.Name) {
 		if c.hasStarted(other) && !other.Finished() {
-			nodeInfo.Add(scheduler.Resident{Shape: other.Shape, Name: other.Name})
+			c.running = append(c.running, scheduler.Resident{Shape: other.Shape})
 		}
 	}
-	c.residents = nodeInfo.Pods
+	nodeInfo := scheduler.Node{Pods: c.running[:0]}
+	nodeInfo.SetObject(node)
+	for _, resident := range c.running {
+		nodeInfo.Add(resident)
+	}
 	checks := []scheduler.FilterPlugin{plugins.NewFit(plugins.FitArgs{}), &plugins.NodeAffinity{}, plugins.NodePorts{}}
 	for _, plugin := range checks {
 		filter, _ := plugin.PreFilter(pod.Shape, nil)

@@ -44,8 +44,8 @@ type Controller struct {
 	admitted map[types.UID]time.Time
 	// rejected holds the pods that failed admission. A rejection is final, even if the pod would fit later.
 	rejected map[types.UID]*rejection
-	// residents is reused by each admission.
-	residents []scheduler.Resident
+	// running is a buffer that each admission reuses.
+	running []scheduler.Resident
 	// inherited is nil unless NewStandIn made the controller.
 	inherited func(*cluster.Pod) bool
 }

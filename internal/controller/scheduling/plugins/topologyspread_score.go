@@ -105,15 +105,21 @@ func (s *spreadScorer) countDomains(c *spreadConstraint, feasible []scheduler.Ca
 	}
 	s.round++
 	domains := 0
+	if c.byHostname && s.allowsMissingLabels {
+		for _, candidate := range feasible {
+			domains += candidate.Count
+		}
+		return domains
+	}
 	for _, candidate := range feasible {
 		node := candidate.Node
+		seenAt := c.Domain[node.Index] + 1
 		switch {
-		case !s.canScore(node):
-			continue
+		case !c.byHostname && s.seen[seenAt] == s.round, !s.canScore(node):
 		case c.byHostname || c.isOnlyNodeInDomain(node):
 			domains += candidate.Count
-		case s.seen[c.Domain[node.Index]+1] != s.round:
-			s.seen[c.Domain[node.Index]+1] = s.round
+		default:
+			s.seen[seenAt] = s.round
 			domains++
 		}
 	}
@@ -132,7 +138,16 @@ func (s *spreadScorer) Score(node *scheduler.Node) int64 {
 			score += float64(c.matchingPods(node))*s.weights[i].perPod + float64(c.maxSkew-1)
 		}
 	}
-	return int64(math.Round(score))
+	return roundNonNegative(score)
+}
+
+// roundNonNegative is math.Round for a number that is not negative, and is several times as fast.
+func roundNonNegative(value float64) int64 {
+	whole := int64(value)
+	if value-float64(whole) >= 0.5 {
+		whole++
+	}
+	return whole
 }
 
 func (*spreadScorer) Normalize(scores []int64) {

@@ -37,7 +37,7 @@ func modelledFields(status policyv1.PodDisruptionBudgetStatus) policyv1.PodDisru
 }
 
 func (s *Server) budgetStatus(budget *policyv1.PodDisruptionBudget) policyv1.PodDisruptionBudgetStatus {
-	counts := s.budgets.counts.Get(cluster.RefOf(budget))
+	counts := s.budgets.counts.Edit(cluster.RefOf(budget), (*podCounts).clone)
 	if cluster.BudgetNeedsReplicas(&budget.Spec) && counts.lacksScale() {
 		// Stock fails to compute this budget. It then allows no disruption, and leaves the other counts alone.
 		failed := modelledFields(budget.Status)
@@ -97,9 +97,13 @@ func desiredHealthy(spec *policyv1.PodDisruptionBudgetSpec, expected int) int {
 // expectedReplicas sums spec.replicas over the workloads that control the selected pods. known is false if one
 // of those workloads is not stored, or has no such field.
 func (s *Server) expectedReplicas(budget cluster.Ref, counts *podCounts) (total int, known bool) {
+	if counts.replicas > 0 {
+		return counts.replicas, true
+	}
 	// The ReplicaSets of a Deployment all lead to that Deployment, which must be counted only once.
 	counted := map[types.UID]bool{}
 	for _, owned := range counts.owners {
+		s.budgets.follow(owned.controller, budget)
 		workload := s.workloadOf(owned.samplePod)
 		if workload == nil || cluster.Replicas(workload) == nil {
 			return 0, false
@@ -110,6 +114,7 @@ func (s *Server) expectedReplicas(budget cluster.Ref, counts *podCounts) (total 
 			s.budgets.follow(workload.GetUID(), budget)
 		}
 	}
+	counts.replicas = total
 	return total, true
 }
 

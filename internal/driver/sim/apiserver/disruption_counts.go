@@ -17,7 +17,7 @@ import (
 type budgetIndex struct {
 	counts     overlay.Map[cluster.Ref, *podCounts]
 	bySelector cluster.SelectorIndex[cluster.Ref]
-	// byWorkload has the budgets that have ever counted a workload's replicas.
+	// byWorkload has the budgets whose expectedReplicas has ever depended on a workload.
 	byWorkload overlay.Lists[types.UID, cluster.Ref]
 }
 
@@ -27,7 +27,8 @@ func (x *budgetIndex) fork() budgetIndex {
 
 // add adds a budget that has counted no pods yet.
 func (x *budgetIndex) add(budget *policyv1.PodDisruptionBudget) *podCounts {
-	counts := &podCounts{selector: cluster.Selector(budget.Spec.Selector)}
+	selector := budget.Spec.Selector
+	counts := &podCounts{selector: cluster.Selector(selector), hasExpressions: selector == nil || len(selector.MatchExpressions) > 0}
 	x.counts.Set(cluster.RefOf(budget), counts)
 	x.bySelector.Add(budget.Namespace, cluster.BudgetLabels(budget), cluster.RefOf(budget))
 	return counts
@@ -59,6 +60,10 @@ type podCounts struct {
 	pods, healthy int
 	// owners groups the pods by their controller.
 	owners []ownerPods
+	// replicas is the last result of expectedReplicas, or zero if the owners or their workloads have changed since.
+	replicas int
+	// hasExpressions is set if the selector is more than its required labels.
+	hasExpressions bool
 }
 
 type ownerPods struct {
@@ -89,10 +94,12 @@ func (c *podCounts) add(pod *corev1.Pod, sign int) {
 	i := slices.IndexFunc(c.owners, func(owned ownerPods) bool { return owned.controller == controller })
 	if i < 0 {
 		i = len(c.owners)
+		c.replicas = 0
 		c.owners = append(c.owners, ownerPods{controller: controller, samplePod: pod})
 	}
 	c.owners[i].pods += sign
 	if c.owners[i].pods == 0 {
+		c.replicas = 0
 		c.owners = slices.Delete(c.owners, i, i+1)
 	}
 }
@@ -154,12 +161,17 @@ func (s *Server) updateBudgetCounts(ref cluster.Ref, old, current cluster.APIObj
 			s.countInBudgets(before, -1)
 			s.countInBudgets(after, 1)
 		}
-	case keepsSpec:
+	case keepsSpec && hasSameOwners(old, current):
 	case ref.Kind == cluster.KindDisruptionBudget:
 		s.recountBudget(old, current)
-	case isUpdate:
-		// The object may be a workload that was scaled, which changes expectedPods.
-		s.enqueue(s.budgets.byWorkload.Get(current.GetUID())...)
+	case old != nil:
+		// The object may be a workload that was scaled, adopted or deleted, which changes expectedPods.
+		for _, budget := range s.budgets.byWorkload.Get(old.GetUID()) {
+			if counts := s.budgets.counts.Edit(budget, (*podCounts).clone); counts != nil {
+				counts.replicas = 0
+				s.enqueue(budget)
+			}
+		}
 	}
 }
 
@@ -167,7 +179,7 @@ func (s *Server) updateBudgetCounts(ref cluster.Ref, old, current cluster.APIObj
 func (s *Server) countInBudgets(pod *corev1.Pod, sign int) {
 	for _, ref := range s.budgets.candidatesFor(pod) {
 		counts := s.budgets.counts.Edit(ref, (*podCounts).clone)
-		if !counts.selects(pod) {
+		if counts.hasExpressions && !counts.selects(pod) {
 			continue
 		}
 		counts.add(pod, sign)

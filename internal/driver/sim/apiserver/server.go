@@ -23,10 +23,12 @@ import (
 // modify one either. A Server is not safe for concurrent use.
 type Server struct {
 	// Webhooks, if it is not nil, stands in for a cluster's mutating webhooks. It may change a new pod in place, or
-	// refuse it, before the rules that validate it. It is not called for a copy of an admitted pod.
+	// refuse it, before the rules that validate it. It is not called for a copy of an admitted pod, nor for each further
+	// replica of a ReplicaSet while nothing that admission reads has changed.
 	Webhooks func(*corev1.Pod) error
 	// MutatePod, if it is not nil, is called for each new pod that has passed every admission rule. It returns
-	// the pod to store, or an error that refuses the pod as Forbidden.
+	// the pod to store, or an error that refuses the pod as Forbidden. The replicas of a ReplicaSet may share all memory
+	// but their annotations, so it must replace any other map or slice instead of editing it.
 	MutatePod func(*corev1.Pod) (*corev1.Pod, error)
 	// Assume says what the loaded objects do not show about their cluster.
 	Assume Assumptions
@@ -39,6 +41,9 @@ type Server struct {
 	uidSuffix string
 	now       func() time.Time
 	watch     func(Event)
+
+	// admittedReplicas has the last pod that each ReplicaSet has had admitted, by its UID.
+	admittedReplicas map[types.UID]admittedReplica
 
 	// housekeepingQueue holds the objects that runHousekeeping must reconcile. An object may appear twice.
 	housekeepingQueue []cluster.Ref
@@ -190,9 +195,8 @@ func (s *Server) Do(w *effect.Write) (cluster.APIObject, error) {
 
 // create defaults, admits and stores a copy of the submitted object.
 func (s *Server) create(ref cluster.Ref, submitted cluster.APIObject) (cluster.APIObject, error) {
-	object := submitted.DeepCopyObject().(cluster.APIObject)
-	SetDefaults(object)
-	if err := s.admit(ref, object); err != nil {
+	object, err := s.admittedCopy(ref, submitted)
+	if err != nil {
 		return nil, err
 	}
 	if s.Get(ref) != nil {

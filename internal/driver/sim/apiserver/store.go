@@ -64,6 +64,7 @@ func (s *Server) store(old, object cluster.APIObject) {
 		s.index(ref, object)
 	}
 	s.updateIndexes(old, current)
+	s.forgetAdmittedReplicas(ref.Kind, object, removed)
 	s.updateQuotaUsage(ref, old, current)
 	s.updateBudgetCounts(ref, old, current)
 	s.enqueueAffected(old, object, removed)
