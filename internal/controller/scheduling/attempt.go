@@ -89,7 +89,7 @@ func (a attempt) bestOfRanking() *scheduler.Node {
 	}
 	best := a.ranking.bestNode(a.shapePlugins, a.nodes, &a.scratch)
 	for _, node := range excluded {
-		a.ranking.update(&a.parts, a.nodes, node.Index)
+		a.ranking.update(a.rankedParts, a.nodes, node.Index, &a.scratch)
 	}
 
 	// The choice rests on cached results, so it is checked against every filter. The engine recovers from the
@@ -104,7 +104,7 @@ func (a attempt) bestOfRanking() *scheduler.Node {
 // until it has found sampleSize feasible nodes or has seen every node. It returns the best of those, or nil.
 func (a attempt) bestOfSample(sampleSize int) *scheduler.Node {
 	sample := &a.scratch
-	selection, rest, requests := a.parts[NodeSelection], a.parts[AllButRequests], a.parts[Requests]
+	selection, requests, rest := a.parts[NodeSelection], a.parts[Requests], a.uncommon
 	nodes := a.nodes
 	hasOtherFilters := len(rest.nodeFilters)+len(rest.crossNodeFilters)+len(a.nominations.nodes) > 0
 	var firstSignature uint64
@@ -116,12 +116,12 @@ func (a attempt) bestOfSample(sampleSize int) *scheduler.Node {
 		}
 		index := int32(a.sampleCursor)
 		selectionScore, signature := selection.resultOf(nodes, index)
-		if selectionScore == infeasible {
+		if selectionScore < 0 {
 			continue
 		}
 		node := &nodes.nodes[index]
 		requestsScore, _ := requests.resultOf(nodes, index)
-		if requestsScore == infeasible || hasOtherFilters && !a.passesOtherFilters(node) {
+		if requestsScore < 0 || hasOtherFilters && !a.passesOtherFilters(node) {
 			continue
 		}
 		if len(sample.candidates) == 0 {
@@ -140,8 +140,7 @@ func (a attempt) bestOfSample(sampleSize int) *scheduler.Node {
 
 // passesOtherFilters completes the filtering of a node that the plugins of NodeSelection and Requests accept.
 func (a attempt) passesOtherFilters(node *scheduler.Node) bool {
-	rest := a.parts[AllButRequests]
-	if !passes(rest.nodeFilters, node) || !passes(rest.crossNodeFilters, node) {
+	if !passes(a.uncommon.nodeFilters, node) || !passes(a.uncommon.crossNodeFilters, node) {
 		return false
 	}
 	// Only nominated pods can make fits disagree with the filters.

@@ -1,6 +1,10 @@
 package scheduling
 
-import "github.com/muster-k8s/muster/scheduler"
+import (
+	"slices"
+
+	"github.com/muster-k8s/muster/scheduler"
+)
 
 const (
 	// cacheSize is the number of shapes whose results are cached, and the number of each of their parts. A shape that shares
@@ -38,13 +42,18 @@ type cacheKey struct {
 // cacheEntry holds the results that are cached for one shape.
 type cacheEntry struct {
 	key cacheKey
-	// parts may be shared with other shapes. builds has the partResults.build of each.
+	// parts may be shared with other shapes. builds has the partResults.build of each, and stamps what the keys rest on.
 	partKeys [podParts]partKey
+	stamps   [podParts]uint64
 	parts    [podParts]*partResults
 	builds   [podParts]uint64
 	// shapePlugins has the filters and scorers of all the parts.
 	*shapePlugins
-	ranking ranking
+	// uncommon has those of the parts that are not PodPart.isCommon. Only a sampled entry needs it.
+	uncommon *shapePlugins
+	// rankedParts are the parts that have something to say about nodes. Only a ranked entry needs them.
+	rankedParts []*partResults
+	ranking     ranking
 
 	// logPosition is the position in the change log at which the ranking was correct.
 	logPosition uint64
@@ -85,7 +94,8 @@ func (c *shapeCache) open(key cacheKey, profile *activeProfile, nodes *nodeTable
 	entry.key = key
 	sameParts := true
 	for part := range PodPart(podParts) {
-		if !wasConsistent {
+		if stamp := profile.stamp(part, key.shape); !wasConsistent || stamp != entry.stamps[part] {
+			entry.stamps[part] = stamp
 			entry.partKeys[part] = part.keyOf(key, profile)
 		}
 		results := c.openPart(part, entry, nodes, s)
@@ -106,7 +116,7 @@ func (c *shapeCache) open(key cacheKey, profile *activeProfile, nodes *nodeTable
 func (c *shapeCache) openPart(part PodPart, entry *cacheEntry, nodes *nodeTable, s *scratch) *partResults {
 	key := entry.partKeys[part]
 	results, found := c.parts[part].use(key, key.mode.cacheSize())
-	stamp := key.profile.stamp(part, entry.key.shape)
+	stamp := entry.stamps[part]
 	canCatchUp := found && results.canCatchUp(nodes, stamp)
 	results.consistent = false
 	if canCatchUp {
@@ -132,12 +142,20 @@ func (e *cacheEntry) close() {
 	}
 }
 
+func (e *cacheEntry) combineParts() {
+	e.shapePlugins = combine(&e.parts, func(PodPart) bool { return true })
+	if e.key.mode == sampled {
+		e.uncommon = combine(&e.parts, func(part PodPart) bool { return !part.isCommon() })
+	}
+	e.rankedParts = slices.DeleteFunc(append(e.rankedParts[:0], e.parts[:]...), (*partResults).hasNothingToSay)
+}
+
 // rebuild combines the entry's parts anew. For a ranking, that involves every node.
 func (e *cacheEntry) rebuild(nodes *nodeTable, s *scratch) {
 	e.diagnosis = nil
-	e.shapePlugins = combine(e.parts)
+	e.combineParts()
 	if e.key.mode == ranked {
-		e.ranking.reset(&e.parts, nodes, s)
+		e.ranking.reset(e.rankedParts, nodes, s)
 	}
 }
 
@@ -147,13 +165,13 @@ func (e *cacheEntry) catchUp(nodes *nodeTable, s *scratch) {
 		e.diagnosis = nil
 	}
 	if e.hasClusterScope {
-		e.shapePlugins = combine(e.parts)
+		e.combineParts()
 	}
 	switch {
 	case e.key.mode != ranked:
 	case e.logPosition < nodes.logStart:
-		e.ranking.reset(&e.parts, nodes, s)
+		e.ranking.reset(e.rankedParts, nodes, s)
 	default:
-		nodes.changedSince(e.logPosition, func(node *scheduler.Node) { e.ranking.update(&e.parts, nodes, node.Index) })
+		nodes.changedSince(e.logPosition, func(node *scheduler.Node) { e.ranking.update(e.rankedParts, nodes, node.Index, s) })
 	}
 }

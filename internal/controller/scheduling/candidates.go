@@ -4,7 +4,7 @@ import "github.com/muster-k8s/muster/scheduler"
 
 // scratch holds buffers that all attempts reuse, so that choosing a node allocates nothing.
 type scratch struct {
-	// signatures is indexed by Node.Index. Only ranking.reset uses it.
+	// signatures is indexed by Node.Index. Only rankings use it.
 	signatures []uint64
 	// Only countedPods.compare uses these. surplus is indexed by Node.Index, and is all zeros between calls.
 	surplus, involved []int32

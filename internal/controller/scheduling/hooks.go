@@ -1,6 +1,8 @@
 package scheduling
 
 import (
+	"math"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -60,6 +62,28 @@ type ResidentObserver interface {
 // share its filters, its scorers and their results.
 type PartReader interface {
 	ReadsOnly() PodPart
+}
+
+// RangeFilter is a [scheduler.Filter] with NodeScope that can check many nodes in one call. That is several times as fast,
+// which matters for the plugins that run on every node for every new shape.
+type RangeFilter interface {
+	// FilterRange sets scores[i] to Infeasible if Filter rejects nodes[i].
+	FilterRange(nodes []scheduler.Node, scores []int32)
+}
+
+// RangeScorer is the same for a [scheduler.Scorer] that is no [scheduler.Normalizer].
+type RangeScorer interface {
+	// ScoreRange adds the weighted score of nodes[i] to scores[i].
+	ScoreRange(nodes []scheduler.Node, weight int32, scores []int32)
+}
+
+// Infeasible is the score of a node that a filter rejects. It stays negative whatever scores are added to it.
+const Infeasible int32 = math.MinInt32
+
+// LabelReader is a PartReader of Neighbours that reads labels of the pod being scheduled.
+type LabelReader interface {
+	// VisitLabelsRead visits every key that the plugin's results for the pod depend on, now or until its stamp changes.
+	VisitLabelsRead(pod *scheduler.Shape, visit func(key string))
 }
 
 // SelectiveTracker is a [scheduler.Tracker] that counts only some pods. The scheduler then need not call Track for the

@@ -1,13 +1,16 @@
 package scheduling
 
-import "github.com/muster-k8s/muster/scheduler"
+import (
+	"slices"
+
+	"github.com/muster-k8s/muster/scheduler"
+)
 
 // partResults holds the filters and scorers of the plugins that read one PodPart, and what they have said of each node.
 type partResults struct {
 	*shapePlugins
-	mode cacheMode
-	// scores is indexed by Node.Index. It has unknown, infeasible, or one more than the sum of the nodeScorers' scores. It
-	// is empty if the results are not worth keeping.
+	// scores is indexed by Node.Index. It has unknown, a negative number for an infeasible node, or one more than the sum of
+	// the nodeScorers' scores. It is empty if the results are not worth keeping.
 	scores []int32
 	// signatures is indexed like scores, and has the signature of each feasible node: see evaluate. It is empty if all
 	// nodes have the signature zero.
@@ -22,10 +25,7 @@ type partResults struct {
 	consistent bool
 }
 
-const (
-	unknown    int32 = 0
-	infeasible int32 = -1
-)
+const unknown int32 = 0
 
 func (r *partResults) canCatchUp(nodes *nodeTable, stamp uint64) bool {
 	return r.consistent && r.epoch == nodes.epoch && r.stamp == stamp
@@ -33,16 +33,15 @@ func (r *partResults) canCatchUp(nodes *nodeTable, stamp uint64) bool {
 
 // rebuild prepares the part's plugins for a shape. It reuses the memory of the results, which may have served another.
 func (r *partResults) rebuild(part PodPart, key cacheKey, profile *Profile, nodes *nodeTable, s *scratch) {
-	r.mode = key.mode
 	r.shapePlugins = emptyShapePlugins(profile, key.shape, key.mode != pinned)
 	r.prepare(nodes, func(plugin scheduler.Plugin) bool { return partOf(plugin) == part })
-	r.hasClusterScope = r.hasClusterScope && part == AllButRequests // Only that part has such plugins.
+	r.hasClusterScope = r.hasClusterScope && part == RestOfSpec // Only that part has such plugins.
 	r.counted.start(r.shapePlugins, nodes, s)
 
 	r.scores = r.scores[:0]
 	r.signatures = r.signatures[:0]
 	// A sample seldom meets the same node twice, except with the parts that many workloads have in common.
-	if key.mode == pinned || key.mode == sampled && part == AllButRequests {
+	if key.mode == pinned || !part.isCommon() && (key.mode == sampled || r.hasNothingToSay()) {
 		return
 	}
 	r.scores = resized(r.scores, len(nodes.nodes))
@@ -50,6 +49,11 @@ func (r *partResults) rebuild(part PodPart, key cacheKey, profile *Profile, node
 	if r.hasClusterScope || len(r.normalizedNodeScorers)+len(r.trackers) > 0 {
 		r.signatures = resized(r.signatures, len(nodes.nodes))
 	}
+}
+
+// hasNothingToSay reports whether evaluate gives every node zeros.
+func (r *partResults) hasNothingToSay() bool {
+	return len(r.nodeFilters)+len(r.nodeScorers)+len(r.normalizedNodeScorers)+len(r.trackers) == 0 && !r.hasClusterScope
 }
 
 // catchUp takes in the nodes that have changed since the results were last used.
@@ -68,47 +72,91 @@ func (r *partResults) catchUp(nodes *nodeTable, s *scratch) {
 	}
 }
 
-// resultOf is evaluate for a node's index, using and keeping earlier results. It may be called from several goroutines at
-// once, for different nodes.
+// resultOf returns a node's score, which is negative if it is infeasible, and its signature. It uses and keeps earlier results.
 func (r *partResults) resultOf(nodes *nodeTable, node int32) (score int32, signature uint64) {
-	if len(r.scores) == 0 {
-		return r.evaluate(&nodes.nodes[node])
-	}
 	if r.scores[node] == unknown {
-		score, signature = r.evaluate(&nodes.nodes[node])
-		r.scores[node] = score
-		if score != infeasible {
-			r.scores[node]++
-		}
-		if len(r.signatures) > 0 {
-			r.signatures[node] = signature
-		}
-		return score, signature
+		r.evaluate(nodes, int(node), int(node)+1)
 	}
 	if len(r.signatures) > 0 {
 		signature = r.signatures[node]
 	}
-	return max(r.scores[node]-1, infeasible), signature
+	return max(r.scores[node], 0) - 1, signature
 }
 
-// evaluate filters and scores a node with the NodeScope plugins. The score is infeasible if a filter rejects the node. The
-// signature is a hash of everything by which the other plugins can tell nodes apart. Only a ranking needs to know that
-// of the trackers.
-func (r *partResults) evaluate(node *scheduler.Node) (score int32, signature uint64) {
-	if !passes(r.nodeFilters, node) {
-		return infeasible, 0
+// complete evaluates the nodes in a range of indexes whose results are unknown. It may be called from several goroutines at
+// once, for different ranges.
+func (r *partResults) complete(nodes *nodeTable, from, to int) {
+	for from < to {
+		first := slices.Index(r.scores[from:to], unknown)
+		if first < 0 {
+			return
+		}
+		from += first
+		end := from + 1
+		for end < to && r.scores[end] == unknown {
+			end++
+		}
+		r.evaluate(nodes, from, end)
+		from = end
 	}
-	score = int32(r.nodeScore(node))
+}
+
+// evaluate filters and scores a range of nodes with the NodeScope plugins, one plugin after another. A node's signature is a
+// hash of everything by which the other plugins can tell nodes apart.
+func (r *partResults) evaluate(table *nodeTable, from, to int) {
+	nodes, scores := table.nodes[from:to], r.scores[from:to]
+	for i := range scores {
+		scores[i] = 1
+	}
+	for _, filter := range r.nodeFilters {
+		filterRange(filter, nodes, scores)
+	}
+	for i := range r.nodeScorers {
+		r.nodeScorers[i].scoreRange(nodes, scores)
+	}
+	if len(r.signatures) == 0 {
+		return
+	}
+	for i := range nodes {
+		if scores[i] > 0 {
+			r.signatures[from+i] = r.signatureOf(&nodes[i])
+		}
+	}
+}
+
+func (r *partResults) signatureOf(node *scheduler.Node) (signature uint64) {
 	if r.hasClusterScope {
-		return score, uint64(node.Index)
+		return Mix(0, uint64(node.Index))
 	}
 	for _, scorer := range r.normalizedNodeScorers {
 		signature = Mix(signature, uint64(scorer.Score(node)))
 	}
-	if r.mode == ranked {
-		for _, tracker := range r.trackers {
-			signature = Mix(signature, tracker.Class(node))
+	for _, tracker := range r.trackers {
+		signature = Mix(signature, tracker.Class(node))
+	}
+	return signature
+}
+
+func filterRange(filter scheduler.Filter, nodes []scheduler.Node, scores []int32) {
+	if inOneCall, ok := filter.(RangeFilter); ok {
+		inOneCall.FilterRange(nodes, scores)
+		return
+	}
+	for i := range nodes {
+		if scores[i] > 0 && filter.Filter(&nodes[i]) != nil {
+			scores[i] = Infeasible
 		}
 	}
-	return score, signature
+}
+
+func (s *weightedScorer) scoreRange(nodes []scheduler.Node, scores []int32) {
+	if inOneCall, ok := s.Scorer.(RangeScorer); ok {
+		inOneCall.ScoreRange(nodes, int32(s.weight), scores)
+		return
+	}
+	for i := range nodes {
+		if scores[i] > 0 {
+			scores[i] += int32(s.weight * clampScore(s.Score(&nodes[i])))
+		}
+	}
 }

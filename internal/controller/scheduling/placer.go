@@ -30,8 +30,9 @@ type placer struct {
 type activeProfile struct {
 	*Profile
 	// stamped is indexed by PodPart.
-	stamped   [podParts][]scheduler.Stamped
-	preparers []Preparer
+	stamped      [podParts][]scheduler.Stamped
+	preparers    []Preparer
+	labelReaders []LabelReader
 	// readsAnything is set if a filter or score plugin is no PartReader.
 	readsAnything bool
 }
@@ -55,6 +56,7 @@ func newPlacer(view *cluster.View, options Options) *placer {
 
 func newActiveProfile(profile *Profile) *activeProfile {
 	active := &activeProfile{Profile: profile, preparers: implementing[Preparer](profile.Filters)}
+	active.labelReaders = implementing[LabelReader](profile.filtersAndScorers())
 	for _, plugin := range profile.filtersAndScorers() {
 		if stamped, ok := plugin.(scheduler.Stamped); ok {
 			active.stamped[partOf(plugin)] = append(active.stamped[partOf(plugin)], stamped)

@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster-k8s/muster/scheduler"
@@ -18,24 +20,30 @@ const (
 	// NodeSelection is nodeName, nodeSelector, the node affinity, the tolerations and the host ports. Its plugins must have
 	// scheduler.NodeScope.
 	NodeSelection PodPart = iota
-	// AllButRequests is the whole shape, except for the resources of its containers.
-	AllButRequests
+	// Neighbours is what relates the pod to other pods: its namespace, owners and affinity, its spread constraints with the
+	// nodeSelector and the tolerations that those honour, and the labels that a LabelReader reads.
+	Neighbours
+	// RestOfSpec is the namespace and the spec, without the affinity, the spread constraints and the resources of containers.
+	RestOfSpec
 	// Requests is what the pod requests. Its plugins must have scheduler.NodeScope.
 	Requests
 
 	podParts = iota
 )
 
+// isCommon reports whether many workloads are likely to be equal in the part.
+func (part PodPart) isCommon() bool { return part == NodeSelection || part == Requests }
+
 // partOf returns the part with whose plugins a plugin is grouped.
 func partOf(plugin scheduler.Plugin) PodPart {
 	if reader, ok := plugin.(PartReader); ok {
 		return reader.ReadsOnly()
 	}
-	return AllButRequests
+	return RestOfSpec
 }
 
 // of returns a pod that has only this part of a shape.
-func (part PodPart) of(shape *scheduler.Shape) *corev1.Pod {
+func (part PodPart) of(shape *scheduler.Shape, labelReaders []LabelReader) *corev1.Pod {
 	spec := &shape.Pod.Spec
 	switch part {
 	case NodeSelection:
@@ -54,12 +62,37 @@ func (part PodPart) of(shape *scheduler.Shape) *corev1.Pod {
 			return shape.Pod
 		}
 		return &corev1.Pod{Spec: requests}
+	case Neighbours:
+		return &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: shape.Pod.Namespace, OwnerReferences: shape.Pod.OwnerReferences, Labels: labelsRead(shape, labelReaders),
+			},
+			Spec: corev1.PodSpec{
+				Affinity: spec.Affinity, TopologySpreadConstraints: spec.TopologySpreadConstraints,
+				NodeSelector: spec.NodeSelector, Tolerations: spec.Tolerations,
+			},
+		}
 	default:
-		rest := *shape.Pod
+		rest := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: shape.Pod.Namespace}, Spec: *spec}
+		rest.Spec.Affinity = nil
+		rest.Spec.TopologySpreadConstraints = nil
 		rest.Spec.InitContainers = withoutResources(spec.InitContainers)
 		rest.Spec.Containers = withoutResources(spec.Containers)
-		return &rest
+		return rest
 	}
+}
+
+// labelsRead leaves out labels such as the name and the index of a StatefulSet's pod, unless some selector has them.
+func labelsRead(shape *scheduler.Shape, readers []LabelReader) map[string]string {
+	read := map[string]string{}
+	for _, reader := range readers {
+		reader.VisitLabelsRead(shape, func(key string) {
+			if value, found := shape.Pod.Labels[key]; found {
+				read[key] = value
+			}
+		})
+	}
+	return read
 }
 
 func onlyResources(containers []corev1.Container) (kept []corev1.Container) {
@@ -87,9 +120,9 @@ type partKey struct {
 }
 
 func (part PodPart) keyOf(key cacheKey, profile *activeProfile) partKey {
-	if profile.readsAnything && part == AllButRequests {
+	if profile.readsAnything && part == RestOfSpec {
 		return partKey{profile: profile, mode: key.mode, shape: key.shape}
 	}
-	encoding, _ := part.of(key.shape).Marshal() // Generated marshalling sorts map keys, and cannot fail.
+	encoding, _ := part.of(key.shape, profile.labelReaders).Marshal() // Generated marshalling sorts map keys, and cannot fail.
 	return partKey{profile: profile, mode: key.mode, digest: sha256.Sum256(encoding)}
 }

@@ -32,7 +32,7 @@ type ranking struct {
 
 const recentBits = 5
 
-// equivalenceClass is a set of nodes with the same signature: see ranking.rankNode.
+// equivalenceClass is a set of nodes with the same signature: see ranking.rankNodes.
 type equivalenceClass struct {
 	signature uint64
 	// size is the number of nodes in the class.
@@ -60,7 +60,7 @@ func outranks(a rank, nodeA int32, b rank, nodeB int32) bool {
 func resized[T any](slice []T, length int) []T { return slices.Grow(slice[:0], length)[:length] }
 
 // reset ranks every node from scratch. It reuses the ranking's memory, which may have served another shape.
-func (r *ranking) reset(parts *[podParts]*partResults, nodes *nodeTable, s *scratch) {
+func (r *ranking) reset(parts []*partResults, nodes *nodeTable, s *scratch) {
 	count := len(nodes.nodes)
 	r.ranks = resized(r.ranks, count)
 	r.classOf = resized(r.classOf, count)
@@ -75,41 +75,61 @@ func (r *ranking) reset(parts *[podParts]*partResults, nodes *nodeTable, s *scra
 	// Each goroutine writes only the elements of its own nodes, so there is no data race. The classes are shared, so
 	// they are filled afterwards, in node order. The result therefore does not depend on how the nodes were divided.
 	nodes.inParallel(func(from, to int) {
-		for i := from; i < to; i++ {
-			s.signatures[i] = r.rankNode(parts, nodes, int32(i))
+		// A few nodes at a time stay in the processor's cache from one plugin to the next.
+		const step = 128
+		for ; from < to; from += step {
+			r.rankNodes(parts, nodes, from, min(from+step, to), s.signatures)
 		}
 	})
 	for i, signature := range s.signatures {
+		// Most nodes join a recent class without becoming its best, which is quicker to do here.
+		recent := r.recent[signature>>(64-recentBits)]
+		if int(recent) < len(r.classes) && r.classOf[i] != none {
+			if class := &r.classes[recent]; class.signature == signature && r.ranks[i] <= class.bestRank {
+				r.classOf[i] = recent
+				class.size++
+				continue
+			}
+		}
 		r.addToClass(int32(i), signature)
 	}
 }
 
 // update ranks a node again after it has changed, and moves it to the class that it then belongs to.
-func (r *ranking) update(parts *[podParts]*partResults, nodes *nodeTable, node int32) {
+func (r *ranking) update(parts []*partResults, nodes *nodeTable, node int32, s *scratch) {
 	r.removeFromClass(node)
-	signature := r.rankNode(parts, nodes, node)
-	r.addToClass(node, signature)
+	s.signatures = resized(s.signatures, len(nodes.nodes))
+	r.rankNodes(parts, nodes, int(node), int(node)+1, s.signatures)
+	r.addToClass(node, s.signatures[node])
 }
 
-// rankNode combines the results of the parts for a node, and returns the node's signature: see partResults.evaluate. The
-// caller must pass that to addToClass.
-func (r *ranking) rankNode(parts *[podParts]*partResults, nodes *nodeTable, node int32) (signature uint64) {
-	var total int64
-	for _, part := range parts {
-		score, partSignature := part.resultOf(nodes, node)
-		if score == infeasible {
-			r.classOf[node] = none
-			return 0
-		}
-		total += int64(score)
-		signature = bits.RotateLeft64(signature, 1) ^ partSignature
+// rankNodes combines the results of the parts for a range of nodes, and sets those elements of allSignatures: see
+// partResults.evaluate. The caller must pass each to addToClass.
+func (r *ranking) rankNodes(parts []*partResults, nodes *nodeTable, from, to int, allSignatures []uint64) {
+	ranks, classOf, signatures := r.ranks[from:to], r.classOf[from:to], allSignatures[from:to]
+	for i, tieBreaker := range nodes.tieBreakers[from:to] {
+		ranks[i] = rankOf(0, tieBreaker)
 	}
-	r.ranks[node] = rankOf(total, nodes.tieBreakers[node])
-	r.classOf[node] = 0 // anything but none; addToClass sets the real class
-	return signature
+	clear(classOf) // anything but none; addToClass sets the real class
+	clear(signatures)
+	for _, part := range parts {
+		part.complete(nodes, from, to)
+		for i, score := range part.scores[from:to] {
+			ranks[i] += rankOf(int64(score-1), 0)
+			if score < 0 {
+				classOf[i] = none
+			}
+		}
+		if len(part.signatures) == 0 {
+			continue
+		}
+		for i, signature := range part.signatures[from:to] {
+			signatures[i] = bits.RotateLeft64(signatures[i], 1) ^ signature
+		}
+	}
 }
 
-// addToClass adds a node to the class with that signature, unless rankNode filtered the node out.
+// addToClass adds a node to the class with that signature, unless rankNodes filtered the node out.
 func (r *ranking) addToClass(node int32, signature uint64) {
 	if r.classOf[node] == none {
 		return

@@ -75,15 +75,18 @@ func newShapePlugins(profile *Profile, shape *scheduler.Shape, nodes *nodeTable,
 	return p
 }
 
-// combine returns the filters and scorers of all the parts of a shape.
-func combine(parts [podParts]*partResults) *shapePlugins {
+// combine returns the filters and scorers of the selected parts of a shape.
+func combine(parts *[podParts]*partResults, selected func(PodPart) bool) *shapePlugins {
 	p := emptyShapePlugins(parts[0].profile, nil, len(parts[0].scorers) > 0)
 	for i, plugin := range p.profile.Filters {
-		part := parts[partOf(plugin)]
-		p.filters[i], p.preFilterRejections[i] = part.filters[i], part.preFilterRejections[i]
+		if part := partOf(plugin); selected(part) {
+			p.filters[i], p.preFilterRejections[i] = parts[part].filters[i], parts[part].preFilterRejections[i]
+		}
 	}
 	for i := range p.scorers {
-		p.scorers[i] = parts[partOf(p.profile.Scorers[i].ScorePlugin)].scorers[i]
+		if part := partOf(p.profile.Scorers[i].ScorePlugin); selected(part) {
+			p.scorers[i] = parts[part].scorers[i]
+		}
 	}
 	p.prepare(nil, func(scheduler.Plugin) bool { return false })
 	return p

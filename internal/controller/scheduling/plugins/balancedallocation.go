@@ -40,7 +40,30 @@ func (p *BalancedAllocation) PreScore(pod *scheduler.Shape, _ scheduler.Cluster)
 	if !requestsAny {
 		return nil
 	}
+	if isCPUAndMemory(scorer.requests) {
+		return defaultBalanceScorer{&scorer}
+	}
 	return &scorer
+}
+
+// defaultBalanceScorer is a balanceScorer with the default resources.
+type defaultBalanceScorer struct{ *balanceScorer }
+
+// ScoreRange implements scheduling.RangeScorer.
+func (s defaultBalanceScorer) ScoreRange(nodes []scheduler.Node, weight int32, scores []int32) {
+	wantedCPU, wantedMemory := s.requests[0].amount, s.requests[1].amount
+	for i := range nodes {
+		node := &nodes[i]
+		cpu, memory := float64(node.Allocatable.MilliCPU), float64(node.Allocatable.Memory)
+		if cpu == 0 || memory == 0 {
+			scores[i] += weight * int32(s.Score(node))
+			continue
+		}
+		used := &node.Requested
+		before := balanceOfTwo(fractionUsed(used.MilliCPU, cpu), fractionUsed(used.Memory, memory))
+		after := balanceOfTwo(fractionUsed(used.MilliCPU+wantedCPU, cpu), fractionUsed(used.Memory+wantedMemory, memory))
+		scores[i] += weight * int32(scoreOfChange(before, after))
+	}
 }
 
 type balanceScorer struct{ requests []resourceRequest }
@@ -61,8 +84,12 @@ func (s *balanceScorer) Score(node *scheduler.Node) int64 {
 		before = append(before, fractionUsed(used, allocatable))
 		after = append(after, fractionUsed(used+request.amount, allocatable))
 	}
+	return scoreOfChange(balanceOf(before), balanceOf(after))
+}
+
+func scoreOfChange(balanceBefore, balanceAfter int64) int64 {
 	const half = scheduler.MaxScore / 2
-	return half + (half+balanceOf(after)-balanceOf(before))/2
+	return half + (half+balanceAfter-balanceBefore)/2
 }
 
 // fractionUsed is at most one, even on a node that is overcommitted.
@@ -76,10 +103,12 @@ func fractionUsed(used int64, allocatable float64) float64 {
 // balanceOf returns MaxScore minus the standard deviation of the fractions, in percent.
 func balanceOf(fractions []float64) int64 {
 	if len(fractions) == 2 {
-		return int64((1 - math.Abs(fractions[0]-fractions[1])/2) * scheduler.MaxScore)
+		return balanceOfTwo(fractions[0], fractions[1])
 	}
 	return int64((1 - standardDeviation(fractions)) * scheduler.MaxScore)
 }
+
+func balanceOfTwo(a, b float64) int64 { return int64((1 - math.Abs(a-b)/2) * scheduler.MaxScore) }
 
 func standardDeviation(fractions []float64) float64 {
 	if len(fractions) < 2 {

@@ -134,6 +134,19 @@ func (f *fitFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 	return rejection
 }
 
+// FilterRange implements scheduling.RangeFilter.
+func (f *fitFilter) FilterRange(nodes []scheduler.Node, scores []int32) {
+	needsNothingElse := f.EphemeralStorage == 0 && len(f.Scalars) == 0
+	for i := range nodes {
+		node := &nodes[i]
+		hasRoom := f.MilliCPU <= node.Allocatable.MilliCPU-node.Requested.MilliCPU &&
+			f.Memory <= node.Allocatable.Memory-node.Requested.Memory && len(node.Pods) < node.MaxPods
+		if (!hasRoom || !needsNothingElse) && f.Filter(node) != nil {
+			scores[i] = scheduling.Infeasible
+		}
+	}
+}
+
 // Cause implements scheduling.CauseReporter.
 func (f *fitFilter) Cause(node *scheduler.Node) scheduling.Cause {
 	var cause scheduling.InsufficientResources

@@ -101,7 +101,35 @@ func (p *Fit) PreScore(pod *scheduler.Shape, _ scheduler.Cluster) scheduler.Scor
 		request.weight = weighted.Weight
 		scorer.requests = append(scorer.requests, request)
 	}
+	if r := scorer.requests; isCPUAndMemory(r) && r[0].weight == r[1].weight && scorer.strategy == LeastAllocated {
+		return defaultAllocationScorer{scorer}
+	}
 	return scorer
+}
+
+// isCPUAndMemory is true of the default resources.
+func isCPUAndMemory(requests []resourceRequest) bool {
+	return len(requests) == 2 && requests[0].kind == cpuResource && requests[1].kind == memoryResource
+}
+
+// defaultAllocationScorer is an allocationScorer with the default arguments.
+type defaultAllocationScorer struct{ *allocationScorer }
+
+// ScoreRange implements scheduling.RangeScorer.
+func (s defaultAllocationScorer) ScoreRange(nodes []scheduler.Node, weight int32, scores []int32) {
+	wantedCPU, wantedMemory := s.requests[0].amount, s.requests[1].amount
+	for i := range nodes {
+		node := &nodes[i]
+		cpu, memory := node.Allocatable.MilliCPU, node.Allocatable.Memory
+		if cpu <= 0 || memory <= 0 {
+			scores[i] += weight * int32(s.Score(node))
+			continue
+		}
+		freeCPU := max(cpu-node.Estimate.MilliCPU-wantedCPU, 0)
+		freeMemory := max(memory-node.Estimate.Memory-wantedMemory, 0)
+		score := (freeCPU*scheduler.MaxScore/cpu + freeMemory*scheduler.MaxScore/memory) / 2
+		scores[i] += weight * int32(min(max(score, 0), scheduler.MaxScore))
+	}
 }
 
 // incomingEstimate returns the Estimate of the pod being scheduled, without its pod-level requests

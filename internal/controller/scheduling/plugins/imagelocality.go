@@ -16,7 +16,7 @@ import (
 // nodes that have it, so that the only node with an image does not attract every pod.
 type ImageLocality struct {
 	dependsOnDomains
-	readsAllButRequests
+	readsRestOfSpec
 	// sizesByImage maps an image name, and then a node name, to the size in bytes of the image on that node.
 	sizesByImage overlay.Map[string, map[string]int64]
 }

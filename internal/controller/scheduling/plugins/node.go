@@ -67,7 +67,7 @@ func (NodeUnschedulable) Cause(*scheduler.Node) scheduling.Cause { return schedu
 // NodeDeclaredFeatures keeps a pod off nodes whose status.declaredFeatures lacks a feature that the pod needs.
 type NodeDeclaredFeatures struct {
 	dependsOnNode
-	readsAllButRequests
+	readsRestOfSpec
 }
 
 // Name implements scheduler.Plugin.

@@ -1,6 +1,8 @@
 package plugins
 
 import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/scheduler"
 )
@@ -28,14 +30,29 @@ func (dependsOnDomains) RequeueOn() scheduling.Events {
 
 // These are embedded by plugins that read only one part of a pod. They implement scheduling.PartReader.
 type (
-	readsNodeSelection  struct{}
-	readsRequests       struct{}
-	readsAllButRequests struct{}
+	readsNeighbours    struct{}
+	readsNodeSelection struct{}
+	readsRequests      struct{}
+	readsRestOfSpec    struct{}
 )
 
-func (readsNodeSelection) ReadsOnly() scheduling.PodPart  { return scheduling.NodeSelection }
-func (readsRequests) ReadsOnly() scheduling.PodPart       { return scheduling.Requests }
-func (readsAllButRequests) ReadsOnly() scheduling.PodPart { return scheduling.AllButRequests }
+func (readsNeighbours) ReadsOnly() scheduling.PodPart    { return scheduling.Neighbours }
+func (readsNodeSelection) ReadsOnly() scheduling.PodPart { return scheduling.NodeSelection }
+func (readsRequests) ReadsOnly() scheduling.PodPart      { return scheduling.Requests }
+func (readsRestOfSpec) ReadsOnly() scheduling.PodPart    { return scheduling.RestOfSpec }
+
+// visitKeys visits the key of each of a selector's requirements. The selector may be nil.
+func visitKeys(selector *metav1.LabelSelector, visit func(key string)) {
+	if selector == nil {
+		return
+	}
+	for key := range selector.MatchLabels {
+		visit(key)
+	}
+	for _, requirement := range selector.MatchExpressions {
+		visit(requirement.Key)
+	}
+}
 
 // predicateFilter rejects the nodes for which a function returns true, always for the same reason.
 type predicateFilter struct {

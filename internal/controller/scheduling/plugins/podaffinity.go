@@ -13,7 +13,7 @@ import (
 // against the existing pods, and the terms of the existing pods against that pod.
 type InterPodAffinity struct {
 	dependsOnDomains
-	readsAllButRequests
+	readsNeighbours
 	view *cluster.View
 	args InterPodAffinityArgs
 
@@ -24,7 +24,9 @@ type InterPodAffinity struct {
 	// These count the terms of residents by topologyKey: those that filter other pods, and those that score them.
 	// While a map is empty, a pod without terms of its own needs no filter or no scorer.
 	antiAffinityKeys, scoringKeys map[string]int
-	// keysVersion grows when either map gains a key, because cached filters and scorers have no counts for it.
+	// labelKeys counts the terms of residents by the keys in their selectors.
+	labelKeys map[string]int
+	// keysVersion grows when one of the three maps gains a key, because cached filters and scorers have not allowed for it.
 	keysVersion uint64
 }
 
@@ -58,6 +60,7 @@ func NewInterPodAffinity(view *cluster.View, args InterPodAffinityArgs) *InterPo
 		args:             args,
 		antiAffinityKeys: map[string]int{},
 		scoringKeys:      map[string]int{},
+		labelKeys:        map[string]int{},
 	}
 }
 
@@ -68,6 +71,7 @@ func (p *InterPodAffinity) Inherit(original scheduler.Plugin) {
 	p.termsBySelector = from.termsBySelector.Fork()
 	maps.Copy(p.antiAffinityKeys, from.antiAffinityKeys)
 	maps.Copy(p.scoringKeys, from.scoringKeys)
+	maps.Copy(p.labelKeys, from.labelKeys)
 }
 
 // Name implements scheduler.Plugin.
@@ -112,17 +116,36 @@ func (p *InterPodAffinity) indexTerms(pod *scheduler.Shape, terms *affinityTerms
 			} else {
 				p.termsBySelector.Remove("", term.requiredLabels(), residentTerm{term, pod, filters})
 			}
-			if counts[term.topologyKey] == 0 {
-				p.keysVersion++
-			}
-			counts[term.topologyKey] += change
-			if counts[term.topologyKey] == 0 {
-				delete(counts, term.topologyKey)
-			}
+			p.countKey(counts, term.topologyKey, change)
+			visitKeys(term.source, func(key string) { p.countKey(p.labelKeys, key, change) })
 		}
 	}
 	index(p.antiAffinityKeys, terms.requiredAntiAffinity, true)
 	index(p.scoringKeys, terms.scoredForOthers, false)
+}
+
+func (p *InterPodAffinity) countKey(counts map[string]int, key string, change int) {
+	if counts[key] == 0 {
+		p.keysVersion++
+	}
+	counts[key] += change
+	if counts[key] == 0 {
+		delete(counts, key)
+	}
+}
+
+// VisitLabelsRead implements scheduling.LabelReader. Of the pod's own terms, only the required affinity is matched against it.
+func (p *InterPodAffinity) VisitLabelsRead(pod *scheduler.Shape, visit func(key string)) {
+	for key := range pod.Pod.Labels {
+		if p.labelKeys[key] > 0 {
+			visit(key)
+		}
+	}
+	if affinity := pod.Pod.Spec.Affinity; affinity != nil && affinity.PodAffinity != nil {
+		for _, term := range affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
+			visitKeys(term.LabelSelector, visit)
+		}
+	}
 }
 
 // visitMatchedBy visits the shapes on the nodes that any of the terms matches.

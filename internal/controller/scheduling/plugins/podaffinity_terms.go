@@ -3,6 +3,8 @@ package plugins
 import (
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
@@ -26,7 +28,8 @@ type affinityTerms struct {
 // affinityTerm is a compiled PodAffinityTerm.
 type affinityTerm struct {
 	selector scheduler.Selector
-	// required are the labels that the selector requires.
+	// source is the selector as the pod has it, and required are the labels that it requires.
+	source      *metav1.LabelSelector
 	required    []scheduling.Label
 	topologyKey string
 	weight      int32
@@ -70,6 +73,7 @@ func compileTerm(pod *corev1.Pod, term *corev1.PodAffinityTerm, weight int32) af
 	compiled := affinityTerm{
 		selector:    scheduler.NewSelector(selector),
 		required:    scheduling.LabelsRequiredBy(selector),
+		source:      term.LabelSelector,
 		topologyKey: term.TopologyKey,
 		weight:      weight,
 		namespaces:  term.Namespaces,

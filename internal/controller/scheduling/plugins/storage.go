@@ -16,7 +16,7 @@ type dependsOnStorage struct{ view *cluster.View }
 
 func (dependsOnStorage) Scope() scheduler.Scope { return scheduler.NodeScope }
 
-func (dependsOnStorage) ReadsOnly() scheduling.PodPart { return scheduling.AllButRequests }
+func (dependsOnStorage) ReadsOnly() scheduling.PodPart { return scheduling.RestOfSpec }
 
 func (dependsOnStorage) RequeueOn() scheduling.Events {
 	return scheduling.ObjectChanged | scheduling.PodLeft

@@ -19,7 +19,7 @@ import (
 // constraints score.
 type PodTopologySpread struct {
 	dependsOnDomains
-	readsAllButRequests
+	readsNeighbours
 	view     *cluster.View
 	defaults []corev1.TopologySpreadConstraint
 	// systemDefaults is set for defaultingType System. Those constraints also score nodes that lack one of the
@@ -54,6 +54,27 @@ func (p *PodTopologySpread) Stamp(pod *scheduler.Shape) uint64 {
 	}
 	_, ownerStamp := p.ownerSelector(pod.Pod)
 	return scheduling.Mix(p.view.Services.Version(), ownerStamp)
+}
+
+// VisitLabelsRead implements scheduling.LabelReader. Two pods that agree in the labels of all their Services have the same
+// Services.
+func (p *PodTopologySpread) VisitLabelsRead(pod *scheduler.Shape, visit func(key string)) {
+	for _, constraint := range pod.Pod.Spec.TopologySpreadConstraints {
+		visitKeys(constraint.LabelSelector, visit)
+		for _, key := range constraint.MatchLabelKeys {
+			visit(key)
+		}
+	}
+	if len(pod.Pod.Spec.TopologySpreadConstraints) > 0 {
+		return
+	}
+	owner, _ := p.ownerSelector(pod.Pod)
+	visitKeys(owner, visit)
+	for _, service := range p.view.ServicesSelecting(pod.Pod) {
+		for key := range service.Spec.Selector {
+			visit(key)
+		}
+	}
 }
 
 // ownerSelector returns the selector of the pod's controller, or nil, and a stamp that changes with the

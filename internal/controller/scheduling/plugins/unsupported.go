@@ -9,7 +9,7 @@ import (
 // without their requirement being checked. It is not a stock plugin, and every profile runs it first.
 type Unsupported struct {
 	dependsOnNode
-	readsAllButRequests
+	readsRestOfSpec
 }
 
 // Name implements scheduler.Plugin.

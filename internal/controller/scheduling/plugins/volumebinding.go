@@ -79,9 +79,13 @@ func (p *VolumeBinding) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (sc
 	return needs, nil
 }
 
+// usualClaims is how many unbound claims can be planned for without an allocation for each node.
+const usualClaims = 4
+
 // Filter implements scheduler.Filter.
 func (n *volumeNeeds) Filter(node *scheduler.Node) *scheduler.Rejection {
-	_, rejection := n.planFor(node.Object)
+	var buffer [usualClaims]claimPlan
+	_, rejection := n.planFor(node.Object, buffer[:0])
 	return rejection
 }
 
@@ -113,13 +117,20 @@ type volumeScorer struct {
 // storage. That storage is the existing volumes chosen for them. Only if no claim gets an existing volume is it
 // the CSIStorageCapacity from which they would be provisioned.
 func (s volumeScorer) Score(node *scheduler.Node) int64 {
-	plan, _ := s.needs.planFor(node.Object)
+	var buffer [usualClaims]claimPlan
+	plan, _ := s.needs.planFor(node.Object, buffer[:0])
 	usesExistingVolume := slices.ContainsFunc(plan, func(c claimPlan) bool { return c.volume != nil })
-	type storageUsage struct{ requested, capacity int64 }
-	byClass := map[string]storageUsage{}
+	type storageUsage struct {
+		class               string
+		requested, capacity int64
+	}
+	byClass := make([]storageUsage, 0, usualClaims)
 	for _, planned := range plan {
-		class := volume.GetPersistentVolumeClaimClass(planned.claim)
-		usage := byClass[class]
+		usage := storageUsage{class: volume.GetPersistentVolumeClaimClass(planned.claim)}
+		i := slices.IndexFunc(byClass, func(other storageUsage) bool { return other.class == usage.class })
+		if i >= 0 {
+			usage = byClass[i]
+		}
 		switch {
 		case planned.volume != nil:
 			usage.capacity += planned.volume.Spec.Capacity.Storage().Value()
@@ -130,7 +141,11 @@ func (s volumeScorer) Score(node *scheduler.Node) int64 {
 			continue
 		}
 		usage.requested += planned.claim.Spec.Resources.Requests.Storage().Value()
-		byClass[class] = usage
+		if i < 0 {
+			byClass = append(byClass, usage)
+		} else {
+			byClass[i] = usage
+		}
 	}
 	var total int64
 	for _, usage := range byClass {

@@ -1,11 +1,12 @@
 package plugins
 
 import (
-	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/storage/volume"
+
+	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
 // This file finds the existing volumes that an unbound claim could bind.
@@ -42,10 +43,6 @@ func matchesClaim(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeCla
 	return match != nil
 }
 
-func bySize(a, b *corev1.PersistentVolume) int {
-	return cmp.Or(a.Spec.Capacity.Storage().Cmp(*b.Spec.Capacity.Storage()), cmp.Compare(a.Name, b.Name))
-}
-
 // smallestOn returns the smallest existing volume that the claim could use on a node, or nil.
 func (u *unboundClaim) smallestOn(node *corev1.Node, earlier volumePlan) (smallest *corev1.PersistentVolume) {
 	isTaken := func(pv *corev1.PersistentVolume) bool {
@@ -61,9 +58,11 @@ func (u *unboundClaim) smallestOn(node *corev1.Node, earlier volumePlan) (smalle
 		return smallest
 	}
 	for _, pv := range u.plugin.view.VolumeIndex().UnclaimedOn(node) {
-		isSmaller := smallest == nil || bySize(pv, smallest) < 0
-		if isSmaller && !isTaken(pv) && u.plugin.isOpenTo(u.claim, pv) && isReachableFromItsHost(pv, node) {
-			smallest = pv
+		if smallest != nil && cluster.BySize(pv, smallest) > 0 {
+			break
+		}
+		if !isTaken(pv) && u.plugin.isOpenTo(u.claim, pv) && isReachableFromItsHost(pv, node) {
+			return pv
 		}
 	}
 	return smallest

@@ -142,7 +142,6 @@ func (p *VolumeBinding) optionsFor(claim *corev1.PersistentVolumeClaim, class *s
 				unbound.candidates = append(unbound.candidates, withAffinity(pv))
 			}
 		}
-		slices.SortFunc(unbound.candidates, func(a, b volumeWithAffinity) int { return bySize(a.PersistentVolume, b.PersistentVolume) })
 	}
 
 	size, hasSize := claim.Spec.Resources.Requests[corev1.ResourceStorage]
@@ -168,12 +167,13 @@ func (p *VolumeBinding) capacitiesFor(class *storagev1.StorageClass, size int64)
 
 // planFor returns how the pod would get its volumes on the node, or why it would not. A rejection has at most one
 // reason for the bound claims and one for the unbound claims.
-func (n *volumeNeeds) planFor(node *corev1.Node) (volumePlan, *scheduler.Rejection) {
+// The plan is appended to buffer, which may be nil.
+func (n *volumeNeeds) planFor(node *corev1.Node, buffer volumePlan) (volumePlan, *scheduler.Rejection) {
 	var reasons []string
 	if problem := n.boundClaimProblem(node); problem != "" {
 		reasons = []string{problem}
 	}
-	var plan volumePlan
+	plan := buffer
 	for i := range n.unbound {
 		next, problem := n.unbound[i].planFor(node, plan)
 		if problem != "" {

@@ -21,7 +21,7 @@ func (p *VolumeBinding) Prepare(pod *cluster.Pod, node *scheduler.Node) scheduli
 	if needs == nil || len(needs.unbound) == 0 {
 		return scheduling.Preparation{}
 	}
-	plan, _ := needs.planFor(node.Object)
+	plan, _ := needs.planFor(node.Object, nil)
 	p.reservations[pod.UID] = plan
 	p.version++
 	for i := range plan {

@@ -4,7 +4,10 @@
 package schedulingtest
 
 import (
+	"cmp"
 	"fmt"
+
+	batchv1 "k8s.io/api/batch/v1"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,12 +19,12 @@ import (
 	"github.com/muster-k8s/muster/internal/controller/workload"
 )
 
-const podsPerReplicaSet = 100
-
 // Load is a benchmark's workload: many ReplicaSets whose pods have one kind of scheduling constraint.
 type Load struct {
 	// Name is the name of the sub-benchmark.
 	Name string
+	// replicas is the size of each ReplicaSet. Zero means 100.
+	replicas int
 	// interleaved makes consecutive pods belong to different ReplicaSets.
 	interleaved bool
 	// customize, if set, modifies each pod. Pods are numbered from zero.
@@ -33,6 +36,13 @@ func Loads() []Load {
 	ownSelector := func(pod *corev1.Pod) *metav1.LabelSelector {
 		return &metav1.LabelSelector{MatchLabels: map[string]string{"app": pod.Labels["app"]}}
 	}
+	keepApart := func(pod *corev1.Pod, _ int) {
+		pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
+				TopologyKey: corev1.LabelHostname, LabelSelector: ownSelector(pod),
+			}},
+		}}
+	}
 	return []Load{
 		{Name: "default-spread"},
 		{Name: "required-zone-spread", customize: func(pod *corev1.Pod, _ int) {
@@ -40,19 +50,17 @@ func Loads() []Load {
 				MaxSkew: 1, TopologyKey: corev1.LabelTopologyZone, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: ownSelector(pod),
 			}}
 		}},
-		{Name: "hostname-anti-affinity", customize: func(pod *corev1.Pod, _ int) {
-			pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
-				RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{
-					TopologyKey: corev1.LabelHostname, LabelSelector: ownSelector(pod),
-				}},
-			}}
-		}},
+		{Name: "hostname-anti-affinity", customize: keepApart},
 		{Name: "interleaved", interleaved: true},
 		{Name: "all-different", customize: func(pod *corev1.Pod, number int) {
 			requests := pod.Spec.Containers[0].Resources.Requests
 			requests[corev1.ResourceCPU] = *resource.NewMilliQuantity(int64(100+number%997), resource.DecimalSI)
 			requests[corev1.ResourceMemory] = *resource.NewQuantity(int64(128+number/997)<<20, resource.BinarySI)
 		}},
+		{Name: "all-different-labels", customize: func(pod *corev1.Pod, number int) {
+			pod.Labels[batchv1.JobCompletionIndexAnnotation] = fmt.Sprint(number)
+		}},
+		{Name: "small-anti-affinity", replicas: 10, interleaved: true, customize: keepApart},
 	}
 }
 
@@ -68,6 +76,7 @@ func Nodes(count int) []*corev1.Node {
 // Pods returns the load's ReplicaSets, and their pods in the order in which to schedule them. The count of
 // pods must be a multiple of 100.
 func (l Load) Pods(count int) ([]*appsv1.ReplicaSet, []*corev1.Pod) {
+	podsPerReplicaSet := cmp.Or(l.replicas, 100)
 	sets := make([]*appsv1.ReplicaSet, count/podsPerReplicaSet)
 	for i := range sets {
 		labels := map[string]string{
