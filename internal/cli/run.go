@@ -184,9 +184,6 @@ func (run *runCommand) runManager(conn *connection) error {
 	if slices.Contains(controllers, registry.Scheduler) && hasDeviceClasses(run.Context(), conn) {
 		log.Warn(devicesWarning)
 	}
-	// The view is small and nearly all other allocations are short-lived, so collecting less often costs little
-	// memory.
-	tuneGC(150)
 	return manager.Run(run.Context(), conn.config, run.options)
 }
 

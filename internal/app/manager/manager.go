@@ -219,7 +219,7 @@ func (m *manager) runEngine(parent context.Context) error {
 	}
 
 	m.tracker.forgetWorkloads()
-	defer m.metrics.queueDepth.Reset()
+	defer m.metrics.resetQueues()
 	defer m.metrics.rollouts.reset()
 	defer m.stopped.Store(nil)
 	err = live.Run(ctx, restConfig, live.Options{

@@ -29,6 +29,9 @@ type metrics struct {
 	unenforcedReleases *prometheus.CounterVec
 
 	rollouts rolloutMetrics
+
+	// queueDepthOf saves looking up each gauge after every step. Its keys are the names of controllers.
+	queueDepthOf map[string]prometheus.Gauge
 }
 
 func newMetrics() *metrics {
@@ -41,7 +44,8 @@ func newMetrics() *metrics {
 		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	return &metrics{
-		registry: registry,
+		registry:     registry,
+		queueDepthOf: map[string]prometheus.Gauge{},
 		leading: gauge("leader_election_master_status",
 			"1 while this process holds the Lease.", "name"),
 		stockRunning: gauge("muster_stock_controller_running",
@@ -97,7 +101,10 @@ func queueName(controller string) string { return strings.TrimSuffix(controller,
 // reads the work queues.
 func (m *metrics) observe(e *engine.Engine, output engine.Output) {
 	for controller, keys := range e.Queued() {
-		m.queueDepth.WithLabelValues(queueName(controller)).Set(float64(keys))
+		if m.queueDepthOf[controller] == nil {
+			m.queueDepthOf[controller] = m.queueDepth.WithLabelValues(queueName(controller))
+		}
+		m.queueDepthOf[controller].Set(float64(keys))
 	}
 	for _, fault := range output.Faults {
 		m.retries.WithLabelValues(queueName(fault.Controller)).Inc()
@@ -105,6 +112,12 @@ func (m *metrics) observe(e *engine.Engine, output engine.Output) {
 	for _, event := range output.Events {
 		m.countEvent(event)
 	}
+}
+
+// resetQueues is for when the engine has stopped.
+func (m *metrics) resetQueues() {
+	m.queueDepth.Reset()
+	clear(m.queueDepthOf)
 }
 
 // countEvent updates the counter for an event's reason. Controllers do no I/O and have no metrics of their

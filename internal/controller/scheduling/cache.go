@@ -34,6 +34,11 @@ func (m cacheMode) cacheSize() int {
 	return cacheSize
 }
 
+// isOutdated reports whether so much has changed since a log position that catching up is no quicker than starting anew.
+func (m cacheMode) isOutdated(logPosition uint64, nodes *nodeTable) bool {
+	return m == ranked && nodes.logEnd()-logPosition > uint64(len(nodes.nodes))
+}
+
 type cacheKey struct {
 	shape *scheduler.Shape
 	mode  cacheMode
@@ -88,7 +93,9 @@ func (c *shapeCache) isCached(key cacheKey, profile *activeProfile, nodes *nodeT
 
 // open returns an up-to-date entry for the key. The caller must call close when it has finished with the entry.
 func (c *shapeCache) open(key cacheKey, profile *activeProfile, nodes *nodeTable, s *scratch) *cacheEntry {
-	entry, found := c.entries.use(key, key.mode.cacheSize())
+	entry, found := c.entries.use(key, key.mode.cacheSize(), func(key cacheKey, old *cacheEntry) bool {
+		return key.mode.isOutdated(old.logPosition, nodes)
+	})
 	wasConsistent := found && entry.consistent
 	entry.consistent = false
 	entry.key = key
@@ -115,7 +122,9 @@ func (c *shapeCache) open(key cacheKey, profile *activeProfile, nodes *nodeTable
 // openPart returns up-to-date results for one part of an entry's shape.
 func (c *shapeCache) openPart(part PodPart, entry *cacheEntry, nodes *nodeTable, s *scratch) *partResults {
 	key := entry.partKeys[part]
-	results, found := c.parts[part].use(key, key.mode.cacheSize())
+	results, found := c.parts[part].use(key, key.mode.cacheSize(), func(key partKey, old *partResults) bool {
+		return key.mode.isOutdated(old.logPosition, nodes)
+	})
 	stamp := entry.stamps[part]
 	canCatchUp := found && results.canCatchUp(nodes, stamp)
 	results.consistent = false

@@ -22,15 +22,15 @@ func (c *lru[K, V]) peek(key K) *V {
 	return nil
 }
 
-// use returns the key's value, and whether the cache had it. If the key is new and the cache has reached the limit, the
-// key takes over the least recently used value as it is, so that the caller can reuse its memory.
-func (c *lru[K, V]) use(key K, limit int) (value *V, found bool) {
+// use returns the key's value, and whether the cache had it. If the key is new, and the cache has reached the limit or its
+// least recently used value is outdated, the key takes over that value as it is, so that the caller can reuse its memory.
+func (c *lru[K, V]) use(key K, limit int, isOutdated func(K, *V) bool) (value *V, found bool) {
 	element, found := c.byKey[key]
 	switch {
 	case found:
 		c.byUse.MoveToFront(element)
 		return &element.Value.(*lruEntry[K, V]).value, true
-	case len(c.byKey) < limit:
+	case len(c.byKey) == 0 || len(c.byKey) < limit && !isOutdated(c.oldest()):
 		element = c.byUse.PushFront(&lruEntry[K, V]{})
 	default:
 		element = c.byUse.Back()
@@ -44,4 +44,9 @@ func (c *lru[K, V]) use(key K, limit int) (value *V, found bool) {
 	entry := element.Value.(*lruEntry[K, V])
 	entry.key = key
 	return &entry.value, false
+}
+
+func (c *lru[K, V]) oldest() (K, *V) {
+	entry := c.byUse.Back().Value.(*lruEntry[K, V])
+	return entry.key, &entry.value
 }

@@ -117,6 +117,9 @@ func (m *Map[K, V]) Keys() iter.Seq[K] {
 // Changed yields the entries that have been set or edited since the fork, in an order that differs from call to call.
 func (m *Map[K, V]) Changed() iter.Seq2[K, V] { return maps.All(m.own) }
 
+// IsEmpty reports whether the map has no entry.
+func (m *Map[K, V]) IsEmpty() bool { return len(m.own) == 0 && len(m.deleted) == len(m.inherited) }
+
 // Len returns the number of entries. In a fork, its cost grows with the number of changed entries.
 func (m *Map[K, V]) Len() int {
 	if m.inherited == nil {

@@ -33,12 +33,16 @@ type Client struct {
 // NewClient returns a client. Unless config sets a QPS it has no rate limit of its own, and the server's API
 // Priority and Fairness sets the pace. A zero Timeout stands for DefaultRequestTimeout.
 func NewClient(config *rest.Config) (*Client, error) {
+	return newClient(config, scheme.Codecs.WithoutConversion())
+}
+
+func newClient(config *rest.Config, codecs runtime.NegotiatedSerializer) (*Client, error) {
 	config = rest.CopyConfig(config)
 	timeout := cmp.Or(config.Timeout, DefaultRequestTimeout)
 	config.Timeout = 0 // The HTTP client would apply it to watches too.
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	config.NegotiatedSerializer = scheme.Codecs.WithoutConversion()
+	config.NegotiatedSerializer = codecs
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 	if config.QPS > 0 {
 		config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(config.QPS, max(config.Burst, 1))

@@ -13,8 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/tools/record/util"
+	"k8s.io/utils/clock"
 
 	"github.com/muster-k8s/muster/internal/core/effect"
 )
@@ -34,11 +34,11 @@ type timedEvent struct {
 	*effect.Event
 	at time.Time
 	// correlated is nil for an event that bypasses the correlator.
-	correlated *record.EventCorrelateResult
+	correlated *corev1.Event
 }
 
 // recorder writes Kubernetes events, at a lower priority than the engine's writes. Like stock's components, it
-// uses client-go's correlator to count repeats and to limit floods.
+// counts repeats and limits floods.
 type recorder struct {
 	client  *Client
 	limiter *rateLimiter
@@ -46,9 +46,9 @@ type recorder struct {
 	// Otherwise the event writers would take most of the rate.
 	limiterTurn chan struct{}
 	log         *slog.Logger
-	intake      chan timedEvent
+	intake      chan *timedEvent
 	// Each object's events use one queue, and so stay in order.
-	queues [eventWriters]chan timedEvent
+	queues [eventWriters]chan *timedEvent
 	seed   maphash.Seed
 
 	mutex sync.Mutex
@@ -60,21 +60,21 @@ type recorder struct {
 func newRecorder(client *Client, limiter *rateLimiter, log *slog.Logger) *recorder {
 	r := &recorder{
 		client: client, log: log, seed: maphash.MakeSeed(), quiet: make(chan struct{}),
-		intake: make(chan timedEvent, eventIntakeLength), limiter: limiter, limiterTurn: make(chan struct{}, 1),
+		intake: make(chan *timedEvent, eventIntakeLength), limiter: limiter, limiterTurn: make(chan struct{}, 1),
 	}
 	close(r.quiet)
 	for i := range r.queues {
-		r.queues[i] = make(chan timedEvent, eventQueueLength)
+		r.queues[i] = make(chan *timedEvent, eventQueueLength)
 	}
 	return r
 }
 
 // add queues an event, or drops it if the queue is full. It never blocks.
 func (r *recorder) add(event *effect.Event, at time.Time) {
-	r.offer(r.intake, timedEvent{Event: event, at: at})
+	r.offer(r.intake, &timedEvent{Event: event, at: at})
 }
 
-func (r *recorder) offer(queue chan<- timedEvent, event timedEvent) {
+func (r *recorder) offer(queue chan<- *timedEvent, event *timedEvent) {
 	select {
 	case queue <- event:
 	default:
@@ -85,13 +85,12 @@ func (r *recorder) offer(queue chan<- timedEvent, event timedEvent) {
 // correlate passes events from the intake to the writers' queues. It runs even while the engine is busy, so that a
 // flood of events about one object is thinned out before it can fill a queue.
 func (r *recorder) correlate(ctx context.Context) {
-	correlator := record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{LRUCacheSize: 1024})
-	each(ctx, r.intake, func(event timedEvent) {
+	correlator := newCorrelator(clock.RealClock{})
+	each(ctx, r.intake, func(event *timedEvent) {
 		// A Scheduled event never repeats, and would only evict the events that do from the correlator's cache.
 		if !event.Milestone && event.Reason != effect.ReasonScheduled {
-			var err error
-			event.correlated, err = correlator.EventCorrelate(apiEvent(event.Event, event.at))
-			if err != nil || event.correlated.Skip {
+			event.correlated = correlator.correlate(apiEvent(event.Event, event.at))
+			if event.correlated == nil {
 				return
 			}
 		}
@@ -99,7 +98,7 @@ func (r *recorder) correlate(ctx context.Context) {
 	})
 }
 
-func each(ctx context.Context, queue <-chan timedEvent, visit func(timedEvent)) {
+func each(ctx context.Context, queue <-chan *timedEvent, visit func(*timedEvent)) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -134,8 +133,8 @@ func (r *recorder) waitUntilQuiet(ctx context.Context, until time.Time) {
 	}
 }
 
-func (r *recorder) runWriter(ctx context.Context, queue <-chan timedEvent) {
-	each(ctx, queue, func(event timedEvent) {
+func (r *recorder) runWriter(ctx context.Context, queue <-chan *timedEvent) {
+	each(ctx, queue, func(event *timedEvent) {
 		r.waitUntilQuiet(ctx, event.at.Add(maxEventDelay))
 		if err := r.write(ctx, event); err != nil {
 			r.log.Debug("Could not write an event", "about", event.InvolvedObject, "reason", event.Reason, "err", err)
@@ -143,7 +142,7 @@ func (r *recorder) runWriter(ctx context.Context, queue <-chan timedEvent) {
 	})
 }
 
-func (r *recorder) write(ctx context.Context, timed timedEvent) error {
+func (r *recorder) write(ctx context.Context, timed *timedEvent) error {
 	r.limiterTurn <- struct{}{}
 	err := r.limiter.Wait(ctx)
 	<-r.limiterTurn
@@ -155,11 +154,11 @@ func (r *recorder) write(ctx context.Context, timed timedEvent) error {
 	if timed.correlated == nil {
 		return r.client.createEvent(ctx, apiEvent(timed.Event, timed.at))
 	}
-	event := timed.correlated.Event
+	event := timed.correlated
 	if event.Count > 1 {
 		err := r.client.byVersion[corev1.SchemeGroupVersion].Patch(types.StrategicMergePatchType).
 			Namespace(event.Namespace).Resource("events").Name(event.Name).
-			Body(timed.correlated.Patch).Do(ctx).Error()
+			Body(repeatPatch(event)).Do(ctx).Error()
 		// The first event may have expired, and is then created again.
 		if !apierrors.IsNotFound(err) {
 			return err

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 	batchclient "k8s.io/client-go/kubernetes/typed/batch/v1"
 	"k8s.io/client-go/rest"
 
@@ -42,10 +43,11 @@ type Options struct {
 	Log   *slog.Logger
 	// OnSynced is called once, when every kind has been listed. It must not block.
 	OnSynced func()
-	// OnObject is called with each watched object other than a pod, before its managedFields are dropped. Each kind
-	// calls it from a goroutine of its own. The engine sees any change that it makes to the object.
+	// OnObject is called with each watched object other than a pod. Only a node or a Lease may lack its managedFields.
+	// Each kind calls it from a goroutine of its own. The engine sees any change that it makes to the object.
 	OnObject func(cluster.APIObject, EventType)
-	// MutatePod may change each pod before the engine sees it. It is always called from the same goroutine.
+	// MutatePod may change each pod before the engine sees it. The pod may lack the fields that the engine does not read.
+	// It is always called from the same goroutine.
 	MutatePod func(*corev1.Pod)
 	// ProbePolicy answers the calls of that name, each on a goroutine of its own. It must return when ctx ends.
 	ProbePolicy func(context.Context, effect.ProbePolicy) effect.Enforcement
@@ -70,7 +72,9 @@ type driver struct {
 	scopedPods *scopedPods
 	// inbox leads to the engine's goroutine.
 	inbox chan message
-	group sync.WaitGroup
+	// idleWriters has no buffer, so a send succeeds only if a writer is waiting.
+	idleWriters chan *flight
+	group       sync.WaitGroup
 	// requestCtx is for the engine's requests. It ends shutdownGrace after Run is told to stop.
 	requestCtx context.Context
 	// stop ends Run, for the given cause.
@@ -91,7 +95,9 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	config.DisableCompression = true
 	limiter := newRateLimiter(config)
 	config = limiter.apply(config)
-	client, err := NewClient(config)
+	driven := engine.New(options.Build, engine.Options{Seed: rand.Uint64(), Coalesce: coalesce})
+	unread := unreadFields(driven.NewCompactor().WholePods)
+	client, err := newClient(config, newSkippingCodecs(scheme.Codecs.WithoutConversion(), unread))
 	if err != nil {
 		return err
 	}
@@ -102,16 +108,17 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		return err
 	}
 	d := &driver{
-		jobs:     jobs,
-		options:  options,
-		client:   client,
-		pacer:    pacer,
-		limiter:  limiter,
-		log:      options.Log,
-		recorder: newRecorder(client, limiter, options.Log),
-		inbox:    make(chan message, inboxLength),
-		backlog:  newBacklog(),
-		engine:   engine.New(options.Build, engine.Options{Seed: rand.Uint64(), Coalesce: coalesce}),
+		jobs:        jobs,
+		options:     options,
+		client:      client,
+		pacer:       pacer,
+		limiter:     limiter,
+		log:         options.Log,
+		recorder:    newRecorder(client, limiter, options.Log),
+		inbox:       make(chan message, inboxLength),
+		backlog:     newBacklog(),
+		engine:      driven,
+		idleWriters: make(chan *flight),
 	}
 
 	defer d.group.Wait()

@@ -10,6 +10,9 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
+// protobufPrefix comes before the envelope of an object.
+const protobufPrefix = "k8s\x00"
+
 // These are protobuf field numbers, of runtime.Unknown (the envelope of a response) and of the object in it.
 const (
 	typeField            = 1
@@ -33,7 +36,7 @@ func decodeResponse(result rest.Result) (cluster.APIObject, error) {
 // after a write. Where that is not possible it decodes the whole response.
 func decodeResourceVersion(result rest.Result) (cluster.APIObject, error) {
 	body, err := result.Raw()
-	envelope, isProtobuf := bytes.CutPrefix(body, []byte("k8s\x00"))
+	envelope, isProtobuf := bytes.CutPrefix(body, []byte(protobufPrefix))
 	if err != nil || !isProtobuf || string(field(envelope, typeField, kindField)) == "Status" {
 		return decodeResponse(result)
 	}

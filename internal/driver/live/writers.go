@@ -8,6 +8,8 @@ import (
 	"github.com/muster-k8s/muster/internal/engine"
 )
 
+const writerIdleTime = time.Second
+
 // tokenState says whether the driver has a token of the rate limiter for its next request.
 type tokenState uint8
 
@@ -31,7 +33,29 @@ func (d *driver) startWrites(ctx context.Context, now time.Time) {
 		}
 		d.token = noToken
 		flight := d.backlog.start(flow, now)
-		d.group.Go(func() { d.write(ctx, flight) })
+		select {
+		case d.idleWriters <- flight:
+		default:
+			d.group.Go(func() { d.runWriter(ctx, flight) })
+		}
+	}
+}
+
+// runWriter sends a request, and then further ones until it has been idle for a while. A new goroutine for each request
+// would have to grow its stack each time.
+func (d *driver) runWriter(ctx context.Context, flight *flight) {
+	idle := time.NewTimer(writerIdleTime)
+	defer idle.Stop()
+	for {
+		d.write(ctx, flight)
+		idle.Reset(writerIdleTime)
+		select {
+		case flight = <-d.idleWriters:
+		case <-idle.C:
+			return
+		case <-ctx.Done():
+			return
+		}
 	}
 }
 

@@ -134,7 +134,7 @@ func (s *Server) indexDependent(old, current cluster.APIObject) {
 	}
 	if old != nil {
 		for _, owner := range old.GetOwnerReferences() {
-			s.dependents.Edit(owner.UID, forked).Delete(cluster.RefOf(old))
+			s.removeDependent(owner.UID, cluster.RefOf(old))
 		}
 	}
 	if current == nil {
@@ -147,6 +147,17 @@ func (s *Server) indexDependent(old, current cluster.APIObject) {
 			s.dependents.Set(owner.UID, dependents)
 		}
 		dependents.Set(cluster.RefOf(current), true)
+	}
+}
+
+func (s *Server) removeDependent(owner types.UID, ref cluster.Ref) {
+	dependents := s.dependents.Edit(owner, forked)
+	if dependents == nil {
+		return // The object names this owner twice.
+	}
+	dependents.Delete(ref)
+	if dependents.IsEmpty() {
+		s.dependents.Delete(owner)
 	}
 }
 
