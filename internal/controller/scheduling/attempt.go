@@ -87,7 +87,12 @@ func (a attempt) bestOfRanking() *scheduler.Node {
 			excluded = append(excluded, node)
 		}
 	}
-	best := a.ranking.bestNode(a.shapePlugins, a.nodes, &a.scratch)
+	var best *scheduler.Node
+	if a.forNewRequests {
+		best = a.bestForNewRequests()
+	} else {
+		best = a.ranking.bestNode(a.shapePlugins, a.nodes, &a.scratch)
+	}
 	for _, node := range excluded {
 		a.ranking.update(a.rankedParts, a.nodes, node.Index, &a.scratch)
 	}

@@ -1,8 +1,6 @@
 package scheduling
 
 import (
-	"slices"
-
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -44,14 +42,24 @@ type cacheKey struct {
 	mode  cacheMode
 }
 
-// cacheEntry holds the results that are cached for one shape.
+// shapeKeys says which results a shape uses. Its keys hold for as long as its stamps do.
+type shapeKeys struct {
+	parts  entryKey
+	stamps [podParts]uint64
+}
+
+// entryKey has the key of each part. That of Requests is zero in an entry for pods with new requests: see new_requests.go.
+type entryKey [podParts]partKey
+
+// cacheEntry holds the results that are cached for the shapes that are equal in every part.
 type cacheEntry struct {
+	// key is that of the entry's latest use.
 	key cacheKey
-	// parts may be shared with other shapes. builds has the partResults.build of each, and stamps what the keys rest on.
-	partKeys [podParts]partKey
-	stamps   [podParts]uint64
-	parts    [podParts]*partResults
-	builds   [podParts]uint64
+	// parts may be shared with other entries. builds has the partResults.build of each.
+	parts  [podParts]*partResults
+	builds [podParts]uint64
+	// forNewRequests is true if the ranking leaves out the part Requests, which is then different at each use.
+	forNewRequests bool
 	// shapePlugins has the filters and scorers of all the parts.
 	*shapePlugins
 	// uncommon has those of the parts that are not PodPart.isCommon. Only a sampled entry needs it.
@@ -71,15 +79,21 @@ type cacheEntry struct {
 
 // shapeCache holds the results of the most recent shapes. Its zero value is empty.
 type shapeCache struct {
-	entries lru[cacheKey, cacheEntry]
+	shapes  lru[cacheKey, shapeKeys]
+	entries lru[entryKey, cacheEntry]
 	parts   [podParts]lru[partKey, partResults]
+	recentRequests
 	// builds counts the calls of partResults.rebuild.
 	builds uint64
 }
 
 // isCached reports whether replaying the change log can bring the key's entry up to date.
 func (c *shapeCache) isCached(key cacheKey, profile *activeProfile, nodes *nodeTable) bool {
-	entry := c.entries.peek(key)
+	keys := c.shapes.peek(key)
+	if keys == nil {
+		return false
+	}
+	entry := c.entries.peek(keys.parts)
 	if entry == nil || !entry.consistent || entry.logPosition < nodes.logStart {
 		return false
 	}
@@ -93,19 +107,29 @@ func (c *shapeCache) isCached(key cacheKey, profile *activeProfile, nodes *nodeT
 
 // open returns an up-to-date entry for the key. The caller must call close when it has finished with the entry.
 func (c *shapeCache) open(key cacheKey, profile *activeProfile, nodes *nodeTable, s *scratch) *cacheEntry {
-	entry, found := c.entries.use(key, key.mode.cacheSize(), func(key cacheKey, old *cacheEntry) bool {
-		return key.mode.isOutdated(old.logPosition, nodes)
+	keys, isNewShape := c.keysOf(key, profile)
+	wanted := keys.parts
+	hasNewRequests := isNewShape && key.mode == ranked && c.noteRequests(wanted[Requests])
+	if hasNewRequests {
+		wanted[Requests] = partKey{}
+	}
+	entry, found := c.entries.use(wanted, key.mode.cacheSize(), func(old *cacheEntry) bool {
+		return old.key.mode.isOutdated(old.logPosition, nodes)
 	})
 	wasConsistent := found && entry.consistent
 	entry.consistent = false
+	if entry.key != key || hasNewRequests {
+		entry.diagnosis = nil
+	}
 	entry.key = key
+	entry.forNewRequests = hasNewRequests
 	sameParts := true
 	for part := range PodPart(podParts) {
-		if stamp := profile.stamp(part, key.shape); !wasConsistent || stamp != entry.stamps[part] {
-			entry.stamps[part] = stamp
-			entry.partKeys[part] = part.keyOf(key, profile)
+		if part == Requests && hasNewRequests {
+			entry.parts[part] = prepareNewRequests(key.shape, profile.Profile, nodes)
+			continue
 		}
-		results := c.openPart(part, entry, nodes, s)
+		results := c.openPart(part, key, keys, nodes, s)
 		sameParts = sameParts && results.build == entry.builds[part]
 		entry.parts[part] = results
 		entry.builds[part] = results.build
@@ -119,13 +143,29 @@ func (c *shapeCache) open(key cacheKey, profile *activeProfile, nodes *nodeTable
 	return entry
 }
 
-// openPart returns up-to-date results for one part of an entry's shape.
-func (c *shapeCache) openPart(part PodPart, entry *cacheEntry, nodes *nodeTable, s *scratch) *partResults {
-	key := entry.partKeys[part]
-	results, found := c.parts[part].use(key, key.mode.cacheSize(), func(key partKey, old *partResults) bool {
-		return key.mode.isOutdated(old.logPosition, nodes)
+// keysOf returns up-to-date keys, and whether the shape is one that the cache does not know.
+func (c *shapeCache) keysOf(key cacheKey, profile *activeProfile) (_ *shapeKeys, isNew bool) {
+	var current shapeKeys
+	known := c.shapes.peek(key)
+	for part := range PodPart(podParts) {
+		current.stamps[part] = profile.stamp(part, key.shape)
+		if known != nil && known.stamps[part] == current.stamps[part] {
+			current.parts[part] = known.parts[part]
+		} else {
+			current.parts[part] = part.keyOf(key, profile)
+		}
+	}
+	keys, _ := c.shapes.use(key, key.mode.cacheSize(), nil)
+	*keys = current
+	return keys, known == nil
+}
+
+// openPart returns up-to-date results for one part of a shape.
+func (c *shapeCache) openPart(part PodPart, key cacheKey, keys *shapeKeys, nodes *nodeTable, s *scratch) *partResults {
+	results, found := c.parts[part].use(keys.parts[part], key.mode.cacheSize(), func(old *partResults) bool {
+		return old.mode.isOutdated(old.logPosition, nodes)
 	})
-	stamp := entry.stamps[part]
+	stamp := keys.stamps[part]
 	canCatchUp := found && results.canCatchUp(nodes, stamp)
 	results.consistent = false
 	if canCatchUp {
@@ -133,7 +173,7 @@ func (c *shapeCache) openPart(part PodPart, entry *cacheEntry, nodes *nodeTable,
 	} else {
 		c.builds++
 		results.build = c.builds
-		results.rebuild(part, entry.key, key.profile.Profile, nodes, s)
+		results.rebuild(part, key, keys.parts[part].profile.Profile, nodes, s)
 	}
 	results.epoch = nodes.epoch
 	results.stamp = stamp
@@ -156,7 +196,13 @@ func (e *cacheEntry) combineParts() {
 	if e.key.mode == sampled {
 		e.uncommon = combine(&e.parts, func(part PodPart) bool { return !part.isCommon() })
 	}
-	e.rankedParts = slices.DeleteFunc(append(e.rankedParts[:0], e.parts[:]...), (*partResults).hasNothingToSay)
+	e.rankedParts = e.rankedParts[:0]
+	for part, results := range e.parts {
+		isLeftOut := e.forNewRequests && PodPart(part) == Requests
+		if !isLeftOut && !results.hasNothingToSay() {
+			e.rankedParts = append(e.rankedParts, results)
+		}
+	}
 }
 
 // rebuild combines the entry's parts anew. For a ranking, that involves every node.
@@ -173,7 +219,7 @@ func (e *cacheEntry) catchUp(nodes *nodeTable, s *scratch) {
 	if e.logPosition != nodes.logEnd() || e.hasClusterScope {
 		e.diagnosis = nil
 	}
-	if e.hasClusterScope {
+	if e.hasClusterScope || e.forNewRequests {
 		e.combineParts()
 	}
 	switch {

@@ -6,6 +6,9 @@ import "github.com/muster-k8s/muster/scheduler"
 type scratch struct {
 	// signatures is indexed by Node.Index. Only rankings use it.
 	signatures []uint64
+	// Only attempt.bestForNewRequests uses these. requestsScores is indexed by Node.Index.
+	requestsScores []int32
+	classes        []equivalenceClass
 	// Only countedPods.compare uses these. surplus is indexed by Node.Index, and is all zeros between calls.
 	surplus, involved []int32
 	// candidates are the feasible nodes to choose from. ranks and scores are indexed like candidates.

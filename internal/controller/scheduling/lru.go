@@ -24,13 +24,13 @@ func (c *lru[K, V]) peek(key K) *V {
 
 // use returns the key's value, and whether the cache had it. If the key is new, and the cache has reached the limit or its
 // least recently used value is outdated, the key takes over that value as it is, so that the caller can reuse its memory.
-func (c *lru[K, V]) use(key K, limit int, isOutdated func(K, *V) bool) (value *V, found bool) {
+func (c *lru[K, V]) use(key K, limit int, isOutdated func(*V) bool) (value *V, found bool) {
 	element, found := c.byKey[key]
 	switch {
 	case found:
 		c.byUse.MoveToFront(element)
 		return &element.Value.(*lruEntry[K, V]).value, true
-	case len(c.byKey) == 0 || len(c.byKey) < limit && !isOutdated(c.oldest()):
+	case len(c.byKey) == 0 || len(c.byKey) < limit && (isOutdated == nil || !isOutdated(c.oldest())):
 		element = c.byUse.PushFront(&lruEntry[K, V]{})
 	default:
 		element = c.byUse.Back()
@@ -46,7 +46,4 @@ func (c *lru[K, V]) use(key K, limit int, isOutdated func(K, *V) bool) (value *V
 	return &entry.value, false
 }
 
-func (c *lru[K, V]) oldest() (K, *V) {
-	entry := c.byUse.Back().Value.(*lruEntry[K, V])
-	return entry.key, &entry.value
-}
+func (c *lru[K, V]) oldest() *V { return &c.byUse.Back().Value.(*lruEntry[K, V]).value }

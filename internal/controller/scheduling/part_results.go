@@ -16,6 +16,7 @@ type partResults struct {
 	// nodes have the signature zero.
 	signatures []uint64
 	counted    countedPods
+	mode       cacheMode
 
 	// The results were correct at this nodeTable.epoch, this stamp and this position in the change log.
 	epoch, stamp, logPosition uint64
@@ -33,6 +34,7 @@ func (r *partResults) canCatchUp(nodes *nodeTable, stamp uint64) bool {
 
 // rebuild prepares the part's plugins for a shape. It reuses the memory of the results, which may have served another.
 func (r *partResults) rebuild(part PodPart, key cacheKey, profile *Profile, nodes *nodeTable, s *scratch) {
+	r.mode = key.mode
 	r.shapePlugins = emptyShapePlugins(profile, key.shape, key.mode != pinned)
 	r.prepare(nodes, func(plugin scheduler.Plugin) bool { return partOf(plugin) == part })
 	r.hasClusterScope = r.hasClusterScope && part == RestOfSpec // Only that part has such plugins.
@@ -105,15 +107,7 @@ func (r *partResults) complete(nodes *nodeTable, from, to int) {
 // hash of everything by which the other plugins can tell nodes apart.
 func (r *partResults) evaluate(table *nodeTable, from, to int) {
 	nodes, scores := table.nodes[from:to], r.scores[from:to]
-	for i := range scores {
-		scores[i] = 1
-	}
-	for _, filter := range r.nodeFilters {
-		filterRange(filter, nodes, scores)
-	}
-	for i := range r.nodeScorers {
-		r.nodeScorers[i].scoreRange(nodes, scores)
-	}
+	r.filterAndScore(nodes, scores)
 	if len(r.signatures) == 0 {
 		return
 	}
@@ -121,6 +115,19 @@ func (r *partResults) evaluate(table *nodeTable, from, to int) {
 		if scores[i] > 0 {
 			r.signatures[from+i] = r.signatureOf(&nodes[i])
 		}
+	}
+}
+
+// filterAndScore sets scores[i] to what partResults.scores has for nodes[i].
+func (p *shapePlugins) filterAndScore(nodes []scheduler.Node, scores []int32) {
+	for i := range scores {
+		scores[i] = 1
+	}
+	for _, filter := range p.nodeFilters {
+		filterRange(filter, nodes, scores)
+	}
+	for i := range p.nodeScorers {
+		p.nodeScorers[i].scoreRange(nodes, scores)
 	}
 }
 

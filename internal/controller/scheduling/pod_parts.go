@@ -25,7 +25,7 @@ const (
 	Neighbours
 	// RestOfSpec is the namespace and the spec, without the affinity, the spread constraints and the resources of containers.
 	RestOfSpec
-	// Requests is what the pod requests. Its plugins must have scheduler.NodeScope.
+	// Requests is what the pod requests. Its plugins must have scheduler.NodeScope, and no scheduler.Normalizer.
 	Requests
 
 	podParts = iota

@@ -32,6 +32,9 @@ type ranking struct {
 
 const recentBits = 5
 
+// nodesPerStep is few enough that the nodes stay in the processor's cache from one plugin to the next.
+const nodesPerStep = 64
+
 // equivalenceClass is a set of nodes with the same signature: see ranking.rankNodes.
 type equivalenceClass struct {
 	signature uint64
@@ -75,10 +78,8 @@ func (r *ranking) reset(parts []*partResults, nodes *nodeTable, s *scratch) {
 	// Each goroutine writes only the elements of its own nodes, so there is no data race. The classes are shared, so
 	// they are filled afterwards, in node order. The result therefore does not depend on how the nodes were divided.
 	nodes.inParallel(func(from, to int) {
-		// A few nodes at a time stay in the processor's cache from one plugin to the next.
-		const step = 128
-		for ; from < to; from += step {
-			r.rankNodes(parts, nodes, from, min(from+step, to), s.signatures)
+		for ; from < to; from += nodesPerStep {
+			r.rankNodes(parts, nodes, from, min(from+nodesPerStep, to), s.signatures)
 		}
 	})
 	for i, signature := range s.signatures {
@@ -237,8 +238,12 @@ func (r *ranking) findBestOfAll() {
 // bestNode returns the feasible node with the highest total score, or nil.
 func (r *ranking) bestNode(plugins *shapePlugins, nodes *nodeTable, s *scratch) *scheduler.Node {
 	r.findBest()
+	return bestOfClasses(r.classes, plugins, nodes, s)
+}
+
+func bestOfClasses(classes []equivalenceClass, plugins *shapePlugins, nodes *nodeTable, s *scratch) *scheduler.Node {
 	s.clearCandidates()
-	for _, class := range r.classes {
+	for _, class := range classes {
 		if class.size > 0 && passes(plugins.crossNodeFilters, &nodes.nodes[class.best]) {
 			s.addCandidate(&nodes.nodes[class.best], class.size, class.bestRank)
 		}

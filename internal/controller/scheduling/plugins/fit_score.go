@@ -121,15 +121,24 @@ func (s defaultAllocationScorer) ScoreRange(nodes []scheduler.Node, weight int32
 	for i := range nodes {
 		node := &nodes[i]
 		cpu, memory := node.Allocatable.MilliCPU, node.Allocatable.Memory
-		if cpu <= 0 || memory <= 0 {
+		if cpu <= 0 || memory <= 0 || cpu|memory >= maxForQuickScore {
 			scores[i] += weight * int32(s.Score(node))
 			continue
 		}
 		freeCPU := max(cpu-node.Estimate.MilliCPU-wantedCPU, 0)
 		freeMemory := max(memory-node.Estimate.Memory-wantedMemory, 0)
-		score := (freeCPU*scheduler.MaxScore/cpu + freeMemory*scheduler.MaxScore/memory) / 2
+		score := (quickScore(freeCPU, cpu) + quickScore(freeMemory, memory)) / 2
 		scores[i] += weight * int32(min(max(score, 0), scheduler.MaxScore))
 	}
+}
+
+// Below maxForQuickScore, which is 32 TiB, the operands in quickScore are exact, and its quotient cannot round up to a
+// whole number.
+const maxForQuickScore = 1 << 45
+
+// quickScore is free*MaxScore/allocatable. Processors divide floats several times as fast as 64-bit integers.
+func quickScore(free, allocatable int64) int64 {
+	return int64(float64(free*scheduler.MaxScore) / float64(allocatable))
 }
 
 // incomingEstimate returns the Estimate of the pod being scheduled, without its pod-level requests
