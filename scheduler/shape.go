@@ -48,16 +48,19 @@ func NewShape(pod *corev1.Pod) *Shape {
 	}
 	requests := resourcehelper.PodRequests(pod, options)
 
-	options.NonMissingContainerRequests = corev1.ResourceList{
-		corev1.ResourceCPU:    *resource.NewMilliQuantity(100, resource.DecimalSI),
-		corev1.ResourceMemory: *resource.NewQuantity(200<<20, resource.BinarySI),
-	}
-	if resourcehelper.IsPodLevelRequestsSet(pod) {
-		for name := range requests {
-			delete(options.NonMissingContainerRequests, name)
+	estimate := requests
+	if !requestsCPUAndMemory(pod) {
+		options.NonMissingContainerRequests = corev1.ResourceList{
+			corev1.ResourceCPU:    *resource.NewMilliQuantity(100, resource.DecimalSI),
+			corev1.ResourceMemory: *resource.NewQuantity(200<<20, resource.BinarySI),
 		}
+		if resourcehelper.IsPodLevelRequestsSet(pod) {
+			for name := range requests {
+				delete(options.NonMissingContainerRequests, name)
+			}
+		}
+		estimate = resourcehelper.PodRequests(pod, options)
 	}
-	estimate := resourcehelper.PodRequests(pod, options)
 
 	return &Shape{
 		labelBloom: bloomOf(pod.Labels),
@@ -66,6 +69,18 @@ func NewShape(pod *corev1.Pod) *Shape {
 		Estimate:   Estimate{MilliCPU: estimate.Cpu().MilliValue(), Memory: estimate.Memory().Value()},
 		HostPorts:  hostPorts(&pod.Spec),
 	}
+}
+
+// requestsCPUAndMemory reports whether every container is sure to have both requests, so that there is nothing to estimate.
+func requestsCPUAndMemory(pod *corev1.Pod) bool {
+	lacksOne := func(container corev1.Container) bool {
+		_, hasCPU := container.Resources.Requests[corev1.ResourceCPU]
+		_, hasMemory := container.Resources.Requests[corev1.ResourceMemory]
+		return !hasCPU || !hasMemory
+	}
+	// During a resize, the requests may come from the status.
+	hasStatus := len(pod.Status.ContainerStatuses)+len(pod.Status.InitContainerStatuses)+len(pod.Status.Conditions) > 0
+	return !hasStatus && !slices.ContainsFunc(pod.Spec.Containers, lacksOne) && !slices.ContainsFunc(pod.Spec.InitContainers, lacksOne)
 }
 
 // Priority returns spec.priority, or zero if that is not set.

@@ -49,22 +49,50 @@ func (p *BalancedAllocation) PreScore(pod *scheduler.Shape, _ scheduler.Cluster)
 // defaultBalanceScorer is a balanceScorer with the default resources.
 type defaultBalanceScorer struct{ *balanceScorer }
 
-// ScoreRange implements scheduling.RangeScorer.
+// ScoreRange implements scheduling.RangeScorer. Division is most of the cost of Score, so this multiplies instead, and divides
+// again only when a node has another size than the one before.
 func (s defaultBalanceScorer) ScoreRange(nodes []scheduler.Node, weight int32, scores []int32) {
 	wantedCPU, wantedMemory := s.requests[0].amount, s.requests[1].amount
+	var cpu, memory int64
+	var perCPU, perByte, change float64
 	for i := range nodes {
 		node := &nodes[i]
-		cpu, memory := float64(node.Allocatable.MilliCPU), float64(node.Allocatable.Memory)
-		if cpu == 0 || memory == 0 {
+		if node.Allocatable.MilliCPU != cpu || node.Allocatable.Memory != memory {
+			cpu, memory = node.Allocatable.MilliCPU, node.Allocatable.Memory
+			perCPU, perByte = fullImbalance/float64(cpu), fullImbalance/float64(memory)
+			change = float64(wantedCPU)*perCPU - float64(wantedMemory)*perByte
+		}
+		usedCPU, usedMemory := node.Requested.MilliCPU, node.Requested.Memory
+		imbalance := float64(usedCPU)*perCPU - float64(usedMemory)*perByte
+		before, after := magnitude(imbalance), magnitude(imbalance+change)
+		isEmpty := usedCPU|usedMemory == 0
+		isFull := usedCPU+wantedCPU >= cpu || usedMemory+wantedMemory >= memory
+		if isFull || isNearWholePoint(after) || !isEmpty && isNearWholePoint(before) {
 			scores[i] += weight * int32(s.Score(node))
 			continue
 		}
-		used := &node.Requested
-		before := balanceOfTwo(fractionUsed(used.MilliCPU, cpu), fractionUsed(used.Memory, memory))
-		after := balanceOfTwo(fractionUsed(used.MilliCPU+wantedCPU, cpu), fractionUsed(used.Memory+wantedMemory, memory))
-		scores[i] += weight * int32(scoreOfChange(before, after))
+		scores[i] += weight * int32(scoreOfChange(balanceAt(before), balanceAt(after)))
 	}
 }
+
+// An imbalance is how far a balance is below MaxScore, in units of which one point has 1<<pointBits.
+const (
+	pointBits = 30
+	// fullImbalance is that of a node on which one resource is used up, and the other is unused.
+	fullImbalance = scheduler.MaxScore / 2 << pointBits
+)
+
+func magnitude(imbalance float64) int64 {
+	whole := int64(imbalance)
+	return max(whole, -whole)
+}
+
+func balanceAt(imbalance int64) int64 {
+	return (scheduler.MaxScore<<pointBits - imbalance) >> pointBits
+}
+
+// isNearWholePoint reports whether rounding errors could decide the balance. They are far smaller than one unit.
+func isNearWholePoint(imbalance int64) bool { return (imbalance+2)&(1<<pointBits-1) < 4 }
 
 type balanceScorer struct{ requests []resourceRequest }
 
