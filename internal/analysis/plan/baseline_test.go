@@ -66,7 +66,7 @@ spec:
     spec: {containers: [{name: app, image: v1, resources: {requests: {cpu: 2500m}}}]}
 `
 
-func newUntidyBaseline(t *testing.T) *plan.Baseline {
+func newUntidyBaseline(t *testing.T, tries int) *plan.Baseline {
 	t.Helper()
 	session := transcript.NewSession(1)
 	if _, err := session.Run(untidyCluster); err != nil {
@@ -79,7 +79,7 @@ func newUntidyBaseline(t *testing.T) *plan.Baseline {
 	start.Has[cluster.KindLimitRange] = false // The baseline then has a warning, which every report repeats.
 	request := newRequest(start)
 	request.ManagedBy = registry.ManagedByMusterDefaults()
-	request.Tries = 2
+	request.Tries = tries
 	return plan.NewBaseline(request)
 }
 
@@ -119,7 +119,7 @@ func TestScenariosOnOneBaselineDoNotAffectEachOther(t *testing.T) {
 
 	var want []string
 	for i, scenario := range scenarios {
-		want = append(want, renderAllFormats(t, run(t, newUntidyBaseline(t), scenario.Scenario)))
+		want = append(want, renderAllFormats(t, run(t, newUntidyBaseline(t, 2), scenario.Scenario)))
 		for _, mention := range scenario.mentions {
 			if !strings.Contains(want[i], mention) {
 				t.Errorf("the report of scenario %d does not mention %q", i, mention)
@@ -128,7 +128,7 @@ func TestScenariosOnOneBaselineDoNotAffectEachOther(t *testing.T) {
 	}
 	for _, order := range [][]int{{0, 1, 0}, {1, 0, 1}} {
 		t.Run(fmt.Sprint(order), func(t *testing.T) {
-			baseline := newUntidyBaseline(t)
+			baseline := newUntidyBaseline(t, 2)
 			var reports []*plan.Report
 			for _, i := range order {
 				reports = append(reports, run(t, baseline, scenarios[i].Scenario))

@@ -2,8 +2,10 @@ package scheduling_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"reflect"
 	"runtime"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -47,6 +49,35 @@ func TestCachedResultsAgreeWithUncachedResults(t *testing.T) {
 	}
 	if min(placed, preempted, unschedulable) < 100 {
 		t.Errorf("too few of one outcome: %d placed, %d by preemption, %d unschedulable", placed, preempted, unschedulable)
+	}
+}
+
+// The random clusters are too small for a sample, and their pods have few parts in common.
+func TestSharedResultsAgreeWithUncachedResultsOnALargerCluster(t *testing.T) {
+	for _, load := range schedulingtest.Loads() {
+		for _, percentage := range []int32{100, 1} {
+			var configuration config.Config
+			configuration.File.PercentageOfNodesToScore = &percentage
+			rig := rigWith(configuration, 130)
+			random := rand.New(rand.NewPCG(1, 1))
+			sets, pods := load.Pods(300)
+			for _, set := range sets {
+				rig.Put(set)
+			}
+			var placed []*corev1.Pod
+			for _, pod := range pods {
+				rig.Put(pod)
+				want := rig.Scheduler.PreviewUncached(rig.View.Pods.Get(pod.Namespace, pod.Name), schedulingtest.Now).Node
+				if got := schedulingtest.BoundTo(rig.Decide(pod)); got != want || got == "" {
+					t.Fatalf("%s, %d%%: %s went to %q, but without the cache to %q", load.Name, percentage, pod.Name, got, want)
+				}
+				placed = append(placed, pod)
+				if i := random.IntN(3 * len(placed)); i < len(placed) {
+					rig.Remove(placed[i])
+					placed = slices.Delete(placed, i, i+1)
+				}
+			}
+		}
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
+
+	"github.com/muster-k8s/muster/internal/testing/fill"
 )
 
 func record(t *testing.T, c *Compactor, text string) *Pod {
@@ -62,5 +64,27 @@ func TestAPodBeingShrunkHoldsItsOldRequests(t *testing.T) {
 		status: {containerStatuses: [{name: a, resources: {requests: {cpu: 2}}}]}}`)
 	if got := pod.Shape.Requests.MilliCPU; got != 2000 {
 		t.Errorf("got %dm, want 2000m", got)
+	}
+}
+
+func TestPodsThatShareMemoryGetTheShapesThatTheyWouldOtherwise(t *testing.T) {
+	for seed := range int64(4) {
+		first, other := fill.Every[corev1.Pod](seed), fill.Every[corev1.Pod](seed+100)
+		first.Status = corev1.PodStatus{}
+		first.Spec.Volumes = []corev1.Volume{{Name: "data"}} // A pod with an ephemeral volume shares no shape.
+		table := new(shapeTable)
+		table.ofShared(first)
+		check := func(field string, pod *corev1.Pod) {
+			want, _ := table.of(pod, false)
+			if got, _ := table.ofShared(pod); got != want {
+				t.Errorf("a pod with another %s gets the wrong shape", field)
+			}
+		}
+		for field, spec := range fill.WithOneFieldOf(&first.Spec, &other.Spec) {
+			check(field, &corev1.Pod{ObjectMeta: first.ObjectMeta, Spec: *spec})
+		}
+		for field, metadata := range fill.WithOneFieldOf(&first.ObjectMeta, &other.ObjectMeta) {
+			check(field, &corev1.Pod{ObjectMeta: *metadata, Spec: first.Spec})
+		}
 	}
 }

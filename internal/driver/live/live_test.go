@@ -87,10 +87,10 @@ func TestAFloodOfOneEventDropsNoOtherEvent(t *testing.T) {
 		r.add(effect.Normal(somePod, "Again", "and again"), time.Now())
 	}
 	r.add(effect.Normal(somePod, effect.ReasonScheduled, "at last"), time.Now())
-	merged := make(chan timedEvent)
+	merged := make(chan *timedEvent)
 	go r.correlate(t.Context())
 	for _, queue := range r.queues {
-		go each(t.Context(), queue, func(event timedEvent) { merged <- event })
+		go each(t.Context(), queue, func(event *timedEvent) { merged <- event })
 	}
 	var reasons []string
 	for !slices.Contains(reasons, effect.ReasonScheduled) {
