@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -158,7 +159,7 @@ func (p *planCommand) validateFlags(manifestPaths []string) error {
 func (p *planCommand) run() (*plan.Report, error) {
 	progress := newProgressReporter(p.Command)
 	defer progress.clear()
-	// Most of what reading allocates is garbage, and the heap is still far below its peak.
+	// While the cluster is read and loaded, the heap is still far below its peak.
 	tuneGC(150)
 
 	// These values apply when there is no kubeconfig context. readCluster replaces the namespace and the flags.
@@ -179,11 +180,14 @@ func (p *planCommand) run() (*plan.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	// From here on, most memory stays live until the plan ends, so the default GOGC of 100 would double the peak.
-	tuneGC(60)
+	// Once the change runs, most memory stays live until the plan ends, so the default GOGC of 100 would double the peak.
+	collectOften := sync.OnceFunc(func() { tuneGC(60) })
 	request.ManagedBy = p.managedBy()
 	request.ManagedByIsGiven = p.under != ""
 	request.Progress = func(try int, elapsed time.Duration) {
+		if elapsed > 0 || try > 1 {
+			collectOften()
+		}
 		if progress.due() {
 			progress.show("Planning: try %d is at %s", try, text.Duration(elapsed.Round(time.Second)))
 		}

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"hash/crc32"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,7 +16,21 @@ type VolumeIndex struct {
 	byClaim overlay.Lists[Ref, *corev1.PersistentVolume]
 	// unclaimed has the volumes without a claimRef, by the result of hostnameOf, and in the order of BySize.
 	unclaimed overlay.Map[string, []*corev1.PersistentVolume]
+	// Versions counts the changes to the results of UnclaimedOn.
+	Versions HostVersions
 }
+
+// HostVersions counts changes to the volumes of each hostname. Several hostnames share a counter, so that it can be read
+// without a map lookup, and copied quickly.
+type HostVersions [1024]uint32
+
+// HostSlot returns the index of a hostname in HostVersions.
+func HostSlot(hostname string) int {
+	return int(crc32.ChecksumIEEE([]byte(hostname)) % uint32(len(HostVersions{})))
+}
+
+// Advance counts a change to a volume.
+func (v *HostVersions) Advance(pv *corev1.PersistentVolume) { v[HostSlot(hostnameOf(pv))]++ }
 
 // hostnameOf returns the hostname label that a volume's node affinity requires, or "".
 func hostnameOf(pv *corev1.PersistentVolume) string {
@@ -41,7 +56,9 @@ func claimOf(pv *corev1.PersistentVolume) Ref {
 }
 
 // Fork returns an index with the same volumes, in constant time. This index must not change afterwards.
-func (x *VolumeIndex) Fork() VolumeIndex { return VolumeIndex{x.byClaim.Fork(), x.unclaimed.Fork()} }
+func (x *VolumeIndex) Fork() VolumeIndex {
+	return VolumeIndex{x.byClaim.Fork(), x.unclaimed.Fork(), x.Versions}
+}
 
 // Replace takes a change to a volume. Either version may be nil.
 func (x *VolumeIndex) Replace(old, current *corev1.PersistentVolume) {
@@ -58,6 +75,7 @@ func (x *VolumeIndex) add(pv *corev1.PersistentVolume) {
 		x.byClaim.Add(claimOf(pv), pv)
 		return
 	}
+	x.Versions.Advance(pv)
 	volumes := x.unclaimed.Edit(hostnameOf(pv), slices.Clone)
 	i, _ := slices.BinarySearchFunc(volumes, pv, BySize)
 	x.unclaimed.Set(hostnameOf(pv), slices.Insert(volumes, i, pv))
@@ -68,6 +86,7 @@ func (x *VolumeIndex) remove(pv *corev1.PersistentVolume) {
 		x.byClaim.Remove(claimOf(pv), pv)
 		return
 	}
+	x.Versions.Advance(pv)
 	volumes := x.unclaimed.Edit(hostnameOf(pv), slices.Clone)
 	if len(volumes) == 1 {
 		x.unclaimed.Delete(hostnameOf(pv))

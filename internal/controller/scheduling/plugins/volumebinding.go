@@ -32,6 +32,9 @@ type VolumeBinding struct {
 	byClaim  overlay.Lists[types.UID, *claimPlan]
 	// version grows with every change to reservations.
 	version uint64
+	// reservedVersions counts the changes to byVolume.
+	reservedVersions cluster.HostVersions
+	resultsByClaims  map[string]*claimResults
 }
 
 // VolumeBindingArgs configure VolumeBinding.
@@ -48,7 +51,10 @@ func NewVolumeBinding(view *cluster.View, args VolumeBindingArgs) *VolumeBinding
 	if len(args.Curve) == 0 {
 		args.Curve = []CurvePoint{{Utilization: 0, Score: scheduler.MaxScore}, {Utilization: 100, Score: 0}}
 	}
-	return &VolumeBinding{dependsOnStorage: dependsOnStorage{view}, args: args, reservations: map[types.UID]volumePlan{}}
+	return &VolumeBinding{
+		dependsOnStorage: dependsOnStorage{view}, args: args,
+		reservations: map[types.UID]volumePlan{}, resultsByClaims: map[string]*claimResults{},
+	}
 }
 
 // Inherit implements scheduling.PluginHeir.
@@ -71,11 +77,12 @@ func (p *VolumeBinding) Stamp(pod *scheduler.Shape) uint64 {
 }
 
 // PreFilter implements scheduler.FilterPlugin.
-func (p *VolumeBinding) PreFilter(pod *scheduler.Shape, _ scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
+func (p *VolumeBinding) PreFilter(pod *scheduler.Shape, nodes scheduler.Cluster) (scheduler.Filter, *scheduler.Rejection) {
 	needs, rejection := p.needsOf(pod.Pod)
 	if needs == nil {
 		return nil, rejection
 	}
+	needs.results = p.resultsFor(needs, len(nodes.Nodes()))
 	return needs, nil
 }
 
@@ -84,6 +91,9 @@ const usualClaims = 4
 
 // Filter implements scheduler.Filter.
 func (n *volumeNeeds) Filter(node *scheduler.Node) *scheduler.Rejection {
+	if n.results != nil {
+		return n.results.of(n, node).rejection
+	}
 	var buffer [usualClaims]claimPlan
 	_, rejection := n.planFor(node.Object, buffer[:0])
 	return rejection
@@ -100,11 +110,12 @@ func (n *volumeNeeds) Cause(node *scheduler.Node) scheduling.Cause {
 }
 
 // PreScore implements scheduler.ScorePlugin.
-func (p *VolumeBinding) PreScore(pod *scheduler.Shape, _ scheduler.Cluster) scheduler.Scorer {
+func (p *VolumeBinding) PreScore(pod *scheduler.Shape, nodes scheduler.Cluster) scheduler.Scorer {
 	needs, _ := p.needsOf(pod.Pod)
 	if needs == nil || len(needs.unbound) == 0 {
 		return nil
 	}
+	needs.results = p.resultsFor(needs, len(nodes.Nodes()))
 	return volumeScorer{needs, p.args.Curve}
 }
 
@@ -113,12 +124,20 @@ type volumeScorer struct {
 	curve []CurvePoint
 }
 
-// Score is the mean, over storage classes, of the curve's score for how full the claims would make their
-// storage. That storage is the existing volumes chosen for them. Only if no claim gets an existing volume is it
-// the CSIStorageCapacity from which they would be provisioned.
+// Score implements scheduler.Scorer.
 func (s volumeScorer) Score(node *scheduler.Node) int64 {
+	if s.needs.results != nil {
+		return s.needs.results.of(s.needs, node).score
+	}
 	var buffer [usualClaims]claimPlan
 	plan, _ := s.needs.planFor(node.Object, buffer[:0])
+	return plan.score(s.curve)
+}
+
+// score is the mean, over storage classes, of the curve's score for how full the claims would make their
+// storage. That storage is the existing volumes chosen for them. Only if no claim gets an existing volume is it
+// the CSIStorageCapacity from which they would be provisioned.
+func (plan volumePlan) score(curve []CurvePoint) int64 {
 	usesExistingVolume := slices.ContainsFunc(plan, func(c claimPlan) bool { return c.volume != nil })
 	type storageUsage struct {
 		class               string
@@ -153,7 +172,7 @@ func (s volumeScorer) Score(node *scheduler.Node) int64 {
 		if usage.requested < usage.capacity {
 			utilization = usage.requested * 100 / usage.capacity
 		}
-		total += interpolate(s.curve, utilization)
+		total += interpolate(curve, utilization)
 	}
 	return int64(math.Round(float64(total) / float64(max(len(byClass), 1))))
 }

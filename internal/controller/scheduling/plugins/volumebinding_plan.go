@@ -31,6 +31,8 @@ type volumeNeeds struct {
 	// unbound is sorted by size, smallest first. Each claim in turn takes the smallest volume that fits it,
 	// which leaves the larger volumes to the larger claims.
 	unbound []unboundClaim
+	// results is nil unless they are shared with other pods.
+	results *claimResults
 }
 
 // boundClaim is a claim with its volume. The PersistentVolume is nil if it does not exist.

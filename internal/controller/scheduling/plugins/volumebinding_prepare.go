@@ -27,6 +27,7 @@ func (p *VolumeBinding) Prepare(pod *cluster.Pod, node *scheduler.Node) scheduli
 	for i := range plan {
 		p.byClaim.Add(plan[i].claim.UID, &plan[i])
 		if plan[i].volume != nil {
+			p.reservedVersions.Advance(plan[i].volume)
 			p.byVolume.Add(plan[i].volume.Name, &plan[i])
 		}
 	}
@@ -101,6 +102,7 @@ func (p *VolumeBinding) Release(pod *cluster.Pod) {
 	for i := range plan {
 		p.byClaim.Remove(plan[i].claim.UID, &plan[i])
 		if plan[i].volume != nil {
+			p.reservedVersions.Advance(plan[i].volume)
 			p.byVolume.Remove(plan[i].volume.Name, &plan[i])
 		}
 	}

@@ -28,6 +28,8 @@ type Random struct {
 	rand   *rand.Rand
 	stores []Store
 	serial int
+	// localVolumes is the chance, in percent, that an unbound volume is tied to a hostname.
+	localVolumes int
 
 	nodes []*corev1.Node
 	// templates are reused for many pods, so that the scheduler's cache of results by shape is exercised.
@@ -53,10 +55,11 @@ func NewRandom(seed uint64, stores ...Store) *Random {
 			c.putDisruptionBudget(namespace, app)
 		}
 	}
-	c.putStorage()
 	for range 4 + c.rand.IntN(20) {
 		c.nodes = append(c.nodes, c.putNode(c.uniqueName("node")))
 	}
+	c.localVolumes = oneOf(c, 0, 50, 100)
+	c.putStorage()
 	for range 12 {
 		c.templates = append(c.templates, c.template())
 	}

@@ -193,7 +193,20 @@ func (c *Random) volume(name string, size resource.Quantity) *corev1.PersistentV
 
 // putUnboundVolume gives each volume a different size, because stock chooses among equal volumes at random.
 func (c *Random) putUnboundVolume(number int) {
-	c.put(c.volume(fmt.Sprint("spare-", number), *resource.NewQuantity(int64(2+3*number)<<30, resource.BinarySI)))
+	pv := c.volume(fmt.Sprint("spare-", number), *resource.NewQuantity(int64(2+3*number)<<30, resource.BinarySI))
+	if c.chance(c.localVolumes) {
+		onNode := corev1.NodeSelectorRequirement{
+			Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{oneOf(c, c.nodes...).Name},
+		}
+		if pv.Spec.NodeAffinity == nil {
+			pv.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{
+				Required: &corev1.NodeSelector{NodeSelectorTerms: make([]corev1.NodeSelectorTerm, 1)},
+			}
+		}
+		term := &pv.Spec.NodeAffinity.Required.NodeSelectorTerms[0]
+		term.MatchExpressions = append(term.MatchExpressions, onNode)
+	}
+	c.put(pv)
 }
 
 // claimName includes the namespace, because stock's preemption confuses claims of the same name in different
