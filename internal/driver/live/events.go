@@ -25,7 +25,9 @@ const (
 	// Further events are dropped.
 	eventIntakeLength = 16384
 	eventQueueLength  = 2048
-	maxEventMessage   = 1024
+	// With manyEvents in a writer's queue, saving CPU matters more than the latency of each.
+	manyEvents      = 8
+	maxEventMessage = 1024
 	// maxEventDelay is how long an event may wait for the engine's writes to finish.
 	maxEventDelay = 30 * time.Second
 )
@@ -41,6 +43,7 @@ type timedEvent struct {
 // counts repeats and limits floods.
 type recorder struct {
 	client  *Client
+	pacer   *pacer
 	limiter *rateLimiter
 	// limiterTurn lets one event at a time wait for the rate limit, as one of the engine's requests at a time does.
 	// Otherwise the event writers would take most of the rate.
@@ -57,9 +60,9 @@ type recorder struct {
 	busy  bool
 }
 
-func newRecorder(client *Client, limiter *rateLimiter, log *slog.Logger) *recorder {
+func newRecorder(client *Client, limiter *rateLimiter, pacer *pacer, log *slog.Logger) *recorder {
 	r := &recorder{
-		client: client, log: log, seed: maphash.MakeSeed(), quiet: make(chan struct{}),
+		client: client, pacer: pacer, log: log, seed: maphash.MakeSeed(), quiet: make(chan struct{}),
 		intake: make(chan *timedEvent, eventIntakeLength), limiter: limiter, limiterTurn: make(chan struct{}, 1),
 	}
 	close(r.quiet)
@@ -136,6 +139,9 @@ func (r *recorder) waitUntilQuiet(ctx context.Context, until time.Time) {
 func (r *recorder) runWriter(ctx context.Context, queue <-chan *timedEvent) {
 	each(ctx, queue, func(event *timedEvent) {
 		r.waitUntilQuiet(ctx, event.at.Add(maxEventDelay))
+		if len(queue) >= manyEvents {
+			r.pacer.recordBulkWrite()
+		}
 		if err := r.write(ctx, event); err != nil {
 			r.log.Debug("Could not write an event", "about", event.InvolvedObject, "reason", event.Reason, "err", err)
 		}

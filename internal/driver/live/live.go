@@ -114,7 +114,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		pacer:       pacer,
 		limiter:     limiter,
 		log:         options.Log,
-		recorder:    newRecorder(client, limiter, options.Log),
+		recorder:    newRecorder(client, limiter, pacer, options.Log),
 		inbox:       make(chan message, inboxLength),
 		backlog:     newBacklog(),
 		engine:      driven,

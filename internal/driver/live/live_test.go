@@ -82,7 +82,7 @@ func TestDecodingOnlyTheResourceVersionKeepsTheMeaningOfAResponse(t *testing.T) 
 }
 
 func TestAFloodOfOneEventDropsNoOtherEvent(t *testing.T) {
-	r := newRecorder(nil, nil, slog.New(slog.DiscardHandler))
+	r := newRecorder(nil, nil, nil, slog.New(slog.DiscardHandler))
 	for range 2 * eventQueueLength {
 		r.add(effect.Normal(somePod, "Again", "and again"), time.Now())
 	}

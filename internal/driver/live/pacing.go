@@ -16,6 +16,7 @@ const (
 	// A shorter pause would cost more than it saves.
 	shortestPause = 2 * time.Millisecond
 	longestPause  = 40 * time.Millisecond
+	bulkPause     = 10 * time.Millisecond
 	// When a write takes longer than longestLatency, as in a slow webhook, responses are too far apart for a pause to
 	// gather several. The pause would only delay the requests that are quick.
 	longestLatency = 500 * time.Millisecond
@@ -39,6 +40,11 @@ func (p *pacer) recordLatency(latency time.Duration) {
 		target = 0
 	}
 	p.pause.Add((target - p.pause.Load()) / smoothing)
+}
+
+// recordBulkWrite moves a shorter pause towards bulkPause, for a write that nothing waits for and that many more will follow.
+func (p *pacer) recordBulkWrite() {
+	p.pause.Add(max(int64(bulkPause)-p.pause.Load(), 0) / smoothing)
 }
 
 // apply returns a copy of config whose connections are paced.
