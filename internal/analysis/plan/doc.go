@@ -8,11 +8,13 @@
 //   - A Scenario says what to change. It is resolved against the baseline once, for all tries (scenario.go).
 //   - A simulation is one try of one scenario, with one seed. A podTracker keeps each workload's figures while
 //     it runs, and models (model.go) stand in for the people and programs outside the cluster.
+//   - The cluster is loaded into one simulation, of which each try is a fork (loading.go). So a scenario costs what it changes.
 //   - podAdmission (pod_admission.go) does to new pods what the cluster's webhooks would. It goes by a dry run
 //     (dry_run_pods.go), or by what the snapshot's pods have beyond their templates (admitted_pods.go, injection.go).
 //   - Three limits make every simulation end: pod_limiter.go, revision_limiter.go and work_limit.go.
 //   - If a change gets stuck, a nodeSearch (more_nodes.go) runs further simulations to find the nodes that it lacks.
-//   - The tries differ in their seeds and their timing (timing.go), so that a tie shows as a difference (tries.go).
+//   - The tries differ in their seeds and their timing (timing.go), so that a tie shows as a difference (tries.go and
+//     compare_tries.go). One is enough if it leaves nothing to chance (chance.go).
 //   - A simulation without the change shows what would have happened anyway (blame.go).
 //   - A Report (report.go) is the result, which outcomes.go fills in. page*.go put it into words for the terminal,
 //     Markdown and HTML.

@@ -38,7 +38,8 @@ type Request struct {
 
 	// Seed is the random seed of the first try. Each later try uses the next number.
 	Seed uint64
-	// Tries is how many times the simulation runs. If it is zero, that depends on the size of the plan.
+	// Tries is how many times the simulation runs. If it is zero, that depends on the size of the plan, and on whether the
+	// first try leaves anything to chance.
 	Tries int
 	// Horizon limits the simulated time after the change.
 	Horizon time.Duration
@@ -64,7 +65,8 @@ func (r *Request) AddFlags(flags *pflag.FlagSet) {
 	flags.IntSliceVar(&r.AddNodes, "add-nodes", nil, "how many nodes to add first; repeatable, each with its own --like")
 	flags.StringArrayVar(&r.Like, "like", nil, "the node, in the cluster or in -f, whose size, labels and taints they have")
 	flags.Uint64Var(&r.Seed, "seed", 1, "decides the tie-breaks")
-	flags.IntVar(&r.Tries, "tries", 0, "how many seeds to try; the worst is reported (default 3, and up to 48 on a small cluster)")
+	flags.IntVar(&r.Tries, "tries", 0,
+		"how many seeds to try; the worst is reported (default 3 to 48, or 1 if chance plays no part)")
 	flags.DurationVar(&r.Horizon, "horizon", DefaultHorizon, "how far ahead to look")
 }
 

@@ -35,6 +35,14 @@
 // For example, after one replica has been assumed, the log has one new entry. Scheduling the next replica
 // ranks that node again, finds a new best node for the class that it left, and compares a handful of classes.
 //
+// A new shape reuses much of that work, because most shapes differ from an earlier one in only one [PodPart]:
+//
+//   - Filters, scorers and their results are kept for each part (part_results.go). Shapes that are equal in all parts, as
+//     pods that differ only in a label often are, share one cacheEntry.
+//   - A pod with new requests uses the ranking of the other parts (new_requests.go).
+//   - A plugin that counts other pods finds them by their labels (residents.go), and is told only about their nodes
+//     (counted_pods.go).
+//
 // # kube-scheduler's terms
 //
 //	active queue              the engine's queue for this controller
@@ -44,7 +52,7 @@
 //	event handlers            observe.go
 //	cache and snapshot        placer.go and nodes.go; no snapshot is needed, as one goroutine makes all changes
 //	profile and framework     profile.go
-//	PreFilter and PreScore    shape_plugins.go; their results are kept by shape in cache.go, not in a CycleState
+//	PreFilter and PreScore    shape_plugins.go; their results are kept in cache.go, not in a CycleState
 //	Filter and Score          attempt.go and ranking.go
 //	FitError                  diagnosis.go
 //	PostFilter, preemption    preemption.go chooses the victims, and unschedulable.go deletes them

@@ -16,7 +16,8 @@ const (
 	// A shorter pause would cost more than it saves.
 	shortestPause = 2 * time.Millisecond
 	longestPause  = 40 * time.Millisecond
-	bulkPause     = 10 * time.Millisecond
+	// bulkPause is for recordBulkWrite.
+	bulkPause = 10 * time.Millisecond
 	// When a write takes longer than longestLatency, as in a slow webhook, responses are too far apart for a pause to
 	// gather several. The pause would only delay the requests that are quick.
 	longestLatency = 500 * time.Millisecond
