@@ -77,7 +77,7 @@ type Assumer interface {
 type Heir interface {
 	// Inherit is called first, if at all, when the controller's view is a fork of the original's. The original is of the
 	// same type and configuration, and has no request under way. Other heirs may be reading it, so neither this call nor
-	// a later one may change it. The call should not take longer on a larger cluster: see package overlay.
+	// a later one may change it. The call should copy nothing for each pod: see package overlay.
 	Inherit(original Controller)
 }
 

@@ -8,9 +8,9 @@ import (
 	"github.com/muster-k8s/muster/internal/controller"
 )
 
-// Fork returns an engine that goes on from where this one stands, with new controllers from build. Its cost grows with the
-// number of keys that have a timer, and not with the size of the cluster. This engine must not be used afterwards, except
-// to fork it again, which several goroutines may do at once.
+// Fork returns an engine that goes on from where this one stands, with new controllers from build. It copies the keys that have
+// a timer, but not the view. This engine must not be used afterwards, except to fork it again,
+// which several goroutines may do at once.
 //
 // No key may be queued or have a request under way, and each controller must be a controller.Heir.
 func (e *Engine) Fork(build BuildFunc, options Options) (*Engine, error) {

@@ -26,7 +26,8 @@ type admittedPods struct {
 	byOwner map[types.UID]*example
 	// byNamespace has the newest example of each workload, in the order of their names.
 	byNamespace map[string][]*example
-	// builtIn is an API server with only the objects that the built-in admission adds to pods.
+	// builtIn is an API server with only the objects that the built-in admission adds to pods. Several tries use it at
+	// once. That is safe because they make only dry runs, and it has no quota whose usage those would cache.
 	builtIn func() *apiserver.Server
 	// extendedResourceToleration says whether the API server has the admission plugin of that name.
 	extendedResourceToleration func() pluginState

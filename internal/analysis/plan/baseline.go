@@ -78,8 +78,8 @@ func NewBaseline(request Request) *Baseline {
 	return b
 }
 
-// Run simulates a scenario once for each seed, and reports the try that turned out worst. Its cost grows with what the
-// scenario changes, apart from the first call, which loads the cluster.
+// Run simulates a scenario once for each seed, and reports the try that turned out worst. The first call loads the cluster.
+// The cost of a later one grows with what the scenario changes, and only slightly with the number of nodes.
 func (b *Baseline) Run(ctx context.Context, scenario Scenario) (*Report, error) {
 	change, err := b.resolve(scenario)
 	if err != nil {

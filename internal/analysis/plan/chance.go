@@ -13,7 +13,7 @@ import (
 )
 
 // This file decides whether the first try is enough. The tries differ in which of the feasible nodes a pod gets, which
-// pods are scaled down, and who wins a race. None of that can change a verdict while there is plenty of room, no write is
+// pods are scaled down, and who wins a race. None of that can change a verdict while there is plenty of room, no create is
 // refused, and no workload comes close to having no pod. A large cluster is usually like that.
 
 // plentyOfNodes is how many feasible nodes each pod must have had. Stock's scheduler never looks for fewer.
@@ -23,7 +23,7 @@ const plentyOfNodes = 100
 type chance struct {
 	// movedPodsBefore is set if a pod was placed, nominated or deleted while the controllers caught up with the snapshot.
 	movedPodsBefore bool
-	// wasTight is set once a pod has had little room or none, or a write has been refused.
+	// wasTight is set once a pod has had little room or none, or a create has been refused.
 	wasTight bool
 	// placed has a pod of each shape that has been placed since the change, as it was before that.
 	placed []*cluster.Pod
@@ -79,7 +79,7 @@ func (s *simulation) noteSetback(object cluster.APIObject) {
 
 // leavesNothingToChance reports whether every other try would reach the verdicts of this one. The report must be its own.
 func (s *simulation) leavesNothingToChance(report *Report) bool {
-	if len(s.baseline.nodes) < plentyOfNodes || s.chance.movedPodsBefore || s.chance.wasTight {
+	if len(s.baseline.nodes) < plentyOfNodes || s.baseline.variesStart(s) || s.chance.wasTight {
 		return false
 	}
 	if report.Verdict != OK || !report.Settled || report.severity().preempted > 0 {

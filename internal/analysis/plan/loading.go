@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -33,18 +34,31 @@ type loadedClusters struct {
 // commonSeed is the seed with which the cluster is loaded first. Unless chance plays a part in that, it serves all seeds.
 const commonSeed = 1
 
+// objectsInMemory limits the pods and nodes of the simulations that are kept, or run at once, unless one alone has more.
+const objectsInMemory = 100_000
+
 // startSimulation returns a simulation at the moment before the change. try counts from 0.
 func (b *Baseline) startSimulation(ctx context.Context, try int, showsProgress bool) (*simulation, error) {
 	run := tryRun{ctx: ctx, try: try, showsProgress: showsProgress}
 	seed := b.firstSeed + uint64(try)
 	before, err := b.loadedWith(commonSeed, run)
-	if err == nil && before.chance.movedPodsBefore {
-		before, err = b.loadedWith(seed, run)
+	if err == nil && b.variesStart(before) {
+		before, err = b.loadedWith(b.firstSeed+uint64(try%b.copiesThatFit()), run)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return before.fork(seed, run)
+}
+
+// copiesThatFit returns how many simulations of the whole cluster may be in memory at once.
+func (b *Baseline) copiesThatFit() int {
+	return max(objectsInMemory/(1+len(b.nodes)+len(b.start.Of(cluster.KindPod))), 1)
+}
+
+// variesStart reports whether the tries start from different states, as pods that were waiting go to different nodes.
+func (b *Baseline) variesStart(s *simulation) bool {
+	return s.chance.movedPodsBefore && b.copiesThatFit() > 1
 }
 
 // restart returns a new simulation of the same try, at the moment before the change.
@@ -61,13 +75,17 @@ func (b *Baseline) loadedWith(seed uint64, run tryRun) (*simulation, error) {
 	}
 	b.loaded.mutex.Unlock()
 	loaded, err := load()
-	if run.ctx.Err() != nil {
-		// Another scenario must not get the error of this one's context.
-		b.loaded.mutex.Lock()
-		delete(b.loaded.bySeed, seed)
-		b.loaded.mutex.Unlock()
+	if !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
+		return loaded, err
 	}
-	return loaded, err
+	// The context that has ended may be that of another scenario, so the failure is not kept.
+	b.loaded.mutex.Lock()
+	delete(b.loaded.bySeed, seed)
+	b.loaded.mutex.Unlock()
+	if run.ctx.Err() != nil {
+		return nil, err
+	}
+	return b.loadedWith(seed, run)
 }
 
 // load puts the baseline into a new simulated cluster, and brings that to the moment before the change.

@@ -17,7 +17,7 @@ const (
 	fewestTries     = 3
 	mostTries       = 48
 	objectsForTries = 6000
-	// mostParallelTries limits the memory that a plan takes.
+	// mostParallelTries leaves the other cores of a large machine to its user.
 	mostParallelTries = 4
 )
 
@@ -57,8 +57,8 @@ type finishedTry struct {
 	err    error
 }
 
-// runTries runs the first try alone, since it often shows that no other is needed. The others run several at a time. They
-// share nothing that changes, so the result does not depend on how many those are.
+// runTries runs the first try alone, since it often shows that no other is needed. The others run several at a time. What
+// they share is computed once and then only read, so the result does not depend on how many those are.
 func (b *Baseline) runTries(ctx context.Context, c *change) (results tryResults, err error) {
 	first := b.runTry(ctx, c, 0, true)
 	isEnough := first.err == nil && b.tries == 0 && first.leavesNothingToChance(first.report)
@@ -90,7 +90,7 @@ func (b *Baseline) parallelTries() int {
 	if len(b.config.Scheduler.Plugins) > 0 {
 		return 1
 	}
-	return min(runtime.GOMAXPROCS(0), mostParallelTries)
+	return min(runtime.GOMAXPROCS(0), mostParallelTries, b.copiesThatFit())
 }
 
 func (b *Baseline) runTry(ctx context.Context, c *change, try int, showsProgress bool) (finished finishedTry) {

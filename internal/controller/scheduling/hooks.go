@@ -67,14 +67,31 @@ type PartReader interface {
 // RangeFilter is a [scheduler.Filter] with NodeScope that can check many nodes in one call. That is several times as fast,
 // which matters for the plugins that run on every node for every new shape.
 type RangeFilter interface {
-	// FilterRange sets scores[i] to Infeasible if Filter rejects nodes[i].
-	FilterRange(nodes []scheduler.Node, scores []int32)
+	// FilterRange sets scores[i] to Infeasible if Filter rejects nodes[i]. usage is indexed like nodes.
+	FilterRange(nodes []scheduler.Node, usage []NodeUsage, scores []int32)
 }
 
 // RangeScorer is the same for a [scheduler.Scorer] that is no [scheduler.Normalizer].
 type RangeScorer interface {
 	// ScoreRange adds the weighted score of nodes[i] to scores[i].
-	ScoreRange(nodes []scheduler.Node, weight int32, scores []int32)
+	ScoreRange(nodes []scheduler.Node, usage []NodeUsage, weight int32, scores []int32)
+}
+
+// NodeUsage repeats the few numbers of a scheduler.Node that are read for every pod with new requests. Those of thousands of
+// nodes fit in the processor's cache, which the nodes themselves do not.
+type NodeUsage struct {
+	Allocatable, Requested, Estimate scheduler.Estimate
+	HasRoomForPod                    bool
+}
+
+// UsageOf returns a node's NodeUsage.
+func UsageOf(node *scheduler.Node) NodeUsage {
+	return NodeUsage{
+		Allocatable:   scheduler.Estimate{MilliCPU: node.Allocatable.MilliCPU, Memory: node.Allocatable.Memory},
+		Requested:     scheduler.Estimate{MilliCPU: node.Requested.MilliCPU, Memory: node.Requested.Memory},
+		Estimate:      node.Estimate,
+		HasRoomForPod: len(node.Pods) < node.MaxPods,
+	}
 }
 
 // Infeasible is the score of a node that a filter rejects. It stays negative whatever scores are added to it.

@@ -56,6 +56,7 @@ func (t *nodeTable) inherit(from *nodeTable) {
 	t.nodes = slices.Clone(from.nodes)
 	t.meta = slices.Clone(from.meta)
 	t.tieBreakers = slices.Clone(from.tieBreakers)
+	t.usage = slices.Clone(from.usage)
 	t.byName = from.byName.Fork()
 	t.residents = from.residents.fork()
 	t.epoch = from.epoch

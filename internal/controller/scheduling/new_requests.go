@@ -32,7 +32,7 @@ func (a attempt) bestForNewRequests() *scheduler.Node {
 	a.nodes.inParallel(func(from, to int) {
 		for ; from < to; from += nodesPerStep {
 			end := min(from+nodesPerStep, to)
-			requests.filterAndScore(nodes[from:end], scores[from:end])
+			requests.filterAndScore(nodes[from:end], a.nodes.usage[from:end], scores[from:end])
 		}
 	})
 

@@ -24,10 +24,12 @@ type nodeTable struct {
 	// tieBreakers decide between nodes with equal scores. A node's value is a hash of the seed, its name and its
 	// number of pods. So the choice is deterministic, but the same node does not win every tie.
 	tieBreakers []uint32
-	byName      overlay.Map[string, int32]
-	residents   Residents
-	seed        uint64
-	parallel    Parallel
+	// usage is indexed like nodes.
+	usage     []NodeUsage
+	byName    overlay.Map[string, int32]
+	residents Residents
+	seed      uint64
+	parallel  Parallel
 
 	// epoch increases when a node is added, removed or relabelled. That may renumber nodes and topology domains,
 	// so it invalidates every cache entry.
@@ -114,6 +116,7 @@ func (t *nodeTable) add(object *corev1.Node) {
 	t.nodes = append(t.nodes, scheduler.Node{Index: index})
 	t.meta = append(t.meta, nodeMeta{nameHash: t.hashOf(object.Name)})
 	t.tieBreakers = append(t.tieBreakers, 0)
+	t.usage = append(t.usage, NodeUsage{})
 	t.setObject(&t.nodes[index], object)
 	t.logChange(&t.nodes[index])
 	t.newEpoch()
@@ -165,6 +168,7 @@ func (t *nodeTable) remove(name string) {
 	t.nodes[index] = t.nodes[last]
 	t.meta[index] = t.meta[last]
 	t.tieBreakers[index] = t.tieBreakers[last]
+	t.usage[index] = t.usage[last]
 	t.nodes[index].Index = index
 	t.byName.Set(t.nodes[index].Object.Name, index)
 	t.byName.Delete(name)
@@ -173,6 +177,7 @@ func (t *nodeTable) remove(name string) {
 	t.nodes = t.nodes[:last]
 	t.meta = t.meta[:last]
 	t.tieBreakers = t.tieBreakers[:last]
+	t.usage = t.usage[:last]
 	t.newEpoch()
 }
 
@@ -199,7 +204,7 @@ func (t *nodeTable) newEpoch() {
 // logEnd returns the position that the next log entry will have.
 func (t *nodeTable) logEnd() uint64 { return t.logStart + uint64(len(t.log)) }
 
-// logChange records that the node or its pods have changed, and updates the node's tie-breaker.
+// logChange records that the node or its pods have changed, and updates the node's usage and tie-breaker.
 func (t *nodeTable) logChange(node *scheduler.Node) {
 	// Old entries are dropped, because rebuilding a cache entry is as fast as replaying more than this many.
 	keep := 16*len(t.nodes) + 64
@@ -211,6 +216,7 @@ func (t *nodeTable) logChange(node *scheduler.Node) {
 	}
 	t.log = append(t.log, node.Index)
 	t.meta[node.Index].lastChange = t.logEnd()
+	t.usage[node.Index] = UsageOf(node)
 	t.updateTieBreaker(node)
 }
 

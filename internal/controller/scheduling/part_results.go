@@ -9,8 +9,8 @@ import (
 // partResults holds the filters and scorers of the plugins that read one PodPart, and what they have said of each node.
 type partResults struct {
 	*shapePlugins
-	// scores is indexed by Node.Index. It has unknown, a negative number for an infeasible node, or one more than the sum of
-	// the nodeScorers' scores. It is empty if the results are not worth keeping.
+	// scores is indexed by Node.Index. Each element is the constant unknown, or is negative for an infeasible node, or is one more
+	// than the sum of the nodeScorers' scores. It is empty if the results are not worth keeping.
 	scores []int32
 	// signatures is indexed like scores, and has the signature of each feasible node: see evaluate. It is empty if all
 	// nodes have the signature zero.
@@ -107,7 +107,7 @@ func (r *partResults) complete(nodes *nodeTable, from, to int) {
 // hash of everything by which the other plugins can tell nodes apart.
 func (r *partResults) evaluate(table *nodeTable, from, to int) {
 	nodes, scores := table.nodes[from:to], r.scores[from:to]
-	r.filterAndScore(nodes, scores)
+	r.filterAndScore(nodes, table.usage[from:to], scores)
 	if len(r.signatures) == 0 {
 		return
 	}
@@ -119,15 +119,15 @@ func (r *partResults) evaluate(table *nodeTable, from, to int) {
 }
 
 // filterAndScore sets scores[i] to what partResults.scores has for nodes[i].
-func (p *shapePlugins) filterAndScore(nodes []scheduler.Node, scores []int32) {
+func (p *shapePlugins) filterAndScore(nodes []scheduler.Node, usage []NodeUsage, scores []int32) {
 	for i := range scores {
 		scores[i] = 1
 	}
 	for _, filter := range p.nodeFilters {
-		filterRange(filter, nodes, scores)
+		filterRange(filter, nodes, usage, scores)
 	}
 	for i := range p.nodeScorers {
-		p.nodeScorers[i].scoreRange(nodes, scores)
+		p.nodeScorers[i].scoreRange(nodes, usage, scores)
 	}
 }
 
@@ -144,9 +144,9 @@ func (r *partResults) signatureOf(node *scheduler.Node) (signature uint64) {
 	return signature
 }
 
-func filterRange(filter scheduler.Filter, nodes []scheduler.Node, scores []int32) {
+func filterRange(filter scheduler.Filter, nodes []scheduler.Node, usage []NodeUsage, scores []int32) {
 	if inOneCall, ok := filter.(RangeFilter); ok {
-		inOneCall.FilterRange(nodes, scores)
+		inOneCall.FilterRange(nodes, usage, scores)
 		return
 	}
 	for i := range nodes {
@@ -156,9 +156,9 @@ func filterRange(filter scheduler.Filter, nodes []scheduler.Node, scores []int32
 	}
 }
 
-func (s *weightedScorer) scoreRange(nodes []scheduler.Node, scores []int32) {
+func (s *weightedScorer) scoreRange(nodes []scheduler.Node, usage []NodeUsage, scores []int32) {
 	if inOneCall, ok := s.Scorer.(RangeScorer); ok {
-		inOneCall.ScoreRange(nodes, int32(s.weight), scores)
+		inOneCall.ScoreRange(nodes, usage, int32(s.weight), scores)
 		return
 	}
 	for i := range nodes {

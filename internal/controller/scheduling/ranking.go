@@ -35,7 +35,7 @@ const recentBits = 5
 // nodesPerStep is few enough that the nodes stay in the processor's cache from one plugin to the next.
 const nodesPerStep = 64
 
-// equivalenceClass is a set of nodes with the same signature: see ranking.rankNodes.
+// equivalenceClass is a set of nodes with the same signature: see partResults.evaluate.
 type equivalenceClass struct {
 	signature uint64
 	// size is the number of nodes in the class.

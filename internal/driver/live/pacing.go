@@ -118,6 +118,7 @@ func (c *batchingConnection) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
+// flush writes the waiting bytes. Close does not, because it must not block, and the requests in them then fail anyway.
 func (c *batchingConnection) flush() {
 	if len(c.waiting) > 0 && c.err == nil {
 		_, c.err = c.Conn.Write(c.waiting)

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -51,12 +52,12 @@ type defaultBalanceScorer struct{ *balanceScorer }
 
 // ScoreRange implements scheduling.RangeScorer. Division is most of the cost of Score, so this multiplies instead, and divides
 // again only when a node has another size than the one before.
-func (s defaultBalanceScorer) ScoreRange(nodes []scheduler.Node, weight int32, scores []int32) {
+func (s defaultBalanceScorer) ScoreRange(nodes []scheduler.Node, usage []scheduling.NodeUsage, weight int32, scores []int32) {
 	wantedCPU, wantedMemory := s.requests[0].amount, s.requests[1].amount
 	var cpu, memory int64
 	var perCPU, perByte, change float64
-	for i := range nodes {
-		node := &nodes[i]
+	for i := range usage {
+		node := &usage[i]
 		if node.Allocatable.MilliCPU != cpu || node.Allocatable.Memory != memory {
 			cpu, memory = node.Allocatable.MilliCPU, node.Allocatable.Memory
 			perCPU, perByte = fullImbalance/float64(cpu), fullImbalance/float64(memory)
@@ -68,7 +69,7 @@ func (s defaultBalanceScorer) ScoreRange(nodes []scheduler.Node, weight int32, s
 		isEmpty := usedCPU|usedMemory == 0
 		isFull := usedCPU+wantedCPU >= cpu || usedMemory+wantedMemory >= memory
 		if isFull || isNearWholePoint(after) || !isEmpty && isNearWholePoint(before) {
-			scores[i] += weight * int32(s.Score(node))
+			scores[i] += weight * int32(s.Score(&nodes[i]))
 			continue
 		}
 		scores[i] += weight * int32(scoreOfChange(balanceAt(before), balanceAt(after)))

@@ -135,13 +135,13 @@ func (f *fitFilter) Filter(node *scheduler.Node) *scheduler.Rejection {
 }
 
 // FilterRange implements scheduling.RangeFilter.
-func (f *fitFilter) FilterRange(nodes []scheduler.Node, scores []int32) {
+func (f *fitFilter) FilterRange(nodes []scheduler.Node, usage []scheduling.NodeUsage, scores []int32) {
 	needsNothingElse := f.EphemeralStorage == 0 && len(f.Scalars) == 0
-	for i := range nodes {
-		node := &nodes[i]
+	for i := range usage {
+		node := &usage[i]
 		hasRoom := f.MilliCPU <= node.Allocatable.MilliCPU-node.Requested.MilliCPU &&
-			f.Memory <= node.Allocatable.Memory-node.Requested.Memory && len(node.Pods) < node.MaxPods
-		if (!hasRoom || !needsNothingElse) && f.Filter(node) != nil {
+			f.Memory <= node.Allocatable.Memory-node.Requested.Memory && node.HasRoomForPod
+		if (!hasRoom || !needsNothingElse) && f.Filter(&nodes[i]) != nil {
 			scores[i] = scheduling.Infeasible
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
 
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -116,13 +117,13 @@ func isCPUAndMemory(requests []resourceRequest) bool {
 type defaultAllocationScorer struct{ *allocationScorer }
 
 // ScoreRange implements scheduling.RangeScorer.
-func (s defaultAllocationScorer) ScoreRange(nodes []scheduler.Node, weight int32, scores []int32) {
+func (s defaultAllocationScorer) ScoreRange(nodes []scheduler.Node, usage []scheduling.NodeUsage, weight int32, scores []int32) {
 	wantedCPU, wantedMemory := s.requests[0].amount, s.requests[1].amount
-	for i := range nodes {
-		node := &nodes[i]
+	for i := range usage {
+		node := &usage[i]
 		cpu, memory := node.Allocatable.MilliCPU, node.Allocatable.Memory
 		if cpu <= 0 || memory <= 0 || cpu|memory >= maxForQuickScore {
-			scores[i] += weight * int32(s.Score(node))
+			scores[i] += weight * int32(s.Score(&nodes[i]))
 			continue
 		}
 		freeCPU := max(cpu-node.Estimate.MilliCPU-wantedCPU, 0)

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/muster-k8s/muster/internal/controller/scheduling"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -23,6 +24,7 @@ func TestScoringARangeAgreesWithScoringEachNode(t *testing.T) {
 			{kind: memoryResource, amount: amount(memoryUnit, 10), weight: 1},
 		}
 		nodes := make([]scheduler.Node, 100)
+		usage := make([]scheduling.NodeUsage, len(nodes))
 		for i := range nodes {
 			node := &nodes[i]
 			node.Allocatable = scheduler.Resources{MilliCPU: amount(1000, 6), Memory: amount(10*memoryUnit, 6)}
@@ -33,16 +35,17 @@ func TestScoringARangeAgreesWithScoringEachNode(t *testing.T) {
 				node.Requested = scheduler.Resources{MilliCPU: amount(100, 40), Memory: amount(memoryUnit, 40)}
 			}
 			node.Estimate = scheduler.Estimate{MilliCPU: node.Requested.MilliCPU, Memory: node.Requested.Memory}
+			usage[i] = scheduling.UsageOf(node)
 		}
 		for _, scorer := range []interface {
 			scheduler.Scorer
-			ScoreRange([]scheduler.Node, int32, []int32)
+			scheduling.RangeScorer
 		}{
 			defaultBalanceScorer{&balanceScorer{requests: requests}},
 			defaultAllocationScorer{&allocationScorer{requests: requests}},
 		} {
 			scores := make([]int32, len(nodes))
-			scorer.ScoreRange(nodes, 1, scores)
+			scorer.ScoreRange(nodes, usage, 1, scores)
 			for i := range nodes {
 				if want := scorer.Score(&nodes[i]); int64(scores[i]) != want {
 					t.Fatalf("%T gives %d, want %d, for %+v on %+v", scorer, scores[i], want, requests, nodes[i])
