@@ -12,7 +12,7 @@ import (
 // the label are in no domain, and their counts are always zero.
 type domainCounts struct {
 	*scheduler.Topology
-	byNode, byDomain []int32
+	byNode, byDomain sparseCounts
 	total            int64
 	// nonZero is the number of nodes whose count is not zero.
 	nonZero int
@@ -21,8 +21,8 @@ type domainCounts struct {
 func newDomainCounts(topology *scheduler.Topology) domainCounts {
 	return domainCounts{
 		Topology: topology,
-		byNode:   make([]int32, len(topology.Domain)),
-		byDomain: make([]int32, len(topology.Size)),
+		byNode:   newSparseCounts(len(topology.Domain)),
+		byDomain: newSparseCounts(len(topology.Size)),
 	}
 }
 
@@ -35,7 +35,7 @@ func (d *domainCounts) set(node *scheduler.Node, count int32) {
 	if count == 0 && d.nonZero == 0 {
 		return // This is the usual case for a new shape, and it avoids reading the per-node arrays.
 	}
-	change := count - d.byNode[node.Index]
+	change := count - d.byNode.at(node.Index)
 	if change == 0 || !d.hasLabel(node) {
 		return
 	}
@@ -44,8 +44,8 @@ func (d *domainCounts) set(node *scheduler.Node, count int32) {
 	} else if change == count {
 		d.nonZero++ // The count was zero before.
 	}
-	d.byNode[node.Index] = count
-	d.byDomain[d.Domain[node.Index]] += change
+	d.byNode.add(node.Index, change)
+	d.byDomain.add(d.Domain[node.Index], change)
 	d.total += int64(change)
 }
 
@@ -54,7 +54,7 @@ func (d *domainCounts) inDomainOf(node *scheduler.Node) int32 {
 	if !d.hasLabel(node) {
 		return 0
 	}
-	return d.byDomain[d.Domain[node.Index]]
+	return d.byDomain.at(d.Domain[node.Index])
 }
 
 // isOnlyNodeInDomain is normally true of every node for the label kubernetes.io/hostname.
@@ -67,7 +67,7 @@ func (d *domainCounts) isOnlyNodeInDomain(node *scheduler.Node) bool {
 // only when that node is tracked. The lowest bit keeps the two kinds of class apart.
 func (d *domainCounts) class(node *scheduler.Node) uint64 {
 	if d.isOnlyNodeInDomain(node) {
-		return uint64(d.byNode[node.Index])<<1 | 1
+		return uint64(d.byNode.at(node.Index))<<1 | 1
 	}
 	return uint64(d.Domain[node.Index]) << 1
 }

@@ -100,7 +100,7 @@ func (t *skewTracker) removeDomain(c *spreadConstraint, domain int32) {
 		return
 	}
 	t.domains--
-	if t.atLowest > 0 && c.byDomain[domain] == t.lowest {
+	if t.atLowest > 0 && c.byDomain.at(domain) == t.lowest {
 		t.atLowest--
 	}
 }
@@ -112,7 +112,7 @@ func (t *skewTracker) addDomain(c *spreadConstraint, domain int32) {
 	}
 	t.domains++
 	if t.atLowest > 0 {
-		t.updateLowest(c.byDomain[domain])
+		t.updateLowest(c.byDomain.at(domain))
 	}
 }
 
@@ -136,7 +136,7 @@ func (t *skewTracker) globalMinimum(c *spreadConstraint) int32 {
 		t.lowest = math.MaxInt32
 		for domain, nodes := range t.eligibleNodes {
 			if nodes > 0 {
-				t.updateLowest(c.byDomain[domain])
+				t.updateLowest(c.byDomain.at(int32(domain)))
 			}
 		}
 	}

@@ -69,7 +69,7 @@ func (s *spreadScorer) Track(node *scheduler.Node) {
 // if several nodes have the same hostname label.
 func (c *spreadConstraint) matchingPods(node *scheduler.Node) int32 {
 	if c.byHostname {
-		return c.byNode[node.Index]
+		return c.byNode.at(node.Index)
 	}
 	return c.inDomainOf(node)
 }
@@ -79,7 +79,7 @@ func (s *spreadScorer) Class(node *scheduler.Node) uint64 {
 	for i := range s.constraints {
 		c := &s.constraints[i]
 		if c.byHostname && c.hasLabel(node) {
-			class = scheduling.Mix(class, uint64(c.byNode[node.Index]))
+			class = scheduling.Mix(class, uint64(c.byNode.at(node.Index)))
 		} else {
 			class = scheduling.Mix(class, c.class(node))
 		}
