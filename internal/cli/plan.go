@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/metrics"
 	"slices"
 	"strings"
 	"sync"
@@ -159,8 +160,7 @@ func (p *planCommand) validateFlags(manifestPaths []string) error {
 func (p *planCommand) run() (*plan.Report, error) {
 	progress := newProgressReporter(p.Command)
 	defer progress.clear()
-	// While the cluster is read and loaded, the heap is still far below its peak.
-	tuneGC(150)
+	collectOften := tuneGCForPlan()
 
 	// These values apply when there is no kubeconfig context. readCluster replaces the namespace and the flags.
 	request := &p.request
@@ -180,8 +180,6 @@ func (p *planCommand) run() (*plan.Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Once the change runs, most memory stays live until the plan ends, so the default GOGC of 100 would double the peak.
-	collectOften := sync.OnceFunc(func() { tuneGC(60) })
 	request.ManagedBy = p.managedBy()
 	request.ManagedByIsGiven = p.under != ""
 	request.Progress = func(try int, elapsed time.Duration) {
@@ -193,6 +191,21 @@ func (p *planCommand) run() (*plan.Report, error) {
 		}
 	}
 	return plan.Run(p.Context(), *request)
+}
+
+// tuneGCForPlan is called once the manifests have been read. The function that it returns is for when the change starts to run.
+// From then on most memory stays live until the plan ends, so the default GOGC of 100 would double the peak.
+func tuneGCForPlan() (collectOften func()) {
+	const largeManifests = 256 << 20
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	if live[0].Value.Uint64() > largeManifests {
+		tuneGC(40)
+		return func() {}
+	}
+	// While the cluster is read and loaded, the heap is still far below its peak.
+	tuneGC(150)
+	return sync.OnceFunc(func() { tuneGC(60) })
 }
 
 // managedBy returns which of the simulated controllers behave as Muster's. The others behave as stock's.
