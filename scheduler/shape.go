@@ -80,7 +80,8 @@ func requestsCPUAndMemory(pod *corev1.Pod) bool {
 	}
 	// During a resize, the requests may come from the status.
 	hasStatus := len(pod.Status.ContainerStatuses)+len(pod.Status.InitContainerStatuses)+len(pod.Status.Conditions) > 0
-	return !hasStatus && !slices.ContainsFunc(pod.Spec.Containers, lacksOne) && !slices.ContainsFunc(pod.Spec.InitContainers, lacksOne)
+	lacksAny := slices.ContainsFunc(pod.Spec.Containers, lacksOne) || slices.ContainsFunc(pod.Spec.InitContainers, lacksOne)
+	return !hasStatus && !lacksAny
 }
 
 // Priority returns spec.priority, or zero if that is not set.

@@ -139,7 +139,9 @@ func (a attempt) sortByImportance(pods []*cluster.Pod, now time.Time) {
 // It removes every pod of lower priority from a copy of the node. Then it adds them back one by one, and keeps
 // each that still leaves room. It tries first the pods whose deletion would violate a PodDisruptionBudget, and
 // then the others, each in order of importance. The pods that cannot be added back are the victims.
-func (a attempt) selectVictims(node *scheduler.Node, d *diagnosis, now time.Time) (candidate preemptionCandidate, whyNot []string) {
+func (a attempt) selectVictims(
+	node *scheduler.Node, d *diagnosis, now time.Time,
+) (candidate preemptionCandidate, whyNot []string) {
 	pods := a.lowerPriorityPods(node)
 	if len(pods) == 0 {
 		return candidate, []string{noVictims}

@@ -22,7 +22,7 @@ type indexes struct {
 	volumes           VolumeIndex
 }
 
-func (x *indexes) fork() indexes {
+func (x *indexes) forkIndexes() indexes {
 	return indexes{
 		podsByNode:        x.podsByNode.Fork(),
 		attachmentsByNode: x.attachmentsByNode.Fork(),
@@ -32,7 +32,7 @@ func (x *indexes) fork() indexes {
 	}
 }
 
-func (x *indexes) apply(c Change) {
+func (x *indexes) updateIndexes(c Change) {
 	switch c.Kind {
 	case KindPod:
 		x.applyPod(Versions[*Pod](c))

@@ -53,7 +53,7 @@ func (v *View) Fork() *View {
 	for _, kind := range AllKinds() {
 		forked.stores[kind].forkFrom(v.stores[kind])
 	}
-	forked.indexes = v.indexes.fork()
+	forked.indexes = v.forkIndexes()
 	return forked
 }
 
@@ -104,7 +104,7 @@ func Versions[T Object](c Change) (old, current T) {
 // Apply makes a change. Its Old must be what the view holds.
 func (v *View) Apply(c Change) {
 	v.stores[c.Kind].replace(c.Old, c.New)
-	v.indexes.apply(c)
+	v.updateIndexes(c)
 }
 
 // Add adds an object, or replaces the one with its name.

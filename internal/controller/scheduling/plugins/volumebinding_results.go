@@ -10,7 +10,7 @@ import (
 )
 
 // Each pod of a StatefulSet has claims of its own, so the scheduler shares none of this plugin's results among them. But their
-// new claims are alike, and what a node can do for them changes only with the volumes on that node. This file keeps those results.
+// new claims are alike, and what a node can do for them changes only with the volumes on that node. So those results are kept.
 
 // maxKindsOfClaims is how many sets of unlike claims have their results kept.
 const maxKindsOfClaims = 8
