@@ -198,7 +198,7 @@ func (m *Manager) forget(key cluster.Ref) {
 // Continue returns a manager for a newer view, which goes on with the waits that this one has begun. It is for a
 // command that lists the objects again and again.
 func (m *Manager) Continue(view *cluster.View) *Manager {
-	next := NewManager(view)
+	next := LoadManager(view)
 	next.active = m.active
 	return next
 }
