@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 

@@ -76,6 +76,7 @@ func (s *simulation) recordStandings() {
 // They are sorted by compareRefs. Every other one stands as it did.
 func (s *simulation) workloadsToJudge() []*workloadStats {
 	for _, ref := range s.unhealthyBefore {
+		// A workload counts as changed once it has been looked up.
 		s.workloads.find(ref)
 	}
 	return s.workloads.changed()

@@ -113,6 +113,7 @@ func (b *Baseline) load(seed uint64, run tryRun) (*simulation, error) {
 	}
 	s.sim.API.CountUnseenUsage()
 	s.recordStartingState()
+	// These two fill caches, which each fork would otherwise fill for itself.
 	s.admission.scheduler.PrepareForHeirs()
 	s.podLimiter.currentPodCapacity()
 	return s, nil

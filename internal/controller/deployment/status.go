@@ -5,10 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/utils/ptr"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/rollout"

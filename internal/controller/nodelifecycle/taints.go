@@ -111,7 +111,7 @@ func noExecuteTaints(node *corev1.Node) []corev1.Taint {
 	}
 	all := node.Spec.Taints
 	isOther := func(taint corev1.Taint) bool { return taint.Effect != corev1.TaintEffectNoExecute }
-	// This is called for every pod of a node that is down. Such a taint is added after the others, so it needs no copy.
+	// This is called for every pod of a node that is down. Its NoExecute taint usually comes last, and then needs no copy.
 	for len(all) > 0 && isOther(all[0]) {
 		all = all[1:]
 	}

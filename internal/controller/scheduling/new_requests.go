@@ -2,7 +2,7 @@ package scheduling
 
 import "github.com/muster-k8s/muster/scheduler"
 
-// Where a vertical autoscaler or a batch system sets requests, no two pods may have the same. Results for such a pod would never
+// Where a vertical autoscaler or a batch system sets requests, each pod may have its own. Results for such a pod would never
 // be used again, and would push useful ones out of the cache. So the first pod with some requests uses a ranking by its other
 // parts, which it shares with similar pods, and the results for its requests are not kept.
 

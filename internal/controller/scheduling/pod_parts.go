@@ -4,9 +4,8 @@ import (
 	"crypto/sha256"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-k8s/muster/scheduler"
 )
@@ -54,13 +53,13 @@ func (part PodPart) of(shape *scheduler.Shape, labelReaders []LabelReader) *core
 		}
 		return &corev1.Pod{Spec: selection}
 	case Requests:
-		requests := corev1.PodSpec{Overhead: spec.Overhead, Resources: spec.Resources}
-		requests.InitContainers = onlyResources(spec.InitContainers)
-		requests.Containers = onlyResources(spec.Containers)
 		if shape.Pod.Status.Size() > new(corev1.PodStatus).Size() {
 			// A status has the resources of a resize, which it assigns to containers by their names.
 			return shape.Pod
 		}
+		requests := corev1.PodSpec{Overhead: spec.Overhead, Resources: spec.Resources}
+		requests.InitContainers = onlyResources(spec.InitContainers)
+		requests.Containers = onlyResources(spec.Containers)
 		return &corev1.Pod{Spec: requests}
 	case Neighbours:
 		return &corev1.Pod{

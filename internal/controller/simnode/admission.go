@@ -48,6 +48,7 @@ func (c *Controller) admissionFailure(pod *cluster.Pod, node *corev1.Node, wante
 			c.running = append(c.running, scheduler.Resident{Shape: other.Shape})
 		}
 	}
+	// Add writes each pod back to the place in the buffer that it came from, and so allocates nothing.
 	nodeInfo := scheduler.Node{Pods: c.running[:0]}
 	nodeInfo.SetObject(node)
 	for _, resident := range c.running {

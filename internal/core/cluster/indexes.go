@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/muster-k8s/muster/internal/core/overlay"
 )
@@ -104,8 +103,9 @@ func (v *View) ServicesSelecting(pod Object) (services []*corev1.Service) {
 func (v *View) BudgetsCovering(pod Object) (budgets []*policyv1.PodDisruptionBudget) {
 	for _, name := range v.budgets.Matching(pod.GetNamespace(), pod.GetLabels()) {
 		budget := v.DisruptionBudgets.Get(pod.GetNamespace(), name)
-		selector := budget.Spec.Selector
-		if selector != nil && (len(selector.MatchExpressions) == 0 || Selector(selector).Matches(labels.Set(pod.GetLabels()))) {
+		// The index has checked matchLabels already, which is all that most selectors have.
+		hasOnlyLabels := budget.Spec.Selector != nil && len(budget.Spec.Selector.MatchExpressions) == 0
+		if hasOnlyLabels || BudgetCovers(budget, pod) {
 			budgets = append(budgets, budget)
 		}
 	}

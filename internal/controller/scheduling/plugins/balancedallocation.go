@@ -132,12 +132,10 @@ func fractionUsed(used int64, allocatable float64) float64 {
 // balanceOf returns MaxScore minus the standard deviation of the fractions, in percent.
 func balanceOf(fractions []float64) int64 {
 	if len(fractions) == 2 {
-		return balanceOfTwo(fractions[0], fractions[1])
+		return int64((1 - math.Abs(fractions[0]-fractions[1])/2) * scheduler.MaxScore)
 	}
 	return int64((1 - standardDeviation(fractions)) * scheduler.MaxScore)
 }
-
-func balanceOfTwo(a, b float64) int64 { return int64((1 - math.Abs(a-b)/2) * scheduler.MaxScore) }
 
 func standardDeviation(fractions []float64) float64 {
 	if len(fractions) < 2 {

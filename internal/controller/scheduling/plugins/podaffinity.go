@@ -112,9 +112,9 @@ func (p *InterPodAffinity) indexTerms(pod *scheduler.Shape, terms *affinityTerms
 		for i := range terms {
 			term := &terms[i]
 			if change > 0 {
-				p.termsBySelector.Add("", term.requiredLabels(), residentTerm{term, pod, filters})
+				p.termsBySelector.Add("", cluster.RequiredLabels(term.source), residentTerm{term, pod, filters})
 			} else {
-				p.termsBySelector.Remove("", term.requiredLabels(), residentTerm{term, pod, filters})
+				p.termsBySelector.Remove("", cluster.RequiredLabels(term.source), residentTerm{term, pod, filters})
 			}
 			p.countKey(counts, term.topologyKey, change)
 			visitKeys(term.source, func(key string) { p.countKey(p.labelKeys, key, change) })

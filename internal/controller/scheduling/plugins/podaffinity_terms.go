@@ -3,9 +3,8 @@ package plugins
 import (
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
@@ -36,14 +35,6 @@ type affinityTerm struct {
 	// A pod must be in one of namespaces, or in one that namespaceSelector matches. The selector may be nil.
 	namespaces        []string
 	namespaceSelector labels.Selector
-}
-
-func (t *affinityTerm) requiredLabels() map[string]string {
-	required := map[string]string{}
-	for _, label := range t.required {
-		required[label.Key] = label.Value
-	}
-	return required
 }
 
 func (p *InterPodAffinity) compile(pod *corev1.Pod) affinityTerms {

@@ -56,12 +56,7 @@ func (s *Server) finishDeletion(owner cluster.APIObject) {
 	}
 }
 
-func (s *Server) hasDependents(owner types.UID) bool {
-	for range s.eachDependent(owner) {
-		return true
-	}
-	return false
-}
+func (s *Server) hasDependents(owner types.UID) bool { return s.dependents.Get(owner) != nil }
 
 func (s *Server) hasBlockingDependent(owner types.UID) bool {
 	for dependent := range s.eachDependent(owner) {
