@@ -33,8 +33,9 @@ func (m cacheMode) cacheSize() int {
 }
 
 // isOutdated reports whether so much has changed since a log position that catching up is no quicker than starting anew.
+// That is never so for a sample, which catches up only with the pods that it counts.
 func (m cacheMode) isOutdated(logPosition uint64, nodes *nodeTable) bool {
-	return m == ranked && nodes.logEnd()-logPosition > uint64(len(nodes.nodes))
+	return m != sampled && nodes.logEnd()-logPosition > uint64(len(nodes.nodes))
 }
 
 type cacheKey struct {
