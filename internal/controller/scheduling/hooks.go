@@ -77,23 +77,6 @@ type RangeScorer interface {
 	ScoreRange(nodes []scheduler.Node, usage []NodeUsage, weight int32, scores []int32)
 }
 
-// NodeUsage repeats the few numbers of a scheduler.Node that are read for every pod with new requests. Those of thousands of
-// nodes fit in the processor's cache, which the nodes themselves do not.
-type NodeUsage struct {
-	Allocatable, Requested, Estimate scheduler.Estimate
-	HasRoomForPod                    bool
-}
-
-// UsageOf returns a node's NodeUsage.
-func UsageOf(node *scheduler.Node) NodeUsage {
-	return NodeUsage{
-		Allocatable:   scheduler.Estimate{MilliCPU: node.Allocatable.MilliCPU, Memory: node.Allocatable.Memory},
-		Requested:     scheduler.Estimate{MilliCPU: node.Requested.MilliCPU, Memory: node.Requested.Memory},
-		Estimate:      node.Estimate,
-		HasRoomForPod: len(node.Pods) < node.MaxPods,
-	}
-}
-
 // Infeasible is the score of a node that a filter rejects. It stays negative whatever scores are added to it.
 const Infeasible int32 = math.MinInt32
 

@@ -22,6 +22,9 @@ func prepareNewRequests(shape *scheduler.Shape, profile *Profile, nodes *nodeTab
 	return &partResults{shapePlugins: plugins}
 }
 
+// The requests for fewer nodes than this are scored before another core has woken up.
+const minNodesForParallelRequests = 10_000
+
 // bestForNewRequests is ranking.bestNode for an entry whose ranking leaves out the part Requests.
 func (a attempt) bestForNewRequests() *scheduler.Node {
 	s := &a.scratch
@@ -29,12 +32,17 @@ func (a attempt) bestForNewRequests() *scheduler.Node {
 	s.requestsScores = resized(s.requestsScores, len(nodes))
 	scores := s.requestsScores
 	requests := a.parts[Requests]
-	a.nodes.inParallel(func(from, to int) {
+	scoreRange := func(from, to int) {
 		for ; from < to; from += nodesPerStep {
 			end := min(from+nodesPerStep, to)
 			requests.filterAndScore(nodes[from:end], a.nodes.usage[from:end], scores[from:end])
 		}
-	})
+	}
+	if len(nodes) < minNodesForParallelRequests {
+		scoreRange(0, len(nodes))
+	} else {
+		a.nodes.inParallel(scoreRange)
+	}
 
 	s.classes = resized(s.classes, len(a.ranking.classes))
 	classes := s.classes

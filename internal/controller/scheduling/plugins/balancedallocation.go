@@ -50,50 +50,27 @@ func (p *BalancedAllocation) PreScore(pod *scheduler.Shape, _ scheduler.Cluster)
 // defaultBalanceScorer is a balanceScorer with the default resources.
 type defaultBalanceScorer struct{ *balanceScorer }
 
-// ScoreRange implements scheduling.RangeScorer. Division is most of the cost of Score, so this multiplies instead, and divides
-// again only when a node has another size than the one before.
+// ScoreRange implements scheduling.RangeScorer. Division is most of the cost of Score, so this multiplies instead. That rounds
+// differently, so it leaves a balance that is nearly a whole number to Score.
 func (s defaultBalanceScorer) ScoreRange(nodes []scheduler.Node, usage []scheduling.NodeUsage, weight int32, scores []int32) {
+	const margin = 1e-9
 	wantedCPU, wantedMemory := s.requests[0].amount, s.requests[1].amount
-	var cpu, memory int64
-	var perCPU, perByte, change float64
+	cpuUnits, memoryUnits := float64(wantedCPU), float64(wantedMemory)
+	scores = scores[:len(usage)]
 	for i := range usage {
 		node := &usage[i]
-		if node.Allocatable.MilliCPU != cpu || node.Allocatable.Memory != memory {
-			cpu, memory = node.Allocatable.MilliCPU, node.Allocatable.Memory
-			perCPU, perByte = fullImbalance/float64(cpu), fullImbalance/float64(memory)
-			change = float64(wantedCPU)*perCPU - float64(wantedMemory)*perByte
-		}
-		usedCPU, usedMemory := node.Requested.MilliCPU, node.Requested.Memory
-		imbalance := float64(usedCPU)*perCPU - float64(usedMemory)*perByte
-		before, after := magnitude(imbalance), magnitude(imbalance+change)
-		isEmpty := usedCPU|usedMemory == 0
-		isFull := usedCPU+wantedCPU >= cpu || usedMemory+wantedMemory >= memory
-		if isFull || isNearWholePoint(after) || !isEmpty && isNearWholePoint(before) {
+		difference := node.CPU.Requested - node.Memory.Requested
+		before := balanceOfTwo(difference)
+		after := balanceOfTwo(difference + (cpuUnits*node.CPU.Unit - memoryUnits*node.Memory.Unit))
+		isFull := wantedCPU >= node.CPU.Free || wantedMemory >= node.Memory.Free
+		wholeAfter := int64(after - margin)
+		if isFull || !node.HasFractions || wholeAfter != int64(after+margin) {
 			scores[i] += weight * int32(s.Score(&nodes[i]))
 			continue
 		}
-		scores[i] += weight * int32(scoreOfChange(balanceAt(before), balanceAt(after)))
+		scores[i] += weight * int32(scoreOfChange(int64(before), wholeAfter))
 	}
 }
-
-// An imbalance is how far a balance is below MaxScore, in units of which one point has 1<<pointBits.
-const (
-	pointBits = 30
-	// fullImbalance is that of a node on which one resource is used up, and the other is unused.
-	fullImbalance = scheduler.MaxScore / 2 << pointBits
-)
-
-func magnitude(imbalance float64) int64 {
-	whole := int64(imbalance)
-	return max(whole, -whole)
-}
-
-func balanceAt(imbalance int64) int64 {
-	return (scheduler.MaxScore<<pointBits - imbalance) >> pointBits
-}
-
-// isNearWholePoint reports whether rounding errors could decide the balance. They are far smaller than one unit.
-func isNearWholePoint(imbalance int64) bool { return (imbalance+2)&(1<<pointBits-1) < 4 }
 
 type balanceScorer struct{ requests []resourceRequest }
 
@@ -132,9 +109,14 @@ func fractionUsed(used int64, allocatable float64) float64 {
 // balanceOf returns MaxScore minus the standard deviation of the fractions, in percent.
 func balanceOf(fractions []float64) int64 {
 	if len(fractions) == 2 {
-		return int64((1 - math.Abs(fractions[0]-fractions[1])/2) * scheduler.MaxScore)
+		return int64(balanceOfTwo(fractions[0] - fractions[1]))
 	}
 	return int64((1 - standardDeviation(fractions)) * scheduler.MaxScore)
+}
+
+// balanceOfTwo is the unrounded balanceOf two fractions with that difference.
+func balanceOfTwo(difference float64) float64 {
+	return (1 - math.Abs(difference)/2) * scheduler.MaxScore
 }
 
 func standardDeviation(fractions []float64) float64 {

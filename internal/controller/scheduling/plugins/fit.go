@@ -139,8 +139,7 @@ func (f *fitFilter) FilterRange(nodes []scheduler.Node, usage []scheduling.NodeU
 	needsNothingElse := f.EphemeralStorage == 0 && len(f.Scalars) == 0
 	for i := range usage {
 		node := &usage[i]
-		hasRoom := f.MilliCPU <= node.Allocatable.MilliCPU-node.Requested.MilliCPU &&
-			f.Memory <= node.Allocatable.Memory-node.Requested.Memory && node.HasRoomForPod
+		hasRoom := f.MilliCPU <= node.CPU.Free && f.Memory <= node.Memory.Free && node.HasRoomForPod
 		if (!hasRoom || !needsNothingElse) && f.Filter(&nodes[i]) != nil {
 			scores[i] = scheduling.Infeasible
 		}

@@ -118,28 +118,25 @@ type defaultAllocationScorer struct{ *allocationScorer }
 
 // ScoreRange implements scheduling.RangeScorer.
 func (s defaultAllocationScorer) ScoreRange(nodes []scheduler.Node, usage []scheduling.NodeUsage, weight int32, scores []int32) {
-	wantedCPU, wantedMemory := s.requests[0].amount, s.requests[1].amount
+	wantedCPU, wantedMemory := float64(s.requests[0].amount), float64(s.requests[1].amount)
+	scores = scores[:len(usage)]
 	for i := range usage {
 		node := &usage[i]
-		cpu, memory := node.Allocatable.MilliCPU, node.Allocatable.Memory
-		if cpu <= 0 || memory <= 0 || cpu|memory >= maxForQuickScore {
+		if !node.HasFractions {
 			scores[i] += weight * int32(s.Score(&nodes[i]))
 			continue
 		}
-		freeCPU := max(cpu-node.Estimate.MilliCPU-wantedCPU, 0)
-		freeMemory := max(memory-node.Estimate.Memory-wantedMemory, 0)
-		score := (quickScore(freeCPU, cpu) + quickScore(freeMemory, memory)) / 2
-		scores[i] += weight * int32(min(max(score, 0), scheduler.MaxScore))
+		total := freeScore(&node.CPU, wantedCPU) + freeScore(&node.Memory, wantedMemory)
+		scores[i] += weight * int32(min(total>>1, scheduler.MaxScore))
 	}
 }
 
-// Below maxForQuickScore, which is 32 TiB, the operands in quickScore are exact, and its quotient cannot round up to a
-// whole number.
-const maxForQuickScore = 1 << 45
-
-// quickScore is free*MaxScore/allocatable. Processors divide floats several times as fast as 64-bit integers.
-func quickScore(free, allocatable int64) int64 {
-	return int64(float64(free*scheduler.MaxScore) / float64(allocatable))
+// freeScore is the percentage of a resource that the pod would leave free, rounded down.
+func freeScore(resource *scheduling.ResourceUsage, wanted float64) int64 {
+	// An exact percentage is either whole, or at least twice this far below the next whole one. Rounding errors are smaller.
+	const margin = 0.5 / scheduling.MaxForFractions
+	used := resource.Estimated + wanted*resource.Unit
+	return max(int64(scheduler.MaxScore+margin-used*scheduler.MaxScore), 0)
 }
 
 // incomingEstimate returns the Estimate of the pod being scheduled, without its pod-level requests
