@@ -149,23 +149,24 @@ func (e *Engine) apply(change cluster.Change) {
 	e.view.Apply(change)
 
 	w := e.watches[change.Kind]
+	ref := change.Ref()
 	for _, queue := range w.queues {
-		e.notify(queue, change)
+		e.notify(queue, ref, change)
 	}
 	if len(w.deletionWaiters) > 0 && isDeleted(change.New) {
-		for _, item := range w.deletionWaiters[change.Ref()] {
+		for _, item := range w.deletionWaiters[ref] {
 			e.writeObserved(item, change.At)
 		}
-		delete(w.deletionWaiters, change.Ref())
+		delete(w.deletionWaiters, ref)
 	}
 }
 
 // notify tells one controller of a change, unless it has panicked. Its replacement will read the view instead.
-func (e *Engine) notify(queue *workQueue, change cluster.Change) {
+func (e *Engine) notify(queue *workQueue, ref cluster.Ref, change cluster.Change) {
 	if queue.state != running {
 		return
 	}
-	defer e.recoverPanic(queue, change.Ref(), change.At)
+	defer e.recoverPanic(queue, ref, change.At)
 	e.callObserve(queue, change)
 }
 

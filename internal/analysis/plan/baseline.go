@@ -67,14 +67,20 @@ func NewBaseline(request Request) *Baseline {
 	b.loaded.bySeed = map[uint64]func() (*simulation, error){}
 	b.indexNodes()
 	b.podOwners = sync.OnceValue(b.start.PodOwners)
-	b.workloads = newWorkloadIndex(b.start)
-	b.behavior = learnPodBehavior(b.start, b.workloads)
+	// Each of these reads every pod, so a large cluster is worth a second core.
+	var background sync.WaitGroup
+	background.Go(func() {
+		b.workloads = newWorkloadIndex(b.start)
+		b.behavior = learnPodBehavior(b.start, b.workloads)
+	})
+	b.neededKinds = kindsNeededBy(b.start, request.ManagedByIsGiven)
 	samples := sampleRevisions(b.start)
+	background.Wait()
+
 	b.podSecurity = learnPodSecurity(b.start, samples)
 	classes := inferClasses(b.start, samples)
 	b.admitted = newAdmittedPods(b.start, b.workloads, classes)
 	b.objects = slices.Concat(initialObjects(b.start, b.behavior), classes, inferredDrivers(b.start))
-	b.neededKinds = kindsNeededBy(b.start, request.ManagedByIsGiven)
 	return b
 }
 

@@ -121,7 +121,9 @@ func (t *podTracker) start(api *apiserver.Server, now time.Time) {
 	}
 	// An owner may have been adopted while the controllers caught up with the snapshot.
 	t.workloads.byOwner = overlay.Map[types.UID, *workloadStats]{}
-	for _, pod := range api.List(cluster.KindPod) {
+	pods := api.List(cluster.KindPod)
+	t.pods = overlay.NewMap[types.UID, *podState](len(pods))
+	for _, pod := range pods {
 		t.observe(pod.(*corev1.Pod), false, now)
 	}
 	t.origin = now

@@ -18,6 +18,9 @@ type Map[K comparable, V any] struct {
 	deleted   map[K]bool
 }
 
+// NewMap returns an empty map with room for that many entries.
+func NewMap[K comparable, V any](size int) Map[K, V] { return Map[K, V]{own: make(map[K]V, size)} }
+
 // Fork returns a map with the same entries. It takes constant time, unless m is itself a fork.
 func (m *Map[K, V]) Fork() Map[K, V] {
 	switch {
@@ -119,17 +122,3 @@ func (m *Map[K, V]) Changed() iter.Seq2[K, V] { return maps.All(m.own) }
 
 // IsEmpty reports whether the map has no entry.
 func (m *Map[K, V]) IsEmpty() bool { return len(m.own) == 0 && len(m.deleted) == len(m.inherited) }
-
-// Len returns the number of entries. In a fork, its cost grows with the number of changed entries.
-func (m *Map[K, V]) Len() int {
-	if m.inherited == nil {
-		return len(m.own)
-	}
-	count := len(m.inherited) - len(m.deleted)
-	for key := range m.own {
-		if _, isCounted := m.lookupInherited(key); !isCounted {
-			count++
-		}
-	}
-	return count
-}

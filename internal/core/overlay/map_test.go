@@ -43,8 +43,8 @@ func TestForksBehaveLikeCopies(t *testing.T) {
 			}
 			byKey := &lists.byKey
 			gotKeys := slices.Sorted(byKey.Keys())
-			if !slices.Equal(gotKeys, slices.Sorted(maps.Keys(want))) || byKey.Len() != len(want) || byKey.IsEmpty() != (len(want) == 0) {
-				t.Fatalf("seed %d, fork %d: got the keys %v and the length %d, for %v", seed, i, gotKeys, byKey.Len(), want)
+			if !slices.Equal(gotKeys, slices.Sorted(maps.Keys(want))) || byKey.IsEmpty() != (len(want) == 0) {
+				t.Fatalf("seed %d, fork %d: got the keys %v, for %v", seed, i, gotKeys, want)
 			}
 		}
 	}
