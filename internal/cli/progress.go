@@ -53,6 +53,15 @@ func (p *progressReporter) countObjects(objects int) error {
 	return p.command.Context().Err()
 }
 
+// counter returns the progress callback for a number of simulations, which the plural noun names.
+func (p *progressReporter) counter(noun string) func(done, total int) {
+	return func(done, total int) {
+		if p.due() {
+			p.show("Planning: %d of %d %s", done, total, noun)
+		}
+	}
+}
+
 // clear erases the progress line from a terminal.
 func (p *progressReporter) clear() {
 	if p.terminal != nil {

@@ -2,14 +2,12 @@ package plan
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster-k8s/muster/internal/analysis/autoscaling"
 	"github.com/muster-k8s/muster/internal/controller/simnode"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
@@ -71,21 +69,32 @@ func (s *simulation) addNodesFirst() error {
 }
 
 // addNodes creates ready nodes that resemble another, and returns their names.
-func (s *simulation) addNodes(template *corev1.Node, count int) (names []string, err error) {
+func (s *simulation) addNodes(like *corev1.Node, count int) (names []string, err error) {
+	template := s.templateOf(like)
 	inManifests := s.change.manifestNodes()
 	for range count {
-		node := simnode.MarkReady(emptyNodeLike(template), s.sim.Now())
-		node.Name = s.nextNodeName(inManifests)
-		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelHostname, node.Name)
-		if err := s.copyCSINode(template.Name, node.Name); err != nil {
-			return nil, err
-		}
-		if err := s.sim.API.Put(node); err != nil {
+		node := template.Node(s.nextNodeName(inManifests))
+		if err := s.createNode(node, template); err != nil {
 			return nil, err
 		}
 		names = append(names, node.Name)
 	}
 	return names, nil
+}
+
+// templateOf takes a node of the snapshot or of the manifests. The simulation may have deleted it since.
+func (s *simulation) templateOf(like *corev1.Node) autoscaling.Template {
+	return autoscaling.NewTemplate(like, s.before.sim.View())
+}
+
+// createNode creates a ready node that was made from a template, with the template's CSI drivers.
+func (s *simulation) createNode(node *corev1.Node, template autoscaling.Template) error {
+	if csiNode := template.CSINode(node.Name); csiNode != nil {
+		if err := s.sim.API.Put(csiNode); err != nil {
+			return err
+		}
+	}
+	return s.sim.API.Put(simnode.MarkReady(node, s.sim.Now()))
 }
 
 // nextNodeName returns the next of new-node-1, new-node-2 and so on that no node has, or is going to have.
@@ -98,33 +107,4 @@ func (s *simulation) nextNodeName(inManifests []*corev1.Node) string {
 			return name
 		}
 	}
-}
-
-// copyCSINode gives a new node the CSI drivers and volume limits of another, if that has any.
-func (s *simulation) copyCSINode(from, to string) error {
-	original, found := s.get(cluster.Ref{Kind: cluster.KindCSINode, Name: from}).(*storagev1.CSINode)
-	if !found {
-		return nil
-	}
-	return s.sim.API.Put(&storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: to}, Spec: original.Spec})
-}
-
-// emptyNodeLike returns a node with the size, labels and lasting taints of another, and no name or conditions.
-func emptyNodeLike(template *corev1.Node) *corev1.Node {
-	node := &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Labels: maps.Clone(template.Labels)},
-		Spec:       corev1.NodeSpec{Taints: slices.DeleteFunc(slices.Clone(template.Spec.Taints), isTransientTaint)},
-		Status: corev1.NodeStatus{
-			Capacity:         template.Status.Capacity,
-			Allocatable:      template.Status.Allocatable,
-			DeclaredFeatures: template.Status.DeclaredFeatures,
-		},
-	}
-	delete(node.Labels, corev1.LabelHostname)
-	return node
-}
-
-// isTransientTaint reports whether a taint describes the current condition of one node, rather than its pool.
-func isTransientTaint(taint corev1.Taint) bool {
-	return strings.HasPrefix(taint.Key, "node.kubernetes.io/") || taint.Key == "ToBeDeletedByClusterAutoscaler"
 }

@@ -73,6 +73,9 @@ func (c *change) allowsDowntime(w *Workload) bool {
 	return slices.ContainsFunc(c.allowedDowntime, func(named reference) bool { return named.matches(w.Kind, w.Namespace, w.Name) })
 }
 
+// AllowsDowntime reports whether the report's scenario exempts a workload, which may be from any report.
+func (r *Report) AllowsDowntime(w *Workload) bool { return r.change.allowsDowntime(w) }
+
 // hasUnwantedDowntime reports whether the workload counts for --fail-on downtime.
 func (w *Workload) hasUnwantedDowntime() bool { return w.Downtime && !w.DowntimeAllowed }
 

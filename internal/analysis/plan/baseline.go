@@ -16,7 +16,9 @@ import (
 // Baseline is a cluster that is prepared for planning. It holds everything that depends on neither the scenario
 // nor the seed. Only its caches change after NewBaseline returns, so one scenario cannot affect another.
 type Baseline struct {
-	// These fields are copied from the Request, where they are described.
+	// request is kept for After. Most of its fields are repeated below, and are described there.
+	request      Request
+	cloud        Cloud
 	start        *snapshot.Snapshot
 	managedBy    registry.ManagedBy
 	config       registry.Config
@@ -44,6 +46,10 @@ type Baseline struct {
 	neededKinds kindSet
 	// podOwners returns the custom resources and CronJobs that own pods. Most scenarios never call it.
 	podOwners func() snapshot.Owners
+	// unmodelledAutoscalers returns the node autoscalers that the cluster has, and that are not simulated.
+	unmodelledAutoscalers func() []string
+	// suggestedGroups returns the flags for the node groups that the request lacks, or "".
+	suggestedGroups func() string
 	// These are filled in on demand. They do not depend on the scenario that asks first.
 	loaded    loadedClusters
 	unchanged unchangedRuns
@@ -52,6 +58,8 @@ type Baseline struct {
 // NewBaseline prepares the request's cluster. It uses every field of the request except Scenario.
 func NewBaseline(request Request) *Baseline {
 	b := &Baseline{
+		request:      request,
+		cloud:        request.Cloud,
 		start:        request.Start,
 		managedBy:    request.ManagedBy,
 		config:       request.Config,
@@ -67,6 +75,8 @@ func NewBaseline(request Request) *Baseline {
 	b.loaded.bySeed = map[uint64]func() (*simulation, error){}
 	b.indexNodes()
 	b.podOwners = sync.OnceValue(b.start.PodOwners)
+	b.unmodelledAutoscalers = sync.OnceValue(b.findUnmodelledAutoscalers)
+	b.suggestedGroups = sync.OnceValue(b.suggestNodeGroups)
 	// Each of these reads every pod, so a large cluster is worth a second core.
 	var background sync.WaitGroup
 	background.Go(func() {
@@ -91,6 +101,21 @@ func (b *Baseline) Run(ctx context.Context, scenario Scenario) (*Report, error) 
 	if err != nil {
 		return nil, err
 	}
+	change.seeksMoreNodes = true
+	return b.run(ctx, change)
+}
+
+// Judge is Run without the search for the nodes that a stuck change lacks, which costs more than all the rest. Up to
+// Parallelism goroutines may call it at once, if their scenarios have no manifests and the request's Progress allows it.
+func (b *Baseline) Judge(ctx context.Context, scenario Scenario) (*Report, error) {
+	change, err := b.resolve(scenario)
+	if err != nil {
+		return nil, err
+	}
+	return b.run(ctx, change)
+}
+
+func (b *Baseline) run(ctx context.Context, change *change) (*Report, error) {
 	tries, err := b.runTries(ctx, change)
 	if err != nil {
 		return nil, err
@@ -104,6 +129,36 @@ func (b *Baseline) Run(ctx context.Context, scenario Scenario) (*Report, error) 
 	worst.addWarnings()
 	return worst, nil
 }
+
+// After makes a change once, and returns the cluster as it has then settled, with the report of the change.
+func (b *Baseline) After(ctx context.Context, scenario Scenario) (*Baseline, *Report, error) {
+	change, err := b.resolve(scenario)
+	if err != nil {
+		return nil, nil, err
+	}
+	report, err := b.run(ctx, change)
+	if err != nil || change.isEmpty() {
+		return b, report, err
+	}
+	// The try that the report describes is the one to go on from.
+	finished := b.runTry(ctx, change, report.try, true)
+	if finished.err != nil {
+		return nil, nil, finished.err
+	}
+	var objects []cluster.APIObject
+	for _, kind := range cluster.AllKinds() {
+		if kind != cluster.KindEndpointSlice {
+			objects = append(objects, finished.sim.API.List(kind)...)
+		}
+	}
+	request := b.request
+	// The pods of a snapshot must be older than the snapshot.
+	request.Start = b.start.Later(finished.sim.Now().Truncate(time.Second).Add(time.Second), objects)
+	return NewBaseline(request), report, nil
+}
+
+// Start returns the cluster before any scenario.
+func (b *Baseline) Start() *snapshot.Snapshot { return b.start }
 
 func (b *Baseline) indexNodes() {
 	b.nodesByZone = map[string][]string{}

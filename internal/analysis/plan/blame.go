@@ -60,7 +60,8 @@ func (a standing) endsWorseThan(b standing, stats *workloadStats) bool {
 
 // recordStandings records how each workload stands at the moment before the change.
 func (s *simulation) recordStandings() {
-	s.atRestBefore = s.sim.Idle()
+	mayGetNodes := len(s.unschedulableBefore) > 0 && s.baseline.hasNodeAutoscaler()
+	s.atRestBefore = s.sim.Idle() && !mayGetNodes
 	explainer := s.explainer(false)
 	for _, stats := range s.workloads.changed() {
 		stats.before = s.standingOf(stats)

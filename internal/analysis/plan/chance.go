@@ -32,6 +32,9 @@ type chance struct {
 
 // notePlacement is the scheduler's OnPlacement.
 func (s *simulation) notePlacement(pod *cluster.Pod, feasibleNodes int) {
+	if s.onPlacement != nil {
+		s.onPlacement(pod)
+	}
 	c := &s.chance
 	switch {
 	case s.change == nil:
@@ -55,12 +58,17 @@ func (s *simulation) notePod(pod *corev1.Pod) {
 		s.chance.movedPodsBefore = s.chance.movedPodsBefore || isDeleted || pod.Status.NominatedNodeName != ""
 		return
 	}
+	if hasFoundNoNode(pod) {
+		s.noteSetback(pod)
+	}
+}
+
+// hasFoundNoNode reports whether the scheduler has tried a pod, and has left it without a node.
+func hasFoundNoNode(pod *corev1.Pod) bool {
 	isUnscheduled := func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse
 	}
-	if pod.Spec.NodeName == "" && slices.ContainsFunc(pod.Status.Conditions, isUnscheduled) {
-		s.noteSetback(pod)
-	}
+	return pod.Spec.NodeName == "" && slices.ContainsFunc(pod.Status.Conditions, isUnscheduled)
 }
 
 // noteResult is called with the answer to every request of a controller.

@@ -36,11 +36,11 @@ func (c *change) resolveDeletions(b *Baseline) error {
 	return nil
 }
 
-// checkDeletedNodes fails if a node is to be deleted, and also drained or lost.
+// checkDeletedNodes fails if a node is to be deleted, and also drained, upgraded or lost.
 func (c *change) checkDeletedNodes() error {
-	for _, name := range slices.Concat(c.drained, slices.Sorted(maps.Keys(c.lost))) {
+	for _, name := range slices.Concat(c.drained, c.upgraded, c.drifted, slices.Sorted(maps.Keys(c.lost))) {
 		if c.deleted[cluster.NodeRef(name)] {
-			return fmt.Errorf("the node %s is deleted at the start, so it cannot be drained or lost too", name)
+			return fmt.Errorf("the node %s is deleted at the start, so it cannot be drained, upgraded or lost too", name)
 		}
 	}
 	return nil

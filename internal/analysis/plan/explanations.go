@@ -48,7 +48,7 @@ func (s *simulation) explainAlreadyBroken(explainer *why.Explainer, stats *workl
 // isBrokenAtStart reports whether an unhealthy workload is stuck or paused, and not merely on its way.
 func (s *simulation) isBrokenAtStart(explainer *why.Explainer, stats *workloadStats) bool {
 	hasNoPlace := func(pod *cluster.Pod) bool { return rollout.IsUnschedulable(pod) && pod.NominatedNode == "" }
-	if s.atRestBefore || slices.ContainsFunc(s.podsOfOwner(stats), hasNoPlace) {
+	if s.sim.Idle() || slices.ContainsFunc(s.podsOfOwner(stats), hasNoPlace) {
 		return true
 	}
 	return s.explain(explainer, stats, stats.before.health).State >= why.Waiting
@@ -126,6 +126,9 @@ func (s *simulation) explainBadAnnotations(
 ) *why.Explanation {
 	if !stats.edited || !workload.HasRollouts(stats.ref.Kind) {
 		return nil
+	}
+	if !s.isRewritten(stats) && !s.change.hasManifestFor(stats.ref) {
+		return nil // A flag has only scaled it.
 	}
 	policy := rollout.PolicyOf(object, registry.SpecOf(object))
 	managedBy := s.baseline.managedBy

@@ -3,18 +3,17 @@ package plan
 import (
 	_ "embed"
 	"fmt"
-	"html/template"
 	"io"
 	"slices"
-	"strings"
 
+	"github.com/muster-k8s/muster/internal/analysis/layout"
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
 //go:embed page.html
 var pageSource string
 
-var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{"splitMargin": splitMargin}).Parse(pageSource))
+var pageTemplate = layout.NewPage(pageSource)
 
 const (
 	// shownNodes limits how many nodes of one zone are drawn.
@@ -63,14 +62,6 @@ func (r *Report) HTML(out io.Writer) error {
 		})
 	}
 	return pageTemplate.Execute(out, data)
-}
-
-// treeLine is a line of an explanation. The page wraps its text, and leaves the branches before it as they are.
-type treeLine struct{ Branches, Text string }
-
-func splitMargin(line string) treeLine {
-	rest := strings.TrimLeft(line, "├└│─ ")
-	return treeLine{Branches: strings.TrimSuffix(line, rest), Text: rest}
 }
 
 func drawZone(zones []zone, name string) zoneCell {

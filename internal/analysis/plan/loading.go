@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster-k8s/muster/internal/analysis/autoscaling"
 	"github.com/muster-k8s/muster/internal/analysis/why"
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/nodelifecycle"
@@ -140,14 +141,15 @@ func (s *simulation) fork(seed uint64, run tryRun) (fork *simulation, err error)
 }
 
 func (s *simulation) simOptions(seed uint64) sim.Options {
-	config := s.baseline.config
-	config.Seed = seed
+	s.config = s.baseline.config
+	s.config.Seed = seed
 	return sim.Options{
-		Build:      func(view *cluster.View) []controller.Controller { return s.buildControllers(view, config) },
+		Build:      s.buildControllers,
 		Seed:       seed,
 		AnswerCall: assumeChecksPass,
 		OnChange:   s.observe,
 		OnInstant:  s.endInstant,
+		NextWake:   s.nextWake,
 		OnEvent:    s.observeEvent,
 		OnRound: func() error {
 			if s.showsProgress {
@@ -169,7 +171,8 @@ func (s *simulation) connectAdmission() {
 }
 
 // buildControllers returns the cluster's own controllers, and stand-ins for its kubelets, provisioners and Jobs.
-func (s *simulation) buildControllers(view *cluster.View, config registry.Config) (controllers []controller.Controller) {
+func (s *simulation) buildControllers(view *cluster.View) (controllers []controller.Controller) {
+	config := s.config
 	for _, name := range registry.All() {
 		if name == registry.SimNodes {
 			continue
@@ -199,6 +202,11 @@ func (s *simulation) buildControllers(view *cluster.View, config registry.Config
 	return append(controllers, s.kubelet, simnode.NewStandInProvisioner(view), simjob.New(view))
 }
 
+// newScheduler returns a scheduler like the simulation's own, for another view.
+func (s *simulation) newScheduler(view *cluster.View) *scheduling.Scheduler {
+	return s.baseline.managedBy.Build(registry.Scheduler, view, s.config).(*scheduling.Scheduler)
+}
+
 // silentSince returns when a lost node sent its last heartbeat. It returns the zero time for any other node.
 func (s *simulation) silentSince(node *corev1.Node) time.Time {
 	if simnode.HasFailed(node) {
@@ -226,6 +234,10 @@ func (s *simulation) catchUp() error {
 func (s *simulation) recordStartingState() {
 	s.origin = s.sim.Now()
 	s.tracker.start(s.sim.API, s.origin)
+	s.unschedulableBefore = s.listUnschedulable()
+	s.catalog = sync.OnceValue(func() *autoscaling.Catalog {
+		return autoscaling.NewCatalog(s.baseline.nodes, s.sim.View(), s.baseline.cloud.NodeGroups)
+	})
 	s.recordStandings()
 	s.zonesBefore = s.zones()
 }

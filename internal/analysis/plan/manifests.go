@@ -23,6 +23,7 @@ import (
 // edit is an object as it will be after its manifest is applied.
 type edit struct {
 	cluster.APIObject
+	// source is the zero value if a flag such as --scale makes the edit, and no manifest has the object.
 	source manifest.Object
 	// live is the object in the snapshot, or nil if the manifest creates it.
 	live cluster.APIObject
@@ -126,7 +127,7 @@ func (c *change) editFor(b *Baseline, source manifest.Object) (edit, error) {
 	if kind == cluster.KindJob {
 		newEdit = c.newJobEdit
 	} else if kind.Unstructured() {
-		newEdit = c.newGatewayEdit
+		newEdit = c.newCustomEdit
 	}
 	e, err := newEdit(b, ref, live, source)
 	if item := b.start.Unread[kind]; err != nil && item != nil && live == nil {

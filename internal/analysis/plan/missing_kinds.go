@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster-k8s/muster/internal/analysis/autoscaling"
 	"github.com/muster-k8s/muster/internal/analysis/snapshot"
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
@@ -44,6 +45,10 @@ func kindsNeededBy(start *snapshot.Snapshot, managedByIsGiven bool) (kinds kindS
 		cluster.KindService, cluster.KindNamespace, cluster.KindHPA, cluster.KindMutatingWebhooks, cluster.KindValidatingWebhooks)
 	if !managedByIsGiven {
 		kinds.add(neededIfUnread, cluster.KindLease)
+	}
+	isKarpenters := func(node cluster.APIObject) bool { return node.GetLabels()[autoscaling.NodePoolLabel] != "" }
+	if slices.ContainsFunc(start.Of(cluster.KindNode), isKarpenters) {
+		kinds.add(needed, cluster.KindNodePool)
 	}
 	for _, kind := range append([]cluster.Kind{cluster.KindPod}, workloadKinds...) {
 		for _, object := range start.Of(kind) {

@@ -1,7 +1,11 @@
 package plan
 
 import (
+	"cmp"
+	"time"
+
 	"github.com/muster-k8s/muster/internal/analysis/why"
+	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
 )
 
@@ -9,8 +13,7 @@ import (
 // To add one, write it in a model_*.go file and list it in newModels.
 //
 // Each simulation has its own models, which may keep state. They must not change the baseline or the change, and
-// must not let map order decide their writes. A model cannot ask to be called at a later time: anything that
-// needs a timer must be a controller, listed in simulation.buildControllers.
+// must not let map order decide their writes.
 type model interface {
 	// observe is called after every write to the API server, including the model's own. It must not write.
 	observe(event apiserver.Event)
@@ -22,7 +25,46 @@ type model interface {
 	addToReport(report *Report, explainer *why.Explainer)
 }
 
-// newModels returns the models of one simulation, in the order in which they act.
+// timedModel is a model that also acts because time has passed.
+type timedModel interface {
+	// nextWake returns when act must next be called even if nothing else happens, or zero. Once that time has come, act
+	// must replace it.
+	nextWake() time.Time
+}
+
+// nextWake returns the earliest time at which a model must act, or zero.
+func (s *simulation) nextWake() (wake time.Time) {
+	for _, m := range s.timedModels {
+		wake = effect.Earliest(wake, m.nextWake())
+	}
+	return wake
+}
+
+// isDue reports whether a time has come. The zero time never does.
+func (s *simulation) isDue(at time.Time) bool { return !at.IsZero() && !at.After(s.sim.Now()) }
+
+// viewIsCurrent reports whether no model has written since the controllers last ran. Otherwise the view lacks that write,
+// and every model is about to be called again.
+func (s *simulation) viewIsCurrent() bool { return s.sim.API.ResourceVersion() == s.versionInView }
+
+// fail makes the simulation end with the error of a model's write, unless that is nil.
+func (s *simulation) fail(err error) { s.modelErr = cmp.Or(s.modelErr, err) }
+
+// startModels makes the models of one simulation.
+func (s *simulation) startModels() {
+	s.applier = newApplier(s)
+	s.replacer = newPodReplacer(s)
+	s.launcher = &nodeLauncher{simulation: s}
+	s.nodeAutoscaler = newNodeAutoscaler(s)
+	s.models = newModels(s)
+	for _, m := range s.models {
+		if timed, isTimed := m.(timedModel); isTimed {
+			s.timedModels = append(s.timedModels, timed)
+		}
+	}
+}
+
+// newModels returns the models in the order in which they act.
 func newModels(s *simulation) []model {
 	return []model{
 		s.applier,
@@ -31,6 +73,11 @@ func newModels(s *simulation) []model {
 		newReleaseWatcher(s),
 		s.replacer,
 		newDrainer(s),
+		newNodeRemover(s),
+		s.launcher,
+		newUpgrader(s),
+		newDriftReplacer(s),
+		s.nodeAutoscaler,
 		newWebhookWatcher(s),
 	}
 }

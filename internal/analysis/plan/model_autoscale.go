@@ -36,6 +36,9 @@ func newAutoscaler(s *simulation) *autoscaler {
 		generations: map[cluster.Ref]int64{},
 		done:        map[cluster.Ref]bool{},
 	}
+	if s.change.ignoresHPAs {
+		return a
+	}
 	for _, e := range s.change.edits {
 		isRelevant := cluster.KindOf(e.APIObject) == cluster.KindHPA || cluster.Replicas(e.APIObject) != nil
 		if isRelevant && e.changesBehavior() {
@@ -97,7 +100,7 @@ func (a *autoscaler) before(hpa *autoscalingv2.HorizontalPodAutoscaler) *autosca
 func (a *autoscaler) scale(hpa *autoscalingv2.HorizontalPodAutoscaler, target cluster.APIObject, replicas int32) {
 	s := a.simulation
 	if replicas > snapshot.MaxPods {
-		s.admission.err = snapshot.ErrTooManyPods
+		s.fail(snapshot.ErrTooManyPods)
 		return
 	}
 	ref := cluster.RefOf(target)
@@ -105,6 +108,16 @@ func (a *autoscaler) scale(hpa *autoscalingv2.HorizontalPodAutoscaler, target cl
 	s.workloads.named(ref).targeted = true
 	s.addToTimeline("%s scales %s from %d to %d", cluster.RefOf(hpa), ref, *cluster.Replicas(target), replicas)
 	_, _ = s.sim.API.Do(new(effect.SetFields(target, effect.Replicas.To(&replicas)))) // The target has just been read.
+}
+
+// HPAMaximums returns the maxReplicas of each workload that has a HorizontalPodAutoscaler.
+func (b *Baseline) HPAMaximums() map[cluster.Ref]int32 {
+	maximums := map[cluster.Ref]int32{}
+	for _, object := range b.start.Of(cluster.KindHPA) {
+		hpa := object.(*autoscalingv2.HorizontalPodAutoscaler)
+		maximums[targetOf(hpa)] = hpa.Spec.MaxReplicas
+	}
+	return maximums
 }
 
 // targetOf returns a reference that finds nothing, unless the target is of a kind that a plan reads.

@@ -17,7 +17,7 @@ import (
 // addToReport lists the autoscalers that could alter the verdict. A plan knows no metrics, so it assumes that the load
 // stays as it is. An ordinary release then gives an autoscaler no reason to act, and is not listed.
 func (a *autoscaler) addToReport(report *Report, _ *why.Explainer) {
-	if a.simulation.autoscaleTo != nil || len(a.edited) == 0 {
+	if a.simulation.autoscaleTo != nil || len(a.edited) == 0 || a.simulation.change.scenario.HPAMax {
 		return
 	}
 	add := func(target cluster.Ref, format string, args ...any) {

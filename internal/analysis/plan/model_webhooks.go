@@ -37,7 +37,7 @@ func newWebhookWatcher(s *simulation) *webhookWatcher {
 func (m *webhookWatcher) observe(event apiserver.Event) {
 	pod, isPod := event.Object.(*corev1.Pod)
 	isEviction := func(condition corev1.PodCondition) bool { return condition.Reason == apiserver.EvictionReason }
-	if isPod && len(m.simulation.change.drained) > 0 && slices.ContainsFunc(pod.Status.Conditions, isEviction) {
+	if isPod && m.simulation.change.evicts() && slices.ContainsFunc(pod.Status.Conditions, isEviction) {
 		m.evicted[m.simulation.workloadOf(pod)] = true
 	}
 }
@@ -66,9 +66,9 @@ func (m *webhookWatcher) addToReport(report *Report, _ *why.Explainer) {
 
 // isEmpty reports whether the change leaves the cluster as it is.
 func (c *change) isEmpty() bool {
-	changesNodes := len(c.describe()) > len(c.describeObjects())
+	hasOtherParts := len(c.describe()) > len(c.describeObjects())
 	writes := func(e edit) bool { return len(e.changed) > 0 || e.changesBehavior() }
-	return !changesNodes && len(c.deleted) == 0 && !slices.ContainsFunc(c.edits, writes)
+	return !hasOtherParts && len(c.deleted) == 0 && !slices.ContainsFunc(c.edits, writes)
 }
 
 func (m *webhookWatcher) warnOfOutages(report *Report) {

@@ -6,12 +6,13 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/muster-k8s/muster/internal/analysis/autoscaling"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
 const (
-	// maxMoreNodes is the most nodes that a report recommends. Kubernetes supports no larger cluster.
-	maxMoreNodes = 5000
+	// maxMoreNodes is the most nodes that a report recommends.
+	maxMoreNodes = autoscaling.MaxNodes
 	// maxGrowthRounds limits how often a count that proves too low is raised.
 	maxGrowthRounds = 12
 )
@@ -79,8 +80,7 @@ func (b *Baseline) recommendNodes(ctx context.Context, c *change, report *Report
 		report.MoreNodes = append(report.MoreNodes, MoreNodes{added.count, added.like.Name})
 	}
 	for _, ref := range slices.SortedFunc(maps.Keys(search.stuck), compareRefs) {
-		kind, name := ref.KindAndName()
-		report.StuckWithMoreNodes = append(report.StuckWithMoreNodes, ObjectName{kind, ref.Namespace, name, ref})
+		report.StuckWithMoreNodes = append(report.StuckWithMoreNodes, NameOf(ref))
 	}
 	return nil
 }

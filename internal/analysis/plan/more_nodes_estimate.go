@@ -148,5 +148,5 @@ func (e *nodeEstimator) holdsChangeUp(pod *cluster.Pod) bool {
 	waitsForPod := func(budget *policyv1.PodDisruptionBudget) bool {
 		return budget.Status.DisruptionsAllowed == 0 && cluster.BudgetCovers(budget, pod)
 	}
-	return len(s.change.drained) > 0 && slices.ContainsFunc(s.sim.View().DisruptionBudgets.In(pod.GetNamespace()), waitsForPod)
+	return s.change.evicts() && slices.ContainsFunc(s.sim.View().DisruptionBudgets.In(pod.GetNamespace()), waitsForPod)
 }

@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/muster-k8s/muster/internal/analysis/autoscaling"
 )
 
 // maxNodeTemplates limits how many types of node the search for more nodes tries.
@@ -49,8 +51,8 @@ func onePerType(nodes []*corev1.Node) (firsts []*corev1.Node) {
 // nodeTypeOf returns a key that is equal for nodes with the same labels, taints and size. It ignores labels that
 // repeat the node's name. It rounds memory to gigabytes, because identical machines report slightly different sizes.
 func nodeTypeOf(node *corev1.Node) string {
-	empty := emptyNodeLike(node)
-	maps.DeleteFunc(empty.Labels, func(_, value string) bool { return value == node.Name })
-	allocatable := empty.Status.Allocatable
-	return fmt.Sprint(empty.Labels, empty.Spec.Taints, allocatable.Cpu(), allocatable.Memory().ScaledValue(resource.Giga))
+	labels := maps.Clone(node.Labels)
+	maps.DeleteFunc(labels, func(key, value string) bool { return key == corev1.LabelHostname || value == node.Name })
+	allocatable := node.Status.Allocatable
+	return fmt.Sprint(labels, autoscaling.LastingTaints(node), allocatable.Cpu(), allocatable.Memory().ScaledValue(resource.Giga))
 }

@@ -57,6 +57,7 @@ func (s *simulation) newReport(settled bool) *Report {
 		zones:     s.zoneChanges(),
 		untouched: s.before.describeUntouched,
 		change:    s.change,
+		try:       s.try,
 	}
 	if !settled {
 		report.Horizon = seconds(s.baseline.horizon)

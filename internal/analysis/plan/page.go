@@ -1,11 +1,13 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/muster-k8s/muster/internal/analysis/layout"
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/text"
@@ -38,10 +40,11 @@ type page struct {
 	SharedDetails []string
 	// Omitted counts the workloads that have no row, by outcome. It is "" if there are none.
 	Omitted       string
-	Stuck, Broken []explanationText
-	// MoreNodes and Drains are each one line, or "".
-	MoreNodes   string
-	Drains      string
+	Stuck, Broken []layout.Explanation
+	// MoreNodes is one line, or "".
+	MoreNodes string
+	// Nodes has a sentence for each of the drains, the upgrade and the new nodes.
+	Nodes       []string
 	Unmodelled  []string
 	Assumptions []string
 	Timeline    []timelineEntry
@@ -55,13 +58,13 @@ func (r *Report) page(width int) page {
 		Good:        r.Verdict == OK && len(r.FailedOn) == 0 && !r.Has(concernIncomplete),
 		Verdict:     strings.ToUpper(string(r.Verdict)),
 		Headline:    r.headline(),
-		Subtitle:    r.subtitle(),
+		Subtitle:    subtitle(cmp.Or(strings.Join(r.Changes, "; "), "no change"), r.Cluster),
 		Warnings:    messagesOf(r.Warnings),
 		Changes:     r.changeLists(),
-		Stuck:       r.stuckExplanations(width),
+		Stuck:       r.textsOf(r.explanations(), width),
 		Broken:      r.brokenExplanations(width),
 		MoreNodes:   r.moreNodesSummary(),
-		Drains:      r.drainSummary(),
+		Nodes:       r.nodeSummaries(),
 		Unmodelled:  messagesOf(r.Unmodelled),
 		Assumptions: messagesOf(r.Assumptions),
 		Timeline:    r.timelineEntries(),
@@ -80,7 +83,7 @@ func (r *Report) page(width int) page {
 // brokenLines returns the explanations of what was already broken as plain lines.
 func (p *page) brokenLines() (lines []string) {
 	for _, explanation := range p.Broken {
-		lines = append(lines, explanation.allLines()...)
+		lines = append(lines, explanation.AllLines()...)
 	}
 	return lines
 }
@@ -105,12 +108,15 @@ func (r *Report) headline() string {
 	switch {
 	case len(concerns) == 0:
 	case r.Verdict == OK:
-		headline = "it fails on " + listAll(concerns) + "; otherwise " + headline
+		headline = "it fails on " + text.ListAll(concerns) + "; otherwise " + headline
 	default:
-		headline += "; it fails on " + listAll(concerns)
+		headline += "; it fails on " + text.ListAll(concerns)
 	}
 	if !r.Settled {
 		headline += "; the cluster was still changing when the plan ended, after " + formatSeconds(r.Horizon)
+	}
+	if r.Verdict == GetsStuck && r.mayGetOtherNodes {
+		headline += ", unless an autoscaler finds room, which the plan cannot tell"
 	}
 	if r.TieBreak {
 		headline += "; that turns on a tie-break, and could go the other way"
@@ -120,7 +126,10 @@ func (r *Report) headline() string {
 
 func (r *Report) outcomeSummary() string {
 	var stuck []string
-	if slices.ContainsFunc(r.Drains, func(d *Drain) bool { return d.Outcome == Stuck }) {
+	if r.Upgrade != nil && r.Upgrade.Outcome == Stuck {
+		stuck = append(stuck, "the upgrade")
+	}
+	if slices.ContainsFunc(r.Drains, func(d *Drain) bool { return d.Outcome == Stuck && !d.isForUpgrade }) {
 		stuck = append(stuck, "the drain")
 	}
 	for _, w := range r.Workloads {
@@ -130,8 +139,14 @@ func (r *Report) outcomeSummary() string {
 	}
 	anyCompletes := slices.ContainsFunc(r.Workloads, func(w *Workload) bool { return w.Outcome == Complete })
 	switch {
+	case r.Upgrade != nil && r.Upgrade.StopsAt != "":
+		summary := "the upgrade stops at " + r.Upgrade.StopsAt
+		if len(stuck) > 1 {
+			summary += ", and " + doNotFinish(stuck[1:])
+		}
+		return summary
 	case len(stuck) > 0:
-		return text.List(stuck) + text.Plural(len(stuck), " does", " do") + " not finish"
+		return doNotFinish(stuck)
 	case !r.Settled:
 		return "nothing that it touches is stuck"
 	case !anyCompletes && len(r.Drains) == 0:
@@ -140,57 +155,20 @@ func (r *Report) outcomeSummary() string {
 	return "it settles in " + formatSeconds(r.Seconds)
 }
 
-func (r *Report) subtitle() string {
-	changes := "No change"
-	if len(r.Changes) > 0 {
-		changes = strings.Join(r.Changes, "; ")
-		changes = strings.ToUpper(changes[:1]) + changes[1:]
-	}
+func doNotFinish(names []string) string {
+	return text.List(names) + text.Plural(len(names), " does", " do") + " not finish"
+}
+
+// subtitle says what a change is, and on which cluster.
+func subtitle(changes string, c Cluster) string {
 	controllers := "stock's controllers"
-	if slices.Equal(r.Cluster.Muster, []string{string(registry.Rollouts)}) {
+	if slices.Equal(c.Muster, []string{string(registry.Rollouts)}) {
 		controllers = "stock's controllers, with Muster's rollouts beside them"
-	} else if len(r.Cluster.Muster) > 0 {
+	} else if len(c.Muster) > 0 {
 		controllers = "Muster's controllers"
 	}
 	return text.EscapeLine(fmt.Sprintf("%s, on %s with %s, under %s.",
-		changes, text.Count(r.Cluster.Nodes, "node"), text.Count(r.Cluster.Pods, "pod"), controllers))
-}
-
-func (r *Report) drainSummary() string {
-	if len(r.Drains) == 0 {
-		return ""
-	}
-	var completed, evicted int
-	var lastSeconds float64
-	for _, drain := range r.Drains {
-		evicted += drain.Evicted
-		if drain.Outcome == Complete {
-			completed++
-			lastSeconds = max(lastSeconds, drain.Seconds)
-		}
-	}
-	return fmt.Sprintf("%d of %s drained in %s, with %s evicted.",
-		completed, text.Count(len(r.Drains), "node"), formatSeconds(lastSeconds), text.Count(evicted, "pod"))
-}
-
-func (r *Report) moreNodesSummary() string {
-	if len(r.MoreNodes) == 0 {
-		return ""
-	}
-	var parts, flags, stuck []string
-	for _, more := range r.MoreNodes {
-		flags = append(flags, fmt.Sprintf("--add-nodes %d --like %s", more.Count, more.Like))
-		parts = append(parts, fmt.Sprintf("%d more %s like %s", more.Count, text.Plural(more.Count, "node", "nodes"), more.Like))
-	}
-	for _, object := range r.StuckWithMoreNodes {
-		stuck = append(stuck, r.nameOf(object.ref))
-	}
-	result := "nothing is stuck"
-	if len(stuck) > 0 {
-		result = "only " + text.List(stuck) + text.Plural(len(stuck), " is", " are") + " stuck, for other reasons"
-	}
-	return text.EscapeLine(fmt.Sprintf("With %s, %s. To plan that, add: %s",
-		strings.Join(parts, " and "), result, strings.Join(flags, " ")))
+		strings.ToUpper(changes[:1])+changes[1:], text.Count(c.Nodes, "node"), text.Count(c.Pods, "pod"), controllers))
 }
 
 // timelineEntries returns the timeline. If it has more than shownMoments entries, the middle is left out. A single

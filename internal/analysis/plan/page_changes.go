@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-k8s/muster/internal/analysis/layout"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/internal/core/text"
 )
@@ -34,14 +35,14 @@ func (r *Report) changeLists() (lists []changeList) {
 	groups := groupBy(changes, func(change string) string { return strings.Join(objects[change], "\n") })
 	slices.SortStableFunc(groups, func(a, b []string) int { return cmp.Compare(len(objects[a[0]]), len(objects[b[0]])) })
 	if names := r.deletedNames(); len(names) > 0 {
-		lists = append(lists, changeList{text.EscapeLine(listUpTo(shownWorkloads, names)), []string{"deleted"}})
+		lists = append(lists, changeList{text.EscapeLine(text.ListUpTo(shownWorkloads, names)), []string{"deleted"}})
 	}
 	for _, group := range groups[:min(len(groups), shownChangeLists)] {
 		fields := slices.Clone(group[:min(len(group), shownFields)])
 		if omitted := len(group) - len(fields); omitted > 0 {
 			fields = append(fields, fmt.Sprintf("and %d more", omitted))
 		}
-		lists = append(lists, changeList{text.EscapeLine(listUpTo(shownWorkloads, objects[group[0]])), fields})
+		lists = append(lists, changeList{text.EscapeLine(text.ListUpTo(shownWorkloads, objects[group[0]])), fields})
 	}
 	if omitted := len(groups) - shownChangeLists; omitted > 0 {
 		lists = append(lists, changeList{Objects: fmt.Sprintf("and %d more", omitted)})
@@ -67,7 +68,7 @@ func (r *Report) deletedNames() (names []string) {
 // kindsThatShapePods are the kinds other than workloads whose edits can explain an outcome.
 var kindsThatShapePods = []cluster.Kind{
 	cluster.KindHPA, cluster.KindDisruptionBudget, cluster.KindResourceQuota,
-	cluster.KindNamespace, cluster.KindNode, cluster.KindService,
+	cluster.KindNamespace, cluster.KindNode, cluster.KindService, cluster.KindNodePool,
 }
 
 // describe returns a line for each field that the edit changes, with those of the spec first.
@@ -124,7 +125,7 @@ func (c FieldChange) describe() string {
 func (p *page) changeLines() (lines []string) {
 	for _, list := range p.Changes {
 		lines = append(lines, list.Objects)
-		lines = append(lines, indent(list.Fields)...)
+		lines = append(lines, layout.Indent(list.Fields)...)
 	}
 	return lines
 }

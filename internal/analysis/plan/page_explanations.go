@@ -2,25 +2,23 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/muster-k8s/muster/internal/analysis/layout"
 	"github.com/muster-k8s/muster/internal/analysis/why"
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
-type explanationText struct {
-	Headline string
-	Lines    []string
-}
-
-func (x explanationText) allLines() []string { return append([]string{x.Headline}, x.Lines...) }
-
-// stuckExplanations explains the stuck drains and then the stuck workloads.
-func (r *Report) stuckExplanations(width int) []explanationText {
-	var explanations []*why.Explanation
+// explanations returns those of the stuck drains and then of the stuck workloads. The node at which an upgrade stops is first.
+func (r *Report) explanations() (explanations []*why.Explanation) {
 	for _, drain := range r.Drains {
-		if drain.Why != nil {
+		switch {
+		case drain.Why == nil:
+		case r.Upgrade != nil && drain.Node == r.Upgrade.StopsAt:
+			explanations = slices.Insert(explanations, 0, drain.Why)
+		default:
 			explanations = append(explanations, drain.Why)
 		}
 	}
@@ -29,10 +27,10 @@ func (r *Report) stuckExplanations(width int) []explanationText {
 			explanations = append(explanations, w.Why)
 		}
 	}
-	return r.textsOf(explanations, width)
+	return explanations
 }
 
-func (r *Report) brokenExplanations(width int) []explanationText {
+func (r *Report) brokenExplanations(width int) []layout.Explanation {
 	var explanations []*why.Explanation
 	for i := range r.AlreadyBroken {
 		explanations = append(explanations, &r.AlreadyBroken[i])
@@ -42,7 +40,7 @@ func (r *Report) brokenExplanations(width int) []explanationText {
 
 // textsOf returns up to shownExplanations texts. Of the explanations that have the same root causes and fixes, only the
 // first is given in full.
-func (r *Report) textsOf(explanations []*why.Explanation, width int) (texts []explanationText) {
+func (r *Report) textsOf(explanations []*why.Explanation, width int) (texts []layout.Explanation) {
 	omitted := 0
 	for _, group := range groupBy(explanations, gistOf) {
 		if len(texts) == shownExplanations {
@@ -56,12 +54,13 @@ func (r *Report) textsOf(explanations []*why.Explanation, width int) (texts []ex
 			others = append(others, r.nameOf(other.Ref))
 		}
 		if len(others) > 0 {
-			lines = append(lines, wrap(text.EscapeLine("The same goes for "+listUpTo(shownWorkloads, others)+"."), width)...)
+			note := "The same goes for " + text.ListUpTo(shownWorkloads, others) + "."
+			lines = append(lines, layout.Wrap([]string{text.EscapeLine(note)}, width)...)
 		}
-		texts = append(texts, explanationText{first.Headline(r.nameOf(first.Ref), time.Time{}), lines})
+		texts = append(texts, layout.Explanation{Headline: first.Headline(r.nameOf(first.Ref), time.Time{}), Lines: lines})
 	}
 	if omitted > 0 {
-		texts = append(texts, explanationText{Headline: fmt.Sprintf("and %d more", omitted)})
+		texts = append(texts, layout.Explanation{Headline: fmt.Sprintf("and %d more", omitted)})
 	}
 	return texts
 }

@@ -23,14 +23,6 @@ func groupBy[Item any, Key comparable](items []Item, keyOf func(Item) Key) (grou
 	return groups
 }
 
-// listUpTo joins names as a sentence would, and counts those that are beyond the limit.
-func listUpTo(limit int, names []string) string {
-	if len(names) <= limit {
-		return listAll(names)
-	}
-	return strings.Join(names[:limit], ", ") + " and " + text.Count(len(names)-limit, "other")
-}
-
 // messagesOf returns one message for each set of remarks that differ only in their subjects.
 func messagesOf(remarks []Remark) (messages []string) {
 	withoutSubject := func(remark Remark) string { return strings.Replace(remark.Message, remark.subject, "", 1) }
@@ -43,7 +35,7 @@ func messagesOf(remarks []Remark) (messages []string) {
 		}
 		message := group[0].Message
 		if len(others) > 0 {
-			message += ". The same goes for " + listUpTo(shownWorkloads, others)
+			message += ". The same goes for " + text.ListUpTo(shownWorkloads, others)
 		}
 		messages = append(messages, text.EscapeLine(message))
 	}
@@ -70,7 +62,7 @@ func takeSharedDetails(rows []row) (shared []string) {
 		case len(names[detail]) == len(rows):
 			shared = append(shared, "All of these: "+detail+".")
 		default:
-			shared = append(shared, listAll(names[detail])+": "+detail+".")
+			shared = append(shared, text.ListAll(names[detail])+": "+detail+".")
 		}
 	}
 	return shared

@@ -4,8 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/spf13/pflag"
-
+	"github.com/muster-k8s/muster/internal/analysis/autoscaling"
 	"github.com/muster-k8s/muster/internal/analysis/snapshot"
 	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -13,6 +12,9 @@ import (
 
 // DefaultHorizon is how far ahead a plan looks, unless --horizon says otherwise.
 const DefaultHorizon = 7 * 24 * time.Hour
+
+// DefaultNodeReadyAfter is how long a new node takes, unless --node-ready-after says otherwise.
+const DefaultNodeReadyAfter = 2 * time.Minute
 
 // Request is everything that one plan needs: a cluster, a change to it, and how to run the simulation.
 type Request struct {
@@ -24,6 +26,8 @@ type Request struct {
 	ManagedByIsGiven bool
 	// Config has the scheduler's configuration. Its Seed is replaced in each try.
 	Config registry.Config
+
+	Cloud
 
 	// Scenario is the change.
 	Scenario
@@ -50,24 +54,14 @@ type Request struct {
 	Progress func(try int, elapsed time.Duration)
 }
 
-// AddFlags adds the flags that set the scenario, apart from its manifests, and the tries and the horizon.
-func (r *Request) AddFlags(flags *pflag.FlagSet) {
-	flags.StringSliceVar(&r.Delete, "delete", nil, "an object to delete, as KIND/NAME or NAMESPACE/KIND/NAME; repeatable")
-	flags.StringVar(&r.HelmRelease, "helm-release", "",
-		"take the manifests for the next version of this Helm release: run its hooks, and delete what they lack")
-	flags.StringSliceVar(&r.AllowDowntime, "allow-downtime", nil,
-		"a workload that --fail-on downtime passes over, as KIND/NAME or NAMESPACE/KIND/NAME; repeatable")
-	flags.StringSliceVar(&r.LoseNodes, "lose-node", nil, "a node that goes silent; repeatable")
-	flags.StringSliceVar(&r.LoseZones, "lose-zone", nil, "a zone whose nodes all do; repeatable")
-	flags.StringSliceVar(&r.Drain, "drain", nil, "a node to drain; repeatable")
-	flags.StringVar(&r.DrainSelector, "drain-selector", "", "drain the nodes with these labels")
-	flags.IntVar(&r.MaxParallel, "max-parallel", 1, "how many nodes are drained at a time")
-	flags.IntSliceVar(&r.AddNodes, "add-nodes", nil, "how many nodes to add first; repeatable, each with its own --like")
-	flags.StringArrayVar(&r.Like, "like", nil, "the node, in the cluster or in -f, whose size, labels and taints they have")
-	flags.Uint64Var(&r.Seed, "seed", 1, "decides the tie-breaks")
-	flags.IntVar(&r.Tries, "tries", 0,
-		"how many seeds to try; the worst is reported (default 3 to 48, or 1 if chance plays no part)")
-	flags.DurationVar(&r.Horizon, "horizon", DefaultHorizon, "how far ahead to look")
+// Cloud says what happens to the cluster's nodes that no object shows.
+type Cloud struct {
+	// NodeGroups are those of cluster-autoscaler.
+	NodeGroups []autoscaling.Group
+	// NodeReadyAfter is how long a node takes to join once it is ordered, or to come back from an upgrade.
+	NodeReadyAfter time.Duration
+	// NodeRemovedAfter is when a lost node is deleted. It is nil if that never happens.
+	NodeRemovedAfter *time.Duration
 }
 
 // Run makes one plan. To plan several scenarios on the same cluster, call NewBaseline once instead.

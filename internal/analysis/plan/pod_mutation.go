@@ -2,11 +2,11 @@ package plan
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
+	"github.com/muster-k8s/muster/internal/core/text"
 	"github.com/muster-k8s/muster/internal/driver/sim/apiserver"
 )
 
@@ -37,7 +37,7 @@ func (a *podAdmission) predictMutations(r *revisionAdmission, pod *corev1.Pod) (
 		}
 	}
 	if len(phrases) > 0 {
-		after := " get " + listAll(phrases) + ", going by " + string(predicted.source)
+		after := " get " + text.ListAll(phrases) + ", going by " + string(predicted.source)
 		a.findings.add(r.workload, finding{isAssumption: true, code: Injection, before: "new pods of ", after: after})
 	}
 	if predicted.source != fromDryRun {
@@ -66,13 +66,4 @@ func (a *podAdmission) tolerateExtendedResources(r *revisionAdmission, pod *core
 			})
 		}
 	}
-}
-
-// listAll joins phrases as a sentence would.
-func listAll(phrases []string) string {
-	last := len(phrases) - 1
-	if last == 0 {
-		return phrases[0]
-	}
-	return strings.Join(phrases[:last], ", ") + " and " + phrases[last]
 }

@@ -69,6 +69,7 @@ func (t *podTracker) recordDeletion(state *podState, pod *corev1.Pod) {
 	condition := &pod.Status.Conditions[i]
 	if condition.Reason == corev1.PodReasonPreemptionByScheduler {
 		state.removal = removedByPreemption
+		t.hasPreempted = true
 		stats.preempted.add(pod.Name, condition.LastTransitionTime.Time)
 		return
 	}

@@ -36,6 +36,9 @@ type podTracker struct {
 	// toReplace are the deleted pods of the workloads that are known only by their pods, until a model takes them.
 	toReplace []*corev1.Pod
 
+	// hasPreempted is set once a pod has been preempted.
+	hasPreempted bool
+
 	// origin is the moment of the change. It is zero until start has counted the existing pods.
 	origin time.Time
 	// lastChange is when the figures of any workload last changed.
@@ -282,18 +285,18 @@ func (t *podTracker) markAvailable(now time.Time) {
 	t.awaitingMinReady = stillWaiting
 }
 
-// markLost counts pods as unavailable from the moment that their node is lost. Their Ready conditions change only
-// later, when node lifecycle notices the missing heartbeats.
-func (t *podTracker) markLost(pods []*cluster.Pod, now time.Time) {
+// markLost counts pods as unavailable from the moment that their node is lost or deleted. Their Ready conditions change
+// only later, when node lifecycle notices the missing heartbeats.
+func (t *podTracker) markLost(pods []*cluster.Pod, cause removal, now time.Time) {
 	for _, pod := range pods {
 		state := t.stateOf(pod.UID)
-		if state == nil || state.workload == nil {
+		if state == nil || state.workload == nil || state.lost {
 			continue
 		}
 		state.workload.countLoss(state)
 		next := *state
 		next.lost = true
-		next.removal = removedByNodeLoss
+		next.removal = cause
 		next.clearReady()
 		t.update(state, next, now)
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-k8s/muster/internal/analysis/autoscaling"
 	"github.com/muster-k8s/muster/internal/analysis/unread"
 	"github.com/muster-k8s/muster/internal/analysis/why"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
@@ -32,6 +33,10 @@ type Report struct {
 	Workloads []*Workload `json:"workloads"`
 	// Drains are in the order in which the nodes are drained.
 	Drains []*Drain `json:"drains,omitempty"`
+	// Upgrade is nil unless the scenario has one. Each of its nodes also has a drain.
+	Upgrade *Upgrade `json:"upgrade,omitempty"`
+	// AddedNodes are those of the scenario, and then those that an upgrade or an autoscaler orders.
+	AddedNodes []AddedNodes `json:"addedNodes,omitempty"`
 	// MoreNodes are nodes with which a fresh plan has succeeded in every try, and with any one fewer has not. It is nil
 	// if none are needed, or if no type of node in the cluster would help.
 	MoreNodes []MoreNodes `json:"moreNodes,omitempty"`
@@ -53,8 +58,11 @@ type Report struct {
 	// namespace is left out of the names that the report prints.
 	namespace string
 	zones     zoneChanges
-	// change is what was planned.
+	// mayGetOtherNodes is set if something is stuck for want of a node that an autoscaler may add, beyond what is modelled.
+	mayGetOtherNodes bool
+	// change is what was planned, and try is the try that the report describes.
 	change *change
+	try    int
 	// unlisted has the other workloads that the simulation has judged, and untouched describes any of the rest. Both are
 	// kept until the tries have been compared.
 	unlisted  []*Workload
@@ -170,6 +178,9 @@ type Workload struct {
 	chart chart
 }
 
+// Ref names the workload.
+func (w *Workload) Ref() cluster.Ref { return w.ref }
+
 // chart is a workload's pods over time, for the HTML page.
 type chart struct {
 	// revisions has a title for each element of sample.byRevision.
@@ -221,7 +232,47 @@ type Drain struct {
 	Evicted int     `json:"evicted"`
 	// Why explains a stuck drain. It is nil if the drain never started, because earlier drains were stuck.
 	Why *why.Explanation `json:"why,omitempty"`
+	// BlockedBy has the workloads whose pods a PodDisruptionBudget keeps on the node, if the drain is stuck.
+	BlockedBy []ObjectName `json:"blockedBy,omitempty"`
+
+	isForUpgrade bool
 }
+
+// Upgrade is the result of a rolling upgrade of nodes.
+type Upgrade struct {
+	// Outcome is Complete or Stuck.
+	Outcome Outcome `json:"outcome"`
+	// Upgraded counts those of the Nodes that are back or have been replaced, and Seconds is when the last of them was.
+	Nodes    int     `json:"nodes"`
+	Upgraded int     `json:"upgraded"`
+	Seconds  float64 `json:"seconds"`
+	// StopsAt names the first node that holds a stuck upgrade up, and Reason is the code of the root cause. Both are empty
+	// if the upgrade was still under way when the plan ended.
+	StopsAt string   `json:"stopsAt,omitempty"`
+	Reason  why.Code `json:"reason,omitempty"`
+}
+
+// AddedNodes counts new nodes that have the size of the node named Like.
+type AddedNodes struct {
+	Count int    `json:"count"`
+	Like  string `json:"like"`
+	// Zone is "" for nodes that have none.
+	Zone string     `json:"zone"`
+	By   NodeSource `json:"by"`
+	// Group is the NodePool, or the selector of the node group, if an autoscaler adds the nodes.
+	Group string `json:"group,omitempty"`
+}
+
+// NodeSource is what adds a node.
+type NodeSource string
+
+// The sources of nodes.
+const (
+	ByFlag              NodeSource = "add-nodes"
+	ByUpgrade           NodeSource = "upgrade"
+	ByKarpenter                    = NodeSource(autoscaling.Karpenter)
+	ByClusterAutoscaler            = NodeSource(autoscaling.ClusterAutoscaler)
+)
 
 // MoreNodes recommends adding Count nodes that resemble the node named Like.
 type MoreNodes struct {
@@ -237,6 +288,15 @@ type ObjectName struct {
 
 	ref cluster.Ref
 }
+
+// NameOf returns the name of an object.
+func NameOf(ref cluster.Ref) ObjectName {
+	kind, name := ref.KindAndName()
+	return ObjectName{kind, ref.Namespace, name, ref}
+}
+
+// Ref returns the reference from which the name was made.
+func (n ObjectName) Ref() cluster.Ref { return n.ref }
 
 // Remark is a warning, an assumption, or a statement that something is not modelled.
 type Remark struct {
@@ -271,6 +331,8 @@ const (
 	ConfigMayChange RemarkCode = "ConfigMayChange"
 	ComesBack       RemarkCode = "ComesBack"
 	CutOff          RemarkCode = "CutOff"
+	// ChangeStuck appears only in a Survey.
+	ChangeStuck RemarkCode = "ChangeStuck"
 
 	ChecksRunLate       RemarkCode = "ChecksRunLate"
 	ServiceNotSplit     RemarkCode = "ServiceNotSplit"
@@ -284,12 +346,14 @@ const (
 	OtherScheduler RemarkCode = "OtherScheduler"
 	OtherKind      RemarkCode = "OtherKind"
 	Gates          RemarkCode = "Gates"
+	NodeAutoscaler RemarkCode = "NodeAutoscaler"
 )
 
-// These codes appear in Report.Assumptions, as do Webhook, OtherScheduler and Gates.
+// These codes appear in Report.Assumptions, as do Webhook, OtherScheduler, Gates and NodeAutoscaler.
 const (
-	Injection RemarkCode = "Injection"
-	Checks    RemarkCode = "Checks"
+	Injection   RemarkCode = "Injection"
+	Checks      RemarkCode = "Checks"
+	NodeUpgrade RemarkCode = "NodeUpgrade"
 )
 
 // Moment is one entry in the timeline.

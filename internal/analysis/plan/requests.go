@@ -21,7 +21,11 @@ type Requests struct {
 }
 
 func requestsOf(pod *corev1.Pod) Requests {
-	all := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+	return AmountsIn(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
+}
+
+// AmountsIn converts a list of resources. It leaves out ephemeral storage and the number of pods.
+func AmountsIn(all corev1.ResourceList) Requests {
 	requests := Requests{MilliCPU: all.Cpu().MilliValue(), Memory: all.Memory().Value()}
 	for name, amount := range all {
 		if !amount.IsZero() && (strings.Contains(string(name), "/") || isHugePages(name)) {
@@ -42,8 +46,11 @@ func (r *Requests) setExtended(name corev1.ResourceName, amount int64) {
 	r.Extended[name] = amount
 }
 
-// add adds other if sign is +1, and subtracts it if sign is -1.
-func (r *Requests) add(other Requests, sign int64) {
+// Add adds other to the sum.
+func (r *Requests) Add(other Requests) { r.addTimes(other, +1) }
+
+// addTimes adds other if sign is +1, and subtracts it if sign is -1.
+func (r *Requests) addTimes(other Requests, sign int64) {
 	r.MilliCPU += sign * other.MilliCPU
 	r.Memory += sign * other.Memory
 	for name, amount := range other.Extended {

@@ -11,7 +11,7 @@ import (
 )
 
 // columns are the headings of the table of workloads, in the terminal and in Markdown.
-var columns = [...]string{"Workload", "Outcome", "Lowest", "Peak pods", "Peak requests"}
+var columns = []string{"Workload", "Outcome", "Lowest", "Peak pods", "Peak requests"}
 
 // row is one workload in the table. Its fields are exported for page.html.
 type row struct {
@@ -23,8 +23,11 @@ type row struct {
 	workload *Workload
 }
 
-func (r row) cells() [len(columns)]string {
-	return [...]string{r.Name, r.Outcome, r.Available, r.Pods, r.Requests}
+func cellsOf(rows []row) (cells [][]string) {
+	for _, r := range rows {
+		cells = append(cells, []string{r.Name, r.Outcome, r.Available, r.Pods, r.Requests})
+	}
+	return cells
 }
 
 // rows returns the table of workloads, and a phrase that counts those that it leaves out.

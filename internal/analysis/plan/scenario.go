@@ -31,6 +31,11 @@ type Scenario struct {
 	// is no concern. Each name is KIND/NAME or NAMESPACE/KIND/NAME.
 	Delete, AllowDowntime []string
 
+	// Scale resizes workloads, each given as KIND/NAME=N, and Restart names some to restart as kubectl does. HPAMax takes
+	// the target of every HorizontalPodAutoscaler to its maximum. All three apply on top of the manifests.
+	Scale, Restart []string
+	HPAMax         bool
+
 	// LoseNodes and LoseZones name the nodes and the zones that stop responding permanently.
 	LoseNodes, LoseZones []string
 
@@ -38,7 +43,11 @@ type Scenario struct {
 	Drain []string
 	// DrainSelector is a label selector. If it is empty, it selects no nodes.
 	DrainSelector string
-	// MaxParallel is how many nodes are drained at a time. It must be at least 1 if any are drained.
+	// Upgrade is a label selector for the nodes of a rolling upgrade, or is empty. If MaxSurge is above zero, each is
+	// replaced by a new node, and the cluster has up to that many extra nodes.
+	Upgrade  string
+	MaxSurge int
+	// MaxParallel is how many nodes are drained at a time. Zero stands for MaxSurge, or else for 1.
 	MaxParallel int
 
 	// AddNodes and Like go in pairs. Each pair adds that many nodes, with the size, labels and taints of the named
@@ -46,6 +55,8 @@ type Scenario struct {
 	AddNodes []int
 	Like     []string
 }
+
+func (s *Scenario) maxParallel() int { return cmp.Or(s.MaxParallel, s.MaxSurge, 1) }
 
 // change is a Scenario that has been checked against a baseline. All the tries share it, and none changes it.
 type change struct {
@@ -55,6 +66,14 @@ type change struct {
 	lost map[string]bool
 	// drained has the names of the nodes to drain, in order.
 	drained []string
+	// upgraded has the names of the nodes to upgrade, in order. Those that Karpenter replaces are in drifted instead.
+	upgraded, drifted []string
+	// workloadChanges has a phrase for each flag that edits workloads.
+	workloadChanges []string
+	// ignoresHPAs leaves a workload at the size that it is given, whatever the bounds of its autoscaler.
+	ignoresHPAs bool
+	// seeksMoreNodes asks for Report.MoreNodes.
+	seeksMoreNodes bool
 	// additions are the nodes to add, in order.
 	additions []addition
 	// nodeTemplates returns the nodes that the search for more nodes may copy. Most scenarios never call it.
@@ -82,6 +101,12 @@ func (b *Baseline) resolve(scenario Scenario) (*change, error) {
 	if err := c.resolveDrainSelector(b); err != nil {
 		return nil, err
 	}
+	if err := c.resolveUpgrade(b); err != nil {
+		return nil, err
+	}
+	if err := b.checkNodeGroups(); err != nil {
+		return nil, err
+	}
 	if err := c.resolveObjects(b); err != nil {
 		return nil, err
 	}
@@ -97,6 +122,10 @@ func (b *Baseline) resolve(scenario Scenario) (*change, error) {
 	if err := c.finishDryRuns(b); err != nil {
 		return nil, err
 	}
+	if err := c.resolveWorkloadFlags(b); err != nil {
+		return nil, err
+	}
+	c.listDrift(b)
 	c.warnMissingKinds(b)
 	return c, nil
 }
@@ -149,27 +178,38 @@ func (c *change) resolveDrainSelector(b *Baseline) error {
 	if c.scenario.DrainSelector == "" {
 		return nil
 	}
-	selector, err := labels.Parse(c.scenario.DrainSelector)
+	matching, err := b.selectNodes("--drain-selector", c.scenario.DrainSelector)
 	if err != nil {
-		return fmt.Errorf("--drain-selector: %w", err)
-	}
-	var matching []string
-	for _, node := range b.nodes {
-		if selector.Matches(labels.Set(node.Labels)) {
-			matching = append(matching, node.Name)
-		}
-	}
-	if len(matching) == 0 {
-		return fmt.Errorf("--drain-selector: no node matches %s", selector)
+		return err
 	}
 	matching = slices.DeleteFunc(matching, func(name string) bool { return slices.Contains(c.drained, name) })
 	c.drained = append(c.drained, matching...)
 	return nil
 }
 
+// selectNodes returns the names of the nodes that the value of a flag selects, in sorted order. There is at least one.
+func (b *Baseline) selectNodes(flag, value string) (names []string, err error) {
+	selector, err := labels.Parse(value)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	for _, node := range b.nodes {
+		if selector.Matches(labels.Set(node.Labels)) {
+			names = append(names, node.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil, fmt.Errorf("%s: no node matches %s", flag, selector)
+	}
+	return names, nil
+}
+
+// evicts reports whether the change drains any node.
+func (c *change) evicts() bool { return len(c.drained)+len(c.upgraded)+len(c.drifted) > 0 }
+
 // describe lists the parts of the change for the top of a report. The result is never nil.
 func (c *change) describe() []string {
-	parts := c.describeObjects()
+	parts := append(c.describeObjects(), c.workloadChanges...)
 	for _, added := range c.additions {
 		parts = append(parts, fmt.Sprintf("add %s like %s", text.Count(added.count, "node"), added.like.Name))
 	}
@@ -180,7 +220,7 @@ func (c *change) describe() []string {
 	case len(c.drained) == 1:
 		parts = append(parts, "drain "+c.drained[0])
 	case len(c.drained) > 1:
-		parts = append(parts, fmt.Sprintf("drain %s, %d at a time", text.Count(len(c.drained), "node"), c.scenario.MaxParallel))
+		parts = append(parts, fmt.Sprintf("drain %s, %d at a time", text.Count(len(c.drained), "node"), c.scenario.maxParallel()))
 	}
-	return parts
+	return append(parts, c.describeUpgrade()...)
 }

@@ -10,7 +10,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster-k8s/muster/internal/analysis/autoscaling"
 	"github.com/muster-k8s/muster/internal/analysis/why"
+	"github.com/muster-k8s/muster/internal/controller/registry"
 	"github.com/muster-k8s/muster/internal/controller/replicaset"
 	"github.com/muster-k8s/muster/internal/controller/simnode"
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -31,8 +33,10 @@ type simulation struct {
 	// before is the simulation from which this one was forked, and is nil in that one.
 	before *simulation
 	startingState
-	chance      chance
-	baseline    *Baseline
+	chance   chance
+	baseline *Baseline
+	// config is the baseline's, with the seed of this try.
+	config      registry.Config
 	sim         *sim.Cluster
 	eventLog    *why.EventLog
 	workloads   *workloadIndex
@@ -57,10 +61,21 @@ type simulation struct {
 	autoscaleTo map[cluster.Ref]int32
 
 	// change is nil until run is called. Until then, the figures describe only the starting state.
-	change   *change
-	applier  *applier
-	replacer *podReplacer
-	models   []model
+	change *change
+	// models has every model, including these four. timedModels has some of them again.
+	applier        *applier
+	replacer       *podReplacer
+	launcher       *nodeLauncher
+	nodeAutoscaler *nodeAutoscaler
+	models         []model
+	timedModels    []timedModel
+	// modelErr is the first write of a model that has failed.
+	modelErr error
+	// versionInView is the resourceVersion at which the controllers last had nothing to do.
+	versionInView string
+	// onPlacement, if it is not nil, is told of each pod that gets a node.
+	onPlacement func(*cluster.Pod)
+
 	statuses *postponedStatuses
 	timeline []Moment
 	// atRest is set if the last call of settle ended because nothing more would happen.
@@ -87,6 +102,10 @@ type startingState struct {
 	atRestBefore bool
 	// unhealthyBefore are the workloads that every report must judge, whether or not anything happens to them.
 	unhealthyBefore []cluster.Ref
+	// unschedulableBefore are the pods that a node autoscaler could help from the start.
+	unschedulableBefore []cluster.Ref
+	// catalog returns the kinds of node that the cluster has. Most scenarios never call it.
+	catalog func() *autoscaling.Catalog
 }
 
 // run makes the change, runs until the cluster settles, and reports on the result. It may be called only once.
@@ -108,9 +127,7 @@ func (s *simulation) simulate(c *change) error {
 	if err := s.addNodesFirst(); err != nil {
 		return err
 	}
-	s.applier = newApplier(s)
-	s.replacer = newPodReplacer(s)
-	s.models = newModels(s)
+	s.startModels()
 	// The controllers may have had more or less to catch up with, depending on when and how the cluster was read.
 	s.sim.Reseed()
 	s.sim.Latency = s.timing.latency
@@ -127,7 +144,7 @@ func (s *simulation) applyChange() error {
 		return s.applier.err
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.change.lost)) {
-		s.tracker.markLost(s.sim.View().PodsOn(name), s.origin)
+		s.tracker.markLost(s.sim.View().PodsOn(name), removedByNodeLoss, s.origin)
 		fail := effect.Changes{Annotations: effect.MapChanges{simnode.FailedAnnotation: new("true")}}
 		if err := s.patchNode(name, fail); err != nil {
 			return err
@@ -135,12 +152,22 @@ func (s *simulation) applyChange() error {
 	}
 	// As in "kubectl drain", all the nodes are cordoned before the first eviction, so that no pod moves twice.
 	for _, name := range s.change.drained {
-		cordon := effect.Changes{Fields: []effect.Assignment{effect.NodeUnschedulable.To(true)}}
-		if err := s.patchNode(name, cordon); err != nil {
-			return err
-		}
+		s.setCordon(name, true)
 	}
-	return nil
+	return s.modelErr
+}
+
+// setCordon cordons or uncordons a node, unless that has been deleted.
+func (s *simulation) setCordon(name string, isCordoned bool) {
+	if s.get(cluster.NodeRef(name)) != nil {
+		s.fail(s.patchNode(name, effect.Changes{Fields: []effect.Assignment{effect.NodeUnschedulable.To(isCordoned)}}))
+	}
+}
+
+// deleteNode deletes a node, if it still exists. The pods that are left on it go with it.
+func (s *simulation) deleteNode(name string) {
+	s.tracker.markLost(s.sim.View().PodsOn(name), removedWithNode, s.sim.Now())
+	s.fail(s.deleteObject(cluster.NodeRef(name)))
 }
 
 func (s *simulation) patchNode(name string, changes effect.Changes) error {
@@ -172,7 +199,7 @@ func (s *simulation) settle() error {
 		s.work.reached = true
 		err = nil
 	}
-	return cmp.Or(err, s.admission.err, s.applier.err)
+	return cmp.Or(err, s.admission.err, s.applier.err, s.modelErr)
 }
 
 func (s *simulation) runToRest(end time.Time) error {
@@ -232,6 +259,7 @@ func (s *simulation) endInstant() {
 		return
 	}
 	s.tracker.sample(s.sim.Now())
+	s.versionInView = s.sim.API.ResourceVersion()
 	switch {
 	case !s.sim.HasRequestsInTransit():
 		for _, m := range s.models {
@@ -249,7 +277,7 @@ func (s *simulation) elapsed() time.Duration { return s.sim.Now().Sub(s.origin) 
 
 // explainer explains the cluster as it is at this moment. final says that nothing more will happen.
 func (s *simulation) explainer(final bool) *why.Explainer {
-	return &why.Explainer{
+	explainer := &why.Explainer{
 		View:      s.sim.View(),
 		Details:   s.eventLog,
 		Now:       s.sim.Now(),
@@ -258,4 +286,8 @@ func (s *simulation) explainer(final bool) *why.Explainer {
 		Flags:     s.baseline.commandFlags,
 		Final:     final,
 	}
+	if s.nodeAutoscaler != nil {
+		explainer.NoNewNode = s.nodeAutoscaler.refusalsOf
+	}
+	return explainer
 }

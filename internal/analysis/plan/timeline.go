@@ -31,6 +31,7 @@ func (s *simulation) addMilestone(event *effect.Event) {
 // not affect.
 func (s *simulation) timelineOf(report *Report) []Moment {
 	moments := append([]Moment{}, s.timeline...)
+	moments = append(moments, s.launcher.orderMoments()...)
 	for _, w := range report.Workloads {
 		if w.affected {
 			moments = append(moments, s.workloads.find(w.ref).milestones...)

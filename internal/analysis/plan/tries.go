@@ -67,7 +67,7 @@ func (b *Baseline) runTries(ctx context.Context, c *change) (results tryResults,
 	}
 	// Once a try has been cut off, each further one would take as long, to show as little.
 	for next, total := 1, b.triesFor(c); next < total && !results.worst.warns(CutOff); {
-		batch := make([]finishedTry, min(b.parallelTries(), total-next))
+		batch := make([]finishedTry, min(b.Parallelism(), total-next))
 		var group sync.WaitGroup
 		for i := range batch {
 			own := *c
@@ -85,8 +85,8 @@ func (b *Baseline) runTries(ctx context.Context, c *change) (results tryResults,
 	return results, nil
 }
 
-// parallelTries returns how many tries run at a time. A scheduler plugin from outside Muster is promised one goroutine.
-func (b *Baseline) parallelTries() int {
+// Parallelism returns how many simulations may run at a time. A scheduler plugin from outside Muster is promised one goroutine.
+func (b *Baseline) Parallelism() int {
 	if len(b.config.Scheduler.Plugins) > 0 {
 		return 1
 	}
@@ -110,7 +110,9 @@ func (r *tryResults) add(try finishedTry) (err error) {
 	r.reports = append(r.reports, try.report)
 	if r.worst == nil || try.report.isWorseThan(r.worst) {
 		r.worst = try.report
-		r.missingNodes, err = try.estimateMoreNodes(try.report)
+		if try.change.seeksMoreNodes {
+			r.missingNodes, err = try.estimateMoreNodes(try.report)
+		}
 	}
 	return err
 }

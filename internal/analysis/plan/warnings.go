@@ -37,6 +37,7 @@ type removal string
 
 const (
 	removedByNodeLoss   removal = ", because a node is lost"
+	removedWithNode     removal = ", because its node is deleted with the pod still on it"
 	removedByDrain      removal = ", because no disruption budget holds the drain back"
 	removedByPreemption removal = ", because of preemption"
 	removedByRollout    removal = ", because the rollout removes old pods before new ones are available"
@@ -50,7 +51,7 @@ func (r *Report) downtimeWarnings() (warnings []Remark) {
 		for _, w := range group {
 			names = append(names, r.nameOf(w.ref))
 		}
-		message := listUpTo(shownWorkloads, names) + text.Plural(len(names), " drops", " drop") + " to no available pod"
+		message := text.ListUpTo(shownWorkloads, names) + text.Plural(len(names), " drops", " drop") + " to no available pod"
 		warnings = append(warnings, Remark{Code: Downtime, Message: message + string(group[0].downtimeCause)})
 	}
 	return warnings

@@ -163,7 +163,7 @@ func (w *workloadStats) count(pod *podState, sign int) {
 		return
 	}
 	w.pods += sign
-	w.requests.add(pod.requests, int64(sign))
+	w.requests.addTimes(pod.requests, int64(sign))
 	if pod.zone != "" && !pod.lost {
 		w.zones[pod.zone] += sign
 		if w.zones[pod.zone] == 0 {

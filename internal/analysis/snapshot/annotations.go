@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/storage/volume"
 
+	"github.com/muster-k8s/muster/internal/analysis/autoscaling"
 	"github.com/muster-k8s/muster/internal/controller/rollout"
 	"github.com/muster-k8s/muster/internal/controller/simnode"
 	"github.com/muster-k8s/muster/internal/core/cluster"
@@ -29,6 +30,7 @@ var plainAnnotations = []string{
 	cluster.StopAfterAnnotation,
 	cluster.OutcomeAnnotation,
 	simnode.FailedAnnotation,
+	autoscaling.DoNotDisruptAnnotation,
 
 	"deployment.kubernetes.io/revision",
 	"deployment.kubernetes.io/revision-history",

@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/muster-k8s/muster/internal/analysis/autoscaling"
 )
 
 // The kinds whose data pods read.
@@ -22,6 +24,11 @@ var (
 
 // CronJobKind is the one built-in kind that leads to pods, and that a plan does not simulate.
 var CronJobKind = schema.GroupKind{Group: "batch", Kind: "CronJob"}
+
+// AutoscalerStatus names the ConfigMap whose existence shows that cluster-autoscaler runs.
+var AutoscalerStatus = OtherRef{
+	Kind: ConfigMapKind, Namespace: autoscaling.StatusConfigMapNamespace, Name: autoscaling.StatusConfigMapName,
+}
 
 // OtherRef names an Other.
 type OtherRef struct {

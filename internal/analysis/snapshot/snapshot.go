@@ -117,7 +117,7 @@ func (s *Snapshot) add(object cluster.APIObject) error {
 	if pod, isPod := object.(*corev1.Pod); isPod {
 		s.trimmer.Trim(pod)
 	}
-	TrimGatewayObject(object)
+	TrimCustomResource(object)
 	s.Has[ref.Kind] = true
 	if i, found := s.byRef[ref]; found {
 		s.objects[ref.Kind][i] = object
@@ -199,4 +199,19 @@ func Empty(nodes, zones int) (*Snapshot, error) {
 		s.ManagedBy = registry.ManagedByMusterDefaults()
 	}
 	return s, err
+}
+
+// Later returns the snapshot of a simulation that started from this one. The objects replace all of its own, and must
+// have what Snapshot asks of them. It knows as much as this one about what could be read, and about other kinds.
+func (s *Snapshot) Later(taken time.Time, objects []cluster.APIObject) *Snapshot {
+	later := *s
+	later.Taken = taken
+	later.objects = [cluster.MaxKinds][]cluster.APIObject{}
+	later.byRef = make(map[cluster.Ref]int, len(objects))
+	for _, object := range objects {
+		ref := cluster.RefOf(object)
+		later.byRef[ref] = len(later.objects[ref.Kind])
+		later.objects[ref.Kind] = append(later.objects[ref.Kind], object)
+	}
+	return &later
 }

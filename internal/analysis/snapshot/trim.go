@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster-k8s/muster/internal/analysis/autoscaling"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/scheduler"
 )
@@ -23,10 +24,10 @@ type PodTrimmer struct {
 // NewPodTrimmer returns a PodTrimmer that has seen no pods.
 func NewPodTrimmer() *PodTrimmer { return &PodTrimmer{shapes: map[*scheduler.Shape]securedSpec{}} }
 
-// keptPodAnnotations are the annotations that the controllers, the simulated kubelet and a plan of a Helm release read.
+// keptPodAnnotations are the annotations that the controllers, the simulated kubelet and a plan's models read.
 var keptPodAnnotations = []string{
 	corev1.PodDeletionCost, cluster.ReadyAfterAnnotation, cluster.StopAfterAnnotation, cluster.OutcomeAnnotation,
-	HelmReleaseName, HelmReleaseNamespace, HelmResourcePolicy,
+	HelmReleaseName, HelmReleaseNamespace, HelmResourcePolicy, autoscaling.DoNotDisruptAnnotation,
 }
 
 // Trim trims a pod in place. It then shares memory with other pods, so its maps and slices must not be changed.

@@ -8,6 +8,7 @@ import (
 
 	policyv1 "k8s.io/api/policy/v1"
 
+	"github.com/muster-k8s/muster/internal/analysis/autoscaling"
 	"github.com/muster-k8s/muster/internal/analysis/unread"
 	"github.com/muster-k8s/muster/internal/controller"
 	"github.com/muster-k8s/muster/internal/controller/registry"
@@ -54,6 +55,8 @@ type Explainer struct {
 	// Flags returns the flags to append to a suggested command about an object, with a leading space, or "". It
 	// must not be nil.
 	Flags func(cluster.Ref) string
+	// NoNewNode, if it is not nil, says why the node autoscalers add no node for an unschedulable pod.
+	NoNewNode func(*cluster.Pod) []autoscaling.Refusal
 
 	deciders map[deciderKey]controller.Controller
 	// podsSelectNamespaces caches the result of anyPodSelectsNamespaces.

@@ -70,15 +70,25 @@ func StuckExplanation(ref cluster.Ref, summary string, code Code, cause string, 
 	return newExplanation(ref, summary, stuck(code, cause, fixes...))
 }
 
-// rootCode follows the first cause at each level, and returns the code of the last.
+// rootCode returns the code of rootOf, or "".
 func rootCode(causes []*Finding) Code {
-	var code Code
-	for len(causes) > 0 {
-		code = causes[0].Code
-		causes = causes[0].Causes
+	if root := rootOf(causes); root != nil {
+		return root.Code
 	}
-	return code
+	return ""
 }
+
+// rootOf follows the first cause at each level, and returns the last. It returns nil if there are no causes.
+func rootOf(causes []*Finding) (root *Finding) {
+	for len(causes) > 0 {
+		root = causes[0]
+		causes = root.Causes
+	}
+	return root
+}
+
+// RootCause returns the finding whose code is the Reason, or nil.
+func (x *Explanation) RootCause() *Finding { return rootOf(x.Causes) }
 
 // stateSince returns the time of the first finding that has a time and whose worstState is the given state.
 func stateSince(causes []*Finding, state State) time.Time {
@@ -99,4 +109,14 @@ func joinFixes(causes []*Finding) []string {
 		}
 	}
 	return fixes
+}
+
+// Find returns the first finding, at any depth, that has one of the codes. It returns nil if there is none.
+func (x *Explanation) Find(codes ...Code) (found *Finding) {
+	walk(x.Causes, func(f *Finding) {
+		if found == nil && slices.Contains(codes, f.Code) {
+			found = f
+		}
+	})
+	return found
 }

@@ -47,6 +47,10 @@ const (
 	PodAntiAffinity  Code = "PodAntiAffinity"
 	HostPort         Code = "HostPort"
 	Volume           Code = "Volume"
+	// Node autoscalers.
+	AutoscalerLimit      Code = "AutoscalerLimit"
+	AutoscalerCannotHelp Code = "AutoscalerCannotHelp"
+	UnknownNodeSize      Code = "UnknownNodeSize"
 	// Pods on nodes.
 	Starting       Code = "Starting"
 	ImagePull      Code = "ImagePull"
@@ -62,6 +66,9 @@ const (
 	DisruptionBudget Code = "DisruptionBudget"
 	Unmanaged        Code = "Unmanaged"
 	ComesBack        Code = "ComesBack"
+	// DoNotDisrupt and NodePoolBudget keep Karpenter from replacing a node.
+	DoNotDisrupt   Code = "DoNotDisrupt"
+	NodePoolBudget Code = "NodePoolBudget"
 
 	// Horizon means that a plan ended while the object was still progressing.
 	Horizon Code = "Horizon"
@@ -144,6 +151,9 @@ func stuck(code Code, message string, fixes ...string) *Finding {
 func progressing(code Code, message string) *Finding {
 	return &Finding{Code: code, Text: message, state: Progressing}
 }
+
+// OwnFixes returns the finding's alternatives, without those of its causes.
+func (f *Finding) OwnFixes() []string { return slices.Clone(f.fixes) }
 
 // because adds the causes that are not nil, and returns f.
 func (f *Finding) because(causes ...*Finding) *Finding {

@@ -62,6 +62,11 @@ func (e *Explainer) explainNode(node *corev1.Node) Explanation {
 	return newExplanation(ref, summary, append(causes, unknown, e.unreadBudgets(pods), down, e.explainDeletion(node))...)
 }
 
+// ExplainBudgetsOn explains a node whose drain does not start, because PodDisruptionBudgets protect the given pods.
+func (e *Explainer) ExplainBudgetsOn(node cluster.Ref, summary string, pods []*cluster.Pod) Explanation {
+	return newExplanation(node, summary, e.drainBlockers(pods)...)
+}
+
 // unreadBudgets returns a finding if a PodDisruptionBudget that could not be read may cover one of the pods.
 func (e *Explainer) unreadBudgets(pods []*cluster.Pod) *Finding {
 	var names []string

@@ -45,12 +45,15 @@ func ago(then, now time.Time) string { return duration.HumanDuration(max(now.Sub
 // Lines returns the lines below the headline: the tree of causes, and then the fixes. The tree is wrapped at width
 // columns, unless that is zero. A fix is never wrapped, because it may hold a command to copy.
 func (x *Explanation) Lines(width int) []string {
-	lines := renderTree(x.Causes, "", width)
+	lines := x.Tree(width)
 	for _, fix := range x.Fixes {
 		lines = append(lines, "Mend: "+text.EscapeLine(fix)+".")
 	}
 	return lines
 }
+
+// Tree is Lines without the fixes.
+func (x *Explanation) Tree(width int) []string { return renderTree(x.Causes, "", width) }
 
 // renderTree draws findings and their causes. Every line starts with the margin.
 func renderTree(findings []*Finding, margin string, width int) []string {

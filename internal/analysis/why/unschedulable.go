@@ -34,7 +34,7 @@ func (e *Explainer) examineUnscheduled(pod *cluster.Pod) *podProblem {
 		return unschedulable(describeMissingScheduler(schedulerName, "correct spec.schedulerName"))
 	}
 	if causes := e.explainFilterFailures(pod); len(causes) > 0 {
-		return unschedulable(causes...)
+		return unschedulable(append(causes, e.explainNoNewNode(pod)...)...)
 	}
 	if tried && e.trustsSchedulerMessage(pod) {
 		return unschedulable(stuck(Unschedulable, "its scheduler says: "+pod.Unscheduled.Message))

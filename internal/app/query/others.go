@@ -84,8 +84,8 @@ func (r *OtherReader) get(ctx context.Context, ref snapshot.OtherRef, version st
 }
 
 // AddOthers adds to a snapshot what lets a plan tell whether a manifest changes an object that it does not simulate:
-// the ConfigMaps that workloads read, the CronJobs, and the custom resources that own pods. It reads no Secret. A plan
-// can do without any of them, so it returns the lists that failed, and goes on.
+// the ConfigMaps that workloads read, the CronJobs, and the custom resources that own pods. It also adds the status of
+// cluster-autoscaler, and reads no Secret. A plan can do without any of them, so it returns the lists that failed, and goes on.
 func AddOthers(ctx context.Context, client *live.Client, s *snapshot.Snapshot) (failed []unread.Item) {
 	reader := NewOtherReader(client)
 	list := func(kind schema.GroupVersionKind, keeps func(*snapshot.Other) bool) {
@@ -95,6 +95,10 @@ func AddOthers(ctx context.Context, client *live.Client, s *snapshot.Snapshot) (
 	}
 	if used := s.ConfigMapsInUse(); len(used) > 0 {
 		list(snapshot.ConfigMapKind.WithVersion("v1"), func(other *snapshot.Other) bool { return used[other.Ref()] })
+	}
+	// A user who may not read this is not told, since a plan has other ways to notice cluster-autoscaler.
+	if status, _ := reader.get(ctx, snapshot.AutoscalerStatus, "v1"); status != nil {
+		s.AddOther(status)
 	}
 	// A CronJob owns pods only now and then, so all are kept.
 	list(snapshot.CronJobKind.WithVersion("v1"), func(*snapshot.Other) bool { return true })

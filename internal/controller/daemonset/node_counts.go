@@ -52,6 +52,12 @@ func CountOn(view *cluster.View, set *appsv1.DaemonSet, nodes []*corev1.Node, no
 	return counts
 }
 
+// EligibleNodes returns a test for whether a node should run a pod of the DaemonSet's latest template.
+func EligibleNodes(set *appsv1.DaemonSet) func(*corev1.Node) bool {
+	latest := newTemplate(&set.Spec.Template, "", "")
+	return func(node *corev1.Node) bool { return latest.eligibilityOf(node) == eligible }
+}
+
 func groupByTargetNode(pods []*cluster.Pod) map[string][]*cluster.Pod {
 	groups := map[string][]*cluster.Pod{}
 	for _, pod := range pods {

@@ -59,5 +59,6 @@
 //	nominator                 nominations.go
 //	assume, binding cycle     binding.go; Reserve, Permit and PreBind are in binding_plugins.go
 //
-// The queries in assess.go and failures.go schedule nothing. They serve "muster why", "muster plan" and the tests.
+// The queries in assess.go, failures.go and trial.go schedule nothing. They serve "muster why", "muster plan" and
+// the tests.
 package scheduling

@@ -91,9 +91,15 @@ var (
 	// KindEndpointSlice is read only with the label SplitLabel.
 	KindEndpointSlice = register[discoveryv1.EndpointSlice](
 		discoveryv1.SchemeGroupVersion, "endpointslices", "endpointslice", Namespaced)
+
+	// KindNodePool is Karpenter's. Only plans read it.
+	KindNodePool = RegisterCustomResource(karpenterAPI.WithKind("NodePool"), "nodepools", "nodepool", ClusterScoped)
 )
 
-var gatewayAPI = schema.GroupVersion{Group: "gateway.networking.k8s.io", Version: "v1"}
+var (
+	gatewayAPI   = schema.GroupVersion{Group: "gateway.networking.k8s.io", Version: "v1"}
+	karpenterAPI = schema.GroupVersion{Group: "karpenter.sh", Version: "v1"}
+)
 
 // SplitLabel is on the Services that Muster makes for the revisions of a Deployment. Stock copies a Service's labels
 // to its EndpointSlices.

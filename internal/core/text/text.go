@@ -29,14 +29,27 @@ func List(items []string) string { return ListOf(items, len(items)) }
 // ListOf is List for a caller that has kept only the first items, out of count.
 func ListOf(items []string, count int) string {
 	const most = 3
-	switch last := len(items) - 1; {
-	case last <= 0:
-		return strings.Join(items, "")
-	case count > most:
+	if len(items) > 1 && count > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(items[:most-1], ", "), count-most+1)
-	default:
-		return strings.Join(items[:last], ", ") + " and " + items[last]
 	}
+	return ListAll(items)
+}
+
+// ListAll joins any number of items as a sentence would.
+func ListAll(items []string) string {
+	last := len(items) - 1
+	if last <= 0 {
+		return strings.Join(items, "")
+	}
+	return strings.Join(items[:last], ", ") + " and " + items[last]
+}
+
+// ListUpTo is ListAll that counts the items beyond a limit.
+func ListUpTo(limit int, items []string) string {
+	if len(items) <= limit {
+		return ListAll(items)
+	}
+	return strings.Join(items[:limit], ", ") + " and " + Count(len(items)-limit, "other")
 }
 
 // Wrap joins items with a gap into lines of up to width columns. It never splits an item.

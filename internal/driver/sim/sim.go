@@ -55,6 +55,9 @@ type Options struct {
 	// OnInstant is called when nothing more happens at the current time. If it writes to the API server, the
 	// instant continues, and it is called again.
 	OnInstant func()
+	// NextWake returns a time at which OnInstant must be called even if nothing else happens then, or zero. The cluster
+	// is not Idle while there is one.
+	NextWake func() time.Time
 	// OnEvent is called with each Kubernetes event that a controller records.
 	OnEvent func(*effect.Event)
 	// OnRound is called after every step of the engine. An error from it ends the run.
@@ -124,13 +127,22 @@ func (c *Cluster) View() *cluster.View { return c.engine.View() }
 func (c *Cluster) Engine() *engine.Engine { return c.engine }
 
 // Idle reports whether only periodic work, such as heartbeats, is left.
-func (c *Cluster) Idle() bool { return c.engine.Idle() && c.nextArrival().IsZero() }
+func (c *Cluster) Idle() bool {
+	return c.engine.Idle() && c.nextArrival().IsZero() && c.nextWake().IsZero()
+}
+
+func (c *Cluster) nextWake() time.Time {
+	if c.options.NextWake == nil {
+		return time.Time{}
+	}
+	return c.options.NextWake()
+}
 
 // HasRequestsInTransit reports whether a request or its response is being delayed.
 func (c *Cluster) HasRequestsInTransit() bool { return len(c.inTransit) > 0 }
 
 // OnlyRetrying reports whether only periodic work and the retries of failing writes are left.
-func (c *Cluster) OnlyRetrying() bool { return c.engine.OnlyRetrying() }
+func (c *Cluster) OnlyRetrying() bool { return c.engine.OnlyRetrying() && c.nextWake().IsZero() }
 
 // Restart replaces the engine with one that knows only what the API server stores.
 func (c *Cluster) Restart() { c.RestartAfter(0) }
@@ -184,6 +196,9 @@ func (c *Cluster) Run(end time.Time, done func() bool) error {
 			continue
 		}
 		next := effect.Earliest(c.engine.NextTimer(), c.nextArrival())
+		if wake := c.nextWake(); wake.After(c.now) {
+			next = effect.Earliest(next, wake)
+		}
 		if done() || next.IsZero() || next.After(end) {
 			return nil
 		}

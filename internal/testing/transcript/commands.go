@@ -55,8 +55,10 @@ var commands = map[string]struct {
 	"why":     {0, (*Session).showWhy},
 
 	// These make a plan.
-	"propose": {1, (*Session).propose},
-	"plan":    {0, (*Session).showPlan},
+	"propose":    {1, (*Session).propose},
+	"plan":       {0, (*Session).showPlan},
+	"resilience": {0, (*Session).showResilience},
+	"headroom":   {0, (*Session).showHeadroom},
 
 	// These restart the engine.
 	"restart":     {0, (*Session).restart},

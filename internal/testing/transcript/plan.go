@@ -87,17 +87,25 @@ func (s *Session) redactedSnapshot() (*snapshot.Snapshot, error) {
 }
 
 func (s *Session) planFrom(start *snapshot.Snapshot, args []string) (*plan.Report, error) {
-	request := plan.Request{
+	request, err := s.requestFor(start, pflag.NewFlagSet("plan", pflag.ContinueOnError), args)
+	if err != nil {
+		return nil, err
+	}
+	return plan.Run(context.Background(), request)
+}
+
+// requestFor adds the flags of a plan to the given ones, and parses the arguments. The request has the proposed manifests.
+func (s *Session) requestFor(start *snapshot.Snapshot, flags *pflag.FlagSet, args []string) (request plan.Request, err error) {
+	request = plan.Request{
 		Start:     start,
 		Namespace: "default",
 		Flags:     func(cluster.Ref) string { return "" },
 		Progress:  func(int, time.Duration) {},
 	}
-	flags := pflag.NewFlagSet("plan", pflag.ContinueOnError)
 	request.AddFlags(flags)
 	muster := flags.Bool("muster", false, "")
 	if err := flags.Parse(args); err != nil {
-		return nil, err
+		return request, err
 	}
 	if request.Tries == 0 {
 		request.Tries = 3 // These clusters are so small that the default would be many more.
@@ -108,12 +116,8 @@ func (s *Session) planFrom(start *snapshot.Snapshot, args []string) (*plan.Repor
 	if *muster {
 		request.ManagedBy = registry.ManagedByMusterDefaults()
 	}
-	var err error
 	request.Manifests, err = manifest.Parse("proposed", bytes.NewReader(s.proposed.Bytes()))
-	if err != nil {
-		return nil, err
-	}
-	return plan.Run(context.Background(), request)
+	return request, err
 }
 
 // showPlan runs "plan [FLAGS]". It fails if a redacted snapshot gives another plan than the cluster does, as it
@@ -123,20 +127,18 @@ func (s *Session) showPlan(args []string) error {
 	if err != nil {
 		return err
 	}
-	fromFile := planLines(s.planFrom(redacted, args))
-	fromCluster := planLines(s.Plan(args...))
+	fromFile := reportLines(s.planFrom(redacted, args))
+	fromCluster := reportLines(s.Plan(args...))
 	if diff := cmp.Diff(fromCluster, fromFile); diff != "" {
 		return fmt.Errorf("a redacted snapshot changes the plan (-cluster +snapshot):\n%s", diff)
 	}
-	for _, line := range fromCluster {
-		s.printf("%s", line)
-	}
+	s.printLines(fromCluster)
 	return nil
 }
 
-// planLines returns a plan's text, or its error so that transcripts can test it. It leaves out empty lines, which
+// reportLines returns a report's text, or its error so that transcripts can test it. It leaves out empty lines, which
 // would end the block.
-func planLines(report *plan.Report, err error) []string {
+func reportLines(report interface{ Text(width int) string }, err error) []string {
 	if err != nil {
 		return []string{"error: " + err.Error()}
 	}

@@ -9,13 +9,23 @@ import (
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
-// TrimGatewayObject removes, in place, what a plan does not read of a route or a BackendTLSPolicy. A route's filters
-// and the values of its matches may hold tokens. It leaves an object of any other kind alone.
-func TrimGatewayObject(object cluster.APIObject) {
+// TrimCustomResource removes, in place, what a plan does not read of a custom resource that it simulates. It leaves an
+// object of any other kind alone.
+func TrimCustomResource(object cluster.APIObject) {
 	custom, isCustom := object.(*unstructured.Unstructured)
-	if !isCustom || custom.GroupVersionKind().Group != cluster.KindHTTPRoute.GroupVersion().Group {
+	if !isCustom {
 		return
 	}
+	switch custom.GroupVersionKind().Group {
+	case cluster.KindHTTPRoute.GroupVersion().Group:
+		trimGatewayObject(custom)
+	case cluster.KindNodePool.GroupVersion().Group:
+		keepOnly(custom.Object["status"], "conditions")
+	}
+}
+
+// trimGatewayObject takes a route or a BackendTLSPolicy. A route's filters and the values of its matches may hold tokens.
+func trimGatewayObject(custom *unstructured.Unstructured) {
 	spec := keepOnly(custom.Object["spec"], "parentRefs", "rules", "targetRefs")
 	for _, item := range listIn(spec, "rules") {
 		rule := keepOnly(item, "name", "matches", "backendRefs")

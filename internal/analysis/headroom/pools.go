@@ -1,0 +1,77 @@
+package headroom
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/muster-k8s/muster/internal/analysis/autoscaling"
+	"github.com/muster-k8s/muster/internal/analysis/plan"
+	"github.com/muster-k8s/muster/internal/analysis/snapshot"
+	"github.com/muster-k8s/muster/internal/core/cluster"
+)
+
+// Pool is the nodes of one pool in one zone. Its name and its zone are "" for nodes that lack those labels.
+type Pool struct {
+	Name string `json:"name"`
+	Zone string `json:"zone"`
+	// Nodes counts those that take new pods. Unusable counts the others, which are cordoned or not ready, and which the
+	// remaining fields leave out.
+	Nodes    int `json:"nodes"`
+	Unusable int `json:"unusable,omitempty"`
+
+	Requested   plan.Requests `json:"requested"`
+	Allocatable plan.Requests `json:"allocatable"`
+	Pods        int64         `json:"pods"`
+	MaxPods     int64         `json:"maxPods"`
+}
+
+func sumPools(start *snapshot.Snapshot, request *Request) (pools []*Pool) {
+	type key struct{ name, zone string }
+	byKey := map[key]*Pool{}
+	byUsableNode := map[string]*Pool{}
+	for _, object := range start.Of(cluster.KindNode) {
+		node := object.(*corev1.Node)
+		k := key{request.poolOf(node), node.Labels[corev1.LabelTopologyZone]}
+		if byKey[k] == nil {
+			byKey[k] = &Pool{Name: k.name, Zone: k.zone}
+			pools = append(pools, byKey[k])
+		}
+		pool := byKey[k]
+		if node.Spec.Unschedulable || cluster.NodeReadiness(node) != corev1.ConditionTrue {
+			pool.Unusable++
+			continue
+		}
+		byUsableNode[node.Name] = pool
+		pool.Nodes++
+		pool.Allocatable.Add(plan.AmountsIn(node.Status.Allocatable))
+		pool.MaxPods += node.Status.Allocatable.Pods().Value()
+	}
+	for _, object := range start.Of(cluster.KindPod) {
+		// As for the scheduler, a terminating pod still has its room.
+		pod := object.(*corev1.Pod)
+		if pool := byUsableNode[pod.Spec.NodeName]; pool != nil && !cluster.IsFinal(pod.Status.Phase) {
+			pool.Requested.Add(plan.AmountsIn(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})))
+			pool.Pods++
+		}
+	}
+	slices.SortFunc(pools, func(a, b *Pool) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Zone, b.Zone)) })
+	return pools
+}
+
+func (r *Request) poolOf(node *corev1.Node) string {
+	if r.PoolLabel != "" {
+		return node.Labels[r.PoolLabel]
+	}
+	if name := autoscaling.PoolOf(node); name != "" {
+		return name
+	}
+	for _, group := range r.NodeGroups {
+		if group.Has(node) {
+			return group.Selector.String()
+		}
+	}
+	return ""
+}
