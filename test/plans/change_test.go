@@ -15,6 +15,9 @@ const (
 	deletion changeKind = "deletion"
 	drain    changeKind = "drain"
 	loss     changeKind = "loss"
+	upgrade  changeKind = "upgrade"
+	// headroom scales a workload to the figure that "muster headroom" gives, and then by one more.
+	headroom changeKind = "headroom"
 )
 
 // change is what is planned and then done. The zero value changes nothing.
@@ -28,6 +31,8 @@ type change struct {
 	deleted *workload
 	// drained and lost name nodes.
 	drained, lost []string
+	// upgrade is nil for any other kind of change.
+	upgrade *poolUpgrade
 }
 
 func (c change) planFlags() (flags []string) {
@@ -39,6 +44,9 @@ func (c change) planFlags() (flags []string) {
 	}
 	for _, name := range c.lost {
 		flags = append(flags, "--lose-node", name)
+	}
+	if c.upgrade != nil {
+		flags = append(flags, c.upgrade.planFlags()...)
 	}
 	return flags
 }
@@ -58,6 +66,11 @@ func (g generator) newChange(kind changeKind) (c change) {
 	case loss:
 		names := g.pickLostNodes()
 		c = change{title: fmt.Sprint("lose ", names), lost: names}
+	case upgrade:
+		c = g.newUpgrade()
+	case headroom:
+		w := g.pickWorkload(deployment, statefulSet)
+		c = change{title: "fill the headroom of " + w.name, edited: &w}
 	}
 	c.kind = kind
 	return c

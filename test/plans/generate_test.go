@@ -68,9 +68,9 @@ func pick[T any](g generator, choices ...T) T { return choices[g.IntN(len(choice
 
 func generate(seed uint64) *scenario {
 	g := generator{rand.New(rand.NewPCG(seed, 0)), &scenario{label: fmt.Sprint("seed-", seed)}}
-	kind := pick(g, rollout, rollout, rollout, scale, scale, deletion, drain, drain, loss, loss)
+	kind := pick(g, rollout, rollout, rollout, scale, scale, deletion, drain, drain, loss, loss, upgrade, upgrade, headroom, headroom)
 	g.readyAfter = 500 * time.Millisecond
-	if kind == drain {
+	if kind == drain || kind == upgrade {
 		// kubectl looks once a second whether a node is empty, where a plan takes no time. Pods must be slower than that.
 		g.readyAfter = 3 * time.Second
 	}
@@ -79,7 +79,8 @@ func generate(seed uint64) *scenario {
 	for i := range g.between(3, 7) {
 		g.workloads = append(g.workloads, g.newWorkload(i))
 	}
-	if g.chance(45) {
+	// On a roomy cluster, a search for headroom would mostly end at its own limit.
+	if g.chance(45) || kind == headroom && g.chance(60) {
 		g.crowd()
 	}
 	for _, ns := range g.namespaces {

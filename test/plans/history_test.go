@@ -86,9 +86,22 @@ func (h *podHistory) record(uid types.UID, state podState) {
 	defer h.mutex.Unlock()
 	if h.pods[uid] != state {
 		h.pods[uid] = state
-		h.lastChange = time.Now()
+		h.moveLastChange(time.Now())
 		h.recordFewestServing()
 	}
+}
+
+func (h *podHistory) moveLastChange(to time.Time) {
+	if to.After(h.lastChange) {
+		h.lastChange = to
+	}
+}
+
+// expectChangeAt keeps awaitQuiet waiting, as if a pod were to change at that time.
+func (h *podHistory) expectChangeAt(at time.Time) {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	h.moveLastChange(at)
 }
 
 func (h *podHistory) serves(pod podState) bool {

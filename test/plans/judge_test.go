@@ -26,7 +26,8 @@ func (r *stockRun) observe() map[string]observed {
 
 // countLiveNodesFor counts the nodes that should run a pod of a DaemonSet. A lost node needs none.
 func (r *stockRun) countLiveNodesFor(w workload) (count int) {
-	for _, n := range r.scenario.nodes {
+	for _, stored := range r.nodes.Range {
+		n := stored.(node)
 		count += countIf((w.toleratesAll || n.pool == generalPool) && !r.pods.isLost(n.name))
 	}
 	return count
@@ -50,8 +51,8 @@ func (r *stockRun) outcomeSince(before map[string]observed) outcome {
 			Preempted: now.preempted > 0,
 		}
 	}
-	for _, name := range c.drained {
-		_, result.drained[name] = r.drained.Load(name)
+	for name := range r.drained.Range {
+		result.drained[name.(string)] = true
 	}
 	return result
 }

@@ -18,6 +18,7 @@ import (
 var (
 	firstSeed = flag.Uint64("first", 1, "the first seed")
 	seeds     = flag.Uint64("seeds", 15, "how many seeds to try")
+	onlyKinds = flag.String("kinds", "", "try only the seeds with these kinds of change, separated by commas")
 	clusters  = flag.Int("clusters", 3, "how many clusters share the seeds")
 )
 
@@ -27,7 +28,10 @@ const fewestSeedsForShare = 100
 func TestPlansPredictWhatStockDoesOnRandomClusters(t *testing.T) {
 	queue := make(chan uint64, *seeds)
 	for i := range *seeds {
-		queue <- *firstSeed + i
+		seed := *firstSeed + i
+		if *onlyKinds == "" || slices.Contains(strings.Split(*onlyKinds, ","), string(generate(seed).change.kind)) {
+			queue <- seed
+		}
 	}
 	close(queue)
 
@@ -56,6 +60,10 @@ func trySeed(t *testing.T, cluster *harness.Cluster, seed uint64, results *tally
 
 	sources := saveSources(t, cluster)
 	checkPlanOfNoChange(t, planFromEach(t, cluster, sources, change{}), before)
+	if s.change.kind == headroom {
+		tryHeadroom(t, stock, sources, results)
+		return
+	}
 	predicted := planFromEach(t, cluster, sources, s.change)
 	results.add(s.change.kind, predicted)
 

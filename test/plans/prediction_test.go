@@ -32,9 +32,11 @@ type prediction struct {
 	TieBreak             bool
 	Workloads            []plannedWorkload
 	Drains               []plannedDrain
-	Warnings, Unmodelled []struct{ Code, Message string }
+	Warnings, Unmodelled []remark
 	AlreadyBroken        []struct{ Name string }
 }
+
+type remark struct{ Code, Message string }
 
 type plannedWorkload struct {
 	Name, Outcome                                      string
@@ -92,7 +94,7 @@ func (p prediction) hasTie() bool {
 func (p prediction) isMarked() bool { return p.hasTie() || len(p.Unmodelled) > 0 }
 
 func (p prediction) warns(code string) bool {
-	return slices.ContainsFunc(p.Warnings, func(warning struct{ Code, Message string }) bool { return warning.Code == code })
+	return slices.ContainsFunc(p.Warnings, func(warning remark) bool { return warning.Code == code })
 }
 
 // verdict is what a change does to one workload. The zero value is right for one that a plan does not list.

@@ -25,6 +25,7 @@ func setUp(t *testing.T, cluster *harness.Cluster, s *scenario) *stockRun {
 	var objects []runtime.Object
 	for _, n := range s.nodes {
 		objects = append(objects, n.object())
+		r.nodes.Store(n.name, n)
 	}
 	for _, ns := range s.namespaces {
 		objects = append(objects, ns.objects()...)

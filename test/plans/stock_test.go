@@ -34,7 +34,9 @@ type stockRun struct {
 	workloads []workload
 	pods      *podHistory
 	// drained has the name of each node whose drain has completed.
-	drained  sync.Map
+	drained sync.Map
+	// nodes has each node that exists, by name. An upgrade with a surge changes them in the background.
+	nodes    sync.Map
 	recounts int
 }
 
@@ -93,6 +95,9 @@ func (r *stockRun) makeChange() {
 	if len(c.drained) > 0 {
 		r.startDrains(c.drained)
 	}
+	if c.upgrade != nil {
+		r.startUpgrade(c.upgrade)
+	}
 }
 
 // loseNodes fails nodes, and waits until node lifecycle has noticed.
@@ -133,18 +138,21 @@ func (r *stockRun) hasTaint(name, key string, effect corev1.TaintEffect) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key && taint.Effect == effect })
 }
 
-// startDrains runs the code of "kubectl drain --ignore-daemonsets", with a shorter wait after a refused eviction.
+// drainHelper runs the code of "kubectl drain --ignore-daemonsets", with a shorter wait after a refused eviction.
+func (r *stockRun) drainHelper(ctx context.Context) *kubectldrain.Helper {
+	return &kubectldrain.Helper{
+		Ctx: ctx, Client: r.cluster.Client, Out: io.Discard, ErrOut: io.Discard,
+		IgnoreAllDaemonSets: true, GracePeriodSeconds: -1, EvictErrorRetryDelay: 250 * time.Millisecond,
+	}
+}
+
 func (r *stockRun) startDrains(names []string) {
 	for _, name := range names {
 		r.cluster.Kubectl("cordon " + name)
 	}
 	r.inBackground(func(ctx context.Context) {
-		helper := &kubectldrain.Helper{
-			Ctx: ctx, Client: r.cluster.Client, Out: io.Discard, ErrOut: io.Discard,
-			IgnoreAllDaemonSets: true, GracePeriodSeconds: -1, EvictErrorRetryDelay: 250 * time.Millisecond,
-		}
 		for _, name := range names {
-			if err := kubectldrain.RunNodeDrain(helper, name); err == nil {
+			if err := kubectldrain.RunNodeDrain(r.drainHelper(ctx), name); err == nil {
 				r.drained.Store(name, true)
 			}
 		}

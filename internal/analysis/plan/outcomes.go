@@ -26,6 +26,10 @@ func (s *simulation) report(settled bool) *Report {
 	for _, m := range s.models {
 		m.addToReport(report, explainer)
 	}
+	if report.Upgrade != nil {
+		// An upgrade moves most workloads, and a page has room only for those that it takes the lowest.
+		slices.SortStableFunc(report.Workloads, func(a, b *Workload) int { return cmp.Compare(a.lowestShare(), b.lowestShare()) })
+	}
 	slices.SortStableFunc(report.Workloads, func(a, b *Workload) int { return cmp.Compare(a.rank(), b.rank()) })
 
 	report.Timeline = s.timelineOf(report)
@@ -94,6 +98,8 @@ func (w *Workload) rank() int {
 	}
 	return 5
 }
+
+func (w *Workload) lowestShare() float64 { return float64(w.MinAvailable) / float64(max(w.Wanted, 1)) }
 
 func affectsRoom(path string) bool {
 	return path == "spec.replicas" || strings.Contains(path, ".resources.")

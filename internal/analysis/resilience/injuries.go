@@ -20,8 +20,25 @@ type injury struct {
 	why *why.Explanation
 }
 
+// excuses say which results of a plan are no harm of its scenario.
+type excuses struct {
+	allowsDowntime func(*plan.Workload) bool
+	// isBroken has the workloads that are broken without any scenario.
+	isBroken map[cluster.Ref]bool
+}
+
+// hasDowntime is false for a Job. It serves no requests, so it is harmed only if it cannot go on.
+func (e excuses) hasDowntime(w *plan.Workload) bool {
+	return w.Downtime && !e.allowsDowntime(w) && w.Kind != cluster.KindJob.String()
+}
+
+// isStuck is false for a broken workload that keeps its pods. Its restart never finishes, which is no news.
+func (e excuses) isStuck(w *plan.Workload) bool {
+	return w.Outcome == plan.Stuck && (!e.isBroken[w.Ref()] || w.EndAvailable < w.StartAvailable)
+}
+
 // record takes from a plan's report what the scenario keeps.
-func (s *Scenario) record(report *plan.Report, allowsDowntime func(*plan.Workload) bool) {
+func (s *Scenario) record(report *plan.Report, excuses excuses) {
 	s.Verdict = report.Verdict
 	s.TieBreak = report.TieBreak
 	s.doubts = report.Doubts()
@@ -29,19 +46,17 @@ func (s *Scenario) record(report *plan.Report, allowsDowntime func(*plan.Workloa
 	planned := map[cluster.Ref]*plan.Workload{}
 	for _, w := range report.Workloads {
 		planned[w.Ref()] = w
-		// A Job serves no requests, so it is harmed only if it cannot go on.
-		hasDowntime := w.Downtime && !allowsDowntime(w) && w.Kind != cluster.KindJob.String()
-		s.addInjuriesOf(w, hasDowntime)
+		s.addInjuriesOf(w, excuses.hasDowntime(w), excuses.isStuck(w))
 	}
 	for _, drain := range report.Drains {
 		if drain.Outcome == plan.Stuck {
-			s.addStuckDrain(drain, planned)
+			s.addStuckDrain(drain)
 		}
 	}
 	s.listWorkloads(planned)
 }
 
-func (s *Scenario) addInjuriesOf(w *plan.Workload, hasDowntime bool) {
+func (s *Scenario) addInjuriesOf(w *plan.Workload, hasDowntime, isStuck bool) {
 	add := func(harm Harm, cause Cause, explanation *why.Explanation) {
 		s.injuries = append(s.injuries, injury{victim: w.Ref(), harm: harm, cause: cause, tieBreak: w.TieBreak, why: explanation})
 	}
@@ -50,7 +65,7 @@ func (s *Scenario) addInjuriesOf(w *plan.Workload, hasDowntime bool) {
 		harmIfStuck = Outage
 	}
 	switch {
-	case s.losesEveryNode && (hasDowntime || w.Outcome == plan.Stuck):
+	case s.losesEveryNode && (hasDowntime || isStuck):
 		// Nothing about the workload could have helped.
 		add(Outage, NoOtherNodes, nil)
 		return
@@ -61,20 +76,21 @@ func (s *Scenario) addInjuriesOf(w *plan.Workload, hasDowntime bool) {
 	case w.Preempted > 0:
 		add(Preemption, Preempted, nil)
 	}
-	if w.Outcome == plan.Stuck {
+	if isStuck {
 		add(harmIfStuck, s.causeOfStuck(w), w.Why)
 	}
 }
 
-// addStuckDrain passes over a workload that is stuck itself. Its budget then only does its job.
-func (s *Scenario) addStuckDrain(drain *plan.Drain, planned map[cluster.Ref]*plan.Workload) {
+// addStuckDrain passes over a workload that the drain has got stuck. Its budget then only does its job.
+func (s *Scenario) addStuckDrain(drain *plan.Drain) {
 	stuck := injury{victim: cluster.NodeRef(drain.Node), harm: Stuck, cause: Other, tieBreak: drain.TieBreak, why: drain.Why}
 	if len(drain.BlockedBy) == 0 {
 		s.injuries = append(s.injuries, stuck)
 	}
 	stuck.cause = BudgetAllowsNoEviction
 	for _, name := range drain.BlockedBy {
-		if w := planned[name.Ref()]; w == nil || w.Outcome != plan.Stuck {
+		isStuckItself := func(hurt injury) bool { return hurt.victim == name.Ref() && hurt.why != nil }
+		if !slices.ContainsFunc(s.injuries, isStuckItself) {
 			stuck.victim = name.Ref()
 			s.injuries = append(s.injuries, stuck)
 		}

@@ -175,7 +175,7 @@ func (r *Report) Has(concern Concern) bool {
 	case concernDowntime:
 		return r.Harm >= Downtime
 	case concernStuck:
-		return slices.ContainsFunc(r.Scenarios, func(s *Scenario) bool { return s.Verdict == plan.GetsStuck })
+		return slices.ContainsFunc(r.Findings, func(f *Finding) bool { return f.Harm == Stuck || f.Harm == Outage })
 	case concernPreemption:
 		return slices.ContainsFunc(r.Findings, func(f *Finding) bool { return f.Cause == Preempted })
 	case ConcernWorse:

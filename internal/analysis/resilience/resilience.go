@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/muster-k8s/muster/internal/analysis/plan"
+	"github.com/muster-k8s/muster/internal/analysis/why"
 	"github.com/muster-k8s/muster/internal/core/cluster"
 )
 
@@ -34,7 +35,7 @@ func Run(ctx context.Context, request Request) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	report := &Report{Survey: plan.NewSurvey(change), Scenarios: listScenarios(after, request.Kinds), AlreadyBroken: change.AlreadyBroken}
+	report := &Report{Survey: plan.NewSurvey(change), Scenarios: listScenarios(after, request.Kinds)}
 	var earlier []*Scenario
 	if after != before {
 		earlier = listScenarios(before, request.Kinds)
@@ -44,10 +45,13 @@ func Run(ctx context.Context, request Request) (*Report, error) {
 		done++
 		request.OnProgress(done, len(report.Scenarios)+len(earlier))
 	}}
-	if err := runner.runAll(ctx, before, earlier); err != nil {
-		return nil, err
+	if after != before {
+		if _, err := runner.runAll(ctx, before, earlier); err != nil {
+			return nil, err
+		}
 	}
-	if err := runner.runAll(ctx, after, report.Scenarios); err != nil {
+	report.AlreadyBroken, err = runner.runAll(ctx, after, report.Scenarios)
+	if err != nil {
 		return nil, err
 	}
 	for _, scenario := range report.Scenarios {
@@ -70,15 +74,24 @@ type runner struct {
 	onDone         func()
 }
 
-// runAll fills in the scenarios' results. It keeps little of each plan, since there may be tens of thousands.
-func (r runner) runAll(ctx context.Context, baseline *plan.Baseline, scenarios []*Scenario) error {
-	return baseline.ForEach(ctx, len(scenarios), func(ctx context.Context, i int) error {
-		scenario := scenarios[i]
-		report, err := baseline.Judge(ctx, scenario.forPlan())
+// runAll fills in the scenarios' results, and returns what is broken without any of them. It keeps little of each plan,
+// since there may be tens of thousands.
+func (r runner) runAll(ctx context.Context, baseline *plan.Baseline, scenarios []*Scenario) ([]why.Explanation, error) {
+	unchanged, err := baseline.Judge(ctx, plan.Scenario{})
+	if err != nil {
+		return nil, err
+	}
+	excuses := excuses{allowsDowntime: r.allowsDowntime, isBroken: map[cluster.Ref]bool{}}
+	for _, explanation := range unchanged.AlreadyBroken {
+		excuses.isBroken[explanation.Ref] = true
+	}
+	run := func(ctx context.Context, i int) error {
+		report, err := baseline.Judge(ctx, scenarios[i].forPlan())
 		if err != nil {
-			return fmt.Errorf("planning %s: %w", scenario.flags(), err)
+			return fmt.Errorf("planning %s: %w", scenarios[i].flags(), err)
 		}
-		scenario.record(report, r.allowsDowntime)
+		scenarios[i].record(report, excuses)
 		return nil
-	}, r.onDone)
+	}
+	return unchanged.AlreadyBroken, baseline.ForEach(ctx, len(scenarios), run, r.onDone)
 }
