@@ -298,6 +298,10 @@ func (c *fakeCluster) serve(response http.ResponseWriter, httpRequest *http.Requ
 			return query.Get("fieldSelector") != "involvedObject.uid="+string(event.InvolvedObject.UID)
 		})
 		_ = encoder.Encode(corev1.EventList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "EventList"}, Items: events})
+	case kind == cluster.KindNodePool && len(c.session.Sim.API.List(kind)) > 0:
+		_ = encoder.Encode(map[string]any{
+			"apiVersion": kind.GroupVersion().String(), "kind": "NodePoolList", "items": c.session.Sim.API.List(kind),
+		})
 	case kind == 0, kind.Unstructured():
 		writeStatus(response, http.StatusNotFound, r)
 	case r.name == "":

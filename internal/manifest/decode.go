@@ -50,9 +50,9 @@ func unmarshalTime(decoder *jsontext.Decoder, into *metav1.Time) error {
 // may have written. An error names the field.
 //
 // A pod is decoded without some large fields that no plan reads: see podJSON.
-func Decode(data []byte, into runtime.Object) error {
+func Decode[Pointer any](data []byte, into Pointer) error {
 	options := lenientJSON
-	if _, isPod := into.(*corev1.Pod); isPod {
+	if _, isPod := any(into).(*corev1.Pod); isPod {
 		options = podJSON
 	}
 	err := jsonv2.Unmarshal(data, into, options)
@@ -82,7 +82,7 @@ func decodeStrictly(o Object, typed runtime.Object) error {
 // findBadValue returns the path of the value that keeps an object from being decoded into a type, and what is wrong
 // with it. The decoder's errors have no list indexes or map keys, and for a time or a quantity no path at all. So
 // this decodes one field at a time, and descends into the first that fails.
-func findBadValue(data []byte, like runtime.Object, unmarshal func([]byte, any) error) (string, error) {
+func findBadValue[Pointer any](data []byte, like Pointer, unmarshal func([]byte, any) error) (string, error) {
 	try := func(v isolatedValue) error {
 		alone := v.before + string(v.value) + v.after
 		return unmarshal([]byte(alone), reflect.New(reflect.TypeOf(like).Elem()).Interface())

@@ -170,6 +170,39 @@ func BenchmarkOneMoreScenario(b *testing.B) {
 	}
 }
 
+// BenchmarkResilience compares "muster resilience" with the plan of one lost node. Both read and load the cluster. The
+// plan runs before and after, because a shared machine's speed drifts.
+func BenchmarkResilience(b *testing.B) {
+	const nodes, plansEachSide = 500, 5
+	path := usualCluster(nodes, 100).writeSnapshot(b, b.TempDir())
+	for b.Loop() {
+		var walls, cpus []time.Duration
+		measurePlans := func() {
+			for node := range plansEachSide {
+				cost := measureCommand(b, nil, 0, "muster", "plan", "--snapshot", path, "--lose-node", fmt.Sprint("node-", node))
+				walls = append(walls, cost.wall)
+				cpus = append(cpus, cost.cpu)
+			}
+		}
+		measurePlans()
+		cost := measureCommand(b, nil, 0, "muster", "resilience", "--snapshot", path, "-o", "json")
+		measurePlans()
+		var report struct{ Scenarios []struct{ Verdict string } }
+		if err := json.Unmarshal(cost.stdout, &report); err != nil || len(report.Scenarios) <= 2*nodes {
+			b.Fatalf("%v: %d scenarios", err, len(report.Scenarios))
+		}
+		b.ReportMetric(float64(len(report.Scenarios)), "scenarios")
+		b.ReportMetric(cost.wall.Seconds(), "s")
+		b.ReportMetric(cost.cpu.Seconds(), "cpu-s")
+		b.ReportMetric(cost.peakMiB, "peak-MiB")
+		b.ReportMetric(median(walls).Seconds(), "plan-s")
+		b.ReportMetric(median(cpus).Seconds(), "plan-cpu-s")
+		b.ReportMetric(cost.wall.Seconds()/median(walls).Seconds(), "ratio")
+		b.ReportMetric(cost.cpu.Seconds()/median(cpus).Seconds(), "cpu-ratio")
+		b.ReportMetric(measureCommand(b, nil, 0, "muster", "headroom", "--snapshot", path).wall.Seconds(), "headroom-s")
+	}
+}
+
 // timeSurvey returns the time that "muster why -A" takes once it has listed the cluster, which it does on one goroutine.
 func timeSurvey(b *testing.B, shape clusterShape) time.Duration {
 	b.Helper()

@@ -8,6 +8,8 @@ type observed struct {
 	healthy bool
 	// wantsLostNode is set for a DaemonSet whose status goes on counting a node that is down.
 	wantsLostNode bool
+	// failsEverywhere is set for a DaemonSet that has no pod that serves.
+	failsEverywhere bool
 }
 
 func (r *stockRun) observe() map[string]observed {
@@ -17,6 +19,7 @@ func (r *stockRun) observe() map[string]observed {
 		if w.kind == daemonSet {
 			o.wanted = r.countLiveNodesFor(w)
 			o.wantsLostNode = w.toleratesAll && o.onLostNodes > 0
+			o.failsEverywhere = o.serving == 0
 		}
 		o.healthy = o.serving == o.wanted && o.outdated == 0 && o.active-o.onLostNodes == o.wanted
 		all[w.name] = o
@@ -44,7 +47,8 @@ func (r *stockRun) outcomeSince(before map[string]observed) outcome {
 		}
 		earlier, existed := before[name]
 		isRolledOut := c.kind == rollout && c.edited.name == name
-		isWorse := !existed || earlier.healthy || now.wanted-now.serving > earlier.wanted-earlier.serving
+		lacksMore := now.wanted-now.serving > earlier.wanted-earlier.serving
+		isWorse := !existed || earlier.healthy || lacksMore && !earlier.failsEverywhere
 		result.workloads[name] = verdict{
 			Stuck:     !now.healthy && (isRolledOut || isWorse),
 			Downtime:  now.wanted > 0 && earlier.serving > 0 && now.fewestServing == 0,

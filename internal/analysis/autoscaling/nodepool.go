@@ -2,7 +2,6 @@ package autoscaling
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/muster-k8s/muster/internal/core/cluster"
+	"github.com/muster-k8s/muster/internal/manifest"
 )
 
 // NodePoolLabel names the NodePool of a node that Karpenter has made.
@@ -75,7 +75,7 @@ func ParseNodePool(object cluster.APIObject) (*NodePool, error) {
 		return nil, err
 	}
 	var decoded nodePoolObject
-	if err := json.Unmarshal(data, &decoded); err != nil {
+	if err := manifest.Decode(data, &decoded); err != nil {
 		return nil, err
 	}
 	spec, template := &decoded.Spec, &decoded.Spec.Template.Spec

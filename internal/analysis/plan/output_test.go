@@ -10,18 +10,15 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/muster-k8s/muster/internal/analysis/plan"
+	"github.com/muster-k8s/muster/internal/testing/browser"
 	"github.com/muster-k8s/muster/internal/testing/transcript"
 )
-
-// hostile has HTML, Markdown and a terminal escape sequence. It is used wherever the cluster or a manifest can
-// supply free text.
-const hostile = "</pre><script>document.title='run'</script><img src=x>```@all|\x1b[2J]"
 
 // busyPlan returns a report with rollouts, a drain, a lost zone, a stuck workload and one that is already broken.
 func busyPlan(t *testing.T) *plan.Report {
 	t.Helper()
 	session := transcript.NewSession(1)
-	quoted, _ := json.Marshal(hostile)
+	quoted, _ := json.Marshal(browser.Hostile)
 	_, err := session.Run(strings.ReplaceAll(`
 nodes 6 cpu=4
 apply node/node-1 labels={topology.kubernetes.io/zone: HOSTILE}

@@ -8,7 +8,9 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/muster-k8s/muster/internal/analysis/autoscaling"
 	"github.com/muster-k8s/muster/internal/analysis/plan"
 	"github.com/muster-k8s/muster/internal/manifest"
 	"github.com/muster-k8s/muster/internal/testing/transcript"
@@ -99,6 +101,20 @@ func TestAStaticPodIsNoHarmOnALostOrADrainedNode(t *testing.T) {
 	dump := dumpOf(t, gpuNodes) + readyPod("etcd-node-0", "node-0", "v1", "Node", "node-0")
 	for _, scenario := range []plan.Scenario{drainFirstNode, {LoseNodes: []string{"node-0"}}} {
 		requireResults(t, planScenario(t, dump, scenario), "ok")
+	}
+}
+
+func TestANewNodeHasLessRoomByTheStaticPodsOfItsOriginal(t *testing.T) {
+	const setup = "nodes 1 example.com/gpu=2\napply web replicas=0 container.resources.limits={example.com/gpu: 1}\nsettle"
+	request := newRequest(readDump(t, dumpOf(t, setup)+readyPod("proxy", "node-0", "v1", "Node", "node-0")))
+	request.Scale = []string{"deploy/web=3"}
+	request.NodeGroups = []autoscaling.Group{{Selector: labels.Everything(), Max: 9}}
+	report, err := plan.Run(t.Context(), request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(report.AddedNodes) != 1 || report.AddedNodes[0].Count != 2 {
+		t.Errorf("each node has room for one pod, yet:\n%s", report.Text(0))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/component-helpers/storage/volume"
+	csitranslation "k8s.io/csi-translation-lib"
 )
 
 // learnSource lets a stand-in learn from a cluster's volumes which StorageClasses have a provisioner that is not a CSI
@@ -22,8 +23,17 @@ func (p *Provisioner) sourceFor(name string, class *storagev1.StorageClass) core
 		return source
 	}
 	driver := volumeDriver
-	if !p.view.DriverAttaches(class.Provisioner) {
-		driver = class.Provisioner
+	// A stand-in names the real driver, so that the volume counts towards that driver's limit on each node.
+	if p.standIn || !p.view.DriverAttaches(class.Provisioner) {
+		driver = csiDriverOf(class)
 	}
 	return corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: driver, VolumeHandle: name}}
+}
+
+// csiDriverOf translates the name of an in-tree provisioner, such as kubernetes.io/aws-ebs.
+func csiDriverOf(class *storagev1.StorageClass) string {
+	if driver, err := csitranslation.New().GetCSINameFromInTreeName(class.Provisioner); err == nil {
+		return driver
+	}
+	return class.Provisioner
 }
