@@ -2,7 +2,7 @@ GO ?= go
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 VERBOSE ?= -v
 
-.PHONY: build cli image install demo test-programs stock test test-race test-node conformance test-install parity beside plans soak planted lint bench dist tidy clean
+.PHONY: build cli image install demo test-programs stock test test-race test-node conformance test-install parity beside plans karpenter soak planted lint bench dist tidy clean
 
 build: ## bin/muster and bin/muster-apiserver
 	@test -x bin/muster-apiserver || echo "The first build compiles the Kubernetes API server, which takes about 12 minutes on 2 cores. Later ones take seconds." >&2
@@ -75,6 +75,13 @@ beside: stock ## the rollouts controller against the real stock controllers; SHO
 PLANS ?= 300
 plans: stock ## plans of random changes to random clusters, against what stock then does
 	$(GO) -C test test -count=1 -timeout=0 -parallel=5 -v ./plans -first $(FIRST) -seeds $(PLANS) -clusters 5
+
+bin/karpenter/crds.yaml: hack/karpenter.sh
+	@hack/karpenter.sh $(@D)
+
+# Karpenter listens on every interface, so the test gets a network namespace of its own.
+karpenter: test-programs bin/karpenter/crds.yaml ## plans against the real Karpenter; needs Linux
+	$(GO) -C test test -count=1 -timeout=0 -parallel=6 -v -exec "$(CURDIR)/hack/without-network.sh" ./karpenter -first $(FIRST) -seeds $(PLANS)
 
 bench: stock ## Muster alone, then beside stock
 	$(GO) test -run='^$$' -bench=. -p=1 ./internal/...

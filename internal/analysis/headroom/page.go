@@ -129,9 +129,12 @@ func (r *Report) extendedResources() []corev1.ResourceName {
 }
 
 func (p *Pool) row(extended []corev1.ResourceName) poolRow {
-	const none = "(none)"
 	const gibibyte = 1 << 30
-	row := poolRow{Name: text.EscapeLine(cmp.Or(p.Name, none)), Zone: text.EscapeLine(cmp.Or(p.Zone, none)), Nodes: fmt.Sprint(p.Nodes)}
+	row := poolRow{
+		Name:  text.EscapeLine(cmp.Or(p.Name, "(no pool)")),
+		Zone:  text.EscapeLine(cmp.Or(p.Zone, "(no zone)")),
+		Nodes: fmt.Sprint(p.Nodes),
+	}
 	if p.Unusable > 0 {
 		row.Nodes += fmt.Sprintf(" of %d", p.Nodes+p.Unusable)
 	}

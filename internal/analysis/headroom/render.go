@@ -3,6 +3,7 @@ package headroom
 import (
 	"cmp"
 	_ "embed"
+	"fmt"
 	"io"
 	"math"
 	"slices"
@@ -31,6 +32,28 @@ func (p *page) workloadCells() (rows [][]string) {
 	return rows
 }
 
+// detailsAfter returns the lines that follow a row. Where neighbouring rows have the same, only the last gets them.
+func (p *page) detailsAfter(row int) (lines []string) {
+	details := p.Workloads[row].Details
+	isAlike := func(other int) bool {
+		return other >= 0 && other < len(p.Workloads) && slices.Equal(p.Workloads[other].Details, details)
+	}
+	if isAlike(row + 1) {
+		return nil
+	}
+	alike := 1
+	for isAlike(row - alike) {
+		alike++
+	}
+	if alike == 1 {
+		return details
+	}
+	for _, detail := range details {
+		lines = append(lines, fmt.Sprintf("for each of these %d, %s", alike, detail))
+	}
+	return lines
+}
+
 // Text renders the report for a terminal that is width columns wide, or for a file if that is zero.
 func (r *Report) Text(width int) string {
 	p := r.page(width)
@@ -45,9 +68,9 @@ func (r *Report) Text(width int) string {
 	if len(rows) > 0 {
 		lines = append(lines, header)
 	}
-	for i, w := range p.Workloads {
+	for i := range p.Workloads {
 		lines = append(lines, rows[i])
-		lines = append(lines, out.SmallPrint(layout.Indent(w.Details))...)
+		lines = append(lines, out.SmallPrint(layout.Indent(p.detailsAfter(i)))...)
 	}
 	if p.Omitted != "" {
 		lines = append(lines, p.Omitted)
@@ -96,6 +119,9 @@ func (g gauge) Width() int { return min(g.Percent, 100) }
 
 // replicaBar divides a bar into a workload's replicas, those that the free room holds, and the rest. Each is in percent.
 type replicaBar struct{ Present, Free, Costly float64 }
+
+// NameParts returns the name, and then "in NAMESPACE" if the report shows that. It is for page.html.
+func (row workloadRow) NameParts() []string { return strings.SplitN(row.Name, " ", 2) }
 
 // Bar is for page.html.
 func (row workloadRow) Bar() replicaBar {

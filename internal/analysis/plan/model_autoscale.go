@@ -111,11 +111,16 @@ func (a *autoscaler) scale(hpa *autoscalingv2.HorizontalPodAutoscaler, target cl
 }
 
 // HPAMaximums returns the maxReplicas of each workload that has a HorizontalPodAutoscaler.
-func (b *Baseline) HPAMaximums() map[cluster.Ref]int32 {
+func (b *Baseline) HPAMaximums() map[cluster.Ref]int32 { return lowestMaximums(b.start.Of(cluster.KindHPA)) }
+
+// lowestMaximums allows for a workload that has several autoscalers, each of which scales it down to its own maximum.
+func lowestMaximums(hpas []cluster.APIObject) map[cluster.Ref]int32 {
 	maximums := map[cluster.Ref]int32{}
-	for _, object := range b.start.Of(cluster.KindHPA) {
+	for _, object := range hpas {
 		hpa := object.(*autoscalingv2.HorizontalPodAutoscaler)
-		maximums[targetOf(hpa)] = hpa.Spec.MaxReplicas
+		if earlier, found := maximums[targetOf(hpa)]; !found || hpa.Spec.MaxReplicas < earlier {
+			maximums[targetOf(hpa)] = hpa.Spec.MaxReplicas
+		}
 	}
 	return maximums
 }

@@ -184,7 +184,9 @@ func (c *change) setEdit(b *Baseline, object cluster.APIObject) {
 // scaleToHPAMaximums leaves a target alone if it is scaled to zero, which turns its autoscaler off.
 func (c *change) scaleToHPAMaximums(b *Baseline) {
 	scaled := 0
-	for _, object := range c.versionsOf(b, cluster.KindHPA) {
+	hpas := c.versionsOf(b, cluster.KindHPA)
+	maximums := lowestMaximums(hpas)
+	for _, object := range hpas {
 		hpa := object.(*autoscalingv2.HorizontalPodAutoscaler)
 		ref := targetOf(hpa)
 		target := c.versionOf(b, ref)
@@ -192,8 +194,8 @@ func (c *change) scaleToHPAMaximums(b *Baseline) {
 		case ref.Kind == 0:
 			const format = "the autoscaling of %s: a plan cannot resize that kind, so its pods stay as they are"
 			c.unmodelled = append(c.unmodelled, remarkAbout(ref.RelativeTo(b.namespace), Autoscaler, format))
-		case cluster.Replicas(target) != nil && hpa.Spec.MaxReplicas > 0 && !isOff(hpa, target):
-			c.setEdit(b, withReplicas(target, hpa.Spec.MaxReplicas))
+		case cluster.Replicas(target) != nil && maximums[ref] > 0 && !isOff(hpa, target):
+			c.setEdit(b, withReplicas(target, maximums[ref]))
 			scaled++
 		}
 	}

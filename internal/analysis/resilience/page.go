@@ -41,6 +41,8 @@ type findingText struct {
 	Harm Harm
 	// Workloads is "" if the finding is about none.
 	Title, Workloads, When, Remedy string
+	// AllWorkloads is nil unless Workloads leaves some out.
+	AllWorkloads []string
 	// Example has no lines if nothing is stuck.
 	Example layout.Explanation
 }
@@ -173,6 +175,11 @@ func (r *Report) textOf(finding *Finding, width int) findingText {
 		Workloads: text.EscapeLine(text.ListUpTo(shownWorkloads, names)),
 		When:      text.EscapeLine(r.describeEvents(finding.Scenarios)),
 		Remedy:    text.EscapeLine(finding.Remedy),
+	}
+	if len(names) > shownWorkloads {
+		for _, name := range names {
+			result.AllWorkloads = append(result.AllWorkloads, text.EscapeLine(name))
+		}
 	}
 	if finding.TieBreak {
 		result.When += "; that turns on a tie-break"
