@@ -80,8 +80,9 @@ bin/karpenter/crds.yaml: hack/karpenter.sh
 	@hack/karpenter.sh $(@D)
 
 # Karpenter listens on every interface, so the test gets a network namespace of its own.
+karpenter: PLANS = 60
 karpenter: test-programs bin/karpenter/crds.yaml ## plans against the real Karpenter; needs Linux
-	$(GO) -C test test -count=1 -timeout=0 -parallel=6 -v -exec "$(CURDIR)/hack/without-network.sh" ./karpenter -first $(FIRST) -seeds $(PLANS)
+	$(GO) -C test test -count=1 -timeout=0 -parallel=10 -v -exec "$(CURDIR)/hack/without-network.sh" ./karpenter -first $(FIRST) -seeds $(PLANS)
 
 bench: stock ## Muster alone, then beside stock
 	$(GO) test -run='^$$' -bench=. -p=1 ./internal/...

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"net/http"
 	"path/filepath"
 	"testing"
@@ -18,14 +17,6 @@ apply web replicas=2 cpu=1
 apply lonely metadata.namespace=other cpu=500m
 settle`
 
-func decodeResult[Report any](t *testing.T, got result) (report Report) {
-	t.Helper()
-	if err := json.Unmarshal([]byte(got.stdout), &report); err != nil {
-		t.Fatalf("%v: %s", err, got)
-	}
-	return report
-}
-
 func TestAPlanReadsNodePoolsFromAClusterAndFromItsSnapshot(t *testing.T) {
 	c := newFakeCluster(t, fullCluster+"\napply node labels={karpenter.sh/nodepool: default}\napply nodepool/default spec.weight=1")
 	path := filepath.Join(t.TempDir(), "snapshot.json")
@@ -39,7 +30,7 @@ func TestAPlanReadsNodePoolsFromAClusterAndFromItsSnapshot(t *testing.T) {
 		got := c.run(plan+" -o json"+source, nil)
 		requireResult(t, got, 0)
 		want := []addedNodes{{1, "node-0", "zone-a", "karpenter"}}
-		if diff := cmp.Diff(want, decodeResult[struct{ AddedNodes []addedNodes }](t, got).AddedNodes); diff != "" {
+		if diff := cmp.Diff(want, parseJSON[struct{ AddedNodes []addedNodes }](t, got).AddedNodes); diff != "" {
 			t.Errorf("from %q: %s", source, diff)
 		}
 	}
@@ -70,7 +61,7 @@ func TestResilienceFailsOnlyOnWhatItIsAskedTo(t *testing.T) {
 		Kind, Verdict, Harm string
 		Workloads           []struct{ Name, Harm string }
 	}
-	report := decodeResult[struct {
+	report := parseJSON[struct {
 		SchemaVersion int
 		Scenarios     []scenario
 	}](t, got)
@@ -109,7 +100,7 @@ func TestHeadroomCoversEveryNamespaceUnlessOneIsNamed(t *testing.T) {
 	} {
 		got := c.run("headroom --tries 1 -o json"+args, nil)
 		requireResult(t, got, 0, `"pools"`)
-		if diff := cmp.Diff(want, decodeResult[struct{ Workloads []workload }](t, got).Workloads); diff != "" {
+		if diff := cmp.Diff(want, parseJSON[struct{ Workloads []workload }](t, got).Workloads); diff != "" {
 			t.Errorf("headroom%s: %s", args, diff)
 		}
 	}

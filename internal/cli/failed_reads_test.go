@@ -94,6 +94,8 @@ func TestACommandGivesItsUsualAnswerOrSaysWhatItCouldNotRead(t *testing.T) {
 		{args: "plan --tries 1 --horizon 10s --fail-on incomplete -f " + release, incompleteStatus: 3, moreFaults: rareFaults},
 		{args: "plan --tries 1 --horizon 10s --fail-on incomplete --drain node-1 -o json", status: 3},
 		{args: "plan --tries 1 --horizon 10s -o json -f " + otherKinds, withOthers: true},
+		{args: "resilience --tries 1 --horizon 10s --scenarios hpa-max --fail-on incomplete", incompleteStatus: 3},
+		{args: "headroom deploy/web --tries 1 --horizon 10s --up-to 1"},
 		{args: "snapshot --output-file " + filepath.Join(t.TempDir(), "snapshot.json"), withOthers: true},
 	} {
 		name, _, _ := strings.Cut(command.args, " /")

@@ -22,7 +22,8 @@ func newHeadroom(plugins []scheduler.Registration) *cobra.Command {
 		Args: cobra.MaximumNArgs(2),
 	}, plugins, (*plan.Request).AddCommonFlags)
 	var request headroom.Request
-	p.Flags().IntVar(&request.UpTo, "up-to", 0, "how many more replicas to look for (default 100 to 10000, by the number of workloads)")
+	p.Flags().IntVar(&request.UpTo, "up-to", 0,
+		"how many more replicas to look for (default 100 to 10000, by the number of workloads)")
 	p.Flags().StringVar(&request.PoolLabel, "pool-label", "", "the label that names a node's pool (default that of its provider)")
 	allNamespaces := addAllNamespacesFlag(p.Command)
 	p.ValidArgsFunction = p.target.completeRefs(plan.ScalableKinds())

@@ -47,14 +47,15 @@ const workloadFormat = `{apiVersion: apps/v1, kind: %s, metadata: {name: %s}, sp
   template: {metadata: {labels: {app: %[2]s}, annotations: {%[4]s}},
     spec: {%s containers: [{name: app, image: app, resources: {requests: {cpu: %dm}}}]}}}}`
 
-const toleratesAll = "tolerations: [{operator: Exists, effect: NoSchedule}],"
+// daemonSpec has a priority. Without one, the waiting pods may take a new node's room first, which a plan leaves out.
+const daemonSpec = "tolerations: [{operator: Exists, effect: NoSchedule}], priorityClassName: system-node-critical,"
 
 func generate(seed uint64) scenario {
 	g := generator{rand.New(rand.NewPCG(seed, 0))}
 	s := scenario{sizes: pick(g, []int{4}, []int{2, 4}, []int{2, 8}, []int{2, 4, 8})}
 	s.addSamples()
 	if g.chance(60) {
-		s.add(workloadFormat, "DaemonSet", "agent", "", "", toleratesAll, pick(g, 100, 400, 700))
+		s.add(workloadFormat, "DaemonSet", "agent", "", "", daemonSpec, pick(g, 100, 400, 700))
 	}
 	pools := 1 + g.IntN(3)
 	for i := range pools {
@@ -84,7 +85,8 @@ func (s *scenario) addSamples() {
 	for i, zone := range zones {
 		const format = "tolerations: [{key: sample}], " +
 			"nodeSelector: {team: none, node.kubernetes.io/instance-type: %s, topology.kubernetes.io/zone: %s},"
-		s.add(workloadFormat, "Deployment", "sample-"+zone, "", "", fmt.Sprintf(format, instanceType(s.sizes[i%len(s.sizes)]), zone), 10)
+		podSpec := fmt.Sprintf(format, instanceType(s.sizes[i%len(s.sizes)]), zone)
+		s.add(workloadFormat, "Deployment", "sample-"+zone, "", "", podSpec, 10)
 	}
 }
 
@@ -109,7 +111,8 @@ func (s *scenario) addDeployment(g generator, name string) {
 	podSpec := g.sometimes(40, "tolerations: [{key: dedicated}],") + " nodeSelector: {" + selector + "}," +
 		g.sometimes(20, antiAffinity, name) + g.sometimes(20, spread, name)
 	annotations := g.sometimes(10, `karpenter.sh/do-not-disrupt: "true"`)
-	s.add(workloadFormat, "Deployment", name, fmt.Sprintf("replicas: %d,", 1+g.IntN(3)), annotations, podSpec, pick(g, 300, 700, 1100, 1700, 3000))
+	replicas := fmt.Sprintf("replicas: %d,", 1+g.IntN(3))
+	s.add(workloadFormat, "Deployment", name, replicas, annotations, podSpec, pick(g, 300, 700, 1100, 1700, 3000))
 	if g.chance(30) {
 		const format = `{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: %s},
   spec: {maxUnavailable: %d, selector: {matchLabels: {app: %[1]s}}}}`

@@ -68,7 +68,8 @@ func pick[T any](g generator, choices ...T) T { return choices[g.IntN(len(choice
 
 func generate(seed uint64) *scenario {
 	g := generator{rand.New(rand.NewPCG(seed, 0)), &scenario{label: fmt.Sprint("seed-", seed)}}
-	kind := pick(g, rollout, rollout, rollout, scale, scale, deletion, drain, drain, loss, loss, upgrade, upgrade, headroom, headroom)
+	kind := pick(g, rollout, rollout, rollout, scale, scale, deletion, drain, drain, loss, loss,
+		upgrade, upgrade, headroom, headroom)
 	g.readyAfter = 500 * time.Millisecond
 	if kind == drain || kind == upgrade {
 		// kubectl looks once a second whether a node is empty, where a plan takes no time. Pods must be slower than that.

@@ -29,7 +29,8 @@ type poolUpgrade struct {
 }
 
 func (u *poolUpgrade) planFlags() []string {
-	return []string{"--upgrade", u.selector, "--max-surge", fmt.Sprint(countIf(u.surges)), "--node-ready-after", nodeReadyAfter.String()}
+	surge := fmt.Sprint(countIf(u.surges))
+	return []string{"--upgrade", u.selector, "--max-surge", surge, "--node-ready-after", nodeReadyAfter.String()}
 }
 
 // newUpgrade chooses the nodes of one pool, or of one zone.

@@ -182,7 +182,7 @@ func (p *Packer) addPod(pod *cluster.Pod, node string) {
 
 // placeOnAnyNode puts a pod on a node that exists or is on its way, and reports whether there was one.
 func (p *Packer) placeOnAnyNode(pod *cluster.Pod) bool {
-	node := p.Trial.BestNode(pod)
+	node := p.Trial.FirstFit(pod)
 	if node != "" {
 		p.addPod(pod, node)
 	}
@@ -222,4 +222,7 @@ func holds(allocatable corev1.ResourceList, requests *scheduler.Resources) bool 
 // isFull reports whether the cluster may have no more nodes.
 func (p *Packer) isFull() bool { return len(p.nodes) >= MaxNodes }
 
-var clusterIsFull = Refusal{Reason: AtLimit, Message: fmt.Sprintf("the cluster has the %d nodes that Kubernetes supports", MaxNodes)}
+var clusterIsFull = Refusal{
+	Reason:  AtLimit,
+	Message: fmt.Sprintf("the cluster has the %d nodes that Kubernetes supports", MaxNodes),
+}

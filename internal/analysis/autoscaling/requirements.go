@@ -44,7 +44,13 @@ func allowsValue(r corev1.NodeSelectorRequirement, value string) bool {
 		return !slices.Contains(r.Values, value)
 	case corev1.NodeSelectorOpExists:
 		return true
+	default:
+		return isWithinBound(r, value)
 	}
+}
+
+// isWithinBound is false unless the requirement compares numbers.
+func isWithinBound(r corev1.NodeSelectorRequirement, value string) bool {
 	bound, isBound := inclusiveBound(r)
 	number, err := strconv.Atoi(value)
 	switch {

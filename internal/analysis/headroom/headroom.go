@@ -58,7 +58,8 @@ func Run(ctx context.Context, request Request) (*Report, error) {
 	refs := listWorkloads(baseline, request.Only)
 	upTo := cmp.Or(request.UpTo, defaultUpTo(len(refs)))
 	hpaMaximums := baseline.HPAMaximums()
-	report := &Report{Survey: plan.NewSurvey(change), Pools: sumPools(baseline.Start(), &request), Workloads: make([]*Workload, len(refs))}
+	report := &Report{Survey: plan.NewSurvey(change), Pools: sumPools(baseline.Start(), &request)}
+	report.Workloads = make([]*Workload, len(refs))
 	measure := func(ctx context.Context, i int) error {
 		room, err := baseline.MoreReplicas(ctx, refs[i], upTo)
 		if err != nil {

@@ -71,11 +71,13 @@ func (r *Report) page(width int) page {
 		p.Workloads = append(p.Workloads, r.rowOf(w))
 	}
 	if omitted := len(r.Workloads) - shownWorkloads; omitted > 0 {
-		p.Omitted = fmt.Sprintf("Not shown: %s with room for %d or more.", text.Count(omitted, "workload"), r.Workloads[shownWorkloads].More)
+		least := r.Workloads[shownWorkloads].More
+		p.Omitted = fmt.Sprintf("Not shown: %s with room for %d or more.", text.Count(omitted, "workload"), least)
 	}
 	if len(r.Workloads) == 1 && r.Workloads[0].Why != nil {
 		w := r.Workloads[0]
-		headline := fmt.Sprintf("With %s, %s", text.Count(w.Replicas+w.More+1, "replica"), w.Why.Headline(r.NameOf(w.Ref()), time.Time{}))
+		tooMany := text.Count(w.Replicas+w.More+1, "replica")
+		headline := fmt.Sprintf("With %s, %s", tooMany, w.Why.Headline(r.NameOf(w.Ref()), time.Time{}))
 		p.Explanation = &layout.Explanation{Headline: headline, Lines: w.Why.Lines(width)}
 	}
 	return p

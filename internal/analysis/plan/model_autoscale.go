@@ -111,7 +111,9 @@ func (a *autoscaler) scale(hpa *autoscalingv2.HorizontalPodAutoscaler, target cl
 }
 
 // HPAMaximums returns the maxReplicas of each workload that has a HorizontalPodAutoscaler.
-func (b *Baseline) HPAMaximums() map[cluster.Ref]int32 { return lowestMaximums(b.start.Of(cluster.KindHPA)) }
+func (b *Baseline) HPAMaximums() map[cluster.Ref]int32 {
+	return lowestMaximums(b.start.Of(cluster.KindHPA))
+}
 
 // lowestMaximums allows for a workload that has several autoscalers, each of which scales it down to its own maximum.
 func lowestMaximums(hpas []cluster.APIObject) map[cluster.Ref]int32 {

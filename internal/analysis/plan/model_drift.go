@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -100,14 +99,12 @@ func (r *driftReplacer) pass() {
 	r.passAt = time.Time{}
 	r.unblockedAt = time.Time{}
 	r.hasNews = false
-	countPods := func(node *driftedNode) int { return min(len(node.drainablePods()), 1) }
-	slices.SortStableFunc(r.waiting, func(a, b *driftedNode) int { return cmp.Compare(countPods(a), countPods(b)) })
 
 	budgets := r.countDisruptions()
 	// A scan is costly, and most passes find the budgets used up.
 	packer := sync.OnceValue(s.nodeAutoscaler.scan)
 	var stillWaiting []*driftedNode
-	for _, node := range r.waiting {
+	for _, node := range r.emptyFirst(r.waiting) {
 		object := s.sim.View().Node(node.Node)
 		if object == nil {
 			node.end()
@@ -125,6 +122,18 @@ func (r *driftReplacer) pass() {
 		r.start(node)
 	}
 	r.waiting = stillWaiting
+}
+
+func (r *driftReplacer) emptyFirst(nodes []*driftedNode) []*driftedNode {
+	var empty, others []*driftedNode
+	for _, node := range nodes {
+		if every(r.simulation.sim.View().PodsOn(node.Node), cluster.StaysOnDrain) {
+			empty = append(empty, node)
+		} else {
+			others = append(others, node)
+		}
+	}
+	return append(empty, others...)
 }
 
 // findRoom orders the nodes that a node's pods need, or returns why there would be none.

@@ -104,13 +104,13 @@ func (r *driftReplacer) findFullBudget(node *driftedNode, pool *autoscaling.Node
 }
 
 // firstProtected returns the first pod, by name, whose annotation protects it now. It returns nil if there is none.
-func (r *driftReplacer) firstProtected(pods []*cluster.Pod) *cluster.Pod {
-	for _, pod := range slices.SortedFunc(slices.Values(pods), cluster.ByName) {
-		if isProtected, _ := r.protectionOf(pod); isProtected {
-			return pod
+func (r *driftReplacer) firstProtected(pods []*cluster.Pod) (first *cluster.Pod) {
+	for _, pod := range pods {
+		if isProtected, _ := r.protectionOf(pod); isProtected && (first == nil || cluster.ByName(pod, first) < 0) {
+			first = pod
 		}
 	}
-	return nil
+	return first
 }
 
 func explainProtectedPod(node *driftedNode, summary string, pod *cluster.Pod) why.Explanation {

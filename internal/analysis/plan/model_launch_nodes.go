@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/muster-k8s/muster/internal/analysis/autoscaling"
+	"github.com/muster-k8s/muster/internal/analysis/layout"
 	"github.com/muster-k8s/muster/internal/analysis/why"
 	"github.com/muster-k8s/muster/internal/core/effect"
 	"github.com/muster-k8s/muster/internal/core/text"
@@ -98,7 +99,7 @@ func (l *nodeLauncher) orderMoments() (moments []Moment) {
 		at float64
 		by NodeSource
 	}
-	for _, together := range groupBy(l.all, func(ordered *launch) batch { return batch{ordered.orderedAt, ordered.by} }) {
+	for _, together := range layout.GroupBy(l.all, func(ordered *launch) batch { return batch{ordered.orderedAt, ordered.by} }) {
 		if first := together[0]; first.by != ByUpgrade {
 			moments = append(moments, Moment{first.orderedAt, first.by.name() + " orders " + text.Count(len(together), "node")})
 		}
@@ -114,7 +115,7 @@ func (l *nodeLauncher) addToReport(report *Report, _ *why.Explainer) {
 	entryFor := func(ordered *launch) AddedNodes {
 		return AddedNodes{Like: ordered.template.Like, Zone: ordered.template.Zone(), By: ordered.by, Group: ordered.group}
 	}
-	for _, alike := range groupBy(l.all, entryFor) {
+	for _, alike := range layout.GroupBy(l.all, entryFor) {
 		entry := entryFor(alike[0])
 		entry.Count = len(alike)
 		report.AddedNodes = append(report.AddedNodes, entry)

@@ -82,6 +82,19 @@ func (b *Baseline) hasNodeAutoscaler() bool {
 	return len(b.cloud.NodeGroups)+len(b.start.Of(cluster.KindNodePool)) > 0
 }
 
+// isAutoscaled reports whether a modelled autoscaler decides how many nodes like this one there are.
+func (b *Baseline) isAutoscaled(node *corev1.Node) bool {
+	if object := b.start.Get(cluster.Ref{Kind: cluster.KindNodePool, Name: node.Labels[autoscaling.NodePoolLabel]}); object != nil {
+		pool, err := autoscaling.ParseNodePool(object)
+		return err == nil && !pool.IsStatic
+	}
+	return b.isInNodeGroup(node)
+}
+
+func (b *Baseline) isInNodeGroup(node *corev1.Node) bool {
+	return slices.ContainsFunc(b.cloud.NodeGroups, func(group autoscaling.Group) bool { return group.Has(node) })
+}
+
 func (a *nodeAutoscaler) observe(event apiserver.Event) {
 	switch event.Kind {
 	case cluster.KindPod:

@@ -97,8 +97,7 @@ func (b *Baseline) showsClusterAutoscaler() bool {
 func (b *Baseline) suggestNodeGroups() string {
 	var flags []string
 	for _, node := range b.nodes {
-		isGiven := slices.ContainsFunc(b.cloud.NodeGroups, func(group autoscaling.Group) bool { return group.Has(node) })
-		if selector := autoscaling.GroupSelectorOf(node); selector != "" && !isGiven {
+		if selector := autoscaling.GroupSelectorOf(node); selector != "" && !b.isInNodeGroup(node) {
 			appendIfMissing(&flags, "--node-group "+selector+":MAX")
 		}
 	}

@@ -15,8 +15,10 @@ import (
 const maxNodeTemplates = 32
 
 // chooseNodeTemplates returns one node of each type, with the types to prefer first: those that the change itself adds,
-// and then the cluster's most common. It leaves out the nodes in lost zones, where no node can be added.
-func (c *change) chooseNodeTemplates(clusterNodes []*corev1.Node) (templates []*corev1.Node) {
+// and then the cluster's most common. It leaves out the nodes in lost zones, where no node can be added, and those of an
+// autoscaler, which adds as many as it may.
+func (c *change) chooseNodeTemplates(b *Baseline) (templates []*corev1.Node) {
+	clusterNodes := slices.DeleteFunc(slices.Clone(b.nodes), b.isAutoscaled)
 	var added []*corev1.Node
 	for _, addition := range c.additions {
 		added = append(added, addition.like)

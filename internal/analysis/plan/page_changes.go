@@ -32,7 +32,7 @@ func (r *Report) changeLists() (lists []changeList) {
 			objects[change] = append(objects[change], r.nameOf(cluster.RefOf(e.APIObject)))
 		}
 	}
-	groups := groupBy(changes, func(change string) string { return strings.Join(objects[change], "\n") })
+	groups := layout.GroupBy(changes, func(change string) string { return strings.Join(objects[change], "\n") })
 	slices.SortStableFunc(groups, func(a, b []string) int { return cmp.Compare(len(objects[a[0]]), len(objects[b[0]])) })
 	if names := r.deletedNames(); len(names) > 0 {
 		lists = append(lists, changeList{text.EscapeLine(text.ListUpTo(shownWorkloads, names)), []string{"deleted"}})

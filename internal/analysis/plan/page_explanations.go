@@ -42,7 +42,7 @@ func (r *Report) brokenExplanations(width int) []layout.Explanation {
 // first is given in full.
 func (r *Report) textsOf(explanations []*why.Explanation, width int) (texts []layout.Explanation) {
 	omitted := 0
-	for _, group := range groupBy(explanations, gistOf) {
+	for _, group := range layout.GroupBy(explanations, gistOf) {
 		if len(texts) == shownExplanations {
 			omitted += len(group)
 			continue

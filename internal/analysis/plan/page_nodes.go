@@ -5,16 +5,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-k8s/muster/internal/analysis/layout"
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
 // This file puts into words what happens to nodes.
 
 func (r *Report) nodeSummaries() (lines []string) {
-	for _, drains := range groupBy(r.Drains, func(drain *Drain) bool { return drain.isForUpgrade }) {
+	for _, drains := range layout.GroupBy(r.Drains, func(drain *Drain) bool { return drain.isForUpgrade }) {
 		lines = append(lines, r.drainSummary(drains))
 	}
-	for _, entries := range groupBy(r.AddedNodes, func(added AddedNodes) string { return string(added.By) + added.Group }) {
+	for _, entries := range layout.GroupBy(r.AddedNodes, func(added AddedNodes) string { return string(added.By) + added.Group }) {
 		if entries[0].isAutoscaled() {
 			lines = append(lines, text.EscapeLine(addedSummary(entries)))
 		}
@@ -58,7 +59,7 @@ func addedSummary(entries []AddedNodes) string {
 	entries = slices.Clone(entries)
 	slices.SortStableFunc(entries, func(a, b AddedNodes) int { return strings.Compare(a.Zone, b.Zone) })
 	var places, likes []string
-	for _, inZone := range groupBy(entries, func(added AddedNodes) string { return added.Zone }) {
+	for _, inZone := range layout.GroupBy(entries, func(added AddedNodes) string { return added.Zone }) {
 		count := 0
 		for _, added := range inZone {
 			count += added.Count

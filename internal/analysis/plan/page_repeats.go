@@ -4,29 +4,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-k8s/muster/internal/analysis/layout"
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
 // This file makes a page say each thing once. The JSON repeats it for every object.
 
-// groupBy gathers the items that have the same key. Groups and items keep the order of their first appearance.
-func groupBy[Item any, Key comparable](items []Item, keyOf func(Item) Key) (groups [][]Item) {
-	positions := map[Key]int{}
-	for _, item := range items {
-		key := keyOf(item)
-		if _, seen := positions[key]; !seen {
-			positions[key] = len(groups)
-			groups = append(groups, nil)
-		}
-		groups[positions[key]] = append(groups[positions[key]], item)
-	}
-	return groups
-}
-
 // messagesOf returns one message for each set of remarks that differ only in their subjects.
 func messagesOf(remarks []Remark) (messages []string) {
 	withoutSubject := func(remark Remark) string { return strings.Replace(remark.Message, remark.subject, "", 1) }
-	for _, group := range groupBy(remarks, withoutSubject) {
+	for _, group := range layout.GroupBy(remarks, withoutSubject) {
 		var others []string
 		for _, remark := range group {
 			if remark.subject != group[0].subject {

@@ -91,7 +91,7 @@ type change struct {
 // resolve checks a scenario, finds the nodes that it names, and merges its manifests with the live objects.
 func (b *Baseline) resolve(scenario Scenario) (*change, error) {
 	c := &change{scenario: scenario, lost: map[string]bool{}, brokenExplanations: map[cluster.Ref]why.Explanation{}}
-	c.nodeTemplates = sync.OnceValue(func() []*corev1.Node { return c.chooseNodeTemplates(b.nodes) })
+	c.nodeTemplates = sync.OnceValue(func() []*corev1.Node { return c.chooseNodeTemplates(b) })
 	if err := c.resolveNamedNodes(b); err != nil {
 		return nil, err
 	}

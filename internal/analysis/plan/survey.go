@@ -77,7 +77,8 @@ func (s *Survey) AddDoubts(doubts Doubts) {
 
 // IsIncomplete reports whether something that matters could not be read, or a simulation was cut off.
 func (s *Survey) IsIncomplete() bool {
-	return slices.ContainsFunc(s.Warnings, func(warning Remark) bool { return warning.Code == MissingKinds || warning.Code == CutOff })
+	isGap := func(warning Remark) bool { return warning.Code == MissingKinds || warning.Code == CutOff }
+	return slices.ContainsFunc(s.Warnings, isGap)
 }
 
 // NameOf returns an object's name as reports print it.

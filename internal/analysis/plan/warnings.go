@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster-k8s/muster/internal/analysis/layout"
 	"github.com/muster-k8s/muster/internal/core/text"
 )
 
@@ -46,7 +47,7 @@ const (
 // downtimeWarnings returns one warning for each cause.
 func (r *Report) downtimeWarnings() (warnings []Remark) {
 	down := slices.DeleteFunc(slices.Clone(r.Workloads), func(w *Workload) bool { return !w.hasUnwantedDowntime() })
-	for _, group := range groupBy(down, func(w *Workload) removal { return w.downtimeCause }) {
+	for _, group := range layout.GroupBy(down, func(w *Workload) removal { return w.downtimeCause }) {
 		var names []string
 		for _, w := range group {
 			names = append(names, r.nameOf(w.ref))

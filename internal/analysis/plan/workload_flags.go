@@ -70,7 +70,8 @@ func (c *change) resolveScale(b *Baseline, value string) error {
 		return err
 	}
 	c.setEdit(b, withReplicas(object, int32(replicas)))
-	c.workloadChanges = append(c.workloadChanges, fmt.Sprintf("scale %s to %d", cluster.RefOf(object).RelativeTo(b.namespace), replicas))
+	phrase := fmt.Sprintf("scale %s to %d", cluster.RefOf(object).RelativeTo(b.namespace), replicas)
+	c.workloadChanges = append(c.workloadChanges, phrase)
 	return nil
 }
 
@@ -136,7 +137,9 @@ func (c *change) indexOfEdit(ref cluster.Ref) int {
 }
 
 func (c *change) hasManifestFor(ref cluster.Ref) bool {
-	return slices.ContainsFunc(c.edits, func(e edit) bool { return e.source.Unstructured != nil && cluster.RefOf(e.APIObject) == ref })
+	return slices.ContainsFunc(c.edits, func(e edit) bool {
+		return e.source.Unstructured != nil && cluster.RefOf(e.APIObject) == ref
+	})
 }
 
 // versionOf returns an object as it will be after the change, or nil if there will be none.

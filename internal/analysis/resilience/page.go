@@ -26,7 +26,7 @@ type page struct {
 	Good bool
 	// Verdict is the start of the first line, and Headline is the rest.
 	Verdict, Headline string
-	// Worse and Better have a line for each workload.
+	// Worse and Better have a line for each group of workloads that fare alike.
 	Worse, Better []string
 	Findings      []findingText
 	// Omitted counts the findings that are not shown, and Broken names what is already broken. Each may be "".
@@ -52,7 +52,9 @@ var harmsFromWorst = []Harm{Outage, Downtime, Stuck, Preemption, NoHarm}
 
 // page puts the report into words. It wraps explanations at width columns, unless that is zero.
 func (r *Report) page(width int) page {
-	p := page{SurveyText: r.Words("try " + text.Count(len(r.Scenarios), "scenario")), Headline: r.headline(), Broken: r.brokenSummary()}
+	p := page{SurveyText: r.Words("try " + text.Count(len(r.Scenarios), "scenario"))}
+	p.Headline = r.headline()
+	p.Broken = r.brokenSummary()
 	p.Verdict = r.verdict()
 	p.Good = p.Verdict == verdictOK
 	if r.Comparison != nil {
@@ -118,40 +120,6 @@ func (r *Report) headline() string {
 		headline += "; it fails on " + text.ListAll(concerns)
 	}
 	return headline
-}
-
-func (c *Comparison) summary() string {
-	worse, better := len(byWorkload(c.Worse)), len(byWorkload(c.Better))
-	if worse+better == 0 {
-		return "the change makes nothing better or worse"
-	}
-	return fmt.Sprintf("the change makes %s worse and %d better", text.Count(worse, "workload"), better)
-}
-
-// byWorkload splits a list in which the differences of a workload follow each other.
-func byWorkload(differences []Difference) (groups [][]Difference) {
-	for i, difference := range differences {
-		if i == 0 || differences[i-1].ObjectName != difference.ObjectName {
-			groups = append(groups, nil)
-		}
-		groups[len(groups)-1] = append(groups[len(groups)-1], difference)
-	}
-	return groups
-}
-
-func (r *Report) differenceLines(differences []Difference) (lines []string) {
-	groups := byWorkload(differences)
-	for _, group := range groups[:min(len(groups), shownDifferences)] {
-		var parts []string
-		for _, d := range group {
-			parts = append(parts, fmt.Sprintf("%s → %s on %s", d.Before.label(), d.After.label(), d.Scenario))
-		}
-		lines = append(lines, text.EscapeLine(r.NameOf(group[0].Ref())+": "+strings.Join(parts, ", ")))
-	}
-	if omitted := len(groups) - shownDifferences; omitted > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more", omitted))
-	}
-	return lines
 }
 
 func (h Harm) label() string {
@@ -273,5 +241,6 @@ func (r *Report) brokenSummary() string {
 	if len(names) == 0 {
 		return ""
 	}
-	return text.EscapeLine("Already broken, and counted only where a scenario makes it worse: " + text.ListUpTo(shownWorkloads, names) + ".")
+	const start = "Already broken, and counted only where a scenario makes it worse: "
+	return text.EscapeLine(start + text.ListUpTo(shownWorkloads, names) + ".")
 }

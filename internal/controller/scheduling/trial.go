@@ -36,18 +36,27 @@ func (t *Trial) AddPod(pod *cluster.Pod, node string) { t.scheduler.placer.addPo
 // RemovePod takes a pod off the node that it is on.
 func (t *Trial) RemovePod(pod *cluster.Pod, node string) { t.scheduler.placer.removePod(node, pod) }
 
-// BestNode returns the node that a pod would get without preemption, or "". The scheduler must have a profile for
-// the pod: see [Scheduler.Serves].
-func (t *Trial) BestNode(pod *cluster.Pod) (name string) {
-	a := t.scheduler.placer.beginAttempt(pod)
-	if node := a.findNode(nil); node != nil {
-		name = node.Object.Name
+// FirstFit returns the first node that a pod would fit on without preemption, or "". Like a node autoscaler, it does not
+// rank the nodes. The scheduler must have a profile for the pod: see [Scheduler.Serves].
+func (t *Trial) FirstFit(pod *cluster.Pod) string {
+	a := t.scheduler.placer.uncachedAttempt(pod)
+	if a.rejectingPreFilter() >= 0 {
+		return ""
 	}
-	a.close()
-	return name
+	requests := &pod.Shape.Requests
+	for i := range a.nodes.nodes {
+		node := &a.nodes.nodes[i]
+		// Most nodes are full when an autoscaler acts, and this is much quicker than the filters.
+		lacksCPU := requests.MilliCPU > max(node.Allocatable.MilliCPU-node.Requested.MilliCPU, 0)
+		lacksMemory := requests.Memory > max(node.Allocatable.Memory-node.Requested.Memory, 0)
+		if !lacksCPU && !lacksMemory && a.fits(node) {
+			return node.Object.Name
+		}
+	}
+	return ""
 }
 
-// Fits reports whether a pod passes every filter on one node. Unlike BestNode, it does not rank the other nodes.
+// Fits reports whether a pod passes every filter on one node.
 func (t *Trial) Fits(pod *cluster.Pod, node string) bool {
 	a := t.scheduler.placer.uncachedAttempt(pod)
 	return a.rejectingPreFilter() < 0 && a.nodeIfFits(node) != nil
