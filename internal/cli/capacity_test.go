@@ -35,6 +35,10 @@ func TestAPlanReadsNodePoolsFromAClusterAndFromItsSnapshot(t *testing.T) {
 		}
 	}
 	requireResult(t, c.run(plan, failing(http.StatusForbidden, "nodepools")), 3, "you may not list nodepools")
+	for _, kind := range []string{"karpenter.sh/v1beta1, kind: NodePool", "karpenter.sh/v1, kind: Nodepool"} {
+		file := writeFile(t, "pool.yaml", "---\n{apiVersion: "+kind+", metadata: {name: default}}")
+		requireResult(t, c.run(plan+" -f "+file, nil), 3, "a plan reads only the kind NodePool of karpenter.sh/v1")
+	}
 }
 
 func TestAPlanNoticesAClusterAutoscalerThatRunsOutOfSight(t *testing.T) {
@@ -77,6 +81,13 @@ func TestResilienceFailsOnlyOnWhatItIsAskedTo(t *testing.T) {
 	requireResult(t, c.run(resilience+"--fail-on incomplete", failing(http.StatusForbidden, "resourcequotas")), 3)
 	requireResult(t, c.run(resilience+"--fail-on worse --scale deploy/web=1", nil), 3, "deploy/web: stuck → downtime on lose-node")
 	requireResult(t, c.run(resilience+"--fail-on worse --add-nodes 2 --like node-0", nil), 0, "deploy/web: stuck → no harm")
+	budget := writeFile(t, "budget.yaml", `---
+{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: lonely, namespace: other},
+  spec: {minAvailable: 1, selector: {matchLabels: {app: lonely}}}}`)
+	requireResult(t, c.run(resilience+"--fail-on worse -f "+budget, nil), 3, "downtime → stuck on drain")
+	quota := writeFile(t, "quota.yaml", "---\n{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {pods: 2}}}")
+	requireResult(t, c.run(resilience+"--scenarios restart -f "+quota, nil), 0, "raise the quota q")
+	requireResult(t, c.run(resilience+"--horizon 10s --fail-on incomplete", nil), 3, "look further ahead with --horizon")
 	requireResult(t, c.run(resilience+"--scale deploy/web=9", nil), 3, "the change itself gets stuck")
 	requireResult(t, c.run(resilience+"--fail-on worse", nil), 1, "needs a change")
 	requireResult(t, c.run(resilience+"--scenarios fire", nil), 1, `"fire" is none of lose-node`)
@@ -96,6 +107,7 @@ func TestHeadroomCoversEveryNamespaceUnlessOneIsNamed(t *testing.T) {
 		" -n other -A":            {web, lonely},
 		" deploy/web":             {web},
 		" deploy lonely -n other": {lonely},
+		" other/deploy/lonely":    {lonely},
 		" deploy/web --up-to 1":   {{"web", 1, ""}},
 	} {
 		got := c.run("headroom --tries 1 -o json"+args, nil)
@@ -106,5 +118,7 @@ func TestHeadroomCoversEveryNamespaceUnlessOneIsNamed(t *testing.T) {
 	}
 	requireResult(t, c.run("headroom deploy/lonely", nil), 1, "there is other/deploy/lonely")
 	requireResult(t, c.run("headroom ds/agent", nil), 1, "is none of deploy/NAME")
+	requireResult(t, c.run("headroom --pool-label a=b", nil), 1, "no node has a label")
+	requireResult(t, c.run("headroom --node-group a=b:1:5", nil), 1, "without a minimum")
 	requireResult(t, c.run("headroom --up-to 0", nil), 1, "--up-to must be between")
 }

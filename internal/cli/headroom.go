@@ -1,10 +1,14 @@
 package cli
 
 import (
+	"cmp"
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"github.com/muster-k8s/muster/internal/analysis/headroom"
 	"github.com/muster-k8s/muster/internal/analysis/plan"
+	"github.com/muster-k8s/muster/internal/core/cluster"
 	"github.com/muster-k8s/muster/scheduler"
 )
 
@@ -30,7 +34,7 @@ func newHeadroom(plugins []scheduler.Registration) *cobra.Command {
 
 	p.RunE = func(_ *cobra.Command, args []string) (err error) {
 		if len(args) > 0 {
-			request.Only, err = parseRef(args, plan.ScalableKinds())
+			request.Only, err = parseScalable(args)
 		}
 		if err != nil {
 			return err
@@ -51,6 +55,17 @@ func newHeadroom(plugins []scheduler.Registration) *cobra.Command {
 	return p.Command
 }
 
+// parseScalable also takes NAMESPACE/KIND/NAME, as the flags of a plan do.
+func parseScalable(args []string) (cluster.Ref, error) {
+	parts := strings.Split(strings.Join(args, "/"), "/")
+	if len(parts) != 3 {
+		return parseRef(args, plan.ScalableKinds())
+	}
+	ref, err := parseRef(parts[1:], plan.ScalableKinds())
+	ref.Namespace = parts[0]
+	return ref, err
+}
+
 func runHeadroom(p *simulatingCommand, request headroom.Request, allNamespaces bool) (*headroom.Report, error) {
 	progress := newProgressReporter(p.Command)
 	defer progress.clear()
@@ -58,7 +73,7 @@ func runHeadroom(p *simulatingCommand, request headroom.Request, allNamespaces b
 		return nil, err
 	}
 	if request.Only.Name != "" || p.target.namespace != "" && !allNamespaces {
-		request.Only.Namespace = p.request.Namespace
+		request.Only.Namespace = cmp.Or(request.Only.Namespace, p.request.Namespace)
 	}
 	request.Request = p.request
 	request.OnProgress = progress.counter("workloads")

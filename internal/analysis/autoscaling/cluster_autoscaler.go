@@ -44,6 +44,9 @@ func ParseGroup(value string) (Group, error) {
 	if !found || strings.TrimSpace(selectorText) == "" {
 		return Group{}, errors.New("it must be SELECTOR:MAX, such as pool=general:10")
 	}
+	if strings.Contains(maxText, ":") {
+		return Group{}, errors.New("it must be SELECTOR:MAX, without a minimum")
+	}
 	selector, err := labels.Parse(selectorText)
 	if err != nil {
 		return Group{}, err

@@ -55,8 +55,11 @@ func Run(ctx context.Context, request Request) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := request.checkPoolLabel(baseline.Start()); err != nil {
+		return nil, err
+	}
 	refs := listWorkloads(baseline, request.Only)
-	upTo := cmp.Or(request.UpTo, defaultUpTo(len(refs)))
+	upTo := cmp.Or(request.UpTo, defaultUpTo(len(refs), baseline.HasNodeAutoscaler()))
 	hpaMaximums := baseline.HPAMaximums()
 	report := &Report{Survey: plan.NewSurvey(change), Pools: sumPools(baseline.Start(), &request)}
 	report.Workloads = make([]*Workload, len(refs))
@@ -89,9 +92,13 @@ func Run(ctx context.Context, request Request) (*Report, error) {
 }
 
 // defaultUpTo keeps the pods that all the searches create together to about the number in the largest cluster.
-func defaultUpTo(workloads int) int {
+func defaultUpTo(workloads int, hasNodeAutoscaler bool) int {
 	const podsInAll, least = 200_000, 100
 	upTo := 10_000
+	if hasNodeAutoscaler {
+		// It may have no limit, and a new node takes much longer to simulate than a new pod.
+		upTo = 1000
+	}
 	for upTo > least && upTo*workloads > podsInAll {
 		upTo /= 10
 	}

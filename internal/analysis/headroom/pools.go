@@ -2,6 +2,7 @@ package headroom
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,6 +60,14 @@ func sumPools(start *snapshot.Snapshot, request *Request) (pools []*Pool) {
 	}
 	slices.SortFunc(pools, func(a, b *Pool) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Zone, b.Zone)) })
 	return pools
+}
+
+func (r *Request) checkPoolLabel(start *snapshot.Snapshot) error {
+	hasLabel := func(node cluster.APIObject) bool { return node.GetLabels()[r.PoolLabel] != "" }
+	if r.PoolLabel != "" && !slices.ContainsFunc(start.Of(cluster.KindNode), hasLabel) {
+		return fmt.Errorf("--pool-label: no node has a label with the key %q", r.PoolLabel)
+	}
+	return nil
 }
 
 func (r *Request) poolOf(node *corev1.Node) string {

@@ -60,7 +60,7 @@ func (a standing) endsWorseThan(b standing, stats *workloadStats) bool {
 
 // recordStandings records how each workload stands at the moment before the change.
 func (s *simulation) recordStandings() {
-	mayGetNodes := len(s.unschedulableBefore) > 0 && s.baseline.hasNodeAutoscaler()
+	mayGetNodes := len(s.unschedulableBefore) > 0 && s.baseline.HasNodeAutoscaler()
 	s.atRestBefore = s.sim.Idle() && !mayGetNodes
 	explainer := s.explainer(false)
 	for _, stats := range s.workloads.changed() {

@@ -29,27 +29,33 @@ type driftReplacer struct {
 	lastPass time.Time
 	// passAt is zero unless the next pass is planned. unblockedAt is when time alone lifts one of the obstacles.
 	passAt, unblockedAt time.Time
+	// announced has, for each NodePool, the last opening of its budgets that the timeline mentions.
+	announced map[string]time.Time
 }
 
 // driftedNode is the replacement of one node.
 type driftedNode struct {
 	*nodeDrain
 	pool string
+	// gracePeriod is the terminationGracePeriod of its NodePool before the change, or nil. A node keeps the one that it
+	// was launched with.
+	gracePeriod *time.Duration
 	// obstacle explains why the last pass has not started on the node. It is nil if no pass has looked at it.
 	obstacle obstacle
 	// awaited are the nodes that must be ready before the drain starts.
 	awaited []*launch
-	// deadline is the end of the NodePool's terminationGracePeriod, or zero.
+	// deadline is the end of the gracePeriod, or zero.
 	deadline time.Time
 	// retryAt is when the drain can go on although nothing has been written, as when a pod's protection runs out.
 	retryAt time.Time
 }
 
 func newDriftReplacer(s *simulation) *driftReplacer {
-	r := &driftReplacer{simulation: s, hasNews: true}
+	r := &driftReplacer{simulation: s, hasNews: true, announced: map[string]time.Time{}}
 	for _, name := range s.change.drifted {
 		pool := s.baseline.start.Get(cluster.NodeRef(name)).GetLabels()[autoscaling.NodePoolLabel]
-		r.all = append(r.all, &driftedNode{nodeDrain: newNodeDrain(s, name), pool: pool})
+		gracePeriod := s.baseline.nodePool(pool).TerminationGracePeriod
+		r.all = append(r.all, &driftedNode{nodeDrain: newNodeDrain(s, name), pool: pool, gracePeriod: gracePeriod})
 	}
 	r.waiting = slices.Clone(r.all)
 	return r
@@ -187,8 +193,8 @@ func (r *driftReplacer) drain(node *driftedNode) {
 	}
 	if node.found == nil {
 		node.start()
-		if pool := r.poolOf(node); pool != nil && pool.TerminationGracePeriod != nil {
-			node.deadline = s.sim.Now().Add(*pool.TerminationGracePeriod)
+		if node.gracePeriod != nil {
+			node.deadline = s.sim.Now().Add(*node.gracePeriod)
 		}
 	}
 	mustWait := false

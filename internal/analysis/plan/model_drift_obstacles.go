@@ -62,7 +62,7 @@ func (r *driftReplacer) findObstacle(node *driftedNode, object *corev1.Node, cou
 		return found
 	}
 	// With a terminationGracePeriod, Karpenter starts anyway, and deletes such pods in the end.
-	if pool.TerminationGracePeriod != nil {
+	if node.gracePeriod != nil {
 		return nil
 	}
 	if pod := r.firstProtected(r.simulation.sim.View().PodsOn(node.Node)); pod != nil {
@@ -94,6 +94,9 @@ func (r *driftReplacer) findFullBudget(node *driftedNode, pool *autoscaling.Node
 	if count.nextOpening == nil {
 		count.nextOpening = new(pool.NextAllowsMore(count.disrupted, count.nodes, s.sim.Now(), s.origin.Add(s.baseline.horizon)))
 		r.unblockedAt = effect.Earliest(r.unblockedAt, *count.nextOpening)
+		if allowed == 0 {
+			r.announceWait(pool.Name, *count.nextOpening)
+		}
 	}
 	cause := "the disruption budgets of NodePool " + pool.Name + " allow no node to be replaced"
 	if allowed > 0 {
@@ -101,6 +104,15 @@ func (r *driftReplacer) findFullBudget(node *driftedNode, pool *autoscaling.Node
 			pool.Name, text.Count(allowed, "node"), count.disrupted, text.Plural(count.disrupted, "is", "are"))
 	}
 	return because(node, why.NodePoolBudget, cause, "raise spec.disruption.budgets of NodePool "+pool.Name)
+}
+
+// announceWait explains a gap in the timeline. The opening is zero if the budgets never allow a disruption.
+func (r *driftReplacer) announceWait(pool string, opening time.Time) {
+	if !opening.Equal(r.announced[pool]) && !opening.IsZero() {
+		r.announced[pool] = opening
+		const format = "a scheduled budget of NodePool %s allows no disruption until %s"
+		r.simulation.addToTimeline(format, pool, opening.UTC().Format("Monday 15:04 UTC"))
+	}
 }
 
 // firstProtected returns the first pod, by name, whose annotation protects it now. It returns nil if there is none.
@@ -115,6 +127,5 @@ func (r *driftReplacer) firstProtected(pods []*cluster.Pod) (first *cluster.Pod)
 
 func explainProtectedPod(node *driftedNode, summary string, pod *cluster.Pod) why.Explanation {
 	cause := fmt.Sprintf("%s, in %s, has the annotation %s", pod.Name, pod.GetNamespace(), autoscaling.DoNotDisruptAnnotation)
-	return why.StuckExplanation(cluster.NodeRef(node.Node), summary, why.DoNotDisrupt, cause,
-		"remove that annotation", "give NodePool "+node.pool+" a terminationGracePeriod")
+	return why.StuckExplanation(cluster.NodeRef(node.Node), summary, why.DoNotDisrupt, cause, "remove that annotation")
 }

@@ -77,18 +77,30 @@ func (s *simulation) listUnschedulable() (refs []cluster.Ref) {
 	return refs
 }
 
-// hasNodeAutoscaler reports whether one is modelled before any change.
-func (b *Baseline) hasNodeAutoscaler() bool {
+// HasNodeAutoscaler reports whether one is modelled before any change.
+func (b *Baseline) HasNodeAutoscaler() bool {
 	return len(b.cloud.NodeGroups)+len(b.start.Of(cluster.KindNodePool)) > 0
 }
 
 // isAutoscaled reports whether a modelled autoscaler decides how many nodes like this one there are.
 func (b *Baseline) isAutoscaled(node *corev1.Node) bool {
-	if object := b.start.Get(cluster.Ref{Kind: cluster.KindNodePool, Name: node.Labels[autoscaling.NodePoolLabel]}); object != nil {
-		pool, err := autoscaling.ParseNodePool(object)
-		return err == nil && !pool.IsStatic
+	if pool := b.nodePool(node.Labels[autoscaling.NodePoolLabel]); pool != nil {
+		return !pool.IsStatic
 	}
 	return b.isInNodeGroup(node)
+}
+
+// nodePool returns a NodePool as it is before any change, or nil if it is missing or cannot be parsed.
+func (b *Baseline) nodePool(name string) *autoscaling.NodePool {
+	object := b.start.Get(cluster.Ref{Kind: cluster.KindNodePool, Name: name})
+	if object == nil {
+		return nil
+	}
+	pool, err := autoscaling.ParseNodePool(object)
+	if err != nil {
+		return nil
+	}
+	return pool
 }
 
 func (b *Baseline) isInNodeGroup(node *corev1.Node) bool {

@@ -63,6 +63,18 @@ func (c *change) listDrift(b *Baseline) {
 	}
 }
 
+// listOtherNodePools lists the manifests that look like NodePools, but have another version or spelling.
+func (c *change) listOtherNodePools() {
+	wanted := cluster.KindNodePool.GroupVersion().WithKind(cluster.KindNodePool.String())
+	for _, source := range c.otherManifests {
+		if kind := source.GroupVersionKind(); kind.Group == wanted.Group && strings.EqualFold(kind.Kind, wanted.Kind) {
+			message := fmt.Sprintf("%s %s, of %s: a plan reads only the kind %s of %s",
+				kind.Kind, source.GetName(), kind.GroupVersion(), wanted.Kind, wanted.GroupVersion())
+			c.unmodelled = append(c.unmodelled, Remark{Code: NodeAutoscaler, Message: message})
+		}
+	}
+}
+
 // findUnmodelledAutoscalers returns a phrase for each. On a live cluster it makes a request.
 func (b *Baseline) findUnmodelledAutoscalers() (found []string) {
 	for _, node := range b.nodes {

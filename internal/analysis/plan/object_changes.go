@@ -60,6 +60,7 @@ func (c *change) resolveObjects(b *Baseline) error {
 		return err
 	}
 	c.listOtherKinds(b)
+	c.listOtherNodePools()
 	c.warnSharedConfig(b)
 	c.warnDeletedInUse(b)
 	return nil

@@ -105,6 +105,9 @@ func (e edit) isSureOf(change FieldChange) bool {
 		return true
 	case cluster.KindOf(e.APIObject) == cluster.KindService:
 		return strings.HasPrefix(change.Path, "spec.selector")
+	case cluster.KindOf(e.APIObject) == cluster.KindNodePool:
+		// Its budgets, requirements and taints are lists, whose values are not shown.
+		return change.Change != Removed
 	}
 	return change.Change == Added || change.To != ""
 }

@@ -57,7 +57,13 @@ func (r *Report) Doubts() Doubts {
 	only := func(remarks []Remark, codes ...RemarkCode) []Remark {
 		return slices.DeleteFunc(slices.Clone(remarks), func(remark Remark) bool { return !slices.Contains(codes, remark.Code) })
 	}
-	return Doubts{only(r.Warnings, MissingKinds, CutOff, NoDryRun), r.Unmodelled, only(r.Assumptions, NodeAutoscaler)}
+	warnings := only(r.Warnings, MissingKinds, CutOff, NoDryRun)
+	if r.Verdict == GetsStuck && !r.Settled && len(only(warnings, CutOff)) == 0 {
+		const message = "a simulation ended while the cluster was still changing, so what is stuck in it may yet finish; " +
+			"look further ahead with --horizon"
+		warnings = append(warnings, Remark{Code: CutOff, Message: message})
+	}
+	return Doubts{warnings, r.Unmodelled, only(r.Assumptions, NodeAutoscaler)}
 }
 
 // AddDoubts adds the remarks that the survey does not have yet.

@@ -29,7 +29,7 @@ func (c *change) resolveUpgrade(b *Baseline) error {
 		switch {
 		case slices.Contains(c.drained, name):
 			return fmt.Errorf("--upgrade: %s cannot be both upgraded and left drained", name)
-		case b.isReadableNodePool(pool):
+		case b.nodePool(pool) != nil:
 			c.drifted = append(c.drifted, name)
 		default:
 			c.upgraded = append(c.upgraded, name)
@@ -40,15 +40,6 @@ func (c *change) resolveUpgrade(b *Baseline) error {
 			"so --max-surge and --max-parallel do not apply; to try another budget, give the NodePool with -f")
 	}
 	return nil
-}
-
-func (b *Baseline) isReadableNodePool(name string) bool {
-	object := b.start.Get(cluster.Ref{Kind: cluster.KindNodePool, Name: name})
-	if object == nil {
-		return false
-	}
-	_, err := autoscaling.ParseNodePool(object)
-	return err == nil
 }
 
 func (c *change) describeUpgrade() (parts []string) {

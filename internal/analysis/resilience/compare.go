@@ -15,15 +15,18 @@ type exposure struct {
 	kind   Kind
 }
 
-func worstHarms(scenarios []*Scenario) map[exposure]Harm {
-	harms := map[exposure]Harm{}
+// worstHarms also reports where a workload gets stuck, which a worse harm may hide.
+func worstHarms(scenarios []*Scenario) (harms map[exposure]Harm, getsStuck map[exposure]bool) {
+	harms = map[exposure]Harm{}
+	getsStuck = map[exposure]bool{}
 	for _, scenario := range scenarios {
 		for _, hurt := range scenario.injuries {
 			key := exposure{hurt.victim, scenario.Kind}
 			harms[key] = max(harms[key], hurt.harm)
+			getsStuck[key] = getsStuck[key] || hurt.harm == Stuck || hurt.harm == Outage
 		}
 	}
-	return harms
+	return harms, getsStuck
 }
 
 // compare takes the scenarios without a change and with it, and the report of the change itself.
@@ -33,7 +36,8 @@ func compare(without, with []*Scenario, change *plan.Report) *Comparison {
 	for _, w := range change.Workloads {
 		hasLessToLose[w.Ref()] = w.Gone || w.Outcome == plan.Stuck || w.Wanted == 0
 	}
-	before, after := worstHarms(without), worstHarms(with)
+	before, wasStuck := worstHarms(without)
+	after, _ := worstHarms(with)
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
 	slices.SortFunc(keys, func(a, b exposure) int {
 		return cmp.Or(a.victim.Compare(b.victim), cmp.Compare(slices.Index(Kinds, a.kind), slices.Index(Kinds, b.kind)))
@@ -42,7 +46,8 @@ func compare(without, with []*Scenario, change *plan.Report) *Comparison {
 	for _, key := range slices.Compact(keys) {
 		difference := Difference{ObjectName: plan.NameOf(key.victim), Scenario: key.kind, Before: before[key], After: after[key]}
 		switch {
-		case after[key] > before[key]:
+		// To trade downtime for a drain that never ends is no improvement.
+		case after[key] > before[key], after[key] == Stuck && !wasStuck[key]:
 			comparison.Worse = append(comparison.Worse, difference)
 		case after[key] < before[key] && !hasLessToLose[key.victim]:
 			comparison.Better = append(comparison.Better, difference)

@@ -75,6 +75,6 @@ func (i injury) remedy() string {
 	if remedy := wording[i.cause].remedy; remedy != "" {
 		return remedy
 	}
-	fixes := i.why.Find(why.QuotaExceeded, why.AutoscalerLimit).OwnFixes()
+	fixes := i.why.Find(why.QuotaExceeded, why.AutoscalerLimit).Fixes()
 	return cmp.Or(strings.Join(fixes, ", or "), wording[Other].remedy)
 }

@@ -61,7 +61,7 @@ func (s *Scenario) addInjuriesOf(w *plan.Workload, hasDowntime, isStuck bool) {
 		s.injuries = append(s.injuries, injury{victim: w.Ref(), harm: harm, cause: cause, tieBreak: w.TieBreak, why: explanation})
 	}
 	harmIfStuck := Stuck
-	if hasDowntime && w.EndAvailable == 0 {
+	if hasDowntime && w.EndAvailable == 0 && w.Reason != why.Horizon {
 		harmIfStuck = Outage
 	}
 	switch {

@@ -21,12 +21,14 @@ func (r *Report) Text(width int) string {
 	out.List("Warning: not modelled", p.Unmodelled)
 	summary := layout.Wrap([]string{p.Subtitle}, width)
 	if header, rows := layout.Align(p.Headings, p.Counts); len(rows) > 0 {
-		summary = slices.Concat(summary, []string{header}, rows)
+		summary = slices.Concat(summary, []string{header}, rows, out.SmallPrint([]string{countsNote}))
 	}
 	out.Block("", append(summary, layout.Wrap(withoutEmpty(p.Omitted, p.Broken), width)...))
 	out.List("Assumed", p.Assumptions)
 	return out.String()
 }
+
+const countsNote = "Each scenario counts once, under its worst harm."
 
 func withoutEmpty(lines ...string) []string {
 	return slices.DeleteFunc(lines, func(line string) bool { return line == "" })
@@ -64,6 +66,9 @@ func (r *Report) Markdown() string {
 	out.Notices("Not modelled", p.Unmodelled)
 	out.Paragraph(p.Subtitle)
 	out.Table(p.Headings, p.Counts)
+	if len(p.Counts) > 0 {
+		out.Paragraph(countsNote)
+	}
 	out.Paragraph(p.Broken)
 	out.Collapsed("Assumed", layout.Wrap(p.Assumptions, width))
 	return out.String()

@@ -152,8 +152,8 @@ func progressing(code Code, message string) *Finding {
 	return &Finding{Code: code, Text: message, state: Progressing}
 }
 
-// OwnFixes returns the finding's alternatives, without those of its causes.
-func (f *Finding) OwnFixes() []string { return slices.Clone(f.fixes) }
+// Fixes returns the alternatives of the finding and of its causes.
+func (f *Finding) Fixes() []string { return f.appendFixes(nil) }
 
 // because adds the causes that are not nil, and returns f.
 func (f *Finding) because(causes ...*Finding) *Finding {

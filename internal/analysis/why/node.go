@@ -167,7 +167,12 @@ func (e *Explainer) explainBudgets(budgets []*policyv1.PodDisruptionBudget) *Fin
 	message := fmt.Sprintf("%s needs %d of its %s healthy, and has %d",
 		name, counts.DesiredHealthy, text.Count(counts.ExpectedPods, "pod"), counts.CurrentHealthy)
 	if counts.DesiredHealthy >= counts.ExpectedPods {
-		return stuck(DisruptionBudget, message+", so it never allows an eviction", "loosen "+name, "add a replica")
+		finding := stuck(DisruptionBudget, message+", so it never allows an eviction", "loosen "+name)
+		// A budget that is relative to the replicas would ask for the new one too.
+		if !cluster.BudgetNeedsReplicas(&budget.Spec) {
+			finding.fixes = append(finding.fixes, "add a replica")
+		}
+		return finding
 	}
 	// The budget will allow an eviction once more of its pods are healthy, so it is stuck only if they are.
 	finding := progressing(DisruptionBudget, message).because(e.explainPods(e.podsCoveredBy(budget), noQualifier, 0)...)
