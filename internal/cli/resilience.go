@@ -68,5 +68,6 @@ func runResilience(p *simulatingCommand, kinds []resilience.Kind) (*resilience.R
 	if err := p.prepare(progress); err != nil {
 		return nil, err
 	}
-	return resilience.Run(p.Context(), resilience.Request{Request: p.request, Kinds: kinds, OnProgress: progress.counter("scenarios")})
+	request := resilience.Request{Request: p.request, Kinds: kinds, OnProgress: progress.counter("scenarios")}
+	return resilience.Run(p.Context(), request)
 }

@@ -54,7 +54,8 @@ func sumPools(start *snapshot.Snapshot, request *Request) (pools []*Pool) {
 		// As for the scheduler, a terminating pod still has its room.
 		pod := object.(*corev1.Pod)
 		if pool := byUsableNode[pod.Spec.NodeName]; pool != nil && !cluster.IsFinal(pod.Status.Phase) {
-			pool.Requested.Add(plan.AmountsIn(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})))
+			requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})
+			pool.Requested.Add(plan.AmountsIn(requests))
 			pool.Pods++
 		}
 	}
