@@ -121,6 +121,11 @@ func (s *simulation) isRewritten(stats *workloadStats) bool {
 		!equality.Semantic.DeepEqual(rolloutAnnotations(before), rolloutAnnotations(now))
 }
 
+// continuesRollout reports whether a rollout was running before the change, and goes on beside it.
+func (s *simulation) continuesRollout(stats *workloadStats) bool {
+	return stats.before.outcome == status.Running && stats.before.notUpdated > 0 && !stats.deleted && !s.isRewritten(stats)
+}
+
 // withReplicas returns a copy of a workload that has spec.replicas.
 func withReplicas(object cluster.APIObject, replicas int32) cluster.APIObject {
 	scaled := object.DeepCopyObject().(cluster.APIObject)

@@ -84,7 +84,7 @@ func (r *releaseWatcher) addToReport(report *Report, _ *why.Explainer) {
 		w.Traffic = slices.Clone(r.shares[w.ref])
 		policy := rollout.PolicyOf(object, registry.SpecOf(object))
 		name := report.nameOf(w.ref)
-		if len(policy.Checks) > 0 && s.isRewritten(s.workloads.find(w.ref)) {
+		if len(policy.Checks) > 0 && (w.continuesRollout || s.isRewritten(s.workloads.find(w.ref))) {
 			report.Assumptions = append(report.Assumptions, checksRemark(name, policy))
 		}
 		if !w.inManifests {

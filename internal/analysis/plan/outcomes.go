@@ -113,6 +113,7 @@ func (s *simulation) addWorkload(report *Report, explainer *why.Explainer, stats
 	otherwise := s.withoutChange(stats, now)
 	w := s.describeWorkload(stats, object, now.health)
 	w.Downtime = now.downtime && !otherwise.downtime
+	w.continuesRollout = s.continuesRollout(stats)
 	if s.racesWithLostNodes(stats) {
 		w.markTieBreak("stock updates nodes in no fixed order, and stops once lost nodes use up the limit of its rolling update")
 		report.TieBreak = true

@@ -172,6 +172,8 @@ type Workload struct {
 	finishes bool
 	// downtimeCause is meaningless unless Downtime is set.
 	downtimeCause removal
+	// continuesRollout is set if its figures include a rollout that began before the change.
+	continuesRollout bool
 	// otherTry says what the tie-break decides, if TieBreak is set.
 	otherTry string
 	// otherCounts says how another try differed in the numbers of available pods, or is "".

@@ -90,6 +90,9 @@ func (w *Workload) details(showZones bool) (lines []string) {
 	if !w.TieBreak && w.otherCounts != "" {
 		add("%s", w.otherCounts)
 	}
+	if w.continuesRollout && w.Outcome == Complete {
+		add("the figures include a rollout that was already running")
+	}
 	if w.ref.Kind == 0 && w.Evicted+w.Preempted > 0 && !w.Gone {
 		add("its controller is taken to replace each pod like for like")
 	}
