@@ -102,20 +102,26 @@ func (c *benchCluster) readCounters() cost {
 	return total
 }
 
+func readProcessFile(b *testing.B, pid int, name string) string {
+	content, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
+	if err != nil {
+		b.Fatal(err)
+	}
+	return string(content)
+}
+
+func readPeakMiB(b *testing.B, pid int) float64 {
+	return parseNumber(b, peakMemory.FindStringSubmatch(readProcessFile(b, pid, "status"))[1]) / 1024
+}
+
 // processUsage reads a process's CPU seconds and peak resident memory from /proc.
 func (c *benchCluster) processUsage(process *harness.RunningProgram) (cpu, peakMiB float64) {
-	read := func(name string) string {
-		content, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", process.Process.Pid, name))
-		c.must(err)
-		return string(content)
-	}
 	// These are the indexes of utime and stime in /proc/PID/stat.
 	const userTime, systemTime = 13, 14
 	const ticksPerSecond = 100
-	stat := strings.Fields(read("stat"))
+	stat := strings.Fields(readProcessFile(c.b, process.Process.Pid, "stat"))
 	ticks := parseNumber(c.b, stat[userTime]) + parseNumber(c.b, stat[systemTime])
-	peakKiB := parseNumber(c.b, peakMemory.FindStringSubmatch(read("status"))[1])
-	return ticks / ticksPerSecond, peakKiB / 1024
+	return ticks / ticksPerSecond, readPeakMiB(c.b, process.Process.Pid)
 }
 
 // countersWhenQuiet waits until a QuietPeriod passes with no write, and returns the counters from its start.

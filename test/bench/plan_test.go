@@ -1,17 +1,14 @@
 package bench
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -24,35 +21,6 @@ import (
 
 // comparedRelease is the commit with which BenchmarkPlan compares the working tree.
 const comparedRelease = "2af9a11"
-
-// commandCost is what one run of a command took.
-type commandCost struct {
-	wall, cpu time.Duration
-	peakMiB   float64
-	stdout    []byte
-}
-
-// measureCommand fails unless the program ends with the given exit status.
-func measureCommand(b *testing.B, stdin io.Reader, status int, program string, args ...string) commandCost {
-	b.Helper()
-	var stdout, stderr bytes.Buffer
-	command := harness.NewShell(b).Command(b.Context(), program, args...)
-	command.Stdin = stdin
-	command.Stdout = &stdout
-	command.Stderr = &stderr
-	start := time.Now()
-	err := command.Run()
-	state := command.ProcessState
-	if state.ExitCode() != status {
-		b.Fatalf("%v: got %v, want the exit status %d\n%s", args, err, status, &stderr)
-	}
-	cost := commandCost{wall: time.Since(start), cpu: state.UserTime() + state.SystemTime(), stdout: stdout.Bytes()}
-	cost.peakMiB = float64(state.SysUsage().(*syscall.Rusage).Maxrss) / 1024
-	if runtime.GOOS == "darwin" {
-		cost.peakMiB /= 1024 // macOS reports Maxrss in bytes, and Linux in KiB.
-	}
-	return cost
-}
 
 // buildRelease builds the muster of comparedRelease from the repository's history, and returns its path.
 func buildRelease(b *testing.B) string {
