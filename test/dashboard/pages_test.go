@@ -97,11 +97,7 @@ func TestPages(t *testing.T) {
 		page.awaitCount(".problem", 1)
 		page.await(".tree", "cannot be placed", "pool=fast")
 		page.await(".fixes li:has([data-copy])", "verified")
-		// A test has no access to the clipboard.
-		evaluate[bool](page, `navigator.clipboard.writeText = async text => { window.copied = text }, true`)
-		page.press("[data-copy]")
-		page.await("[data-copy]", "Copied")
-		cluster.Paste(evaluate[string](page, "window.copied"))
+		cluster.Paste(page.copyFrom(".fixes"))
 		page.await(".problem.good", "deploy/search")
 	})
 
@@ -115,7 +111,7 @@ func TestPages(t *testing.T) {
 		cluster.Paste("kubectl rollout pause deploy/api -n team-b && kubectl set image deploy/api -n team-b app=api:2")
 		page.await("#changes", "Not rolled out yet", "api:1 → api:2")
 		page.checkLayout("rollout-spec-paused")
-		cluster.Paste(page.text("#summary .command code"))
+		cluster.Paste(page.copyFrom("#summary"))
 		page.await("#history", "Revision 2")
 
 		const check = `, muster.dev/checks: "errors: {query: errors, max: 0.01, every: 1s, after: 0s}"`

@@ -91,6 +91,7 @@ func textOf(selector string) string {
 		.map(found => found.innerText).join(" ").replace(/\s+/g, " ").trim()`, selector)
 }
 
+// text returns "" if nothing matches yet, so a test uses await or copyFrom instead.
 func (p *tab) text(selector string) string {
 	p.t.Helper()
 	return evaluate[string](p, textOf(selector))
@@ -149,6 +150,19 @@ func (p *tab) fill(selector, text string) {
 	p.t.Helper()
 	p.tabTo(selector)
 	evaluate[bool](p, fmt.Sprintf(`document.activeElement.select(), document.execCommand("insertText", false, %q)`, text))
+}
+
+// copyFrom waits for a Copy button in an element, presses it, and returns what it copies.
+func (p *tab) copyFrom(selector string) string {
+	p.t.Helper()
+	// A test has no access to the clipboard. The label is read in the page, because it soon changes back.
+	evaluate[bool](p, `window.copied = null, navigator.clipboard.writeText = async text => {
+		const button = document.activeElement;
+		setTimeout(() => window.copied = { text, label: button.textContent });
+	}, true`)
+	p.press(selector + " [data-copy]")
+	p.awaitTrue(`window.copied?.label === "Copied"`)
+	return evaluate[string](p, "window.copied.text")
 }
 
 // The widths of a laptop's window and of a phone.

@@ -19,5 +19,8 @@ type NewNodes struct {
 // Paste runs a line in a shell that finds kubectl and muster, and fails the test unless it succeeds.
 func (s *Shell) Paste(line string) {
 	s.T.Helper()
+	if line == "" {
+		s.T.Fatal("there is no command to paste")
+	}
 	s.Run("", "/usr/bin/env", "PATH="+filepath.Dir(ProgramPath(s.T, "kubectl")), "/bin/sh", "-c", line)
 }
